@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: run test bench setup lock
+
+run: $(READY)
+	@$(BIN)/kedro run
+
+test: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ONLY)
+
+setup: $(READY)
+
+$(READY): requirements.lock pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "unskew needs Python 3.11 or newer. Try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	@echo "Installing the locked versions. The first time, this takes a few minutes."
+	$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements.lock
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --editable .
+	@touch $@
+
+# Resolve pyproject.toml afresh. torch keeps its version, and brings its own GPU libraries.
+lock:
+	$(PYTHON) -m venv --clear build/lock
+	build/lock/bin/pip install --quiet --upgrade pip setuptools $$(grep '^torch==' requirements.lock) --editable '.[dev]'
+	build/lock/bin/pip freeze --all --exclude-editable | sed 's/+cpu$$//' \
+		| grep -viE '^(pip==|nvidia-|cuda-|triton==)' > build/requirements.lock
+	mv build/requirements.lock requirements.lock

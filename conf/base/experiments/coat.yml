@@ -1,0 +1,11 @@
+# Protocol A: the whole log trains; the random ratings give 5% to train, 5% to validate, 90% to test.
+coat:
+  source:
+    published: coat
+    positive: ">=4"
+  task: debiasing
+  split: {validation: 0.05, test: 0.9}
+  seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+  methods: [naive, uniform, pooled, ips, dr, res-ips, res-dr]
+  metric: auc
+  device: auto

@@ -1,0 +1,49 @@
+"""Train and compare models on data that is missing not at random.
+
+The names in `__all__` are the public API. Everything in a submodule may change.
+"""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from unskew.errors import ConfigError, DataError, TrainingError, UnskewError
+
+if TYPE_CHECKING:
+    from unskew.api import evaluate, fit, load
+    from unskew.models.model import Model
+    from unskew.stats.estimate import Estimate
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConfigError",
+    "DataError",
+    "Estimate",
+    "Model",
+    "TrainingError",
+    "UnskewError",
+    "evaluate",
+    "fit",
+    "load",
+]
+
+# Each tool reads its switch when it is imported, and this package is imported first.
+os.environ.setdefault("KEDRO_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
+os.environ.setdefault("DVC_NO_ANALYTICS", "1")
+
+_HOMES = {
+    "Estimate": "unskew.stats.estimate",
+    "Model": "unskew.models.model",
+    "evaluate": "unskew.api",
+    "fit": "unskew.api",
+    "load": "unskew.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `unskew --help` loads neither torch nor pandas."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'unskew' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,31 @@
+"""How a command ends: one message and exit code 2 for whatever the user can mend."""
+
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from unskew.errors import UnskewError
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+@contextmanager
+def plain_exits() -> Iterator[None]:
+    # Unwinding on SIGTERM removes staged files and ends open MLflow runs.
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, UnskewError):  # Kedro wraps what a dataset raises
+            cause = cause.__cause__
+        if cause is None:
+            raise
+        raise BadInput(str(cause)) from error
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,45 @@
+"""The `unskew` command."""
+
+import logging
+from typing import Any
+
+import click
+
+from unskew import __version__
+from unskew.cli import models, workspace
+from unskew.cli.exits import plain_exits
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        click.echo(prefix + record.getMessage(), err=True)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        logger, handler = logging.getLogger("unskew"), _Stderr()
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+        try:
+            with plain_exits():
+                return super().invoke(ctx)
+        finally:
+            logger.removeHandler(handler)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[
+        models.fit,
+        models.predict,
+        models.recommend,
+        models.evaluate,
+        workspace.fetch,
+        workspace.ui,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="unskew")
+def main() -> None:
+    """Train and compare models on data that is missing not at random."""

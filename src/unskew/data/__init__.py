@@ -1,0 +1,1 @@
+"""Containers, vocabularies, splits and simulators."""

@@ -1,0 +1,6 @@
+"""Methods that predict a rating."""
+
+from unskew.models.rating.autorec import autorec
+from unskew.models.rating.offsets import OFFSETS
+
+METHODS = (OFFSETS, *(autorec(side, sn) for side in ("item", "user") for sn in (False, True)))

@@ -1,0 +1,61 @@
+"""The baseline for ratings: the mean, plus a shrunken offset for each user and item."""
+
+from torch import Tensor
+
+from unskew.models.method import Attempt, Method, Searched, to_numpy
+from unskew.models.problem import Entries, Problem
+from unskew.models.scorer import Scorer
+from unskew.nn.factorisation import Factorisation
+from unskew.training.adam import Adam, Group
+from unskew.training.loop import Schedule
+from unskew.training.search import Guess
+
+
+class OffsetsSettings(Schedule):
+    penalty: Searched = None
+
+
+class OffsetsLearner:
+    def __init__(self, problem: Problem, settings: OffsetsSettings) -> None:
+        self._problem = problem
+        self._log, self.validation = problem.logged(), problem.entries(problem.validation)
+
+    def guesses(self) -> dict[str, Guess]:
+        return {"penalty": Guess(8, 2)}
+
+    def attempt(self, settings: OffsetsSettings) -> Attempt:
+        problem, scale = self._problem, self._problem.profile.targets
+        network = Factorisation(problem.shape, 0, 0, problem.generator()).to(problem.device)
+        offsets = [network.user_offsets, network.item_offsets]
+        groups = Group(offsets, settings.penalty or 0, len(problem.log)), Group([network.level])
+        optimiser = Adam(groups, betas=(0.7, 0.9))
+
+        def error(entries: Entries) -> Tensor:
+            standardised = (entries.targets - scale.mean) / scale.deviation
+            return (network(entries.pattern) - standardised).square().mean()
+
+        def step(rate: float) -> dict[str, Tensor]:
+            loss = error(self._log)
+            optimiser.descend(loss, rate)
+            return {"training": scale.deviation * loss.sqrt()}
+
+        def scorer() -> Scorer:
+            arrays = to_numpy(
+                network.user_factors,
+                network.item_factors,
+                scale.deviation * network.user_offsets,
+                scale.deviation * (network.item_offsets + network.level) + scale.mean,
+            )
+            return Scorer.of_known_ids(*arrays, bounds=(scale.minimum, scale.maximum))
+
+        return Attempt(network, [step], lambda rows: scale.deviation * error(rows).sqrt(), scorer)
+
+
+OFFSETS = Method(
+    "offsets",
+    OffsetsSettings,
+    OffsetsLearner,
+    bytes_needed=lambda problem, _: 64 * len(problem.log),
+    shrink_with="the number of rows",
+    simple=True,
+)

@@ -1,0 +1,100 @@
+"""A model on disk: a folder with `manifest.json` and one safetensors file. Never a pickle.
+
+The weights file is named after its digest and the manifest is written last, so replacing the
+manifest swaps one whole model for another in a single step.
+"""
+
+import json
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+from safetensors.numpy import load, save
+
+from unskew.errors import DataError
+from unskew.files import check_writable, staged
+
+FORMAT = "unskew-model"
+VERSION = 1
+MANIFEST = "manifest.json"
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse a path that holds anything but a model, or that cannot be created."""
+    if folder.exists() and not (_holds_a_model(folder) or _is_empty(folder)):
+        raise DataError(
+            f"{folder} exists and is not an unskew model, so it is left as it is. "
+            "Choose another path."
+        )
+    check_writable(folder)
+
+
+def write(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    check_destination(folder)
+    if not _holds_a_model(folder):
+        with staged(folder.resolve()) as draft:
+            draft.mkdir()
+            _write_into(draft, manifest, arrays)
+        return
+    # Without the lock, each of two writers could remove the other's weights.
+    with FileLock(folder / ".lock"):
+        current = _write_into(folder, manifest, arrays)
+        for stale in set(folder.glob("weights-*.safetensors")) - {current}:
+            stale.unlink()
+
+
+def read(folder: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    if not _holds_a_model(folder):
+        raise DataError(
+            f"{folder} is not an unskew model: it has no readable {MANIFEST}. "
+            "Give the folder that `unskew fit` wrote."
+        )
+    manifest = json.loads((folder / MANIFEST).read_bytes())
+    if manifest.get("version") != VERSION:
+        raise DataError(
+            f"{folder} has model format {manifest.get('version')}, and this unskew reads up to "
+            f"{VERSION}. Upgrade unskew."
+        )
+    digest = str(manifest.get("weights_sha256"))
+    weights = _weights_path(folder, digest)
+    content = weights.read_bytes() if weights.is_file() else b""
+    if sha256(content).hexdigest() != digest:
+        raise DataError(f"{weights} is missing or damaged. Restore the model or fit it again.")
+    return manifest, load(content)
+
+
+def pack_ids(ids: list[str]) -> np.ndarray:
+    return np.frombuffer(json.dumps(ids).encode(), np.uint8)
+
+
+def unpack_ids(packed: np.ndarray) -> list[str]:
+    return json.loads(packed.tobytes())
+
+
+def _write_into(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Path:
+    content = save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+    digest = sha256(content).hexdigest()
+    weights = _weights_path(folder, digest)
+    with staged(weights) as draft:
+        draft.write_bytes(content)
+    with staged(folder / MANIFEST) as draft:
+        header = {"format": FORMAT, "version": VERSION, "weights_sha256": digest}
+        draft.write_text(json.dumps(header | manifest, indent=1, allow_nan=False) + "\n")
+    return weights
+
+
+def _weights_path(folder: Path, digest: str) -> Path:
+    return folder / f"weights-{digest[:16]}.safetensors"
+
+
+def _holds_a_model(folder: Path) -> bool:
+    try:
+        return json.loads((folder / MANIFEST).read_bytes())["format"] == FORMAT
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+def _is_empty(folder: Path) -> bool:
+    return folder.is_dir() and not any(folder.iterdir())

@@ -1,0 +1,32 @@
+"""Each user's best unseen items, a block of users at a time."""
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from unskew.models.scorer import Scorer
+
+_SCORES_PER_BLOCK = 1 << 22
+
+
+def top_n(
+    scorer: Scorer, seen: sparse.csr_array, users: np.ndarray, n: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Items (users × n, best first), and which places are filled: a user may run out of items.
+
+    The link and the user's offset change no ranking, so they are left out.
+    """
+    items = torch.from_numpy(scorer.items[:-1])
+    offsets = torch.from_numpy(scorer.item_offsets[:-1])
+    n = min(n, len(items))
+    best, filled = np.empty((len(users), n), np.int64), np.empty((len(users), n), np.bool_)
+    size = max(1, _SCORES_PER_BLOCK // len(items))
+    buffer = torch.empty(min(size, len(users)), len(items))
+    for start in range(0, len(users), size):
+        block = slice(start, start + size)
+        vectors = torch.from_numpy(scorer.users[users[block]])
+        scores = torch.addmm(offsets, vectors, items.T, out=buffer[: len(vectors)])
+        scores.numpy()[seen[users[block]].nonzero()] = -np.inf
+        top = scores.topk(n)
+        best[block], filled[block] = top.indices.numpy(), top.values.isfinite().numpy()
+    return best, filled

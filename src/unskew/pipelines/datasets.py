@@ -1,0 +1,77 @@
+"""The catalog's types for unskew's own folders."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from kedro.io import AbstractDataset
+
+from unskew.data import stored
+from unskew.data.interactions import Observations
+from unskew.data.splits import Split
+from unskew.errors import DataError
+from unskew.files import staged
+from unskew.models.model import Model, load_model, record_of
+
+
+class FolderDataset(AbstractDataset[Any, Any]):
+    """Loads as its path."""
+
+    def __init__(self, filepath: str, metadata: dict[str, Any] | None = None) -> None:
+        self.folder, self.metadata = Path(filepath), metadata
+
+    def load(self) -> Any:
+        return self.folder
+
+    def save(self, data: Any) -> None:
+        raise TypeError(f"{self.folder} is an input only.")
+
+    def _exists(self) -> bool:
+        return self.folder.exists()
+
+    def _describe(self) -> dict[str, Any]:
+        return {"filepath": self.folder}
+
+
+class ObservationsDataset(FolderDataset):
+    def load(self) -> Observations:
+        return stored.read_observations(self.folder)
+
+    def save(self, data: Observations) -> None:
+        with staged(self.folder) as draft:
+            stored.write_observations(draft, data)
+
+
+class SplitsDataset(FolderDataset):
+    def load(self) -> dict[int, Split]:
+        folders = {int(f.name.removeprefix("seed-")): f for f in self.folder.glob("seed-*")}
+        if not folders:
+            raise DataError(f"{self.folder} holds no splits. Run the mask_split pipeline first.")
+        return {seed: stored.read_split(folders[seed]) for seed in sorted(folders)}
+
+    def save(self, data: Mapping[int, Split]) -> None:
+        with staged(self.folder) as draft:
+            for seed, split in data.items():
+                stored.write_split(draft / f"seed-{seed}", split)
+
+
+class ModelsDataset(FolderDataset):
+    """Saves one model at a time, and loads as a function of method and seed."""
+
+    def load(self) -> Callable[[str, int], Model]:
+        return self._open
+
+    def save(self, data: Model) -> None:
+        data.save(self._path(data.method, record_of(data).seed))
+
+    def _exists(self) -> bool:
+        return False  # the folder cannot tell whether training got to the end
+
+    def _open(self, method: str, seed: int) -> Model:
+        folder = self._path(method, seed)
+        if not folder.exists():
+            raise DataError(f"{folder} does not exist. Run the train_debias pipeline first.")
+        return load_model(folder)
+
+    def _path(self, method: str, seed: int) -> Path:
+        return self.folder / method / f"seed-{seed}"

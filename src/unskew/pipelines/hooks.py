@@ -1,0 +1,89 @@
+"""Around a run: track its experiments, and print their results last."""
+
+import atexit
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kedro.framework.hooks import hook_impl
+from kedro.io import DataCatalog
+from kedro.pipeline import Pipeline
+from kedro.pipeline.node import Node
+
+from unskew.data.splits import Split
+from unskew.errors import ConfigError
+from unskew.report.text import summary
+from unskew.training.hardware import resolve_device
+
+if TYPE_CHECKING:
+    from unskew.ops.tracking import Tracker
+
+_TRACKED_NODES = "train_debias", "report"
+
+
+class ExperimentHooks:
+    def __init__(self) -> None:
+        self._trackers: dict[str, Tracker] = {}
+        self._splits: dict[str, Mapping[int, Split]] = {}
+        self._summaries: list[str] = []
+        # Kedro calls no hook on Ctrl-C or SystemExit.
+        atexit.register(self._end, "Interrupted.")
+
+    @hook_impl
+    def before_pipeline_run(
+        self, run_params: dict[str, Any], pipeline: Pipeline, catalog: DataCatalog
+    ) -> None:
+        self._end("Interrupted.")
+        if "ParallelRunner" in run_params["runner"]:
+            raise ConfigError("Training already uses every core. Leave out ParallelRunner.")
+        nodes = {node.name.partition(".")[::2] for node in pipeline.nodes}
+        tracked = sorted({name for name, node in nodes if node in _TRACKED_NODES})
+        experiments = [catalog.load(f"params:{name}") for name in tracked]
+        for experiment in experiments:
+            if (experiment.name, "train_debias") in nodes:
+                resolve_device(experiment.device)
+        for experiment in experiments:
+            from unskew.ops.tracking import Tracker  # MLflow is slow to import
+
+            self._trackers[experiment.name] = Tracker(experiment, Path(run_params["project_path"]))
+
+    @hook_impl
+    def after_dataset_loaded(self, dataset_name: str, data: Any) -> None:
+        name, _, kind = dataset_name.partition(".")
+        if kind == "splits":
+            self._splits[name] = data
+
+    @hook_impl
+    def after_dataset_saved(self, dataset_name: str, data: Any) -> None:
+        name, _, kind = dataset_name.partition(".")
+        if kind == "models":
+            self._trackers[name].log_training(data, self._splits[name])
+
+    @hook_impl
+    def after_node_run(
+        self, node: Node, catalog: DataCatalog, inputs: dict[str, Any], outputs: dict[str, Any]
+    ) -> None:
+        name, _, stage = node.name.partition(".")
+        if stage != "report":
+            return
+        experiment, comparison, splits, models = (inputs[key] for key in node.inputs)
+        self._trackers[name].log_results(comparison, outputs[f"{name}.report"], splits, models)
+        report = os.path.relpath(catalog[f"{name}.report"]._describe()["filepath"])
+        self._summaries.append(f"\n{experiment.name}\n{summary(comparison)}\nReport: {report}\n")
+
+    @hook_impl
+    def after_pipeline_run(self) -> None:
+        sys.stdout.writelines(self._summaries)
+        self._end()
+
+    @hook_impl
+    def on_pipeline_error(self, error: Exception) -> None:
+        self._end(f"Failed: {error}")
+
+    def _end(self, failure: str | None = None) -> None:
+        self._summaries.clear()
+        self._splits.clear()
+        while self._trackers:
+            self._trackers.popitem()[1].end(failure)

@@ -1,0 +1,19 @@
+"""Raw files in, a validated data set out."""
+
+from pathlib import Path
+
+from kedro.pipeline import Node, Pipeline
+
+from unskew.data.interactions import Observations
+from unskew.progress import on_stderr
+from unskew.tasks.experiment import Experiment
+
+
+def ingest(experiment: Experiment, workspace: Path, raw: Path) -> Observations:
+    with on_stderr() as progress:
+        return experiment.accept(experiment.source.read(experiment.name, workspace, raw, progress))
+
+
+PIPELINE = Pipeline(
+    [Node(ingest, ["params:experiment", "workspace", "raw_folder"], "observations", name="ingest")]
+)

@@ -1,0 +1,101 @@
+"""Get a published data set from its publisher or from a local mirror."""
+
+import logging
+import os
+import shutil
+import zipfile
+import zlib
+from http.client import HTTPException
+from pathlib import Path
+from urllib.request import urlopen
+
+from unskew.errors import ConfigError, DataError, suggest
+from unskew.files import staged
+from unskew.progress import Progress, silent
+from unskew.readers.coat import COAT
+from unskew.readers.movielens import ML_1M, ML_100K
+from unskew.readers.published import Published
+
+log = logging.getLogger(__name__)
+
+PUBLISHED = {source.name: source for source in (COAT, ML_100K, ML_1M)}
+MIRROR = "UNSKEW_DATA_MIRROR"
+_MOST_BYTES = 1 << 30
+_TIMEOUT_SECONDS = 30
+
+
+def published(name: str) -> Published:
+    for source in PUBLISHED.values():
+        if source.name.replace("-", "") == name.lower().replace("-", ""):
+            return source
+    raise ConfigError(f"There is no data set {name!r}. {suggest(name, PUBLISHED)}")
+
+
+def fetch(source: Published, root: Path, progress: Progress = silent) -> Path:
+    """Return the data set's folder under `root`, filling it first if it is absent or empty."""
+    folder = root / source.name
+    if folder.is_dir() and any(folder.iterdir()):
+        return folder
+    log.info("%s comes from: %s\nTerms: %s", source.name, source.credit, source.terms)
+    with staged(folder) as draft:
+        archive = _mirrored(source)
+        origin = str(archive or source.url)
+        archive = archive or _download(source, draft.with_suffix(".zip"), progress)
+        _unpack(source, archive, origin, draft)
+        source.read(draft, origin)
+    return folder
+
+
+def _mirrored(source: Published) -> Path | None:
+    if not os.environ.get(MIRROR):
+        return None
+    archive = Path(os.environ[MIRROR]).expanduser() / source.name / f"{source.name}.zip"
+    if not archive.is_file():
+        raise DataError(
+            f"{MIRROR} is set, but {archive} does not exist. "
+            f"Save {source.url} there, or unset {MIRROR} to download it."
+        )
+    return archive
+
+
+def _download(source: Published, archive: Path, progress: Progress) -> Path:
+    try:
+        with urlopen(source.url, timeout=_TIMEOUT_SECONDS) as response, archive.open("wb") as file:
+            size = response.length
+            while chunk := response.read(1 << 16):
+                file.write(chunk)
+                progress(f"downloading {source.name}", file.tell(), size)
+                if file.tell() > _MOST_BYTES:
+                    raise HTTPException(f"it is larger than {_MOST_BYTES:,} bytes")
+            if size is not None and file.tell() < size:
+                raise HTTPException(f"it was truncated at {file.tell():,} of {size:,} bytes")
+    except (OSError, HTTPException) as error:
+        raise DataError(
+            f"Cannot download {source.url}: {getattr(error, 'reason', error)}. {_remedy(source)}"
+        ) from error
+    return archive
+
+
+def _unpack(source: Published, archive: Path, origin: str, folder: Path) -> None:
+    """Paths come from our own list, never from the archive, so nothing lands outside `folder`."""
+    try:
+        with zipfile.ZipFile(archive) as packed:
+            for name in source.files:
+                member = packed.getinfo(f"{source.name}/{name}")
+                if member.file_size > _MOST_BYTES:
+                    raise zipfile.BadZipFile(f"{name} expands to {member.file_size:,} bytes")
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                with packed.open(member) as content, (folder / name).open("wb") as file:
+                    shutil.copyfileobj(content, file)
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError) as error:
+        raise DataError(
+            f"{origin} is truncated or is not the {source.name} archive ({error}). "
+            + _remedy(source)
+        ) from error
+
+
+def _remedy(source: Published) -> str:
+    return (
+        f"Run `unskew fetch {source.name}` again, or save {source.url} as "
+        f"DIR/{source.name}/{source.name}.zip and set {MIRROR}=DIR."
+    )

@@ -1,0 +1,33 @@
+"""MovieLens 100K and 1M: lines of user, film, stars and time, with no header."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from unskew.data.interactions import Interactions, Observations
+from unskew.readers.published import Published, check_stars
+
+
+def _edition(name: str, file: str, separator: str, counts: dict[str, int]) -> Published:
+    def parse(folder: Path) -> Observations:
+        # Splitting "::" at single colons keeps pandas on its fast parser.
+        columns = range(0, 3 * len(separator), len(separator))
+        frame = pd.read_csv(
+            folder / file, sep=separator[0], header=None, usecols=columns, dtype="int64"
+        ).set_axis(["user", "item", "label"], axis=1)
+        return check_stars(Observations(Interactions.from_frame(frame)))
+
+    return Published(
+        name=name,
+        url=f"https://files.grouplens.org/datasets/movielens/{name}.zip",
+        credit="Harper and Konstan, The MovieLens Datasets: History and Context, ACM TiiS 2015.",
+        terms="For research. Acknowledge the data set in publications and imply no endorsement. "
+        "Commercial use and redistribution need GroupLens's permission; its README has the text.",
+        files=("README", file),
+        counts=counts,
+        parse=parse,
+    )
+
+
+ML_100K = _edition("ml-100k", "u.data", "\t", {"logged rows": 100_000, "users": 943, "items": 1682})
+ML_1M = _edition("ml-1m", "ratings.dat", "::", {"logged rows": 1_000_209, "users": 6040})

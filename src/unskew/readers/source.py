@@ -1,0 +1,54 @@
+"""Where an experiment's data comes from."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import model_validator
+
+from unskew.config import Config
+from unskew.data.interactions import Observations
+from unskew.data.prepare import prepare
+from unskew.data.simulator import Simulation, simulate
+from unskew.files import staged
+from unskew.progress import Progress
+from unskew.readers.fetch import fetch, published
+from unskew.readers.own import Roles, read_own
+
+
+class Files(Roles):
+    log: str
+    random: str | None = None
+
+
+class Source(Config):
+    published: str | None = None
+    simulated: Simulation | None = None
+    files: Files | None = None
+    positive: str | None = None
+
+    @model_validator(mode="after")
+    def _exactly_one(self) -> Self:
+        if [self.published, self.simulated, self.files].count(None) != 2:
+            raise ValueError("give exactly one of published, simulated and files.")
+        return self
+
+    @property
+    def credit(self) -> str:
+        if self.published:
+            return published(self.published).credit
+        return f"The file {self.files.log}." if self.files else "Simulated, so the truth is known."
+
+    def read(self, name: str, workspace: Path, raw: Path, progress: Progress) -> Observations:
+        """Published and simulated files are kept in `raw`. Users' own stay where they are."""
+        if self.files:
+            random = workspace / self.files.random if self.files.random else None
+            data, _ = read_own(workspace / self.files.log, self.files, random)
+        elif self.simulated:
+            data = simulate(self.simulated)
+            for part, rows in data.parts().items():
+                with staged(raw / name / f"{part}.csv") as draft:
+                    rows.to_frame().to_csv(draft, index=False, float_format="%.6g")
+        else:
+            source = published(self.published or "")
+            data = source.read(fetch(source, raw, progress))
+        return prepare(data, self.positive)

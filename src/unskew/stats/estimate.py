@@ -1,0 +1,22 @@
+"""A figure with its uncertainty."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+    """With `low`, a 95% interval."""
+    how: str
+    """How the interval was made."""
+    n: int
+    """The number of independent units behind it, such as users."""
+
+    def interval(self) -> dict[str, float]:
+        """The form in which every JSON output gives a figure."""
+        return {"value": self.value, "low": self.low, "high": self.high}
+
+    def __str__(self) -> str:
+        return f"{self.value:.4f} [{self.low:.4f}, {self.high:.4f}]"

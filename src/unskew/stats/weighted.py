@@ -1,0 +1,39 @@
+"""Compiled sums over rows, for all bootstrap resamples in one pass."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+
+@njit(cache=True, error_model="numpy")
+def ratio(numerators: Any, denominators: Any, draws: Any) -> Any:
+    """The ratio of two per-user quantities' totals."""
+    above, below = np.zeros(draws.shape[1]), np.zeros(draws.shape[1])
+    for user in range(len(draws)):
+        for resample in range(draws.shape[1]):
+            above[resample] += numerators[user] * draws[user, resample]
+            below[resample] += denominators[user] * draws[user, resample]
+    return above / below
+
+
+@njit(cache=True, error_model="numpy")
+def auc(users: Any, positive: Any, scores: Any, draws: Any) -> Any:
+    """The chance that a positive outscores a negative, a tie counting half.
+
+    The rows must be sorted by score, lowest first.
+    """
+    wins, positives, negatives, tied_positives, tied_negatives = np.zeros((5, draws.shape[1]))
+    for row in range(len(users)):
+        tied, weights = tied_positives if positive[row] else tied_negatives, draws[users[row]]
+        for resample in range(len(weights)):
+            tied[resample] += weights[resample]
+        if row + 1 < len(users) and scores[row + 1] == scores[row]:
+            continue
+        for resample in range(len(weights)):
+            beaten = negatives[resample] + 0.5 * tied_negatives[resample]
+            wins[resample] += tied_positives[resample] * beaten
+            positives[resample] += tied_positives[resample]
+            negatives[resample] += tied_negatives[resample]
+            tied_positives[resample] = tied_negatives[resample] = 0
+    return wins / (positives * negatives)
