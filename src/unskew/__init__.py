@@ -32,6 +32,8 @@ os.environ.setdefault("KEDRO_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
 os.environ.setdefault("DVC_NO_ANALYTICS", "1")
+# By default OpenMP's idle threads spin for milliseconds, which stalls runs that share cores.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 _HOMES = {
     "Estimate": "unskew.stats.estimate",

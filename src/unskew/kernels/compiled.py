@@ -16,9 +16,11 @@ from numba import njit, prange
 from torch import Tensor
 
 from unskew.kernels.pattern import Pattern
-from unskew.kernels.simd import add_scaled, dot, load, store
+from unskew.kernels.simd import add_scaled, dot, load, prefetch, store, zeros
 
 _LANES = (8, 16, 32, 64)
+_AHEAD = np.uint64(24)
+"""How many entries ahead to prefetch. The widest panels are tiled, and gain nothing by it."""
 _TILE_BYTES = 512 * 1024
 _ENTRIES_PER_VISIT = 24
 """With fewer entries of a row in a tile, revisiting the row costs more than the cache saves."""
@@ -29,7 +31,7 @@ def sparse_product(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
     plan = _plan(pattern, lanes)
     sums = []
     for panel in _panels(dense, lanes):
-        sums.append(torch.zeros(pattern.shape[0], lanes))
+        sums.append(torch.empty(pattern.shape[0], lanes))
         _sparse_loop(lanes)(*plan, _array(values), panel, _array(sums[-1]))
     sums[-1] = sums[-1][:, : dense.shape[1] - lanes * (len(sums) - 1)]
     return torch.cat(sums, dim=1) if len(sums) > 1 else sums[0].contiguous()
@@ -89,7 +91,7 @@ def _plan(pattern: Pattern, lanes: int) -> tuple[np.ndarray, ...]:
     n_rows, n_cols = pattern.shape
     starts = _array(pattern.starts)
     threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
-    shares = np.searchsorted(starts, np.arange(threads + 1) * len(pattern) // threads)
+    shares = np.append(np.searchsorted(starts, np.arange(threads) * len(pattern) // threads), n_rows)
     to_fit_cache = -(-n_cols * lanes * 4 // _TILE_BYTES)
     tiles = max(1, min(to_fit_cache, len(pattern) // max(1, n_rows * _ENTRIES_PER_VISIT)))
     return starts, _array(pattern.cols), shares, np.arange(1, tiles + 1) * n_cols // tiles
@@ -101,13 +103,15 @@ def _sparse_loop(lanes: int) -> Callable[..., None]:
     def loop(
         starts: Any, cols: Any, shares: Any, tile_ends: Any, values: Any, dense: Any, out: Any
     ) -> None:
-        resume = starts.astype(np.uint64)
+        resume, last = starts.astype(np.uint64), np.uint64(len(cols) - 1)
         for share in prange(len(shares) - 1):
             for tile_end in tile_ends:
                 for row in range(shares[share], shares[share + 1]):
                     entry, end = resume[row], np.uint64(starts[row + 1])
-                    total = load(out, row, lanes)
+                    total = zeros(lanes) if tile_end == tile_ends[0] else load(out, row, lanes)
                     while entry < end and cols[entry] < tile_end:
+                        if lanes < 64:
+                            prefetch(dense, cols[min(entry + _AHEAD, last)], lanes)
                         total = add_scaled(total, values[entry], load(dense, cols[entry], lanes))
                         entry += np.uint64(1)
                     store(out, row, total)
@@ -122,13 +126,15 @@ def _sampled_loop(lanes: int) -> Callable[..., None]:
     def loop(
         starts: Any, cols: Any, shares: Any, tile_ends: Any, left: Any, right: Any, out: Any
     ) -> None:
-        resume = starts.astype(np.uint64)
+        resume, last = starts.astype(np.uint64), np.uint64(len(cols) - 1)
         for share in prange(len(shares) - 1):
             for tile_end in tile_ends:
                 for row in range(shares[share], shares[share + 1]):
                     entry, end = resume[row], np.uint64(starts[row + 1])
                     vector = load(left, row, lanes)
                     while entry < end and cols[entry] < tile_end:
+                        if lanes < 64:
+                            prefetch(right, cols[min(entry + _AHEAD, last)], lanes)
                         out[entry] += dot(vector, load(right, cols[entry], lanes))
                         entry += np.uint64(1)
                     resume[row] = entry

@@ -38,6 +38,13 @@ class Pattern:
     def __len__(self) -> int:
         return len(self.cols)
 
+    def block(self, rows: slice) -> tuple["Pattern", slice]:
+        """A run of rows as a pattern of its own, and which of the entries it holds."""
+        starts = self.starts[rows.start : rows.stop + 1]
+        entries = slice(int(starts[0]), int(starts[-1]))
+        shape = len(starts) - 1, self.shape[1]
+        return Pattern(shape, starts - entries.start, self.cols[entries]), entries
+
     @property
     def device(self) -> torch.device:
         return self.cols.device

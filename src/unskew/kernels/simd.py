@@ -47,6 +47,28 @@ def load(typing: Any, table: Any, row: Any, lanes: Any) -> Any:
     return vector(table, row, lanes), emit
 
 
+@intrinsic(prefer_literal=True)
+def zeros(typing: Any, lanes: Any) -> Any:
+    vector = Vector(lanes.literal_value)
+    return vector(lanes), lambda *_: ir.Constant(vector.llvm(), None)
+
+
+@intrinsic(prefer_literal=True)
+def prefetch(typing: Any, table: Any, row: Any, lanes: Any) -> Any:
+    """Start to bring a row into the cache."""
+    vector = Vector(lanes.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        word, pointer = ir.IntType(32), cgutils.voidptr_t
+        shape = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        first = builder.bitcast(_row_address(context, builder, signature, args, vector), pointer)
+        for line in range(0, 4 * vector.lanes, 64):
+            builder.call(fetch, [builder.gep(first, [word(line)]), word(0), word(3), word(1)])
+
+    return types.none(table, row, lanes), emit
+
+
 @intrinsic
 def store(typing: Any, table: Any, row: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:

@@ -16,7 +16,8 @@ from unskew.models.problem import Problem
 from unskew.models.scorer import Scorer
 from unskew.progress import Progress, prefixed, silent
 from unskew.stats.metrics import log_losses
-from unskew.training.hardware import require_memory, tuned_cpu
+from unskew.training.cpu import tuned_cpu
+from unskew.training.hardware import require_memory
 from unskew.training.loop import History, Schedule, train
 from unskew.training.search import climb
 
@@ -48,7 +49,7 @@ def fit_method(
     random = training.random if method.access.uses_random else None
     problem = Problem(training.log, random, training.validation, profile, seed, device)
     trained = None
-    with tuned_cpu():
+    with tuned_cpu(method.bytes_needed(problem, settings)):
         if not refit or settings.patience or _open_settings(settings):
             trained = _search(_learner(method, problem, settings), problem, settings, progress)
             settings = trained.settings

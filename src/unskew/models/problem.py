@@ -19,6 +19,10 @@ class Entries:
     pattern: Pattern
     targets: Tensor
 
+    def block(self, rows: slice) -> "Entries":
+        pattern, entries = self.pattern.block(rows)
+        return Entries(pattern, self.targets[entries])
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:

@@ -1,5 +1,8 @@
 """Matrix factorisation with offsets, evaluated only where it is asked."""
 
+from copy import copy
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 
@@ -24,6 +27,15 @@ class Factorisation(nn.Module):
         self.user_offsets = nn.Parameter(torch.zeros(users))
         self.item_offsets = nn.Parameter(torch.zeros(items))
         self.level = nn.Parameter(torch.tensor(float(level)))
+
+    def block(self, users: slice) -> Self:
+        """The same model, in the same memory, for a run of users. Their gradients stay small."""
+        part = copy(self)
+        part._parameters = dict(self._parameters)
+        for name in ("user_factors", "user_offsets"):
+            whole = self.get_parameter(name)
+            setattr(part, name, nn.Parameter(whole.detach()[users], whole.requires_grad))
+        return part
 
     def forward(self, pairs: Pattern, items: Tensor | None = None) -> Tensor:
         """One value for each pair. With `items`, the pattern's column c stands for items[c]."""

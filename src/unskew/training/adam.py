@@ -28,7 +28,11 @@ class Adam:
         self.parameters = [parameter for group in groups for parameter in group.parameters]
 
     def descend(self, loss: Tensor, rate: float) -> None:
-        found = iter(torch.autograd.grad(loss, self.parameters, materialize_grads=True))
+        self.update(gradients_of(loss, self.parameters), rate)
+
+    def update(self, all_gradients: Sequence[Tensor], rate: float) -> None:
+        """Take a step, given a gradient for each of `self.parameters`."""
+        found = iter(all_gradients)
         with torch.no_grad():
             for group, (means, squares, steps) in self._groups:
                 # The fused kernel reads memory in order, whatever the strides say.
@@ -49,6 +53,10 @@ class Adam:
                     eps=1e-8 / group.rows,
                     maximize=False,
                 )
+
+
+def gradients_of(loss: Tensor, parameters: Sequence[Tensor]) -> Sequence[Tensor]:
+    return torch.autograd.grad(loss, parameters, materialize_grads=True)
 
 
 def _fresh_state(parameters: Sequence[Tensor]) -> tuple[list[Tensor], ...]:

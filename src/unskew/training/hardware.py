@@ -1,15 +1,12 @@
 """The device that training runs on, and whether a job fits in its memory."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
-import numba
 import psutil
 import torch
 
 from unskew.errors import ConfigError, suggest
-from unskew.kernels.denormals import flush_denormals
 
 _DEVICES = ("auto", "cpu", "cuda")
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
@@ -24,19 +21,6 @@ def resolve_device(name: str) -> torch.device:
             "or install a CUDA build of PyTorch on a machine with an NVIDIA GPU."
         )
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
-
-
-@contextmanager
-def tuned_cpu() -> Iterator[None]:
-    """Numba follows torch's thread count, and every thread flushes denormals, for a while."""
-    threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    torch.set_num_threads(threads)  # starting Numba resets the OpenMP pool that they share
-    flush_denormals(True)
-    try:
-        yield
-    finally:
-        flush_denormals(False)
 
 
 def require_memory(needed: float, device: torch.device, job: str, remedy: str) -> None:

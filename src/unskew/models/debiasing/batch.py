@@ -2,6 +2,8 @@
 
 In the paper's notation `log` is B, `random` is U, and `anywhere` is a uniform sample of D, all
 user-item pairs. Nothing here is ever of size users × items.
+
+A large log is worked through in blocks of users, and a term returns one block's part of its total.
 """
 
 from collections.abc import Callable
@@ -43,6 +45,8 @@ class Pairs:
     """Empty for pairs that nobody has labelled."""
     shares: Tensor
     """How much of D each pair stands for. Repeats of a logged pair divide its share."""
+    size: int
+    """How many such pairs there are in all blocks together."""
     constants: Constants
     trained: frozenset[Head] = frozenset(Head)
 
@@ -53,8 +57,12 @@ class Pairs:
             raise KeyError(f"A term reads the {head} head, which no term of this recipe trains.")
         return nominal if correction is None else nominal + correction
 
+    def mean(self, values: Tensor) -> Tensor:
+        """This block's part of a mean over these pairs: for the log, mean_B values."""
+        return values.sum() / self.size
+
     def over_all_pairs(self, values: Tensor) -> Tensor:
-        """These pairs' part of a mean over D: for the log, mean_D o · values."""
+        """This block's part of a mean over D: for the log, mean_D o · values."""
         return torch.dot(values, self.shares)
 
     @cached_property

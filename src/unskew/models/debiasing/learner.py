@@ -13,18 +13,16 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from unskew.errors import suggest
 from unskew.models.debiasing.batch import Constants, Head, Loss
+from unskew.models.debiasing.blocks import cut_into_blocks
+from unskew.models.debiasing.descent import Descent, Prior
 from unskew.models.debiasing.recipe import Phase, Recipe
-from unskew.models.debiasing.sampler import Sampler
 from unskew.models.method import Access, Attempt, Method, Searched, to_numpy
 from unskew.models.problem import Entries, Problem
 from unskew.models.scorer import Scorer
 from unskew.nn.factorisation import Factorisation
-from unskew.training.adam import Adam, Group
 from unskew.training.loop import Schedule, Step, train
 from unskew.training.search import Guess
 
-_BETAS = 0.7, 0.9
-"""Full batches carry little noise, so short memories converge soonest."""
 _PROPENSITY_OFFSET_PENALTY = 5
 _RESIDUAL_OFFSET_PENALTY = 10
 
@@ -52,7 +50,6 @@ class RecipeSettings(Schedule):
 class RecipeLearner:
     def __init__(self, recipe: Recipe, problem: Problem, settings: RecipeSettings) -> None:
         self._recipe, self._problem = recipe, problem
-        self._sampler = Sampler(problem, settings.sample_ratio)
         self.validation = problem.entries(problem.validation)
         learnt_from = problem.random if recipe.access is Access.RANDOM else problem.log
         assert learnt_from
@@ -60,7 +57,8 @@ class RecipeLearner:
         self._all_pairs = math.prod(problem.shape)
         self._density = (problem.seen.nnz + 0.5) / (self._all_pairs + 1)
         base_rate = _smoothed_rate((problem.random or problem.log).targets)
-        self._constants = Constants(settings.loss, self._density / settings.max_weight, base_rate)
+        constants = Constants(settings.loss, self._density / settings.max_weight, base_rate)
+        self._blocks = cut_into_blocks(problem, settings.sample_ratio, constants)
 
         self._fixed: dict[Head, Factorisation] = {}
         if recipe.warm_up:
@@ -118,44 +116,30 @@ class RecipeLearner:
         }
         for network in heads.values():
             network.to(problem.device)
-        return heads, [self._step(phase, heads | self._fixed, settings) for phase in phases]
-
-    def _step(
-        self, phase: Phase, heads: dict[Head, Factorisation], settings: RecipeSettings
-    ) -> Step:
-        groups = [
-            group for head in phase.heads for group in self._priors(head, heads[head], settings)
+        steps: list[Step] = [
+            Descent(
+                {term: settings.weights[term.name] for term in phase.terms},
+                heads | self._fixed,
+                {head: self._prior(head, settings) for head in phase.heads},
+                self._blocks,
+                problem.seed,
+            )
+            for phase in phases
         ]
-        optimiser = Adam(groups, _BETAS)
-        cuts = np.random.default_rng(self._problem.seed)
+        return heads, steps
 
-        def step(rate: float) -> dict[str, Tensor]:
-            cut = int(cuts.integers(len(self._problem.items)))
-            batch = self._sampler.batch(heads, self._constants, cut)
-            losses = {term.name: term(batch) for term in phase.terms}
-            weighted = [settings.weights[name] * loss for name, loss in losses.items()]
-            optimiser.descend(sum(weighted[1:], weighted[0]), rate)
-            return losses
-
-        return step
-
-    def _priors(self, head: Head, network: Factorisation, settings: RecipeSettings) -> list[Group]:
-        """Each head's penalties, against the number of rows that its loss is evidence from."""
+    def _prior(self, head: Head, settings: RecipeSettings) -> Prior:
         chosen = settings.penalty or 0, settings.offset_penalty or 0
         edge, residual = self._noise_edge, _RESIDUAL_OFFSET_PENALTY
-        on_factors, on_offsets, on_level, rows = {
-            Head.OUTCOME: (*chosen, 0, self._rows),
-            Head.IMPUTATION: (*chosen, 0, self._rows * self._density),
-            Head.PROPENSITY: (edge, _PROPENSITY_OFFSET_PENALTY, 0, self._all_pairs),
-            Head.PROPENSITY_RESIDUAL: (edge, residual, 0, self._all_pairs),
+        random_rows = len(self._problem.random or ())
+        return {
+            Head.OUTCOME: Prior(*chosen, 0, self._rows),
+            Head.IMPUTATION: Prior(*chosen, 0, self._rows * self._density),
+            Head.PROPENSITY: Prior(edge, _PROPENSITY_OFFSET_PENALTY, 0, self._all_pairs),
+            Head.PROPENSITY_RESIDUAL: Prior(edge, residual, 0, self._all_pairs),
             # Only one scalar condition speaks to this head, so even its level needs a prior.
-            Head.IMPUTATION_RESIDUAL: (edge, residual, residual, len(self._problem.random or ())),
+            Head.IMPUTATION_RESIDUAL: Prior(edge, residual, residual, random_rows),
         }[head]
-        return [
-            Group([network.user_factors, network.item_factors], on_factors, rows),
-            Group([network.user_offsets, network.item_offsets], on_offsets, rows),
-            Group([network.level], on_level, rows),
-        ]
 
 
 def method_of(recipe: Recipe) -> Method:

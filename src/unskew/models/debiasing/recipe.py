@@ -20,6 +20,8 @@ class Term:
     name: str
     loss: Callable[[Batch], Tensor]
     trains: frozenset[Head]
+    of_total: Callable[[Tensor], Tensor] = lambda total: total
+    """Whatever is not a sum over pairs, applied after the blocks' parts are added up."""
 
     def __call__(self, batch: Batch) -> Tensor:
         return self.loss(batch.training_only(self.trains))

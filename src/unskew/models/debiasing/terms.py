@@ -17,19 +17,19 @@ _TINY = 1e-6
 @trains(Head.OUTCOME)
 def naive(batch: Batch) -> Tensor:
     """mean_B e"""
-    return batch.log.error.mean()
+    return batch.log.mean(batch.log.error)
 
 
 @trains(Head.OUTCOME)
 def uniform(batch: Batch) -> Tensor:
     """L_U = mean_U e"""
-    return batch.random.error.mean()
+    return batch.random.mean(batch.random.error)
 
 
 @trains(Head.OUTCOME)
 def pooled(batch: Batch) -> Tensor:
     """The mean of e over B and U together."""
-    return torch.cat([batch.log.error, batch.random.error]).mean()
+    return (batch.log.error.sum() + batch.random.error.sum()) / (batch.log.size + batch.random.size)
 
 
 @trains(Head.OUTCOME)
@@ -60,7 +60,7 @@ def imputation(batch: Batch) -> Tensor:
     """L_IMP = mean_B (e − ê)² / p̂, with the nominal ê and p̂."""
     log = batch.log
     missed = log.error_beyond(log.logit(Head.IMPUTATION).sigmoid())
-    return (missed.square() * log.inverse(log.logit(Head.PROPENSITY).sigmoid())).mean()
+    return log.mean(missed.square() * log.inverse(log.logit(Head.PROPENSITY).sigmoid()))
 
 
 @trains(Head.OUTCOME, Head.PROPENSITY_RESIDUAL)
@@ -76,10 +76,9 @@ def joint(batch: Batch) -> Tensor:
 
 
 def consistency(risk: Term, *residuals: Head) -> Term:
-    """d(L_B, L_U): the corrected log and the random sample should tell the same risk."""
+    """d = (L_B − L_U)²: the corrected log and the random sample should tell the same risk."""
 
-    @trains(*residuals)
-    def consistency(batch: Batch) -> Tensor:
-        return (risk.loss(batch) - uniform.loss(batch)).square()
+    def gap(batch: Batch) -> Tensor:
+        return risk.loss(batch) - uniform.loss(batch)
 
-    return consistency
+    return Term("consistency", gap, frozenset(residuals), of_total=torch.square)

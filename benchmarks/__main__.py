@@ -1,0 +1,34 @@
+"""Run the named benchmarks, or all of them, and print a Markdown table."""
+
+import argparse
+import platform
+
+import torch
+
+from benchmarks import autorec, debiasing, orchestration, scale
+from unskew.training.hardware import resolve_device
+
+BENCHMARKS = {
+    "autorec-1m": autorec.on_movielens_1m,
+    "autorec-10m": autorec.on_the_shape_of_movielens_10m,
+    "debiasing": debiasing.time_to_best_loss,
+    "scaling": scale.ten_million_rows,
+    "lone-ids": scale.lone_ids,
+    "top-n": scale.top_n,
+    "orchestration": orchestration.share_of_coat,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", help=", ".join(BENCHMARKS))
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    options = parser.parse_args()
+    for name in set(options.names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark {name!r}")
+
+    device = resolve_device(options.device)
+    print(f"{platform.machine()}, {torch.get_num_threads()} threads, device {device}\n")
+    print("| Work | Result | Detail |\n|---|---|---|")
+    for name in options.names or BENCHMARKS:
+        for row in BENCHMARKS[name](device):
+            print("|", " | ".join(row), "|", flush=True)

@@ -1,0 +1,83 @@
+"""Time for DR and Res-DR to reach the best validation loss of a minibatch trainer."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+
+from benchmarks import minibatch
+from benchmarks.measure import Row, now
+from unskew.data.profile import Profile
+from unskew.data.simulator import Simulation, simulate
+from unskew.data.splits import Shares, split
+from unskew.models.fitting import fit_method
+from unskew.models.method import Method
+from unskew.models.problem import Problem
+from unskew.tasks.task import TASKS
+from unskew.training.cpu import tuned_cpu
+from unskew.training.loop import Schedule, train
+
+LIKE_YAHOO = Simulation(
+    users=15_400, items=1_000, density=311_704 / 15_400_000, confounding=1, random_rows=54_000
+)
+# 5% of the random rows train, as usual. Many validate, so that the race is not won by noise.
+SHARES = Shares(validation=0.5, test=0.45)
+BASELINE_RATES = 0.001, 0.003, 0.01, 0.03
+PATIENCE, MOST_EPOCHS = 5, 60
+OUR_EPOCHS = 10, 15, 20, 30, 45, 60, 90
+NEARLY = 1.005
+
+
+def time_to_best_loss(device: torch.device) -> Iterator[Row]:
+    training = split(simulate(LIKE_YAHOO), SHARES, seed=0).training
+    profile = Profile.of(training.log)
+    problem = Problem(training.log, training.random, training.validation, profile, 0, device)
+    torch.optim.Adam([torch.zeros(1)])  # its slow first import is not the baseline's fault
+    for method in map(TASKS["debiasing"].method, ("dr", "res-dr")):
+        # Both sides get the penalties that validation picks.
+        model = fit_method(method, method.configure({}), training, profile, seed=0, device=device)
+        settings = method.configure(model.settings)
+        with tuned_cpu():
+            theirs = [
+                p for rate in BASELINE_RATES for p in _baseline(method, problem, settings, rate)
+            ]
+            ours = [_ours(method, problem, settings, epochs) for epochs in OUR_EPOCHS]
+        best = min(loss for _, loss in theirs)
+        slow, fast = _first(theirs, best), _first(ours, best)
+        nearly = _first(theirs, NEARLY * best) / _first(ours, NEARLY * best)
+        yield (
+            f"`{method.name}`, time to the baseline's best validation loss, Yahoo! R3's size",
+            f"{slow / fast:.0f}× sooner" if np.isfinite(fast) else "not reached",
+            f"{fast:.2f} s against {slow:.1f} s to a log loss of {best:.4f}; "
+            f"{nearly:.0f}× to within 0.5% of it; the default {settings.epochs} epochs end at "
+            f"{ours[OUR_EPOCHS.index(settings.epochs)][1]:.4f}",
+        )
+
+
+def _first(points: list[tuple[float, float]], target: float) -> float:
+    return min((elapsed for elapsed, loss in points if loss <= target), default=np.inf)
+
+
+def _baseline(
+    method: Method, problem: Problem, settings: Schedule, rate: float
+) -> list[tuple[float, float]]:
+    """Seconds and validation loss after each epoch, until the loss stalls."""
+    started, points = now(), []
+    for validate in minibatch.epochs(method.name, problem, settings, rate):
+        loss = validate()
+        points.append((now() - started, loss))
+        since_best = len(points) - 1 - np.argmin([loss for _, loss in points])
+        if since_best >= PATIENCE or len(points) == MOST_EPOCHS:
+            break
+    return points
+
+
+def _ours(method: Method, problem: Problem, settings: Schedule, epochs: int) -> tuple[float, float]:
+    """A whole schedule, set-up included. Only its last loss counts, never a lucky earlier one."""
+    started, settings = now(), settings.model_copy(update={"epochs": epochs})
+    learner = method.learner(problem, settings)
+    attempt = learner.attempt(settings)
+    validate = partial(attempt.watched_loss, learner.validation)
+    history = train(attempt.network, attempt.steps, settings, validate)
+    return now() - started, history.curves["validation"][-1]

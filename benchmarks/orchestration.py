@@ -1,0 +1,57 @@
+"""What Kedro, MLflow and start-up add to the Coat experiment."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+import yaml
+
+from benchmarks.measure import Row, seconds
+from unskew.data.profile import Profile
+from unskew.data.splits import split
+from unskew.models.model import record_of
+from unskew.ops.workspace import find_workspace
+from unskew.progress import silent
+from unskew.tasks.comparison import compare
+from unskew.tasks.experiment import Experiment
+from unskew.tasks.predictions import predict_held_out
+
+
+def share_of_coat(device: torch.device) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as scratch:
+        workspace = Path(scratch)
+        shutil.copytree(find_workspace() / "conf", workspace / "conf")
+        shutil.copy(find_workspace() / "pyproject.toml", workspace)
+        (workspace / "src").symlink_to(find_workspace() / "src")
+        values = yaml.safe_load((workspace / "conf/base/experiments/coat.yml").read_text())["coat"]
+        experiment = Experiment(**values | {"name": "coat", "device": device.type})
+        _core(experiment.model_copy(update={"seeds": [0]}), workspace)  # fetches and compiles
+
+        core = seconds(lambda: _core(experiment, workspace))
+        command = [sys.executable, "-m", "kedro", "run", "--pipelines", "coat"]
+        command += ["--params", f"coat.device={device.type}"]
+        local = os.environ | {"MLFLOW_TRACKING_URI": ""}
+        whole = seconds(
+            lambda: subprocess.run(
+                command, cwd=workspace, env=local, check=True, capture_output=True
+            )
+        )
+    yield (
+        "Start-up, files, report and tracking in `kedro run --pipelines coat`",
+        f"{whole - core:.0f} s, {1 - core / whole:.0%} of the run",
+        f"{whole:.0f} s with a new MLflow store, against {core:.0f} s for the core's calls alone",
+    )
+
+
+def _core(experiment: Experiment, workspace: Path) -> None:
+    data = experiment.source.read(experiment.name, workspace, workspace / "data/01_raw", silent)
+    splits = {seed: split(data, experiment.split, seed) for seed in experiment.seeds}
+    profiles = {seed: Profile.of(part.training.log) for seed, part in splits.items()}
+    models = {(m.method, record_of(m).seed): m for m in experiment.train(splits, profiles, silent)}
+    predictions = predict_held_out(experiment, splits, lambda *key: models[key])
+    compare(experiment, predictions, has_random=True)
