@@ -91,7 +91,9 @@ def _plan(pattern: Pattern, lanes: int) -> tuple[np.ndarray, ...]:
     n_rows, n_cols = pattern.shape
     starts = _array(pattern.starts)
     threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
-    shares = np.append(np.searchsorted(starts, np.arange(threads) * len(pattern) // threads), n_rows)
+    shares = np.append(
+        np.searchsorted(starts, np.arange(threads) * len(pattern) // threads), n_rows
+    )
     to_fit_cache = -(-n_cols * lanes * 4 // _TILE_BYTES)
     tiles = max(1, min(to_fit_cache, len(pattern) // max(1, n_rows * _ENTRIES_PER_VISIT)))
     return starts, _array(pattern.cols), shares, np.arange(1, tiles + 1) * n_cols // tiles

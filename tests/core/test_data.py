@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from generated import confounded, interactions
+from unskew import ConfigError, DataError
+from unskew.data.interactions import Observations
+from unskew.data.prepare import prepare
+from unskew.data.profile import Profile
+from unskew.data.splits import Shares, split
+from unskew.data.threshold import Threshold
+
+PROTOCOL_A = Shares(validation=0.05, test=0.9)
+
+
+def test_protocol_a_trains_on_the_whole_log_and_divides_the_random_sample():
+    data = confounded()
+    sizes = {name: len(rows) for name, rows in split(data, PROTOCOL_A, 0).parts().items()}
+    assert sizes == {"log": len(data.log), "random_train": 100, "validation": 100, "test": 1800}
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), min_size=1), st.integers(0, 99))
+def test_parts_hold_every_row_and_never_share_a_pair(pairs, seed):
+    rows = [(*pair, 1) for pair in [*pairs, *pairs, *((10, n) for n in range(9))]]
+    parts = split(Observations(interactions(rows, ">=1")), Shares(validation=0.2, test=0.3), seed)
+    keys = [set(part.pair_keys()) for part in parts.parts().values()]
+    assert sum(map(len, parts.parts().values())) == len(rows)
+    assert sum(map(len, keys)) == len(set.union(*keys))
+
+
+def test_a_split_follows_the_seed_and_not_the_order_of_rows():
+    data = confounded()
+    backwards = Observations(data.log, data.random[np.arange(len(data.random))[::-1]])
+
+    def tested(data, seed):
+        return set(split(data, PROTOCOL_A, seed).test.pair_keys())
+
+    assert tested(data, 0) == tested(backwards, 0) != tested(data, 1)
+
+
+def test_too_few_rows_to_split_are_refused():
+    with pytest.raises(DataError, match="too few distinct"):
+        split(Observations(interactions([("a", "x", 1), ("a", "y", 2)])), PROTOCOL_A, 0)
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [(">3", [0, 1, 1]), (">= 4", [0, 1, 1]), (">=3", [1, 1, 1]), ("=4", [0, 1, 0])],
+)
+def test_positive_rules(rule, expected):
+    assert Threshold.parse(str(Threshold.parse(rule)))(np.array([3, 4, 5])).tolist() == expected
+
+
+@pytest.mark.parametrize("rule", ["4", "=>4", ">=four", ""])
+def test_an_unreadable_rule_is_refused(rule):
+    with pytest.raises(ConfigError, match="such as '>=4'"):
+        Threshold.parse(rule)
+
+
+def test_a_repeated_rating_keeps_the_last_and_is_never_summed(caplog):
+    rows = interactions([("u", "a", 2), ("u", "a", 5), ("u", "a", 5), ("u", "b", 3)])
+    assert prepare(Observations(rows), None).log.labels.tolist() == [5, 3]
+    assert "2 of 4 ratings" in caplog.text
+
+
+def test_repeated_impressions_are_kept():
+    rows = interactions([("u", "a", 0), ("u", "a", 1), ("u", "b", 0)])
+    assert len(prepare(Observations(rows), None).log) == 3
+
+
+def test_a_rule_that_leaves_one_class_is_refused():
+    with pytest.raises(DataError, match=r"No logged label is positive.*from 2 to 3"):
+        prepare(Observations(interactions([("u", "a", 2), ("u", "b", 3)])), ">=4")
+
+
+def test_a_random_sample_with_other_ids_is_refused():
+    log, random = interactions([("u", "a", 0), ("u", "b", 1)]), interactions([("a", "u", 1)])
+    with pytest.raises(DataError, match="share no user ids"):
+        prepare(Observations(log, random), None)
+
+
+def test_k_is_the_mean_count_of_the_rows_that_train():
+    rows = interactions([("u", "a", 0), ("u", "b", 4), ("u", "c", 4), ("v", "a", 2), ("w", "a", 1)])
+    assert Profile.of(rows[np.arange(4)]).users.mean == 2
+
+
+def test_the_simulator_knows_its_truth_and_confounding_skews_the_log():
+    large = {"users": 943, "items": 1682, "density": 0.05, "random_rows": 40_000}
+    plain, skewed = (confounded(**large, confounding=c) for c in (0, 2))
+    assert skewed.random.labels.mean() == pytest.approx(skewed.random.truth.mean(), abs=0.01)
+    assert plain.log.labels.mean() == pytest.approx(plain.log.truth.mean(), abs=0.01)
+    assert skewed.log.labels.mean() > skewed.log.truth.mean() + 0.1

@@ -1,0 +1,81 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+ROOT = Path(__file__).parents[2]
+SMALL = {
+    "source": {"simulated": {"users": 120, "items": 80, "density": 0.2, "random_rows": 3000}},
+    "task": "debiasing",
+    "split": {"validation": 0.1, "test": 0.8},
+    "seeds": [0, 1],
+    "methods": ["naive", "pooled", "res-ips"],
+    "settings": {"res-ips": {"rank": 4, "epochs": 20}},
+}
+
+
+class Workspace:
+    """A copy of the project, as a clone has it, in which `demo` is small."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        ignored = shutil.ignore_patterns("__pycache__", "*.egg-info", "local")
+        for name in ("conf", "src"):
+            shutil.copytree(ROOT / name, folder / name, ignore=ignored)
+        (folder / "conf/local").mkdir()
+        (folder / ".dvc").mkdir()
+        for name in ("pyproject.toml", "dvc.yaml", ".dvc/config", ".dvcignore", ".gitignore"):
+            shutil.copy(ROOT / name, folder / name)
+        # With the package imported from the checkout, Numba's cache is already warm.
+        project = folder / "pyproject.toml"
+        project.write_text(project.read_text().replace('source_dir = "src"', 'source_dir = "."'))
+        self.define("demo", SMALL)
+        self.environment = {k: v for k, v in os.environ.items() if not k.startswith("MLFLOW_TR")}
+        self.environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+    def define(self, name, experiment):
+        path = self.folder / f"conf/base/experiments/{name}.yml"
+        path.write_text(yaml.safe_dump({name: experiment}))
+
+    def start(self, line):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+        # A shell's background job ignores Ctrl-C, and its children would inherit that.
+        previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            return subprocess.Popen(
+                line.split(), cwd=self.folder, env=self.environment, text=True, **pipes
+            )
+        finally:
+            signal.signal(signal.SIGINT, previous)
+
+    def run(self, line, code=0):
+        process = self.start(line)
+        stdout, stderr = process.communicate()
+        assert process.returncode == code, stdout + stderr
+        return subprocess.CompletedProcess(line, code, stdout, stderr)
+
+    def runs(self, experiment="demo", where=""):
+        from mlflow import MlflowClient
+
+        client = MlflowClient(f"sqlite:///{self.folder / 'mlflow.db'}")
+        return client.search_runs(client.get_experiment_by_name(experiment).experiment_id, where)
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return Workspace(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """A workspace after `kedro run`."""
+    workspace = Workspace(tmp_path_factory.mktemp("finished"))
+    workspace.run("git init -q")
+    workspace.run("git -c user.name=test -c user.email=test@localhost commit --allow-empty -m test")
+    workspace.output = workspace.run("kedro run").stdout
+    return workspace

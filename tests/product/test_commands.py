@@ -1,0 +1,118 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+import unskew
+from generated import confounded, frames, ratings
+from unskew.training import hardware
+
+COLUMNS = "--user shopper --item coat --label stars"
+FIT = f"fit log.csv {COLUMNS} --out model"
+NAMES = {"user": "shopper", "item": "coat", "label": "stars"}
+
+
+@pytest.fixture(autouse=True)
+def log(command):
+    frame = ratings().rename(columns=NAMES)
+    frame.to_csv("log.csv", index=False)
+    return frame
+
+
+def test_fit_predict_and_evaluate_agree_with_python(command, log):
+    command(f"{FIT} --method offsets")
+    command("predict model log.csv --out scores.csv")
+    scores = pd.read_csv("scores.csv", dtype=str)
+    assert list(scores) == ["shopper", "coat", "score", "fallback"]
+    assert scores["coat"].tolist() == log["coat"].tolist()
+    assert set(scores["fallback"]) == {"false"}
+    in_python = unskew.fit(log, **NAMES, method="offsets").predict(log)["score"]
+    assert scores["score"].astype(float).tolist() == in_python.tolist()
+
+    scores.assign(stars=log["stars"]).to_csv("scored.csv", index=False)
+    rmse = json.loads(command(f"evaluate scored.csv {COLUMNS} --json").stdout)["rmse"]
+    assert rmse["value"] == pytest.approx(((in_python - log["stars"]) ** 2).mean() ** 0.5)
+    assert rmse["low"] < rmse["value"] < rmse["high"]
+
+
+def test_a_random_sample_pulls_the_scores_toward_the_truth(command):
+    for name, frame in zip(("log", "random"), frames(confounded()), strict=True):
+        frame.to_csv(f"{name}.csv", index=False, header=False)
+
+    def bias(method):
+        roles = "--user 1 --item 2 --label 3 --random random.csv"
+        command(f"fit log.csv {roles} --method {method} --out model")
+        command("predict model random.csv --out scores.parquet")
+        return (pd.read_parquet("scores.parquet")["score"] - confounded().random.truth).mean()
+
+    assert abs(bias("res-dr")) < 0.6 * bias("naive")
+
+
+def test_recommend_keeps_ids_and_flags_a_new_user(command):
+    command(f"{FIT} --positive '>=4' --method naive --set rank=4")
+    Path("users.csv").write_text("shopper\nu1\nstranger\n")
+    command("recommend model --users users.csv -k 2 --out top.csv")
+    top = pd.read_csv("top.csv", dtype=str)
+    assert list(top) == ["user", "rank", "item", "score", "fallback"]
+    assert top["fallback"].tolist() == ["false", "false", "true", "true"]
+    assert top["item"].str.fullmatch(r"\d{3}").all()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (FIT.replace("log.csv", "lost.csv"), "lost.csv does not exist"),
+        (FIT.replace("stars", "star"), "Did you mean 'stars'?"),
+        (FIT.replace("model", "log.csv"), "is not an unskew model"),
+        (FIT.replace("model", "log.csv/model"), "not a writable folder"),
+        (f"{FIT} --method ofsets", "Did you mean 'offsets'?"),
+        (f"{FIT} --method res-dr", "--positive"),
+        (f"{FIT} --method res-dr --positive '>=4'", "--random FILE"),
+        (f"{FIT} --method ips --positive '>=4' --set weights.isp=1", "Did you mean 'ips'?"),
+        (f"{FIT} --positive '>=6'", "No logged label is positive"),
+        (f"{FIT} --set epoch=3", "Did you mean 'epochs'?"),
+        (f"{FIT} --set epochs=0", "epochs is '0'"),
+        (f"{FIT} --set epochs", "like --set rank=16"),
+        (f"{FIT} --seed -1", "whole number"),
+        (f"{FIT} --device cuda", "finds no GPU"),
+        (f"{FIT} --method offsets --set learning_rate=1e30", "No model was saved"),
+        ("predict . log.csv --out scores.csv", "not an unskew model"),
+        ("predict . log.csv --out scores.doc", "Cannot tell the format"),
+        (f"evaluate log.csv {COLUMNS}", "no column 'score'"),
+        ("fetch cost", "Did you mean 'coat'?"),
+        ("ui", "no runs"),
+    ],
+)
+def test_bad_input_gets_one_message_and_writes_nothing(command, monkeypatch, line, message):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    result = command(line, code=2)
+    assert message in result.stderr
+    assert result.stderr.count("Error:") == 1
+    assert not result.stdout
+    assert [path.name for path in Path().iterdir()] == ["log.csv"]
+
+
+def test_a_job_too_large_for_memory_is_refused_with_the_remedy(command, monkeypatch):
+    monkeypatch.setattr(hardware, "free_bytes", lambda _: 2e9)
+    refusal = command(f"{FIT} --method autorec-item --set hidden=10000000", code=2).stderr
+    assert "GB on the" in refusal
+    assert "2.0 GB are free. Lower hidden" in refusal
+
+
+def imported_by(*arguments):
+    run = "from unskew.cli.main import main; main(standalone_mode=False)"
+    code = f"import sys; {run}; print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, check=True)
+    return set(done.stdout.decode().splitlines()[-1].split())
+
+
+def test_start_up_imports_only_what_the_command_needs(command):
+    assert not imported_by("--help") & {"torch", "mlflow", "kedro", "pandas", "numpy"}
+    command(f"{FIT} --method offsets")
+    predicting = imported_by("predict", "model", "log.csv", "--out", "scores.csv")
+    assert predicting & {"pandas", "torch", "mlflow", "kedro", "numba"} == {"pandas"}
