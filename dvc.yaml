@@ -55,6 +55,7 @@ stages:
         - data/06_models/${key}
         - data/07_model_output/${key}
         - data/08_reporting/${key}/verdict.json
+        - data/08_reporting/${key}/evidence.json
         - data/08_reporting/${key}/report.html
       metrics:
         - data/08_reporting/${key}/metrics.json: {cache: false}

@@ -24,6 +24,11 @@ raw_folder:
   type: unskew.pipelines.datasets.ModelsDataset
   filepath: data/06_models/{experiment}
 
+# Not a DVC output, which would be deleted before each run.
+"{experiment}.journal":
+  type: unskew.pipelines.datasets.FolderDataset
+  filepath: data/tuning/{experiment}.journal
+
 "{experiment}.predictions":
   type: pandas.ParquetDataset
   filepath: data/07_model_output/{experiment}/predictions.parquet
@@ -35,6 +40,14 @@ raw_folder:
 "{experiment}.verdict":
   type: json.JSONDataset
   filepath: data/08_reporting/{experiment}/verdict.json
+
+"{experiment}.evidence":
+  type: json.JSONDataset
+  filepath: data/08_reporting/{experiment}/evidence.json
+
+"{experiment}.sweep":
+  type: json.JSONDataset
+  filepath: data/08_reporting/{experiment}/sweep.json
 
 "{experiment}.report":
   type: text.TextDataset

@@ -1,25 +1,22 @@
 """The Python form of the commands. Users import these from `unskew`."""
 
-import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-
-from unskew.data.prepare import positive_rule, prepare
+from unskew.data.prepare import prepare
 from unskew.data.profile import Profile
 from unskew.data.splits import hold_out
-from unskew.data.vocabulary import Vocabulary
-from unskew.errors import ConfigError, DataError
+from unskew.errors import ConfigError
 from unskew.models.model import Model, load_model, record_of
 from unskew.progress import Progress, silent
 from unskew.readers.own import Roles, read_own
 from unskew.readers.table import Column, Source, read_table
 from unskew.stats.estimate import Estimate
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from unskew.recipes import Recipe
 
 _HELD_OUT_OF_LOG = 0.1
 _HELD_OUT_OF_RANDOM = 0.3
@@ -30,12 +27,18 @@ def fit(
     *,
     user: Column,
     item: Column,
-    label: Column,
+    label: Column | None = None,
     positive: str | None = None,
     random: Source | None = None,
     random_flag: Column | None = None,
-    method: str | None = None,
+    conversion: Column | None = None,
+    propensity: Column | None = None,
+    user_features: Source | None = None,
+    item_features: Source | None = None,
+    method: "str | Recipe | None" = None,
     settings: Mapping[str, Any] | None = None,
+    trials: int | None = None,
+    journal: str | os.PathLike[str] | None = None,
     seed: int = 0,
     device: str = "auto",
     progress: Progress = silent,
@@ -43,31 +46,44 @@ def fit(
     """Train one model on a log, given as a CSV or Parquet file or a pandas frame.
 
     Columns are named by header or by position from 1. With 0/1 labels or a `positive` rule such
-    as ">=4", the model predicts the probability of a positive; otherwise it predicts the label.
-    Penalties are chosen on rows that it holds out, and the final model learns from those too.
+    as ">=4", the model predicts the probability of a positive; with no label it ranks items;
+    otherwise it predicts the label. Penalties are chosen on rows that it holds out, and the final
+    model learns from those too. `trials` searches more widely, and a `journal` file resumes that.
     """
     # Only fitting needs torch.
-    from unskew.models.fitting import fit_method
+    from unskew.models.debiasing.learner import methods_of
+    from unskew.models.fitting import fit_arm
     from unskew.tasks.task import TASKS
     from unskew.training.hardware import resolve_device
+    from unskew.training.tuning import Tuning
 
     if not 0 <= seed < 2**63:
         raise ConfigError(f"The seed is {seed}. Give a whole number from 0 to 2**63 - 1.")
+    if (trials is not None or journal) and (trials or 0) < 1:
+        raise ConfigError("Tuning needs at least one trial. Give their number, as in --trials 30.")
     on = resolve_device(device)
-    roles = {"user": user, "item": item, "label": label, "random_flag": random_flag}
-    read, columns = read_own(data, Roles.parse(roles, "Column roles"), random)
+    ids = {"user": user, "item": item, "random_flag": random_flag}
+    roles = ids | {"label": label, "conversion": conversion, "propensity": propensity}
+    read, columns = read_own(
+        data, Roles.parse(roles, "Column roles"), random, user_features, item_features
+    )
     rows = prepare(read, positive)
     task, has_random = TASKS[rows.task], rows.random is not None
-    chosen = task.default_method(has_random) if method is None else task.method(method)
+    if method is None or isinstance(method, str):
+        chosen = task.default_method(has_random) if method is None else task.method(method)
+    elif task.name == "debiasing":
+        chosen = next(methods_of(method))
+    else:
+        raise ConfigError(f"A recipe is for when {TASKS['debiasing'].arises_when}.")
     training = hold_out(rows, _HELD_OUT_OF_RANDOM if has_random else _HELD_OUT_OF_LOG, seed)
-    model = fit_method(
-        chosen,
-        chosen.configure(settings or {}),
+    model = fit_arm(
+        chosen.arm(settings or {}),
         training,
         Profile.of(training.log),
         seed=seed,
         device=on,
         refit=True,
+        tuning=Tuning(trials, Path(journal) if journal else None) if trials else None,
         progress=progress,
     )
     record_of(model).columns = {role: columns[role] for role in ("user", "item")}
@@ -87,28 +103,21 @@ def evaluate(
     score: Column = "score",
     item: Column | None = None,
     positive: str | None = None,
+    propensity: Column | None = None,
+    cutoffs: Sequence[int] = (5,),
+    without_positives: Literal["skip", "zero", "one"] = "skip",
 ) -> dict[str, Estimate]:
-    """Measure anyone's scores against their labels, with 95% intervals over users."""
-    from unskew.stats.bootstrap import resample
-    from unskew.stats.metrics import measure
-    from unskew.stats.scored import Scored
+    """Measure anyone's scores against their labels, with 95% intervals over users.
 
-    wanted = {"user": user, "item": item, "label": label, "score": score}
+    With a `propensity` column, the rows are taken as a log, and the loss over all pairs of its
+    users and items is estimated too: `log_loss_ips`, `log_loss_snips`, `log_loss_dr` and so on.
+    """
+    from unskew.tasks.scores import evaluate_table
+
+    if min(cutoffs, default=0) < 1 or without_positives not in ("skip", "zero", "one"):
+        raise ConfigError("Give cutoffs of 1 or more, and without_positives as skip, zero or one.")
+    if propensity is not None and item is None:
+        raise ConfigError("Estimates over all pairs need the items. Give --item COLUMN.")
+    wanted = {"user": user, "item": item, "label": label, "score": score, "propensity": propensity}
     table = read_table(scores, {role: c for role, c in wanted.items() if c is not None})
-    table.require_rows()
-    users, labels = table.ids("user"), table.numbers("label")
-    rule = positive_rule(positive, labels)
-    targets = labels if rule is None else rule(labels).astype(float)
-    present = Vocabulary.of(users)
-    rows = Scored(present.encode(users), len(present), targets, table.numbers("score"))
-    measured = measure(rows, "rating" if rule is None else "debiasing", resample(len(present)))
-    found = {
-        name: figure.estimate() for name, figure in measured.items() if np.isfinite(figure.value)
-    }
-    if rule and "log_loss" not in found:
-        log.warning("Some scores lie outside 0 to 1, so log_loss and brier are left out.")
-    if rule and targets.min() == targets.max():
-        log.warning("All labels fall on one side of the rule %s, so AUC is undefined.", rule)
-    if not found:
-        raise DataError(f"{table.origin}: no metric is defined on these rows. Check the labels.")
-    return found
+    return evaluate_table(table, positive, cutoffs, without_positives)

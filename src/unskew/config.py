@@ -20,6 +20,10 @@ class Config(BaseModel):
             faults = " ".join(_explain(fault) for fault in error.errors())
             raise ConfigError(f"{where}: {faults}") from None
 
+    def updated(self, values: Mapping[str, Any]) -> Self:
+        """A copy with new values. A dot in a key reaches into a group: `weights.joint`."""
+        return self.parse(with_dotted(self.model_dump(), values), "Settings")
+
     @model_validator(mode="before")
     @classmethod
     def _name_unknown_keys(cls, values: Any) -> Any:
@@ -27,6 +31,26 @@ class Config(BaseModel):
             if key not in cls.model_fields:
                 raise ValueError(f"unknown setting {key!r}. {suggest(str(key), cls.model_fields)}")
         return values
+
+
+def with_dotted(nested: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(nested)
+    for key, value in values.items():
+        first, dot, rest = key.partition(".")
+        inner = merged.get(first)
+        group = inner if isinstance(inner, Mapping) else {}
+        merged[first] = with_dotted(group, {rest: value}) if dot else value
+    return merged
+
+
+def flattened(nested: Mapping[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{inner}": leaf for inner, leaf in flattened(value).items()}
+        else:
+            flat[key] = value
+    return flat
 
 
 def _explain(fault: Mapping[str, Any]) -> str:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from generated import confounded, interactions
 from unskew import ConfigError, DataError
-from unskew.data.interactions import Observations
+from unskew.data.observations import Observations
 from unskew.data.prepare import prepare
 from unskew.data.profile import Profile
 from unskew.data.splits import Shares, split

@@ -88,8 +88,9 @@ def test_a_mirror_is_used_in_place_of_the_publisher(publish, tmp_path, monkeypat
     assert len(source.read(fetch(source, tmp_path / "raw")).log) == 3
 
 
-@pytest.mark.parametrize("name", ["coat", "ml-100k", "ml-1m"])
+@pytest.mark.parametrize("name", ["coat", "ml-100k", "ml-1m", "kuairec-clicks"])
 def test_the_real_files_match_their_published_counts(mirror, command, name):
     result = command(f"fetch {name}")
-    assert "matches the published counts" in result.stdout
+    assert f"{PUBLISHED[name].counts['logged rows']:,} logged rows" in result.stdout
+    assert "Warning" not in result.stderr
     assert PUBLISHED[name].terms in result.stderr

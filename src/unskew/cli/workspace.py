@@ -14,9 +14,10 @@ from unskew.progress import on_stderr
 @click.command()
 @click.argument("name")
 def fetch(name: str) -> None:
-    """Put a published data set in data/01_raw: coat, ml-100k or ml-1m.
+    """Put a published data set in data/01_raw.
 
-    It is copied from UNSKEW_DATA_MIRROR if that is set, and downloaded otherwise.
+    coat, ml-100k and ml-1m are copied from UNSKEW_DATA_MIRROR if that is set, and downloaded
+    otherwise. For yahoo-r3, kuairec, kuairec-sample and kuairec-clicks you supply the files.
 
     \b
     unskew fetch coat
@@ -26,8 +27,8 @@ def fetch(name: str) -> None:
     source = fetching.published(name)
     with on_stderr() as progress:
         folder = fetching.fetch(source, find_workspace() / "data" / "01_raw", progress)
-    source.read(folder)
-    click.echo(f"{source.name} is in {folder}, and matches the published counts.")
+    rows = len(source.read(folder).log)
+    click.echo(f"{source.name} is in {folder}, with {rows:,} logged rows.")
 
 
 @click.command()

@@ -1,15 +1,18 @@
 """Rows of user, item and label. A pair is missing if it has no row, never because of a zero."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
 from unskew.data.threshold import Threshold
+
+_EXTRAS = "propensity", "conversion", "truth"
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,37 +22,35 @@ class Interactions:
     labels: np.ndarray
     """As they were read: stars stay stars, whatever `positive` says."""
     positive: Threshold | None = None
-    truth: np.ndarray | None = None
-    """The true probability of a positive, which only a simulator knows."""
+    extras: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Any of `propensity`, `conversion`, and `truth`: a simulator's true chance of a positive."""
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, positive: Threshold | None = None) -> Self:
-        return cls(
-            as_ids(frame["user"]),
-            as_ids(frame["item"]),
-            frame["label"].to_numpy(np.float64),
-            positive,
-            frame["truth"].to_numpy(np.float64) if "truth" in frame else None,
-        )
+        extras = {name: frame[name].to_numpy(np.float64) for name in _EXTRAS if name in frame}
+        labels = frame["label"].to_numpy(np.float64)
+        return cls(as_ids(frame["user"]), as_ids(frame["item"]), labels, positive, extras)
 
     def to_frame(self) -> pd.DataFrame:
-        frame = pd.DataFrame({"user": self.users, "item": self.items, "label": self.labels})
-        return frame if self.truth is None else frame.assign(truth=self.truth)
+        columns = {"user": self.users, "item": self.items, "label": self.labels}
+        return pd.DataFrame({**columns, **self.extras})
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: np.ndarray) -> Self:
-        truth = None if self.truth is None else self.truth[rows]
+        extras = {name: column[rows] for name, column in self.extras.items()}
         users, items, labels = self.users[rows], self.items[rows], self.labels[rows]
-        return replace(self, users=users, items=items, labels=labels, truth=truth)
+        return replace(self, users=users, items=items, labels=labels, extras=extras)
 
     def __add__(self, other: "Interactions") -> "Interactions":
+        in_both = [name for name in self.extras if name in other.extras]
         return Interactions(
             union_categoricals([self.users, other.users]),
             union_categoricals([self.items, other.items]),
             np.concatenate([self.labels, other.labels]),
             self.positive,
+            {name: np.concatenate([self.extras[name], other.extras[name]]) for name in in_both},
         )
 
     @property
@@ -64,26 +65,12 @@ class Interactions:
 
     @cached_property
     def digest(self) -> str:
-        """Changes with any id, any label or the rule. 32 characters, since MLflow takes 36."""
+        """Changes with any id, any value or the rule. 32 characters, since MLflow takes 36."""
         content = hashlib.sha256(self.pair_keys().tobytes())
-        content.update(self.labels.tobytes())
+        for column in (self.labels, *(self.extras[name] for name in sorted(self.extras))):
+            content.update(column.tobytes())
         content.update(str(self.positive).encode())
         return content.hexdigest()[:32]
-
-
-@dataclass(frozen=True, eq=False)
-class Observations:
-    """A data set: the log, and a sample of randomly exposed pairs if there is one."""
-
-    log: Interactions
-    random: Interactions | None = None
-
-    @property
-    def task(self) -> Literal["debiasing", "rating"]:
-        return "rating" if self.log.positive is None else "debiasing"
-
-    def parts(self) -> dict[str, Interactions]:
-        return {"log": self.log} | ({"random": self.random} if self.random else {})
 
 
 def as_ids(column: pd.Series | np.ndarray) -> pd.Categorical:

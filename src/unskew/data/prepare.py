@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from unskew.data.interactions import Interactions, Observations
-from unskew.data.threshold import Threshold
-from unskew.data.vocabulary import UNKNOWN, Vocabulary
-from unskew.errors import DataError
+from unskew.data.interactions import Interactions
+from unskew.data.observations import Kind, Observations
+from unskew.data.overlap import lack_of_overlap, require_shared_ids
+from unskew.data.threshold import IS_ONE, Threshold
+from unskew.errors import ConfigError, DataError
 
 log = logging.getLogger(__name__)
 
@@ -18,50 +19,93 @@ def positive_rule(rule: str | None, *labels: np.ndarray) -> Threshold | None:
     """The given rule, or "1 is positive" for 0/1 labels. None means that the labels are ratings."""
     if rule is not None:
         return Threshold.parse(rule)
-    binary = all(np.isin(part, (0, 1)).all() for part in labels)
-    return Threshold("==", 1) if binary else None
+    return IS_ONE if all(map(_binary, labels)) else None
 
 
 def prepare(data: Observations, rule: str | None) -> Observations:
-    """Decide the task from the labels, and check that the rows can serve it."""
+    """Decide the task and the kind of log, and check that the rows can serve them.
+
+    A reader gives the label 1 to each row of a file that has no labels.
+    """
     if data.random is not None:
-        _check_shared_ids(data.log, data.random)
+        require_shared_ids(data.log, data.random)
     positive = positive_rule(rule, *(part.labels for part in data.parts().values()))
+    if "conversion" in data.log.extras:
+        data = _conversions(data, positive)
+    elif (data.log.labels == 1).all():
+        data = _positives(data, positive)
+    elif positive is None:
+        return _ratings(data)
+    else:
+        kind = Kind.CLICKS if _binary(data.log.labels) else Kind.RATINGS
+        data = _under(data, kind, positive, positive)
+
+    if data.context.kind is not Kind.POSITIVES:
+        _require_both_outcomes(data.log)
+    log.info(data.context.kind.sentence)
+    if data.random and (warning := lack_of_overlap(data.log, data.random)):
+        log.warning(warning)
+    return data
+
+
+def _binary(labels: np.ndarray) -> bool:
+    return bool(np.isin(labels, (0, 1)).all())
+
+
+def _under(data: Observations, kind: Kind, for_log: Threshold, rule: Threshold) -> Observations:
+    random = replace(data.random, positive=rule) if data.random else None
+    context = replace(data.context, kind=kind)
+    return Observations(replace(data.log, positive=for_log), random, context)
+
+
+def _needed(positive: Threshold | None, why: str) -> Threshold:
     if positive is None:
-        if data.random is None:
-            return Observations(_last_ratings(data.log))
+        raise ConfigError(f"{why}, and they are not 0 and 1. Give a positive rule such as '>=4'.")
+    return positive
+
+
+def _positives(data: Observations, positive: Threshold | None) -> Observations:
+    if not data.random or (data.random.labels == 1).all():
+        positive = IS_ONE
+    why = "The log holds positives only, so the random sample's labels must say what is positive"
+    return _under(data, Kind.POSITIVES, IS_ONE, _needed(positive, why))
+
+
+def _conversions(data: Observations, positive: Threshold | None) -> Observations:
+    click = _needed(positive, "With a conversion column the labels are clicks")
+
+    def clicked(rows: Interactions, name: str) -> Interactions:
+        converted, kept = rows.extras["conversion"], click(rows.labels)
+        if not kept.any():
+            raise DataError(f"The {name} has no click under the rule {click}. Check the labels.")
+        if np.isnan(converted[kept]).any():
+            raise DataError(
+                f"The {name} has {np.isnan(converted[kept]).sum():,} clicks with a blank "
+                "conversion. Write 0 where a click did not convert, or remove those rows."
+            )
+        if without := np.sum(converted[~kept] == 1):
+            log.warning("The %s has %d conversions without a click. None counts.", name, without)
+        return replace(rows, labels=converted, extras={})[kept]
+
+    unclicked = replace(data.log, extras={})[~click(data.log.labels)]
+    random = clicked(data.random, "random sample") if data.random else None
+    context = replace(data.context, unclicked=unclicked or None)
+    data = Observations(clicked(data.log, "log"), random, context)
+    return _under(data, Kind.CONVERSIONS, IS_ONE, IS_ONE)
+
+
+def _ratings(data: Observations) -> Observations:
+    if data.context.tables() or "propensity" in data.log.extras:
+        raise ConfigError(
+            "The labels are ratings, and the rating methods use neither features nor "
+            "propensities. Leave those out, or give a positive rule such as '>=4'."
+        )
+    if data.random:
         log.warning(
             "The labels are ratings, so the random sample is pooled with the log. "
             "To debias with it, give a positive rule such as '>=4'."
         )
-        return Observations(_last_ratings(data.log + data.random))
-
-    random = None if data.random is None else replace(data.random, positive=positive)
-    data = Observations(replace(data.log, positive=positive), random)
-    targets = data.log.targets
-    if targets.min() == targets.max():
-        raise DataError(
-            f"{'Every' if targets[0] else 'No'} logged label is positive under the rule "
-            f"{positive}; the labels run from {data.log.labels.min():g} to "
-            f"{data.log.labels.max():g}. Training needs both outcomes: change the positive rule, "
-            "or add the rows with the other outcome."
-        )
-    return data
-
-
-def _check_shared_ids(logged: Interactions, random: Interactions) -> None:
-    for side, ours, theirs in (
-        ("user", logged.users, random.users),
-        ("item", logged.items, random.items),
-    ):
-        if (Vocabulary.of(ours).encode(theirs) == UNKNOWN).all():
-            raise DataError(
-                f"The log and the random sample share no {side} ids (such as {ours[0]!r} and "
-                f"{theirs[0]!r}). Check that both use the same ids and column order."
-            )
-
-
-def _last_ratings(rows: Interactions) -> Interactions:
+    rows = data.log + data.random if data.random else data.log
     superseded = pd.Series(rows.pair_keys()).duplicated(keep="last").to_numpy()
     if superseded.any():
         log.warning(
@@ -70,4 +114,15 @@ def _last_ratings(rows: Interactions) -> Interactions:
             superseded.sum(),
             len(rows),
         )
-    return rows[~superseded]
+    return Observations(rows[~superseded])
+
+
+def _require_both_outcomes(rows: Interactions) -> None:
+    targets = rows.targets
+    if targets.min() == targets.max():
+        raise DataError(
+            f"{'Every' if targets[0] else 'No'} logged label is positive under the rule "
+            f"{rows.positive}; the labels run from {rows.labels.min():g} to "
+            f"{rows.labels.max():g}. Change the positive rule, add the rows with the other "
+            "outcome, or leave out the label to train on positives only."
+        )

@@ -1,6 +1,6 @@
 """Disjoint parts of a data set. Repeats of a pair are never parted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Literal, Self
 
@@ -8,8 +8,13 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from unskew.config import Config
-from unskew.data.interactions import Interactions, Observations
-from unskew.errors import DataError
+from unskew.data.interactions import Interactions
+from unskew.data.negatives import with_negatives
+from unskew.data.observations import Context, Kind, Observations
+from unskew.errors import ConfigError, DataError
+
+HELD_OUT_NEGATIVES = 10
+"""For each positive, in any part that holds positives only, apart from the training log."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,24 +25,30 @@ class Training:
     random: Interactions | None
     validation: Interactions
     validated_on: Literal["log", "random"]
+    context: Context
 
     @property
     def digest(self) -> str:
-        parts = (part.digest for part in (self.log, self.random, self.validation) if part)
-        return sha256("".join(parts).encode()).hexdigest()[:32]
+        parts = self.log, self.random, self.validation, *self.context.tables().values()
+        return sha256("".join(part.digest for part in parts if part).encode()).hexdigest()[:32]
 
     def with_validation_rows(self) -> Observations:
         """The training rows, with the validation rows back where they were drawn from."""
-        if self.validated_on == "log":
-            return Observations(self.log + self.validation, self.random)
-        random = self.validation if self.random is None else self.random + self.validation
-        return Observations(self.log, random)
+        held = self.validation
+        if self.validated_on == "random":
+            return Observations(self.log, self.random + held if self.random else held, self.context)
+        if self.context.kind is Kind.POSITIVES:
+            held = held[held.targets == 1]
+        return Observations(self.log + held, self.random, self.context)
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
     training: Training
     test: Interactions
+    tested_on: Literal["log", "random"]
+    logged_test: Interactions | None = None
+    """Logged rows that are held out beside a random test part, for off-policy estimates."""
 
     def parts(self) -> dict[str, Interactions]:
         parts = {
@@ -45,45 +56,81 @@ class Split:
             "random_train": self.training.random,
             "validation": self.training.validation,
             "test": self.test,
+            "logged_test": self.logged_test,
         }
         return {name: rows for name, rows in parts.items() if rows}
 
+    @property
+    def random_rows(self) -> Interactions | None:
+        """The whole random sample again, to describe it. Never to fit anything."""
+        if self.tested_on == "log":
+            return None
+        rest = self.training.with_validation_rows().random
+        return self.test + rest if rest else self.test
+
 
 class Shares(Config):
-    """Shares of the random sample or, without one, of the log. The rest trains."""
+    """Shares of the random sample or, without one, of the log."""
 
+    protocol: Literal["A", "B"] = "A"
+    """Under B the whole random sample tests, and `validation` is a share of the log."""
     validation: float = Field(gt=0, lt=1)
-    test: float = Field(gt=0, lt=1)
+    test: float | None = Field(None, gt=0, lt=1)
+    random_train: float | None = Field(None, gt=0, lt=1)
+    """By default all that is left. With less, the other parts stay the same rows."""
+    logged_test: float = Field(0, ge=0, lt=1)
 
     @model_validator(mode="after")
-    def _leave_rows_to_train_on(self) -> Self:
-        if self.validation + self.test >= 1:
-            raise ValueError("validation and test must add up to less than 1.")
+    def _add_up(self) -> Self:
+        if self.protocol == "B":
+            if self.test or self.random_train:
+                raise ValueError("protocol B tests on every random row. Give only validation.")
+        elif self.test is None:
+            raise ValueError("test is required.")
+        elif self.validation + self.test + (self.random_train or 2e-9) > 1 + 1e-9:
+            raise ValueError("the shares add up to more than 1, or leave nothing to train on.")
         return self
 
 
 def split(data: Observations, shares: Shares, seed: int) -> Split:
-    """With a random sample this is protocol A: the whole log trains and the sample is divided."""
-    rest, validation, test = _deal(data, [shares.validation, shares.test], seed)
-    return Split(_training(data, rest, validation), test)
+    log, logged_test = data.log, None
+    if data.random and shares.logged_test:
+        log, logged_test = _deal(log, "log", [shares.logged_test], seed)
+    if shares.test is None:
+        if data.random is None:
+            raise ConfigError("Protocol B tests on a random sample. Give one, or use protocol A.")
+        rest, validation = _deal(log, "log", [shares.validation], seed)
+        training, test = Training(rest, None, validation, "log", data.context), data.random
+    else:
+        wanted = [shares.validation, shares.test]
+        training, (test,) = _divide(replace(data, log=log), wanted, seed, shares.random_train)
+    tested_on: Literal["log", "random"] = "random" if data.random else "log"
+    test = _completed(test, data, seed)
+    return Split(_with_negatives(training, data, seed), test, tested_on, logged_test)
 
 
 def hold_out(data: Observations, share: float, seed: int) -> Training:
-    return _training(data, *_deal(data, [share], seed))
+    return _with_negatives(_divide(data, [share], seed)[0], data, seed)
 
 
-def _training(data: Observations, rest: Interactions, validation: Interactions) -> Training:
+def _divide(
+    data: Observations, shares: list[float], seed: int, random_train: float | None = None
+) -> tuple[Training, list[Interactions]]:
+    """The first share validates. The parts for any further shares are returned too."""
     if data.random is None:
-        return Training(rest, None, validation, "log")
-    return Training(data.log, rest, validation, "random")
+        rest, validation, *others = _deal(data.log, "log", shares, seed)
+        return Training(rest, None, validation, "log", data.context), others
+    rest, validation, *others = _deal(data.random, "random sample", shares, seed, random_train)
+    return Training(data.log, rest, validation, "random", data.context), others
 
 
-def _deal(data: Observations, shares: list[float], seed: int) -> list[Interactions]:
+def _deal(
+    rows: Interactions, name: str, shares: list[float], seed: int, remainder: float | None = None
+) -> list[Interactions]:
     """The remainder, then one part for each share, every one with at least one pair."""
-    rows, name = (data.log, "log") if data.random is None else (data.random, "random sample")
     pairs, pair_of_row = np.unique(rows.pair_keys(), return_inverse=True)
-    ends = np.cumsum([max(1, round(share * len(pairs))) for share in shares])
-    if ends[-1] >= len(pairs):
+    ends = np.cumsum([max(1, round(share * len(pairs))) for share in (*shares, remainder or 1)])
+    if ends[-2] >= len(pairs):
         raise DataError(
             f"The {name} has too few distinct user-item pairs ({len(pairs)}) to hold some out "
             "and still train on the rest. Give it more rows."
@@ -91,3 +138,19 @@ def _deal(data: Observations, shares: list[float], seed: int) -> list[Interactio
     place = np.random.default_rng(seed).permutation(len(pairs))[pair_of_row]
     part = np.searchsorted(ends, place, side="right")
     return [rows[part == index] for index in (len(shares), *range(len(shares)))]
+
+
+def _with_negatives(training: Training, data: Observations, seed: int) -> Training:
+    random = _completed(training.random, data, seed + 1) if training.random else None
+    from_log = training.validated_on == "log"
+    validation = _completed(training.validation, data, seed + 2, from_log)
+    return replace(training, random=random, validation=validation)
+
+
+def _completed(
+    part: Interactions, data: Observations, seed: int, from_log: bool = False
+) -> Interactions:
+    source = data.log if from_log else data.random or data.log
+    if data.context.kind is not Kind.POSITIVES or (source.labels != 1).any():
+        return part
+    return with_negatives(part, HELD_OUT_NEGATIVES, data.log + part, seed)

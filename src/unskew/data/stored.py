@@ -7,7 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from unskew.data.interactions import Interactions, Observations
+from unskew.data.features import Features
+from unskew.data.interactions import Interactions
+from unskew.data.observations import Context, Kind, Observations
 from unskew.data.splits import Split, Training
 from unskew.data.threshold import Threshold
 from unskew.errors import DataError
@@ -16,40 +18,42 @@ VERSION = 1
 
 
 def write_observations(folder: Path, data: Observations) -> None:
-    _write(folder, data.parts())
+    _write(folder, data.parts(), data.context)
 
 
 def read_observations(folder: Path) -> Observations:
-    parts, _ = _read(folder)
-    return Observations(parts["log"], parts.get("random"))
+    parts, context, _ = _read(folder)
+    return Observations(parts["log"], parts.get("random"), context)
 
 
 def write_split(folder: Path, split: Split) -> None:
-    _write(folder, split.parts(), held_out_from=split.training.validated_on)
+    sources = {"validated_on": split.training.validated_on, "tested_on": split.tested_on}
+    _write(folder, split.parts(), split.training.context, **sources)
 
 
 def read_split(folder: Path) -> Split:
-    parts, facts = _read(folder)
+    parts, context, index = _read(folder)
     training = Training(
-        parts["log"], parts.get("random_train"), parts["validation"], facts["held_out_from"]
+        parts["log"], parts.get("random_train"), parts["validation"], index["validated_on"], context
     )
-    return Split(training, parts["test"])
+    return Split(training, parts["test"], index["tested_on"], parts.get("logged_test"))
 
 
-def _write(folder: Path, parts: Mapping[str, Interactions], **facts: str) -> None:
+def _write(folder: Path, parts: Mapping[str, Interactions], context: Context, **facts: str) -> None:
     folder.mkdir(parents=True)
-    for name, rows in parts.items():
-        rows.to_frame().to_parquet(folder / f"{name}.parquet", index=False)
-    positive = parts["log"].positive
+    tables = {**parts, **context.tables()}
+    for name, table in tables.items():
+        table.to_frame().to_parquet(folder / f"{name}.parquet", index=False)
     index = {
         "version": VERSION,
-        "positive": positive and str(positive),
-        "rows": {name: len(rows) for name, rows in parts.items()},
+        "kind": context.kind,
+        "rows": {name: len(table) for name, table in tables.items()},
+        "positive": {name: str(rows.positive) for name, rows in parts.items() if rows.positive},
     }
     (folder / "parts.json").write_text(json.dumps(index | facts, indent=1) + "\n")
 
 
-def _read(folder: Path) -> tuple[dict[str, Interactions], dict[str, Any]]:
+def _read(folder: Path) -> tuple[dict[str, Interactions], Context, dict[str, Any]]:
     try:
         index = json.loads((folder / "parts.json").read_bytes())
         if index["version"] != VERSION:
@@ -57,9 +61,14 @@ def _read(folder: Path) -> tuple[dict[str, Interactions], dict[str, Any]]:
                 f"{folder} has data format {index['version']}, and this unskew reads up to "
                 f"{VERSION}. Upgrade unskew."
             )
-        positive = Threshold.parse(index["positive"]) if index["positive"] else None
+        rules = {name: Threshold.parse(rule) for name, rule in index["positive"].items()}
         frames = {name: pd.read_parquet(folder / f"{name}.parquet") for name in index["rows"]}
-        return {name: Interactions.from_frame(f, positive) for name, f in frames.items()}, index
+        users, items = (
+            Features.from_frame(frames.pop(name)) if name in frames else None
+            for name in ("user_features", "item_features")
+        )
+        parts = {name: Interactions.from_frame(f, rules.get(name)) for name, f in frames.items()}
+        return parts, Context(Kind(index["kind"]), users, items, parts.get("unclicked")), index
     except (OSError, ValueError, KeyError) as error:
         raise DataError(
             f"{folder} is missing or damaged. Run the experiment's earlier stages again."

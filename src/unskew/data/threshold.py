@@ -38,3 +38,6 @@ class Threshold:
 
     def __str__(self) -> str:
         return f"{self.comparison}{self.value}".removesuffix(".0")
+
+
+IS_ONE = Threshold("==", 1)

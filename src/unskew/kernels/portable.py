@@ -42,7 +42,7 @@ def margins(pattern: Pattern, values: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def take(values: Tensor, order: Tensor) -> Tensor:
-    return values.detach().index_select(0, order)
+    return values.index_select(0, order)
 
 
 def _row_sums(pattern: Pattern, values: Tensor) -> Tensor:

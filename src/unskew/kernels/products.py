@@ -1,4 +1,7 @@
-"""The kernel pair as autograd functions. Each product is the other's gradient."""
+"""The kernel pair as autograd functions.
+
+Each product is the other's gradient, so they can be differentiated any number of times.
+"""
 
 from types import ModuleType
 from typing import Any
@@ -43,7 +46,8 @@ def _backend(operand: Tensor) -> ModuleType:
 
 def _transposed_product(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
     transposed, order = pattern.transposed
-    return _backend(dense).sparse_product(transposed, _backend(dense).take(values, order), dense)
+    take = portable.take if torch.is_grad_enabled() else _backend(dense).take
+    return _SparseProduct.apply(transposed, take(values, order), dense)
 
 
 class _SparseProduct(torch.autograd.Function):
@@ -59,7 +63,7 @@ class _SparseProduct(torch.autograd.Function):
         _, for_values, for_dense = ctx.needs_input_grad
         return (
             None,
-            _backend(grad).sampled_product(ctx.pattern, grad, dense) if for_values else None,
+            _SampledProduct.apply(ctx.pattern, grad, dense) if for_values else None,
             _transposed_product(ctx.pattern, values, grad) if for_dense else None,
         )
 
@@ -77,7 +81,7 @@ class _SampledProduct(torch.autograd.Function):
         _, for_left, for_right = ctx.needs_input_grad
         return (
             None,
-            _backend(grad).sparse_product(ctx.pattern, grad, right) if for_left else None,
+            _SparseProduct.apply(ctx.pattern, grad, right) if for_left else None,
             _transposed_product(ctx.pattern, grad, left) if for_right else None,
         )
 
@@ -90,4 +94,15 @@ class _SampledSum(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *_backend(grad).margins(ctx.pattern, grad)
+        return None, *_Margins.apply(ctx.pattern, grad)
+
+
+class _Margins(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, pattern: Pattern, values: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.pattern = pattern
+        return _backend(values).margins(pattern, values)
+
+    @staticmethod
+    def backward(ctx: Any, by_row: Tensor, by_col: Tensor) -> tuple[Tensor | None, ...]:
+        return None, _SampledSum.apply(ctx.pattern, by_row, by_col)

@@ -9,9 +9,11 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 from torch import Tensor, nn
 
+from unskew.config import Config, flattened
+from unskew.data.observations import Kind
 from unskew.models.problem import Entries, Problem
 from unskew.models.scorer import Scorer
-from unskew.training.loop import Schedule, Step
+from unskew.training.loop import Step
 from unskew.training.search import Guess
 
 Searched = Annotated[
@@ -19,6 +21,10 @@ Searched = Annotated[
     BeforeValidator(lambda value: None if value == "auto" else value),
 ]
 """A setting that is chosen on validation rows unless it is given."""
+
+
+class Calibratable(Config):
+    calibrate: bool = False
 
 
 class Access(Enum):
@@ -53,29 +59,59 @@ class Attempt:
 class Learner(Protocol):
     """Does once whatever all attempts on one problem share."""
 
-    validation: Entries | None
+    @property
+    def validation(self) -> Entries | None:
+        """The rows for `Attempt.watched_loss`."""
 
     def guesses(self) -> dict[str, Guess]:
         """Where the search starts for each setting that can be searched."""
 
-    def attempt(self, settings: Any) -> Attempt: ...
+    def attempt(self, settings: Any) -> Attempt | Scorer:
+        """A method with a closed form gives its result at once."""
 
 
 @dataclass(frozen=True)
 class Method:
     name: str
-    settings: type[Schedule]
+    settings: type[Config]
     learner: Callable[[Problem, Any], Learner]
     bytes_needed: Callable[[Problem, Any], float]
     shrink_with: str
     """The settings that lower `bytes_needed`."""
-    access: Access = Access.LOG
+    access: Callable[[Any], Access] = lambda settings: Access.LOG
     simple: bool = False
     """Whether it is a baseline that the others must beat."""
+    ranks_only: bool = False
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
-    def configure(self, given: Mapping[str, Any]) -> Schedule:
-        return self.settings.parse({**self.defaults, **given}, f"Settings of {self.name}")
+    def arm(self, given: Mapping[str, Any], label: str | None = None) -> "Arm":
+        label = label or self.name
+        settings = self.settings.parse({**self.defaults, **given}, f"Settings of {label}")
+        fixed = {key for key, value in flattened(given).items() if value not in (None, "auto")}
+        return Arm(label, self, settings, frozenset(fixed))
+
+
+@dataclass(frozen=True)
+class Arm:
+    """A method with its settings: one row of a comparison."""
+
+    label: str
+    method: Method
+    settings: Config
+    fixed: frozenset[str]
+    """The settings that the user gave, which no search may change."""
+
+    @property
+    def access(self) -> Access:
+        return self.method.access(self.settings)
+
+    @property
+    def calibrated(self) -> bool:
+        return isinstance(self.settings, Calibratable) and self.settings.calibrate
+
+    def ranks_only(self, kind: Kind) -> bool:
+        """Whether its scores are no estimates of the label."""
+        return kind is Kind.POSITIVES or (self.method.ranks_only and not self.calibrated)
 
 
 def to_numpy(*tensors: Tensor) -> list[np.ndarray]:

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from unskew import __version__
 from unskew.data.interactions import as_ids
+from unskew.data.observations import Kind
 from unskew.data.profile import Profile
 from unskew.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.errors import ConfigError, DataError
@@ -19,14 +20,15 @@ from unskew.models import storage
 from unskew.models.scorer import Scorer
 from unskew.readers.table import Column, Source, read_table
 
-_SCORER_ARRAYS = "users", "items", "user_offsets", "item_offsets"
-
 
 class Record(BaseModel):
     """How a model was made."""
 
     method: str
+    label: str
+    """The method's name in its experiment."""
     task: str
+    kind: Kind
     settings: dict[str, Any]
     seed: int
     positive: str | None
@@ -34,6 +36,8 @@ class Record(BaseModel):
     profile: Profile
     data_digest: str
     curves: dict[str, list[float]]
+    trials: list[dict[str, float]]
+    """Each setting that was tried, with its validation `loss`."""
     seconds: float
     written_by: str = __version__
 
@@ -59,7 +63,9 @@ class Model:
 
     @property
     def task(self) -> str:
-        """With "debiasing" a score is a probability; with "rating" it is on the label's scale."""
+        """With "rating" a score is on the label's scale. With "debiasing" it is a probability,
+        except that `popular`, `ease` and logs of positives give a score that only ranks.
+        """
         return self._record.task
 
     @property
@@ -114,7 +120,7 @@ class Model:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a model folder. A model there is replaced atomically; anything else is refused."""
-        arrays = {f"scorer.{name}": getattr(self._scorer, name) for name in _SCORER_ARRAYS}
+        arrays = {f"scorer.{name}": array for name, array in self._scorer.arrays().items()}
         arrays |= {f"extras.{name}": array for name, array in self._extras.items()}
         arrays |= {
             "ids.users": storage.pack_ids(self._users.ids.tolist()),
@@ -122,32 +128,32 @@ class Model:
             "seen.starts": self._seen.indptr,
             "seen.items": self._seen.indices,
         }
-        manifest = self._record.model_dump(mode="json") | {"bounds": self._scorer.bounds}
-        storage.write(Path(folder), manifest, arrays)
+        output = {"link": self._scorer.link, "bounds": self._scorer.bounds}
+        storage.write(Path(folder), self._record.model_dump(mode="json") | output, arrays)
 
     @classmethod
     def _load(cls, folder: Path) -> Self:
         manifest, arrays = storage.read(folder)
         try:
-            record, bounds = Record.model_validate(manifest), manifest["bounds"]
+            record = Record.model_validate(manifest)
+            scorer = Scorer.of_arrays(
+                _under("scorer", arrays), manifest["link"], manifest["bounds"]
+            )
         except (ValidationError, KeyError) as error:
             raise DataError(
                 f"{folder / storage.MANIFEST} is damaged. Restore the model or fit it again."
             ) from error
         users = Vocabulary(storage.unpack_ids(arrays["ids.users"]))
         items = Vocabulary(storage.unpack_ids(arrays["ids.items"]))
-        tables = {name: arrays[f"scorer.{name}"] for name in _SCORER_ARRAYS}
-        scorer = Scorer(**tables, bounds=bounds and tuple(bounds))
         entries = np.ones(len(arrays["seen.items"]), np.bool_)
         seen = sparse.csr_array(
             (entries, arrays["seen.items"], arrays["seen.starts"]), (len(users) + 1, len(items))
         )
-        extras = {
-            name.removeprefix("extras."): array
-            for name, array in arrays.items()
-            if name.startswith("extras.")
-        }
-        return cls(record, users, items, scorer, seen, extras)
+        return cls(record, users, items, scorer, seen, _under("extras", arrays))
+
+
+def _under(group: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {k.removeprefix(f"{group}."): v for k, v in arrays.items() if k.startswith(f"{group}.")}
 
 
 # For unskew's own use. As attributes of Model, these would be part of the public API.

@@ -1,6 +1,7 @@
 """Training rows as positions, ready for a device."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 from torch import Tensor
 
 from unskew.data.interactions import Interactions
+from unskew.data.observations import Context
 from unskew.data.profile import Profile
 from unskew.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.kernels import Pattern
@@ -32,14 +34,19 @@ class Problem:
     profile: Profile
     seed: int
     device: torch.device
+    context: Context = field(default_factory=Context)
 
     @cached_property
     def users(self) -> Vocabulary:
-        return Vocabulary.of(*(part.users for part in (self.log, self.random) if part))
+        return Vocabulary.of(*(part.users for part in self._parts))
 
     @cached_property
     def items(self) -> Vocabulary:
-        return Vocabulary.of(*(part.items for part in (self.log, self.random) if part))
+        return Vocabulary.of(*(part.items for part in self._parts))
+
+    @property
+    def _parts(self) -> list[Interactions]:
+        return [part for part in (self.log, self.random, self.context.unclicked) if part]
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -49,8 +56,13 @@ class Problem:
         """Always on the CPU, so that a seed gives the same start on every device."""
         return torch.Generator().manual_seed(self.seed)
 
-    def entries(self, rows: Interactions | None, by_item: bool = False) -> Entries | None:
-        """Those of `rows` whose ids are known, as a users × items matrix or its transpose."""
+    def entries(
+        self, rows: Interactions | None, by_item: bool = False, values: np.ndarray | None = None
+    ) -> Entries | None:
+        """Those of `rows` whose ids are known, as a users × items matrix or its transpose.
+
+        The entries hold the rows' targets, or else `values`.
+        """
         if rows is None:
             return None
         users, items = self.users.encode(rows.users), self.items.encode(rows.items)
@@ -62,17 +74,37 @@ class Problem:
             pattern, order = Pattern.of(items, users, (n_items, n_users), self.device)
         else:
             pattern, order = Pattern.of(users, items, (n_users, n_items), self.device)
-        targets = torch.tensor(rows.targets[known][order], dtype=torch.float32, device=self.device)
-        return Entries(pattern, targets)
+        values = (rows.targets if values is None else values)[known][order]
+        return Entries(pattern, torch.tensor(values, dtype=torch.float32, device=self.device))
 
-    def logged(self, by_item: bool = False) -> Entries:
-        entries = self.entries(self.log, by_item)
+    def logged(self, by_item: bool = False, values: np.ndarray | None = None) -> Entries:
+        entries = self.entries(self.log, by_item, values)
         assert entries, "the vocabularies hold every logged id"
         return entries
 
     @cached_property
+    def exposable(self) -> sparse.csr_array | None:
+        """The pairs that could have been logged. None stands for all of them."""
+        if self.context.unclicked is None:
+            return None
+        return self._matrix(self.log + self.context.unclicked)[:-1]
+
+    @property
+    def all_pairs(self) -> int:
+        """|D|"""
+        return math.prod(self.shape) if self.exposable is None else self.exposable.nnz
+
+    @property
+    def density(self) -> float:
+        """|B| / |D|, kept off 0 and 1."""
+        return (self.seen.nnz + 0.5) / (self.all_pairs + 1)
+
+    @cached_property
     def seen(self) -> sparse.csr_array:
         """Who logged what, with an empty last row for unknown users."""
-        pairs = self.users.encode(self.log.users), self.items.encode(self.log.items)
+        return self._matrix(self.log)
+
+    def _matrix(self, rows: Interactions) -> sparse.csr_array:
+        pairs = self.users.encode(rows.users), self.items.encode(rows.items)
         shape = len(self.users) + 1, len(self.items)
-        return sparse.coo_array((np.ones(len(self.log), np.bool_), pairs), shape).tocsr()
+        return sparse.coo_array((np.ones(len(rows), np.bool_), pairs), shape).tocsr()

@@ -1,41 +1,85 @@
 """What every trained method reduces to: a vector and an offset for each user and item."""
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit
 
+Link: TypeAlias = Literal["logistic", "identity"]
+
 _FLOATS_PER_BLOCK = 1 << 20
+_SPARSE_PARTS = "data", "indices", "indptr"
 
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """score = link(users[u] · items[i] + user_offsets[u] + item_offsets[i])
+    """score = link(users[u] · items[i] + user_offsets[u] + item_offsets[i]), within the bounds.
 
     Each array ends with a row for unknown ids, which is where UNKNOWN (−1) points.
     """
 
-    users: np.ndarray
+    users: Any
+    """Dense, or a CSR matrix."""
     items: np.ndarray
     user_offsets: np.ndarray
     item_offsets: np.ndarray
-    bounds: tuple[float, float] | None
-    """The link clips ratings to these. Without them it is the logistic function."""
+    link: Link = "logistic"
+    bounds: tuple[float, float] | None = None
 
     @classmethod
-    def of_known_ids(cls, *arrays: np.ndarray, bounds: tuple[float, float] | None = None) -> Self:
+    def of_known_ids(cls, *arrays: Any, **output: Any) -> Self:
         """An unknown user or item is scored as the average known one."""
-        users, items, user_offsets, item_offsets = (
-            np.concatenate([known, known.mean(0, np.float64, keepdims=True)], dtype=np.float32)
-            for known in arrays
-        )
-        return cls(users, items, user_offsets, item_offsets, bounds)
+        users, items, user_offsets, item_offsets = map(_with_mean_row, arrays)
+        return cls(users, items, user_offsets, item_offsets, **output)
+
+    @classmethod
+    def of_arrays(
+        cls, arrays: Mapping[str, np.ndarray], link: Link, bounds: Sequence[float] | None
+    ) -> Self:
+        users, items, offsets = arrays.get("users"), arrays["items"], arrays["user_offsets"]
+        if users is None:
+            parts = tuple(arrays[f"users.{part}"] for part in _SPARSE_PARTS)
+            users = sparse.csr_array(parts, (len(offsets), items.shape[1]))
+        limits = (bounds[0], bounds[1]) if bounds else None
+        return cls(users, items, offsets, arrays["item_offsets"], link, limits)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        arrays = {name: getattr(self, name) for name in ("items", "user_offsets", "item_offsets")}
+        if not sparse.issparse(self.users):
+            return arrays | {"users": self.users}
+        return arrays | {f"users.{part}": getattr(self.users, part) for part in _SPARSE_PARTS}
+
+    def rescaled(self, slope: float, intercept: float) -> Self:
+        """With `slope · raw + intercept` in place of the raw score."""
+        a, b = np.float32(slope), np.float32(intercept)
+        offsets = {"user_offsets": a * self.user_offsets, "item_offsets": a * self.item_offsets + b}
+        return replace(self, users=a * self.users, **offsets)
 
     def __call__(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        raw = self.raw(users, items)
+        scores = expit(raw) if self.link == "logistic" else raw
+        return scores.clip(*self.bounds) if self.bounds else scores
+
+    def raw(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         raw = self.user_offsets[users].astype(np.float64) + self.item_offsets[items]
         size = _FLOATS_PER_BLOCK // max(1, self.users.shape[1]) + 1
         for start in range(0, len(raw), size):
             block = slice(start, start + size)
-            raw[block] += np.einsum("ij,ij->i", self.users[users[block]], self.items[items[block]])
-        return expit(raw) if self.bounds is None else raw.clip(*self.bounds)
+            raw[block] += self._products(self.users[users[block]], items[block])
+        return raw
+
+    def _products(self, vectors: Any, items: np.ndarray) -> np.ndarray:
+        if not sparse.issparse(vectors):
+            return np.einsum("ij,ij->i", vectors, self.items[items])
+        row = np.arange(len(items)).repeat(np.diff(vectors.indptr))
+        return np.bincount(row, vectors.data * self.items[items[row], vectors.indices], len(items))
+
+
+def _with_mean_row(known: Any) -> Any:
+    mean = np.asarray(known.mean(0, np.float64))[None]
+    if sparse.issparse(known):
+        return sparse.vstack([known, sparse.csr_array(mean)], "csr", np.float32)
+    return np.concatenate([known, mean], dtype=np.float32)

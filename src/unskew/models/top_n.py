@@ -24,7 +24,8 @@ def top_n(
     buffer = torch.empty(min(size, len(users)), len(items))
     for start in range(0, len(users), size):
         block = slice(start, start + size)
-        vectors = torch.from_numpy(scorer.users[users[block]])
+        vectors = scorer.users[users[block]]
+        vectors = torch.from_numpy(vectors.toarray() if sparse.issparse(vectors) else vectors)
         scores = torch.addmm(offsets, vectors, items.T, out=buffer[: len(vectors)])
         scores.numpy()[seen[users[block]].nonzero()] = -np.inf
         top = scores.topk(n)

@@ -1,49 +1,46 @@
 """Matrix factorisation with offsets, evaluated only where it is asked."""
 
-from copy import copy
-from typing import Self
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from unskew.kernels import Pattern, sampled_product, sampled_sum
+from unskew.nn.embedding import Embedding
 
-_INITIAL_SPREAD = 0.05
+
+class Vectors(NamedTuple):
+    users: Tensor
+    items: Tensor
+    user_offsets: Tensor
+    item_offsets: Tensor
+
+    def at(self, pairs: Pattern, items: Tensor | None = None) -> Tensor:
+        """One value for each pair. With `items`, the pattern's column c stands for items[c]."""
+        factors, offsets = self.items, self.item_offsets
+        if items is not None:
+            factors, offsets = factors.index_select(0, items), offsets.index_select(0, items)
+        values = sampled_sum(pairs, self.user_offsets, offsets)
+        return values + sampled_product(pairs, self.users, factors) if factors.shape[1] else values
 
 
 class Factorisation(nn.Module):
     """level + a[user] + b[item] + U[user] · V[item]. At rank 0 only the offsets remain."""
 
-    def __init__(
-        self, shape: tuple[int, int], rank: int, level: float, generator: torch.Generator
-    ) -> None:
+    def __init__(self, users: Embedding, items: Embedding, start: float = 0) -> None:
         super().__init__()
-        users, items = shape
-        # With one side at zero the output starts at exactly `level`, and a residual at zero.
-        self.user_factors = nn.Parameter(torch.zeros(users, rank))
-        self.item_factors = nn.Parameter(
-            _INITIAL_SPREAD * torch.randn(items, rank, generator=generator)
-        )
-        self.user_offsets = nn.Parameter(torch.zeros(users))
-        self.item_offsets = nn.Parameter(torch.zeros(items))
-        self.level = nn.Parameter(torch.tensor(float(level)))
+        self.users, self.items, self.start = users, items, start
+        self.level = nn.Parameter(torch.tensor(0.0))
+        self.emphasis: nn.Parameter | None = None
 
-    def block(self, users: slice) -> Self:
-        """The same model, in the same memory, for a run of users. Their gradients stay small."""
-        part = copy(self)
-        part._parameters = dict(self._parameters)
-        for name in ("user_factors", "user_offsets"):
-            whole = self.get_parameter(name)
-            setattr(part, name, nn.Parameter(whole.detach()[users], whole.requires_grad))
-        return part
+    def borrow_tables(self, lender: "Factorisation", items_too: bool) -> None:
+        """Share another model's tables. With both, each dimension gets a weight of its own."""
+        self.users.table = lender.users.table
+        if items_too:
+            self.items.table = lender.items.table
+            self.emphasis = nn.Parameter(torch.zeros(self.items.table.shape[1]))
 
-    def forward(self, pairs: Pattern, items: Tensor | None = None) -> Tensor:
-        """One value for each pair. With `items`, the pattern's column c stands for items[c]."""
-        factors: Tensor = self.item_factors
-        offsets = self.item_offsets + self.level
-        if items is not None:
-            factors, offsets = factors.index_select(0, items), offsets.index_select(0, items)
-        values = sampled_sum(pairs, self.user_offsets, offsets)
-        if factors.shape[1] == 0:
-            return values
-        return values + sampled_product(pairs, self.user_factors, factors)
+    def forward(self) -> Vectors:
+        (users, user_offsets), (items, item_offsets) = self.users(), self.items()
+        items = items if self.emphasis is None else items * self.emphasis
+        return Vectors(users, items, user_offsets, item_offsets + (self.level + self.start))

@@ -16,12 +16,14 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
 import unskew
+from unskew.config import flattened
 from unskew.data.splits import Split
 from unskew.models.model import Model, record_of
 from unskew.ops import pyfunc
 from unskew.ops.provenance import has_died, provenance, this_process
 from unskew.ops.workspace import tracking_uri
-from unskew.tasks.comparison import Comparison
+from unskew.tasks.comparison import Comparison, intervals
+from unskew.tasks.evidence import Evidence
 from unskew.tasks.experiment import Experiment
 
 _NEEDED_TO_PREDICT = "filelock", "numpy", "pandas", "pyarrow", "pydantic", "safetensors", "scipy"
@@ -47,12 +49,17 @@ class Tracker:
     def log_training(self, model: Model, splits: Mapping[int, Split]) -> None:
         record = record_of(model)
         tags = {"mlflow.parentRunId": self._parent, "method": record.method}
-        run = self._start(f"{record.method} seed {record.seed}", tags, record.seconds)
-        self._children[record.method, record.seed] = run
+        run = self._start(f"{record.label} seed {record.seed}", tags, record.seconds)
+        self._children[record.label, record.seed] = run
         curves = [
             Metric(f"loss/{name}", value, _now(), epoch)
             for name, curve in record.curves.items()
             for epoch, value in enumerate(curve, 1)
+        ]
+        curves += [
+            Metric(f"trial/{name}", value, _now(), number)
+            for number, trial in enumerate(record.trials, 1)
+            for name, value in trial.items()
         ]
         self._log(run, {"method": record.method, "seed": record.seed, **record.settings}, curves)
         self._client.log_inputs(run, list(self._inputs(splits[record.seed], record.seed)))
@@ -61,6 +68,7 @@ class Tracker:
     def log_results(
         self,
         comparison: Comparison,
+        evidence: Evidence,
         report: str,
         splits: Mapping[int, Split],
         models: Callable[[str, int], Model],
@@ -80,8 +88,9 @@ class Tracker:
         self._client.set_tag(self._parent, "verdict", comparison.verdict.outcome)
         self._client.set_tag(self._parent, "mlflow.note.content", comparison.verdict.sentence)
         self._client.log_text(self._parent, report, "report.html")
-        self._client.log_dict(self._parent, comparison.metrics_json(), "metrics.json")
+        self._client.log_dict(self._parent, intervals(comparison.metrics), "metrics.json")
         self._client.log_dict(self._parent, comparison.verdict_json(), "verdict.json")
+        self._client.log_dict(self._parent, evidence.json(comparison), "evidence.json")
 
     def end(self, failure: str | None = None) -> None:
         if failure is None:
@@ -95,7 +104,8 @@ class Tracker:
 
     def _log_model(self, model: Model) -> None:
         """Attach a model to its child run, with a copy of this package and no pickle."""
-        run = self._children[model.method, record_of(model).seed]
+        record = record_of(model)
+        run = self._children[record.label, record.seed]
         ended = self._client.get_run(run).info.end_time
         mlflow.set_tracking_uri(self._uri)
         with tempfile.TemporaryDirectory() as scratch, mlflow.start_run(run), catch_warnings():
@@ -103,7 +113,7 @@ class Tracker:
             filterwarnings("ignore", ".*input example was not provided")
             model.save(Path(scratch, "model"))
             mlflow.pyfunc.log_model(
-                name=model.method,
+                name=record.label,
                 loader_module=pyfunc.__name__,
                 data_path=str(Path(scratch, "model")),
                 code_paths=[str(Path(unskew.__file__).parent)],
@@ -137,21 +147,16 @@ class Tracker:
     def _log(
         self, run: str, params: Mapping[str, Any] | None = None, metrics: list[Metric] | None = None
     ) -> None:
-        self._client.log_batch(run, metrics or [], list(_flatten(params or {})))
+        given = flattened(params or {}).items()
+        self._client.log_batch(
+            run, metrics or [], [Param(k, str(v)) for k, v in given if v is not None]
+        )
 
     def _inputs(self, split: Split, seed: int) -> Iterator[DatasetInput]:
         for part, rows in split.parts().items():
             source = json.dumps({"uri": f"data/05_model_input/{self._experiment.name}/seed-{seed}"})
             dataset = Dataset(part, rows.digest, "local", source)
             yield DatasetInput(dataset, [InputTag("mlflow.data.context", part)])
-
-
-def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[Param]:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
-        elif value is not None:
-            yield Param(f"{prefix}{key}", str(value))
 
 
 def _metrics(values: Mapping[str, float]) -> list[Metric]:

@@ -7,7 +7,7 @@ from typing import Any
 from kedro.io import AbstractDataset
 
 from unskew.data import stored
-from unskew.data.interactions import Observations
+from unskew.data.observations import Observations
 from unskew.data.splits import Split
 from unskew.errors import DataError
 from unskew.files import staged
@@ -62,7 +62,7 @@ class ModelsDataset(FolderDataset):
         return self._open
 
     def save(self, data: Model) -> None:
-        data.save(self._path(data.method, record_of(data).seed))
+        data.save(self._path(record_of(data).label, record_of(data).seed))
 
     def _exists(self) -> bool:
         return False  # the folder cannot tell whether training got to the end

@@ -1,6 +1,6 @@
 """Predictions, estimates, the verdict and the report."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -8,7 +8,8 @@ from kedro.pipeline import Node, Pipeline
 
 from unskew.data.splits import Split
 from unskew.models.model import Model, record_of
-from unskew.tasks.comparison import Comparison, compare
+from unskew.tasks.comparison import Comparison, compare, intervals
+from unskew.tasks.evidence import Evidence, gather
 from unskew.tasks.experiment import Experiment
 from unskew.tasks.predictions import predict_held_out
 
@@ -16,22 +17,47 @@ from unskew.tasks.predictions import predict_held_out
 def judge(
     experiment: Experiment, predictions: pd.DataFrame, splits: Mapping[int, Split]
 ) -> tuple[Comparison, dict[str, Any], dict[str, Any]]:
-    has_random = splits[experiment.seeds[0]].training.random is not None
-    comparison = compare(experiment, predictions, has_random)
-    return comparison, comparison.metrics_json(), comparison.verdict_json()
+    comparison = compare(experiment, predictions, splits[experiment.seeds[0]])
+    return comparison, intervals(comparison.metrics), comparison.verdict_json()
+
+
+def diagnose(
+    experiment: Experiment,
+    comparison: Comparison,
+    predictions: pd.DataFrame,
+    splits: Mapping[int, Split],
+) -> tuple[Evidence, dict[str, Any]]:
+    evidence = gather(experiment, splits[experiment.seeds[0]], predictions, comparison)
+    return evidence, evidence.json(comparison)
 
 
 def report(
     experiment: Experiment,
     comparison: Comparison,
+    evidence: Evidence,
     splits: Mapping[int, Split],
     models: Callable[[str, int], Model],
 ) -> str:
     from unskew.report.page import render  # Matplotlib is slow to import
 
     seed = experiment.seeds[0]
-    records = {method: record_of(models(method, seed)) for method in experiment.methods}
-    return render(experiment, comparison, splits[seed], records)
+    records = {label: record_of(models(label, seed)) for label in experiment.methods}
+    return render(experiment, comparison, evidence, splits[seed], records)
+
+
+def summarise(experiment: Experiment, *points: Comparison) -> tuple[dict[str, Any], str]:
+    from unskew.report.page import render_sweep
+
+    assert experiment.sweep
+    by_value = dict(zip(map(str, experiment.sweep.values), points, strict=True))
+    metrics = {value: intervals(comparison.metrics) for value, comparison in by_value.items()}
+    return {"key": experiment.sweep.key, "metrics": metrics}, render_sweep(experiment, points)
+
+
+def summary_of(sweep: str, points: Iterable[str]) -> Pipeline:
+    inputs = [f"params:{sweep}", *(f"{point}.comparison" for point in points)]
+    outputs = [f"{sweep}.sweep", f"{sweep}.report"]
+    return Pipeline([Node(summarise, inputs, outputs, name="summarise", namespace=sweep)])
 
 
 _EXPERIMENT = "params:experiment"
@@ -44,6 +70,17 @@ PIPELINE = Pipeline(
             ["comparison", "metrics", "verdict"],
             name="judge",
         ),
-        Node(report, [_EXPERIMENT, "comparison", "splits", "models"], "report", name="report"),
+        Node(
+            diagnose,
+            [_EXPERIMENT, "comparison", "predictions", "splits"],
+            ["findings", "evidence"],
+            name="diagnose",
+        ),
+        Node(
+            report,
+            [_EXPERIMENT, "comparison", "findings", "splits", "models"],
+            "report",
+            name="report",
+        ),
     ]
 )

@@ -11,6 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 from unskew.errors import ConfigError, suggest
 from unskew.pipelines import STAGES
 from unskew.tasks.experiment import Experiment
+from unskew.tasks.sweep import Sweep
 
 FOLDER = Path("base/experiments")
 
@@ -21,23 +22,29 @@ class ExperimentLoader(OmegaConfigLoader):
     def __getitem__(self, key: str) -> dict[str, Any]:
         if key != "parameters":
             return super().__getitem__(key)
-        known = experiment_names(Path(self.conf_source))
+        known = experiment_files(Path(self.conf_source))
         try:
             merged = super().__getitem__(key)
         except (OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
             raise ConfigError(f"Cannot merge the experiments' settings: {error}") from error
-        for name, values in merged.items():
+        for name, values in list(merged.items()):
             if name not in known or not isinstance(values, dict):
                 raise ConfigError(
                     f"{name!r} is not an experiment in conf/{FOLDER}. {suggest(name, known)}"
                 )
             values["name"] = name
-            Experiment.parse(values, f"Experiment {name}")
+            sweep = Experiment.parse(values, f"Experiment {name}").sweep
+            if sweep != known[name]:  # the pipelines were laid out from the file
+                raise ConfigError(f"Change the sweep of {name} in conf/{FOLDER}/{name}.yml only.")
+            for point, changed in sweep.experiments(name, values).items() if sweep else ():
+                Experiment.parse(changed, f"Experiment {point}")
+                merged[point] = changed
         return merged
 
 
-def experiment_names(conf: Path) -> list[str]:
-    names = []
+def experiment_files(conf: Path) -> dict[str, Sweep | None]:
+    """Each experiment's name, and its sweep if it is one."""
+    found = {}
     for path in sorted((conf / FOLDER).glob("*.y*ml")):
         name, shown = path.stem, "conf" / FOLDER / path.name
         if name in STAGES or not re.fullmatch(r"[A-Za-z][\w-]*", name):
@@ -49,7 +56,12 @@ def experiment_names(conf: Path) -> list[str]:
             content = yaml.safe_load(path.read_bytes())
         except yaml.YAMLError as error:
             raise ConfigError(f"{shown} is not valid YAML: {error}") from error
-        if not isinstance(content, dict) or list(content) != [name]:
+        values = content.get(name) if isinstance(content, dict) and len(content) == 1 else None
+        if not isinstance(values, dict):
             raise ConfigError(f"{shown} must have one top-level key, `{name}:`, like its name.")
-        names.append(name)
-    return names
+        sweep = values.get("sweep")
+        found[name] = None if sweep is None else Sweep.parse(sweep, f"The sweep in {shown}")
+    for name, sweep in found.items():
+        for taken in found.keys() & (sweep.points(name) if sweep else ()):
+            raise ConfigError(f"Rename the experiment {taken}: the sweep {name} uses that name.")
+    return found

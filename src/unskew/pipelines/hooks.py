@@ -14,7 +14,7 @@ from kedro.pipeline.node import Node
 
 from unskew.data.splits import Split
 from unskew.errors import ConfigError
-from unskew.report.text import summary
+from unskew.report.text import summary, sweep_summary
 from unskew.training.hardware import resolve_device
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class ExperimentHooks:
     def __init__(self) -> None:
         self._trackers: dict[str, Tracker] = {}
         self._splits: dict[str, Mapping[int, Split]] = {}
-        self._summaries: list[str] = []
+        self._summaries: dict[str, str] = {}
         # Kedro calls no hook on Ctrl-C or SystemExit.
         atexit.register(self._end, "Interrupted.")
 
@@ -66,16 +66,24 @@ class ExperimentHooks:
         self, node: Node, catalog: DataCatalog, inputs: dict[str, Any], outputs: dict[str, Any]
     ) -> None:
         name, _, stage = node.name.partition(".")
-        if stage != "report":
+        if stage == "report":
+            experiment, comparison, evidence, splits, models = (inputs[k] for k in node.inputs)
+            page = outputs[f"{name}.report"]
+            self._trackers[name].log_results(comparison, evidence, page, splits, models)
+            results = summary(experiment, comparison, evidence)
+        elif stage == "summarise":
+            experiment, *points = (inputs[key] for key in node.inputs)
+            results = sweep_summary(experiment, points)
+            for point in experiment.sweep.points(name):
+                del self._summaries[point]
+        else:
             return
-        experiment, comparison, splits, models = (inputs[key] for key in node.inputs)
-        self._trackers[name].log_results(comparison, outputs[f"{name}.report"], splits, models)
         report = os.path.relpath(catalog[f"{name}.report"]._describe()["filepath"])
-        self._summaries.append(f"\n{experiment.name}\n{summary(comparison)}\nReport: {report}\n")
+        self._summaries[name] = f"\n{name}\n{results}\nReport: {report}\n"
 
     @hook_impl
     def after_pipeline_run(self) -> None:
-        sys.stdout.writelines(self._summaries)
+        sys.stdout.writelines(self._summaries.values())
         self._end()
 
     @hook_impl

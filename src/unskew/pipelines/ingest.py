@@ -4,7 +4,7 @@ from pathlib import Path
 
 from kedro.pipeline import Node, Pipeline
 
-from unskew.data.interactions import Observations
+from unskew.data.observations import Observations
 from unskew.progress import on_stderr
 from unskew.tasks.experiment import Experiment
 

@@ -2,7 +2,7 @@
 
 from kedro.pipeline import Node, Pipeline
 
-from unskew.data.interactions import Observations
+from unskew.data.observations import Observations
 from unskew.data.splits import Split, split
 from unskew.tasks.experiment import Experiment
 

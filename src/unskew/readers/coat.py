@@ -3,8 +3,11 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from unskew.data.interactions import Interactions, Observations, as_ids
+from unskew.data.features import Features
+from unskew.data.interactions import Interactions, as_ids
+from unskew.data.observations import Context, Observations
 from unskew.readers.published import Published, check_stars
 
 
@@ -14,9 +17,16 @@ def _ratings(path: Path) -> Interactions:
     return Interactions(as_ids(users), as_ids(items), stars[users, items])
 
 
+def _features(folder: Path, side: str) -> Features:
+    table = np.loadtxt(folder / f"user_item_features/{side}_features.ascii", ndmin=2)
+    names = (folder / f"user_item_features/{side}_features_map.txt").read_text().splitlines()
+    return Features.encode(as_ids(np.arange(len(table))), pd.DataFrame(table, columns=names))
+
+
 def _parse(folder: Path) -> Observations:
     log, random = _ratings(folder / "train.ascii"), _ratings(folder / "test.ascii")
-    return check_stars(Observations(log, random))
+    users, items = _features(folder, "user"), _features(folder, "item")
+    return check_stars(Observations(log, random, Context(user_features=users, item_features=items)))
 
 
 COAT = Published(

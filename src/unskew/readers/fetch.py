@@ -13,12 +13,14 @@ from unskew.errors import ConfigError, DataError, suggest
 from unskew.files import staged
 from unskew.progress import Progress, silent
 from unskew.readers.coat import COAT
+from unskew.readers.kuairec import KUAIREC
 from unskew.readers.movielens import ML_1M, ML_100K
-from unskew.readers.published import Published
+from unskew.readers.published import Published, plain_or_gzipped
+from unskew.readers.yahoo import YAHOO_R3
 
 log = logging.getLogger(__name__)
 
-PUBLISHED = {source.name: source for source in (COAT, ML_100K, ML_1M)}
+PUBLISHED = {source.name: source for source in (COAT, YAHOO_R3, *KUAIREC, ML_100K, ML_1M)}
 MIRROR = "UNSKEW_DATA_MIRROR"
 _MOST_BYTES = 1 << 30
 _TIMEOUT_SECONDS = 30
@@ -38,12 +40,28 @@ def fetch(source: Published, root: Path, progress: Progress = silent) -> Path:
         return folder
     log.info("%s comes from: %s\nTerms: %s", source.name, source.credit, source.terms)
     with staged(folder) as draft:
+        if source.supplied_in:
+            _copy_supplied(source, source.supplied_in, draft, folder)
+            return folder
         archive = _mirrored(source)
         origin = str(archive or source.url)
         archive = archive or _download(source, draft.with_suffix(".zip"), progress)
         _unpack(source, archive, origin, draft)
         source.read(draft, origin)
     return folder
+
+
+def _copy_supplied(source: Published, within: str, draft: Path, folder: Path) -> None:
+    mirror = os.environ.get(MIRROR)
+    for name in source.files:
+        file = mirror and plain_or_gzipped(Path(mirror).expanduser() / within / name)
+        if not (file and file.is_file()):
+            raise DataError(
+                f"unskew cannot download {source.name}. Get {' and '.join(source.files)} (see "
+                f"{source.url}). Put them in {folder}, or in DIR/{within} and set {MIRROR}=DIR."
+            )
+        (draft / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, (draft / name).with_name(file.name))
 
 
 def _mirrored(source: Published) -> Path | None:

@@ -2,20 +2,16 @@
 
 from pathlib import Path
 
-import pandas as pd
-
-from unskew.data.interactions import Interactions, Observations
-from unskew.readers.published import Published, check_stars
+from unskew.data.observations import Observations
+from unskew.readers.published import Published, check_stars, triples
 
 
 def _edition(name: str, file: str, separator: str, counts: dict[str, int]) -> Published:
     def parse(folder: Path) -> Observations:
         # Splitting "::" at single colons keeps pandas on its fast parser.
         columns = range(0, 3 * len(separator), len(separator))
-        frame = pd.read_csv(
-            folder / file, sep=separator[0], header=None, usecols=columns, dtype="int64"
-        ).set_axis(["user", "item", "label"], axis=1)
-        return check_stars(Observations(Interactions.from_frame(frame)))
+        rows = triples(folder / file, sep=separator[0], header=None, usecols=columns)
+        return check_stars(Observations(rows))
 
     return Published(
         name=name,

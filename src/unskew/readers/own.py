@@ -1,43 +1,92 @@
 """Users' own interactions: tables and column roles in, a data set out."""
 
+import logging
+from dataclasses import replace
+from typing import Self
+
 import numpy as np
+from pydantic import model_validator
 
 from unskew.config import Config
-from unskew.data.interactions import Interactions, Observations
+from unskew.data.interactions import Interactions
+from unskew.data.observations import Context, Observations
+from unskew.data.vocabulary import Vocabulary
 from unskew.errors import ConfigError, DataError
+from unskew.readers.features import read_features
 from unskew.readers.table import Column, Source, Table, read_table
+
+logger = logging.getLogger(__name__)
 
 
 class Roles(Config):
     user: Column
     item: Column
-    label: Column
+    label: Column | None = None
+    conversion: Column | None = None
+    propensity: Column | None = None
     random_flag: Column | None = None
+
+    @model_validator(mode="after")
+    def _one_meaning_of_observed(self) -> Self:
+        if self.conversion is not None and self.propensity is not None:
+            raise ValueError(
+                "a conversion is observed after a click, and a logged propensity is the chance of "
+                "being shown, not clicked. Leave out the propensity; unskew then models clicks."
+            )
+        return self
 
 
 def read_own(
-    log: Source, roles: Roles, random: Source | None = None
+    log: Source,
+    roles: Roles,
+    random: Source | None = None,
+    user_features: Source | None = None,
+    item_features: Source | None = None,
 ) -> tuple[Observations, dict[str, Column]]:
     """The data set, and the log's own name for each role's column."""
     if random is not None and roles.random_flag is not None:
         raise ConfigError("Give the random sample as a file or as a flag column, not both.")
     wanted = roles.model_dump(include=set(Roles.model_fields), exclude_none=True)
-    table = read_table(log, wanted)
-    rows = _interactions(table)
-    if random is not None:
-        return Observations(rows, _interactions(read_table(random, wanted))), table.columns
-    if roles.random_flag is None:
-        return Observations(rows), table.columns
+    table = read_table(log, wanted, optional=() if random is None else ("label",))
+    if random is None:
+        data = _by_flag(table)
+    else:
+        wanted.pop("propensity", None)
+        data = Observations(_interactions(table), _interactions(read_table(random, wanted)))
+        if "label" in wanted.keys() - table.columns.keys():
+            logger.warning("Only the random sample has the column %r.", roles.label)
+    users, items = (
+        None if source is None else read_features(source, side, Vocabulary.of(ids))
+        for source, side, ids in (
+            (user_features, "user", data.log.users),
+            (item_features, "item", data.log.items),
+        )
+    )
+    return replace(data, context=Context(user_features=users, item_features=items)), table.columns
 
+
+def _by_flag(table: Table) -> Observations:
+    if "random_flag" not in table.columns:
+        return Observations(_interactions(table))
+    table.require_rows()
     flagged = table.flags("random_flag")
     if flagged.all() or not flagged.any():
         raise DataError(
-            f"{table.origin}: column {roles.random_flag!r} flags {np.sum(flagged):,} of "
+            f"{table.origin}: column {table.columns['random_flag']!r} flags {np.sum(flagged):,} of "
             f"{len(flagged):,} rows as random. It must flag some, and leave some for the log."
         )
-    return Observations(rows[~flagged], rows[flagged]), table.columns
+    rows = _interactions(table, logged=~flagged)
+    extras = {name: column for name, column in rows.extras.items() if name != "propensity"}
+    return Observations(rows[~flagged], replace(rows, extras=extras)[flagged])
 
 
-def _interactions(table: Table) -> Interactions:
+def _interactions(table: Table, logged: np.ndarray | bool = True) -> Interactions:
     table.require_rows()
-    return Interactions(table.ids("user"), table.ids("item"), table.numbers("label"))
+    labels = table.numbers("label") if "label" in table.columns else np.ones(len(table.frame))
+    extras = {}
+    if "propensity" in table.columns:
+        extras["propensity"] = table.probabilities("propensity", where=logged)
+    if "conversion" in table.columns:
+        filled = ~table.blanks("conversion")
+        extras["conversion"] = np.where(filled, table.flags("conversion", where=filled), np.nan)
+    return Interactions(table.ids("user"), table.ids("item"), labels, extras=extras)

@@ -1,12 +1,18 @@
 """What unskew knows about a published data set."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from unskew.data.interactions import Observations
+import pandas as pd
+
+from unskew.data.interactions import Interactions
+from unskew.data.observations import Observations
 from unskew.data.profile import Counts
 from unskew.errors import DataError
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -20,14 +26,18 @@ class Published:
     counts: dict[str, int]
     """As the publisher states them. Archives get repacked, so their checksums prove less."""
     parse: Callable[[Path], Observations]
+    supplied_in: str | None = None
+    """For files that cannot be downloaded and that the user supplies: their folder in a mirror."""
 
     def read(self, folder: Path, origin: str | None = None) -> Observations:
         """Parse the files in `folder`, and check them against the published counts."""
         fix = f"Delete it, then run `unskew fetch {self.name}`."
+        if self.supplied_in:
+            fix = f"It needs {' and '.join(self.files)}, from {self.url}"
         damaged = f"{origin or folder} does not hold the published {self.name} data"
         try:
             data = self.parse(folder)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, KeyError, EOFError) as error:
             raise DataError(f"{damaged}: {str(error).strip().rstrip('.')}. {fix}") from error
         found = {
             "logged rows": len(data.log),
@@ -36,9 +46,26 @@ class Published:
             "items": Counts.of(data.log.items).ids,
         }
         for what, count in self.counts.items():
-            if found[what] != count:
-                raise DataError(f"{damaged}: it has {found[what]:,} {what}, not {count:,}. {fix}")
+            difference = f"{damaged}: it has {found[what]:,} {what}, not {count:,}."
+            if found[what] != count and not self.supplied_in:
+                raise DataError(f"{difference} {fix}")
+            if found[what] != count:  # editions differ, and a subset may be meant
+                log.warning("%s Results will not be comparable with published ones.", difference)
         return data
+
+
+def plain_or_gzipped(path: Path) -> Path:
+    gzipped = path.with_name(f"{path.name}.gz")
+    return gzipped if gzipped.is_file() and not path.is_file() else path
+
+
+def triples(path: Path, **layout: object) -> Interactions:
+    """Whole-number user and item ids and a label, in this order."""
+    frame = pd.read_csv(plain_or_gzipped(path), **layout)
+    if frame.shape[1] != 3 or frame.empty or frame.isna().any(axis=None):
+        raise ValueError(f"{path.name} must have a user, an item and a label in every row")
+    frame = frame.set_axis(["user", "item", "label"], axis=1)
+    return Interactions.from_frame(frame.astype({"user": "int64", "item": "int64"}))
 
 
 def check_stars(data: Observations) -> Observations:

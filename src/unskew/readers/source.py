@@ -1,14 +1,16 @@
 """Where an experiment's data comes from."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from pydantic import model_validator
 
 from unskew.config import Config
-from unskew.data.interactions import Observations
+from unskew.data.observations import Context, Observations
 from unskew.data.prepare import prepare
 from unskew.data.simulator import Simulation, simulate
+from unskew.errors import ConfigError
 from unskew.files import staged
 from unskew.progress import Progress
 from unskew.readers.fetch import fetch, published
@@ -18,6 +20,8 @@ from unskew.readers.own import Roles, read_own
 class Files(Roles):
     log: str
     random: str | None = None
+    user_features: str | None = None
+    item_features: str | None = None
 
 
 class Source(Config):
@@ -25,6 +29,8 @@ class Source(Config):
     simulated: Simulation | None = None
     files: Files | None = None
     positive: str | None = None
+    features: bool = False
+    """Whether to use a published data set's own features."""
 
     @model_validator(mode="after")
     def _exactly_one(self) -> Self:
@@ -41,8 +47,9 @@ class Source(Config):
     def read(self, name: str, workspace: Path, raw: Path, progress: Progress) -> Observations:
         """Published and simulated files are kept in `raw`. Users' own stay where they are."""
         if self.files:
-            random = workspace / self.files.random if self.files.random else None
-            data, _ = read_own(workspace / self.files.log, self.files, random)
+            others = self.files.random, self.files.user_features, self.files.item_features
+            paths = (workspace / name if name else None for name in others)
+            data, _ = read_own(workspace / self.files.log, self.files, *paths)
         elif self.simulated:
             data = simulate(self.simulated)
             for part, rows in data.parts().items():
@@ -51,4 +58,7 @@ class Source(Config):
         else:
             source = published(self.published or "")
             data = source.read(fetch(source, raw, progress))
+            data = data if self.features else replace(data, context=Context())
+        if self.features and not data.context.tables():
+            raise ConfigError(f"Experiment {name}: its data has no features. Remove `features`.")
         return prepare(data, self.positive)

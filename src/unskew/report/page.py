@@ -1,6 +1,6 @@
 """An experiment's report: one HTML page that needs no network and holds no one's rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -8,41 +8,81 @@ from unskew import __version__
 from unskew.data.splits import Split
 from unskew.models.model import Record
 from unskew.report import plots
-from unskew.report.text import BIASED
-from unskew.stats.metrics import METRICS
+from unskew.report.text import columns
+from unskew.stats.metrics import Metric
 from unskew.tasks.comparison import Comparison
+from unskew.tasks.evidence import Evidence
 from unskew.tasks.experiment import Experiment
+
+_MOST_CURVES = 8
 
 
 def render(
-    experiment: Experiment, comparison: Comparison, split: Split, records: Mapping[str, Record]
+    experiment: Experiment,
+    comparison: Comparison,
+    evidence: Evidence,
+    split: Split,
+    records: Mapping[str, Record],
 ) -> str:
     """`split` and `records` are the first seed's."""
     verdict, table = comparison.verdict, comparison.metrics
-    metrics = {name: METRICS[name] for name in next(iter(table.values()))}
+    metrics, featured = columns(experiment, table), (verdict.method, verdict.baseline)
     intervals = {
         metric.title: plots.intervals(
-            {method: row[name] for method, row in table.items()},
-            f"{metric.title} ({'higher' if metric.higher_is_better else 'lower'} is better)",
-            featured=(verdict.method, verdict.baseline),
+            {label: row[metric.name] for label, row in table.items() if metric.name in row},
+            _heading(metric),
+            featured,
         )
-        for name, metric in metrics.items()
+        for metric in metrics
     }
-    curves = {m: r.curves["validation"] for m, r in records.items() if "validation" in r.curves}
+    gains = {f"{pair.method} over {pair.baseline}": pair.gain for pair in comparison.gains}
+    clear = [name for name, gain in gains.items() if gain.low > 0]
+    title = f"Gain in {experiment.metrics[verdict.metric].title}"
+    watched = [label for label, record in records.items() if "validation" in record.curves]
+    shown = sorted(watched, key=lambda label: label not in featured)[:_MOST_CURVES]
+    curves = {label: records[label].curves["validation"] for label in watched if label in shown}
     loss = "RMSE" if experiment.task == "rating" else "log loss"
-    templates = Environment(
-        loader=PackageLoader("unskew", "report"), autoescape=True, undefined=StrictUndefined
-    )
-    return templates.get_template("page.html").render(
+    return _fill(
+        "experiment.html",
         experiment=experiment,
         comparison=comparison,
+        evidence=evidence,
         verdict=verdict,
         metrics=metrics,
         intervals=intervals,
+        gains=gains and plots.intervals(gains, title, clear, zero=True),
         curves=curves and plots.curves(curves, f"Validation {loss}"),
         split=split,
         records=records,
         profile=next(iter(records.values())).profile,
-        biased=BIASED,
-        version=__version__,
     )
+
+
+def render_sweep(experiment: Experiment, points: Sequence[Comparison]) -> str:
+    assert experiment.sweep
+    values, trends = list(map(str, experiment.sweep.values)), {}
+    for metric in columns(experiment, points[0].metrics):
+        lines = {
+            label: [point.metrics[label][metric.name] for point in points]
+            for label in points[0].metrics
+            if all(metric.name in point.metrics.get(label, {}) for point in points)
+        }
+        trends[metric.title] = plots.trends(lines, values, experiment.sweep.key, _heading(metric))
+    return _fill(
+        "sweep.html",
+        experiment=experiment,
+        points=list(zip(experiment.sweep.points(experiment.name), values, points, strict=True)),
+        metrics=columns(experiment, points[0].metrics),
+        trends=trends,
+    )
+
+
+def _heading(metric: Metric) -> str:
+    return f"{metric.title} ({'higher' if metric.higher_is_better else 'lower'} is better)"
+
+
+def _fill(template: str, **values: object) -> str:
+    templates = Environment(
+        loader=PackageLoader("unskew", "report"), autoescape=True, undefined=StrictUndefined
+    )
+    return templates.get_template(template).render(version=__version__, **values)

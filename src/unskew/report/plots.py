@@ -13,8 +13,12 @@ from unskew.stats.estimate import Estimate
 _ACCENT, _MUTED = "#0b5cad", "#6b7280"
 
 
-def intervals(estimates: Mapping[str, Estimate], title: str, featured: Collection[object]) -> str:
-    figure, axes = _canvas(4.2, 0.8 + 0.26 * len(estimates), title)
+def intervals(
+    estimates: Mapping[str, Estimate], title: str, featured: Collection[object], zero: bool = False
+) -> str:
+    figure, axes = _canvas(5.6 if zero else 4.2, 0.8 + 0.24 * len(estimates), title)
+    if zero:
+        axes.axvline(0, color="#111827", linewidth=0.8)
     for row, (method, estimate) in enumerate(estimates.items()):
         colour = _ACCENT if method in featured else _MUTED
         axes.hlines(row, estimate.low, estimate.high, colour, linewidth=1.5)
@@ -31,6 +35,19 @@ def curves(by_method: Mapping[str, Sequence[float]], title: str) -> str:
     for method, curve in by_method.items():
         axes.plot(range(1, len(curve) + 1), curve, label=method, linewidth=1.3)
     axes.set_xlabel("Epoch")
+    figure.legend(loc="outside right center", frameon=False, fontsize=9)
+    return _data_url(figure)
+
+
+def trends(
+    by_method: Mapping[str, Sequence[Estimate]], at: Sequence[str], key: str, title: str
+) -> str:
+    figure, axes = _canvas(5.6, 3.2, title)
+    for method, estimates in by_method.items():
+        (line,) = axes.plot(at, [e.value for e in estimates], "o-", label=method, markersize=4)
+        low, high = [e.low for e in estimates], [e.high for e in estimates]
+        axes.fill_between(at, low, high, color=line.get_color(), alpha=0.1, linewidth=0)
+    axes.set_xlabel(key)
     figure.legend(loc="outside right center", frameon=False, fontsize=9)
     return _data_url(figure)
 

@@ -38,27 +38,57 @@ class Resampled:
     values: np.ndarray
     users: np.ndarray
     """Which users count toward it."""
+    seeds: int = 1
 
     @property
     def value(self) -> float:
         return float(self.values[0])
 
+    @property
+    def standard_error(self) -> float:
+        return float(np.nanstd(self.values))
+
     @classmethod
     def mean(cls, splits: Sequence["Resampled"]) -> "Resampled":
-        """The mean over those splits in which the metric is defined.
+        """The mean over those splits in which the metric is defined, resampling the splits too.
 
-        Splits share most of their test rows, so they are resampled together. Treating them as
-        independent would make the interval far too narrow.
+        Splits share most of their test rows, so each resample draws the same users in all of
+        them. Treating them as independent would make the interval far too narrow.
         """
         defined = [split for split in splits if np.isfinite(split.value)] or splits
-        values = np.mean([split.values for split in defined], axis=0)
-        return cls(values, np.any([split.users for split in defined], axis=0))
+        values = np.array([split.values for split in defined])
+        draws = resample(len(defined), seed=1)[:, : values.shape[1]]
+        users = np.any([split.users for split in defined], axis=0)
+        return cls((values * draws).mean(0), users, len(defined))
 
     def gain_over(self, other: "Resampled", higher_is_better: bool) -> "Resampled":
         difference = self.values - other.values
-        return Resampled(difference if higher_is_better else -difference, self.users & other.users)
+        gain = difference if higher_is_better else -difference
+        return Resampled(gain, self.users & other.users, self.seeds)
 
     def estimate(self) -> Estimate:
         low, high = np.nanquantile(self.values, [0.025, 0.975])
-        how = f"percentile bootstrap over users, {len(self.values) - 1} resamples"
+        return self._within(low, high, "percentile")
+
+    def _within(self, low: float, high: float, kind: str) -> Estimate:
+        over = f"users and {self.seeds} seeds" if self.seeds > 1 else "users, for one seed"
+        how = f"{kind} bootstrap over {over}, {len(self.values) - 1} resamples"
         return Estimate(self.value, float(low), float(high), how, int(self.users.sum()))
+
+
+def largest_deviations(figures: Sequence[Resampled]) -> np.ndarray:
+    """In each resample, how many standard errors the figure that strays most has moved."""
+    moved = [np.abs(f.values[1:] - f.value) / (f.standard_error or 1) for f in figures]
+    return np.nan_to_num(moved).max(0)
+
+
+def simultaneous(figures: Sequence[Resampled]) -> list[Estimate]:
+    """Intervals that all hold at once, 95 times in 100. Unlike Bonferroni, max-t loses nothing
+    when the figures are correlated.
+    """
+    reach = np.quantile(largest_deviations(figures), 0.95) if figures else 0
+    kind = f"simultaneous (max-t, {len(figures)} comparisons)"
+    margins = [reach * figure.standard_error for figure in figures]
+    return [
+        f._within(f.value - m, f.value + m, kind) for f, m in zip(figures, margins, strict=True)
+    ]

@@ -1,14 +1,18 @@
 """The metrics. Each takes scored rows and bootstrap draws, and gives its value in every draw."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from unskew.stats import weighted
 from unskew.stats.bootstrap import Resampled
 from unskew.stats.scored import Scored
+
+WithoutPositives: TypeAlias = Literal["skip", "zero", "one"]
+"""The NDCG of a user who has no positive. Under "zero" and "one" their recall is 0."""
 
 _SUREST = 1e-7
 """Log loss clips probabilities this far from 0 and 1, about the precision of a 32-bit score."""
@@ -26,17 +30,18 @@ def user_auc(rows: Scored, draws: np.ndarray) -> Resampled:
     return _mean_over_users(pairs - lost, pairs, draws)
 
 
-def ndcg(rows: Scored, draws: np.ndarray, k: int) -> Resampled:
+def ndcg(rows: Scored, draws: np.ndarray, k: int, otherwise: float | None) -> Resampled:
     def discount(rank: np.ndarray) -> np.ndarray:
         return (rank <= k) / np.log2(rank + 1)
 
     ideal = np.append(0, discount(np.arange(1, k + 1)).cumsum())
     hits = np.minimum(rows.positives, k).astype(int)
-    return _mean_over_users(rows.credit(discount), ideal[hits], draws)
+    return _mean_over_users(rows.credit(discount), ideal[hits], draws, rows.counts > 0, otherwise)
 
 
-def recall(rows: Scored, draws: np.ndarray, k: int) -> Resampled:
-    return _mean_over_users(rows.credit(lambda rank: rank <= k), rows.positives, draws)
+def recall(rows: Scored, draws: np.ndarray, k: int, otherwise: float | None) -> Resampled:
+    hits = rows.credit(lambda rank: rank <= k)
+    return _mean_over_users(hits, rows.positives, draws, rows.counts > 0, otherwise)
 
 
 def log_losses(targets: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -65,39 +70,58 @@ def _mean_over_rows(rows: Scored, losses: np.ndarray, draws: np.ndarray) -> Resa
     return Resampled(weighted.ratio(rows.per_user(losses), rows.counts, draws), rows.counts > 0)
 
 
-def _mean_over_users(got: np.ndarray, possible: np.ndarray, draws: np.ndarray) -> Resampled:
-    """Users for whom nothing is possible, such as those without a positive, are left out."""
-    counted = possible > 0
-    shares = np.divide(got, possible, out=np.zeros(len(got)), where=counted)
+def _mean_over_users(
+    got: np.ndarray,
+    possible: np.ndarray,
+    draws: np.ndarray,
+    present: np.ndarray | bool = False,
+    otherwise: float | None = None,
+) -> Resampled:
+    """A present user for whom nothing is possible scores `otherwise`, or is left out."""
+    counted = (possible > 0) | (present & (otherwise is not None))
+    shares = np.divide(got, possible, out=counted * (otherwise or 0.0), where=possible > 0)
     return Resampled(weighted.ratio(shares, counted.astype(float), draws), counted)
 
 
 @dataclass(frozen=True)
 class Metric:
+    name: str
     title: str
     measure: Callable[[Scored, np.ndarray], Resampled]
     higher_is_better: bool
-    tasks: tuple[str, ...] = ("debiasing",)
     needs_probabilities: bool = False
 
 
-METRICS = {
-    "auc": Metric("AUC", auc, True),
-    "user_auc": Metric("User AUC", user_auc, True),
-    "ndcg_5": Metric("NDCG@5", partial(ndcg, k=5), True),
-    "recall_5": Metric("Recall@5", partial(recall, k=5), True),
-    "log_loss": Metric("Log loss", log_loss, False, needs_probabilities=True),
-    "brier": Metric("Brier score", squared_error, False, needs_probabilities=True),
-    "true_mse": Metric("MSE to truth", true_mse, False, needs_probabilities=True),
-    "rmse": Metric("RMSE", rmse, False, ("rating",)),
-}
+def metrics_of(
+    task: str, cutoffs: Sequence[int] = (5,), without_positives: WithoutPositives = "skip"
+) -> dict[str, Metric]:
+    if task == "rating":
+        return {"rmse": Metric("rmse", "RMSE", rmse, False)}
+    empty_ndcg, empty_recall = {"skip": (None, None), "zero": (0, 0), "one": (1, 0)}[
+        without_positives
+    ]
+    metrics = [Metric("auc", "AUC", auc, True), Metric("user_auc", "User AUC", user_auc, True)]
+    for k in cutoffs:
+        metrics += [
+            Metric(f"ndcg_{k}", f"NDCG@{k}", partial(ndcg, k=k, otherwise=empty_ndcg), True),
+            Metric(
+                f"recall_{k}", f"Recall@{k}", partial(recall, k=k, otherwise=empty_recall), True
+            ),
+        ]
+    metrics += [
+        Metric("log_loss", "Log loss", log_loss, False, needs_probabilities=True),
+        Metric("brier", "Brier score", squared_error, False, needs_probabilities=True),
+        Metric("true_mse", "MSE to truth", true_mse, False, needs_probabilities=True),
+    ]
+    return {metric.name: metric for metric in metrics}
 
 
-def measure(rows: Scored, task: str, draws: np.ndarray) -> dict[str, Resampled]:
-    """Every metric of the task that these scores can have. It may still be undefined (NaN)."""
-    probabilities = bool(((rows.scores >= 0) & (rows.scores <= 1)).all())
+def measure(
+    rows: Scored, metrics: Iterable[Metric], draws: np.ndarray, probabilities: bool
+) -> dict[str, Resampled]:
+    """Each metric that these scores can have. It may still be undefined (NaN)."""
     return {
-        name: metric.measure(rows, draws)
-        for name, metric in METRICS.items()
-        if task in metric.tasks and (probabilities or not metric.needs_probabilities)
+        metric.name: metric.measure(rows, draws)
+        for metric in metrics
+        if probabilities or not metric.needs_probabilities
     }

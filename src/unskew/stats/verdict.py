@@ -7,11 +7,13 @@ import numpy as np
 
 from unskew.stats.bootstrap import Resampled
 from unskew.stats.estimate import Estimate
-from unskew.stats.metrics import METRICS
+from unskew.stats.metrics import Metric
 
 _MARGIN = 0.005
 """A gain below this share of the baseline's figure is too small to matter."""
-_FEWEST_USERS = 30
+_DETECTABLE = 1.96 + 0.84
+"""In standard errors: for a 95% interval, at a power of 80%."""
+FEWEST_USERS = 30
 """With fewer, a percentile interval is too narrow to trust."""
 
 
@@ -24,30 +26,32 @@ class Verdict:
     gain: Estimate | None
     """Positive when the method is better, whichever way the metric runs."""
     sentence: str
+    detectable_gain: float | None = None
+    """The smallest true gain that these test rows would reveal four times in five."""
 
     @classmethod
-    def between(cls, method: str, baseline: str, metric: str, of: dict[str, Resampled]) -> Self:
-        title = METRICS[metric].title
-        paired = of[method].gain_over(of[baseline], METRICS[metric].higher_is_better)
+    def between(cls, method: str, baseline: str, by: Metric, of: dict[str, Resampled]) -> Self:
+        paired = of[method].gain_over(of[baseline], by.higher_is_better)
         if np.isnan(paired.value):
-            return cls.untold(method, baseline, metric, f"{title} is undefined on these test rows")
+            reason = f"{by.title} is undefined on these test rows"
+            return cls.untold(method, baseline, by.name, reason)
         gain = paired.estimate()
-        if gain.n < _FEWEST_USERS:
-            reason = f"the test rows hold {gain.n} users, and an interval needs {_FEWEST_USERS}"
-            return cls.untold(method, baseline, metric, reason)
+        if gain.n < FEWEST_USERS:
+            reason = f"the test rows hold {gain.n} users, and an interval needs {FEWEST_USERS}"
+            return cls.untold(method, baseline, by.name, reason)
 
         size = (
-            f"its gain in {title} is {gain.value:+.4f} "
+            f"its gain in {by.title} is {gain.value:+.4f} "
             f"(95% interval {gain.low:+.4f} to {gain.high:+.4f})"
         )
+        untold = cls.untold(method, baseline, by.name, size)
+        untold = replace(untold, gain=gain, detectable_gain=_DETECTABLE * paired.standard_error)
         if gain.low > 0:
-            return cls(
-                "gain", method, baseline, metric, gain, f"{method} beats {baseline}: {size}."
-            )
+            return replace(untold, outcome="gain", sentence=f"{method} beats {baseline}: {size}.")
         if gain.high < _MARGIN * abs(of[baseline].value):
             sentence = f"{method} brings no gain over {baseline}: {size}."
-            return cls("no gain", method, baseline, metric, gain, sentence)
-        return replace(cls.untold(method, baseline, metric, size), gain=gain)
+            return replace(untold, outcome="no gain", sentence=sentence)
+        return untold
 
     @classmethod
     def untold(cls, method: str | None, baseline: str | None, metric: str, reason: str) -> Self:

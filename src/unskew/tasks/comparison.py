@@ -2,18 +2,23 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from unskew.data.interactions import as_ids
-from unskew.stats.bootstrap import Resampled, everyone_once, resample
+from unskew.data.observations import Kind
+from unskew.data.splits import Split
+from unskew.models.method import Arm
+from unskew.stats.bootstrap import Resampled, everyone_once, resample, simultaneous
 from unskew.stats.estimate import Estimate
-from unskew.stats.metrics import METRICS, measure
+from unskew.stats.metrics import Metric, measure
 from unskew.stats.scored import Scored
-from unskew.stats.verdict import Verdict
+from unskew.stats.verdict import FEWEST_USERS, Verdict
 from unskew.tasks.experiment import Experiment
+from unskew.tasks.predictions import score_column
 
 Table: TypeAlias = dict[str, dict[str, Estimate]]
 """By method, then by metric."""
@@ -23,23 +28,26 @@ _CHOOSING_SPLITS = 3
 
 
 @dataclass(frozen=True)
+class Gain:
+    method: str
+    baseline: str
+    gain: Estimate
+
+
+@dataclass(frozen=True)
 class Comparison:
     metrics: Table
     without_overlap: Table
     """The same without test pairs that are also in the log. Empty if there are none."""
     by_seed: dict[str, dict[int, dict[str, float]]]
     verdict: Verdict
+    gains: list[Gain]
+    """Every method against its baseline, in the verdict's metric, corrected for their number."""
     normalisation: list[Verdict]
     """Each `-sn` method against the same method without it."""
     overlap: float
     biased: bool
     """Whether a debiasing task had to be tested on logged rows."""
-
-    def metrics_json(self) -> dict[str, Any]:
-        return {
-            method: {name: estimate.interval() for name, estimate in row.items()}
-            for method, row in self.metrics.items()
-        }
 
     def verdict_json(self) -> dict[str, Any]:
         return asdict(self.verdict) | {
@@ -48,80 +56,111 @@ class Comparison:
         }
 
 
-def compare(experiment: Experiment, predictions: pd.DataFrame, has_random: bool) -> Comparison:
+def intervals(table: Table) -> dict[str, Any]:
+    """A table as JSON."""
+    return {
+        method: {name: e.interval() for name, e in row.items()} for method, row in table.items()
+    }
+
+
+def compare(experiment: Experiment, predictions: pd.DataFrame, first: Split) -> Comparison:
+    kind, arms = first.training.context.kind, experiment.arms
     users = as_ids(predictions["user"])
     rows = predictions.assign(user=users.codes.astype(np.int64))
     test, draws = rows[rows["part"] == "test"], resample(len(users.categories))
-    metric, methods = experiment.verdict_metric, experiment.methods
+    metric, metrics = experiment.verdict_metric(kind), experiment.metrics.values()
 
-    def by_seed(rows: pd.DataFrame, method: str) -> dict[int, dict[str, Resampled]]:
-        scored = _scored(rows, method, len(draws))
-        return {seed: measure(split, experiment.task, draws) for seed, split in scored.items()}
+    def by_seed(rows: pd.DataFrame, arm: Arm) -> dict[int, dict[str, Resampled]]:
+        scored, probabilities = _scored(rows, arm.label, len(draws)), not arm.ranks_only(kind)
+        return {seed: measure(s, metrics, draws, probabilities) for seed, s in scored.items()}
 
-    measured = {method: by_seed(test, method) for method in methods}
+    measured = {arm.label: by_seed(test, arm) for arm in arms}
     unseen = test[~test["also_logged"]]
     overlaps = 0 < len(unseen) < len(test)
     overall = {
-        method: Resampled.mean([m[metric] for m in measured[method].values()]) for method in methods
+        arm.label: Resampled.mean([split[metric.name] for split in measured[arm.label].values()])
+        for arm in _measurable(arms, metric, kind)
     }
-    twins = [(name, name.removesuffix("-sn")) for name in methods if name.endswith("-sn")]
+    twins = [(name, name.removesuffix("-sn")) for name in overall if name.endswith("-sn")]
+    verdict, gains = _judge(experiment, _measurable(arms, metric, kind), metric, rows, draws)
     return Comparison(
-        metrics={method: _estimates(measured[method].values()) for method in methods},
-        without_overlap={m: _estimates(by_seed(unseen, m).values()) for m in methods if overlaps},
-        by_seed={
-            method: {seed: _values(split) for seed, split in measured[method].items()}
-            for method in methods
+        metrics={label: _estimates(splits.values()) for label, splits in measured.items()},
+        without_overlap={
+            a.label: _estimates(by_seed(unseen, a).values()) for a in arms if overlaps
         },
-        verdict=_verdict(experiment, rows, draws),
-        normalisation=[
-            Verdict.between(*pair, metric, overall) for pair in twins if pair[1] in methods
-        ],
+        by_seed={
+            label: {seed: _values(split) for seed, split in splits.items()}
+            for label, splits in measured.items()
+        },
+        verdict=verdict,
+        gains=gains,
+        normalisation=[Verdict.between(*p, metric, overall) for p in twins if p[1] in overall],
         overlap=1 - len(unseen) / len(test),
-        biased=experiment.task == "debiasing" and not has_random,
+        biased=experiment.task == "debiasing" and first.tested_on == "log",
     )
 
 
-def _verdict(experiment: Experiment, rows: pd.DataFrame, draws: np.ndarray) -> Verdict:
-    """Choose a candidate and a baseline on validation rows, then test just that pair."""
-    metric, name = METRICS[experiment.verdict_metric], experiment.verdict_metric
+def _measurable(arms: list[Arm], metric: Metric, kind: Kind) -> list[Arm]:
+    return [arm for arm in arms if not (metric.needs_probabilities and arm.ranks_only(kind))]
+
+
+def _judge(
+    experiment: Experiment, arms: list[Arm], metric: Metric, rows: pd.DataFrame, draws: np.ndarray
+) -> tuple[Verdict, list[Gain]]:
+    """Choose the candidate and the baselines on validation rows, then test on the others."""
     choosing = rows[
         (rows["part"] == "validation") & rows["seed"].isin(experiment.seeds[:_CHOOSING_SPLITS])
     ]
     # One split's validation rows are other splits' test rows, and must not judge their own choice.
     untouched = rows[(rows["part"] == "test") & ~rows["pair"].isin(choosing["pair"])]
 
-    def figure(rows: pd.DataFrame, method: str, draws: np.ndarray) -> Resampled:
-        scored = _scored(rows, method, len(draws))
+    def figure(rows: pd.DataFrame, label: str, draws: np.ndarray) -> Resampled:
+        scored = _scored(rows, label, len(draws))
         return Resampled.mean([metric.measure(split, draws) for split in scored.values()])
 
-    def merit(method: str) -> float:
-        value = figure(choosing, method, everyone_once(len(draws))).value
+    @cache
+    def merit(label: str) -> float:
+        value = figure(choosing, label, everyone_once(len(draws))).value
         return -np.inf if np.isnan(value) else value if metric.higher_is_better else -value
 
-    methods = {method.name: method for method, _ in experiment.configured()}
-    candidate = max((m for m in methods if not methods[m].simple), key=merit, default=None)
-    sees_random = candidate is None or methods[candidate].access.uses_random
-    fair = (m for m in methods.values() if m.simple and (sees_random or not m.access.uses_random))
-    baseline = max((method.name for method in fair), key=merit, default=None)
-    if candidate is None or baseline is None:
+    def best_baseline(sees_random: bool) -> str | None:
+        fair = (a for a in arms if a.method.simple and (sees_random or not a.access.uses_random))
+        return max((arm.label for arm in fair), key=merit, default=None)
+
+    baselines = {a.label: best_baseline(a.access.uses_random) for a in arms if not a.method.simple}
+    pairs = {label: baseline for label, baseline in baselines.items() if baseline}
+    candidate = max(pairs or baselines, key=merit, default=None)
+    if candidate not in pairs:
         lacking = "a simple baseline with the same data" if candidate else "more than baselines"
-        return Verdict.untold(candidate, baseline, name, f"the experiment needs {lacking}")
+        reason = f"the experiment needs {lacking}, with scores that have a {metric.title}"
+        return Verdict.untold(candidate, None, metric.name, reason), []
     if untouched.empty:
-        return Verdict.untold(candidate, baseline, name, "no test row is left to judge them on")
-    figures = {method: figure(untouched, method, draws) for method in (candidate, baseline)}
-    return Verdict.between(candidate, baseline, name, figures)
+        reason = "no test row is left to judge them on"
+        return Verdict.untold(candidate, pairs[candidate], metric.name, reason), []
+
+    figures = {label: figure(untouched, label, draws) for label in {*pairs, *pairs.values()}}
+    paired = {
+        (label, baseline): gain
+        for label, baseline in pairs.items()
+        for gain in [figures[label].gain_over(figures[baseline], metric.higher_is_better)]
+        if np.isfinite(gain.value) and gain.users.sum() >= FEWEST_USERS
+    }
+    corrected = zip(paired, simultaneous(list(paired.values())), strict=True)
+    gains = [Gain(*pair, gain) for pair, gain in corrected]
+    return Verdict.between(candidate, pairs[candidate], metric, figures), gains
 
 
-def _scored(rows: pd.DataFrame, method: str, n_users: int) -> dict[int, Scored]:
+def _scored(rows: pd.DataFrame, label: str, n_users: int) -> dict[int, Scored]:
+    wanted = rows.filter(["user", "target", score_column(label), "truth"])
     return {
         int(seed): Scored(
             split["user"].to_numpy(),
             n_users,
             split["target"].to_numpy(),
-            split[method].to_numpy(),
+            split[score_column(label)].to_numpy(),
             split["truth"].to_numpy() if "truth" in split else None,
         )
-        for seed, split in rows.groupby("seed")
+        for seed, split in wanted.groupby(rows["seed"])
     }
 
 

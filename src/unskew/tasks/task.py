@@ -1,10 +1,11 @@
 """The tasks. Everything above this module dispatches on a Task, not on its name."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from unskew.errors import ConfigError, suggest
 from unskew.models import debiasing, rating
+from unskew.models.debiasing import plugins
 from unskew.models.method import Method
 
 
@@ -17,25 +18,31 @@ class Task:
     """The default method is the first of these that the data can serve."""
     metric: str
     """What the verdict is about, unless the experiment says otherwise."""
+    installed_method: Callable[[str], Method | None] = lambda name: None
+    installed_names: Callable[[], list[str]] = list
 
     def method(self, name: str) -> Method:
-        for task in self, *TASKS.values():
-            for method in task.methods:
-                if method.name == name and task is self:
-                    return method
-                if method.name == name:
-                    raise ConfigError(
-                        f"{name} is a {task.name} method, for when {task.arises_when}. "
-                        f"This is a {self.name} task. {self._choices('')}"
-                    )
+        if found := self._own(name) or self.installed_method(name):
+            return found
+        for task in TASKS.values():
+            if task._own(name):
+                raise ConfigError(
+                    f"{name} is a {task.name} method, for when {task.arises_when}. "
+                    f"This is a {self.name} task. {self._choices('')}"
+                )
         raise ConfigError(f"There is no {self.name} method {name!r}. {self._choices(name)}")
 
     def default_method(self, has_random: bool) -> Method:
         methods = map(self.method, self.preferred)
-        return next(method for method in methods if has_random or not method.access.needs_random)
+        return next(m for m in methods if has_random or not m.arm({}).access.needs_random)
+
+    def _own(self, name: str) -> Method | None:
+        return next((method for method in self.methods if method.name == name), None)
 
     def _choices(self, given: str) -> str:
-        return suggest(given, (method.name for method in self.methods))
+        plain = [method.name for method in self.methods if not method.name.endswith("-sn")]
+        choices = suggest(given.removesuffix("-sn"), [*plain, *self.installed_names()])
+        return f"{choices} Most also take the suffix -sn."
 
 
 TASKS = {
@@ -43,8 +50,10 @@ TASKS = {
         "debiasing",
         "the labels are 0 and 1 or a positive rule such as --positive '>=4' is given",
         debiasing.METHODS,
-        ("res-dr", "ips"),
+        ("res-dr-plus", "ips"),
         "log_loss",
+        plugins.installed_method,
+        plugins.installed_names,
     ),
     "rating": Task(
         "rating",

@@ -55,8 +55,12 @@ class Adam:
                 )
 
 
-def gradients_of(loss: Tensor, parameters: Sequence[Tensor]) -> Sequence[Tensor]:
-    return torch.autograd.grad(loss, parameters, materialize_grads=True)
+def gradients_of(
+    loss: Tensor, parameters: Sequence[Tensor], differentiable: bool = False
+) -> Sequence[Tensor]:
+    return torch.autograd.grad(
+        loss, parameters, create_graph=differentiable, materialize_grads=True
+    )
 
 
 def _fresh_state(parameters: Sequence[Tensor]) -> tuple[list[Tensor], ...]:

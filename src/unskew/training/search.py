@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import product
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -21,13 +21,15 @@ class Guess:
     """Neighbouring values differ by this multiple."""
 
 
-def climb(
-    guesses: Mapping[str, Guess], trial: Callable[[dict[str, float]], tuple[Result, np.ndarray]]
-) -> Result:
+Trial: TypeAlias = Callable[[dict[str, float]], tuple[Result, np.ndarray]]
+"""Trains with some settings. Gives the result, and the loss on each validation row."""
+
+
+def climb(guesses: Mapping[str, Guess], trial: Trial[Result]) -> Result:
     """Move to a neighbouring setting while one is better, and return the last one's result.
 
-    `trial` gives a result and the loss on each validation row. A move must gain more than its
-    standard error: a few hundred rows cannot tell close settings apart, and the guess then wins.
+    A move must gain more than its standard error: a few hundred rows cannot tell close settings
+    apart, and the guess then wins.
     """
     tried: set[tuple[int, ...]] = set()
 

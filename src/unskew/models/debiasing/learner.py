@@ -1,169 +1,202 @@
 """Trains any recipe."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, create_model, field_validator
-from scipy.special import logit
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from unskew.errors import suggest
-from unskew.models.debiasing.batch import Constants, Head, Loss
-from unskew.models.debiasing.blocks import cut_into_blocks
-from unskew.models.debiasing.descent import Descent, Prior
-from unskew.models.debiasing.recipe import Phase, Recipe
-from unskew.models.method import Access, Attempt, Method, Searched, to_numpy
+from unskew.data.negatives import with_negatives
+from unskew.data.observations import Kind
+from unskew.models.debiasing import forms, propensities
+from unskew.models.debiasing.batch import Constants, Head
+from unskew.models.debiasing.blocks import Block, cut_into_blocks
+from unskew.models.debiasing.descriptors import descriptors, feature_columns, history_columns
+from unskew.models.debiasing.heads import Heads
+from unskew.models.debiasing.network import Network
+from unskew.models.debiasing.propensities import smoothed_rate
+from unskew.models.debiasing.recipe import Phase, Recipe, heads_of
+from unskew.models.debiasing.settings import NormalisedSettings, RecipeSettings, settings_of
+from unskew.models.method import Access, Attempt, Method, to_numpy
 from unskew.models.problem import Entries, Problem
 from unskew.models.scorer import Scorer
-from unskew.nn.factorisation import Factorisation
+from unskew.nn.factorisation import Vectors
 from unskew.training.loop import Schedule, Step, train
 from unskew.training.search import Guess
-
-_PROPENSITY_OFFSET_PENALTY = 5
-_RESIDUAL_OFFSET_PENALTY = 10
-
-
-class RecipeSettings(Schedule):
-    default_weights: ClassVar[dict[str, float]] = {}
-
-    rank: int = Field(32, ge=0)
-    nuisance_rank: int = Field(8, ge=0)
-    penalty: Searched = None
-    offset_penalty: Searched = None
-    loss: Loss = "cross_entropy"
-    max_weight: float = Field(5, ge=1)
-    sample_ratio: float = Field(0.5, gt=0)
-    weights: dict[str, NonNegativeFloat] = Field({}, validate_default=True)
-
-    @field_validator("weights")
-    @classmethod
-    def _complete_weights(cls, given: dict[str, float]) -> dict[str, float]:
-        for name in given.keys() - cls.default_weights.keys():
-            raise ValueError(f"there is no term {name!r}. {suggest(name, cls.default_weights)}")
-        return cls.default_weights | given
 
 
 class RecipeLearner:
     def __init__(self, recipe: Recipe, problem: Problem, settings: RecipeSettings) -> None:
-        self._recipe, self._problem = recipe, problem
-        self.validation = problem.entries(problem.validation)
+        together = settings.shared or not settings.gradient_stops
+        self._recipe, self._settings = recipe.all_at_once() if together else recipe, settings
+        self._describe(problem, settings)
+        if problem.context.kind is Kind.POSITIVES:
+            log = with_negatives(problem.log, settings.negatives, problem.log, problem.seed)
+            problem = replace(problem, log=log)
+        self._problem, self.validation = problem, problem.entries(problem.validation)
         learnt_from = problem.random if recipe.access is Access.RANDOM else problem.log
         assert learnt_from
-        self._rows, self._rate = len(learnt_from), _smoothed_rate(learnt_from.targets)
-        self._all_pairs = math.prod(problem.shape)
-        self._density = (problem.seen.nnz + 0.5) / (self._all_pairs + 1)
-        base_rate = _smoothed_rate((problem.random or problem.log).targets)
-        constants = Constants(settings.loss, self._density / settings.max_weight, base_rate)
-        self._blocks = cut_into_blocks(problem, settings.sample_ratio, constants)
+        self._rate = smoothed_rate(learnt_from.targets)
+        self._noise_edge = sum(math.sqrt(len(learnt_from) / size) for size in problem.shape)
 
-        self._fixed: dict[Head, Factorisation] = {}
-        if recipe.warm_up:
-            heads, steps = self._start(recipe.warm_up, settings)
-            network = nn.ModuleList(heads.values())
-            train(network, steps, Schedule(epochs=max(1, settings.epochs // 2)))
-            network.requires_grad_(False)
-            self._fixed = heads
+        self._choice = propensities.resolve(settings.propensity, problem)
+        formula = propensities.GIVEN.get(self._choice) if Head.PROPENSITY in recipe.heads else None
+        given = formula(problem, problem.log) if formula else None
+        blocks = cut_into_blocks(problem, settings.sample_ratio, given, self._choice == "logged")
+        self._folds = [[block.with_random(*fold) for block in blocks] for fold in self._halves()]
+
+        self.warmed_up: dict[Head, Network] = {}
+        if self._recipe.warm_up:
+            random = problem.entries(problem.random)
+            blocks = [block.with_random(random, random) for block in blocks]
+            networks, steps = self._start(self._recipe.warm_up, blocks, settings)
+            schedule = Schedule(epochs=max(1, settings.epochs // 2))
+            train(nn.ModuleList(networks.values()), steps, schedule)
+            for network in networks.values():
+                network.requires_grad_(False).frozen = True
+            self.warmed_up = networks
 
     def guesses(self) -> dict[str, Guess]:
-        deviation = math.sqrt(self._rate * (1 - self._rate))
-        return {
+        deviation, settings = math.sqrt(self._rate * (1 - self._rate)), self._settings
+        guesses = {
             "penalty": Guess(0.55 * deviation * self._noise_edge, 1.4),
             "offset_penalty": Guess(0.7, 4),
         }
+        if Head.PROPENSITY in self._recipe.heads:
+            guesses["max_weight"] = Guess(settings.max_weight, 1.7)
+        # Within a phase only the ratios of weights matter, so its first one stays.
+        others = (term.name for phase in self._recipe.phases for term in list(phase.terms)[1:])
+        return guesses | {f"weights.{name}": Guess(settings.weights[name], 2.15) for name in others}
 
     def attempt(self, settings: RecipeSettings) -> Attempt:
-        heads, steps = self._start(self._recipe.phases, settings)
-        outcome = heads[Head.OUTCOME]
+        folds = [self._start(self._recipe.phases, blocks, settings) for blocks in self._folds]
+        outcomes = [ids for networks, _ in folds if (ids := networks[Head.OUTCOME].ids)]
 
         def log_loss(entries: Entries) -> Tensor:
-            return binary_cross_entropy_with_logits(outcome(entries.pattern), entries.targets)
+            logits = torch.stack([outcome().at(entries.pattern) for outcome in outcomes]).mean(0)
+            return binary_cross_entropy_with_logits(logits, entries.targets)
 
-        def scorer() -> Scorer:
-            factors = outcome.user_factors, outcome.item_factors
-            offsets = outcome.user_offsets, outcome.item_offsets + outcome.level
-            return Scorer.of_known_ids(*to_numpy(*factors, *offsets))
+        return Attempt(
+            nn.ModuleList(network for networks, _ in folds for network in networks.values()),
+            [step for _, steps in folds for step in steps],
+            log_loss,
+            lambda: scorer_of([outcome() for outcome in outcomes]),
+        )
 
-        return Attempt(nn.ModuleList(heads.values()), steps, log_loss, scorer)
+    def _describe(self, problem: Problem, settings: RecipeSettings) -> None:
+        context, scale = problem.context, settings.feature_scale
+        users = [feature_columns(context.user_features, problem.users, scale)]
+        items = [feature_columns(context.item_features, problem.items, scale)]
+        self._features = descriptors(users, problem.device), descriptors(items, problem.device)
+        # Only the outcome sees the history: the propensity head would read its answer there.
+        self._for_outcome = self._features
+        if isinstance(settings, NormalisedSettings):
+            users.append(history_columns(problem, settings.k))
+            self._for_outcome = descriptors(users, problem.device), self._features[1]
 
-    @property
-    def _noise_edge(self) -> float:
-        """The top singular value of unit noise on the observed entries.
-
-        A penalty above it keeps factors from fitting noise, so useful ones scale with it.
-        """
-        return sum(math.sqrt(self._rows / size) for size in self._problem.shape)
+    def _halves(self) -> Iterator[tuple[Entries | None, Entries | None]]:
+        """For each fold, the random rows to train on and those that witness."""
+        problem, rows = self._problem, self._problem.random
+        if not (self._recipe.cross_fitted and rows and len(rows) > 1):
+            whole = problem.entries(rows)
+            yield whole, whole
+            return
+        # Dealing in the order of labels gives both halves the same share of positives.
+        first = np.argsort(np.lexsort((rows.pair_keys(), rows.targets))) % 2 == 0
+        one, other = problem.entries(rows[first]), problem.entries(rows[~first])
+        yield from [(one, other), (other, one)]
 
     def _start(
-        self, phases: Sequence[Phase], settings: RecipeSettings
-    ) -> tuple[dict[Head, Factorisation], list[Step]]:
+        self, phases: Sequence[Phase], blocks: Sequence[Block], settings: RecipeSettings
+    ) -> tuple[dict[Head, Network], list[Step]]:
         """Fresh heads for these phases, and a step for each phase."""
-        problem, generator = self._problem, self._problem.generator()
-        levels = {
-            Head.OUTCOME: logit(self._rate),
-            Head.IMPUTATION: logit(self._rate),
-            Head.PROPENSITY: logit(self._density),
-        }
-        heads = {
-            head: Factorisation(
-                problem.shape, _rank(head, settings), levels.get(head, 0), generator
+        problem, networks = self._problem, self._networks(heads_of(phases), settings)
+        base_rate = smoothed_rate((problem.random or problem.log).targets)
+        floor = problem.density / settings.max_weight
+        constants = Constants(settings.loss, floor, base_rate, settings.gamma)
+        heads = Heads(networks | self.warmed_up, blocks, constants)
+
+        def step(phase: Phase) -> Step:
+            terms = (
+                t if settings.gradient_stops else t.training(*phase.heads) for t in phase.terms
             )
-            for head in Head
-            if any(head in phase.heads for phase in phases)
-        }
-        for network in heads.values():
-            network.to(problem.device)
-        steps: list[Step] = [
-            Descent(
-                {term: settings.weights[term.name] for term in phase.terms},
-                heads | self._fixed,
-                {head: self._prior(head, settings) for head in phase.heads},
-                self._blocks,
-                problem.seed,
-            )
-            for phase in phases
-        ]
-        return heads, steps
+            return phase.rule({t: settings.weights[t.name] for t in terms}, heads, problem.seed)
 
-    def _prior(self, head: Head, settings: RecipeSettings) -> Prior:
-        chosen = settings.penalty or 0, settings.offset_penalty or 0
-        edge, residual = self._noise_edge, _RESIDUAL_OFFSET_PENALTY
-        random_rows = len(self._problem.random or ())
-        return {
-            Head.OUTCOME: Prior(*chosen, 0, self._rows),
-            Head.IMPUTATION: Prior(*chosen, 0, self._rows * self._density),
-            Head.PROPENSITY: Prior(edge, _PROPENSITY_OFFSET_PENALTY, 0, self._all_pairs),
-            Head.PROPENSITY_RESIDUAL: Prior(edge, residual, 0, self._all_pairs),
-            # Only one scalar condition speaks to this head, so even its level needs a prior.
-            Head.IMPUTATION_RESIDUAL: Prior(edge, residual, residual, random_rows),
-        }[head]
+        return networks, [step(phase) for phase in phases]
+
+    def _networks(self, heads: Sequence[Head], settings: RecipeSettings) -> dict[Head, Network]:
+        problem, generator, networks = self._problem, self._problem.generator(), {}
+        facts = _facts(problem, settings, self._rate, self._noise_edge)
+        for head in heads:
+            form = (forms.USUAL | dict(self._recipe.forms))[head](facts)
+            if head is Head.PROPENSITY and self._choice == "logistic":
+                form = replace(form, rank=0)
+            shares = settings.shared and bool(form.rank) and head is not Head.OUTCOME
+            form = replace(form, rank=settings.rank) if shares else form
+            known = self._for_outcome if head is Head.OUTCOME else self._features
+            inputs = known if form.sees_features else (None, None)
+            hidden = settings.hidden if settings.backbone == "neural" and form.sees_features else 0
+            networks[head] = network = Network(form, problem.shape, generator, inputs, hidden)
+            if network.ids and (shares or form.borrows_users):
+                lender = networks[Head.OUTCOME].ids
+                assert lender
+                network.ids.borrow_tables(lender, items_too=not form.borrows_users)
+        return {head: network.to(problem.device) for head, network in networks.items()}
 
 
-def method_of(recipe: Recipe) -> Method:
-    def bytes_needed(problem: Problem, settings: RecipeSettings) -> float:
-        width = sum(_rank(head, settings) + 1 for head in recipe.heads)
-        pairs = len(problem.log) * (1 + settings.sample_ratio)
-        return 24 * width * sum(problem.shape) + (50 + 20 * len(recipe.weights)) * pairs
+def scorer_of(folds: Sequence[Vectors]) -> Scorer:
+    """The mean of the folds' logits, as one wider factorisation."""
+    users, items, user_offsets, item_offsets = zip(*folds, strict=True)
+    factors = torch.cat(users, 1) / len(folds), torch.cat(items, 1)
+    offsets = torch.stack(user_offsets).mean(0), torch.stack(item_offsets).mean(0)
+    return Scorer.of_known_ids(*to_numpy(*factors, *offsets))
 
-    own: dict[str, Any] = {"default_weights": (ClassVar[dict[str, float]], recipe.weights)}
-    return Method(
-        recipe.name,
-        create_model("RecipeSettings", __base__=RecipeSettings, **own),
-        partial(RecipeLearner, recipe),
-        bytes_needed,
-        "rank, nuisance_rank or sample_ratio",
-        recipe.access,
-        recipe.simple,
-        recipe.defaults,
+
+def _facts(problem: Problem, settings: RecipeSettings, rate: float, edge: float) -> forms.Facts:
+    return forms.Facts(
+        logged=len(problem.log),
+        random=len(problem.random or ()),
+        all_pairs=problem.all_pairs,
+        density=problem.density,
+        rate=rate,
+        noise_edge=edge,
+        rank=settings.rank,
+        nuisance_rank=settings.nuisance_rank,
+        penalty=settings.penalty or 0,
+        offset_penalty=settings.offset_penalty or 0,
+        gamma=settings.gamma,
     )
 
 
-def _rank(head: Head, settings: RecipeSettings) -> int:
-    return settings.rank if head is Head.OUTCOME else settings.nuisance_rank
+def methods_of(recipe: Recipe) -> Iterator[Method]:
+    """The recipe as a method, without Sparsity Normalization and with it."""
 
+    def access(settings: RecipeSettings) -> Access:
+        by_label = settings.propensity == "naive-bayes" and Head.PROPENSITY in recipe.heads
+        return Access.LOG_AND_RANDOM if by_label else recipe.access
 
-def _smoothed_rate(targets: np.ndarray) -> float:
-    return (targets.sum() + 0.5) / (len(targets) + 1)
+    def bytes_needed(problem: Problem, settings: RecipeSettings) -> float:
+        width = settings.rank + (len(recipe.heads) - 1) * (settings.nuisance_rank + 1)
+        width += 2 * settings.hidden * (settings.backbone == "neural")
+        rows = len(problem.log) * (
+            1 + settings.negatives * (problem.context.kind is Kind.POSITIVES)
+        )
+        pairs = rows * (1 + settings.sample_ratio) + len(problem.context.unclicked or ())
+        tables = 24 * (width + 1) * sum(problem.shape) * (1 + recipe.cross_fitted)
+        return tables + (50 + 20 * len(recipe.weights)) * pairs
+
+    for normalised in (False, True):
+        yield Method(
+            recipe.name + "-sn" * normalised,
+            settings_of(recipe.weights, normalised),
+            partial(RecipeLearner, recipe),
+            bytes_needed,
+            "rank, nuisance_rank or sample_ratio",
+            access,
+            simple=recipe.simple and not normalised,
+            defaults=recipe.defaults,
+        )

@@ -1,41 +1,22 @@
-"""A debiasing method as data: terms, the heads that each one trains, and phases."""
+"""A debiasing method as data: phases of weighted terms, and the heads that they train."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from torch import Tensor
-
-from unskew.models.debiasing.batch import Batch, Head
+from unskew.models.debiasing.batch import Head
+from unskew.models.debiasing.forms import Facts, Form
+from unskew.models.debiasing.steps import Descent
+from unskew.models.debiasing.term import Term
 from unskew.models.method import Access
 
 
 @dataclass(frozen=True)
-class Term:
-    """A loss, and the heads that get its gradient. To every other head it is blind.
-
-    Without that stop, IPS would lower its loss by inflating the propensities.
-    """
-
-    name: str
-    loss: Callable[[Batch], Tensor]
-    trains: frozenset[Head]
-    of_total: Callable[[Tensor], Tensor] = lambda total: total
-    """Whatever is not a sum over pairs, applied after the blocks' parts are added up."""
-
-    def __call__(self, batch: Batch) -> Tensor:
-        return self.loss(batch.training_only(self.trains))
-
-
-def trains(*heads: Head) -> Callable[[Callable[[Batch], Tensor]], Term]:
-    return lambda loss: Term(loss.__name__, loss, frozenset(heads))
-
-
-@dataclass(frozen=True)
 class Phase:
-    """One step down the weighted sum of some terms."""
+    """One step on the weighted sum of some terms."""
 
     terms: Mapping[Term, float]
+    rule: type[Descent] = Descent
 
     @property
     def heads(self) -> list[Head]:
@@ -45,20 +26,35 @@ class Phase:
 @dataclass(frozen=True)
 class Recipe:
     name: str
-    phases: tuple[Phase, ...]
+    phases: Sequence[Phase]
     """Every epoch takes one step in each."""
-    warm_up: tuple[Phase, ...] = ()
+    warm_up: Sequence[Phase] = ()
     """Trained to the end beforehand. Their heads then stay fixed."""
     access: Access = Access.LOG
+    forms: Mapping[Head, Callable[[Facts], Form]] = field(default_factory=dict)
+    """For heads that differ from the usual form."""
+    cross_fitted: bool = False
+    """Train twice, on each half of the random sample with the other as witness, and average."""
     simple: bool = False
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def weights(self) -> dict[str, float]:
-        phases = *self.warm_up, *self.phases
+        phases = *self.phases, *self.warm_up
         return {term.name: weight for phase in phases for term, weight in phase.terms.items()}
 
     @property
     def heads(self) -> list[Head]:
-        phases = *self.warm_up, *self.phases
-        return [head for head in Head if any(head in phase.heads for phase in phases)]
+        return heads_of([*self.warm_up, *self.phases])
+
+    def all_at_once(self) -> "Recipe":
+        """With the warm-up's terms in the last phase, as shared tables and gradients need."""
+        *others, last = self.phases
+        early = {term: weight for phase in self.warm_up for term, weight in phase.terms.items()}
+        return replace(
+            self, warm_up=(), phases=[*others, Phase({**last.terms, **early}, last.rule)]
+        )
+
+
+def heads_of(phases: Sequence[Phase]) -> list[Head]:
+    return [head for head in Head if any(head in phase.heads for phase in phases)]

@@ -1,59 +1,151 @@
-"""The debiasing methods."""
+"""The debiasing methods. docs/methods.md gives each one's source, and where it departs from it."""
 
-from unskew.models.debiasing import terms
+from unskew.models.debiasing import forms, terms
 from unskew.models.debiasing.batch import Head
 from unskew.models.debiasing.recipe import Phase, Recipe
+from unskew.models.debiasing.steps import Ascent, LookAhead
+from unskew.models.debiasing.term import Term
 from unskew.models.method import Access
 
-_PROPENSITIES = (Phase({terms.exposure: 1}),)
+PROPENSITIES = Phase({terms.exposure: 1})
+_IMPUTATION = Phase({terms.imputation: 1})
+_BOTH = Access.LOG_AND_RANDOM
 
-# The paper weighs L_U like L_B. A few hundred rows then count as much as the whole log, and
-# half that weight ranks better on validation rows.
-_RES_SHARED = {terms.joint: 1, terms.uniform: 0.5}
-_GAMMA = 0.01
+_BASELINES = (
+    Recipe("naive", [Phase({terms.naive: 1})], simple=True),
+    Recipe(
+        "uniform",
+        [Phase({terms.uniform: 1})],
+        access=Access.RANDOM,
+        forms={Head.OUTCOME: forms.outcome_of_random_rows},
+        simple=True,
+    ),
+    Recipe("pooled", [Phase({terms.pooled: 1})], access=_BOTH, simple=True),
+)
 
-RECIPES = (
-    Recipe("naive", (Phase({terms.naive: 1}),), simple=True),
-    Recipe("uniform", (Phase({terms.uniform: 1}),), access=Access.RANDOM, simple=True),
-    Recipe("pooled", (Phase({terms.pooled: 1}),), access=Access.LOG_AND_RANDOM, simple=True),
-    Recipe("ips", (Phase({terms.ips: 1}),), _PROPENSITIES),
+_WEIGHTING = (
+    Recipe(
+        "eib",
+        [Phase({terms.eib: 1})],
+        access=Access.LOG_AND_ANY_RANDOM,
+        forms={Head.OUTCOME: forms.outcome_of_all_pairs},
+    ),
+    Recipe("ips", [Phase({terms.ips: 1})], [PROPENSITIES]),
+    Recipe("snips", [Phase({terms.snips: 1})], [PROPENSITIES]),
     Recipe(
         "dr",
-        (Phase({terms.dr: 1}),),
-        _PROPENSITIES,
+        [Phase({terms.dr: 1})],
+        [PROPENSITIES],
         Access.LOG_AND_ANY_RANDOM,
         # With a constant imputer, cross-entropy makes this loss unbounded below.
         defaults={"loss": "squared"},
     ),
+    Recipe("dr-jl", [_IMPUTATION, Phase({terms.dr: 1})], [PROPENSITIES]),
     Recipe(
-        "res-ips",
-        (
-            Phase(
-                {
-                    terms.ips: 1,
-                    **_RES_SHARED,
-                    terms.consistency(terms.ips, Head.PROPENSITY_RESIDUAL): _GAMMA,
-                }
-            ),
-        ),
-        _PROPENSITIES,
-        Access.LOG_AND_RANDOM,
+        "mrdr",
+        [Phase({terms.least_variance: 1}), Phase({terms.dr: 1})],
+        [PROPENSITIES],
+        forms={Head.IMPUTATION: forms.imputation_under_squared_weights},
     ),
     Recipe(
-        "res-dr",
-        (
-            Phase(
-                {
-                    terms.dr: 1,
-                    terms.imputation: 1,
-                    **_RES_SHARED,
-                    terms.consistency(
-                        terms.dr, Head.PROPENSITY_RESIDUAL, Head.IMPUTATION_RESIDUAL
-                    ): _GAMMA,
-                }
-            ),
-        ),
-        _PROPENSITIES,
-        Access.LOG_AND_RANDOM,
+        "stable-dr",
+        [_IMPUTATION, Phase({terms.exposure: 1, terms.stability: 1}), Phase({terms.snips: 1})],
     ),
 )
+
+
+def _robust(name: str, risk: Term, *before: Phase) -> Recipe:
+    phases = [*before, Phase({risk.training(Head.WEIGHT): 1}, Ascent), Phase({risk: 1})]
+    heads = {Head.OUTCOME: forms.outcome_under_largest_weights, Head.WEIGHT: forms.adversary}
+    return Recipe(name, phases, [PROPENSITIES], forms=heads)
+
+
+_ROBUST = _robust("rd-ips", terms.robust_ips), _robust("rd-dr", terms.robust_dr, _IMPUTATION)
+
+_ESMM = {terms.joint.training(Head.OUTCOME, Head.PROPENSITY): 1.0, terms.exposure: 1.0}
+_IPS, _DR = {terms.ips: 1.0}, {terms.dr: 1.0, terms.imputation: 1.0}
+_SHARED = {"shared": True}
+_MULTI_TASK = (
+    Recipe(
+        "esmm", [Phase(_ESMM)], forms={Head.OUTCOME: forms.outcome_of_all_pairs}, defaults=_SHARED
+    ),
+    Recipe("multi-ips", [Phase({**_IPS, terms.exposure: 1})], defaults=_SHARED),
+    Recipe("multi-dr", [Phase({**_DR, terms.exposure: 1})], defaults=_SHARED),
+    Recipe("escm2-ips", [Phase(_IPS | _ESMM)], defaults=_SHARED),
+    Recipe("escm2-dr", [Phase(_DR | _ESMM)], defaults=_SHARED),
+)
+
+_AUTODEBIAS = {terms.reweighted: 1.0, terms.pseudo_labelled: 0.3}
+_META_HEADS = Head.WEIGHT, Head.IMPUTATION_WEIGHT, Head.IMPUTATION
+_WITH_RANDOM_ROWS = (
+    Recipe(
+        "cause",
+        [Phase({terms.naive: 1, terms.twin: 1, terms.alignment: 0.01})],
+        access=_BOTH,
+        forms={Head.TEACHER: forms.twin_for_random_rows},
+    ),
+    Recipe(
+        "kd-label",
+        [Phase({terms.naive: 0.7, terms.distillation: 0.3})],
+        [Phase({terms.teaching: 1})],
+        _BOTH,
+    ),
+    Recipe(
+        "autodebias",
+        [
+            Phase({t.training(*_META_HEADS): w for t, w in _AUTODEBIAS.items()}, LookAhead),
+            Phase(_AUTODEBIAS),
+        ],
+        access=_BOTH,
+        forms={Head.IMPUTATION: forms.imputation_by_label},
+    ),
+    Recipe(
+        "bal-ips",
+        [
+            Phase({terms.evenness: 1, terms.consistency(terms.balanced_ips, Head.WEIGHT): 1}),
+            Phase({terms.balanced_ips: 1}),
+        ],
+        [PROPENSITIES],
+        _BOTH,
+    ),
+    Recipe(
+        "bal-dr",
+        [
+            _IMPUTATION,
+            Phase(
+                {
+                    terms.evenness: 1,
+                    terms.imputed_evenness: 1,
+                    terms.consistency(terms.balanced_dr, Head.WEIGHT, Head.IMPUTATION_WEIGHT): 1,
+                }
+            ),
+            Phase({terms.balanced_dr: 1}),
+        ],
+        [PROPENSITIES],
+        _BOTH,
+    ),
+)
+
+_GAMMA = 0.01
+_RESIDUALS = Head.PROPENSITY_RESIDUAL, Head.IMPUTATION_RESIDUAL
+_RES_IPS = {**_IPS, terms.joint: 1, terms.consistency(terms.ips, _RESIDUALS[0]): _GAMMA}
+_RES_DR = {terms.dr: 1, terms.joint: 1, terms.consistency(terms.dr, *_RESIDUALS): _GAMMA}
+# The paper weighs L_U like L_B. A few hundred rows then count as much as the whole log, and
+# half that weight ranks better on validation rows.
+_UNIFORM = {terms.uniform: 0.5}
+_PLUS = {terms.moments: 1.0, terms.random_rows: 2.0}
+
+
+def _plus(name: str, weights: dict[Term, float]) -> Recipe:
+    phases, defaults = [Phase(weights | _PLUS)], {"max_weight": 20}
+    return Recipe(name, phases, [PROPENSITIES], _BOTH, cross_fitted=True, defaults=defaults)
+
+
+_RESIDUAL = (
+    Recipe("res-ips", [Phase(_RES_IPS | _UNIFORM)], [PROPENSITIES], _BOTH),
+    Recipe("res-dr", [Phase(_RES_DR | {terms.imputation: 1} | _UNIFORM)], [PROPENSITIES], _BOTH),
+    _plus("res-ips-plus", _RES_IPS),
+    _plus("res-dr-plus", _RES_DR | {terms.corrected_imputation: 1}),
+)
+
+RECIPES = *_BASELINES, *_WEIGHTING, *_ROBUST, *_MULTI_TASK, *_WITH_RANDOM_ROWS, *_RESIDUAL

@@ -117,7 +117,7 @@ class AutoRecLearner:
         users, items = (columns, rows) if self._by_item else (rows, columns)
         scale = self._problem.profile.targets
         arrays = to_numpy(users[0], items[0], users[1], items[1])
-        return Scorer.of_known_ids(*arrays, bounds=(scale.minimum, scale.maximum))
+        return Scorer.of_known_ids(*arrays, link="identity", bounds=(scale.minimum, scale.maximum))
 
 
 def autorec(side: str, normalised: bool) -> Method:

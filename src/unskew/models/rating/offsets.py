@@ -1,10 +1,13 @@
 """The baseline for ratings: the mean, plus a shrunken offset for each user and item."""
 
+from dataclasses import replace
+
 from torch import Tensor
 
 from unskew.models.method import Attempt, Method, Searched, to_numpy
 from unskew.models.problem import Entries, Problem
 from unskew.models.scorer import Scorer
+from unskew.nn.embedding import Embedding
 from unskew.nn.factorisation import Factorisation
 from unskew.training.adam import Adam, Group
 from unskew.training.loop import Schedule
@@ -25,14 +28,15 @@ class OffsetsLearner:
 
     def attempt(self, settings: OffsetsSettings) -> Attempt:
         problem, scale = self._problem, self._problem.profile.targets
-        network = Factorisation(problem.shape, 0, 0, problem.generator()).to(problem.device)
-        offsets = [network.user_offsets, network.item_offsets]
+        users, items = (Embedding(size, 0, problem.generator()) for size in problem.shape)
+        network = Factorisation(users, items).to(problem.device)
+        offsets = [users.offsets, items.offsets]
         groups = Group(offsets, settings.penalty or 0, len(problem.log)), Group([network.level])
         optimiser = Adam(groups, betas=(0.7, 0.9))
 
         def error(entries: Entries) -> Tensor:
             standardised = (entries.targets - scale.mean) / scale.deviation
-            return (network(entries.pattern) - standardised).square().mean()
+            return (network().at(entries.pattern) - standardised).square().mean()
 
         def step(rate: float) -> dict[str, Tensor]:
             loss = error(self._log)
@@ -40,13 +44,9 @@ class OffsetsLearner:
             return {"training": scale.deviation * loss.sqrt()}
 
         def scorer() -> Scorer:
-            arrays = to_numpy(
-                network.user_factors,
-                network.item_factors,
-                scale.deviation * network.user_offsets,
-                scale.deviation * (network.item_offsets + network.level) + scale.mean,
-            )
-            return Scorer.of_known_ids(*arrays, bounds=(scale.minimum, scale.maximum))
+            known = Scorer.of_known_ids(*to_numpy(*network()), link="identity")
+            bounds = scale.minimum, scale.maximum
+            return replace(known.rescaled(scale.deviation, scale.mean), bounds=bounds)
 
         return Attempt(network, [step], lambda rows: scale.deviation * error(rows).sqrt(), scorer)
 

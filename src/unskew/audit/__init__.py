@@ -1,0 +1,1 @@
+"""Diagnostics of a data set: its propensities and its random sample."""

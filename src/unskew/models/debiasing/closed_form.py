@@ -1,0 +1,100 @@
+"""Two baselines that rank by the logged positives alone, and need no training loop."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from pydantic import Field
+from scipy import sparse
+
+from unskew.models.method import Calibratable, Method, Searched
+from unskew.models.problem import Problem
+from unskew.models.scorer import Scorer
+from unskew.training.search import Guess
+
+
+class PopularLearner:
+    """An item's score is the number of users who logged it as positive."""
+
+    validation = None
+
+    def __init__(self, problem: Problem, settings: Calibratable) -> None:
+        self._positives = _positives(problem)
+
+    def guesses(self) -> dict[str, Guess]:
+        return {}
+
+    def attempt(self, settings: Calibratable) -> Scorer:
+        users, items = (np.zeros((size, 0)) for size in self._positives.shape)
+        counts = self._positives.sum(0)
+        return Scorer.of_known_ids(users, items, users.sum(1), counts, link="identity")
+
+
+class EaseSettings(Calibratable):
+    penalty: Searched = None
+    most_weights: int = Field(50_000_000, ge=1)
+
+
+class EaseLearner:
+    """EASE (Steck, 2019): ridge-regress each item on all the others.
+
+    Where items² would exceed `most_weights`, only the most popular items serve as inputs.
+    """
+
+    validation = None
+
+    def __init__(self, problem: Problem, settings: EaseSettings) -> None:
+        self._positives, self._device = _positives(problem), problem.device
+        by_popularity = np.argsort(-self._positives.sum(0), kind="stable")
+        self._inputs = np.sort(by_popularity[: _input_count(problem, settings)])
+
+    def guesses(self) -> dict[str, Guess]:
+        return {"penalty": Guess(2 * np.sqrt(self._positives.nnz + 1), 3)}
+
+    def attempt(self, settings: EaseSettings) -> Scorer:
+        inputs = torch.from_numpy(self._inputs).to(self._device)
+        gram = self._cooccurrences[:, inputs].double()
+        gram.diagonal().add_(max(settings.penalty or 0, 1e-6))
+        inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram)).float()
+        del gram
+        weights = self._cooccurrences.T @ inverse
+        # The constraint that no item predicts itself has this closed form.
+        weights[inputs] = -inverse.div_(inverse.diagonal().clone()[:, None]).fill_diagonal_(0)
+        offsets = (np.zeros(size) for size in self._positives.shape)
+        histories = self._positives[:, self._inputs]
+        return Scorer.of_known_ids(histories, weights.cpu().numpy(), *offsets, link="identity")
+
+    @cached_property
+    def _cooccurrences(self) -> torch.Tensor:
+        counts = self._positives[:, self._inputs].T.tocsr() @ self._positives
+        return torch.from_numpy(counts.toarray()).to(self._device)
+
+
+def _positives(problem: Problem) -> sparse.csr_array:
+    rows = problem.log[problem.log.targets == 1]
+    pairs = problem.users.encode(rows.users), problem.items.encode(rows.items)
+    once = sparse.coo_array((np.ones(len(rows), np.bool_), pairs), problem.shape).tocsr()
+    return once.astype(np.float32)
+
+
+def _input_count(problem: Problem, settings: EaseSettings) -> int:
+    return int(np.clip(settings.most_weights // len(problem.items), 1, len(problem.items)))
+
+
+def _ease_bytes(problem: Problem, settings: EaseSettings) -> float:
+    inputs = _input_count(problem, settings)
+    return inputs * (20 * len(problem.items) + 20 * inputs) + 64 * len(problem.log)
+
+
+POPULAR = Method(
+    "popular",
+    Calibratable,
+    PopularLearner,
+    bytes_needed=lambda problem, _: 64 * len(problem.log),
+    shrink_with="the number of rows",
+    simple=True,
+    ranks_only=True,
+)
+EASE = Method(
+    "ease", EaseSettings, EaseLearner, _ease_bytes, "most_weights", simple=True, ranks_only=True
+)

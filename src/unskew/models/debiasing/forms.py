@@ -1,0 +1,127 @@
+"""Each head's size, start and prior, as functions of the data and the settings."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from scipy.special import logit
+
+from unskew.models.debiasing.batch import Head
+
+_PROPENSITY_OFFSET_PENALTY = 5
+_RESIDUAL_OFFSET_PENALTY = 10
+
+
+@dataclass(frozen=True)
+class Facts:
+    logged: int
+    random: int
+    all_pairs: int
+    density: float
+    rate: float
+    """The share of positives among the rows that the outcome is learnt from."""
+    noise_edge: float
+    """The top singular value of unit noise on the observed entries.
+
+    A penalty above it keeps factors from fitting noise, so useful ones scale with it.
+    """
+    rank: int
+    nuisance_rank: int
+    penalty: float
+    offset_penalty: float
+    gamma: float
+
+
+@dataclass(frozen=True)
+class Form:
+    rows: float
+    """How many rows the head's loss is evidence from. Its penalties are divided by this."""
+    rank: int | None
+    """With None, the head does not see who the user and the item are."""
+    penalty: float = 0
+    offset_penalty: float = _RESIDUAL_OFFSET_PENALTY
+    level_penalty: float = 0
+    start: float = 0
+    sees_features: bool = False
+    sees_label: bool = False
+    sees_covariates: bool = False
+    """Whether each label's effect varies with popularity and activity."""
+    borrows_users: bool = False
+
+
+def outcome(facts: Facts) -> Form:
+    penalties = facts.penalty, facts.offset_penalty
+    return Form(facts.logged, facts.rank, *penalties, start=logit(facts.rate), sees_features=True)
+
+
+def outcome_of_random_rows(facts: Facts) -> Form:
+    return replace(outcome(facts), rows=facts.random)
+
+
+def outcome_of_all_pairs(facts: Facts) -> Form:
+    return replace(outcome(facts), rows=facts.all_pairs)
+
+
+def outcome_under_largest_weights(facts: Facts) -> Form:
+    """The adversary multiplies the loss by up to Γ, which must not dilute the penalty."""
+    return replace(outcome(facts), rows=facts.logged / facts.gamma)
+
+
+def propensity(facts: Facts) -> Form:
+    penalties = facts.noise_edge, _PROPENSITY_OFFSET_PENALTY
+    start = logit(facts.density)
+    return Form(facts.all_pairs, facts.nuisance_rank, *penalties, start=start, sees_features=True)
+
+
+def imputation(facts: Facts) -> Form:
+    return replace(outcome(facts), rows=facts.logged * facts.density, rank=facts.nuisance_rank)
+
+
+def imputation_under_squared_weights(facts: Facts) -> Form:
+    return replace(imputation(facts), rows=facts.logged * facts.density**2)
+
+
+def imputation_by_label(facts: Facts) -> Form:
+    return Form(facts.random, None, level_penalty=1, start=logit(facts.rate), sees_label=True)
+
+
+def propensity_residual(facts: Facts) -> Form:
+    return Form(facts.all_pairs, facts.nuisance_rank, facts.noise_edge)
+
+
+def imputation_residual(facts: Facts) -> Form:
+    # Only one scalar condition speaks to this head, so even its level needs a prior.
+    level = _RESIDUAL_OFFSET_PENALTY
+    return Form(facts.random, facts.nuisance_rank, facts.noise_edge, level_penalty=level)
+
+
+def label_residual(facts: Facts) -> Form:
+    return Form(facts.random, None, level_penalty=0.5, sees_label=True, sees_covariates=True)
+
+
+def weight(facts: Facts) -> Form:
+    return Form(facts.random, 0, level_penalty=1, sees_label=True)
+
+
+def adversary(facts: Facts) -> Form:
+    return Form(facts.logged, 0, offset_penalty=1, level_penalty=1, sees_label=True)
+
+
+def teacher(facts: Facts) -> Form:
+    return replace(outcome_of_random_rows(facts), rank=0, offset_penalty=2)
+
+
+def twin_for_random_rows(facts: Facts) -> Form:
+    return replace(outcome(facts), borrows_users=True)
+
+
+USUAL: dict[Head, Callable[[Facts], Form]] = {
+    Head.OUTCOME: outcome,
+    Head.PROPENSITY: propensity,
+    Head.IMPUTATION: imputation,
+    Head.PROPENSITY_RESIDUAL: propensity_residual,
+    Head.IMPUTATION_RESIDUAL: imputation_residual,
+    Head.LABEL_RESIDUAL: label_residual,
+    Head.WEIGHT: weight,
+    Head.IMPUTATION_WEIGHT: weight,
+    Head.TEACHER: teacher,
+}

@@ -1,0 +1,63 @@
+"""How an experiment's figures were made, in the words that stand beside them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from unskew.data.observations import Kind
+from unskew.data.splits import HELD_OUT_NEGATIVES, Split
+from unskew.tasks.experiment import Experiment
+
+_WITHOUT_POSITIVES = {
+    "skip": "are left out of NDCG and recall",
+    "zero": "score 0 in NDCG and recall",
+    "one": "score 1 in NDCG and 0 in recall",
+}
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """The counts are those of the first split's test rows."""
+
+    name: str
+    kind: Kind
+    tested_on: str
+    threshold: str
+    positive_rate: float
+    candidates: str
+    ties: str
+    without_positives: str
+    users: int
+    users_without_positives: int
+
+    @classmethod
+    def of(cls, experiment: Experiment, split: Split) -> Self:
+        test, kind = split.test, split.training.context.kind
+        _, user = np.unique(test.users.codes, return_inverse=True)
+        positives = np.bincount(user, test.targets)
+        candidates = "each user's own test items"
+        if kind is Kind.POSITIVES and split.tested_on == "log":
+            candidates += f", with {HELD_OUT_NEGATIVES} sampled negatives for each positive"
+        return cls(
+            name=experiment.split.protocol,
+            kind=kind,
+            tested_on=split.tested_on,
+            threshold=str(test.positive),
+            positive_rate=float(test.targets.mean()),
+            candidates=candidates,
+            ties="share their ranks equally",
+            without_positives=experiment.ranking_convention,
+            users=len(positives),
+            users_without_positives=int(np.sum(positives == 0)),
+        )
+
+    @property
+    def sentence(self) -> str:
+        return (
+            f"Protocol {self.name}, on {'random' if self.tested_on == 'random' else 'logged'} "
+            f"rows. Positive means {self.threshold} ({self.positive_rate:.1%} of test rows). "
+            f"AUC is over all rows; the other ranking metrics rank {self.candidates}. Ties "
+            f"{self.ties}. Users without a positive ({self.users_without_positives:,} of "
+            f"{self.users:,}) {_WITHOUT_POSITIVES[self.without_positives]}."
+        )

@@ -1,0 +1,61 @@
+"""A wider search than `climb`: Optuna, with a fixed number of trials and a journal to resume."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from unskew.errors import DataError, TrainingError
+from unskew.training.search import Guess
+
+_REACH = 3
+"""A setting is searched this many of its guess's steps either way."""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    trials: int
+    journal: Path | None = None
+
+    def search(
+        self,
+        name: str,
+        guesses: Mapping[str, Guess],
+        loss_of: Callable[[dict[str, float]], float],
+        seed: int,
+    ) -> list[dict[str, float]]:
+        """Every trial's values and `loss`. The first is the guess; stored ones are not rerun."""
+        import optuna
+        from optuna.distributions import BaseDistribution, FloatDistribution
+        from optuna.storages.journal import JournalFileBackend, JournalStorage
+        from optuna.trial import create_trial
+
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        try:
+            if self.journal:
+                self.journal.parent.mkdir(parents=True, exist_ok=True)
+            storage = JournalStorage(JournalFileBackend(str(self.journal))) if self.journal else None
+            stored = optuna.create_study(storage=storage, study_name=name, load_if_exists=True)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise DataError(
+                f"Cannot use {self.journal} as a tuning journal ({error}). Give another path."
+            ) from error
+        space: dict[str, BaseDistribution] = {
+            key: FloatDistribution(g.start / g.factor**_REACH, g.start * g.factor**_REACH, log=True)
+            for key, g in guesses.items()
+        }
+        while (done := len(stored.trials)) < self.trials:
+            values = {key: guess.start for key, guess in guesses.items()}
+            if done:
+                # A proposal depends only on finished trials, so an interruption changes nothing.
+                sampler = optuna.samplers.TPESampler(seed=(seed * 100_003 + done) % 2**32)
+                adviser = optuna.create_study(sampler=sampler)
+                adviser.add_trials(stored.trials)
+                values = adviser.ask(space).params
+            try:
+                loss = loss_of(values)
+            except TrainingError:
+                if not done:
+                    raise
+                loss = 2 * max(trial.values[0] for trial in stored.trials)
+            stored.add_trial(create_trial(params=values, distributions=space, value=loss))
+        return [trial.params | {"loss": trial.values[0]} for trial in stored.trials[: self.trials]]
