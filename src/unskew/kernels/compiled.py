@@ -8,6 +8,7 @@ entries and adds them up in a fixed order, so results do not depend on the numbe
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numba
 import numpy as np
@@ -24,6 +25,8 @@ _AHEAD = np.uint64(24)
 _TILE_BYTES = 512 * 1024
 _ENTRIES_PER_VISIT = 24
 """With fewer entries of a row in a tile, revisiting the row costs more than the cache saves."""
+_PLANS: WeakKeyDictionary[Pattern, dict[tuple[int, int], tuple[np.ndarray, ...]]]
+_PLANS = WeakKeyDictionary()
 
 
 def sparse_product(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
@@ -87,10 +90,17 @@ def _panels(dense: Tensor, lanes: int) -> Iterator[np.ndarray]:
 
 
 def _plan(pattern: Pattern, lanes: int) -> tuple[np.ndarray, ...]:
+    threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+    plans = _PLANS.setdefault(pattern, {})
+    if (lanes, threads) not in plans:
+        plans[lanes, threads] = _new_plan(pattern, lanes, threads)
+    return plans[lanes, threads]
+
+
+def _new_plan(pattern: Pattern, lanes: int, threads: int) -> tuple[np.ndarray, ...]:
     """The pattern's arrays, the rows at which threads' shares begin, and the tiles' ends."""
     n_rows, n_cols = pattern.shape
     starts = _array(pattern.starts)
-    threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
     shares = np.append(
         np.searchsorted(starts, np.arange(threads) * len(pattern) // threads), n_rows
     )

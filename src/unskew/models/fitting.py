@@ -10,7 +10,7 @@ import torch
 from scipy.special import expit
 
 from unskew import __version__
-from unskew.config import Config
+from unskew.config import Config, flattened
 from unskew.data.profile import Profile
 from unskew.data.splits import Training
 from unskew.errors import ConfigError
@@ -27,7 +27,7 @@ from unskew.training.loop import History, Schedule, train
 from unskew.training.search import climb
 from unskew.training.tuning import Tuning
 
-_SEARCHED = "penalty", "offset_penalty"
+_SEARCHED = "penalty", "offset_penalty", "weights."
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,8 @@ def check_access(arm: Arm, has_random: bool) -> None:
 
 
 def _open_settings(settings: Config) -> list[str]:
-    return [name for name in _SEARCHED if getattr(settings, name, 0) is None]
+    values = flattened(settings.model_dump())
+    return [key for key, value in values.items() if value is None and key.startswith(_SEARCHED)]
 
 
 def _needs_validation(arm: Arm) -> bool:
@@ -145,7 +146,9 @@ def _search(
     guesses = learner.guesses()
     free = {name: guess for name, guess in guesses.items() if name not in arm.fixed}
     if not (tuning and free):
-        return climb({name: guesses[name] for name in _open_settings(arm.settings)}, trial), trials
+        return climb(
+            {n: guesses[n] for n in _open_settings(arm.settings) if n in guesses}, trial
+        ), trials
     # Other rows, settings or code make another study, so a stale trial is never reused.
     facts = f"{digest} {arm.method.name} {arm.settings!r} {free} {__version__}"
     study = f"{arm.label} seed {problem.seed} {sha256(facts.encode()).hexdigest()[:12]}"

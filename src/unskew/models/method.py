@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 from torch import Tensor, nn
 
-from unskew.config import Config, flattened
+from unskew.config import Config, flattened, with_dotted
 from unskew.data.observations import Kind
 from unskew.models.problem import Entries, Problem
 from unskew.models.scorer import Scorer
@@ -86,7 +86,8 @@ class Method:
 
     def arm(self, given: Mapping[str, Any], label: str | None = None) -> "Arm":
         label = label or self.name
-        settings = self.settings.parse({**self.defaults, **given}, f"Settings of {label}")
+        values = with_dotted({}, flattened(self.defaults) | flattened(given))
+        settings = self.settings.parse(values, f"Settings of {label}")
         fixed = {key for key, value in flattened(given).items() if value not in (None, "auto")}
         return Arm(label, self, settings, frozenset(fixed))
 

@@ -1,6 +1,5 @@
 """A vector and an offset for each user, or for each item."""
 
-import math
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
@@ -10,6 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from unskew.kernels import Pattern, sparse_product
+
+_SPREAD = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,7 @@ class Descriptors:
 
 
 class Embedding(nn.Module):
-    """x = table[id] + descriptors[id] · map, and with a tower, x + W₂ tanh(W₁ x + b)."""
+    """Linear in the id's own row and its descriptors, plus a hidden layer on both if asked."""
 
     def __init__(
         self,
@@ -44,12 +45,12 @@ class Embedding(nn.Module):
 
         self.descriptors, self.has_tower = descriptors, bool(hidden and rank)
         self.table, self.offsets = drawn(spread, size, rank), drawn(0, size)
-        if descriptors:
-            width = descriptors.pattern.shape[1]
-            self.factor_map, self.offset_map = drawn(0, width, rank), drawn(0, width, 1)
+        width = descriptors.pattern.shape[1] if descriptors else 0
+        self.factor_map, self.offset_map = drawn(0, width, rank), drawn(0, width, 1)
         if self.has_tower:
-            self.into_tower, self.bias = drawn(1 / math.sqrt(rank), rank, hidden), drawn(0, hidden)
-            self.out_of_tower = drawn(0, hidden, rank)
+            self.hidden_map, self.bias = drawn(_SPREAD, width, hidden), drawn(_SPREAD, hidden)
+            self.into_tower = drawn(_SPREAD, rank, hidden)
+            self.out_of_tower = drawn(_SPREAD, hidden, 1 + rank)
 
     def block(self, ids: slice, cut: Callable[[nn.Parameter], nn.Parameter]) -> Self:
         """The same embedding, in the same memory, for a run of ids."""
@@ -60,14 +61,24 @@ class Embedding(nn.Module):
         return part
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        vectors: Tensor = self.table
-        offsets: Tensor = self.offsets
-        if rows := self.descriptors:
-            offsets = offsets + sparse_product(rows.pattern, rows.values, self.offset_map)[:, 0]
-            if vectors.shape[1]:
-                vectors = vectors + sparse_product(rows.pattern, rows.values, self.factor_map)
-        if self.has_tower:
-            vectors = (
-                vectors + torch.tanh(vectors @ self.into_tower + self.bias) @ self.out_of_tower
-            )
-        return vectors, offsets
+        if self.descriptors is None and not self.has_tower:
+            return self.table, self.offsets
+        vectors = self._plus_described(self.table, "factor_map")
+        offsets = self._plus_described(self.offsets[:, None], "offset_map")[:, 0]
+        if not self.has_tower:
+            return vectors, offsets
+        inputs = self.table @ _bounded(self.into_tower) + self.bias
+        hidden = self._plus_described(inputs, "hidden_map").relu()
+        added = hidden @ _bounded(self.out_of_tower)
+        return vectors + added[:, 1:], offsets + added[:, 0]
+
+    def _plus_described(self, values: Tensor, map_name: str) -> Tensor:
+        if self.descriptors is None or not values.shape[1]:
+            return values
+        rows = self.descriptors
+        return values + sparse_product(rows.pattern, rows.values, self.get_parameter(map_name))
+
+
+def _bounded(weights: Tensor) -> Tensor:
+    """A tower that could magnify the table at will would escape the table's penalty."""
+    return weights / weights.norm().clamp(min=1)

@@ -24,6 +24,8 @@ from unskew.tasks.task import TASKS
 from unskew.training.hardware import resolve_device
 from unskew.training.tuning import Tuning
 
+_ALL = "all"
+
 # Kedro's --params cannot carry commas, so each list also has a spelling without them.
 _Label = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
 _Names = Annotated[list[_Label], BeforeValidator(lambda v: v.split() if isinstance(v, str) else v)]
@@ -40,7 +42,10 @@ class Experiment(Config):
     seeds: _Seeds = Field(min_length=1)
     methods: _Names = Field(min_length=1)
     settings: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    """By method. With the key `method`, an entry makes its name a variant of that method."""
+    """By method, and under `all` for every method that has them.
+
+    With the key `method`, an entry makes its name a variant of that method.
+    """
     trials: PositiveInt | None = None
     metric: str | None = None
     cutoffs: list[PositiveInt] = Field([5], min_length=1)
@@ -51,8 +56,12 @@ class Experiment(Config):
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         try:
-            for label in (*self.methods, *self.settings):
-                self._arm(label)
+            arms = [self._arm(label) for label in (*self.methods, *self.settings) if label != _ALL]
+            known = {key for arm in arms for key in arm.method.settings.model_fields}
+            for key in self.settings.get(_ALL, {}).keys() - known:
+                raise ConfigError(
+                    f"no method has the setting {key!r}. {suggest(key, sorted(known))}"
+                )
             if self.source.published:
                 published(self.source.published)
             if self.source.positive:
@@ -114,4 +123,8 @@ class Experiment(Config):
 
     def _arm(self, label: str) -> Arm:
         given = dict(self.settings.get(label, {}))
-        return TASKS[self.task].method(str(given.pop("method", label))).arm(given, label)
+        method = TASKS[self.task].method(str(given.pop("method", label)))
+        common = self.settings.get(_ALL, {}).items()
+        return method.arm(
+            {k: v for k, v in common if k in method.settings.model_fields} | given, label
+        )

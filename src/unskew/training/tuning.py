@@ -33,7 +33,9 @@ class Tuning:
         try:
             if self.journal:
                 self.journal.parent.mkdir(parents=True, exist_ok=True)
-            storage = JournalStorage(JournalFileBackend(str(self.journal))) if self.journal else None
+            storage = (
+                JournalStorage(JournalFileBackend(str(self.journal))) if self.journal else None
+            )
             stored = optuna.create_study(storage=storage, study_name=name, load_if_exists=True)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise DataError(

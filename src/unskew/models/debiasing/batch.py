@@ -39,7 +39,9 @@ Logits: TypeAlias = Callable[[Head, Supposed], Tensor | None]
 @dataclass(frozen=True)
 class Constants:
     loss: Loss
+    density: float
     propensity_floor: float
+    tempering: float
     base_rate: float
     """The imputed label of a recipe that has no imputation head."""
     gamma: float
@@ -129,8 +131,20 @@ class Pairs:
     @cached_property
     def weight(self) -> Tensor:
         """1 / p̃, where p̃ = σ(logit p̂ + Δp), clipped."""
-        clipped = self._propensity(self._nominal_logit).clamp(min=self._constants.propensity_floor)
-        return (self._given.recount if self._given else 1.0) / clipped
+        return self._inverse(self._propensity(self._nominal_logit))
+
+    @cached_property
+    def label_blind_weight(self) -> Tensor:
+        """The same without the residual that sees the label."""
+        return self._inverse(
+            self._corrected(self._nominal_logit, Head.PROPENSITY_RESIDUAL).sigmoid()
+        )
+
+    @cached_property
+    def emphasis(self) -> Tensor:
+        """(p̃ / p̄)^tempering, blind to the label, so that it moves no pair's best score."""
+        exposure = self._corrected(self.logit(Head.PROPENSITY), Head.PROPENSITY_RESIDUAL).sigmoid()
+        return (exposure / self._constants.density) ** self._constants.tempering
 
     @cached_property
     def bounded_weight(self) -> Tensor:
@@ -140,6 +154,10 @@ class Pairs:
     @property
     def _nominal_logit(self) -> Tensor:
         return self._given.logits if self._given else self.logit(Head.PROPENSITY)
+
+    def _inverse(self, propensity: Tensor) -> Tensor:
+        clipped = propensity.clamp(min=self._constants.propensity_floor)
+        return (self._given.recount if self._given else 1.0) / clipped
 
     def _propensity(self, nominal: Tensor, supposed: Supposed = "as_logged") -> Tensor:
         corrected = self._corrected(nominal, Head.PROPENSITY_RESIDUAL)

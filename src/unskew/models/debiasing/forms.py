@@ -67,13 +67,18 @@ def outcome_under_largest_weights(facts: Facts) -> Form:
 
 
 def propensity(facts: Facts) -> Form:
-    penalties = facts.noise_edge, _PROPENSITY_OFFSET_PENALTY
+    # The sample of all pairs about triples the variance of the noise.
+    penalties = 1.7 * facts.noise_edge, _PROPENSITY_OFFSET_PENALTY
     start = logit(facts.density)
     return Form(facts.all_pairs, facts.nuisance_rank, *penalties, start=start, sees_features=True)
 
 
 def imputation(facts: Facts) -> Form:
     return replace(outcome(facts), rows=facts.logged * facts.density, rank=facts.nuisance_rank)
+
+
+def imputation_of_logged_rows(facts: Facts) -> Form:
+    return replace(imputation(facts), rows=facts.logged)
 
 
 def imputation_under_squared_weights(facts: Facts) -> Form:

@@ -7,11 +7,14 @@ from functools import partial
 
 import numpy as np
 import torch
+from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from unskew.data.interactions import Interactions
 from unskew.data.negatives import with_negatives
 from unskew.data.observations import Kind
+from unskew.errors import ConfigError
 from unskew.models.debiasing import forms, propensities
 from unskew.models.debiasing.batch import Constants, Head
 from unskew.models.debiasing.blocks import Block, cut_into_blocks
@@ -37,10 +40,13 @@ class RecipeLearner:
         if problem.context.kind is Kind.POSITIVES:
             log = with_negatives(problem.log, settings.negatives, problem.log, problem.seed)
             problem = replace(problem, log=log)
+        if settings.softness and problem.context.kind is Kind.RATINGS:
+            problem = _with_soft_labels(problem, settings.softness)
         self._problem, self.validation = problem, problem.entries(problem.validation)
         learnt_from = problem.random if recipe.access is Access.RANDOM else problem.log
         assert learnt_from
         self._rate = smoothed_rate(learnt_from.targets)
+        self._deviation = float(np.append(learnt_from.targets, (0, 1)).std())
         self._noise_edge = sum(math.sqrt(len(learnt_from) / size) for size in problem.shape)
 
         self._choice = propensities.resolve(settings.propensity, problem)
@@ -61,7 +67,7 @@ class RecipeLearner:
             self.warmed_up = networks
 
     def guesses(self) -> dict[str, Guess]:
-        deviation, settings = math.sqrt(self._rate * (1 - self._rate)), self._settings
+        deviation, settings = self._deviation, self._settings
         guesses = {
             "penalty": Guess(0.55 * deviation * self._noise_edge, 1.4),
             "offset_penalty": Guess(0.7, 4),
@@ -69,8 +75,11 @@ class RecipeLearner:
         if Head.PROPENSITY in self._recipe.heads:
             guesses["max_weight"] = Guess(settings.max_weight, 1.7)
         # Within a phase only the ratios of weights matter, so its first one stays.
-        others = (term.name for phase in self._recipe.phases for term in list(phase.terms)[1:])
-        return guesses | {f"weights.{name}": Guess(settings.weights[name], 2.15) for name in others}
+        firsts = {next(iter(phase.terms)).name for phase in self._recipe.phases}
+        for term, weight in (pair for phase in self._recipe.phases for pair in phase.terms.items()):
+            if term.name not in firsts or settings.weights[term.name] is None:
+                guesses[f"weights.{term.name}"] = Guess(weight, 3)
+        return guesses
 
     def attempt(self, settings: RecipeSettings) -> Attempt:
         folds = [self._start(self._recipe.phases, blocks, settings) for blocks in self._folds]
@@ -95,7 +104,7 @@ class RecipeLearner:
         # Only the outcome sees the history: the propensity head would read its answer there.
         self._for_outcome = self._features
         if isinstance(settings, NormalisedSettings):
-            users.append(history_columns(problem, settings.k))
+            users.append(scale * history_columns(problem, settings.k))
             self._for_outcome = descriptors(users, problem.device), self._features[1]
 
     def _halves(self) -> Iterator[tuple[Entries | None, Entries | None]]:
@@ -117,14 +126,19 @@ class RecipeLearner:
         problem, networks = self._problem, self._networks(heads_of(phases), settings)
         base_rate = smoothed_rate((problem.random or problem.log).targets)
         floor = problem.density / settings.max_weight
-        constants = Constants(settings.loss, floor, base_rate, settings.gamma)
+        constants = Constants(
+            settings.loss, problem.density, floor, settings.tempering, base_rate, settings.gamma
+        )
         heads = Heads(networks | self.warmed_up, blocks, constants)
+
+        given = {name: weight for name, weight in settings.weights.items() if weight is not None}
+        weights = self._recipe.weights | given
 
         def step(phase: Phase) -> Step:
             terms = (
                 t if settings.gradient_stops else t.training(*phase.heads) for t in phase.terms
             )
-            return phase.rule({t: settings.weights[t.name] for t in terms}, heads, problem.seed)
+            return phase.rule({term: weights[term.name] for term in terms}, heads, problem.seed)
 
         return networks, [step(phase) for phase in phases]
 
@@ -154,6 +168,23 @@ def scorer_of(folds: Sequence[Vectors]) -> Scorer:
     factors = torch.cat(users, 1) / len(folds), torch.cat(items, 1)
     offsets = torch.stack(user_offsets).mean(0), torch.stack(item_offsets).mean(0)
     return Scorer.of_known_ids(*to_numpy(*factors, *offsets))
+
+
+def _with_soft_labels(problem: Problem, softness: float) -> Problem:
+    """Targets that rise smoothly across the threshold, so that five stars say more than four."""
+    log, width = problem.log, softness * problem.log.labels.std()
+    positive, negative = log.labels[log.targets == 1], log.labels[log.targets == 0]
+    if negative.max() < positive.min():
+        middle = (negative.max() + positive.min()) / 2
+    elif positive.max() < negative.min():
+        middle, width = (positive.max() + negative.min()) / 2, -width
+    else:
+        raise ConfigError(f"softness needs a rule that orders the labels, not {log.positive}.")
+
+    def softened(rows: Interactions) -> Interactions:
+        return replace(rows, labels=expit((rows.labels - middle) / width), positive=None)
+
+    return replace(problem, log=softened(log), random=problem.random and softened(problem.random))
 
 
 def _facts(problem: Problem, settings: RecipeSettings, rate: float, edge: float) -> forms.Facts:

@@ -13,7 +13,6 @@ from unskew.nn.factorisation import Factorisation
 from unskew.training.adam import Group
 
 _INITIAL_SPREAD = 0.05
-_UNIT_PRIOR = 1
 
 
 class Network(nn.Module):
@@ -60,10 +59,10 @@ class Network(nn.Module):
         """Either the parameters that have a row for each user, or all the others."""
         form = self.form
         penalties = {
-            **dict.fromkeys(("table", "factor_map", "into_tower", "out_of_tower"), form.penalty),
+            **dict.fromkeys(("table", "factor_map", "hidden_map"), form.penalty),
             **dict.fromkeys(("offsets", "offset_map", "slopes"), form.offset_penalty),
             **dict.fromkeys(("level", "by_label"), form.level_penalty),
-            **dict.fromkeys(("emphasis", "bias"), _UNIT_PRIOR),
+            **dict.fromkeys(("into_tower", "bias", "out_of_tower", "emphasis"), 1),
         }
         for name, parameter in self.named_parameters():
             if parameter.numel() and per_user == (name in ("ids.users.table", "ids.users.offsets")):

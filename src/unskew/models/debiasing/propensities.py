@@ -49,7 +49,8 @@ def naive_bayes(problem: Problem, rows: Interactions) -> np.ndarray:
     """p̂(r) = P(r | o) · P(o) / P(r), with P(r) from the random training rows."""
     assert problem.random
     in_log, overall = smoothed_rate(problem.log.targets), smoothed_rate(problem.random.targets)
-    return problem.density * np.where(rows.targets, in_log / overall, (1 - in_log) / (1 - overall))
+    weights = np.interp(rows.targets, (0, 1), ((1 - overall) / (1 - in_log), overall / in_log))
+    return problem.density / weights
 
 
 def logged(problem: Problem, rows: Interactions) -> np.ndarray:

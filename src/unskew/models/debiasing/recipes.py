@@ -63,16 +63,17 @@ def _robust(name: str, risk: Term, *before: Phase) -> Recipe:
 _ROBUST = _robust("rd-ips", terms.robust_ips), _robust("rd-dr", terms.robust_dr, _IMPUTATION)
 
 _ESMM = {terms.joint.training(Head.OUTCOME, Head.PROPENSITY): 1.0, terms.exposure: 1.0}
-_IPS, _DR = {terms.ips: 1.0}, {terms.dr: 1.0, terms.imputation: 1.0}
+_IPS, _DR = {terms.ips: 1.0}, {terms.dr: 1.0, terms.imputation_over_all_pairs: 1.0}
+_IMPUTER = {Head.IMPUTATION: forms.imputation_of_logged_rows}
 _SHARED = {"shared": True}
 _MULTI_TASK = (
     Recipe(
         "esmm", [Phase(_ESMM)], forms={Head.OUTCOME: forms.outcome_of_all_pairs}, defaults=_SHARED
     ),
     Recipe("multi-ips", [Phase({**_IPS, terms.exposure: 1})], defaults=_SHARED),
-    Recipe("multi-dr", [Phase({**_DR, terms.exposure: 1})], defaults=_SHARED),
+    Recipe("multi-dr", [Phase({**_DR, terms.exposure: 1})], forms=_IMPUTER, defaults=_SHARED),
     Recipe("escm2-ips", [Phase(_IPS | _ESMM)], defaults=_SHARED),
-    Recipe("escm2-dr", [Phase(_DR | _ESMM)], defaults=_SHARED),
+    Recipe("escm2-dr", [Phase(_DR | _ESMM)], forms=_IMPUTER, defaults=_SHARED),
 )
 
 _AUTODEBIAS = {terms.reweighted: 1.0, terms.pseudo_labelled: 0.3}
@@ -102,7 +103,7 @@ _WITH_RANDOM_ROWS = (
     Recipe(
         "bal-ips",
         [
-            Phase({terms.evenness: 1, terms.consistency(terms.balanced_ips, Head.WEIGHT): 1}),
+            Phase({terms.evenness: 1, terms.consistency(terms.balanced_ips, Head.WEIGHT): 10}),
             Phase({terms.balanced_ips: 1}),
         ],
         [PROPENSITIES],
@@ -116,7 +117,7 @@ _WITH_RANDOM_ROWS = (
                 {
                     terms.evenness: 1,
                     terms.imputed_evenness: 1,
-                    terms.consistency(terms.balanced_dr, Head.WEIGHT, Head.IMPUTATION_WEIGHT): 1,
+                    terms.consistency(terms.balanced_dr, Head.WEIGHT, Head.IMPUTATION_WEIGHT): 10,
                 }
             ),
             Phase({terms.balanced_dr: 1}),
@@ -127,25 +128,31 @@ _WITH_RANDOM_ROWS = (
 )
 
 _GAMMA = 0.01
-_RESIDUALS = Head.PROPENSITY_RESIDUAL, Head.IMPUTATION_RESIDUAL
-_RES_IPS = {**_IPS, terms.joint: 1, terms.consistency(terms.ips, _RESIDUALS[0]): _GAMMA}
-_RES_DR = {terms.dr: 1, terms.joint: 1, terms.consistency(terms.dr, *_RESIDUALS): _GAMMA}
-# The paper weighs L_U like L_B. A few hundred rows then count as much as the whole log, and
-# half that weight ranks better on validation rows.
-_UNIFORM = {terms.uniform: 0.5}
-_PLUS = {terms.moments: 1.0, terms.random_rows: 2.0}
+_FOR_IPS = {terms.joint: 1, terms.consistency(terms.ips, Head.PROPENSITY_RESIDUAL): _GAMMA}
+_FOR_DR = {
+    terms.joint: 1,
+    terms.consistency(terms.dr, Head.PROPENSITY_RESIDUAL, Head.IMPUTATION_RESIDUAL): _GAMMA,
+}
+
+
+def _res(name: str, weights: dict[Term, float]) -> Recipe:
+    # The paper weighs L_U like L_B, so that a few hundred rows count as much as the whole log.
+    # That helps calibration and harms ranking, by amounts that only validation rows can tell.
+    phases, defaults = [Phase(weights | {terms.uniform: 0.1})], {"weights.uniform": "auto"}
+    return Recipe(name, phases, [PROPENSITIES], _BOTH, defaults=defaults)
 
 
 def _plus(name: str, weights: dict[Term, float]) -> Recipe:
-    phases, defaults = [Phase(weights | _PLUS)], {"max_weight": 20}
+    phases = [Phase(weights | {terms.moments: 1, terms.joint: 1, terms.random_rows: 2})]
+    defaults = {"max_weight": 50}
     return Recipe(name, phases, [PROPENSITIES], _BOTH, cross_fitted=True, defaults=defaults)
 
 
 _RESIDUAL = (
-    Recipe("res-ips", [Phase(_RES_IPS | _UNIFORM)], [PROPENSITIES], _BOTH),
-    Recipe("res-dr", [Phase(_RES_DR | {terms.imputation: 1} | _UNIFORM)], [PROPENSITIES], _BOTH),
-    _plus("res-ips-plus", _RES_IPS),
-    _plus("res-dr-plus", _RES_DR | {terms.corrected_imputation: 1}),
+    _res("res-ips", {terms.ips: 1, **_FOR_IPS}),
+    _res("res-dr", {terms.dr: 1, terms.imputation: 1, **_FOR_DR}),
+    _plus("res-ips-plus", {terms.tempered_ips: 1}),
+    _plus("res-dr-plus", {terms.tempered_dr: 1, terms.corrected_imputation: 1}),
 )
 
 RECIPES = *_BASELINES, *_WEIGHTING, *_ROBUST, *_MULTI_TASK, *_WITH_RANDOM_ROWS, *_RESIDUAL

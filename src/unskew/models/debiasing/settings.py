@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, field_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, field_validator
 
 from unskew.errors import suggest
 from unskew.models.debiasing.batch import Loss
@@ -21,20 +21,22 @@ class RecipeSettings(Schedule, Calibratable):
     nuisance_rank: int = Field(8, ge=0)
     penalty: Searched = None
     offset_penalty: Searched = None
-    feature_scale: float = Field(0.5, ge=0)
+    feature_scale: float = Field(0.3, ge=0)
+    softness: float = Field(0, ge=0)
     loss: Loss = "cross_entropy"
     propensity: Choice = "auto"
     max_weight: float = Field(5, ge=1)
+    tempering: float = Field(1, ge=0, le=1)
     gamma: float = Field(3, ge=1)
     sample_ratio: float = Field(0.5, gt=0)
     negatives: int = Field(3, ge=1)
     shared: bool = False
     gradient_stops: bool = True
-    weights: dict[str, NonNegativeFloat] = Field({}, validate_default=True)
+    weights: dict[str, Searched] = Field({}, validate_default=True)
 
     @field_validator("weights")
     @classmethod
-    def _complete_weights(cls, given: dict[str, float]) -> dict[str, float]:
+    def _complete_weights(cls, given: dict[str, Any]) -> dict[str, Any]:
         for name in given.keys() - cls.default_weights.keys():
             raise ValueError(f"there is no term {name!r}. {suggest(name, cls.default_weights)}")
         return cls.default_weights | given

@@ -65,6 +65,24 @@ def dr(batch: Batch) -> Tensor:
 
 
 @trains(Head.OUTCOME)
+def tempered_ips(batch: Batch) -> Tensor:
+    """mean_D g·o·e / p̃, where g is the pair's emphasis.
+
+    Undoing the label's effect on exposure removes bias. Undoing popularity only adds variance, as
+    long as the model can fit popular and rare items alike, and g takes that part back.
+    """
+    log = batch.log
+    return log.over_all_pairs(log.emphasis * log.error * log.weight)
+
+
+@trains(Head.OUTCOME)
+def tempered_dr(batch: Batch) -> Tensor:
+    """mean_D g·[ẽ + o·(e − ẽ) / p̃]"""
+    log = batch.log
+    return _doubly_robust(batch, log.emphasis * log.weight, batch.anywhere.emphasis)
+
+
+@trains(Head.OUTCOME)
 def robust_ips(batch: Batch) -> Tensor:
     """mean_D o·w·e, with w within a factor Γ of the nominal odds."""
     return batch.log.over_all_pairs(batch.log.error * batch.log.bounded_weight)
@@ -76,9 +94,10 @@ def robust_dr(batch: Batch) -> Tensor:
     return _doubly_robust(batch, batch.log.bounded_weight)
 
 
-def _doubly_robust(batch: Batch, weight: Tensor | float) -> Tensor:
+def _doubly_robust(batch: Batch, weight: Tensor | float, emphasis: Tensor | None = None) -> Tensor:
     log, anywhere = batch.log, batch.anywhere
-    imputed = anywhere.over_all_pairs(anywhere.error_if(anywhere.imputed))
+    errors = anywhere.error_if(anywhere.imputed)
+    imputed = anywhere.over_all_pairs(errors if emphasis is None else emphasis * errors)
     return imputed + log.over_all_pairs(log.error_beyond(log.imputed) * weight)
 
 
@@ -112,9 +131,15 @@ def imputation(batch: Batch) -> Tensor:
 
 
 @trains(Head.IMPUTATION)
+def imputation_over_all_pairs(batch: Batch) -> Tensor:
+    """mean_D o·(e − ê)² / p̂. On this scale it does not swamp the risk in tables that they share."""
+    return batch.log.over_all_pairs(_missed(batch.log) * batch.log.weight)
+
+
+@trains(Head.IMPUTATION)
 def corrected_imputation(batch: Batch) -> Tensor:
-    """mean_B (e − ê)² / p̃"""
-    return batch.log.mean(_missed(batch.log) * batch.log.weight)
+    """mean_B g·(e − ê)² / p̃"""
+    return batch.log.mean(_missed(batch.log) * batch.log.emphasis * batch.log.weight)
 
 
 @trains(Head.IMPUTATION)
@@ -249,29 +274,27 @@ def consistency(risk: Term, *heads: Head) -> Term:
 
 
 def _standardised_gaps(means: Tensor) -> Tensor:
-    weighted, weighted_positive, population, sampled, sampled_positive = means
-    rate = sampled_positive[0]
-    # Centring the label takes the sample's luck in drawing users and items out of its moments.
-    by_label = (weighted_positive - rate * weighted) - (sampled_positive - rate * sampled)
-    gaps = torch.cat([weighted - population, by_label])
-    return gaps.square().sum() / (2 * (rate * (1 - rate)).clamp(min=0.01))
+    weighted, label_blind, missed_in_log, missed_in_sample, positives = means
+    gaps = torch.cat([weighted - label_blind, missed_in_log - missed_in_sample])
+    return gaps.square().sum() / (2 * (positives[0] * (1 - positives[0])).clamp(min=0.01))
 
 
 @trains(Head.LABEL_RESIDUAL, of_total=_standardised_gaps)
 def moments(batch: Batch) -> Tensor:
     """Six conditions on the weighted log, for φ = 1, popularity and activity.
 
-    Its mean of φ should be that of all pairs, and its mean of (r − r̄)·φ the random sample's.
-    This is a log-likelihood per random row, so the head's prior shrinks it when those are few.
+    Weighting by label should leave its mean of φ as it is, and bring its mean of (r − r̂)·φ to that
+    of random rows which r̂ has not seen. This is a log-likelihood per random row, so the head's
+    prior shrinks the correction when those are few.
     """
     log, witness = batch.log, batch.witness
-    weighted = log.covariates * log.weight
+    weighted = log.covariates * (log.emphasis * log.weight)
     return torch.stack(
         [
             log.over_all_pairs(weighted),
-            log.over_all_pairs(weighted * log.labels),
-            batch.anywhere.over_all_pairs(batch.anywhere.covariates),
-            witness.mean(witness.covariates),
+            log.over_all_pairs(log.covariates * (log.emphasis * log.label_blind_weight)),
+            log.over_all_pairs(weighted * (log.labels - log.prediction)),
+            witness.mean(witness.covariates * (witness.labels - witness.prediction)),
             witness.mean(witness.covariates * witness.labels),
         ]
     )

@@ -1,0 +1,9 @@
+# The full matrices, which you supply: `unskew fetch kuairec` says how.
+kuairec:
+  source: {published: kuairec, positive: ">=2"}
+  task: debiasing
+  split: {validation: 0.05, test: 0.9}
+  seeds: 1
+  methods: [popular, naive, uniform, pooled, ips, res-ips]
+  cutoffs: [5, 50]
+  metric: auc
