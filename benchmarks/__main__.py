@@ -5,7 +5,7 @@ import platform
 
 import torch
 
-from benchmarks import autorec, debiasing, orchestration, scale
+from benchmarks import autorec, debiasing, orchestration, scale, validity
 from unskew.training.hardware import resolve_device
 
 BENCHMARKS = {
@@ -15,7 +15,10 @@ BENCHMARKS = {
     "scaling": scale.ten_million_rows,
     "lone-ids": scale.lone_ids,
     "top-n": scale.top_n,
+    "kuairec": scale.kuairec_at_full_size,
     "orchestration": orchestration.share_of_coat,
+    "all-methods": orchestration.all_methods_on_coat,
+    "validity": validity.promises,
 }
 
 if __name__ == "__main__":

@@ -64,7 +64,7 @@ def _time(
 
 def _sparse(problem: Problem) -> Callable[[], Tensor]:
     method = TASKS["rating"].method("autorec-item")
-    settings = method.configure({"penalty": PENALTY, "hidden": HIDDEN})
+    settings = method.arm({"penalty": PENALTY, "hidden": HIDDEN}).settings
     (step,) = method.learner(problem, settings).attempt(settings).steps
     return lambda: step(RATE)["training"]
 

@@ -11,7 +11,7 @@ from benchmarks.measure import Row, now
 from unskew.data.profile import Profile
 from unskew.data.simulator import Simulation, simulate
 from unskew.data.splits import Shares, split
-from unskew.models.fitting import fit_method
+from unskew.models.fitting import fit_arm
 from unskew.models.method import Method
 from unskew.models.problem import Problem
 from unskew.tasks.task import TASKS
@@ -35,9 +35,9 @@ def time_to_best_loss(device: torch.device) -> Iterator[Row]:
     problem = Problem(training.log, training.random, training.validation, profile, 0, device)
     torch.optim.Adam([torch.zeros(1)])  # its slow first import is not the baseline's fault
     for method in map(TASKS["debiasing"].method, ("dr", "res-dr")):
-        # Both sides get the penalties that validation picks.
-        model = fit_method(method, method.configure({}), training, profile, seed=0, device=device)
-        settings = method.configure(model.settings)
+        # Both sides get the settings that validation picks.
+        model = fit_arm(method.arm({}), training, profile, seed=0, device=device)
+        settings = method.arm(model.settings).settings
         with tuned_cpu():
             theirs = [
                 p for rate in BASELINE_RATES for p in _baseline(method, problem, settings, rate)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 from torch.nn.functional import softplus
 
-from unskew.models.debiasing.learner import RecipeSettings
+from unskew.models.debiasing.settings import RecipeSettings
 from unskew.models.problem import Entries, Problem
 
 BATCH = 2048
@@ -73,7 +73,9 @@ def epochs(
         return 1 / logits.sigmoid().clamp(min=density / settings.max_weight)
 
     propensity = Head(shape, small, math.log(density / (1 - density))).to(device)
-    optimiser = torch.optim.Adam(propensity.groups(edge, 5, 0, pairs), PROPENSITY_RATE, fused=True)
+    optimiser = torch.optim.Adam(
+        propensity.groups(1.7 * edge, 5, 0, pairs), PROPENSITY_RATE, fused=True
+    )
     for _ in range(PROPENSITY_EPOCHS):
         for users, items, _, n in batches():
             p = propensity(users, items)

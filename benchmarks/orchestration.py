@@ -18,6 +18,7 @@ from unskew.models.model import record_of
 from unskew.ops.workspace import find_workspace
 from unskew.progress import silent
 from unskew.tasks.comparison import compare
+from unskew.tasks.evidence import gather
 from unskew.tasks.experiment import Experiment
 from unskew.tasks.predictions import predict_held_out
 
@@ -28,8 +29,7 @@ def share_of_coat(device: torch.device) -> Iterator[Row]:
         shutil.copytree(find_workspace() / "conf", workspace / "conf")
         shutil.copy(find_workspace() / "pyproject.toml", workspace)
         (workspace / "src").symlink_to(find_workspace() / "src")
-        values = yaml.safe_load((workspace / "conf/base/experiments/coat.yml").read_text())["coat"]
-        experiment = Experiment(**values | {"name": "coat", "device": device.type})
+        experiment = _experiment("coat", device)
         _core(experiment.model_copy(update={"seeds": [0]}), workspace)  # fetches and compiles
 
         core = seconds(lambda: _core(experiment, workspace))
@@ -48,10 +48,29 @@ def share_of_coat(device: torch.device) -> Iterator[Row]:
     )
 
 
+def all_methods_on_coat(device: torch.device) -> Iterator[Row]:
+    everything = _experiment("coat-all", device).model_copy(update={"seeds": [0]})
+    naive = everything.model_copy(update={"methods": ["naive"]})
+    _, one, every = (
+        seconds(lambda e=e: _core(e, find_workspace())) for e in (naive, naive, everything)
+    )
+    yield (
+        f"All {len(everything.methods)} methods on one split of Coat, with their searches",
+        f"{every / one:.0f}× the time of `naive` alone",
+        f"{every:.0f} s against {one:.1f} s",
+    )
+
+
+def _experiment(name: str, device: torch.device) -> Experiment:
+    text = (find_workspace() / f"conf/base/experiments/{name}.yml").read_text()
+    return Experiment(**yaml.safe_load(text)[name] | {"name": name, "device": device.type})
+
+
 def _core(experiment: Experiment, workspace: Path) -> None:
     data = experiment.source.read(experiment.name, workspace, workspace / "data/01_raw", silent)
     splits = {seed: split(data, experiment.split, seed) for seed in experiment.seeds}
     profiles = {seed: Profile.of(part.training.log) for seed, part in splits.items()}
     models = {(m.method, record_of(m).seed): m for m in experiment.train(splits, profiles, silent)}
     predictions = predict_held_out(experiment, splits, lambda *key: models[key])
-    compare(experiment, predictions, has_random=True)
+    first = splits[experiment.seeds[0]]
+    gather(experiment, first, predictions, compare(experiment, predictions, first))

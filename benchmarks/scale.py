@@ -1,16 +1,22 @@
 """Growth with the data, and memory where users × items would not fit."""
 
 import statistics
+import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import torch
+from pyarrow import csv
 
 import unskew
 from benchmarks.measure import Row, alone, long_tailed, now, seconds
+from unskew.data.prepare import prepare
+from unskew.readers.fetch import published
 
 
 def ten_million_rows(device: torch.device) -> Iterator[Row]:
@@ -19,7 +25,7 @@ def ten_million_rows(device: torch.device) -> Iterator[Row]:
     yield (
         "`res-dr` on 10 million rows, 1 million users and 100,000 items",
         f"{peak:.1f} GB; an epoch takes {large / small:.1f}× that on a tenth",
-        f"{large:.2f} s against {small:.3f} s; {whole:.0f} s for a fit with given penalties",
+        f"{large:.2f} s against {small:.3f} s; {whole:.0f} s for a fit with given settings",
     )
 
 
@@ -49,6 +55,33 @@ def top_n(device: torch.device) -> Iterator[Row]:
     )
 
 
+def kuairec_at_full_size(device: torch.device) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as scratch:
+        alone(_write_kuairec, Path(scratch))
+        (ours, bare), peak = alone(_read_kuairec, Path(scratch))
+    yield (
+        "Read and check generated files in KuaiRec's layout, 17 million rows",
+        f"{ours / bare:.1f}× the time of `pandas.read_csv`, in {peak:.1f} GB",
+        f"{ours:.0f} s against {bare:.0f} s",
+    )
+
+
+def _write_kuairec(folder: Path) -> None:
+    source, rng = published("kuairec"), np.random.default_rng(0)
+    for name, rows in zip(source.files, source.counts.values(), strict=True):
+        users, videos = np.sort(rng.integers(7176, size=rows)), rng.integers(10_728, size=rows)
+        columns = {"user_id": users, "video_id": videos, "play_duration": videos}
+        columns |= {"video_duration": videos, "time": pa.repeat("2020-07-05 00:08:23.438", rows)}
+        columns |= {"date": users, "timestamp": users, "watch_ratio": rng.exponential(size=rows)}
+        csv.write_csv(pa.table(columns), folder / name)
+
+
+def _read_kuairec(folder: Path) -> tuple[float, float]:
+    source, wanted = published("kuairec"), ["user_id", "video_id", "watch_ratio"]
+    bare = seconds(lambda: [pd.read_csv(folder / name, usecols=wanted) for name in source.files])
+    return seconds(lambda: prepare(source.read(folder), ">=2")), bare
+
+
 _ROLES = {"user": "user", "item": "item", "label": "label"}
 
 
@@ -67,7 +100,7 @@ def _fit_res_dr(rows: int, device: str) -> tuple[float, float]:
         random=random.to_frame(),
         positive=">=4",
         method="res-dr",
-        settings={"penalty": 3, "offset_penalty": 1},
+        settings={"penalty": 3, "offset_penalty": 1, "weights": {"uniform": 0.1}},
         device=device,
         progress=lambda *_: ticks.append(now()),
     )

@@ -88,6 +88,54 @@ def test_k_is_the_mean_count_of_the_rows_that_train():
 def test_the_simulator_knows_its_truth_and_confounding_skews_the_log():
     large = {"users": 943, "items": 1682, "density": 0.05, "random_rows": 40_000}
     plain, skewed = (confounded(**large, confounding=c) for c in (0, 2))
-    assert skewed.random.labels.mean() == pytest.approx(skewed.random.truth.mean(), abs=0.01)
-    assert plain.log.labels.mean() == pytest.approx(plain.log.truth.mean(), abs=0.01)
-    assert skewed.log.labels.mean() > skewed.log.truth.mean() + 0.1
+    assert skewed.random.labels.mean() == pytest.approx(
+        skewed.random.extras["truth"].mean(), abs=0.01
+    )
+    assert plain.log.labels.mean() == pytest.approx(plain.log.extras["truth"].mean(), abs=0.01)
+    assert skewed.log.labels.mean() > skewed.log.extras["truth"].mean() + 0.1
+
+
+def test_less_random_training_data_leaves_the_other_parts_as_they_are():
+    whole, less = (
+        split(confounded(), Shares(validation=0.1, test=0.5, random_train=share), 0)
+        for share in (None, 0.01)
+    )
+    assert (len(whole.training.random), len(less.training.random)) == (800, 20)
+    assert set(less.training.random.pair_keys()) < set(whole.training.random.pair_keys())
+    assert less.test.digest == whole.test.digest
+
+
+def test_protocol_b_tests_on_every_random_row_and_validates_on_the_log():
+    data = confounded()
+    parts = split(data, Shares(protocol="B", validation=0.1), 0).parts()
+    sizes = {name: len(rows) for name, rows in parts.items()}
+    assert sizes == {"log": 2160, "validation": 240, "test": len(data.random)}
+
+
+def test_sampled_negatives_are_never_logged_pairs():
+    log = confounded().log
+    data = prepare(Observations(log[log.targets == 1]), None)
+    parts = split(data, Shares(validation=0.1, test=0.2), 0)
+    assert parts.training.log.targets.all()
+    for part in parts.test, parts.training.validation:
+        assert 0.08 < part.targets.mean() < 0.2
+        assert (np.isin(part.pair_keys(), data.log.pair_keys()) == part.targets).all()
+
+
+def test_a_log_that_avoids_the_random_samples_block_is_noticed(caplog):
+    data = confounded()
+
+    def in_block(rows):
+        return (np.asarray(rows.users, int) < 40) & (np.asarray(rows.items, int) < 40)
+
+    block = data.random[in_block(data.random)]
+    prepare(Observations(data.log, block), None)
+    assert not caplog.text
+    prepare(Observations(data.log[~in_block(data.log)], block), None)
+    assert "support no claim about debiasing" in caplog.text
+
+
+def test_confounding_can_grow_with_popularity():
+    log = confounded(users=2000, confounding=0, confounding_slope=2).log.to_frame()
+    items = log.assign(excess=log["label"] - log["truth"]).groupby("item", observed=True)["excess"]
+    assert items.mean()[items.size().nlargest(10).index].mean() > 0.1 > 0 > items.mean().min()

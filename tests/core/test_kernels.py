@@ -119,3 +119,11 @@ def test_denormals_are_flushed_only_while_training():
     with tuned_cpu():
         assert halved() == 0
     assert halved() == 200_000
+
+
+@pytest.mark.parametrize("which", range(3))
+def test_second_derivatives_match_finite_differences(which):
+    pattern = pattern_of((4, 5), 9)
+    shapes = [((9,), (5, 2)), ((4, 2), (5, 2)), ((4,), (5,))][which]
+    operands = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+    assert torch.autograd.gradgradcheck(lambda *both: OURS[which](pattern, *both), operands)

@@ -8,9 +8,11 @@ from scipy.special import expit
 from sklearn import metrics as reference
 
 import unskew
-from unskew.stats.bootstrap import Resampled, resample
-from unskew.stats.metrics import METRICS
+from unskew.stats.bootstrap import Resampled, resample, simultaneous
+from unskew.stats.metrics import metrics_of
 from unskew.stats.scored import Scored
+
+METRICS = metrics_of("debiasing")
 
 
 def scored(seed, users=25, rows=400, decimals=1):
@@ -51,10 +53,13 @@ def test_recall_divides_by_all_of_a_users_positives():
     assert evaluate(frame)["recall_5"].value == approx(4 / 7)
 
 
-def test_a_user_without_positives_is_left_out_of_ranking_metrics():
+@pytest.mark.parametrize(
+    ("convention", "expected"), [("skip", (1, 1, 1)), ("zero", (0.5, 0.5, 2)), ("one", (1, 0.5, 2))]
+)
+def test_each_convention_for_a_user_without_positives(convention, expected):
     frame = pd.DataFrame({"user": [*"aaabbb"], "label": [1, 0, 1, 0, 0, 0]})
-    ndcg = evaluate(frame.assign(score=[3, 1, 2, 1, 2, 3]))["ndcg_5"]
-    assert (ndcg.value, ndcg.n) == (1, 1)
+    found = evaluate(frame.assign(score=[3, 1, 2, 1, 2, 3]), without_positives=convention)
+    assert (found["ndcg_5"].value, found["recall_5"].value, found["ndcg_5"].n) == expected
 
 
 def test_scores_that_are_not_probabilities_get_no_log_loss():
@@ -96,3 +101,18 @@ def test_intervals_cover_the_truth_when_a_users_rows_are_alike(name):
 def test_repeating_a_split_does_not_narrow_the_interval():
     one = Resampled(np.random.default_rng(0).normal(size=1001), np.ones(50, bool))
     assert Resampled.mean([one] * 10).estimate().interval() == approx(one.estimate().interval())
+
+
+def test_seeds_that_disagree_widen_the_interval():
+    steady = [Resampled(np.full(1001, value), np.ones(50, bool)) for value in (0.0, 1.0, 2.0)]
+    mean = Resampled.mean(steady).estimate()
+    assert mean.low < 0.5 < mean.value == 1 < 1.5 < mean.high
+    assert "users and 3 seeds" in mean.how
+
+
+@pytest.mark.parametrize(("independent", "reach"), [(1, 1.96), (10, 2.80)])
+def test_simultaneous_intervals_pay_only_for_independent_comparisons(independent, reach):
+    noise = np.random.default_rng(0).normal(size=(independent, 20_000))
+    noise[:, 0] = 0
+    figures = [Resampled(noise[n % independent], np.ones(50, bool)) for n in range(10)]
+    assert simultaneous(figures)[0].high == approx(reach, abs=0.06)

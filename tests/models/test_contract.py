@@ -14,7 +14,14 @@ from generated import ROLES, confounded, frames, ratings
 from unskew.kernels import portable, products
 from unskew.tasks.task import TASKS
 
-METHODS = {method.name: (task, method) for task in TASKS for method in TASKS[task].methods}
+# The recipes share the code behind -sn, so a few stand for all.
+SAMPLED = "autorec", "naive", "autodebias", "res-dr-plus"
+METHODS = {
+    method.name: (task, method)
+    for task in TASKS
+    for method in TASKS[task].methods
+    if not method.name.endswith("-sn") or method.name.startswith(SAMPLED)
+}
 pytestmark = pytest.mark.parametrize("name", METHODS)
 
 
@@ -26,6 +33,7 @@ def fit(name, **options):
     task, method = METHODS[name]
     quick = {"penalty": 3, "offset_penalty": 2, "hidden": 16, "epochs": 20}
     settings = {key: value for key, value in quick.items() if key in method.settings.model_fields}
+    settings |= {"weights": {"uniform": 0.1}} if name in ("res-ips", "res-dr") else {}
     random = frames(confounded())[1] if task == "debiasing" else None
     options = {"settings": settings, "device": "cpu"} | options
     return unskew.fit(log_of(name), **ROLES, random=random, method=name, **options)

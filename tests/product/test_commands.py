@@ -47,7 +47,9 @@ def test_a_random_sample_pulls_the_scores_toward_the_truth(command):
         roles = "--user 1 --item 2 --label 3 --random random.csv"
         command(f"fit log.csv {roles} --method {method} --out model")
         command("predict model random.csv --out scores.parquet")
-        return (pd.read_parquet("scores.parquet")["score"] - confounded().random.truth).mean()
+        return (
+            pd.read_parquet("scores.parquet")["score"] - confounded().random.extras["truth"]
+        ).mean()
 
     assert abs(bias("res-dr")) < 0.6 * bias("naive")
 

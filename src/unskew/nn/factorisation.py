@@ -31,16 +31,17 @@ class Factorisation(nn.Module):
         super().__init__()
         self.users, self.items, self.start = users, items, start
         self.level = nn.Parameter(torch.tensor(0.0))
-        self.emphasis: nn.Parameter | None = None
+        self.gains: nn.Parameter | None = None
 
     def borrow_tables(self, lender: "Factorisation", items_too: bool) -> None:
         """Share another model's tables. With both, each dimension gets a weight of its own."""
         self.users.table = lender.users.table
         if items_too:
             self.items.table = lender.items.table
-            self.emphasis = nn.Parameter(torch.zeros(self.items.table.shape[1]))
+            self.gains = nn.Parameter(torch.zeros(self.items.table.shape[1]))
 
     def forward(self) -> Vectors:
         (users, user_offsets), (items, item_offsets) = self.users(), self.items()
-        items = items if self.emphasis is None else items * self.emphasis
+        if self.gains is not None:  # bounded, or the tables could shrink to escape their penalty
+            items = items * self.gains.tanh()
         return Vectors(users, items, user_offsets, item_offsets + (self.level + self.start))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -24,6 +25,11 @@ def resample(n_users: int, seed: int = 0) -> np.ndarray:
     for counts in draws[1:]:
         counts[:] = np.bincount(rng.integers(n_users, size=n_users), minlength=n_users)
     return np.ascontiguousarray(draws.T)
+
+
+@cache
+def _seed_draws(seeds: int) -> np.ndarray:
+    return resample(seeds, seed=1)
 
 
 def everyone_once(n_users: int) -> np.ndarray:
@@ -57,7 +63,7 @@ class Resampled:
         """
         defined = [split for split in splits if np.isfinite(split.value)] or splits
         values = np.array([split.values for split in defined])
-        draws = resample(len(defined), seed=1)[:, : values.shape[1]]
+        draws = _seed_draws(len(defined))[:, : values.shape[1]]
         users = np.any([split.users for split in defined], axis=0)
         return cls((values * draws).mean(0), users, len(defined))
 

@@ -1,10 +1,12 @@
 """A wider search than `climb`: Optuna, with a fixed number of trials and a journal to resume."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from unskew.errors import DataError, TrainingError
+from unskew.files import check_writable
 from unskew.training.search import Guess
 
 _REACH = 3
@@ -30,17 +32,10 @@ class Tuning:
         from optuna.trial import create_trial
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        try:
-            if self.journal:
-                self.journal.parent.mkdir(parents=True, exist_ok=True)
-            storage = (
-                JournalStorage(JournalFileBackend(str(self.journal))) if self.journal else None
-            )
-            stored = optuna.create_study(storage=storage, study_name=name, load_if_exists=True)
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise DataError(
-                f"Cannot use {self.journal} as a tuning journal ({error}). Give another path."
-            ) from error
+        storage = (
+            JournalStorage(JournalFileBackend(_opened(self.journal))) if self.journal else None
+        )
+        stored = optuna.create_study(storage=storage, study_name=name, load_if_exists=True)
         space: dict[str, BaseDistribution] = {
             key: FloatDistribution(g.start / g.factor**_REACH, g.start * g.factor**_REACH, log=True)
             for key, g in guesses.items()
@@ -61,3 +56,15 @@ class Tuning:
                 loss = 2 * max(trial.values[0] for trial in stored.trials)
             stored.add_trial(create_trial(params=values, distributions=space, value=loss))
         return [trial.params | {"loss": trial.values[0]} for trial in stored.trials[: self.trials]]
+
+
+def _opened(journal: Path) -> str:
+    """Optuna would append to any file, and a line that a crash cut short would spoil the next."""
+    check_writable(journal)
+    content = journal.read_bytes() if journal.is_file() else b""
+    if journal.is_dir() or not b'{"op_code"'.startswith(content[:10]):
+        raise DataError(f"{journal} is not a tuning journal, so it is left as it is. Give another.")
+    journal.parent.mkdir(parents=True, exist_ok=True)
+    if not content.endswith(b"\n") and content:
+        os.truncate(journal, content.rfind(b"\n") + 1)
+    return str(journal)

@@ -13,6 +13,8 @@ from unskew.nn.factorisation import Factorisation
 from unskew.training.adam import Group
 
 _INITIAL_SPREAD = 0.05
+_PACES = {"hidden_map": 4}
+"""A tower's output weights are bounded, so its input weights have far to go."""
 
 
 class Network(nn.Module):
@@ -62,8 +64,9 @@ class Network(nn.Module):
             **dict.fromkeys(("table", "factor_map", "hidden_map"), form.penalty),
             **dict.fromkeys(("offsets", "offset_map", "slopes"), form.offset_penalty),
             **dict.fromkeys(("level", "by_label"), form.level_penalty),
-            **dict.fromkeys(("into_tower", "bias", "out_of_tower", "emphasis"), 1),
+            **dict.fromkeys(("into_tower", "bias", "out_of_tower", "gains"), 1),
         }
         for name, parameter in self.named_parameters():
             if parameter.numel() and per_user == (name in ("ids.users.table", "ids.users.offsets")):
-                yield Group([parameter], penalties[name.rpartition(".")[2]], form.rows)
+                role = name.rpartition(".")[2]
+                yield Group([parameter], penalties[role], form.rows, _PACES.get(role, 1))
