@@ -76,7 +76,9 @@ def test_under_confounding_the_plus_methods_come_far_closer_to_the_truth():
 def test_without_confounding_the_logs_estimates_agree_with_the_random_rows():
     size = {"users": 800, "items": 100, "random_rows": 20_000}
     data = confounded(**size, confounding=0, propensities=True)
-    result = run(data, split={"validation": 0.1, "test": 0.8, "logged_test": 0.3})
+    shares = {"validation": 0.1, "test": 0.8, "logged_test": 0.3}
+    # A model that remembered the log would do better on random rows that are also in it.
+    result = run(data, split=shares, settings={"all": {"rank": 0, "offset_penalty": 10}})
     measured, risks = result.comparison.metrics["ips"]["log_loss"], result.evidence.risks["ips"]
     assert risks["naive"].low > measured.value
     assert all(

@@ -79,7 +79,7 @@ def _mean_over_users(
 ) -> Resampled:
     """A present user for whom nothing is possible scores `otherwise`, or is left out."""
     counted = (possible > 0) | (present & (otherwise is not None))
-    shares = np.divide(got, possible, out=counted * (otherwise or 0.0), where=possible > 0)
+    shares = np.divide(got, possible, out=counted * float(otherwise or 0), where=possible > 0)
     return Resampled(weighted.ratio(shares, counted.astype(float), draws), counted)
 
 

@@ -50,7 +50,7 @@ TASKS = {
         "debiasing",
         "the labels are 0 and 1 or a positive rule such as --positive '>=4' is given",
         debiasing.METHODS,
-        ("res-dr-plus", "ips"),
+        ("res-ips-plus", "ips"),
         "log_loss",
         plugins.installed_method,
         plugins.installed_names,

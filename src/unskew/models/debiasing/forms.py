@@ -66,6 +66,11 @@ def outcome_under_largest_weights(facts: Facts) -> Form:
     return replace(outcome(facts), rows=facts.logged / facts.gamma)
 
 
+def outcome_that_echoes_its_imputer(facts: Facts) -> Form:
+    """Each label reaches it twice, so it overfits sooner. The factor is from simulations."""
+    return replace(outcome(facts), rows=facts.logged / 1.2)
+
+
 def propensity(facts: Facts) -> Form:
     # The sample of all pairs about triples the variance of the noise.
     penalties = 1.7 * facts.noise_edge, _PROPENSITY_OFFSET_PENALTY

@@ -1,7 +1,10 @@
 """The debiasing methods. docs/methods.md gives each one's source, and where it departs from it."""
 
+from collections.abc import Callable
+
 from unskew.models.debiasing import forms, terms
 from unskew.models.debiasing.batch import Head
+from unskew.models.debiasing.forms import Facts, Form
 from unskew.models.debiasing.recipe import Phase, Recipe
 from unskew.models.debiasing.steps import Ascent, LookAhead
 from unskew.models.debiasing.term import Term
@@ -142,17 +145,27 @@ def _res(name: str, weights: dict[Term, float]) -> Recipe:
     return Recipe(name, phases, [PROPENSITIES], _BOTH, defaults=defaults)
 
 
-def _plus(name: str, weights: dict[Term, float]) -> Recipe:
-    phases = [Phase(weights | {terms.moments: 1, terms.joint: 1, terms.random_rows: 2})]
-    defaults = {"max_weight": 50}
-    return Recipe(name, phases, [PROPENSITIES], _BOTH, cross_fitted=True, defaults=defaults)
+def _plus(name: str, weights: dict[Term, float], outcome: Callable[[Facts], Form]) -> Recipe:
+    return Recipe(
+        name,
+        [Phase(weights | {terms.moments: 1, terms.joint: 1, terms.random_rows: 2})],
+        [PROPENSITIES],
+        _BOTH,
+        forms={Head.OUTCOME: outcome},
+        cross_fitted=True,
+        defaults={"max_weight": 50},
+    )
 
 
 _RESIDUAL = (
     _res("res-ips", {terms.ips: 1, **_FOR_IPS}),
     _res("res-dr", {terms.dr: 1, terms.imputation: 1, **_FOR_DR}),
-    _plus("res-ips-plus", {terms.tempered_ips: 1}),
-    _plus("res-dr-plus", {terms.tempered_dr: 1, terms.corrected_imputation: 1}),
+    _plus("res-ips-plus", {terms.tempered_ips: 1}, forms.outcome),
+    _plus(
+        "res-dr-plus",
+        {terms.tempered_dr: 1, terms.corrected_imputation: 1},
+        forms.outcome_that_echoes_its_imputer,
+    ),
 )
 
 RECIPES = *_BASELINES, *_WEIGHTING, *_ROBUST, *_MULTI_TASK, *_WITH_RANDOM_ROWS, *_RESIDUAL
