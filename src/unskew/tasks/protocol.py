@@ -22,6 +22,7 @@ class Protocol:
 
     name: str
     kind: Kind
+    inputs: list[str]
     tested_on: str
     threshold: str
     positive_rate: float
@@ -42,6 +43,7 @@ class Protocol:
         return cls(
             name=experiment.split.protocol,
             kind=kind,
+            inputs=_inputs(experiment, split),
             tested_on=split.tested_on,
             threshold=str(test.positive),
             positive_rate=float(test.targets.mean()),
@@ -56,8 +58,24 @@ class Protocol:
     def sentence(self) -> str:
         return (
             f"Protocol {self.name}, on {'random' if self.tested_on == 'random' else 'logged'} "
-            f"rows. Positive means {self.threshold} ({self.positive_rate:.1%} of test rows). "
+            f"rows. Inputs: {', '.join(self.inputs)}. "
+            f"Positive means {self.threshold} ({self.positive_rate:.1%} of test rows). "
             f"AUC is over all rows; the other ranking metrics rank {self.candidates}. Ties "
             f"{self.ties}. Users without a positive ({self.users_without_positives:,} of "
             f"{self.users:,}) {_WITHOUT_POSITIVES[self.without_positives]}."
         )
+
+
+def _inputs(experiment: Experiment, split: Split) -> list[str]:
+    context = split.training.context
+    soft = [arm.label for arm in experiment.arms if getattr(arm.settings, "softness", 0)]
+    for_whom = "" if len(soft) == len(experiment.methods) else f" for {' and '.join(soft)}"
+    given = {
+        "ids": True,
+        "binary labels": True,
+        f"graded labels{for_whom}": soft and context.kind is Kind.RATINGS,
+        "user features": context.user_features,
+        "item features": context.item_features,
+        "logged propensities": "propensity" in split.training.log.extras,
+    }
+    return [name for name, present in given.items() if present]
