@@ -10,6 +10,14 @@ from unskew.data.simulator import Simulation, simulate
 from unskew.data.threshold import Threshold
 
 ROLES = {"user": "user", "item": "item", "label": "label"}
+SMALL = {
+    "source": {"simulated": {"users": 120, "items": 80, "density": 0.2, "random_rows": 3000}},
+    "task": "debiasing",
+    "split": {"validation": 0.1, "test": 0.8},
+    "seeds": [0, 1],
+    "methods": ["naive", "pooled", "res-ips"],
+    "settings": {"res-ips": {"rank": 4, "epochs": 20}},
+}
 
 
 @cache

@@ -12,7 +12,7 @@ from unskew.errors import ConfigError
 from unskew.models.model import Model, load_model, record_of
 from unskew.progress import Progress, silent
 from unskew.readers.own import Roles, read_own
-from unskew.readers.table import Column, Source, read_table
+from unskew.readers.tables import Column, Source, read_table
 from unskew.stats.estimate import Estimate
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def fit(
     on = resolve_device(device)
     ids = {"user": user, "item": item, "random_flag": random_flag}
     roles = ids | {"label": label, "conversion": conversion, "propensity": propensity}
-    read, columns = read_own(
+    read, tables = read_own(
         data, Roles.parse(roles, "Column roles"), random, user_features, item_features
     )
     rows = prepare(read, positive)
@@ -86,7 +86,7 @@ def fit(
         tuning=Tuning(trials, Path(journal) if journal else None) if trials else None,
         progress=progress,
     )
-    record_of(model).columns = {role: columns[role] for role in ("user", "item")}
+    record_of(model).columns = {role: tables[0].columns[role] for role in ("user", "item")}
     return model
 
 
@@ -120,4 +120,6 @@ def evaluate(
         raise ConfigError("Estimates over all pairs need the items. Give --item COLUMN.")
     wanted = {"user": user, "item": item, "label": label, "score": score, "propensity": propensity}
     table = read_table(scores, {role: c for role, c in wanted.items() if c is not None})
-    return evaluate_table(table, positive, cutoffs, without_positives)
+    return evaluate_table(
+        table.complete_in("user", "item", "label"), positive, cutoffs, without_positives
+    )

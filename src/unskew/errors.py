@@ -20,6 +20,10 @@ class TrainingError(UnskewError):
     """Training could not produce a usable model."""
 
 
+class BusyError(UnskewError):
+    """Another process is doing the same work. The exit code is 4."""
+
+
 def suggest(given: str, known: Iterable[str]) -> str:
     """The sentences that follow "there is no such name"."""
     known = list(known)

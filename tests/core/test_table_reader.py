@@ -1,10 +1,16 @@
+import bz2
+import contextlib
 import csv
 import gzip
+import io
+import lzma
+import zipfile
 
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 from generated import ROLES
 from unskew import ConfigError, DataError
@@ -34,19 +40,108 @@ def read(tmp_path):
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", " , "),
         CLEAN.replace("user,item", "User,ITEM"),
-        *(CLEAN.replace(",", separator) for separator in "\t;|"),
+        *(CLEAN.replace(",", separator) for separator in ("\t", ";", "|", "::", " ", "   ")),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("2.5", '"2,5"'),
+        CLEAN.replace("\nbo", "\n,,\n   \nbo") + ",,\n",
+        CLEAN.replace("\n", ",\n"),
+        "sep=,\n" + CLEAN,
+        "Ratings export,,\n,,\n" + CLEAN,
+        "# made on Monday, by me\n# 2 rows\n" + CLEAN,
+        CLEAN.encode("utf-16"),
     ],
 )
 def test_spellings_of_one_file_read_alike(read, content):
     assert read(content) == ROWS
 
 
-def test_compressed_and_parquet_files_read_alike(read):
-    assert read(gzip.compress(CLEAN.encode()), "log.csv.gz") == ROWS
-    assert read(pd.DataFrame(ROWS, columns=list(ROLES)).to_parquet(), "log.parquet") == ROWS
+def zipped(**members):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return content.getvalue()
 
 
-@pytest.mark.parametrize("content", [CLEAN, CLEAN.partition("\n")[2]], ids=["header", "none"])
+def workbook(frame):
+    content = io.BytesIO()
+    frame.to_excel(content, index=False, startrow=2)
+    return content.getvalue()
+
+
+FRAME = pd.DataFrame(ROWS, columns=list(ROLES))
+FORMATS = {
+    "log.csv.gz": gzip.compress(CLEAN.encode()),
+    "log.csv.bz2": bz2.compress(CLEAN.encode()),
+    "log.csv.xz": lzma.compress(CLEAN.encode()),
+    "log.zip": zipped(log=CLEAN),
+    "log.parquet": FRAME.to_parquet(),
+    "log.jsonl": FRAME.to_json(orient="records", lines=True).encode(),
+    "log.xlsx": workbook(FRAME.assign(item=["007", 7])),
+}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_reads_alike_and_is_refused_when_cut_short(read, name):
+    assert read(FORMATS[name], name) == ROWS
+    with pytest.raises(DataError, match=name):
+        read(FORMATS[name][:-9], name)
+
+
+@given(st.sampled_from([*FORMATS, "log.csv"]), st.integers(0, 10_000), st.binary(max_size=4))
+def test_damage_anywhere_is_read_or_refused_but_never_crashes(tmp_path_factory, name, at, junk):
+    content, path = FORMATS.get(name, CLEAN.encode()), tmp_path_factory.getbasetemp() / name
+    at %= len(content)
+    path.write_bytes(content[:at] + junk + content[at + 2 :])
+    with contextlib.suppress(DataError):
+        assert len(read_own(path, Roles(**ROLES))[0].log) <= 2
+
+
+def test_an_archive_that_expands_without_end_is_refused(read):
+    with pytest.raises(DataError, match="expands to over 200 times"):
+        read(gzip.compress(b"0" * 30_000_000) * 10, "log.csv.gz")
+
+
+@pytest.mark.parametrize("given_as", ["", "/*.csv"])
+def test_parts_in_a_folder_join_by_header_and_name_their_own_rows(tmp_path, given_as):
+    (tmp_path / "_SUCCESS").touch()
+    (tmp_path / "a.csv").write_text("user,item,label\nann,007,4\n")
+    (tmp_path / "b.csv").write_text("label;user;item\n2.5;bo;7\n")
+    data, _ = read_own(f"{tmp_path}{given_as}", Roles(**ROLES))
+    assert data.log.to_frame().to_numpy().tolist() == ROWS
+    (tmp_path / "c.csv").write_text("user,item,label\ncy,8,good\n")
+    with pytest.raises(DataError, match=r"c\.csv, column 'label', data row 1"):
+        read_own(f"{tmp_path}{given_as}", Roles(**ROLES))
+
+
+def test_a_sparse_matrix_keeps_its_stored_zeros():
+    matrix = sparse.csr_array(([0.0, 3.0], ([0, 1], [2, 0])))
+    rows = read_own(matrix, Roles(**ROLES))[0].log.to_frame()
+    assert rows.to_numpy().tolist() == [["0", "2", 0], ["1", "0", 3]]
+
+
+def test_windows_text_is_read_with_a_warning(read, caplog):
+    assert read((CLEAN + "Zoë,8,1\n").encode("cp1252"))[-1] == ["Zoë", "8", 1]
+    assert "Windows-1252" in caplog.text
+
+
+@pytest.mark.parametrize("row", ["cy,8,", "cy,8,NA", "cy,8,?", "cy,8, n/a", ",8,1", "Total,,6.5"])
+def test_an_incomplete_row_is_left_out_aloud(read, caplog, row):
+    assert read(f"{CLEAN}{row}\n") == ROWS
+    assert "left out: 1, the first in" in caplog.text
+    assert "data row 3" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["log.parquet", "log.jsonl"])
+def test_long_whole_number_ids_survive_a_gap_in_their_column(read, name):
+    frame = FRAME.assign(item=pd.array([9007199254740993, None], "Int64"))
+    lines = '{"user":"ann","item":9007199254740993,"label":4}\n{"user":"bo","label":2}'
+    content = frame.to_parquet() if name.endswith("parquet") else lines
+    assert read(content, name) == [["ann", "9007199254740993", 4]]
+
+
+@pytest.mark.parametrize("content", [CLEAN, CLEAN.partition("\n")[2], "My ratings\n" + CLEAN])
 def test_positions_work_with_or_without_a_header(read, content):
     assert read(content, user=1, item="2", label=3) == ROWS
 
@@ -79,13 +174,17 @@ def test_whatever_a_csv_writer_wrote_comes_back(tmp_path_factory, rows, separato
         ("user,item,lable\na,b,1\n", "no column 'label'.*Did you mean 'lable'"),
         ("user,item,label,label\na,b,1,2\n", "several columns named"),
         (CLEAN + "cy,8,good\n", "data row 3.*found 'good'"),
-        (CLEAN + "cy,8,\n", "data row 3.*finite number"),
+        (CLEAN + 'cy,8,"1,5"\n', "data row 3.*found '1,5'"),
+        ('user,item,label\na,b,"1,234"\n', "such as 1234.5, found '1,234'"),
+        ('label,user,item\n1,a,"b\n2,c,d\n', "quotation mark on line 2 is never closed"),
+        ("user,item,label\na,b,NA\n", "no complete rows"),
+        ("x" * 5_000_000, "has a line of over"),
+        ("," * 100_000 + "x", "over 100,000 columns"),
         (CLEAN + "cy,8,inf\n", "data row 3.*finite number"),
-        (CLEAN + ",8,1\n", "column 'user', data row 3.*an id"),
         (CLEAN + "cy,8\n", "same number of columns"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
-        (CLEAN.encode() + "é,8,1\n".encode("cp1252"), "UTF-8"),
+        (CLEAN.encode("utf-16-le"), "not text"),
     ],
+    ids=lambda value: ascii(value[:30]),
 )
 def test_a_bad_file_is_refused_with_its_cause(read, content, message):
     with pytest.raises(DataError, match=message):

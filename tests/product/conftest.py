@@ -8,15 +8,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from generated import SMALL
+
 ROOT = Path(__file__).parents[2]
-SMALL = {
-    "source": {"simulated": {"users": 120, "items": 80, "density": 0.2, "random_rows": 3000}},
-    "task": "debiasing",
-    "split": {"validation": 0.1, "test": 0.8},
-    "seeds": [0, 1],
-    "methods": ["naive", "pooled", "res-ips"],
-    "settings": {"res-ips": {"rank": 4, "epochs": 20}},
-}
 
 
 class Workspace:

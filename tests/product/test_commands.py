@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
+from filelock import FileLock
 
 import unskew
 from generated import confounded, frames, ratings
@@ -64,6 +65,59 @@ def test_recommend_keeps_ids_and_flags_a_new_user(command):
     assert top["item"].str.fullmatch(r"\d{3}").all()
 
 
+def test_recommend_takes_candidates_and_reports_its_reach(command):
+    command(f"{FIT} --method offsets")
+    Path("items.txt").write_text("001\n002\nlost\n")
+    result = command("recommend model --items items.txt --out top.jsonl --json")
+    assert set(pd.read_json("top.jsonl", lines=True, dtype=False)["item"]) == {"001", "002"}
+    assert json.loads(result.stdout)["coverage"] == 2 / 50
+    assert "left out: 1" in result.stderr
+
+
+def test_predict_answers_a_blank_id_and_guards_formulas(command):
+    command(f"{FIT} --method offsets")
+    Path("rows.csv").write_text("shopper,coat\n=1+1,001\n-5,@x\nu1,\n")
+
+    def ids(option=""):
+        stderr = command(f"predict model rows.csv --out scores.csv {option}").stderr
+        scores = pd.read_csv("scores.csv", dtype=str, keep_default_na=False)
+        assert set(scores["fallback"]) == {"true"}
+        return [*scores["shopper"], *scores["coat"]], "--no-guard" in stderr
+
+    assert ids() == (["'=1+1", "-5", "u1", "001", "'@x", ""], True)
+    assert ids("--no-guard") == (["=1+1", "-5", "u1", "001", "@x", ""], False)
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_check_proposes_roles_and_accounts_for_every_row(command, log, header):
+    messy = pd.concat([log, log[:3], log[:2].assign(stars="?")])
+    messy.to_csv("log.csv", index=False, header=header, sep=";")
+    facts = json.loads(command("check log.csv --json").stdout)
+    assert list(facts["proposed_roles"].values()) == (list(log) if header else ["1", "2", "3"])
+    kept = {"log": len(log)}
+    assert facts["rows"] == {
+        "read": len(messy),
+        "dropped": {"no label": 2},
+        "merged": 3,
+        "kept": kept,
+    }
+    assert "separated by semicolons" in command("check log.csv").stdout
+
+
+def test_compare_reports_from_an_empty_folder_and_can_be_repeated(command, monkeypatch):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    line = f"compare log.csv {COLUMNS} --positive '>=4' --seeds 1 --set rank=4 --out results"
+    printed = json.loads(command(f"{line} --json").stdout)
+    assert list(printed["metrics"]) == ["naive", "ips", "dr"]
+    assert printed["verdict"] == json.loads(Path("results/verdict.json").read_text())
+    assert "share their bias" in Path("results/report.html").read_text()
+
+    with FileLock("results/workspace/.lock"):
+        assert "Another comparison is running" in command(line, code=4).stderr
+    Path("results/workspace/pyproject.toml").write_text("mine")
+    assert "is not from `unskew compare`" in command(line, code=2).stderr
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -74,6 +128,12 @@ def test_recommend_keeps_ids_and_flags_a_new_user(command):
         (f"{FIT} --method ofsets", "Did you mean 'offsets'?"),
         (f"{FIT} --method res-dr", "--positive"),
         (f"{FIT} --method res-dr --positive '>=4'", "--random FILE"),
+        (f"{FIT} --trials 0", "at least one trial"),
+        (f"{FIT} --user-features log.csv", "twice"),
+        (f"compare log.csv {COLUMNS} --methods offsets,ofsets --out o", "Did you mean 'offsets'?"),
+        (f"compare log.csv {COLUMNS} --positive '>=4' --methods pooled --out o", "--random FILE"),
+        (f"compare log.csv {COLUMNS} --set rnak=2 --out o", "no method has the setting 'rnak'"),
+        ("check log.csv --user shopper", "item is required"),
         (f"{FIT} --method ips --positive '>=4' --set weights.isp=1", "Did you mean 'ips'?"),
         (f"{FIT} --positive '>=6'", "No logged label is positive"),
         (f"{FIT} --set epoch=3", "Did you mean 'epochs'?"),

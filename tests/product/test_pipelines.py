@@ -1,15 +1,26 @@
 import json
 import re
 import signal
+import socket
 import time
+from urllib.request import ProxyHandler, build_opener
 
 import pandas as pd
 import pytest
 
 import unskew
-from generated import ROLES, ratings
+from generated import ROLES, SMALL, ratings
 
 ENDLESS = "kedro run --params demo.settings.res-ips.epochs=10000000"
+WATCH_SOCKETS = """
+import sys
+notes = open({notes!r}, "a", buffering=1)
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto"):
+        print(event, arguments, file=notes)
+        raise OSError("this test has no network")
+sys.addaudithook(watch)
+"""
 
 
 def reported(workspace, name, experiment="demo"):
@@ -143,3 +154,47 @@ def test_dvc_builds_a_bare_clone_once_and_then_only_what_changed(workspace):
     file = workspace.folder / "conf/base/experiments/demo.yml"
     file.write_text(file.read_text().replace("rank: 4", "rank: 5"))
     assert list(json.loads(workspace.run("dvc status --json").stdout)) == ["compare@demo"]
+
+
+def test_a_sweep_runs_an_experiment_for_each_value_and_tuning_resumes(workspace):
+    sweep = {"key": "source.simulated.confounding", "values": [0, 1.5]}
+    changes = {"sweep": sweep, "seeds": 1, "methods": ["naive", "ips"], "trials": 3}
+    workspace.define("strength", SMALL | changes)
+    assert (
+        "by source.simulated.confounding" in workspace.run("kedro run --pipelines strength").stdout
+    )
+    swept = reported(workspace, "sweep.json", "strength")["metrics"]
+    assert swept["1.5"] == reported(workspace, "metrics.json", "strength-1_5")
+    assert swept["1.5"]["ips"]["true_mse"]["value"] > swept["0"]["ips"]["true_mse"]["value"]
+    assert all("trial/loss" in run.data.metrics for run in workspace.runs("strength-0")[:2])
+
+    journal = workspace.folder / "data/tuning/strength-0.journal"
+    before = journal.read_text().count("penalty")
+    workspace.run("kedro run --pipelines strength-0")
+    assert journal.read_text().count("penalty") == before > 0
+
+
+def test_a_first_run_makes_no_connection(workspace, tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    (home / "sitecustomize.py").write_text(WATCH_SOCKETS.format(notes=str(home / "attempts")))
+    switches = ("KEDRO_", "MLFLOW_", "DVC_", "DO_NOT_TRACK", "CI", "PYTEST_")
+    kept = {k: v for k, v in workspace.environment.items() if not k.startswith(switches)}
+    workspace.environment = kept | {"HOME": str(home), "PYTHONPATH": str(home)}
+    workspace.run("kedro run --params demo.methods=naive,demo.seeds=1")
+    assert (home / "attempts").read_text() == ""
+
+
+def test_the_ui_serves_the_runs_on_loopback_and_stops(finished):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    server = finished.start(f"unskew ui --no-browser --port {port}")
+    try:
+        address = server.stdout.readline().split()[-1]
+        question = f"{address}/api/2.0/mlflow/experiments/get-by-name?experiment_name=demo"
+        with build_opener(ProxyHandler({})).open(question) as answer:
+            assert json.load(answer)["experiment"]["name"] == "demo"
+        assert address == f"http://127.0.0.1:{port}"
+    finally:
+        server.terminate()
+        server.communicate(timeout=60)
+    socket.create_server(("127.0.0.1", port)).close()

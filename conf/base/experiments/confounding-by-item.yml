@@ -1,11 +1,15 @@
 # Confounding that grows with an item's popularity, which no weight by label alone can undo.
+# The log records its true nominal propensities. The `-fitted` variants ignore them, as naive Bayes does.
 confounding-by-item:
   source:
     simulated: {confounding: 1, confounding_slope: 1, propensities: true}
   task: debiasing
   split: {validation: 0.05, test: 0.9}
   seeds: 3
-  methods: [pooled, ips, dr, ips-naive-bayes, res-ips, res-dr, res-ips-plus, res-dr-plus]
+  methods: [pooled, ips, dr, ips-naive-bayes, res-ips, res-dr, res-ips-plus, res-dr-plus,
+    res-ips-plus-fitted, res-dr-plus-fitted]
   settings:
     ips-naive-bayes: {method: ips, propensity: naive-bayes}
+    res-ips-plus-fitted: {method: res-ips-plus, propensity: factorised}
+    res-dr-plus-fitted: {method: res-dr-plus, propensity: factorised}
   metric: true_mse

@@ -7,11 +7,15 @@ from contextlib import contextmanager
 
 import click
 
-from unskew.errors import UnskewError
+from unskew.errors import BusyError, UnskewError
 
 
 class BadInput(click.ClickException):
     exit_code = 2
+
+
+class Busy(click.ClickException):
+    exit_code = 4
 
 
 @contextmanager
@@ -26,6 +30,6 @@ def plain_exits() -> Iterator[None]:
             cause = cause.__cause__
         if cause is None:
             raise
-        raise BadInput(str(cause)) from error
+        raise (Busy if isinstance(cause, BusyError) else BadInput)(str(cause)) from error
     finally:
         signal.signal(signal.SIGTERM, previous)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from unskew import __version__
-from unskew.cli import models, workspace
+from unskew.cli import data, models, workspace
 from unskew.cli.exits import plain_exits
 
 
@@ -31,6 +31,8 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
+        data.check,
+        data.compare,
         models.fit,
         models.predict,
         models.recommend,

@@ -1,7 +1,11 @@
-"""Write a table in the format that the file's extension names."""
+"""A command's results: a line on stdout, or a table in the format that its extension names."""
 
+import json
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import click
 
 from unskew.errors import ConfigError, DataError
 from unskew.files import check_writable, staged
@@ -9,7 +13,15 @@ from unskew.files import check_writable, staged
 if TYPE_CHECKING:
     import pandas as pd
 
+log = logging.getLogger(__name__)
+
 _EXTENSIONS = ".csv", ".tsv", ".parquet", ".jsonl"
+_FORMULA = r"(?![-+]\d+(?:\.\d+)?$)[=+\-@]"
+"""What a spreadsheet would run. A plain signed number is safe."""
+
+
+def say(text: str, document: object, as_json: bool) -> None:
+    click.echo(json.dumps(document, indent=1) if as_json else text)
 
 
 def check_output(path: Path) -> None:
@@ -20,7 +32,7 @@ def check_output(path: Path) -> None:
     check_writable(path)
 
 
-def write_table(frame: "pd.DataFrame", path: Path) -> None:
+def write_table(frame: "pd.DataFrame", path: Path, guard: bool) -> None:
     extension = path.suffix.lower()
     with staged(path) as draft:
         if extension == ".parquet":
@@ -28,6 +40,23 @@ def write_table(frame: "pd.DataFrame", path: Path) -> None:
         elif extension == ".jsonl":
             frame.to_json(draft, orient="records", lines=True, double_precision=15)
         else:
+            frame = _guarded(frame) if guard else frame
             words = frame["fallback"].map({True: "true", False: "false"})
             separator = "\t" if extension == ".tsv" else ","
             frame.assign(fallback=words).to_csv(draft, index=False, sep=separator)
+
+
+def _guarded(frame: "pd.DataFrame") -> "pd.DataFrame":
+    guarded, count = frame.copy(deep=False), 0
+    for name, column in frame.select_dtypes(object).items():
+        distinct = column.drop_duplicates()
+        risky = column.isin(distinct[distinct.str.match(_FORMULA)])
+        if risky.any():
+            guarded[name], count = column.mask(risky, "'" + column[risky]), count + risky.sum()
+    if count:
+        log.warning(
+            "%d ids that a spreadsheet would run as formulas now start with an apostrophe. "
+            "To keep them as they are, pass --no-guard, or write Parquet or JSON Lines.",
+            count,
+        )
+    return guarded

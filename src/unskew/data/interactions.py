@@ -74,10 +74,11 @@ class Interactions:
 
 
 def as_ids(column: pd.Series | np.ndarray) -> pd.Categorical:
-    """A column as string ids, less the spaces around them."""
+    """A column as string ids, less the spaces around them. A gap becomes the empty id."""
     ids = pd.Categorical(column)
     names = ids.categories
     if names.dtype.kind == "f" and (names == np.floor(names)).all():
         names = names.astype(np.int64)  # pandas turns 7 into 7.0 after a join or a gap
-    codes, distinct = pd.factorize(names.astype(str).str.strip().to_numpy(object))
-    return pd.Categorical.from_codes(codes[ids.codes], distinct)
+    texts = names.astype(str).str.strip().to_numpy(object)
+    codes, distinct = pd.factorize(np.append(texts, "") if (ids.codes < 0).any() else texts)
+    return pd.Categorical.from_codes(codes.astype(np.int32)[ids.codes], distinct)

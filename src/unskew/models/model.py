@@ -1,5 +1,6 @@
 """A fitted model, whichever method made it."""
 
+import logging
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,7 +19,9 @@ from unskew.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.errors import ConfigError, DataError
 from unskew.models import storage
 from unskew.models.scorer import Scorer
-from unskew.readers.table import Column, Source, read_table
+from unskew.readers.tables import Column, Source, read_table
+
+log = logging.getLogger(__name__)
 
 
 class Record(BaseModel):
@@ -91,8 +94,13 @@ class Model:
         fallback = (users == UNKNOWN) | (items == UNKNOWN)
         return out.assign(score=self._scorer(users, items), fallback=fallback)
 
-    def recommend(self, users: Iterable[object] | None = None, k: int = 10) -> pd.DataFrame:
-        """The best `k` items that each user has not logged; by default for every known user.
+    def recommend(
+        self,
+        users: Iterable[object] | None = None,
+        k: int = 10,
+        items: Iterable[object] | None = None,
+    ) -> pd.DataFrame:
+        """The best `k` of `items` that each user has not logged; by default of all, for all.
 
         The columns are `user`, `rank`, `item`, `score` and `fallback`.
         """
@@ -100,13 +108,10 @@ class Model:
 
         if k < 1:
             raise ConfigError(f"k is {k}. Ask for at least one item.")
-        names = self._users.ids if users is None else [users] if isinstance(users, str) else users
-        column = pd.Series(list(names), dtype=object)
-        if column.isna().any():
-            raise DataError("The list of users has a blank. Remove it.")
-        ids = as_ids(column.infer_objects())
+        ids = _listed(self._users.ids if users is None else users, "users")
+        candidates = None if items is None else self._candidates(items)
         codes = self._users.encode(ids)
-        best, filled = top_n(self._scorer, self._seen, codes, k)
+        best, filled = top_n(self._scorer, self._seen, codes, k, candidates)
         row, place = filled.nonzero()
         return pd.DataFrame(
             {
@@ -117,6 +122,14 @@ class Model:
                 "fallback": codes[row] == UNKNOWN,
             }
         )
+
+    def _candidates(self, items: Iterable[object]) -> np.ndarray:
+        codes = self._items.encode(_listed(items, "items").unique())
+        if (codes == UNKNOWN).all():
+            raise DataError("The model knows none of the candidate items. Check their ids.")
+        if unknown := np.sum(codes == UNKNOWN):
+            log.warning("Candidates that the model has not seen are left out: %d.", unknown)
+        return np.sort(codes[codes != UNKNOWN])
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a model folder. A model there is replaced atomically; anything else is refused."""
@@ -152,6 +165,13 @@ class Model:
         return cls(record, users, items, scorer, seen, _under("extras", arrays))
 
 
+def _listed(names: Iterable[object], what: str) -> pd.Categorical:
+    ids = as_ids(pd.Series([names] if isinstance(names, str) else list(names), dtype=object))
+    if "" in ids:
+        raise DataError(f"The list of {what} has a blank. Remove it.")
+    return ids
+
+
 def _under(group: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {k.removeprefix(f"{group}."): v for k, v in arrays.items() if k.startswith(f"{group}.")}
 
@@ -161,6 +181,16 @@ def _under(group: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 def load_model(folder: Path) -> Model:
     return Model._load(folder)
+
+
+def reach_of(model: Model, lists: pd.DataFrame) -> dict[str, float]:
+    """How much of the catalogue some recommendations cover, and how popular their items are."""
+    users = np.bincount(model._seen.indices, minlength=len(model._items))
+    listed = model._items.encode(as_ids(lists["item"]))
+    return {
+        "coverage": len(np.unique(listed)) / len(users),
+        "popularity": float(users[listed].sum() / max(1, len(listed)) / users.mean()),
+    }
 
 
 def record_of(model: Model) -> Record:

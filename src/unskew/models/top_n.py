@@ -10,14 +10,16 @@ _SCORES_PER_BLOCK = 1 << 22
 
 
 def top_n(
-    scorer: Scorer, seen: sparse.csr_array, users: np.ndarray, n: int
+    scorer: Scorer, seen: sparse.csr_array, users: np.ndarray, n: int, candidates: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Items (users × n, best first), and which places are filled: a user may run out of items.
 
     The link and the user's offset change no ranking, so they are left out.
     """
-    items = torch.from_numpy(scorer.items[:-1])
-    offsets = torch.from_numpy(scorer.item_offsets[:-1])
+    among = slice(-1) if candidates is None else candidates
+    items = torch.from_numpy(scorer.items[among])
+    offsets = torch.from_numpy(scorer.item_offsets[among])
+    seen = seen if candidates is None else seen[:, candidates]
     n = min(n, len(items))
     best, filled = np.empty((len(users), n), np.int64), np.empty((len(users), n), np.bool_)
     size = max(1, _SCORES_PER_BLOCK // len(items))
@@ -30,4 +32,4 @@ def top_n(
         scores.numpy()[seen[users[block]].nonzero()] = -np.inf
         top = scores.topk(n)
         best[block], filled[block] = top.indices.numpy(), top.values.isfinite().numpy()
-    return best, filled
+    return best if candidates is None else candidates[best], filled

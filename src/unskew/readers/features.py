@@ -8,18 +8,16 @@ import pandas as pd
 from unskew.data.features import Features
 from unskew.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.errors import DataError
-from unskew.readers.table import Source, read_every_column
+from unskew.readers.tables import Source, read_every_column
 
 log = logging.getLogger(__name__)
-
-_BLANKS = "", "na", "n/a", "nan", "null", "none", "?"
 
 
 def read_features(source: Source, side: str, logged: Vocabulary) -> Features:
     table = read_every_column(source, logged.ids)
     table.require_rows()
     ids = table.ids(table.frame.columns[0])
-    if (repeated := pd.Series(ids).duplicated().to_numpy()).any():
+    if (repeated := pd.Series(ids).duplicated().to_numpy() & (ids != "")).any():
         raise DataError(
             f"{table.origin} lists the {side} {ids[repeated][0]!r} twice. Keep one row for each."
         )
@@ -32,7 +30,7 @@ def read_features(source: Source, side: str, logged: Vocabulary) -> Features:
     if described < len(logged):
         lacking = f"{len(logged) - described:,} of the log's {len(logged):,} {side}s"
         log.warning("%s has no row for %s. They train without features.", table.origin, lacking)
-    columns = {role: _typed(table.frame[role]) for role in table.frame.columns[1:]}
+    columns = {role: table.numbers_or_text(role) for role in table.frame.columns[1:]}
     features = Features.encode(ids, pd.DataFrame(columns)) if columns else None
     if not features:
         raise DataError(
@@ -40,11 +38,3 @@ def read_features(source: Source, side: str, logged: Vocabulary) -> Features:
             "Add such a column, or leave the file out."
         )
     return features
-
-
-def _typed(column: pd.Series) -> pd.Series:
-    """Numbers if every cell that is not blank is one, and otherwise text."""
-    text = column.astype(str).str.strip()
-    text = text.mask(column.isna() | text.str.lower().isin(_BLANKS))
-    numbers = pd.to_numeric(text, errors="coerce")
-    return numbers if np.isfinite(numbers[text.notna()]).all() else text

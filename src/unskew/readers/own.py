@@ -13,9 +13,11 @@ from unskew.data.observations import Context, Observations
 from unskew.data.vocabulary import Vocabulary
 from unskew.errors import ConfigError, DataError
 from unskew.readers.features import read_features
-from unskew.readers.table import Column, Source, Table, read_table
+from unskew.readers.tables import Column, Source, Table, read_table
 
 logger = logging.getLogger(__name__)
+
+_ESSENTIAL = "user", "item", "label"
 
 
 class Roles(Config):
@@ -42,17 +44,19 @@ def read_own(
     random: Source | None = None,
     user_features: Source | None = None,
     item_features: Source | None = None,
-) -> tuple[Observations, dict[str, Column]]:
-    """The data set, and the log's own name for each role's column."""
+) -> tuple[Observations, list[Table]]:
+    """The data set, and the tables behind it: the log's, then any random file's."""
     if random is not None and roles.random_flag is not None:
         raise ConfigError("Give the random sample as a file or as a flag column, not both.")
     wanted = roles.model_dump(include=set(Roles.model_fields), exclude_none=True)
-    table = read_table(log, wanted, optional=() if random is None else ("label",))
+    table = read_table(log, wanted, () if random is None else ["label"]).complete_in(*_ESSENTIAL)
+    tables = [table]
     if random is None:
         data = _by_flag(table)
     else:
         wanted.pop("propensity", None)
-        data = Observations(_interactions(table), _interactions(read_table(random, wanted)))
+        tables.append(read_table(random, wanted).complete_in(*_ESSENTIAL))
+        data = Observations(_interactions(table), _interactions(tables[1]))
         if "label" in wanted.keys() - table.columns.keys():
             logger.warning("Only the random sample has the column %r.", roles.label)
     users, items = (
@@ -62,7 +66,7 @@ def read_own(
             (item_features, "item", data.log.items),
         )
     )
-    return replace(data, context=Context(user_features=users, item_features=items)), table.columns
+    return replace(data, context=Context(user_features=users, item_features=items)), tables
 
 
 def _by_flag(table: Table) -> Observations:
@@ -87,6 +91,6 @@ def _interactions(table: Table, logged: np.ndarray | bool = True) -> Interaction
     if "propensity" in table.columns:
         extras["propensity"] = table.probabilities("propensity", where=logged)
     if "conversion" in table.columns:
-        filled = ~table.blanks("conversion")
+        filled = ~table.gaps("conversion")
         extras["conversion"] = np.where(filled, table.flags("conversion", where=filled), np.nan)
     return Interactions(table.ids("user"), table.ids("item"), labels, extras=extras)

@@ -8,7 +8,7 @@ import numpy as np
 from unskew.data.prepare import positive_rule
 from unskew.data.vocabulary import Vocabulary
 from unskew.errors import DataError
-from unskew.readers.table import Table
+from unskew.readers.tables import Table
 from unskew.stats.bootstrap import Resampled, resample
 from unskew.stats.estimate import Estimate
 from unskew.stats.metrics import WithoutPositives, log_losses, measure, metrics_of

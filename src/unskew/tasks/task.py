@@ -16,6 +16,8 @@ class Task:
     methods: Sequence[Method]
     preferred: Sequence[str]
     """The default method is the first of these that the data can serve."""
+    compared: Sequence[str]
+    """What `unskew compare` runs, of those that the data can serve."""
     metric: str
     """What the verdict is about, unless the experiment says otherwise."""
     installed_method: Callable[[str], Method | None] = lambda name: None
@@ -33,8 +35,11 @@ class Task:
         raise ConfigError(f"There is no {self.name} method {name!r}. {self._choices(name)}")
 
     def default_method(self, has_random: bool) -> Method:
-        methods = map(self.method, self.preferred)
-        return next(m for m in methods if has_random or not m.arm({}).access.needs_random)
+        return self.servable(self.preferred, has_random)[0]
+
+    def servable(self, names: Sequence[str], has_random: bool) -> list[Method]:
+        methods = map(self.method, names)
+        return [m for m in methods if has_random or not m.arm({}).access.needs_random]
 
     def _own(self, name: str) -> Method | None:
         return next((method for method in self.methods if method.name == name), None)
@@ -51,6 +56,7 @@ TASKS = {
         "the labels are 0 and 1 or a positive rule such as --positive '>=4' is given",
         debiasing.METHODS,
         ("res-ips-plus", "ips"),
+        ("naive", "uniform", "pooled", "ips", "dr", "res-ips", "res-dr", "res-ips-plus"),
         "log_loss",
         plugins.installed_method,
         plugins.installed_names,
@@ -60,6 +66,7 @@ TASKS = {
         "the labels are ratings and no positive rule is given",
         rating.METHODS,
         ("autorec-item-sn",),
+        ("offsets", "autorec-item", "autorec-item-sn"),
         "rmse",
     ),
 }

@@ -1,0 +1,32 @@
+"""Numbers and gaps, as people write them."""
+
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+_GAPS = "", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "?", "-", r"\n"
+_WORDS = dict.fromkeys(("true", "yes", "t", "y"), "1") | dict.fromkeys(
+    ("false", "no", "f", "n"), "0"
+)
+_DECIMAL_COMMA = r"[-+]?\d+,\d+(?:e[-+]?\d+)?"
+_THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
+
+
+def parse(cells: Sequence[object] | pd.Index, words: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's number or NaN, and whether it marks a gap.
+
+    Commas are decimal in a column that has no point, unless each could also group thousands.
+    """
+    texts = pd.Series(cells, dtype=object).astype(str)
+    numbers = pd.to_numeric(texts, errors="coerce").to_numpy(np.float64, copy=True)
+    odd = texts[np.isnan(numbers)].map(lambda text: unicodedata.normalize("NFKC", text))
+    odd = odd.astype(str).str.strip().str.lower().str.replace("−", "-")
+    gaps = np.zeros(len(texts), np.bool_)
+    gaps[odd.index] = odd.isin(_GAPS)
+    with_comma = odd[odd.str.fullmatch(_DECIMAL_COMMA).astype(bool)]
+    if not with_comma.str.fullmatch(_THOUSANDS).all() and not texts.str.contains(r"\.").any():
+        odd[with_comma.index] = with_comma.str.replace(",", ".")
+    numbers[odd.index] = pd.to_numeric(odd.replace(_WORDS) if words else odd, errors="coerce")
+    return numbers, gaps

@@ -1,0 +1,51 @@
+"""An opened file, whatever its format, and the limits that every format keeps."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from unskew.errors import DataError
+
+TOP_ROWS = 100
+MOST_COLUMNS = 100_000
+MOST_LINE_BYTES = 4 << 20
+_MOST_EXPANSION, _ALWAYS_ALLOWED_BYTES = 200, 256 << 20
+
+
+@dataclass(frozen=True)
+class Sheet:
+    origin: str
+    form: str
+    """What the file was taken to be."""
+    top: Sequence[Sequence[str]]
+    """The first rows that are not blank, in which to look for the header."""
+    load: Callable[[int, Sequence[int]], pd.DataFrame]
+    """Given how many of `top` to skip, some columns of all the other rows that are not blank."""
+    named: bool = False
+    """Whether the format has column names, which are then all that `top` holds."""
+
+    def __post_init__(self) -> None:
+        if not self.top:
+            raise DataError(f"{self.origin} is empty. Export it again.")
+        if usual_width(self.top) > MOST_COLUMNS:
+            raise DataError(f"{self.origin} has over {MOST_COLUMNS:,} columns. Export fewer.")
+
+
+def usual_width(rows: Sequence[Sequence[str]]) -> int:
+    widths = Counter(map(len, rows))
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def expansion_limit(archive: Path) -> int:
+    return max(_ALWAYS_ALLOWED_BYTES, _MOST_EXPANSION * archive.stat().st_size)
+
+
+def check_expansion(archive: Path, size: int) -> None:
+    if size > expansion_limit(archive):
+        raise DataError(
+            f"{archive} expands to over {_MOST_EXPANSION} times its size. "
+            "If you trust it, unpack it and give the unpacked file."
+        )

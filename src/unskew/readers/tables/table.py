@@ -1,0 +1,106 @@
+"""The columns that were asked for, under the names of their roles."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from unskew.data.interactions import as_ids
+from unskew.errors import DataError
+from unskew.readers.tables import cells
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    origin: str
+    form: str
+    frame: pd.DataFrame
+    """Its index counts the rows that were read, from 0."""
+    columns: dict[str, str | int]
+    """Each role's header or, in a file that has no header, its position."""
+    files: Mapping[int, str]
+    """Each file, under the index of its first row."""
+    dropped: Mapping[str, int] = field(default_factory=dict)
+    """How many rows were left out, by reason."""
+
+    def require_rows(self) -> None:
+        if self.frame.empty:
+            which = "complete" if self.dropped else "data"
+            raise DataError(f"{self.origin} has no {which} rows. Export it again.")
+
+    def complete_in(self, *roles: str) -> Self:
+        """Without the rows that lack one of these, and with a warning that counts them."""
+        table = self
+        for role in (role for role in roles if role in self.columns):
+            gaps = table.gaps(role)
+            if gaps.any():
+                reason, count = f"no {role}", int(gaps.sum())
+                where = table._place(role, int(gaps.argmax()))
+                log.warning("Rows with %s are left out: %d, the first in %s.", reason, count, where)
+                dropped = {**table.dropped, reason: count}
+                table = replace(table, frame=table.frame[~gaps], dropped=dropped)
+        return table
+
+    def gaps(self, role: str) -> np.ndarray:
+        """Only an empty id is a gap, since `NA` may be someone's."""
+        if role not in ("user", "item"):
+            return self._parsed(role)[1]
+        ids = as_ids(self.frame[role])
+        return (ids.categories == "")[ids.codes]
+
+    def ids(self, role: str) -> pd.Categorical:
+        """A gap becomes the empty id, which no model knows."""
+        return as_ids(self.frame[role])
+
+    def numbers(self, role: str) -> np.ndarray:
+        numbers, _ = self._parsed(role)
+        self._refuse(role, ~np.isfinite(numbers), "a finite number, such as 1234.5")
+        return numbers
+
+    def flags(self, role: str, where: np.ndarray | bool = True) -> np.ndarray:
+        numbers, _ = self._parsed(role)
+        self._refuse(role, where & ~np.isin(numbers, (0, 1)), "0 or 1, true or false, or yes or no")
+        return numbers == 1
+
+    def probabilities(self, role: str, where: np.ndarray | bool = True) -> np.ndarray:
+        numbers, _ = self._parsed(role)
+        self._refuse(role, where & ~((numbers > 0) & (numbers <= 1)), "more than 0 and at most 1")
+        return numbers
+
+    def numbers_or_text(self, role: str) -> np.ndarray:
+        """Numbers if every cell is one or a gap. A gap is NaN either way."""
+        numbers, gaps = self._parsed(role, words=False)
+        if np.isfinite(numbers[~gaps]).all():
+            return numbers
+        return self.frame[role].astype(str).str.strip().str.casefold().mask(gaps).to_numpy()
+
+    def _parsed(self, role: str, words: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        column = self.frame[role]
+        if pd.api.types.is_numeric_dtype(column):
+            numbers = column.to_numpy(np.float64, na_value=np.nan)
+            return numbers, np.isnan(numbers)
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            codes, texts = column.cat.codes.to_numpy(), column.cat.categories
+        else:
+            codes, texts = pd.factorize(column)
+        numbers, gaps = cells.parse(texts, words)
+        return np.append(numbers, np.nan)[codes], np.append(gaps, True)[codes]
+
+    def _refuse(self, role: str, bad: np.ndarray, expected: str) -> None:
+        if bad.any():
+            row = int(bad.argmax())
+            raise DataError(
+                f"{self._place(role, row)}: expected {expected}, found "
+                f"{str(self.frame[role].iloc[row])[:80]!r}. "
+                f"Correct or remove such rows ({bad.sum():,} of {len(bad):,})."
+            )
+
+    def _place(self, role: str, row: int) -> str:
+        index = self.frame.index[row]
+        first = max(start for start in self.files if start <= index)
+        return f"{self.files[first]}, column {self.columns[role]!r}, data row {index - first + 1}"
