@@ -74,12 +74,12 @@ class ExperimentHooks:
         elif stage == "summarise":
             experiment, *points = (inputs[key] for key in node.inputs)
             results = sweep_summary(experiment, points)
-            for point in experiment.sweep.points(name):
-                del self._summaries[point]
+            self._summaries |= dict.fromkeys(experiment.sweep.points(name), "")
         else:
             return
         report = os.path.relpath(catalog[f"{name}.report"]._describe()["filepath"])
-        self._summaries[name] = f"\n{name}\n{results}\nReport: {report}\n"
+        # A sweep's summary stands for its experiments', whichever node ends first.
+        self._summaries.setdefault(name, f"\n{name}\n{results}\nReport: {report}\n")
 
     @hook_impl
     def after_pipeline_run(self) -> None:

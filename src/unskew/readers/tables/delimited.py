@@ -115,7 +115,9 @@ def _read(body: pa.Buffer, separator: str, width: int, columns: Sequence[int]) -
         arrow_csv.ReadOptions(
             column_names=[*map(str, range(width))], block_size=2 * MOST_LINE_BYTES
         ),
-        arrow_csv.ParseOptions(separator, newlines_in_values=True, invalid_row_handler=on_uneven),
+        arrow_csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, invalid_row_handler=on_uneven
+        ),
         arrow_csv.ConvertOptions(include_columns=names, column_types=text),
     )
     return table.to_pandas(self_destruct=True)
