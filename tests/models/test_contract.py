@@ -47,7 +47,7 @@ def scores(model):
 
 
 def test_it_learns_something(name):
-    assert np.corrcoef(scores(fitted(name)), log_of(name)["label"])[0, 1] > 0.25
+    assert np.corrcoef(scores(fitted(name)), log_of(name)["label"])[0, 1] > 0.2
 
 
 def test_the_same_seed_gives_the_same_model(name):

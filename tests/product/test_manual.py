@@ -1,0 +1,74 @@
+"""The manual's examples run, and it names everything that a user can choose."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+import unskew
+from generated import ratings
+from unskew.cli.main import main
+from unskew.tasks.experiment import Experiment
+from unskew.tasks.task import TASKS
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
+
+
+def test_the_readmes_examples_run(command):
+    rows = ratings(users=40).rename(columns={"label": "stars"})
+    for name, part in ("log", rows[::2]), ("random", rows[1::2]), ("pairs", rows[:5]):
+        part.to_csv(f"{name}.csv", index=False)
+    for line in blocks("README.md", "sh")[-1].splitlines():
+        command(line.removeprefix("unskew ") + " --set epochs=4" * ("compare" in line))
+    assert {"results", "scores.csv", "top.csv"} <= {path.name for path in Path().iterdir()}
+    exec(blocks("README.md", "python")[0], names := {})
+    assert names["scores"].equals(unskew.load("model").predict("pairs.csv"))
+
+
+def test_the_notebook_shows_what_it_says():
+    names = {}
+    for cell in json.loads((ROOT / "notebooks/debias_a_log.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    pooled, debiased = names["results"].values()
+    assert debiased["log_loss"].high < pooled["log_loss"].low
+
+
+def test_the_example_experiment_is_valid():
+    values = yaml.safe_load(blocks("docs/experiments.md", "yaml")[0])["mine"]
+    assert len(Experiment.parse(values | {"name": "mine"}, "The example").arms) == 4
+
+
+def test_every_command_method_setting_and_key_is_documented():
+    manual = "".join(page.read_text() for page in PAGES)
+    methods = [method for task in TASKS.values() for method in task.methods]
+    names = {
+        *(f"unskew {name}" for name in main.commands),
+        *(f"`{method.name.removesuffix('-sn')}`" for method in methods),
+        *(f"`{setting}" for method in methods for setting in method.settings.model_fields),
+        *(
+            f"`{term}`"
+            for method in methods
+            for term in getattr(method.settings, "default_weights", ())
+        ),
+        *(f"`{key}" for key in Experiment.model_fields.keys() - {"name"}),
+        *(f"`{path.stem}`" for path in ROOT.glob("conf/base/experiments/*")),
+    }
+    assert not {name for name in names if name not in manual}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / (target or page.name)).read_bytes().decode(errors="ignore")
+        headings = (heading.lower() for heading in re.findall(r"^#+ (.*)", text, re.M))
+        assert not anchor or anchor in {
+            re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings
+        }
