@@ -51,7 +51,7 @@ def fit(
     model learns from those too. `trials` searches more widely, and a `journal` file resumes that.
     """
     # Only fitting needs torch.
-    from unskew.models.debiasing.learner import methods_of
+    from unskew.models.debiasing.methods import methods_of
     from unskew.models.fitting import fit_arm
     from unskew.tasks.task import TASKS
     from unskew.training.hardware import resolve_device

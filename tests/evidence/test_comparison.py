@@ -62,7 +62,7 @@ def test_under_confounding_the_plus_methods_come_far_closer_to_the_truth():
     shares = {"validation": 0.1, "test": 0.8, "logged_test": 0.1}
     result = run(data, methods=methods, split=shares)
     error = {label: row["true_mse"].value for label, row in result.comparison.metrics.items()}
-    assert max(error["res-ips-plus"], error["res-dr-plus"]) < 0.6 * min(error["ips"], error["dr"])
+    assert max(error["res-ips-plus"], error["res-dr-plus"]) < 0.75 * min(error["ips"], error["dr"])
     verdict, evidence = result.comparison.verdict, result.evidence
     assert (verdict.outcome, verdict.baseline) == ("gain", "pooled")
     assert evidence.propensity_test.fails

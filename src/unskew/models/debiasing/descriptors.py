@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -10,12 +11,29 @@ from scipy import sparse
 from unskew.data.features import Features
 from unskew.data.vocabulary import Vocabulary
 from unskew.kernels import Pattern
+from unskew.models.debiasing.settings import NormalisedSettings, RecipeSettings
 from unskew.models.problem import Problem
 from unskew.nn.embedding import Descriptors
 from unskew.nn.sparsity_norm import SparsityNorm
 
+_Sides: TypeAlias = tuple[Descriptors | None, Descriptors | None]
 
-def feature_columns(features: Features | None, ids: Vocabulary, scale: float) -> sparse.csr_array:
+
+def described(problem: Problem, settings: RecipeSettings) -> tuple[_Sides, _Sides]:
+    """The users' and the items' descriptors for the other heads, and then for the outcome.
+
+    Only the outcome sees the history: the propensity head would read its answer there.
+    """
+    context, scale, device = problem.context, settings.feature_scale, problem.device
+    users = [_features(context.user_features, problem.users, scale)]
+    items = _descriptors([_features(context.item_features, problem.items, scale)], device)
+    plain = _descriptors(users, device), items
+    if not isinstance(settings, NormalisedSettings):
+        return plain, plain
+    return plain, (_descriptors([*users, scale * _history(problem, settings.k)], device), items)
+
+
+def _features(features: Features | None, ids: Vocabulary, scale: float) -> sparse.csr_array:
     """Scaled so that an average row's length is `scale`, where an id's own one-hot has length 1."""
     if not (features and scale):
         return sparse.csr_array((len(ids), 0))
@@ -23,7 +41,7 @@ def feature_columns(features: Features | None, ids: Vocabulary, scale: float) ->
     return matrix * (scale / math.sqrt(np.square(matrix.data).sum() / len(ids) or 1))
 
 
-def history_columns(problem: Problem, k: float | None) -> sparse.csr_array:
+def _history(problem: Problem, k: float | None) -> sparse.csr_array:
     """Each user's logged items under Sparsity Normalization. At the mean count, its length is 1."""
     mean, seen = problem.profile.users.mean, problem.seen[:-1]
     users, items = seen.nonzero()
@@ -32,7 +50,7 @@ def history_columns(problem: Problem, k: float | None) -> sparse.csr_array:
     return sparse.csr_array((values.numpy(), seen.indices, seen.indptr), problem.shape)
 
 
-def descriptors(columns: Sequence[sparse.csr_array], device: torch.device) -> Descriptors | None:
+def _descriptors(columns: Sequence[sparse.csr_array], device: torch.device) -> Descriptors | None:
     matrix = sparse.hstack(columns, "coo")
     if not matrix.nnz:
         return None

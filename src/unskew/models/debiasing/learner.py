@@ -3,28 +3,23 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import torch
-from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from unskew.data.interactions import Interactions
-from unskew.data.negatives import with_negatives
-from unskew.data.observations import Kind
-from unskew.errors import ConfigError
 from unskew.models.debiasing import forms, propensities
 from unskew.models.debiasing.batch import Constants, Head
 from unskew.models.debiasing.blocks import Block, cut_into_blocks
-from unskew.models.debiasing.descriptors import descriptors, feature_columns, history_columns
+from unskew.models.debiasing.descriptors import described
 from unskew.models.debiasing.heads import Heads
 from unskew.models.debiasing.network import Network
 from unskew.models.debiasing.propensities import smoothed_rate
 from unskew.models.debiasing.recipe import Phase, Recipe, heads_of
-from unskew.models.debiasing.settings import NormalisedSettings, RecipeSettings, settings_of
-from unskew.models.method import Access, Attempt, Method, to_numpy
+from unskew.models.debiasing.settings import RecipeSettings
+from unskew.models.debiasing.targets import for_training
+from unskew.models.method import Access, Attempt, to_numpy
 from unskew.models.problem import Entries, Problem
 from unskew.models.scorer import Scorer
 from unskew.nn.factorisation import Vectors
@@ -36,13 +31,9 @@ class RecipeLearner:
     def __init__(self, recipe: Recipe, problem: Problem, settings: RecipeSettings) -> None:
         together = settings.shared or not settings.gradient_stops
         self._recipe, self._settings = recipe.all_at_once() if together else recipe, settings
-        self._describe(problem, settings)
-        if problem.context.kind is Kind.POSITIVES:
-            log = with_negatives(problem.log, settings.negatives, problem.log, problem.seed)
-            problem = replace(problem, log=log)
-        if settings.softness and problem.context.kind is Kind.RATINGS:
-            problem = _with_soft_labels(problem, settings.softness)
-        self._problem, self.validation = problem, problem.entries(problem.validation)
+        self._features, self._for_outcome = described(problem, settings)
+        self._problem = problem = for_training(problem, settings)
+        self.validation = problem.entries(problem.validation)
         learnt_from = problem.random if recipe.access is Access.RANDOM else problem.log
         assert learnt_from
         self._rate = smoothed_rate(learnt_from.targets)
@@ -95,17 +86,6 @@ class RecipeLearner:
             log_loss,
             lambda: scorer_of([outcome() for outcome in outcomes]),
         )
-
-    def _describe(self, problem: Problem, settings: RecipeSettings) -> None:
-        context, scale = problem.context, settings.feature_scale
-        users = [feature_columns(context.user_features, problem.users, scale)]
-        items = [feature_columns(context.item_features, problem.items, scale)]
-        self._features = descriptors(users, problem.device), descriptors(items, problem.device)
-        # Only the outcome sees the history: the propensity head would read its answer there.
-        self._for_outcome = self._features
-        if isinstance(settings, NormalisedSettings):
-            users.append(scale * history_columns(problem, settings.k))
-            self._for_outcome = descriptors(users, problem.device), self._features[1]
 
     def _halves(self) -> Iterator[tuple[Entries | None, Entries | None]]:
         """For each fold, the random rows to train on and those that witness."""
@@ -170,23 +150,6 @@ def scorer_of(folds: Sequence[Vectors]) -> Scorer:
     return Scorer.of_known_ids(*to_numpy(*factors, *offsets))
 
 
-def _with_soft_labels(problem: Problem, softness: float) -> Problem:
-    """Targets that rise smoothly across the threshold, so that five stars say more than four."""
-    log, width = problem.log, softness * problem.log.labels.std()
-    positive, negative = log.labels[log.targets == 1], log.labels[log.targets == 0]
-    if negative.max() < positive.min():
-        middle = (negative.max() + positive.min()) / 2
-    elif positive.max() < negative.min():
-        middle, width = (positive.max() + negative.min()) / 2, -width
-    else:
-        raise ConfigError(f"softness needs a rule that orders the labels, not {log.positive}.")
-
-    def softened(rows: Interactions) -> Interactions:
-        return replace(rows, labels=expit((rows.labels - middle) / width), positive=None)
-
-    return replace(problem, log=softened(log), random=problem.random and softened(problem.random))
-
-
 def _facts(problem: Problem, settings: RecipeSettings, rate: float, edge: float) -> forms.Facts:
     return forms.Facts(
         logged=len(problem.log),
@@ -201,33 +164,3 @@ def _facts(problem: Problem, settings: RecipeSettings, rate: float, edge: float)
         offset_penalty=settings.offset_penalty or 0,
         gamma=settings.gamma,
     )
-
-
-def methods_of(recipe: Recipe) -> Iterator[Method]:
-    """The recipe as a method, without Sparsity Normalization and with it."""
-
-    def access(settings: RecipeSettings) -> Access:
-        by_label = settings.propensity == "naive-bayes" and Head.PROPENSITY in recipe.heads
-        return Access.LOG_AND_RANDOM if by_label else recipe.access
-
-    def bytes_needed(problem: Problem, settings: RecipeSettings) -> float:
-        width = settings.rank + (len(recipe.heads) - 1) * (settings.nuisance_rank + 1)
-        width += 2 * settings.hidden * (settings.backbone == "neural")
-        rows = len(problem.log) * (
-            1 + settings.negatives * (problem.context.kind is Kind.POSITIVES)
-        )
-        pairs = rows * (1 + settings.sample_ratio) + len(problem.context.unclicked or ())
-        tables = 24 * (width + 1) * sum(problem.shape) * (1 + recipe.cross_fitted)
-        return tables + (50 + 20 * len(recipe.weights)) * pairs
-
-    for normalised in (False, True):
-        yield Method(
-            recipe.name + "-sn" * normalised,
-            settings_of(recipe.weights, normalised),
-            partial(RecipeLearner, recipe),
-            bytes_needed,
-            "rank, nuisance_rank or sample_ratio",
-            access,
-            simple=recipe.simple and not normalised,
-            defaults=recipe.defaults,
-        )

@@ -3,7 +3,7 @@
 from importlib.metadata import entry_points
 
 from unskew.errors import ConfigError
-from unskew.models.debiasing.learner import methods_of
+from unskew.models.debiasing.methods import methods_of
 from unskew.models.debiasing.recipe import Recipe
 from unskew.models.method import Method
 
