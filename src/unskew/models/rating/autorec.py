@@ -30,8 +30,12 @@ _STARS_MEAN, _STARS_DEVIATION = 3.5, 1.1
 class AutoRecSettings(Schedule):
     epochs: int = Field(100, ge=1)
     learning_rate: float = Field(0.003, gt=0)
-    hidden: int = Field(500, ge=1)
+    hidden: int | None = Field(None, ge=1)
     penalty: Searched = None
+
+    def units(self, problem: Problem) -> int:
+        """By default the paper's 500, or fewer where ids have too few ratings to fill them."""
+        return self.hidden or min(500, math.ceil(50 * len(problem.log) / sum(problem.shape)))
 
 
 class NormalisedSettings(AutoRecSettings):
@@ -82,7 +86,9 @@ class AutoRecLearner:
 
     def attempt(self, settings: AutoRecSettings) -> Attempt:
         log = self._log
-        network = AutoRec(log.pattern.shape[1], settings.hidden, self._problem.generator())
+        network = AutoRec(
+            log.pattern.shape[1], settings.units(self._problem), self._problem.generator()
+        )
         network.to(self._problem.device)
         weights = Group([network.encoder, network.decoder], settings.penalty or 0, len(log.pattern))
         biases = Group([network.encoder_bias, network.decoder_bias], 0, len(log.pattern), pace=10)
@@ -124,7 +130,7 @@ def autorec(side: str, normalised: bool) -> Method:
     def bytes_needed(problem: Problem, settings: AutoRecSettings) -> float:
         rows, width = problem.shape[::-1] if side == "item" else problem.shape
         # Two matrices, each with a gradient, two moments and the best trial's copy.
-        return 4 * settings.hidden * (11 * width + 6 * rows) + 64 * len(problem.log)
+        return 4 * settings.units(problem) * (11 * width + 6 * rows) + 64 * len(problem.log)
 
     return Method(
         f"autorec-{side}" + "-sn" * normalised,
