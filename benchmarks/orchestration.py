@@ -1,4 +1,4 @@
-"""What Kedro, MLflow and start-up add to the Coat experiment."""
+"""Whole experiments on Coat: what Kedro and MLflow add, and what all the methods cost."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ import yaml
 from benchmarks.measure import Row, seconds
 from unskew.data.profile import Profile
 from unskew.data.splits import split
-from unskew.models.model import record_of
+from unskew.models.model import load_model, record_of
 from unskew.ops.workspace import find_workspace
 from unskew.progress import silent
 from unskew.tasks.comparison import compare
@@ -29,10 +29,6 @@ def share_of_coat(device: torch.device) -> Iterator[Row]:
         shutil.copytree(find_workspace() / "conf", workspace / "conf")
         shutil.copy(find_workspace() / "pyproject.toml", workspace)
         (workspace / "src").symlink_to(find_workspace() / "src")
-        experiment = _experiment("coat", device)
-        _core(experiment.model_copy(update={"seeds": [0]}), workspace)  # fetches and compiles
-
-        core = seconds(lambda: _core(experiment, workspace))
         command = [sys.executable, "-m", "kedro", "run", "--pipelines", "coat"]
         command += ["--params", f"coat.device={device.type}"]
         local = os.environ | {"MLFLOW_TRACKING_URI": ""}
@@ -41,10 +37,12 @@ def share_of_coat(device: torch.device) -> Iterator[Row]:
                 command, cwd=workspace, env=local, check=True, capture_output=True
             )
         )
+        models = workspace.glob("data/06_models/coat/*/*")
+        training = sum(record_of(load_model(folder)).seconds for folder in models)
     yield (
-        "Start-up, files, report and tracking in `kedro run --pipelines coat`",
-        f"{whole - core:.0f} s, {1 - core / whole:.0%} of the run",
-        f"{whole:.0f} s with a new MLflow store, against {core:.0f} s for the core's calls alone",
+        "All but training in `kedro run --pipelines coat`: start-up, files, report, tracking",
+        f"{1 - training / whole:.0%} of the run",
+        f"{whole - training:.0f} s of {whole:.0f} s, with a new MLflow store",
     )
 
 

@@ -1,8 +1,9 @@
 # Confounding that grows with an item's popularity, which no weight by label alone can undo.
-# The log records its true nominal propensities. The `-fitted` variants ignore them, as naive Bayes does.
+# The log records its true nominal propensities. The `-fitted` variants ignore them.
 confounding-by-item:
   source:
-    simulated: {confounding: 1, confounding_slope: 1, propensities: true}
+    simulated: {confounding: 1, propensities: true}
+  sweep: {key: source.simulated.confounding_slope, values: [1, 2]}
   task: debiasing
   split: {validation: 0.05, test: 0.9}
   seeds: 3

@@ -1,4 +1,5 @@
-# From no hidden confounding to strong. `ips` and `dr` get the true nominal propensities.
+# From no hidden confounding to strong. The log records its true nominal propensities.
+# The `-fitted` variants ignore them.
 confounding:
   source:
     simulated: {propensities: true}
@@ -6,7 +7,10 @@ confounding:
   task: debiasing
   split: {validation: 0.05, test: 0.9}
   seeds: 3
-  methods: [pooled, ips, dr, ips-naive-bayes, res-ips, res-dr, res-ips-plus, res-dr-plus]
+  methods: [pooled, ips, dr, ips-naive-bayes, res-ips, res-dr, res-ips-plus, res-dr-plus,
+    res-ips-plus-fitted, res-dr-plus-fitted]
   settings:
     ips-naive-bayes: {method: ips, propensity: naive-bayes}
+    res-ips-plus-fitted: {method: res-ips-plus, propensity: factorised}
+    res-dr-plus-fitted: {method: res-dr-plus, propensity: factorised}
   metric: true_mse
