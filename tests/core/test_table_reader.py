@@ -14,6 +14,8 @@ from scipy import sparse
 
 from generated import ROLES
 from unskew import ConfigError, DataError
+from unskew.data.vocabulary import Vocabulary
+from unskew.readers.features import read_features
 from unskew.readers.own import Roles, read_own
 
 CLEAN = "user,item,label\nann,007,4\nbo,7,2.5\n"
@@ -206,3 +208,12 @@ def test_a_flag_column_marks_the_random_sample():
         read_own(frame, roles, frame)
     with pytest.raises(DataError, match="flags 0 of 3"):
         read_own(frame.assign(r=0), roles)
+
+
+@pytest.mark.parametrize("stray", ["#DIV/0!", "about 4", "inf", "3 kg"])
+def test_a_feature_column_is_never_retyped_or_dropped_in_silence(stray, caplog):
+    table = pd.DataFrame({"id": [*"abcd"], "colour": ["é", "e\u0301", "B", "b"]})
+    features = read_features(table.assign(price=[1, 2, 3, stray]), "item", Vocabulary([*"abcd"]))
+    assert len(features) == 4
+    assert "'price', data row 4 is no number" in caplog.text
+    assert "['price'] are left out" in caplog.text

@@ -37,4 +37,8 @@ def read_features(source: Source, side: str, logged: Vocabulary) -> Features:
             f"{table.origin} has no feature that varies and that two {side}s share. "
             "Add such a column, or leave the file out."
         )
+    used = {name.partition(":")[0] for name in features.names.categories}
+    if idle := [table.columns[role] for role in columns if role.partition(":")[0] not in used]:
+        why = "they do not vary, or no two rows share a value"
+        log.warning("%s: the columns %s are left out, since %s.", table.origin, idle[:20], why)
     return features

@@ -75,9 +75,14 @@ class Table:
     def numbers_or_text(self, role: str) -> np.ndarray:
         """Numbers if every cell is one or a gap. A gap is NaN either way."""
         numbers, gaps = self._parsed(role, words=False)
-        if np.isfinite(numbers[~gaps]).all():
+        words = ~np.isfinite(numbers) & ~gaps
+        if not words.any():
             return numbers
-        return self.frame[role].astype(str).str.strip().str.casefold().mask(gaps).to_numpy()
+        if 2 * words.sum() < np.sum(~gaps):
+            where = self._place(role, int(words.argmax()))
+            log.warning("%s is no number, so the whole column is read as categories.", where)
+        texts = self.frame[role].astype(str).str.normalize("NFKC").str.strip().str.casefold()
+        return texts.mask(gaps).to_numpy()
 
     def _parsed(self, role: str, words: bool = True) -> tuple[np.ndarray, np.ndarray]:
         column = self.frame[role]
