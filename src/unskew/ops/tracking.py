@@ -130,7 +130,6 @@ class Tracker:
             return found.experiment_id
         served = self._uri.startswith(("http://", "https://"))
         artifacts = None if served else (workspace / "mlruns" / name).as_uri()
-        # Without this tag the UI opens on its pages for language models.
         kind = {"mlflow.experimentKind": "custom_model_development"}
         return self._client.create_experiment(name, artifacts, kind)
 
