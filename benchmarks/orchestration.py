@@ -28,7 +28,7 @@ def share_of_coat(device: torch.device) -> Iterator[Row]:
         workspace = Path(scratch)
         shutil.copytree(find_workspace() / "conf", workspace / "conf")
         shutil.copy(find_workspace() / "pyproject.toml", workspace)
-        (workspace / "src").symlink_to(find_workspace() / "src")
+        (workspace / "src").mkdir()  # the package itself is installed
         command = [sys.executable, "-m", "kedro", "run", "--pipelines", "coat"]
         command += ["--params", f"coat.device={device.type}"]
         local = os.environ | {"MLFLOW_TRACKING_URI": ""}
