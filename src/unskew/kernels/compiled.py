@@ -22,8 +22,8 @@ from unskew.kernels.simd import add_scaled, dot, load, prefetch, store, zeros
 _LANES = (8, 16, 32, 64)
 _AHEAD = np.uint64(24)
 """How many entries ahead to prefetch. The widest panels are tiled, and gain nothing by it."""
-_TILE_BYTES = 512 * 1024
-_ENTRIES_PER_VISIT = 24
+_TILE_BYTES = 1024 * 1024
+_ENTRIES_PER_VISIT = 96
 """With fewer entries of a row in a tile, revisiting the row costs more than the cache saves."""
 _PLANS: WeakKeyDictionary[Pattern, dict[tuple[int, int], tuple[np.ndarray, ...]]]
 _PLANS = WeakKeyDictionary()
