@@ -93,7 +93,7 @@ def simultaneous(figures: Sequence[Resampled]) -> list[Estimate]:
     when the figures are correlated.
     """
     reach = np.quantile(largest_deviations(figures), 0.95) if figures else 0
-    kind = f"simultaneous (max-t, {len(figures)} comparisons)"
+    kind = f"simultaneous (max-t over {len(figures)})"
     margins = [reach * figure.standard_error for figure in figures]
     return [
         f._within(f.value - m, f.value + m, kind) for f, m in zip(figures, margins, strict=True)
