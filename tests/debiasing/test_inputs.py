@@ -173,6 +173,8 @@ def test_a_log_without_the_label_is_positives_even_if_the_random_sample_has_it(c
     assert "Only the random sample has the column 'label'" in caplog.text
     with pytest.raises(unskew.ConfigError, match="positive rule"):
         unskew.fit(log, **ROLES, random=stars)
+    unskew.fit(log, **IDS, random=stars, method="popular")
+    assert "Each random row counts as a positive" in caplog.text
 
 
 @pytest.mark.parametrize("method", ["naive", "ips", "dr", "esmm", "escm2-dr"])

@@ -65,7 +65,10 @@ def _needed(positive: Threshold | None, why: str) -> Threshold:
 
 
 def _positives(data: Observations, positive: Threshold | None) -> Observations:
-    if not data.random or (data.random.labels == 1).all():
+    if not data.random:
+        positive = IS_ONE
+    elif (data.random.labels == 1).all():
+        log.warning("Each random row counts as a positive. If they have labels, give --label.")
         positive = IS_ONE
     why = "The log holds positives only, so the random sample's labels must say what is positive"
     return _under(data, Kind.POSITIVES, IS_ONE, _needed(positive, why))
