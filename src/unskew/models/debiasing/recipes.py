@@ -163,7 +163,7 @@ _RESIDUAL = (
     _plus("res-ips-plus", {terms.tempered_ips: 1}, forms.outcome),
     _plus(
         "res-dr-plus",
-        {terms.tempered_dr: 1, terms.corrected_imputation: 1},
+        {terms.tempered_dr: 1, terms.corrected_imputation: 2},
         forms.outcome_that_echoes_its_imputer,
     ),
 )
