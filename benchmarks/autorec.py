@@ -71,9 +71,9 @@ def _sparse(problem: Problem) -> Callable[[], Tensor]:
 
 def _dense(problem: Problem) -> Callable[[], Tensor]:
     log, scale = problem.logged(by_item=True), problem.profile.targets
-    unit, rows = scale.deviation / 1.1, len(log.targets)
+    unit, rows = scale.deviation / 1.1, len(log.values)
     ratings = torch.zeros(log.pattern.shape, device=problem.device)
-    ratings[log.pattern.rows, log.pattern.cols] = (log.targets - scale.mean) / unit + 3.5
+    ratings[log.pattern.rows, log.pattern.cols] = (log.values - scale.mean) / unit + 3.5
     blocks = ratings.split(DENSE_ENTRIES_AT_ONCE // ratings.shape[1])
     masks = [(block != 0).float() for block in blocks]
 

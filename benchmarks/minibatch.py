@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 from torch.nn.functional import softplus
 
+from unskew.kernels import Entries
 from unskew.models.debiasing.settings import RecipeSettings
-from unskew.models.problem import Entries, Problem
+from unskew.models.problem import Problem
 
 BATCH = 2048
 PROPENSITY_EPOCHS = 2
@@ -128,4 +129,4 @@ def epochs(
 
 def _columns(entries: Entries | None) -> tuple[Tensor, Tensor, Tensor]:
     assert entries
-    return entries.pattern.rows.long(), entries.pattern.cols.long(), entries.targets
+    return entries.pattern.rows.long(), entries.pattern.cols.long(), entries.values

@@ -14,7 +14,6 @@ from unskew.stats.off_policy import Logged, effective_rows, flipping_gamma
 from unskew.stats.verdict import FEWEST_USERS
 
 _LEVEL = 0.05
-_FEWEST_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ class PropensityTest:
         """
         users, items = Vocabulary.of(log.users, random.users), Vocabulary.of(log.items)
         kept = Vocabulary.of(random.users).encode(log.users) != UNKNOWN
-        if len(Vocabulary.of(log.users[kept])) < FEWEST_USERS or len(random) < _FEWEST_ROWS:
+        if len(Vocabulary.of(log.users[kept])) < FEWEST_USERS:
             return cls.skipped(f"the log and the sample share fewer than {FEWEST_USERS} users")
         counts = np.bincount(items.encode(log.items))
         popular = np.append(counts > np.median(counts), False)

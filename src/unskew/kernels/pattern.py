@@ -68,6 +68,18 @@ class Pattern:
         return Pattern(shape, torch.from_numpy(starts).to(self.device), self.rows[order]), order
 
 
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """A pattern with its values."""
+
+    pattern: Pattern
+    values: Tensor
+
+    def block(self, rows: slice) -> "Entries":
+        pattern, entries = self.pattern.block(rows)
+        return Entries(pattern, self.values[entries])
+
+
 def _group(keys: np.ndarray, n_keys: int) -> tuple[np.ndarray, np.ndarray]:
     """A stable counting sort, by way of SciPy: where each key starts, and the sorting order.
 

@@ -6,12 +6,13 @@ from enum import Enum, auto
 from typing import Annotated, Any, Protocol
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PositiveFloat
 from torch import Tensor, nn
 
 from unskew.config import Config, flattened, with_dotted
 from unskew.data.observations import Kind
-from unskew.models.problem import Entries, Problem
+from unskew.kernels import Entries
+from unskew.models.problem import Problem
 from unskew.models.scorer import Scorer
 from unskew.training.loop import Step
 from unskew.training.search import Guess
@@ -21,6 +22,9 @@ Searched = Annotated[
     BeforeValidator(lambda value: None if value == "auto" else value),
 ]
 """A setting that is chosen on validation rows unless it is given."""
+
+CountOrMean = Annotated[PositiveFloat | None, BeforeValidator(lambda k: None if k == "mean" else k)]
+"""Sparsity Normalization's K. None stands for the mean count."""
 
 
 class Calibratable(Config):

@@ -7,23 +7,12 @@ from functools import cached_property
 import numpy as np
 import torch
 from scipy import sparse
-from torch import Tensor
 
 from unskew.data.interactions import Interactions
 from unskew.data.observations import Context
 from unskew.data.profile import Profile
 from unskew.data.vocabulary import UNKNOWN, Vocabulary
-from unskew.kernels import Pattern
-
-
-@dataclass(frozen=True, eq=False)
-class Entries:
-    pattern: Pattern
-    targets: Tensor
-
-    def block(self, rows: slice) -> "Entries":
-        pattern, entries = self.pattern.block(rows)
-        return Entries(pattern, self.targets[entries])
+from unskew.kernels import Entries, Pattern
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +76,7 @@ class Problem:
         """The pairs that could have been logged. None stands for all of them."""
         if self.context.unclicked is None:
             return None
-        return self._matrix(self.log + self.context.unclicked)[:-1]
+        return self.matrix(self.log + self.context.unclicked)[:-1]
 
     @property
     def all_pairs(self) -> int:
@@ -102,9 +91,10 @@ class Problem:
     @cached_property
     def seen(self) -> sparse.csr_array:
         """Who logged what, with an empty last row for unknown users."""
-        return self._matrix(self.log)
+        return self.matrix(self.log)
 
-    def _matrix(self, rows: Interactions) -> sparse.csr_array:
+    def matrix(self, rows: Interactions) -> sparse.csr_array:
+        """Which pairs occur in `rows`, with an empty last row."""
         pairs = self.users.encode(rows.users), self.items.encode(rows.items)
         shape = len(self.users) + 1, len(self.items)
         return sparse.coo_array((np.ones(len(rows), np.bool_), pairs), shape).tocsr()

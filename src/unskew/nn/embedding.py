@@ -2,31 +2,21 @@
 
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
-from unskew.kernels import Pattern, sparse_product
+from unskew.kernels import Entries, sparse_product
 
 _SPREAD = 0.1
 
 
-@dataclass(frozen=True, eq=False)
-class Descriptors:
-    """A sparse row for each id: its features, or its history."""
-
-    pattern: Pattern
-    values: Tensor
-
-    def block(self, ids: slice) -> "Descriptors":
-        pattern, entries = self.pattern.block(ids)
-        return Descriptors(pattern, self.values[entries])
-
-
 class Embedding(nn.Module):
-    """Linear in the id's own row and its descriptors, plus a hidden layer on both if asked."""
+    """Linear in the id's own row and its descriptors, plus a hidden layer on both if asked.
+
+    Descriptors are a sparse row for each id: its features, or its history.
+    """
 
     def __init__(
         self,
@@ -34,7 +24,7 @@ class Embedding(nn.Module):
         rank: int,
         generator: torch.Generator,
         spread: float = 0,
-        descriptors: Descriptors | None = None,
+        descriptors: Entries | None = None,
         hidden: int = 0,
     ) -> None:
         super().__init__()

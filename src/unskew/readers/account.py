@@ -1,6 +1,7 @@
 """How a user's files were read, and what became of every row."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,8 +28,7 @@ def account(data: Observations, tables: Sequence[Table]) -> dict[str, Any]:
     usable = sum(len(table.frame) for table in tables)
     if data.context.kind is Kind.CONVERSIONS:
         kept["without_a_click"] = usable - sum(kept.values())
-    dropped = {reason: 0 for table in tables for reason in table.dropped}
-    dropped = {reason: sum(table.dropped.get(reason, 0) for table in tables) for reason in dropped}
+    dropped = sum((Counter(table.dropped) for table in tables), Counter[str]())
     parts = data.parts().values()
     return {
         "files": [{"file": t.origin, "format": t.form, "columns": t.columns} for t in tables],

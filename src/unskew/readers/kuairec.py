@@ -3,7 +3,6 @@
 The label is the watch ratio. The block stands in for a random sample.
 """
 
-import gzip
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import numpy as np
 from unskew.data.interactions import Interactions, as_ids
 from unskew.data.observations import Observations
 from unskew.readers.published import Published, plain_or_gzipped, triples
+from unskew.readers.tables.compressed import content_of
 
 
 def _matrix(path: Path) -> Interactions:
@@ -24,8 +24,7 @@ def _sample(path: Path) -> Interactions:
 
 def _positives(path: Path) -> Interactions:
     """Each line is a user, followed by the videos that they liked."""
-    path = plain_or_gzipped(path)
-    content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    content = bytes(content_of(plain_or_gzipped(path)))
     lines = [np.array(line.split(), np.int64) for line in content.splitlines() if line.strip()]
     users = np.concatenate([line[:1].repeat(len(line) - 1) for line in lines])
     items = np.concatenate([line[1:] for line in lines])

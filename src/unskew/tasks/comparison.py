@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from unskew.data.interactions import as_ids
-from unskew.data.observations import Kind
 from unskew.data.splits import Split
 from unskew.models.method import Arm
 from unskew.stats.bootstrap import Resampled, everyone_once, resample, simultaneous
@@ -77,12 +76,13 @@ def compare(experiment: Experiment, predictions: pd.DataFrame, first: Split) -> 
     measured = {arm.label: by_seed(test, arm) for arm in arms}
     unseen = test[~test["also_logged"]]
     overlaps = 0 < len(unseen) < len(test)
+    judged = [a for a in arms if not (metric.needs_probabilities and a.ranks_only(kind))]
     overall = {
         arm.label: Resampled.mean([split[metric.name] for split in measured[arm.label].values()])
-        for arm in _measurable(arms, metric, kind)
+        for arm in judged
     }
     twins = [(name, name.removesuffix("-sn")) for name in overall if name.endswith("-sn")]
-    verdict, gains = _judge(experiment, _measurable(arms, metric, kind), metric, rows, draws)
+    verdict, gains = _judge(experiment, judged, metric, rows, draws)
     return Comparison(
         metrics={label: _estimates(splits.values()) for label, splits in measured.items()},
         without_overlap={
@@ -98,10 +98,6 @@ def compare(experiment: Experiment, predictions: pd.DataFrame, first: Split) -> 
         overlap=1 - len(unseen) / len(test),
         biased=experiment.task == "debiasing" and first.tested_on == "log",
     )
-
-
-def _measurable(arms: list[Arm], metric: Metric, kind: Kind) -> list[Arm]:
-    return [arm for arm in arms if not (metric.needs_probabilities and arm.ranks_only(kind))]
 
 
 def _judge(

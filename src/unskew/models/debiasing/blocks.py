@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unskew.kernels import Pattern
+from unskew.kernels import Entries, Pattern
 from unskew.models.debiasing.batch import Given, Head
-from unskew.models.problem import Entries, Problem
+from unskew.models.problem import Problem
 
 ROWS_PER_BLOCK = {"cpu": 2_000_000, "cuda": 20_000_000}
 
@@ -53,7 +53,7 @@ def cut_into_blocks(
 ) -> list[Block]:
     """`given` holds each logged row's propensity, unless a head learns them."""
     log, device = problem.logged(), problem.device
-    logits = None if given is None else problem.logged(values=given).targets.logit(1e-7)
+    logits = None if given is None else problem.logged(values=given).values.logit(1e-7)
     count = math.ceil(len(log.pattern) / ROWS_PER_BLOCK[device.type])
     even_shares = np.arange(count) * len(log.pattern) // count
     firsts = np.searchsorted(log.pattern.starts.cpu().numpy(), even_shares)
@@ -67,7 +67,7 @@ def cut_into_blocks(
         recount = repeats * (problem.seen.nnz / len(log.pattern)) if each_repeat_counts else 1.0
         own = None if logits is None else Given(logits[entries], recount)
         shares = 1 / (repeats * float(problem.all_pairs))
-        logged = Part(pattern, log.targets[entries], shares, len(log.pattern), own)
+        logged = Part(pattern, log.values[entries], shares, len(log.pattern), own)
         none = _labelled(None, users, pattern)
         anywhere = _anywhere(problem, users, sample_ratio, deck)
         return Block(users, logged, none, none, anywhere, activity[users], popularity)
@@ -97,7 +97,7 @@ def _labelled(rows: Entries | None, users: slice, like: Pattern) -> Part:
     if rows is None:
         return Part(Pattern(like.shape, 0 * like.starts, like.cols[:0]), nothing, nothing, 0)
     own = rows.block(users)
-    return Part(own.pattern, own.targets, nothing, len(rows.pattern))
+    return Part(own.pattern, own.values, nothing, len(rows.pattern))
 
 
 def _repeats(pattern: Pattern) -> Tensor:

@@ -71,10 +71,7 @@ class EaseLearner:
 
 
 def _positives(problem: Problem) -> sparse.csr_array:
-    rows = problem.log[problem.log.targets == 1]
-    pairs = problem.users.encode(rows.users), problem.items.encode(rows.items)
-    once = sparse.coo_array((np.ones(len(rows), np.bool_), pairs), problem.shape).tocsr()
-    return once.astype(np.float32)
+    return problem.matrix(problem.log[problem.log.targets == 1])[:-1].astype(np.float32)
 
 
 def _input_count(problem: Problem, settings: EaseSettings) -> int:

@@ -10,13 +10,12 @@ from scipy import sparse
 
 from unskew.data.features import Features
 from unskew.data.vocabulary import Vocabulary
-from unskew.kernels import Pattern
+from unskew.kernels import Entries, Pattern
 from unskew.models.debiasing.settings import NormalisedSettings, RecipeSettings
 from unskew.models.problem import Problem
-from unskew.nn.embedding import Descriptors
 from unskew.nn.sparsity_norm import SparsityNorm
 
-_Sides: TypeAlias = tuple[Descriptors | None, Descriptors | None]
+_Sides: TypeAlias = tuple[Entries | None, Entries | None]
 
 
 def described(problem: Problem, settings: RecipeSettings) -> tuple[_Sides, _Sides]:
@@ -50,9 +49,9 @@ def _history(problem: Problem, k: float | None) -> sparse.csr_array:
     return sparse.csr_array((values.numpy(), seen.indices, seen.indptr), problem.shape)
 
 
-def _descriptors(columns: Sequence[sparse.csr_array], device: torch.device) -> Descriptors | None:
+def _descriptors(columns: Sequence[sparse.csr_array], device: torch.device) -> Entries | None:
     matrix = sparse.hstack(columns, "coo")
     if not matrix.nnz:
         return None
     pattern, order = Pattern.of(matrix.row, matrix.col, matrix.shape, device)
-    return Descriptors(pattern, torch.tensor(matrix.data[order], dtype=torch.float32).to(device))
+    return Entries(pattern, torch.tensor(matrix.data[order], dtype=torch.float32).to(device))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from unskew.kernels import Entries
 from unskew.models.debiasing import forms, propensities
 from unskew.models.debiasing.batch import Constants, Head
 from unskew.models.debiasing.blocks import Block, cut_into_blocks
@@ -20,7 +21,7 @@ from unskew.models.debiasing.recipe import Phase, Recipe, heads_of
 from unskew.models.debiasing.settings import RecipeSettings
 from unskew.models.debiasing.targets import for_training
 from unskew.models.method import Access, Attempt, to_numpy
-from unskew.models.problem import Entries, Problem
+from unskew.models.problem import Problem
 from unskew.models.scorer import Scorer
 from unskew.nn.factorisation import Vectors
 from unskew.training.loop import Schedule, Step, train
@@ -78,7 +79,7 @@ class RecipeLearner:
 
         def log_loss(entries: Entries) -> Tensor:
             logits = torch.stack([outcome().at(entries.pattern) for outcome in outcomes]).mean(0)
-            return binary_cross_entropy_with_logits(logits, entries.targets)
+            return binary_cross_entropy_with_logits(logits, entries.values)
 
         return Attempt(
             nn.ModuleList(network for networks, _ in folds for network in networks.values()),

@@ -7,8 +7,9 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from unskew.kernels import Entries
 from unskew.models.debiasing.forms import Form
-from unskew.nn.embedding import Descriptors, Embedding
+from unskew.nn.embedding import Embedding
 from unskew.nn.factorisation import Factorisation
 from unskew.training.adam import Group
 
@@ -25,7 +26,7 @@ class Network(nn.Module):
         form: Form,
         shape: tuple[int, int],
         generator: torch.Generator,
-        descriptors: tuple[Descriptors | None, Descriptors | None] = (None, None),
+        descriptors: tuple[Entries | None, Entries | None] = (None, None),
         hidden: int = 0,
     ) -> None:
         super().__init__()

@@ -7,7 +7,7 @@ from typing import Any
 from unskew.models.debiasing.batch import Head
 from unskew.models.debiasing.forms import Facts, Form
 from unskew.models.debiasing.steps import Descent
-from unskew.models.debiasing.term import Term
+from unskew.models.debiasing.term import Term, trained_by
 from unskew.models.method import Access
 
 
@@ -20,7 +20,7 @@ class Phase:
 
     @property
     def heads(self) -> list[Head]:
-        return [head for head in Head if any(head in term.trains for term in self.terms)]
+        return trained_by(self.terms)
 
 
 @dataclass(frozen=True)
@@ -57,4 +57,4 @@ class Recipe:
 
 
 def heads_of(phases: Sequence[Phase]) -> list[Head]:
-    return [head for head in Head if any(head in phase.heads for phase in phases)]
+    return trained_by(term for phase in phases for term in phase.terms)

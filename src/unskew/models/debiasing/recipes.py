@@ -1,4 +1,4 @@
-"""The debiasing methods. docs/methods.md gives each one's source, and where it departs from it."""
+"""The debiasing methods. docs/methods.md gives each one's loss, and our departures."""
 
 from collections.abc import Callable
 

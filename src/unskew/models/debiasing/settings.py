@@ -1,13 +1,13 @@
 """The settings that every recipe takes."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, PositiveFloat, field_validator
+from pydantic import Field, field_validator
 
 from unskew.errors import suggest
 from unskew.models.debiasing.batch import Loss
 from unskew.models.debiasing.propensities import Choice
-from unskew.models.method import Calibratable, Searched
+from unskew.models.method import Calibratable, CountOrMean, Searched
 from unskew.training.loop import Schedule
 
 
@@ -43,7 +43,7 @@ class RecipeSettings(Schedule, Calibratable):
 
 
 class NormalisedSettings(RecipeSettings):
-    k: Annotated[PositiveFloat | None, BeforeValidator(lambda k: None if k == "mean" else k)] = None
+    k: CountOrMean = None
 
 
 def settings_of(weights: dict[str, float], normalised: bool) -> type[RecipeSettings]:

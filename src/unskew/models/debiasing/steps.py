@@ -8,7 +8,7 @@ from torch import Tensor
 from unskew.models.debiasing import terms
 from unskew.models.debiasing.batch import Batch, Head
 from unskew.models.debiasing.heads import Heads
-from unskew.models.debiasing.term import Term
+from unskew.models.debiasing.term import Term, trained_by
 from unskew.training.adam import Adam, Group, gradients_of
 
 _BETAS = 0.7, 0.9
@@ -23,7 +23,7 @@ class Descent:
 
     def __init__(self, weights: Mapping[Term, float], heads: Heads, seed: int) -> None:
         self._weights, self._heads, self._cuts = weights, heads, np.random.default_rng(seed)
-        self._trained = [head for head in Head if any(head in term.trains for term in weights)]
+        self._trained = trained_by(weights)
         self._indices = range(len(heads.blocks))
         self._common = Adam(heads.groups(self._trained), _BETAS)
         self._users = [Adam(heads.groups(self._trained, i), _BETAS) for i in self._indices]

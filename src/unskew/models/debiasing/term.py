@@ -1,6 +1,6 @@
 """A loss, and the heads that get its gradient."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from torch import Tensor
@@ -39,3 +39,9 @@ def trains(
 ) -> Callable[[Callable[[Batch], Tensor]], Term]:
     """Make a function a term that has its name."""
     return lambda sums: Term(sums.__name__, sums, frozenset(heads), of_total)
+
+
+def trained_by(terms: Iterable[Term]) -> list[Head]:
+    """Always in the same order, with the outcome first."""
+    reached = {head for term in terms for head in term.trains}
+    return [head for head in Head if head in reached]

@@ -7,16 +7,15 @@ A row is one item's ratings, or one user's. Only observed entries are ever compu
 
 import math
 from functools import partial
-from typing import Annotated
 
 import numpy as np
 import torch
-from pydantic import BeforeValidator, Field, PositiveFloat
+from pydantic import Field
 from torch import Tensor, nn
 
-from unskew.kernels import Pattern, sampled_product, sampled_sum, sparse_product
-from unskew.models.method import Attempt, Method, Searched, to_numpy
-from unskew.models.problem import Entries, Problem
+from unskew.kernels import Entries, Pattern, sampled_product, sampled_sum, sparse_product
+from unskew.models.method import Attempt, CountOrMean, Method, Searched, to_numpy
+from unskew.models.problem import Problem
 from unskew.models.scorer import Scorer
 from unskew.nn.sparsity_norm import SparsityNorm
 from unskew.training.adam import Adam, Group
@@ -39,7 +38,7 @@ class AutoRecSettings(Schedule):
 
 
 class NormalisedSettings(AutoRecSettings):
-    k: Annotated[PositiveFloat | None, BeforeValidator(lambda k: None if k == "mean" else k)] = 500
+    k: CountOrMean = 500
 
 
 class AutoRec(nn.Module):
@@ -75,7 +74,7 @@ class AutoRecLearner:
         self._log = self._in_stars(problem.logged(by_item))
         validation = problem.entries(problem.validation, by_item)
         self.validation = self._in_stars(validation) if validation else None
-        self._inputs = self._log.targets
+        self._inputs = self._log.values
         self._normalised = isinstance(settings, NormalisedSettings)
         if isinstance(settings, NormalisedSettings):
             counts = problem.profile.items if by_item else problem.profile.users
@@ -96,7 +95,7 @@ class AutoRecLearner:
 
         def error(entries: Entries) -> Tensor:
             codes = network.encode(log.pattern, self._inputs)
-            return (network.decode(entries.pattern, codes) - entries.targets).square().mean()
+            return (network.decode(entries.pattern, codes) - entries.values).square().mean()
 
         def step(rate: float) -> dict[str, Tensor]:
             loss = error(log)
@@ -113,7 +112,7 @@ class AutoRecLearner:
         return Attempt(network, [step], rmse, partial(self._scorer, network), extras)
 
     def _in_stars(self, entries: Entries) -> Entries:
-        return Entries(entries.pattern, (entries.targets - self._origin) / self._unit)
+        return Entries(entries.pattern, (entries.values - self._origin) / self._unit)
 
     @torch.no_grad()
     def _scorer(self, network: AutoRec) -> Scorer:

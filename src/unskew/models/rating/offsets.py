@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from torch import Tensor
 
+from unskew.kernels import Entries
 from unskew.models.method import Attempt, Method, Searched, to_numpy
-from unskew.models.problem import Entries, Problem
+from unskew.models.problem import Problem
 from unskew.models.scorer import Scorer
 from unskew.nn.embedding import Embedding
 from unskew.nn.factorisation import Factorisation
@@ -35,7 +36,7 @@ class OffsetsLearner:
         optimiser = Adam(groups, betas=(0.7, 0.9))
 
         def error(entries: Entries) -> Tensor:
-            standardised = (entries.targets - scale.mean) / scale.deviation
+            standardised = (entries.values - scale.mean) / scale.deviation
             return (network().at(entries.pattern) - standardised).square().mean()
 
         def step(rate: float) -> dict[str, Tensor]:

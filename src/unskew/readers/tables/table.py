@@ -50,7 +50,7 @@ class Table:
         """Only an empty id is a gap, since `NA` may be someone's."""
         if role not in ("user", "item"):
             return self._parsed(role)[1]
-        ids = as_ids(self.frame[role])
+        ids = self.ids(role)
         return (ids.categories == "")[ids.codes]
 
     def ids(self, role: str) -> pd.Categorical:
