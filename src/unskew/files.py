@@ -11,10 +11,11 @@ from unskew.errors import DataError
 
 
 @contextmanager
-def staged(target: Path) -> Iterator[Path]:
+def staged(target: Path, over_a_folder: bool = True) -> Iterator[Path]:
     """Yield a path to build a file or folder at; on success it takes the place of `target`.
 
     A file is replaced atomically. A folder is absent for an instant, but never partial.
+    Without `over_a_folder`, the write fails if a folder there holds anything.
     """
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -22,7 +23,7 @@ def staged(target: Path) -> Iterator[Path]:
         try:
             draft = scratch / target.name
             yield draft
-            if draft.is_dir() and target.is_dir():
+            if over_a_folder and draft.is_dir() and target.is_dir():
                 target.replace(scratch / f"{target.name}.old")
             draft.replace(target)
         finally:

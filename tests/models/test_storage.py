@@ -6,6 +6,7 @@ import pytest
 
 import unskew
 from generated import ROLES, ratings
+from unskew.models import storage
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +55,36 @@ def test_writers_at_once_leave_one_whole_model(models, tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda model: model.save(tmp_path / "model"), models * 10))
     assert score(unskew.load(tmp_path / "model")) in map(score, models)
+
+
+@pytest.mark.parametrize("start", ["absent", "empty"])
+@pytest.mark.parametrize("step", ["_is_empty", "_holds_a_model", "check_writable", "_write_into"])
+def test_a_rival_may_save_between_any_two_steps(models, tmp_path, monkeypatch, start, step):
+    folder, original = tmp_path / "model", getattr(storage, step)
+    if start == "empty":
+        folder.mkdir()
+
+    def then_a_rival(*arguments):
+        result = original(*arguments)
+        monkeypatch.undo()
+        models[0].save(folder)
+        return result
+
+    monkeypatch.setattr(storage, step, then_a_rival)
+    models[1].save(folder)
+    assert score(unskew.load(folder)) == score(models[1])
+
+
+def test_a_reader_gets_a_whole_model_while_it_is_replaced(models, tmp_path, monkeypatch):
+    models[0].save(tmp_path)
+
+    def after_a_writer(*arguments):
+        monkeypatch.undo()
+        models[1].save(tmp_path)
+        return storage._weights_path(*arguments)
+
+    monkeypatch.setattr(storage, "_weights_path", after_a_writer)
+    assert score(unskew.load(tmp_path)) == score(models[1])
 
 
 @pytest.mark.parametrize(

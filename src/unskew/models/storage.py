@@ -23,7 +23,8 @@ MANIFEST = "manifest.json"
 
 def check_destination(folder: Path) -> None:
     """Refuse a path that holds anything but a model, or that cannot be created."""
-    if folder.exists() and not (_holds_a_model(folder) or _is_empty(folder)):
+    # In this order, since another writer may turn an empty folder into a model, never the reverse.
+    if folder.exists() and not (_is_empty(folder) or _holds_a_model(folder)):
         raise DataError(
             f"{folder} exists and is not an unskew model, so it is left as it is. "
             "Choose another path."
@@ -34,10 +35,14 @@ def check_destination(folder: Path) -> None:
 def write(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     check_destination(folder)
     if not _holds_a_model(folder):
-        with staged(folder.resolve()) as draft:
-            draft.mkdir()
-            _write_into(draft, manifest, arrays)
-        return
+        try:
+            with staged(folder.resolve(), over_a_folder=False) as draft:
+                draft.mkdir()
+                _write_into(draft, manifest, arrays)
+            return
+        except DataError:
+            if not _holds_a_model(folder):  # otherwise another writer came first
+                raise
     # Without the lock, each of two writers could remove the other's weights.
     with FileLock(folder / ".lock"):
         current = _write_into(folder, manifest, arrays)
@@ -59,7 +64,12 @@ def read(folder: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         )
     digest = str(manifest.get("weights_sha256"))
     weights = _weights_path(folder, digest)
-    content = weights.read_bytes() if weights.is_file() else b""
+    try:
+        content = weights.read_bytes()
+    except OSError:
+        content = b""
+    if not content and json.loads((folder / MANIFEST).read_bytes()) != manifest:
+        return read(folder)  # a writer replaced the model meanwhile
     if sha256(content).hexdigest() != digest:
         raise DataError(f"{weights} is missing or damaged. Restore the model or fit it again.")
     return manifest, load(content)
@@ -71,6 +81,15 @@ def pack_ids(ids: list[str]) -> np.ndarray:
 
 def unpack_ids(packed: np.ndarray) -> list[str]:
     return json.loads(packed.tobytes())
+
+
+def under(group: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {k.removeprefix(f"{group}."): v for k, v in arrays.items() if k.startswith(f"{group}.")}
+
+
+def grouped(group: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The inverse of `under`."""
+    return {f"{group}.{name}": array for name, array in arrays.items()}
 
 
 def _write_into(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Path:
