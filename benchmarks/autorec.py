@@ -9,11 +9,11 @@ from torch import Tensor
 from benchmarks.measure import Row, alone, long_tailed, seconds
 from unskew.data.interactions import Interactions
 from unskew.data.profile import Profile
-from unskew.models.problem import Problem
+from unskew.models.pairs.problem import Problem
 from unskew.models.rating.autorec import AutoRec
 from unskew.ops.workspace import find_workspace
 from unskew.readers.fetch import fetch, published
-from unskew.tasks.task import TASKS
+from unskew.tasks.known import TASKS
 from unskew.training.cpu import tuned_cpu
 
 PENALTY, RATE, HIDDEN = 300, 0.003, 500
@@ -63,7 +63,7 @@ def _time(
 
 
 def _sparse(problem: Problem) -> Callable[[], Tensor]:
-    method = TASKS["rating"].method("autorec-item")
+    method = TASKS["rating"].find("autorec-item")
     settings = method.arm({"penalty": PENALTY, "hidden": HIDDEN}).settings
     (step,) = method.learner(problem, settings).attempt(settings).steps
     return lambda: step(RATE)["training"]

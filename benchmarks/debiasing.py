@@ -9,12 +9,14 @@ import torch
 from benchmarks import minibatch
 from benchmarks.measure import Row, now
 from unskew.data.profile import Profile
+from unskew.data.shares import Shares
 from unskew.data.simulator import Simulation, simulate
-from unskew.data.splits import Shares, split
-from unskew.models.fitting import fit_arm
+from unskew.data.splits import split
 from unskew.models.method import Method
-from unskew.models.problem import Problem
-from unskew.tasks.task import TASKS
+from unskew.models.pairs.fitting import fit_arm
+from unskew.models.pairs.problem import Problem
+from unskew.models.searching import Job
+from unskew.tasks.known import TASKS
 from unskew.training.cpu import tuned_cpu
 from unskew.training.loop import Schedule, train
 
@@ -34,9 +36,9 @@ def time_to_best_loss(device: torch.device) -> Iterator[Row]:
     profile = Profile.of(training.log)
     problem = Problem(training.log, training.random, training.validation, profile, 0, device)
     torch.optim.Adam([torch.zeros(1)])  # its slow first import is not the baseline's fault
-    for method in map(TASKS["debiasing"].method, ("dr", "res-dr")):
+    for method in map(TASKS["debiasing"].find, ("dr", "res-dr")):
         # Both sides get the settings that validation picks.
-        model = fit_arm(method.arm({}), training, profile, seed=0, device=device)
+        model = fit_arm(method.arm({}), training, profile, Job(0, device))
         settings = method.arm(model.settings).settings
         with tuned_cpu():
             theirs = [

@@ -13,7 +13,7 @@ from torch.nn.functional import softplus
 
 from unskew.kernels import Entries
 from unskew.models.debiasing.settings import RecipeSettings
-from unskew.models.problem import Problem
+from unskew.models.pairs.problem import Problem
 
 BATCH = 2048
 PROPENSITY_EPOCHS = 2

@@ -14,12 +14,13 @@ import yaml
 from benchmarks.measure import Row, seconds
 from unskew.data.profile import Profile
 from unskew.data.splits import split
-from unskew.models.model import load_model, record_of
+from unskew.models.loading import load_model
+from unskew.models.model import record_of
 from unskew.ops.workspace import find_workspace
 from unskew.progress import silent
 from unskew.tasks.comparison import compare
-from unskew.tasks.evidence import gather
 from unskew.tasks.experiment import Experiment
+from unskew.tasks.pairs.evidence import gather
 from unskew.tasks.predictions import predict_held_out
 
 

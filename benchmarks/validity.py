@@ -23,7 +23,7 @@ from unskew.stats.off_policy import Logged
 from unskew.stats.scored import Scored
 from unskew.tasks.comparison import compare
 from unskew.tasks.experiment import Experiment
-from unskew.tasks.predictions import score_column
+from unskew.tasks.task import score_column
 
 WORLD_USERS, USERS, ITEMS, RANDOM_PER_USER = 30_000, 200, 60, 10
 METRICS = [metrics_of("debiasing")[name] for name in ("auc", "log_loss")]
@@ -96,7 +96,9 @@ def _estimates(data: Observations, truths: dict[str, float]) -> Iterator[tuple]:
 def _verdict(data: Observations, rng: np.random.Generator) -> str:
     parts = split(data, EQUALS.split, seed=0)
     frame = pd.concat(
-        rows.to_frame().assign(part=part, target=rows.targets, pair=rows.pair_keys())
+        rows.to_frame().assign(
+            part=part, target=rows.targets, key=rows.pair_keys(), unit=rows.users
+        )
         for part, rows in (("validation", parts.training.validation), ("test", parts.test))
     ).reset_index()
     for label in EQUALS.methods:

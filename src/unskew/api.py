@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from unskew.data.prepare import prepare
-from unskew.data.profile import Profile
-from unskew.data.splits import hold_out
 from unskew.errors import ConfigError
-from unskew.models.model import Model, load_model, record_of
+from unskew.models.loading import load_model
+from unskew.models.model import Model
 from unskew.progress import Progress, silent
 from unskew.readers.own import Roles, read_own
 from unskew.readers.tables import Column, Source, read_table
@@ -17,9 +16,6 @@ from unskew.stats.estimate import Estimate
 
 if TYPE_CHECKING:
     from unskew.recipes import Recipe
-
-_HELD_OUT_OF_LOG = 0.1
-_HELD_OUT_OF_RANDOM = 0.3
 
 
 def fit(
@@ -52,8 +48,8 @@ def fit(
     """
     # Only fitting needs torch.
     from unskew.models.debiasing.methods import methods_of
-    from unskew.models.fitting import fit_arm
-    from unskew.tasks.task import TASKS
+    from unskew.models.searching import Job
+    from unskew.tasks.known import TASKS, check_servable, method_of
     from unskew.training.hardware import resolve_device
     from unskew.training.tuning import Tuning
 
@@ -68,25 +64,21 @@ def fit(
         data, Roles.parse(roles, "Column roles"), random, user_features, item_features
     )
     rows = prepare(read, positive)
-    task, has_random = TASKS[rows.task], rows.random is not None
+    task = TASKS[rows.task]
     if method is None or isinstance(method, str):
-        chosen = task.default_method(has_random) if method is None else task.method(method)
+        chosen = method_of(task, method or task.servable(task.preferred, rows)[0])
     elif task.name == "debiasing":
         chosen = next(methods_of(method))
     else:
         raise ConfigError(f"A recipe is for when {TASKS['debiasing'].arises_when}.")
-    training = hold_out(rows, _HELD_OUT_OF_RANDOM if has_random else _HELD_OUT_OF_LOG, seed)
-    model = fit_arm(
-        chosen.arm(settings or {}),
-        training,
-        Profile.of(training.log),
-        seed=seed,
-        device=on,
-        refit=True,
-        tuning=Tuning(trials, Path(journal) if journal else None) if trials else None,
-        progress=progress,
+    arm = chosen.arm(settings or {})
+    check_servable(task, arm, rows)
+    training = task.hold_out(rows, seed)
+    tuning = Tuning(trials, Path(journal) if journal else None) if trials else None
+    model: Any = task.fit(
+        arm, training, task.profile(training), Job(seed, on, True, tuning, progress)
     )
-    record_of(model).columns = {role: tables[0].columns[role] for role in ("user", "item")}
+    model._record.columns = {role: tables[0].columns[role] for role in ("user", "item")}
     return model
 
 

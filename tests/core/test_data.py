@@ -8,7 +8,8 @@ from unskew import ConfigError, DataError
 from unskew.data.observations import Observations
 from unskew.data.prepare import prepare
 from unskew.data.profile import Profile
-from unskew.data.splits import Shares, split
+from unskew.data.shares import Shares
+from unskew.data.splits import split
 from unskew.data.threshold import Threshold
 
 PROTOCOL_A = Shares(validation=0.05, test=0.9)

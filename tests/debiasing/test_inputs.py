@@ -11,7 +11,7 @@ import unskew
 from generated import ROLES, confounded, frames, interactions, ratings
 from unskew.data.profile import Profile
 from unskew.models.debiasing import propensities
-from unskew.models.problem import Problem
+from unskew.models.pairs.problem import Problem
 
 QUICK = {"penalty": 3, "offset_penalty": 2}
 IDS = {"user": "user", "item": "item"}

@@ -13,7 +13,7 @@ from unskew.models.debiasing.blocks import cut_into_blocks
 from unskew.models.debiasing.heads import Heads
 from unskew.models.debiasing.network import Network
 from unskew.models.debiasing.recipes import RECIPES
-from unskew.models.problem import Problem
+from unskew.models.pairs.problem import Problem
 
 _ = np.nan
 LOG = np.array([[1, 0, _, 1], [_, 1, _, _], [0, 1, 0, _]])

@@ -18,8 +18,8 @@ from unskew.readers.fetch import fetch, published
 from unskew.report.page import render
 from unskew.report.text import summary
 from unskew.tasks.comparison import Comparison, compare
-from unskew.tasks.evidence import Evidence, gather
 from unskew.tasks.experiment import Experiment
+from unskew.tasks.pairs.evidence import ExposureEvidence, gather
 from unskew.tasks.predictions import predict_held_out
 
 USUAL = {
@@ -35,7 +35,7 @@ USUAL = {
 @dataclass
 class Result:
     comparison: Comparison
-    evidence: Evidence
+    evidence: ExposureEvidence
     scores: np.ndarray
     page: str
 

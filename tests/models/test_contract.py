@@ -12,13 +12,13 @@ from pandas.testing import assert_frame_equal
 import unskew
 from generated import ROLES, confounded, frames, ratings
 from unskew.kernels import portable, products
-from unskew.tasks.task import TASKS
+from unskew.tasks.known import TASKS
 
 # The recipes share the code behind -sn, so a few stand for all.
 SAMPLED = "autorec", "naive", "autodebias", "res-dr-plus"
 METHODS = {
     method.name: (task, method)
-    for task in TASKS
+    for task in ("debiasing", "rating")
     for method in TASKS[task].methods
     if not method.name.endswith("-sn") or method.name.startswith(SAMPLED)
 }

@@ -11,7 +11,7 @@ import unskew
 from generated import ratings
 from unskew.cli.main import main
 from unskew.tasks.experiment import Experiment
-from unskew.tasks.task import TASKS
+from unskew.tasks.known import TASKS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import unskew
-from unskew.data.stored import read_split
+from unskew.data import stored
 from unskew.tasks.experiment import Experiment
 
 V1 = Path(__file__).parent / "v1"
@@ -21,7 +21,7 @@ def test_a_stored_model_gives_the_scores_that_it_gave(folder):
 
 
 def test_a_stored_split_opens_whole():
-    split = read_split(V1 / "split")
+    split = stored.read(V1 / "split")
     assert split.training.digest == "391d5d2f43a5ffdfd9b4218177b4c9a2"
     assert split.test.digest == "0af96a4011973e8d581974e43de8797e"
     assert len(split.logged_test) == 3

@@ -95,7 +95,7 @@ def compare(
     files = {"log": data} | {k: v for k, v in given.items() if v and k != "positive"}
     files = {k: str(v.absolute()) if isinstance(v, Path) else v for k, v in files.items()}
     source = {"files": files, "positive": given["positive"]}
-    experiment = plan(_NAME, source, rows, methods.replace(",", " ").split(), **choices)
+    experiment = plan(_NAME, source, rows, methods=methods.replace(",", " ").split(), **choices)
     del rows
     done = standalone.run(out, _NAME, experiment)
     if done.returncode:

@@ -19,6 +19,7 @@ class _Stderr(logging.Handler):
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         logger, handler = logging.getLogger("unskew"), _Stderr()
+        level = logger.level
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
         try:
@@ -26,6 +27,7 @@ class _Commands(click.Group):
                 return super().invoke(ctx)
         finally:
             logger.removeHandler(handler)
+            logger.setLevel(level)
 
 
 @click.group(

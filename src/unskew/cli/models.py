@@ -92,14 +92,15 @@ def recommend(
     \b
     unskew recommend model -k 10 --out top.csv
     """
-    from unskew.models.model import reach_of, record_of
+    from unskew.models.pairs.model import PairModel, reach_of
     from unskew.readers.tables import read_ids
 
     check_output(out)
     loaded = unskew.load(model)
+    assert isinstance(loaded, PairModel)
     users, items = (
         read_ids(file, role, column) if (file := files[f"{role}s"]) else None
-        for role, column in record_of(loaded).columns.items()
+        for role, column in loaded._record.columns.items()
     )
     lists = loaded.recommend(users, k, items)
     write_table(lists, out, guard=not no_guard)

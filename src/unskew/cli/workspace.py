@@ -27,8 +27,8 @@ def fetch(name: str) -> None:
     source = fetching.published(name)
     with on_stderr() as progress:
         folder = fetching.fetch(source, find_workspace() / "data" / "01_raw", progress)
-    rows = len(source.read(folder).log)
-    click.echo(f"{source.name} is in {folder}, with {rows:,} logged rows.")
+    what, count = next(iter(source.read(folder).census().items()))
+    click.echo(f"{source.name} is in {folder}, with {count:,} {what}.")
 
 
 @click.command()

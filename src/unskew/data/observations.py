@@ -1,11 +1,17 @@
 """A data set: the log, the random sample, and what else is known about them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum, auto
-from typing import Literal
+from typing import Any, Literal, Self
+
+import pandas as pd
 
 from unskew.data.features import Features
 from unskew.data.interactions import Interactions
+from unskew.data.stored import Tables
+from unskew.data.threshold import Threshold
+from unskew.data.vocabulary import Vocabulary
 
 
 class Kind(StrEnum):
@@ -60,3 +66,39 @@ class Observations:
 
     def parts(self) -> dict[str, Interactions]:
         return {"log": self.log} | ({"random": self.random} if self.random else {})
+
+    def census(self) -> dict[str, int]:
+        """To check against a publisher's counts."""
+        return {
+            "logged rows": len(self.log),
+            "random rows": len(self.random or ()),
+            "users": len(Vocabulary.of(self.log.users)),
+            "items": len(Vocabulary.of(self.log.items)),
+        }
+
+    def stored(self) -> Tables:
+        facts, tables = stored_parts(self.parts(), self.context)
+        return {"holds": "interactions"} | facts, tables
+
+    @classmethod
+    def restored(cls, facts: Mapping[str, Any], tables: dict[str, pd.DataFrame]) -> Self:
+        parts, context = restored_parts(facts, tables)
+        return cls(parts["log"], parts.get("random"), context)
+
+
+def stored_parts(parts: Mapping[str, Interactions], context: Context) -> Tables:
+    rules = {name: str(rows.positive) for name, rows in parts.items() if rows.positive}
+    tables = {name: table.to_frame() for name, table in {**parts, **context.tables()}.items()}
+    return {"kind": context.kind, "positive": rules}, tables
+
+
+def restored_parts(
+    facts: Mapping[str, Any], tables: dict[str, pd.DataFrame]
+) -> tuple[dict[str, Interactions], Context]:
+    rules = {name: Threshold.parse(rule) for name, rule in facts["positive"].items()}
+    users, items = (
+        Features.from_frame(tables.pop(name)) if name in tables else None
+        for name in ("user_features", "item_features")
+    )
+    parts = {name: Interactions.from_frame(t, rules.get(name)) for name, t in tables.items()}
+    return parts, Context(Kind(facts["kind"]), users, items, parts.get("unclicked"))

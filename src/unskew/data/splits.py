@@ -1,16 +1,18 @@
 """Disjoint parts of a data set. Repeats of a pair are never parted."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+import pandas as pd
 
-from unskew.config import Config
 from unskew.data.interactions import Interactions
 from unskew.data.negatives import with_negatives
-from unskew.data.observations import Context, Kind, Observations
+from unskew.data.observations import Context, Kind, Observations, restored_parts, stored_parts
+from unskew.data.shares import Shares
+from unskew.data.stored import Tables
 from unskew.errors import ConfigError, DataError
 
 HELD_OUT_NEGATIVES = 10
@@ -68,28 +70,17 @@ class Split:
         rest = self.training.with_validation_rows().random
         return self.test + rest if rest else self.test
 
+    def stored(self) -> Tables:
+        facts, tables = stored_parts(self.parts(), self.training.context)
+        sources = {"validated_on": self.training.validated_on, "tested_on": self.tested_on}
+        return {"holds": "split of interactions"} | facts | sources, tables
 
-class Shares(Config):
-    """Shares of the random sample or, without one, of the log."""
-
-    protocol: Literal["A", "B"] = "A"
-    """Under B the whole random sample tests, and `validation` is a share of the log."""
-    validation: float = Field(gt=0, lt=1)
-    test: float | None = Field(None, gt=0, lt=1)
-    random_train: float | None = Field(None, gt=0, lt=1)
-    """By default all that is left. With less, the other parts stay the same rows."""
-    logged_test: float = Field(0, ge=0, lt=1)
-
-    @model_validator(mode="after")
-    def _add_up(self) -> Self:
-        if self.protocol == "B":
-            if self.test or self.random_train:
-                raise ValueError("protocol B tests on every random row. Give only validation.")
-        elif self.test is None:
-            raise ValueError("test is required.")
-        elif self.validation + self.test + (self.random_train or 2e-9) > 1 + 1e-9:
-            raise ValueError("the shares add up to more than 1, or leave nothing to train on.")
-        return self
+    @classmethod
+    def restored(cls, facts: Mapping[str, Any], tables: dict[str, pd.DataFrame]) -> Self:
+        parts, context = restored_parts(facts, tables)
+        rows = parts["log"], parts.get("random_train"), parts["validation"]
+        training = Training(*rows, facts["validated_on"], context)
+        return cls(training, parts["test"], facts["tested_on"], parts.get("logged_test"))
 
 
 def split(data: Observations, shares: Shares, seed: int) -> Split:

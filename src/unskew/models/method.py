@@ -1,21 +1,16 @@
-"""What a method must provide in order to be fitted."""
+"""A method of any task, and a method with its settings."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat
-from torch import Tensor, nn
+from torch import Tensor
 
 from unskew.config import Config, flattened, with_dotted
 from unskew.data.observations import Kind
-from unskew.kernels import Entries
-from unskew.models.problem import Problem
-from unskew.models.scorer import Scorer
-from unskew.training.loop import Step
-from unskew.training.search import Guess
 
 Searched = Annotated[
     Annotated[float, Field(ge=0)] | None,
@@ -49,37 +44,12 @@ class Access(Enum):
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """A fresh network, and how to train, watch and export it."""
-
-    network: nn.Module
-    steps: Sequence[Step]
-    watched_loss: Callable[[Entries], Tensor]
-    scorer: Callable[[], Scorer]
-    extras: Callable[[], dict[str, np.ndarray]] = dict
-    """Weights to store although scoring does not read them."""
-
-
-class Learner(Protocol):
-    """Does once whatever all attempts on one problem share."""
-
-    @property
-    def validation(self) -> Entries | None:
-        """The rows for `Attempt.watched_loss`."""
-
-    def guesses(self) -> dict[str, Guess]:
-        """Where the search starts for each setting that can be searched."""
-
-    def attempt(self, settings: Any) -> Attempt | Scorer:
-        """A method with a closed form gives its result at once."""
-
-
-@dataclass(frozen=True)
 class Method:
     name: str
     settings: type[Config]
-    learner: Callable[[Problem, Any], Learner]
-    bytes_needed: Callable[[Problem, Any], float]
+    learner: Callable[[Any, Any], Any]
+    """Takes the task's problem and the settings. Gives what the task's fitting expects."""
+    bytes_needed: Callable[[Any, Any], float]
     shrink_with: str
     """The settings that lower `bytes_needed`."""
     access: Callable[[Any], Access] = lambda settings: Access.LOG

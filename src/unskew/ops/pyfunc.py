@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from unskew.models.model import load_model
+from unskew.models.loading import load_model
 
 
 class _Pyfunc:

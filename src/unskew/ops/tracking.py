@@ -17,12 +17,12 @@ from mlflow.types import ColSpec, Schema
 
 import unskew
 from unskew.config import flattened
-from unskew.data.splits import Split
 from unskew.models.model import Model, record_of
 from unskew.ops import pyfunc
 from unskew.ops.provenance import has_died, provenance, this_process
 from unskew.ops.workspace import tracking_uri
-from unskew.tasks.comparison import Comparison, intervals
+from unskew.stats.estimate import intervals
+from unskew.tasks.comparison import Comparison
 from unskew.tasks.evidence import Evidence
 from unskew.tasks.experiment import Experiment
 
@@ -46,7 +46,7 @@ class Tracker:
         self._parent = self._start(experiment.name, {})
         self._log(self._parent, params=experiment.model_dump(mode="json", exclude={"name"}))
 
-    def log_training(self, model: Model, splits: Mapping[int, Split]) -> None:
+    def log_training(self, model: Model, splits: Mapping[int, Any]) -> None:
         record = record_of(model)
         tags = {"mlflow.parentRunId": self._parent, "method": record.method}
         run = self._start(f"{record.label} seed {record.seed}", tags, record.seconds)
@@ -70,7 +70,7 @@ class Tracker:
         comparison: Comparison,
         evidence: Evidence,
         report: str,
-        splits: Mapping[int, Split],
+        splits: Mapping[int, Any],
         models: Callable[[str, int], Model],
     ) -> None:
         for method, by_seed in comparison.by_seed.items():
@@ -151,7 +151,7 @@ class Tracker:
             run, metrics or [], [Param(k, str(v)) for k, v in given if v is not None]
         )
 
-    def _inputs(self, split: Split, seed: int) -> Iterator[DatasetInput]:
+    def _inputs(self, split: Any, seed: int) -> Iterator[DatasetInput]:
         for part, rows in split.parts().items():
             source = json.dumps({"uri": f"data/05_model_input/{self._experiment.name}/seed-{seed}"})
             dataset = Dataset(part, rows.digest, "local", source)

@@ -7,11 +7,10 @@ from typing import Any
 from kedro.io import AbstractDataset
 
 from unskew.data import stored
-from unskew.data.observations import Observations
-from unskew.data.splits import Split
 from unskew.errors import DataError
 from unskew.files import staged
-from unskew.models.model import Model, load_model, record_of
+from unskew.models.loading import load_model
+from unskew.models.model import Model, record_of
 
 
 class FolderDataset(AbstractDataset[Any, Any]):
@@ -34,25 +33,25 @@ class FolderDataset(AbstractDataset[Any, Any]):
 
 
 class ObservationsDataset(FolderDataset):
-    def load(self) -> Observations:
-        return stored.read_observations(self.folder)
+    def load(self) -> Any:
+        return stored.read(self.folder)
 
-    def save(self, data: Observations) -> None:
+    def save(self, data: stored.Storable) -> None:
         with staged(self.folder) as draft:
-            stored.write_observations(draft, data)
+            stored.write(draft, data)
 
 
 class SplitsDataset(FolderDataset):
-    def load(self) -> dict[int, Split]:
+    def load(self) -> dict[int, Any]:
         folders = {int(f.name.removeprefix("seed-")): f for f in self.folder.glob("seed-*")}
         if not folders:
             raise DataError(f"{self.folder} holds no splits. Run the mask_split pipeline first.")
-        return {seed: stored.read_split(folders[seed]) for seed in sorted(folders)}
+        return {seed: stored.read(folders[seed]) for seed in sorted(folders)}
 
-    def save(self, data: Mapping[int, Split]) -> None:
+    def save(self, data: Mapping[int, Any]) -> None:
         with staged(self.folder) as draft:
             for seed, split in data.items():
-                stored.write_split(draft / f"seed-{seed}", split)
+                stored.write(draft / f"seed-{seed}", split)
 
 
 class ModelsDataset(FolderDataset):

@@ -6,16 +6,16 @@ from typing import Any
 import pandas as pd
 from kedro.pipeline import Node, Pipeline
 
-from unskew.data.splits import Split
 from unskew.models.model import Model, record_of
-from unskew.tasks.comparison import Comparison, compare, intervals
-from unskew.tasks.evidence import Evidence, gather
+from unskew.stats.estimate import intervals
+from unskew.tasks.comparison import Comparison, compare
+from unskew.tasks.evidence import Evidence
 from unskew.tasks.experiment import Experiment
 from unskew.tasks.predictions import predict_held_out
 
 
 def judge(
-    experiment: Experiment, predictions: pd.DataFrame, splits: Mapping[int, Split]
+    experiment: Experiment, predictions: pd.DataFrame, splits: Mapping[int, Any]
 ) -> tuple[Comparison, dict[str, Any], dict[str, Any]]:
     comparison = compare(experiment, predictions, splits[experiment.seeds[0]])
     return comparison, intervals(comparison.metrics), comparison.verdict_json()
@@ -25,9 +25,12 @@ def diagnose(
     experiment: Experiment,
     comparison: Comparison,
     predictions: pd.DataFrame,
-    splits: Mapping[int, Split],
+    splits: Mapping[int, Any],
+    models: Callable[[str, int], Model],
 ) -> tuple[Evidence, dict[str, Any]]:
-    evidence = gather(experiment, splits[experiment.seeds[0]], predictions, comparison)
+    task, seed = experiment.its_task, experiment.seeds[0]
+    first = {label: models(label, seed) for label in experiment.methods}
+    evidence = task.evidence(experiment, splits[seed], first, predictions, comparison)
     return evidence, evidence.json(comparison)
 
 
@@ -35,7 +38,7 @@ def report(
     experiment: Experiment,
     comparison: Comparison,
     evidence: Evidence,
-    splits: Mapping[int, Split],
+    splits: Mapping[int, Any],
     models: Callable[[str, int], Model],
 ) -> str:
     from unskew.report.page import render  # Matplotlib is slow to import
@@ -72,7 +75,7 @@ PIPELINE = Pipeline(
         ),
         Node(
             diagnose,
-            [_EXPERIMENT, "comparison", "predictions", "splits"],
+            [_EXPERIMENT, "comparison", "predictions", "splits", "models"],
             ["findings", "evidence"],
             name="diagnose",
         ),

@@ -12,7 +12,6 @@ from kedro.io import DataCatalog
 from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
-from unskew.data.splits import Split
 from unskew.errors import ConfigError
 from unskew.report.text import summary, sweep_summary
 from unskew.training.hardware import resolve_device
@@ -26,7 +25,7 @@ _TRACKED_NODES = "train_debias", "report"
 class ExperimentHooks:
     def __init__(self) -> None:
         self._trackers: dict[str, Tracker] = {}
-        self._splits: dict[str, Mapping[int, Split]] = {}
+        self._splits: dict[str, Mapping[int, Any]] = {}
         self._summaries: dict[str, str] = {}
         # Kedro calls no hook on Ctrl-C or SystemExit.
         atexit.register(self._end, "Interrupted.")

@@ -1,15 +1,15 @@
 """Raw files in, a validated data set out."""
 
 from pathlib import Path
+from typing import Any
 
 from kedro.pipeline import Node, Pipeline
 
-from unskew.data.observations import Observations
 from unskew.progress import on_stderr
 from unskew.tasks.experiment import Experiment
 
 
-def ingest(experiment: Experiment, workspace: Path, raw: Path) -> Observations:
+def ingest(experiment: Experiment, workspace: Path, raw: Path) -> Any:
     with on_stderr() as progress:
         return experiment.accept(experiment.source.read(experiment.name, workspace, raw, progress))
 

@@ -1,14 +1,16 @@
 """One split of the data set for each seed."""
 
+from typing import Any
+
 from kedro.pipeline import Node, Pipeline
 
-from unskew.data.observations import Observations
-from unskew.data.splits import Split, split
 from unskew.tasks.experiment import Experiment
 
 
-def mask_split(experiment: Experiment, data: Observations) -> dict[int, Split]:
-    return {seed: split(data, experiment.split, seed) for seed in experiment.seeds}
+def mask_split(experiment: Experiment, data: Any) -> dict[int, Any]:
+    return {
+        seed: experiment.its_task.split(data, experiment.split, seed) for seed in experiment.seeds
+    }
 
 
 PIPELINE = Pipeline(

@@ -1,4 +1,4 @@
-"""The label's scale, K and the sparsity profile, from each split's training rows only.
+"""Scales, K and the sparsity profile, from each split's training rows only.
 
 It fits constants and a layer applies them. Files scaled here would be wrong for any model
 that changes the mask later.
@@ -9,12 +9,14 @@ from typing import Any
 
 from kedro.pipeline import Node, Pipeline
 
-from unskew.data.profile import Profile
-from unskew.data.splits import Split
+from unskew.tasks.experiment import Experiment
 
 
-def sn_normalize(splits: Mapping[int, Split]) -> dict[int, dict[str, Any]]:
-    return {seed: Profile.of(split.training.log).model_dump() for seed, split in splits.items()}
+def sn_normalize(experiment: Experiment, splits: Mapping[int, Any]) -> dict[int, dict[str, Any]]:
+    profile = experiment.its_task.profile
+    return {seed: profile(split.training).model_dump() for seed, split in splits.items()}
 
 
-PIPELINE = Pipeline([Node(sn_normalize, "splits", "profiles", name="sn_normalize")])
+PIPELINE = Pipeline(
+    [Node(sn_normalize, ["params:experiment", "splits"], "profiles", name="sn_normalize")]
+)

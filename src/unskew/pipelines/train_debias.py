@@ -6,18 +6,17 @@ from typing import Any
 
 from kedro.pipeline import Node, Pipeline
 
-from unskew.data.profile import Profile
-from unskew.data.splits import Split
 from unskew.models.model import Model
 from unskew.progress import on_stderr
 from unskew.tasks.experiment import Experiment
 
 
 def train_debias(
-    experiment: Experiment, splits: Mapping[int, Split], profiles: Mapping[str, Any], journal: Path
+    experiment: Experiment, splits: Mapping[int, Any], profiles: Mapping[str, Any], journal: Path
 ) -> Iterator[Model]:
     """Kedro saves each model as it is yielded, so only one is in memory at a time."""
-    constants = {int(seed): Profile(**profile) for seed, profile in profiles.items()}
+    typed = experiment.its_task.profile_type
+    constants = {int(seed): typed(**profile) for seed, profile in profiles.items()}
     with on_stderr() as progress:
         yield from experiment.train(splits, constants, progress, journal)
 

@@ -13,14 +13,15 @@ from unskew.errors import ConfigError, DataError, suggest
 from unskew.files import staged
 from unskew.progress import Progress, silent
 from unskew.readers.coat import COAT
+from unskew.readers.counts import STUDIES
 from unskew.readers.kuairec import KUAIREC
-from unskew.readers.movielens import ML_1M, ML_100K
+from unskew.readers.movielens import MOVIELENS
 from unskew.readers.published import Published, plain_or_gzipped
 from unskew.readers.yahoo import YAHOO_R3
 
 log = logging.getLogger(__name__)
 
-PUBLISHED = {source.name: source for source in (COAT, YAHOO_R3, *KUAIREC, ML_100K, ML_1M)}
+PUBLISHED = {source.name: source for source in (COAT, YAHOO_R3, *KUAIREC, *MOVIELENS, *STUDIES)}
 MIRROR = "UNSKEW_DATA_MIRROR"
 _MOST_BYTES = 1 << 30
 _TIMEOUT_SECONDS = 30

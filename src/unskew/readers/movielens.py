@@ -27,3 +27,4 @@ def _edition(name: str, file: str, separator: str, counts: dict[str, int]) -> Pu
 
 ML_100K = _edition("ml-100k", "u.data", "\t", {"logged rows": 100_000, "users": 943, "items": 1682})
 ML_1M = _edition("ml-1m", "ratings.dat", "::", {"logged rows": 1_000_209, "users": 6040})
+MOVIELENS = ML_100K, ML_1M

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from unskew.data.interactions import Interactions
 from unskew.data.observations import Observations
-from unskew.data.profile import Counts
 from unskew.errors import DataError
 
 log = logging.getLogger(__name__)
@@ -25,11 +25,12 @@ class Published:
     """What to take from the archive, below its top folder. Nothing else is unpacked."""
     counts: dict[str, int]
     """As the publisher states them. Archives get repacked, so their checksums prove less."""
-    parse: Callable[[Path], Observations]
+    parse: Callable[[Path], Any]
+    """Gives a data set of any container."""
     supplied_in: str | None = None
     """For files that cannot be downloaded and that the user supplies: their folder in a mirror."""
 
-    def read(self, folder: Path, origin: str | None = None) -> Observations:
+    def read(self, folder: Path, origin: str | None = None) -> Any:
         """Parse the files in `folder`, and check them against the published counts."""
         fix = f"Delete it, then run `unskew fetch {self.name}`."
         if self.supplied_in:
@@ -39,12 +40,7 @@ class Published:
             data = self.parse(folder)
         except (OSError, ValueError, KeyError, EOFError) as error:
             raise DataError(f"{damaged}: {str(error).strip().rstrip('.')}. {fix}") from error
-        found = {
-            "logged rows": len(data.log),
-            "random rows": len(data.random or ()),
-            "users": Counts.of(data.log.users).ids,
-            "items": Counts.of(data.log.items).ids,
-        }
+        found = data.census()
         for what, count in self.counts.items():
             difference = f"{damaged}: it has {found[what]:,} {what}, not {count:,}."
             if found[what] != count and not self.supplied_in:

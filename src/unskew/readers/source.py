@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import model_validator
 
@@ -13,6 +13,7 @@ from unskew.data.simulator import Simulation, simulate
 from unskew.errors import ConfigError
 from unskew.files import staged
 from unskew.progress import Progress
+from unskew.readers.counts import CountsFile
 from unskew.readers.fetch import fetch, published
 from unskew.readers.own import Roles, read_own
 
@@ -28,24 +29,29 @@ class Source(Config):
     published: str | None = None
     simulated: Simulation | None = None
     files: Files | None = None
+    counts: CountsFile | None = None
     positive: str | None = None
     features: bool = False
     """Whether to use a published data set's own features."""
 
     @model_validator(mode="after")
     def _exactly_one(self) -> Self:
-        if [self.published, self.simulated, self.files].count(None) != 2:
-            raise ValueError("give exactly one of published, simulated and files.")
+        if [self.published, self.simulated, self.files, self.counts].count(None) != 3:
+            raise ValueError("give exactly one of published, simulated, files and counts.")
         return self
 
     @property
     def credit(self) -> str:
         if self.published:
             return published(self.published).credit
+        if self.counts:
+            return f"The file {self.counts.file}."
         return f"The file {self.files.log}." if self.files else "Simulated, so the truth is known."
 
-    def read(self, name: str, workspace: Path, raw: Path, progress: Progress) -> Observations:
+    def read(self, name: str, workspace: Path, raw: Path, progress: Progress) -> Any:
         """Published and simulated files are kept in `raw`. Users' own stay where they are."""
+        if self.counts:
+            return self.counts.read(workspace)
         if self.files:
             others = self.files.random, self.files.user_features, self.files.item_features
             paths = (workspace / name if name else None for name in others)
@@ -58,6 +64,8 @@ class Source(Config):
         else:
             source = published(self.published or "")
             data = source.read(fetch(source, raw, progress))
+            if not isinstance(data, Observations):
+                return data
             data = data if self.features else replace(data, context=Context())
         if self.features and not data.context.tables():
             raise ConfigError(f"Experiment {name}: its data has no features. Remove `features`.")

@@ -1,11 +1,12 @@
 """An experiment's report: one HTML page that needs no network and holds no one's rows."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from unskew import __version__
-from unskew.data.splits import Split
+from unskew.config import flattened
 from unskew.models.model import Record
 from unskew.report import plots
 from unskew.report.text import columns
@@ -14,14 +15,12 @@ from unskew.tasks.comparison import Comparison
 from unskew.tasks.evidence import Evidence
 from unskew.tasks.experiment import Experiment
 
-_MOST_CURVES = 8
-
 
 def render(
     experiment: Experiment,
     comparison: Comparison,
     evidence: Evidence,
-    split: Split,
+    split: Any,
     records: Mapping[str, Record],
 ) -> str:
     """`split` and `records` are the first seed's."""
@@ -39,11 +38,10 @@ def render(
     clear = [name for name, gain in gains.items() if gain.low > 0]
     title = f"Gain in {experiment.metrics[verdict.metric].title}"
     watched = [label for label, record in records.items() if "validation" in record.curves]
-    shown = sorted(watched, key=lambda label: label not in featured)[:_MOST_CURVES]
+    shown = sorted(watched, key=lambda label: label not in featured)[: plots.MOST_LINES]
     curves = {label: records[label].curves["validation"] for label in watched if label in shown}
-    loss = "RMSE" if experiment.task == "rating" else "log loss"
     return _fill(
-        "experiment.html",
+        experiment.its_task.template,
         experiment=experiment,
         comparison=comparison,
         evidence=evidence,
@@ -51,10 +49,10 @@ def render(
         metrics=metrics,
         intervals=intervals,
         gains=gains and plots.intervals(gains, title, clear, zero=True),
-        curves=curves and plots.curves(curves, f"Validation {loss}"),
+        curves=curves and plots.curves(curves, "Validation loss"),
         split=split,
         records=records,
-        profile=next(iter(records.values())).profile,
+        chosen={label: _chosen(record) for label, record in records.items()},
     )
 
 
@@ -77,6 +75,12 @@ def render_sweep(experiment: Experiment, points: Sequence[Comparison]) -> str:
     )
 
 
+def _chosen(record: Record) -> str:
+    searched = {key for trial in record.trials for key in trial}
+    values = flattened(record.settings).items()
+    return ", ".join(f"{key} {value:.3g}" for key, value in values if key in searched - {"loss"})
+
+
 def _heading(metric: Metric) -> str:
     return f"{metric.title} ({'higher' if metric.higher_is_better else 'lower'} is better)"
 
@@ -85,4 +89,4 @@ def _fill(template: str, **values: object) -> str:
     templates = Environment(
         loader=PackageLoader("unskew", "report"), autoescape=True, undefined=StrictUndefined
     )
-    return templates.get_template(template).render(version=__version__, **values)
+    return templates.get_template(template).render(version=__version__, plots=plots, **values)

@@ -3,14 +3,17 @@
 import base64
 import io
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from unskew.audit.sparsity import Audit, Point
 from unskew.stats.estimate import Estimate
 
 _ACCENT, _MUTED = "#0b5cad", "#6b7280"
+MOST_LINES = 8
 
 
 def intervals(
@@ -44,12 +47,52 @@ def trends(
 ) -> str:
     figure, axes = _canvas(5.6, 3.2, title)
     for method, estimates in by_method.items():
-        (line,) = axes.plot(at, [e.value for e in estimates], "o-", label=method, markersize=4)
-        low, high = [e.low for e in estimates], [e.high for e in estimates]
-        axes.fill_between(at, low, high, color=line.get_color(), alpha=0.1, linewidth=0)
+        _band(axes, at, estimates, method)
     axes.set_xlabel(key)
     figure.legend(loc="outside right center", frameon=False, fontsize=9)
     return _data_url(figure)
+
+
+def audits(by_method: Mapping[str, Audit], featured: Collection[object]) -> dict[str, str]:
+    """The three views. Of many methods, those in the verdict or with an `-sn` twin are shown."""
+
+    def is_twin(label: str) -> bool:
+        return label.endswith("-sn") or f"{label}-sn" in by_method
+
+    first = sorted(by_method, key=lambda label: not (label in featured or is_twin(label)))
+    shown = {label: audit for label, audit in by_method.items() if label in first[:MOST_LINES]}
+    count, share = "Observed values in the row", "Share of values kept"
+    # Methods that read the same rows share one curve of targets.
+    targets = {tuple(a.target_by_count): label for label, a in reversed(shown.items())}
+    views = {
+        "Target, by count": (count, {f"rows of {m}": list(p) for p, m in targets.items()}),
+        "Prediction, by count": (count, {m: a.prediction_by_count for m, a in shown.items()}),
+        "Prediction, as values are hidden": (
+            share,
+            {m: a.prediction_by_share for m, a in shown.items()},
+        ),
+    }
+    return {
+        title: lines(points, axis, title)
+        for title, (axis, points) in views.items()
+        if any(points.values())
+    }
+
+
+def lines(by_name: Mapping[str, Sequence[Point]], axis: str, title: str) -> str:
+    figure, axes = _canvas(5.6, 3.2, title)
+    for name, points in by_name.items():
+        _band(axes, [point.at for point in points], [point.mean for point in points], name)
+    axes.set_xlabel(axis)
+    if len(by_name) > 1:
+        figure.legend(loc="outside right center", frameon=False, fontsize=9)
+    return _data_url(figure)
+
+
+def _band(axes: Axes, at: Sequence[Any], estimates: Sequence[Estimate], label: str) -> None:
+    (line,) = axes.plot(at, [e.value for e in estimates], "o-", label=label, markersize=4)
+    low, high = [e.low for e in estimates], [e.high for e in estimates]
+    axes.fill_between(at, low, high, color=line.get_color(), alpha=0.1, linewidth=0)
 
 
 def _canvas(width: float, height: float, title: str) -> tuple[Figure, Axes]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from unskew.stats.estimate import Estimate
+from unskew.stats.estimate import Estimate, Table
 from unskew.stats.metrics import Metric
-from unskew.tasks.comparison import Comparison, Table
+from unskew.tasks.comparison import Comparison
 from unskew.tasks.evidence import Evidence
 from unskew.tasks.experiment import Experiment
 
@@ -14,8 +14,8 @@ def summary(experiment: Experiment, comparison: Comparison, evidence: Evidence) 
     rows = [["Method", *(metric.title for metric in metrics)]]
     for label, row in comparison.metrics.items():
         rows.append([label, *(_cell(row.get(metric.name)) for metric in metrics)])
-    sentences = [evidence.protocol.sentence] if evidence.protocol else []
-    sentences += [verdict.sentence for verdict in comparison.normalisation] + evidence.warnings
+    twins = [verdict.sentence for verdict in comparison.normalisation]
+    sentences = [*evidence.sentences, *twins, *evidence.warnings]
     return "\n".join([*_aligned(rows), "", *sentences, f"Verdict: {comparison.verdict.sentence}"])
 
 

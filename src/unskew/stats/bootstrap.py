@@ -1,4 +1,7 @@
-"""The bootstrap over users, since one user's rows are not independent of each other."""
+"""The bootstrap over users, since one user's rows are not independent of each other.
+
+A user stands here for whatever is independent: a patient, say, or a cell.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -72,12 +75,12 @@ class Resampled:
         gain = difference if higher_is_better else -difference
         return Resampled(gain, self.users & other.users, self.seeds)
 
-    def estimate(self) -> Estimate:
+    def estimate(self, unit: str = "users") -> Estimate:
         low, high = np.nanquantile(self.values, [0.025, 0.975])
-        return self._within(low, high, "percentile")
+        return self._within(low, high, "percentile", unit)
 
-    def _within(self, low: float, high: float, kind: str) -> Estimate:
-        over = f"users and {self.seeds} seeds" if self.seeds > 1 else "users, for one seed"
+    def _within(self, low: float, high: float, kind: str, unit: str) -> Estimate:
+        over = f"{unit} and {self.seeds} seeds" if self.seeds > 1 else f"{unit}, for one seed"
         how = f"{kind} bootstrap over {over}, {len(self.values) - 1} resamples"
         return Estimate(self.value, float(low), float(high), how, int(self.users.sum()))
 
@@ -88,7 +91,7 @@ def largest_deviations(figures: Sequence[Resampled]) -> np.ndarray:
     return np.nan_to_num(moved).max(0)
 
 
-def simultaneous(figures: Sequence[Resampled]) -> list[Estimate]:
+def simultaneous(figures: Sequence[Resampled], unit: str = "users") -> list[Estimate]:
     """Intervals that all hold at once, 95 times in 100. Unlike Bonferroni, max-t loses nothing
     when the figures are correlated.
     """
@@ -96,5 +99,6 @@ def simultaneous(figures: Sequence[Resampled]) -> list[Estimate]:
     kind = f"simultaneous (max-t over {len(figures)})"
     margins = [reach * figure.standard_error for figure in figures]
     return [
-        f._within(f.value - m, f.value + m, kind) for f, m in zip(figures, margins, strict=True)
+        f._within(f.value - m, f.value + m, kind, unit)
+        for f, m in zip(figures, margins, strict=True)
     ]

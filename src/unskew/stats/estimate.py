@@ -1,6 +1,7 @@
 """A figure with its uncertainty."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 
 @dataclass(frozen=True)
@@ -20,3 +21,14 @@ class Estimate:
 
     def __str__(self) -> str:
         return f"{self.value:.4f} [{self.low:.4f}, {self.high:.4f}]"
+
+
+Table: TypeAlias = dict[str, dict[str, Estimate]]
+"""By method, then by metric."""
+
+
+def intervals(table: Table) -> dict[str, dict[str, dict[str, float]]]:
+    """A table as JSON."""
+    return {
+        method: {name: e.interval() for name, e in row.items()} for method, row in table.items()
+    }

@@ -30,14 +30,16 @@ class Verdict:
     """The smallest true gain that these test rows would reveal four times in five."""
 
     @classmethod
-    def between(cls, method: str, baseline: str, by: Metric, of: dict[str, Resampled]) -> Self:
+    def between(
+        cls, method: str, baseline: str, by: Metric, of: dict[str, Resampled], unit: str = "users"
+    ) -> Self:
         paired = of[method].gain_over(of[baseline], by.higher_is_better)
         if np.isnan(paired.value):
             reason = f"{by.title} is undefined on these test rows"
             return cls.untold(method, baseline, by.name, reason)
-        gain = paired.estimate()
+        gain = paired.estimate(unit)
         if gain.n < FEWEST_USERS:
-            reason = f"the test rows hold {gain.n} users, and an interval needs {FEWEST_USERS}"
+            reason = f"the test rows hold {gain.n} {unit}, and an interval needs {FEWEST_USERS}"
             return cls.untold(method, baseline, by.name, reason)
 
         size = (

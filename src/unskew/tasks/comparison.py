@@ -3,24 +3,20 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from unskew.data.interactions import as_ids
-from unskew.data.splits import Split
 from unskew.models.method import Arm
 from unskew.stats.bootstrap import Resampled, everyone_once, resample, simultaneous
-from unskew.stats.estimate import Estimate
+from unskew.stats.estimate import Estimate, Table
 from unskew.stats.metrics import Metric, measure
 from unskew.stats.scored import Scored
 from unskew.stats.verdict import FEWEST_USERS, Verdict
 from unskew.tasks.experiment import Experiment
-from unskew.tasks.predictions import score_column
-
-Table: TypeAlias = dict[str, dict[str, Estimate]]
-"""By method, then by metric."""
+from unskew.tasks.task import score_column
 
 _CHOOSING_SPLITS = 3
 """How many splits' validation rows choose the verdict's pair. Each costs it some test rows."""
@@ -55,28 +51,24 @@ class Comparison:
         }
 
 
-def intervals(table: Table) -> dict[str, Any]:
-    """A table as JSON."""
-    return {
-        method: {name: e.interval() for name, e in row.items()} for method, row in table.items()
-    }
-
-
-def compare(experiment: Experiment, predictions: pd.DataFrame, first: Split) -> Comparison:
-    kind, arms = first.training.context.kind, experiment.arms
-    users = as_ids(predictions["user"])
-    rows = predictions.assign(user=users.codes.astype(np.int64))
-    test, draws = rows[rows["part"] == "test"], resample(len(users.categories))
-    metric, metrics = experiment.verdict_metric(kind), experiment.metrics.values()
+def compare(experiment: Experiment, predictions: pd.DataFrame, first: Any) -> Comparison:
+    """`first` is the first seed's split."""
+    task, arms, units = experiment.its_task, experiment.arms, as_ids(predictions["unit"])
+    rows = predictions.assign(unit=units.codes.astype(np.int64))
+    test, draws = rows[rows["part"] == "test"], resample(len(units.categories))
+    metric, metrics = experiment.verdict_metric(first), task.usual_metrics(experiment, first)
 
     def by_seed(rows: pd.DataFrame, arm: Arm) -> dict[int, dict[str, Resampled]]:
-        scored, probabilities = _scored(rows, arm.label, len(draws)), not arm.ranks_only(kind)
+        scored, probabilities = (
+            _scored(rows, arm.label, len(draws)),
+            not task.ranks_only(arm, first),
+        )
         return {seed: measure(s, metrics, draws, probabilities) for seed, s in scored.items()}
 
     measured = {arm.label: by_seed(test, arm) for arm in arms}
-    unseen = test[~test["also_logged"]]
+    unseen = test[~test["also_logged"]] if "also_logged" in test else test
     overlaps = 0 < len(unseen) < len(test)
-    judged = [a for a in arms if not (metric.needs_probabilities and a.ranks_only(kind))]
+    judged = [a for a in arms if not (metric.needs_probabilities and task.ranks_only(a, first))]
     overall = {
         arm.label: Resampled.mean([split[metric.name] for split in measured[arm.label].values()])
         for arm in judged
@@ -84,9 +76,11 @@ def compare(experiment: Experiment, predictions: pd.DataFrame, first: Split) -> 
     twins = [(name, name.removesuffix("-sn")) for name in overall if name.endswith("-sn")]
     verdict, gains = _judge(experiment, judged, metric, rows, draws)
     return Comparison(
-        metrics={label: _estimates(splits.values()) for label, splits in measured.items()},
+        metrics={
+            label: _estimates(splits.values(), task.unit) for label, splits in measured.items()
+        },
         without_overlap={
-            a.label: _estimates(by_seed(unseen, a).values()) for a in arms if overlaps
+            a.label: _estimates(by_seed(unseen, a).values(), task.unit) for a in arms if overlaps
         },
         by_seed={
             label: {seed: _values(split) for seed, split in splits.items()}
@@ -94,9 +88,11 @@ def compare(experiment: Experiment, predictions: pd.DataFrame, first: Split) -> 
         },
         verdict=verdict,
         gains=gains,
-        normalisation=[Verdict.between(*p, metric, overall) for p in twins if p[1] in overall],
+        normalisation=[
+            Verdict.between(*p, metric, overall, task.unit) for p in twins if p[1] in overall
+        ],
         overlap=1 - len(unseen) / len(test),
-        biased=experiment.task == "debiasing" and first.tested_on == "log",
+        biased=task.is_biased(first),
     )
 
 
@@ -108,7 +104,7 @@ def _judge(
         (rows["part"] == "validation") & rows["seed"].isin(experiment.seeds[:_CHOOSING_SPLITS])
     ]
     # One split's validation rows are other splits' test rows, and must not judge their own choice.
-    untouched = rows[(rows["part"] == "test") & ~rows["pair"].isin(choosing["pair"])]
+    untouched = rows[(rows["part"] == "test") & ~rows["key"].isin(choosing["key"])]
 
     def figure(rows: pd.DataFrame, label: str, draws: np.ndarray) -> Resampled:
         scored = _scored(rows, label, len(draws))
@@ -141,16 +137,17 @@ def _judge(
         for gain in [figures[label].gain_over(figures[baseline], metric.higher_is_better)]
         if np.isfinite(gain.value) and gain.users.sum() >= FEWEST_USERS
     }
-    corrected = zip(paired, simultaneous(list(paired.values())), strict=True)
+    unit = experiment.its_task.unit
+    corrected = zip(paired, simultaneous(list(paired.values()), unit), strict=True)
     gains = [Gain(*pair, gain) for pair, gain in corrected]
-    return Verdict.between(candidate, pairs[candidate], metric, figures), gains
+    return Verdict.between(candidate, pairs[candidate], metric, figures, unit), gains
 
 
 def _scored(rows: pd.DataFrame, label: str, n_users: int) -> dict[int, Scored]:
-    wanted = rows.filter(["user", "target", score_column(label), "truth"])
+    wanted = rows.filter(["unit", "target", score_column(label), "truth"])
     return {
         int(seed): Scored(
-            split["user"].to_numpy(),
+            split["unit"].to_numpy(),
             n_users,
             split["target"].to_numpy(),
             split[score_column(label)].to_numpy(),
@@ -160,10 +157,10 @@ def _scored(rows: pd.DataFrame, label: str, n_users: int) -> dict[int, Scored]:
     }
 
 
-def _estimates(splits: Iterable[dict[str, Resampled]]) -> dict[str, Estimate]:
+def _estimates(splits: Iterable[dict[str, Resampled]], unit: str) -> dict[str, Estimate]:
     splits = list(splits)
     means = {name: Resampled.mean([split[name] for split in splits]) for name in splits[0]}
-    return {name: mean.estimate() for name, mean in means.items() if np.isfinite(mean.value)}
+    return {name: mean.estimate(unit) for name, mean in means.items() if np.isfinite(mean.value)}
 
 
 def _values(split: dict[str, Resampled]) -> dict[str, float]:

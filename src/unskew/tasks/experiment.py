@@ -7,20 +7,19 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from unskew.config import Config
-from unskew.data.observations import Kind, Observations
-from unskew.data.profile import Profile
-from unskew.data.splits import Shares, Split
+from unskew.data.shares import Shares
 from unskew.data.threshold import Threshold
 from unskew.errors import ConfigError, suggest
-from unskew.models.fitting import check_access, fit_arm
 from unskew.models.method import Arm
 from unskew.models.model import Model
+from unskew.models.searching import Job
 from unskew.progress import Progress, prefixed
 from unskew.readers.fetch import published
 from unskew.readers.source import Source
-from unskew.stats.metrics import Metric, WithoutPositives, metrics_of
+from unskew.stats.metrics import Metric, WithoutPositives
+from unskew.tasks.known import TASKS, check_servable, method_of
 from unskew.tasks.sweep import Sweep
-from unskew.tasks.task import TASKS
+from unskew.tasks.task import Task
 from unskew.training.hardware import resolve_device
 from unskew.training.tuning import Tuning
 
@@ -37,7 +36,7 @@ _Seeds = Annotated[
 class Experiment(Config):
     name: str
     source: Source
-    task: Literal["debiasing", "rating"]
+    task: Literal["debiasing", "rating", "table", "series", "counts", "density"]
     split: Shares
     seeds: _Seeds = Field(min_length=1)
     methods: _Names = Field(min_length=1)
@@ -77,6 +76,10 @@ class Experiment(Config):
         return self
 
     @property
+    def its_task(self) -> Task:
+        return TASKS[self.task]
+
+    @property
     def arms(self) -> list[Arm]:
         return [self._arm(label) for label in self.methods]
 
@@ -86,25 +89,27 @@ class Experiment(Config):
 
     @property
     def metrics(self) -> dict[str, Metric]:
-        return metrics_of(self.task, self.cutoffs, self.ranking_convention)
+        return self.its_task.metrics(self)
 
-    def verdict_metric(self, kind: Kind) -> Metric:
-        usual = "user_auc" if kind is Kind.POSITIVES else TASKS[self.task].metric
-        return self.metrics[self.metric or usual]
+    def verdict_metric(self, split: Any) -> Metric:
+        usual = {metric.name: metric for metric in self.its_task.usual_metrics(self, split)}
+        if self.metric and self.metric not in usual:
+            raise ConfigError(f"This label has no {self.metric}. {suggest(self.metric, usual)}")
+        return usual[self.metric or next(iter(usual))]
 
-    def accept(self, data: Observations) -> Observations:
+    def accept(self, data: Any) -> Any:
         """Refuse data that is for another task."""
         if data.task != self.task:
             raise ConfigError(
                 f"Experiment {self.name}: the task is {self.task}, which is for when "
-                f"{TASKS[self.task].arises_when}. Change task or source.positive."
+                f"{self.its_task.arises_when}. Change task to {data.task}, or change the source."
             )
         return data
 
     def train(
         self,
-        splits: Mapping[int, Split],
-        profiles: Mapping[int, Profile],
+        splits: Mapping[int, Any],
+        profiles: Mapping[int, Config],
         progress: Progress,
         journal: Path | None = None,
     ) -> Iterator[Model]:
@@ -112,18 +117,16 @@ class Experiment(Config):
         device, arms = resolve_device(self.device), self.arms
         tuning = Tuning(self.trials, journal) if self.trials else None
         for arm in arms:
-            check_access(arm, has_random=splits[self.seeds[0]].training.random is not None)
+            check_servable(self.its_task, arm, splits[self.seeds[0]].training)
         jobs = [(seed, arm) for seed in self.seeds for arm in arms]
         for done, (seed, arm) in enumerate(jobs, 1):
             watch = prefixed(progress, f"[{done}/{len(jobs)}] {arm.label}, seed {seed}")
-            training, profile = splits[seed].training, profiles[seed]
-            yield fit_arm(
-                arm, training, profile, seed=seed, device=device, tuning=tuning, progress=watch
-            )
+            job = Job(seed, device, tuning=tuning, progress=watch)
+            yield self.its_task.fit(arm, splits[seed].training, profiles[seed], job)
 
     def _arm(self, label: str) -> Arm:
         given = dict(self.settings.get(label, {}))
-        method = TASKS[self.task].method(str(given.pop("method", label)))
+        method = method_of(self.its_task, str(given.pop("method", label)))
         common = self.settings.get(_ALL, {}).items()
         return method.arm(
             {k: v for k, v in common if k in method.settings.model_fields} | given, label

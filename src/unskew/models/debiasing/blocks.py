@@ -10,7 +10,7 @@ from torch import Tensor
 
 from unskew.kernels import Entries, Pattern
 from unskew.models.debiasing.batch import Given, Head
-from unskew.models.problem import Problem
+from unskew.models.pairs.problem import Problem
 
 ROWS_PER_BLOCK = {"cpu": 2_000_000, "cuda": 20_000_000}
 

@@ -8,8 +8,8 @@ from pydantic import Field
 from scipy import sparse
 
 from unskew.models.method import Calibratable, Method, Searched
-from unskew.models.problem import Problem
-from unskew.models.scorer import Scorer
+from unskew.models.pairs.problem import Problem
+from unskew.models.scorers.product import Product
 from unskew.training.search import Guess
 
 
@@ -24,10 +24,10 @@ class PopularLearner:
     def guesses(self) -> dict[str, Guess]:
         return {}
 
-    def attempt(self, settings: Calibratable) -> Scorer:
+    def attempt(self, settings: Calibratable) -> Product:
         users, items = (np.zeros((size, 0)) for size in self._positives.shape)
         counts = self._positives.sum(0)
-        return Scorer.of_known_ids(users, items, users.sum(1), counts, link="identity")
+        return Product.of_known_ids(users, items, users.sum(1), counts, link="identity")
 
 
 class EaseSettings(Calibratable):
@@ -51,7 +51,7 @@ class EaseLearner:
     def guesses(self) -> dict[str, Guess]:
         return {"penalty": Guess(2 * np.sqrt(self._positives.nnz + 1), 3)}
 
-    def attempt(self, settings: EaseSettings) -> Scorer:
+    def attempt(self, settings: EaseSettings) -> Product:
         inputs = torch.from_numpy(self._inputs).to(self._device)
         gram = self._cooccurrences[:, inputs].double()
         gram.diagonal().add_(max(settings.penalty or 0, 1e-6))
@@ -62,7 +62,7 @@ class EaseLearner:
         weights[inputs] = -inverse.div_(inverse.diagonal().clone()[:, None]).fill_diagonal_(0)
         offsets = (np.zeros(size) for size in self._positives.shape)
         histories = self._positives[:, self._inputs]
-        return Scorer.of_known_ids(histories, weights.cpu().numpy(), *offsets, link="identity")
+        return Product.of_known_ids(histories, weights.cpu().numpy(), *offsets, link="identity")
 
     @cached_property
     def _cooccurrences(self) -> torch.Tensor:

@@ -12,7 +12,7 @@ from unskew.data.features import Features
 from unskew.data.vocabulary import Vocabulary
 from unskew.kernels import Entries, Pattern
 from unskew.models.debiasing.settings import NormalisedSettings, RecipeSettings
-from unskew.models.problem import Problem
+from unskew.models.pairs.problem import Problem
 from unskew.nn.sparsity_norm import SparsityNorm
 
 _Sides: TypeAlias = tuple[Entries | None, Entries | None]

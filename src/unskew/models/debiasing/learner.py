@@ -20,9 +20,10 @@ from unskew.models.debiasing.propensities import smoothed_rate
 from unskew.models.debiasing.recipe import Phase, Recipe, heads_of
 from unskew.models.debiasing.settings import RecipeSettings
 from unskew.models.debiasing.targets import for_training
-from unskew.models.method import Access, Attempt, to_numpy
-from unskew.models.problem import Problem
-from unskew.models.scorer import Scorer
+from unskew.models.method import Access, to_numpy
+from unskew.models.pairs.learner import Attempt
+from unskew.models.pairs.problem import Problem
+from unskew.models.scorers.product import Product
 from unskew.nn.factorisation import Vectors
 from unskew.training.loop import Schedule, Step, train
 from unskew.training.search import Guess
@@ -143,12 +144,12 @@ class RecipeLearner:
         return {head: network.to(problem.device) for head, network in networks.items()}
 
 
-def scorer_of(folds: Sequence[Vectors]) -> Scorer:
+def scorer_of(folds: Sequence[Vectors]) -> Product:
     """The mean of the folds' logits, as one wider factorisation."""
     users, items, user_offsets, item_offsets = zip(*folds, strict=True)
     factors = torch.cat(users, 1) / len(folds), torch.cat(items, 1)
     offsets = torch.stack(user_offsets).mean(0), torch.stack(item_offsets).mean(0)
-    return Scorer.of_known_ids(*to_numpy(*factors, *offsets))
+    return Product.of_known_ids(*to_numpy(*factors, *offsets))
 
 
 def _facts(problem: Problem, settings: RecipeSettings, rate: float, edge: float) -> forms.Facts:

@@ -9,7 +9,7 @@ from unskew.models.debiasing.learner import RecipeLearner
 from unskew.models.debiasing.recipe import Recipe
 from unskew.models.debiasing.settings import RecipeSettings, settings_of
 from unskew.models.method import Access, Method
-from unskew.models.problem import Problem
+from unskew.models.pairs.problem import Problem
 
 
 def methods_of(recipe: Recipe) -> Iterator[Method]:

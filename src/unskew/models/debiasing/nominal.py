@@ -11,7 +11,7 @@ from unskew.models.debiasing.learner import RecipeLearner, scorer_of
 from unskew.models.debiasing.recipe import Phase, Recipe
 from unskew.models.debiasing.recipes import PROPENSITIES
 from unskew.models.debiasing.settings import RecipeSettings, settings_of
-from unskew.models.problem import Problem
+from unskew.models.pairs.problem import Problem
 from unskew.training.cpu import tuned_cpu
 
 _RECIPE = Recipe("propensities", [Phase({terms.ips: 1})], [PROPENSITIES])

@@ -8,7 +8,7 @@ import numpy as np
 from unskew.data.interactions import Interactions
 from unskew.data.observations import Kind
 from unskew.errors import ConfigError
-from unskew.models.problem import Problem
+from unskew.models.pairs.problem import Problem
 
 Choice: TypeAlias = Literal["auto", "factorised", "logistic", "popularity", "naive-bayes", "logged"]
 

@@ -9,7 +9,7 @@ from unskew.data.negatives import with_negatives
 from unskew.data.observations import Kind
 from unskew.errors import ConfigError
 from unskew.models.debiasing.settings import RecipeSettings
-from unskew.models.problem import Problem
+from unskew.models.pairs.problem import Problem
 
 
 def for_training(problem: Problem, settings: RecipeSettings) -> Problem:

@@ -14,9 +14,10 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from unskew.kernels import Entries, Pattern, sampled_product, sampled_sum, sparse_product
-from unskew.models.method import Attempt, CountOrMean, Method, Searched, to_numpy
-from unskew.models.problem import Problem
-from unskew.models.scorer import Scorer
+from unskew.models.method import CountOrMean, Method, Searched, to_numpy
+from unskew.models.pairs.learner import Attempt
+from unskew.models.pairs.problem import Problem
+from unskew.models.scorers.product import Product
 from unskew.nn.sparsity_norm import SparsityNorm
 from unskew.training.adam import Adam, Group
 from unskew.training.loop import Schedule
@@ -115,14 +116,14 @@ class AutoRecLearner:
         return Entries(entries.pattern, (entries.values - self._origin) / self._unit)
 
     @torch.no_grad()
-    def _scorer(self, network: AutoRec) -> Scorer:
+    def _scorer(self, network: AutoRec) -> Product:
         codes = network.encode(self._log.pattern, self._inputs)
         rows = codes, codes.new_zeros(len(codes))
         columns = self._unit * network.decoder, self._unit * network.decoder_bias + self._origin
         users, items = (columns, rows) if self._by_item else (rows, columns)
         scale = self._problem.profile.targets
         arrays = to_numpy(users[0], items[0], users[1], items[1])
-        return Scorer.of_known_ids(*arrays, link="identity", bounds=(scale.minimum, scale.maximum))
+        return Product.of_known_ids(*arrays, link="identity", bounds=(scale.minimum, scale.maximum))
 
 
 def autorec(side: str, normalised: bool) -> Method:

@@ -5,9 +5,10 @@ from dataclasses import replace
 from torch import Tensor
 
 from unskew.kernels import Entries
-from unskew.models.method import Attempt, Method, Searched, to_numpy
-from unskew.models.problem import Problem
-from unskew.models.scorer import Scorer
+from unskew.models.method import Method, Searched, to_numpy
+from unskew.models.pairs.learner import Attempt
+from unskew.models.pairs.problem import Problem
+from unskew.models.scorers.product import Product
 from unskew.nn.embedding import Embedding
 from unskew.nn.factorisation import Factorisation
 from unskew.training.adam import Adam, Group
@@ -44,8 +45,8 @@ class OffsetsLearner:
             optimiser.descend(loss, rate)
             return {"training": scale.deviation * loss.sqrt()}
 
-        def scorer() -> Scorer:
-            known = Scorer.of_known_ids(*to_numpy(*network()), link="identity")
+        def scorer() -> Product:
+            known = Product.of_known_ids(*to_numpy(*network()), link="identity")
             bounds = scale.minimum, scale.maximum
             return replace(known.rescaled(scale.deviation, scale.mean), bounds=bounds)
 

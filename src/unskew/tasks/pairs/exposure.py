@@ -1,6 +1,7 @@
 """How likely each logged row of a split was to be logged."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from unskew.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.models.debiasing.nominal import nominal_propensities
 from unskew.models.debiasing.propensities import resolve
 from unskew.models.debiasing.settings import RecipeSettings
-from unskew.models.problem import Problem
+from unskew.models.pairs.problem import Problem
 from unskew.stats.off_policy import Logged
-from unskew.tasks.experiment import Experiment
 from unskew.training.hardware import resolve_device
+
+if TYPE_CHECKING:
+    from unskew.tasks.experiment import Experiment
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +36,7 @@ class HeldOut:
 class Exposure:
     """By the propensities of the featured method or, failing that, of the first recipe."""
 
-    def __init__(self, experiment: Experiment, split: Split, featured: str | None) -> None:
+    def __init__(self, experiment: "Experiment", split: Split, featured: str | None) -> None:
         arms = sorted(experiment.arms, key=lambda arm: arm.label != featured)
         recipes = (arm.settings for arm in arms if isinstance(arm.settings, RecipeSettings))
         self._settings, training = next(recipes, RecipeSettings()), split.training

@@ -1,13 +1,15 @@
 """How an experiment's figures were made, in the words that stand beside them."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from unskew.data.observations import Kind
 from unskew.data.splits import HELD_OUT_NEGATIVES, Split
-from unskew.tasks.experiment import Experiment
+
+if TYPE_CHECKING:
+    from unskew.tasks.experiment import Experiment
 
 _WITHOUT_POSITIVES = {
     "skip": "are left out of NDCG and recall",
@@ -33,7 +35,7 @@ class Protocol:
     users_without_positives: int
 
     @classmethod
-    def of(cls, experiment: Experiment, split: Split) -> Self:
+    def of(cls, experiment: "Experiment", split: Split) -> Self:
         test, kind = split.test, split.training.context.kind
         _, user = np.unique(test.users.codes, return_inverse=True)
         positives = np.bincount(user, test.targets)
@@ -66,7 +68,7 @@ class Protocol:
         )
 
 
-def _inputs(experiment: Experiment, split: Split) -> list[str]:
+def _inputs(experiment: "Experiment", split: Split) -> list[str]:
     context = split.training.context
     soft = [arm.label for arm in experiment.arms if getattr(arm.settings, "softness", 0)]
     for_whom = "" if len(soft) == len(experiment.methods) else f" for {' and '.join(soft)}"

@@ -1,12 +1,15 @@
-"""What every trained method reduces to: a vector and an offset for each user and item."""
+"""The usual scorer: a vector and an offset for each user and item."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit
+
+from unskew.models.model import Stored
+from unskew.models.scorers import Ranker, Scorer
 
 Link: TypeAlias = Literal["logistic", "identity"]
 
@@ -15,7 +18,7 @@ _SPARSE_PARTS = "data", "indices", "indptr"
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
+class Product(Scorer):
     """score = link(users[u] · items[i] + user_offsets[u] + item_offsets[i]), within the bounds.
 
     Each array ends with a row for unknown ids, which is where UNKNOWN (−1) points.
@@ -35,22 +38,25 @@ class Scorer:
         users, items, user_offsets, item_offsets = map(_with_mean_row, arrays)
         return cls(users, items, user_offsets, item_offsets, **output)
 
-    @classmethod
-    def of_arrays(
-        cls, arrays: Mapping[str, np.ndarray], link: Link, bounds: Sequence[float] | None
-    ) -> Self:
-        users, items, offsets = arrays.get("users"), arrays["items"], arrays["user_offsets"]
-        if users is None:
-            parts = tuple(arrays[f"users.{part}"] for part in _SPARSE_PARTS)
-            users = sparse.csr_array(parts, (len(offsets), items.shape[1]))
-        limits = (bounds[0], bounds[1]) if bounds else None
-        return cls(users, items, offsets, arrays["item_offsets"], link, limits)
-
-    def arrays(self) -> dict[str, np.ndarray]:
+    def stored(self) -> Stored:
+        facts = {"scorer": "product", "link": self.link, "bounds": self.bounds}
         arrays = {name: getattr(self, name) for name in ("items", "user_offsets", "item_offsets")}
         if not sparse.issparse(self.users):
-            return arrays | {"users": self.users}
-        return arrays | {f"users.{part}": getattr(self.users, part) for part in _SPARSE_PARTS}
+            return facts, arrays | {"users": self.users}
+        return facts, arrays | {f"users.{p}": getattr(self.users, p) for p in _SPARSE_PARTS}
+
+    def ranker(self, items: np.ndarray) -> Ranker:
+        """The link and the user's offset change no ranking, so they are left out."""
+        import torch  # scoring pairs does without it
+
+        vectors, offsets = (torch.from_numpy(a[items]) for a in (self.items, self.item_offsets))
+
+        def rank(users: np.ndarray, buffer: torch.Tensor) -> torch.Tensor:
+            rows = self.users[users]
+            rows = torch.from_numpy(rows.toarray() if sparse.issparse(rows) else rows)
+            return torch.addmm(offsets, rows, vectors.T, out=buffer)
+
+        return rank
 
     def rescaled(self, slope: float, intercept: float) -> Self:
         """With `slope · raw + intercept` in place of the raw score."""
@@ -76,6 +82,15 @@ class Scorer:
             return np.einsum("ij,ij->i", vectors, self.items[items])
         row = np.arange(len(items)).repeat(np.diff(vectors.indptr))
         return np.bincount(row, vectors.data * self.items[items[row], vectors.indices], len(items))
+
+
+def restored(facts: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Product:
+    users, items, offsets = arrays.get("users"), arrays["items"], arrays["user_offsets"]
+    if users is None:
+        parts = tuple(arrays[f"users.{part}"] for part in _SPARSE_PARTS)
+        users = sparse.csr_array(parts, (len(offsets), items.shape[1]))
+    bounds = facts["bounds"] and tuple(facts["bounds"])
+    return Product(users, items, offsets, arrays["item_offsets"], facts["link"], bounds)
 
 
 def _with_mean_row(known: Any) -> Any:

@@ -1,0 +1,204 @@
+"""Does a model's output follow how many values a row has? The paper's Figure 1, as a test.
+
+A model that is right on average stays so when values are hidden at random, since hiding changes
+no one's outcome. So any drift in its mean prediction comes from the count itself.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from unskew.errors import DataError
+from unskew.stats import weighted
+from unskew.stats.bootstrap import Resampled, resample
+from unskew.stats.estimate import Estimate
+from unskew.stats.verdict import FEWEST_USERS
+
+Predict: TypeAlias = Callable[[np.ndarray], np.ndarray]
+"""Given which values to keep (a mask like `observed`), one number for each row."""
+
+QUARTER = 0.25
+_SHARES = 0.1, QUARTER, 0.5, 0.75
+_HIDINGS = 4
+"""At a quarter. The interval covers their noise, which averaging makes small."""
+_NEGLIGIBLE = 0.1
+"""A drift below this many standard deviations of the predictions is too small to matter."""
+_BINS = 8
+_FEWEST_IN_A_BIN = 10
+"""So that no point of a plot describes one person."""
+
+
+@dataclass(frozen=True)
+class Point:
+    at: float
+    mean: Estimate
+
+
+@dataclass(frozen=True)
+class Audit:
+    outcome: Literal["sparsity bias", "no sparsity bias", "cannot tell"]
+    drift: Estimate
+    """The mean prediction for rows thinned to a quarter, less that for the full rows."""
+    count_effect: Estimate | None
+    """How the target differs in rows that really have a quarter as many values."""
+    cause: Literal["artefact", "information", "both"] | None
+    """Whether `count_effect` accounts for the drift."""
+    target_by_count: list[Point]
+    prediction_by_count: list[Point]
+    prediction_by_share: list[Point]
+    """The same rows, by the share of their values that is kept."""
+    sentence: str
+
+
+def audit(
+    predict: Predict,
+    observed: np.ndarray,
+    targets: np.ndarray | None = None,
+    units: np.ndarray | None = None,
+    seed: int = 0,
+) -> Audit:
+    """`observed` has a row for each case, of any shape. Rows of one unit are resampled together.
+
+    A row with fewer than four values cannot be thinned to a quarter, and has no part in the drift.
+    """
+    counts = observed.reshape(len(observed), -1).sum(1)
+    thinnable = counts >= 1 / QUARTER
+    if not thinnable.any():
+        raise DataError("No row has four observed values, so none can be thinned to a quarter.")
+    means, rng = _Means(np.arange(len(counts)) if units is None else units), _generator(seed)
+    full = _checked(predict(observed), len(counts))
+    by_share = {
+        share: np.mean(
+            [
+                _checked(predict(thinned(observed, share, rng)), len(counts))
+                for _ in range(_HIDINGS if share == QUARTER else 1)
+            ],
+            axis=0,
+        )
+        for share in _SHARES
+    } | {1.0: full}
+    drift = means.of(by_share[QUARTER] - full, thinnable)
+    effect = None if targets is None else means.slope(targets, counts)
+    # Rounding alone moves a constant prediction, which has no spread to compare with.
+    margin = max(_NEGLIGIBLE * full[thinnable].std(), 1e-6 * np.abs(full).max())
+    found = Audit(
+        _outcome(drift.estimate(), margin),
+        drift.estimate("rows"),
+        effect.estimate("rows") if effect else None,
+        None,
+        [] if targets is None else means.by_count(targets, counts),
+        means.by_count(full, counts),
+        [Point(s, means.of(p, thinnable).estimate("rows")) for s, p in by_share.items()],
+        "",
+    )
+    if found.outcome == "sparsity bias" and targets is not None:
+        found = replace(found, cause=_cause(drift, effect))
+    return replace(found, sentence=_in_words(found))
+
+
+def thinned(observed: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """Each row keeps that share of its values, rounded at random, and at least one."""
+    flat = observed.reshape(len(observed), -1)
+    rows, columns = flat.nonzero()
+    counts = flat.sum(1)
+    quota = np.maximum(1, np.floor(share * counts + rng.random(len(counts))))
+    order = np.argsort(rows + rng.random(len(rows)))
+    keep = order[np.arange(len(rows)) - (counts.cumsum() - counts)[rows] < quota[rows]]
+    kept = np.zeros_like(flat)
+    kept[rows[keep], columns[keep]] = True
+    return kept.reshape(observed.shape)
+
+
+def _generator(seed: int) -> np.random.Generator:
+    return np.random.default_rng([seed, 1])  # apart from whatever made the data with this seed
+
+
+def _checked(predictions: np.ndarray, rows: int) -> np.ndarray:
+    predictions = np.asarray(predictions, np.float64)
+    if predictions.shape == (rows, 2) and np.allclose(predictions.sum(1), 1, atol=1e-4):
+        predictions = predictions[:, 1]  # as from `predict_proba`
+    if predictions.size != rows:
+        raise DataError(
+            f"The model gave an array of shape {predictions.shape} for {rows:,} rows. "
+            "Make it give one number for each row."
+        )
+    if not np.isfinite(predictions).all():
+        raise DataError("The model gave NaN or infinity for rows with gaps. Make it fill them.")
+    return predictions.ravel()
+
+
+class _Means:
+    """Means over rows, all in the same resamples of the rows' units."""
+
+    def __init__(self, units: np.ndarray) -> None:
+        distinct, self._units = np.unique(units, return_inverse=True)
+        self._draws = resample(len(distinct))
+
+    def of(self, values: np.ndarray, where: np.ndarray) -> Resampled:
+        totals, rows = (np.bincount(self._units, v) for v in (np.where(where, values, 0), where))
+        return Resampled(weighted.ratio(totals, rows, self._draws), rows > 0)
+
+    def slope(self, targets: np.ndarray, counts: np.ndarray) -> Resampled | None:
+        """The least-squares change in the target from a full count to a quarter of it."""
+        known = np.isfinite(targets)
+        if len(np.unique(counts[known])) < 2:
+            return None
+        centre = counts[known].mean()
+        x, y, xy, xx = (
+            self.of(values, known)
+            for values in (counts, targets, counts * targets, counts.astype(float) ** 2)
+        )
+        with np.errstate(divide="ignore", invalid="ignore"):  # a resample may hold one count only
+            slope = (xy.values - x.values * y.values) / (xx.values - x.values**2)
+        slope[~np.isfinite(slope)] = np.nan
+        return replace(x, values=slope * (QUARTER - 1) * centre)
+
+    def by_count(self, values: np.ndarray, counts: np.ndarray) -> list[Point]:
+        edges = np.unique(np.quantile(counts, np.linspace(0, 1, _BINS + 1)[1:-1], method="lower"))
+        bins = np.searchsorted(edges, counts)
+        members = ((bins == at) & np.isfinite(values) for at in np.unique(bins))
+        return [
+            Point(float(counts[rows].mean()), self.of(values, rows).estimate("rows"))
+            for rows in members
+            if rows.sum() >= _FEWEST_IN_A_BIN
+        ]
+
+
+def _outcome(
+    drift: Estimate, margin: float
+) -> Literal["sparsity bias", "no sparsity bias", "cannot tell"]:
+    if drift.n < FEWEST_USERS:
+        return "cannot tell"
+    if drift.low * drift.high > 0 and abs(drift.value) > margin:
+        return "sparsity bias"
+    return "no sparsity bias" if max(-drift.low, drift.high) <= 2 * margin else "cannot tell"
+
+
+def _cause(
+    drift: Resampled, effect: Resampled | None
+) -> Literal["artefact", "information", "both"]:
+    sign = np.sign(drift.value)
+    if effect is None or replace(effect, values=sign * effect.values).estimate().low <= 0:
+        return "artefact"
+    return "both" if drift.gain_over(effect, sign > 0).estimate().low > 0 else "information"
+
+
+_CAUSES = {
+    None: "",
+    "artefact": " Rows that really have fewer values show no such change, so it is an artefact.",
+    "information": " Rows that really have fewer values differ as much, so the count carries"
+    " information here. It will mislead wherever values go missing for other reasons.",
+    "both": " Rows that really have fewer values differ too, but by less, so part of it is an"
+    " artefact.",
+}
+
+
+def _in_words(found: Audit) -> str:
+    drift = found.drift
+    size = (
+        f"hiding three quarters of a row's values moves the mean prediction by {drift.value:+.3g} "
+        f"(95% interval {drift.low:+.3g} to {drift.high:+.3g})."
+    )
+    return f"{found.outcome.capitalize()}: {size}{_CAUSES[found.cause]}"

@@ -1,0 +1,32 @@
+"""How an experiment divides its data."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from unskew.config import Config
+
+
+class Shares(Config):
+    """Shares of the rows. With a random sample, they are shares of that."""
+
+    by: Literal["random", "time", "thinning"] = "random"
+    """By time, the latest rows test. Thinning divides each count, and not the entries."""
+    protocol: Literal["A", "B"] = "A"
+    """Under B the whole random sample tests, and `validation` is a share of the log."""
+    validation: float = Field(gt=0, lt=1)
+    test: float | None = Field(None, gt=0, lt=1)
+    random_train: float | None = Field(None, gt=0, lt=1)
+    """By default all that is left. With less, the other parts stay the same rows."""
+    logged_test: float = Field(0, ge=0, lt=1)
+
+    @model_validator(mode="after")
+    def _add_up(self) -> Self:
+        if self.protocol == "B":
+            if self.test or self.random_train:
+                raise ValueError("protocol B tests on every random row. Give only validation.")
+        elif self.test is None:
+            raise ValueError("test is required.")
+        elif self.validation + self.test + (self.random_train or 2e-9) > 1 + 1e-9:
+            raise ValueError("the shares add up to more than 1, or leave nothing to train on.")
+        return self

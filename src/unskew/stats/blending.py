@@ -1,0 +1,30 @@
+"""Weights for an average of several models, from their scores on rows that none trained on."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from unskew.stats.metrics import log_losses
+
+_PRIOR_WEIGHT = 1.0
+"""Each member's pseudo-count in a Dirichlet prior, in nats of likelihood."""
+
+
+def blend_weights(scores: np.ndarray, targets: np.ndarray, probabilities: bool) -> np.ndarray:
+    """The most probable weights for the columns of `scores`. They are positive and add up to 1.
+
+    The prior is on equal weights, so a few rows barely move them and many rows decide alone.
+    """
+    members = scores.shape[1]
+    variance = np.mean((scores.mean(1) - targets) ** 2) or 1.0
+
+    def surprise(logits: np.ndarray) -> float:
+        weights = softmax(logits)
+        blend = scores @ weights
+        if probabilities:
+            misfit = log_losses(targets, blend).sum()
+        else:
+            misfit = np.sum((blend - targets) ** 2) / (2 * variance)
+        return misfit - _PRIOR_WEIGHT * np.log(weights).sum()
+
+    return softmax(minimize(surprise, np.zeros(members), bounds=[(-10, 10)] * members).x)

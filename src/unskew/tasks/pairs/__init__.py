@@ -1,0 +1,1 @@
+"""The debiasing and rating tasks."""
