@@ -11,8 +11,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from unskew.errors import DataError
-from unskew.stats import weighted
-from unskew.stats.bootstrap import Resampled, resample
+from unskew.stats.bootstrap import Resampled
+from unskew.stats.curves import Means, Point
 from unskew.stats.estimate import Estimate
 from unskew.stats.verdict import FEWEST_USERS
 
@@ -25,15 +25,6 @@ _HIDINGS = 4
 """At a quarter. The interval covers their noise, which averaging makes small."""
 _NEGLIGIBLE = 0.1
 """A drift below this many standard deviations of the predictions is too small to matter."""
-_BINS = 8
-_FEWEST_IN_A_BIN = 10
-"""So that no point of a plot describes one person."""
-
-
-@dataclass(frozen=True)
-class Point:
-    at: float
-    mean: Estimate
 
 
 @dataclass(frozen=True)
@@ -67,7 +58,7 @@ def audit(
     thinnable = counts >= 1 / QUARTER
     if not thinnable.any():
         raise DataError("No row has four observed values, so none can be thinned to a quarter.")
-    means, rng = _Means(np.arange(len(counts)) if units is None else units), _generator(seed)
+    means, rng = Means(np.arange(len(counts)) if units is None else units), _generator(seed)
     full = _checked(predict(observed), len(counts))
     by_share = {
         share: np.mean(
@@ -80,7 +71,7 @@ def audit(
         for share in _SHARES
     } | {1.0: full}
     drift = means.of(by_share[QUARTER] - full, thinnable)
-    effect = None if targets is None else means.slope(targets, counts)
+    effect = None if targets is None else _count_effect(means, targets, counts)
     # Rounding alone moves a constant prediction, which has no spread to compare with.
     margin = max(_NEGLIGIBLE * full[thinnable].std(), 1e-6 * np.abs(full).max())
     found = Audit(
@@ -88,8 +79,8 @@ def audit(
         drift.estimate("rows"),
         effect.estimate("rows") if effect else None,
         None,
-        [] if targets is None else means.by_count(targets, counts),
-        means.by_count(full, counts),
+        [] if targets is None else means.curve(targets, counts),
+        means.curve(full, counts),
         [Point(s, means.of(p, thinnable).estimate("rows")) for s, p in by_share.items()],
         "",
     )
@@ -129,41 +120,16 @@ def _checked(predictions: np.ndarray, rows: int) -> np.ndarray:
     return predictions.ravel()
 
 
-class _Means:
-    """Means over rows, all in the same resamples of the rows' units."""
-
-    def __init__(self, units: np.ndarray) -> None:
-        distinct, self._units = np.unique(units, return_inverse=True)
-        self._draws = resample(len(distinct))
-
-    def of(self, values: np.ndarray, where: np.ndarray) -> Resampled:
-        totals, rows = (np.bincount(self._units, v) for v in (np.where(where, values, 0), where))
-        return Resampled(weighted.ratio(totals, rows, self._draws), rows > 0)
-
-    def slope(self, targets: np.ndarray, counts: np.ndarray) -> Resampled | None:
-        """The least-squares change in the target from a full count to a quarter of it."""
-        known = np.isfinite(targets)
-        if len(np.unique(counts[known])) < 2:
-            return None
-        centre = counts[known].mean()
-        x, y, xy, xx = (
-            self.of(values, known)
-            for values in (counts, targets, counts * targets, counts.astype(float) ** 2)
-        )
-        with np.errstate(divide="ignore", invalid="ignore"):  # a resample may hold one count only
-            slope = (xy.values - x.values * y.values) / (xx.values - x.values**2)
-        slope[~np.isfinite(slope)] = np.nan
-        return replace(x, values=slope * (QUARTER - 1) * centre)
-
-    def by_count(self, values: np.ndarray, counts: np.ndarray) -> list[Point]:
-        edges = np.unique(np.quantile(counts, np.linspace(0, 1, _BINS + 1)[1:-1], method="lower"))
-        bins = np.searchsorted(edges, counts)
-        members = ((bins == at) & np.isfinite(values) for at in np.unique(bins))
-        return [
-            Point(float(counts[rows].mean()), self.of(values, rows).estimate("rows"))
-            for rows in members
-            if rows.sum() >= _FEWEST_IN_A_BIN
-        ]
+def _count_effect(means: Means, targets: np.ndarray, counts: np.ndarray) -> Resampled | None:
+    """The least-squares change in the target from the mean count to a quarter of it."""
+    known, counts = np.isfinite(targets), counts.astype(np.float64)
+    if len(np.unique(counts[known])) < 2:
+        return None
+    x, y, xy, xx = (means.of(v, known) for v in (counts, targets, counts * targets, counts**2))
+    with np.errstate(divide="ignore", invalid="ignore"):  # a resample may hold one count only
+        slope = (xy.values - x.values * y.values) / (xx.values - x.values**2)
+    slope[~np.isfinite(slope)] = np.nan
+    return replace(x, values=slope * (QUARTER - 1) * x.value)
 
 
 def _outcome(

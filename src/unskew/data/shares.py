@@ -5,13 +5,16 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from unskew.config import Config
+from unskew.errors import ConfigError
 
 
 class Shares(Config):
     """Shares of the rows. With a random sample, they are shares of that."""
 
-    by: Literal["random", "time", "thinning"] = "random"
-    """By time, the latest rows test. Thinning divides each count, and not the entries."""
+    by: Literal["random", "time", "group", "published", "thinning"] = "random"
+    """By time, the latest rows test; by group, whole users or groups do. `published` keeps the
+    publisher's test part. Thinning divides each count, and not the entries.
+    """
     protocol: Literal["A", "B"] = "A"
     """Under B the whole random sample tests, and `validation` is a share of the log."""
     validation: float = Field(gt=0, lt=1)
@@ -25,8 +28,15 @@ class Shares(Config):
         if self.protocol == "B":
             if self.test or self.random_train:
                 raise ValueError("protocol B tests on every random row. Give only validation.")
+        elif self.by == "published":
+            if self.test:
+                raise ValueError("the publisher has chosen the test rows. Give only validation.")
         elif self.test is None:
             raise ValueError("test is required.")
         elif self.validation + self.test + (self.random_train or 2e-9) > 1 + 1e-9:
             raise ValueError("the shares add up to more than 1, or leave nothing to train on.")
         return self
+
+    def require(self, *ways: str, of: str) -> None:
+        if self.by not in ways:
+            raise ConfigError(f"{of} cannot be split by {self.by}. Use {' or '.join(ways)}.")

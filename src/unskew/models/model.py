@@ -61,14 +61,22 @@ class Model(ABC):
         return self._record.model_dump()["settings"]
 
     @abstractmethod
-    def predict(self, rows: "Source") -> pd.DataFrame:
-        """One row out for each row in, in order: the id columns, `score` and `fallback`."""
+    def predict(
+        self, rows: "Source", *, interval: bool = False, history: "Source | None" = None
+    ) -> pd.DataFrame:
+        """One row out for each row in, in order: the id columns, `score` and `fallback`.
+
+        Where a recommender can, `interval` adds the 90% posterior interval as `low` and `high`,
+        and `history` gives it the logs of new users.
+        """
 
     def recommend(
         self,
         users: "Iterable[object] | None" = None,
         k: int = 10,
         items: "Iterable[object] | None" = None,
+        *,
+        history: "Source | None" = None,
     ) -> pd.DataFrame:
         """The best `k` of `items` that each user has not logged; by default of all, for all.
 

@@ -3,8 +3,10 @@
 import logging
 import os
 import shutil
+import tarfile
 import zipfile
 import zlib
+from collections.abc import Sequence
 from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
@@ -23,7 +25,7 @@ log = logging.getLogger(__name__)
 
 PUBLISHED = {source.name: source for source in (COAT, YAHOO_R3, *KUAIREC, *MOVIELENS, *STUDIES)}
 MIRROR = "UNSKEW_DATA_MIRROR"
-_MOST_BYTES = 1 << 30
+_MOST_BYTES = 1 << 31
 _TIMEOUT_SECONDS = 30
 
 
@@ -44,25 +46,59 @@ def fetch(source: Published, root: Path, progress: Progress = silent) -> Path:
         if source.supplied_in:
             _copy_supplied(source, source.supplied_in, draft, folder)
             return folder
-        archive = _mirrored(source)
-        origin = str(archive or source.url)
-        archive = archive or _download(source, draft.with_suffix(".zip"), progress)
-        _unpack(source, archive, origin, draft)
+        if source.assemble and os.environ.get(MIRROR):
+            origin = str(_copy_loose(source, draft))
+        elif source.assemble:
+            origin = source.url
+            _assemble(source, draft, progress)
+        else:
+            archive = _mirrored(source)
+            origin = str(archive or source.url)
+            archive = archive or _download(source, source.url, draft.parent, progress)
+            _unpack(source, archive, origin, draft)
         source.read(draft, origin)
     return folder
 
 
 def _copy_supplied(source: Published, within: str, draft: Path, folder: Path) -> None:
     mirror = os.environ.get(MIRROR)
-    for name in source.files:
-        file = mirror and plain_or_gzipped(Path(mirror).expanduser() / within / name)
-        if not (file and file.is_file()):
-            raise DataError(
-                f"unskew cannot download {source.name}. Get {' and '.join(source.files)} (see "
-                f"{source.url}). Put them in {folder}, or in DIR/{within} and set {MIRROR}=DIR."
-            )
-        (draft / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, (draft / name).with_name(file.name))
+    if not (mirror and _copied(source.files, Path(mirror).expanduser() / within, draft)):
+        raise DataError(
+            f"unskew cannot download {source.name}. Get {' and '.join(source.files)} (see "
+            f"{source.url}). Put them in {folder}, or in DIR/{within} and set {MIRROR}=DIR."
+        )
+
+
+def _copy_loose(source: Published, draft: Path) -> Path:
+    mirror = Path(os.environ[MIRROR]).expanduser() / (source.mirrored_in or source.name)
+    if not _copied(source.files, mirror, draft):
+        raise DataError(
+            f"{MIRROR} is set, but {mirror} lacks one of {', '.join(source.files)}. "
+            f"Put them there, or unset {MIRROR} to download them."
+        )
+    return mirror
+
+
+def _copied(names: Sequence[str], origin: Path, folder: Path) -> bool:
+    for name in names:
+        file = plain_or_gzipped(origin / name)
+        if not file.is_file():
+            return False
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, (folder / name).with_name(file.name))
+    return True
+
+
+def _assemble(source: Published, draft: Path, progress: Progress) -> None:
+    assert source.assemble
+    draft.mkdir()
+    try:
+        source.assemble(lambda url: _download(source, url, draft.parent, progress), draft)
+    except (ValueError, KeyError, EOFError, tarfile.TarError) as error:
+        raise DataError(
+            f"A download from {source.url} is not the {source.name} data ({error}). "
+            + _remedy(source)
+        ) from error
 
 
 def _mirrored(source: Published) -> Path | None:
@@ -77,9 +113,10 @@ def _mirrored(source: Published) -> Path | None:
     return archive
 
 
-def _download(source: Published, archive: Path, progress: Progress) -> Path:
+def _download(source: Published, url: str, folder: Path, progress: Progress) -> Path:
+    archive = folder / f"download-{url.rpartition('/')[2]}"
     try:
-        with urlopen(source.url, timeout=_TIMEOUT_SECONDS) as response, archive.open("wb") as file:
+        with urlopen(url, timeout=_TIMEOUT_SECONDS) as response, archive.open("wb") as file:
             size = response.length
             while chunk := response.read(1 << 16):
                 file.write(chunk)
@@ -90,7 +127,7 @@ def _download(source: Published, archive: Path, progress: Progress) -> Path:
                 raise HTTPException(f"it was truncated at {file.tell():,} of {size:,} bytes")
     except (OSError, HTTPException) as error:
         raise DataError(
-            f"Cannot download {source.url}: {getattr(error, 'reason', error)}. {_remedy(source)}"
+            f"Cannot download {url}: {getattr(error, 'reason', error)}. {_remedy(source)}"
         ) from error
     return archive
 
@@ -100,7 +137,7 @@ def _unpack(source: Published, archive: Path, origin: str, folder: Path) -> None
     try:
         with zipfile.ZipFile(archive) as packed:
             for name in source.files:
-                member = packed.getinfo(f"{source.name}/{name}")
+                member = packed.getinfo(f"{source.top or source.name}/{name}")
                 if member.file_size > _MOST_BYTES:
                     raise zipfile.BadZipFile(f"{name} expands to {member.file_size:,} bytes")
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -114,7 +151,7 @@ def _unpack(source: Published, archive: Path, origin: str, folder: Path) -> None
 
 
 def _remedy(source: Published) -> str:
-    return (
-        f"Run `unskew fetch {source.name}` again, or save {source.url} as "
-        f"DIR/{source.name}/{source.name}.zip and set {MIRROR}=DIR."
-    )
+    by_hand = f"save {source.url} as DIR/{source.name}/{source.name}.zip"
+    if source.assemble:
+        by_hand = f"put {', '.join(source.files)} in DIR/{source.mirrored_in or source.name}"
+    return f"Run `unskew fetch {source.name}` again, or {by_hand} and set {MIRROR}=DIR."

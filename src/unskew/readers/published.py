@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -13,6 +13,9 @@ from unskew.data.observations import Observations
 from unskew.errors import DataError
 
 log = logging.getLogger(__name__)
+
+Download: TypeAlias = Callable[[str], Path]
+"""Takes an address, and gives a temporary copy."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,12 @@ class Published:
     """Gives a data set of any container."""
     supplied_in: str | None = None
     """For files that cannot be downloaded and that the user supplies: their folder in a mirror."""
+    top: str | None = None
+    """The archive's top folder, if that is not the name."""
+    assemble: Callable[[Download, Path], None] | None = None
+    """For data that is not one zip archive: makes the files in a folder, from downloads."""
+    mirrored_in: str | None = None
+    """The folder of a mirror that holds such files, if that is not the name."""
 
     def read(self, folder: Path, origin: str | None = None) -> Any:
         """Parse the files in `folder`, and check them against the published counts."""

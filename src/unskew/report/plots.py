@@ -9,7 +9,8 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from unskew.audit.sparsity import Audit, Point
+from unskew.audit.sparsity import Audit
+from unskew.stats.curves import Point
 from unskew.stats.estimate import Estimate
 
 _ACCENT, _MUTED = "#0b5cad", "#6b7280"
