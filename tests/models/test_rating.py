@@ -9,13 +9,19 @@ from unskew.kernels import Pattern
 from unskew.models.rating.autorec import AutoRec
 
 
-def test_sparse_autorec_equals_the_dense_masked_network(device):
+@pytest.mark.parametrize("layers", [1, 3])
+def test_sparse_autorec_equals_the_dense_masked_network(layers, device):
     generator = torch.Generator().manual_seed(0)
     stars = torch.randint(0, 6, (12, 9), generator=generator).float()
     stars[3] = 0
     pattern, _ = Pattern.of(*stars.numpy().nonzero(), (12, 9), device)
-    net, stars = AutoRec(9, 5, generator).to(device), stars.to(device)
-    codes = torch.sigmoid(stars @ net.encoder + net.encoder_bias) - 0.5
+    net = AutoRec(9, 5, generator, layers)
+    for array in net.state_dict().values():
+        array.normal_(0, 0.3, generator=generator)
+    net, stars = net.to(device), stars.to(device)
+    codes = torch.sigmoid((stars - net.typical_input) @ net.encoder + net.encoder_bias) - 0.5
+    for weights, bias in zip(net.middle, net.middle_bias, strict=True):
+        codes = torch.sigmoid(codes @ (weights + 4 * torch.eye(5, device=device)) + bias) - 0.5
     dense = (codes @ net.decoder.T + net.decoder_bias)[stars > 0]
     assert_close(net.decode(pattern, net.encode(pattern, stars[stars > 0])), dense)
 

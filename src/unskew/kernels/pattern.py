@@ -45,6 +45,10 @@ class Pattern:
         shape = len(starts) - 1, self.shape[1]
         return Pattern(shape, starts - entries.start, self.cols[entries]), entries
 
+    def subset(self, entries: Tensor) -> "Pattern":
+        """The pattern of some of the entries, given in ascending order."""
+        return Pattern(self.shape, torch.searchsorted(entries, self.starts), self.cols[entries])
+
     @property
     def device(self) -> torch.device:
         return self.cols.device
