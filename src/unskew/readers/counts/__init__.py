@@ -1,18 +1,7 @@
-"""Count matrices."""
+"""Count matrices, in the forms in which single-cell analysts keep them."""
 
-from pathlib import Path
-from typing import Any, Literal
+from unskew.readers.counts.account import account, account_lines
+from unskew.readers.counts.reading import CountsFile, CountsSource, read_counts
+from unskew.readers.counts.studies import STUDIES
 
-from unskew.config import Config
-from unskew.readers.published import Published
-
-STUDIES: tuple[Published, ...] = ()
-
-
-class CountsFile(Config):
-    file: str
-    layer: str | None = None
-    cells: Literal["rows", "columns"] | None = None
-
-    def read(self, workspace: Path) -> Any:
-        raise NotImplementedError
+__all__ = ["STUDIES", "CountsFile", "CountsSource", "account", "account_lines", "read_counts"]

@@ -1,0 +1,151 @@
+"""A matrix from delimited text, Parquet or a frame, made sparse a few rows at a time."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pyarrow import parquet
+from scipy import sparse
+
+from unskew.data.counts import BLOCK, slices
+from unskew.errors import DataError
+from unskew.readers.counts.grid import Grid, Layout, heads_names
+from unskew.readers.tables import cells
+from unskew.readers.tables.compressed import OPENERS
+from unskew.readers.tables.delimited import as_utf8
+from unskew.readers.tables.sheet import MOST_LINE_BYTES, usual_width
+
+_SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
+_CODECS = {"UTF-8": "utf-8-sig", "UTF-16": "utf-16", "Windows-1252": "cp1252"}
+_TOP = 20
+
+
+def read_text(path: Path) -> Grid:
+    opener = OPENERS.get(path.suffix.lower(), lambda file: file.open("rb"))
+    with opener(path) as stream:
+        start = stream.read(MOST_LINE_BYTES)
+    _, encoding = as_utf8(start.rstrip(bytes(range(128, 256))), str(path))  # on a whole character
+    with io.TextIOWrapper(opener(path), _CODECS[encoding], newline="") as text:
+        lines = (line for line in text if line.strip())
+        top = list(islice(lines, _TOP))
+        separator = max(_SEPARATORS, key=lambda mark: _numbers_in(top[-1:], mark))
+        form = f"{encoding} text, separated by {_SEPARATORS[separator]}"
+        return _of_rows(_rows(chain(top, lines), separator), str(path), form)
+
+
+def read_parquet(path: Path) -> Grid:
+    file = parquet.ParquetFile(path)
+    batches = file.iter_batches(max(1, BLOCK // max(1, len(file.schema_arrow))))
+    return _of_frames((batch.to_pandas() for batch in batches), str(path), "Parquet")
+
+
+def read_frame(frame: pd.DataFrame) -> Grid:
+    blocks = (frame.iloc[rows] for rows in slices(len(frame), BLOCK // max(1, frame.shape[1])))
+    return _of_frames(blocks, "The frame", "a pandas frame")
+
+
+def _rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    if separator == " ":
+        lines = (line.strip() for line in lines)
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return (row for row in rows if any(map(str.strip, row)))
+
+
+def _numbers_in(lines: Sequence[str], separator: str) -> int:
+    row = next(_rows(lines, separator), [])
+    return sum(bool(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", cell.strip(), re.I)) for cell in row)
+
+
+def _words(row: Sequence[str]) -> np.ndarray:
+    numbers, gaps = cells.parse(row, words=False)
+    return np.isnan(numbers) & ~gaps
+
+
+def _of_rows(rows: Iterator[list[str]], origin: str, form: str) -> Grid:
+    top = list(islice(rows, _TOP))
+    width = usual_width(top)
+    # A title or a comment above the header has one cell, or fills few of them.
+    while top and (len(top[0]) < width - 1 or 2 * sum(map(bool, top[0])) < width):
+        del top[0]
+    if not top:
+        raise _no_numbers(origin)
+    short = len(top[0]) == width - 1
+    first = [""] * short + [cell.strip() for cell in top[0]]
+    below = [row for row in top[1:] if len(row) == width] or [first]
+    text = np.mean([_words(row) for row in below], axis=0) > 0.5
+    headed = heads_names(first[0]) or bool(_words(first)[~text].any())
+    text[0] |= heads_names(first[0])
+    header = np.array(first, object)
+    if headed:
+        del top[0]
+    at_labels, at_numbers = np.flatnonzero(text), np.flatnonzero(~text)
+    labels: list[list[str]] = []
+
+    def parsed(number: int, row: list[str]) -> np.ndarray:
+        if len(row) != width:
+            raise DataError(
+                f"{origin}, data row {number}, has {len(row):,} cells and the others {width:,}. "
+                "The file may be cut short. Export it again."
+            )
+        labels.append([row[at].strip() for at in at_labels])
+        for at in at_labels[::-1]:
+            del row[at]
+        try:
+            return np.array(row, np.float32)
+        except ValueError:
+            return cells.parse(row, words=False)[0].astype(np.float32)
+
+    numbered, blocks = enumerate(chain(top, rows), 1), []
+    while block := [parsed(*row) for row in islice(numbered, max(1, BLOCK // width))]:
+        blocks.append(sparse.csr_array(np.array(block)))
+    layout = Layout(
+        list(header[at_numbers]) if headed else None,
+        pd.DataFrame(labels, columns=at_labels, dtype=object),
+        list(header[at_labels]) if headed else [],
+        short,
+    )
+    return _grid(blocks, layout, origin, form)
+
+
+def _of_frames(frames: Iterable[pd.DataFrame], origin: str, form: str) -> Grid:
+    blocks, labels = [], []
+    for frame in frames:
+        # A frame of bare positions, filtered or not, has no names in its index.
+        indexed = frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index)
+        titles = np.array([frame.index.name or ""] * indexed + [*map(str, frame.columns)], object)
+        text = np.array([not pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes], bool)
+        text[:1] |= not indexed and len(titles) > 0 and heads_names(titles[0])
+        numbers = frame.iloc[:, ~text].to_numpy(np.float32, na_value=np.nan)
+        blocks.append(sparse.csr_array(numbers))
+        others = frame.iloc[:, text].set_axis(np.flatnonzero(text) + indexed, axis=1)
+        if indexed:
+            others.insert(0, 0, frame.index.to_flat_index())
+        labels.append(others.reset_index(drop=True))
+    if not blocks:
+        raise _no_numbers(origin)
+    kept = pd.concat(labels, ignore_index=True)
+    header, named = np.delete(titles, kept.columns.to_numpy(int)), [titles[at] for at in kept]
+    return _grid(blocks, Layout(list(header), kept, named, indexed=indexed), origin, form)
+
+
+def _grid(blocks: list[sparse.csr_array], layout: Layout, origin: str, form: str) -> Grid:
+    if not blocks or not blocks[0].shape[1]:
+        raise _no_numbers(origin)
+    names = layout.labels.iloc[:, 0].astype(str).tolist() if layout.labels.shape[1] else None
+    others = layout.labels.iloc[:, 1:]
+    others = others.set_axis(layout.titles[1:] or others.columns.astype(str), axis=1)
+    values = sparse.vstack(blocks, "csr")
+    return Grid(
+        origin, form, values, names, layout.header, layout=layout, annotations={"rows": others}
+    )
+
+
+def _no_numbers(origin: str) -> DataError:
+    return DataError(
+        f"{origin} has no rows of numbers. Give a matrix with a row for each gene or each cell."
+    )
