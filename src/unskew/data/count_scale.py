@@ -1,5 +1,6 @@
 """The scale that models work on, and the genes worth modelling (Talwar et al., 2018)."""
 
+from dataclasses import dataclass
 from typing import Self
 from weakref import WeakKeyDictionary
 
@@ -11,6 +12,30 @@ from unskew.config import Config
 from unskew.data.counts import Counts, Kind, by_entry, runs, with_data
 
 _RANKINGS: WeakKeyDictionary[Counts, np.ndarray] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Logs:
+    """Some genes of some cells, on the scale that models work on."""
+
+    values: sparse.csr_array
+    factors: np.ndarray
+    """What brought each cell to the common library size."""
+
+    def __len__(self) -> int:
+        return len(self.factors)
+
+    @property
+    def empty(self) -> np.ndarray:
+        return np.diff(self.values.indptr) == 0
+
+    def of_cells(self, cells: np.ndarray | slice) -> "Logs":
+        return Logs(self.values[cells], self.factors[cells])
+
+    def at_own_depth(self) -> sparse.csr_array:
+        """The same, as if the cells had been left at their own library sizes."""
+        counts = (2**self.values.data - 1) / by_entry(self.values, self.factors)
+        return with_data(self.values, np.log2(1 + counts))
 
 
 class Scale(Config):
@@ -37,9 +62,10 @@ class Scale(Config):
             return np.ones(len(counts))
         return self.library / np.where(counts.depths > 0, counts.depths, self.library)
 
-    def applied(self, values: sparse.csr_array, factors: np.ndarray) -> sparse.csr_array:
-        """`values` are some genes of the cells that have these factors."""
-        return with_data(values, self.logs(values.data, by_entry(values, factors)))
+    def applied(self, counts: Counts, genes: np.ndarray) -> Logs:
+        values, factors = counts.values[:, genes], self.factors(counts)
+        values.sort_indices()
+        return Logs(with_data(values, self.logs(values.data, by_entry(values, factors))), factors)
 
     def logs(self, values: np.ndarray, factors: np.ndarray) -> np.ndarray:
         if self.kind == "logged":
@@ -48,10 +74,10 @@ class Scale(Config):
 
 
 def variable_genes(counts: Counts, number: int) -> np.ndarray:
-    """The positions of that many genes, or of all that any cell has. Fewer are a subset of more."""
+    """The positions of that many genes, or of all that any cell has. The most variable is first."""
     if counts not in _RANKINGS:
         _RANKINGS[counts] = _ranked(counts)
-    return np.sort(_RANKINGS[counts][:number])
+    return _RANKINGS[counts][:number]
 
 
 def _ranked(counts: Counts) -> np.ndarray:

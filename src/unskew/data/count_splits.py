@@ -19,6 +19,8 @@ Way: TypeAlias = Literal["random", "thinning", "entries"]
 """`entries` hides zeros as well as non-zeros. It stands in for thinning where nothing is whole."""
 Zeros: TypeAlias = Literal["missing", "measured"]
 
+SCORED_GENES = 1000
+"""An experiment scores the most variable genes, as many as the paper models."""
 _MOST_CASES = 200_000
 _MOST_CELLS_TO_TUNE_ON = 20_000
 _HIDDEN = 0.1
@@ -91,18 +93,18 @@ class CountsSplit:
 
 
 def split(counts: Counts, shares: Shares, seed: int) -> CountsSplit:
-    if shares.by == "time" or not shares.test or shares.random_train or shares.logged_test:
-        raise ConfigError(
-            "A split of counts takes only validation, test and by, which is random or thinning."
-        )
-    if shares.by == "thinning" and counts.kind != "counts":
+    shares.require("random", "thinning", of="Counts")
+    if not shares.test or shares.random_train or shares.logged_test:
+        raise ConfigError("A split of counts takes only by, validation and test. Remove the rest.")
+    by: Way = "thinning" if shares.by == "thinning" else "random"
+    if by == "thinning" and counts.kind != "counts":
         raise DataError(
             f"{counts.origin.file} holds {KINDS[counts.kind]}, and thinning needs whole counts. "
             "Name the layer of raw counts with --layer, or split by random."
         )
     kept = 1 - shares.test - shares.validation
-    test, validation, train = _divided(counts, [shares.test, shares.validation], shares.by, seed)
-    training = CountsTraining(train, validation, shares.by, shares.validation / kept)
+    test, validation, train = _divided(counts, [shares.test, shares.validation], by, seed)
+    training = CountsTraining(train, validation, by, shares.validation / kept)
     return CountsSplit(training, test, shares.test / kept)
 
 

@@ -41,7 +41,15 @@ def read_h5ad(path: Path, file: Any, layer: str | None) -> Grid:
         genes = read_elem(file["raw/var" if places[name] == "raw/X" else "var"])
         return _sparse(stored if hasattr(stored, "shape") else read_elem(stored)), genes
 
-    return _grid(str(path), "AnnData", read_elem(file["obs"]), list(places), layer, load)
+    return _grid(
+        str(path),
+        "AnnData",
+        read_elem(file["obs"]),
+        read_elem(file["var"]),
+        list(places),
+        layer,
+        load,
+    )
 
 
 def read_anndata(
@@ -56,7 +64,7 @@ def read_anndata(
         return _sparse(found[name][0]).copy(), found[name][1]
 
     names = [name for name, (matrix, _) in found.items() if matrix is not None]
-    return _grid(origin, form, data.obs, names, layer, load)
+    return _grid(origin, form, data.obs, data.var, names, layer, load)
 
 
 def _sparse(matrix: Any) -> sparse.sparray:
@@ -71,6 +79,7 @@ def _grid(
     origin: str,
     form: str,
     cells: pd.DataFrame,
+    genes_of_x: pd.DataFrame,
     layers: list[str],
     layer: str | None,
     load: Callable[[str], tuple[sparse.sparray, pd.DataFrame]],
@@ -88,5 +97,6 @@ def _grid(
         "rows",
         layer=name,
         other_layers=[other for other in layers if other != name],
+        genes_of_x=list(genes_of_x.index.astype(str)),
         annotations={"rows": cells, "columns": genes},
     )

@@ -46,6 +46,8 @@ class Grid:
     layout: Layout | None = None
     layer: str | None = None
     other_layers: Sequence[str] = ()
+    genes_of_x: Sequence[str] | None = None
+    """Of an AnnData, whose `raw` may have other genes."""
     annotations: dict[Axis, pd.DataFrame] = field(default_factory=dict)
 
 

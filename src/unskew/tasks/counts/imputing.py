@@ -1,0 +1,172 @@
+"""`unskew impute --counts`: from a file of counts to a file with imputed values."""
+
+import logging
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from scipy import sparse
+
+from unskew.data.counts import Counts, distinct
+from unskew.errors import ConfigError, DataError
+from unskew.files import check_writable, staged
+from unskew.models.counts.model import NOT_FOR_TESTING, RULES, CountsModel
+from unskew.models.model import record_of
+from unskew.progress import Progress, silent
+from unskew.readers.counts import CountsSource, account, account_lines
+from unskew.readers.counts.grid import Grid, Layout
+from unskew.readers.counts.reading import counts_of, open_grid
+from unskew.tasks.counts import writing
+from unskew.tasks.counts.imputed import Imputed
+
+log = logging.getLogger(__name__)
+
+_LAYER = "imputed"
+_COMPRESSED = ".gz", ".bz2", ".zst"
+_FORMATS = ".h5ad", ".parquet", *writing.SEPARATORS
+
+
+def impute_counts(
+    source: CountsSource,
+    out: str | os.PathLike[str] | None,
+    model_for: Callable[[Counts], CountsModel],
+    layer: str | None = None,
+    cells: str | None = None,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Facts about the result. With no `out`, the result itself is among them, as `imputed`.
+
+    It is a frame for a table, a sparse matrix for a bare one, and otherwise an AnnData.
+    """
+    form = _format(Path(out), source) if out else None
+    grid = open_grid(source, layer)
+    counts = counts_of(grid, cells)
+    log.info("%s", " ".join(account_lines(account(counts))[:3]))
+    annotated = form == ".h5ad" if form else grid.cells is not None
+    kept = _genes_of_x(grid) if annotated else slice(None)
+    if form == ".parquet" and pd.Index(_layout(grid, counts).header or []).has_duplicates:
+        raise DataError(
+            f"Names repeat in {grid.origin}, which Parquet forbids. Write .h5ad or .csv."
+        )
+    imputed = Imputed(counts, model_for(counts), progress)
+    facts = _facts(imputed, form)
+    if annotated:
+        names = (f"{_LAYER}_{number}" if number > 1 else _LAYER for number in count(1))
+        facts["layer"] = next(n for n in names if n not in (grid.layer, *grid.other_layers))
+    _announce(facts, Path(out) if out else None)
+
+    def blocks() -> Iterator[sparse.csr_array]:
+        made_anew = annotated and not grid.layer
+        found = imputed.blocks(made_anew or counts.origin.cells == "rows")
+        return found if isinstance(kept, slice) else (block[:, kept] for block in found)
+
+    layout = _layout(grid, counts)
+    if not out:
+        return facts | {"imputed": _in_memory(source, grid, counts, blocks(), facts)}
+    with staged(Path(out)) as draft:
+        if form == ".h5ad":
+            writing.start_h5ad(draft, source, grid, counts)
+            writing.add_layer(draft, blocks(), facts)
+        elif form == ".parquet":
+            writing.write_parquet(draft, writing.frames(blocks(), layout), layout, facts)
+        else:
+            separator = writing.SEPARATORS[form or ""]
+            writing.write_text(draft, writing.frames(blocks(), layout), layout, separator)
+    return facts | {"file": str(out)}
+
+
+def _format(out: Path, source: CountsSource) -> str:
+    suffix = Path(out.stem).suffix.lower() if out.suffix in _COMPRESSED else out.suffix.lower()
+    if suffix not in (writing.SEPARATORS if out.suffix in _COMPRESSED else _FORMATS):
+        raise ConfigError(f"Cannot write counts as {out.name}. End it in {', '.join(_FORMATS)}.")
+    if out.is_dir():
+        raise DataError(f"{out} is a folder, so it is left as it is. Name a file.")
+    named = isinstance(source, str | os.PathLike)
+    if suffix != ".h5ad" and named and out.resolve() == Path(source).resolve():
+        raise DataError(f"Writing {out} would replace the counts. Choose another path.")
+    check_writable(out)
+    return suffix
+
+
+def _genes_of_x(grid: Grid) -> Any:
+    """A layer has the genes of `X`, and `raw` may have more."""
+    if grid.genes_of_x is None or list(grid.genes_of_x) == list(grid.columns or ()):
+        return slice(None)
+    places = distinct(pd.Index(grid.columns)).get_indexer(distinct(pd.Index(grid.genes_of_x)))
+    if places.min() < 0:
+        raise DataError(f"raw of {grid.origin} lacks genes of X, so no layer fits. Write a table.")
+    return places
+
+
+def _layout(grid: Grid, counts: Counts) -> Layout:
+    if grid.layout:
+        return grid.layout
+    if grid.rows is None:
+        return Layout(None, pd.DataFrame(index=range(grid.values.shape[0])), [])
+    title = "cell" if counts.origin.cells == "rows" else "gene"
+    return Layout(grid.columns, pd.DataFrame({0: grid.rows}), [title])
+
+
+def _facts(imputed: Imputed, form: str | None) -> dict[str, Any]:
+    counts, model = imputed.counts, imputed.model
+    values = len(counts) * len(counts.genes)
+    sizes = {".h5ad": 8 * (imputed.entries + counts.values.nnz), ".parquet": 6 * imputed.entries}
+    return {
+        "method": model.method,
+        "cells": len(counts),
+        "genes": len(counts.genes),
+        "cells_in": counts.origin.cells,
+        "scale": model.scale.sentence,
+        "zeros": RULES[model.zeros],
+        "modelled_genes": list(counts.genes[imputed.modelled]),
+        "empty_cells": list(counts.cells[imputed.cells.empty]),
+        "empty_genes": list(counts.genes[counts.cells_per_gene == 0]),
+        "bytes": sizes.get(form or ".h5ad", 4 * values + 6 * imputed.entries),
+        "notes": [*record_of(model).notes, NOT_FOR_TESTING],
+    }
+
+
+def _announce(facts: dict[str, Any], out: Path | None) -> None:
+    size = f"about {facts['bytes'] / 1e6:,.1f} MB"
+    log.info("The result takes %s, uncompressed. Its scale is %s.", size, facts["scale"])
+    if cells := facts["empty_cells"]:
+        log.warning(
+            "%d cells have no modelled gene, and are not imputed: %s", len(cells), _some(cells)
+        )
+    if genes := facts["empty_genes"]:
+        log.warning(
+            "%d genes are in no cell, and are not learned from: %s", len(genes), _some(genes)
+        )
+    folder = out and next(folder for folder in out.absolute().parents if folder.exists())
+    if folder and (free := shutil.disk_usage(folder).free) < facts["bytes"]:
+        log.warning("%s has only %.0f MB free. Lower genes if writing fails.", folder, free / 1e6)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (", ..." if len(names) > 3 else ".")
+
+
+def _in_memory(
+    source: CountsSource,
+    grid: Grid,
+    counts: Counts,
+    blocks: Iterator[sparse.csr_array],
+    facts: dict[str, Any],
+) -> Any:
+    if "layer" in facts:
+        data = writing.as_anndata(source, grid, counts)
+        data.layers[facts["layer"]] = sparse.csr_matrix(sparse.vstack(list(blocks), "csr"))
+        data.uns.setdefault(writing.KEY, {})[facts["layer"]] = dict(facts)
+        return data
+    if not grid.layout:
+        return sparse.vstack(list(blocks), "csr")
+    frame = pd.concat(writing.frames(blocks, grid.layout), ignore_index=True)
+    frame = writing.indexed(frame, grid.layout)
+    if isinstance(source, pd.DataFrame):
+        frame.index, frame.columns = source.index, source.columns
+    frame.attrs[writing.KEY] = dict(facts)
+    return frame
