@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import torch
@@ -117,14 +117,15 @@ class AutoImpute:
         """The encoder's start and pace follow the size of the inputs, so no arm saturates."""
         problem, first = self._problem, self._batches[0]
         cells, genes = first.pattern.shape
-        sums = np.bincount(*to_numpy(first.pattern.cols, first.inputs), minlength=genes)
+        columns, inputs = to_numpy(first.pattern.cols, first.inputs)
+        sums = np.bincount(columns, inputs, genes)
         centre = torch.from_numpy(sums / cells).to(first.inputs)
         spread = float(first.inputs.square().sum() / cells - centre.square().sum())
         unit = spread**-0.5 if spread > 1e-6 else 1.0
         network = _Autoencoder(centre, 0.5, settings.hidden, problem.seed)
         with torch.no_grad():
-            network.encoder *= 0.3 * unit
-            network.decoder *= 0.03
+            network.encoder.mul_(0.3 * unit)
+            network.decoder.mul_(0.03)
             network.encoder_bias.zero_()
             network.bias.copy_(torch.from_numpy(problem.gene_means))
         penalty, rows = (settings.penalty or 0), problem.entries
@@ -139,8 +140,10 @@ class AutoImpute:
         problem = self._problem
         centre = torch.zeros(problem.shape[1], device=problem.device)
         network = _Autoencoder(centre, 0, settings.hidden, problem.seed)
-        weights = {"params": [network.encoder, network.decoder], "weight_decay": settings.penalty}
-        groups = [weights, {"params": [network.encoder_bias, network.bias]}]
+        groups: list[dict[str, Any]] = [
+            {"params": [network.encoder, network.decoder], "weight_decay": settings.penalty or 0},
+            {"params": [network.encoder_bias, network.bias]},
+        ]
         optimiser = torch.optim.RMSprop(groups, settings.learning_rate, alpha=0.9)
 
         def descend(loss: Tensor, rate: float) -> None:

@@ -52,7 +52,7 @@ class Grid:
 
 
 def orientation(grid: Grid, given: Axis | None, genes: Collection[str] = ()) -> tuple[Axis, str]:
-    """Where the cells are, and how that is known. The shape is no evidence: either may be longer."""
+    """Where the cells are, and how that is known. The shape says nothing: either may be longer."""
     if given:
         return given, "as given"
     rows, columns = (_holds(names, genes) for names in (grid.rows, grid.columns))

@@ -51,9 +51,9 @@ def open_grid(source: CountsSource, layer: str | None = None) -> Grid:
     grid = _opened(source, layer)
     if layer and not grid.layer:
         raise ConfigError(f"{grid.origin} is {grid.form}, which has no layers. Leave out --layer.")
+    _check_values(grid)
     if layer is None and grid.other_layers and (kind := kind_of(grid.values)) != "counts":
-        if grid.values.data.min() >= 0:  # otherwise it is refused
-            log.warning("X of %s holds %s. %s", grid.origin, KINDS[kind], _other_layers(grid))
+        log.warning("X of %s holds %s. %s", grid.origin, KINDS[kind], _other_layers(grid))
     return grid
 
 
@@ -64,7 +64,6 @@ def counts_of(
     given: dict[str | None, Axis | None] = {None: None, "rows": "rows", "columns": "columns"}
     if cells not in given:
         raise ConfigError(f"Cells are in rows or columns, not in {cells!r}. Correct --cells.")
-    _check_values(grid)
     axis, because = orientation(grid, given[cells], genes)
     values = sparse.csr_array(grid.values if axis == "rows" else grid.values.T, dtype=np.float32)
     values.sum_duplicates()
