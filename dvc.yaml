@@ -54,6 +54,8 @@ stages:
       outs:
         - data/06_models/${key}
         - data/07_model_output/${key}
+        - data/08_reporting/${key}/metrics.csv
+        - data/08_reporting/${key}/metrics.tex
         - data/08_reporting/${key}/verdict.json
         - data/08_reporting/${key}/evidence.json
         - data/08_reporting/${key}/report.html

@@ -37,6 +37,14 @@ raw_folder:
   type: json.JSONDataset
   filepath: data/08_reporting/{experiment}/metrics.json
 
+"{experiment}.table":
+  type: text.TextDataset
+  filepath: data/08_reporting/{experiment}/metrics.csv
+
+"{experiment}.latex":
+  type: text.TextDataset
+  filepath: data/08_reporting/{experiment}/metrics.tex
+
 "{experiment}.verdict":
   type: json.JSONDataset
   filepath: data/08_reporting/{experiment}/verdict.json

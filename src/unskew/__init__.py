@@ -10,20 +10,30 @@ from typing import TYPE_CHECKING, Any
 from unskew.errors import ConfigError, DataError, TrainingError, UnskewError
 
 if TYPE_CHECKING:
-    from unskew.api import evaluate, fit, load
+    from unskew.api import Imputed, audit_sparsity, evaluate, fit, impute, load
+    from unskew.audit.sparsity import Audit
     from unskew.models.model import Model
+    from unskew.nn import SparsityDropout, SparsityNorm
+    from unskew.nn.normalizer import SparsityNormalizer
     from unskew.stats.estimate import Estimate
 
 __version__ = "0.1.0"
 __all__ = [
+    "Audit",
     "ConfigError",
     "DataError",
     "Estimate",
+    "Imputed",
     "Model",
+    "SparsityDropout",
+    "SparsityNorm",
+    "SparsityNormalizer",
     "TrainingError",
     "UnskewError",
+    "audit_sparsity",
     "evaluate",
     "fit",
+    "impute",
     "load",
 ]
 
@@ -38,10 +48,11 @@ os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 _HOMES = {
     "Estimate": "unskew.stats.estimate",
     "Model": "unskew.models.model",
-    "evaluate": "unskew.api",
-    "fit": "unskew.api",
-    "load": "unskew.api",
-}
+    "Audit": "unskew.audit.sparsity",
+    "SparsityDropout": "unskew.nn",
+    "SparsityNorm": "unskew.nn",
+    "SparsityNormalizer": "unskew.nn.normalizer",
+} | dict.fromkeys(("Imputed", "audit_sparsity", "evaluate", "fit", "impute", "load"), "unskew.api")
 
 
 def __getattr__(name: str) -> Any:

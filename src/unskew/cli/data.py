@@ -1,29 +1,24 @@
 """The commands that look at a user's files as a whole."""
 
 import json
-import logging
 import shlex
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from unskew.cli import options
 from unskew.cli.options import PATH
-from unskew.cli.output import say
+from unskew.cli.output import check_output, say, write_table
+from unskew.progress import on_stderr
 
-if TYPE_CHECKING:
-    from unskew.data.observations import Observations
-    from unskew.readers.tables import Table
-
-_FILES = "random", "user_features", "item_features"
 _NAME = "comparison"
+_TELLING_ROLES = "user", "item", "id", "variable", "counts"
 
 
 @click.command()
 @click.argument("data", type=PATH)
-@options.roles(required=False)
+@options.roles
 @options.as_json
 def check(data: Path, as_json: bool, **roles: Any) -> None:
     """Say how DATA is read, and account for every row. With no roles, propose some.
@@ -31,86 +26,99 @@ def check(data: Path, as_json: bool, **roles: Any) -> None:
     \b
     unskew check log.csv
     """
-    from unskew.readers.account import account, propose_roles
+    from unskew.readers.account import account
+    from unskew.readers.given import read_given
+    from unskew.readers.proposal import propose_roles
 
-    proposed = {} if roles["user"] or roles["item"] else propose_roles(data)
-    proposed = {role: column for role, column in proposed.items() if not roles[role]}
-    facts = account(*_read(data, roles | proposed)) | {"proposed_roles": proposed}
-    say("\n".join(_in_words(facts)), facts, as_json)
-
-
-def _in_words(facts: dict[str, Any]) -> Iterator[str]:
-    for file in facts["files"]:
-        yield f"{file['file']} is read as {file['format']}."
-    if proposed := facts["proposed_roles"]:
-        flags = (f"--{r.replace('_', '-')} {shlex.quote(column)}" for r, column in proposed.items())
-        yield f"Proposed roles: {' '.join(flags)}"
-    yield f"The task is {facts['task']}: {facts['users']:,} users, {facts['items']:,} items."
-    rows, mean = (
-        facts["rows"],
-        " ({:.1%} positive)" if facts["task"] == "debiasing" else " (mean {:.3g})",
-    )
-    yield f"{rows['read']:>12,} rows read"
-    for reason, count in rows["dropped"].items():
-        yield f"{count:>12,} dropped: {reason}"
-    if rows["merged"]:
-        yield f"{rows['merged']:>12,} merged: the pair is rated again later"
-    for part, count in rows["kept"].items():
-        level = mean.format(facts["mean_target"][part]) if part in facts["mean_target"] else ""
-        yield f"{count:>12,} kept: {part.replace('_', ' ')}{level}"
+    proposed = {} if any(roles[role] for role in _TELLING_ROLES) else propose_roles(data)
+    if roles["label"] and "user" in proposed and not (roles["positive"] or roles["random"]):
+        proposed = {}  # a label alone is all that a table needs
+    taken = {str(column).casefold() for column in roles.values()}
+    proposed = {r: c for r, c in proposed.items() if not roles[r] and c.casefold() not in taken}
+    flags = (f"--{role.replace('_', '-')} {shlex.quote(c)}" for role, c in proposed.items())
+    proposal = [f"Proposed roles: {' '.join(flags)}"] if proposed else []
+    if "variable" in proposed and not (roles["label"] or "label" in proposed):
+        lines = [*proposal, "These are events. Add --outcomes FILE and its --label COLUMN."]
+        say("\n".join(lines), {"task": "series", "proposed_roles": proposed}, as_json)
+        return
+    facts, lines = account(*read_given(data, roles | proposed))
+    say("\n".join(proposal + lines), facts | {"proposed_roles": proposed}, as_json)
 
 
 @click.command()
 @click.argument("data", type=PATH)
-@options.roles()
+@options.roles
+@click.option("--subgroups", metavar="A,B", help="Tables: break the results down by these.")
 @click.option("--methods", default="", metavar="A,B", help="The default suits the data.")
 @click.option("--out", required=True, type=PATH, help="A folder for the report and its data.")
+@click.option(
+    "--split", type=click.Choice(["random", "time", "group", "thinning"]), help="Default: random."
+)
 @click.option("--seeds", type=click.IntRange(1), help="How many splits. Default: 3, or 1 if large.")
 @click.option("--metric", help="What the verdict is about, such as ndcg_5.")
 @options.assignments
 @options.device
 @options.as_json
 def compare(
-    data: Path, out: Path, methods: str, assignments: tuple[str, ...], as_json: bool, **given: Any
+    data: Path, out: Path, assignments: tuple[str, ...], as_json: bool, **given: Any
 ) -> None:
     """Compare methods on DATA, and write a report with a verdict.
 
     \b
     unskew compare log.csv --user user --item item --label stars \\
         --positive '>=4' --random random.csv --out results
+    unskew compare visits.csv --label died --group patient --out results
     """
     from unskew.config import with_dotted
-    from unskew.ops import standalone
-    from unskew.tasks.plan import plan
+    from unskew.ops.standalone import compare_files
 
-    standalone.check_destination(out)
-    choices = {key: given.pop(key) for key in ("seeds", "metric", "device")}
-    if assignments:
-        choices["settings"] = {"all": with_dotted({}, options.assigned(assignments))}
-    logging.disable(logging.WARNING)  # the run reads the files again, and says all this then
-    try:
-        rows, _ = _read(data, given)
-    finally:
-        logging.disable(logging.NOTSET)
-    files = {"log": data} | {k: v for k, v in given.items() if v and k != "positive"}
-    files = {k: str(v.absolute()) if isinstance(v, Path) else v for k, v in files.items()}
-    source = {"files": files, "positive": given["positive"]}
-    experiment = plan(_NAME, source, rows, methods=methods.replace(",", " ").split(), **choices)
-    del rows
-    done = standalone.run(out, _NAME, experiment)
-    if done.returncode:
-        raise SystemExit(2 if done.returncode == 2 else 1)
-    table = done.stdout.partition(f"{_NAME}\n")[2].rpartition("Report: ")[0]
+    settings = with_dotted({}, options.assigned(assignments))
+    choices = {key: given.pop(key) for key in ("split", "seeds", "metric", "device")}
+    methods = given.pop("methods").replace(",", " ").split()
+    table = compare_files(data, out, given, methods=methods, settings=settings, **choices)
     results = {
         name: json.loads((out / f"{name}.json").read_bytes()) for name in ("metrics", "verdict")
     }
     say(f"{table}Report: {out / 'report.html'}", results, as_json)
 
 
-def _read(data: Path, given: dict[str, Any]) -> "tuple[Observations, list[Table]]":
-    from unskew.data.prepare import prepare
-    from unskew.readers.own import Roles, read_own
+@click.command()
+@click.argument("data", type=PATH)
+@options.roles_for_filling
+@click.option("--method", default="auto", show_default=True, help="Such as mice or autoimpute-sn.")
+@click.option("--out", required=True, type=PATH, help="A table, or for counts an .h5ad file too.")
+@options.no_guard
+@options.seed
+@options.assignments
+@options.device
+@options.as_json
+def impute(
+    data: Path, out: Path, no_guard: bool, assignments: tuple[str, ...], as_json: bool, **given: Any
+) -> None:
+    """Fill the gaps of a table, or the zeros of a count matrix.
 
-    roles = Roles.parse({k: given[k] for k in Roles.model_fields if given[k]}, "Column roles")
-    read, tables = read_own(data, roles, *(given[name] for name in _FILES))
-    return prepare(read, given["positive"]), tables
+    A table's mask of filled cells goes beside it, as in filled.mask.csv.
+
+    \b
+    unskew impute labs.csv --id patient --out filled.csv
+    unskew impute cells.h5ad --counts --out imputed.h5ad
+    """
+    from unskew import api
+    from unskew.errors import DataError
+
+    if out.exists() and data.exists() and out.samefile(data):
+        raise DataError(f"{out} is the input, which is never overwritten. Choose another --out.")
+    given["settings"] = options.assigned(assignments)
+    if given["counts"]:
+        with on_stderr() as progress:
+            facts = api.impute(data, out=out, progress=progress, **given).facts
+        say(f"Wrote {out}. {facts['sentence']}", facts | {"out": str(out)}, as_json)
+        return
+    check_output(out)
+    with on_stderr() as progress:
+        result = api.impute(data, progress=progress, **given)
+    beside = out.with_suffix(f".mask{out.suffix}")
+    write_table(result.filled, beside, guard=not no_guard)
+    write_table(result.values, out, guard=not no_guard)
+    text = f"Wrote {out}. {result.facts['sentence']} {beside} marks them."
+    say(text, result.facts | {"out": str(out), "mask": str(beside)}, as_json)

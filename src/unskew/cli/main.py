@@ -39,6 +39,8 @@ class _Commands(click.Group):
         models.predict,
         models.recommend,
         models.evaluate,
+        models.audit,
+        data.impute,
         workspace.fetch,
         workspace.ui,
     ],

@@ -14,10 +14,10 @@ from unskew.progress import on_stderr
 
 @click.command()
 @click.argument("data", type=PATH)
-@options.roles()
-@click.option("--method", help="Such as res-dr or autorec-item-sn. The default suits the data.")
+@options.roles
+@click.option("--method", help="Such as res-dr, bayes or zero-sn. Default: auto.")
 @click.option("--out", required=True, type=PATH, help="The model's folder.")
-@click.option("--seed", default=0, show_default=True)
+@options.seed
 @options.assignments
 @click.option("--settings-from", type=PATH, help="A model whose method and settings to reuse.")
 @click.option("--trials", type=int, help="Tune with Optuna, for this many trials.")
@@ -37,8 +37,10 @@ def fit(
     \b
     unskew fit log.csv --user user --item item --label stars \\
         --positive '>=4' --random random.csv --method res-dr --out model
+    unskew fit visits.csv --label died --id visit --group patient --out model
     """
     from unskew.config import with_dotted
+    from unskew.models.model import record_of
     from unskew.models.storage import check_destination
 
     earlier = unskew.load(settings_from) if settings_from else None
@@ -55,22 +57,26 @@ def fit(
         "method": model.method,
         "settings": model.settings,
     }
-    say(f"Saved a {model.task} model ({model.method}) in {out}", facts, as_json)
+    notes = record_of(model).notes
+    lines = [f"Saved a {model.task} model ({model.method}) in {out}", *notes]
+    say("\n".join(lines), facts | {"notes": notes}, as_json)
 
 
 @click.command()
 @click.argument("model", type=PATH)
 @click.argument("rows", type=PATH)
 @options.table_out
+@click.option("--interval", is_flag=True, help="Add the 90% posterior interval: low and high.")
+@options.history
 @options.as_json
-def predict(model: Path, rows: Path, out: Path, no_guard: bool, as_json: bool) -> None:
-    """Score each row of ROWS. Its id columns are named as in training.
+def predict(model: Path, rows: Path, out: Path, no_guard: bool, as_json: bool, **more: Any) -> None:
+    """Score each row of ROWS. Its columns are named as in training.
 
     \b
     unskew predict model pairs.csv --out scores.csv
     """
     check_output(out)
-    scores = unskew.load(model).predict(rows)
+    scores = unskew.load(model).predict(rows, **more)
     write_table(scores, out, guard=not no_guard)
     fallbacks = int(scores["fallback"].sum())
     facts = {"out": str(out), "rows": len(scores), "fallbacks": fallbacks}
@@ -82,6 +88,7 @@ def predict(model: Path, rows: Path, out: Path, no_guard: bool, as_json: bool) -
 @click.option("--users", type=PATH, help="A file with the user column. Default: all known users.")
 @click.option("--items", type=PATH, help="A file with the item column: the only candidates.")
 @click.option("-k", default=10, show_default=True, help="Items for each user.")
+@options.history
 @options.table_out
 @options.as_json
 def recommend(
@@ -97,12 +104,14 @@ def recommend(
 
     check_output(out)
     loaded = unskew.load(model)
-    assert isinstance(loaded, PairModel)
+    if not isinstance(loaded, PairModel):
+        raise unskew.ConfigError(f"A {loaded.task} model has no items to recommend. Use `predict`.")
     users, items = (
         read_ids(file, role, column) if (file := files[f"{role}s"]) else None
         for role, column in loaded._record.columns.items()
+        if role in ("user", "item")
     )
-    lists = loaded.recommend(users, k, items)
+    lists = loaded.recommend(users, k, items, history=files["history"])
     write_table(lists, out, guard=not no_guard)
     served, reach = lists["user"].nunique(), reach_of(loaded, lists)
     text = (
@@ -114,8 +123,10 @@ def recommend(
 
 @click.command()
 @click.argument("scores", type=PATH)
-@click.option("--user", required=True, metavar="COL", help="The column of user ids.")
-@click.option("--item", metavar="COL", help="The column of item ids, if there is one.")
+@options.column("--user", "The user ids. Without them, the rows are a table's.")
+@options.column("--item", "The item ids, if there are any.")
+@options.column("--id", "Tables: each case's id.")
+@options.column("--group", "Tables: rows that are not independent, such as a patient's.")
 @click.option("--label", required=True, metavar="COL", help="The column of labels.")
 @options.positive
 @options.propensity
@@ -130,7 +141,7 @@ def recommend(
 )
 @options.as_json
 def evaluate(scores: Path, as_json: bool, **roles: Any) -> None:
-    """Measure anyone's scores, with 95% intervals over users.
+    """Measure anyone's scores, with 95% intervals over users, groups or rows.
 
     \b
     unskew evaluate scored.csv --user user --label stars --positive '>=4' --score p
@@ -138,3 +149,36 @@ def evaluate(scores: Path, as_json: bool, **roles: Any) -> None:
     estimates = unskew.evaluate(scores, **roles)
     text = "\n".join(f"{name:<16}{estimate}" for name, estimate in estimates.items())
     say(text, {name: estimate.interval() for name, estimate in estimates.items()}, as_json)
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.argument("data", type=PATH)
+@click.option("--outcomes", type=PATH, help="Events: a file with each id's label.")
+@options.of_counts
+@click.option("--out", type=PATH, help="Also write the three plots, as an HTML page.")
+@options.seed
+@options.as_json
+def audit(model: Path, data: Path, out: Path | None, as_json: bool, **given: Any) -> None:
+    """Test whether MODEL predicts from how many values a row of DATA has.
+
+    \b
+    unskew audit model visits.csv --out audit.html
+    """
+    from dataclasses import asdict
+
+    from unskew.files import check_writable, staged
+    from unskew.tasks.audits import audit_saved
+
+    if out:
+        if out.suffix.lower() != ".html":
+            raise unskew.ConfigError(f"The audit's page is HTML. End {out} in .html.")
+        check_writable(out)
+    loaded = unskew.load(model)
+    found = audit_saved(loaded, data, **given)
+    if out:
+        from unskew.report.page import render_audit
+
+        with staged(out) as draft:
+            draft.write_text(render_audit(loaded.method, found), encoding="utf-8")
+    say(found.sentence, asdict(found), as_json)

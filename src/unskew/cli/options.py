@@ -2,39 +2,22 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import click
 
 from unskew.errors import ConfigError
 
+Decorator: TypeAlias = Callable[[Any], Any]
+
 PATH = click.Path(path_type=Path)
 
-positive = click.option("--positive", metavar="RULE", help="Which labels are positive: '>=4'.")
-propensity = click.option("--propensity", metavar="COL", help="Each row's chance of being logged.")
-as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-device = click.option("--device", default="auto", show_default=True, help="auto, cpu or cuda.")
-assignments = click.option(
-    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change a setting."
-)
+
+def column(name: str, meaning: str) -> Decorator:
+    return click.option(name, metavar="COL", help=meaning)
 
 
-def roles(required: bool = True) -> Callable[[Any], Any]:
-    return _together(
-        click.option("--user", required=required, metavar="COL", help="The column of user ids."),
-        click.option("--item", required=required, metavar="COL", help="The column of item ids."),
-        click.option("--label", metavar="COL", help="Ratings or clicks. Without it, all positive."),
-        positive,
-        click.option("--random", type=PATH, help="Randomly exposed rows, with the same columns."),
-        click.option("--random-flag", metavar="COL", help="A 0/1 column that marks such rows."),
-        click.option("--conversion", metavar="COL", help="Whether a click converted."),
-        propensity,
-        click.option("--user-features", type=PATH, help="A table with user ids first."),
-        click.option("--item-features", type=PATH, help="A table with item ids first."),
-    )
-
-
-def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _together(*options: Decorator) -> Decorator:
     def add(command: Any) -> Any:
         for option in reversed(options):
             command = option(command)
@@ -43,9 +26,63 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return add
 
 
+positive = click.option("--positive", metavar="RULE", help="Which labels are positive: '>=4'.")
+propensity = column("--propensity", "Each row's chance of being logged.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+seed = click.option("--seed", default=0, show_default=True)
+device = click.option("--device", default="auto", show_default=True, help="auto, cpu or cuda.")
+assignments = click.option(
+    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change a setting."
+)
+history = click.option(
+    "--history", type=PATH, help="New users' rows, to score them without a refit."
+)
+no_guard = click.option(
+    "--no-guard", is_flag=True, help="Write text like =1+1 as it is, in CSV too."
+)
 table_out = _together(
     click.option("--out", required=True, type=PATH, help="A .csv, .tsv, .parquet or .jsonl file."),
-    click.option("--no-guard", is_flag=True, help="Write ids like =1+1 as they are, in CSV too."),
+    no_guard,
+)
+
+_label = column("--label", "What to predict. A log without it is all positives.")
+_of_a_log = _together(
+    column("--user", "Logs: the user ids."),
+    column("--item", "Logs: the item ids."),
+    click.option("--random", type=PATH, help="Logs: randomly exposed rows, with the same columns."),
+    column("--random-flag", "Logs: a 0/1 column that marks such rows."),
+    column("--conversion", "Logs: whether a click converted."),
+    propensity,
+    click.option("--user-features", type=PATH, help="Logs: a table with user ids first."),
+    click.option("--item-features", type=PATH, help="Logs: a table with item ids first."),
+)
+_of_a_table = _together(
+    column("--time", "When each row happened."),
+    click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="For 03/04/25."),
+    column("--id", "Tables: each case's id."),
+    column("--group", "Tables: rows that must stay together, such as a patient's."),
+    click.option("--drop", metavar="A,B", help="Tables: columns to leave out."),
+    click.option("--categories", metavar="A,B", help="Tables: columns whose numbers are codes."),
+    click.option("--missing", multiple=True, metavar="COL=VALUE", help="Tables: a gap's stand-in."),
+    click.option("--decimal", type=click.Choice(["point", "comma"]), help="Tables: for 1,234."),
+)
+_of_events = _together(
+    column("--variable", "Events: what was measured."),
+    column("--value", "Events: the reading."),
+    click.option("--outcomes", type=PATH, help="Events: a file with each id's label."),
+    click.option("--until", type=float, help="Events: leave out those after this time."),
+    click.option("--steps", type=int, help="Events: how many steps of time. Default: up to 48."),
+)
+of_counts = _together(
+    click.option("--layer", help="Counts: the layer of an .h5ad file that holds them."),
+    click.option(
+        "--cells", type=click.Choice(["rows", "columns"]), help="Counts: where cells are."
+    ),
+)
+_counts = click.option("--counts", is_flag=True, help="DATA is a matrix of cells and genes.")
+roles = _together(_label, positive, _of_a_log, _of_a_table, _of_events, _counts, of_counts)
+roles_for_filling = _together(
+    column("--label", "A column to keep out of it."), _of_a_table, _counts, of_counts
 )
 
 

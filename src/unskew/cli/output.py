@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _EXTENSIONS = ".csv", ".tsv", ".parquet", ".jsonl"
-_FORMULA = r"(?![-+]\d+(?:\.\d+)?$)[=+\-@]"
+_FORMULA = r"(?![-+]\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?$|-$)[=+\-@]"
 """What a spreadsheet would run. A plain signed number is safe."""
 
 
@@ -33,30 +33,49 @@ def check_output(path: Path) -> None:
 
 
 def write_table(frame: "pd.DataFrame", path: Path, guard: bool) -> None:
-    extension = path.suffix.lower()
+    extension, frame = path.suffix.lower(), frame.rename(columns=str)
     with staged(path) as draft:
         if extension == ".parquet":
+            mixed = (name for name, column in frame.items() if _is_mixed(column))
+            frame = frame.astype(dict.fromkeys(mixed, "string"))
             frame.to_parquet(draft, index=False)
         elif extension == ".jsonl":
             frame.to_json(draft, orient="records", lines=True, double_precision=15)
         else:
             frame = _guarded(frame) if guard else frame
-            words = frame["fallback"].map({True: "true", False: "false"})
+            flags = frame.select_dtypes(bool).items()
+            words = {name: flag.map({True: "true", False: "false"}) for name, flag in flags}
             separator = "\t" if extension == ".tsv" else ","
-            frame.assign(fallback=words).to_csv(draft, index=False, sep=separator)
+            frame = frame.assign(**words)
+            frame.to_csv(draft, index=False, sep=separator, float_format=_shortest)
+
+
+def _shortest(number: float) -> str:
+    """Every digit that the number has, and none after a whole one."""
+    return repr(float(number)).removesuffix(".0")
 
 
 def _guarded(frame: "pd.DataFrame") -> "pd.DataFrame":
     guarded, count = frame.copy(deep=False), 0
     for name, column in frame.select_dtypes(object).items():
         distinct = column.drop_duplicates()
-        risky = column.isin(distinct[distinct.str.match(_FORMULA)])
+        risky = column.isin(distinct[distinct.astype(str).str.match(_FORMULA)])
         if risky.any():
-            guarded[name], count = column.mask(risky, "'" + column[risky]), count + risky.sum()
+            guarded[name], count = (
+                column.mask(risky, "'" + column[risky].astype(str)),
+                count + risky.sum(),
+            )
     if count:
         log.warning(
-            "%d ids that a spreadsheet would run as formulas now start with an apostrophe. "
+            "%d cells that a spreadsheet would run as formulas now start with an apostrophe. "
             "To keep them as they are, pass --no-guard, or write Parquet or JSON Lines.",
             count,
         )
     return guarded
+
+
+def _is_mixed(column: "pd.Series") -> bool:
+    """Parquet has one type for each column."""
+    from pandas.api.types import infer_dtype
+
+    return infer_dtype(column) in ("mixed", "mixed-integer")

@@ -16,8 +16,8 @@ from unskew.progress import on_stderr
 def fetch(name: str) -> None:
     """Put a published data set in data/01_raw.
 
-    coat, ml-100k and ml-1m are copied from UNSKEW_DATA_MIRROR if that is set, and downloaded
-    otherwise. For yahoo-r3, kuairec, kuairec-sample and kuairec-clicks you supply the files.
+    It is copied from UNSKEW_DATA_MIRROR if that is set, and downloaded otherwise. For one that
+    cannot be downloaded, this says which files to supply. A wrong NAME lists them all.
 
     \b
     unskew fetch coat

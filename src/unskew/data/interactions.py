@@ -12,7 +12,7 @@ from pandas.api.types import union_categoricals
 
 from unskew.data.threshold import Threshold
 
-_EXTRAS = "propensity", "conversion", "truth"
+_EXTRAS = "propensity", "conversion", "time", "truth"
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,7 @@ class Interactions:
     """As they were read: stars stay stars, whatever `positive` says."""
     positive: Threshold | None = None
     extras: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """Any of `propensity`, `conversion`, and `truth`: a simulator's true chance of a positive."""
+    """Any of `propensity`, `conversion`, `time`, and a simulator's true chance: `truth`."""
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, positive: Threshold | None = None) -> Self:

@@ -84,17 +84,18 @@ class Split:
 
 
 def split(data: Observations, shares: Shares, seed: int) -> Split:
-    log, logged_test = data.log, None
+    shares.require("random", "time", "group", of="A log")
+    log, logged_test, by = data.log, None, shares.by
     if data.random and shares.logged_test:
         log, logged_test = _deal(log, "log", [shares.logged_test], seed)
     if shares.test is None:
         if data.random is None:
             raise ConfigError("Protocol B tests on a random sample. Give one, or use protocol A.")
-        rest, validation = _deal(log, "log", [shares.validation], seed)
+        rest, validation = _deal(log, "log", [shares.validation], seed, by=by)
         training, test = Training(rest, None, validation, "log", data.context), data.random
     else:
         wanted = [shares.validation, shares.test]
-        training, (test,) = _divide(replace(data, log=log), wanted, seed, shares.random_train)
+        training, (test,) = _divide(replace(data, log=log), wanted, seed, shares.random_train, by)
     tested_on: Literal["log", "random"] = "random" if data.random else "log"
     test = _completed(test, data, seed)
     return Split(_with_negatives(training, data, seed), test, tested_on, logged_test)
@@ -105,29 +106,54 @@ def hold_out(data: Observations, share: float, seed: int) -> Training:
 
 
 def _divide(
-    data: Observations, shares: list[float], seed: int, random_train: float | None = None
+    data: Observations,
+    shares: list[float],
+    seed: int,
+    random_train: float | None = None,
+    by: str = "random",
 ) -> tuple[Training, list[Interactions]]:
     """The first share validates. The parts for any further shares are returned too."""
     if data.random is None:
-        rest, validation, *others = _deal(data.log, "log", shares, seed)
+        rest, validation, *others = _deal(data.log, "log", shares, seed, by=by)
         return Training(rest, None, validation, "log", data.context), others
-    rest, validation, *others = _deal(data.random, "random sample", shares, seed, random_train)
-    return Training(data.log, rest, validation, "random", data.context), others
+    rest, validation, *others = _deal(data.random, "random sample", shares, seed, random_train, by)
+    log = data.log
+    if by == "time" and "time" in log.extras:  # the log must not know the future either
+        log = log[log.extras["time"] <= others[-1].extras["time"].min()]
+        if not log:
+            raise DataError("The whole log is later than the random test rows. Split at random.")
+    return Training(log, rest, validation, "random", data.context), others
 
 
 def _deal(
-    rows: Interactions, name: str, shares: list[float], seed: int, remainder: float | None = None
+    rows: Interactions,
+    name: str,
+    shares: list[float],
+    seed: int,
+    remainder: float | None = None,
+    by: str = "random",
 ) -> list[Interactions]:
-    """The remainder, then one part for each share, every one with at least one pair."""
-    pairs, pair_of_row = np.unique(rows.pair_keys(), return_inverse=True)
-    ends = np.cumsum([max(1, round(share * len(pairs))) for share in (*shares, remainder or 1)])
-    if ends[-2] >= len(pairs):
+    """The remainder, then one part for each share, every one with at least one pair.
+
+    By group, the shares are of users. By time, the last share has the pairs that began last.
+    """
+    keys = np.asarray(rows.users, str) if by == "group" else rows.pair_keys()
+    distinct, of_row = np.unique(keys, return_inverse=True)
+    ends = np.cumsum([max(1, round(share * len(distinct))) for share in (*shares, remainder or 1)])
+    if ends[-2] >= len(distinct):
+        what = "users" if by == "group" else "distinct user-item pairs"
         raise DataError(
-            f"The {name} has too few distinct user-item pairs ({len(pairs)}) to hold some out "
+            f"The {name} has too few {what} ({len(distinct)}) to hold some out "
             "and still train on the rest. Give it more rows."
         )
-    place = np.random.default_rng(seed).permutation(len(pairs))[pair_of_row]
-    part = np.searchsorted(ends, place, side="right")
+    place = np.random.default_rng(seed).permutation(len(distinct))
+    if by == "time":
+        if "time" not in rows.extras:
+            raise ConfigError(f"A split by time needs the {name}'s times. Give --time COLUMN.")
+        began = pd.Series(rows.extras["time"]).groupby(of_row).min().to_numpy()
+        held, rank = ends[-2], np.lexsort((place, began)).argsort() - len(distinct)
+        place = np.where(rank >= -held, rank + held, -rank - 1)
+    part = np.searchsorted(ends, place[of_row], side="right")
     return [rows[part == index] for index in (len(shares), *range(len(shares)))]
 
 

@@ -14,12 +14,29 @@ from filelock import FileLock, Timeout
 
 from unskew.errors import BusyError, DataError
 from unskew.files import check_writable, staged
+from unskew.readers.given import as_source, read_given
+from unskew.readers.published import quietly
+from unskew.tasks.plan import plan
 
-_RESULTS = "metrics", "verdict", "evidence", "report"
+_NAME = "comparison"
+_RESULTS = "metrics", "verdict", "evidence", "report", "table", "latex"
 _MARK = "# Written by `unskew compare`."
 
 
-def check_destination(folder: Path) -> None:
+def compare_files(data: Path, out: Path, roles: Mapping[str, Any], **choices: Any) -> str:
+    """Plan an experiment on a user's files and run it. Gives its results as text."""
+    _check_destination(out)
+    with quietly():  # the run reads the files again, and warns then
+        rows, _ = read_given(data, roles)
+    experiment = plan(_NAME, as_source(data, roles), rows, **choices)
+    del rows
+    done = _run(out, _NAME, experiment)
+    if done.returncode:
+        raise SystemExit(2 if done.returncode == 2 else 1)  # it has said why
+    return done.stdout.partition(f"{_NAME}\n")[2].rpartition("Report: ")[0]
+
+
+def _check_destination(folder: Path) -> None:
     workspace, project = folder / "workspace", folder / "workspace" / "pyproject.toml"
     ours = project.is_file() and project.read_text().startswith(_MARK)
     taken = [workspace, *(path for name in _RESULTS for path in folder.glob(f"{name}.*"))]
@@ -30,7 +47,9 @@ def check_destination(folder: Path) -> None:
     check_writable(workspace)
 
 
-def run(folder: Path, name: str, experiment: Mapping[str, Any]) -> subprocess.CompletedProcess[str]:
+def _run(
+    folder: Path, name: str, experiment: Mapping[str, Any]
+) -> subprocess.CompletedProcess[str]:
     """Kedro configures its whole process, so it gets one of its own."""
     workspace = folder / "workspace"
     _write(workspace / "pyproject.toml", _project())

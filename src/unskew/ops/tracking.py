@@ -12,25 +12,18 @@ from warnings import catch_warnings, filterwarnings
 import mlflow
 from filelock import FileLock
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
-from mlflow.models import ModelSignature
-from mlflow.types import ColSpec, Schema
 
 import unskew
 from unskew.config import flattened
 from unskew.models.model import Model, record_of
 from unskew.ops import pyfunc
+from unskew.ops.contract import holds_rows, needs_of, signature_of
 from unskew.ops.provenance import has_died, provenance, this_process
 from unskew.ops.workspace import tracking_uri
 from unskew.stats.estimate import intervals
 from unskew.tasks.comparison import Comparison
 from unskew.tasks.evidence import Evidence
 from unskew.tasks.experiment import Experiment
-
-_NEEDED_TO_PREDICT = "filelock", "numpy", "pandas", "pyarrow", "pydantic", "safetensors", "scipy"
-_IDS = [ColSpec("string", "user"), ColSpec("string", "item")]
-_SIGNATURE = ModelSignature(
-    Schema([*_IDS]), Schema([*_IDS, ColSpec("double", "score"), ColSpec("boolean", "fallback")])
-)
 
 
 class Tracker:
@@ -105,6 +98,8 @@ class Tracker:
     def _log_model(self, model: Model) -> None:
         """Attach a model to its child run, with a copy of this package and no pickle."""
         record = record_of(model)
+        if holds_rows(model):
+            return
         run = self._children[record.label, record.seed]
         ended = self._client.get_run(run).info.end_time
         mlflow.set_tracking_uri(self._uri)
@@ -117,8 +112,8 @@ class Tracker:
                 loader_module=pyfunc.__name__,
                 data_path=str(Path(scratch, "model")),
                 code_paths=[str(Path(unskew.__file__).parent)],
-                signature=_SIGNATURE,
-                pip_requirements=[f"{name}=={version(name)}" for name in _NEEDED_TO_PREDICT],
+                signature=signature_of(model),
+                pip_requirements=[f"{name}=={version(name)}" for name in needs_of(model)],
             )
         self._client.set_terminated(run, end_time=ended)
 

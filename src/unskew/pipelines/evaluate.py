@@ -7,6 +7,7 @@ import pandas as pd
 from kedro.pipeline import Node, Pipeline
 
 from unskew.models.model import Model, record_of
+from unskew.report.text import as_csv, as_latex
 from unskew.stats.estimate import intervals
 from unskew.tasks.comparison import Comparison, compare
 from unskew.tasks.evidence import Evidence
@@ -19,6 +20,10 @@ def judge(
 ) -> tuple[Comparison, dict[str, Any], dict[str, Any]]:
     comparison = compare(experiment, predictions, splits[experiment.seeds[0]])
     return comparison, intervals(comparison.metrics), comparison.verdict_json()
+
+
+def export(experiment: Experiment, comparison: Comparison) -> tuple[str, str]:
+    return as_csv(comparison.metrics), as_latex(experiment, comparison.metrics)
 
 
 def diagnose(
@@ -73,6 +78,7 @@ PIPELINE = Pipeline(
             ["comparison", "metrics", "verdict"],
             name="judge",
         ),
+        Node(export, [_EXPERIMENT, "comparison"], ["table", "latex"], name="export"),
         Node(
             diagnose,
             [_EXPERIMENT, "comparison", "predictions", "splits", "models"],

@@ -1,72 +1,104 @@
 """How a user's files were read, and what became of every row."""
 
-import re
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
 
 from unskew.data.observations import Kind, Observations
+from unskew.data.panel import Panel
 from unskew.data.vocabulary import Vocabulary
-from unskew.errors import DataError
-from unskew.readers.tables import Source, Table, cells, first_rows
+from unskew.readers import counts
+from unskew.readers.tables import Table
 
-_USUAL_NAMES = {
-    "random_flag": r"(is.?)?rand(om)?(.?flag)?$",
-    "propensity": r".*(propensity|pscore)",
-    "conversion": r".*(conver|purchase|bought)",
-    "label": r".*(rating|stars|label|click|liked?$|watch.?ratio|feedback|score)",
-    "user": r".*(user|customer|client|member|shopper|visitor|listener|reader)|uid$",
-    "item": r".*(item|product|movie|film|video|song|track|article|book|sku)|iid$",
-}
+Account: TypeAlias = tuple[dict[str, Any], list[str]]
+"""As JSON, and as lines of text. Rows read = dropped + merged + those in `kept`."""
+
+_MOST_LISTED = 60
 
 
-def account(data: Observations, tables: Sequence[Table]) -> dict[str, Any]:
-    """`data` is as `prepare` left it. Rows read = dropped + merged + those in `kept`."""
-    kept = {name: len(rows) for name, rows in data.parts().items()}
-    usable = sum(len(table.frame) for table in tables)
+def account(data: Any, tables: Sequence[Table]) -> Account:
+    if isinstance(data, Observations):
+        facts, lines = _of_interactions(data, tables)
+    elif isinstance(data, Panel):
+        facts, lines = _of_a_panel(data, tables)
+    else:
+        facts = counts.account(data)
+        return facts, counts.account_lines(facts)
+    files = [{"file": t.origin, "format": t.form, "columns": t.columns} for t in tables]
+    reading = [f"{table.origin} is read as {table.form}." for table in tables]
+    return {"files": files, "task": data.task} | facts, reading + lines
+
+
+def _of_interactions(data: Observations, tables: Sequence[Table]) -> Account:
+    parts = data.parts()
+    kept = {name: len(rows) for name, rows in parts.items()}
     if data.context.kind is Kind.CONVERSIONS:
-        kept["without_a_click"] = usable - sum(kept.values())
-    dropped = sum((Counter(table.dropped) for table in tables), Counter[str]())
-    parts = data.parts().values()
-    return {
-        "files": [{"file": t.origin, "format": t.form, "columns": t.columns} for t in tables],
-        "task": data.task,
+        kept["without_a_click"] = sum(len(table.frame) for table in tables) - sum(kept.values())
+    facts: dict[str, Any] = {
         "kind": data.context.kind,
-        "rows": {
-            "read": usable + sum(dropped.values()),
-            "dropped": dropped,
-            "merged": usable - sum(kept.values()),
-            "kept": kept,
-        },
-        "users": len(Vocabulary.of(*(rows.users for rows in parts))),
-        "items": len(Vocabulary.of(*(rows.items for rows in parts))),
-        "mean_target": {name: float(rows.targets.mean()) for name, rows in data.parts().items()},
+        "rows": _rows(tables, kept),
+        "users": len(Vocabulary.of(*(rows.users for rows in parts.values()))),
+        "items": len(Vocabulary.of(*(rows.items for rows in parts.values()))),
+        "mean_target": {name: float(rows.targets.mean()) for name, rows in parts.items()},
     }
+    task = f"The task is {data.task}: {facts['users']:,} users, {facts['items']:,} items."
+    merging = "the pair is rated again later"
+    return facts, [task, *_rows_in_words(facts, data.task == "debiasing", merging)]
 
 
-def propose_roles(source: Source) -> dict[str, str]:
-    """By the headers where they are usual ones, and otherwise by the usual order."""
-    rows, roles = first_rows(source), dict[str, str]()
-    headers = list(map(str, rows.columns))
+def _of_a_panel(data: Panel, tables: Sequence[Table]) -> Account:
+    layout, observed, kept = data.layout, data.observed, {"cases": len(data)}
+    if layout.grid:
+        kept = {"readings": int(observed.sum())} | (kept if len(tables) > 1 else {})
+    shares = observed.any(1).mean(0)
+    facts: dict[str, Any] = {
+        "rows": _rows(tables, kept),
+        "cases": len(data),
+        "groups": data.rows["group"].nunique(),
+        "empty_cases": int((~observed.any((1, 2))).sum()),
+        "positive": layout.positive,
+        "mean_target": {"cases": float(data.targets.mean())},
+        "grid": layout.grid and layout.grid.model_dump(),
+        "variables": {
+            variable.name: {
+                "categories": variable.levels and len(variable.levels),
+                "observed": share,
+            }
+            for variable, share in zip(layout.variables, shares.tolist(), strict=True)
+        },
+    }
+    label = f"positive means {layout.positive}" if data.binary else "a number"
+    lines = [
+        f"The task is {data.task}: {len(data):,} cases in {facts['groups']:,} groups, "
+        f"{len(shares):,} variables. The label is {layout.label!r} ({label}).",
+        *_rows_in_words(facts, data.binary, "no value, or a later one in the same step"),
+    ]
+    if grid := layout.grid:
+        origin = "each id's first event" if grid.from_first_event else "zero"
+        lines.append(f"{grid.steps} steps cover {grid.span:g} units of time, from {origin}.")
+    if facts["empty_cases"]:
+        lines.append(f"{facts['empty_cases']:,} cases have no value, and will be fallbacks.")
+    for name, variable in list(facts["variables"].items())[:_MOST_LISTED]:
+        kind = f"{variable['categories']} categories" if variable["categories"] else "a number"
+        lines.append(f"{variable['observed']:>12.1%} observed: {name}, {kind}")
+    return facts, lines + ["--json lists the other variables."] * (len(shares) > _MOST_LISTED)
 
-    def numeric(header: str) -> bool:
-        numbers, gaps = cells.parse(rows.iloc[:, headers.index(header)])
-        return bool(np.isfinite(numbers[~gaps]).all())
 
-    def free() -> list[str]:
-        return [header for header in headers if header and header not in roles.values()]
+def _rows(tables: Sequence[Table], kept: dict[str, int]) -> dict[str, Any]:
+    usable = sum(len(table.frame) for table in tables)
+    dropped = sum((Counter(table.dropped) for table in tables), Counter[str]())
+    read, merged = usable + sum(dropped.values()), usable - sum(kept.values())
+    return {"read": read, "dropped": dropped, "merged": merged, "kept": kept}
 
-    for role, usual in _USUAL_NAMES.items():
-        fitting = (h for h in free() if re.match(usual, h, re.I))
-        if header := next((h for h in fitting if role in ("user", "item") or numeric(h)), None):
-            roles[role] = header
-    by_order = not roles.keys() & {"user", "item"}
-    for role in (role for role in ("user", "item") if role not in roles):
-        if not free():
-            raise DataError(f"{source} has no column left for the {role}. A log needs both ids.")
-        roles[role] = free()[0]
-    if by_order and "label" not in roles and free() and numeric(free()[0]):
-        roles["label"] = free()[0]
-    return {role: roles[role] for role in ("user", "item", *_USUAL_NAMES) if role in roles}
+
+def _rows_in_words(facts: dict[str, Any], binary: bool, merging: str) -> Iterator[str]:
+    rows, means = facts["rows"], facts["mean_target"]
+    yield f"{rows['read']:>12,} rows read"
+    for reason, count in rows["dropped"].items():
+        yield f"{count:>12,} dropped: {reason}"
+    if rows["merged"]:
+        yield f"{rows['merged']:>12,} merged: {merging}"
+    for part, count in rows["kept"].items():
+        level = " ({:.1%} positive)" if binary else " (mean {:.3g})"
+        level = level.format(means[part]) if part in means else ""
+        yield f"{count:>12,} kept: {part.replace('_', ' ')}{level}"

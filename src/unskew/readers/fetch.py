@@ -18,12 +18,18 @@ from unskew.readers.coat import COAT
 from unskew.readers.counts import STUDIES
 from unskew.readers.kuairec import KUAIREC
 from unskew.readers.movielens import MOVIELENS
+from unskew.readers.panels.classics import CLASSICS
+from unskew.readers.panels.nhanes import NHANES
+from unskew.readers.panels.physionet import PHYSIONET
 from unskew.readers.published import Published, plain_or_gzipped
 from unskew.readers.yahoo import YAHOO_R3
 
 log = logging.getLogger(__name__)
 
-PUBLISHED = {source.name: source for source in (COAT, YAHOO_R3, *KUAIREC, *MOVIELENS, *STUDIES)}
+_PANELS = NHANES, PHYSIONET, *CLASSICS
+PUBLISHED = {
+    source.name: source for source in (COAT, YAHOO_R3, *KUAIREC, *MOVIELENS, *_PANELS, *STUDIES)
+}
 MIRROR = "UNSKEW_DATA_MIRROR"
 _MOST_BYTES = 1 << 31
 _TIMEOUT_SECONDS = 30

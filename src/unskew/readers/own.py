@@ -14,10 +14,11 @@ from unskew.data.vocabulary import Vocabulary
 from unskew.errors import ConfigError, DataError
 from unskew.readers.features import read_features
 from unskew.readers.tables import Column, Source, Table, read_table
+from unskew.readers.tables.times import DateOrder, read_times
 
 logger = logging.getLogger(__name__)
 
-_ESSENTIAL = "user", "item", "label"
+_ESSENTIAL = "user", "item", "label", "time"
 
 
 class Roles(Config):
@@ -27,6 +28,8 @@ class Roles(Config):
     conversion: Column | None = None
     propensity: Column | None = None
     random_flag: Column | None = None
+    time: Column | None = None
+    dates: DateOrder | None = None
 
     @model_validator(mode="after")
     def _one_meaning_of_observed(self) -> Self:
@@ -48,15 +51,15 @@ def read_own(
     """The data set, and the tables behind it: the log's, then any random file's."""
     if random is not None and roles.random_flag is not None:
         raise ConfigError("Give the random sample as a file or as a flag column, not both.")
-    wanted = roles.model_dump(include=set(Roles.model_fields), exclude_none=True)
+    wanted = roles.model_dump(include=set(Roles.model_fields) - {"dates"}, exclude_none=True)
     table = read_table(log, wanted, () if random is None else ["label"]).complete_in(*_ESSENTIAL)
     tables = [table]
     if random is None:
-        data = _by_flag(table)
+        data = _by_flag(table, roles)
     else:
         wanted.pop("propensity", None)
-        tables.append(read_table(random, wanted).complete_in(*_ESSENTIAL))
-        data = Observations(_interactions(table), _interactions(tables[1]))
+        tables.append(read_table(random, wanted, ["time"]).complete_in(*_ESSENTIAL))
+        data = Observations(*(_in_order(_interactions(table, roles)) for table in tables))
         if "label" in wanted.keys() - table.columns.keys():
             logger.warning("Only the random sample has the column %r.", roles.label)
     users, items = (
@@ -69,9 +72,9 @@ def read_own(
     return replace(data, context=Context(user_features=users, item_features=items)), tables
 
 
-def _by_flag(table: Table) -> Observations:
+def _by_flag(table: Table, roles: Roles) -> Observations:
     if "random_flag" not in table.columns:
-        return Observations(_interactions(table))
+        return Observations(_in_order(_interactions(table, roles)))
     table.require_rows()
     flagged = table.flags("random_flag")
     if flagged.all() or not flagged.any():
@@ -79,17 +82,24 @@ def _by_flag(table: Table) -> Observations:
             f"{table.origin}: column {table.columns['random_flag']!r} flags {np.sum(flagged):,} of "
             f"{len(flagged):,} rows as random. It must flag some, and leave some for the log."
         )
-    rows = _interactions(table, logged=~flagged)
+    rows = _interactions(table, roles, logged=~flagged)
     extras = {name: column for name, column in rows.extras.items() if name != "propensity"}
-    return Observations(rows[~flagged], replace(rows, extras=extras)[flagged])
+    return Observations(_in_order(rows[~flagged]), _in_order(replace(rows, extras=extras)[flagged]))
 
 
-def _interactions(table: Table, logged: np.ndarray | bool = True) -> Interactions:
+def _in_order(rows: Interactions) -> Interactions:
+    """Of repeated ratings the last is kept, which should be the latest."""
+    return rows[np.argsort(rows.extras["time"], kind="stable")] if "time" in rows.extras else rows
+
+
+def _interactions(table: Table, roles: Roles, logged: np.ndarray | bool = True) -> Interactions:
     table.require_rows()
     labels = table.numbers("label") if "label" in table.columns else np.ones(len(table.frame))
     extras = {}
     if "propensity" in table.columns:
         extras["propensity"] = table.probabilities("propensity", where=logged)
+    if "time" in table.columns:
+        extras["time"], _ = read_times(table, roles.dates)
     if "conversion" in table.columns:
         filled = ~table.gaps("conversion")
         extras["conversion"] = np.where(filled, table.flags("conversion", where=filled), np.nan)

@@ -1,8 +1,9 @@
 """What unskew knows about a published data set."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -38,6 +39,8 @@ class Published:
     """For data that is not one zip archive: makes the files in a folder, from downloads."""
     mirrored_in: str | None = None
     """The folder of a mirror that holds such files, if that is not the name."""
+    labels: Mapping[str, Callable[[Path], Any]] = field(default_factory=dict)
+    """For data with several outcomes: what takes the place of `parse` for each."""
 
     def read(self, folder: Path, origin: str | None = None) -> Any:
         """Parse the files in `folder`, and check them against the published counts."""
@@ -57,6 +60,17 @@ class Published:
             if found[what] != count:  # editions differ, and a subset may be meant
                 log.warning("%s Results will not be comparable with published ones.", difference)
         return data
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For reading whose warnings would tell the user nothing, or nothing new."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(before)
 
 
 def plain_or_gzipped(path: Path) -> Path:

@@ -10,12 +10,15 @@ from unskew.config import Config
 from unskew.data.observations import Context, Observations
 from unskew.data.prepare import prepare
 from unskew.data.simulator import Simulation, simulate
-from unskew.errors import ConfigError
+from unskew.data.table_simulator import TableSimulation, simulate_table
+from unskew.data.threshold import Threshold
+from unskew.errors import ConfigError, suggest
 from unskew.files import staged
 from unskew.progress import Progress
 from unskew.readers.counts import CountsFile
 from unskew.readers.fetch import fetch, published
 from unskew.readers.own import Roles, read_own
+from unskew.readers.panels import TableRoles, read_panel
 
 
 class Files(Roles):
@@ -25,33 +28,61 @@ class Files(Roles):
     item_features: str | None = None
 
 
+class TableFiles(TableRoles):
+    file: str
+    outcomes: str | None = None
+
+    def read(self, workspace: Path) -> Any:
+        outcomes = workspace / self.outcomes if self.outcomes else None
+        return read_panel(workspace / self.file, self, outcomes)[0]
+
+
 class Source(Config):
     published: str | None = None
     simulated: Simulation | None = None
     files: Files | None = None
+    table: TableFiles | None = None
+    simulated_table: TableSimulation | None = None
     counts: CountsFile | None = None
     positive: str | None = None
+    label: str | None = None
+    """Which outcome to predict, of a published data set that has several."""
     features: bool = False
     """Whether to use a published data set's own features."""
 
     @model_validator(mode="after")
     def _exactly_one(self) -> Self:
-        if [self.published, self.simulated, self.files, self.counts].count(None) != 3:
-            raise ValueError("give exactly one of published, simulated, files and counts.")
+        kinds = "published", "simulated", "simulated_table", "files", "table", "counts"
+        if sum(getattr(self, kind) is not None for kind in kinds) != 1:
+            raise ValueError(f"give exactly one of {', '.join(kinds)}.")
+        if self.positive and (self.table or self.simulated_table or self.counts):
+            raise ValueError("positive is for interactions. A table takes it under `table`.")
         return self
+
+    def check(self) -> None:
+        labels = published(self.published).labels if self.published else {}
+        if self.label and self.label not in labels:
+            choices = suggest(self.label, labels) if labels else "Remove source.label."
+            raise ConfigError(f"the source has no label {self.label!r}. {choices}")
+        if self.positive:
+            Threshold.parse(self.positive)
 
     @property
     def credit(self) -> str:
         if self.published:
             return published(self.published).credit
-        if self.counts:
-            return f"The file {self.counts.file}."
+        if own := self.table or self.counts:
+            return f"The file {own.file}."
         return f"The file {self.files.log}." if self.files else "Simulated, so the truth is known."
 
     def read(self, name: str, workspace: Path, raw: Path, progress: Progress) -> Any:
         """Published and simulated files are kept in `raw`. Users' own stay where they are."""
-        if self.counts:
-            return self.counts.read(workspace)
+        if own := self.table or self.counts:
+            return own.read(workspace)
+        if self.simulated_table:
+            with staged(raw / name / "table.csv") as draft:
+                simulate_table(self.simulated_table).to_csv(draft, index=False, float_format="%.4g")
+            return read_panel(raw / name / "table.csv", TableRoles(id="id", label="outcome"))[0]
         if self.files:
             others = self.files.random, self.files.user_features, self.files.item_features
             paths = (workspace / name if name else None for name in others)
@@ -63,7 +94,9 @@ class Source(Config):
                     rows.to_frame().to_csv(draft, index=False, float_format="%.6g")
         else:
             source = published(self.published or "")
-            data = source.read(fetch(source, raw, progress))
+            folder = fetch(source, raw, progress)
+            data = source.read(folder)
+            data = source.labels[self.label](folder) if self.label else data
             if not isinstance(data, Observations):
                 return data
             data = data if self.features else replace(data, context=Context())

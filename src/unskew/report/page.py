@@ -6,10 +6,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from unskew import __version__
+from unskew.audit.sparsity import Audit
 from unskew.config import flattened
 from unskew.models.model import Record
 from unskew.report import plots
-from unskew.report.text import columns
+from unskew.report.text import as_csv, as_latex, columns
 from unskew.stats.metrics import Metric
 from unskew.tasks.comparison import Comparison
 from unskew.tasks.evidence import Evidence
@@ -51,6 +52,7 @@ def render(
         gains=gains and plots.intervals(gains, title, clear, zero=True),
         curves=curves and plots.curves(curves, "Validation loss"),
         split=split,
+        exports={"csv": as_csv(table), "tex": as_latex(experiment, table)},
         records=records,
         chosen={label: _chosen(record) for label, record in records.items()},
     )
@@ -73,6 +75,10 @@ def render_sweep(experiment: Experiment, points: Sequence[Comparison]) -> str:
         metrics=columns(experiment, points[0].metrics),
         trends=trends,
     )
+
+
+def render_audit(method: str, audit: Audit) -> str:
+    return _fill("lone_audit.html", method=method, audit=audit)
 
 
 def _chosen(record: Record) -> str:

@@ -7,7 +7,9 @@ from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from unskew.audit.sparsity import Audit
 from unskew.stats.curves import Point
@@ -38,7 +40,13 @@ def curves(by_method: Mapping[str, Sequence[float]], title: str) -> str:
     figure, axes = _canvas(5.6, 3.2, title)
     for method, curve in by_method.items():
         axes.plot(range(1, len(curve) + 1), curve, label=method, linewidth=1.3)
-    axes.set_xlabel("Epoch")
+    if max(map(len, by_method.values())) > 10 * min(map(len, by_method.values())):
+        axes.set_xscale("log")
+    # One method that overfits would otherwise flatten all the others.
+    low, high = min(map(min, by_method.values())), max(curve[0] for curve in by_method.values())
+    if high > low:
+        axes.set_ylim(low - 0.05 * (high - low), high + 0.15 * (high - low))
+    axes.set_xlabel("Epoch, or tree" if "boosting" in by_method else "Epoch")
     figure.legend(loc="outside right center", frameon=False, fontsize=9)
     return _data_url(figure)
 
@@ -80,8 +88,15 @@ def audits(by_method: Mapping[str, Audit], featured: Collection[object]) -> dict
     }
 
 
-def lines(by_name: Mapping[str, Sequence[Point]], axis: str, title: str) -> str:
+def lines(
+    by_name: Mapping[str, Sequence[Point]], axis: str, title: str, diagonal: bool = False
+) -> str:
     figure, axes = _canvas(5.6, 3.2, title)
+    if diagonal:
+        start = next(iter(by_name.values()))[0].at
+        axes.axline((start, start), slope=1, color=_MUTED, linewidth=0.8, linestyle="--")
+    if len(by_name) == 1:  # a colour would seem to name a method in the plots beside it
+        axes.set_prop_cycle(color=["#374151"])
     for name, points in by_name.items():
         _band(axes, [point.at for point in points], [point.mean for point in points], name)
     axes.set_xlabel(axis)
@@ -91,7 +106,7 @@ def lines(by_name: Mapping[str, Sequence[Point]], axis: str, title: str) -> str:
 
 
 def _band(axes: Axes, at: Sequence[Any], estimates: Sequence[Estimate], label: str) -> None:
-    (line,) = axes.plot(at, [e.value for e in estimates], "o-", label=label, markersize=4)
+    (line,) = axes.plot(at, [e.value for e in estimates], marker="o", label=label, markersize=4)
     low, high = [e.low for e in estimates], [e.high for e in estimates]
     axes.fill_between(at, low, high, color=line.get_color(), alpha=0.1, linewidth=0)
 
@@ -103,6 +118,7 @@ def _canvas(width: float, height: float, title: str) -> tuple[Figure, Axes]:
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(labelsize=9)
     axes.set_axisbelow(True)
+    axes.set_prop_cycle(cycler(linestyle=["-", "--", ":"]) * cycler(color=TABLEAU_COLORS))
     return figure, axes
 
 

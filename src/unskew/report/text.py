@@ -1,6 +1,6 @@
-"""Results for a terminal."""
+"""Results as text: for a terminal, a spreadsheet or a paper."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from unskew.stats.estimate import Estimate, Table
 from unskew.stats.metrics import Metric
@@ -11,11 +11,13 @@ from unskew.tasks.experiment import Experiment
 
 def summary(experiment: Experiment, comparison: Comparison, evidence: Evidence) -> str:
     metrics = columns(experiment, comparison.metrics)
-    rows = [["Method", *(metric.title for metric in metrics)]]
+    rows = [["Method", *(metric.title for metric in metrics), *["Drift"] * bool(evidence.audits)]]
     for label, row in comparison.metrics.items():
-        rows.append([label, *(_cell(row.get(metric.name)) for metric in metrics)])
+        audit = evidence.audits.get(label)
+        drift = [_cell(audit.drift if audit else None)] * bool(evidence.audits)
+        rows.append([label, *(_cell(row.get(metric.name)) for metric in metrics), *drift])
     twins = [verdict.sentence for verdict in comparison.normalisation]
-    sentences = [*evidence.sentences, *twins, *evidence.warnings]
+    sentences = [*evidence.sentences, *twins, *comparison.remarks, *evidence.warnings]
     return "\n".join([*_aligned(rows), "", *sentences, f"Verdict: {comparison.verdict.sentence}"])
 
 
@@ -26,6 +28,38 @@ def sweep_summary(experiment: Experiment, points: Sequence[Comparison]) -> str:
     for label in points[0].metrics:
         rows.append([label, *(_cell(p.metrics.get(label, {}).get(metric.name)) for p in points)])
     return "\n".join([*_aligned(rows), ""])
+
+
+def as_csv(table: Table) -> str:
+    """Names of methods and metrics hold no commas or quotes."""
+    lines = (
+        f"{label},{name},{e.value},{e.low},{e.high}\n"
+        for label, row in table.items()
+        for name, e in row.items()
+    )
+    return "method,metric,value,low,high\n" + "".join(lines)
+
+
+def as_latex(experiment: Experiment, table: Table) -> str:
+    """For the booktabs package."""
+    metrics = columns(experiment, table)
+
+    def cell(e: Estimate | None) -> str:
+        return rf"${e.value:.4f}$ {{\scriptsize $[{e.low:.3f}, {e.high:.3f}]$}}" if e else "--"
+
+    def line(first: str, rest: Iterable[str]) -> str:
+        return " & ".join([first.replace("_", r"\_"), *rest]) + r" \\"
+
+    lines = [
+        rf"\begin{{tabular}}{{l{'r' * len(metrics)}}}",
+        r"\toprule",
+        line("Method", (metric.title for metric in metrics)),
+        r"\midrule",
+        *(line(label, (cell(row.get(m.name)) for m in metrics)) for label, row in table.items()),
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def columns(experiment: Experiment, table: Table) -> list[Metric]:

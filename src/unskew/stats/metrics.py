@@ -24,6 +24,12 @@ def auc(rows: Scored, draws: np.ndarray) -> Resampled:
     return Resampled(values, rows.counts > 0)
 
 
+def auprc(rows: Scored, draws: np.ndarray) -> Resampled:
+    order = np.argsort(-rows.scores)
+    ranked = rows.users[order], rows.targets[order] > 0, rows.scores[order]
+    return Resampled(weighted.average_precision(*ranked, draws), rows.counts > 0)
+
+
 def user_auc(rows: Scored, draws: np.ndarray) -> Resampled:
     pairs = rows.positives * (rows.counts - rows.positives)
     lost = rows.credit(lambda rank: rank) - rows.positives * (rows.positives + 1) / 2
@@ -61,6 +67,15 @@ def rmse(rows: Scored, draws: np.ndarray) -> Resampled:
     return replace(mean, values=np.sqrt(mean.values))
 
 
+def mean_error(rows: Scored, draws: np.ndarray) -> Resampled:
+    return _mean_over_rows(rows, rows.scores - rows.targets, draws)
+
+
+def nll(rows: Scored, draws: np.ndarray) -> Resampled:
+    """The scores are log probabilities."""
+    return _mean_over_rows(rows, -rows.scores, draws)
+
+
 def true_mse(rows: Scored, draws: np.ndarray) -> Resampled:
     truth = np.nan if rows.truth is None else rows.truth
     return _mean_over_rows(rows, (rows.scores - truth) ** 2, draws)
@@ -92,11 +107,22 @@ class Metric:
     needs_probabilities: bool = False
 
 
+RMSE = Metric("rmse", "RMSE", rmse, False)
+NLL = Metric("nll", "NLL", nll, False)
+MEAN_ERROR = Metric("mean_error", "Mean error", mean_error, False)
+_LOSSES = (
+    Metric("log_loss", "Log loss", log_loss, False, needs_probabilities=True),
+    Metric("brier", "Brier score", squared_error, False, needs_probabilities=True),
+)
+FOR_OUTCOMES = Metric("auc", "AUROC", auc, True), Metric("auprc", "AUPRC", auprc, True), *_LOSSES
+"""For rows that each have a two-valued outcome, and no user to rank them for."""
+
+
 def metrics_of(
     task: str, cutoffs: Sequence[int] = (5,), without_positives: WithoutPositives = "skip"
 ) -> dict[str, Metric]:
     if task == "rating":
-        return {"rmse": Metric("rmse", "RMSE", rmse, False)}
+        return {"rmse": RMSE}
     empty_ndcg, empty_recall = {"skip": (None, None), "zero": (0, 0), "one": (1, 0)}[
         without_positives
     ]
@@ -109,8 +135,7 @@ def metrics_of(
             ),
         ]
     metrics += [
-        Metric("log_loss", "Log loss", log_loss, False, needs_probabilities=True),
-        Metric("brier", "Brier score", squared_error, False, needs_probabilities=True),
+        *_LOSSES,
         Metric("true_mse", "MSE to truth", true_mse, False, needs_probabilities=True),
     ]
     return {metric.name: metric for metric in metrics}

@@ -37,3 +37,26 @@ def auc(users: Any, positive: Any, scores: Any, draws: Any) -> Any:
             negatives[resample] += tied_negatives[resample]
             tied_positives[resample] = tied_negatives[resample] = 0
     return wins / (positives * negatives)
+
+
+@njit(cache=True, error_model="numpy")
+def average_precision(users: Any, positive: Any, scores: Any, draws: Any) -> Any:
+    """The mean, over positives, of the precision at their score.
+
+    The rows must be sorted by score, highest first.
+    """
+    total, positives, rows, tied_positives = np.zeros((4, draws.shape[1]))
+    for row in range(len(users)):
+        weights = draws[users[row]]
+        for resample in range(len(weights)):
+            rows[resample] += weights[resample]
+            tied_positives[resample] += weights[resample] * positive[row]
+        if row + 1 < len(users) and scores[row + 1] == scores[row]:
+            continue
+        for resample in range(len(weights)):
+            positives[resample] += tied_positives[resample]
+            total[resample] += (
+                tied_positives[resample] * positives[resample] / max(rows[resample], 1)
+            )
+            tied_positives[resample] = 0
+    return total / positives

@@ -11,6 +11,7 @@ import pandas as pd
 from unskew.data.interactions import as_ids
 from unskew.models.method import Arm
 from unskew.stats.bootstrap import Resampled, everyone_once, resample, simultaneous
+from unskew.stats.curves import Means, Point
 from unskew.stats.estimate import Estimate, Table
 from unskew.stats.metrics import Metric, measure
 from unskew.stats.scored import Scored
@@ -43,6 +44,12 @@ class Comparison:
     overlap: float
     biased: bool
     """Whether a debiasing task had to be tested on logged rows."""
+    featured: list[str]
+    """The verdict's methods, or without any, the first."""
+    calibration: dict[str, list[Point]]
+    """For those, the mean target by bins of the score, in the first split's test rows."""
+    remarks: list[str]
+    """What the methods' settings imply, where that helps to read the results."""
 
     def verdict_json(self) -> dict[str, Any]:
         return asdict(self.verdict) | {
@@ -75,6 +82,7 @@ def compare(experiment: Experiment, predictions: pd.DataFrame, first: Any) -> Co
     }
     twins = [(name, name.removesuffix("-sn")) for name in overall if name.endswith("-sn")]
     verdict, gains = _judge(experiment, judged, metric, rows, draws)
+    featured = [label for label in (verdict.method, verdict.baseline) if label] or [arms[0].label]
     return Comparison(
         metrics={
             label: _estimates(splits.values(), task.unit) for label, splits in measured.items()
@@ -93,6 +101,18 @@ def compare(experiment: Experiment, predictions: pd.DataFrame, first: Any) -> Co
         ],
         overlap=1 - len(unseen) / len(test),
         biased=task.is_biased(first),
+        featured=featured,
+        calibration=_calibration(
+            test[test["seed"] == experiment.seeds[0]],
+            [
+                arm.label
+                for arm in arms
+                if arm.label in featured and not task.ranks_only(arm, first)
+            ],
+        ),
+        remarks=list(
+            dict.fromkeys(filter(None, (getattr(a.settings, "remark", "") for a in arms)))
+        ),
     )
 
 
@@ -141,6 +161,15 @@ def _judge(
     corrected = zip(paired, simultaneous(list(paired.values()), unit), strict=True)
     gains = [Gain(*pair, gain) for pair, gain in corrected]
     return Verdict.between(candidate, pairs[candidate], metric, figures, unit), gains
+
+
+def _calibration(rows: pd.DataFrame, labels: list[str]) -> dict[str, list[Point]]:
+    targets = rows["target"].to_numpy()
+    if not labels or np.isnan(targets).any():
+        return {}
+    means = Means(rows["unit"].to_numpy())
+    curves = {m: means.curve(targets, rows[score_column(m)].to_numpy(), bins=10) for m in labels}
+    return {label: curve for label, curve in curves.items() if curve}
 
 
 def _scored(rows: pd.DataFrame, label: str, n_users: int) -> dict[int, Scored]:

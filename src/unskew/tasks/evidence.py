@@ -19,7 +19,13 @@ class Evidence:
     @property
     def sentences(self) -> list[str]:
         """What stands beside the figures in a terminal."""
-        return [f"{label}: {audit.sentence}" for label, audit in self.audits.items()]
+        if not self.audits:
+            return []
+        flagged = [m for m, audit in self.audits.items() if audit.outcome == "sparsity bias"]
+        return [
+            "Drift is the change in mean prediction when three quarters of a row's values are "
+            f"hidden. Sparsity bias: {', '.join(flagged) or 'none found'}."
+        ]
 
     def json(self, comparison: "Comparison") -> dict[str, Any]:
         return asdict(self) | {
@@ -27,5 +33,6 @@ class Evidence:
             "gains": [asdict(gain) for gain in comparison.gains],
             "overlap": comparison.overlap,
             "without_overlap": intervals(comparison.without_overlap),
+            "calibration": {m: list(map(asdict, c)) for m, c in comparison.calibration.items()},
             "by_seed": comparison.by_seed,
         }

@@ -8,13 +8,11 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_
 
 from unskew.config import Config
 from unskew.data.shares import Shares
-from unskew.data.threshold import Threshold
 from unskew.errors import ConfigError, suggest
 from unskew.models.method import Arm
 from unskew.models.model import Model
 from unskew.models.searching import Job
 from unskew.progress import Progress, prefixed
-from unskew.readers.fetch import published
 from unskew.readers.source import Source
 from unskew.stats.metrics import Metric, WithoutPositives
 from unskew.tasks.known import TASKS, check_servable, method_of
@@ -61,10 +59,7 @@ class Experiment(Config):
                 raise ConfigError(
                     f"no method has the setting {key!r}. {suggest(key, sorted(known))}"
                 )
-            if self.source.published:
-                published(self.source.published)
-            if self.source.positive:
-                Threshold.parse(self.source.positive)
+            self.source.check()
         except ConfigError as error:
             raise ValueError(str(error)) from None
         for key, values in (("methods", self.methods), ("seeds", self.seeds)):

@@ -6,9 +6,12 @@ from unskew.errors import ConfigError, suggest
 from unskew.models.method import Arm, Method
 from unskew.tasks import counts
 from unskew.tasks.pairs.task import DEBIASING, RATING
+from unskew.tasks.panels import task as panels
 from unskew.tasks.task import Task
 
-TASKS: dict[str, Task] = {task.name: task for task in (DEBIASING, RATING, *counts.TASKS)}
+TASKS: dict[str, Task] = {
+    task.name: task for task in (DEBIASING, RATING, *panels.TASKS, *counts.TASKS)
+}
 
 
 def method_of(task: Task, name: str) -> Method:

@@ -4,14 +4,24 @@ import logging
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from unskew.data.prepare import positive_rule
 from unskew.data.vocabulary import Vocabulary
 from unskew.errors import DataError
+from unskew.readers.panels.labels import read_labels
+from unskew.readers.panels.wide import units_of
 from unskew.readers.tables import Table
 from unskew.stats.bootstrap import Resampled, resample
 from unskew.stats.estimate import Estimate
-from unskew.stats.metrics import WithoutPositives, log_losses, measure, metrics_of
+from unskew.stats.metrics import (
+    FOR_OUTCOMES,
+    RMSE,
+    WithoutPositives,
+    log_losses,
+    measure,
+    metrics_of,
+)
 from unskew.stats.off_policy import Logged, effective_rows
 from unskew.stats.scored import Scored
 
@@ -45,7 +55,25 @@ def evaluate_table(
         losses = {"brier" if rule else "mse": (scores - targets) ** 2}
         losses |= {"log_loss": log_losses(targets, scores)} if rule else {}
         measured |= _off_policy(table, rows, losses, draws) if probabilities or not rule else {}
-    found = {name: f.estimate() for name, f in measured.items() if np.isfinite(f.value)}
+    return _defined(measured, table, "users")
+
+
+def evaluate_cases(table: Table, positive: str | None) -> dict[str, Estimate]:
+    """For a table's rows, which no user ranks."""
+    (targets, positive), scores = read_labels(table, positive), table.numbers("score")
+    units, distinct = pd.factorize(units_of(table))
+    probabilities = bool(((scores >= 0) & (scores <= 1)).all())
+    if positive and not probabilities:
+        log.warning("Some scores lie outside 0 to 1, so log_loss and brier are left out.")
+    rows, metrics = (
+        Scored(units, len(distinct), targets, scores),
+        FOR_OUTCOMES if positive else [RMSE],
+    )
+    return _defined(measure(rows, metrics, resample(len(distinct)), probabilities), table, "cases")
+
+
+def _defined(measured: dict[str, Resampled], table: Table, unit: str) -> dict[str, Estimate]:
+    found = {name: f.estimate(unit) for name, f in measured.items() if np.isfinite(f.value)}
     if not found:
         raise DataError(f"{table.origin}: no metric is defined on these rows. Check the labels.")
     return found

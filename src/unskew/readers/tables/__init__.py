@@ -7,6 +7,7 @@ from unskew.readers.tables.columns import (
     read_every_column,
     read_ids,
     read_table,
+    read_whole,
 )
 from unskew.readers.tables.formats import Source
 from unskew.readers.tables.table import Table
@@ -20,4 +21,5 @@ __all__ = [
     "read_every_column",
     "read_ids",
     "read_table",
+    "read_whole",
 ]

@@ -19,7 +19,7 @@ def parse(cells: Sequence[object] | pd.Index, words: bool = True) -> tuple[np.nd
 
     Commas are decimal in a column that has no point, unless each could also group thousands.
     """
-    texts = pd.Series(cells, dtype=object).astype(str)
+    texts = pd.Series(np.asarray(cells, object)).astype(str)
     numbers = pd.to_numeric(texts, errors="coerce").to_numpy(np.float64, copy=True)
     odd = texts[np.isnan(numbers)].map(lambda text: unicodedata.normalize("NFKC", text))
     odd = odd.astype(str).str.strip().str.lower().str.replace("−", "-")
@@ -30,3 +30,10 @@ def parse(cells: Sequence[object] | pd.Index, words: bool = True) -> tuple[np.nd
         odd[with_comma.index] = with_comma.str.replace(",", ".")
     numbers[odd.index] = pd.to_numeric(odd.replace(_WORDS) if words else odd, errors="coerce")
     return numbers, gaps
+
+
+def distinct(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Each cell's place among the distinct ones, which need parsing only once. A null's is −1."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.codes.to_numpy(), column.cat.categories
+    return pd.factorize(column)

@@ -15,7 +15,7 @@ from unskew.errors import DataError, suggest
 from unskew.readers.tables import cells
 from unskew.readers.tables.formats import Source, explained, sheets_of
 from unskew.readers.tables.sheet import TOP_ROWS, Sheet, usual_width
-from unskew.readers.tables.table import Table
+from unskew.readers.tables.table import IDS, OTHER, Table
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +38,7 @@ def read_table(
     names = {_plain(str(column)) for column in wanted.values() if not str(column).isdecimal()}
 
     def layout(sheet: Sheet) -> _Layout:
-        matches = [len(names & set(map(_plain, row))) for row in sheet.top]
-        start = int(np.argmax(matches)) if any(matches) else _first_full_row(sheet)
+        start = _header_row(sheet, names)
         has_header = sheet.named or bool(names) or _is_header(sheet.top[start:], wanted)
         header = sheet.top[start] if has_header else [""] * len(sheet.top[start])
         return _Layout(start, has_header, _locate(wanted, optional, header, sheet.origin))
@@ -56,6 +55,31 @@ def read_every_column(source: Source, ids: Container[str]) -> Table:
         has_header = sheet.named or first[0] not in ids
         names = (f"{at + 1}:{cell if has_header else ''}" for at, cell in enumerate(first))
         return _Layout(start, has_header, {name: at for at, name in enumerate(names)})
+
+    return _read(source, layout)
+
+
+def read_whole(
+    source: Source,
+    wanted: Mapping[str, Column],
+    optional: Collection[str] = (),
+    expected: Collection[str] = (),
+) -> Table:
+    """Read the roles' columns and all others. `expected` names help to find the header."""
+    names = {_plain(str(c)) for c in (*wanted.values(), *expected) if not str(c).isdecimal()}
+
+    def layout(sheet: Sheet) -> _Layout:
+        start = _header_row(sheet, names)
+        has_header = sheet.named or bool(names) or _heads_numbers(sheet.top[start:])
+        header = sheet.top[start] if has_header else [""] * len(sheet.top[start])
+        places = _locate(wanted, optional, header, sheet.origin)
+        taken = set(places.values())
+        for at, name in enumerate(header):
+            role = OTHER + (_plain(name) or f"number {at + 1}")
+            if role in places:
+                raise DataError(f"{sheet.origin} has two columns named {name!r}. Rename one.")
+            places |= {} if at in taken else {role: at}
+        return _Layout(start, has_header, places)
 
     return _read(source, layout)
 
@@ -105,7 +129,8 @@ def _read(source: Source, layout_of: Callable[[Sheet], _Layout]) -> Table:
         columns, form = columns or own, form or sheet.form
     starts = accumulate(map(len, frames), initial=0)
     origin = origins[0] if len(origins) == 1 else f"{source} ({len(origins)} files)"
-    return Table(origin, form, _joined(frames), columns, dict(zip(starts, origins, strict=False)))
+    files = dict(zip(starts, origins, strict=False))
+    return Table(origin, form, _joined(frames), columns, layout.places, files)
 
 
 def _joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -123,6 +148,17 @@ def _plain(header: str) -> str:
     return " ".join(header.casefold().split())
 
 
+def _header_row(sheet: Sheet, names: set[str]) -> int:
+    matches = [len(names & set(map(_plain, row))) for row in sheet.top]
+    return int(np.argmax(matches)) if any(matches) else _first_full_row(sheet)
+
+
+def _heads_numbers(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row has more words than any of the next few, as a header does."""
+    words = [np.sum(np.isnan(numbers) & ~gaps) for numbers, gaps in map(cells.parse, rows[:20])]
+    return bool(words[0] > max(words[1:], default=0) or words[0] == len(rows[0]))
+
+
 def _first_full_row(sheet: Sheet) -> int:
     """Titles and comments above a table are narrower, or fill only a cell or so."""
     width, fullest = usual_width(sheet.top), max(sum(map(bool, row)) for row in sheet.top)
@@ -137,7 +173,7 @@ def _is_header(rows: Sequence[Sequence[str]], wanted: Mapping[str, Column]) -> b
     """
     first = rows[0]
     places = {role: int(at) - 1 for role, at in wanted.items() if 0 < int(at) <= len(first)}
-    if due := [first[at] for role, at in places.items() if role not in ("user", "item")]:
+    if due := [first[at] for role, at in places.items() if role not in IDS]:
         numbers, gaps = cells.parse(due)
         return any(np.isnan(numbers) & ~gaps & [cell[:1].isalpha() for cell in due])
     digits = [[any(map(str.isdigit, cell)) for cell in row] for row in rows[:2]]

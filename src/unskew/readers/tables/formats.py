@@ -109,7 +109,7 @@ def _json_lines(content: bytes | bytearray, origin: str) -> Sheet:
         if not isinstance(record, dict):
             raise DataError(f"{origin}, line {number}: expected one JSON object on each line.")
         if record:
-            records.append({k: str(v) for k, v in record.items() if v is not None})
+            records.append({k: None if v is None else str(v) for k, v in record.items()})
     return _frame(pd.DataFrame(records, dtype=object), origin, "JSON Lines")
 
 

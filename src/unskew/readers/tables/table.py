@@ -14,6 +14,10 @@ from unskew.readers.tables import cells
 
 log = logging.getLogger(__name__)
 
+IDS = "user", "item", "id", "group", "variable"
+"""The roles whose cells are names."""
+OTHER = "column "
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -23,6 +27,8 @@ class Table:
     """Its index counts the rows that were read, from 0."""
     columns: dict[str, str | int]
     """Each role's header or, in a file that has no header, its position."""
+    places: Mapping[str, int]
+    """Each role's column, counted from 0."""
     files: Mapping[int, str]
     """Each file, under the index of its first row."""
     dropped: Mapping[str, int] = field(default_factory=dict)
@@ -37,18 +43,27 @@ class Table:
         """Without the rows that lack one of these, and with a warning that counts them."""
         table = self
         for role in (role for role in roles if role in self.columns):
-            gaps = table.gaps(role)
-            if gaps.any():
-                reason, count = f"no {role}", int(gaps.sum())
-                where = table._place(role, int(gaps.argmax()))
-                log.warning("Rows with %s are left out: %d, the first in %s.", reason, count, where)
-                dropped = {**table.dropped, reason: count}
-                table = replace(table, frame=table.frame[~gaps], dropped=dropped)
+            table = table.without(table.gaps(role), f"no {role}", role)
         return table
+
+    def without(self, rows: np.ndarray, reason: str, role: str = "id") -> Self:
+        if not rows.any():
+            return self
+        count, where = int(rows.sum()), self._place(role, int(rows.argmax()))
+        log.warning("Rows with %s are left out: %d, the first in %s.", reason, count, where)
+        return replace(self, frame=self.frame[~rows], dropped={**self.dropped, reason: count})
+
+    def others(self) -> dict[str, str]:
+        """Of a table that was read whole, the columns that have no role, by their names."""
+        return {
+            str(column or self.places[role] + 1): role
+            for role, column in self.columns.items()
+            if role.startswith(OTHER)
+        }
 
     def gaps(self, role: str) -> np.ndarray:
         """Only an empty id is a gap, since `NA` may be someone's."""
-        if role not in ("user", "item"):
+        if role not in IDS:
             return self._parsed(role)[1]
         ids = self.ids(role)
         return (ids.categories == "")[ids.codes]
@@ -59,17 +74,17 @@ class Table:
 
     def numbers(self, role: str) -> np.ndarray:
         numbers, _ = self._parsed(role)
-        self._refuse(role, ~np.isfinite(numbers), "a finite number, such as 1234.5")
+        self.refuse(role, ~np.isfinite(numbers), "a finite number, such as 1234.5")
         return numbers
 
     def flags(self, role: str, where: np.ndarray | bool = True) -> np.ndarray:
         numbers, _ = self._parsed(role)
-        self._refuse(role, where & ~np.isin(numbers, (0, 1)), "0 or 1, true or false, or yes or no")
+        self.refuse(role, where & ~np.isin(numbers, (0, 1)), "0 or 1, true or false, or yes or no")
         return numbers == 1
 
     def probabilities(self, role: str, where: np.ndarray | bool = True) -> np.ndarray:
         numbers, _ = self._parsed(role)
-        self._refuse(role, where & ~((numbers > 0) & (numbers <= 1)), "more than 0 and at most 1")
+        self.refuse(role, where & ~((numbers > 0) & (numbers <= 1)), "more than 0 and at most 1")
         return numbers
 
     def numbers_or_text(self, role: str) -> np.ndarray:
@@ -89,14 +104,11 @@ class Table:
         if pd.api.types.is_numeric_dtype(column):
             numbers = column.to_numpy(np.float64, na_value=np.nan)
             return numbers, np.isnan(numbers)
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            codes, texts = column.cat.codes.to_numpy(), column.cat.categories
-        else:
-            codes, texts = pd.factorize(column)
+        codes, texts = cells.distinct(column)
         numbers, gaps = cells.parse(texts, words)
         return np.append(numbers, np.nan)[codes], np.append(gaps, True)[codes]
 
-    def _refuse(self, role: str, bad: np.ndarray, expected: str) -> None:
+    def refuse(self, role: str, bad: np.ndarray, expected: str) -> None:
         if bad.any():
             row = int(bad.argmax())
             raise DataError(

@@ -1,0 +1,34 @@
+"""A wide table of non-negative scores, most of them missing: where sparsity bias is at home."""
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+from scipy.special import expit
+
+from unskew.config import Config
+
+
+class TableSimulation(Config):
+    rows: int = Field(4000, ge=10, le=1_000_000)
+    columns: int = Field(200, ge=4, le=10_000)
+    least_observed: float = Field(0.15, gt=0, le=1)
+    most_observed: float = Field(0.9, gt=0, le=1)
+    informative: float = 0
+    """How strongly a row's share of observed values follows its risk. 0 is not at all."""
+    seed: int = Field(0, ge=0)
+
+
+def simulate_table(settings: TableSimulation) -> pd.DataFrame:
+    """Every column is a noisy view of one hidden risk, which alone decides the outcome."""
+    rng, shape = np.random.default_rng(settings.seed), (settings.rows, settings.columns)
+    risk = rng.normal(size=settings.rows)
+    loadings = rng.uniform(0.1, 0.6, settings.columns)
+    values = 1 + 4 * expit(risk[:, None] * loadings + rng.normal(size=shape))
+    eagerness = expit(rng.logistic(size=settings.rows) + settings.informative * risk)
+    shares = (
+        settings.least_observed * (settings.most_observed / settings.least_observed) ** eagerness
+    )
+    values[rng.random(shape) > shares[:, None]] = np.nan
+    table = pd.DataFrame(values, columns=[f"x{at + 1}" for at in range(settings.columns)])
+    outcome = rng.random(settings.rows) < expit(2 * risk - 1)
+    return table.assign(outcome=outcome.astype(int)).rename_axis("id").reset_index()

@@ -1,0 +1,68 @@
+"""A fitted model of a table, a series or a density, whichever method made it."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from unskew.data.panel import Layout, Panel
+from unskew.data.panel_profile import PanelProfile
+from unskew.errors import ConfigError
+from unskew.models import storage
+from unskew.models.model import Model, Record, Stored
+from unskew.models.panels import predictor
+from unskew.models.panels.predictor import Predictor
+from unskew.readers.panels import read_alike
+from unskew.readers.tables import Source
+
+
+class PanelRecord(Record):
+    layout: Layout
+    profile: PanelProfile
+
+
+class PanelModel(Model):
+    """A score is a probability for a two-valued label, and otherwise on the label's scale.
+
+    For a density it is the row's log probability. A row with no usable value is a fallback.
+    """
+
+    _record: PanelRecord
+
+    def __init__(self, record: PanelRecord, predictor: Predictor) -> None:
+        self._record, self._predictor = record, predictor
+
+    def __repr__(self) -> str:
+        return f"<Model {self.method}: {len(self._record.layout.variables):,} variables>"
+
+    def predict(
+        self, rows: Source, *, interval: bool = False, history: Source | None = None
+    ) -> pd.DataFrame:
+        """For events, one row out for each id, in the order of their first lines."""
+        if interval or history is not None:
+            raise ConfigError(f"A {self.task} model takes no interval or history. Leave them out.")
+        layout = self._record.layout
+        panel = read_alike(rows, layout)
+        same_rows = isinstance(rows, pd.DataFrame) and layout.grid is None
+        out = pd.DataFrame(index=rows.index if same_rows else None)  # type: ignore[union-attr]
+        if layout.id is not None:
+            keeps_its_name = isinstance(layout.id, str) and layout.id not in ("score", "fallback")
+            out[layout.id if keeps_its_name else "id"] = panel.rows["id"].to_numpy()
+        usable = panel.observed & [scale.share > 0 for scale in self._record.profile.scales]
+        return out.assign(score=self._predictor(panel.values), fallback=~usable.any((1, 2)))
+
+    def _stored(self) -> Stored:
+        facts, arrays = self._predictor.stored()
+        return {"predictor": facts}, storage.grouped("predictor", arrays)
+
+    @classmethod
+    def _restored(cls, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        record = PanelRecord.model_validate(manifest)
+        return cls(
+            record, predictor.restored("predictor", manifest["predictor"], arrays, record.profile)
+        )
+
+
+def scores_of(model: PanelModel, rows: Panel | np.ndarray) -> np.ndarray:
+    """For unskew's own use, on rows that are already read."""
+    return model._predictor(rows.values if isinstance(rows, Panel) else rows)

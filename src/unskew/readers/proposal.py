@@ -1,0 +1,80 @@
+"""Guess the roles of a file's columns, for its user to confirm."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from unskew.errors import DataError
+from unskew.readers.tables import Source, cells, first_rows
+
+_IN_A_LOG = {
+    "random_flag": r"(is.?)?rand(om)?(.?flag)?$",
+    "propensity": r".*(propensity|pscore)",
+    "conversion": r".*(conver|purchase|bought)",
+    "label": r".*(rating|stars|label|click|liked?$|watch.?ratio|feedback|score)",
+    "user": r".*(user|customer|client|member|shopper|visitor|listener|reader)|uid$",
+    "item": r".*(item|product|movie|film|video|song|track|article|book|sku)|iid$",
+}
+_IN_A_TABLE = {
+    "label": r".*(label|outcome|target|death|died|mortality|diagnosis|class|churn)|y$",
+    "id": r"(.*(stay|record|visit|encounter|admission|sample|case|row).?)?id$|seqn$",
+    "group": r"(patient|subject|person|household)(.?id)?$",
+}
+_IN_EVENTS = {
+    "variable": r"(variable|parameter|test|measure|measurement|analyte)(.?name)?$",
+    "value": r"(value|result|reading)(num)?$",
+    "time": r".*(time|date|hour|minute|offset)",
+}
+_WIDEST_LOG = 5
+"""A file with more columns, and no usual name for users or items, is taken as a table."""
+
+
+def propose_roles(source: Source) -> dict[str, str]:
+    """By the headers where they are usual ones, and otherwise by the usual order."""
+    rows = first_rows(source)
+    rows = rows.loc[:, ~rows.columns.duplicated() & (rows.columns != "")]
+    in_a_log = _by_name(
+        rows, _IN_A_LOG, numeric={"random_flag", "propensity", "conversion", "label"}
+    )
+    ids, in_events = in_a_log.keys() & {"user", "item"}, _by_name(rows, _IN_EVENTS)
+    if len(ids) < 2 and in_events.keys() == _IN_EVENTS.keys():
+        return _for_a_table(rows.drop(columns=list(in_events.values())), True) | in_events
+    if len(ids) < 2 and rows.shape[1] > _WIDEST_LOG:
+        return _for_a_table(rows, False)
+    free = [header for header in rows if header not in in_a_log.values()]
+    for role in (role for role in ("user", "item") if role not in ids):
+        if not free:
+            raise DataError(f"{source} has no column left for the {role}. A log needs both ids.")
+        in_a_log[role] = free.pop(0)
+    if not ids and "label" not in in_a_log and free and _is_numeric(rows[free[0]]):
+        in_a_log["label"] = free[0]
+    return {role: in_a_log[role] for role in ("user", "item", *_IN_A_LOG) if role in in_a_log}
+
+
+def _for_a_table(rows: pd.DataFrame, of_events: bool) -> dict[str, str]:
+    roles = _by_name(rows, _IN_A_TABLE)
+    free = [header for header in rows if header not in roles.values()]
+    if "id" not in roles and "group" in roles and (of_events or rows[roles["group"]].is_unique):
+        roles["id"] = roles.pop("group")
+    if free and (role := "id" if of_events else "label") not in roles:
+        roles[role] = free[0 if of_events else -1]
+    return roles
+
+
+def _by_name(
+    rows: pd.DataFrame, usual: dict[str, str], numeric: set[str] | None = None
+) -> dict[str, str]:
+    roles: dict[str, str] = {}
+    for role, pattern in usual.items():
+        fitting = (h for h in rows if h not in roles.values() and re.match(pattern, h, re.I))
+        if header := next(
+            (h for h in fitting if role not in (numeric or ()) or _is_numeric(rows[h])), None
+        ):
+            roles[role] = header
+    return roles
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    numbers, gaps = cells.parse(column)
+    return bool(np.isfinite(numbers[~gaps]).all())

@@ -1,0 +1,1 @@
+"""The table, series and density tasks."""
