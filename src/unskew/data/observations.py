@@ -47,6 +47,8 @@ class Context:
     item_features: Features | None = None
     unclicked: Interactions | None = None
     """Impressions that got no click, and so could not convert."""
+    accounting: Mapping[str, Any] | None = None
+    """For a user's own files: how many rows were read, dropped, merged and kept."""
 
     def tables(self) -> dict[str, Features | Interactions]:
         names = "user_features", "item_features", "unclicked"
@@ -89,7 +91,7 @@ class Observations:
 def stored_parts(parts: Mapping[str, Interactions], context: Context) -> Tables:
     rules = {name: str(rows.positive) for name, rows in parts.items() if rows.positive}
     tables = {name: table.to_frame() for name, table in {**parts, **context.tables()}.items()}
-    return {"kind": context.kind, "positive": rules}, tables
+    return {"kind": context.kind, "positive": rules, "accounting": context.accounting}, tables
 
 
 def restored_parts(
@@ -101,4 +103,5 @@ def restored_parts(
         for name in ("user_features", "item_features")
     )
     parts = {name: Interactions.from_frame(t, rules.get(name)) for name, t in tables.items()}
-    return parts, Context(Kind(facts["kind"]), users, items, parts.get("unclicked"))
+    others = parts.get("unclicked"), facts.get("accounting")
+    return parts, Context(Kind(facts["kind"]), users, items, *others)

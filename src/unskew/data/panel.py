@@ -65,6 +65,8 @@ class Panel:
     rows: pd.DataFrame
     """`id`, `group`, `key` and `target`; perhaps `time`, `tests` and subgroups."""
     layout: Layout
+    accounting: Mapping[str, Any] | None = None
+    """For a user's own files: how many rows were read, dropped, merged and kept."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -114,13 +116,18 @@ class Panel:
     def stored(self) -> Tables:
         flat = self.values.reshape(-1, self.values.shape[2])
         values = pd.DataFrame(flat, columns=[variable.name for variable in self.layout.variables])
-        facts = {"holds": "panel", "layout": self.layout.model_dump(mode="json")}
+        facts = {
+            "holds": "panel",
+            "layout": self.layout.model_dump(),
+            "accounting": self.accounting,
+        }
         return facts, {"values": values, "rows": self.rows}
 
     @classmethod
     def restored(cls, facts: Mapping[str, Any], tables: dict[str, pd.DataFrame]) -> Self:
         rows, values = tables["rows"], np.ascontiguousarray(tables["values"].to_numpy(np.float32))
-        return cls(values.reshape(len(rows), -1, values.shape[1]), rows, Layout(**facts["layout"]))
+        values = values.reshape(len(rows), -1, values.shape[1])
+        return cls(values, rows, Layout(**facts["layout"]), facts["accounting"])
 
 
 def rows_of(ids: Any, targets: Any = np.nan, groups: Any = None) -> pd.DataFrame:

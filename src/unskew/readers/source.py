@@ -15,6 +15,7 @@ from unskew.data.threshold import Threshold
 from unskew.errors import ConfigError, suggest
 from unskew.files import staged
 from unskew.progress import Progress
+from unskew.readers.account import account
 from unskew.readers.counts import CountsFile
 from unskew.readers.fetch import fetch, published
 from unskew.readers.own import Roles, read_own
@@ -34,7 +35,8 @@ class TableFiles(TableRoles):
 
     def read(self, workspace: Path) -> Any:
         outcomes = workspace / self.outcomes if self.outcomes else None
-        return read_panel(workspace / self.file, self, outcomes)[0]
+        data, tables = read_panel(workspace / self.file, self, outcomes)
+        return replace(data, accounting=account(data, tables)[0]["rows"])
 
 
 class Source(Config):
@@ -86,7 +88,7 @@ class Source(Config):
         if self.files:
             others = self.files.random, self.files.user_features, self.files.item_features
             paths = (workspace / name if name else None for name in others)
-            data, _ = read_own(workspace / self.files.log, self.files, *paths)
+            data, tables = read_own(workspace / self.files.log, self.files, *paths)
         elif self.simulated:
             data = simulate(self.simulated)
             for part, rows in data.parts().items():
@@ -102,4 +104,6 @@ class Source(Config):
             data = data if self.features else replace(data, context=Context())
         if self.features and not data.context.tables():
             raise ConfigError(f"Experiment {name}: its data has no features. Remove `features`.")
-        return prepare(data, self.positive)
+        data = prepare(data, self.positive)
+        accounting = account(data, tables)[0]["rows"] if self.files else None
+        return replace(data, context=replace(data.context, accounting=accounting))

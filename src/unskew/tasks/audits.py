@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from unskew.audit.sparsity import Audit
 from unskew.data.interactions import Interactions
 from unskew.errors import ConfigError
@@ -41,4 +43,10 @@ def audit_saved(
 
 
 def _ratings(model: PairModel, data: Source) -> Interactions:
-    raise NotImplementedError
+    """The audit of a debiasing model reads no labels, so its rows need none."""
+    columns = {"label": "label"} | model._record.columns
+    roles = ("user", "item", "label") if model.task == "rating" else ("user", "item")
+    table = read_table(data, {role: columns[role] for role in roles}).complete_in(*roles)
+    table.require_rows()
+    labels = table.numbers("label") if "label" in roles else np.ones(len(table.frame))
+    return Interactions(table.ids("user"), table.ids("item"), labels)

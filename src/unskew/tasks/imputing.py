@@ -34,7 +34,7 @@ def impute_any(
             roles.get("cells"),
             job.progress,
         )
-        return facts.pop("values", None), None, facts
+        return facts.pop("imputed", None), None, facts
     if settings or out:
         raise ConfigError("Filling a table takes no settings, and returns its result. Omit them.")
     columns = TableRoles.parse(roles, "Column roles")

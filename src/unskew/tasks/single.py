@@ -52,6 +52,6 @@ def fit_one(
     training = task.hold_out(data, job.seed)
     model = task.fit(arm, training, task.profile(training), job)
     if isinstance(model, PairModel):
-        columns = tables[0].columns
-        model._record.columns = {role: columns[role] for role in ("user", "item")}
+        columns, kept = tables[0].columns, ("user", "item", "label", "conversion")
+        model._record.columns = {role: columns[role] for role in kept if role in columns}
     return model
