@@ -98,10 +98,10 @@ def _conversions(data: Observations, positive: Threshold | None) -> Observations
 
 
 def _ratings(data: Observations) -> Observations:
-    if data.context.tables() or "propensity" in data.log.extras:
+    if "propensity" in data.log.extras:
         raise ConfigError(
-            "The labels are ratings, and the rating methods use neither features nor "
-            "propensities. Leave those out, or give a positive rule such as '>=4'."
+            "The labels are ratings, and the rating methods use no propensities. "
+            "Leave those out, or give a positive rule such as '>=4'."
         )
     if data.random:
         log.warning(
@@ -117,7 +117,7 @@ def _ratings(data: Observations) -> Observations:
             superseded.sum(),
             len(rows),
         )
-    return Observations(rows[~superseded])
+    return Observations(rows[~superseded], context=data.context)
 
 
 def _require_both_outcomes(rows: Interactions) -> None:

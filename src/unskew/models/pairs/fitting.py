@@ -10,12 +10,12 @@ from scipy.special import expit
 from unskew.config import Config
 from unskew.data.profile import Profile
 from unskew.data.splits import Training
+from unskew.data.vocabulary import Vocabulary
 from unskew.models.method import Arm
-from unskew.models.pairs.learner import Learner
+from unskew.models.pairs.learner import Attempt, Learner
 from unskew.models.pairs.model import PairModel, PairRecord
 from unskew.models.pairs.problem import Problem
-from unskew.models.scorers import Scorer
-from unskew.models.scorers.product import Product
+from unskew.models.scorers import Adjustable, Scorer
 from unskew.models.searching import Job, Trials, open_settings, search
 from unskew.progress import Progress, prefixed
 from unskew.stats.calibration import platt
@@ -32,6 +32,8 @@ class _Trained:
     extras: dict[str, np.ndarray] = field(default_factory=dict)
     history: History = field(default_factory=History)
     calibration: tuple[float, float] = 1, 0
+    notes: list[str] = field(default_factory=list)
+    ids: tuple[Vocabulary, Vocabulary] | None = None
 
 
 def fit_arm(arm: Arm, training: Training, profile: Profile, job: Job) -> PairModel:
@@ -57,9 +59,10 @@ def fit_arm(arm: Arm, training: Training, profile: Profile, job: Job) -> PairMod
             trained = _train(_learner(arm, problem), settings, watch, stop_at)
     scorer = trained.scorer
     if arm.calibrated:
-        assert isinstance(scorer, Product)
-        scorer = replace(scorer.rescaled(*calibration), link="logistic")
+        assert isinstance(scorer, Adjustable)
+        scorer = scorer.calibrated(*calibration)
     positive = training.validation.positive
+    users, items = trained.ids or (problem.users, problem.items)
     record = PairRecord(
         method=arm.method.name,
         label=arm.label,
@@ -73,8 +76,23 @@ def fit_arm(arm: Arm, training: Training, profile: Profile, job: Job) -> PairMod
         curves=trained.history.curves,
         trials=trials,
         seconds=time.perf_counter() - started,
+        notes=trained.notes,
+        described=(len(users) - len(problem.users), len(items) - len(problem.items)),
     )
-    return PairModel(record, problem.users, problem.items, scorer, problem.seen, trained.extras)
+    seen = problem.seen
+    if any(record.described):
+        seen = seen.copy()
+        seen.resize(len(users) + 1, len(items))
+    return PairModel(record, users, items, scorer, seen, trained.extras)
+
+
+def with_guesses(arm: Arm, problem: Problem) -> Arm:
+    """The arm with each open setting where its search would start."""
+    if not (left_open := open_settings(arm.settings)):
+        return arm
+    guesses = _learner(arm, problem).guesses()
+    starts = {name: float(f"{guesses[name].start:.3g}") for name in left_open if name in guesses}
+    return replace(arm, settings=arm.settings.updated(starts))
 
 
 def _needs_validation(arm: Arm) -> bool:
@@ -93,15 +111,16 @@ def _learner(arm: Arm, problem: Problem) -> Learner:
 def _search(arm: Arm, problem: Problem, digest: str, job: Job) -> tuple[_Trained, Trials]:
     learner, rows = _learner(arm, problem), problem.validation
     assert rows
-    pairs = problem.users.encode(rows.users), problem.items.encode(rows.items)
 
     def attempt(settings: Config, progress: Progress) -> tuple[_Trained, np.ndarray]:
         trained = _train(learner, settings, progress)
+        users, items = trained.ids or (problem.users, problem.items)
+        pairs = users.encode(rows.users), items.encode(rows.items)
         if rows.positive is None:
             losses = (trained.scorer(*pairs) - rows.targets) ** 2
         elif arm.calibrated or arm.ranks_only(problem.context.kind):
-            assert isinstance(trained.scorer, Product)
-            raw = trained.scorer.raw(*pairs)
+            assert isinstance(trained.scorer, Adjustable)
+            raw = trained.scorer.logits(*pairs)
             slope, intercept = platt(raw, rows.targets)
             trained = replace(trained, calibration=(slope, intercept))
             losses = log_losses(rows.targets, expit(slope * raw + intercept))
@@ -118,6 +137,11 @@ def _train(
     attempt = learner.attempt(settings)
     if isinstance(attempt, Scorer):
         return _Trained(settings, attempt)
+    if not isinstance(attempt, Attempt):
+        done = attempt(progress)
+        return _Trained(
+            settings, done.scorer, {}, History(done.curves), notes=done.notes, ids=done.ids
+        )
     assert isinstance(settings, Schedule)
     validate = partial(attempt.watched_loss, learner.validation) if learner.validation else None
     history = train(attempt.network, attempt.steps, settings, validate, stop_at, progress)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,12 @@ from unskew.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.errors import ConfigError, DataError
 from unskew.models import scorers, storage
 from unskew.models.model import Model, Record, Stored
+from unskew.models.pairs.history import read_history
 from unskew.models.scorers import Scorer
 from unskew.readers.tables import Column, Source, read_table
+
+if TYPE_CHECKING:
+    from unskew.models.scorers.posterior import Posterior
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +30,10 @@ class PairRecord(Record):
     kind: Kind
     positive: str | None
     columns: dict[str, Column] = Field({"user": "user", "item": "item"})
+    """The user's and the item's, and any that hold the label or the conversion."""
     profile: Profile
+    described: tuple[int, int] = 0, 0
+    """How many of the last users, and of the last items, are known by their features alone."""
 
 
 class PairModel(Model):
@@ -51,45 +58,112 @@ class PairModel(Model):
     def __repr__(self) -> str:
         return f"<Model {self.method}: {len(self._users):,} users, {len(self._items):,} items>"
 
-    def predict(self, rows: Source) -> pd.DataFrame:
+    def predict(
+        self, rows: Source, *, interval: bool = False, history: Source | None = None
+    ) -> pd.DataFrame:
         """One row out for each row in, in order: the two id columns, `score` and `fallback`.
 
-        `fallback` is true where the user or the item was not seen in training.
+        `fallback` is true where the user or the item has no rows, in training or in `history`.
         """
-        table = read_table(rows, self._record.columns)
-        ids = {role: table.ids(role) for role in ("user", "item")}
-        users, items = self._users.encode(ids["user"]), self._items.encode(ids["item"])
+        if interval:
+            self._posterior("gives no intervals")
+        columns = {role: self._record.columns[role] for role in ("user", "item")}
+        table = read_table(rows, columns)
+        ids = {role: table.ids(role) for role in columns}
+        scored = self._scored(ids["user"], ids["item"], interval)
+        if folded := self._folded(history):
+            theirs = folded._users.encode(ids["user"]) != UNKNOWN
+            again = folded._scored(ids["user"][theirs], ids["item"][theirs], interval)
+            for name, values in again.items():
+                scored[name][theirs] = values
         out = pd.DataFrame(index=rows.index if isinstance(rows, pd.DataFrame) else None)
-        for role, column in self._record.columns.items():
-            keeps_its_name = isinstance(column, str) and column not in ("score", "fallback")
+        for role, column in columns.items():
+            keeps_its_name = isinstance(column, str) and column not in scored
             out[column if keeps_its_name else role] = np.asarray(ids[role], dtype=object)
-        fallback = (users == UNKNOWN) | (items == UNKNOWN)
-        return out.assign(score=self._scorer(users, items), fallback=fallback)
+        return out.assign(**scored)
 
     def recommend(
         self,
         users: Iterable[object] | None = None,
         k: int = 10,
         items: Iterable[object] | None = None,
+        *,
+        history: Source | None = None,
     ) -> pd.DataFrame:
-        from unskew.models.pairs.top_n import top_n  # the only part of scoring that needs torch
-
         if k < 1:
             raise ConfigError(f"k is {k}. Ask for at least one item.")
-        ids = _listed(self._users.ids if users is None else users, "users")
+        folded = self._folded(history)
+        usual = folded or self
+        ids = _listed(usual._users.ids[: usual._trained[0]] if users is None else users, "users")
         candidates = None if items is None else self._candidates(items)
-        codes = self._users.encode(ids)
+        if not folded:
+            return self._lists(ids, np.arange(len(ids)), k, candidates).reset_index(drop=True)
+        theirs = folded._users.encode(ids) != UNKNOWN
+        groups = (self, np.flatnonzero(~theirs)), (folded, np.flatnonzero(theirs))
+        lists = pd.concat(model._lists(ids, wanted, k, candidates) for model, wanted in groups)
+        return lists.sort_index(kind="stable").reset_index(drop=True)
+
+    @property
+    def _trained(self) -> tuple[int, int]:
+        """How many users and items have rows. They come first."""
+        users, items = self._record.described
+        return len(self._users) - users, len(self._items) - items
+
+    def _lacks_rows(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        unknown = (users == UNKNOWN) | (items == UNKNOWN)
+        return unknown | (users >= self._trained[0]) | (items >= self._trained[1])
+
+    def _scored(
+        self, user_ids: pd.Categorical, item_ids: pd.Categorical, interval: bool
+    ) -> dict[str, np.ndarray]:
+        pairs = self._users.encode(user_ids), self._items.encode(item_ids)
+        scored = {"score": self._scorer(*pairs), "fallback": self._lacks_rows(*pairs)}
+        if interval and (posterior := self._scorer.posterior):
+            scored["low"], scored["high"] = posterior.interval(*pairs, around=scored["score"])
+        return scored
+
+    def _lists(
+        self, ids: pd.Categorical, wanted: np.ndarray, k: int, candidates: np.ndarray | None
+    ) -> pd.DataFrame:
+        """The top items of `ids[wanted]`, indexed by the user's place in `ids`."""
+        from unskew.models.pairs.top_n import top_n  # the only part of scoring that needs torch
+
+        codes = self._users.encode(ids[wanted])
         best, filled = top_n(self._scorer, self._seen, codes, k, candidates)
         row, place = filled.nonzero()
-        return pd.DataFrame(
-            {
-                "user": np.asarray(ids, dtype=object)[row],
-                "rank": place + 1,
-                "item": self._items.ids[best[filled]],
-                "score": self._scorer(codes[row], best[filled]),
-                "fallback": codes[row] == UNKNOWN,
-            }
-        )
+        lists = {
+            "user": np.asarray(ids[wanted], dtype=object)[row],
+            "rank": place + 1,
+            "item": self._items.ids[best[filled]],
+            "score": self._scorer(codes[row], best[filled]),
+            "fallback": self._lacks_rows(codes[row], best[filled]),
+        }
+        return pd.DataFrame(lists, index=wanted[row])
+
+    def _posterior(self, otherwise: str) -> "Posterior":
+        if posterior := self._scorer.posterior:
+            return posterior
+        raise ConfigError(f"A model of {self.method} {otherwise}. Fit one with bayes or auto.")
+
+    def _folded(self, history: Source | None) -> "PairModel | None":
+        """A model of the history's users alone."""
+        if history is None:
+            return None
+        posterior, record = self._posterior("cannot add users from a history"), self._record
+        from unskew.models.bayes.folding import folded
+
+        rows = read_history(history, record.columns, record.kind, record.positive, self._items)
+        users = Vocabulary.of(rows.users)
+        earlier = self._users.encode(as_ids(users.ids))
+        if again := np.sum((earlier != UNKNOWN) & (earlier < self._trained[0])):
+            log.warning("Known users who are now scored from the history alone: %d.", again)
+        pairs = users.encode(rows.users), self._items.encode(rows.items)
+        shape = len(users) + 1, len(self._items)
+        seen = sparse.coo_array((np.ones(len(rows), np.bool_), pairs), shape).tocsr()
+        scorer = folded(posterior, earlier, *pairs, rows)
+        record = record.model_copy(update={"described": (0, record.described[1])})
+        seen += self._seen[np.append(earlier, UNKNOWN)]
+        return PairModel(record, users, self._items, scorer, seen, {})
 
     def _candidates(self, items: Iterable[object]) -> np.ndarray:
         codes = self._items.encode(_listed(items, "items").unique())

@@ -6,7 +6,7 @@ Each kind is a module here with a function `restored`, the inverse of its class'
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from unskew.models.model import Stored
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from unskew.models.scorers.posterior import Posterior
 
 Ranker: TypeAlias = Callable[[np.ndarray, "Tensor"], "Tensor"]
 """Takes some users and a users × items buffer. Gives numbers that rank each user's items."""
@@ -35,6 +37,27 @@ class Scorer(ABC):
     @abstractmethod
     def stored(self) -> Stored:
         """The facts name this kind under `scorer`."""
+
+    @property
+    def posterior(self) -> "Posterior | None":
+        """The part that gives intervals and folds in users, if there is one."""
+        return None
+
+
+class Adjustable(Scorer):
+    """A scorer that can be calibrated, and blended with others."""
+
+    @abstractmethod
+    def logits(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """What calibration starts from."""
+
+    @abstractmethod
+    def calibrated(self, slope: float, intercept: float) -> Self:
+        """With σ(slope · logits + intercept) as its score."""
+
+    @abstractmethod
+    def grid(self, items: np.ndarray) -> Ranker:
+        """A ranker whose numbers are the scores themselves."""
 
 
 def restored(facts: Mapping[str, Any], arrays: dict[str, np.ndarray]) -> Scorer:

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from unskew.models.model import Stored
-from unskew.models.scorers import Ranker, Scorer
+from unskew.models.scorers import Adjustable, Ranker
 
 Link: TypeAlias = Literal["logistic", "identity"]
 
@@ -18,7 +18,7 @@ _SPARSE_PARTS = "data", "indices", "indptr"
 
 
 @dataclass(frozen=True, eq=False)
-class Product(Scorer):
+class Product(Adjustable):
     """score = link(users[u] · items[i] + user_offsets[u] + item_offsets[i]), within the bounds.
 
     Each array ends with a row for unknown ids, which is where UNKNOWN (−1) points.
@@ -57,6 +57,24 @@ class Product(Scorer):
             return torch.addmm(offsets, rows, vectors.T, out=buffer)
 
         return rank
+
+    def grid(self, items: np.ndarray) -> Ranker:
+        import torch
+
+        rank = self.ranker(items)
+
+        def score(users: np.ndarray, buffer: torch.Tensor) -> torch.Tensor:
+            raw = rank(users, buffer).add_(torch.from_numpy(self.user_offsets[users])[:, None])
+            scores = raw.sigmoid_() if self.link == "logistic" else raw
+            return scores.clamp_(*self.bounds) if self.bounds else scores
+
+        return score
+
+    def logits(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self.raw(users, items)
+
+    def calibrated(self, slope: float, intercept: float) -> Self:
+        return replace(self.rescaled(slope, intercept), link="logistic")
 
     def rescaled(self, slope: float, intercept: float) -> Self:
         """With `slope · raw + intercept` in place of the raw score."""

@@ -11,7 +11,9 @@ from unskew.data.observations import Kind, Observations
 from unskew.data.profile import Profile
 from unskew.data.shares import Shares
 from unskew.data.splits import Split, Training
-from unskew.models import debiasing, rating
+from unskew.models import auto, bayes, debiasing, rating
+from unskew.models.auto.fitting import fit_auto
+from unskew.models.auto.plan import AutoSettings
 from unskew.models.debiasing import plugins
 from unskew.models.method import Arm, Method
 from unskew.models.pairs.fitting import fit_arm
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
     from unskew.tasks.experiment import Experiment
 
 _HELD_OUT_OF_LOG, _HELD_OUT_OF_RANDOM = 0.1, 0.3
-_FOR_POSITIVES = "popular", "ease", "naive", "pooled", "ips"
+_FOR_POSITIVES = "popular", "ease", "naive", "pooled", "ips", "auto"
 _ROWS_FOR_ONE_SPLIT = 50_000
 """With more, one split is steady enough, and further ones are slow."""
 
@@ -66,7 +68,8 @@ class Rating(Task):
         return Profile.of(training.log)
 
     def fit(self, arm: Arm, training: Training, profile: Profile, job: Job) -> PairModel:
-        return fit_arm(arm, training, profile, job)
+        fit = fit_auto if isinstance(arm.settings, AutoSettings) else fit_arm
+        return fit(arm, training, profile, job)
 
     def held_out(self, split: Split) -> pd.DataFrame:
         frame = pd.concat(
@@ -128,14 +131,14 @@ class Debiasing(Rating):
 DEBIASING: Task = Debiasing(
     "debiasing",
     "the labels are 0 and 1 or a positive rule such as --positive '>=4' is given",
-    debiasing.METHODS,
-    ("res-ips-plus", "ips"),
-    ("naive", "uniform", "pooled", "ips", "dr", "res-ips", "res-dr", "res-ips-plus"),
+    (*debiasing.METHODS, bayes.FOR_DEBIASING, auto.FOR_DEBIASING),
+    ("auto",),
+    ("naive", "uniform", "pooled", "ips", "dr", "res-ips", "res-dr", "res-ips-plus", "auto"),
 )
 RATING: Task = Rating(
     "rating",
     "the labels are ratings and no positive rule is given",
-    rating.METHODS,
-    ("autorec-item-sn",),
-    ("offsets", "autorec-item", "autorec-item-sn"),
+    (*rating.METHODS, bayes.FOR_RATING, auto.FOR_RATING),
+    ("auto",),
+    ("offsets", "autorec-item", "autorec-item-sn", "auto"),
 )
