@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from unskew.data.interactions import as_ids
 from unskew.data.observations import Kind
@@ -88,7 +89,11 @@ def _weighed(models: list[PairModel], training: Training) -> tuple[np.ndarray, l
             calibration = platt(scorer.logits(*pairs), targets)
         columns.append(_adjusted(model, calibration)(*pairs))
         calibrations.append(calibration)
-    weights = blend_weights(np.column_stack(columns), rows.targets, rows.positive is not None)
+    # On a pair that is also logged, a member would gain weight by remembering its label.
+    fresh = ~pd.Series(rows.pair_keys()).isin(training.log.pair_keys()).to_numpy()
+    fresh |= not fresh.any()
+    scores, probabilities = np.column_stack(columns)[fresh], rows.positive is not None
+    weights = blend_weights(scores, rows.targets[fresh], probabilities)
     # bayes always stays, for intervals and new users.
     weights[1:] *= weights[1:] >= _LEAST_WEIGHT
     return weights / weights.sum(), calibrations
