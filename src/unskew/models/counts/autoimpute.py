@@ -93,7 +93,7 @@ class AutoImpute:
             self._gain = (settings.k or mean_count) / (1 if by_count else mean_count)
 
     def guesses(self) -> dict[str, Guess]:
-        return {"penalty": Guess(100, 2)}
+        return {"penalty": Guess(100, 2) if self._problem.zeros == "missing" else Guess(50, 4)}
 
     def attempt(self, settings: AutoImputeSettings, progress: Progress) -> tuple[Coder, Curves]:
         problem = self._problem

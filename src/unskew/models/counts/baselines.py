@@ -49,7 +49,7 @@ class LowRank:
         self._rank = min(settings.rank, *self._values.shape)
 
     def guesses(self) -> dict[str, Guess]:
-        return {"penalty": Guess(250, 2)}
+        return {"penalty": Guess(250, 2) if self._problem.zeros == "missing" else Guess(50, 4)}
 
     def attempt(self, settings: LowRankSettings, progress: Progress) -> tuple[Coder, Curves]:
         factors = self._start

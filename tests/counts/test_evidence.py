@@ -1,0 +1,69 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+from counts.made import QUICK, cells
+from unskew.models.model import record_of
+from unskew.progress import silent
+from unskew.readers.counts import read_counts
+from unskew.report.page import render
+from unskew.tasks.comparison import compare
+from unskew.tasks.counts import COUNTS
+from unskew.tasks.experiment import Experiment
+from unskew.tasks.predictions import predict_held_out
+
+ROOT = Path(__file__).parents[2]
+THIRDS = {"by": "thinning", "validation": 0.3333, "test": 0.3333}
+
+
+def run(frame, shares, methods):
+    values = {"name": "made", "source": {"counts": {"file": "made.csv"}}, "task": "counts"}
+    values |= {"split": shares, "seeds": 1, "methods": methods, "settings": {"all": QUICK}}
+    experiment = Experiment.parse(values, "The test")
+    split = COUNTS.split(read_counts(frame), experiment.split, 0)
+    trained = experiment.train({0: split}, {0: COUNTS.profile(split.training)}, silent)
+    models = dict(zip(methods, trained, strict=True))
+    predictions = predict_held_out(experiment, {0: split}, lambda label, seed: models[label])
+    comparison = compare(experiment, predictions, split)
+    evidence = COUNTS.evidence(experiment, split, models, predictions, comparison)
+    return experiment, comparison, evidence, split, {k: record_of(m) for k, m in models.items()}
+
+
+def test_the_report_warns_of_correlations_among_independent_genes():
+    values = np.random.default_rng(0).poisson(3, (200, 50))
+    frame = pd.DataFrame(values).add_prefix("gene")
+    _, comparison, evidence, *_ = results = run(
+        frame, THIRDS, ["gene-mean", "low-rank", "autoimpute"]
+    )
+    assert evidence.correlations["autoimpute"].inflated
+    assert not evidence.correlations["gene-mean"].inflated
+    assert list(evidence.audits) == ["low-rank", "autoimpute"]
+    assert comparison.verdict.outcome == "no gain"
+    pairs = zip(evidence.by_depth["gene-mean"], evidence.by_depth["no imputation"], strict=True)
+    assert [ours.mean.high < none.mean.low for ours, none in pairs] == [True] * 4
+    page = render(*results)
+    for words in "invents correlations", "differential expression", "log2(1 + x)", "cluster 1":
+        assert words in page
+
+
+def test_hiding_non_zeros_is_caveated_and_types_are_audited_apart():
+    frame = cells().assign(cell_type=["even", "odd"] * 45)
+    shares = {"validation": 0.1, "test": 0.2}
+    _, comparison, evidence, *_ = run(frame, shares, ["gene-mean", "low-rank", "autoimpute-sn"])
+    assert any("rewards filling every zero" in warning for warning in evidence.warnings)
+    assert [(found.name, found.cells) for found in evidence.types] == [("even", 45), ("odd", 45)]
+    assert comparison.metrics["low-rank"]["rmse"].n == 90
+    assert "A zero is a gap" in json.dumps(evidence.json(comparison))
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("conf/base/experiments/cells*")), ids=lambda p: p.stem
+)
+def test_the_experiment_files_are_valid(path):
+    values = yaml.safe_load(path.read_text())[path.stem] | {"name": path.stem}
+    points = Experiment.parse(values, path.name).sweep.experiments(path.stem, values)
+    assert {Experiment.parse(point, path.name).task for point in points.values()} == {"counts"}
