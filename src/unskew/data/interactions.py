@@ -75,10 +75,15 @@ class Interactions:
 
 def as_ids(column: pd.Series | np.ndarray) -> pd.Categorical:
     """A column as string ids, less the spaces around them. A gap becomes the empty id."""
-    ids = pd.Categorical(column)
-    names = ids.categories
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, names = pd.Categorical(column).codes, column.dtype.categories
+    else:
+        codes, names = pd.factorize(column, sort=True)
     if names.dtype.kind == "f" and (names == np.floor(names)).all():
         names = names.astype(np.int64)  # pandas turns 7 into 7.0 after a join or a gap
-    texts = names.astype(str).str.strip().to_numpy(object)
-    codes, distinct = pd.factorize(np.append(texts, "") if (ids.codes < 0).any() else texts)
-    return pd.Categorical.from_codes(codes.astype(np.int32)[ids.codes], distinct)
+    texts = [str(name).strip() for name in names.tolist()] + [""] * bool((codes < 0).any())
+    distinct = pd.Index(texts, dtype=object)
+    if distinct.is_unique:
+        return pd.Categorical.from_codes(np.where(codes < 0, len(names), codes), distinct)
+    merged, distinct = pd.factorize(distinct)
+    return pd.Categorical.from_codes(merged.astype(np.int32)[codes], distinct)

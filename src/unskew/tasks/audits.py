@@ -7,12 +7,13 @@ import numpy as np
 from unskew.audit.sparsity import Audit
 from unskew.data.interactions import Interactions
 from unskew.errors import ConfigError
+from unskew.models.counts.model import CountsModel
 from unskew.models.model import Model
 from unskew.models.pairs.model import PairModel
 from unskew.models.panels.model import PanelModel
 from unskew.readers import counts
 from unskew.readers.panels import events, read_alike
-from unskew.readers.tables import Source
+from unskew.readers.tables import Source, read_table
 from unskew.tasks import counts as counts_task
 from unskew.tasks.pairs import drift
 from unskew.tasks.panels.evidence import audit_model
@@ -39,6 +40,7 @@ def audit_saved(
         )
     if isinstance(model, PairModel):
         return drift.audit_model(model, _ratings(model, data), seed)
+    assert isinstance(model, CountsModel)
     return counts_task.audit_model(model, counts.read_counts(data, layer, cells))
 
 

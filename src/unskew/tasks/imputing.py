@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from unskew.errors import ConfigError
+from unskew.models.counts.model import CountsModel
 from unskew.models.searching import Job
 from unskew.readers.given import kind_of
 from unskew.readers.panels import TableRoles
@@ -29,7 +30,7 @@ def impute_any(
         facts = counts.impute_counts(
             data,
             out,
-            lambda read: fit_one(read, [], method, settings, job),
+            lambda read: cast("CountsModel", fit_one(read, [], method, settings, job)),
             roles.get("layer"),
             roles.get("cells"),
             job.progress,

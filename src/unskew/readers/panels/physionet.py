@@ -40,17 +40,20 @@ def _stays(archive: Path) -> Iterator[bytes]:
                 yield f"\n{stay.stem},".encode().join([b"", *content.read(_MOST_BYTES).split()[1:]])
 
 
-def _parse(folder: Path) -> Panel:
+def lines_of(folder: Path) -> pd.DataFrame:
     try:
         text = b"".join(stay for part in "abc" for stay in _stays(folder / f"set-{part}.tar.gz"))
     except tarfile.TarError as error:
         raise ValueError(error) from error
     kinds = dict.fromkeys(("RecordID", "Time", "Parameter"), "category") | {"Value": "float"}
     lines = pd.read_csv(io.BytesIO(text), names=list(kinds), dtype=kinds, low_memory=False)
+    return lines[lines["Parameter"].notna() & (lines["Parameter"] != "RecordID")]
+
+
+def _parse(folder: Path) -> Panel:
     outcomes = {part: pd.read_csv(folder / f"Outcomes-{part}.txt") for part in "abc"}
-    lines = lines[lines["Parameter"].notna() & (lines["Parameter"] != "RecordID")]
     with quietly():
-        panel, _ = events.read(lines, _ROLES, pd.concat(outcomes.values()))
+        panel, _ = events.read(lines_of(folder), _ROLES, pd.concat(outcomes.values()))
     tests = panel.rows["id"].isin(outcomes["c"]["RecordID"].astype(str))
     return replace(panel, rows=panel.rows.assign(tests=tests))
 

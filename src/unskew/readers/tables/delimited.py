@@ -12,6 +12,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
 from unskew.errors import DataError
@@ -20,6 +21,8 @@ from unskew.readers.tables.sheet import MOST_LINE_BYTES, TOP_ROWS, Sheet, usual_
 log = logging.getLogger(__name__)
 
 _SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars"}
+_EXACT_DIGITS = 15
+"""A longer number could change on its way through a float."""
 _STAND_IN = "\x1f"
 """Takes the place of a separator that is longer than the one character that parsers allow."""
 _LONG_SEPARATORS = {"::": r"::", "spaces": r"(?<=\S)[ \t]+(?=\S)"}
@@ -103,9 +106,9 @@ def _unclosed_quote(content: bytes | bytearray, separator: str) -> int | None:
 def _read(body: pa.Buffer, separator: str, width: int, columns: Sequence[int]) -> pd.DataFrame:
     names = [str(at) for at in columns]
     # Everything is read as text, so that 007, 7 and NA stay three different ids.
-    text = dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))
+    text = dict.fromkeys(names, pa.string())
     if not body.size:
-        return pa.schema(text).empty_table().to_pandas()
+        return pd.DataFrame({name: pd.Categorical([]) for name in names})
 
     def on_uneven(row: arrow_csv.InvalidRow) -> str:
         return "error" if row.text.replace(separator, "").strip() else "skip"
@@ -120,11 +123,25 @@ def _read(body: pa.Buffer, separator: str, width: int, columns: Sequence[int]) -
         ),
         arrow_csv.ConvertOptions(include_columns=names, column_types=text),
     )
-    return table.to_pandas(self_destruct=True)
+    return pd.DataFrame({name: _compact(table[name]) for name in names}, copy=False)
+
+
+def _compact(cells: pa.ChunkedArray) -> np.ndarray | pd.Categorical:
+    """Whole numbers where writing them out again gives the same text, and otherwise categories."""
+    if compute.all(compute.ascii_is_decimal(cells)).as_py():
+        digits = compute.binary_length(cells)
+        padded = compute.and_(compute.starts_with(cells, "0"), compute.greater(digits, 1))
+        if compute.max(digits).as_py() <= _EXACT_DIGITS and not compute.any(padded).as_py():
+            return cells.cast(pa.int64()).to_numpy()
+    chunks = cells.dictionary_encode().chunks  # they share one dictionary
+    if not chunks:
+        return pd.Categorical([])
+    codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
+    return pd.Categorical.from_codes(codes, chunks[-1].dictionary.to_pandas(), validate=False)
 
 
 def _blank_rows(frame: pd.DataFrame) -> np.ndarray:
-    blank = np.ones(len(frame), np.bool_)
+    blank = np.full(len(frame), (frame.dtypes == "category").all())
     for _, column in frame.items():
         if blank.any():
             blank &= (column.cat.categories.astype(str).str.strip() == "")[column.cat.codes]

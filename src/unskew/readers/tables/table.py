@@ -33,6 +33,7 @@ class Table:
     """Each file, under the index of its first row."""
     dropped: Mapping[str, int] = field(default_factory=dict)
     """How many rows were left out, by reason."""
+    _ids: dict[str, pd.Categorical] = field(default_factory=dict, init=False)
 
     def require_rows(self) -> None:
         if self.frame.empty:
@@ -70,7 +71,9 @@ class Table:
 
     def ids(self, role: str) -> pd.Categorical:
         """A gap becomes the empty id, which no model knows."""
-        return as_ids(self.frame[role])
+        if role not in self._ids:
+            self._ids[role] = as_ids(self.frame[role])
+        return self._ids[role]
 
     def numbers(self, role: str) -> np.ndarray:
         numbers, _ = self._parsed(role)
