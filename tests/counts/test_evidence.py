@@ -50,10 +50,20 @@ def test_the_report_warns_of_correlations_among_independent_genes():
         assert words in page
 
 
+def test_deep_counts_are_best_left_alone():
+    deep = pd.DataFrame(np.random.default_rng(0).integers(2000, size=(40, 30))).add_prefix("gene")
+    warnings = run(deep, THIRDS, ["gene-mean"])[2].warnings
+    assert warnings[0].endswith("which is better than gene-mean.")
+
+
 def test_hiding_non_zeros_is_caveated_and_types_are_audited_apart():
     frame = cells().assign(cell_type=["even", "odd"] * 45)
     shares = {"validation": 0.1, "test": 0.2}
-    _, comparison, evidence, *_ = run(frame, shares, ["gene-mean", "low-rank", "autoimpute-sn"])
+    _, comparison, evidence, *_ = run(
+        frame, shares, ["low-rank", "autoimpute-scaled", "autoimpute-sn"]
+    )
+    scaled, ours = (comparison.metrics[f"autoimpute-{arm}"]["rmse"] for arm in ("scaled", "sn"))
+    assert evidence.against_control.gain.value == pytest.approx(scaled.value - ours.value)
     assert any("rewards filling every zero" in warning for warning in evidence.warnings)
     assert [(found.name, found.cells) for found in evidence.types] == [("even", 45), ("odd", 45)]
     assert comparison.metrics["low-rank"]["rmse"].n == 90
@@ -67,3 +77,13 @@ def test_the_experiment_files_are_valid(path):
     values = yaml.safe_load(path.read_text())[path.stem] | {"name": path.stem}
     points = Experiment.parse(values, path.name).sweep.experiments(path.stem, values)
     assert {Experiment.parse(point, path.name).task for point in points.values()} == {"counts"}
+
+
+def test_the_notebook_shows_what_it_says():
+    names = {}
+    for cell in json.loads((ROOT / "notebooks/impute_single_cells.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    assert names["errors"]["imputed"] < 0.8 * names["errors"]["normalised"]
+    assert max(names["marker"][1:]) < 0.15 * names["marker"][0]
+    assert names["after"] > 2 * names["before"]

@@ -134,3 +134,18 @@ def test_an_interrupted_write_leaves_the_old_file(out, model, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         impute_counts(FRAME, out, lambda counts: model, progress=interrupt)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_the_commands_check_fit_predict_audit_and_impute(command, expected):
+    annotated().write_h5ad("in.h5ad")
+    FRAME.T.to_csv("in.csv")
+    given = "in.h5ad --counts --layer counts"
+    quick = f"{given} --method low-rank --set genes=15 --set rank=4 --set iterations=3"
+    assert "--layer counts" in command("check in.h5ad --counts", 2).stderr
+    assert "30 cells in rows" in command(f"check {given}").stdout
+    assert "log2(1 + x)" in command(f"impute {quick} --set penalty=10 --out out.csv").stdout
+    assert same(pd.read_csv("out.csv", index_col="cell"), expected)
+    command(f"fit {quick} --out model")
+    command("predict model in.csv --out scores.csv")
+    assert pd.read_csv("scores.csv").shape == (30, 17)
+    assert json.loads(command("audit model in.csv --json").stdout)["drift"]["high"] < 0

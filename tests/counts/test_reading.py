@@ -50,6 +50,7 @@ FILES = {
     "commas.csv": lambda path: FRAME.astype(float).to_csv(path, sep=";", decimal=","),
     "wide.txt": lambda path: FRAME.to_csv(path, sep="\t", encoding="utf-16"),
     "titled.csv": titled,
+    "padded.csv": lambda path: path.write_text(FRAME.to_csv(lineterminator=",\n") + ",,,\n"),
     "typed.csv": FRAME.assign(cell_type="T").to_csv,
     "cells.parquet": FRAME.to_parquet,
     "genes.parquet": FRAME.T.reset_index().to_parquet,
@@ -134,6 +135,18 @@ def test_a_value_that_is_no_number_is_named(cell, tmp_path):
     frame.to_csv(tmp_path / "counts.csv")
     with pytest.raises(DataError, match="row 'cell3', column 'gene5'"):
         read_counts(tmp_path / "counts.csv")
+
+
+@pytest.mark.parametrize("spelling", ["1,234", "1,234.5", "1 234", "1.234,5"])
+def test_a_column_of_grouped_digits_is_not_taken_for_an_annotation(spelling, tmp_path):
+    FRAME.assign(gene5=spelling).to_csv(tmp_path / "counts.csv")
+    with pytest.raises(DataError, match="column 'gene5'"):
+        read_counts(tmp_path / "counts.csv")
+
+
+def test_a_row_of_totals_is_refused():
+    with pytest.raises(DataError, match="'Total'"):
+        read_counts(pd.concat([FRAME, FRAME.sum().to_frame("Total").T]))
 
 
 @pytest.mark.parametrize("content", [b"", b"gene,a,b\n", b"gene,a\ngene1,0\n", gzip.compress(b"1")])

@@ -67,10 +67,9 @@ def fit_arm(arm: Arm, training: CountsTraining, scale: Scale, job: Job) -> Count
     found: dict[str, _Trained] = {}
     for member in wanted:
         if not found or time.perf_counter() - started < budget / 2:
-            watched = replace(job, progress=prefixed(job.progress, member.method.name))
-            found[member.method.name], trials = _search(
-                member, problem, validation, digest, watched
-            )
+            name = member.method.name
+            watched = job if member is arm else replace(job, progress=prefixed(job.progress, name))
+            found[name], trials = _search(member, problem, validation, digest, watched)
     members = {name: trained.settings.model_dump(mode="json") for name, trained in found.items()}
     bands, notes, last = [[1.0]] * _BANDS, [], [*found.values()][-1]
     if isinstance(settings, AutoSettings):

@@ -129,7 +129,7 @@ def _check_values(grid: Grid) -> None:
             for names, position in ((grid.rows, entries.row[at]), (grid.columns, entries.col[at]))
         )
         raise DataError(
-            f"{grid.origin}, row {row}, column {column}: expected a number, such as 0 for a gene "
+            f"{grid.origin}, row {row}, column {column}: expected a plain number, and 0 for a gene "
             f"that was not detected. Correct such values ({np.sum(~np.isfinite(data)):,} in all)."
         )
     if data.min(initial=0) < 0:

@@ -22,6 +22,7 @@ from unskew.readers.tables.sheet import MOST_LINE_BYTES, usual_width
 
 _SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
 _CODECS = {"UTF-8": "utf-8-sig", "UTF-16": "utf-16", "Windows-1252": "cp1252"}
+_NUMERAL = re.compile(r"\s*[-+]?[.,]?\d[\d.,\xa0\u202f ]*(e[-+]?\d+)?\s*", re.I)
 _TOP = 20
 
 
@@ -33,9 +34,10 @@ def read_text(path: Path) -> Grid:
     with io.TextIOWrapper(opener(path), _CODECS[encoding], newline="") as text:
         lines = (line for line in text if line.strip())
         top = list(islice(lines, _TOP))
-        separator = max(_SEPARATORS, key=lambda mark: _numbers_in(top[-1:], mark))
+        separator = max(_SEPARATORS, key=lambda mark: _numbers_in(top, mark))
         form = f"{encoding} text, separated by {_SEPARATORS[separator]}"
-        return _of_rows(_rows(chain(top, lines), separator), str(path), form)
+        rows = _rows(chain(top, lines), separator)
+        return _of_rows(rows, str(path), form, decimal_comma=separator == ";")
 
 
 def read_parquet(path: Path) -> Grid:
@@ -57,16 +59,20 @@ def _rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 
 
 def _numbers_in(lines: Sequence[str], separator: str) -> int:
-    row = next(_rows(lines, separator), [])
-    return sum(bool(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", cell.strip(), re.I)) for cell in row)
+    try:
+        rows = list(_rows(lines, separator))
+    except csv.Error:  # a whole line as one cell
+        return 0
+    return sum(bool(_NUMERAL.fullmatch(cell)) for row in rows[-2:] for cell in row)
 
 
 def _words(row: Sequence[str]) -> np.ndarray:
+    """`1,234` is no word, so that its column is refused and not taken for an annotation."""
     numbers, gaps = cells.parse(row, words=False)
-    return np.isnan(numbers) & ~gaps
+    return np.isnan(numbers) & ~gaps & [not _NUMERAL.fullmatch(cell) for cell in row]
 
 
-def _of_rows(rows: Iterator[list[str]], origin: str, form: str) -> Grid:
+def _of_rows(rows: Iterator[list[str]], origin: str, form: str, decimal_comma: bool) -> Grid:
     top = list(islice(rows, _TOP))
     width = usual_width(top)
     # A title or a comment above the header has one cell, or fills few of them.
@@ -81,6 +87,7 @@ def _of_rows(rows: Iterator[list[str]], origin: str, form: str) -> Grid:
     headed = heads_names(first[0]) or bool(_words(first)[~text].any())
     text[0] |= heads_names(first[0])
     header = np.array(first, object)
+    text |= (header == "") & np.all(np.array(below) == "", axis=0)  # after a trailing separator
     if headed:
         del top[0]
     at_labels, at_numbers = np.flatnonzero(text), np.flatnonzero(~text)
@@ -98,6 +105,7 @@ def _of_rows(rows: Iterator[list[str]], origin: str, form: str) -> Grid:
         try:
             return np.array(row, np.float32)
         except ValueError:
+            row = [cell.replace(",", ".") for cell in row] if decimal_comma else row
             return cells.parse(row, words=False)[0].astype(np.float32)
 
     numbered, blocks = enumerate(chain(top, rows), 1), []
@@ -137,9 +145,11 @@ def _grid(blocks: list[sparse.csr_array], layout: Layout, origin: str, form: str
     if not blocks or not blocks[0].shape[1]:
         raise _no_numbers(origin)
     names = layout.labels.iloc[:, 0].astype(str).tolist() if layout.labels.shape[1] else None
+    if names and names[-1].lower() in ("total", "totals", "sum", "grand total"):
+        raise DataError(f"The last row of {origin} is {names[-1]!r}, not counts. Remove it.")
     others = layout.labels.iloc[:, 1:]
     others = others.set_axis(layout.titles[1:] or others.columns.astype(str), axis=1)
-    values = sparse.vstack(blocks, "csr")
+    others, values = others.drop(columns="", errors="ignore"), sparse.vstack(blocks, "csr")
     return Grid(
         origin, form, values, names, layout.header, layout=layout, annotations={"rows": others}
     )

@@ -8,8 +8,12 @@ import numpy as np
 import pandas as pd
 
 from unskew.data.count_splits import CountsSplit
+from unskew.models.counts.autoimpute import NORMALISED, SCALED
 from unskew.models.counts.model import NOT_FOR_TESTING, RULES, CountsModel
+from unskew.stats.bootstrap import Resampled
 from unskew.stats.curves import Means, Point
+from unskew.stats.metrics import Metric
+from unskew.stats.verdict import Verdict
 from unskew.tasks.counts.control import Correlations, correlations
 from unskew.tasks.counts.drift import CellType, audit_model, can_audit, within_types
 from unskew.tasks.evidence import Evidence
@@ -39,10 +43,13 @@ class CountsEvidence(Evidence):
     """RMSE by the cell's total in the training part, for each method and with no imputation."""
     types: list[CellType]
     correlations: dict[str, Correlations]
+    against_control: Verdict | None
+    """Whether SN beats a constant scale of the same size."""
 
     @property
     def sentences(self) -> list[str]:
-        return [*super().sentences, f"Scale: {self.scale}.", *self.rules]
+        control = [self.against_control.sentence] if self.against_control else []
+        return [*super().sentences, *control, f"Scale: {self.scale}.", *self.rules]
 
 
 def gather(
@@ -57,16 +64,35 @@ def gather(
     rules: dict[str, list[str]] = {}
     for label, model in models.items():
         rules.setdefault(RULES[model.zeros], []).append(label)
-    test = (predictions["part"] == "test") & (predictions["seed"] == experiment.seeds[0])
+    test = predictions[predictions["part"] == "test"]
+    first = test[test["seed"] == experiment.seeds[0]]
     return CountsEvidence(
-        warnings=[*_inflation(control), *_caveats(split), NOT_FOR_TESTING],
+        warnings=[*_inflation(control), *_caveats(split, test, list(models)), NOT_FOR_TESTING],
         audits={label: audit_model(model, train) for label, model in audited.items()},
         scale=next(iter(models.values())).scale.sentence,
         rules=rules,
-        by_depth=_by_depth(predictions[test], list(models), split),
+        by_depth=_by_depth(first, list(models), split),
         types=within_types(audited, train),
         correlations=control,
+        against_control=_against_control(test, experiment.metrics["rmse"]),
     )
+
+
+def _rmse(means: Means, test: pd.DataFrame, column: str, where: np.ndarray) -> Resampled:
+    squared = means.of((test[column] - test["target"]).to_numpy() ** 2, where)
+    return replace(squared, values=np.sqrt(squared.values))
+
+
+def _against_control(test: pd.DataFrame, metric: Metric) -> Verdict | None:
+    pair, seeds = (NORMALISED.name, SCALED.name), test["seed"].to_numpy()
+    if not all(score_column(label) in test for label in pair):
+        return None
+    means, splits = Means(test["unit"].to_numpy()), [seeds == seed for seed in np.unique(seeds)]
+    figures = {
+        label: Resampled.mean([_rmse(means, test, score_column(label), rows) for rows in splits])
+        for label in pair
+    }
+    return Verdict.between(*pair, metric, figures, "cells")
 
 
 def _by_depth(test: pd.DataFrame, labels: list[str], split: CountsSplit) -> dict[str, list[Point]]:
@@ -79,15 +105,12 @@ def _by_depth(test: pd.DataFrame, labels: list[str], split: CountsSplit) -> dict
     of_cells = split.training.train.depths[np.unique(cells)]
     bins = np.searchsorted(np.quantile(of_cells, np.arange(1, _DEPTHS) / _DEPTHS), depths)
 
-    def point(errors: np.ndarray, where: np.ndarray) -> Point:
-        squared = means.of(errors**2, where)
-        rmse = replace(squared, values=np.sqrt(squared.values))
-        return Point(float(np.median(depths[where])), rmse.estimate("cells"))
+    def point(column: str, where: np.ndarray) -> Point:
+        error = _rmse(means, test, column, where).estimate("cells")
+        return Point(float(np.median(depths[where])), error)
 
     return {
-        label: [
-            point((test[column] - test["target"]).to_numpy(), bins == b) for b in np.unique(bins)
-        ]
+        label: [point(column, bins == b) for b in np.unique(bins)]
         for label, column in columns.items()
     }
 
@@ -105,7 +128,15 @@ def _inflation(control: Mapping[str, Correlations]) -> list[str]:
     return [warning] if rises else []
 
 
-def _caveats(split: CountsSplit) -> list[str]:
+def _caveats(split: CountsSplit, test: pd.DataFrame, labels: list[str]) -> list[str]:
     if split.training.by == "random":
         return [_REWARDS_FILLING]
-    return [] if np.allclose([split.ratio, split.training.ratio], 1, rtol=0.1) else [_UNEQUAL]
+    found = [] if np.allclose([split.ratio, split.training.ratio], 1, rtol=0.1) else [_UNEQUAL]
+    errors = test.filter(regex="^score|^unimputed").sub(test["target"], axis=0).pow(2).mean() ** 0.5
+    worse = [label for label in labels if errors[score_column(label)] > errors["unimputed"]]
+    if worse:
+        found.append(
+            f"No imputation at all has an RMSE of {errors['unimputed']:.4f}, which is better than "
+            f"{', '.join(worse)}."
+        )
+    return found

@@ -48,15 +48,13 @@ def impute_counts(
     log.info("%s", " ".join(account_lines(account(counts))[:3]))
     annotated = form == ".h5ad" if form else grid.cells is not None
     kept = _genes_of_x(grid) if annotated else slice(None)
-    if form == ".parquet" and pd.Index(_layout(grid, counts).header or []).has_duplicates:
+    layout = _layout(grid, counts)
+    if form == ".parquet" and pd.Index(layout.header or []).has_duplicates:
         raise DataError(
             f"Names repeat in {grid.origin}, which Parquet forbids. Write .h5ad or .csv."
         )
     imputed = Imputed(counts, model_for(counts), progress)
-    facts = _facts(imputed, form)
-    if annotated:
-        names = (f"{_LAYER}_{number}" if number > 1 else _LAYER for number in count(1))
-        facts["layer"] = next(n for n in names if n not in (grid.layer, *grid.other_layers))
+    facts = _facts(imputed, form, _free_layer(grid) if annotated else None)
     _announce(facts, Path(out) if out else None)
 
     def blocks() -> Iterator[sparse.csr_array]:
@@ -64,7 +62,6 @@ def impute_counts(
         found = imputed.blocks(made_anew or counts.origin.cells == "rows")
         return found if isinstance(kept, slice) else (block[:, kept] for block in found)
 
-    layout = _layout(grid, counts)
     if not out:
         return facts | {"imputed": _in_memory(source, grid, counts, blocks(), facts)}
     with staged(Path(out)) as draft:
@@ -92,6 +89,11 @@ def _format(out: Path, source: CountsSource) -> str:
     return suffix
 
 
+def _free_layer(grid: Grid) -> str:
+    names = (f"{_LAYER}_{number}" if number > 1 else _LAYER for number in count(1))
+    return next(name for name in names if name not in (grid.layer, *grid.other_layers))
+
+
 def _genes_of_x(grid: Grid) -> Any:
     """A layer has the genes of `X`, and `raw` may have more."""
     if grid.genes_of_x is None or list(grid.genes_of_x) == list(grid.columns or ()):
@@ -111,11 +113,16 @@ def _layout(grid: Grid, counts: Counts) -> Layout:
     return Layout(grid.columns, pd.DataFrame({0: grid.rows}), [title])
 
 
-def _facts(imputed: Imputed, form: str | None) -> dict[str, Any]:
+def _facts(imputed: Imputed, form: str | None, layer: str | None) -> dict[str, Any]:
     counts, model = imputed.counts, imputed.model
+    notes = [*record_of(model).notes, NOT_FOR_TESTING]
     values = len(counts) * len(counts.genes)
     sizes = {".h5ad": 8 * (imputed.entries + counts.values.nnz), ".parquet": 6 * imputed.entries}
     return {
+        "sentence": f"{imputed.modelled.sum():,} of {len(counts.genes):,} genes in {len(counts):,} "
+        f"cells are imputed, by {model.method}, and the rest pass through. "
+        f"{f'The new layer is {layer!r}. ' if layer else ''}Its scale is {model.scale.sentence}. "
+        f"{RULES[model.zeros]} {' '.join(notes)}",
         "method": model.method,
         "cells": len(counts),
         "genes": len(counts.genes),
@@ -126,8 +133,8 @@ def _facts(imputed: Imputed, form: str | None) -> dict[str, Any]:
         "empty_cells": list(counts.cells[imputed.cells.empty]),
         "empty_genes": list(counts.genes[counts.cells_per_gene == 0]),
         "bytes": sizes.get(form or ".h5ad", 4 * values + 6 * imputed.entries),
-        "notes": [*record_of(model).notes, NOT_FOR_TESTING],
-    }
+        "notes": notes,
+    } | ({"layer": layer} if layer else {})
 
 
 def _announce(facts: dict[str, Any], out: Path | None) -> None:
