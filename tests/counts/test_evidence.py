@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from counts.made import QUICK, cells
+from counts.made import arm, cells
 from unskew.models.model import record_of
 from unskew.progress import silent
 from unskew.readers.counts import read_counts
@@ -22,7 +22,8 @@ THIRDS = {"by": "thinning", "validation": 0.3333, "test": 0.3333}
 
 def run(frame, shares, methods):
     values = {"name": "made", "source": {"counts": {"file": "made.csv"}}, "task": "counts"}
-    values |= {"split": shares, "seeds": 1, "methods": methods, "settings": {"all": QUICK}}
+    settings = {name: arm(name).settings.model_dump() for name in methods}
+    values |= {"split": shares, "seeds": 1, "methods": methods, "settings": settings}
     experiment = Experiment.parse(values, "The test")
     split = COUNTS.split(read_counts(frame), experiment.split, 0)
     trained = experiment.train({0: split}, {0: COUNTS.profile(split.training)}, silent)
