@@ -1,9 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from generated import confounded, interactions
+from generated import ROLES, confounded, interactions
 from unskew import ConfigError, DataError
 from unskew.data.observations import Observations
 from unskew.data.prepare import prepare
@@ -11,6 +12,7 @@ from unskew.data.profile import Profile
 from unskew.data.shares import Shares
 from unskew.data.splits import split
 from unskew.data.threshold import Threshold
+from unskew.readers.given import read_given
 
 PROTOCOL_A = Shares(validation=0.05, test=0.9)
 
@@ -140,3 +142,27 @@ def test_confounding_can_grow_with_popularity():
     log = confounded(users=2000, confounding=0, confounding_slope=2).log.to_frame()
     items = log.assign(excess=log["label"] - log["truth"]).groupby("item", observed=True)["excess"]
     assert items.mean()[items.size().nlargest(10).index].mean() > 0.1 > 0 > items.mean().min()
+
+
+def timed(rows=100):
+    days = np.random.default_rng(0).permutation(rows)
+    frame = pd.DataFrame({"user": days % 10, "item": days, "label": days % 5, "day": days})
+    return read_given(frame, {**ROLES, "time": "day"})[0]
+
+
+def test_by_time_a_log_trains_on_the_past_and_tests_on_the_latest_rows():
+    parts = split(timed(), Shares(by="time", validation=0.1, test=0.2), 0).parts().values()
+    times = [part.extras["time"].tolist() for part in parts]
+    assert times == [[*range(70)], [*range(70, 80)], [*range(80, 100)]]
+
+
+def test_by_group_no_user_is_in_two_parts():
+    parts = split(timed(), Shares(by="group", validation=0.1, test=0.2), 0).parts().values()
+    assert [len(set(part.users)) for part in parts] == [7, 1, 2]
+
+
+def test_of_repeated_ratings_the_latest_is_kept_whatever_the_files_order():
+    frame = pd.DataFrame(
+        {"user": 1, "item": 1, "label": [5, 2], "day": ["2 May 2024", "2024-04-30"]}
+    )
+    assert read_given(frame, {**ROLES, "time": "day"})[0].log.labels.tolist() == [5]

@@ -88,6 +88,22 @@ def test_a_mirror_is_used_in_place_of_the_publisher(publish, tmp_path, monkeypat
     assert len(source.read(fetch(source, tmp_path / "raw")).log) == 3
 
 
+def test_loose_files_are_downloaded_and_checked_or_leave_nothing(publish, tmp_path):
+    def served(body):
+        url = publish(body).url
+
+        def assemble(download, folder):
+            download(url).replace(folder / "diabetes.csv")
+
+        return replace(published("diabetes"), url=url, assemble=assemble, counts={"rows": 3})
+
+    with pytest.raises(DataError, match="4 rows, not 3"):
+        fetch(served(b"x,y\n1,2\n3,4\n5,6\n7,8\n"), tmp_path)
+    assert not list(tmp_path.iterdir())
+    folder = fetch(served(b"x,y\n1,2\n3,4\n5,6\n"), tmp_path)
+    assert [path.name for path in tmp_path.rglob("*")] == [folder.name, "diabetes.csv"]
+
+
 @pytest.mark.parametrize("name", ["coat", "ml-100k", "ml-1m", "kuairec-clicks"])
 def test_the_real_files_match_their_published_counts(mirror, command, name):
     result = command(f"fetch {name}")

@@ -71,6 +71,10 @@ def test_numbers_survive_any_grouping_and_decimal_mark(cents, marks):
         (["<10", "12", ">= 50"], {}, [10, 12, 50], "read as their bound"),
         (["NEG", "12", "13"], {}, [nan, 12, 13], "'NEG' are no numbers"),
         ([np.inf, 1, 2], {}, [nan, 1, 2], "'inf' are no numbers"),
+        (["(5)", "2.5-", "1"], {}, [-5, -2.5, 1], None),
+        (["$1,200.50", "-$3", "4"], {}, [1200.5, -3, 4], None),
+        (["70 kg", "<40KG", "?"], {}, [70, 40, nan], "read as their bound"),
+        (["70 kg", "150 lb", "3", "4", "5"], {}, [nan, nan, 3, 4, 5], "are no numbers"),
         (["5%", "7.5 %"], {}, [5, 7.5], None),
         (["1,234", "950"], {"decimal": "point"}, [1234, 950], None),
         ([-1, *range(50, 70)], {}, [-1, *range(50, 70)], "--missing 'x=-1'"),
@@ -86,6 +90,7 @@ def test_odd_cells_are_read_or_reported(cells, roles, values, warning, caplog):
     ("cells", "roles", "values", "levels"),
     [
         (["F", "M", "f ", "?"], {}, [0, 1, 0, nan], ["F", "M"]),
+        (["caf\u00e9", "Cafe\u0301.", "tea"], {}, [0, 0, 1], ["caf\u00e9", "tea"]),
         (["None", "aspirin", ""], {}, [1, 0, nan], ["aspirin", "None"]),
         ([3.0, 1.0, nan], {"categories": "x"}, [1, 0, nan], ["1", "3"]),
     ],

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -16,7 +17,11 @@ log = logging.getLogger(__name__)
 
 Decimal: TypeAlias = Literal["point", "comma"]
 
-_BOUND = r"^[<>≤≥]=?\s*(?=[-+]?[\d.,]+$)"
+_BOUND = r"^[<>≤≥]=?\s*(?=[-+]?[\d.,])"
+_WITH_A_UNIT = (
+    r"^(?P<sign>-?)(?P<before>[$€£¥]?) ?(?P<digits>-?[\d.,' ]*\d)"
+    r" ?(?P<after>(?:[^\W\d_]|[$€£¥%°/])*)$"
+)
 _GROUPED = {
     "point": r"[-+]?[1-9]\d{0,2}(?:[, ']\d{3})+(?:\.\d+)?",
     "comma": r"[-+]?[1-9]\d{0,2}(?:[. ']\d{3})+(?:,\d+)?",
@@ -43,7 +48,7 @@ def decimal_mark(columns: Iterable[pd.Series], origin: str, commas_separate: boo
     """The mark that the whole table uses. On its own, 1,234 could have either."""
     unsure, points = None, commas_separate
     for column in (column for column in columns if not pd.api.types.is_numeric_dtype(column)):
-        texts = _texts(cells.distinct(column)[1][:2000]).str.replace(_BOUND, "", regex=True)
+        texts = _bare(_texts(cells.distinct(column)[1][:2000]))
         numeric = texts.str.fullmatch(r"[-+]?[\d.,' ]+(?:[eE][-+]?\d+)?")
         texts = texts[numeric] if 2 * numeric.sum() >= len(texts) else texts[:0]
         commas = texts[texts.str.fullmatch(_WITH_A_COMMA)]
@@ -78,6 +83,7 @@ def measurements(
         gaps = gaps | texts.str.casefold().isin([s.casefold() for s in sentinels]).to_numpy()
     gaps = gaps | np.isin(numbers, cells.parse(list(sentinels), words=False)[0])
     numbers = np.where(gaps | ~(np.abs(numbers) < _LARGEST), np.nan, numbers)
+    bounded = bounded & ~np.isnan(numbers)
     uses = np.bincount(codes[codes >= 0], minlength=len(numbers))
     words = np.isnan(numbers) & ~gaps & (uses > 0)
     if kind == "categories" or (kind == "either" and 2 * uses[words].sum() > uses[~gaps].sum()):
@@ -113,11 +119,21 @@ def warn_of_oddities(values: np.ndarray, name: str) -> None:
 
 def level_key(text: str) -> str:
     """Spellings of one category share a key."""
-    return " ".join(text.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
 def _texts(distinct: object) -> pd.Series:
     return pd.Series(distinct, dtype=object).astype(str).str.normalize("NFKC").str.strip()
+
+
+def _bare(texts: pd.Series) -> pd.Series:
+    """Numbers without a bound, an accountant's minus, or a unit that all of them share."""
+    texts = texts.str.replace(_BOUND, "", regex=True)
+    parts = texts.str.extract(_WITH_A_UNIT).dropna()
+    units = (parts["before"] + parts["after"]).str.casefold()
+    if units[units != ""].nunique() == 1:
+        texts = texts.mask(texts.index.isin(parts.index), parts["sign"] + parts["digits"])
+    return texts.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", regex=True)
 
 
 def _numbers(texts: pd.Series, decimal: Decimal) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
@@ -127,7 +143,7 @@ def _numbers(texts: pd.Series, decimal: Decimal) -> tuple[np.ndarray, np.ndarray
     commas = decimal == "comma" and texts.str.contains(",").any()
     odd = texts if commas else texts[np.isnan(numbers)]
     bounded[odd.index] = odd.str.contains(_BOUND)
-    odd = odd.str.replace(_BOUND, "", regex=True).str.replace(r"(?<=\d) ?%$", "", regex=True)
+    odd = _bare(odd)
     marks = "[, ']" if decimal == "point" else "[. ']"
     odd = odd.mask(odd.str.fullmatch(_GROUPED[decimal]), odd.str.replace(marks, "", regex=True))
     odd = odd.str.replace(",", ".") if commas else odd
