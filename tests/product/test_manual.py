@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import unskew
-from generated import ratings
+from generated import patients, ratings, stays
 from unskew.cli.main import main
 from unskew.tasks.experiment import Experiment
 from unskew.tasks.known import TASKS
@@ -32,13 +32,34 @@ def test_the_readmes_examples_run(command):
     assert names["scores"].equals(unskew.load("model").predict("pairs.csv"))
 
 
-def test_the_notebook_shows_what_it_says():
+def test_the_examples_for_tables_run(command, monkeypatch):
+    """The reports' own tests run `compare`, so here its roles are only checked."""
+    monkeypatch.setattr("unskew.models.panels.auto._FOLDS", 2)
+    for name, table in zip(("visits", "events", "outcomes"), (patients(), *stays()), strict=True):
+        table.to_csv(f"{name}.csv", index=False)
+    for line in "".join(blocks("docs/tables.md", "sh")).splitlines():
+        command(re.sub("compare(.*) --out results", r"check\1", line.removeprefix("unskew ")))
+    assert {"scores.csv", "audit.html", "filled.mask.csv"} <= {p.name for p in Path().iterdir()}
+    for example in blocks("docs/audit.md", "python"):
+        exec(example, {})
+
+
+def results_of(notebook):
     names = {}
-    for cell in json.loads((ROOT / "notebooks/debias_a_log.ipynb").read_text())["cells"]:
+    for cell in json.loads((ROOT / "notebooks" / notebook).read_text())["cells"]:
         if cell["cell_type"] == "code":
             exec("".join(cell["source"]), names)
-    pooled, debiased = names["results"].values()
+    return names["results"]
+
+
+def test_the_notebook_on_a_log_shows_what_it_says():
+    pooled, debiased = results_of("debias_a_log.ipynb").values()
     assert debiased["log_loss"].high < pooled["log_loss"].low
+
+
+def test_the_clinical_notebook_shows_what_it_says():
+    losses = results_of("audit_a_clinical_model.ipynb")
+    assert losses["far", "SN"].high < losses["far", "zeros"].low
 
 
 def test_the_example_experiment_is_valid():

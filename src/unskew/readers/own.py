@@ -59,7 +59,8 @@ def read_own(
     else:
         wanted.pop("propensity", None)
         tables.append(read_table(random, wanted, ["time"]).complete_in(*_ESSENTIAL))
-        data = Observations(*(_in_order(_interactions(table, roles)) for table in tables))
+        logged, sample = (_in_order(_interactions(table, roles)) for table in tables)
+        data = Observations(logged, sample)
         if "label" in wanted.keys() - table.columns.keys():
             logger.warning("Only the random sample has the column %r.", roles.label)
     users, items = (
