@@ -4,6 +4,6 @@ ml1m:
     published: ml-1m
   task: rating
   split: {validation: 0.018, test: 0.1}
-  seeds: 3
+  seeds: 2
   methods: [offsets, autorec-item, autorec-item-sn]
   device: auto
