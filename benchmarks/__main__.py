@@ -5,7 +5,7 @@ import platform
 
 import torch
 
-from benchmarks import autorec, debiasing, orchestration, scale, validity
+from benchmarks import autorec, debiasing, orchestration, peers, posterior, scale, validity
 from unskew.training.hardware import resolve_device
 
 BENCHMARKS = {
@@ -19,6 +19,13 @@ BENCHMARKS = {
     "orchestration": orchestration.share_of_coat,
     "all-methods": orchestration.all_methods_on_coat,
     "validity": validity.promises,
+    "coverage": posterior.coverage,
+    "bayes-scaling": posterior.scaling,
+    "budget": posterior.budget,
+    "peers-coat": peers.on_coat,
+    "peers-100k": peers.on_movielens_100k,
+    "peers-1m": peers.on_movielens_1m,
+    "peers-kuairec": peers.on_kuairec_clicks,
 }
 
 if __name__ == "__main__":

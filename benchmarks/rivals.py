@@ -60,7 +60,7 @@ def surprise_svd(data: Observations, wanted: Interactions, penalty: float) -> Sc
     reader = Reader(rating_scale=(frame["label"].min(), frame["label"].max()))
     rows = Dataset.load_from_df(frame, reader).build_full_trainset()
     started = time.process_time()
-    model = SVD(n_factors=100, n_epochs=50, lr_all=0.01, reg_all=penalty, random_state=0).fit(rows)
+    model = SVD(n_factors=100, n_epochs=40, lr_all=0.01, reg_all=penalty, random_state=0).fit(rows)
     seconds = time.process_time() - started
     pairs = zip(wanted.users, wanted.items, strict=True)
     return np.array([model.predict(user, item).est for user, item in pairs]), seconds

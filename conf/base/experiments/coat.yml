@@ -8,7 +8,7 @@ coat:
   task: debiasing
   split: {validation: 0.05, test: 0.9}
   seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
-  methods: [naive, uniform, pooled, ips, dr, res-ips, res-dr]
+  methods: [naive, uniform, pooled, ips, dr, res-ips, res-dr, bayes, auto]
   settings:
     all: {softness: 0.35}
   metric: auc

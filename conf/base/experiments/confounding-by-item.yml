@@ -8,7 +8,7 @@ confounding-by-item:
   split: {validation: 0.05, test: 0.9}
   seeds: 3
   methods: [pooled, ips, dr, ips-naive-bayes, res-ips, res-dr, res-ips-plus, res-dr-plus,
-    res-ips-plus-fitted, res-dr-plus-fitted]
+    res-ips-plus-fitted, res-dr-plus-fitted, bayes, auto]
   settings:
     ips-naive-bayes: {method: ips, propensity: naive-bayes}
     res-ips-plus-fitted: {method: res-ips-plus, propensity: factorised}

@@ -5,7 +5,7 @@ demo:
   task: debiasing
   split: {validation: 0.05, test: 0.9, logged_test: 0.1}
   seeds: [0]
-  methods: [naive, uniform, pooled, ips, dr, res-ips, res-dr, res-ips-plus]
+  methods: [naive, uniform, pooled, ips, dr, res-ips, res-dr, res-ips-plus, auto]
   # What the search chooses on these validation rows, written out to save a minute.
   # If you change the data, delete these lines to search again.
   settings:

@@ -5,6 +5,6 @@ kuairec-clicks:
   task: debiasing
   split: {validation: 0.05, test: 0.9}
   seeds: 1
-  methods: [popular, ease, naive, uniform, pooled, ips]
+  methods: [popular, ease, naive, uniform, pooled, ips, bayes, auto]
   cutoffs: [5, 50]
   metric: user_auc

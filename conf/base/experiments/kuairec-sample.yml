@@ -4,6 +4,7 @@ kuairec-sample:
   task: debiasing
   split: {validation: 0.05, test: 0.9}
   seeds: 5
-  methods: [naive, uniform, pooled, ips, dr, autodebias, res-ips, res-dr, res-ips-plus, res-dr-plus]
+  methods: [naive, uniform, pooled, ips, dr, autodebias, res-ips, res-dr, res-ips-plus, res-dr-plus,
+    bayes, auto]
   cutoffs: [5, 50]
   metric: auc

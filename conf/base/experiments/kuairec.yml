@@ -4,6 +4,6 @@ kuairec:
   task: debiasing
   split: {validation: 0.05, test: 0.9}
   seeds: 1
-  methods: [popular, naive, uniform, pooled, ips, res-ips]
+  methods: [popular, naive, uniform, pooled, ips, res-ips, auto]
   cutoffs: [5, 50]
   metric: auc

@@ -4,5 +4,6 @@ yahoo-r3:
   task: debiasing
   split: {validation: 0.05, test: 0.9}
   seeds: 5
-  methods: [naive, uniform, pooled, ips, dr, autodebias, res-ips, res-dr, res-ips-plus, res-dr-plus]
+  methods: [naive, uniform, pooled, ips, dr, autodebias, res-ips, res-dr, res-ips-plus, res-dr-plus,
+    bayes, auto]
   metric: auc

@@ -1,10 +1,13 @@
 """The methods that may join `bayes` in a blend, most useful first, and what each would cost."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from unskew.data.observations import Kind
 from unskew.models import bayes, debiasing, rating
 from unskew.models.auto.plan import AutoSettings, Candidate, sampled
+from unskew.models.bayes.learner import sizes_of
+from unskew.models.bayes.settings import BayesSettings
 from unskew.models.method import Method
 from unskew.models.pairs.problem import Problem
 
@@ -15,11 +18,11 @@ _AUTOREC_UNITS = 500
 
 def for_rating(problem: Problem, settings: AutoSettings) -> Iterator[Candidate]:
     yield sampled(bayes.FOR_RATING.arm({}), problem)
+    yield from _on_numbers(bayes.FOR_RATING, problem)
     rows, ids = len(problem.log), sum(problem.shape)
     units = min(_AUTOREC_UNITS, 1 + 50 * rows // ids)
     arm = _named("autorec-item-sn", rating.METHODS).arm({"hidden": units})
     yield Candidate(arm, 1 + 1e-7 * (rows * (40 + units) + 25 * ids * units))
-    yield from _on_features(bayes.FOR_RATING, problem)
 
 
 def for_debiasing(problem: Problem, settings: AutoSettings) -> Iterator[Candidate]:
@@ -38,14 +41,25 @@ def for_debiasing(problem: Problem, settings: AutoSettings) -> Iterator[Candidat
     shared = (problem.seen.sum(1).astype(float) ** 2).sum()
     arm = _named("ease", debiasing.METHODS).arm({"most_weights": _EASE_WEIGHTS})
     yield Candidate(arm, 0.1 + 1e-8 * shared + inputs * (inputs + items) * (2e-8 + 7e-11 * inputs))
-    yield from _on_features(bayes.FOR_DEBIASING, problem)
+    yield from _on_numbers(bayes.FOR_DEBIASING, problem)
 
 
-def _on_features(method: Method, problem: Problem) -> Iterator[Candidate]:
-    """Little but offsets and slopes, on the labels as numbers. It errs where factors do not."""
-    if problem.context.item_features and problem.context.kind is Kind.RATINGS:
-        given = {"likelihood": "gaussian", "rank": 1, "components": 0, "draws": 4, "sweeps": 150}
-        yield sampled(method.arm(given, "bayes on features"), problem)
+def _on_numbers(method: Method, problem: Problem) -> Iterator[Candidate]:
+    """`bayes` again, unlike the first: it reads grades as numbers, at another rank."""
+    if problem.context.kind is not Kind.RATINGS:
+        return
+    arm = method.arm({"likelihood": "gaussian", "draws": 4})
+    assert isinstance(arm.settings, BayesSettings)
+    usual = sizes_of(problem, arm.settings)
+    sweeps = max(10, usual.sweeps // 2)
+    if problem.context.item_features:
+        yield sampled(
+            replace(arm, label="narrow bayes"), problem, rank=1, components=0, sweeps=sweeps
+        )
+    else:
+        yield sampled(
+            replace(arm, label="wide bayes"), problem, rank=2 * usual.rank + 2, sweeps=sweeps
+        )
 
 
 def _named(name: str, methods: tuple[Method, ...]) -> Method:

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from unskew.data.features import Features
@@ -110,9 +111,16 @@ def _sources(problem: Problem, settings: BayesSettings) -> list[Source]:
         order = np.argsort(ids[0], kind="stable")  # which the users' half of a sweep reads in turn
         return Source(ids[0][order], ids[1][order], scale.read(rows)[order], scale)
 
-    log, random = problem.log, [problem.random] if problem.random else []
+    log, random = problem.log, problem.random
     if negatives := negatives_for(problem, settings):
-        parts = with_negatives(log, negatives, log, problem.seed), *random
-        return [source(rows, Scale.of(rows, settings.likelihood)) for rows in parts]
-    scale = Scale.of(sum(random, log), settings.likelihood)
-    return [source(rows, scale) for rows in (log, *random)]
+        log = with_negatives(log, negatives, log, problem.seed)
+    if not random:
+        return [source(log, Scale.of(log, settings.likelihood))]
+    pooled = (log, random) if negatives else (log + random,)
+    scales = [Scale.of(rows, settings.likelihood) for rows in pooled]
+    # A pair's label often repeats itself, and the gains would take that for foresight.
+    repeated = pd.Series(log.pair_keys()).isin(random.pair_keys()).to_numpy()
+    return [
+        source(log if repeated.all() else log[~repeated], scales[0]),
+        source(random, scales[-1]),
+    ]

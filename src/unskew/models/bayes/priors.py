@@ -23,7 +23,7 @@ class Regression:
         self._facts, self._variance, self._correlated = facts, variance, correlated
         self._shrinkage = np.ones(facts.groups.max(initial=-1) + 1)
         self.map = np.zeros((len(facts.groups), size))
-        self.precision = np.eye(size) / variance
+        self.precision, self._floor = np.eye(size) / variance, size * variance
 
     def draw(self, vectors: np.ndarray, rng: np.random.Generator) -> None:
         facts, (count, size) = self._facts, vectors.shape
@@ -34,8 +34,10 @@ class Regression:
         left = vectors - facts.known @ mean.astype(np.float32)
         scatter = left.T @ left + mean.T * self._shrinkage[facts.groups] @ mean
         if self._correlated:
-            scatter += size * self._variance * np.eye(size)
-            self.precision = _wishart(count + size + 1, scatter, rng)
+            self.precision = _wishart(count + size + 1, scatter + self._floor * np.eye(size), rng)
+            # An inferred floor lets the variance of idle directions fall towards zero.
+            rate = 1 / (size * self._variance) + self.precision.trace() / 2
+            self._floor = rng.gamma(1 + size * (size + 1) / 2, 1 / rate)
         else:
             rate = (self._variance + scatter.trace()) / 2
             self.precision = np.eye(size) * rng.gamma((1 + count * size) / 2, 1 / rate)

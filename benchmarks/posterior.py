@@ -1,0 +1,117 @@
+"""What `bayes` and `auto` promise: honest intervals, linear growth, and a kept budget."""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.special import ndtr
+
+import unskew
+from benchmarks.measure import Row, alone, long_tailed
+
+ROLES = {"user": "user", "item": "item", "label": "label"}
+CUTPOINTS = {"gaussian": (), "binary": (0.5,), "ordinal": (-1.6, -0.7, 0.3, 1.3)}
+
+
+@dataclass(frozen=True)
+class World:
+    """Data from the model of `bayes`. Every pair has a `label`, and `truth` is its expectation."""
+
+    pairs: pd.DataFrame
+    log: pd.DataFrame
+    user_features: pd.DataFrame
+    item_features: pd.DataFrame
+
+    @classmethod
+    def drawn(cls, likelihood: str, users: int, items: int, share: float, seed: int) -> "World":
+        rng, rank = np.random.default_rng(seed), 4
+        features = [rng.normal(size=(count, 3)) for count in (users, items)]
+        left, right = (
+            own @ rng.normal(0, 0.25, (3, rank + 1)) + rng.normal(0, 0.45, (len(own), rank + 1))
+            for own in features
+        )
+        appeal = left[:, 1:] @ right[:, 1:].T + left[:, :1] + right[:, 0]
+        appeal = (appeal + rng.normal(0, 0.2, (users, 3)) @ features[1].T).ravel()
+        labels, truth = appeal + rng.normal(size=len(appeal)), appeal
+        if cutpoints := CUTPOINTS[likelihood]:
+            labels = np.searchsorted(cutpoints, labels)
+            truth = sum(ndtr(appeal - cutpoint) for cutpoint in cutpoints)
+        user, item = np.divmod(np.arange(len(appeal)), items)
+        pairs = pd.DataFrame({"user": user, "item": item, "label": labels, "truth": truth})
+        tables = (pd.DataFrame(own, columns=list("abc")).reset_index() for own in features)
+        return cls(pairs, pairs[rng.random(len(pairs)) < share], *tables)
+
+    def fit(self, log: pd.DataFrame, method: str = "bayes", **settings: object) -> unskew.Model:
+        tables = {"user_features": self.user_features, "item_features": self.item_features}
+        return unskew.fit(log, **ROLES, **tables, method=method, settings=settings)
+
+
+def covered(model: unskew.Model, rows: pd.DataFrame, history: pd.DataFrame | None = None) -> float:
+    scored = model.predict(rows, interval=True, history=history)
+    return rows["truth"].between(scored["low"], scored["high"]).mean()
+
+
+def coverage(device: torch.device) -> Iterator[Row]:
+    for likelihood in CUTPOINTS:
+        shares = []
+        for seed in range(3):
+            world = World.drawn(likelihood, 700, 300, 0.12, seed)
+            log, pairs = world.log, world.pairs.sample(40_000, random_state=0)
+            model, new = world.fit(log[log["user"] < 600]), pairs["user"] >= 600
+            folded = covered(model, pairs[new], log[log["user"] >= 600])
+            shares.append((covered(model, pairs[~new]), folded, covered(model, pairs[new])))
+        trained, folded, described = np.mean(shares, 0)
+        yield (
+            f"90% intervals of `bayes` on data from its {likelihood} model",
+            f"{trained:.1%} cover the truth",
+            f"{folded:.1%} for users folded in, and {described:.1%} for users with features alone",
+        )
+
+
+def scaling(device: torch.device) -> Iterator[Row]:
+    runs = [alone(_fit_bayes, rows) for rows in (100_000, 1_000_000, 10_000_000)]
+    ((_, _, _), base), ((sweep, whole, _), small), ((slow, longer, size), large) = runs
+    yield (
+        "`bayes` on 10 million rows, 1 million users and 100,000 items, against a tenth of each",
+        f"A sweep takes {slow / sweep:.1f}× the CPU time, and a fit {longer / whole:.1f}×; "
+        f"{large:.1f} GB against {small:.1f}, and {base:.1f} for a hundredth",
+        f"{slow:.2f} s a sweep, {longer:.0f} s for 20 sweeps, and a model of {size:.0f} MB",
+    )
+
+
+def budget(device: torch.device) -> Iterator[Row]:
+    log = long_tailed(6000, 3000, 300_000).to_frame()
+    for options in {}, {"positive": ">=4"}:
+        unskew.fit(log[:2000], **ROLES, **options)  # compiles
+        shares = {}
+        for seconds in 3, 15, 75:
+            started = time.process_time()
+            unskew.fit(log, **ROLES, **options, settings={"budget": seconds}, device="cpu")
+            shares[seconds] = (time.process_time() - started) / seconds
+        yield (
+            f"`auto` on 300,000 ratings{' with a positive rule' * bool(options)}",
+            f"At most {max(shares.values()):.0%} of its budget in CPU time",
+            ", ".join(f"{share:.0%} of {seconds} s" for seconds, share in shares.items()),
+        )
+
+
+def _fit_bayes(rows: int) -> tuple[float, float, float]:
+    log, ticks = long_tailed(rows // 10, rows // 100, rows).to_frame(), []
+    options = {"method": "bayes", "settings": {"sweeps": 20}}
+    unskew.fit(log[:1000], **ROLES, **options)  # loads the kernels
+    started = time.process_time()
+    model = unskew.fit(
+        log, **ROLES, **options, progress=lambda *_: ticks.append(time.process_time())
+    )
+    whole = time.process_time() - started
+    with tempfile.TemporaryDirectory() as scratch:
+        model.save(Path(scratch) / "model")
+        size = sum(file.stat().st_size for file in (Path(scratch) / "model").iterdir())
+    return statistics.mean(b - a for a, b in pairwise(ticks[-12:])), whole, size / 1e6
