@@ -21,6 +21,8 @@ BENCHMARKS = {
     "validity": validity.promises,
     "coverage": posterior.coverage,
     "bayes-scaling": posterior.scaling,
+    "bayes-top-n": posterior.top_n,
+    "auto-lone-ids": posterior.lone_ids,
     "budget": posterior.budget,
     "peers-coat": peers.on_coat,
     "peers-100k": peers.on_movielens_100k,

@@ -3,6 +3,7 @@
 import statistics
 import tempfile
 import time
+import timeit
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,6 +16,7 @@ from scipy.special import ndtr
 
 import unskew
 from benchmarks.measure import Row, alone, long_tailed
+from benchmarks.scale import _use_lone_ids
 
 ROLES = {"user": "user", "item": "item", "label": "label"}
 CUTPOINTS = {"gaussian": (), "binary": (0.5,), "ordinal": (-1.6, -0.7, 0.3, 1.3)}
@@ -100,6 +102,26 @@ def budget(device: torch.device) -> Iterator[Row]:
             f"At most {max(shares.values()):.0%} of its budget in CPU time",
             ", ".join(f"{share:.0%} of {seconds} s" for seconds, share in shares.items()),
         )
+
+
+def lone_ids(device: torch.device) -> Iterator[Row]:
+    _, peak = alone(_use_lone_ids, "auto", device.type)
+    yield "`auto` on 100,000 rows, each with its own user and item", f"{peak:.1f} GB", ""
+
+
+def top_n(device: torch.device) -> Iterator[Row]:
+    log = long_tailed(30_000, 10_000, 400_000).to_frame()
+    model = unskew.fit(log, **ROLES, method="bayes", settings={"sweeps": 10})
+    users, items = (torch.randn(log[side].nunique(), 32) for side in ("user", "item"))
+    bare, ours = (
+        min(timeit.repeat(work, timer=time.process_time, repeat=2, number=1))
+        for work in (lambda: [(b @ items.T).topk(10) for b in users.split(400)], model.recommend)
+    )
+    yield (
+        "Top 10 of `bayes` for 30,000 users over 10,000 items",
+        f"{ours / bare:.1f}× the CPU time of a bare product of rank 32 and top-k",
+        f"{ours:.1f} s against {bare:.1f} s",
+    )
 
 
 def _fit_bayes(rows: int) -> tuple[float, float, float]:

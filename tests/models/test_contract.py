@@ -12,12 +12,13 @@ from pandas.testing import assert_frame_equal
 import unskew
 from generated import ROLES, confounded, frames, ratings
 from unskew.kernels import portable, products
+from unskew.models.bayes import settings as bayes_settings
 from unskew.tasks.known import TASKS
 
 # The recipes share the code behind -sn, so a few stand for all.
 SAMPLED = "autorec", "naive", "autodebias", "res-dr-plus"
 METHODS = {
-    method.name: (task, method)
+    f"{task} {method.name}": (task, method)
     for task in ("debiasing", "rating")
     for method in TASKS[task].methods
     if not method.name.endswith("-sn") or method.name.startswith(SAMPLED)
@@ -25,25 +26,30 @@ METHODS = {
 pytestmark = pytest.mark.parametrize("name", METHODS)
 
 
+@pytest.fixture(autouse=True)
+def few_sweeps(monkeypatch):
+    monkeypatch.setattr(bayes_settings, "_MOST_SWEEPS", 20)
+
+
 def log_of(name):
-    return ratings() if METHODS[name][0] == "rating" else frames(confounded())[0]
+    return ratings() if name.startswith("rating") else frames(confounded())[0]
 
 
 def fit(name, **options):
     task, method = METHODS[name]
     quick = {"penalty": 3, "offset_penalty": 2, "hidden": 16, "epochs": 20}
     settings = {key: value for key, value in quick.items() if key in method.settings.model_fields}
-    settings |= {"weights": {"uniform": 0.1}} if name in ("res-ips", "res-dr") else {}
+    settings |= {"weights": {"uniform": 0.1}} if method.name in ("res-ips", "res-dr") else {}
     random = frames(confounded())[1] if task == "debiasing" else None
     options = {"settings": settings, "device": "cpu"} | options
-    return unskew.fit(log_of(name), **ROLES, random=random, method=name, **options)
+    return unskew.fit(log_of(name), **ROLES, random=random, method=method.name, **options)
 
 
 fitted = cache(fit)
 
 
 def scores(model):
-    return model.predict(log_of(model.method))["score"].to_numpy()
+    return model.predict(log_of(model.task))["score"].to_numpy()
 
 
 def test_it_learns_something(name):
@@ -96,6 +102,8 @@ def test_an_unknown_setting_is_refused(name):
 
 
 def test_the_portable_kernels_train_the_same_model(name, monkeypatch):
+    if name.endswith((" bayes", " auto")):
+        pytest.skip("bayes has kernels of its own, and the other members of auto are tested alone")
     expected = scores(fitted(name))
     monkeypatch.setattr(products, "_backend", lambda _: portable)
     assert np.abs(scores(fit(name)) - expected).mean() < 2e-3

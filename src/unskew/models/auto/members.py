@@ -51,15 +51,11 @@ def _on_numbers(method: Method, problem: Problem) -> Iterator[Candidate]:
     arm = method.arm({"likelihood": "gaussian", "draws": 4})
     assert isinstance(arm.settings, BayesSettings)
     usual = sizes_of(problem, arm.settings)
-    sweeps = max(10, usual.sweeps // 2)
+    # Item features leave factors little to do. Without them, more factors find more.
+    label, sizes = "wide bayes", {"rank": 2 * usual.rank + 2}
     if problem.context.item_features:
-        yield sampled(
-            replace(arm, label="narrow bayes"), problem, rank=1, components=0, sweeps=sweeps
-        )
-    else:
-        yield sampled(
-            replace(arm, label="wide bayes"), problem, rank=2 * usual.rank + 2, sweeps=sweeps
-        )
+        label, sizes = "narrow bayes", {"rank": 1, "components": 0}
+    yield sampled(replace(arm, label=label), problem, **sizes, sweeps=usual.sweeps // 2)
 
 
 def _named(name: str, methods: tuple[Method, ...]) -> Method:

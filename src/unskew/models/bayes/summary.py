@@ -134,7 +134,8 @@ class Summary:
         else:
             steps = np.diff(scale.values)
             rising = (cutpoints - turn)[steps > 0].tolist(), steps[steps > 0].tolist()
-            bounds = scale.values[0] + _MARGIN, scale.values[-1] - _MARGIN
+            margin = _MARGIN * (scale.values[-1] - scale.values[0])
+            bounds = scale.values[0] + margin, scale.values[-1] - margin
             response = Response(*rising, scale.values[0], 0, bounds)
         reading = vars(chain.sources[0].scale) | {"negatives": negatives}
         doubt = draws.doubt(mean, probed)

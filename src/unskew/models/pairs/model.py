@@ -30,8 +30,7 @@ class PairRecord(Record):
     kind: Kind
     positive: str | None
     columns: dict[str, Column] = Field({"user": "user", "item": "item"})
-    outcome_columns: dict[str, Column] = Field({})
-    """Those of the label and the conversion, for reading a history."""
+    """The user's and the item's, and any that hold the label or the conversion."""
     profile: Profile
     described: tuple[int, int] = 0, 0
     """How many of the last users, and of the last items, are known by their features alone."""
@@ -153,8 +152,7 @@ class PairModel(Model):
         posterior, record = self._posterior("cannot add users from a history"), self._record
         from unskew.models.bayes.folding import folded
 
-        columns = record.columns | record.outcome_columns
-        rows = read_history(history, columns, record.kind, record.positive, self._items)
+        rows = read_history(history, record.columns, record.kind, record.positive, self._items)
         users = Vocabulary.of(rows.users)
         earlier = self._users.encode(as_ids(users.ids))
         if again := np.sum((earlier != UNKNOWN) & (earlier < self._trained[0])):
