@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,6 +77,15 @@ def test_other_genes_or_another_scale_are_refused(caplog):
         model.predict(logs(FRAME))
     assert model.predict(FRAME.drop(columns="gene3")).equals(model.predict(FRAME.assign(gene3=0)))
     assert "lacks 1 modelled genes" in caplog.text
+
+
+def test_it_reads_new_cells_as_it_read_its_own():
+    bare = FRAME.to_numpy().T
+    layered = anndata.AnnData(logs(FRAME), layers={"counts": FRAME.to_numpy()})
+    for source, roles in (bare, {"cells": "columns"}), (layered, {"layer": "counts"}):
+        model = fit(read_counts(source, **roles))
+        assert list(model.predict(source)["fallback"]) == list(FRAME.index == "cell7")
+    assert model.predict(anndata.AnnData(FRAME)).equals(model.predict(layered))
 
 
 def test_the_default_keeps_markers_to_their_type_and_says_what_it_chose():

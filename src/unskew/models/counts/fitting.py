@@ -94,6 +94,8 @@ def fit_arm(arm: Arm, training: CountsTraining, scale: Scale, job: Job) -> Count
         trials=trials,
         seconds=time.perf_counter() - started,
         notes=notes,
+        layer=training.train.origin.layer,
+        cells=training.train.origin.cells,
         scale=scale,
         zeros=zeros,
         members=members,

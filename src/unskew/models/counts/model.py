@@ -10,7 +10,7 @@ from scipy import sparse
 
 from unskew.data.count_scale import Logs, Scale
 from unskew.data.count_splits import Zeros
-from unskew.data.counts import BLOCK, KINDS, Counts, slices
+from unskew.data.counts import BLOCK, KINDS, Axis, Counts, slices
 from unskew.errors import ConfigError, DataError
 from unskew.models import storage
 from unskew.models.counts.coders import CODERS, Blend
@@ -35,6 +35,8 @@ NOT_FOR_TESTING = (
 
 
 class CountsRecord(Record):
+    layer: str | None
+    cells: Axis
     scale: Scale
     zeros: Zeros
     members: dict[str, dict[str, Any]]
@@ -67,7 +69,7 @@ class CountsModel(Model):
         """
         if interval or history is not None:
             raise ConfigError("A model of counts has no intervals and takes no history.")
-        counts = counts_of(open_grid(rows), None, genes=self.genes)
+        counts = self.read(rows)
         cells = self.inputs(counts)
         blocks = slices(len(cells), BLOCK // len(self.genes))
         frame = pd.DataFrame(np.vstack([self.blend(cells.of_cells(rows)) for rows in blocks]))
@@ -75,6 +77,15 @@ class CountsModel(Model):
         frame.insert(0, "cell", counts.cells, allow_duplicates=True)
         frame.insert(frame.shape[1], "fallback", cells.empty, allow_duplicates=True)
         return frame
+
+    def read(
+        self, source: CountsSource, layer: str | None = None, cells: str | None = None
+    ) -> Counts:
+        """By default from the layer that it was fitted on. Its genes show the orientation."""
+        grid = open_grid(source, layer, usual=self._record.layer)
+        nameless = grid.rows is None and grid.columns is None
+        usual = self._record.cells if nameless else None
+        return counts_of(grid, cells or usual, genes=self.genes)
 
     def places(self, counts: Counts) -> np.ndarray:
         """Where each modelled gene is among those of `counts`, or -1."""

@@ -1,7 +1,7 @@
 """AnnData, in memory or as .h5ad. Of a file, only the matrix that is asked for is read."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +27,11 @@ def load_whole(path: Path) -> Any:
         return anndata.read_h5ad(path)
 
 
-def read_h5ad(path: Path, file: Any, layer: str | None) -> Grid:
+def read_h5ad(path: Path, file: Any, wanted: Sequence[str]) -> Grid:
     from anndata.io import read_elem
 
     if not is_current(file):
-        return read_anndata(load_whole(path), layer, str(path), "AnnData in an older layout")
+        return read_anndata(load_whole(path), wanted, str(path), "AnnData in an older layout")
     places = {"X": "X", **{name: f"layers/{name}" for name in file.get("layers", ())}}
     places.setdefault("raw", "raw/X")
     places = {name: place for name, place in places.items() if place in file}
@@ -47,13 +47,13 @@ def read_h5ad(path: Path, file: Any, layer: str | None) -> Grid:
         read_elem(file["obs"]),
         read_elem(file["var"]),
         list(places),
-        layer,
+        wanted,
         load,
     )
 
 
 def read_anndata(
-    data: Any, layer: str | None, origin: str = "The AnnData", form: str = "AnnData"
+    data: Any, wanted: Sequence[str], origin: str = "The AnnData", form: str = "AnnData"
 ) -> Grid:
     data = data.to_memory() if data.isbacked else data
     found = {name: (matrix, data.var) for name, matrix in [("X", data.X), *data.layers.items()]}
@@ -64,7 +64,7 @@ def read_anndata(
         return _sparse(found[name][0]).copy(), found[name][1]
 
     names = [name for name, (matrix, _) in found.items() if matrix is not None]
-    return _grid(origin, form, data.obs, data.var, names, layer, load)
+    return _grid(origin, form, data.obs, data.var, names, wanted, load)
 
 
 def _sparse(matrix: Any) -> sparse.sparray:
@@ -81,10 +81,11 @@ def _grid(
     cells: pd.DataFrame,
     genes_of_x: pd.DataFrame,
     layers: list[str],
-    layer: str | None,
+    wanted: Sequence[str],
     load: Callable[[str], tuple[sparse.sparray, pd.DataFrame]],
 ) -> Grid:
-    name = layer or "X"
+    """It reads the first of `wanted` that there is."""
+    name = next((name for name in wanted if name in layers), wanted[0])
     if name not in layers:
         raise DataError(f"{origin} has no {name!r}. Give --layer. {suggest(name, layers)}")
     values, genes = load(name)

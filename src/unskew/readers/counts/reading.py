@@ -7,7 +7,7 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -47,12 +47,13 @@ def read_counts(source: CountsSource, layer: str | None = None, cells: str | Non
     return counts_of(open_grid(source, layer), cells)
 
 
-def open_grid(source: CountsSource, layer: str | None = None) -> Grid:
-    grid = _opened(source, layer)
+def open_grid(source: CountsSource, layer: str | None = None, usual: str | None = None) -> Grid:
+    """Without `layer`, the `usual` one is read where there is one, and otherwise X."""
+    grid = _opened(source, [layer] if layer else [usual or "X", "X"])
     if layer and not grid.layer:
         raise ConfigError(f"{grid.origin} is {grid.form}, which has no layers. Leave out --layer.")
     _check_values(grid)
-    if layer is None and grid.other_layers and (kind := kind_of(grid.values)) != "counts":
+    if not (layer or usual) and grid.other_layers and (kind := kind_of(grid.values)) != "counts":
         log.warning("X of %s holds %s. %s", grid.origin, KINDS[kind], _other_layers(grid))
     return grid
 
@@ -80,14 +81,14 @@ def counts_of(
     return Counts(values, cell_names, gene_names, kind_of(values), found, origin)
 
 
-def _opened(source: CountsSource, layer: str | None) -> Grid:
+def _opened(source: CountsSource, layers: Sequence[str]) -> Grid:
     if isinstance(source, pd.DataFrame):
         return tabular.read_frame(source)
     if (sparse.issparse(source) or isinstance(source, np.ndarray)) and source.ndim == 2:
         values = sparse.csr_array(source, dtype=np.float32, copy=True)
         return Grid("The matrix", "a matrix without names", values)
     if hasattr(source, "obs_names"):
-        return annotated.read_anndata(source, layer)
+        return annotated.read_anndata(source, layers)
     if not isinstance(source, str | os.PathLike):
         raise DataError(
             f"A {type(source).__name__} is not a count matrix. Give a path, a frame, a "
@@ -97,7 +98,7 @@ def _opened(source: CountsSource, layer: str | None) -> Grid:
     if not path.exists():
         raise DataError(f"{path} does not exist. Check the path.")
     try:
-        return _file(path, layer)
+        return _file(path, layers)
     except (*_UNREADABLE, *_DAMAGED_ARCHIVE) as error:
         raise DataError(
             f"Cannot read {path}: {str(error).rstrip('.')[:300]}. Give a whole .h5ad, 10x folder "
@@ -105,7 +106,7 @@ def _opened(source: CountsSource, layer: str | None) -> Grid:
         ) from error
 
 
-def _file(path: Path, layer: str | None) -> Grid:
+def _file(path: Path, layers: Sequence[str]) -> Grid:
     suffixes = {suffix.lower() for suffix in path.suffixes}
     if path.is_dir() or ".mtx" in suffixes:
         return tenx.read_folder(path)
@@ -116,7 +117,9 @@ def _file(path: Path, layer: str | None) -> Grid:
     import h5py
 
     with h5py.File(path) as file:
-        return annotated.read_h5ad(path, file, layer) if "obs" in file else tenx.read_h5(path, file)
+        return (
+            annotated.read_h5ad(path, file, layers) if "obs" in file else tenx.read_h5(path, file)
+        )
 
 
 def _check_values(grid: Grid) -> None:
