@@ -1,4 +1,4 @@
-# Each rating network with and without Sparsity Normalization, on the paper's 88.2 / 1.8 / 10% split.
+# Each rating network with and without SN, on the paper's 88.2 / 1.8 / 10% split.
 ml100k:
   source:
     published: ml-100k
