@@ -1,63 +1,62 @@
-vars:
-  # The experiments that `dvc repro` builds, each with its folder in data/01_raw.
-  - enabled:
-      demo: demo
-      # coat: coat
-      # ml100k: ml-100k
-  # This finds Kedro even if the virtual environment is not active.
-  - kedro: PATH=".venv/bin:$PATH" kedro run
-
+# Written by `unskew stages`, from the pipelines. To change it, run that again.
 stages:
-  ingest:
-    foreach: ${enabled}
-    do:
-      cmd: ${kedro} --pipelines ingest --namespaces ${key}
-      deps:
-        - conf/base/catalog.yml
-        - src/unskew/data
-        - src/unskew/readers
-        - src/unskew/pipelines
-      params:
-        - conf/base/experiments/${key}.yml: ["${key}.source", "${key}.task"]
-      outs:
-        # DVC would otherwise delete the download before every run.
-        - data/01_raw/${item}: {persist: true}
-        - data/03_primary/${key}
-
-  split:
-    foreach: ${enabled}
-    do:
-      cmd: ${kedro} --pipelines mask_split,sn_normalize --namespaces ${key}
-      deps:
-        - conf/base/catalog.yml
-        - src/unskew/data
-        - src/unskew/pipelines
-        - data/03_primary/${key}
-      params:
-        - conf/base/experiments/${key}.yml: ["${key}.split", "${key}.seeds"]
-      outs:
-        - data/04_feature/${key}
-        - data/05_model_input/${key}
-
-  # Training and evaluation share a stage, so that they share an MLflow run.
-  compare:
-    foreach: ${enabled}
-    do:
-      cmd: ${kedro} --pipelines train_debias,evaluate --namespaces ${key}
-      deps:
-        - conf/base/catalog.yml
-        - src/unskew
-        - data/04_feature/${key}
-        - data/05_model_input/${key}
-      params:
-        - conf/base/experiments/${key}.yml: ["${key}"]
-      outs:
-        - data/06_models/${key}
-        - data/07_model_output/${key}
-        - data/08_reporting/${key}/metrics.csv
-        - data/08_reporting/${key}/metrics.tex
-        - data/08_reporting/${key}/verdict.json
-        - data/08_reporting/${key}/evidence.json
-        - data/08_reporting/${key}/report.html
-      metrics:
-        - data/08_reporting/${key}/metrics.json: {cache: false}
+  ingest-demo:
+    cmd: PATH=".venv/bin:$PATH" kedro run --pipelines ingest --namespaces demo
+    deps:
+    - conf/base/catalog.yml
+    - src/unskew/data
+    - src/unskew/readers
+    - src/unskew/pipelines
+    params:
+    - conf/base/experiments/demo.yml:
+      - demo.source
+      - demo.task
+    outs:
+    - data/01_raw/demo
+    - data/03_primary/demo
+    meta:
+      unskew: true
+      experiment: demo
+  split-demo:
+    cmd: PATH=".venv/bin:$PATH" kedro run --pipelines mask_split,sn_normalize --namespaces demo
+    deps:
+    - conf/base/catalog.yml
+    - src/unskew/data
+    - src/unskew/tasks
+    - src/unskew/pipelines
+    - data/03_primary/demo
+    params:
+    - conf/base/experiments/demo.yml:
+      - demo.source
+      - demo.split
+      - demo.seeds
+    outs:
+    - data/04_feature/demo/profiles.json
+    - data/05_model_input/demo
+    meta:
+      unskew: true
+      experiment: demo
+  compare-demo:
+    cmd: PATH=".venv/bin:$PATH" kedro run --pipelines train_debias,evaluate --namespaces demo
+    deps:
+    - conf/base/catalog.yml
+    - src/unskew
+    - data/04_feature/demo/profiles.json
+    - data/05_model_input/demo
+    params:
+    - conf/base/experiments/demo.yml:
+      - demo
+    outs:
+    - data/06_models/demo
+    - data/07_model_output/demo/predictions.parquet
+    - data/08_reporting/demo/evidence.json
+    - data/08_reporting/demo/metrics.csv
+    - data/08_reporting/demo/metrics.tex
+    - data/08_reporting/demo/report.html
+    - data/08_reporting/demo/verdict.json
+    metrics:
+    - data/08_reporting/demo/metrics.json:
+        cache: false
+    meta:
+      unskew: true
+      experiment: demo

@@ -13,8 +13,9 @@ raw_folder:
   filepath: data/03_primary/{experiment}
 
 "{experiment}.profiles":
-  type: json.JSONDataset
+  type: unskew.pipelines.datasets.WholeFileDataset
   filepath: data/04_feature/{experiment}/profiles.json
+  dataset: {type: json.JSONDataset}
 
 "{experiment}.splits":
   type: unskew.pipelines.datasets.SplitsDataset
@@ -30,36 +31,45 @@ raw_folder:
   filepath: data/tuning/{experiment}.journal
 
 "{experiment}.predictions":
-  type: pandas.ParquetDataset
+  type: unskew.pipelines.datasets.WholeFileDataset
   filepath: data/07_model_output/{experiment}/predictions.parquet
+  dataset: {type: pandas.ParquetDataset}
 
 "{experiment}.metrics":
-  type: json.JSONDataset
+  type: unskew.pipelines.datasets.WholeFileDataset
   filepath: data/08_reporting/{experiment}/metrics.json
+  dataset: {type: json.JSONDataset}
 
 "{experiment}.table":
-  type: text.TextDataset
+  type: unskew.pipelines.datasets.WholeFileDataset
   filepath: data/08_reporting/{experiment}/metrics.csv
+  dataset: {type: text.TextDataset}
 
 "{experiment}.latex":
-  type: text.TextDataset
+  type: unskew.pipelines.datasets.WholeFileDataset
   filepath: data/08_reporting/{experiment}/metrics.tex
+  dataset: {type: text.TextDataset}
 
 "{experiment}.verdict":
-  type: json.JSONDataset
+  type: unskew.pipelines.datasets.WholeFileDataset
   filepath: data/08_reporting/{experiment}/verdict.json
+  dataset: {type: json.JSONDataset}
 
 "{experiment}.evidence":
-  type: json.JSONDataset
+  type: unskew.pipelines.datasets.WholeFileDataset
   filepath: data/08_reporting/{experiment}/evidence.json
+  dataset: {type: json.JSONDataset}
 
 "{experiment}.sweep":
-  type: json.JSONDataset
+  type: unskew.pipelines.datasets.WholeFileDataset
   filepath: data/08_reporting/{experiment}/sweep.json
+  dataset: {type: json.JSONDataset}
 
 "{experiment}.report":
-  type: text.TextDataset
+  type: unskew.pipelines.datasets.WholeFileDataset
   filepath: data/08_reporting/{experiment}/report.html
-  fs_args:
-    open_args_load: {mode: r, encoding: utf-8}
-    open_args_save: {mode: w, encoding: utf-8}
+  dataset:
+    type: text.TextDataset
+    fs_args:
+      open_args_load: {mode: r, encoding: utf-8}
+      open_args_save: {mode: w, encoding: utf-8}

@@ -41,6 +41,9 @@ __all__ = [
 os.environ.setdefault("KEDRO_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
+# By default, a tracking server that is down would stall a run for minutes.
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 os.environ.setdefault("DVC_NO_ANALYTICS", "1")
 # By default OpenMP's idle threads spin for milliseconds, which stalls runs that share cores.
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")

@@ -19,7 +19,7 @@ def staged(target: Path, over_a_folder: bool = True) -> Iterator[Path]:
     """
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=".staging-", dir=target.parent))
+        scratch = Path(tempfile.mkdtemp(prefix=f".staging-{target.name[:100]}.", dir=target.parent))
         try:
             draft = scratch / target.name
             yield draft
@@ -33,6 +33,11 @@ def staged(target: Path, over_a_folder: bool = True) -> Iterator[Path]:
             f"Cannot write {target}: {error.strerror or error}. "
             "Check the path, its permissions and the free space."
         ) from error
+
+
+def write_text(target: Path, text: str) -> None:
+    with staged(target) as draft:
+        draft.write_text(text, encoding="utf-8")
 
 
 def check_writable(target: Path) -> None:

@@ -1,6 +1,7 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 import yaml
 
 from generated import SMALL
+from unskew.pipelines import dvc_stages
 
 ROOT = Path(__file__).parents[2]
 
@@ -16,19 +18,22 @@ ROOT = Path(__file__).parents[2]
 class Workspace:
     """A copy of the project, as a clone has it, in which `demo` is small."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, store=None):
         self.folder = folder
         ignored = shutil.ignore_patterns("__pycache__", "*.egg-info", "local")
         for name in ("conf", "src"):
             shutil.copytree(ROOT / name, folder / name, ignore=ignored)
         (folder / "conf/local").mkdir()
         (folder / ".dvc").mkdir()
-        for name in ("pyproject.toml", "dvc.yaml", ".dvc/config", ".dvcignore", ".gitignore"):
+        for name in ("pyproject.toml", ".dvc/config", ".dvcignore", ".gitignore"):
             shutil.copy(ROOT / name, folder / name)
         # With the package imported from the checkout, Numba's cache is already warm.
         project = folder / "pyproject.toml"
         project.write_text(project.read_text().replace('source_dir = "src"', 'source_dir = "."'))
         self.define("demo", SMALL)
+        (folder / "dvc.yaml").write_text(dvc_stages.render(folder, ["demo"]))
+        if store:  # creating one takes seconds
+            shutil.copy(store, folder / "mlflow.db")
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("MLFLOW_TR")}
         self.environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
@@ -60,9 +65,27 @@ class Workspace:
         return client.search_runs(client.get_experiment_by_name(experiment).experiment_id, where)
 
 
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    from unskew.ops.store import Store
+
+    folder = tmp_path_factory.mktemp("store")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        Store(folder).connect()
+    return folder / "mlflow.db"
+
+
 @pytest.fixture
-def workspace(tmp_path):
-    return Workspace(tmp_path)
+def workspace(tmp_path, empty_store, monkeypatch):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    return Workspace(tmp_path, empty_store)
+
+
+@pytest.fixture
+def port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
 
 
 @pytest.fixture(scope="session")

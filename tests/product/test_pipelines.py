@@ -10,6 +10,7 @@ import pytest
 
 import unskew
 from generated import ROLES, SMALL, ratings
+from unskew.pipelines.experiments import LAYERS, ExperimentLoader
 
 ENDLESS = "kedro run --params demo.settings.res-ips.epochs=10000000"
 WATCH_SOCKETS = """
@@ -75,13 +76,24 @@ def test_each_method_has_one_mlflow_model_that_scores_like_the_saved_one(finishe
 
 
 @pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"demo": {"seed": 1}}, "Did you mean 'seeds'?"),
+        ({"dmeo": {"seeds": 1}}, "Did you mean 'demo'?"),
+        ({"demo": {"methods": "res-isp"}}, "Did you mean 'res-ips'?"),
+        ({"demo": {"settings": {"naive": {"rnak": 2}}}}, "Did you mean 'rank'?"),
+    ],
+)
+def test_a_misspelt_override_is_refused(workspace, overrides, message):
+    loader = ExperimentLoader(str(workspace.folder / "conf"), runtime_params=overrides, **LAYERS)
+    with pytest.raises(unskew.ConfigError, match=message):
+        loader["parameters"]
+
+
+@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("--pipelines cost", "Did you mean 'coat'?"),
-        ("--params demo.seed=1", "Did you mean 'seeds'?"),
-        ("--params dmeo.seeds=1", "Did you mean 'demo'?"),
-        ("--params demo.methods=res-isp", "Did you mean 'res-ips'?"),
-        ("--params demo.settings.naive.rnak=2", "Did you mean 'rank'?"),
         ("--params demo.device=cuda", "finds no GPU"),
         ("--pipelines mask_split --namespaces demo", "earlier stages"),
     ],
@@ -121,39 +133,22 @@ def test_a_diverging_run_is_marked_failed_and_saves_no_such_model(workspace):
     assert not (workspace.folder / "data/06_models/demo/res-ips").exists()
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_ends_as_failed(workspace, stop):
     process = workspace.start(ENDLESS)
     try:
         while not (workspace.folder / "data/06_models/demo/pooled").exists():
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.1)
+        if stop == signal.SIGTERM:
+            assert "Another process" in workspace.run("kedro run", code=4).stderr
         process.send_signal(stop)
         process.communicate(timeout=120)
     finally:
         process.kill()
     assert process.returncode != 0
-    if stop == signal.SIGKILL:  # the next run tidies up
-        workspace.run("kedro run --params demo.methods=naive,demo.seeds=1")
     assert workspace.runs(where="run_name = 'demo'")[-1].info.status == "FAILED"
     assert not workspace.runs(where="status = 'RUNNING'")
-
-
-def test_dvc_builds_a_bare_clone_once_and_then_only_what_changed(workspace):
-    workspace.run("git init -q")
-    workspace.run("dvc repro")
-    assert "up to date" in workspace.run("dvc repro").stdout.splitlines()[-1]
-    shown = json.loads(workspace.run("dvc metrics show --json").stdout)[""]["data"]
-    assert shown["data/08_reporting/demo/metrics.json"]["data"] == reported(
-        workspace, "metrics.json"
-    )
-    assert "data/01_raw/demo" in (workspace.folder / "dvc.lock").read_text()
-    parts = {p.stem for p in workspace.folder.glob("data/05_model_input/demo/seed-0/*.parquet")}
-    assert parts == {"log", "random_train", "validation", "test"}
-
-    file = workspace.folder / "conf/base/experiments/demo.yml"
-    file.write_text(file.read_text().replace("rank: 4", "rank: 5"))
-    assert list(json.loads(workspace.run("dvc status --json").stdout)) == ["compare@demo"]
 
 
 def test_a_sweep_runs_an_experiment_for_each_value_and_tuning_resumes(workspace):
@@ -184,9 +179,7 @@ def test_a_first_run_makes_no_connection(workspace, tmp_path_factory):
     assert (home / "attempts").read_text() == ""
 
 
-def test_the_ui_serves_the_runs_on_loopback_and_stops(finished):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+def test_the_ui_serves_the_runs_on_loopback_and_stops(finished, port):
     server = finished.start(f"unskew ui --no-browser --port {port}")
     try:
         address = server.stdout.readline().split()[-1]

@@ -12,7 +12,6 @@ from unskew.cli.options import PATH
 from unskew.cli.output import check_output, say, write_table
 from unskew.progress import on_stderr
 
-_NAME = "comparison"
 _TELLING_ROLES = "user", "item", "id", "variable", "counts"
 
 
@@ -56,6 +55,8 @@ def check(data: Path, as_json: bool, **roles: Any) -> None:
 )
 @click.option("--seeds", type=click.IntRange(1), help="How many splits. Default: 3, or 1 if large.")
 @click.option("--metric", help="What the verdict is about, such as ndcg_5.")
+@click.option("--jobs", type=click.IntRange(1), help="Train in this many local processes.")
+@click.option("--cluster", metavar="ADDRESS", help="Or train on this Dask scheduler.")
 @options.assignments
 @options.device
 @options.as_json
@@ -73,7 +74,9 @@ def compare(
     from unskew.ops.standalone import compare_files
 
     settings = with_dotted({}, options.assigned(assignments))
-    choices = {key: given.pop(key) for key in ("split", "seeds", "metric", "device")}
+    choices = {
+        key: given.pop(key) for key in ("split", "seeds", "metric", "device", "jobs", "cluster")
+    }
     methods = given.pop("methods").replace(",", " ").split()
     table = compare_files(data, out, given, methods=methods, settings=settings, **choices)
     results = {

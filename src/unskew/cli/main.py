@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from unskew import __version__
-from unskew.cli import data, models, workspace
+from unskew.cli import data, models, operations, workspace
 from unskew.cli.exits import plain_exits
 
 
@@ -43,6 +43,12 @@ class _Commands(click.Group):
         data.impute,
         workspace.fetch,
         workspace.ui,
+        workspace.init,
+        workspace.stages,
+        operations.serve,
+        operations.retrain,
+        operations.rollback,
+        operations.schedule,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

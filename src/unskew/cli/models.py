@@ -167,7 +167,7 @@ def audit(model: Path, data: Path, out: Path | None, as_json: bool, **given: Any
     """
     from dataclasses import asdict
 
-    from unskew.files import check_writable, staged
+    from unskew.files import check_writable, write_text
     from unskew.tasks.audits import audit_saved
 
     if out:
@@ -179,6 +179,5 @@ def audit(model: Path, data: Path, out: Path | None, as_json: bool, **given: Any
     if out:
         from unskew.report.page import render_audit
 
-        with staged(out) as draft:
-            draft.write_text(render_audit(loaded.method, found), encoding="utf-8")
+        write_text(out, render_audit(loaded.method, found))
     say(found.sentence, asdict(found), as_json)

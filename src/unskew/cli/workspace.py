@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from unskew.errors import DataError
+from unskew.files import write_text
 from unskew.ops.workspace import find_workspace, tracking_uri
 from unskew.progress import on_stderr
 
@@ -40,6 +41,7 @@ def ui(port: int, no_browser: bool) -> None:
     \b
     unskew ui --port 5001
     """
+    from unskew.ops.store import Store
     from unskew.ops.ui import serving
 
     def show(address: str) -> None:
@@ -53,7 +55,41 @@ def ui(port: int, no_browser: bool) -> None:
         return
     if store.startswith("sqlite:///") and not Path(store.removeprefix("sqlite:///")).exists():
         raise DataError(f"There are no runs in {store} yet. Run an experiment: `kedro run`.")
+    Store(find_workspace()).connect()  # which follows a workspace that has moved
     click.echo("Starting MLflow. Ctrl-C stops it.", err=True)
     with suppress(KeyboardInterrupt), serving(store, port) as (address, server):
         show(address)
         server.wait()
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+def init(folder: Path) -> None:
+    """Make a workspace, in which `kedro run` and `dvc repro` work.
+
+    \b
+    unskew init shop
+    """
+    from unskew.ops.scaffold import initialise
+    from unskew.pipelines import dvc_stages
+
+    initialise(folder)
+    names = dvc_stages.enabled(folder) or ["demo"]
+    write_text(folder / "dvc.yaml", dvc_stages.render(folder.absolute(), names))
+    click.echo(f"{folder} is a workspace. Run `kedro run` in it, or add to conf/base/experiments.")
+
+
+@click.command()
+@click.argument("experiments", nargs=-1)
+def stages(experiments: tuple[str, ...]) -> None:
+    """Write dvc.yaml for these experiments, or afresh for those that it has.
+
+    \b
+    unskew stages demo mine
+    """
+    from unskew.pipelines import dvc_stages
+
+    workspace = find_workspace()
+    names = list(dict.fromkeys(experiments)) or dvc_stages.enabled(workspace) or ["demo"]
+    write_text(workspace / "dvc.yaml", dvc_stages.render(workspace, names))
+    click.echo(f"`dvc repro` now builds {', '.join(names)}.")

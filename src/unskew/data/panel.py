@@ -109,6 +109,37 @@ class Panel:
         content.update(self.layout.model_dump_json().encode())
         return content.hexdigest()[:32]
 
+    def laid_out_as(self, layout: Layout) -> Self:
+        """For a model of an earlier export, whose variables and categories may be others.
+
+        A category that it does not know gets the code −1.
+        """
+        if layout == self.layout:
+            return self
+        steps, own = layout.grid.steps if layout.grid else 1, self.layout
+        values = np.full((len(self), steps, len(layout.variables)), np.nan, np.float32)
+        stretch = (
+            own.grid.span / own.grid.steps / layout.grid.span * steps
+            if own.grid and layout.grid
+            else 0
+        )
+        places = {variable.name.casefold(): at for at, variable in enumerate(own.variables)}
+        for column, wanted in enumerate(layout.variables):
+            at = places.get(wanted.name.casefold())
+            if at is None or (wanted.levels is None) != (own.variables[at].levels is None):
+                continue
+            source = self.values[..., at]
+            if wanted.levels is not None:
+                known, have = (
+                    [x.casefold() for x in v.levels or ()] for v in (wanted, own.variables[at])
+                )
+                codes = np.append(pd.Index(known).get_indexer(have), np.nan)
+                source = codes[np.nan_to_num(source, nan=-1).astype(int)]
+            for step, cells in enumerate(source.T):
+                filled = ~np.isnan(cells)
+                values[filled, min(int(step * stretch), steps - 1), column] = cells[filled]
+        return replace(self, values=values, layout=layout)
+
     def census(self) -> dict[str, int]:
         positives = {"positives": int(self.targets.sum())} if self.binary else {}
         return {"rows": len(self), "variables": self.values.shape[2]} | positives

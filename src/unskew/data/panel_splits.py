@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from unskew.data.chance import stable_parts
 from unskew.data.panel import Panel
-from unskew.data.shares import Shares
+from unskew.data.shares import Shares, Way
 from unskew.data.stored import Tables
 from unskew.errors import ConfigError, DataError
 
@@ -26,6 +27,9 @@ class PanelTraining:
     @property
     def digest(self) -> str:
         return sha256((self.rows.digest + self.validation.digest).encode()).hexdigest()[:32]
+
+    def with_validation_rows(self) -> Panel:
+        return self.rows + self.validation
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +70,7 @@ def split(data: Panel, shares: Shares, seed: int) -> PanelSplit:
         raise ConfigError("A split by time needs each row's time. Give --time COLUMN.")
     if shares.by == "group" and data.rows["group"].is_unique:
         raise ConfigError("No two rows share a group. Give --group COLUMN, or split at random.")
-    part = deal(data, [shares.validation, shares.test], seed, by_time=shares.by == "time")
+    part = deal(data, [shares.validation, shares.test], seed, shares.way)
     return PanelSplit(PanelTraining(data[part == 0], data[part == 1]), data[part == 2])
 
 
@@ -75,7 +79,7 @@ def hold_out(data: Panel, share: float, seed: int) -> PanelTraining:
     return PanelTraining(data[part == 0], data[part == 1])
 
 
-def deal(data: Panel, shares: Sequence[float], seed: int, by_time: bool = False) -> np.ndarray:
+def deal(data: Panel, shares: Sequence[float], seed: int, way: Way | None = None) -> np.ndarray:
     """Each row's part: 0 for the remainder, then one for each share of the groups.
 
     By time, groups are in the order of their first rows, and the last share is the latest.
@@ -88,7 +92,15 @@ def deal(data: Panel, shares: Sequence[float], seed: int, by_time: bool = False)
             "on the rest. Give more."
         )
     chance = np.random.default_rng(seed).permutation(len(names))
-    if by_time:
+    if way and way.stable and way.by != "time":
+        part = ((stable_parts(names, shares, seed) + 1) % (len(shares) + 1))[group]
+        # With a handful of rows or positives, chance may leave a part without any.
+        kinds = 2 if data.binary else 1
+        if len(np.unique(kinds * part + (data.targets if data.binary else 0))) == kinds * (
+            len(shares) + 1
+        ):
+            return part
+    if way and way.by == "time":
         place = data.rows["time"].groupby(group).min().to_numpy()
     else:
         # Each kind of group is spread evenly from 0 to 1, so every stretch has its share of both.

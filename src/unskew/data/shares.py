@@ -1,11 +1,16 @@
 """How an experiment divides its data."""
 
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from unskew.config import Config
 from unskew.errors import ConfigError
+
+
+class Way(NamedTuple):
+    by: str
+    stable: bool
 
 
 class Shares(Config):
@@ -15,6 +20,8 @@ class Shares(Config):
     """By time, the latest rows test; by group, whole users or groups do. `published` keeps the
     publisher's test part. Thinning divides each count, and not the entries.
     """
+    stable: bool | None = None
+    """Whether a row keeps its part as the data grows. By default, a user's own files do."""
     protocol: Literal["A", "B"] = "A"
     """Under B the whole random sample tests, and `validation` is a share of the log."""
     validation: float = Field(gt=0, lt=1)
@@ -36,6 +43,10 @@ class Shares(Config):
         elif self.validation + self.test + (self.random_train or 2e-9) > 1 + 1e-9:
             raise ValueError("the shares add up to more than 1, or leave nothing to train on.")
         return self
+
+    @property
+    def way(self) -> Way:
+        return Way(self.by, bool(self.stable))
 
     def require(self, *ways: str, of: str) -> None:
         if self.by not in ways:

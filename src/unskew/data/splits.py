@@ -8,13 +8,15 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from unskew.data.chance import stable_parts
 from unskew.data.interactions import Interactions
 from unskew.data.negatives import with_negatives
 from unskew.data.observations import Context, Kind, Observations, restored_parts, stored_parts
-from unskew.data.shares import Shares
+from unskew.data.shares import Shares, Way
 from unskew.data.stored import Tables
 from unskew.errors import ConfigError, DataError
 
+_AT_RANDOM = Way("random", stable=False)
 HELD_OUT_NEGATIVES = 10
 """For each positive, in any part that holds positives only, apart from the training log."""
 
@@ -85,17 +87,20 @@ class Split:
 
 def split(data: Observations, shares: Shares, seed: int) -> Split:
     shares.require("random", "time", "group", of="A log")
-    log, logged_test, by = data.log, None, shares.by
+    log, logged_test, way = data.log, None, shares.way
     if data.random and shares.logged_test:
-        log, logged_test = _deal(log, "log", [shares.logged_test], seed)
+        apart = seed + way.stable  # with the same lots, these would be the validation rows
+        log, logged_test = _deal(
+            log, "log", [shares.logged_test], apart, way=way._replace(by="random")
+        )
     if shares.test is None:
         if data.random is None:
             raise ConfigError("Protocol B tests on a random sample. Give one, or use protocol A.")
-        rest, validation = _deal(log, "log", [shares.validation], seed, by=by)
+        rest, validation = _deal(log, "log", [shares.validation], seed, way=way)
         training, test = Training(rest, None, validation, "log", data.context), data.random
     else:
         wanted = [shares.validation, shares.test]
-        training, (test,) = _divide(replace(data, log=log), wanted, seed, shares.random_train, by)
+        training, (test,) = _divide(replace(data, log=log), wanted, seed, shares.random_train, way)
     tested_on: Literal["log", "random"] = "random" if data.random else "log"
     test = _completed(test, data, seed)
     return Split(_with_negatives(training, data, seed), test, tested_on, logged_test)
@@ -110,15 +115,15 @@ def _divide(
     shares: list[float],
     seed: int,
     random_train: float | None = None,
-    by: str = "random",
+    way: Way = _AT_RANDOM,
 ) -> tuple[Training, list[Interactions]]:
     """The first share validates. The parts for any further shares are returned too."""
     if data.random is None:
-        rest, validation, *others = _deal(data.log, "log", shares, seed, by=by)
+        rest, validation, *others = _deal(data.log, "log", shares, seed, way=way)
         return Training(rest, None, validation, "log", data.context), others
-    rest, validation, *others = _deal(data.random, "random sample", shares, seed, random_train, by)
+    rest, validation, *others = _deal(data.random, "random sample", shares, seed, random_train, way)
     log = data.log
-    if by == "time" and "time" in log.extras:  # the log must not know the future either
+    if way.by == "time" and "time" in log.extras:  # the log must not know the future either
         log = log[log.extras["time"] <= others[-1].extras["time"].min()]
         if not log:
             raise DataError("The whole log is later than the random test rows. Split at random.")
@@ -131,29 +136,34 @@ def _deal(
     shares: list[float],
     seed: int,
     remainder: float | None = None,
-    by: str = "random",
+    way: Way = _AT_RANDOM,
 ) -> list[Interactions]:
     """The remainder, then one part for each share, every one with at least one pair.
 
     By group, the shares are of users. By time, the last share has the pairs that began last.
     """
-    keys = np.asarray(rows.users, str) if by == "group" else rows.pair_keys()
+    keys = np.asarray(rows.users, str) if way.by == "group" else rows.pair_keys()
     distinct, of_row = np.unique(keys, return_inverse=True)
     ends = np.cumsum([max(1, round(share * len(distinct))) for share in (*shares, remainder or 1)])
     if ends[-2] >= len(distinct):
-        what = "users" if by == "group" else "distinct user-item pairs"
+        what = "users" if way.by == "group" else "distinct user-item pairs"
         raise DataError(
             f"The {name} has too few {what} ({len(distinct)}) to hold some out "
             "and still train on the rest. Give it more rows."
         )
     place = np.random.default_rng(seed).permutation(len(distinct))
-    if by == "time":
+    if way.by == "time":
         if "time" not in rows.extras:
             raise ConfigError(f"A split by time needs the {name}'s times. Give --time COLUMN.")
         began = pd.Series(rows.extras["time"]).groupby(of_row).min().to_numpy()
         held, rank = ends[-2], np.lexsort((place, began)).argsort() - len(distinct)
         place = np.where(rank >= -held, rank + held, -rank - 1)
-    part = np.searchsorted(ends, place[of_row], side="right")
+    part = np.searchsorted(ends, place, side="right")
+    if way.stable and way.by != "time":
+        drawn = stable_parts(distinct, [*shares, remainder or 1], seed)
+        # With a handful of rows, chance may leave a part empty.
+        part = drawn if np.isin(range(len(ends)), drawn).all() else part
+    part = part[of_row]
     return [rows[part == index] for index in (len(shares), *range(len(shares)))]
 
 

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
+import numpy as np
 from pydantic import ValidationError
 
 from unskew.errors import DataError
@@ -19,10 +21,14 @@ _CLASSES = {
 }
 
 
+def model_of(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
+    return resolve_name(_CLASSES[manifest["task"]])._restored(manifest, arrays)
+
+
 def load_model(folder: Path) -> Model:
     manifest, arrays = storage.read(folder)
     try:
-        return resolve_name(_CLASSES[manifest["task"]])._restored(manifest, arrays)
+        return model_of(manifest, arrays)
     except (ValidationError, KeyError, TypeError) as error:
         raise DataError(
             f"{folder / storage.MANIFEST} is damaged. Restore the model or fit it again."

@@ -86,8 +86,7 @@ class Model(ABC):
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a model folder. A model there is replaced atomically; anything else is refused."""
-        facts, arrays = self._stored()
-        storage.write(Path(folder), self._record.model_dump(mode="json") | facts, arrays)
+        storage.write(Path(folder), *stored_whole(self))
 
     @abstractmethod
     def _stored(self) -> Stored:
@@ -101,3 +100,8 @@ class Model(ABC):
 def record_of(model: Model) -> Record:
     """For unskew's own use. As an attribute of Model, it would be part of the public API."""
     return model._record
+
+
+def stored_whole(model: Model) -> Stored:
+    facts, arrays = model._stored()
+    return model._record.model_dump(mode="json") | facts, arrays

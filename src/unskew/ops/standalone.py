@@ -4,16 +4,15 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping
-from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
 
-from unskew.errors import BusyError, DataError
-from unskew.files import check_writable, staged
+from unskew.errors import DataError
+from unskew.files import check_writable, write_text
+from unskew.ops.scaffold import kedro_files
+from unskew.ops.workspace import exclusively
 from unskew.readers.given import as_source, read_given
 from unskew.readers.published import quietly
 from unskew.tasks.plan import plan
@@ -30,9 +29,9 @@ def compare_files(data: Path, out: Path, roles: Mapping[str, Any], **choices: An
         rows, _ = read_given(data, roles)
     experiment = plan(_NAME, as_source(data, roles), rows, **choices)
     del rows
-    done = _run(out, _NAME, experiment)
+    done = _run(out, experiment)
     if done.returncode:
-        raise SystemExit(2 if done.returncode == 2 else 1)  # it has said why
+        raise SystemExit(done.returncode if done.returncode in (2, 4) else 1)  # it has said why
     return done.stdout.partition(f"{_NAME}\n")[2].rpartition("Report: ")[0]
 
 
@@ -47,46 +46,23 @@ def _check_destination(folder: Path) -> None:
     check_writable(workspace)
 
 
-def _run(
-    folder: Path, name: str, experiment: Mapping[str, Any]
-) -> subprocess.CompletedProcess[str]:
+def _run(folder: Path, experiment: Mapping[str, Any]) -> subprocess.CompletedProcess[str]:
     """Kedro configures its whole process, so it gets one of its own."""
-    workspace = folder / "workspace"
-    _write(workspace / "pyproject.toml", _project())
-    try:
-        with FileLock(workspace / ".lock", timeout=0):
-            _configure(workspace / "conf", name, experiment)
-            return subprocess.run(
-                [sys.executable, "-m", "kedro", "run", "--pipelines", name],
-                cwd=workspace,
-                env={key: value for key, value in os.environ.items() if key != "KEDRO_ENV"},
-                stdout=subprocess.PIPE,
-                text=True,
-            )
-    except Timeout:
-        raise BusyError(f"Another comparison is running in {folder}. Wait for it.") from None
-
-
-def _project() -> str:
-    return (
-        f'{_MARK}\n[tool.kedro]\npackage_name = "unskew"\nproject_name = "unskew"\n'
-        f'kedro_init_version = "{version("kedro")}"\nsource_dir = "."\n'
-    )
-
-
-def _configure(conf: Path, name: str, experiment: Mapping[str, Any]) -> None:
-    catalog = yaml.safe_load((files("unskew.ops") / "catalog.yml").read_text())
+    workspace, content = folder / "workspace", kedro_files()
+    write_text(workspace / "pyproject.toml", f"{_MARK}\n{content.pop('pyproject.toml')}")
+    catalog = yaml.safe_load(content["conf/base/catalog.yml"])
     for result in _RESULTS:
         entry = catalog[f"{{experiment}}.{result}"]
-        catalog[f"{name}.{result}"] = entry | {"filepath": f"../{Path(entry['filepath']).name}"}
-    _write(conf / "base/catalog.yml", yaml.safe_dump(catalog, sort_keys=False))
-    _write(conf / "logging.yml", (files("unskew.ops") / "logging.yml").read_text())
-    _write(
-        conf / f"base/experiments/{name}.yml", yaml.safe_dump({name: experiment}, sort_keys=False)
-    )
-    (conf / "local").mkdir(exist_ok=True)
-
-
-def _write(path: Path, text: str) -> None:
-    with staged(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        catalog[f"{_NAME}.{result}"] = entry | {"filepath": f"../{Path(entry['filepath']).name}"}
+    for name, values in ("catalog", catalog), (f"experiments/{_NAME}", {_NAME: experiment}):
+        content[f"conf/base/{name}.yml"] = yaml.safe_dump(values, sort_keys=False)
+    with exclusively(workspace / ".lock", f"a comparison in {folder}"):
+        for name, text in content.items():
+            write_text(workspace / name, text)
+        return subprocess.run(
+            [sys.executable, "-m", "kedro", "run", "--pipelines", _NAME],
+            cwd=workspace,
+            env={key: value for key, value in os.environ.items() if key != "KEDRO_ENV"},
+            stdout=subprocess.PIPE,
+            text=True,
+        )

@@ -1,44 +1,52 @@
 """One MLflow run for an experiment, with a child for each method and seed."""
 
 import json
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from importlib.metadata import version
+from functools import wraps
 from pathlib import Path
 from typing import Any
-from warnings import catch_warnings, filterwarnings
 
 import mlflow
-from filelock import FileLock
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
 
-import unskew
 from unskew.config import flattened
 from unskew.models.model import Model, record_of
-from unskew.ops import pyfunc
-from unskew.ops.contract import holds_rows, needs_of, signature_of
+from unskew.ops.contract import holds_rows, packaged
 from unskew.ops.provenance import has_died, provenance, this_process
-from unskew.ops.workspace import tracking_uri
+from unskew.ops.store import Store
 from unskew.stats.estimate import intervals
 from unskew.tasks.comparison import Comparison
 from unskew.tasks.evidence import Evidence
 from unskew.tasks.experiment import Experiment
 
 
+def _tolerant(method: Callable[..., None]) -> Callable[..., None]:
+    @wraps(method)
+    def unless_failed(self: "Tracker", *arguments: Any) -> None:
+        if not self._store.failed:
+            with self._store.tolerantly():
+                method(self, *arguments)
+
+    return unless_failed
+
+
 class Tracker:
     def __init__(self, experiment: Experiment, workspace: Path) -> None:
         self._experiment, self._tags = experiment, provenance(workspace)
         self._children: dict[tuple[str, int], str] = {}
-        self._uri = tracking_uri(workspace)
-        # Two processes that create the store at once corrupt each other's migration.
-        with FileLock(workspace / "mlflow.db.lock"):
-            self._client = mlflow.MlflowClient(self._uri)
-            self._experiment_id = self._open_experiment(workspace)
+        self._store = Store(workspace)
+        self._begin(experiment)
+
+    @_tolerant
+    def _begin(self, experiment: Experiment) -> None:
+        self._client = self._store.connect()
+        self._experiment_id = self._store.experiment_id(self._client, experiment.name)
         self._fail_abandoned_runs()
         self._parent = self._start(experiment.name, {})
         self._log(self._parent, params=experiment.model_dump(mode="json", exclude={"name"}))
 
+    @_tolerant
     def log_training(self, model: Model, splits: Mapping[int, Any]) -> None:
         record = record_of(model)
         tags = {"mlflow.parentRunId": self._parent, "method": record.method}
@@ -58,6 +66,7 @@ class Tracker:
         self._client.log_inputs(run, list(self._inputs(splits[record.seed], record.seed)))
         self._client.set_terminated(run)
 
+    @_tolerant
     def log_results(
         self,
         comparison: Comparison,
@@ -85,6 +94,7 @@ class Tracker:
         self._client.log_dict(self._parent, comparison.verdict_json(), "verdict.json")
         self._client.log_dict(self._parent, evidence.json(comparison), "evidence.json")
 
+    @_tolerant
     def end(self, failure: str | None = None) -> None:
         if failure is None:
             self._client.set_terminated(self._parent)
@@ -96,37 +106,15 @@ class Tracker:
                 self._client.set_terminated(run, "FAILED")
 
     def _log_model(self, model: Model) -> None:
-        """Attach a model to its child run, with a copy of this package and no pickle."""
         record = record_of(model)
         if holds_rows(model):
             return
         run = self._children[record.label, record.seed]
         ended = self._client.get_run(run).info.end_time
-        mlflow.set_tracking_uri(self._uri)
-        with tempfile.TemporaryDirectory() as scratch, mlflow.start_run(run), catch_warnings():
-            # An example would put someone's row in the store.
-            filterwarnings("ignore", ".*input example was not provided")
-            model.save(Path(scratch, "model"))
-            mlflow.pyfunc.log_model(
-                name=record.label,
-                loader_module=pyfunc.__name__,
-                data_path=str(Path(scratch, "model")),
-                code_paths=[str(Path(unskew.__file__).parent)],
-                signature=signature_of(model),
-                pip_requirements=[f"{name}=={version(name)}" for name in needs_of(model)],
-            )
+        mlflow.set_tracking_uri(self._store.uri)
+        with mlflow.start_run(run), packaged(model) as arguments:
+            mlflow.pyfunc.log_model(name=record.label, **arguments)
         self._client.set_terminated(run, end_time=ended)
-
-    def _open_experiment(self, workspace: Path) -> str:
-        name = self._experiment.name
-        if found := self._client.get_experiment_by_name(name):
-            if found.lifecycle_stage == "deleted":
-                self._client.restore_experiment(found.experiment_id)
-            return found.experiment_id
-        served = self._uri.startswith(("http://", "https://"))
-        artifacts = None if served else (workspace / "mlruns" / name).as_uri()
-        kind = {"mlflow.experimentKind": "custom_model_development"}
-        return self._client.create_experiment(name, artifacts, kind)
 
     def _fail_abandoned_runs(self) -> None:
         """A process that was killed outright had no chance to end its runs."""

@@ -1,7 +1,14 @@
 """The folder that holds `conf`, `data` and the MLflow store."""
 
 import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from unskew.errors import BusyError, DataError
 
 
 def find_workspace() -> Path:
@@ -13,3 +20,25 @@ def find_workspace() -> Path:
 
 def tracking_uri(workspace: Path) -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{workspace / 'mlflow.db'}"
+
+
+@contextmanager
+def exclusively(lock: Path, job: str) -> Iterator[None]:
+    """The system frees the lock when its process dies, so none is ever left to remove."""
+    held = FileLock(lock, timeout=0, thread_local=False)
+    try:
+        held.acquire()
+    except Timeout:
+        raise BusyError(f"Another process is running {job}. Wait for it to end.") from None
+    except OSError as error:
+        raise DataError(f"Cannot write {lock}: {error.strerror}. Check its folder.") from error
+    try:
+        yield
+    finally:
+        held.release()
+
+
+def remove_drafts(folder: Path) -> None:
+    """What a killed process was writing. Call it only under that work's lock."""
+    for draft in list(folder.rglob(".staging-*")):
+        shutil.rmtree(draft, ignore_errors=True)

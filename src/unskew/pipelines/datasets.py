@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from kedro.io import AbstractDataset
+from kedro.io import AbstractDataset, DatasetError
 
 from unskew.data import stored
 from unskew.errors import DataError
@@ -30,6 +30,29 @@ class FolderDataset(AbstractDataset[Any, Any]):
 
     def _describe(self) -> dict[str, Any]:
         return {"filepath": self.folder}
+
+
+class WholeFileDataset(FolderDataset):
+    """One of Kedro's own file types, written whole or not at all."""
+
+    def __init__(self, filepath: str, dataset: dict[str, Any], metadata: Any = None) -> None:
+        super().__init__(filepath, metadata)
+        self._dataset = dataset
+
+    def load(self) -> Any:
+        if not self.folder.exists():
+            raise DataError(f"{self.folder} is missing. Run the experiment's earlier stages.")
+        return self._at(self.folder).load()
+
+    def save(self, data: Any) -> None:
+        with staged(self.folder) as draft:
+            try:
+                self._at(draft).save(data)
+            except DatasetError as error:  # a full disk, say, which `staged` puts into words
+                raise error.__cause__ or error from None
+
+    def _at(self, path: Path) -> AbstractDataset[Any, Any]:
+        return AbstractDataset.from_config(path.name, self._dataset | {"filepath": str(path)})
 
 
 class ObservationsDataset(FolderDataset):

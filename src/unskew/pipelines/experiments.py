@@ -14,6 +14,13 @@ from unskew.tasks.experiment import Experiment
 from unskew.tasks.sweep import Sweep
 
 FOLDER = Path("base/experiments")
+LAYERS: dict[str, Any] = {
+    "base_env": "base",
+    "default_run_env": "local",
+    "config_patterns": {"parameters": ["experiments/*", "parameters*"]},
+    # By default, one key in conf/local would replace its whole experiment.
+    "merge_strategy": {"parameters": "soft"},
+}
 
 
 class ExperimentLoader(OmegaConfigLoader):
@@ -40,6 +47,21 @@ class ExperimentLoader(OmegaConfigLoader):
                 Experiment.parse(changed, f"Experiment {point}")
                 merged[point] = changed
         return merged
+
+
+def load_experiment(workspace: Path, name: str, overrides: bool = True) -> Experiment:
+    """As a run would have it, or without `overrides` as its file alone has it."""
+    conf = workspace / "conf"
+    if not (conf / FOLDER).is_dir():
+        raise ConfigError(f"{workspace} is no workspace. Go into one, or run `unskew init DIR`.")
+    if name not in (known := experiment_files(conf)):
+        raise ConfigError(
+            f"There is no experiment {name!r} in conf/{FOLDER}. {suggest(name, known)}"
+        )
+    layers: Any = LAYERS | (
+        {} if overrides and (conf / "local").is_dir() else {"default_run_env": "base"}
+    )
+    return Experiment(**ExperimentLoader(str(conf), **layers)["parameters"][name])
 
 
 def experiment_files(conf: Path) -> dict[str, Sweep | None]:

@@ -1,9 +1,12 @@
-"""Around a run: track its experiments, and print their results last."""
+"""Around a run: lock and track its experiments, and print their results last."""
 
 import atexit
+import logging
 import os
+import shutil
 import sys
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +16,15 @@ from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
 from unskew.errors import ConfigError
+from unskew.ops.workspace import exclusively, remove_drafts
+from unskew.pipelines.dvc_stages import unseen_by_dvc
 from unskew.report.text import summary, sweep_summary
 from unskew.training.hardware import resolve_device
 
 if TYPE_CHECKING:
     from unskew.ops.tracking import Tracker
+
+log = logging.getLogger(__name__)
 
 _TRACKED_NODES = "train_debias", "report"
 
@@ -27,6 +34,7 @@ class ExperimentHooks:
         self._trackers: dict[str, Tracker] = {}
         self._splits: dict[str, Mapping[int, Any]] = {}
         self._summaries: dict[str, str] = {}
+        self._locks = ExitStack()
         # Kedro calls no hook on Ctrl-C or SystemExit.
         atexit.register(self._end, "Interrupted.")
 
@@ -36,17 +44,26 @@ class ExperimentHooks:
     ) -> None:
         self._end("Interrupted.")
         if "ParallelRunner" in run_params["runner"]:
-            raise ConfigError("Training already uses every core. Leave out ParallelRunner.")
+            raise ConfigError(
+                "Leave out ParallelRunner. To train in several processes, set `jobs`."
+            )
         nodes = {node.name.partition(".")[::2] for node in pipeline.nodes}
+        workspace = Path(run_params["project_path"])
+        for name in sorted({name for name, _ in nodes}):
+            self._claim(workspace, name)
+            if unseen := unseen_by_dvc(workspace, catalog.load(f"params:{name}")):
+                if "DVC_STAGE" in os.environ:
+                    raise ConfigError(unseen)
+                log.warning(unseen)
         tracked = sorted({name for name, node in nodes if node in _TRACKED_NODES})
         experiments = [catalog.load(f"params:{name}") for name in tracked]
         for experiment in experiments:
-            if (experiment.name, "train_debias") in nodes:
+            if (experiment.name, "train_debias") in nodes and not experiment.cluster:
                 resolve_device(experiment.device)
         for experiment in experiments:
             from unskew.ops.tracking import Tracker  # MLflow is slow to import
 
-            self._trackers[experiment.name] = Tracker(experiment, Path(run_params["project_path"]))
+            self._trackers[experiment.name] = Tracker(experiment, workspace)
 
     @hook_impl
     def after_dataset_loaded(self, dataset_name: str, data: Any) -> None:
@@ -89,8 +106,17 @@ class ExperimentHooks:
     def on_pipeline_error(self, error: Exception) -> None:
         self._end(f"Failed: {error}")
 
+    def _claim(self, workspace: Path, name: str) -> None:
+        data = workspace / "data"
+        self._locks.enter_context(exclusively(data / ".locks" / name, f"the experiment {name}"))
+        for stage in data.glob("0[3-8]_*"):
+            remove_drafts(stage / name)
+            for draft in stage.glob(f".staging-{name}.*"):
+                shutil.rmtree(draft, ignore_errors=True)
+
     def _end(self, failure: str | None = None) -> None:
         self._summaries.clear()
         self._splits.clear()
         while self._trackers:
             self._trackers.popitem()[1].end(failure)
+        self._locks.close()

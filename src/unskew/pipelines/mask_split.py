@@ -9,7 +9,7 @@ from unskew.tasks.experiment import Experiment
 
 def mask_split(experiment: Experiment, data: Any) -> dict[int, Any]:
     return {
-        seed: experiment.its_task.split(data, experiment.split, seed) for seed in experiment.seeds
+        seed: experiment.its_task.split(data, experiment.shares, seed) for seed in experiment.seeds
     }
 
 

@@ -18,7 +18,12 @@ def train_debias(
     typed = experiment.its_task.profile_type
     constants = {int(seed): typed(**profile) for seed, profile in profiles.items()}
     with on_stderr() as progress:
-        yield from experiment.train(splits, constants, progress, journal)
+        if experiment.jobs == 1 and not experiment.cluster:
+            yield from experiment.train(splits, constants, progress, journal)
+        else:
+            from unskew.ops import cluster  # Dask is slow to import
+
+            yield from cluster.train(experiment, splits, constants, progress, journal)
 
 
 _INPUTS = ["params:experiment", "splits", "profiles", "journal"]

@@ -70,6 +70,16 @@ class Source(Config):
             Threshold.parse(self.positive)
 
     @property
+    def own_files(self) -> list[str]:
+        given = dict(self.files or self.table or self.counts or {})
+        keys = "log", "random", "user_features", "item_features", "file", "outcomes"
+        return [given[key] for key in keys if given.get(key)]
+
+    @property
+    def is_simulated(self) -> bool:
+        return bool(self.simulated or self.simulated_table)
+
+    @property
     def credit(self) -> str:
         if self.published:
             return published(self.published).credit

@@ -31,6 +31,14 @@ _Seeds = Annotated[
 ]
 
 
+class Retraining(Config):
+    method: _Label | None = None
+    gate: float = Field(0.1, gt=0, lt=1)
+    """The share of rows on which champion and challenger are compared."""
+    margin: float = Field(0.01, ge=0)
+    """The loss to rule out, as a share of the champion's figure."""
+
+
 class Experiment(Config):
     name: str
     source: Source
@@ -49,17 +57,22 @@ class Experiment(Config):
     without_positives: WithoutPositives | None = None
     sweep: Sweep | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    jobs: PositiveInt = 1
+    cluster: str | None = None
+    retrain: Retraining = Retraining()
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         try:
-            arms = [self._arm(label) for label in (*self.methods, *self.settings) if label != _ALL]
+            arms = [self.arm(label) for label in (*self.methods, *self.settings) if label != _ALL]
             known = {key for arm in arms for key in arm.method.settings.model_fields}
             for key in self.settings.get(_ALL, {}).keys() - known:
                 raise ConfigError(
                     f"no method has the setting {key!r}. {suggest(key, sorted(known))}"
                 )
             self.source.check()
+            if self.retrain.method:
+                self.arm(self.retrain.method)
         except ConfigError as error:
             raise ValueError(str(error)) from None
         for key, values in (("methods", self.methods), ("seeds", self.seeds)):
@@ -75,8 +88,15 @@ class Experiment(Config):
         return TASKS[self.task]
 
     @property
+    def shares(self) -> Shares:
+        undecided = self.split.stable is None
+        return (
+            self.split.updated({"stable": bool(self.source.own_files)}) if undecided else self.split
+        )
+
+    @property
     def arms(self) -> list[Arm]:
-        return [self._arm(label) for label in self.methods]
+        return [self.arm(label) for label in self.methods]
 
     @property
     def ranking_convention(self) -> WithoutPositives:
@@ -109,17 +129,31 @@ class Experiment(Config):
         journal: Path | None = None,
     ) -> Iterator[Model]:
         """Every method on every seed's split."""
-        device, arms = resolve_device(self.device), self.arms
-        tuning = Tuning(self.trials, journal) if self.trials else None
-        for arm in arms:
-            check_servable(self.its_task, arm, splits[self.seeds[0]].training)
-        jobs = [(seed, arm) for seed in self.seeds for arm in arms]
-        for done, (seed, arm) in enumerate(jobs, 1):
-            watch = prefixed(progress, f"[{done}/{len(jobs)}] {arm.label}, seed {seed}")
-            job = Job(seed, device, tuning=tuning, progress=watch)
-            yield self.its_task.fit(arm, splits[seed].training, profiles[seed], job)
+        fits = self.fits(splits)
+        for done, (label, seed) in enumerate(fits, 1):
+            watch = prefixed(progress, f"[{done}/{len(fits)}] {label}, seed {seed}")
+            yield self.fit(label, seed, splits[seed].training, profiles[seed], watch, journal)
 
-    def _arm(self, label: str) -> Arm:
+    def fits(self, splits: Mapping[int, Any]) -> list[tuple[str, int]]:
+        """Each method and seed, once it is sure that the data can serve them all."""
+        for arm in self.arms:
+            check_servable(self.its_task, arm, splits[self.seeds[0]].training)
+        return [(label, seed) for seed in self.seeds for label in self.methods]
+
+    def fit(
+        self,
+        label: str,
+        seed: int,
+        training: Any,
+        profile: Config,
+        progress: Progress,
+        journal: Path | None,
+    ) -> Model:
+        tuning = Tuning(self.trials, journal) if self.trials else None
+        job = Job(seed, resolve_device(self.device), tuning=tuning, progress=progress)
+        return self.its_task.fit(self.arm(label), training, profile, job)
+
+    def arm(self, label: str) -> Arm:
         given = dict(self.settings.get(label, {}))
         method = method_of(self.its_task, str(given.pop("method", label)))
         common = self.settings.get(_ALL, {}).items()

@@ -34,7 +34,7 @@ def fit_arm(arm: Arm, training: PanelTraining, profile: PanelProfile, job: Job) 
             )
             stop_at = fitted.kept
         if job.refit:
-            rows = training.rows + training.validation
+            rows = training.with_validation_rows()
             problem = Problem(rows, None, PanelProfile.of(rows), job.seed, job.device)
             watch = prefixed(job.progress, "final fit")
             fitted = _learner(arm, problem).attempt(settings, watch, stop_at)

@@ -65,4 +65,5 @@ class PanelModel(Model):
 
 def scores_of(model: PanelModel, rows: Panel | np.ndarray) -> np.ndarray:
     """For unskew's own use, on rows that are already read."""
-    return model._predictor(rows.values if isinstance(rows, Panel) else rows)
+    values = rows.laid_out_as(model._record.layout).values if isinstance(rows, Panel) else rows
+    return model._predictor(values)

@@ -60,21 +60,22 @@ def read_every_column(source: Source, ids: Container[str]) -> Table:
 
 
 def read_whole(
-    source: Source,
+    source: Source | bytes,
     wanted: Mapping[str, Column],
     optional: Collection[str] = (),
     expected: Collection[str] = (),
+    header: bool = False,
 ) -> Table:
     """Read the roles' columns and all others. `expected` names help to find the header."""
     names = {_plain(str(c)) for c in (*wanted.values(), *expected) if not str(c).isdecimal()}
 
     def layout(sheet: Sheet) -> _Layout:
         start = _header_row(sheet, names)
-        has_header = sheet.named or bool(names) or _heads_numbers(sheet.top[start:])
-        header = sheet.top[start] if has_header else [""] * len(sheet.top[start])
-        places = _locate(wanted, optional, header, sheet.origin)
+        has_header = header or sheet.named or bool(names) or _heads_numbers(sheet.top[start:])
+        heads = sheet.top[start] if has_header else [""] * len(sheet.top[start])
+        places = _locate(wanted, optional, heads, sheet.origin)
         taken = set(places.values())
-        for at, name in enumerate(header):
+        for at, name in enumerate(heads):
             role = OTHER + (_plain(name) or f"number {at + 1}")
             if role in places:
                 raise DataError(f"{sheet.origin} has two columns named {name!r}. Rename one.")
@@ -112,7 +113,7 @@ def first_rows(source: Source) -> pd.DataFrame:
     return pd.DataFrame([first, *rest], columns=map(str, range(1, len(first) + 1)))
 
 
-def _read(source: Source, layout_of: Callable[[Sheet], _Layout]) -> Table:
+def _read(source: Source | bytes, layout_of: Callable[[Sheet], _Layout]) -> Table:
     frames, origins, columns, form = list[pd.DataFrame](), list[str](), dict[str, Column](), ""
     for sheet in sheets_of(source):
         layout = layout_of(sheet)
@@ -128,7 +129,7 @@ def _read(source: Source, layout_of: Callable[[Sheet], _Layout]) -> Table:
         origins.append(sheet.origin)
         columns, form = columns or own, form or sheet.form
     starts = accumulate(map(len, frames), initial=0)
-    origin = origins[0] if len(origins) == 1 else f"{source} ({len(origins)} files)"
+    origin = origins[0] if len(origins) == 1 else f"{source!s} ({len(origins)} files)"
     files = dict(zip(starts, origins, strict=False))
     return Table(origin, form, _joined(frames), columns, layout.places, files)
 

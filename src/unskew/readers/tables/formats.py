@@ -30,7 +30,12 @@ _UNREADABLE = OSError, ValueError, EOFError, pa.ArrowException
 _DAMAGED_ARCHIVE = zipfile.BadZipFile, zlib.error, lzma.LZMAError
 
 
-def sheets_of(source: Source) -> Iterator[Sheet]:
+def sheets_of(source: Source | bytes) -> Iterator[Sheet]:
+    if isinstance(source, bytes):
+        with explained("The request"):
+            sheet = delimited(*as_utf8(source, "The request"), "The request")
+        yield sheet
+        return
     if sparse.issparse(source):
         entries = sparse.coo_array(source)
         source = pd.DataFrame({"user": entries.row, "item": entries.col, "label": entries.data})

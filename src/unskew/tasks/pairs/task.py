@@ -81,7 +81,10 @@ class Rating(Task):
         return frame.assign(unit=frame["user"], also_logged=frame["key"].isin(logged))
 
     def scores(self, model: PairModel, split: Split, held_out: pd.DataFrame) -> np.ndarray:
-        return model.predict(held_out)["score"].to_numpy()
+        columns = [str(model._record.columns[role]) for role in ("user", "item")]
+        return model.predict(held_out[["user", "item"]].set_axis(columns, axis=1))[
+            "score"
+        ].to_numpy()
 
     def metrics(self, experiment: "Experiment") -> dict[str, Metric]:
         return metrics_of(self.name, experiment.cutoffs, experiment.ranking_convention)

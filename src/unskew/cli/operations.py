@@ -1,0 +1,108 @@
+"""The commands that keep a model in service."""
+
+import json
+from pathlib import Path
+
+import click
+
+from unskew.cli import options
+from unskew.ops.workspace import find_workspace
+from unskew.progress import on_stderr
+
+_REFUSED = 3
+
+
+@click.command()
+@click.argument("model")
+@click.option("--port", default=5001, show_default=True, type=click.IntRange(0, 65535))
+@click.option("--host", default="127.0.0.1", show_default=True, help="Others expose the model.")
+def serve(model: str, host: str, port: int) -> None:
+    """Answer requests at /invocations. MODEL is a folder, or an experiment that has a champion.
+
+    \b
+    unskew serve model --port 5001
+    """
+    import unskew
+    from unskew.ops import server
+    from unskew.ops.registry import Registry
+
+    registry = Registry(find_workspace(), model)
+    fixed = (
+        None
+        if registry.folder.is_dir() and not Path(model, "manifest.json").exists()
+        else unskew.load(model)
+    )
+    current = (lambda: fixed) if fixed else registry.champion
+    method = current().method
+    server.serve(
+        current, host, port, lambda at: click.echo(f"{method} answers at {at}/invocations")
+    )
+
+
+@click.command()
+@click.argument("experiment")
+@click.option("--force", is_flag=True, help="Train and promote, whatever the gate says.")
+@options.as_json
+def retrain(experiment: str, force: bool, as_json: bool) -> None:
+    """Train a challenger, and promote it unless it may be worse than the champion.
+
+    It always prints JSON. The exit code is 3 if the challenger is refused, and 4 if busy.
+
+    \b
+    unskew retrain mine
+    """
+    from unskew.ops import retraining
+    from unskew.pipelines.experiments import load_experiment
+
+    workspace = find_workspace()
+    with on_stderr() as progress:
+        facts = retraining.retrain(
+            load_experiment(workspace, experiment), workspace, force, progress
+        )
+    click.echo(json.dumps(facts, indent=1))
+    if facts["outcome"] == "refused":
+        raise SystemExit(_REFUSED)
+
+
+@click.command()
+@click.argument("experiment")
+@options.as_json
+def rollback(experiment: str, as_json: bool) -> None:
+    """Make the previous champion serve again. It always prints JSON.
+
+    \b
+    unskew rollback mine
+    """
+    from unskew.ops import retraining
+
+    click.echo(json.dumps(retraining.rollback(experiment, find_workspace()), indent=1))
+
+
+@click.command()
+@click.argument("experiment")
+@click.option(
+    "--for",
+    "scheduler",
+    type=click.Choice(["cron", "systemd", "airflow"]),
+    default="cron",
+    show_default=True,
+)
+@click.option(
+    "--every",
+    type=click.Choice(["minute", "hour", "day", "week"]),
+    default="day",
+    show_default=True,
+)
+@click.option("--at", default="03:00", show_default=True, help="The time of day.")
+def schedule(experiment: str, scheduler: str, every: str, at: str) -> None:
+    """Print what a scheduler needs in order to run `unskew retrain`. It installs nothing.
+
+    \b
+    unskew schedule mine --for systemd --every week
+    """
+    from unskew.ops.schedule import schedule as written_out
+    from unskew.pipelines.experiments import load_experiment
+
+    workspace = find_workspace()
+    name = load_experiment(workspace, experiment).name
+    click.echo(written_out(name, workspace, scheduler, every, at))

@@ -1,1 +1,0 @@
-../../../conf/base/catalog.yml

@@ -1,0 +1,121 @@
+"""Train a challenger, and make it the champion if it passes the gate."""
+
+import logging
+from dataclasses import asdict
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from unskew import __version__
+from unskew.errors import ConfigError, DataError
+from unskew.models.model import Model
+from unskew.ops.mirror import mirror
+from unskew.ops.registry import Entry, Registry, State
+from unskew.ops.store import Store
+from unskew.ops.workspace import remove_drafts
+from unskew.progress import Progress
+from unskew.tasks import gate
+from unskew.tasks.experiment import Experiment
+from unskew.tasks.shift import alerts, shift
+
+log = logging.getLogger(__name__)
+
+
+def retrain(
+    experiment: Experiment, workspace: Path, force: bool, progress: Progress
+) -> dict[str, Any]:
+    """What happened. Its `outcome` is "promoted", "refused" or "unchanged"."""
+    registry = Registry(workspace, experiment.name)
+    with registry.locked():
+        remove_drafts(registry.folder)
+        state, arm = registry.state(), gate.arm_of(experiment)
+        raw = workspace / "data" / "01_raw"
+        data = experiment.accept(experiment.source.read(experiment.name, workspace, raw, progress))
+        split = gate.divide(experiment, data)
+        entry = Entry(
+            number=state.numbers_used + 1,
+            division=_digest(experiment.shares, experiment.seeds[0], experiment.retrain.gate),
+            request=_digest(arm.method.name, arm.settings),
+        )
+        digests = [part.digest for part in split.parts().values()]
+        attempt = _digest(
+            split.training.digest, digests, entry.request, experiment.retrain, __version__
+        )
+        champion, reigning = _whole_champion(registry, state)
+        facts: dict[str, Any] = {"outcome": "unchanged", "sentence": "Nothing has changed."}
+        if force or attempt != state.last_tried or champion is None:
+            comparable = reigning is not None and reigning.division == entry.division
+            if champion and not (comparable or force):
+                raise ConfigError(
+                    "The split, the first seed or the gate's share has changed, so the champion "
+                    "may have trained on today's gate rows. Change it back, or pass --force."
+                )
+            same = champion if reigning and reigning.request == entry.request else None
+            challenger = gate.train(experiment, split, same, progress)
+            facts = _judge(experiment, split, challenger, champion if comparable else None, force)
+            if facts["outcome"] == "promoted":
+                registry.add(challenger, entry)
+                state.champions.append(entry)
+                state.numbers_used = entry.number
+            state.last_tried = attempt
+            registry.write(state)
+        figures = facts.get("gate") or {}
+        metrics = {f"gate/{k}": v for k, v in figures.items() if isinstance(v, float)}
+        return facts | _standing(registry, workspace, metrics)
+
+
+def rollback(name: str, workspace: Path) -> dict[str, Any]:
+    registry = Registry(workspace, name)
+    if len(registry.state().champions) < 2:
+        raise ConfigError(f"{name} has no earlier champion. `unskew retrain {name}` makes them.")
+    with registry.locked():
+        state = registry.state()
+        deposed = state.champions.pop()
+        registry.open(state.champions[-1])  # a damaged model must not take a whole one's place
+        registry.write(state)
+        sentence = (
+            f"Version {state.champions[-1].number} serves again, in place of {deposed.number}."
+        )
+        return {"outcome": "rolled back", "sentence": sentence} | _standing(registry, workspace, {})
+
+
+def _whole_champion(registry: Registry, state: State) -> tuple[Model | None, Entry | None]:
+    """Damaged champions leave the state, and the one before them is challenged afresh."""
+    while state.champions:
+        try:
+            return registry.open(state.champions[-1]), state.champions[-1]
+        except DataError as error:
+            if "Upgrade unskew" in str(error):
+                raise
+            log.warning("Version %d is deposed. %s", state.champions.pop().number, error)
+            state.last_tried = None
+    return None, None
+
+
+def _judge(
+    experiment: Experiment, split: Any, challenger: Model, champion: Model | None, force: bool
+) -> dict[str, Any]:
+    if champion is None:
+        return {"outcome": "promoted", "sentence": "No champion could be compared with it."}
+    result, moved = gate.judge(experiment, split, challenger, champion), shift(champion, split)
+    for alert in alerts(moved):
+        log.warning(alert)
+    return {
+        "outcome": "promoted" if result.passed or force else "refused",
+        "sentence": result.sentence,
+        "gate": asdict(result),
+        "drift": moved | {"alerts": alerts(moved)},
+    }
+
+
+def _standing(registry: Registry, workspace: Path, metrics: dict[str, float]) -> dict[str, Any]:
+    entry = registry.state().champions[-1]
+    return {
+        "champion": entry.number,
+        "model": str(registry.path(entry) / "data" / "model"),
+        "in_mlflow": mirror(registry, Store(workspace), metrics),
+    }
+
+
+def _digest(*facts: object) -> str:
+    return sha256(repr(facts).encode()).hexdigest()[:16]

@@ -1,0 +1,76 @@
+"""The files that make a folder a workspace."""
+
+import shutil
+import subprocess
+import sys
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+
+from unskew.errors import DataError
+from unskew.files import write_text
+
+_IGNORED_BY_GIT = "/data/*\n/conf/local/*\n!/conf/local/.gitkeep\nmlflow.db*\nmlruns/\n.venv/\n"
+_IGNORED_BY_DVC = "__pycache__\n.staging-*\n.lock\n"
+
+
+def template(name: str) -> str:
+    return (files("unskew.ops") / "template" / name).read_text(encoding="utf-8")
+
+
+def kedro_files() -> dict[str, str]:
+    """By their paths in a workspace."""
+    project = (
+        '[tool.kedro]\npackage_name = "unskew"\nproject_name = "unskew"\n'
+        f'kedro_init_version = "{version("kedro")}"\nsource_dir = "."\n'
+    )
+    return {
+        "pyproject.toml": project,
+        ".telemetry": "consent: false\n",
+        "conf/logging.yml": template("logging.yml"),
+        "conf/base/catalog.yml": template("catalog.yml"),
+        "conf/local/.gitkeep": "",
+    }
+
+
+def initialise(folder: Path) -> None:
+    """Add a workspace to a folder. It overwrites nothing, and can finish an interrupted attempt."""
+    content = kedro_files() | {".dvcignore": _IGNORED_BY_DVC}
+    for name in "demo.yml", "demo-sparsity.yml":
+        content[f"conf/base/experiments/{name}"] = template(name)
+    for name, text in content.items():
+        if (path := folder / name).exists() and (
+            path.is_dir() or path.read_bytes() != text.encode()
+        ):
+            raise DataError(f"{path} exists, and is kept. Choose a new or empty folder.")
+    ignored = folder / ".gitignore"
+    before = ignored.read_text() if ignored.is_file() else ""
+    if _IGNORED_BY_GIT not in before:
+        content[".gitignore"] = f"{before}\n{_IGNORED_BY_GIT}".lstrip()
+    for name, text in content.items():
+        write_text(folder / name, text)
+    if not (folder / ".dvc").exists():
+        _start_dvc(folder)
+    write_text(folder / ".dvc/config", _dvc_settings(folder / ".dvc/config"))
+
+
+def _start_dvc(folder: Path) -> None:
+    def succeeds(*command: str) -> bool:
+        return subprocess.run(command, cwd=folder, capture_output=True).returncode == 0
+
+    place = ["--no-scm"]
+    if shutil.which("git"):
+        within_one = succeeds("git", "rev-parse") and not (folder / ".git").exists()
+        place = ["--subdir"] if within_one else [] if succeeds("git", "init") else place
+    dvc = sys.executable, "-m", "dvc", "init"
+    # DVC refuses a folder that the repository around it ignores.
+    if not (succeeds(*dvc, *place) or succeeds(*dvc, "--no-scm", "--force")):
+        raise DataError(f"DVC could not start in {folder}. Run `dvc init` there to see why.")
+
+
+def _dvc_settings(config: Path) -> str:
+    text = config.read_text() if config.is_file() else ""
+    if "analytics" in text:
+        return text
+    silent = "[core]\n    analytics = false\n    check_update = false\n"
+    return text.replace("[core]\n", silent) if "[core]\n" in text else silent + text

@@ -1,0 +1,1 @@
+../../../../conf/base/catalog.yml

@@ -1,0 +1,1 @@
+../../../../conf/base/experiments/demo.yml

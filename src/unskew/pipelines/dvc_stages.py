@@ -1,0 +1,162 @@
+"""`dvc.yaml`, derived from the pipelines, the catalog and the experiment files."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from kedro.pipeline import Pipeline
+
+from unskew import __version__
+from unskew.errors import ConfigError
+from unskew.pipelines import STAGES
+from unskew.pipelines.experiments import FOLDER, load_experiment
+from unskew.readers.fetch import published
+from unskew.tasks.experiment import Experiment
+
+_HEADER = "# Written by `unskew stages`, from the pipelines. To change it, run that again.\n"
+_CATALOG = "conf/base/catalog.yml"
+# Training and evaluation share a stage, so that they share an MLflow run.
+_GROUPS = {
+    "ingest": (["ingest"], ["source", "task"], ["data", "readers", "pipelines"]),
+    "split": (
+        ["mask_split", "sn_normalize"],
+        ["source", "split", "seeds"],
+        ["data", "tasks", "pipelines"],
+    ),
+    "compare": (["train_debias", "evaluate"], [], [""]),
+}
+"""Each DVC stage's pipelines, the experiment's keys that it reads (or all), and its code."""
+
+
+def enabled(workspace: Path) -> list[str]:
+    document = _written(workspace)
+    # A file that was written by hand lists them in a variable.
+    by_hand = [
+        n for entry in document.get("vars", []) if "enabled" in entry for n in entry["enabled"]
+    ]
+    metas = (stage.get("meta", {}) for stage in document.get("stages", {}).values())
+    return list(dict.fromkeys([*by_hand, *(m["experiment"] for m in metas if "experiment" in m)]))
+
+
+def render(workspace: Path, names: Sequence[str]) -> str:
+    """Stages that the user added themselves are kept."""
+    stages: dict[str, Any] = {}
+    for name in names:
+        stages |= _stages(workspace, load_experiment(workspace, name, overrides=False))
+    document = _written(workspace)
+    theirs = {
+        name: stage
+        for name, stage in document.get("stages", {}).items()
+        if "unskew" not in stage.get("meta", {}) and stage.get("foreach") != "${enabled}"
+    }
+    variables = [entry for entry in document.pop("vars", []) if "enabled" not in entry]
+    document = ({"vars": variables} if theirs and variables else {}) | document
+    return _HEADER + yaml.safe_dump(
+        document | {"stages": stages | theirs}, sort_keys=False, width=200
+    )
+
+
+def unseen_by_dvc(workspace: Path, running: Experiment) -> str | None:
+    """Why DVC's record of an enabled experiment would not describe this run, if it would not."""
+    written = _written(workspace).get("stages", {})
+    if not any(s.get("meta", {}).get("experiment") == running.name for s in written.values()):
+        return None
+    filed = load_experiment(workspace, running.name, overrides=False)
+    if changed := [key for key, value in running if value != getattr(filed, key)]:
+        return (
+            f"DVC cannot see that conf/local or --params changes the {' and '.join(changed)} of "
+            f"{running.name}. Put the change in conf/{FOLDER}/{running.name}.yml."
+        )
+    for name, stage in _stages(workspace, filed).items():
+        if any(written.get(name, {}).get(k) != stage.get(k) for k in ("deps", "outs", "params")):
+            return f"dvc.yaml is out of date for {running.name}. Run `unskew stages`."
+    return None
+
+
+def _written(workspace: Path) -> dict[str, Any]:
+    file = workspace / "dvc.yaml"
+    try:
+        return (yaml.safe_load(file.read_bytes()) if file.exists() else None) or {}
+    except yaml.YAMLError as error:
+        raise ConfigError(f"{file} is not valid YAML: {error}") from error
+
+
+def _stages(workspace: Path, experiment: Experiment) -> dict[str, Any]:
+    name, in_checkout = experiment.name, (workspace / "src/unskew").is_dir()
+    catalog = yaml.safe_load((workspace / _CATALOG).read_bytes())
+    # This finds the commands even if their environment is not active.
+    path = (
+        'PATH=".venv/bin:$PATH"' if in_checkout else f'PATH="$PATH:{Path(sys.executable).parent}"'
+    )
+    # Without the source to watch, an upgrade reruns a stage by changing its command.
+    tail = "" if in_checkout else f" # unskew {__version__}"
+    parts = {name: experiment}
+    if experiment.sweep:
+        points = experiment.sweep.experiments(name, experiment.model_dump(exclude_unset=True))
+        parts = {point: Experiment(**values) for point, values in points.items()}
+    sources = [part.source for part in parts.values()]
+    fetched = sorted({published(source.published).name for source in sources if source.published})
+    raw = [f"data/01_raw/{data}" for data in fetched]
+    inputs = [
+        *raw,
+        *sorted({_watchable(workspace, f) for source in sources for f in source.own_files}),
+    ]
+    simulated = [f"data/01_raw/{p}" for p, part in parts.items() if part.source.is_simulated]
+
+    def stage(
+        run: str, pipelines: Iterable[str], keys: list[str], code: list[str]
+    ) -> dict[str, Any]:
+        whole = Pipeline([STAGES[pipeline] for pipeline in pipelines])
+        first = "ingest" in pipelines
+        outputs = _files(catalog, parts, whole.all_outputs())
+        outputs += _files(catalog, [name], ["report", "sweep"]) if experiment.sweep else []
+        metrics = [file for file in outputs if file.endswith("/metrics.json")]
+        return {
+            "cmd": f"{path} kedro run --pipelines {run}{tail}",
+            "deps": [
+                _CATALOG,
+                *(f"src/unskew/{folder}".rstrip("/") for folder in code if in_checkout),
+                *(inputs if first else _files(catalog, parts, whole.inputs() - {"journal"})),
+            ],
+            "params": [{f"conf/{FOLDER}/{name}.yml": [f"{name}.{key}" for key in keys] or [name]}],
+            "outs": simulated * first + [file for file in outputs if file not in metrics],
+            **({"metrics": [{file: {"cache": False}} for file in metrics]} if metrics else {}),
+            "meta": {"unskew": True, "experiment": name},
+        }
+
+    stages = {
+        # Without `persist`, DVC would delete the download before every run.
+        f"fetch-{data}": {
+            "cmd": f"{path} unskew fetch {data}",
+            "outs": [{folder: {"persist": True}}],
+            "meta": {"unskew": True},
+        }
+        for data, folder in zip(fetched, raw, strict=True)
+    }
+    if experiment.sweep:  # its summary needs all of its points in one run
+        return stages | {f"sweep-{name}": stage(name, STAGES, [], [""])}
+    return stages | {
+        f"{group}-{name}": stage(
+            f"{','.join(pipelines)} --namespaces {name}", pipelines, keys, code
+        )
+        for group, (pipelines, keys, code) in _GROUPS.items()
+    }
+
+
+def _files(catalog: Mapping[str, Any], names: Iterable[str], datasets: Iterable[str]) -> list[str]:
+    entries = (catalog.get(f"{{experiment}}.{dataset}") for dataset in datasets)
+    patterns = sorted(entry["filepath"] for entry in entries if entry)
+    return [pattern.format(experiment=name) for name in names for pattern in patterns]
+
+
+def _watchable(workspace: Path, file: str) -> str:
+    """DVC takes no glob, so it watches the folder that the glob searches."""
+    if not (workspace / file).exists() and (wild := re.search(r"[*?[]", file)):
+        file = os.path.dirname(file[: wild.start()])  # noqa: PTH120
+        if (workspace / file).resolve() in (workspace.resolve(), (workspace / "data").resolve()):
+            raise ConfigError("DVC cannot watch a glob in the workspace's top. Give it a folder.")
+    return file

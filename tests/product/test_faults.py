@@ -1,0 +1,103 @@
+"""Runs that are killed, share a workspace, lose their tracking server, or lose a worker."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from distributed import Client, LocalCluster
+
+from generated import SMALL, confounded
+from unskew.data.splits import split
+from unskew.ops import cluster
+from unskew.progress import silent
+from unskew.tasks.experiment import Experiment
+
+TINY = SMALL | {"seeds": 1, "methods": ["naive"], "settings": {"naive": {"epochs": 3}}}
+# One process imports everything, and then forks a run that dies just before each write lands.
+KILLED_IN_EACH_STAGE = """
+import os, pathlib, sys
+import unskew.settings, unskew.ops.tracking
+from kedro.framework.cli import main
+
+replace = pathlib.Path.replace
+for stage in "03_primary", "05_model_input", "04_feature", "06_models", "07_model", "08_reporting":
+    if child := os.fork():
+        assert os.waitpid(child, 0)[1] == 9, stage
+        continue
+
+    def dying(path, target):
+        return os.kill(os.getpid(), 9) if stage in str(target) else replace(path, target)
+
+    pathlib.Path.replace, sys.argv = dying, ["kedro", "run"]
+    main()
+"""
+
+
+def test_after_a_kill_in_each_stage_the_next_run_needs_no_cleaning(workspace):
+    workspace.define("demo", TINY)
+    (workspace.folder / "kills.py").write_text(KILLED_IN_EACH_STAGE)
+    workspace.run("python kills.py")
+    assert not list(workspace.folder.glob("data/08_reporting/demo/[!.]*"))
+    assert "Verdict" in workspace.run("kedro run").stdout
+    assert not list(workspace.folder.rglob(".staging-*"))
+    statuses = [run.info.status for run in workspace.runs(where="run_name = 'demo'")]
+    assert statuses == ["FINISHED", *["FAILED"] * 6]
+
+
+def test_two_runs_that_start_together_in_a_fresh_workspace_both_finish(workspace):
+    (workspace.folder / "mlflow.db").unlink()
+    for name in "one", "two":
+        workspace.define(name, TINY)
+    runs = [workspace.start(f"kedro run --pipelines {name}") for name in ("one", "two")]
+    for name, run in zip(("one", "two"), runs, strict=True):
+        assert "MLflow failed" not in run.communicate()[1]
+        assert {found.info.status for found in workspace.runs(name)} == {"FINISHED"}
+
+
+def test_local_workers_finish_a_run_whose_tracking_server_is_down(workspace, finished, port):
+    workspace.environment |= {
+        "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{port}",
+        "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+        "no_proxy": "127.0.0.1",
+    }
+    stderr = workspace.run("kedro run --params demo.jobs=2").stderr
+    assert stderr.count("MLflow failed") == 1
+    assert "DVC cannot see" in stderr
+    ours, sequential = (
+        json.loads((run.folder / "data/08_reporting/demo/metrics.json").read_text())
+        for run in (workspace, finished)
+    )
+    assert ours == sequential
+
+
+def test_a_killed_worker_costs_only_its_task():
+    settings = {"all": {"penalty": 3, "offset_penalty": 2, "epochs": 30}}
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, **options) as workers, Client(workers) as client:
+        changes = {"name": "far", "seeds": 3, "methods": ["naive", "pooled"], "settings": settings}
+        experiment = Experiment(**SMALL | changes, cluster=workers.scheduler_address)
+        splits = {seed: split(confounded(), experiment.split, seed) for seed in experiment.seeds}
+        profiles = {seed: experiment.its_task.profile(s.training) for seed, s in splits.items()}
+        victim = next(iter(client.run(os.getpid).values()))
+        models = cluster.train(experiment, splits, profiles, silent, Path())
+        finished = [next(models)]
+        os.kill(victim, signal.SIGKILL)
+        finished += models
+
+    def scores(models):
+        rows = splits[0].test.to_frame()
+        return {(m.method, m._record.seed): m.predict(rows)["score"].tolist() for m in models}
+
+    assert len(finished) == 6
+    assert scores(finished) == scores(experiment.train(splits, profiles, silent))
+
+
+def test_a_scheduler_that_does_not_answer_is_named(port, monkeypatch):
+    monkeypatch.setattr(cluster, "_SECONDS_TO_CONNECT", 0.2)
+    experiment = Experiment(**TINY, name="far", cluster=f"tcp://127.0.0.1:{port}")
+    splits = {0: split(confounded(), experiment.split, 0)}
+    with pytest.raises(cluster.ConfigError, match="No Dask scheduler"):
+        next(cluster.train(experiment, splits, {}, silent, Path()))
