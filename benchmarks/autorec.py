@@ -78,6 +78,8 @@ def _dense(problem: Problem) -> Callable[[], Tensor]:
     masks = [(block != 0).float() for block in blocks]
 
     net = AutoRec(ratings.shape[1], HIDDEN, problem.generator()).to(problem.device)
+    counts = (ratings != 0).sum(1)
+    net.typical_input.copy_((counts / counts.sum()) @ ratings)
     groups = [
         {"params": [net.encoder, net.decoder], "weight_decay": PENALTY},
         {"params": [net.encoder_bias, net.decoder_bias], "lr": 10 * RATE},
@@ -88,7 +90,7 @@ def _dense(problem: Problem) -> Callable[[], Tensor]:
         optimiser.zero_grad()
         total = torch.zeros((), device=problem.device)
         for block, mask in zip(blocks, masks, strict=True):
-            codes = torch.sigmoid(torch.addmm(net.encoder_bias, block, net.encoder)) - 0.5
+            codes = torch.sigmoid(torch.addmm(net.bias, block, net.encoder)) - 0.5
             predicted = torch.addmm(net.decoder_bias, codes, net.decoder.T)
             loss = torch.nn.functional.mse_loss(predicted * mask, block, reduction="sum")
             loss.backward()

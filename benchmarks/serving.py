@@ -43,7 +43,7 @@ def under_load(device: torch.device) -> Iterator[Row]:
         yield (
             f"Serving {name}: {_REQUESTS} requests from {_CLIENTS} clients",
             f"{rate / theirs[name][1]:.1f}× MLflow's throughput; {failed + theirs[name][2]} failed",
-            f"{rate:.0f} a second; alone, {1000 * latency:.1f} ms against {1000 * theirs[name][0]:.1f}",
+            f"{rate:.0f} a second; alone, {latency:.4f} s against {theirs[name][0]:.4f} s",
         )
 
 

@@ -166,3 +166,9 @@ def test_of_repeated_ratings_the_latest_is_kept_whatever_the_files_order():
         {"user": 1, "item": 1, "label": [5, 2], "day": ["2 May 2024", "2024-04-30"]}
     )
     assert read_given(frame, {**ROLES, "time": "day"})[0].log.labels.tolist() == [5]
+
+
+@pytest.mark.parametrize(("rule", "label"), [(None, 5), ("last", 5), ("first", 2), ("mean", 4)])
+def test_repeated_ratings_are_merged_by_the_chosen_rule_and_never_summed(rule, label):
+    frame = pd.DataFrame({"user": 1, "item": [1, 1, 1, 2], "label": [2, 5, 5, 3]})
+    assert read_given(frame, {**ROLES, "repeats": rule})[0].log.labels.tolist() == [label, 3]

@@ -1,5 +1,7 @@
 """What users stored with a release must keep opening. Never regenerate these samples."""
 
+import json
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +10,7 @@ import yaml
 
 import unskew
 from unskew.data import stored
+from unskew.ops.registry import Registry
 from unskew.tasks.experiment import Experiment
 
 V1 = Path(__file__).parent / "v1"
@@ -18,6 +21,31 @@ def test_a_stored_model_gives_the_scores_that_it_gave(folder):
     expected, model = pd.read_csv(V1 / "scores.csv")[folder.name], unskew.load(folder)
     assert model.predict(V1 / "scores.csv")["score"].tolist() == pytest.approx(expected, abs=1e-6)
     assert len(model.recommend(["new"], k=2)) == 2
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    sorted(V1.glob("families/*/*/manifest.json")),
+    ids=lambda path: "-".join(path.parts[-3:-1]),
+)
+def test_a_model_of_each_family_gives_the_predictions_that_it_gave(manifest):
+    folder = manifest.parent
+    predicted = unskew.load(folder).predict(folder.with_name("rows.csv"))
+    expected = pd.read_csv(folder.with_suffix(".csv"), dtype=dict(predicted.dtypes))
+    pd.testing.assert_frame_equal(predicted, expected, atol=1e-4, check_column_type=False)
+
+
+@pytest.mark.parametrize("task", ["table", "counts"])
+def test_a_split_of_each_container_opens_whole(task):
+    parts = stored.read(V1 / "families" / task / "split").parts()
+    digests = json.loads((V1 / "families" / task / "digests.json").read_text())
+    assert {name: part.digest for name, part in parts.items()} == digests
+
+
+def test_a_stored_registry_names_its_champions(tmp_path):
+    registry = Registry(tmp_path, "shop")
+    shutil.copytree(V1 / "registry", registry.folder)
+    assert [registry.path(e).name for e in registry.state().champions] == ["version-1", "version-3"]
 
 
 def test_a_stored_split_opens_whole():

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from unskew.cli import options
+from unskew.cli.output import say
 from unskew.ops.workspace import find_workspace
 from unskew.progress import on_stderr
 
@@ -94,7 +95,8 @@ def rollback(experiment: str, as_json: bool) -> None:
     show_default=True,
 )
 @click.option("--at", default="03:00", show_default=True, help="The time of day.")
-def schedule(experiment: str, scheduler: str, every: str, at: str) -> None:
+@options.as_json
+def schedule(experiment: str, scheduler: str, every: str, at: str, as_json: bool) -> None:
     """Print what a scheduler needs in order to run `unskew retrain`. It installs nothing.
 
     \b
@@ -105,4 +107,5 @@ def schedule(experiment: str, scheduler: str, every: str, at: str) -> None:
 
     workspace = find_workspace()
     name = load_experiment(workspace, experiment).name
-    click.echo(written_out(name, workspace, scheduler, every, at))
+    text = written_out(name, workspace, scheduler, every, at)
+    say(text, {"for": scheduler, "text": text}, as_json)

@@ -53,6 +53,9 @@ _of_a_log = _together(
     column("--random-flag", "Logs: a 0/1 column that marks such rows."),
     column("--conversion", "Logs: whether a click converted."),
     propensity,
+    click.option(
+        "--repeats", type=click.Choice(["last", "first", "mean"]), help="Logs: merge them."
+    ),
     click.option("--user-features", type=PATH, help="Logs: a table with user ids first."),
     click.option("--item-features", type=PATH, help="Logs: a table with item ids first."),
 )

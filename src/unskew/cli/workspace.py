@@ -6,6 +6,8 @@ from pathlib import Path
 
 import click
 
+from unskew.cli import options
+from unskew.cli.output import say
 from unskew.errors import DataError
 from unskew.files import write_text
 from unskew.ops.workspace import find_workspace, tracking_uri
@@ -14,7 +16,8 @@ from unskew.progress import on_stderr
 
 @click.command()
 @click.argument("name")
-def fetch(name: str) -> None:
+@options.as_json
+def fetch(name: str, as_json: bool) -> None:
     """Put a published data set in data/01_raw.
 
     It is copied from UNSKEW_DATA_MIRROR if that is set, and downloaded otherwise. For one that
@@ -28,8 +31,10 @@ def fetch(name: str) -> None:
     source = fetching.published(name)
     with on_stderr() as progress:
         folder = fetching.fetch(source, find_workspace() / "data" / "01_raw", progress)
-    what, count = next(iter(source.read(folder).census().items()))
-    click.echo(f"{source.name} is in {folder}, with {count:,} {what}.")
+    census = source.read(folder).census()
+    what, count = next(iter(census.items()))
+    text = f"{source.name} is in {folder}, with {count:,} {what}."
+    say(text, {"folder": str(folder), "counts": census}, as_json)
 
 
 @click.command()
@@ -64,7 +69,8 @@ def ui(port: int, no_browser: bool) -> None:
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path))
-def init(folder: Path) -> None:
+@options.as_json
+def init(folder: Path, as_json: bool) -> None:
     """Make a workspace, in which `kedro run` and `dvc repro` work.
 
     \b
@@ -76,12 +82,14 @@ def init(folder: Path) -> None:
     initialise(folder)
     names = dvc_stages.enabled(folder) or ["demo"]
     write_text(folder / "dvc.yaml", dvc_stages.render(folder.absolute(), names))
-    click.echo(f"{folder} is a workspace. Run `kedro run` in it, or add to conf/base/experiments.")
+    text = f"{folder} is a workspace. Run `kedro run` in it, or add to conf/base/experiments."
+    say(text, {"folder": str(folder)}, as_json)
 
 
 @click.command()
 @click.argument("experiments", nargs=-1)
-def stages(experiments: tuple[str, ...]) -> None:
+@options.as_json
+def stages(experiments: tuple[str, ...], as_json: bool) -> None:
     """Write dvc.yaml for these experiments, or afresh for those that it has.
 
     \b
@@ -92,4 +100,4 @@ def stages(experiments: tuple[str, ...]) -> None:
     workspace = find_workspace()
     names = list(dict.fromkeys(experiments)) or dvc_stages.enabled(workspace) or ["demo"]
     write_text(workspace / "dvc.yaml", dvc_stages.render(workspace, names))
-    click.echo(f"`dvc repro` now builds {', '.join(names)}.")
+    say(f"`dvc repro` now builds {', '.join(names)}.", {"experiments": names}, as_json)

@@ -42,7 +42,7 @@ def _of_interactions(data: Observations, tables: Sequence[Table]) -> Account:
         "mean_target": {name: float(rows.targets.mean()) for name, rows in parts.items()},
     }
     task = f"The task is {data.task}: {facts['users']:,} users, {facts['items']:,} items."
-    merging = "the pair is rated again later"
+    merging = "the pair has another row"
     return facts, [task, *_rows_in_words(facts, data.task == "debiasing", merging)]
 
 

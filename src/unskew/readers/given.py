@@ -25,6 +25,7 @@ class Given(TypedDict, total=False):
     propensity: Column | None
     user_features: Source | None
     item_features: Source | None
+    repeats: Literal["last", "first", "mean"] | None
     time: Column | None
     dates: Literal["day-first", "month-first"] | None
     id: Column | None
@@ -82,6 +83,11 @@ def read_given(data: Any, given: Mapping[str, Any]) -> tuple[Any, list[Table]]:
             )
         outcomes = roles.pop("outcomes", None)
         return read_panel(data, TableRoles.parse(roles, "Column roles"), outcomes)
+    if "user" not in roles:
+        raise ConfigError(
+            "A log needs --user. If it has no user ids, read it as a table: give its --label, "
+            "and the item's column under --categories in place of --item."
+        )
     positive, *others = (roles.pop(name, None) for name in ("positive", *_SIDE_FILES))
     read, tables = read_own(data, Roles.parse(roles, "Column roles"), *others)
     return prepare(read, positive), tables

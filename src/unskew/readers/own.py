@@ -10,6 +10,7 @@ from pydantic import model_validator
 from unskew.config import Config
 from unskew.data.interactions import Interactions
 from unskew.data.observations import Context, Observations
+from unskew.data.repeats import Repeats, merged
 from unskew.data.vocabulary import Vocabulary
 from unskew.errors import ConfigError, DataError
 from unskew.readers.features import read_features
@@ -30,6 +31,7 @@ class Roles(Config):
     random_flag: Column | None = None
     time: Column | None = None
     dates: DateOrder | None = None
+    repeats: Repeats | None = None
 
     @model_validator(mode="after")
     def _one_meaning_of_observed(self) -> Self:
@@ -38,6 +40,8 @@ class Roles(Config):
                 "a conversion is observed after a click, and a logged propensity is the chance of "
                 "being shown, not clicked. Leave out the propensity; unskew then models clicks."
             )
+        if self.conversion is not None and self.repeats:
+            raise ValueError("each impression has its own conversion. Leave out repeats.")
         return self
 
 
@@ -51,7 +55,9 @@ def read_own(
     """The data set, and the tables behind it: the log's, then any random file's."""
     if random is not None and roles.random_flag is not None:
         raise ConfigError("Give the random sample as a file or as a flag column, not both.")
-    wanted = roles.model_dump(include=set(Roles.model_fields) - {"dates"}, exclude_none=True)
+    wanted = roles.model_dump(
+        include=set(Roles.model_fields) - {"dates", "repeats"}, exclude_none=True
+    )
     table = read_table(log, wanted, () if random is None else ["label"]).complete_in(*_ESSENTIAL)
     tables = [table]
     if random is None:
@@ -63,6 +69,10 @@ def read_own(
         data = Observations(logged, sample)
         if "label" in wanted.keys() - table.columns.keys():
             logger.warning("Only the random sample has the column %r.", roles.label)
+    if roles.repeats:
+        data = Observations(
+            merged(data.log, roles.repeats), data.random and merged(data.random, roles.repeats)
+        )
     users, items = (
         None if source is None else read_features(source, side, Vocabulary.of(ids))
         for source, side, ids in (

@@ -11,7 +11,6 @@ from unskew.models.counts.model import CountsModel
 from unskew.models.model import Model
 from unskew.models.pairs.model import PairModel
 from unskew.models.panels.model import PanelModel
-from unskew.readers import counts
 from unskew.readers.panels import events, read_alike
 from unskew.readers.tables import Source, read_table
 from unskew.tasks import counts as counts_task
@@ -41,7 +40,7 @@ def audit_saved(
     if isinstance(model, PairModel):
         return drift.audit_model(model, _ratings(model, data), seed)
     assert isinstance(model, CountsModel)
-    return counts_task.audit_model(model, counts.read_counts(data, layer, cells))
+    return counts_task.audit_model(model, model.read(data, layer, cells))
 
 
 def _ratings(model: PairModel, data: Source) -> Interactions:

@@ -8,12 +8,14 @@ from typing import Any
 from unskew.errors import ConfigError
 from unskew.models.debiasing.methods import methods_of
 from unskew.models.debiasing.recipe import Recipe
+from unskew.models.method import Method
 from unskew.models.model import Model
 from unskew.models.pairs.model import PairModel
 from unskew.models.searching import Job
 from unskew.progress import Progress
 from unskew.readers.tables import Table
 from unskew.tasks.known import TASKS, check_servable, method_of
+from unskew.tasks.task import Task
 from unskew.training.hardware import resolve_device
 from unskew.training.tuning import Tuning
 
@@ -41,8 +43,10 @@ def fit_one(
     job: Job,
 ) -> Model:
     task = TASKS[data.task]
-    if method is None or isinstance(method, str):
-        chosen = method_of(task, method or task.servable(task.preferred, data)[0])
+    if method is None:
+        chosen = _default(task, data, settings)
+    elif isinstance(method, str):
+        chosen = method_of(task, method)
     elif task.name == "debiasing":
         chosen = next(methods_of(method))
     else:
@@ -55,3 +59,10 @@ def fit_one(
         columns, kept = tables[0].columns, ("user", "item", "label", "conversion")
         model._record.columns = {role: columns[role] for role in kept if role in columns}
     return model
+
+
+def _default(task: Task, data: Any, settings: Mapping[str, Any]) -> Method:
+    """Settings that `auto` does not have were meant for a single method."""
+    methods = [method_of(task, name) for name in task.servable(task.preferred, data)]
+    keys = {key.partition(".")[0] for key in settings}
+    return next((m for m in methods if keys <= m.settings.model_fields.keys()), methods[0])
