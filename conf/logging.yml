@@ -12,6 +12,7 @@ loggers:
   unskew: {level: INFO}
   kedro: {level: WARNING}  # INFO shows every node and file
   mlflow.store: {level: WARNING}
+  distributed: {propagate: false}  # leaves its warnings only
   # These two would repeat the error that ends the run.
   kedro.pipeline.node: {level: CRITICAL}
   kedro.runner: {level: ERROR}

@@ -92,6 +92,16 @@ def test_a_column_that_was_empty_in_training_changes_nothing_later(method):
     assert model.predict(table.assign(later=7.0)).equals(model.predict(table))
 
 
+@pytest.mark.parametrize("method", ["mean", "boosting"])
+def test_a_first_gap_in_a_complete_column_is_not_taken_for_a_zero(method):
+    table = patients().dropna(subset="age")
+    model = unskew.fit(table, **TABLE, method=method, settings={"penalty": 1})
+    gap, usual = (
+        model.predict(table.assign(age=age))["score"] for age in (np.nan, table["age"].mean())
+    )
+    assert gap.tolist() == pytest.approx(usual.tolist(), abs=1e-3)
+
+
 def test_one_impossible_value_does_not_spoil_the_scale():
     table = patients()
     table.loc[0, "sodium"] = 1e7

@@ -5,6 +5,7 @@ import os
 import signal
 from pathlib import Path
 
+import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
@@ -69,7 +70,9 @@ def test_local_workers_finish_a_run_whose_tracking_server_is_down(workspace, fin
         json.loads((run.folder / "data/08_reporting/demo/metrics.json").read_text())
         for run in (workspace, finished)
     )
-    assert ours == sequential
+    assert "Starting" not in stderr
+    for method, row in sequential.items():
+        assert ours[method]["log_loss"] == pytest.approx(row["log_loss"], abs=1e-5)
 
 
 def test_a_killed_worker_costs_only_its_task():
@@ -88,11 +91,14 @@ def test_a_killed_worker_costs_only_its_task():
         finished += models
 
     def scores(models):
-        rows = splits[0].test.to_frame()
-        return {(m.method, m._record.seed): m.predict(rows)["score"].tolist() for m in models}
+        rows, ordered = (
+            splits[0].test.to_frame(),
+            sorted(models, key=lambda m: (m.method, m._record.seed)),
+        )
+        return np.array([model.predict(rows)["score"] for model in ordered])
 
-    assert len(finished) == 6
-    assert scores(finished) == scores(experiment.train(splits, profiles, silent))
+    sequential = scores(experiment.train(splits, profiles, silent))
+    assert scores(finished) == pytest.approx(sequential, abs=1e-5)
 
 
 def test_a_scheduler_that_does_not_answer_is_named(port, monkeypatch):

@@ -50,7 +50,7 @@ def train(
             for label, seed in fits
         ]
         try:
-            for done, future in enumerate(as_completed(futures), 1):
+            for done, future in enumerate(as_completed(futures, loop=client.loop), 1):
                 yield model_of(*future.result())
                 future.release()
                 progress("fits on the cluster", done, len(fits))

@@ -113,4 +113,6 @@ def _columns(profile: PanelProfile, values: np.ndarray) -> np.ndarray:
     for at, scale in enumerate(profile.scales):
         if scale.levels is not None:
             columns[:, at] = scale.places(columns[:, at])
+        elif scale.share == 1:  # having seen no gap here, LightGBM would take one for a zero
+            columns[:, at] = np.nan_to_num(columns[:, at], nan=scale.mean)
     return columns
