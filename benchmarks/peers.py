@@ -107,7 +107,7 @@ def on_kuairec_clicks(device: torch.device) -> Iterator[Row]:
     held = len(training.validation)
     grids = {
         "BPR": [{"k": 64, "learning_rate": 0.02, "lambda_reg": value} for value in (0.001, 0.01)],
-        "EASE": [{"lamb": value, "posB": False} for value in (500, 5000)],
+        "EASE": [{"lamb": value, "posB": False} for value in (2000, 200_000)],
     }
 
     def merit(scores: Scores) -> float:

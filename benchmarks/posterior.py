@@ -93,7 +93,7 @@ def budget(device: torch.device) -> Iterator[Row]:
     for options in {}, {"positive": ">=4"}:
         unskew.fit(log[:2000], **ROLES, **options)  # compiles
         shares = {}
-        for seconds in 3, 15, 75:
+        for seconds in 3, 12, 48:
             started = time.process_time()
             unskew.fit(log, **ROLES, **options, settings={"budget": seconds}, device="cpu")
             shares[seconds] = (time.process_time() - started) / seconds

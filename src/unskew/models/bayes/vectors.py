@@ -23,7 +23,7 @@ _GATHERED = 64
 _SHARES = 64
 _ROWS_PER_SOLVE = 40
 """Solving for an id costs about as much as this many of its rows."""
-_AHEAD = 8
+_AHEAD = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,10 @@ def _draw_some(  # type: ignore[no-untyped-def]
             count = min(_GATHERED, starts[one + 1] - first)
             for n in range(count):
                 row, at = rows[np.uint64(first + n)], designs[np.uint64(first + n)] * panels
-                ahead = designs[np.uint64(min(first + n + _AHEAD, last))] * panels
+                later = np.uint64(min(first + n + _AHEAD, last))
+                ahead = designs[later] * panels
+                prefetch(weights, rows[later], 1)
+                prefetch(residuals, rows[later], 1)
                 root, force = np.sqrt(weights[row]), weights[row] * residuals[row]
                 for panel in range(panels):
                     prefetch(table, ahead + panel, LANES)
