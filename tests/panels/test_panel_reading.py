@@ -210,6 +210,14 @@ def test_check_proposes_roles_and_accounts_for_every_row(command):
     assert rows["dropped"] == {"no outcome": (lines["stay"] < 10).sum()}
 
 
+def test_check_recognises_counts_and_a_second_outcome(command):
+    counts = pd.DataFrame(np.random.default_rng(0).poisson(1, (40, 30))).add_prefix("cell")
+    counts.rename(index="gene{}".format).to_csv("counts.csv")
+    patients().assign(outcome_2=1, outcome_3=0).to_csv("table.csv", index=False)
+    assert command("check counts.csv").stdout.startswith("Proposed roles: --counts\n")
+    assert "--label died --drop outcome_2,outcome_3" in command("check table.csv").stdout
+
+
 @pytest.mark.parametrize("method", ["auto", "median", "knn"])
 def test_impute_keeps_units_order_and_known_cells_and_marks_the_rest(command, method):
     table = patients().sample(frac=1, random_state=0).replace({"smoker": {0: "No", 1: "Yes"}})

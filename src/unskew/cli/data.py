@@ -30,11 +30,16 @@ def check(data: Path, as_json: bool, **roles: Any) -> None:
     from unskew.readers.proposal import propose_roles
 
     proposed = {} if any(roles[role] for role in _TELLING_ROLES) else propose_roles(data)
-    if roles["label"] and "user" in proposed and not (roles["positive"] or roles["random"]):
-        proposed = {}  # a label alone is all that a table needs
-    taken = {str(column).casefold() for column in roles.values()}
-    proposed = {r: c for r, c in proposed.items() if not roles[r] and c.casefold() not in taken}
-    flags = (f"--{role.replace('_', '-')} {shlex.quote(c)}" for role, c in proposed.items())
+    if roles["label"]:
+        proposed = {role: c for role, c in proposed.items() if role not in ("counts", "drop")}
+    taken = {str(column).casefold() for column in roles.values() if isinstance(column, str)}
+    proposed = {
+        r: c for r, c in proposed.items() if not roles[r] and str(c).casefold() not in taken
+    }
+    flags = (
+        f"--{role.replace('_', '-')}" + ("" if column is True else f" {shlex.quote(column)}")
+        for role, column in proposed.items()
+    )
     proposal = [f"Proposed roles: {' '.join(flags)}"] if proposed else []
     if "variable" in proposed and not (roles["label"] or "label" in proposed):
         lines = [*proposal, "These are events. Add --outcomes FILE and its --label COLUMN."]

@@ -1,12 +1,14 @@
 """Guess the roles of a file's columns, for its user to confirm."""
 
 import re
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from unskew.errors import DataError
-from unskew.readers.tables import Source, cells, first_rows
+from unskew.readers.tables import cells, first_rows
 
 _IN_A_LOG = {
     "random_flag": r"(is.?)?rand(om)?(.?flag)?$",
@@ -26,13 +28,19 @@ _IN_EVENTS = {
     "value": r"(value|result|reading)(num)?$",
     "time": r".*(time|date|hour|minute|offset)",
 }
+_OF_COUNTS = ".h5ad", ".h5", ".mtx"
+_NARROWEST_COUNTS = 25
 _WIDEST_LOG = 5
 """A file with more columns, and no usual name for users or items, is taken as a table."""
 
 
-def propose_roles(source: Source) -> dict[str, str]:
+def propose_roles(source: Path) -> dict[str, Any]:
     """By the headers where they are usual ones, and otherwise by the usual order."""
+    if source.suffix.lower() in _OF_COUNTS or any(source.glob("**/matrix.mtx*")):
+        return {"counts": True}
     rows = first_rows(source)
+    if _are_counts(rows):
+        return {"counts": True}
     rows = rows.loc[:, ~rows.columns.duplicated() & (rows.columns != "")]
     in_a_log = _by_name(
         rows, _IN_A_LOG, numeric={"random_flag", "propensity", "conversion", "label"}
@@ -52,6 +60,16 @@ def propose_roles(source: Source) -> dict[str, str]:
     return {role: in_a_log[role] for role in ("user", "item", *_IN_A_LOG) if role in in_a_log}
 
 
+def _are_counts(rows: pd.DataFrame) -> bool:
+    """Names, then many columns with no gap and many zeros, and none named like a label."""
+    if rows.shape[1] < _NARROWEST_COUNTS or "label" in _by_name(rows, _IN_A_TABLE):
+        return False
+    numbers, _ = cells.parse(rows.iloc[:, 1:200].to_numpy().ravel(), words=False)
+    return (
+        not _is_numeric(rows.iloc[:, 0]) and (numbers >= 0).all() and np.mean(numbers == 0) > 0.05
+    )
+
+
 def _for_a_table(rows: pd.DataFrame, of_events: bool) -> dict[str, str]:
     roles = _by_name(rows, _IN_A_TABLE)
     free = [header for header in rows if header not in roles.values()]
@@ -59,6 +77,9 @@ def _for_a_table(rows: pd.DataFrame, of_events: bool) -> dict[str, str]:
         roles["id"] = roles.pop("group")
     if free and (role := "id" if of_events else "label") not in roles:
         roles[role] = free[0 if of_events else -1]
+    outcomes = [h for h in free if re.match("label|outcome|target", h, re.I) and "," not in h]
+    if others := [header for header in outcomes if header != roles.get("label")]:
+        roles["drop"] = ",".join(others)  # one outcome often gives another away
     return roles
 
 
