@@ -5,7 +5,19 @@ import platform
 
 import torch
 
-from benchmarks import autorec, debiasing, orchestration, peers, posterior, scale, validity
+from benchmarks import (
+    autorec,
+    cells,
+    clinical,
+    debiasing,
+    orchestration,
+    peers,
+    posterior,
+    reading,
+    scale,
+    serving,
+    validity,
+)
 from unskew.training.hardware import resolve_device
 
 BENCHMARKS = {
@@ -19,6 +31,11 @@ BENCHMARKS = {
     "orchestration": orchestration.share_of_coat,
     "all-methods": orchestration.all_methods_on_coat,
     "validity": validity.promises,
+    "reading": reading.ten_million_rows,
+    "cells": cells.hundred_thousand_cells,
+    "serving": serving.under_load,
+    "audit": clinical.audit,
+    "peers-physionet": clinical.physionet,
     "coverage": posterior.coverage,
     "bayes-scaling": posterior.scaling,
     "bayes-top-n": posterior.top_n,

@@ -65,9 +65,8 @@ def _are_counts(rows: pd.DataFrame) -> bool:
     if rows.shape[1] < _NARROWEST_COUNTS or "label" in _by_name(rows, _IN_A_TABLE):
         return False
     numbers, _ = cells.parse(rows.iloc[:, 1:200].to_numpy().ravel(), words=False)
-    return (
-        not _is_numeric(rows.iloc[:, 0]) and (numbers >= 0).all() and np.mean(numbers == 0) > 0.05
-    )
+    zeros = np.mean(numbers == 0) if (numbers >= 0).all() else 0
+    return bool(zeros > 0.05) and not _is_numeric(rows.iloc[:, 0])
 
 
 def _for_a_table(rows: pd.DataFrame, of_events: bool) -> dict[str, str]:

@@ -35,7 +35,7 @@ class Task(ABC):
     arises_when: str
     methods: Sequence[Method]
     preferred: Sequence[str]
-    """The default method is the first of these that the data can serve."""
+    """The default method is the first of these that the data and the given settings suit."""
     compared: Sequence[str]
     """What `unskew compare` runs, of those that the data can serve."""
 

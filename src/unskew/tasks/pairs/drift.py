@@ -39,11 +39,17 @@ def audit_model(model: PairModel, rows: Interactions, seed: int = 0) -> Audit:
     """`rows` are ratings, such as the model's training log. They may be of new users or items."""
     if reader := reader_of(model):
         return _audit(reader, rows, seed)
+    zero = Estimate(0.0, 0.0, 0.0, "exact", 0)
+    if model.method in ("auto", "bayes"):
+        sentence = (
+            f"Cannot tell: {model.method} uses how many rows an id has on purpose, when it is "
+            "fitted. Its stored scores read no row again, so hiding values moves none of them."
+        )
+        return Audit("cannot tell", zero, None, None, [], [], [], sentence)
     sentence = (
         f"No sparsity bias: {model.method} scores a pair from weights that it stores for the user "
         "and the item. It reads no row of values, so hiding some moves no prediction."
     )
-    zero = Estimate(0.0, 0.0, 0.0, "exact", 0)
     return Audit("no sparsity bias", zero, None, None, [], [], [], sentence)
 
 

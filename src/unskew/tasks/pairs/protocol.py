@@ -7,6 +7,7 @@ import numpy as np
 
 from unskew.data.observations import Kind
 from unskew.data.splits import HELD_OUT_NEGATIVES, Split
+from unskew.models.method import Arm
 
 if TYPE_CHECKING:
     from unskew.tasks.experiment import Experiment
@@ -68,9 +69,18 @@ class Protocol:
         )
 
 
+def _reads_grades(arm: Arm) -> bool:
+    likelihood = getattr(arm.settings, "likelihood", "binary")
+    return (
+        arm.method.name == "auto"
+        or likelihood != "binary"
+        or bool(getattr(arm.settings, "softness", 0))
+    )
+
+
 def _inputs(experiment: "Experiment", split: Split) -> list[str]:
     context = split.training.context
-    soft = [arm.label for arm in experiment.arms if getattr(arm.settings, "softness", 0)]
+    soft = [arm.label for arm in experiment.arms if _reads_grades(arm)]
     for_whom = "" if len(soft) == len(experiment.methods) else f" for {' and '.join(soft)}"
     given = {
         "ids": True,

@@ -135,13 +135,13 @@ DEBIASING: Task = Debiasing(
     "debiasing",
     "the labels are 0 and 1 or a positive rule such as --positive '>=4' is given",
     (*debiasing.METHODS, bayes.FOR_DEBIASING, auto.FOR_DEBIASING),
-    ("auto",),
+    ("auto", "res-ips-plus", "ips"),
     ("naive", "uniform", "pooled", "ips", "dr", "res-ips", "res-dr", "res-ips-plus", "auto"),
 )
 RATING: Task = Rating(
     "rating",
     "the labels are ratings and no positive rule is given",
     (*rating.METHODS, bayes.FOR_RATING, auto.FOR_RATING),
-    ("auto",),
+    ("auto", "autorec-item-sn"),
     ("offsets", "autorec-item", "autorec-item-sn", "auto"),
 )
