@@ -109,7 +109,8 @@ def test_a_blend_ranks_new_items_by_the_scores_that_it_gives_them():
 
 def test_a_members_setting_is_refused_with_the_fix():
     with pytest.raises(unskew.ConfigError, match=r"unknown setting 'epochs'.*name a method"):
-        unskew.fit(ratings(), **ROLES, settings={"epochs": 5})
+        unskew.fit(ratings(), **ROLES, method="auto", settings={"epochs": 5})
+    assert unskew.fit(ratings(), **ROLES, settings={"epochs": 5}).method == "autorec-item-sn"
 
 
 def test_weights_stay_near_equal_on_a_few_rows_and_follow_many():

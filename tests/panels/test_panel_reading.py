@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 import unskew
 from generated import EVENTS, TABLE, patients, stays
 from unskew.readers.given import read_given
+from unskew.readers.panels import read_alike
 
 nan = np.nan
 
@@ -98,6 +99,11 @@ def test_odd_cells_are_read_or_reported(cells, roles, values, warning, caplog):
 def test_words_and_codes_are_categories(cells, roles, values, levels):
     assert_array_equal(column(cells, **roles)[0], values)
     assert column(cells, **roles)[1] == levels
+
+
+def test_a_later_row_is_read_with_the_decimal_mark_of_training():
+    layout = read(pd.DataFrame({"x": ["0,5", "1,250"], "y": [0, 1]}), label="y").layout
+    assert read_alike(pd.DataFrame({"x": ["1,250"]}), layout).values.item() == 1.25
 
 
 def test_a_sentinel_is_one_columns_only():

@@ -50,7 +50,7 @@ class Layout(Config):
     missing: dict[str, list[str]] = Field({})
     """By variable, the values that stand for a gap."""
     decimal: Literal["point", "comma"] | None = None
-    """The decimal mark, if the user had to say it."""
+    """A decimal mark that a few later rows might not show."""
     grid: Grid | None = None
 
     def columns(self, labelled: bool) -> dict[str, str | int]:

@@ -1,13 +1,14 @@
 """Bring MLflow's registry into line with the workspace's. It is safe to repeat."""
 
 from collections.abc import Mapping
+from hashlib import sha256
 
 from unskew.ops.contract import holds_rows
 from unskew.ops.provenance import provenance
 from unskew.ops.registry import Registry
 from unskew.ops.store import Store
 
-_NUMBER = "unskew.version"
+_DIGEST = "unskew.digest"
 
 
 def mirror(registry: Registry, store: Store, metrics: Mapping[str, float] | None = None) -> bool:
@@ -17,11 +18,9 @@ def mirror(registry: Registry, store: Store, metrics: Mapping[str, float] | None
         client = store.connect()
         if not client.search_registered_models(f"name = '{name}'"):
             client.create_registered_model(name)
-        identity = (
-            f"{entry.number} {(registry.path(entry) / 'MLmodel').stat().st_size}-{entry.request}"
-        )
+        identity = sha256((registry.path(entry) / "MLmodel").read_bytes()).hexdigest()
         versions = client.search_model_versions(f"name = '{name}'")
-        version = next((v for v in versions if v.tags.get(_NUMBER) == identity), None)
+        version = next((v for v in versions if v.tags.get(_DIGEST) == identity), None)
         if version is None:
             if store.served and holds_rows(registry.open(entry)):
                 return False
@@ -34,6 +33,6 @@ def mirror(registry: Registry, store: Store, metrics: Mapping[str, float] | None
                 client.log_artifacts(run.run_id, str(registry.path(entry)), "model")
                 source = f"{run.artifact_uri}/model"
             client.set_terminated(run.run_id)
-            version = client.create_model_version(name, source, run.run_id, {_NUMBER: identity})
+            version = client.create_model_version(name, source, run.run_id, {_DIGEST: identity})
         client.set_registered_model_alias(name, "champion", version.version)
     return not store.failed

@@ -68,7 +68,7 @@ def unseen_by_dvc(workspace: Path, running: Experiment) -> str | None:
     filed = load_experiment(workspace, running.name, overrides=False)
     if changed := [key for key, value in running if value != getattr(filed, key)]:
         return (
-            f"DVC cannot see that conf/local or --params changes the {' and '.join(changed)} of "
+            f"DVC cannot see that an override changes the {' and '.join(changed)} of "
             f"{running.name}. Put the change in conf/{FOLDER}/{running.name}.yml."
         )
     for name, stage in _stages(workspace, filed).items():

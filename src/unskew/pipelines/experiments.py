@@ -58,9 +58,11 @@ def load_experiment(workspace: Path, name: str, overrides: bool = True) -> Exper
         raise ConfigError(
             f"There is no experiment {name!r} in conf/{FOLDER}. {suggest(name, known)}"
         )
-    layers: Any = LAYERS | (
-        {} if overrides and (conf / "local").is_dir() else {"default_run_env": "base"}
-    )
+    layers = dict(LAYERS)
+    if not (overrides and (conf / "local").is_dir()):
+        layers["default_run_env"] = "base"
+    if not overrides:
+        layers["config_patterns"] = {"parameters": ["experiments/*"]}
     return Experiment(**ExperimentLoader(str(conf), **layers)["parameters"][name])
 
 

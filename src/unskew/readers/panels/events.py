@@ -52,7 +52,8 @@ def read(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple[Pa
     categories = variables.named(roles.categories, names, events.origin, "--categories")
     lines = {name: at for name, at in found.values() if name not in dropped}
     columns = {name: _values(events, at) for name, at in lines.items()}
-    read = variables.learn(columns, events, sentinels, categories, roles.decimal)
+    decimal = roles.decimal or variables.mark_of(columns, events)
+    read = variables.learn(columns, events, sentinels, categories, decimal)
 
     ends = pd.Series(times).groupby(place).max()
     grid = Grid(
@@ -69,7 +70,7 @@ def read(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple[Pa
         label=cases.columns["label"],
         positive=positive,
         missing=sentinels,
-        decimal=roles.decimal,
+        decimal=decimal if decimal == "comma" else roles.decimal,
         grid=grid,
     )
     for name in variables.named(roles.subgroups, names, events.origin, "--subgroups"):

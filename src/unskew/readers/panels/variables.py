@@ -51,10 +51,10 @@ def learn(
     table: Table,
     sentinels: Mapping[str, list[str]],
     categories: Iterable[str],
-    decimal: Decimal | None,
+    decimal: Decimal,
 ) -> dict[str, Measurements]:
     """Decide what each variable is. Those that can teach a model nothing are left out."""
-    decimal, found = decimal or _mark(columns, table), {}
+    found = {}
     for name, column in columns.items():
         kind = "categories" if name in categories else "either"
         read = measurements(column, _where(table, name), _own(sentinels, name), decimal, kind)
@@ -73,7 +73,7 @@ def learn(
 def recall(columns: Mapping[str, pd.Series], table: Table, layout: Layout) -> dict[str, np.ndarray]:
     """Read each variable as it was read in training."""
     values = {}
-    decimal = layout.decimal or _mark(columns, table)
+    decimal = layout.decimal or mark_of(columns, table)
     for variable in (variable for variable in layout.variables if variable.name in columns):
         name, kind = variable.name, "numbers" if variable.levels is None else "categories"
         own = _own(layout.missing, name)
@@ -93,7 +93,7 @@ def _recoded(read: Measurements, variable: Variable, where: str) -> Measurements
     return replace(read, values=codes)
 
 
-def _mark(columns: Mapping[str, pd.Series], table: Table) -> Decimal:
+def mark_of(columns: Mapping[str, pd.Series], table: Table) -> Decimal:
     return decimal_mark(columns.values(), table.origin, table.form.endswith("commas"))
 
 

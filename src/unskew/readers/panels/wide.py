@@ -58,14 +58,15 @@ def read_variables(table: Table, roles: TableRoles) -> Wide:
             )
         elif name not in dropped:
             columns[name] = table.frame[role]
-    read = variables.learn(columns, table, sentinels, categories, roles.decimal)
+    decimal = roles.decimal or variables.mark_of(columns, table)
+    read = variables.learn(columns, table, sentinels, categories, decimal)
     layout = Layout(
         variables=[Variable(name=name, levels=own.levels) for name, own in read.items()],
         id=table.columns.get("id"),
         group=table.columns.get("group"),
         label=table.columns.get("label"),
         missing=sentinels,
-        decimal=roles.decimal,
+        decimal=decimal if decimal == "comma" else roles.decimal,
     )
     subgroups = variables.named(roles.subgroups, names, origin, "--subgroups")
     few_valued = (n for n, own in read.items() if 2 <= pd.Series(own.values).nunique() <= 6)

@@ -1,7 +1,6 @@
 """One variable's cells, as a laboratory or a spreadsheet leaves them."""
 
 import logging
-import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -88,7 +87,7 @@ def measurements(
     words = np.isnan(numbers) & ~gaps & (uses > 0)
     if kind == "categories" or (kind == "either" and 2 * uses[words].sum() > uses[~gaps].sum()):
         assert texts is not None
-        return _categories(codes, texts, numbers, gaps | (uses == 0), sentinels)
+        return _categories(codes, texts, gaps, sentinels)
     for odd, fate in (
         (words, "are no numbers, and count as gaps"),
         (bounded, "are read as their bound"),
@@ -162,18 +161,13 @@ def _numbers(texts: pd.Series, decimal: Decimal) -> tuple[np.ndarray, np.ndarray
 def _categories(
     codes: np.ndarray,
     texts: pd.Series,
-    numbers: np.ndarray,
     gaps: np.ndarray,
     sentinels: Collection[str],
 ) -> Measurements:
     if "none" not in map(level_key, sentinels):  # among words it is an answer, as in "no drug"
-        gaps = gaps & ~(
-            texts.map(level_key).eq("none").to_numpy() & np.isin(np.arange(len(texts)), codes)
-        )
-    whole = np.isfinite(numbers) & texts.map(
-        lambda text: bool(re.fullmatch(r"-?\d+\.0+", text))
-    ).to_numpy(bool)
-    texts = texts.mask(whole, texts.str.partition(".")[0]) if whole.any() else texts
+        gaps = gaps & (texts.map(level_key) != "none").to_numpy()
+    gaps = gaps | ~np.isin(np.arange(len(texts)), codes)
+    texts = texts.str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
     places, _ = pd.factorize(texts.map(level_key).mask(gaps), sort=True)
     levels = texts[places >= 0].groupby(places[places >= 0]).first().tolist()
     values = np.append(np.where(places >= 0, places, np.nan), np.nan)[codes]
