@@ -149,7 +149,11 @@ def test_a_row_of_totals_is_refused():
         read_counts(pd.concat([FRAME, FRAME.sum().to_frame("Total").T]))
 
 
-@pytest.mark.parametrize("content", [b"", b"gene,a,b\n", b"gene,a\ngene1,0\n", gzip.compress(b"1")])
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"gene,a,b\n", b"gene,a\ngene1,0\n", gzip.compress(b"1")],
+    ids=["empty", "header", "zeros", "packed"],
+)
 def test_a_file_without_counts_is_refused(content, tmp_path):
     (tmp_path / "counts.csv").write_bytes(content)
     with pytest.raises(DataError, match=r"counts\.csv"):
