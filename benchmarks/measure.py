@@ -1,6 +1,8 @@
 """Clocks, peak memory, and generated logs."""
 
 import multiprocessing
+import platform
+import re
 import resource
 import sys
 import time
@@ -16,6 +18,14 @@ from scipy.special import expit
 from unskew.data.interactions import Interactions, as_ids
 
 Row: TypeAlias = tuple[str, str, str]
+
+
+def hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    listing = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None
+    return f"{named[1] if named else platform.machine()}, {torch.get_num_threads()} thread(s)"
 
 
 def now() -> float:

@@ -25,6 +25,7 @@ from unskew.readers.source import Source
 from unskew.stats.bootstrap import Resampled, everyone_once, resample
 from unskew.stats.metrics import Metric, metrics_of
 from unskew.stats.scored import Scored
+from unskew.stats.verdict import Verdict
 from unskew.tasks.known import TASKS, method_of
 
 Benchmark = Callable[[torch.device], Iterator[Row]]
@@ -73,9 +74,10 @@ def on_coat(device: torch.device) -> Iterator[Row]:
 def on_movielens_100k(device: torch.device) -> Iterator[Row]:
     """MovieLens 100K against myFM and Surprise"""
     splits = _splits("ml-100k", _NINETY_TEN, 2)
-    results = _on_ratings(splits, rank=10)
+    results = _on_ratings(splits, 10, "cf-uica-sn")
     results["myFM ordinal"] = [rivals.myfm(_all_but_test(s), s.test, 10, True) for s in splits]
-    yield _compared("MovieLens 100K", "rmse", splits, results)
+    for ours in "auto", "cf-uica-sn":
+        yield _compared("MovieLens 100K", "rmse", splits, results, ours=ours)
     yield _times("MovieLens 100K", results)
 
 
@@ -83,8 +85,9 @@ def on_movielens_100k(device: torch.device) -> Iterator[Row]:
 def on_movielens_1m(device: torch.device) -> Iterator[Row]:
     """MovieLens 1M against myFM and Surprise"""
     splits = _splits("ml-1m", _NINETY_TEN, 1)
-    results = _on_ratings(splits, rank=32)
-    yield _compared("MovieLens 1M", "rmse", splits, results)
+    results = _on_ratings(splits, 32, "autorec-item-sn")
+    for ours in "auto", "autorec-item-sn":
+        yield _compared("MovieLens 1M", "rmse", splits, results, ours=ours)
     yield _times("MovieLens 1M", results)
 
     (scores, theirs), test = results["myFM"][0], splits[0].test
@@ -141,14 +144,14 @@ def _fitted(method: str, parts: Split, seed: int, refit: bool, settings: dict) -
     return model.predict(parts.test.to_frame())["score"].to_numpy(), seconds
 
 
-def _ours(splits: Sequence[Split], refit: bool) -> Results:
+def _ours(splits: Sequence[Split], refit: bool, *others: str) -> Results:
     return {
         f"`{method}`": [_fitted(method, s, seed, refit, {}) for seed, s in enumerate(splits)]
-        for method in ("auto", "bayes")
+        for method in ("auto", "bayes", *others)
     }
 
 
-def _on_ratings(splits: Sequence[Split], rank: int) -> Results:
+def _on_ratings(splits: Sequence[Split], rank: int, network: str) -> Results:
     log, validation = splits[0].training.log, splits[0].training.validation
 
     def error(penalty: float) -> float:
@@ -156,7 +159,7 @@ def _on_ratings(splits: Sequence[Split], rank: int) -> Results:
         return _figure(_METRICS["rmse"], validation, scores)
 
     svd = partial(rivals.surprise_svd, penalty=min((0.05, 0.1), key=error))
-    return _ours(splits, refit=True) | {
+    return _ours(splits, True, network) | {
         "myFM": [rivals.myfm(_all_but_test(s), s.test, rank, ordinal=False) for s in splits],
         "Surprise SVD": [svd(_all_but_test(s), s.test) for s in splits],
     }
@@ -177,8 +180,9 @@ def _compared(
     splits: Sequence[Split],
     results: Results,
     kept: Sequence[np.ndarray] | None = None,
+    ours: str = "auto",
 ) -> Row:
-    """Every model's figure, and the paired gain of `auto` over the best peer."""
+    """Every model's figure, and the paired gain of one of ours over the best peer."""
     metric, users = _METRICS[name], Vocabulary.of(*(s.test.users for s in splits))
     draws, kept = resample(len(users)), kept or [np.arange(len(s.test)) for s in splits]
     figures = {
@@ -192,10 +196,11 @@ def _compared(
     }
     peers = [label for label in figures if not label.startswith("`")]
     best = (max if metric.higher_is_better else min)(peers, key=lambda peer: figures[peer].value)
-    gain = figures["`auto`"].gain_over(figures[best], metric.higher_is_better).estimate()
+    verdict = Verdict.between(f"`{ours}`", best, metric, figures)
+    gain = verdict.gain
     return (
-        f"{title}, {metric.title}",
-        f"`auto` gains {gain.value:.4f} ({gain.low:.4f} to {gain.high:.4f}) over {best}",
+        f"{title}, {metric.title}: `{ours}` against {best}",
+        f"{verdict.outcome}: {gain.value:+.4f} ({gain.low:+.4f} to {gain.high:+.4f})",
         ", ".join(f"{label} {figure.value:.4f}" for label, figure in figures.items()),
     )
 

@@ -4,7 +4,7 @@ ml100k:
     published: ml-100k
   task: rating
   split: {validation: 0.018, test: 0.1}
-  seeds: 3
+  seeds: 5
   methods:
     - offsets
     - autorec-item

@@ -67,7 +67,7 @@ def compare(experiment: Experiment, predictions: pd.DataFrame, first: Any) -> Co
 
     def by_seed(rows: pd.DataFrame, arm: Arm) -> dict[int, dict[str, Resampled]]:
         scored, probabilities = (
-            _scored(rows, arm.label, len(draws)),
+            scored_by_seed(rows, arm.label, len(draws)),
             not task.ranks_only(arm, first),
         )
         return {seed: measure(s, metrics, draws, probabilities) for seed, s in scored.items()}
@@ -127,7 +127,7 @@ def _judge(
     untouched = rows[(rows["part"] == "test") & ~rows["key"].isin(choosing["key"])]
 
     def figure(rows: pd.DataFrame, label: str, draws: np.ndarray) -> Resampled:
-        scored = _scored(rows, label, len(draws))
+        scored = scored_by_seed(rows, label, len(draws))
         return Resampled.mean([metric.measure(split, draws) for split in scored.values()])
 
     @cache
@@ -172,7 +172,7 @@ def _calibration(rows: pd.DataFrame, labels: list[str]) -> dict[str, list[Point]
     return {label: curve for label, curve in curves.items() if curve}
 
 
-def _scored(rows: pd.DataFrame, label: str, n_users: int) -> dict[int, Scored]:
+def scored_by_seed(rows: pd.DataFrame, label: str, n_users: int) -> dict[int, Scored]:
     wanted = rows.filter(["unit", "target", score_column(label), "truth"])
     return {
         int(seed): Scored(

@@ -1,0 +1,42 @@
+"""Every benchmark, by name."""
+
+from benchmarks import (
+    autorec,
+    cells,
+    clinical,
+    debiasing,
+    orchestration,
+    peers,
+    posterior,
+    reading,
+    scale,
+    serving,
+    validity,
+)
+
+BENCHMARKS = {
+    "autorec-1m": autorec.on_movielens_1m,
+    "autorec-10m": autorec.on_the_shape_of_movielens_10m,
+    "debiasing": debiasing.time_to_best_loss,
+    "scaling": scale.ten_million_rows,
+    "lone-ids": scale.lone_ids,
+    "top-n": scale.top_n,
+    "kuairec": scale.kuairec_at_full_size,
+    "orchestration": orchestration.share_of_coat,
+    "all-methods": orchestration.all_methods_on_coat,
+    "validity": validity.promises,
+    "reading": reading.ten_million_rows,
+    "cells-memory": cells.hundred_thousand_cells,
+    "serving": serving.under_load,
+    "audit": clinical.audit,
+    "peers-physionet": clinical.physionet,
+    "coverage": posterior.coverage,
+    "bayes-scaling": posterior.scaling,
+    "bayes-top-n": posterior.top_n,
+    "auto-lone-ids": posterior.lone_ids,
+    "budget": posterior.budget,
+    "peers-coat": peers.on_coat,
+    "peers-100k": peers.on_movielens_100k,
+    "peers-1m": peers.on_movielens_1m,
+    "peers-kuairec": peers.on_kuairec_clicks,
+}

@@ -1,0 +1,1 @@
+"""docs/results.md, from tracked runs."""
