@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test bench setup lock
+.PHONY: run test bench results setup lock
 
 run: $(READY)
 	@$(BIN)/kedro run
@@ -16,6 +16,9 @@ test: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)
+
+results: $(READY)
+	$(BIN)/python -m benchmarks.results $(AGAIN)
 
 setup: $(READY)
 

@@ -9,9 +9,11 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import torch
 
+from benchmarks.results import page, pictures
 from benchmarks.results.plan import EXPERIMENTS, PEERS, SPEED, VALIDITY
 from benchmarks.results.runs import Runs
 from unskew.errors import suggest
+from unskew.files import write_text
 from unskew.ops.workspace import find_workspace
 
 NAMES = (*PEERS, *EXPERIMENTS, *VALIDITY, *SPEED)
@@ -45,4 +47,7 @@ if __name__ == "__main__":
         parser.error(f"there is no run {name!r}. {suggest(name, NAMES)}")
     runs = Runs(find_workspace())
     failed = bring_up_to_date(runs, list(NAMES) if "all" in again else again)
+    pictures.draw(runs, runs.workspace / page.PAGE.parent / "images")
+    write_text(runs.workspace / page.PAGE, page.render(runs))
+    print(f"Wrote {page.PAGE}.")
     sys.exit(f"Failed: {', '.join(failed)}." if failed else 0)

@@ -77,9 +77,9 @@ def _gains(
     claim: str, section: str, records: list[Record], pairs: Sequence[tuple[str, str]] = ()
 ) -> Claim:
     """Without `pairs`, each `-sn` method is set against its twin."""
-    found = [r["contrasts"][a][b] for r in records for a, b in pairs or _twins(r["contrasts"])]
-    outcomes = [contrast["outcome"] for contrast in found]
-    evidence = f"Gain {gain(found[0])}" if len(found) == 1 else _tally(outcomes)
+    found = [(r, a, b) for r in records for a, b in pairs or _twins(r["contrasts"])]
+    outcomes = [record["contrasts"][a][b]["outcome"] for record, a, b in found]
+    evidence = f"A gain of {gain(*found[0])}" if len(found) == 1 else _tally(outcomes)
     return Claim(claim, status(outcomes), evidence, section)
 
 
