@@ -6,7 +6,19 @@ from benchmarks.results.runs import Record
 from unskew.nn.sparsity_norm import dropout_severity
 from unskew.tasks.experiment import Experiment
 
-__all__ = ["change", "drift", "figure", "figures", "gain", "header", "number", "percent", "reach", "row", "severity"]
+__all__ = [
+    "change",
+    "drift",
+    "figure",
+    "figures",
+    "gain",
+    "header",
+    "number",
+    "percent",
+    "reach",
+    "row",
+    "severity",
+]
 
 _NOT_RUN = "–"
 

@@ -12,6 +12,10 @@ class DataError(UnskewError):
     """A file, row or column cannot be used."""
 
 
+class NewerFormatError(DataError):
+    """A later release stored it. Nothing is wrong with the file."""
+
+
 class ConfigError(UnskewError):
     """A setting, method or option cannot be used."""
 

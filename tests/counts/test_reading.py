@@ -71,6 +71,19 @@ def test_every_form_gives_the_same_counts(name, tmp_path):
     assert counts.digest == read_counts(FRAME).digest
 
 
+@pytest.mark.parametrize(("separator", "large"), [(";", "1.234"), (";", "1,234"), ("\t", "12.005")])
+def test_a_thousands_separator_is_not_read_as_a_decimal_point(separator, large, tmp_path):
+    table = FRAME.astype(str)
+    table.iloc[3, 4] = large
+    table.to_csv(tmp_path / "counts.txt", sep=separator)
+    with pytest.raises(DataError, match="thousands"):
+        read_counts(tmp_path / "counts.txt")
+    np.log1p(FRAME).round(3).to_csv(tmp_path / "logs.txt", sep=separator)
+    assert np.allclose(
+        read_counts(tmp_path / "logs.txt").values.max(), np.log1p(FRAME.max().max()), 1e-3
+    )
+
+
 @pytest.mark.parametrize("name", ["genes.tsv.gz", "genes.csv", "cells.parquet", "dense.h5ad"])
 def test_a_file_cut_short_is_refused(name, tmp_path):
     FILES[name](path := tmp_path / name)

@@ -10,6 +10,7 @@ from filelock import FileLock
 
 import unskew
 from generated import confounded, frames, ratings
+from unskew.cli.output import write_table
 from unskew.training import hardware
 
 COLUMNS = "--user shopper --item coat --label stars"
@@ -86,6 +87,13 @@ def test_predict_answers_a_blank_id_and_guards_formulas(command):
 
     assert ids() == (["'=1+1", "-5", "u1", "001", "'@x", ""], True)
     assert ids("--no-guard") == (["=1+1", "-5", "u1", "001", "@x", ""], False)
+
+
+@pytest.mark.parametrize("kind", [object, "string", "category"])
+def test_formulas_are_guarded_in_headers_and_in_any_kind_of_text(kind, tmp_path):
+    table = pd.DataFrame({"=name": ["=1+1", "plain", None], "dose": [-1, 2, 3]})
+    write_table(table.astype({"=name": kind}), tmp_path / "out.csv", guard=True)
+    assert (tmp_path / "out.csv").read_text() == "'=name,dose\n'=1+1,-1\nplain,2\n,3\n"
 
 
 @pytest.mark.parametrize("header", [True, False])

@@ -7,10 +7,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import yaml
+from pydantic import create_model
 
 import unskew
 from unskew.data import stored
+from unskew.data.shares import Shares
 from unskew.ops.registry import Registry
+from unskew.ops.retraining import _digest
 from unskew.tasks.experiment import Experiment
 
 V1 = Path(__file__).parent / "v1"
@@ -46,6 +49,11 @@ def test_a_stored_registry_names_its_champions(tmp_path):
     registry = Registry(tmp_path, "shop")
     shutil.copytree(V1 / "registry", registry.folder)
     assert [registry.path(e).name for e in registry.state().champions] == ["version-1", "version-3"]
+
+
+def test_a_setting_that_a_release_adds_leaves_a_registrys_digests_as_they_are():
+    later = create_model("Shares", __base__=Shares, added=(int, 3))
+    assert _digest(later(test=0.3), 0) == _digest(Shares(test=0.3), 0) != _digest(Shares(), 0)
 
 
 def test_a_stored_split_opens_whole():

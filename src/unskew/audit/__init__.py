@@ -1,1 +1,1 @@
-"""Diagnostics of a data set: its propensities and its random sample."""
+"""Diagnostics: a model's sparsity bias, a log's propensities and its random sample."""

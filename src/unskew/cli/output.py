@@ -56,22 +56,26 @@ def _shortest(number: float) -> str:
 
 
 def _guarded(frame: "pd.DataFrame") -> "pd.DataFrame":
-    guarded, count = frame.copy(deep=False), 0
-    for name, column in frame.select_dtypes(object).items():
-        distinct = column.drop_duplicates()
-        risky = column.isin(distinct[distinct.astype(str).str.match(_FORMULA)])
-        if risky.any():
-            guarded[name], count = (
-                column.mask(risky, "'" + column[risky].astype(str)),
-                count + risky.sum(),
-            )
+    names, count = _defused(frame.columns.to_series())
+    guarded = frame.copy(deep=False)
+    for name, column in frame.select_dtypes([object, "string", "category"]).items():
+        guarded[name], changed = _defused(column)
+        count += changed
     if count:
         log.warning(
             "%d cells that a spreadsheet would run as formulas now start with an apostrophe. "
             "To keep them as they are, pass --no-guard, or write Parquet or JSON Lines.",
             count,
         )
-    return guarded
+    return guarded.set_axis(names, axis=1)
+
+
+def _defused(cells: "pd.Series") -> tuple["pd.Series", int]:
+    distinct = cells.drop_duplicates()
+    risky = cells.isin(distinct[distinct.astype(str).str.match(_FORMULA)])
+    if not risky.any():
+        return cells, 0
+    return cells.astype(object).mask(risky, "'" + cells.astype(str)), int(risky.sum())
 
 
 def _is_mixed(column: "pd.Series") -> bool:

@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self, TypeAlias
 
 import pandas as pd
 
-from unskew.errors import DataError
+from unskew.errors import DataError, NewerFormatError
 
 VERSION = 1
 
@@ -45,7 +45,7 @@ def read(folder: Path) -> Any:
     try:
         index = json.loads((folder / "parts.json").read_bytes())
         if index["version"] != VERSION:
-            raise DataError(
+            raise NewerFormatError(
                 f"{folder} has data format {index['version']}, and this unskew reads up to "
                 f"{VERSION}. Upgrade unskew."
             )

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from unskew.config import Config, flattened, with_dotted
 from unskew.data.observations import Kind
+from unskew.training.hardware import require_memory
 
 Searched = Annotated[
     Annotated[float, Field(ge=0)] | None,
@@ -57,6 +58,12 @@ class Method:
     """Whether it is a baseline that the others must beat."""
     ranks_only: bool = False
     defaults: Mapping[str, Any] = field(default_factory=dict)
+
+    def start(self, problem: Any, settings: Config, job: str) -> Any:
+        """Its learner, unless `job` would not fit in memory."""
+        remedy = f"Lower {self.shrink_with}, or use fewer rows."
+        require_memory(self.bytes_needed(problem, settings), problem.device, job, remedy)
+        return self.learner(problem, settings)
 
     def arm(self, given: Mapping[str, Any], label: str | None = None) -> "Arm":
         label = label or self.name

@@ -13,7 +13,7 @@ import numpy as np
 from filelock import FileLock
 from safetensors.numpy import load, save
 
-from unskew.errors import DataError
+from unskew.errors import DataError, NewerFormatError
 from unskew.files import check_writable, staged
 
 FORMAT = "unskew-model"
@@ -58,7 +58,7 @@ def read(folder: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         )
     manifest = json.loads((folder / MANIFEST).read_bytes())
     if manifest.get("version") != VERSION:
-        raise DataError(
+        raise NewerFormatError(
             f"{folder} has model format {manifest.get('version')}, and this unskew reads up to "
             f"{VERSION}. Upgrade unskew."
         )

@@ -1,1 +1,1 @@
-"""Tracking with MLflow."""
+"""Running in production: tracking, the registry, retraining, serving and clusters."""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from unskew.errors import DataError, UnskewError
+from unskew.errors import DataError, NewerFormatError, UnskewError
 from unskew.files import staged, write_text
 from unskew.models.loading import load_model
 from unskew.models.model import Model
@@ -55,7 +55,7 @@ class Registry:
         except (OSError, ValidationError) as error:
             raise DataError(f"{self._file} is damaged. Restore it from a backup.") from error
         if state.version != VERSION:
-            raise DataError(f"{self._file} has format {state.version}. Upgrade unskew.")
+            raise NewerFormatError(f"{self._file} has format {state.version}. Upgrade unskew.")
         return state
 
     def write(self, state: State) -> None:

@@ -1,5 +1,6 @@
 """Train a challenger, and make it the champion if it passes the gate."""
 
+import json
 import logging
 from dataclasses import asdict
 from hashlib import sha256
@@ -7,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from unskew import __version__
-from unskew.errors import ConfigError, DataError
+from unskew.config import Config
+from unskew.errors import ConfigError, DataError, NewerFormatError
 from unskew.models.model import Model
 from unskew.ops.mirror import mirror
 from unskew.ops.registry import Entry, Registry, State
@@ -84,9 +86,9 @@ def _whole_champion(registry: Registry, state: State) -> tuple[Model | None, Ent
     while state.champions:
         try:
             return registry.open(state.champions[-1]), state.champions[-1]
+        except NewerFormatError:
+            raise
         except DataError as error:
-            if "Upgrade unskew" in str(error):
-                raise
             log.warning("Version %d is deposed. %s", state.champions.pop().number, error)
             state.last_tried = None
     return None, None
@@ -118,4 +120,9 @@ def _standing(registry: Registry, workspace: Path, metrics: dict[str, float]) ->
 
 
 def _digest(*facts: object) -> str:
-    return sha256(repr(facts).encode()).hexdigest()[:16]
+    """Defaults are left out, so a setting that a later release adds changes no stored digest."""
+    plain = [
+        fact.model_dump(mode="json", exclude_defaults=True) if isinstance(fact, Config) else fact
+        for fact in facts
+    ]
+    return sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]

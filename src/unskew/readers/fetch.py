@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Sequence
 from http.client import HTTPException
 from pathlib import Path
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 from unskew.errors import ConfigError, DataError, suggest
 from unskew.files import staged
@@ -121,8 +121,9 @@ def _mirrored(source: Published) -> Path | None:
 
 def _download(source: Published, url: str, folder: Path, progress: Progress) -> Path:
     archive = folder / f"download-{url.rpartition('/')[2]}"
+    request = Request(url, headers={"User-Agent": "unskew"})  # some hosts refuse urllib's own
     try:
-        with urlopen(url, timeout=_TIMEOUT_SECONDS) as response, archive.open("wb") as file:
+        with urlopen(request, timeout=_TIMEOUT_SECONDS) as response, archive.open("wb") as file:
             size = response.length
             while chunk := response.read(1 << 16):
                 file.write(chunk)

@@ -92,28 +92,37 @@ class Source(Config):
         if own := self.table or self.counts:
             return own.read(workspace)
         if self.simulated_table:
-            with staged(raw / name / "table.csv") as draft:
-                simulate_table(self.simulated_table).to_csv(draft, index=False, float_format="%.4g")
-            return read_panel(raw / name / "table.csv", TableRoles(id="id", label="outcome"))[0]
+            return _simulated_table(self.simulated_table, raw / name / "table.csv")
         if self.files:
             others = self.files.random, self.files.user_features, self.files.item_features
             paths = (workspace / name if name else None for name in others)
             data, tables = read_own(workspace / self.files.log, self.files, *paths)
-        elif self.simulated:
-            data = simulate(self.simulated)
-            for part, rows in data.parts().items():
-                with staged(raw / name / f"{part}.csv") as draft:
-                    rows.to_frame().to_csv(draft, index=False, float_format="%.6g")
-        else:
-            source = published(self.published or "")
-            folder = fetch(source, raw, progress)
-            data = source.read(folder)
-            data = source.labels[self.label](folder) if self.label else data
-            if not isinstance(data, Observations):
-                return data
-            data = data if self.features else replace(data, context=Context())
+            data = self._prepared(data, name)
+            accounting = account(data, tables)[0]["rows"]
+            return replace(data, context=replace(data.context, accounting=accounting))
+        if self.simulated:
+            return self._prepared(_simulated_log(self.simulated, raw / name), name)
+        source = published(self.published or "")
+        data = source.labels.get(self.label or "", source.read)(fetch(source, raw, progress))
+        if not isinstance(data, Observations):
+            return data
+        return self._prepared(data if self.features else replace(data, context=Context()), name)
+
+    def _prepared(self, data: Observations, name: str) -> Observations:
         if self.features and not data.context.tables():
             raise ConfigError(f"Experiment {name}: its data has no features. Remove `features`.")
-        data = prepare(data, self.positive)
-        accounting = account(data, tables)[0]["rows"] if self.files else None
-        return replace(data, context=replace(data.context, accounting=accounting))
+        return prepare(data, self.positive)
+
+
+def _simulated_log(simulation: Simulation, folder: Path) -> Observations:
+    data = simulate(simulation)
+    for part, rows in data.parts().items():
+        with staged(folder / f"{part}.csv") as draft:
+            rows.to_frame().to_csv(draft, index=False, float_format="%.6g")
+    return data
+
+
+def _simulated_table(simulation: TableSimulation, file: Path) -> Any:
+    with staged(file) as draft:
+        simulate_table(simulation).to_csv(draft, index=False, float_format="%.4g")
+    return read_panel(file, TableRoles(id="id", label="outcome"))[0]

@@ -68,8 +68,7 @@ def train(experiment: Experiment, split: Any, settled: Model | None, progress: P
     job = Job(experiment.seeds[0], resolve_device(experiment.device), progress=progress)
     model = task.fit(arm, split.training, task.profile(split.training), job)
     if isinstance(model, PairModel) and (files := experiment.source.files):
-        roles = {"user", "item", "label", "conversion"}
-        model._record.columns = files.model_dump(include=roles, exclude_none=True)
+        model._name_columns(files.model_dump(exclude_none=True))
     return model
 
 

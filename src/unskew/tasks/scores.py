@@ -40,12 +40,10 @@ def evaluate_table(
         Scored(present.encode(users), len(present), targets, scores),
         resample(len(present)),
     )
-    probabilities = bool(((scores >= 0) & (scores <= 1)).all())
+    probabilities = _are_probabilities(scores, expected=bool(rule))
     metrics = metrics_of("rating" if rule is None else "debiasing", cutoffs, without_positives)
     measured = measure(rows, metrics.values(), draws, probabilities)
 
-    if rule and not probabilities:
-        log.warning("Some scores lie outside 0 to 1, so log_loss and brier are left out.")
     if rule and targets.min() == targets.max():
         log.warning("All labels fall on one side of the rule %s, so AUC is undefined.", rule)
     if rule and (empty := np.sum(rows.positives == 0)):
@@ -62,14 +60,19 @@ def evaluate_cases(table: Table, positive: str | None) -> dict[str, Estimate]:
     """For a table's rows, which no user ranks."""
     (targets, positive), scores = read_labels(table, positive), table.numbers("score")
     units, distinct = pd.factorize(units_of(table))
-    probabilities = bool(((scores >= 0) & (scores <= 1)).all())
-    if positive and not probabilities:
-        log.warning("Some scores lie outside 0 to 1, so log_loss and brier are left out.")
+    probabilities = _are_probabilities(scores, expected=bool(positive))
     rows, metrics = (
         Scored(units, len(distinct), targets, scores),
         FOR_OUTCOMES if positive else [RMSE],
     )
     return _defined(measure(rows, metrics, resample(len(distinct)), probabilities), table, "cases")
+
+
+def _are_probabilities(scores: np.ndarray, expected: bool) -> bool:
+    within = bool(((scores >= 0) & (scores <= 1)).all())
+    if expected and not within:
+        log.warning("Some scores lie outside 0 to 1, so log_loss and brier are left out.")
+    return within
 
 
 def _defined(measured: dict[str, Resampled], table: Table, unit: str) -> dict[str, Estimate]:

@@ -56,8 +56,7 @@ def fit_one(
     training = task.hold_out(data, job.seed)
     model = task.fit(arm, training, task.profile(training), job)
     if isinstance(model, PairModel):
-        columns, kept = tables[0].columns, ("user", "item", "label", "conversion")
-        model._record.columns = {role: columns[role] for role in kept if role in columns}
+        model._name_columns(tables[0].columns)
     return model
 
 

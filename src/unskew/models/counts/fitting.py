@@ -21,7 +21,6 @@ from unskew.models.searching import Job, Trials, search
 from unskew.progress import Progress, prefixed
 from unskew.stats.blending import blend_weights
 from unskew.training.cpu import tuned_cpu
-from unskew.training.hardware import require_memory
 
 _BANDS = 4
 """A scarce gene is best told by other genes, and an abundant one by its own count."""
@@ -123,9 +122,7 @@ def refitted(
 
 def _learner(method: Method, settings: Config, problem: Problem) -> Learner:
     job = "{} on {:,} cells and {:,} genes".format(method.name, *problem.shape)
-    remedy = f"Lower {method.shrink_with}."
-    require_memory(method.bytes_needed(problem, settings), problem.device, job, remedy)
-    return method.learner(problem, settings)
+    return method.start(problem, settings, job)
 
 
 def _search(

@@ -21,7 +21,6 @@ from unskew.progress import Progress, prefixed
 from unskew.stats.calibration import platt
 from unskew.stats.metrics import log_losses
 from unskew.training.cpu import tuned_cpu
-from unskew.training.hardware import require_memory
 from unskew.training.loop import History, Schedule, train
 
 
@@ -101,11 +100,9 @@ def _needs_validation(arm: Arm) -> bool:
 
 
 def _learner(arm: Arm, problem: Problem) -> Learner:
-    (users, items), method = problem.shape, arm.method
+    users, items = problem.shape
     job = f"{arm.label} on {len(problem.log):,} rows, {users:,} users and {items:,} items"
-    remedy = f"Lower {method.shrink_with}, or use fewer rows."
-    require_memory(method.bytes_needed(problem, arm.settings), problem.device, job, remedy)
-    return method.learner(problem, arm.settings)
+    return arm.method.start(problem, arm.settings, job)
 
 
 def _search(arm: Arm, problem: Problem, digest: str, job: Job) -> tuple[_Trained, Trials]:

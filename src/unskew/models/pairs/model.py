@@ -1,7 +1,7 @@
 """A fitted recommender, whichever method made it."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -102,6 +102,11 @@ class PairModel(Model):
         groups = (self, np.flatnonzero(~theirs)), (folded, np.flatnonzero(theirs))
         lists = pd.concat(model._lists(ids, wanted, k, candidates) for model, wanted in groups)
         return lists.sort_index(kind="stable").reset_index(drop=True)
+
+    def _name_columns(self, roles: Mapping[str, Column]) -> None:
+        """From now on, rows are read by the names that they had in the user's file."""
+        kept = "user", "item", "label", "conversion"
+        self._record.columns = {role: roles[role] for role in kept if role in roles}
 
     @property
     def _trained(self) -> tuple[int, int]:

@@ -14,7 +14,6 @@ from unskew.models.panels.predictor import Fitted, Learner, Problem, losses
 from unskew.models.searching import Job, Trials, search
 from unskew.progress import Progress, prefixed
 from unskew.training.cpu import tuned_cpu
-from unskew.training.hardware import require_memory
 
 
 def fit_arm(arm: Arm, training: PanelTraining, profile: PanelProfile, job: Job) -> PanelModel:
@@ -58,6 +57,4 @@ def fit_arm(arm: Arm, training: PanelTraining, profile: PanelProfile, job: Job) 
 
 def _learner(arm: Arm, problem: Problem) -> Learner:
     job = f"{arm.label} on {len(problem.rows):,} rows of {len(problem.profile.owners):,} columns"
-    needed = arm.method.bytes_needed(problem, arm.settings)
-    require_memory(needed, problem.device, job, "Use fewer rows, columns or steps.")
-    return arm.method.learner(problem, arm.settings)
+    return arm.method.start(problem, arm.settings, job)

@@ -2,18 +2,14 @@
 
 import csv
 import logging
-import lzma
 import os
 import re
-import zipfile
-import zlib
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from scipy import sparse
 
 from unskew.config import Config
@@ -21,14 +17,13 @@ from unskew.data.counts import KINDS, Axis, Counts, Origin, kind_of
 from unskew.errors import ConfigError, DataError, suggest
 from unskew.readers.counts import annotated, tabular, tenx
 from unskew.readers.counts.grid import Grid, orientation
+from unskew.readers.tables.formats import UNREADABLE
 
 log = logging.getLogger(__name__)
 
 CountsSource: TypeAlias = Any
 """A path, a pandas frame, a SciPy or NumPy matrix, or an AnnData."""
 
-_UNREADABLE = OSError, ValueError, KeyError, EOFError, csv.Error, pa.ArrowException
-_DAMAGED_ARCHIVE = zipfile.BadZipFile, zlib.error, lzma.LZMAError
 _USUAL_TYPES = r"cell.?types?", r".*(cell.?type|labels?|annotation)", r"leiden|louvain|.*clusters?"
 
 
@@ -99,7 +94,7 @@ def _opened(source: CountsSource, layers: Sequence[str]) -> Grid:
         raise DataError(f"{path} does not exist. Check the path.")
     try:
         return _file(path, layers)
-    except (*_UNREADABLE, *_DAMAGED_ARCHIVE) as error:
+    except (*UNREADABLE, KeyError, csv.Error) as error:
         raise DataError(
             f"Cannot read {path}: {str(error).rstrip('.')[:300]}. Give a whole .h5ad, 10x folder "
             "or .h5, or a matrix as CSV or Parquet."

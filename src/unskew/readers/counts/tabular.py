@@ -37,7 +37,13 @@ def read_text(path: Path) -> Grid:
         separator = max(_SEPARATORS, key=lambda mark: _numbers_in(top, mark))
         form = f"{encoding} text, separated by {_SEPARATORS[separator]}"
         rows = _rows(chain(top, lines), separator)
-        return _of_rows(rows, str(path), form, decimal_comma=separator == ";")
+        grid = _of_rows(rows, str(path), form, decimal_comma=separator == ";")
+    if _grouped_in_thousands(grid.values.data):
+        raise DataError(
+            f"{path} holds whole counts and a few numbers like 1.234, which may mean 1234. "
+            "Export it without thousands separators, or as Parquet."
+        )
+    return grid
 
 
 def read_parquet(path: Path) -> Grid:
@@ -49,6 +55,15 @@ def read_parquet(path: Path) -> Grid:
 def read_frame(frame: pd.DataFrame) -> Grid:
     blocks = (frame.iloc[rows] for rows in slices(len(frame), BLOCK // max(1, frame.shape[1])))
     return _of_frames(blocks, "The frame", "a pandas frame")
+
+
+def _grouped_in_thousands(values: np.ndarray) -> bool:
+    """Mostly whole, none from 1,000 up, and the rest lie above one and need three decimals."""
+    rest = values[values % 1 > 0].astype(float)
+    if not 0 < len(rest) < len(values) / 2 or rest.min() < 1 or values.max() >= 1000:
+        return False
+    three, two = (np.allclose(rest, rest.round(places), 0, 1e-4) for places in (3, 2))
+    return three and not two
 
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:

@@ -18,7 +18,7 @@ _CALIFORNIA = (
     "longitude latitude housing_median_age total_rooms total_bedrooms population households "
     "median_income median_house_value"
 )
-_MNIST_URL = "http://www.cs.toronto.edu/~larocheh/public/datasets/binarized_mnist/"
+_MNIST_URL = "https://www.cs.toronto.edu/~larocheh/public/datasets/binarized_mnist/"
 _MNIST_FILES = tuple(f"binarized_mnist_{part}.amat" for part in ("train", "valid", "test"))
 
 

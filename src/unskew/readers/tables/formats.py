@@ -26,8 +26,8 @@ log = logging.getLogger(__name__)
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | sparse.sparray | sparse.spmatrix
 
-_UNREADABLE = OSError, ValueError, EOFError, pa.ArrowException
 _DAMAGED_ARCHIVE = zipfile.BadZipFile, zlib.error, lzma.LZMAError
+UNREADABLE = OSError, ValueError, EOFError, pa.ArrowException, *_DAMAGED_ARCHIVE
 
 
 def sheets_of(source: Source | bytes) -> Iterator[Sheet]:
@@ -52,7 +52,7 @@ def sheets_of(source: Source | bytes) -> Iterator[Sheet]:
 def explained(origin: str) -> Iterator[None]:
     try:
         yield
-    except (*_UNREADABLE, *_DAMAGED_ARCHIVE) as error:
+    except UNREADABLE as error:
         raise DataError(
             f"Cannot read {origin}: {str(error).rstrip('.')[:300]}. "
             "Save it as UTF-8 CSV with the same number of columns in every row, or as Parquet."

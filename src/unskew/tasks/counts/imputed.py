@@ -14,7 +14,7 @@ from unskew.progress import Progress
 
 
 @dataclass(frozen=True, eq=False)
-class Imputed:
+class LazyMatrix:
     counts: Counts
     model: CountsModel
     progress: Progress

@@ -21,7 +21,7 @@ from unskew.readers.counts import CountsSource, account, account_lines
 from unskew.readers.counts.grid import Grid, Layout
 from unskew.readers.counts.reading import counts_of, open_grid
 from unskew.tasks.counts import writing
-from unskew.tasks.counts.imputed import Imputed
+from unskew.tasks.counts.imputed import LazyMatrix
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ def impute_counts(
         raise DataError(
             f"Names repeat in {grid.origin}, which Parquet forbids. Write .h5ad or .csv."
         )
-    imputed = Imputed(counts, model_for(counts), progress)
+    imputed = LazyMatrix(counts, model_for(counts), progress)
     facts = _facts(imputed, form, _free_layer(grid) if annotated else None)
     _announce(facts, Path(out) if out else None)
 
@@ -113,7 +113,7 @@ def _layout(grid: Grid, counts: Counts) -> Layout:
     return Layout(grid.columns, pd.DataFrame({0: grid.rows}), [title])
 
 
-def _facts(imputed: Imputed, form: str | None, layer: str | None) -> dict[str, Any]:
+def _facts(imputed: LazyMatrix, form: str | None, layer: str | None) -> dict[str, Any]:
     counts, model = imputed.counts, imputed.model
     notes = [*record_of(model).notes, NOT_FOR_TESTING]
     values = len(counts) * len(counts.genes)

@@ -16,7 +16,7 @@ from unskew.models.counts.methods import METHODS
 from unskew.models.counts.model import CountsModel
 from unskew.models.method import Arm
 from unskew.models.searching import Job
-from unskew.stats.metrics import Metric, rmse
+from unskew.stats.metrics import RMSE, Metric
 from unskew.tasks.counts.evidence import CountsEvidence, gather
 from unskew.tasks.task import Task
 
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from unskew.tasks.comparison import Comparison
     from unskew.tasks.experiment import Experiment
 
-_RMSE = Metric("rmse", "RMSE", rmse, False)
 _CELLS_FOR_ONE_SPLIT = 2000
 """With more, one split is steady enough, and further ones are slow."""
 
@@ -77,10 +76,10 @@ class Imputation(Task):
         return np.where(columns >= 0, estimates, held_out["unimputed"]).astype(np.float64)
 
     def metrics(self, experiment: "Experiment") -> dict[str, Metric]:
-        return {_RMSE.name: _RMSE}
+        return {RMSE.name: RMSE}
 
     def usual_metrics(self, experiment: "Experiment", split: CountsSplit) -> list[Metric]:
-        return [_RMSE]
+        return [RMSE]
 
     def evidence(
         self,
