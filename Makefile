@@ -28,6 +28,8 @@ $(READY): requirements.lock pyproject.toml
 	@echo "Installing the locked versions. The first time, this takes a few minutes."
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --requirement requirements.lock
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --editable .
+	@# On all cores, unlike pip. Some libraries hold files for newer Pythons, which may fail.
+	@$(BIN)/python -m compileall -qq -j0 -x '/tests?/' .venv/lib || true
 	@touch $@
 
 # Resolve pyproject.toml afresh. torch keeps its version, and brings its own GPU libraries.
