@@ -6,7 +6,7 @@ import time
 import timeit
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from benchmarks.scale import _use_lone_ids
 
 ROLES = {"user": "user", "item": "item", "label": "label"}
 CUTPOINTS = {"gaussian": (), "binary": (0.5,), "ordinal": (-1.6, -0.7, 0.3, 1.3)}
+_WORLDS = (700, 300, 0.12), (238, 100, 0.3)
 
 
 @dataclass(frozen=True)
@@ -61,17 +62,17 @@ def covered(model: unskew.Model, rows: pd.DataFrame, history: pd.DataFrame | Non
 
 
 def coverage(device: torch.device) -> Iterator[Row]:
-    for likelihood in CUTPOINTS:
-        shares = []
+    for (users, items, share), likelihood in product(_WORLDS, CUTPOINTS):
+        shares, known = [], users * 6 // 7
         for seed in range(3):
-            world = World.drawn(likelihood, 700, 300, 0.12, seed)
-            log, pairs = world.log, world.pairs.sample(40_000, random_state=0)
-            model, new = world.fit(log[log["user"] < 600]), pairs["user"] >= 600
-            folded = covered(model, pairs[new], log[log["user"] >= 600])
+            world = World.drawn(likelihood, users, items, share, seed)
+            log, pairs = world.log, world.pairs.sample(20_000, random_state=0)
+            model, new = world.fit(log[log["user"] < known]), pairs["user"] >= known
+            folded = covered(model, pairs[new], log[log["user"] >= known])
             shares.append((covered(model, pairs[~new]), folded, covered(model, pairs[new])))
         trained, folded, described = np.mean(shares, 0)
         yield (
-            f"90% intervals of `bayes` on data from its {likelihood} model",
+            f"90% intervals of `bayes`, on {known * items * share:,.0f} {likelihood} labels",
             f"{trained:.1%} cover the truth",
             f"{folded:.1%} for users folded in, and {described:.1%} for users with features alone",
         )

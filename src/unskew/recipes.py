@@ -1,4 +1,4 @@
-"""What it takes to write a debiasing method of your own. docs/extending.md has an example."""
+"""What it takes to write a debiasing method of your own. docs/research.md has an example."""
 
 from unskew.models.debiasing import terms
 from unskew.models.debiasing.batch import Batch, Head, Pairs

@@ -24,7 +24,7 @@ def fitted(likelihood):
     """A world, and a model that has no rows of its last users and items."""
     world = World.drawn(likelihood, 240, 120, 0.3, seed=0)
     log = world.log.query(f"user < {TRAINED_USERS} and item < {TRAINED_ITEMS}")
-    return world, world.fit(log, sweeps=100, rank=6)
+    return world, world.fit(log, sweeps=100)
 
 
 def of_new_users(rows):

@@ -7,7 +7,7 @@ import pytest
 import unskew
 from generated import ROLES, confounded, frames
 
-PAGE = (Path(__file__).parents[2] / "docs/extending.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/research.md").read_text()
 EXAMPLE = re.search(r"```python\n(.*?)```", PAGE, re.S)[1]
 
 

@@ -116,12 +116,12 @@ def test_compare_reports_from_an_empty_folder_and_can_be_repeated(command, monke
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     line = f"compare log.csv {COLUMNS} --positive '>=4' --seeds 1 --set rank=4 --out results"
     printed = json.loads(command(f"{line} --json").stdout)
-    assert list(printed["metrics"]) == ["naive", "ips", "dr"]
+    assert list(printed["metrics"]) == ["naive", "ips", "dr", "auto"]
     assert printed["verdict"] == json.loads(Path("results/verdict.json").read_text())
     assert "share their bias" in Path("results/report.html").read_text()
 
     with FileLock("results/workspace/.lock"):
-        assert "Another comparison is running" in command(line, code=4).stderr
+        assert "Another process is running a comparison" in command(line, code=4).stderr
     Path("results/workspace/pyproject.toml").write_text("mine")
     assert "is not from `unskew compare`" in command(line, code=2).stderr
 
@@ -144,7 +144,8 @@ def test_compare_reports_from_an_empty_folder_and_can_be_repeated(command, monke
         ("check log.csv --user shopper", "item is required"),
         (f"{FIT} --method ips --positive '>=4' --set weights.isp=1", "Did you mean 'ips'?"),
         (f"{FIT} --positive '>=6'", "No logged label is positive"),
-        (f"{FIT} --set epoch=3", "Did you mean 'epochs'?"),
+        (f"{FIT} --method offsets --set epoch=3", "Did you mean 'epochs'?"),
+        (f"{FIT} --set epoch=3", "name a method"),
         (f"{FIT} --set epochs=0", "epochs is '0'"),
         (f"{FIT} --set epochs", "like --set rank=16"),
         (f"{FIT} --seed -1", "whole number"),

@@ -32,6 +32,20 @@ def test_the_readmes_examples_run(command):
     assert names["scores"].equals(unskew.load("model").predict("pairs.csv"))
 
 
+def test_the_examples_for_recommenders_run(command):
+    """`compare` is the README's line, so here it is left out."""
+    rows = ratings(users=40).rename(columns={"label": "stars"})
+    rows[::2].to_csv("log.csv", index=False)
+    rows[1::2].to_csv("random.csv", index=False)
+    for line in "".join(blocks("docs/recommenders.md", "sh")).splitlines():
+        if "compare" in line:
+            assert line in (ROOT / "README.md").read_text()
+        else:
+            command(line.removeprefix("unskew "))
+    assert unskew.load("tomorrow").settings == unskew.load("model").settings
+    assert Path("top.csv").read_text().startswith("user,rank,item,score,fallback")
+
+
 def test_the_examples_for_tables_run(command, monkeypatch):
     """The reports' own tests run `compare`, so here its roles are only checked."""
     monkeypatch.setattr("unskew.models.panels.auto._FOLDS", 2)

@@ -53,7 +53,8 @@ def test_a_stored_registry_names_its_champions(tmp_path):
 
 def test_a_setting_that_a_release_adds_leaves_a_registrys_digests_as_they_are():
     later = create_model("Shares", __base__=Shares, added=(int, 3))
-    assert _digest(later(test=0.3), 0) == _digest(Shares(test=0.3), 0) != _digest(Shares(), 0)
+    given = {"validation": 0.1, "test": 0.2}
+    assert _digest(Shares(**given)) == _digest(later(**given)) != _digest(later(**given, added=4))
 
 
 def test_a_stored_split_opens_whole():
