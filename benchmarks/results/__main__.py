@@ -4,6 +4,7 @@ Each run is recorded as it ends, so after an interruption only those under way s
 """
 
 import argparse
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
@@ -45,6 +46,7 @@ if __name__ == "__main__":
     again = parser.parse_args().again
     for name in set(again) - {"all", *NAMES}:
         parser.error(f"there is no run {name!r}. {suggest(name, NAMES)}")
+    os.environ["MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR"] = "false"
     runs = Runs(find_workspace())
     failed = bring_up_to_date(runs, list(NAMES) if "all" in again else again)
     pictures.draw(runs, runs.workspace / page.PAGE.parent / "images")
