@@ -33,7 +33,8 @@ def of_debiasing(runs: Runs) -> Iterator[Claim]:
     strong = _records(runs, "confounding")[-1:]
     yield _gains("The residuals remove bias from hidden confounding", "Simulator", strong, own_kind)
     yield _gains("Res-IPS beats IPS on Coat", "Coat", coat, own_kind[:1])
-    yield _gains("Res-DR beats DR on Coat", "Coat", coat, own_kind[1:])
+    yield _gains("Res-DR beats DR with a constant imputer there", "Coat", coat, own_kind[1:])
+    yield _gains("It beats DR with a learned one", "Coat", coat, [("res-dr", "dr-jl")])
     yield _gains("Both beat other uses of the random sample there", "Coat", coat, rivals)
     yield _published_figures(coat)
     ablation, without = _records(runs, "ablation"), [("res-dr", "no-consistency")]
@@ -85,7 +86,7 @@ def _gains(
 
 def _tally(outcomes: list[str]) -> str:
     gains, none = outcomes.count("gain"), outcomes.count("no gain")
-    return f"Of {len(outcomes)} pairs, {gains} show a gain and {none} rule one out"
+    return f"A gain in {gains} of {len(outcomes)} pairs, ruled out in {none}"
 
 
 def _published_figures(coat: list[Record]) -> Claim:

@@ -49,6 +49,7 @@ SPEED = (
 CONTRASTS = (
     ("res-ips", "ips"),
     ("res-dr", "dr"),
+    ("res-dr", "dr-jl"),
     ("res-ips", "pooled"),
     ("res-dr", "pooled"),
     ("res-ips", "autodebias"),
