@@ -161,12 +161,25 @@ def test_a_sweep_runs_an_experiment_for_each_value_and_tuning_resumes(workspace)
     swept = reported(workspace, "sweep.json", "strength")["metrics"]
     assert swept["1.5"] == reported(workspace, "metrics.json", "strength-1_5")
     assert swept["1.5"]["ips"]["true_mse"]["value"] > swept["0"]["ips"]["true_mse"]["value"]
+    assert "better), by source.simulated.confounding" in reported(
+        workspace, "report.html", "strength"
+    )
     assert all("trial/loss" in run.data.metrics for run in workspace.runs("strength-0")[:2])
 
     journal = workspace.folder / "data/tuning/strength-0.journal"
     before = journal.read_text().count("penalty")
     workspace.run("kedro run --pipelines strength-0")
     assert journal.read_text().count("penalty") == before > 0
+
+
+def test_a_sweep_over_names_plots_each_alone_and_joins_none_by_a_line(workspace):
+    sweep = {"key": "metric", "values": ["auc", "log_loss"]}
+    workspace.define("named", SMALL | {"sweep": sweep, "seeds": 1, "methods": ["naive", "ips"]})
+    workspace.run("kedro run --pipelines named")
+    assert re.findall(r'alt="(.*?)"', reported(workspace, "report.html", "named")) == [
+        "auc: AUC (higher is better)",
+        "log_loss: Log loss (lower is better)",
+    ]
 
 
 def test_a_first_run_makes_no_connection(workspace, tmp_path_factory):

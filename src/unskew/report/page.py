@@ -27,14 +27,7 @@ def render(
     """`split` and `records` are the first seed's."""
     verdict, table = comparison.verdict, comparison.metrics
     metrics, featured = columns(experiment, table), (verdict.method, verdict.baseline)
-    intervals = {
-        metric.title: plots.intervals(
-            {label: row[metric.name] for label, row in table.items() if metric.name in row},
-            _heading(metric),
-            featured,
-        )
-        for metric in metrics
-    }
+    intervals = {m.title: _intervals(comparison, m, _heading(m)) for m in metrics}
     gains = {f"{pair.method} over {pair.baseline}": pair.gain for pair in comparison.gains}
     clear = [name for name, gain in gains.items() if gain.low > 0]
     title = f"Gain in {experiment.metrics[verdict.metric].title}"
@@ -60,25 +53,41 @@ def render(
 
 def render_sweep(experiment: Experiment, points: Sequence[Comparison]) -> str:
     assert experiment.sweep
-    values, trends = list(map(str, experiment.sweep.values)), {}
-    for metric in columns(experiment, points[0].metrics):
-        lines = {
-            label: [point.metrics[label][metric.name] for point in points]
-            for label in points[0].metrics
-            if all(metric.name in point.metrics.get(label, {}) for point in points)
-        }
-        trends[metric.title] = plots.trends(lines, values, experiment.sweep.key, _heading(metric))
+    key, values = experiment.sweep.key, list(map(str, experiment.sweep.values))
+    metrics, overview = columns(experiment, points[0].metrics), {}
+    # Names have no order, so no line joins them: each gets a plot of the verdict's metric.
+    if named := any(isinstance(value, str) for value in experiment.sweep.values):
+        for value, point in zip(values, points, strict=True):
+            metric = experiment.metrics[point.verdict.metric]
+            title = f"{value}: {_heading(metric)}"
+            overview[title] = _intervals(point, metric, title)
+    else:
+        for metric in metrics:
+            lines = {
+                label: [point.metrics[label][metric.name] for point in points]
+                for label in points[0].metrics
+                if all(metric.name in point.metrics.get(label, {}) for point in points)
+            }
+            title = _heading(metric)
+            overview[f"{title}, by {key}"] = plots.trends(lines, values, key, title)
     return _fill(
         "sweep.html",
         experiment=experiment,
         points=list(zip(experiment.sweep.points(experiment.name), values, points, strict=True)),
-        metrics=columns(experiment, points[0].metrics),
-        trends=trends,
+        metrics=metrics,
+        overview=overview,
+        named=named,
     )
 
 
 def render_audit(method: str, audit: Audit) -> str:
     return _fill("lone_audit.html", method=method, audit=audit)
+
+
+def _intervals(comparison: Comparison, metric: Metric, title: str) -> str:
+    rows, verdict = comparison.metrics.items(), comparison.verdict
+    estimates = {label: row[metric.name] for label, row in rows if metric.name in row}
+    return plots.intervals(estimates, title, (verdict.method, verdict.baseline))
 
 
 def _chosen(record: Record) -> str:
