@@ -1,6 +1,7 @@
 """Each paper's claims, judged from the records by fixed rules."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from statistics import mean
 from typing import NamedTuple
 
 from benchmarks.results.cells import gain, number
@@ -80,7 +81,15 @@ def _gains(
     """Without `pairs`, each `-sn` method is set against its twin."""
     found = [(r, a, b) for r in records for a, b in pairs or _twins(r["contrasts"])]
     outcomes = [record["contrasts"][a][b]["outcome"] for record, a, b in found]
-    evidence = f"A gain of {gain(*found[0])}" if len(found) == 1 else _tally(outcomes)
+    if not found:
+        return Claim(claim, _NOT_TESTED, "No run", section)
+    evidence = f"A gain of {gain(*found[0])}"
+    if len(found) > 1:
+        # A clear gain can still be too small to matter.
+        shares = (
+            r["contrasts"][a][b]["gain"][0] / r["metrics"][b][r["metric"]][0] for r, a, b in found
+        )
+        evidence = f"{_tally(outcomes)}; on average {number(100 * mean(shares), 1, '+')}%"
     return Claim(claim, status(outcomes), evidence, section)
 
 
@@ -119,7 +128,7 @@ def _drift(records: list[Record]) -> Iterator[Claim]:
         if plain["outcome"] == "sparsity bias"
     ]
     evidence = f"It at least halves the drift of {halved.count('gain')} of those"
-    yield Claim("SN removes that drift", status(halved), evidence, "Drift")
+    yield Claim("SN removes most of that drift", status(halved), evidence, "Drift")
 
 
 def _against_peers(runs: Runs) -> Claim:
