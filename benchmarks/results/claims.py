@@ -89,7 +89,7 @@ def _gains(
         shares = (
             r["contrasts"][a][b]["gain"][0] / r["metrics"][b][r["metric"]][0] for r, a, b in found
         )
-        evidence = f"{_tally(outcomes)}; on average {number(100 * mean(shares), 1, '+')}%"
+        evidence = f"{_tally(outcomes)}; on average {mean(shares):+.1%}".replace("-", "−")
     return Claim(claim, status(outcomes), evidence, section)
 
 
