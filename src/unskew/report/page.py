@@ -59,8 +59,8 @@ def render_sweep(experiment: Experiment, points: Sequence[Comparison]) -> str:
     if named := any(isinstance(value, str) for value in experiment.sweep.values):
         for value, point in zip(values, points, strict=True):
             metric = experiment.metrics[point.verdict.metric]
-            title = f"{value}: {_heading(metric)}"
-            overview[title] = _intervals(point, metric, title)
+            title = _heading(metric)
+            overview[f"{value}: {title}"] = _intervals(point, metric, f"{value}\n{title}")
     else:
         for metric in metrics:
             lines = {
