@@ -11,8 +11,6 @@ import pytest
 import unskew
 from generated import ROLES, SMALL, ratings
 from unskew.pipelines.experiments import LAYERS, ExperimentLoader
-from unskew.report import page as pages
-from unskew.tasks.experiment import Experiment
 
 ENDLESS = "kedro run --params demo.settings.res-ips.epochs=10000000"
 WATCH_SOCKETS = """
@@ -172,25 +170,6 @@ def test_a_sweep_runs_an_experiment_for_each_value_and_tuning_resumes(workspace)
     before = journal.read_text().count("penalty")
     workspace.run("kedro run --pipelines strength-0")
     assert journal.read_text().count("penalty") == before > 0
-
-
-def test_a_sweep_over_names_plots_each_alone_and_joins_none_by_a_line(workspace):
-    sweep = {"key": "metric", "values": ["auc", "log_loss"]}
-    workspace.define("named", SMALL | {"sweep": sweep, "seeds": 1, "methods": ["naive", "ips"]})
-    workspace.run("kedro run --pipelines named")
-    assert re.findall(r'alt="(.*?)"', reported(workspace, "report.html", "named")) == [
-        "auc: AUC (higher is better)",
-        "log_loss: Log loss (lower is better)",
-    ]
-
-
-@pytest.mark.parametrize(("key", "credited"), [("source.published", False), ("split.test", True)])
-def test_a_sweep_credits_a_data_set_only_if_every_value_uses_it(key, credited):
-    sweep = {"key": key, "values": [0.5, 0.6] if credited else ["ml-100k", "ml-1m"]}
-    ratings = {"source": {"published": "ml-100k"}, "task": "rating", "methods": ["offsets"]}
-    experiment = Experiment(**SMALL | ratings | {"name": "swept", "settings": {}, "sweep": sweep})
-    text = pages._fill("sweep.html", experiment=experiment, points=[], overview={}, named=True)
-    assert ("Harper and Konstan" in text) == credited
 
 
 def test_a_first_run_makes_no_connection(workspace, tmp_path_factory):

@@ -9,6 +9,7 @@ from unskew import __version__
 from unskew.audit.sparsity import Audit
 from unskew.config import flattened
 from unskew.models.model import Record
+from unskew.readers.source import Source
 from unskew.report import plots
 from unskew.report.text import as_csv, as_latex, columns
 from unskew.stats.metrics import Metric
@@ -53,35 +54,48 @@ def render(
 
 def render_sweep(experiment: Experiment, points: Sequence[Comparison]) -> str:
     assert experiment.sweep
-    key, values = experiment.sweep.key, list(map(str, experiment.sweep.values))
-    metrics, overview = columns(experiment, points[0].metrics), {}
-    # Names have no order, so no line joins them: each gets a plot of the verdict's metric.
-    if named := any(isinstance(value, str) for value in experiment.sweep.values):
-        for value, point in zip(values, points, strict=True):
-            metric = experiment.metrics[point.verdict.metric]
-            title = _heading(metric)
-            overview[f"{value}: {title}"] = _intervals(point, metric, f"{value}\n{title}")
-    else:
-        for metric in metrics:
-            lines = {
-                label: [point.metrics[label][metric.name] for point in points]
-                for label in points[0].metrics
-                if all(metric.name in point.metrics.get(label, {}) for point in points)
-            }
-            title = _heading(metric)
-            overview[f"{title}, by {key}"] = plots.trends(lines, values, key, title)
+    sweep, metrics = experiment.sweep, columns(experiment, points[0].metrics)
+    by_value = dict(zip(map(str, sweep.values), points, strict=True))
+    runs = sweep.experiments(experiment.name, experiment.model_dump())
+    named = any(isinstance(value, str) for value in sweep.values)
     return _fill(
         "sweep.html",
         experiment=experiment,
-        points=list(zip(experiment.sweep.points(experiment.name), values, points, strict=True)),
+        points=list(zip(runs, by_value, points, strict=True)),
+        credits={name: Source(**run["source"]).credit for name, run in runs.items()},
         metrics=metrics,
-        overview=overview,
+        overview=_apart(experiment, by_value) if named else _trends(sweep.key, by_value, metrics),
         named=named,
     )
 
 
 def render_audit(method: str, audit: Audit) -> str:
     return _fill("lone_audit.html", method=method, audit=audit)
+
+
+def _apart(experiment: Experiment, by_value: Mapping[str, Comparison]) -> dict[str, str]:
+    """Names have no order, so no line joins them: each gets a plot of the verdict's metric."""
+    images = {}
+    for value, point in by_value.items():
+        metric = experiment.metrics[point.verdict.metric]
+        title = _heading(metric)
+        images[f"{value}: {title}"] = _intervals(point, metric, f"{value}\n{title}")
+    return images
+
+
+def _trends(
+    key: str, by_value: Mapping[str, Comparison], metrics: Sequence[Metric]
+) -> dict[str, str]:
+    tables, images = [point.metrics for point in by_value.values()], {}
+    for metric in metrics:
+        lines = {
+            label: [table[label][metric.name] for table in tables]
+            for label in tables[0]
+            if all(metric.name in table.get(label, {}) for table in tables)
+        }
+        title = _heading(metric)
+        images[f"{title}, by {key}"] = plots.trends(lines, list(by_value), key, title)
+    return images
 
 
 def _intervals(comparison: Comparison, metric: Metric, title: str) -> str:
