@@ -38,8 +38,8 @@ def figures(table: Record, method: str, *metrics: str) -> str:
     return " / ".join(number(table[method][metric][0]) for metric in metrics)
 
 
-def percent(share: float) -> str:
-    return f"{share:.1%}"
+def percent(share: float, sign: str = "") -> str:
+    return f"{share:{sign}.1%}".replace("-", "−")
 
 
 def reach(record: Record, method: str, *metrics: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import mean
 from typing import NamedTuple
 
-from benchmarks.results.cells import gain, number
+from benchmarks.results.cells import gain, number, percent
 from benchmarks.results.runs import Record, Runs
 
 _PUBLISHED_RES_IPS = {"auc": 0.777, "ndcg_5": 0.575, "recall_5": 0.601}
@@ -80,17 +80,19 @@ def _gains(
 ) -> Claim:
     """Without `pairs`, each `-sn` method is set against its twin."""
     found = [(r, a, b) for r in records for a, b in pairs or _twins(r["contrasts"])]
-    outcomes = [record["contrasts"][a][b]["outcome"] for record, a, b in found]
     if not found:
         return Claim(claim, _NOT_TESTED, "No run", section)
-    evidence = f"A gain of {gain(*found[0])}"
-    if len(found) > 1:
-        # A clear gain can still be too small to matter.
-        shares = (
-            r["contrasts"][a][b]["gain"][0] / r["metrics"][b][r["metric"]][0] for r, a, b in found
-        )
-        evidence = f"{_tally(outcomes)}; on average {mean(shares):+.1%}".replace("-", "−")
-    return Claim(claim, status(outcomes), evidence, section)
+    outcomes = [record["contrasts"][a][b]["outcome"] for record, a, b in found]
+    if len(found) == 1:
+        return Claim(claim, status(outcomes), f"A gain of {gain(*found[0])}", section)
+    # A clear gain can still be too small to matter.
+    size = percent(mean(_relative_gain(*contrast) for contrast in found), "+")
+    return Claim(claim, status(outcomes), f"{_tally(outcomes)}; on average {size}", section)
+
+
+def _relative_gain(record: Record, method: str, baseline: str) -> float:
+    level = record["metrics"][baseline][record["metric"]][0]
+    return record["contrasts"][method][baseline]["gain"][0] / level
 
 
 def _tally(outcomes: list[str]) -> str:

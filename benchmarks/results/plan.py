@@ -46,7 +46,7 @@ SPEED = (
     "orchestration",
 )
 
-CONTRASTS = (
+ON_COAT = (
     ("res-ips", "ips"),
     ("res-dr", "dr"),
     ("res-dr", "dr-jl"),
@@ -54,6 +54,9 @@ CONTRASTS = (
     ("res-dr", "pooled"),
     ("res-ips", "autodebias"),
     ("res-dr", "autodebias"),
+)
+CONTRASTS = (
+    *ON_COAT,
     ("res-dr", "no-dr"),
     ("res-dr", "no-imputation"),
     ("res-dr", "no-joint"),
