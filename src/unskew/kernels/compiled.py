@@ -21,7 +21,7 @@ from unskew.kernels.simd import add_scaled, dot, load, prefetch, store, zeros
 
 _LANES = (8, 16, 32, 64)
 _AHEAD = np.uint64(24)
-"""How many entries ahead to prefetch. The widest panels are tiled, and gain nothing by it."""
+"""How many entries ahead to prefetch."""
 _TILE_BYTES = 1024 * 1024
 _ENTRIES_PER_VISIT = 96
 """With fewer entries of a row in a tile, revisiting the row costs more than the cache saves."""
@@ -32,12 +32,13 @@ _PLANS = WeakKeyDictionary()
 def sparse_product(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
     lanes = _lanes(dense)
     plan = _plan(pattern, lanes)
-    sums = []
-    for panel in _panels(dense, lanes):
-        sums.append(torch.empty(pattern.shape[0], lanes))
-        _sparse_loop(lanes)(*plan, _array(values), panel, _array(sums[-1]))
-    sums[-1] = sums[-1][:, : dense.shape[1] - lanes * (len(sums) - 1)]
-    return torch.cat(sums, dim=1) if len(sums) > 1 else sums[0].contiguous()
+    out = torch.empty(pattern.shape[0], dense.shape[1])
+    sums = out if dense.shape[1] == lanes else torch.empty(len(out), lanes)
+    for panel, columns in zip(_panels(dense, lanes), out.split(lanes, dim=1), strict=True):
+        _sparse_loop(lanes)(*plan, _array(values), panel, _array(sums))
+        if sums is not out:
+            columns.copy_(sums[:, : columns.shape[1]])
+    return out
 
 
 def sampled_product(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
@@ -122,8 +123,7 @@ def _sparse_loop(lanes: int) -> Callable[..., None]:
                     entry, end = resume[row], np.uint64(starts[row + 1])
                     total = zeros(lanes) if tile_end == tile_ends[0] else load(out, row, lanes)
                     while entry < end and cols[entry] < tile_end:
-                        if lanes < 64:
-                            prefetch(dense, cols[min(entry + _AHEAD, last)], lanes)
+                        prefetch(dense, cols[min(entry + _AHEAD, last)], lanes)
                         total = add_scaled(total, values[entry], load(dense, cols[entry], lanes))
                         entry += np.uint64(1)
                     store(out, row, total)
@@ -145,8 +145,7 @@ def _sampled_loop(lanes: int) -> Callable[..., None]:
                     entry, end = resume[row], np.uint64(starts[row + 1])
                     vector = load(left, row, lanes)
                     while entry < end and cols[entry] < tile_end:
-                        if lanes < 64:
-                            prefetch(right, cols[min(entry + _AHEAD, last)], lanes)
+                        prefetch(right, cols[min(entry + _AHEAD, last)], lanes)
                         out[entry] += dot(vector, load(right, cols[entry], lanes))
                         entry += np.uint64(1)
                     resume[row] = entry
