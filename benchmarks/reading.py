@@ -1,5 +1,6 @@
 """Reading a large log, against pandas."""
 
+import statistics
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,11 +21,12 @@ def ten_million_rows(device: torch.device) -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "log.csv")
             alone(_write, path, prefix)
-            (theirs, _), (ours, peak) = alone(_by_pandas, path), alone(_by_unskew, path)
+            rounds = [(alone(_by_pandas, path)[0], *alone(_by_unskew, path)) for _ in range(3)]
+        theirs, ours, peak = map(statistics.median, zip(*rounds, strict=True))
         yield (
             f"Read and index 10 million CSV rows: 1 million users, 100,000 items, ids as {ids}",
             f"{ours / theirs:.1f}× the time of `pandas.read_csv`, {peak:.1f} GB",
-            f"{ours:.1f} s against {theirs:.1f} s",
+            f"{ours:.1f} s against {theirs:.1f} s; medians of three",
         )
 
 

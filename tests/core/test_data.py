@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from generated import ROLES, confounded, interactions
 from unskew import ConfigError, DataError
+from unskew.data.interactions import as_ids
 from unskew.data.observations import Observations
 from unskew.data.prepare import prepare
 from unskew.data.profile import Profile
@@ -172,3 +173,17 @@ def test_of_repeated_ratings_the_latest_is_kept_whatever_the_files_order():
 def test_repeated_ratings_are_merged_by_the_chosen_rule_and_never_summed(rule, label):
     frame = pd.DataFrame({"user": 1, "item": [1, 1, 1, 2], "label": [2, 5, 5, 3]})
     assert read_given(frame, {**ROLES, "repeats": rule})[0].log.labels.tolist() == [label, 3]
+
+
+@given(st.lists(st.integers(-1, 12), max_size=30), st.sampled_from(["int32", "int64", "Int64"]))
+def test_whole_numbers_become_the_same_ids_whatever_their_range_and_type(numbers, dtype):
+    ids = as_ids(pd.Series(numbers, dtype=dtype))
+    assert list(ids) == list(map(str, numbers))
+    assert list(ids.categories) == list(map(str, sorted(set(numbers))))
+
+
+def test_reading_a_frame_shares_no_memory_with_it():
+    frame = pd.DataFrame({"user": [0, 1, 1], "item": [0, 0, 1], "label": [0.0, 1.0, 1.0]})
+    data, _ = read_given(frame, ROLES)
+    frame.loc[:, "label"] = 7.0
+    assert data.log.labels.tolist() == [0, 1, 1]

@@ -125,7 +125,7 @@ def _read(source: Source | bytes, layout_of: Callable[[Sheet], _Layout]) -> Tabl
         own = {r: header[at] if layout.has_header else at + 1 for r, at in layout.places.items()}
         if frames and own.keys() != columns.keys():
             raise DataError(f"{sheet.origin} and {origins[0]} have different columns. Align them.")
-        frames.append(frame.set_axis(list(own), axis=1))
+        frames.append(frame.set_axis(list(own), axis=1, copy=False))
         origins.append(sheet.origin)
         columns, form = columns or own, form or sheet.form
     starts = accumulate(map(len, frames), initial=0)
