@@ -141,7 +141,8 @@ def test_small_shares_of_one_total_are_not_taken_for_logarithms():
     assert read_counts(FRAME.div(FRAME.sum(axis=1), axis=0)).kind == "normalised"
 
 
-@pytest.mark.parametrize("cell", ["", "NA", "high", "inf"])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("cell", ["", "NA", "high", "inf", "-inf"])
 def test_a_value_that_is_no_number_is_named(cell, tmp_path):
     frame = FRAME.astype(object)
     frame.loc["cell3", "gene5"] = cell

@@ -59,7 +59,7 @@ def read_frame(frame: pd.DataFrame) -> Grid:
 
 def _grouped_in_thousands(values: np.ndarray) -> bool:
     """Mostly whole, none from 1,000 up, and the rest lie above one and need three decimals."""
-    rest = values[values % 1 > 0].astype(float)
+    rest = values[values > np.floor(values)].astype(float)
     if not 0 < len(rest) < len(values) / 2 or rest.min() < 1 or values.max() >= 1000:
         return False
     three, two = (np.allclose(rest, rest.round(places), 0, 1e-4) for places in (3, 2))
