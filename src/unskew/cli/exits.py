@@ -1,5 +1,7 @@
 """How a command ends: one message and exit code 2 for whatever the user can mend."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Iterator
@@ -20,6 +22,8 @@ class Busy(click.ClickException):
 
 @contextmanager
 def plain_exits() -> Iterator[None]:
+    # Otherwise Python spends seconds at exit collecting torch's and MLflow's modules.
+    atexit.register(gc.freeze)
     # Unwinding on SIGTERM removes staged files and ends open MLflow runs.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
