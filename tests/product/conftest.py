@@ -13,6 +13,15 @@ from generated import SMALL
 from unskew.pipelines import dvc_stages
 
 ROOT = Path(__file__).parents[2]
+WATCH_SOCKETS = """
+import sys
+notes = open({notes!r}, "a", buffering=1)
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto"):
+        print(event, arguments, file=notes)
+        raise OSError("this test has no network")
+sys.addaudithook(watch)
+"""
 
 
 class Workspace:
@@ -90,9 +99,18 @@ def port():
 
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory):
-    """A workspace after `kedro run`."""
-    workspace = Workspace(tmp_path_factory.mktemp("finished"))
+    """A workspace after a new user's `kedro run`: an empty home, and no telemetry switched off."""
+    workspace, home = (
+        Workspace(tmp_path_factory.mktemp("finished")),
+        tmp_path_factory.mktemp("home"),
+    )
     workspace.run("git init -q")
     workspace.run("git -c user.name=test -c user.email=test@localhost commit --allow-empty -m test")
+    (home / "sitecustomize.py").write_text(WATCH_SOCKETS.format(notes=str(home / "attempts")))
+    switches = "KEDRO_", "MLFLOW_", "DVC_", "DO_NOT_TRACK", "CI", "PYTEST_"
+    usual = workspace.environment
+    kept = {name: value for name, value in usual.items() if not name.startswith(switches)}
+    workspace.environment = kept | {"HOME": str(home), "PYTHONPATH": str(home)}
     workspace.output = workspace.run("kedro run").stdout
+    workspace.environment, workspace.connections = usual, (home / "attempts").read_text()
     return workspace

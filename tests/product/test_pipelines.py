@@ -13,15 +13,6 @@ from generated import ROLES, SMALL, ratings
 from unskew.pipelines.experiments import LAYERS, ExperimentLoader
 
 ENDLESS = "kedro run --params demo.settings.res-ips.epochs=10000000"
-WATCH_SOCKETS = """
-import sys
-notes = open({notes!r}, "a", buffering=1)
-def watch(event, arguments):
-    if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto"):
-        print(event, arguments, file=notes)
-        raise OSError("this test has no network")
-sys.addaudithook(watch)
-"""
 
 
 def reported(workspace, name, experiment="demo"):
@@ -172,14 +163,8 @@ def test_a_sweep_runs_an_experiment_for_each_value_and_tuning_resumes(workspace)
     assert journal.read_text().count("penalty") == before > 0
 
 
-def test_a_first_run_makes_no_connection(workspace, tmp_path_factory):
-    home = tmp_path_factory.mktemp("home")
-    (home / "sitecustomize.py").write_text(WATCH_SOCKETS.format(notes=str(home / "attempts")))
-    switches = ("KEDRO_", "MLFLOW_", "DVC_", "DO_NOT_TRACK", "CI", "PYTEST_")
-    kept = {k: v for k, v in workspace.environment.items() if not k.startswith(switches)}
-    workspace.environment = kept | {"HOME": str(home), "PYTHONPATH": str(home)}
-    workspace.run("kedro run --params demo.methods=naive,demo.seeds=1")
-    assert (home / "attempts").read_text() == ""
+def test_a_first_run_makes_no_connection(finished):
+    assert finished.connections == ""
 
 
 def test_the_ui_serves_the_runs_on_loopback_and_stops(finished, port):
