@@ -38,7 +38,10 @@ def _use_threads(count: int) -> None:
 
 
 def _keep_freed_memory(size: int) -> None:
-    """Otherwise glibc hands a step's temporaries back, and the next step faults them in again."""
+    """Otherwise glibc hands a step's temporaries back, and the next step faults them in again.
+
+    Blocks over 32 MB still go back: keeping them too raises a large fit's peak by a fifth.
+    """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_MMAP_THRESHOLD, 32 * _MEGABYTE)
