@@ -107,3 +107,9 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in {
             re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings
         }
+
+
+def test_the_architecture_names_files_that_exist():
+    named = re.findall(r"`(\w+/[\w./]+)`", (ROOT / "docs/architecture.md").read_text())
+    assert named
+    assert not [n for n in named if not ((ROOT / n).exists() or (ROOT / "src/unskew" / n).exists())]
