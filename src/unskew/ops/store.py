@@ -13,6 +13,7 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
 from unskew.files import staged
+from unskew.ops.interrupts import uninterrupted
 from unskew.ops.workspace import tracking_uri
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,9 @@ class Store:
     def tolerantly(self) -> Iterator[None]:
         """A store that fails must not cost a finished model. Check `failed` before using it."""
         try:
-            yield
+            # Stopped in mid-query, SQLite stays locked and the run can no longer be ended.
+            with uninterrupted():
+                yield
         except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError) as error:
             self.failed = True
             cause = str(error).partition("\n")[0][:200]

@@ -16,6 +16,7 @@ from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
 from unskew.errors import ConfigError
+from unskew.ops.interrupts import uninterrupted
 from unskew.ops.workspace import exclusively, remove_drafts
 from unskew.pipelines.dvc_stages import unseen_by_dvc
 from unskew.report.text import summary, sweep_summary
@@ -63,7 +64,8 @@ class ExperimentHooks:
         for experiment in experiments:
             from unskew.ops.tracking import Tracker  # MLflow is slow to import
 
-            self._trackers[experiment.name] = Tracker(experiment, workspace)
+            with uninterrupted():  # a run that has begun must be on the list to be ended
+                self._trackers[experiment.name] = Tracker(experiment, workspace)
 
     @hook_impl
     def after_dataset_loaded(self, dataset_name: str, data: Any) -> None:
