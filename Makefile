@@ -10,7 +10,7 @@ run: $(READY)
 test: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers 2
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
@@ -29,7 +29,7 @@ $(READY): requirements.lock pyproject.toml
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --requirement requirements.lock
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --editable .
 	@# On all cores, unlike pip. Some libraries hold files for newer Pythons, which may fail.
-	@$(BIN)/python -m compileall -qq -j0 -x '/tests?/' .venv/lib || true
+	@$(BIN)/python -m compileall -qq -j0 -x '/tests?/' .venv/lib src || true
 	@touch $@
 
 # Resolve pyproject.toml afresh. torch keeps its version, and brings its own GPU libraries.

@@ -30,6 +30,7 @@ USUAL = {
     "seeds": 1,
     "methods": "naive ips",
 }
+UNSEARCHED = {"all": {"penalty": 3, "offset_penalty": 2}}
 
 
 @dataclass
@@ -99,8 +100,8 @@ def test_debiasing_brings_no_gain_when_exposure_is_already_uniform():
 
 
 def test_thirty_test_rows_cannot_tell():
-    verdict = run(confounded(random_rows=43), methods="pooled res-ips-plus").comparison.verdict
-    assert verdict.outcome == "cannot tell"
+    result = run(confounded(random_rows=43), methods="pooled res-ips-plus", settings=UNSEARCHED)
+    assert result.comparison.verdict.outcome == "cannot tell"
 
 
 def test_flipping_the_test_labels_changes_no_score_and_no_choice():
@@ -116,7 +117,7 @@ def test_flipping_the_test_labels_changes_no_score_and_no_choice():
 
 
 def test_each_method_meets_a_baseline_with_the_same_data():
-    settings = {"by-label": {"method": "ips", "propensity": "naive-bayes"}}
+    settings = UNSEARCHED | {"by-label": {"method": "ips", "propensity": "naive-bayes"}}
     result = run(confounded(), methods="naive pooled ips by-label", settings=settings)
     pairs = {pair.method: pair.baseline for pair in result.comparison.gains}
     assert pairs == {"ips": "naive", "by-label": "pooled"}
@@ -125,7 +126,7 @@ def test_each_method_meets_a_baseline_with_the_same_data():
 
 def test_without_a_random_sample_the_figures_are_called_biased():
     data = Observations(confounded().log)
-    result = run(data)
+    result = run(data, settings=UNSEARCHED)
     assert result.comparison.biased
     assert "share their bias" in result.page
     assert list(result.evidence.risks["ips"]) == ["naive", "ips", "snips", "dr"]
@@ -139,7 +140,7 @@ def test_ranking_scores_get_no_log_loss():
     assert not any("log_loss" in row for row in result.comparison.metrics.values())
     assert result.comparison.verdict.metric == "user_auc"
     assert "10 sampled negatives" in result.page
-    mixed = run(confounded(), methods="popular naive ips").comparison
+    mixed = run(confounded(), methods="popular naive ips", settings=UNSEARCHED).comparison
     assert ["log_loss" in row for row in mixed.metrics.values()] == [False, True, True]
 
 
@@ -166,7 +167,7 @@ def test_a_sample_that_follows_the_log_does_not_pass_as_random():
 
 
 def test_protocol_b_states_its_convention():
-    result = run(confounded(), split={"protocol": "B", "validation": 0.1})
+    result = run(confounded(), split={"protocol": "B", "validation": 0.1}, settings=UNSEARCHED)
     assert "Protocol B" in result.page
     assert "score 1 in NDCG and 0 in recall" in result.page
     assert not result.comparison.biased

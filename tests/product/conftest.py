@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from filelock import FileLock
 
 from generated import SMALL
 from unskew.pipelines import dvc_stages
@@ -25,10 +26,15 @@ sys.addaudithook(watch)
 
 
 class Workspace:
-    """A copy of the project, as a clone has it, in which `demo` is small."""
-
-    def __init__(self, folder, store=None):
+    def __init__(self, folder):
         self.folder = folder
+        self.environment = {k: v for k, v in os.environ.items() if not k.startswith("MLFLOW_TR")}
+        self.environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+    @classmethod
+    def cloned(cls, folder, store=None):
+        """A copy of the project, as a clone has it, in which `demo` is small."""
+        workspace = cls(folder)
         ignored = shutil.ignore_patterns("__pycache__", "*.egg-info", "local")
         for name in ("conf", "src"):
             shutil.copytree(ROOT / name, folder / name, ignore=ignored)
@@ -39,12 +45,11 @@ class Workspace:
         # With the package imported from the checkout, Numba's cache is already warm.
         project = folder / "pyproject.toml"
         project.write_text(project.read_text().replace('source_dir = "src"', 'source_dir = "."'))
-        self.define("demo", SMALL)
+        workspace.define("demo", SMALL)
         (folder / "dvc.yaml").write_text(dvc_stages.render(folder, ["demo"]))
         if store:  # creating one takes seconds
             shutil.copy(store, folder / "mlflow.db")
-        self.environment = {k: v for k, v in os.environ.items() if not k.startswith("MLFLOW_TR")}
-        self.environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        return workspace
 
     def define(self, name, experiment):
         path = self.folder / f"conf/base/experiments/{name}.yml"
@@ -88,7 +93,7 @@ def empty_store(tmp_path_factory):
 @pytest.fixture
 def workspace(tmp_path, empty_store, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    return Workspace(tmp_path, empty_store)
+    return Workspace.cloned(tmp_path, empty_store)
 
 
 @pytest.fixture
@@ -98,19 +103,26 @@ def port():
 
 
 @pytest.fixture(scope="session")
-def finished(tmp_path_factory):
-    """A workspace after a new user's `kedro run`: an empty home, and no telemetry switched off."""
-    workspace, home = (
-        Workspace(tmp_path_factory.mktemp("finished")),
-        tmp_path_factory.mktemp("home"),
-    )
+def finished(tmp_path_factory, worker_id):
+    """A workspace after `kedro run`. Of parallel workers, the first to ask makes it for all."""
+    own = tmp_path_factory.getbasetemp()
+    home = (own if worker_id == "master" else own.parent) / "home"
+    with FileLock(f"{home}.lock"):
+        if not (home / "output").exists():
+            first_run(home)
+    workspace = Workspace(home / "project")
+    workspace.output = (home / "output").read_text()
+    workspace.connections = (home / "attempts").read_text()
+    return workspace
+
+
+def first_run(home):
+    """As a new user's: an empty home, and no telemetry switched off."""
+    workspace = Workspace.cloned(home / "project")
     workspace.run("git init -q")
     workspace.run("git -c user.name=test -c user.email=test@localhost commit --allow-empty -m test")
     (home / "sitecustomize.py").write_text(WATCH_SOCKETS.format(notes=str(home / "attempts")))
     switches = "KEDRO_", "MLFLOW_", "DVC_", "DO_NOT_TRACK", "CI", "PYTEST_"
-    usual = workspace.environment
-    kept = {name: value for name, value in usual.items() if not name.startswith(switches)}
+    kept = {k: v for k, v in workspace.environment.items() if not k.startswith(switches)}
     workspace.environment = kept | {"HOME": str(home), "PYTHONPATH": str(home)}
-    workspace.output = workspace.run("kedro run").stdout
-    workspace.environment, workspace.connections = usual, (home / "attempts").read_text()
-    return workspace
+    (home / "output").write_text(workspace.run("kedro run").stdout)
