@@ -107,6 +107,15 @@ def test_no_model_trains_on_the_gate_and_the_gate_holds_no_test_row(workspace):
     assert len(gates) == pytest.approx(0.2 * len(LOG), rel=0.1)
 
 
+@pytest.mark.parametrize("name", ["demo", "demo-sparsity"])
+def test_each_experiment_of_a_new_workspace_leaves_rows_for_a_gate(name, tmp_path):
+    experiment = load_experiment(Path(__file__).parents[2], name, overrides=False)
+    data = experiment.source.read(name, tmp_path, tmp_path, silent)
+    assert len(gate.divide(experiment, data).test) > 300
+    with pytest.raises(unskew.ConfigError, match=r"Set it below 0\.0?5,"):
+        gate.divide(experiment.updated({"retrain.gate": 0.9}), data)
+
+
 def test_a_tables_champion_is_judged_on_new_columns_and_categories(workspace, command):
     table = patients(1500)
     clinic = {"source": {"table": {"file": "visits.csv", **TABLE}}, "task": "table"}

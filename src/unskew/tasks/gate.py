@@ -51,7 +51,10 @@ def divide(experiment: Experiment, data: Any) -> Any:
     left = 1 - (shares.test or 0)
     within = {"validation": shares.validation / left, "test": experiment.retrain.gate / left}
     if sum(within.values()) >= 1:
-        raise ConfigError("retrain.gate leaves no rows to train on. Lower it, or split.test.")
+        raise ConfigError(
+            "retrain.gate leaves no rows to train on. "
+            f"Set it below {left - shares.validation:.3g}, or lower split.test."
+        )
     by = "random" if shares.by == "published" else shares.by
     return task.split(
         rest.with_validation_rows(), Shares(by=by, stable=True, **within), seed + _APART
