@@ -144,7 +144,7 @@ def _judge(
     candidate = max(pairs or baselines, key=merit, default=None)
     if candidate not in pairs:
         lacking = "a simple baseline with the same data" if candidate else "more than baselines"
-        reason = f"the experiment needs {lacking}, with scores that have a {metric.title}"
+        reason = f"among the methods that {metric.title} can score, a verdict needs {lacking}"
         return Verdict.untold(candidate, None, metric.name, reason), []
     if untouched.empty:
         reason = "no test row is left to judge them on"
