@@ -12,6 +12,7 @@ from unskew.data.threshold import Threshold
 ROLES = {"user": "user", "item": "item", "label": "label"}
 TABLE = {"id": "visit", "label": "died"}
 EVENTS = {"id": "stay", "time": "hour", "variable": "name", "value": "value", "label": "died"}
+PENALTIES = {"penalty": 3, "offset_penalty": 2}  # given, so that no time goes on a search
 SMALL = {
     "source": {"simulated": {"users": 120, "items": 80, "density": 0.2, "random_rows": 3000}},
     "task": "debiasing",

@@ -8,17 +8,16 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import unskew
-from generated import ROLES, confounded, frames, interactions, ratings
+from generated import PENALTIES, ROLES, confounded, frames, interactions, ratings
 from unskew.data.profile import Profile
 from unskew.models.debiasing import propensities
 from unskew.models.pairs.problem import Problem
 
-QUICK = {"penalty": 3, "offset_penalty": 2}
 IDS = {"user": "user", "item": "item"}
 
 
 def fit(log, method="naive", settings=None, **options):
-    return unskew.fit(log, **ROLES | options, method=method, settings=QUICK | (settings or {}))
+    return unskew.fit(log, **ROLES | options, method=method, settings=PENALTIES | (settings or {}))
 
 
 def problem_of(log, random=None):

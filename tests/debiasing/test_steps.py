@@ -4,7 +4,7 @@ import torch
 
 import unskew
 from debiasing.test_terms import BY_NAME, setting_up, value
-from generated import ROLES, confounded, frames
+from generated import PENALTIES, ROLES, confounded, frames
 from unskew.models.debiasing import blocks, steps, terms
 from unskew.models.debiasing.batch import Head
 
@@ -59,8 +59,7 @@ def test_blocks_of_users_train_the_model_that_one_block_does(name, monkeypatch):
     log, random = frames(confounded())
 
     def scores():
-        settings = {"penalty": 3, "offset_penalty": 2}
-        settings |= {"weights": {"uniform": 0.1}} if name == "res-dr" else {}
+        settings = PENALTIES | ({"weights": {"uniform": 0.1}} if name == "res-dr" else {})
         model = unskew.fit(log, **ROLES, random=random, method=name, settings=settings)
         return model.predict(random)["score"]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from generated import confounded
+from generated import PENALTIES, confounded
 from unskew.data.observations import Observations
 from unskew.data.prepare import prepare
 from unskew.data.profile import Profile
@@ -30,7 +30,7 @@ USUAL = {
     "seeds": 1,
     "methods": "naive ips",
 }
-UNSEARCHED = {"all": {"penalty": 3, "offset_penalty": 2}}
+UNSEARCHED = {"all": PENALTIES}
 
 
 @dataclass

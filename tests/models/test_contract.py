@@ -10,7 +10,7 @@ import torch
 from pandas.testing import assert_frame_equal
 
 import unskew
-from generated import ROLES, confounded, frames, ratings
+from generated import PENALTIES, ROLES, confounded, frames, ratings
 from unskew.kernels import portable, products
 from unskew.models.bayes import settings as bayes_settings
 from unskew.tasks.known import TASKS
@@ -37,7 +37,7 @@ def log_of(name):
 
 def fit(name, **options):
     task, method = METHODS[name]
-    quick = {"penalty": 3, "offset_penalty": 2, "hidden": 16, "epochs": 20}
+    quick = PENALTIES | {"hidden": 16, "epochs": 20}
     settings = {key: value for key, value in quick.items() if key in method.settings.model_fields}
     settings |= {"weights": {"uniform": 0.1}} if method.name in ("res-ips", "res-dr") else {}
     random = frames(confounded())[1] if task == "debiasing" else None

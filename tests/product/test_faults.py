@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
-from generated import SMALL, confounded
+from generated import PENALTIES, SMALL, confounded
 from unskew.data.splits import split
 from unskew.ops import cluster
 from unskew.progress import silent
@@ -76,7 +76,7 @@ def test_local_workers_finish_a_run_whose_tracking_server_is_down(workspace, fin
 
 
 def test_a_killed_worker_costs_only_its_task():
-    settings = {"all": {"penalty": 3, "offset_penalty": 2, "epochs": 30}}
+    settings = {"all": PENALTIES | {"epochs": 30}}
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, **options) as workers, Client(workers) as client:
