@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from benchmarks.measure import Row, alone, long_tailed, seconds
-from unskew.data.interactions import Interactions
-from unskew.data.profile import Profile
-from unskew.models.pairs.problem import Problem
-from unskew.models.rating.autorec import AutoRec
+from unskew.io.download import fetch
+from unskew.kinds.readers import published
+from unskew.kinds.tasks import TASKS
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.profile import LogProfile
+from unskew.logs.problem import LogProblem
+from unskew.logs.rating.autorec import AutoRec
 from unskew.ops.workspace import find_workspace
-from unskew.readers.fetch import fetch, published
-from unskew.tasks.known import TASKS
 from unskew.training.cpu import tuned_cpu
 
 PENALTY, RATE, HIDDEN = 300, 0.003, 500
@@ -50,26 +51,26 @@ def _compare(work: str, data: Callable[[], Interactions], steps: int, device: to
 
 
 def _time(
-    build: Callable[[Problem], Callable[[], Tensor]],
+    build: Callable[[LogProblem], Callable[[], Tensor]],
     data: Callable[[], Interactions],
     steps: int,
     device: torch.device,
 ) -> tuple[float, float]:
     log, errors = data(), []
     with tuned_cpu():  # the baseline gets flushed denormals too
-        step = build(Problem(log, None, None, Profile.of(log), 0, device))
+        step = build(LogProblem(log, None, None, LogProfile.of(log), 0, device))
         times = [seconds(lambda: errors.append(step().detach())) for _ in range(steps)]
     return statistics.median(times[1:]), float(errors[-1])
 
 
-def _sparse(problem: Problem) -> Callable[[], Tensor]:
+def _sparse(problem: LogProblem) -> Callable[[], Tensor]:
     method = TASKS["rating"].find("autorec-item")
-    settings = method.arm({"penalty": PENALTY, "hidden": HIDDEN}).settings
+    settings = method.candidate({"penalty": PENALTY, "hidden": HIDDEN}).settings
     (step,) = method.learner(problem, settings).attempt(settings).steps
     return lambda: step(RATE)["training"]
 
 
-def _dense(problem: Problem) -> Callable[[], Tensor]:
+def _dense(problem: LogProblem) -> Callable[[], Tensor]:
     log, scale = problem.logged(by_item=True), problem.profile.targets
     unit, rows = scale.deviation / 1.1, len(log.values)
     ratings = torch.zeros(log.pattern.shape, device=problem.device)

@@ -10,8 +10,9 @@ import torch
 from scipy import sparse
 
 from benchmarks.measure import Row, alone
-from unskew.models.searching import Job
-from unskew.tasks.counts import COUNTS, impute_counts
+from unskew.core.searching import Job
+from unskew.counts.imputing.impute import impute_counts
+from unskew.counts.task import COUNTS
 
 _CELLS, _GENES, _FILLED, _TYPES = 100_000, 20_000, 0.05, 10
 
@@ -51,8 +52,11 @@ def _write(path: Path) -> float:
 
 def _impute(source: Path, out: Path, device: torch.device) -> tuple[int, float]:
     def model_for(counts):
-        arm, training = COUNTS.find(COUNTS.preferred[0]).arm({}), COUNTS.hold_out(counts, 0)
-        return COUNTS.fit(arm, training, COUNTS.profile(training), Job(0, device, refit=True))
+        candidate, training = (
+            COUNTS.find(COUNTS.preferred[0]).candidate({}),
+            COUNTS.hold_out(counts, 0),
+        )
+        return COUNTS.fit(candidate, training, COUNTS.profile(training), Job(0, device, refit=True))
 
     facts = impute_counts(source, out, model_for)
     return len(facts["modelled_genes"]), time.process_time()

@@ -12,15 +12,16 @@ from torch import nn
 
 import unskew
 from benchmarks.measure import Row, now
-from unskew.data.panel import Panel
-from unskew.models.panels.model import scores_of
+from unskew.api import fit_one, job_of
+from unskew.io.download import fetch
+from unskew.kinds.readers import published
 from unskew.progress import silent
-from unskew.readers.fetch import fetch, published
-from unskew.readers.panels.physionet import lines_of
 from unskew.stats.bootstrap import resample
 from unskew.stats.metrics import FOR_OUTCOMES
 from unskew.stats.scored import Scored
-from unskew.tasks.single import fit_one, job_of
+from unskew.tables.data.panel import Panel
+from unskew.tables.model import scores_of
+from unskew.tables.readers.physionet import lines_of
 
 _SIMULATIONS = 1000
 

@@ -8,15 +8,15 @@ import torch
 
 from benchmarks import minibatch
 from benchmarks.measure import Row, now
-from unskew.data.profile import Profile
-from unskew.data.shares import Shares
-from unskew.data.simulator import Simulation, simulate
-from unskew.data.splits import split
-from unskew.models.method import Method
-from unskew.models.pairs.fitting import fit_arm
-from unskew.models.pairs.problem import Problem
-from unskew.models.searching import Job
-from unskew.tasks.known import TASKS
+from unskew.core.method import Method
+from unskew.core.searching import Job
+from unskew.core.shares import Shares
+from unskew.kinds.tasks import TASKS
+from unskew.logs.data.profile import LogProfile
+from unskew.logs.data.simulator import Simulation, simulate
+from unskew.logs.data.splits import split
+from unskew.logs.fitting import fit_arm
+from unskew.logs.problem import LogProblem
 from unskew.training.cpu import tuned_cpu
 from unskew.training.loop import Schedule, train
 
@@ -33,13 +33,13 @@ NEARLY = 1.005
 
 def time_to_best_loss(device: torch.device) -> Iterator[Row]:
     training = split(simulate(LIKE_YAHOO), SHARES, seed=0).training
-    profile = Profile.of(training.log)
-    problem = Problem(training.log, training.random, training.validation, profile, 0, device)
+    profile = LogProfile.of(training.log)
+    problem = LogProblem(training.log, training.random, training.validation, profile, 0, device)
     torch.optim.Adam([torch.zeros(1)])  # its slow first import is not the baseline's fault
     for method in map(TASKS["debiasing"].find, ("dr", "res-dr")):
         # Both sides get the settings that validation picks.
-        model = fit_arm(method.arm({}), training, profile, Job(0, device))
-        settings = method.arm(model.settings).settings
+        model = fit_arm(method.candidate({}), training, profile, Job(0, device))
+        settings = method.candidate(model.settings).settings
         with tuned_cpu():
             theirs = [
                 p for rate in BASELINE_RATES for p in _baseline(method, problem, settings, rate)
@@ -62,7 +62,7 @@ def _first(points: list[tuple[float, float]], target: float) -> float:
 
 
 def _baseline(
-    method: Method, problem: Problem, settings: Schedule, rate: float
+    method: Method, problem: LogProblem, settings: Schedule, rate: float
 ) -> list[tuple[float, float]]:
     """Seconds and validation loss after each epoch, until the loss stalls."""
     started, points = now(), []
@@ -75,7 +75,9 @@ def _baseline(
     return points
 
 
-def _ours(method: Method, problem: Problem, settings: Schedule, epochs: int) -> tuple[float, float]:
+def _ours(
+    method: Method, problem: LogProblem, settings: Schedule, epochs: int
+) -> tuple[float, float]:
     """A whole schedule, set-up included. Only its last loss counts, never a lucky earlier one."""
     started, settings = now(), settings.model_copy(update={"epochs": epochs})
     learner = method.learner(problem, settings)

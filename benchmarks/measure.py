@@ -15,7 +15,8 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from unskew.data.interactions import Interactions, as_ids
+from unskew.io.ids import as_ids
+from unskew.logs.data.interactions import Interactions
 
 Row: TypeAlias = tuple[str, str, str]
 

@@ -12,8 +12,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 from torch.nn.functional import softplus
 
 from unskew.kernels import Entries
-from unskew.models.debiasing.settings import RecipeSettings
-from unskew.models.pairs.problem import Problem
+from unskew.logs.debiasing.settings import RecipeSettings
+from unskew.logs.problem import LogProblem
 
 BATCH = 2048
 PROPENSITY_EPOCHS = 2
@@ -44,7 +44,7 @@ class Head(nn.Module):
 
 
 def epochs(
-    method: str, problem: Problem, settings: RecipeSettings, rate: float
+    method: str, problem: LogProblem, settings: RecipeSettings, rate: float
 ) -> Iterator[Callable[[], float]]:
     """Train without end. After each epoch, yield a function that gives the validation loss."""
     torch.manual_seed(problem.seed)

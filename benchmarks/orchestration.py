@@ -12,16 +12,16 @@ import torch
 import yaml
 
 from benchmarks.measure import Row, seconds
-from unskew.data.profile import Profile
-from unskew.data.splits import split
-from unskew.models.loading import load_model
-from unskew.models.model import record_of
+from unskew.core.model import record_of
+from unskew.experiments.experiment import Experiment
+from unskew.experiments.judging import compare
+from unskew.experiments.predictions import predict_held_out
+from unskew.kinds.stored import load_model
+from unskew.logs.data.profile import LogProfile
+from unskew.logs.data.splits import split
+from unskew.logs.diagnostics.gather import gather
 from unskew.ops.workspace import find_workspace
 from unskew.progress import silent
-from unskew.tasks.comparison import compare
-from unskew.tasks.experiment import Experiment
-from unskew.tasks.pairs.evidence import gather
-from unskew.tasks.predictions import predict_held_out
 
 
 def share_of_coat(device: torch.device) -> Iterator[Row]:
@@ -68,7 +68,7 @@ def _experiment(name: str, device: torch.device) -> Experiment:
 def _core(experiment: Experiment, workspace: Path) -> None:
     data = experiment.source.read(experiment.name, workspace, workspace / "data/01_raw", silent)
     splits = {seed: split(data, experiment.split, seed) for seed in experiment.seeds}
-    profiles = {seed: Profile.of(part.training.log) for seed, part in splits.items()}
+    profiles = {seed: LogProfile.of(part.training.log) for seed, part in splits.items()}
     models = {(m.method, record_of(m).seed): m for m in experiment.train(splits, profiles, silent)}
     predictions = predict_held_out(experiment, splits, lambda *key: models[key])
     first = splits[experiment.seeds[0]]

@@ -13,20 +13,20 @@ from threadpoolctl import threadpool_limits
 from benchmarks import rivals
 from benchmarks.measure import Row
 from benchmarks.rivals import Scores
-from unskew.data.interactions import Interactions
-from unskew.data.observations import Observations
-from unskew.data.shares import Shares
-from unskew.data.splits import Split, split
-from unskew.data.vocabulary import Vocabulary
-from unskew.models.searching import Job
+from unskew.core.searching import Job
+from unskew.core.shares import Shares
+from unskew.kinds.source import DataSource
+from unskew.kinds.tasks import TASKS, method_of
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.observations import Observations
+from unskew.logs.data.splits import LogSplit, split
+from unskew.logs.data.vocabulary import Vocabulary
 from unskew.ops.workspace import find_workspace
 from unskew.progress import silent
-from unskew.readers.source import Source
 from unskew.stats.bootstrap import Resampled, everyone_once, resample
 from unskew.stats.metrics import Metric, metrics_of
 from unskew.stats.scored import Scored
 from unskew.stats.verdict import Verdict
-from unskew.tasks.known import TASKS, method_of
 
 Benchmark = Callable[[torch.device], Iterator[Row]]
 Results = dict[str, list[Scores]]
@@ -125,33 +125,35 @@ def on_kuairec_clicks(device: torch.device) -> Iterator[Row]:
     yield _times("KuaiRec's positives", results)
 
 
-def _splits(name: str, shares: Shares, count: int, **options: Any) -> list[Split]:
+def _splits(name: str, shares: Shares, count: int, **options: Any) -> list[LogSplit]:
     workspace = find_workspace()
-    source = Source(published=name, **options)
+    source = DataSource(published=name, **options)
     data = source.read(name, workspace, workspace / "data" / "01_raw", silent)
     return [split(data, shares, seed) for seed in range(count)]
 
 
-def _all_but_test(parts: Split) -> Observations:
+def _all_but_test(parts: LogSplit) -> Observations:
     return parts.training.with_validation_rows()
 
 
-def _fitted(method: str, parts: Split, seed: int, refit: bool, settings: dict) -> Scores:
+def _fitted(method: str, parts: LogSplit, seed: int, refit: bool, settings: dict) -> Scores:
     task, training = TASKS[_all_but_test(parts).task], parts.training
-    arm, started = method_of(task, method).arm(settings), time.process_time()
-    model = task.fit(arm, training, task.profile(training), Job(seed, torch.device("cpu"), refit))
+    candidate, started = method_of(task, method).candidate(settings), time.process_time()
+    model = task.fit(
+        candidate, training, task.profile(training), Job(seed, torch.device("cpu"), refit)
+    )
     seconds = time.process_time() - started
     return model.predict(parts.test.to_frame())["score"].to_numpy(), seconds
 
 
-def _ours(splits: Sequence[Split], refit: bool, *others: str) -> Results:
+def _ours(splits: Sequence[LogSplit], refit: bool, *others: str) -> Results:
     return {
         f"`{method}`": [_fitted(method, s, seed, refit, {}) for seed, s in enumerate(splits)]
         for method in ("auto", "bayes", *others)
     }
 
 
-def _on_ratings(splits: Sequence[Split], rank: int, network: str) -> Results:
+def _on_ratings(splits: Sequence[LogSplit], rank: int, network: str) -> Results:
     log, validation = splits[0].training.log, splits[0].training.validation
 
     def error(penalty: float) -> float:
@@ -177,7 +179,7 @@ def _figure(metric: Metric, rows: Interactions, scores: np.ndarray) -> float:
 def _compared(
     title: str,
     name: str,
-    splits: Sequence[Split],
+    splits: Sequence[LogSplit],
     results: Results,
     kept: Sequence[np.ndarray] | None = None,
     ours: str = "auto",

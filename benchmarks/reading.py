@@ -11,7 +11,7 @@ import torch
 from pyarrow import csv
 
 from benchmarks.measure import Row, alone, long_tailed, seconds
-from unskew.readers.given import read_given
+from unskew.kinds.readers import read_given
 
 _ROLES = {"user": "user", "item": "item", "label": "label", "positive": ">=4"}
 

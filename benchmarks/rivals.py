@@ -7,9 +7,9 @@ import time
 import numpy as np
 from scipy import sparse
 
-from unskew.data.interactions import Interactions
-from unskew.data.observations import Kind, Observations
-from unskew.data.vocabulary import Vocabulary
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.observations import Feedback, Observations
+from unskew.logs.data.vocabulary import Vocabulary
 
 Scores = tuple[np.ndarray, float]
 """With the CPU seconds of the fit alone."""
@@ -71,7 +71,7 @@ def cornac(data: Observations, wanted: Interactions, name: str, **settings: floa
     from cornac import models
     from cornac.data import Dataset
 
-    assert data.context.kind is Kind.POSITIVES
+    assert data.context.kind is Feedback.POSITIVES
     parts = (part[part.targets == 1].to_frame() for part in data.parts().values())
     pairs = sorted({pair for part in parts for pair in zip(part.user, part.item, strict=True)})
     rows = Dataset.from_uir([(*pair, 1.0) for pair in pairs], seed=0)

@@ -15,8 +15,8 @@ from pyarrow import csv
 
 import unskew
 from benchmarks.measure import Row, alone, long_tailed, now, seconds
-from unskew.data.prepare import prepare
-from unskew.readers.fetch import published
+from unskew.kinds.readers import published
+from unskew.logs.data.prepare import prepare
 
 
 def ten_million_rows(device: torch.device) -> Iterator[Row]:

@@ -12,18 +12,18 @@ import torch
 from scipy.special import expit, logit
 
 from benchmarks.measure import Row
-from unskew.audit.propensities import PropensityTest
-from unskew.data.interactions import Interactions
-from unskew.data.observations import Observations
-from unskew.data.simulator import Simulation, simulate
-from unskew.data.splits import split
+from unskew.core.comparison import score_column
+from unskew.experiments.experiment import Experiment
+from unskew.experiments.judging import compare
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.observations import Observations
+from unskew.logs.data.simulator import Simulation, simulate
+from unskew.logs.data.splits import split
+from unskew.logs.diagnostics.propensities import PropensityTest
 from unskew.stats.bootstrap import everyone_once, resample
 from unskew.stats.metrics import log_losses, metrics_of
 from unskew.stats.off_policy import Logged
 from unskew.stats.scored import Scored
-from unskew.tasks.comparison import compare
-from unskew.tasks.experiment import Experiment
-from unskew.tasks.task import score_column
 
 WORLD_USERS, USERS, ITEMS, RANDOM_PER_USER = 30_000, 200, 60, 10
 METRICS = [metrics_of("debiasing")[name] for name in ("auc", "log_loss")]

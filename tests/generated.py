@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from unskew.data.interactions import Interactions
-from unskew.data.simulator import Simulation, simulate
-from unskew.data.threshold import Threshold
+from unskew.io.threshold import Threshold
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.simulator import Simulation, simulate
 
 ROLES = {"user": "user", "item": "item", "label": "label"}
 TABLE = {"id": "visit", "label": "died"}

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from benchmarks.results.runs import Record
+from unskew.experiments.experiment import Experiment
 from unskew.nn.sparsity_norm import dropout_severity
-from unskew.tasks.experiment import Experiment
 
 __all__ = [
     "change",

@@ -21,14 +21,14 @@ from mlflow.entities import Run
 
 from benchmarks.results.plan import CONTRASTS, EXPERIMENTS, FIGURE_ONE
 from unskew.config import flattened
-from unskew.data.interactions import as_ids
+from unskew.experiments.experiment import Experiment
+from unskew.experiments.judging import scored_by_seed
 from unskew.files import write_text
+from unskew.io.ids import as_ids
 from unskew.ops.store import Store
 from unskew.pipelines.experiments import LAYERS, ExperimentLoader
 from unskew.stats.bootstrap import Resampled, resample
 from unskew.stats.verdict import Verdict
-from unskew.tasks.comparison import scored_by_seed
-from unskew.tasks.experiment import Experiment
 
 Record = dict[str, Any]
 

@@ -10,15 +10,19 @@ from typing import TYPE_CHECKING, Any
 from unskew.errors import ConfigError, DataError, TrainingError, UnskewError
 
 if TYPE_CHECKING:
-    from unskew.api import Imputed, audit_sparsity, evaluate, fit, impute, load
-    from unskew.audit.sparsity import Audit
-    from unskew.models.model import Model
+    from unskew.api import audit_sparsity, check, evaluate, fit, impute, load
+    from unskew.core.audit import Audit
+    from unskew.core.imputed import Imputed
+    from unskew.core.model import Model
+    from unskew.core.reader import Account
+    from unskew.estimators import TableClassifier, TableRegressor
     from unskew.nn import SparsityDropout, SparsityNorm
     from unskew.nn.normalizer import SparsityNormalizer
     from unskew.stats.estimate import Estimate
 
 __version__ = "0.1.0"
 __all__ = [
+    "Account",
     "Audit",
     "ConfigError",
     "DataError",
@@ -28,9 +32,12 @@ __all__ = [
     "SparsityDropout",
     "SparsityNorm",
     "SparsityNormalizer",
+    "TableClassifier",
+    "TableRegressor",
     "TrainingError",
     "UnskewError",
     "audit_sparsity",
+    "check",
     "evaluate",
     "fit",
     "impute",
@@ -49,17 +56,25 @@ os.environ.setdefault("DVC_NO_ANALYTICS", "1")
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 _HOMES = {
-    "Estimate": "unskew.stats.estimate",
-    "Model": "unskew.models.model",
-    "Audit": "unskew.audit.sparsity",
-    "SparsityDropout": "unskew.nn",
-    "SparsityNorm": "unskew.nn",
-    "SparsityNormalizer": "unskew.nn.normalizer",
-} | dict.fromkeys(("Imputed", "audit_sparsity", "evaluate", "fit", "impute", "load"), "unskew.api")
+    "unskew.api": ("audit_sparsity", "check", "evaluate", "fit", "impute", "load"),
+    "unskew.core.audit": ("Audit",),
+    "unskew.core.imputed": ("Imputed",),
+    "unskew.core.model": ("Model",),
+    "unskew.core.reader": ("Account",),
+    "unskew.estimators": ("TableClassifier", "TableRegressor"),
+    "unskew.nn": ("SparsityDropout", "SparsityNorm"),
+    "unskew.nn.normalizer": ("SparsityNormalizer",),
+    "unskew.stats.estimate": ("Estimate",),
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `unskew --help` loads neither torch nor pandas."""
-    if name not in _HOMES:
-        raise AttributeError(f"module 'unskew' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module 'unskew' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,11 +1,30 @@
 """Faults that the user can mend. Each message names the cause and the fix."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_FLAG = re.compile(
+    r"""(?P<verbatim>`[^`]*`|(?<!\w)'[^']*'(?!\w))"""  # a command to type, or a user's own text
+    r"""|(?<![^\s(])--(?P<name>[a-z][a-z-]*)(?![\w/=])(?: (?P<value>[A-Z]{3,}\b|\d+\b|'[^']*'))?"""
+)
+_SWITCHES = {"counts", "classes", "interval", "explain", "keep_seen"}
+
 
 class UnskewError(Exception):
-    """Base of the errors that the commands print as one message, with exit code 2."""
+    """Base of the errors that the commands print as one message, with exit code 2.
+
+    A message is written with a command's flags, such as --user-features. In Python it is shown
+    with the keywords that stand for them, such as `user_features=`.
+    """
+
+    @property
+    def message(self) -> str:
+        """As a command prints it."""
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return _FLAG.sub(_as_keyword, self.message)
 
 
 class DataError(UnskewError):
@@ -26,6 +45,13 @@ class TrainingError(UnskewError):
 
 class BusyError(UnskewError):
     """Another process is doing the same work. The exit code is 4."""
+
+
+def _as_keyword(found: re.Match[str]) -> str:
+    if found["verbatim"]:
+        return found[0]
+    name = "settings" if found["name"] == "set" else found["name"].replace("-", "_")
+    return f"`{name}={found['value'] or 'True' * (name in _SWITCHES)}`"
 
 
 def suggest(given: str, known: Iterable[str]) -> str:

@@ -7,21 +7,21 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from unskew.logs.auto.plan import planned, sampled
 
 import unskew
 from benchmarks.posterior import World
 from generated import ROLES, confounded, frames, ratings
-from unskew.data.profile import Profile
-from unskew.models.auto.plan import planned, sampled
-from unskew.models.bayes import settings as sizes
-from unskew.models.model import record_of
-from unskew.models.pairs.problem import Problem
-from unskew.models.searching import Job
+from unskew.core.model import record_of
+from unskew.core.searching import Job
+from unskew.logs.bayes import settings as sizes
+from unskew.logs.data.profile import LogProfile
+from unskew.logs.problem import LogProblem
+from unskew.logs.task import DEBIASING
 from unskew.stats.blending import blend_weights
-from unskew.tasks.pairs.task import DEBIASING
 
 JOB = Job(0, torch.device("cpu"))
-AUTO = DEBIASING.find("auto").arm({})
+AUTO = DEBIASING.find("auto").candidate({})
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +50,7 @@ def test_no_member_of_a_comparison_trains_on_validation_rows():
     rows = training().validation
     flipped = replace(training(), validation=replace(rows, labels=1 - rows.labels))
     models = [
-        DEBIASING.fit(AUTO, part, Profile.of(part.log), JOB) for part in (training(), flipped)
+        DEBIASING.fit(AUTO, part, LogProfile.of(part.log), JOB) for part in (training(), flipped)
     ]
     pairs = models[0]._users.encode(rows.users), models[0]._items.encode(rows.items)
     for one, other in zip(*(model._scorer.members[:2] for model in models), strict=True):
@@ -61,7 +61,7 @@ def test_no_member_of_a_comparison_trains_on_validation_rows():
 def test_a_smaller_budget_drops_members_and_then_sweeps():
     part = training()
     rows = part.log, part.random, part.validation
-    problem = Problem(*rows, Profile.of(part.log), 0, JOB.device, part.context)
+    problem = LogProblem(*rows, LogProfile.of(part.log), 0, JOB.device, part.context)
     candidates = list(AUTO.method.learner(problem, AUTO.settings))
     first, whole = candidates[0].seconds, sum(candidate.seconds for candidate in candidates)
 
@@ -70,8 +70,8 @@ def test_a_smaller_budget_drops_members_and_then_sweeps():
 
     assert len(plan(1.01 * whole)[0]) == 3
     assert len(plan(1.01 * whole, replace(JOB, refit=True))[0]) < 3
-    arms, notes = plan(1.01 * first)
-    assert [arm.label for arm in arms] == ["bayes"]
+    candidates, notes = plan(1.01 * first)
+    assert [candidate.label for candidate in candidates] == ["bayes"]
     assert "ease is left out: it needs a budget of" in notes[-1]
     (hurried,), _ = plan(first / 2)
     assert first / 3 < sampled(hurried, problem).seconds <= first / 2

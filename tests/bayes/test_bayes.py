@@ -12,7 +12,7 @@ from scipy.special import ndtr
 import unskew
 from benchmarks.posterior import CUTPOINTS, World, covered
 from generated import ROLES, confounded, frames, ratings
-from unskew.models.model import record_of
+from unskew.core.model import record_of
 from unskew.training import cpu
 
 QUICK = {"method": "bayes", "settings": {"sweeps": 30, "rank": 4}}

@@ -6,14 +6,14 @@ from scipy import sparse, stats
 from scipy.signal import lfilter
 from scipy.special import ndtr
 
-from unskew.models.bayes import convergence, normal
-from unskew.models.bayes.facts import Facts, Group
-from unskew.models.bayes.folding import _as_normal
-from unskew.models.bayes.likelihoods import Ordinal
-from unskew.models.bayes.priors import Regression, Steadiness
-from unskew.models.bayes.scale import Scale
-from unskew.models.bayes.summary import LowRankSum
-from unskew.models.bayes.vectors import Grouping, draw_vectors
+from unskew.logs.bayes import convergence, normal
+from unskew.logs.bayes.covariates import CovariateGroup, Covariates
+from unskew.logs.bayes.folding import _as_normal
+from unskew.logs.bayes.likelihoods import Ordinal
+from unskew.logs.bayes.priors import Regression, Steadiness
+from unskew.logs.bayes.scale import ResponseScale
+from unskew.logs.bayes.summary import LowRankSum
+from unskew.logs.bayes.vectors import Grouping, draw_vectors
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def test_truncated_quantiles(bounds, share):
 def test_cutpoints_follow_their_posterior(rng):
     appeal, deviation = rng.normal(size=30), rng.uniform(0.5, 1.5, 30)
     grades = np.searchsorted([-0.5, 0.7], appeal + deviation * rng.normal(size=30))
-    likelihood = Ordinal(Scale(1, [1, 2], [0, 1, 2]), grades.astype(np.uint8))
+    likelihood = Ordinal(ResponseScale(1, [1, 2], [0, 1, 2]), grades.astype(np.uint8))
     start, residuals, drawn = likelihood.cutpoints, -appeal.astype(np.float32), []
     for _ in range(2500):
         likelihood.draw(residuals, (deviation**-2).astype(np.float32), rng)
@@ -79,8 +79,8 @@ def test_a_prior_learns_its_map_and_ignores_idle_facts(rng):
         sparse.random_array((3000, 20), density=0.3, rng=rng),
         rng.normal(size=(3000, 2)),
     )
-    facts = Facts.of(sets.tocsr(), np.eye(20), features, np.zeros((20, 0)))
-    used, idle = facts.columns(Group.FEATURES), facts.columns(Group.EXPOSURE)
+    facts = Covariates.of(sets.tocsr(), np.eye(20), features, np.zeros((20, 0)))
+    used, idle = facts.columns(CovariateGroup.FEATURES), facts.columns(CovariateGroup.EXPOSURE)
     weights, covariance = np.array([[1, -2], [0.5, 0]]), np.array([[0.5, 0.3], [0.3, 1]])
     vectors = facts.known[:, used] @ weights + rng.multivariate_normal([0, 0], covariance, 3000)
     prior = Regression(facts, 2, 0.1, correlated=True)

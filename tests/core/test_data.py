@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 
 from generated import ROLES, confounded, interactions
 from unskew import ConfigError, DataError
-from unskew.data.interactions import as_ids
-from unskew.data.observations import Observations
-from unskew.data.prepare import prepare
-from unskew.data.profile import Profile
-from unskew.data.shares import Shares
-from unskew.data.splits import split
-from unskew.data.threshold import Threshold
-from unskew.readers.given import read_given
+from unskew.core.shares import Shares
+from unskew.io.ids import as_ids
+from unskew.io.threshold import Threshold
+from unskew.kinds.readers import read_given
+from unskew.logs.data.observations import Observations
+from unskew.logs.data.prepare import prepare
+from unskew.logs.data.profile import LogProfile
+from unskew.logs.data.splits import split
 
 PROTOCOL_A = Shares(validation=0.05, test=0.9)
 
@@ -86,7 +86,7 @@ def test_a_random_sample_with_other_ids_is_refused():
 
 def test_k_is_the_mean_count_of_the_rows_that_train():
     rows = interactions([("u", "a", 0), ("u", "b", 4), ("u", "c", 4), ("v", "a", 2), ("w", "a", 1)])
-    assert Profile.of(rows[np.arange(4)]).users.mean == 2
+    assert LogProfile.of(rows[np.arange(4)]).users.mean == 2
 
 
 def test_the_simulator_knows_its_truth_and_confounding_skews_the_log():
@@ -148,7 +148,7 @@ def test_confounding_can_grow_with_popularity():
 def timed(rows=100):
     days = np.random.default_rng(0).permutation(rows)
     frame = pd.DataFrame({"user": days % 10, "item": days, "label": days % 5, "day": days})
-    return read_given(frame, {**ROLES, "time": "day"})[0]
+    return read_given(frame, {**ROLES, "time": "day"}).data
 
 
 def test_by_time_a_log_trains_on_the_past_and_tests_on_the_latest_rows():
@@ -166,13 +166,13 @@ def test_of_repeated_ratings_the_latest_is_kept_whatever_the_files_order():
     frame = pd.DataFrame(
         {"user": 1, "item": 1, "label": [5, 2], "day": ["2 May 2024", "2024-04-30"]}
     )
-    assert read_given(frame, {**ROLES, "time": "day"})[0].log.labels.tolist() == [5]
+    assert read_given(frame, {**ROLES, "time": "day"}).data.log.labels.tolist() == [5]
 
 
 @pytest.mark.parametrize(("rule", "label"), [(None, 5), ("last", 5), ("first", 2), ("mean", 4)])
 def test_repeated_ratings_are_merged_by_the_chosen_rule_and_never_summed(rule, label):
     frame = pd.DataFrame({"user": 1, "item": [1, 1, 1, 2], "label": [2, 5, 5, 3]})
-    assert read_given(frame, {**ROLES, "repeats": rule})[0].log.labels.tolist() == [label, 3]
+    assert read_given(frame, {**ROLES, "repeats": rule}).data.log.labels.tolist() == [label, 3]
 
 
 @given(st.lists(st.integers(-1, 12), max_size=30), st.sampled_from(["int32", "int64", "Int64"]))
@@ -184,6 +184,6 @@ def test_whole_numbers_become_the_same_ids_whatever_their_range_and_type(numbers
 
 def test_reading_a_frame_shares_no_memory_with_it():
     frame = pd.DataFrame({"user": [0, 1, 1], "item": [0, 0, 1], "label": [0.0, 1.0, 1.0]})
-    data, _ = read_given(frame, ROLES)
+    data = read_given(frame, ROLES).data
     frame.loc[:, "label"] = 7.0
     assert data.log.labels.tolist() == [0, 1, 1]

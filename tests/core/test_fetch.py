@@ -7,7 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from unskew import DataError
-from unskew.readers.fetch import MIRROR, PUBLISHED, fetch, published
+from unskew.io.download import MIRROR, fetch
+from unskew.kinds.readers import PUBLISHED, published
 
 LINES = "1\t10\t4\t0\n1\t11\t3\t0\n2\t10\t5\t0\n"
 

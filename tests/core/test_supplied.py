@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from unskew import DataError
-from unskew.readers.fetch import MIRROR, fetch, published
+from unskew.io.download import MIRROR, fetch
+from unskew.kinds.readers import published
 
 MATRIX = "user_id,video_id,play_duration,video_duration,time,date,timestamp,watch_ratio\n"
 FILES = {

@@ -14,9 +14,9 @@ from scipy import sparse
 
 from generated import ROLES
 from unskew import ConfigError, DataError
-from unskew.data.vocabulary import Vocabulary
-from unskew.readers.features import read_features
-from unskew.readers.own import Roles, read_own
+from unskew.logs.data.vocabulary import Vocabulary
+from unskew.logs.readers.features import read_features
+from unskew.logs.readers.own import LogRoles, read_own
 
 CLEAN = "user,item,label\nann,007,4\nbo,7,2.5\n"
 ROWS = [["ann", "007", 4], ["bo", "7", 2.5]]
@@ -26,7 +26,7 @@ ROWS = [["ann", "007", 4], ["bo", "7", 2.5]]
 def read(tmp_path):
     def rows(content, name="log.csv", **roles):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        data, _ = read_own(tmp_path / name, Roles(**ROLES | roles))
+        data, _ = read_own(tmp_path / name, LogRoles(**ROLES | roles))
         return data.log.to_frame().to_numpy().tolist()
 
     return rows
@@ -97,7 +97,7 @@ def test_damage_anywhere_is_read_or_refused_but_never_crashes(tmp_path_factory, 
     at %= len(content)
     path.write_bytes(content[:at] + junk + content[at + 2 :])
     with contextlib.suppress(DataError):
-        assert len(read_own(path, Roles(**ROLES))[0].log) <= 2
+        assert len(read_own(path, LogRoles(**ROLES))[0].log) <= 2
 
 
 def test_an_archive_that_expands_without_end_is_refused(read):
@@ -110,16 +110,16 @@ def test_parts_in_a_folder_join_by_header_and_name_their_own_rows(tmp_path, give
     (tmp_path / "_SUCCESS").touch()
     (tmp_path / "a.csv").write_text("user,item,label\nann,007,4\n")
     (tmp_path / "b.csv").write_text("label;user;item\n2.5;bo;7\n")
-    data, _ = read_own(f"{tmp_path}{given_as}", Roles(**ROLES))
+    data, _ = read_own(f"{tmp_path}{given_as}", LogRoles(**ROLES))
     assert data.log.to_frame().to_numpy().tolist() == ROWS
     (tmp_path / "c.csv").write_text("user,item,label\ncy,8,good\n")
     with pytest.raises(DataError, match=r"c\.csv, column 'label', data row 1"):
-        read_own(f"{tmp_path}{given_as}", Roles(**ROLES))
+        read_own(f"{tmp_path}{given_as}", LogRoles(**ROLES))
 
 
 def test_a_sparse_matrix_keeps_its_stored_zeros():
     matrix = sparse.csr_array(([0.0, 3.0], ([0, 1], [2, 0])))
-    rows = read_own(matrix, Roles(**ROLES))[0].log.to_frame()
+    rows = read_own(matrix, LogRoles(**ROLES))[0].log.to_frame()
     assert rows.to_numpy().tolist() == [["0", "2", 0], ["1", "0", 3]]
 
 
@@ -164,7 +164,7 @@ def test_whatever_a_csv_writer_wrote_comes_back(tmp_path_factory, rows, separato
     path = tmp_path_factory.getbasetemp() / "written.csv"
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=separator).writerows([list(ROLES), *rows])
-    data, _ = read_own(path, Roles(**ROLES))
+    data, _ = read_own(path, LogRoles(**ROLES))
     assert list(data.log.to_frame().itertuples(index=False, name=None)) == rows
 
 
@@ -195,13 +195,13 @@ def test_a_bad_file_is_refused_with_its_cause(read, content, message):
 
 def test_a_frames_whole_floats_are_the_same_ids_as_integers():
     frame = pd.DataFrame({"user": [7.0, 8.0], "item": [7, 8], "label": [1, 0]})
-    rows = read_own(frame, Roles(**ROLES))[0].log
+    rows = read_own(frame, LogRoles(**ROLES))[0].log
     assert list(rows.users) == list(rows.items) == ["7", "8"]
 
 
 def test_a_flag_column_marks_the_random_sample():
     frame = pd.DataFrame({"user": "u", "item": [*"abc"], "label": 1, "r": ["no", "TRUE", "0"]})
-    roles = Roles(**ROLES, random_flag="r")
+    roles = LogRoles(**ROLES, random_flag="r")
     data, _ = read_own(frame, roles)
     assert (list(data.log.items), list(data.random.items)) == (["a", "c"], ["b"])
     with pytest.raises(ConfigError, match="not both"):

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from unskew.models.searching import Job
-from unskew.readers.counts import read_counts
-from unskew.tasks.counts import COUNTS
+from unskew.core.searching import Job
+from unskew.counts.readers.reading import read_counts
+from unskew.counts.task import COUNTS
 
 QUICK = {"hidden": 8, "steps": 20, "rank": 4, "iterations": 3, "penalty": 10}
 MARKERS = 10
@@ -22,16 +22,16 @@ def cells(number=90, genes=40, seed=0):
     return pd.DataFrame(counts, *names)
 
 
-def arm(method, **settings):
+def candidate(method, **settings):
     method = COUNTS.find(method)
     quick = {k: v for k, v in QUICK.items() if k in method.settings.model_fields}
-    return method.arm(quick | settings)
+    return method.candidate(quick | settings)
 
 
 def fit(counts, method="low-rank", seed=0, device="cpu", **settings):
     counts = read_counts(counts) if isinstance(counts, pd.DataFrame) else counts
     training, job = COUNTS.hold_out(counts, seed), Job(seed, torch.device(device), refit=True)
-    return COUNTS.fit(arm(method, **settings), training, COUNTS.profile(training), job)
+    return COUNTS.fit(candidate(method, **settings), training, COUNTS.profile(training), job)
 
 
 def estimates(model, frame):

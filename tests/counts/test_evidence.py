@@ -6,15 +6,15 @@ import pandas as pd
 import pytest
 import yaml
 
-from counts.made import arm, cells
-from unskew.models.model import record_of
+from counts.made import candidate, cells
+from unskew.core.model import record_of
+from unskew.counts.readers.reading import read_counts
+from unskew.counts.task import COUNTS
+from unskew.experiments.experiment import Experiment
+from unskew.experiments.judging import compare
+from unskew.experiments.predictions import predict_held_out
 from unskew.progress import silent
-from unskew.readers.counts import read_counts
 from unskew.report.page import render
-from unskew.tasks.comparison import compare
-from unskew.tasks.counts import COUNTS
-from unskew.tasks.experiment import Experiment
-from unskew.tasks.predictions import predict_held_out
 
 ROOT = Path(__file__).parents[2]
 THIRDS = {"by": "thinning", "validation": 0.3333, "test": 0.3333}
@@ -22,7 +22,7 @@ THIRDS = {"by": "thinning", "validation": 0.3333, "test": 0.3333}
 
 def run(frame, shares, methods):
     values = {"name": "made", "source": {"counts": {"file": "made.csv"}}, "task": "counts"}
-    settings = {name: arm(name).settings.model_dump() for name in methods}
+    settings = {name: candidate(name).settings.model_dump() for name in methods}
     values |= {"split": shares, "seeds": 1, "methods": methods, "settings": settings}
     experiment = Experiment.parse(values, "The test")
     split = COUNTS.split(read_counts(frame), experiment.split, 0)
@@ -63,7 +63,9 @@ def test_hiding_non_zeros_is_caveated_and_types_are_audited_apart():
     _, comparison, evidence, *_ = run(
         frame, shares, ["low-rank", "autoimpute-scaled", "autoimpute-sn"]
     )
-    scaled, ours = (comparison.metrics[f"autoimpute-{arm}"]["rmse"] for arm in ("scaled", "sn"))
+    scaled, ours = (
+        comparison.metrics[f"autoimpute-{candidate}"]["rmse"] for candidate in ("scaled", "sn")
+    )
     assert evidence.against_control.gain.value == pytest.approx(scaled.value - ours.value)
     assert any("rewards filling every zero" in warning for warning in evidence.warnings)
     assert [(found.name, found.cells) for found in evidence.types] == [("even", 45), ("odd", 45)]

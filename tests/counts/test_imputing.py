@@ -9,8 +9,9 @@ from pyarrow import parquet
 from scipy import sparse
 
 from counts.made import cells, fit, logs
+from unskew.counts.imputing import imputed
+from unskew.counts.imputing.impute import impute_counts
 from unskew.errors import ConfigError, DataError
-from unskew.tasks.counts import impute_counts, imputed
 
 FRAME = cells(30, 24)
 FRAME.loc["cell7"], FRAME["gene20"] = 0, 0

@@ -11,14 +11,15 @@ import torch
 from scipy import sparse
 
 import unskew
-from counts.made import MARKERS, arm, cells, estimates, fit, logs
-from unskew.data.count_scale import Logs
+from counts.made import MARKERS, candidate, cells, estimates, fit, logs
+from unskew.core.model import record_of
+from unskew.counts.data.scale import Logs
+from unskew.counts.diagnostics.drift import audit_model
+from unskew.counts.problem import CountsProblem
+from unskew.counts.readers.reading import read_counts
+from unskew.counts.task import COUNTS
 from unskew.errors import DataError
-from unskew.models.counts.problem import Problem
-from unskew.models.model import record_of
 from unskew.progress import silent
-from unskew.readers.counts import read_counts
-from unskew.tasks.counts import COUNTS, audit_model
 
 FRAME = cells()
 FRAME.loc["cell7"], FRAME["gene20"] = 0, 0
@@ -116,8 +117,12 @@ def test_it_beats_the_gene_means_on_validation_entries(method, zeros, device):
 def test_the_sparse_loss_is_the_dense_error_of_the_saved_network(method, recipe, zeros):
     values = logs(FRAME).to_numpy(np.float32)
     rows = Logs(sparse.csr_array(values), np.linspace(0.5, 2, len(values)))
-    still = arm(method, recipe=recipe, steps=1, learning_rate=1e-12, library_size=recipe == "quick")
-    learner = still.method.learner(Problem(rows, zeros, 0, torch.device("cpu")), still.settings)
+    still = candidate(
+        method, recipe=recipe, steps=1, learning_rate=1e-12, library_size=recipe == "quick"
+    )
+    learner = still.method.learner(
+        CountsProblem(rows, zeros, 0, torch.device("cpu")), still.settings
+    )
     coder, curves = learner.attempt(still.settings, silent)
     errors = coder.encode(rows) @ coder.decoder.T + coder.bias - values
     errors = errors[values > 0] if zeros == "missing" else errors

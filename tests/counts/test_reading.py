@@ -9,9 +9,12 @@ import pytest
 from scipy import io, sparse
 
 from counts.made import cells, logs
-from unskew.data import stored
+from unskew.counts.readers.account import account, account_lines
+from unskew.counts.readers.reading import CountsFile, read_counts
+from unskew.counts.readers.studies import STUDIES
 from unskew.errors import ConfigError, DataError
-from unskew.readers.counts import STUDIES, CountsFile, account, account_lines, read_counts
+from unskew.io import stored
+from unskew.kinds.stored import load_data
 
 FRAME = cells(12, 14)
 
@@ -178,7 +181,7 @@ def test_counts_and_their_types_are_stored(tmp_path):
     FRAME.assign(lineage=["a", "b"] * 6).to_csv(tmp_path / "counts.csv")
     counts = CountsFile(file="counts.csv", types="lineage").read(tmp_path)
     stored.write(tmp_path / "kept", counts)
-    again = stored.read(tmp_path / "kept")
+    again = load_data(tmp_path / "kept")
     assert (again.digest, again.origin) == (counts.digest, counts.origin)
     assert list(again.types) == ["a", "b"] * 6
 

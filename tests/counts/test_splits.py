@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 
 from counts.made import cells, logs
-from unskew.data import counts as container
-from unskew.data import stored
-from unskew.data.count_scale import Scale, variable_genes
-from unskew.data.count_splits import hold_out, split
-from unskew.data.shares import Shares
+from unskew.core.shares import Shares
+from unskew.counts.data import matrix as container
+from unskew.counts.data.scale import CountScale, variable_genes
+from unskew.counts.data.splits import hold_out, split
+from unskew.counts.readers.reading import read_counts
+from unskew.counts.task import COUNTS
 from unskew.errors import ConfigError, DataError
-from unskew.readers.counts import read_counts
-from unskew.tasks.counts import COUNTS
+from unskew.io import stored
+from unskew.kinds.stored import load_data
 
 FRAME = cells(200)
 MADE = read_counts(FRAME)
@@ -25,7 +26,7 @@ def divided(by, seed=0, counts=MADE):
 def test_the_parts_add_up_in_their_shares_and_are_stored(by, tmp_path, monkeypatch):
     monkeypatch.setattr(container, "BLOCK", 1000)
     stored.write(tmp_path / "split", made := divided(by))
-    again = stored.read(tmp_path / "split")
+    again = load_data(tmp_path / "split")
     parts = [part.values.toarray() for part in again.parts().values()]
     assert np.array_equal(sum(parts), FRAME)
     assert [p.sum() / MADE.values.sum() for p in parts] == pytest.approx([0.5, 0.2, 0.3], abs=0.03)
@@ -72,5 +73,5 @@ def test_the_papers_preprocessing_is_reproduced(mirror):
     raw = replace(raw, values=raw.values[:, passing], genes=raw.genes[passing])
     genes = variable_genes(raw, 1000)
     assert list(raw.genes[genes]) == list(theirs.genes)
-    ours = Scale.of(raw).applied(raw, genes).values
+    ours = CountScale.of(raw).applied(raw, genes).values
     assert np.allclose(ours.toarray(), theirs.values.toarray(), atol=1e-4)

@@ -9,9 +9,9 @@ from sklearn.metrics import roc_auc_score
 
 import unskew
 from generated import PENALTIES, ROLES, confounded, frames, interactions, ratings
-from unskew.data.profile import Profile
-from unskew.models.debiasing import propensities
-from unskew.models.pairs.problem import Problem
+from unskew.logs.data.profile import LogProfile
+from unskew.logs.debiasing import propensities
+from unskew.logs.problem import LogProblem
 
 IDS = {"user": "user", "item": "item"}
 
@@ -21,7 +21,7 @@ def fit(log, method="naive", settings=None, **options):
 
 
 def problem_of(log, random=None):
-    return Problem(log, random, None, Profile.of(log), 0, torch.device("cpu"))
+    return LogProblem(log, random, None, LogProfile.of(log), 0, torch.device("cpu"))
 
 
 def test_naive_bayes_takes_its_prior_from_the_random_rows():

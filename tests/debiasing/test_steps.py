@@ -5,8 +5,8 @@ import torch
 import unskew
 from debiasing.test_terms import BY_NAME, setting_up, value
 from generated import PENALTIES, ROLES, confounded, frames
-from unskew.models.debiasing import blocks, steps, terms
-from unskew.models.debiasing.batch import Head
+from unskew.logs.debiasing import blocks, steps, terms
+from unskew.logs.debiasing.batch import Head
 
 
 def parameters_of(heads, *which):

@@ -6,14 +6,14 @@ import torch
 from scipy.special import expit, logit
 
 from generated import interactions
-from unskew.data.profile import Profile
-from unskew.models.debiasing import forms, terms
-from unskew.models.debiasing.batch import Constants, Head
-from unskew.models.debiasing.blocks import cut_into_blocks
-from unskew.models.debiasing.heads import Heads
-from unskew.models.debiasing.network import Network
-from unskew.models.debiasing.recipes import RECIPES
-from unskew.models.pairs.problem import Problem
+from unskew.logs.data.profile import LogProfile
+from unskew.logs.debiasing import forms, terms
+from unskew.logs.debiasing.batch import Constants, Head
+from unskew.logs.debiasing.blocks import cut_into_blocks
+from unskew.logs.debiasing.heads import Heads
+from unskew.logs.debiasing.network import HeadNetwork
+from unskew.logs.debiasing.recipes import RECIPES
+from unskew.logs.problem import LogProblem
 
 _ = np.nan
 LOG = np.array([[1, 0, _, 1], [_, 1, _, _], [0, 1, 0, _]])
@@ -76,10 +76,12 @@ def rows_of(matrix, copies=1):
 def setting_up(recipe, loss="cross_entropy", floor=0.0, copies=1):
     """The recipe's heads with random weights, and a batch whose sample is every pair."""
     log, generator = rows_of(LOG, copies), torch.Generator().manual_seed(0)
-    problem = Problem(log, rows_of(RANDOM), None, Profile.of(log), 0, torch.device("cpu"))
-    facts = forms.Facts(7, 4, 12, DENSITY, 0.4, 1, 2, 2, 1, 1, GAMMA)
+    problem = LogProblem(log, rows_of(RANDOM), None, LogProfile.of(log), 0, torch.device("cpu"))
+    facts = forms.Dimensions(7, 4, 12, DENSITY, 0.4, 1, 2, 2, 1, 1, GAMMA)
     usual = forms.USUAL | recipe.forms
-    networks = {head: Network(usual[head](facts), LOG.shape, generator) for head in recipe.heads}
+    networks = {
+        head: HeadNetwork(usual[head](facts), LOG.shape, generator) for head in recipe.heads
+    }
     for parameter in torch.nn.ModuleList(networks.values()).parameters():
         parameter.data.normal_(0, 0.4, generator=generator)
     (block,), random = cut_into_blocks(problem, 10, None, False), problem.entries(problem.random)

@@ -2,7 +2,7 @@ import pytest
 
 import unskew
 from generated import ROLES, confounded, frames
-from unskew.models.model import record_of
+from unskew.core.model import record_of
 from unskew.training.search import Guess
 from unskew.training.tuning import Tuning
 

@@ -7,20 +7,22 @@ import numpy as np
 import pytest
 
 from generated import PENALTIES, confounded
-from unskew.data.observations import Observations
-from unskew.data.prepare import prepare
-from unskew.data.profile import Profile
-from unskew.data.splits import split
+from unskew.core.comparison import Comparison
+from unskew.core.model import record_of
 from unskew.errors import ConfigError
-from unskew.models.model import record_of
+from unskew.experiments.experiment import Experiment
+from unskew.experiments.judging import compare
+from unskew.experiments.predictions import predict_held_out
+from unskew.io.download import fetch
+from unskew.kinds.readers import published
+from unskew.logs.data.observations import Observations
+from unskew.logs.data.prepare import prepare
+from unskew.logs.data.profile import LogProfile
+from unskew.logs.data.splits import split
+from unskew.logs.diagnostics.gather import ExposureDiagnostics, gather
 from unskew.progress import silent
-from unskew.readers.fetch import fetch, published
 from unskew.report.page import render
 from unskew.report.text import summary
-from unskew.tasks.comparison import Comparison, compare
-from unskew.tasks.experiment import Experiment
-from unskew.tasks.pairs.evidence import ExposureEvidence, gather
-from unskew.tasks.predictions import predict_held_out
 
 USUAL = {
     "name": "trial",
@@ -36,7 +38,7 @@ UNSEARCHED = {"all": PENALTIES}
 @dataclass
 class Result:
     comparison: Comparison
-    evidence: ExposureEvidence
+    evidence: ExposureDiagnostics
     scores: np.ndarray
     page: str
 
@@ -44,7 +46,7 @@ class Result:
 def run(data, tamper=lambda split: split, **changes):
     experiment = Experiment.parse(USUAL | changes, "Experiment")
     splits = {seed: tamper(split(data, experiment.split, seed)) for seed in experiment.seeds}
-    profiles = {seed: Profile.of(parts.training.log) for seed, parts in splits.items()}
+    profiles = {seed: LogProfile.of(parts.training.log) for seed, parts in splits.items()}
     trained = experiment.train(splits, profiles, silent)
     models = {(record_of(model).label, record_of(model).seed): model for model in trained}
     predictions = predict_held_out(experiment, splits, lambda *key: models[key])

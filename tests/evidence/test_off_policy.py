@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.validity import rates
-from unskew.audit.propensities import Health
+from unskew.logs.diagnostics.propensities import Health
 from unskew.stats.bootstrap import everyone_once
 from unskew.stats.off_policy import Logged, flipping_gamma
 

@@ -3,13 +3,13 @@ import re
 import pytest
 
 from generated import SMALL, confounded
-from unskew.data.splits import split
-from unskew.models.model import record_of
+from unskew.core.model import record_of
+from unskew.experiments.experiment import Experiment
+from unskew.experiments.judging import compare
+from unskew.experiments.predictions import predict_held_out
+from unskew.logs.data.splits import split
 from unskew.progress import silent
 from unskew.report.page import render_sweep
-from unskew.tasks.comparison import compare
-from unskew.tasks.experiment import Experiment
-from unskew.tasks.predictions import predict_held_out
 
 TRIAL = SMALL | {"name": "swept", "seeds": 1, "methods": ["naive", "pooled"]}
 OWN = {"files": {"log": "week.csv", "user": "user", "item": "item"}}

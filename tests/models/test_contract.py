@@ -12,8 +12,8 @@ from pandas.testing import assert_frame_equal
 import unskew
 from generated import PENALTIES, ROLES, confounded, frames, ratings
 from unskew.kernels import portable, products
-from unskew.models.bayes import settings as bayes_settings
-from unskew.tasks.known import TASKS
+from unskew.kinds.tasks import TASKS
+from unskew.logs.bayes import settings as bayes_settings
 
 # The recipes share the code behind -sn, so a few stand for all.
 SAMPLED = "autorec", "naive", "autodebias", "res-dr-plus"

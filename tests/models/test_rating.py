@@ -6,7 +6,7 @@ from torch.testing import assert_close
 import unskew
 from generated import ROLES, ratings
 from unskew.kernels import Pattern
-from unskew.models.rating.autorec import AutoRec
+from unskew.logs.rating.autorec import AutoRec
 
 
 @pytest.mark.parametrize("layers", [1, 3])

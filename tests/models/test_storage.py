@@ -6,7 +6,7 @@ import pytest
 
 import unskew
 from generated import ROLES, ratings
-from unskew.models import storage
+from unskew.core import storage
 
 
 @pytest.fixture(scope="module")

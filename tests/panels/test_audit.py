@@ -13,7 +13,7 @@ from torch import nn
 
 import unskew
 from generated import EVENTS, TABLE, patients, ratings, stays
-from unskew.audit.sparsity import thinned
+from unskew.core.audit import thinned
 
 
 def gappy(rows=400, columns=60, seed=0, shares=None):

@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import unskew
 from generated import EVENTS, TABLE, patients, stays
-from unskew.models.panels.fillers import gain
-from unskew.tasks.known import TASKS
+from unskew.kinds.tasks import TASKS
+from unskew.tables.fillers import gain
 
 METHODS = {f"{task} {m.name}": m for task in ("table", "series") for m in TASKS[task].methods}
 QUICK = {"penalty": 1, "epochs": 10, "trees": 40, "learning_rate": 0.03}
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.parametrize("name", METHODS)
 @pytest.fixture(autouse=True)
 def short_training(monkeypatch):
     monkeypatch.setattr(gain, "_STEPS", 50)
-    monkeypatch.setattr("unskew.models.panels.auto._FOLDS", 2)
+    monkeypatch.setattr("unskew.tables.ensemble._FOLDS", 2)
 
 
 def data_of(name, seed=0):

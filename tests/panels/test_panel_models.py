@@ -10,15 +10,17 @@ from sklearn.metrics import average_precision_score
 
 import unskew
 from generated import TABLE, patients
-from unskew.data.panel_profile import PanelProfile
-from unskew.data.panel_splits import split
-from unskew.data.shares import Shares
-from unskew.models.model import record_of
-from unskew.models.panels import fillers, made
-from unskew.readers.panels import TableRoles, read_panel
+from unskew.core.model import record_of
+from unskew.core.shares import Shares
 from unskew.stats.bootstrap import resample
 from unskew.stats.metrics import auprc
 from unskew.stats.scored import Scored
+from unskew.tables import fillers
+from unskew.tables.data.profile import PanelProfile
+from unskew.tables.data.splits import split
+from unskew.tables.methods import made
+from unskew.tables.readers.reading import read_panel
+from unskew.tables.readers.roles import TableRoles
 
 QUICK = {"epochs": 15, "penalty": 1}
 
@@ -53,7 +55,7 @@ def test_the_stored_chain_fills_as_scikit_learn_does():
 @pytest.mark.parametrize(("masks", "normalised"), [*product((1, 3), (False, True))])
 def test_mades_probabilities_add_up_to_one(masks, normalised):
     torch.manual_seed(0)
-    network = made.Network(5, 12, masks, normalised).eval()
+    network = made.MadeNetwork(5, 12, masks, normalised).eval()
     for parameter in network.parameters():
         torch.nn.init.normal_(parameter)
     every_row = torch.tensor(list(product((0.0, 1.0), repeat=5)))
@@ -62,7 +64,9 @@ def test_mades_probabilities_add_up_to_one(masks, normalised):
 
 def test_sn_gives_each_of_mades_units_the_same_total_input():
     connected = torch.ones(3, 3).tril().bool()
-    assert made.Network(3, 3, 1, True)._scaled(connected).sum(1).tolist() == pytest.approx([2] * 3)
+    assert made.MadeNetwork(3, 3, 1, True)._scaled(connected).sum(1).tolist() == pytest.approx(
+        [2] * 3
+    )
 
 
 def test_auprc_is_scikit_learns_in_every_resample_and_with_ties():
@@ -111,7 +115,7 @@ def test_one_impossible_value_does_not_spoil_the_scale():
 
 @pytest.mark.parametrize("method", ["zero-sn", "boosting", "auto"])
 def test_a_numeric_label_is_predicted_in_its_own_units(method, monkeypatch):
-    monkeypatch.setattr("unskew.models.panels.auto._FOLDS", 2)
+    monkeypatch.setattr("unskew.tables.ensemble._FOLDS", 2)
     table, new = (patients(seed=seed).dropna(subset=["sodium", "age"]) for seed in (0, 1))
     model = unskew.fit(table, label="sodium", id="visit", method=method)
     assert (model.predict(new)["score"] - new["sodium"]).abs().mean() < 0.5 * new["sodium"].std()

@@ -10,14 +10,14 @@ from numpy.testing import assert_array_equal
 
 import unskew
 from generated import EVENTS, TABLE, patients, stays
-from unskew.readers.given import read_given
-from unskew.readers.panels import read_alike
+from unskew.kinds.readers import read_given
+from unskew.tables.readers.reading import read_alike
 
 nan = np.nan
 
 
 def read(source, **roles):
-    return read_given(source, roles)[0]
+    return read_given(source, roles).data
 
 
 def column(cells, **roles):

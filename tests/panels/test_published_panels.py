@@ -5,10 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from unskew.kinds.readers import published
+from unskew.kinds.source import DataSource
 from unskew.progress import silent
-from unskew.readers.fetch import published
-from unskew.readers.panels import nhanes
-from unskew.readers.source import Source
+from unskew.tables.readers import nhanes
 
 
 def archive(files):
@@ -110,7 +110,7 @@ def test_nhanes_keeps_examined_adults_and_takes_a_refusal_as_a_gap():
     ],
 )
 def test_the_real_nhanes_has_no_leaking_column(mirror, tmp_path, label, positives, leak):
-    panel = Source(published="nhanes", label=label).read("", tmp_path, tmp_path, silent)
+    panel = DataSource(published="nhanes", label=label).read("", tmp_path, tmp_path, silent)
     names = [variable.name for variable in panel.layout.variables]
     assert panel.targets.sum() == positives
     assert leak not in names

@@ -10,7 +10,7 @@ from filelock import FileLock
 
 import unskew
 from generated import confounded, frames, ratings
-from unskew.cli.output import write_table
+from unskew.io.writing import write_table
 from unskew.training import hardware
 
 COLUMNS = "--user shopper --item coat --label stars"

@@ -10,10 +10,10 @@ import pytest
 from distributed import Client, LocalCluster
 
 from generated import PENALTIES, SMALL, confounded
-from unskew.data.splits import split
+from unskew.experiments.experiment import Experiment
+from unskew.logs.data.splits import split
 from unskew.ops import cluster
 from unskew.progress import silent
-from unskew.tasks.experiment import Experiment
 
 TINY = SMALL | {"seeds": 1, "methods": ["naive"], "settings": {"naive": {"epochs": 3}}}
 # One process imports everything, and then forks a run that dies just before each write lands.

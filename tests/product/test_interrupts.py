@@ -6,11 +6,11 @@ import pytest
 from sqlalchemy import Engine, event
 
 from generated import SMALL, confounded
-from unskew.data.splits import split
+from unskew.experiments.experiment import Experiment
+from unskew.logs.data.splits import split
 from unskew.ops.interrupts import uninterrupted
 from unskew.ops.tracking import Tracker
 from unskew.progress import silent
-from unskew.tasks.experiment import Experiment
 
 
 class Stopped(BaseException):

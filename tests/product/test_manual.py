@@ -10,8 +10,8 @@ import yaml
 import unskew
 from generated import patients, ratings, stays
 from unskew.cli.main import main
-from unskew.tasks.experiment import Experiment
-from unskew.tasks.known import TASKS
+from unskew.experiments.experiment import Experiment
+from unskew.kinds.tasks import TASKS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
@@ -48,7 +48,7 @@ def test_the_examples_for_recommenders_run(command):
 
 def test_the_examples_for_tables_run(command, monkeypatch):
     """The reports' own tests run `compare`, so here its roles are only checked."""
-    monkeypatch.setattr("unskew.models.panels.auto._FOLDS", 2)
+    monkeypatch.setattr("unskew.tables.ensemble._FOLDS", 2)
     for name, table in zip(("visits", "events", "outcomes"), (patients(), *stays()), strict=True):
         table.to_csv(f"{name}.csv", index=False)
     for line in "".join(blocks("docs/tables.md", "sh")).splitlines():
@@ -78,7 +78,7 @@ def test_the_clinical_notebook_shows_what_it_says():
 
 def test_the_example_experiment_is_valid():
     values = yaml.safe_load(blocks("docs/experiments.md", "yaml")[0])["mine"]
-    assert len(Experiment.parse(values | {"name": "mine"}, "The example").arms) == 4
+    assert len(Experiment.parse(values | {"name": "mine"}, "The example").candidates) == 4
 
 
 def test_every_command_method_setting_and_key_is_documented():

@@ -11,10 +11,10 @@ import pytest
 
 import unskew
 from generated import TABLE, patients, ratings
+from unskew.experiments import gate
 from unskew.ops.registry import Registry
 from unskew.pipelines.experiments import load_experiment
 from unskew.progress import silent
-from unskew.tasks import gate
 
 SHOP = {
     "source": {"files": {"log": "log.csv", "user": "who", "item": "what", "label": "stars"}},

@@ -13,11 +13,11 @@ import yaml
 
 import unskew
 from generated import ROLES, TABLE, patients, ratings
-from unskew.data.shares import Shares
+from unskew.core.shares import Shares
+from unskew.kinds.readers import read_given
+from unskew.kinds.tasks import TASKS
 from unskew.pipelines import dvc_stages
 from unskew.pipelines.experiments import experiment_files, load_experiment
-from unskew.readers.given import read_given
-from unskew.tasks.known import TASKS
 
 ROOT = Path(__file__).parents[2]
 GIT = "git -c user.name=test -c user.email=test@localhost"
@@ -66,7 +66,7 @@ def test_a_row_keeps_its_side_as_the_data_grows(kind):
     rows, roles = (ratings(), ROLES) if kind == "log" else (patients(1000), TABLE)
 
     def sides(rows):
-        data, _ = read_given(rows, roles)
+        data = read_given(rows, roles).data
         task = TASKS[data.task]
         split = task.split(data, Shares(validation=0.1, test=0.2, stable=True), seed=3)
         return task.held_out(split).set_index("key")["part"]

@@ -9,17 +9,18 @@ import torch
 
 import unskew
 from generated import ROLES, ratings
-from unskew.data import splits
-from unskew.data.interactions import Interactions
-from unskew.data.observations import Observations
-from unskew.data.shares import Shares
+from unskew.core.searching import Job
+from unskew.core.shares import Shares
+from unskew.io.download import fetch
 from unskew.kernels import Entries, Pattern
-from unskew.models.rating.rereading import reader_of
-from unskew.models.searching import Job
-from unskew.readers.fetch import fetch, published
-from unskew.tasks.known import TASKS
-from unskew.tasks.pairs import drift
-from unskew.tasks.pairs.drift import audit_model, audits_of
+from unskew.kinds.readers import published
+from unskew.kinds.tasks import TASKS
+from unskew.logs.data import splits
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.observations import Observations
+from unskew.logs.diagnostics import drift
+from unskew.logs.diagnostics.drift import audit_model, audits_of
+from unskew.logs.rating.rereading import reader_of
 
 TASK, CPU = TASKS["rating"], torch.device("cpu")
 READERS = [name for name in TASK.names() if name.startswith(("autorec", "cf-"))]
@@ -103,9 +104,9 @@ def test_normalisation_halves_item_autorecs_drift_on_movielens(mirror, tmp_path)
     source = published("ml-100k")
     split = splits.split(source.read(fetch(source, tmp_path)), Shares(validation=0.02, test=0.1), 0)
     models = {
-        name: TASK.fit(arm, split.training, TASK.profile(split.training), Job(0, CPU))
+        name: TASK.fit(candidate, split.training, TASK.profile(split.training), Job(0, CPU))
         for name, penalty in (("autorec-item", 300), ("autorec-item-sn", 600))
-        for arm in [TASK.find(name).arm({"penalty": penalty, "epochs": 40})]
+        for candidate in [TASK.find(name).candidate({"penalty": penalty, "epochs": 40})]
     }
     plain, normalised = audits_of(models, split).values()
     assert plain.outcome == "sparsity bias"

@@ -4,7 +4,8 @@ from dataclasses import replace
 import pytest
 
 from unskew.errors import DataError
-from unskew.readers.fetch import fetch, published
+from unskew.io.download import fetch
+from unskew.kinds.readers import published
 
 CSV = "userId,movieId,rating,timestamp\r\n1,7,{},964982703\r\n1,30,5.0,9\r\n2,7,3.0,9\r\n"
 DAT = "1::7::{}::838985046\n1::30::5::9\n2::7::3::9\n"

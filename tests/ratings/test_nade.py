@@ -11,17 +11,17 @@ from torch.testing import assert_close
 
 import unskew
 from generated import ROLES, ratings
-from unskew.data import splits
-from unskew.data.interactions import Interactions
-from unskew.data.observations import Observations
+from unskew.core.model import record_of
+from unskew.core.searching import Job
 from unskew.kernels import Entries, Pattern
-from unskew.models.model import record_of
-from unskew.models.rating.nade_network import Autoregressive, Nade
-from unskew.models.rating.ordinal import levels_of, nearest, ordinal_cost
-from unskew.models.scorers import levels as scorer_module
-from unskew.models.searching import Job
+from unskew.kinds.tasks import TASKS
+from unskew.logs.data import splits
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.observations import Observations
+from unskew.logs.rating.nade_network import Autoregressive, Nade
+from unskew.logs.rating.ordinal import levels_of, nearest, ordinal_cost
+from unskew.logs.scorers import levels as scorer_module
 from unskew.nn.sparsity_norm import SparsityNorm
-from unskew.tasks.known import TASKS
 
 QUICK = {"penalty": 3, "hidden": 8, "epochs": 20}
 SHAPE, LEVELS = (6, 5), 3
@@ -119,8 +119,8 @@ def test_levels_are_the_labels_or_else_their_bins():
 def test_the_scorer_gives_what_the_network_gave(method):
     task, log = TASKS["rating"], ratings()
     training = splits.hold_out(Observations(Interactions.from_frame(log)), 0.1, seed=0)
-    arm, job = task.find(method).arm(QUICK), Job(0, torch.device("cpu"))
-    model = task.fit(arm, training, task.profile(training), job)
+    candidate, job = task.find(method).candidate(QUICK), Job(0, torch.device("cpu"))
+    model = task.fit(candidate, training, task.profile(training), job)
     rows = training.validation.to_frame()
     rmse = np.sqrt(np.mean((model.predict(rows)["score"] - rows["label"]) ** 2))
     assert rmse == pytest.approx(record_of(model).curves["validation"][-1], 1e-5)
@@ -158,5 +158,5 @@ def test_a_saved_model_predicts_without_torch(tmp_path):
     ratings().to_csv(tmp_path / "rows.csv")
     code = "import sys, unskew; unskew.load('model').predict('rows.csv'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
-    assert "unskew.models.scorers.levels" in loaded
+    assert "unskew.logs.scorers.levels" in loaded
     assert "torch" not in loaded

@@ -10,11 +10,11 @@ import yaml
 from pydantic import create_model
 
 import unskew
-from unskew.data import stored
-from unskew.data.shares import Shares
+from unskew.core.shares import Shares
+from unskew.experiments.experiment import Experiment
+from unskew.kinds.stored import load_data
 from unskew.ops.registry import Registry
 from unskew.ops.retraining import _digest
-from unskew.tasks.experiment import Experiment
 
 V1 = Path(__file__).parent / "v1"
 
@@ -40,7 +40,7 @@ def test_a_model_of_each_family_gives_the_predictions_that_it_gave(manifest):
 
 @pytest.mark.parametrize("task", ["table", "counts"])
 def test_a_split_of_each_container_opens_whole(task):
-    parts = stored.read(V1 / "families" / task / "split").parts()
+    parts = load_data(V1 / "families" / task / "split").parts()
     digests = json.loads((V1 / "families" / task / "digests.json").read_text())
     assert {name: part.digest for name, part in parts.items()} == digests
 
@@ -58,7 +58,7 @@ def test_a_setting_that_a_release_adds_leaves_a_registrys_digests_as_they_are():
 
 
 def test_a_stored_split_opens_whole():
-    split = stored.read(V1 / "split")
+    split = load_data(V1 / "split")
     assert split.training.digest == "391d5d2f43a5ffdfd9b4218177b4c9a2"
     assert split.test.digest == "0af96a4011973e8d581974e43de8797e"
     assert len(split.logged_test) == 3
@@ -68,4 +68,4 @@ def test_a_stored_split_opens_whole():
 def test_a_stored_experiment_file_is_still_valid(path):
     values = yaml.safe_load(path.read_text())[path.stem]
     experiment = Experiment.parse(values | {"name": path.stem}, path.name)
-    assert [arm.label for arm in experiment.arms] == values["methods"]
+    assert [candidate.label for candidate in experiment.candidates] == values["methods"]

@@ -1,18 +1,16 @@
 """The commands that look at a user's files as a whole."""
 
 import json
-import shlex
 from pathlib import Path
 from typing import Any
 
 import click
 
+import unskew
 from unskew.cli import options
 from unskew.cli.options import PATH
-from unskew.cli.output import check_output, say, write_table
+from unskew.cli.output import say
 from unskew.progress import on_stderr
-
-_TELLING_ROLES = "user", "item", "id", "variable", "counts"
 
 
 @click.command()
@@ -25,28 +23,8 @@ def check(data: Path, as_json: bool, **roles: Any) -> None:
     \b
     unskew check log.csv
     """
-    from unskew.readers.account import account
-    from unskew.readers.given import read_given
-    from unskew.readers.proposal import propose_roles
-
-    proposed = {} if any(roles[role] for role in _TELLING_ROLES) else propose_roles(data)
-    if roles["label"]:
-        proposed = {role: c for role, c in proposed.items() if role not in ("counts", "drop")}
-    taken = {str(column).casefold() for column in roles.values() if isinstance(column, str)}
-    proposed = {
-        r: c for r, c in proposed.items() if not roles[r] and str(c).casefold() not in taken
-    }
-    flags = (
-        f"--{role.replace('_', '-')}" + ("" if column is True else f" {shlex.quote(column)}")
-        for role, column in proposed.items()
-    )
-    proposal = [f"Proposed roles: {' '.join(flags)}"] if proposed else []
-    if "variable" in proposed and not (roles["label"] or "label" in proposed):
-        lines = [*proposal, "These are events. Add --outcomes FILE and its --label COLUMN."]
-        say("\n".join(lines), {"task": "series", "proposed_roles": proposed}, as_json)
-        return
-    facts, lines = account(*read_given(data, roles | proposed))
-    say("\n".join(proposal + lines), facts | {"proposed_roles": proposed}, as_json)
+    account = unskew.check(data, **roles)
+    say(str(account), account.summary, as_json)
 
 
 @click.command()
@@ -111,20 +89,20 @@ def impute(
     unskew impute labs.csv --id patient --out filled.csv
     unskew impute cells.h5ad --counts --out imputed.h5ad
     """
-    from unskew import api
     from unskew.errors import DataError
+    from unskew.io.writing import check_output, write_table
 
     if out.exists() and data.exists() and out.samefile(data):
         raise DataError(f"{out} is the input, which is never overwritten. Choose another --out.")
     given["settings"] = options.assigned(assignments)
     if given["counts"]:
         with on_stderr() as progress:
-            facts = api.impute(data, out=out, progress=progress, **given).facts
-        say(f"Wrote {out}. {facts['sentence']}", facts | {"out": str(out)}, as_json)
+            summary = unskew.impute(data, out=out, progress=progress, **given).facts
+        say(f"Wrote {out}. {summary['sentence']}", summary | {"out": str(out)}, as_json)
         return
     check_output(out)
     with on_stderr() as progress:
-        result = api.impute(data, progress=progress, **given)
+        result = unskew.impute(data, progress=progress, **given)
     beside = out.with_suffix(f".mask{out.suffix}")
     write_table(result.filled, beside, guard=not no_guard)
     write_table(result.values, out, guard=not no_guard)

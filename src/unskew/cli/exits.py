@@ -32,8 +32,8 @@ def plain_exits() -> Iterator[None]:
         cause: BaseException | None = error
         while cause and not isinstance(cause, UnskewError):  # Kedro wraps what a dataset raises
             cause = cause.__cause__
-        if cause is None:
+        if not isinstance(cause, UnskewError):
             raise
-        raise (Busy if isinstance(cause, BusyError) else BadInput)(str(cause)) from error
+        raise (Busy if isinstance(cause, BusyError) else BadInput)(cause.message) from error
     finally:
         signal.signal(signal.SIGTERM, previous)

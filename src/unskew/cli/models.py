@@ -8,7 +8,7 @@ import click
 import unskew
 from unskew.cli import options
 from unskew.cli.options import PATH
-from unskew.cli.output import check_output, say, write_table
+from unskew.cli.output import say
 from unskew.progress import on_stderr
 
 
@@ -40,8 +40,8 @@ def fit(
     unskew fit visits.csv --label died --id visit --group patient --out model
     """
     from unskew.config import with_dotted
-    from unskew.models.model import record_of
-    from unskew.models.storage import check_destination
+    from unskew.core.model import record_of
+    from unskew.core.storage import check_destination
 
     earlier = unskew.load(settings_from) if settings_from else None
     settings = with_dotted(earlier.settings if earlier else {}, options.assigned(assignments))
@@ -51,7 +51,7 @@ def fit(
     with on_stderr() as progress:
         model = unskew.fit(data, settings=settings, progress=progress, **given)
     model.save(out)
-    facts = {
+    summary = {
         "out": str(out),
         "task": model.task,
         "method": model.method,
@@ -59,7 +59,7 @@ def fit(
     }
     notes = record_of(model).notes
     lines = [f"Saved a {model.task} model ({model.method}) in {out}", *notes]
-    say("\n".join(lines), facts | {"notes": notes}, as_json)
+    say("\n".join(lines), summary | {"notes": notes}, as_json)
 
 
 @click.command()
@@ -75,12 +75,14 @@ def predict(model: Path, rows: Path, out: Path, no_guard: bool, as_json: bool, *
     \b
     unskew predict model pairs.csv --out scores.csv
     """
+    from unskew.io.writing import check_output, write_table
+
     check_output(out)
     scores = unskew.load(model).predict(rows, **more)
     write_table(scores, out, guard=not no_guard)
     fallbacks = int(scores["fallback"].sum())
-    facts = {"out": str(out), "rows": len(scores), "fallbacks": fallbacks}
-    say(f"Wrote {len(scores):,} scores to {out} ({fallbacks:,} fallbacks)", facts, as_json)
+    summary = {"out": str(out), "rows": len(scores), "fallbacks": fallbacks}
+    say(f"Wrote {len(scores):,} scores to {out} ({fallbacks:,} fallbacks)", summary, as_json)
 
 
 @click.command()
@@ -99,21 +101,12 @@ def recommend(
     \b
     unskew recommend model -k 10 --out top.csv
     """
-    from unskew.models.pairs.model import PairModel, reach_of
-    from unskew.readers.tables import read_ids
+    from unskew.io.writing import check_output, write_table
 
     check_output(out)
-    loaded = unskew.load(model)
-    if not isinstance(loaded, PairModel):
-        raise unskew.ConfigError(f"A {loaded.task} model has no items to recommend. Use `predict`.")
-    users, items = (
-        read_ids(file, role, column) if (file := files[f"{role}s"]) else None
-        for role, column in loaded._record.columns.items()
-        if role in ("user", "item")
-    )
-    lists = loaded.recommend(users, k, items, history=files["history"])
+    lists, reach = unskew.load(model)._recommend_files(k, **files)
     write_table(lists, out, guard=not no_guard)
-    served, reach = lists["user"].nunique(), reach_of(loaded, lists)
+    served = lists["user"].nunique()
     text = (
         f"Wrote lists for {served:,} users to {out}. They cover {reach['coverage']:.1%} of the "
         f"catalogue, with items {reach['popularity']:.1f} times as popular as the average."
@@ -168,14 +161,13 @@ def audit(model: Path, data: Path, out: Path | None, as_json: bool, **given: Any
     from dataclasses import asdict
 
     from unskew.files import check_writable, write_text
-    from unskew.tasks.audits import audit_saved
 
     if out:
         if out.suffix.lower() != ".html":
             raise unskew.ConfigError(f"The audit's page is HTML. End {out} in .html.")
         check_writable(out)
     loaded = unskew.load(model)
-    found = audit_saved(loaded, data, **given)
+    found = unskew.audit_sparsity(loaded, data, **given)
     if out:
         from unskew.report.page import render_audit
 

@@ -57,11 +57,11 @@ def retrain(experiment: str, force: bool, as_json: bool) -> None:
 
     workspace = find_workspace()
     with on_stderr() as progress:
-        facts = retraining.retrain(
+        summary = retraining.retrain(
             load_experiment(workspace, experiment), workspace, force, progress
         )
-    click.echo(json.dumps(facts, indent=1))
-    if facts["outcome"] == "refused":
+    click.echo(json.dumps(summary, indent=1))
+    if summary["outcome"] == "refused":
         raise SystemExit(_REFUSED)
 
 

@@ -26,11 +26,12 @@ def fetch(name: str, as_json: bool) -> None:
     \b
     unskew fetch coat
     """
-    from unskew.readers import fetch as fetching
+    from unskew.io import download
+    from unskew.kinds.readers import published
 
-    source = fetching.published(name)
+    source = published(name)
     with on_stderr() as progress:
-        folder = fetching.fetch(source, find_workspace() / "data" / "01_raw", progress)
+        folder = download.fetch(source, find_workspace() / "data" / "01_raw", progress)
     census = source.read(folder).census()
     what, count = next(iter(census.items()))
     text = f"{source.name} is in {folder}, with {count:,} {what}."

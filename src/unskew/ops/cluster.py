@@ -12,11 +12,11 @@ import torch
 from distributed import Client, KilledWorker, LocalCluster, as_completed, get_worker
 
 from unskew.config import Config
+from unskew.core.model import Model, Stored, stored_whole
 from unskew.errors import ConfigError, TrainingError
-from unskew.models.loading import model_of
-from unskew.models.model import Model, Stored, stored_whole
+from unskew.experiments.experiment import Experiment
+from unskew.kinds.stored import model_of
 from unskew.progress import Progress, silent
-from unskew.tasks.experiment import Experiment
 
 _SECONDS_TO_CONNECT = 15
 

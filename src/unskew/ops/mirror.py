@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from hashlib import sha256
 
-from unskew.ops.contract import holds_rows
 from unskew.ops.provenance import provenance
 from unskew.ops.registry import Registry
 from unskew.ops.store import Store
@@ -22,7 +21,7 @@ def mirror(registry: Registry, store: Store, metrics: Mapping[str, float] | None
         versions = client.search_model_versions(f"name = '{name}'")
         version = next((v for v in versions if v.tags.get(_DIGEST) == identity), None)
         if version is None:
-            if store.served and holds_rows(registry.open(entry)):
+            if store.served and registry.open(entry)._holds_rows:
                 return False
             experiment, tags = store.experiment_id(client, name), provenance(store.workspace)
             run = client.create_run(experiment, None, tags, f"champion {entry.number}").info

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from unskew.core.model import Model
 from unskew.errors import DataError, NewerFormatError, UnskewError
 from unskew.files import staged, write_text
-from unskew.models.loading import load_model
-from unskew.models.model import Model
+from unskew.kinds.stored import load_model
 from unskew.ops.workspace import exclusively
 
 log = logging.getLogger(__name__)

@@ -9,16 +9,17 @@ from typing import Any
 
 from unskew import __version__
 from unskew.config import Config
+from unskew.core.data import Split
+from unskew.core.model import Model
 from unskew.errors import ConfigError, DataError, NewerFormatError
-from unskew.models.model import Model
+from unskew.experiments import gate
+from unskew.experiments.alerts import alerts
+from unskew.experiments.experiment import Experiment
 from unskew.ops.mirror import mirror
 from unskew.ops.registry import Entry, Registry, State
 from unskew.ops.store import Store
 from unskew.ops.workspace import remove_drafts
 from unskew.progress import Progress
-from unskew.tasks import gate
-from unskew.tasks.experiment import Experiment
-from unskew.tasks.shift import alerts, shift
 
 log = logging.getLogger(__name__)
 
@@ -30,21 +31,21 @@ def retrain(
     registry = Registry(workspace, experiment.name)
     with registry.locked():
         remove_drafts(registry.folder)
-        state, arm = registry.state(), gate.arm_of(experiment)
+        state, candidate = registry.state(), gate.candidate_of(experiment)
         raw = workspace / "data" / "01_raw"
         data = experiment.accept(experiment.source.read(experiment.name, workspace, raw, progress))
         split = gate.divide(experiment, data)
         entry = Entry(
             number=state.numbers_used + 1,
             division=_digest(experiment.shares, experiment.seeds[0], experiment.retrain.gate),
-            request=_digest(arm.method.name, arm.settings),
+            request=_digest(candidate.method.name, candidate.settings),
         )
         digests = [part.digest for part in split.parts().values()]
         attempt = _digest(
             split.training.digest, digests, entry.request, experiment.retrain, __version__
         )
         champion, reigning = _whole_champion(registry, state)
-        facts: dict[str, Any] = {"outcome": "unchanged", "sentence": "Nothing has changed."}
+        summary: dict[str, Any] = {"outcome": "unchanged", "sentence": "Nothing has changed."}
         if force or attempt != state.last_tried or champion is None:
             comparable = reigning is not None and reigning.division == entry.division
             if champion and not (comparable or force):
@@ -54,16 +55,16 @@ def retrain(
                 )
             same = champion if reigning and reigning.request == entry.request else None
             challenger = gate.train(experiment, split, same, progress)
-            facts = _judge(experiment, split, challenger, champion if comparable else None, force)
-            if facts["outcome"] == "promoted":
+            summary = _judge(experiment, split, challenger, champion if comparable else None, force)
+            if summary["outcome"] == "promoted":
                 registry.add(challenger, entry)
                 state.champions.append(entry)
                 state.numbers_used = entry.number
             state.last_tried = attempt
             registry.write(state)
-        figures = facts.get("gate") or {}
+        figures = summary.get("gate") or {}
         metrics = {f"gate/{k}": v for k, v in figures.items() if isinstance(v, float)}
-        return facts | _standing(registry, workspace, metrics)
+        return summary | _standing(registry, workspace, metrics)
 
 
 def rollback(name: str, workspace: Path) -> dict[str, Any]:
@@ -95,11 +96,15 @@ def _whole_champion(registry: Registry, state: State) -> tuple[Model | None, Ent
 
 
 def _judge(
-    experiment: Experiment, split: Any, challenger: Model, champion: Model | None, force: bool
+    experiment: Experiment, split: Split, challenger: Model, champion: Model | None, force: bool
 ) -> dict[str, Any]:
     if champion is None:
         return {"outcome": "promoted", "sentence": "No champion could be compared with it."}
-    result, moved = gate.judge(experiment, split, challenger, champion), shift(champion, split)
+    result, same_task = (
+        gate.judge(experiment, split, challenger, champion),
+        champion.task == experiment.task,
+    )
+    moved = experiment.its_task.shift(champion, split) if same_task else {}
     for alert in alerts(moved):
         log.warning(alert)
     return {
@@ -119,10 +124,10 @@ def _standing(registry: Registry, workspace: Path, metrics: dict[str, float]) ->
     }
 
 
-def _digest(*facts: object) -> str:
+def _digest(*summary: object) -> str:
     """Defaults are left out, so a setting that a later release adds changes no stored digest."""
     plain = [
         fact.model_dump(mode="json", exclude_defaults=True) if isinstance(fact, Config) else fact
-        for fact in facts
+        for fact in summary
     ]
     return sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]

@@ -15,10 +15,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from unskew.core.model import Model
 from unskew.errors import ConfigError, DataError, UnskewError
-from unskew.models.model import Model
-from unskew.ops.pyfunc import answer
-from unskew.readers.tables import read_whole
+from unskew.io import read_whole
 
 log = logging.getLogger(__name__)
 
@@ -44,9 +43,9 @@ def application(current: Callable[[], Model]) -> Starlette:
         # Scoring holds the interpreter, so threads would only add their cost.
         try:
             rows = _of_csv(bytes(body)) if kind == "text/csv" else _of_json(bytes(body))
-            return JSONResponse({"predictions": answer(current(), rows).to_dict("records")})
+            return JSONResponse({"predictions": current()._answer(rows).to_dict("records")})
         except UnskewError as error:
-            return _refusal(400, str(error).replace("The frame", "The request"))
+            return _refusal(400, error.message.replace("The frame", "The request"))
 
     async def health(request: Request) -> Response:
         return JSONResponse({"task": current().task, "method": current().method})

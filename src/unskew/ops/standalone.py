@@ -10,12 +10,12 @@ from typing import Any
 import yaml
 
 from unskew.errors import DataError
+from unskew.experiments.plan import plan
 from unskew.files import check_writable, write_text
+from unskew.io.published import quietly
+from unskew.kinds.readers import as_source, read_given
 from unskew.ops.scaffold import kedro_files
 from unskew.ops.workspace import exclusively
-from unskew.readers.given import as_source, read_given
-from unskew.readers.published import quietly
-from unskew.tasks.plan import plan
 
 _NAME = "comparison"
 _RESULTS = "metrics", "verdict", "evidence", "report", "table", "latex"
@@ -26,7 +26,7 @@ def compare_files(data: Path, out: Path, roles: Mapping[str, Any], **choices: An
     """Plan an experiment on a user's files and run it. Gives its results as text."""
     _check_destination(out)
     with quietly():  # the run reads the files again, and warns then
-        rows, _ = read_given(data, roles)
+        rows = read_given(data, roles).data
     experiment = plan(_NAME, as_source(data, roles), rows, **choices)
     del rows
     done = _run(out, experiment)

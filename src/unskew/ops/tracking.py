@@ -11,14 +11,14 @@ import mlflow
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
 
 from unskew.config import flattened
-from unskew.models.model import Model, record_of
-from unskew.ops.contract import holds_rows, packaged
+from unskew.core.comparison import Comparison
+from unskew.core.diagnostics import Diagnostics
+from unskew.core.model import Model, record_of
+from unskew.experiments.experiment import Experiment
+from unskew.ops.contract import packaged
 from unskew.ops.provenance import has_died, provenance, this_process
 from unskew.ops.store import Store
 from unskew.stats.estimate import intervals
-from unskew.tasks.comparison import Comparison
-from unskew.tasks.evidence import Evidence
-from unskew.tasks.experiment import Experiment
 
 
 def _tolerant(method: Callable[..., None]) -> Callable[..., None]:
@@ -70,7 +70,7 @@ class Tracker:
     def log_results(
         self,
         comparison: Comparison,
-        evidence: Evidence,
+        diagnostics: Diagnostics,
         report: str,
         splits: Mapping[int, Any],
         models: Callable[[str, int], Model],
@@ -92,7 +92,7 @@ class Tracker:
         self._client.log_text(self._parent, report, "report.html")
         self._client.log_dict(self._parent, intervals(comparison.metrics), "metrics.json")
         self._client.log_dict(self._parent, comparison.verdict_json(), "verdict.json")
-        self._client.log_dict(self._parent, evidence.json(comparison), "evidence.json")
+        self._client.log_dict(self._parent, diagnostics.json(comparison), "evidence.json")
 
     @_tolerant
     def end(self, failure: str | None = None) -> None:
@@ -107,7 +107,7 @@ class Tracker:
 
     def _log_model(self, model: Model) -> None:
         record = record_of(model)
-        if holds_rows(model):
+        if model._holds_rows:  # others may read the store
             return
         run = self._children[record.label, record.seed]
         ended = self._client.get_run(run).info.end_time

@@ -6,11 +6,11 @@ from typing import Any
 
 from kedro.io import AbstractDataset, DatasetError
 
-from unskew.data import stored
+from unskew.core.model import Model, record_of
 from unskew.errors import DataError
 from unskew.files import staged
-from unskew.models.loading import load_model
-from unskew.models.model import Model, record_of
+from unskew.io import stored
+from unskew.kinds.stored import load_data, load_model
 
 
 class FolderDataset(AbstractDataset[Any, Any]):
@@ -57,7 +57,7 @@ class WholeFileDataset(FolderDataset):
 
 class ObservationsDataset(FolderDataset):
     def load(self) -> Any:
-        return stored.read(self.folder)
+        return load_data(self.folder)
 
     def save(self, data: stored.Storable) -> None:
         with staged(self.folder) as draft:
@@ -69,7 +69,7 @@ class SplitsDataset(FolderDataset):
         folders = {int(f.name.removeprefix("seed-")): f for f in self.folder.glob("seed-*")}
         if not folders:
             raise DataError(f"{self.folder} holds no splits. Run the mask_split pipeline first.")
-        return {seed: stored.read(folders[seed]) for seed in sorted(folders)}
+        return {seed: load_data(folders[seed]) for seed in sorted(folders)}
 
     def save(self, data: Mapping[int, Any]) -> None:
         with staged(self.folder) as draft:

@@ -12,10 +12,10 @@ from kedro.pipeline import Pipeline
 
 from unskew import __version__
 from unskew.errors import ConfigError
+from unskew.experiments.experiment import Experiment
+from unskew.kinds.readers import published
 from unskew.pipelines import STAGES
 from unskew.pipelines.experiments import FOLDER, load_experiment
-from unskew.readers.fetch import published
-from unskew.tasks.experiment import Experiment
 
 _HEADER = "# Written by `unskew stages`, from the pipelines. To change it, run that again.\n"
 _CATALOG = "conf/base/catalog.yml"

@@ -6,13 +6,14 @@ from typing import Any
 import pandas as pd
 from kedro.pipeline import Node, Pipeline
 
-from unskew.models.model import Model, record_of
+from unskew.core.comparison import Comparison
+from unskew.core.diagnostics import Diagnostics, Run
+from unskew.core.model import Model, record_of
+from unskew.experiments.experiment import Experiment
+from unskew.experiments.judging import compare
+from unskew.experiments.predictions import predict_held_out
 from unskew.report.text import as_csv, as_latex
 from unskew.stats.estimate import intervals
-from unskew.tasks.comparison import Comparison, compare
-from unskew.tasks.evidence import Evidence
-from unskew.tasks.experiment import Experiment
-from unskew.tasks.predictions import predict_held_out
 
 
 def judge(
@@ -32,17 +33,17 @@ def diagnose(
     predictions: pd.DataFrame,
     splits: Mapping[int, Any],
     models: Callable[[str, int], Model],
-) -> tuple[Evidence, dict[str, Any]]:
+) -> tuple[Diagnostics, dict[str, Any]]:
     task, seed = experiment.its_task, experiment.seeds[0]
     first = {label: models(label, seed) for label in experiment.methods}
-    evidence = task.evidence(experiment, splits[seed], first, predictions, comparison)
-    return evidence, evidence.json(comparison)
+    diagnostics = task.diagnose(Run(experiment, splits[seed], first, predictions, comparison))
+    return diagnostics, diagnostics.json(comparison)
 
 
 def report(
     experiment: Experiment,
     comparison: Comparison,
-    evidence: Evidence,
+    diagnostics: Diagnostics,
     splits: Mapping[int, Any],
     models: Callable[[str, int], Model],
 ) -> str:
@@ -50,7 +51,7 @@ def report(
 
     seed = experiment.seeds[0]
     records = {label: record_of(models(label, seed)) for label in experiment.methods}
-    return render(experiment, comparison, evidence, splits[seed], records)
+    return render(experiment, comparison, diagnostics, splits[seed], records)
 
 
 def summarise(experiment: Experiment, *points: Comparison) -> tuple[dict[str, Any], str]:

@@ -9,9 +9,9 @@ from kedro.config import OmegaConfigLoader
 from omegaconf.errors import OmegaConfBaseException
 
 from unskew.errors import ConfigError, suggest
+from unskew.experiments.experiment import Experiment
+from unskew.experiments.sweep import Sweep
 from unskew.pipelines import STAGES
-from unskew.tasks.experiment import Experiment
-from unskew.tasks.sweep import Sweep
 
 FOLDER = Path("base/experiments")
 LAYERS: dict[str, Any] = {

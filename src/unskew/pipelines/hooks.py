@@ -85,10 +85,10 @@ class ExperimentHooks:
     ) -> None:
         name, _, stage = node.name.partition(".")
         if stage == "report":
-            experiment, comparison, evidence, splits, models = (inputs[k] for k in node.inputs)
+            experiment, comparison, diagnostics, splits, models = (inputs[k] for k in node.inputs)
             page = outputs[f"{name}.report"]
-            self._trackers[name].log_results(comparison, evidence, page, splits, models)
-            results = summary(experiment, comparison, evidence)
+            self._trackers[name].log_results(comparison, diagnostics, page, splits, models)
+            results = summary(experiment, comparison, diagnostics)
         elif stage == "summarise":
             experiment, *points = (inputs[key] for key in node.inputs)
             results = sweep_summary(experiment, points)

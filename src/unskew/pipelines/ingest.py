@@ -5,8 +5,8 @@ from typing import Any
 
 from kedro.pipeline import Node, Pipeline
 
+from unskew.experiments.experiment import Experiment
 from unskew.progress import on_stderr
-from unskew.tasks.experiment import Experiment
 
 
 def ingest(experiment: Experiment, workspace: Path, raw: Path) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 from kedro.pipeline import Node, Pipeline
 
-from unskew.tasks.experiment import Experiment
+from unskew.experiments.experiment import Experiment
 
 
 def mask_split(experiment: Experiment, data: Any) -> dict[int, Any]:

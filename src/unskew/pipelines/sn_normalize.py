@@ -9,7 +9,7 @@ from typing import Any
 
 from kedro.pipeline import Node, Pipeline
 
-from unskew.tasks.experiment import Experiment
+from unskew.experiments.experiment import Experiment
 
 
 def sn_normalize(experiment: Experiment, splits: Mapping[int, Any]) -> dict[int, dict[str, Any]]:

@@ -6,9 +6,9 @@ from typing import Any
 
 from kedro.pipeline import Node, Pipeline
 
-from unskew.models.model import Model
+from unskew.core.model import Model
+from unskew.experiments.experiment import Experiment
 from unskew.progress import on_stderr
-from unskew.tasks.experiment import Experiment
 
 
 def train_debias(

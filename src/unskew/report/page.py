@@ -3,25 +3,25 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from unskew import __version__
-from unskew.audit.sparsity import Audit
 from unskew.config import flattened
-from unskew.models.model import Record
-from unskew.readers.source import Source
+from unskew.core.audit import Audit
+from unskew.core.comparison import Comparison
+from unskew.core.diagnostics import Diagnostics
+from unskew.core.model import Record
+from unskew.experiments.experiment import Experiment
+from unskew.kinds.source import DataSource
 from unskew.report import plots
 from unskew.report.text import as_csv, as_latex, columns
 from unskew.stats.metrics import Metric
-from unskew.tasks.comparison import Comparison
-from unskew.tasks.evidence import Evidence
-from unskew.tasks.experiment import Experiment
 
 
 def render(
     experiment: Experiment,
     comparison: Comparison,
-    evidence: Evidence,
+    diagnostics: Diagnostics,
     split: Any,
     records: Mapping[str, Record],
 ) -> str:
@@ -39,7 +39,7 @@ def render(
         experiment.its_task.template,
         experiment=experiment,
         comparison=comparison,
-        evidence=evidence,
+        diagnostics=diagnostics,
         verdict=verdict,
         metrics=metrics,
         intervals=intervals,
@@ -62,7 +62,7 @@ def render_sweep(experiment: Experiment, points: Sequence[Comparison]) -> str:
         "sweep.html",
         experiment=experiment,
         points=list(zip(runs, by_value, points, strict=True)),
-        credits={name: Source(**run["source"]).credit for name, run in runs.items()},
+        credits={name: DataSource(**run["source"]).credit for name, run in runs.items()},
         metrics=metrics,
         overview=_apart(experiment, by_value) if named else _trends(sweep.key, by_value, metrics),
         named=named,
@@ -116,6 +116,8 @@ def _heading(metric: Metric) -> str:
 
 def _fill(template: str, **values: object) -> str:
     templates = Environment(
-        loader=PackageLoader("unskew", "report"), autoescape=True, undefined=StrictUndefined
+        loader=ChoiceLoader([PackageLoader("unskew", folder) for folder in ("report", ".")]),
+        autoescape=True,
+        undefined=StrictUndefined,
     )
     return templates.get_template(template).render(version=__version__, plots=plots, **values)

@@ -11,7 +11,7 @@ from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from unskew.audit.sparsity import Audit
+from unskew.core.audit import Audit
 from unskew.stats.curves import Point
 from unskew.stats.estimate import Estimate
 

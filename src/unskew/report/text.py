@@ -2,22 +2,24 @@
 
 from collections.abc import Iterable, Sequence
 
+from unskew.core.comparison import Comparison
+from unskew.core.diagnostics import Diagnostics
+from unskew.experiments.experiment import Experiment
 from unskew.stats.estimate import Estimate, Table
 from unskew.stats.metrics import Metric
-from unskew.tasks.comparison import Comparison
-from unskew.tasks.evidence import Evidence
-from unskew.tasks.experiment import Experiment
 
 
-def summary(experiment: Experiment, comparison: Comparison, evidence: Evidence) -> str:
+def summary(experiment: Experiment, comparison: Comparison, diagnostics: Diagnostics) -> str:
     metrics = columns(experiment, comparison.metrics)
-    rows = [["Method", *(metric.title for metric in metrics), *["Drift"] * bool(evidence.audits)]]
+    rows = [
+        ["Method", *(metric.title for metric in metrics), *["Drift"] * bool(diagnostics.audits)]
+    ]
     for label, row in comparison.metrics.items():
-        audit = evidence.audits.get(label)
-        drift = [_cell(audit.drift if audit else None)] * bool(evidence.audits)
+        audit = diagnostics.audits.get(label)
+        drift = [_cell(audit.drift if audit else None)] * bool(diagnostics.audits)
         rows.append([label, *(_cell(row.get(metric.name)) for metric in metrics), *drift])
     twins = [verdict.sentence for verdict in comparison.normalisation]
-    sentences = [*evidence.sentences, *twins, *comparison.remarks, *evidence.warnings]
+    sentences = [*diagnostics.sentences, *twins, *comparison.remarks, *diagnostics.warnings]
     return "\n".join([*_aligned(rows), "", *sentences, f"Verdict: {comparison.verdict.sentence}"])
 
 

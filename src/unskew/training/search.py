@@ -9,7 +9,7 @@ import numpy as np
 
 Result = TypeVar("Result")
 
-_MOST_TRIALS = 20
+MOST_TRIALS = 20
 _LEAST_GAIN = 0.0005
 """As a share of the loss."""
 
@@ -25,7 +25,7 @@ Trial: TypeAlias = Callable[[dict[str, float]], tuple[Result, np.ndarray]]
 """Trains with some settings. Gives the result, and the loss on each validation row."""
 
 
-def climb(guesses: Mapping[str, Guess], trial: Trial[Result]) -> Result:
+def climb(guesses: Mapping[str, Guess], trial: Trial[Result], most: int = MOST_TRIALS) -> Result:
     """Move to a neighbouring setting while one is better, and return the last one's result.
 
     A move must gain more than its standard error: a few hundred rows cannot tell close settings
@@ -41,7 +41,7 @@ def climb(guesses: Mapping[str, Guess], trial: Trial[Result]) -> Result:
     here = np.zeros(len(guesses), dtype=int)
     best, losses = run(here)
     moves = _moves(len(guesses))
-    while len(tried) < _MOST_TRIALS:
+    while len(tried) < most:
         move = next((move for move in moves if tuple(here + move) not in tried), None)
         if move is None:
             break

@@ -1,0 +1,40 @@
+"""What an experiment compares, and how. It is all of an experiment that a task may know."""
+
+from abc import abstractmethod
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+
+from unskew.config import Config
+from unskew.core.method import Candidate
+from unskew.core.shares import Shares
+from unskew.stats.metrics import WithoutPositives
+
+# Kedro's --params cannot carry commas, so each list also has a spelling without them.
+Label = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
+_Labels = Annotated[list[Label], BeforeValidator(lambda v: v.split() if isinstance(v, str) else v)]
+_Seeds = Annotated[
+    list[NonNegativeInt], BeforeValidator(lambda v: list(range(v)) if isinstance(v, int) else v)
+]
+
+
+class Design(Config):
+    split: Shares
+    seeds: _Seeds = Field(min_length=1)
+    methods: _Labels = Field(min_length=1)
+    metric: str | None = None
+    cutoffs: list[PositiveInt] = Field([5], min_length=1)
+    without_positives: WithoutPositives | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+
+    @abstractmethod
+    def candidate(self, label: str) -> Candidate[Any, Any]:
+        """The method of that name, with this experiment's settings for it."""
+
+    @property
+    def candidates(self) -> list[Candidate[Any, Any]]:
+        return [self.candidate(label) for label in self.methods]
+
+    @property
+    def ranking_convention(self) -> WithoutPositives:
+        return self.without_positives or ("one" if self.split.protocol == "B" else "skip")

@@ -1,0 +1,62 @@
+"""What a comparison rests on, besides its metrics. Each task adds diagnostics of its own."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Generic, TypeVar
+
+import pandas as pd
+
+from unskew.core.audit import Audit
+from unskew.core.comparison import Comparison
+from unskew.core.data import Split
+from unskew.core.design import Design
+from unskew.core.model import Model
+from unskew.stats.estimate import intervals
+
+M = TypeVar("M", bound=Model)
+S = TypeVar("S", bound=Split)
+
+
+@dataclass(frozen=True, eq=False)
+class Run(Generic[S, M]):
+    """A finished comparison, as diagnostics see it. They describe its first seed."""
+
+    design: Design
+    split: S
+    models: Mapping[str, M]
+    predictions: pd.DataFrame
+    """Every seed's."""
+    comparison: Comparison
+
+    @property
+    def held_out(self) -> pd.DataFrame:
+        """The first seed's predictions."""
+        return self.predictions[self.predictions["seed"] == self.design.seeds[0]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnostics:
+    warnings: list[str] = field(default_factory=list)
+    audits: dict[str, Audit] = field(default_factory=dict)
+    """By method, for those that read rows with gaps."""
+
+    @property
+    def sentences(self) -> list[str]:
+        """What stands beside the figures in a terminal."""
+        if not self.audits:
+            return []
+        flagged = [m for m, audit in self.audits.items() if audit.outcome == "sparsity bias"]
+        return [
+            "Drift is the change in mean prediction when three quarters of a row's values are "
+            f"hidden. Sparsity bias: {', '.join(flagged) or 'none found'}."
+        ]
+
+    def json(self, comparison: Comparison) -> dict[str, Any]:
+        return asdict(self) | {
+            "detectable_gain": comparison.verdict.detectable_gain,
+            "gains": [asdict(gain) for gain in comparison.gains],
+            "overlap": comparison.overlap,
+            "without_overlap": intervals(comparison.without_overlap),
+            "calibration": {m: list(map(asdict, c)) for m, c in comparison.calibration.items()},
+            "by_seed": comparison.by_seed,
+        }

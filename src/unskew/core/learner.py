@@ -1,0 +1,48 @@
+"""All that a method must provide in order to be fitted, whatever its kind of data."""
+
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, TypeVar
+
+import torch
+
+from unskew.progress import Progress
+from unskew.training.search import Guess
+
+P_co = TypeVar("P_co", covariant=True)
+"""A predictor: what training leaves. Each kind of data has its own."""
+
+
+class Problem(Protocol):
+    """Training rows, in the form in which the learners of one kind of data read them."""
+
+    @property
+    def device(self) -> torch.device: ...
+
+    @property
+    def size(self) -> str:
+        """In words, such as "900 rows of 12 columns"."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trained(Generic[P_co]):
+    predictor: P_co
+    curves: dict[str, list[float]] = field(default_factory=dict)
+    """Each loss, by epoch."""
+    kept: int | None = None
+    """How many epochs or trees are behind the predictor, if training could have stopped early."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences that the model's user should read."""
+
+
+class Learner(Protocol[P_co]):
+    """It is made from a problem and settings, and does once whatever all its trials share."""
+
+    def guesses(self) -> dict[str, Guess]:
+        """Where the search starts, for each setting that can be searched."""
+        return {}
+
+    def train(self, settings: Any, progress: Progress, stop_at: int | None = None) -> Trained[P_co]:
+        """Train once, with settings of the method's own class.
+
+        A final fit has no validation rows to stop by, so `stop_at` is what an earlier trial kept.
+        """

@@ -1,0 +1,109 @@
+"""A method of any task, and a method with its settings."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Annotated, Any, Generic, Self, TypeVar
+
+import numpy as np
+from pydantic import BeforeValidator, Field, PositiveFloat
+from torch import Tensor
+
+from unskew.config import Config, flattened, with_dotted
+from unskew.core.learner import Learner, Problem
+from unskew.training.hardware import require_memory
+
+Q = TypeVar("Q", bound=Problem)
+P = TypeVar("P")
+
+Searched = Annotated[
+    Annotated[float, Field(ge=0)] | None,
+    BeforeValidator(lambda value: None if value == "auto" else value),
+]
+"""A setting that is chosen on validation rows unless it is given."""
+
+CountOrMean = Annotated[PositiveFloat | None, BeforeValidator(lambda k: None if k == "mean" else k)]
+"""Sparsity Normalization's K. None stands for the mean count."""
+
+
+class Calibratable(Config):
+    calibrate: bool = False
+
+
+class Access(Enum):
+    """Which rows a method learns from."""
+
+    LOG = auto()
+    LOG_AND_ANY_RANDOM = auto()
+    LOG_AND_RANDOM = auto()
+    RANDOM = auto()
+
+    @property
+    def uses_random(self) -> bool:
+        return self is not Access.LOG
+
+    @property
+    def needs_random(self) -> bool:
+        return self in (Access.LOG_AND_RANDOM, Access.RANDOM)
+
+
+@dataclass(frozen=True)
+class Method(Generic[Q, P]):
+    """A named way to get a predictor of type P from a problem of type Q."""
+
+    name: str
+    settings: type[Config]
+    learner: Callable[[Q, Any], Learner[P]] | None
+    """Takes a problem and the settings. `auto` has none, since its members do the learning."""
+    bytes_needed: Callable[[Q, Any], float] = lambda problem, settings: 0
+    shrink_with: str = "the number of rows"
+    """The settings that lower `bytes_needed`."""
+    access: Callable[[Any], Access] = lambda settings: Access.LOG
+    simple: bool = False
+    """Whether it is a baseline that the others must beat."""
+    ranks_only: bool = False
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+
+    def candidate(self, given: Mapping[str, Any], label: str | None = None) -> "Candidate[Q, P]":
+        label = label or self.name
+        values = with_dotted({}, flattened(self.defaults) | flattened(given))
+        settings = self.settings.parse(values, f"Settings of {label}")
+        fixed = {key for key, value in flattened(given).items() if value not in (None, "auto")}
+        return Candidate(label, self, settings, frozenset(fixed))
+
+
+@dataclass(frozen=True)
+class Candidate(Generic[Q, P]):
+    """A method with its settings: one row of a comparison."""
+
+    label: str
+    method: Method[Q, P]
+    settings: Config
+    fixed: frozenset[str]
+    """The settings that the user gave, which no search may change."""
+
+    @property
+    def access(self) -> Access:
+        return self.method.access(self.settings)
+
+    @property
+    def calibrated(self) -> bool:
+        return isinstance(self.settings, Calibratable) and self.settings.calibrate
+
+    def with_settings(self, values: Mapping[str, Any]) -> Self:
+        return replace(self, settings=self.settings.updated(values))
+
+    def bytes_needed(self, problem: Q) -> float:
+        return self.method.bytes_needed(problem, self.settings)
+
+    def learner(self, problem: Q) -> Learner[P]:
+        """Refused if the work would not fit in memory."""
+        assert self.method.learner
+        remedy = f"Lower {self.method.shrink_with}, or use fewer rows."
+        work = f"{self.label} on {problem.size}"
+        require_memory(self.bytes_needed(problem), problem.device, work, remedy)
+        return self.method.learner(problem, self.settings)
+
+
+def to_numpy(*tensors: Tensor) -> list[np.ndarray]:
+    return [tensor.detach().cpu().numpy() for tensor in tensors]

@@ -1,0 +1,157 @@
+"""What every fitted model has, whatever its task."""
+
+import os
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from unskew import __version__
+from unskew.core import storage
+from unskew.errors import ConfigError
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from unskew.io import Source
+
+Stored: TypeAlias = tuple[dict[str, Any], dict[str, np.ndarray]]
+"""Metadata for a manifest, and named arrays."""
+
+
+class Field(NamedTuple):
+    """A column of a request or of an answer, with MLflow's name for its type."""
+
+    name: str
+    type: str = "string"
+    required: bool = True
+
+
+SCORE, FALLBACK = Field("score", "double"), Field("fallback", "boolean")
+
+
+class Record(BaseModel):
+    """How a model was made."""
+
+    method: str
+    label: str
+    """The method's name in its experiment."""
+    task: str
+    settings: dict[str, Any]
+    seed: int
+    data_digest: str
+    curves: dict[str, list[float]]
+    trials: list[dict[str, float]]
+    """Each setting that was tried, with its validation `loss`."""
+    seconds: float
+    notes: list[str] = []
+    """Sentences about the fit that its user should read, such as what `auto` chose."""
+    written_by: str = __version__
+
+
+class Model(ABC):
+    """A fitted model. `unskew.fit`, `unskew.compare` and `unskew.load` make one.
+
+    Example:
+        >>> model = unskew.fit(log, user="user", item="item", label="stars", method="offsets")
+        >>> model.predict(log).columns.tolist()
+        ['user', 'item', 'score', 'fallback']
+    """
+
+    _record: Record
+    _libraries: ClassVar[tuple[str, ...]] = ()
+    """What scoring imports, besides what every model does."""
+
+    @property
+    def method(self) -> str:
+        return self._record.method
+
+    @property
+    def task(self) -> str:
+        """One of debiasing, rating, table, series, counts and density."""
+        return self._record.task
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Every setting, with the values that were chosen on validation rows filled in."""
+        return self._record.model_dump()["settings"]
+
+    @abstractmethod
+    def predict(
+        self, rows: "Source", *, interval: bool = False, history: "Source | None" = None
+    ) -> pd.DataFrame:
+        """Score some rows.
+
+        Args:
+            rows: A file or frame whose columns are named as in training.
+            interval: Add the 90% posterior interval, as `low` and `high`. For `bayes` and `auto`.
+            history: The logs of new users, so that a recommender can score them without a refit.
+
+        Returns:
+            One row for each row in, in order: the id columns, `score` and `fallback`.
+        """
+
+    def recommend(
+        self,
+        users: "Iterable[object] | None" = None,
+        k: int = 10,
+        items: "Iterable[object] | None" = None,
+        *,
+        history: "Source | None" = None,
+    ) -> pd.DataFrame:
+        """List each user's best items, leaving out those that they have logged.
+
+        Args:
+            users: Their ids. By default, all that the model was trained on.
+            k: How many items each list has.
+            items: The ids of the only items that may be listed. By default, all.
+            history: The logs of new users.
+
+        Returns:
+            The columns `user`, `rank`, `item`, `score` and `fallback`.
+        """
+        raise ConfigError(f"A {self.task} model has no items to recommend. Use `predict`.")
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a model folder. A model there is replaced atomically; anything else is refused."""
+        storage.write(Path(folder), *stored_whole(self))
+
+    def _recommend_files(
+        self, k: int, users: Path | None, items: Path | None, history: Path | None
+    ) -> tuple[pd.DataFrame, dict[str, float]]:
+        """`recommend` for the command: the lists, and how much of the catalogue they reach."""
+        return self.recommend(), {}
+
+    def _answer(self, request: pd.DataFrame) -> pd.DataFrame:
+        """What a server replies."""
+        return self.predict(request)
+
+    @abstractmethod
+    def _signature(self) -> tuple[list[Field], list[Field]]:
+        """The columns of a request, or none if any may come, and those of its answer."""
+
+    @property
+    def _holds_rows(self) -> bool:
+        """Whether it keeps training rows, and so is as private as they are."""
+        return False
+
+    @abstractmethod
+    def _stored(self) -> Stored:
+        """All but the record."""
+
+    @classmethod
+    @abstractmethod
+    def _restored(cls, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self: ...
+
+
+def record_of(model: Model) -> Record:
+    """For unskew's own use. As an attribute of Model, it would be part of the public API."""
+    return model._record
+
+
+def stored_whole(model: Model) -> Stored:
+    metadata, arrays = model._stored()
+    return model._record.model_dump(mode="json") | metadata, arrays

@@ -1,0 +1,215 @@
+"""A task is the door to a kind of data: it splits, fits, scores and diagnoses."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+
+from unskew.config import Config
+from unskew.core.audit import Audit
+from unskew.core.auto import Ensemble, auto
+from unskew.core.data import Dataset, Training
+from unskew.core.design import Design
+from unskew.core.diagnostics import Diagnostics, M, Run, S
+from unskew.core.fitting import Fitter, fit
+from unskew.core.imputed import Imputed
+from unskew.core.method import Candidate, Method
+from unskew.core.model import Record
+from unskew.core.searching import Job
+from unskew.core.shares import Shares
+from unskew.errors import ConfigError, suggest
+from unskew.stats.metrics import Metric
+
+D = TypeVar("D", bound=Dataset)
+T = TypeVar("T", bound=Training)
+AnyCandidate: TypeAlias = Candidate[Any, Any]
+AnyMethod: TypeAlias = Method[Any, Any]
+
+
+@dataclass(frozen=True)
+class Task(ABC, Generic[D, S, T, M]):
+    """Generic in its data set, its split, a split's training part, and its model."""
+
+    name: str
+    arises_when: str
+    methods: Sequence[AnyMethod]
+    preferred: Sequence[str]
+    """The default method is the first of these that the data and the given settings suit."""
+    compared: Sequence[str]
+    """What `unskew compare` runs, of those that the data can serve."""
+
+    unit: ClassVar[str]
+    """What is independent, and so what intervals resample: "users", say."""
+    profile_type: ClassVar[type[Config]]
+    template: ClassVar[str]
+    """The report's page, by its path in the package."""
+    audit_options: ClassVar[tuple[str, ...]] = ()
+    """The keywords that `audit` takes."""
+
+    # Choosing methods
+
+    def find(self, method: object) -> AnyMethod | None:
+        """The method of this name, if the task has one."""
+        return next((known for known in self.methods if known.name == method), None)
+
+    def method(self, name: object) -> AnyMethod:
+        if found := self.find(name):
+            return found
+        raise ConfigError(f"There is no {self.name} method {name!r}. {self.choices(str(name))}")
+
+    def choices(self, given: str = "") -> str:
+        plain = [name for name in self.names() if not name.endswith("-sn")]
+        normalised = [name for name in self.names() if name.endswith("-sn")]
+        more = "Most also take the suffix -sn."
+        if len(normalised) < 4:
+            more = f"With Sparsity Normalization: {', '.join(normalised)}."
+        return f"{suggest(given.removesuffix('-sn'), plain)} {more}"
+
+    def names(self) -> list[str]:
+        return [method.name for method in self.methods]
+
+    def refusal(self, candidate: AnyCandidate, data: D | T) -> str | None:
+        """Why the candidate cannot learn from this data set or training part, if it cannot."""
+        return None
+
+    def check(self, candidate: AnyCandidate, data: D | T) -> None:
+        if refusal := self.refusal(candidate, data):
+            raise ConfigError(refusal)
+
+    def servable(self, names: Sequence[str], data: D) -> list[AnyMethod]:
+        methods = filter(None, map(self.find, names))
+        return [method for method in methods if not self.refusal(method.candidate({}), data)]
+
+    def default(self, data: D, settings: Mapping[str, object]) -> AnyMethod:
+        """Settings that `auto` does not have were meant for a single method."""
+        methods, keys = self.servable(self.preferred, data), {k.partition(".")[0] for k in settings}
+        return next((m for m in methods if keys <= m.settings.model_fields.keys()), methods[0])
+
+    def plan(self, data: D) -> dict[str, Any]:
+        """The `split`, `seeds` and `methods` of a sensible experiment on a user's own data."""
+        return {"methods": [method.name for method in self.servable(self.compared, data)]}
+
+    # Splitting and fitting
+
+    @abstractmethod
+    def split(self, data: D, shares: Shares, seed: int) -> S: ...
+
+    @abstractmethod
+    def hold_out(self, data: D, seed: int) -> T:
+        """A training part for a fit that tests nothing."""
+
+    def all_but_test(self, split: S) -> D | None:
+        """A split's other rows, as a data set. Without it, a task cannot be retrained."""
+        return None
+
+    @abstractmethod
+    def profile(self, training: T) -> Config:
+        """The constants that models take from the training rows: scales, and K."""
+
+    @abstractmethod
+    def fitter(
+        self, candidate: AnyCandidate, training: T, profile: Any, job: Job
+    ) -> Fitter[Any, Any]: ...
+
+    @abstractmethod
+    def ensemble(self, fitter: Any, job: Job) -> Ensemble[Any, Any]:
+        """The members of `auto`, for what `fitter` gave."""
+
+    def fit(self, candidate: AnyCandidate, training: T, profile: Config, job: Job) -> M:
+        """Fit one candidate, and record how."""
+        started, fitter = time.perf_counter(), self.fitter(candidate, training, profile, job)
+        if candidate.method.learner:
+            found = fit(candidate, fitter, job)
+        else:
+            found = auto(candidate, fitter, self.ensemble(fitter, job), job)
+        record = Record(
+            method=candidate.method.name,
+            label=candidate.label,
+            task=self.name,
+            settings=found.candidate.settings.model_dump(mode="json"),
+            seed=job.seed,
+            data_digest=training.digest,
+            curves=found.trained.curves,
+            trials=found.trials,
+            seconds=time.perf_counter() - started,
+            notes=found.trained.notes,
+        )
+        return cast("M", fitter.model(record, found))
+
+    def fit_all(self, candidate: AnyCandidate, data: D, job: Job) -> M:
+        """Fit on a whole data set, holding some rows out only while the settings are chosen."""
+        self.check(candidate, data)
+        training = self.hold_out(data, job.seed)
+        return self.fit(candidate, training, self.profile(training), replace(job, refit=True))
+
+    def impute(
+        self,
+        data: object,
+        roles: Mapping[str, Any],
+        method: str,
+        settings: Mapping[str, Any],
+        out: Path | None,
+        job: Job,
+    ) -> Imputed:
+        """Fill the gaps in a user's file, and give it back in its own form."""
+        raise ConfigError("A log is filled by a model's scores. Use `unskew fit` and `predict`.")
+
+    # Scoring
+
+    @abstractmethod
+    def held_out(self, split: S) -> pd.DataFrame:
+        """A row for each validation and test case.
+
+        The columns are `part`, `target`, `unit` (an id) and `key`, which is the same for a case
+        in every split. `also_logged` may mark the test cases that a model can remember.
+        """
+
+    @abstractmethod
+    def scores(self, model: M, split: S, held_out: pd.DataFrame) -> np.ndarray:
+        """In the order of `held_out`."""
+
+    @abstractmethod
+    def metrics(self, design: Design) -> dict[str, Metric]:
+        """All that any data set of this task may have."""
+
+    def usual_metrics(self, design: Design, split: S) -> list[Metric]:
+        """Those that this data set has. The verdict is about the first, unless told otherwise."""
+        return list(self.metrics(design).values())
+
+    def ranks_only(self, candidate: AnyCandidate, split: S) -> bool:
+        """Whether the candidate's scores are no estimates of the target."""
+        return False
+
+    def is_biased(self, split: S) -> bool:
+        """Whether the test rows share the bias that the methods are meant to correct."""
+        return False
+
+    # Diagnosing
+
+    def diagnose(self, run: Run[S, M]) -> Diagnostics:
+        """Audit each model that reads rows with gaps, and add the task's own findings."""
+        audits = {label: self.audit_on(model, run.split) for label, model in run.models.items()}
+        return replace(self.findings(run), audits={k: v for k, v in audits.items() if v})
+
+    def findings(self, run: Run[S, M]) -> Diagnostics:
+        return Diagnostics()
+
+    @abstractmethod
+    def audit_on(self, model: M, split: S) -> Audit | None:
+        """The sparsity audit on a split's own rows, if the model and the rows allow one."""
+
+    @abstractmethod
+    def audit(self, model: M, rows: Any, seed: int, **options: Any) -> Audit:
+        """The sparsity audit on a user's rows, in the form that the model was trained on."""
+
+    def shift(self, model: M, split: S) -> dict[str, float]:
+        """How a split's training rows differ from those that an earlier model was trained on."""
+        return {}
+
+
+AnyTask: TypeAlias = Task[Any, Any, Any, Any]

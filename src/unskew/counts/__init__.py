@@ -1,0 +1,1 @@
+"""Count matrices of cells and genes. The doors are `reader` and `task`."""

@@ -1,0 +1,1 @@
+"""Count matrices, their scale and their splits."""

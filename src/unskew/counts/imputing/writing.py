@@ -1,0 +1,122 @@
+"""Put imputed values in the form of their input, a block at a time."""
+
+import csv
+import json
+import shutil
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+from scipy import sparse
+
+from unskew.counts.data.matrix import Counts
+from unskew.counts.readers.annotated import is_current, load_whole
+from unskew.counts.readers.grid import Grid, SheetLayout
+from unskew.counts.readers.reading import CountsSource
+
+KEY = "unskew"
+"""Where a result's summary goes, in an AnnData's `uns` and in Parquet's metadata."""
+SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
+
+
+def frames(blocks: Iterable[sparse.csr_array], layout: SheetLayout) -> Iterator[pd.DataFrame]:
+    """The numbers, with the input's other columns back in their places."""
+    start = 0
+    for block in blocks:
+        frame = pd.DataFrame(block.toarray(), columns=layout.header)
+        labels, start = layout.labels.iloc[start : start + len(frame)], start + len(frame)
+        for number, (position, column) in enumerate(labels.items()):
+            title = layout.titles[number] if layout.titles else f"name {number + 1}"
+            frame.insert(position, title, column.array, allow_duplicates=True)
+        yield frame
+
+
+def indexed(frame: pd.DataFrame, layout: SheetLayout) -> pd.DataFrame:
+    if not layout.indexed:
+        return frame
+    return frame.iloc[:, 1:].set_axis(pd.Index(frame.iloc[:, 0]).rename(layout.titles[0] or None))
+
+
+def write_text(
+    path: Path, parts: Iterable[pd.DataFrame], layout: SheetLayout, separator: str
+) -> None:
+    with pa.output_stream(path) as stream:  # compressed if the name says so
+        for number, frame in enumerate(parts):
+            if not number and layout.header is not None:
+                header = pd.DataFrame([frame.columns[int(layout.short) :]])
+                stream.write(_text(header, separator))
+            stream.write(_text(frame, separator))
+
+
+def _text(frame: pd.DataFrame, separator: str) -> bytes:
+    options = {"header": False, "index": False, "quoting": csv.QUOTE_MINIMAL}
+    return frame.to_csv(sep=separator, lineterminator="\n", **options).encode()
+
+
+def write_parquet(
+    path: Path, parts: Iterable[pd.DataFrame], layout: SheetLayout, summary: Mapping[str, Any]
+) -> None:
+    named = (indexed(frame, layout).rename(columns=str) for frame in parts)
+    tables = (pa.Table.from_pandas(frame, preserve_index=layout.indexed) for frame in named)
+    first = next(tables)
+    schema = first.schema.with_metadata(first.schema.metadata | {KEY: json.dumps(summary)})
+    with parquet.ParquetWriter(path, schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table.cast(schema))
+
+
+def as_anndata(source: CountsSource, grid: Grid, counts: Counts) -> Any:
+    """A copy of an AnnData, or a new one with cells in rows and the counts in `X`."""
+    import anndata
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about repeated names, which are the user's to keep
+        if hasattr(source, "obs_names"):
+            return source.to_memory(copy=True)
+        if grid.layer:
+            return load_whole(Path(source))
+        sides = ("rows", "columns") if counts.origin.cells == "rows" else ("columns", "rows")
+        obs, var = (
+            grid.annotations[side].set_axis(names)
+            if side in grid.annotations
+            else pd.DataFrame(index=names)
+            for side, names in zip(sides, (counts.cells, counts.genes), strict=True)
+        )
+        return anndata.AnnData(sparse.csr_matrix(counts.values), obs, var)
+
+
+def start_h5ad(path: Path, source: CountsSource, grid: Grid, counts: Counts) -> None:
+    """A current .h5ad is copied byte for byte, so nothing in it can change."""
+    import h5py
+
+    if grid.layer and not hasattr(source, "obs_names"):
+        with h5py.File(source) as file:
+            current = is_current(file)
+        if current:
+            shutil.copyfile(source, path)
+            return
+    as_anndata(source, grid, counts).write_h5ad(path, convert_strings_to_categoricals=False)
+
+
+def add_layer(path: Path, blocks: Iterable[sparse.csr_array], summary: Mapping[str, Any]) -> None:
+    import h5py
+    from anndata.io import sparse_dataset, write_elem
+
+    with h5py.File(path, "r+") as file:
+        for group in "layers", "uns", f"uns/{KEY}":
+            if group not in file:
+                write_elem(file, group, {})
+        write_elem(file[f"uns/{KEY}"], summary["layer"], dict(summary))
+        layers, name = file["layers"], summary["layer"]
+        for block in blocks:
+            if name in layers:
+                sparse_dataset(layers[name]).append(block)
+            else:
+                wide = {"indptr_dtype": np.int64}  # a layer may pass 2**31 values
+                write_elem(layers, name, sparse.csr_matrix(block), dataset_kwargs=wide)

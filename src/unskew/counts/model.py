@@ -1,0 +1,133 @@
+"""A fitted imputer of counts, for any method."""
+
+import logging
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from unskew.core import storage
+from unskew.core.model import FALLBACK, Field, Model, Record, Stored
+from unskew.counts.coders import CODERS, BlendedCoders
+from unskew.counts.data.matrix import BLOCK, KINDS, Axis, Counts, slices
+from unskew.counts.data.scale import CountScale, Logs
+from unskew.counts.data.splits import Zeros
+from unskew.counts.readers.reading import CountsSource, counts_of, open_grid
+from unskew.errors import ConfigError, DataError
+
+if TYPE_CHECKING:
+    from unskew.io import Source
+
+log = logging.getLogger(__name__)
+
+RULES: dict[Zeros, str] = {
+    "measured": "A zero is a measurement like any other: every value of a modelled gene is "
+    "replaced by its estimate, which stays near zero where such cells do not express the gene.",
+    "missing": "A zero is a gap: non-zero values are kept, and every zero of a modelled gene gets "
+    "the value to expect had the gene been detected, even in cells that do not express it.",
+}
+NOT_FOR_TESTING = (
+    "Do not test differential expression on imputed values. Cells borrow from each other, so "
+    "p-values come out far too small. Test the raw counts."
+)
+
+
+class CountsRecord(Record):
+    layer: str | None
+    cells: Axis
+    scale: CountScale
+    zeros: Zeros
+    members: dict[str, dict[str, Any]]
+    """The settings of each method in the blend. Only `auto` has more than one."""
+    bands: list[list[float]]
+    """The members' weights, for genes from the least expressed to the most."""
+
+
+@dataclass(eq=False, repr=False)
+class CountsModel(Model):
+    _record: CountsRecord
+    genes: pd.Index
+    """The names of the modelled genes."""
+    blend: BlendedCoders
+
+    @property
+    def scale(self) -> CountScale:
+        return self._record.scale
+
+    @property
+    def zeros(self) -> Zeros:
+        return self._record.zeros
+
+    def predict(
+        self, rows: CountsSource, *, interval: bool = False, history: "Source | None" = None
+    ) -> pd.DataFrame:
+        """A row for each cell: `cell`, a column for each modelled gene, and `fallback`.
+
+        Genes are matched by name. A cell that has none of them is flagged, and stays at zero.
+        """
+        if interval or history is not None:
+            raise ConfigError("A model of counts has no intervals and takes no history.")
+        counts = self.read(rows)
+        cells = self.inputs(counts)
+        blocks = slices(len(cells), BLOCK // len(self.genes))
+        frame = pd.DataFrame(np.vstack([self.blend(cells.of_cells(rows)) for rows in blocks]))
+        frame = frame.set_axis(self.genes, axis=1)
+        frame.insert(0, "cell", counts.cells, allow_duplicates=True)
+        frame.insert(frame.shape[1], "fallback", cells.empty, allow_duplicates=True)
+        return frame
+
+    def read(
+        self, source: CountsSource, layer: str | None = None, cells: str | None = None
+    ) -> Counts:
+        """By default from the layer that it was fitted on. Its genes show the orientation."""
+        grid = open_grid(source, layer, usual=self._record.layer)
+        nameless = grid.rows is None and grid.columns is None
+        usual = self._record.cells if nameless else None
+        return counts_of(grid, cells or usual, genes=self.genes)
+
+    def places(self, counts: Counts) -> np.ndarray:
+        """Where each modelled gene is among those of `counts`, or -1."""
+        return counts.gene_keys.get_indexer(self.genes)
+
+    def inputs(self, counts: Counts) -> Logs:
+        """The modelled genes of these cells, in the model's order and on its scale."""
+        file, places = counts.origin.file, self.places(counts)
+        if (counts.kind == "logged") != (self.scale.kind == "logged"):
+            raise DataError(
+                f"{file} holds {KINDS[counts.kind]}, and the model was fitted on "
+                f"{KINDS[self.scale.kind]}. Choose the matching values with --layer."
+            )
+        absent = self.genes[places < 0]
+        if 2 * len(absent) > len(places):
+            raise DataError(
+                f"{file} lacks {len(absent):,} of the model's {len(places):,} genes, such as "
+                f"{absent[0]}. Genes are matched by name, so check the names and --cells."
+            )
+        cells = self.scale.applied(counts, places.clip(0))
+        if not len(absent):
+            return cells
+        log.warning("%s lacks %d modelled genes, which are read as zeros.", file, len(absent))
+        values = cells.values @ sparse.diags_array((places >= 0).astype(np.float32))
+        values.eliminate_zeros()
+        return Logs(values.sorted_indices(), cells.factors)
+
+    def _signature(self) -> tuple[list[Field], list[Field]]:
+        # MLflow would drop the genes that a schema leaves out, and they count toward a cell's size.
+        return [], [Field("cell"), FALLBACK]
+
+    def _stored(self) -> Stored:
+        arrays = {"genes": storage.pack_ids(list(self.genes)), "weights": self.blend.weights}
+        for at, coder in enumerate(self.blend.coders):
+            parts = {part.name: getattr(coder, part.name) for part in fields(coder)}
+            arrays |= storage.grouped(str(at), parts)
+        names = {kind: name for name, kind in CODERS.items()}
+        return {"coders": [names[type(coder)] for coder in self.blend.coders]}, arrays
+
+    @classmethod
+    def _restored(cls, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        record, kinds = CountsRecord(**manifest), enumerate(manifest["coders"])
+        coders = [CODERS[kind](**storage.under(str(at), arrays)) for at, kind in kinds]
+        blend = BlendedCoders(coders, arrays["weights"], record.zeros == "missing")
+        return cls(record, pd.Index(storage.unpack_ids(arrays["genes"]), dtype=object), blend)

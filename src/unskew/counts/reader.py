@@ -1,0 +1,35 @@
+"""The door through which count matrices are read: a user's own, or published."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from unskew.config import Config
+from unskew.core.reader import Reader, Reading
+from unskew.counts.data.matrix import Axis, Counts
+from unskew.counts.readers.account import account
+from unskew.counts.readers.reading import counts_of, open_grid
+from unskew.counts.readers.studies import STUDIES
+
+
+class CountsFile(Config):
+    file: str
+    layer: str | None = None
+    cells: Axis | None = None
+    types: str | None = None
+    """The annotation that holds each cell's type. By default, one with a usual name."""
+
+
+class CountsReader(Reader):
+    key, what, task = "counts", "a count matrix (--counts)", "counts"
+    roles = ("counts", "layer", "cells")
+    files = ("file",)
+    published = STUDIES
+
+    def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Counts]:
+        grid = open_grid(data, roles.get("layer"))
+        counts = counts_of(grid, roles.get("cells"), roles.get("types"))
+        return Reading(counts, partial(account, counts))
+
+    def as_source(self, file: str, roles: Mapping[str, Any]) -> dict[str, Any]:
+        return super().as_source(file, {k: v for k, v in roles.items() if k != "counts"})

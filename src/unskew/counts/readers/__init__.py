@@ -1,0 +1,1 @@
+"""Count matrices, in the forms in which single-cell analysts keep them."""

@@ -1,0 +1,127 @@
+"""How count matrices are split, fitted and scored."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unskew.core.audit import Audit
+from unskew.core.design import Design
+from unskew.core.diagnostics import Diagnostics, Run
+from unskew.core.imputed import Imputed
+from unskew.core.searching import Job
+from unskew.core.shares import Shares
+from unskew.core.task import AnyCandidate, Task
+from unskew.counts.data import splits
+from unskew.counts.data.matrix import Counts
+from unskew.counts.data.scale import CountScale, variable_genes
+from unskew.counts.data.splits import SCORED_GENES, CountsSplit, CountsTraining
+from unskew.counts.diagnostics.drift import audit_imputer, can_audit
+from unskew.counts.diagnostics.gather import counts_diagnostics
+from unskew.counts.fitting import CountsEnsemble, CountsFitter
+from unskew.counts.imputing.impute import impute_counts
+from unskew.counts.methods.listed import METHODS
+from unskew.counts.model import CountsModel
+from unskew.counts.problem import CountsSettings
+from unskew.stats.metrics import RMSE, Metric
+
+_CELLS_FOR_ONE_SPLIT = 2000
+"""With more, one split is steady enough, and further ones are slow."""
+
+
+class Imputation(Task[Counts, CountsSplit, CountsTraining, CountsModel]):
+    unit = "cells"
+    profile_type = CountScale
+    template = "counts/report.html"
+    audit_options = "layer", "cells"
+
+    def plan(self, data: Counts) -> dict[str, Any]:
+        """Thinning where there are counts to thin, since it scores zeros too."""
+        thirds = {"by": "thinning", "validation": 0.3333, "test": 0.3333}
+        return super().plan(data) | {
+            "split": thirds if data.kind == "counts" else {"validation": 0.05, "test": 0.1},
+            "seeds": 3 if len(data) < _CELLS_FOR_ONE_SPLIT else 1,
+        }
+
+    def split(self, data: Counts, shares: Shares, seed: int) -> CountsSplit:
+        return splits.split(data, shares, seed)
+
+    def hold_out(self, data: Counts, seed: int) -> CountsTraining:
+        return splits.hold_out(data, seed)
+
+    def profile(self, training: CountsTraining) -> CountScale:
+        return CountScale.of(training.train)
+
+    def fitter(
+        self, candidate: AnyCandidate, training: CountsTraining, profile: CountScale, job: Job
+    ) -> CountsFitter:
+        assert isinstance(candidate.settings, CountsSettings)
+        return CountsFitter(training, profile, candidate.settings, job)
+
+    def ensemble(self, fitter: CountsFitter, job: Job) -> CountsEnsemble:
+        return CountsEnsemble(fitter)
+
+    def impute(
+        self,
+        data: Any,
+        roles: Mapping[str, Any],
+        method: str,
+        settings: Mapping[str, Any],
+        out: Path | None,
+        job: Job,
+    ) -> Imputed:
+        fit = partial(self.fit_all, self.method(method).candidate(settings), job=job)
+        summary = impute_counts(
+            data, out, fit, roles.get("layer"), roles.get("cells"), job.progress
+        )
+        return Imputed(summary.pop("imputed", None), None, summary)
+
+    def held_out(self, split: CountsSplit) -> pd.DataFrame:
+        """`unit` and `gene` are positions. `unimputed` is the training value, on the same scale."""
+        train, frames = split.training.train, []
+        genes, scale = variable_genes(train, SCORED_GENES), CountScale.of(train)
+        for part, source in ("validation", split.training), ("test", split):
+            cases = source.cases(genes)
+            own = scale.logs(
+                train.values[cases.cells, cases.genes], scale.factors(train)[cases.cells]
+            )
+            columns = {"unit": cases.cells, "gene": cases.genes, "target": cases.targets}
+            key = cases.cells.astype(np.int64) * len(train.genes) + cases.genes
+            frames.append(pd.DataFrame(columns).assign(part=part, key=key, unimputed=own))
+        return pd.concat(frames, ignore_index=True)
+
+    def scores(self, model: CountsModel, split: CountsSplit, held_out: pd.DataFrame) -> np.ndarray:
+        """What `unskew impute` would write, so a gene that is not modelled passes through."""
+        train = split.training.train
+        cells, rows = np.unique(held_out["unit"], return_inverse=True)
+        columns = model.genes.get_indexer(train.gene_keys)[held_out["gene"]]
+        estimates = model.blend(model.inputs(train.of_cells(cells)))[rows, columns]
+        return np.where(columns >= 0, estimates, held_out["unimputed"]).astype(np.float64)
+
+    def metrics(self, design: Design) -> dict[str, Metric]:
+        return {RMSE.name: RMSE}
+
+    def findings(self, run: Run[CountsSplit, CountsModel]) -> Diagnostics:
+        return counts_diagnostics(run)
+
+    def audit_on(self, model: CountsModel, split: CountsSplit) -> Audit | None:
+        cells = split.training.train
+        return audit_imputer(model, cells) if can_audit(model, cells) else None
+
+    def audit(self, model: CountsModel, rows: Any, seed: int, **options: Any) -> Audit:
+        return audit_imputer(model, model.read(rows, **options))
+
+
+COUNTS = Imputation(
+    "counts",
+    "the data is a count matrix, given with --counts",
+    METHODS,
+    ("auto",),
+    tuple(method.name for method in METHODS),
+)
+
+
+TASKS = (COUNTS,)

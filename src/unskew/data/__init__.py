@@ -1,1 +1,0 @@
-"""Containers, vocabularies, splits and simulators."""

@@ -1,0 +1,146 @@
+"""An experiment file, validated."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from unskew.config import Config
+from unskew.core.data import Dataset, Split, Training
+from unskew.core.design import Design, Label
+from unskew.core.method import Candidate
+from unskew.core.model import Model
+from unskew.core.searching import Job
+from unskew.core.shares import Shares
+from unskew.core.task import AnyTask
+from unskew.errors import ConfigError, suggest
+from unskew.experiments.sweep import Sweep
+from unskew.kinds.source import DataSource
+from unskew.kinds.tasks import TASKS, method_of
+from unskew.progress import Progress, prefixed
+from unskew.stats.metrics import Metric
+from unskew.training.hardware import resolve_device
+from unskew.training.tuning import Tuning
+
+_ALL = "all"
+
+
+class Retraining(Config):
+    method: Label | None = None
+    gate: float = Field(0.1, gt=0, lt=1)
+    """The share of rows on which champion and challenger are compared."""
+    margin: float = Field(0.01, ge=0)
+    """The loss to rule out, as a share of the champion's figure."""
+
+
+class Experiment(Design):
+    name: str
+    source: DataSource
+    task: Literal["debiasing", "rating", "table", "series", "counts", "density"]
+    settings: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """By method, and under `all` for every method that has them.
+
+    With the key `method`, an entry makes its name a variant of that method.
+    """
+    trials: PositiveInt | None = None
+    sweep: Sweep | None = None
+    jobs: PositiveInt = 1
+    cluster: str | None = None
+    retrain: Retraining = Retraining()
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        try:
+            candidates = [
+                self.candidate(label) for label in (*self.methods, *self.settings) if label != _ALL
+            ]
+            known = {
+                key for candidate in candidates for key in candidate.method.settings.model_fields
+            }
+            for key in self.settings.get(_ALL, {}).keys() - known:
+                raise ConfigError(
+                    f"no method has the setting {key!r}. {suggest(key, sorted(known))}"
+                )
+            self.source.check()
+            if self.retrain.method:
+                self.candidate(self.retrain.method)
+        except ConfigError as error:
+            raise ValueError(error.message) from None
+        for key, values in (("methods", self.methods), ("seeds", self.seeds)):
+            if len(set(values)) < len(values):
+                raise ValueError(f"{key} lists an entry twice. Remove one.")
+        if self.metric and self.metric not in self.metrics:
+            choices = suggest(self.metric, self.metrics)
+            raise ValueError(f"there is no metric {self.metric!r}. {choices}")
+        return self
+
+    @property
+    def its_task(self) -> AnyTask:
+        return TASKS[self.task]
+
+    @property
+    def shares(self) -> Shares:
+        undecided = self.split.stable is None
+        return (
+            self.split.updated({"stable": bool(self.source.own_files)}) if undecided else self.split
+        )
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        return self.its_task.metrics(self)
+
+    def verdict_metric(self, split: Split) -> Metric:
+        usual = {metric.name: metric for metric in self.its_task.usual_metrics(self, split)}
+        if self.metric and self.metric not in usual:
+            raise ConfigError(f"This label has no {self.metric}. {suggest(self.metric, usual)}")
+        return usual[self.metric or next(iter(usual))]
+
+    def accept(self, data: Dataset) -> Dataset:
+        """Refuse data that is for another task."""
+        if data.task != self.task:
+            raise ConfigError(
+                f"Experiment {self.name}: the task is {self.task}, which is for when "
+                f"{self.its_task.arises_when}. Change task to {data.task}, or change the source."
+            )
+        return data
+
+    def train(
+        self,
+        splits: Mapping[int, Split],
+        profiles: Mapping[int, Config],
+        progress: Progress,
+        journal: Path | None = None,
+    ) -> Iterator[Model]:
+        """Every method on every seed's split."""
+        fits = self.fits(splits)
+        for done, (label, seed) in enumerate(fits, 1):
+            watch = prefixed(progress, f"[{done}/{len(fits)}] {label}, seed {seed}")
+            yield self.fit(label, seed, splits[seed].training, profiles[seed], watch, journal)
+
+    def fits(self, splits: Mapping[int, Split]) -> list[tuple[str, int]]:
+        """Each method and seed, once it is sure that the data can serve them all."""
+        for candidate in self.candidates:
+            self.its_task.check(candidate, splits[self.seeds[0]].training)
+        return [(label, seed) for seed in self.seeds for label in self.methods]
+
+    def fit(
+        self,
+        label: str,
+        seed: int,
+        training: Training,
+        profile: Config,
+        progress: Progress,
+        journal: Path | None,
+    ) -> Model:
+        tuning = Tuning(self.trials, journal) if self.trials else None
+        job = Job(seed, resolve_device(self.device), tuning=tuning, progress=progress)
+        return self.its_task.fit(self.candidate(label), training, profile, job)
+
+    def candidate(self, label: str) -> Candidate[Any, Any]:
+        given = dict(self.settings.get(label, {}))
+        method = method_of(self.its_task, str(given.pop("method", label)))
+        common = self.settings.get(_ALL, {}).items()
+        return method.candidate(
+            {k: v for k, v in common if k in method.settings.model_fields} | given, label
+        )

@@ -1,0 +1,96 @@
+"""Whether a newly trained model may take the place of the one that serves."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from unskew.config import flattened
+from unskew.core.data import Dataset, Split
+from unskew.core.model import Model, record_of
+from unskew.core.searching import Job
+from unskew.core.shares import Shares
+from unskew.core.task import AnyCandidate
+from unskew.errors import ConfigError
+from unskew.experiments.experiment import Experiment
+from unskew.progress import Progress
+from unskew.stats.bootstrap import resample
+from unskew.stats.estimate import Estimate
+from unskew.stats.scored import Scored
+from unskew.stats.verdict import FEWEST_USERS
+from unskew.training.hardware import resolve_device
+
+_APART = 1_000_003
+"""Added to the seed, so that the gate's draw owes nothing to the test rows'."""
+
+
+@dataclass(frozen=True)
+class Gate:
+    passed: bool
+    metric: str
+    champion: float | None
+    challenger: float | None
+    gain: Estimate | None
+    """Positive when the challenger is better."""
+    sentence: str
+
+
+def candidate_of(experiment: Experiment) -> AnyCandidate:
+    usual = "auto" if "auto" in experiment.methods else experiment.methods[-1]
+    return experiment.candidate(experiment.retrain.method or usual)
+
+
+def divide(experiment: Experiment, data: Dataset) -> Split:
+    """A split of all but the experiment's test rows. Its own test part is the gate."""
+    task, seed, shares = experiment.its_task, experiment.seeds[0], experiment.shares
+    whole = task.split(data, shares.updated({"random_train": None, "logged_test": 0}), seed)
+    rest = task.all_but_test(whole)
+    if rest is None or experiment.sweep:
+        raise ConfigError("Only a log, a table or a series can be retrained, and not as a sweep.")
+    left = 1 - (shares.test or 0)
+    within = {"validation": shares.validation / left, "test": experiment.retrain.gate / left}
+    if sum(within.values()) >= 1:
+        raise ConfigError(
+            "retrain.gate leaves no rows to train on. "
+            f"Set it below {left - shares.validation:.3g}, or lower split.test."
+        )
+    by = "random" if shares.by == "published" else shares.by
+    return task.split(rest, Shares(by=by, stable=True, **within), seed + _APART)
+
+
+def train(experiment: Experiment, split: Split, settled: Model | None, progress: Progress) -> Model:
+    """With the settings that `settled` chose, if it is given, and so without a search."""
+    task, candidate = experiment.its_task, candidate_of(experiment)
+    task.check(candidate, split.training)
+    if settled:
+        chosen = flattened(settled.settings)
+        candidate = replace(
+            candidate.method.candidate(settled.settings, candidate.label), fixed=frozenset(chosen)
+        )
+    job = Job(experiment.seeds[0], resolve_device(experiment.device), progress=progress)
+    return task.fit(candidate, split.training, task.profile(split.training), job)
+
+
+def judge(experiment: Experiment, split: Split, challenger: Model, champion: Model) -> Gate:
+    task, metric = experiment.its_task, experiment.verdict_metric(split)
+    if record_of(champion).task != task.name:
+        return Gate(False, metric.name, None, None, None, "The champion is for another task.")
+    rows = task.held_out(split)
+    at_the_gate = (rows["part"] == "test").to_numpy()
+    units, distinct = pd.factorize(rows["unit"][at_the_gate])
+    targets, draws = rows["target"].to_numpy()[at_the_gate], resample(len(distinct))
+    new, old = (
+        metric.measure(Scored(units, len(distinct), targets, scores[at_the_gate]), draws)
+        for scores in (task.scores(model, split, rows) for model in (challenger, champion))
+    )
+    paired = new.gain_over(old, metric.higher_is_better)
+    if np.isnan(paired.value) or paired.users.sum() < FEWEST_USERS:
+        reason = f"The gate has too few {task.unit} for an interval of {metric.title}."
+        return Gate(False, metric.name, None, None, None, f"{reason} Raise retrain.gate.")
+    gain, margin = paired.estimate(task.unit), experiment.retrain.margin * abs(old.value)
+    sentence = (
+        f"The challenger's gain in {metric.title} is {gain.value:+.4f} (95% interval "
+        f"{gain.low:+.4f} to {gain.high:+.4f}), which "
+        f"{'rules out' if gain.low >= -margin else 'allows'} a loss of over {margin:.4f}."
+    )
+    return Gate(gain.low >= -margin, metric.name, old.value, new.value, gain, sentence)

@@ -1,0 +1,145 @@
+"""Get a published data set from its publisher or from a local mirror."""
+
+import logging
+import os
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Sequence
+from http.client import HTTPException
+from pathlib import Path
+from urllib.request import Request, urlopen
+
+from unskew.errors import DataError
+from unskew.files import staged
+from unskew.io.published import Published, plain_or_gzipped
+from unskew.progress import Progress, silent
+
+log = logging.getLogger(__name__)
+
+MIRROR = "UNSKEW_DATA_MIRROR"
+_MOST_BYTES = 1 << 31
+_TIMEOUT_SECONDS = 30
+
+
+def fetch(source: Published, root: Path, progress: Progress = silent) -> Path:
+    """Return the data set's folder under `root`, filling it first if it is absent or empty."""
+    folder = root / source.name
+    if folder.is_dir() and any(folder.iterdir()):
+        return folder
+    log.info("%s comes from: %s\nTerms: %s", source.name, source.credit, source.terms)
+    with staged(folder) as draft:
+        if source.supplied_in:
+            _copy_supplied(source, source.supplied_in, draft, folder)
+            return folder
+        if source.assemble and os.environ.get(MIRROR):
+            origin = str(_copy_loose(source, draft))
+        elif source.assemble:
+            origin = source.url
+            _assemble(source, draft, progress)
+        else:
+            archive = _mirrored(source)
+            origin = str(archive or source.url)
+            archive = archive or _download(source, source.url, draft.parent, progress)
+            _unpack(source, archive, origin, draft)
+        source.read(draft, origin)
+    return folder
+
+
+def _copy_supplied(source: Published, within: str, draft: Path, folder: Path) -> None:
+    mirror = os.environ.get(MIRROR)
+    if not (mirror and _copied(source.files, Path(mirror).expanduser() / within, draft)):
+        raise DataError(
+            f"unskew cannot download {source.name}. Get {' and '.join(source.files)} (see "
+            f"{source.url}). Put them in {folder}, or in DIR/{within} and set {MIRROR}=DIR."
+        )
+
+
+def _copy_loose(source: Published, draft: Path) -> Path:
+    mirror = Path(os.environ[MIRROR]).expanduser() / (source.mirrored_in or source.name)
+    if not _copied(source.files, mirror, draft):
+        raise DataError(
+            f"{MIRROR} is set, but {mirror} lacks one of {', '.join(source.files)}. "
+            f"Put them there, or unset {MIRROR} to download them."
+        )
+    return mirror
+
+
+def _copied(names: Sequence[str], origin: Path, folder: Path) -> bool:
+    for name in names:
+        file = plain_or_gzipped(origin / name)
+        if not file.is_file():
+            return False
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, (folder / name).with_name(file.name))
+    return True
+
+
+def _assemble(source: Published, draft: Path, progress: Progress) -> None:
+    assert source.assemble
+    draft.mkdir()
+    try:
+        source.assemble(lambda url: _download(source, url, draft.parent, progress), draft)
+    except (ValueError, KeyError, EOFError, tarfile.TarError) as error:
+        raise DataError(
+            f"A download from {source.url} is not the {source.name} data ({error}). "
+            + _remedy(source)
+        ) from error
+
+
+def _mirrored(source: Published) -> Path | None:
+    if not os.environ.get(MIRROR):
+        return None
+    archive = Path(os.environ[MIRROR]).expanduser() / source.name / f"{source.name}.zip"
+    if not archive.is_file():
+        raise DataError(
+            f"{MIRROR} is set, but {archive} does not exist. "
+            f"Save {source.url} there, or unset {MIRROR} to download it."
+        )
+    return archive
+
+
+def _download(source: Published, url: str, folder: Path, progress: Progress) -> Path:
+    archive = folder / f"download-{url.rpartition('/')[2]}"
+    request = Request(url, headers={"User-Agent": "unskew"})  # some hosts refuse urllib's own
+    try:
+        with urlopen(request, timeout=_TIMEOUT_SECONDS) as response, archive.open("wb") as file:
+            size = response.length
+            while chunk := response.read(1 << 16):
+                file.write(chunk)
+                progress(f"downloading {source.name}", file.tell(), size)
+                if file.tell() > _MOST_BYTES:
+                    raise HTTPException(f"it is larger than {_MOST_BYTES:,} bytes")
+            if size is not None and file.tell() < size:
+                raise HTTPException(f"it was truncated at {file.tell():,} of {size:,} bytes")
+    except (OSError, HTTPException) as error:
+        raise DataError(
+            f"Cannot download {url}: {getattr(error, 'reason', error)}. {_remedy(source)}"
+        ) from error
+    return archive
+
+
+def _unpack(source: Published, archive: Path, origin: str, folder: Path) -> None:
+    """Paths come from our own list, never from the archive, so nothing lands outside `folder`."""
+    try:
+        with zipfile.ZipFile(archive) as packed:
+            for name in source.files:
+                member = packed.getinfo(f"{source.top or source.name}/{name}")
+                if member.file_size > _MOST_BYTES:
+                    raise zipfile.BadZipFile(f"{name} expands to {member.file_size:,} bytes")
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                with packed.open(member) as content, (folder / name).open("wb") as file:
+                    shutil.copyfileobj(content, file)
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError) as error:
+        raise DataError(
+            f"{origin} is truncated or is not the {source.name} archive ({error}). "
+            + _remedy(source)
+        ) from error
+
+
+def _remedy(source: Published) -> str:
+    by_hand = f"save {source.url} as DIR/{source.name}/{source.name}.zip"
+    if source.assemble:
+        by_hand = f"put {', '.join(source.files)} in DIR/{source.mirrored_in or source.name}"
+    return f"Run `unskew fetch {source.name}` again, or {by_hand} and set {MIRROR}=DIR."

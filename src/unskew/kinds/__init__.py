@@ -1,0 +1,1 @@
+"""The only package that names the kinds of data. All above it ask a Reader or a Task."""

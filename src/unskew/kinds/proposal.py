@@ -1,0 +1,119 @@
+"""Guess the roles of a file's columns, for its user to confirm."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unskew.errors import DataError
+from unskew.io import Source, cells, first_rows
+
+_IN_A_LOG = {
+    "random_flag": r"(is.?)?rand(om)?(.?flag)?$",
+    "propensity": r".*(propensity|pscore)",
+    "conversion": r".*(conver|purchase|bought)",
+    "label": r".*(rating|stars|label|click|liked?$|watch.?ratio|feedback|score)",
+    "user": r".*(user|customer|client|member|shopper|visitor|listener|reader)|uid$",
+    "item": r".*(item|product|movie|film|video|song|track|article|book|sku)|iid$",
+}
+_IN_A_TABLE = {
+    "label": r".*(label|outcome|target|death|died|mortality|diagnosis|class|churn)|y$",
+    "id": r"(.*(stay|record|visit|encounter|admission|sample|case|row).?)?id$|seqn$",
+    "group": r"(patient|subject|person|household)(.?id)?$",
+}
+_IN_EVENTS = {
+    "variable": r"(variable|parameter|test|measure|measurement|analyte)(.?name)?$",
+    "value": r"(value|result|reading)(num)?$",
+    "time": r".*(time|date|hour|minute|offset)",
+}
+_TELLING_ROLES = "user", "item", "id", "variable", "counts"
+_OF_COUNTS = ".h5ad", ".h5", ".mtx"
+_NARROWEST_COUNTS = 25
+_WIDEST_LOG = 5
+"""A file with more columns, and no usual name for users or items, is taken as a table."""
+
+
+def proposed_beside(data: Source, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Roles for the columns that have none. Nothing, if those given already tell the kind."""
+    if any(given.get(role) for role in _TELLING_ROLES):
+        return {}
+    taken = {column.casefold() for column in given.values() if isinstance(column, str)}
+    needless = ("counts", "drop") if given.get("label") else ()
+    return {
+        role: column
+        for role, column in propose_roles(data).items()
+        if not (given.get(role) or role in needless or str(column).casefold() in taken)
+    }
+
+
+def propose_roles(source: Source) -> dict[str, Any]:
+    """By the headers where they are usual ones, and otherwise by the usual order."""
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    if hasattr(source, "obs_names") or (
+        path and (path.suffix.lower() in _OF_COUNTS or any(path.glob("**/matrix.mtx*")))
+    ):
+        return {"counts": True}
+    rows = first_rows(source)
+    if _are_counts(rows):
+        return {"counts": True}
+    rows = rows.loc[:, ~rows.columns.duplicated() & (rows.columns != "")]
+    in_a_log = _by_name(
+        rows, _IN_A_LOG, numeric={"random_flag", "propensity", "conversion", "label"}
+    )
+    ids, in_events = in_a_log.keys() & {"user", "item"}, _by_name(rows, _IN_EVENTS)
+    if len(ids) < 2 and in_events.keys() == _IN_EVENTS.keys():
+        return _for_a_table(rows.drop(columns=list(in_events.values())), True) | in_events
+    if len(ids) < 2 and rows.shape[1] > _WIDEST_LOG:
+        return _for_a_table(rows, False)
+    free = [header for header in rows if header not in in_a_log.values()]
+    for role in (role for role in ("user", "item") if role not in ids):
+        if not free:
+            raise DataError(f"No column is left for the {role}. A log needs both ids.")
+        in_a_log[role] = free.pop(0)
+    if not ids and "label" not in in_a_log and free and _is_numeric(rows[free[0]]):
+        in_a_log["label"] = free[0]
+    return {role: in_a_log[role] for role in ("user", "item", *_IN_A_LOG) if role in in_a_log}
+
+
+def _are_counts(rows: pd.DataFrame) -> bool:
+    """Names, then many columns with no gap and many zeros, and none named like a label."""
+    if rows.shape[1] < _NARROWEST_COUNTS or "label" in _by_name(rows, _IN_A_TABLE):
+        return False
+    numbers, _ = cells.parse(rows.iloc[:, 1:200].to_numpy().ravel(), words=False)
+    zeros = np.mean(numbers == 0) if (numbers >= 0).all() else 0
+    return bool(zeros > 0.05) and not _is_numeric(rows.iloc[:, 0])
+
+
+def _for_a_table(rows: pd.DataFrame, of_events: bool) -> dict[str, str]:
+    roles = _by_name(rows, _IN_A_TABLE)
+    free = [header for header in rows if header not in roles.values()]
+    if "id" not in roles and "group" in roles and (of_events or rows[roles["group"]].is_unique):
+        roles["id"] = roles.pop("group")
+    if free and (role := "id" if of_events else "label") not in roles:
+        roles[role] = free[0 if of_events else -1]
+    outcomes = [h for h in free if re.match("label|outcome|target", h, re.I) and "," not in h]
+    if others := [header for header in outcomes if header != roles.get("label")]:
+        roles["drop"] = ",".join(others)  # one outcome often gives another away
+    return roles
+
+
+def _by_name(
+    rows: pd.DataFrame, usual: dict[str, str], numeric: set[str] | None = None
+) -> dict[str, str]:
+    roles: dict[str, str] = {}
+    for role, pattern in usual.items():
+        fitting = (h for h in rows if h not in roles.values() and re.match(pattern, h, re.I))
+        if header := next(
+            (h for h in fitting if role not in (numeric or ()) or _is_numeric(rows[h])), None
+        ):
+            roles[role] = header
+    return roles
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    numbers, gaps = cells.parse(column)
+    return bool(np.isfinite(numbers[~gaps]).all())

@@ -1,0 +1,69 @@
+"""Every reader. The roles that a user gives decide which one reads a file."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from unskew.core.data import Dataset
+from unskew.core.reader import Reader, Reading
+from unskew.counts.reader import CountsReader
+from unskew.errors import ConfigError, suggest
+from unskew.io.published import Published
+from unskew.logs.reader import LogReader, evaluate_pairs
+from unskew.roles import Roles
+from unskew.tables.reader import TableReader, evaluate_cases
+
+__all__ = ["evaluate_cases", "evaluate_pairs"]
+
+LOGS, TABLES, COUNTS = READERS = LogReader(), TableReader(), CountsReader()
+PUBLISHED = {source.name: source for reader in READERS for source in reader.published}
+
+
+def published(name: str) -> Published:
+    for source in PUBLISHED.values():
+        if source.name.replace("-", "") == name.lower().replace("-", ""):
+            return source
+    raise ConfigError(f"There is no data set {name!r}. {suggest(name, PUBLISHED)}")
+
+
+def reader_for(given: Mapping[str, Any]) -> tuple[Reader, dict[str, Any]]:
+    """The reader that these roles call for, and the roles that were really given."""
+    for name in given.keys() - Roles.__annotations__.keys():
+        raise ConfigError(f"There is no role {name!r}. {suggest(name, Roles.__annotations__)}")
+    roles = {name: value for name, value in given.items() if not _is_unset(value)}
+    reader = COUNTS if "counts" in roles else LOGS if roles.keys() & {"user", "item"} else TABLES
+    for name in sorted(roles.keys() - set(reader.roles)):
+        home = next(other for other in READERS if name in other.roles)
+        raise ConfigError(
+            f"--{name.replace('_', '-')} is for {home.what}, and this is read as {reader.what}. "
+            "Change the roles."
+        )
+    return reader, roles
+
+
+def read_given(data: object, given: Mapping[str, Any]) -> Reading[Dataset]:
+    """A user's file, frame or array, as its roles describe it."""
+    reader, roles = reader_for(given)
+    if reader is TABLES and "label" not in roles:
+        raise ConfigError(
+            "Say what the columns are: --label for a table, --user and --item for a log, or "
+            "--counts for a count matrix. `unskew check DATA` proposes roles."
+        )
+    return reader.read(data, roles)
+
+
+def as_source(data: Path, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The same, as the `source` of an experiment file."""
+    reader, roles = reader_for(given)
+    return reader.as_source(_plain(data), {name: _plain(value) for name, value in roles.items()})
+
+
+def _is_unset(value: object) -> bool:
+    return value is None or value is False or (isinstance(value, tuple | list) and not value)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return str(Path(value).absolute())
+    return list(value) if isinstance(value, tuple) else value

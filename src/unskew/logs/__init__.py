@@ -1,0 +1,1 @@
+"""Logs of users and items: the debiasing and rating tasks. The doors are `reader` and `task`."""

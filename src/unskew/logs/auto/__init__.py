@@ -1,0 +1,1 @@
+"""`auto` for logs: a blend of `bayes` and a few different methods."""

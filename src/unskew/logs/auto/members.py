@@ -1,0 +1,100 @@
+"""The methods that may join `bayes` in a blend, most useful first, and what each would cost."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TypeAlias
+
+from unskew.core.auto import Member
+from unskew.core.method import Method
+from unskew.logs import bayes, debiasing, rating
+from unskew.logs.bayes.costs import seconds_needed
+from unskew.logs.bayes.learner import sizes_of
+from unskew.logs.bayes.settings import BayesSettings
+from unskew.logs.data.observations import Feedback
+from unskew.logs.learner import LogCandidate, Scoring
+from unskew.logs.problem import LogProblem
+
+_SOFTNESS = 0.35
+_EASE_WEIGHTS = 25_000_000
+_AUTOREC_UNITS = 500
+_FEWEST_SWEEPS, _ENOUGH_SWEEPS = 10, 30
+_LEAN = {"rank": 6, "components": 8}
+
+LogMethod: TypeAlias = Method[LogProblem, Scoring]
+LogMember: TypeAlias = Member[LogProblem, Scoring]
+
+
+def for_rating(problem: LogProblem) -> Iterator[LogMember]:
+    yield sampled(bayes.FOR_RATING.candidate({}), problem)
+    yield from _on_numbers(bayes.FOR_RATING, problem)
+    rows, ids = len(problem.log), sum(problem.shape)
+    units = min(_AUTOREC_UNITS, 1 + 50 * rows // ids)
+    candidate = _named("autorec-item-sn", rating.METHODS).candidate({"hidden": units})
+    yield Member(candidate, 1 + 1e-7 * (rows * (40 + units) + 25 * ids * units))
+
+
+def for_debiasing(problem: LogProblem) -> Iterator[LogMember]:
+    yield sampled(bayes.FOR_DEBIASING.candidate({}), problem)
+    kind, rule, (users, items) = problem.context.kind, problem.log.positive, problem.shape
+    rows = len(problem.log) + len(problem.context.unclicked or ())
+    graded = kind is Feedback.RATINGS and rule is not None and rule.comparison != "=="
+    if kind is Feedback.POSITIVES:
+        name, effort = "pooled" if problem.random else "naive", 2
+    else:
+        name, effort = ("res-dr", 4) if problem.random else ("ips", 2)
+    candidate = _named(name, debiasing.METHODS).candidate({"softness": _SOFTNESS * graded})
+    yield Member(candidate, effort * (0.4 + 1e-5 * (rows + 4 * (users + items))))
+
+    inputs = min(items, 1 + _EASE_WEIGHTS // items)
+    shared = (problem.seen.sum(1).astype(float) ** 2).sum()
+    candidate = _named("ease", debiasing.METHODS).candidate({"most_weights": _EASE_WEIGHTS})
+    yield Member(
+        candidate, 0.1 + 1e-8 * shared + inputs * (inputs + items) * (2e-8 + 7e-11 * inputs)
+    )
+    yield from _on_numbers(bayes.FOR_DEBIASING, problem)
+
+
+def _on_numbers(method: LogMethod, problem: LogProblem) -> Iterator[LogMember]:
+    """`bayes` again, unlike the first: it reads grades as numbers, at another rank."""
+    if problem.context.kind is not Feedback.RATINGS:
+        return
+    candidate = method.candidate({"likelihood": "gaussian", "draws": 4})
+    assert isinstance(candidate.settings, BayesSettings)
+    usual = sizes_of(problem, candidate.settings)
+    # Item features leave factors little to do. Without them, more factors find more.
+    label, sizes = "wide bayes", {"rank": 2 * usual.rank + 2}
+    if problem.context.item_features:
+        label, sizes = "narrow bayes", {"rank": 1, "components": 0}
+    yield sampled(replace(candidate, label=label), problem, **sizes, sweeps=usual.sweeps // 2)
+
+
+def _named(name: str, methods: tuple[LogMethod, ...]) -> LogMethod:
+    return next(method for method in methods if method.name == name)
+
+
+def sampled(candidate: LogCandidate, problem: LogProblem, **changes: int) -> LogMember:
+    """A `bayes` candidate, with its cost."""
+    settings = candidate.settings.updated(changes)
+    assert isinstance(settings, BayesSettings)
+    set_up, sweep = seconds_needed(problem, settings)
+    sweeps = sizes_of(problem, settings).sweeps
+    candidate = replace(candidate, settings=settings.updated({"sweeps": sweeps}))
+    return Member(candidate, set_up + sweeps * sweep)
+
+
+def hurried(candidate: LogCandidate, problem: LogProblem, budget: float) -> tuple[LogMember, str]:
+    """Fewer sweeps, and a smaller model if they would be too few."""
+    for changes in ({}, _LEAN):
+        settings = candidate.settings.updated(changes)
+        assert isinstance(settings, BayesSettings)
+        set_up, sweep = seconds_needed(problem, settings)
+        sweeps = min(int((budget - set_up) / sweep), sizes_of(problem, settings).sweeps)
+        if sweeps >= _ENOUGH_SWEEPS:
+            break
+    note = f"The budget of {budget:g} s allows {sweeps} sweeps, and no other method."
+    if sweeps < _FEWEST_SWEEPS:
+        sweeps = _FEWEST_SWEEPS
+        note = (
+            f"The budget is too small: the least fit takes about {set_up + sweeps * sweep:.2g} s."
+        )
+    return sampled(replace(candidate, settings=settings), problem, sweeps=sweeps), note

@@ -1,0 +1,1 @@
+"""Interactions, their splits and their simulator."""

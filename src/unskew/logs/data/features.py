@@ -1,0 +1,68 @@
+"""Side information about users or items, as sparse numbers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from unskew.io.ids import as_ids
+from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """One entry for each id and feature that is not zero."""
+
+    ids: pd.Categorical
+    names: pd.Categorical
+    values: np.ndarray
+
+    @classmethod
+    def encode(cls, ids: pd.Categorical, table: pd.DataFrame) -> Self:
+        """0/1 columns stay, other numbers are standardised, and text is one-hot.
+
+        A blank counts as the mean, or as no category. What only one id has is left out, since
+        the id says as much.
+        """
+        entries = pd.concat(_entries(str(name), table[name].to_numpy()) for name in table)
+        entries = entries[entries["value"].fillna(0) != 0]
+        entries = entries[entries["name"].duplicated(keep=False)]
+        return cls(ids[entries.index], as_ids(entries["name"]), entries["value"].to_numpy(float))
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame) -> Self:
+        return cls(as_ids(frame["id"]), as_ids(frame["feature"]), frame["value"].to_numpy())
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame({"id": self.ids, "feature": self.names, "value": self.values})
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def digest(self) -> str:
+        hashes = pd.util.hash_pandas_object(self.to_frame(), index=False).to_numpy()
+        return sha256(hashes.tobytes()).hexdigest()[:32]
+
+    def matrix(self, vocabulary: Vocabulary) -> sparse.csr_array:
+        """A row for each id of the vocabulary. It is empty for an id without features."""
+        rows, names = vocabulary.encode(self.ids), Vocabulary.of(self.names)
+        known = rows != UNKNOWN
+        entries = self.values[known], (rows[known], names.encode(self.names)[known])
+        return sparse.coo_array(entries, (len(vocabulary), len(names))).tocsr()
+
+
+def _entries(name: str, values: np.ndarray) -> pd.DataFrame:
+    column = pd.Series(values).dropna()
+    if not pd.api.types.is_numeric_dtype(column):
+        return pd.DataFrame({"name": f"{name}=" + column.astype(str), "value": 1.0})
+    column = column.astype(float)
+    if column.min() == column.max():
+        column *= 0
+    elif not column.isin((0, 1)).all():
+        column = (column - column.mean()) / column.std(ddof=0)
+    return pd.DataFrame({"name": name, "value": column})

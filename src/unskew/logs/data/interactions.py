@@ -1,0 +1,74 @@
+"""Rows of user, item and label. A pair is missing if it has no row, never because of a zero."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import union_categoricals
+
+from unskew.io.ids import as_ids
+from unskew.io.threshold import Threshold
+
+_EXTRAS = "propensity", "conversion", "time", "truth"
+
+
+@dataclass(frozen=True, eq=False)
+class Interactions:
+    users: pd.Categorical
+    items: pd.Categorical
+    labels: np.ndarray
+    """As they were read: stars stay stars, whatever `positive` says."""
+    positive: Threshold | None = None
+    extras: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Any of `propensity`, `conversion`, `time`, and a simulator's true chance: `truth`."""
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, positive: Threshold | None = None) -> Self:
+        extras = {name: frame[name].to_numpy(np.float64) for name in _EXTRAS if name in frame}
+        labels = frame["label"].to_numpy(np.float64)
+        return cls(as_ids(frame["user"]), as_ids(frame["item"]), labels, positive, extras)
+
+    def to_frame(self) -> pd.DataFrame:
+        columns = {"user": self.users, "item": self.items, "label": self.labels}
+        return pd.DataFrame({**columns, **self.extras})
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        extras = {name: column[rows] for name, column in self.extras.items()}
+        users, items, labels = self.users[rows], self.items[rows], self.labels[rows]
+        return replace(self, users=users, items=items, labels=labels, extras=extras)
+
+    def __add__(self, other: "Interactions") -> "Interactions":
+        in_both = [name for name in self.extras if name in other.extras]
+        return Interactions(
+            union_categoricals([self.users, other.users]),
+            union_categoricals([self.items, other.items]),
+            np.concatenate([self.labels, other.labels]),
+            self.positive,
+            {name: np.concatenate([self.extras[name], other.extras[name]]) for name in in_both},
+        )
+
+    @property
+    def targets(self) -> np.ndarray:
+        """What a model predicts: 0 or 1 under a positive rule, otherwise the label."""
+        return self.labels if self.positive is None else self.positive(self.labels).astype(float)
+
+    def pair_keys(self) -> np.ndarray:
+        """A 64-bit hash of each row's ids: the same for a pair in any file and any row order."""
+        pairs = pd.DataFrame({"user": self.users, "item": self.items})
+        return pd.util.hash_pandas_object(pairs, index=False).to_numpy()
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with any id, any value or the rule. 32 characters, since MLflow takes 36."""
+        content = hashlib.sha256(self.pair_keys().tobytes())
+        for column in (self.labels, *(self.extras[name] for name in sorted(self.extras))):
+            content.update(column.tobytes())
+        content.update(str(self.positive).encode())
+        return content.hexdigest()[:32]

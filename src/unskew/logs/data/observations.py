@@ -1,0 +1,110 @@
+"""A data set: the log, the random sample, and what else is known about them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import Any, Literal, Self
+
+import pandas as pd
+
+from unskew.io.stored import Tables
+from unskew.io.threshold import Threshold
+from unskew.logs.data.features import Features
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.vocabulary import Vocabulary
+
+
+class Feedback(StrEnum):
+    """What it means for a pair to be in the log. These are four different problems."""
+
+    RATINGS = auto()
+    CLICKS = auto()
+    CONVERSIONS = auto()
+    POSITIVES = auto()
+
+    @property
+    def sentence(self) -> str:
+        return _READINGS[self]
+
+
+_READINGS = {
+    Feedback.RATINGS: "The log is read as ratings: a pair is observed if its user rated the item.",
+    Feedback.CLICKS: "The log is read as impressions with clicks: a pair is observed if it was "
+    "shown, and repeats are kept.",
+    Feedback.CONVERSIONS: "The log is read as clicks with conversions: a pair is observed if it "
+    "was clicked, and the label is its conversion.",
+    Feedback.POSITIVES: "The log is read as positives only: negatives are sampled from each user's "
+    "other items, so scores rank items and are not probabilities.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What every split of a data set shares. It holds no outcomes."""
+
+    kind: Feedback = Feedback.RATINGS
+    user_features: Features | None = None
+    item_features: Features | None = None
+    unclicked: Interactions | None = None
+    """Impressions that got no click, and so could not convert."""
+    accounting: Mapping[str, Any] | None = None
+    """For a user's own files: how many rows were read, dropped, merged and kept."""
+    columns: Mapping[str, str | int] | None = None
+    """And the column of each role that a model must read again."""
+
+    def tables(self) -> dict[str, Features | Interactions]:
+        names = "user_features", "item_features", "unclicked"
+        return {name: table for name in names if (table := getattr(self, name))}
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    log: Interactions
+    random: Interactions | None = None
+    """Pairs that were exposed at random."""
+    context: Context = Context()
+
+    @property
+    def task(self) -> Literal["debiasing", "rating"]:
+        return "rating" if self.log.positive is None else "debiasing"
+
+    def parts(self) -> dict[str, Interactions]:
+        return {"log": self.log} | ({"random": self.random} if self.random else {})
+
+    def census(self) -> dict[str, int]:
+        """To check against a publisher's counts."""
+        return {
+            "logged rows": len(self.log),
+            "random rows": len(self.random or ()),
+            "users": len(Vocabulary.of(self.log.users)),
+            "items": len(Vocabulary.of(self.log.items)),
+        }
+
+    def stored(self) -> Tables:
+        metadata, tables = stored_parts(self.parts(), self.context)
+        return {"holds": "interactions"} | metadata, tables
+
+    @classmethod
+    def restored(cls, metadata: Mapping[str, Any], tables: dict[str, pd.DataFrame]) -> Self:
+        parts, context = restored_parts(metadata, tables)
+        return cls(parts["log"], parts.get("random"), context)
+
+
+def stored_parts(parts: Mapping[str, Interactions], context: Context) -> Tables:
+    rules = {name: str(rows.positive) for name, rows in parts.items() if rows.positive}
+    tables = {name: table.to_frame() for name, table in {**parts, **context.tables()}.items()}
+    origin = {"accounting": context.accounting, "columns": context.columns}
+    return {"kind": context.kind, "positive": rules} | origin, tables
+
+
+def restored_parts(
+    metadata: Mapping[str, Any], tables: dict[str, pd.DataFrame]
+) -> tuple[dict[str, Interactions], Context]:
+    rules = {name: Threshold.parse(rule) for name, rule in metadata["positive"].items()}
+    users, items = (
+        Features.from_frame(tables.pop(name)) if name in tables else None
+        for name in ("user_features", "item_features")
+    )
+    parts = {name: Interactions.from_frame(t, rules.get(name)) for name, t in tables.items()}
+    others = parts.get("unclicked"), metadata.get("accounting"), metadata.get("columns")
+    return parts, Context(Feedback(metadata["kind"]), users, items, *others)

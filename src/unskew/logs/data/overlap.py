@@ -1,0 +1,35 @@
+"""Whether the log and the random sample describe the same users and items."""
+
+import numpy as np
+
+from unskew.errors import DataError
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
+
+_FEWEST_EXPECTED = 20
+_SMALLEST_SHARE = 0.02
+
+
+def require_shared_ids(log: Interactions, random: Interactions) -> None:
+    for side, ours, theirs in ("user", log.users, random.users), ("item", log.items, random.items):
+        if (Vocabulary.of(ours).encode(theirs) == UNKNOWN).all():
+            raise DataError(
+                f"The log and the random sample share no {side} ids (such as {ours[0]!r} and "
+                f"{theirs[0]!r}). Check that both use the same ids and column order."
+            )
+
+
+def lack_of_overlap(log: Interactions, random: Interactions) -> str | None:
+    """A warning if the log all but avoids the block of users × items that the sample covers."""
+    users, items = Vocabulary.of(random.users), Vocabulary.of(random.items)
+    inside = np.sum((users.encode(log.users) != UNKNOWN) & (items.encode(log.items) != UNKNOWN))
+    density = len(log) / (len(Vocabulary.of(log.users)) * len(Vocabulary.of(log.items)))
+    expected = density * len(users) * len(items)
+    if expected < _FEWEST_EXPECTED or inside > _SMALLEST_SHARE * expected:
+        return None
+    return (
+        f"The log and the random sample do not overlap: {inside:,} logged rows fall in the "
+        f"sample's block of {len(users):,} users and {len(items):,} items, where the log's density "
+        f"would put {expected:,.0f}. No weighting can reach pairs that are never logged, so "
+        "results on this sample test how rankings transfer and support no claim about debiasing."
+    )

@@ -1,0 +1,60 @@
+"""A debiasing method as data: phases of weighted terms, and the heads that they train."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from unskew.core.method import Access
+from unskew.logs.debiasing.batch import Head
+from unskew.logs.debiasing.forms import Dimensions, HeadForm
+from unskew.logs.debiasing.steps import Descent
+from unskew.logs.debiasing.term import Term, trained_by
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One step on the weighted sum of some terms."""
+
+    terms: Mapping[Term, float]
+    rule: type[Descent] = Descent
+
+    @property
+    def heads(self) -> list[Head]:
+        return trained_by(self.terms)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    phases: Sequence[Phase]
+    """Every epoch takes one step in each."""
+    warm_up: Sequence[Phase] = ()
+    """Trained to the end beforehand. Their heads then stay fixed."""
+    access: Access = Access.LOG
+    forms: Mapping[Head, Callable[[Dimensions], HeadForm]] = field(default_factory=dict)
+    """For heads that differ from the usual form."""
+    cross_fitted: bool = False
+    """Train twice, on each half of the random sample with the other as witness, and average."""
+    simple: bool = False
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def weights(self) -> dict[str, float]:
+        phases = *self.phases, *self.warm_up
+        return {term.name: weight for phase in phases for term, weight in phase.terms.items()}
+
+    @property
+    def heads(self) -> list[Head]:
+        return heads_of([*self.warm_up, *self.phases])
+
+    def all_at_once(self) -> "Recipe":
+        """With the warm-up's terms in the last phase, as shared tables and gradients need."""
+        *others, last = self.phases
+        early = {term: weight for phase in self.warm_up for term, weight in phase.terms.items()}
+        return replace(
+            self, warm_up=(), phases=[*others, Phase({**last.terms, **early}, last.rule)]
+        )
+
+
+def heads_of(phases: Sequence[Phase]) -> list[Head]:
+    return trained_by(term for phase in phases for term in phase.terms)

@@ -1,0 +1,47 @@
+"""A loss, and the heads that get its gradient."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from torch import Tensor
+
+from unskew.logs.debiasing.batch import Batch, Head
+
+
+def _as_it_is(total: Tensor) -> Tensor:
+    return total
+
+
+@dataclass(frozen=True)
+class Term:
+    """To every head that it does not train, a term is blind.
+
+    Without that stop, IPS would lower its loss by inflating the propensities.
+    """
+
+    name: str
+    sums: Callable[[Batch], Tensor]
+    """A sum over pairs, or several in one vector."""
+    trains: frozenset[Head]
+    of_total: Callable[[Tensor], Tensor] = _as_it_is
+    """From the sums to the loss, applied after the blocks' parts are added up."""
+
+    def __call__(self, batch: Batch) -> Tensor:
+        return self.sums(batch._training_only(self.trains))
+
+    def training(self, *heads: Head) -> "Term":
+        """The same loss, for other heads."""
+        return replace(self, trains=frozenset(heads))
+
+
+def trains(
+    *heads: Head, of_total: Callable[[Tensor], Tensor] = _as_it_is
+) -> Callable[[Callable[[Batch], Tensor]], Term]:
+    """Make a function a term that has its name."""
+    return lambda sums: Term(sums.__name__, sums, frozenset(heads), of_total)
+
+
+def trained_by(terms: Iterable[Term]) -> list[Head]:
+    """Always in the same order, with the outcome first."""
+    reached = {head for term in terms for head in term.trains}
+    return [head for head in Head if head in reached]

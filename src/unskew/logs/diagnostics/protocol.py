@@ -1,0 +1,91 @@
+"""How an experiment's figures were made, in the words that stand beside them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from unskew.core.design import Design
+from unskew.logs.data.observations import Feedback
+from unskew.logs.data.splits import HELD_OUT_NEGATIVES, LogSplit
+from unskew.logs.learner import LogCandidate
+
+_WITHOUT_POSITIVES = {
+    "skip": "are left out of NDCG and recall",
+    "zero": "score 0 in NDCG and recall",
+    "one": "score 1 in NDCG and 0 in recall",
+}
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """The counts are those of the first split's test rows."""
+
+    name: str
+    kind: Feedback
+    inputs: list[str]
+    tested_on: str
+    threshold: str
+    positive_rate: float
+    candidates: str
+    ties: str
+    without_positives: str
+    users: int
+    users_without_positives: int
+
+    @classmethod
+    def of(cls, design: Design, split: LogSplit) -> Self:
+        test, kind = split.test, split.training.context.kind
+        _, user = np.unique(test.users.codes, return_inverse=True)
+        positives = np.bincount(user, test.targets)
+        candidates = "each user's own test items"
+        if kind is Feedback.POSITIVES and split.tested_on == "log":
+            candidates += f", with {HELD_OUT_NEGATIVES} sampled negatives for each positive"
+        return cls(
+            name=design.split.protocol,
+            kind=kind,
+            inputs=_inputs(design, split),
+            tested_on=split.tested_on,
+            threshold=str(test.positive),
+            positive_rate=float(test.targets.mean()),
+            candidates=candidates,
+            ties="share their ranks equally",
+            without_positives=design.ranking_convention,
+            users=len(positives),
+            users_without_positives=int(np.sum(positives == 0)),
+        )
+
+    @property
+    def sentence(self) -> str:
+        return (
+            f"Protocol {self.name}, on {'random' if self.tested_on == 'random' else 'logged'} "
+            f"rows. Inputs: {', '.join(self.inputs)}. "
+            f"Positive means {self.threshold} ({self.positive_rate:.1%} of test rows). "
+            f"AUC is over all rows; the other ranking metrics rank {self.candidates}. Ties "
+            f"{self.ties}. Users without a positive ({self.users_without_positives:,} of "
+            f"{self.users:,}) {_WITHOUT_POSITIVES[self.without_positives]}."
+        )
+
+
+def _reads_grades(candidate: LogCandidate) -> bool:
+    likelihood = getattr(candidate.settings, "likelihood", "binary")
+    return (
+        candidate.method.name == "auto"
+        or likelihood != "binary"
+        or bool(getattr(candidate.settings, "softness", 0))
+    )
+
+
+def _inputs(design: Design, split: LogSplit) -> list[str]:
+    context = split.training.context
+    soft = [candidate.label for candidate in design.candidates if _reads_grades(candidate)]
+    for_whom = "" if len(soft) == len(design.methods) else f" for {' and '.join(soft)}"
+    given = {
+        "ids": True,
+        "binary labels": True,
+        f"graded labels{for_whom}": soft and context.kind is Feedback.RATINGS,
+        "user features": context.user_features,
+        "item features": context.item_features,
+        "logged propensities": "propensity" in split.training.log.extras,
+    }
+    return [name for name, present in given.items() if present]

@@ -1,0 +1,31 @@
+"""How a log was read, for `unskew check`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from unskew.core.reader import Account
+from unskew.io import Table
+from unskew.io.account import count_rows, files_of, rows_in_words
+from unskew.logs.data.observations import Feedback, Observations
+from unskew.logs.data.vocabulary import Vocabulary
+
+
+def account(data: Observations, tables: Sequence[Table]) -> Account:
+    parts = data.parts()
+    kept = {name: len(rows) for name, rows in parts.items()}
+    if data.context.kind is Feedback.CONVERSIONS:
+        kept["without_a_click"] = sum(len(table.frame) for table in tables) - sum(kept.values())
+    files, read_as = files_of(tables)
+    summary: dict[str, Any] = {
+        "files": files,
+        "task": data.task,
+        "kind": data.context.kind,
+        "rows": count_rows(tables, kept),
+        "users": len(Vocabulary.of(*(rows.users for rows in parts.values()))),
+        "items": len(Vocabulary.of(*(rows.items for rows in parts.values()))),
+        "mean_target": {name: float(rows.targets.mean()) for name, rows in parts.items()},
+    }
+    task = f"The task is {data.task}: {summary['users']:,} users, {summary['items']:,} items."
+    merging = "the pair has another row"
+    rows = rows_in_words(summary, data.task == "debiasing", merging)
+    return Account(summary, [*read_as, task, *rows])

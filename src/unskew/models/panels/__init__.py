@@ -1,1 +1,0 @@
-"""Methods for tables, series and densities."""

@@ -1,0 +1,1 @@
+"""Tables, series and densities. The doors are `reader` and `task`."""

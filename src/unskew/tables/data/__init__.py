@@ -1,0 +1,1 @@
+"""Panels, their splits and their simulator."""

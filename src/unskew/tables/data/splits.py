@@ -1,0 +1,115 @@
+"""Disjoint parts of a panel. A group is never parted, and rare outcomes are spread evenly."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from unskew.core.chance import stable_parts
+from unskew.core.shares import Shares, Way
+from unskew.errors import ConfigError, DataError
+from unskew.io.stored import Tables
+from unskew.tables.data.panel import Panel
+
+_PARTS = "training", "validation", "test"
+
+
+@dataclass(frozen=True, eq=False)
+class PanelTraining:
+    """All that a model may see."""
+
+    rows: Panel
+    validation: Panel
+
+    @property
+    def digest(self) -> str:
+        return sha256((self.rows.digest + self.validation.digest).encode()).hexdigest()[:32]
+
+    def with_validation_rows(self) -> Panel:
+        return self.rows + self.validation
+
+
+@dataclass(frozen=True, eq=False)
+class PanelSplit:
+    training: PanelTraining
+    test: Panel
+
+    def parts(self) -> dict[str, Panel]:
+        panels = self.training.rows, self.training.validation, self.test
+        return dict(zip(_PARTS, panels, strict=True))
+
+    def stored(self) -> Tables:
+        metadata, tables = dict[str, Any](), dict[str, pd.DataFrame]()
+        for part, panel in self.parts().items():
+            metadata, own = panel.stored()
+            tables |= {f"{part}.{name}": table for name, table in own.items()}
+        return metadata | {"holds": "split of a panel"}, tables
+
+    @classmethod
+    def restored(cls, metadata: Mapping[str, Any], tables: dict[str, pd.DataFrame]) -> Self:
+        rows, validation, test = (
+            Panel.restored(
+                metadata, {name: tables[f"{part}.{name}"] for name in ("values", "rows")}
+            )
+            for part in _PARTS
+        )
+        return cls(PanelTraining(rows, validation), test)
+
+
+def split(data: Panel, shares: Shares, seed: int) -> PanelSplit:
+    shares.require("random", "group", "time", "published", of="A table")
+    if shares.protocol == "B" or shares.random_train or shares.logged_test:
+        raise ConfigError("A table has no random sample. Give its split only validation and test.")
+    if shares.test is None:
+        if "tests" not in data.rows:
+            raise ConfigError("This data has no published test rows. Give split.test instead.")
+        tests = data.rows["tests"].to_numpy()
+        return PanelSplit(hold_out(data[~tests], shares.validation, seed), data[tests])
+    if shares.by == "time" and "time" not in data.rows:
+        raise ConfigError("A split by time needs each row's time. Give --time COLUMN.")
+    if shares.by == "group" and data.rows["group"].is_unique:
+        raise ConfigError("No two rows share a group. Give --group COLUMN, or split at random.")
+    part = deal(data, [shares.validation, shares.test], seed, shares.way)
+    return PanelSplit(PanelTraining(data[part == 0], data[part == 1]), data[part == 2])
+
+
+def hold_out(data: Panel, share: float, seed: int) -> PanelTraining:
+    part = deal(data, [share], seed)
+    return PanelTraining(data[part == 0], data[part == 1])
+
+
+def deal(data: Panel, shares: Sequence[float], seed: int, way: Way | None = None) -> np.ndarray:
+    """Each row's part: 0 for the remainder, then one for each share of the groups.
+
+    By time, groups are in the order of their first rows, and the last share is the latest.
+    """
+    names, group = np.unique(data.rows["group"].to_numpy(str), return_inverse=True)
+    sizes = [max(1, round(share * len(names))) for share in shares]
+    if sum(sizes) >= len(names):
+        raise DataError(
+            f"There are too few rows or groups ({len(names)}) to hold some out and still train "
+            "on the rest. Give more."
+        )
+    chance = np.random.default_rng(seed).permutation(len(names))
+    if way and way.stable and way.by != "time":
+        part = ((stable_parts(names, shares, seed) + 1) % (len(shares) + 1))[group]
+        # With a handful of rows or positives, chance may leave a part without any.
+        kinds = 2 if data.binary else 1
+        if len(np.unique(kinds * part + (data.targets if data.binary else 0))) == kinds * (
+            len(shares) + 1
+        ):
+            return part
+    if way and way.by == "time":
+        place = data.rows["time"].groupby(group).min().to_numpy()
+    else:
+        # Each kind of group is spread evenly from 0 to 1, so every stretch has its share of both.
+        positive = np.bincount(group, data.targets) > 0 if data.binary else np.zeros(len(names))
+        kinds = pd.Series(chance).groupby(positive)
+        place = ((kinds.rank() - 0.5) / kinds.transform("size")).to_numpy()
+    part = np.empty(len(names), np.int64)
+    parts = np.arange(len(sizes) + 1).repeat([len(names) - sum(sizes), *sizes])
+    part[np.lexsort((chance, place))] = parts
+    return part[group]

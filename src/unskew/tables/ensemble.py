@@ -1,0 +1,69 @@
+"""`auto` for tables and series: unlike members, each bagged over folds.
+
+Each fold's members stop on the rows that the fold leaves out, and score them. Those scores set
+the weights and the calibration.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from unskew.core.auto import AutoSettings, Ensemble, Member, Weighing
+from unskew.core.fitting import Fit
+from unskew.core.searching import Job
+from unskew.stats.blending import blend_weights
+from unskew.stats.calibration import platt
+from unskew.tables.data.profile import PanelProfile
+from unskew.tables.data.splits import PanelTraining, deal
+from unskew.tables.fitting import PanelFitter
+from unskew.tables.methods.blend import BlendedPredictor, logits
+from unskew.tables.methods.listed import members_for
+from unskew.tables.predictor import Predictor
+from unskew.tables.problem import PanelProblem
+
+_FOLDS = 5
+_LEAST_WEIGHT = 0.02
+"""A member with less is not worth storing and running."""
+
+_Bags = Sequence[Sequence[Fit[PanelProblem, Predictor]]]
+
+
+class PanelEnsemble(Ensemble[PanelProblem, Predictor]):
+    bagged = True
+
+    def __init__(self, fitter: PanelFitter, job: Job) -> None:
+        rows = fitter.training.with_validation_rows() if job.refit else fitter.training.rows
+        self._rows, self._profile = rows, PanelProfile.of(rows) if job.refit else fitter.profile
+        groups = rows.rows["group"].nunique()
+        folds = min(_FOLDS, groups)
+        part = deal(rows, [groups // folds / groups] * (folds - 1), job.seed)
+        self.folds = [
+            PanelFitter(PanelTraining(rows[part != fold], rows[part == fold]), self._profile)
+            for fold in range(folds)
+        ]
+
+    def members(
+        self, settings: AutoSettings, job: Job
+    ) -> tuple[Sequence[Member[PanelProblem, Predictor]], list[str]]:
+        return members_for(self._profile, steps=self._rows.values.shape[1]), []
+
+    def weigh(self, bags: _Bags) -> Weighing[PanelProblem, Predictor]:
+        held = [rows for fit in bags[0] if (rows := fit.problem.validation)]
+        targets, binary = np.concatenate([rows.targets for rows in held]), self._profile.binary
+        scores = np.column_stack(
+            [
+                np.concatenate([f.predictor(r.values) for f, r in zip(bag, held, strict=True)])
+                for bag in bags
+            ]
+        )
+        weights = blend_weights(scores, targets, probabilities=binary)
+        weights[weights < _LEAST_WEIGHT] = 0
+        weights /= weights.sum()
+        calibration = platt(logits(scores @ weights), targets) if binary else None
+
+        def blend(kept: _Bags) -> Predictor:
+            shares = np.repeat(weights[weights > 0] / len(held), len(held)).tolist()
+            predictors = [fit.predictor for bag in kept for fit in bag]
+            return BlendedPredictor(predictors, shares, calibration)
+
+        return Weighing(weights, blend, len(targets))

@@ -1,0 +1,49 @@
+"""The door through which tables and series are read: a user's own, published or simulated."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from unskew.core.reader import Reader, Reading
+from unskew.files import staged
+from unskew.tables.data.panel import Panel
+from unskew.tables.data.simulator import TableSimulation, simulate_table
+from unskew.tables.readers.account import account
+from unskew.tables.readers.classics import CLASSICS
+from unskew.tables.readers.nhanes import NHANES
+from unskew.tables.readers.physionet import PHYSIONET
+from unskew.tables.readers.reading import read_panel
+from unskew.tables.readers.roles import TableRoles
+from unskew.tables.scores import evaluate_cases
+
+__all__ = ["TableFiles", "TableReader", "TableSimulation", "evaluate_cases"]
+
+
+class TableFiles(TableRoles):
+    """A user's table in an experiment file."""
+
+    file: str
+    outcomes: str | None = None
+
+
+class TableReader(Reader):
+    key, what, task = "table", "a table, with no --user or --item", "table"
+    roles = (*TableRoles.model_fields, "outcomes")
+    files = ("file", "outcomes")
+    published = (NHANES, PHYSIONET, *CLASSICS)
+
+    def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Panel]:
+        columns = {role: value for role, value in roles.items() if role != "outcomes"}
+        parsed = TableRoles.parse(columns, "Column roles")
+        panel, tables = read_panel(data, parsed, roles.get("outcomes"))
+        return Reading(panel, partial(account, panel, tables))
+
+    def with_accounting(self, reading: Reading[Panel]) -> Panel:
+        return replace(reading.data, accounting=reading.account().summary["rows"])
+
+    def simulated(self, simulation: TableSimulation, folder: Path) -> Panel:
+        with staged(folder / "table.csv") as draft:
+            simulate_table(simulation).to_csv(draft, index=False, float_format="%.4g")
+        return self.read(folder / "table.csv", {"id": "id", "label": "outcome"}).data

@@ -1,0 +1,1 @@
+"""Users' own tables and events, and published ones."""

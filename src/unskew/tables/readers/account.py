@@ -1,0 +1,54 @@
+"""How a table or its events were read, for `unskew check`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from unskew.core.reader import Account
+from unskew.io import Table
+from unskew.io.account import count_rows, files_of, rows_in_words
+from unskew.tables.data.panel import Panel
+
+_MOST_LISTED = 60
+
+
+def account(data: Panel, tables: Sequence[Table]) -> Account:
+    layout, observed, kept = data.layout, data.observed, {"cases": len(data)}
+    if layout.grid:
+        kept = {"readings": int(observed.sum())} | (kept if len(tables) > 1 else {})
+    shares = observed.any(1).mean(0)
+    files, read_as = files_of(tables)
+    summary: dict[str, Any] = {
+        "files": files,
+        "task": data.task,
+        "rows": count_rows(tables, kept),
+        "cases": len(data),
+        "groups": data.rows["group"].nunique(),
+        "empty_cases": int((~observed.any((1, 2))).sum()),
+        "positive": layout.positive,
+        "mean_target": {"cases": float(data.targets.mean())},
+        "grid": layout.grid and layout.grid.model_dump(),
+        "variables": {
+            variable.name: {
+                "categories": variable.levels and len(variable.levels),
+                "observed": share,
+            }
+            for variable, share in zip(layout.variables, shares.tolist(), strict=True)
+        },
+    }
+    label = f"positive means {layout.positive}" if data.binary else "a number"
+    lines = [
+        *read_as,
+        f"The task is {data.task}: {len(data):,} cases in {summary['groups']:,} groups, "
+        f"{len(shares):,} variables. The label is {layout.label!r} ({label}).",
+        *rows_in_words(summary, data.binary, "no value, or a later one in the same step"),
+    ]
+    if grid := layout.grid:
+        origin = "each id's first event" if grid.from_first_event else "zero"
+        lines.append(f"{grid.steps} steps cover {grid.span:g} units of time, from {origin}.")
+    if summary["empty_cases"]:
+        lines.append(f"{summary['empty_cases']:,} cases have no value, and will be fallbacks.")
+    for name, variable in list(summary["variables"].items())[:_MOST_LISTED]:
+        kind = f"{variable['categories']} categories" if variable["categories"] else "a number"
+        lines.append(f"{variable['observed']:>12.1%} observed: {name}, {kind}")
+    lines += ["--json lists the other variables."] * (len(shares) > _MOST_LISTED)
+    return Account(summary, lines)

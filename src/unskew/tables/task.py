@@ -1,0 +1,157 @@
+"""The three tasks on panels."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unskew.core.audit import Audit
+from unskew.core.design import Design
+from unskew.core.diagnostics import Diagnostics, Run
+from unskew.core.imputed import Imputed
+from unskew.core.searching import Job
+from unskew.core.shares import Shares
+from unskew.core.task import AnyCandidate, Task
+from unskew.errors import ConfigError
+from unskew.stats.metrics import FOR_OUTCOMES, NLL, RMSE, Metric
+from unskew.tables.data import splits
+from unskew.tables.data.panel import Panel
+from unskew.tables.data.profile import PanelProfile
+from unskew.tables.data.splits import PanelSplit, PanelTraining
+from unskew.tables.diagnostics import audit_panel_model, panel_diagnostics, shift_of_panel
+from unskew.tables.ensemble import PanelEnsemble
+from unskew.tables.fitting import PanelFitter
+from unskew.tables.imputation import impute_table
+from unskew.tables.methods import listed
+from unskew.tables.model import PanelModel, scores_of
+from unskew.tables.readers import events
+from unskew.tables.readers.reading import read_alike
+from unskew.tables.readers.roles import TableRoles
+
+_HELD_OUT = 0.15
+_CELLS_FOR_ONE_SPLIT = 1_000_000
+"""With more, one split is steady enough, and further ones are slow."""
+
+
+class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
+    unit = "cases"
+    profile_type = PanelProfile
+    template = "tables/report.html"
+    audit_options = ("outcomes",)
+
+    def plan(self, data: Panel) -> dict[str, Any]:
+        seeds = 3 if data.values.size < _CELLS_FOR_ONE_SPLIT else 1
+        return {"split": {"validation": 0.15, "test": 0.25}, "seeds": seeds} | super().plan(data)
+
+    def split(self, data: Panel, shares: Shares, seed: int) -> PanelSplit:
+        return splits.split(data, shares, seed)
+
+    def hold_out(self, data: Panel, seed: int) -> PanelTraining:
+        return splits.hold_out(data, _HELD_OUT, seed)
+
+    def all_but_test(self, split: PanelSplit) -> Panel | None:
+        return split.training.with_validation_rows()
+
+    def profile(self, training: PanelTraining) -> PanelProfile:
+        return PanelProfile.of(training.rows)
+
+    def fitter(
+        self, candidate: AnyCandidate, training: PanelTraining, profile: PanelProfile, job: Job
+    ) -> PanelFitter:
+        return PanelFitter(training, profile)
+
+    def ensemble(self, fitter: PanelFitter, job: Job) -> PanelEnsemble:
+        return PanelEnsemble(fitter, job)
+
+    def impute(
+        self,
+        data: Any,
+        roles: Mapping[str, Any],
+        method: str,
+        settings: Mapping[str, Any],
+        out: Path | None,
+        job: Job,
+    ) -> Imputed:
+        if settings or out:
+            raise ConfigError(
+                "Filling a table takes no settings, and returns its result. Omit them."
+            )
+        return impute_table(data, TableRoles.parse(roles, "Column roles"), method, job)
+
+    def held_out(self, split: PanelSplit) -> pd.DataFrame:
+        parts = {"validation": split.training.validation, "test": split.test}
+        rows = pd.concat(panel.rows.assign(part=part) for part, panel in parts.items())
+        return rows.rename(columns={"group": "unit"})
+
+    def scores(self, model: PanelModel, split: PanelSplit, held_out: pd.DataFrame) -> np.ndarray:
+        return np.concatenate(
+            [scores_of(model, p) for p in (split.training.validation, split.test)]
+        )
+
+    def metrics(self, design: Design) -> dict[str, Metric]:
+        return {metric.name: metric for metric in (*FOR_OUTCOMES, RMSE)}
+
+    def usual_metrics(self, design: Design, split: PanelSplit) -> list[Metric]:
+        return list(FOR_OUTCOMES) if split.test.binary else [RMSE]
+
+    def findings(self, run: Run[PanelSplit, PanelModel]) -> Diagnostics:
+        return panel_diagnostics(run, self.usual_metrics(run.design, run.split))
+
+    def audit_on(self, model: PanelModel, split: PanelSplit) -> Audit | None:
+        thinnable = split.test.observed.sum((1, 2)).max() >= 4
+        return audit_panel_model(model, split.test) if thinnable else None
+
+    def audit(self, model: PanelModel, rows: Any, seed: int, **options: Any) -> Audit:
+        panel = read_alike(rows, model._record.layout, labelled=True)
+        if "outcomes" in options:
+            if self.name != "series":
+                raise ConfigError("--outcomes is for events, and this is a table model. Omit it.")
+            panel = events.with_outcomes(panel, options["outcomes"])
+        return audit_panel_model(model, panel, seed)
+
+    def shift(self, model: PanelModel, split: PanelSplit) -> dict[str, float]:
+        return shift_of_panel(model, split)
+
+
+class Density(Supervised):
+    def all_but_test(self, split: PanelSplit) -> None:
+        return None
+
+    def audit_on(self, model: PanelModel, split: PanelSplit) -> None:
+        return None
+
+    def audit(self, model: PanelModel, rows: Any, seed: int, **options: Any) -> Audit:
+        raise ConfigError("A density model reads no gaps, so there is nothing to hide from it.")
+
+    def usual_metrics(self, design: Design, split: PanelSplit) -> list[Metric]:
+        return [NLL]
+
+    def metrics(self, design: Design) -> dict[str, Metric]:
+        return {NLL.name: NLL}
+
+
+TASKS = (
+    Supervised(
+        "table",
+        "each row is a case with a label, and no --user or --item is given",
+        listed.TABLE,
+        ("auto",),
+        ("zero", "zero-sn", "mean", "mean-indicator", "boosting", "auto"),
+    ),
+    Supervised(
+        "series",
+        "each row is an event, with --time, --variable and --value",
+        listed.SERIES,
+        ("auto",),
+        ("lstm", "lstm-sn", "boosting", "auto"),
+    ),
+    Density(
+        "density",
+        "an experiment's table has no label",
+        listed.DENSITY,
+        ("made",),
+        ("made", "made-sn"),
+    ),
+)

@@ -1,1 +1,0 @@
-"""The debiasing and rating tasks."""

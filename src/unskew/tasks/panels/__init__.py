@@ -1,1 +1,0 @@
-"""The table, series and density tasks."""
