@@ -2,17 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test bench results setup lock
+.PHONY: run test test-all bench results setup lock
 
 run: $(READY)
 	@$(BIN)/kedro run
 
-test: $(READY)
+# test-all adds the studies of coverage and the runs of the whole system.
+test: MARKS := not slow
+test test-all: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --num-workers 2
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m "$(MARKS)"
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Any
 from unskew.errors import ConfigError, DataError, TrainingError, UnskewError
 
 if TYPE_CHECKING:
-    from unskew.api import audit_sparsity, check, evaluate, fit, impute, load
+    from unskew.api.checking import check
+    from unskew.api.evaluation import evaluate
+    from unskew.api.inference import impute
+    from unskew.api.models import audit_sparsity, fit, load
     from unskew.core.audit import Audit
     from unskew.core.imputed import Imputed
     from unskew.core.model import Model
@@ -56,7 +59,10 @@ os.environ.setdefault("DVC_NO_ANALYTICS", "1")
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 _HOMES = {
-    "unskew.api": ("audit_sparsity", "check", "evaluate", "fit", "impute", "load"),
+    "unskew.api.checking": ("check",),
+    "unskew.api.evaluation": ("evaluate",),
+    "unskew.api.inference": ("impute",),
+    "unskew.api.models": ("audit_sparsity", "fit", "load"),
     "unskew.core.audit": ("Audit",),
     "unskew.core.imputed": ("Imputed",),
     "unskew.core.model": ("Model",),

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from unskew import api
+from unskew.api.models import fit
 from unskew.errors import DataError
 from unskew.io.formats import as_frame
 
@@ -37,7 +37,7 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
         rows = self._rows(X, reset=True)
         check_consistent_length(rows, targets)
         options = self.get_params(deep=False) | roles
-        self.model_ = api.fit(rows.assign(**{_LABEL: targets}), label=_LABEL, **options)
+        self.model_ = fit(rows.assign(**{_LABEL: targets}), label=_LABEL, **options)
         return self
 
     def _scores(self, X: Any) -> pd.DataFrame:

@@ -21,6 +21,10 @@ class Roles(TypedDict, total=False):
     random_flag: Column | None
     conversion: Column | None
     propensity: Column | None
+    position: Column | None
+    context: str | Sequence[Column] | None
+    weight: Column | None
+    goal: Literal["picked", "liked"] | None
     user_features: Source | None
     item_features: Source | None
     repeats: Literal["last", "first", "mean"] | None
@@ -28,6 +32,7 @@ class Roles(TypedDict, total=False):
     dates: Literal["day-first", "month-first"] | None
     id: Column | None
     group: Column | None
+    classes: bool
     drop: str | Sequence[Column] | None
     categories: str | Sequence[Column] | None
     subgroups: str | Sequence[Column] | None

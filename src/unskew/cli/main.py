@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from unskew import __version__
-from unskew.cli import data, models, operations, workspace
+from unskew.cli import check, compare, evaluation, inference, lists, models, operations, workspace
 from unskew.cli.exits import plain_exits
 
 
@@ -33,14 +33,14 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        data.check,
-        data.compare,
+        check.check,
+        compare.compare,
         models.fit,
         models.predict,
-        models.recommend,
-        models.evaluate,
+        lists.recommend,
+        evaluation.evaluate,
         models.audit,
-        data.impute,
+        inference.impute,
         workspace.fetch,
         workspace.ui,
         workspace.init,

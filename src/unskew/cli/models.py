@@ -1,4 +1,4 @@
-"""The commands that train, use and measure one model."""
+"""The commands that train, use and audit one model."""
 
 from pathlib import Path
 from typing import Any
@@ -83,65 +83,6 @@ def predict(model: Path, rows: Path, out: Path, no_guard: bool, as_json: bool, *
     fallbacks = int(scores["fallback"].sum())
     summary = {"out": str(out), "rows": len(scores), "fallbacks": fallbacks}
     say(f"Wrote {len(scores):,} scores to {out} ({fallbacks:,} fallbacks)", summary, as_json)
-
-
-@click.command()
-@click.argument("model", type=PATH)
-@click.option("--users", type=PATH, help="A file with the user column. Default: all known users.")
-@click.option("--items", type=PATH, help="A file with the item column: the only candidates.")
-@click.option("-k", default=10, show_default=True, help="Items for each user.")
-@options.history
-@options.table_out
-@options.as_json
-def recommend(
-    model: Path, k: int, out: Path, no_guard: bool, as_json: bool, **files: Path | None
-) -> None:
-    """List each user's best items, leaving out those in their log.
-
-    \b
-    unskew recommend model -k 10 --out top.csv
-    """
-    from unskew.io.writing import check_output, write_table
-
-    check_output(out)
-    lists, reach = unskew.load(model)._recommend_files(k, **files)
-    write_table(lists, out, guard=not no_guard)
-    served = lists["user"].nunique()
-    text = (
-        f"Wrote lists for {served:,} users to {out}. They cover {reach['coverage']:.1%} of the "
-        f"catalogue, with items {reach['popularity']:.1f} times as popular as the average."
-    )
-    say(text, {"out": str(out), "users": served, **reach}, as_json)
-
-
-@click.command()
-@click.argument("scores", type=PATH)
-@options.column("--user", "The user ids. Without them, the rows are a table's.")
-@options.column("--item", "The item ids, if there are any.")
-@options.column("--id", "Tables: each case's id.")
-@options.column("--group", "Tables: rows that are not independent, such as a patient's.")
-@click.option("--label", required=True, metavar="COL", help="The column of labels.")
-@options.positive
-@options.propensity
-@click.option("--score", default="score", metavar="COL", help="The column of scores.")
-@click.option("-k", "cutoffs", default=[5], multiple=True, help="For NDCG and recall. Default: 5.")
-@click.option(
-    "--without-positives",
-    type=click.Choice(["skip", "zero", "one"]),
-    default="skip",
-    show_default=True,
-    help="The NDCG of a user who has no positive.",
-)
-@options.as_json
-def evaluate(scores: Path, as_json: bool, **roles: Any) -> None:
-    """Measure anyone's scores, with 95% intervals over users, groups or rows.
-
-    \b
-    unskew evaluate scored.csv --user user --label stars --positive '>=4' --score p
-    """
-    estimates = unskew.evaluate(scores, **roles)
-    text = "\n".join(f"{name:<16}{estimate}" for name, estimate in estimates.items())
-    say(text, {name: estimate.interval() for name, estimate in estimates.items()}, as_json)
 
 
 @click.command()

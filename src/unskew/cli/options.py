@@ -53,6 +53,14 @@ _of_a_log = _together(
     column("--random-flag", "Logs: a 0/1 column that marks such rows."),
     column("--conversion", "Logs: whether a click converted."),
     propensity,
+    column("--position", "Logs: the slot that each row was shown in."),
+    click.option("--context", metavar="A,B", help="Logs: columns known at request time."),
+    column("--weight", "Logs: each row's strength, such as a play count."),
+    click.option(
+        "--goal",
+        type=click.Choice(["picked", "liked"]),
+        help="Logs: list what users will pick and like, or what they would like if shown.",
+    ),
     click.option(
         "--repeats", type=click.Choice(["last", "first", "mean"]), help="Logs: merge them."
     ),

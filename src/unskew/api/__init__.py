@@ -1,0 +1,1 @@
+"""The Python form of the commands. Users import these from `unskew`."""

@@ -1,0 +1,38 @@
+"""Look at data before fitting anything."""
+
+import shlex
+from typing import Unpack
+
+from unskew.core.reader import Account
+from unskew.io import Source
+from unskew.kinds import readers
+from unskew.kinds.proposal import proposed_beside
+from unskew.roles import Roles, showing_roles
+
+
+@showing_roles
+def check(data: Source, **roles: Unpack[Roles]) -> Account:
+    """Say how some data is read, and account for every row.
+
+    Args:
+        data: A path, a pandas, Polars or Arrow table, or an array.
+        **roles: What its columns are. Without them, some are proposed.
+
+    Returns:
+        An account that prints as text. Its `summary` has the same as a dict.
+
+    Example:
+        >>> unskew.check(log).summary["proposed_roles"]
+        {'user': 'user', 'item': 'item', 'label': 'stars'}
+    """
+    proposed = proposed_beside(data, roles)
+    flags = (
+        f"--{role.replace('_', '-')}" + ("" if column is True else f" {shlex.quote(column)}")
+        for role, column in proposed.items()
+    )
+    proposal = [f"Proposed roles: {' '.join(flags)}"] if proposed else []
+    if "variable" in proposed and not (roles.get("label") or "label" in proposed):
+        lines = [*proposal, "These are events. Add --outcomes FILE and its --label COLUMN."]
+        return Account({"task": "series", "proposed_roles": proposed}, lines)
+    account = readers.read_given(data, {**roles, **proposed}).account()
+    return Account(account.summary | {"proposed_roles": proposed}, proposal + account.lines)

@@ -1,0 +1,61 @@
+"""Measure anyone's scores."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from unskew.errors import ConfigError
+from unskew.io import Column, Source, read_table
+from unskew.kinds import readers
+from unskew.stats.estimate import Estimate
+
+
+def evaluate(
+    scores: Source,
+    *,
+    label: Column,
+    score: Column = "score",
+    user: Column | None = None,
+    item: Column | None = None,
+    id: Column | None = None,
+    group: Column | None = None,
+    positive: str | None = None,
+    propensity: Column | None = None,
+    cutoffs: Sequence[int] = (5,),
+    without_positives: Literal["skip", "zero", "one"] = "skip",
+) -> dict[str, Estimate]:
+    """Measure anyone's scores, with 95% intervals over users or, in a table, groups or rows.
+
+    Args:
+        scores: Rows that have a label and a score.
+        label: The column of labels.
+        score: The column of scores.
+        user: The column of user ids. Without it, the rows are a table's.
+        item: The column of item ids.
+        id: A table's column of case ids.
+        group: A table's column that marks rows which are not independent.
+        positive: Which labels are positive, such as `">=4"`.
+        propensity: Each row's chance of being logged. With it, the loss over all pairs is
+            estimated too: `log_loss_ips`, `log_loss_snips`, `log_loss_dr` and so on.
+        cutoffs: For NDCG and recall.
+        without_positives: The NDCG of a user who has no positive.
+
+    Returns:
+        An estimate for each metric, by name.
+
+    Example:
+        >>> scored = log.assign(score=log["stars"])
+        >>> unskew.evaluate(scored, user="user", label="stars")["rmse"].value
+        0.0
+    """
+    if min(cutoffs, default=0) < 1 or without_positives not in ("skip", "zero", "one"):
+        raise ConfigError("Give cutoffs of 1 or more, and without_positives as skip, zero or one.")
+    if propensity is not None and item is None:
+        raise ConfigError("Estimates over all pairs need the items. Give --item COLUMN.")
+    if item is not None and user is None:
+        raise ConfigError("Items are ranked for users. Give --user COLUMN too.")
+    ids = {"user": user, "item": item, "id": id, "group": group}
+    _, wanted = readers.reader_for(ids | {"label": label, "propensity": propensity})
+    table = read_table(scores, wanted | {"score": score}).complete_in("user", "item", "label")
+    if user is None:
+        return readers.evaluate_cases(table, positive)
+    return readers.evaluate_pairs(table, positive, cutoffs, without_positives)

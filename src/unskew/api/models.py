@@ -1,0 +1,126 @@
+"""Fit, open and audit one model."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Unpack
+
+from unskew.core.model import Model
+from unskew.errors import ConfigError
+from unskew.io import Source
+from unskew.kinds import readers
+from unskew.kinds.stored import load_model
+from unskew.progress import Progress, silent
+from unskew.roles import Roles, showing_roles
+
+if TYPE_CHECKING:
+    from unskew.core.audit import Audit
+    from unskew.recipes import Recipe
+
+
+@showing_roles
+def fit(
+    data: Source,
+    *,
+    method: "str | Recipe | None" = None,
+    settings: Mapping[str, Any] | None = None,
+    trials: int | None = None,
+    journal: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    progress: Progress = silent,
+    **roles: Unpack[Roles],
+) -> Model:
+    """Train one model. Its settings are chosen on held-out rows, and it then learns from all.
+
+    Args:
+        data: A path, a pandas, Polars or Arrow table, or an array.
+        method: A method's name, or a recipe of your own. The default is `auto`.
+        settings: Those that you fix, such as `{"rank": 16}`.
+        trials: Tune with Optuna for this many trials, in place of the quick search.
+        journal: A file of those trials, from which tuning resumes.
+        seed: The same seed gives the same model.
+        device: `auto`, `cpu` or `cuda`.
+        progress: Called with what is being done, how much is done, and the total.
+        **roles: What the columns are, which decides the task. With `user` and `item` it is a
+            log, with `counts=True` a count matrix, and otherwise a table with a `label`.
+
+    Returns:
+        The model, which reads new rows by the same column names.
+
+    Example:
+        >>> unskew.fit(visits, id="visit", label="died", method="boosting").task
+        'table'
+    """
+    from unskew.core.searching import Job  # only fitting needs torch
+    from unskew.kinds.tasks import TASKS, method_of
+
+    job, given = Job.final(seed, device, progress, trials, journal), settings or {}
+    rows = readers.read_given(data, roles).data
+    task = TASKS[rows.task]
+    chosen = task.default(rows, given) if method is None else method_of(task, method)
+    return task.fit_all(chosen.candidate(given), rows, job)
+
+
+def load(folder: str | os.PathLike[str]) -> Model:
+    """Open a saved model. It needs neither its training data nor a GPU.
+
+    Args:
+        folder: What `Model.save` or `unskew fit` wrote.
+
+    Returns:
+        The model.
+
+    Example:
+        >>> unskew.fit(log, user="user", item="item", method="popular").save("model")
+        >>> unskew.load("model").method
+        'popular'
+    """
+    return load_model(Path(folder))
+
+
+def audit_sparsity(
+    model: Model | Callable[[Any], Any],
+    rows: Any,
+    targets: Any = None,
+    *,
+    groups: Any = None,
+    seed: int = 0,
+    outcomes: Source | None = None,
+    layer: str | None = None,
+    cells: Literal["rows", "columns"] | None = None,
+) -> "Audit":
+    """Test whether a model predicts from how many values a row has.
+
+    Args:
+        model: An unskew model. Or any function that takes a frame, array or tensor like `rows`,
+            with NaN for gaps, and gives a number for each row: `predict_proba` will do.
+        rows: In the form that the model was trained on.
+        targets: For a function. They tell an artefact from a count that carries information.
+        groups: For a function. They mark rows that are not independent.
+        seed: Decides which values are hidden.
+        outcomes: For a model of events: a file with each id's label.
+        layer: For a model of counts: the layer that holds them.
+        cells: For a model of counts: whether cells are in `rows` or `columns`.
+
+    Returns:
+        The drift, its likely cause, and a `sentence` that says both.
+
+    Example:
+        >>> labs = visits[["age", "lactate", "sodium", "excess"]]
+        >>> unskew.audit_sparsity(lambda rows: rows.sum(axis=1), labs).outcome
+        'sparsity bias'
+    """
+    if not isinstance(model, Model):
+        from unskew.core.foreign import audit_callable
+
+        return audit_callable(model, rows, targets, groups, seed)
+    if targets is not None or groups is not None:
+        raise ConfigError("An unskew model finds its label and groups in the rows. Leave them out.")
+    from unskew.kinds.tasks import TASKS
+
+    task, given = TASKS[model.task], {"outcomes": outcomes, "layer": layer, "cells": cells}
+    options = {name: value for name, value in given.items() if value is not None}
+    for name in options.keys() - set(task.audit_options):
+        raise ConfigError(f"--{name} is not for a {model.task} model. Omit it.")
+    return task.audit(model, rows, seed, **options)

@@ -1,0 +1,25 @@
+"""The command that says how a user's files are read."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import unskew
+from unskew.cli import options
+from unskew.cli.options import PATH
+from unskew.cli.output import say
+
+
+@click.command()
+@click.argument("data", type=PATH)
+@options.roles
+@options.as_json
+def check(data: Path, as_json: bool, **roles: Any) -> None:
+    """Say how DATA is read, and account for every row. With no roles, propose some.
+
+    \b
+    unskew check log.csv
+    """
+    account = unskew.check(data, **roles)
+    say(str(account), account.summary, as_json)

@@ -1,0 +1,41 @@
+"""The command that measures anyone's scores."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import unskew
+from unskew.cli import options
+from unskew.cli.options import PATH
+from unskew.cli.output import say
+
+
+@click.command()
+@click.argument("scores", type=PATH)
+@options.column("--user", "The user ids. Without them, the rows are a table's.")
+@options.column("--item", "The item ids, if there are any.")
+@options.column("--id", "Tables: each case's id.")
+@options.column("--group", "Tables: rows that are not independent, such as a patient's.")
+@click.option("--label", required=True, metavar="COL", help="The column of labels.")
+@options.positive
+@options.propensity
+@click.option("--score", default="score", metavar="COL", help="The column of scores.")
+@click.option("-k", "cutoffs", default=[5], multiple=True, help="For NDCG and recall. Default: 5.")
+@click.option(
+    "--without-positives",
+    type=click.Choice(["skip", "zero", "one"]),
+    default="skip",
+    show_default=True,
+    help="The NDCG of a user who has no positive.",
+)
+@options.as_json
+def evaluate(scores: Path, as_json: bool, **roles: Any) -> None:
+    """Measure anyone's scores, with 95% intervals over users, groups or rows.
+
+    \b
+    unskew evaluate scored.csv --user user --label stars --positive '>=4' --score p
+    """
+    estimates = unskew.evaluate(scores, **roles)
+    text = "\n".join(f"{name:<16}{estimate}" for name, estimate in estimates.items())
+    say(text, {name: estimate.interval() for name, estimate in estimates.items()}, as_json)
