@@ -91,7 +91,10 @@ of_counts = _together(
     ),
 )
 _counts = click.option("--counts", is_flag=True, help="DATA is a matrix of cells and genes.")
-roles = _together(_label, positive, _of_a_log, _of_a_table, _of_events, _counts, of_counts)
+_classes = click.option("--classes", is_flag=True, help="Tables: the label's numbers are classes.")
+roles = _together(
+    _label, positive, _classes, _of_a_log, _of_a_table, _of_events, _counts, of_counts
+)
 roles_for_filling = _together(
     column("--label", "A column to keep out of it."), _of_a_table, _counts, of_counts
 )

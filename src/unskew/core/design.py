@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from unskew.config import Config
+from unskew.core.analysis import Analysis
 from unskew.core.method import Candidate
 from unskew.core.shares import Shares
 from unskew.stats.metrics import WithoutPositives
@@ -26,6 +27,8 @@ class Design(Config):
     cutoffs: list[PositiveInt] = Field([5], min_length=1)
     without_positives: WithoutPositives | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    analysis: Analysis | None = None
+    """For a table: a regression to pool over imputations, as `unskew estimate` does."""
 
     @abstractmethod
     def candidate(self, label: str) -> Candidate[Any, Any]:

@@ -47,6 +47,8 @@ class Layout(Config):
     label: str | int | None = None
     positive: str | None = None
     """For a two-valued label: a rule such as "==1", or the positive class."""
+    classes: list[str] | None = None
+    """For a label of three or more classes. A target is then a position among them."""
     missing: dict[str, list[str]] = Field({})
     """By variable, the values that stand for a gap."""
     decimal: Literal["point", "comma"] | None = None
@@ -106,7 +108,8 @@ class Panel:
     def digest(self) -> str:
         content = sha256(np.nan_to_num(self.values, nan=np.inf).tobytes())
         content.update(self.rows["key"].to_numpy().tobytes() + self.targets.tobytes())
-        content.update(self.layout.model_dump_json().encode())
+        unused = {"classes"} if self.layout.classes is None else None  # stored digests have none
+        content.update(self.layout.model_dump_json(exclude=unused).encode())
         return content.hexdigest()[:32]
 
     def laid_out_as(self, layout: Layout) -> Self:
