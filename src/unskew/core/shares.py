@@ -1,8 +1,9 @@
 """How an experiment divides its data."""
 
-from typing import Literal, NamedTuple, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from unskew.config import Config
 from unskew.errors import ConfigError
@@ -11,15 +12,19 @@ from unskew.errors import ConfigError
 class Way(NamedTuple):
     by: str
     stable: bool
+    test_from: str | None = None
 
 
 class Shares(Config):
     """Shares of the rows. With a random sample, they are shares of that."""
 
-    by: Literal["random", "time", "group", "published", "thinning"] = "random"
-    """By time, the latest rows test; by group, whole users or groups do. `published` keeps the
+    by: Literal["random", "time", "last", "group", "published", "thinning"] = "random"
+    """By time, the latest rows test; by group, whole users or groups do. By `last`, each user's
+    last row tests and the one before validates, whatever the shares. `published` keeps the
     publisher's test part. Thinning divides each count, and not the entries.
     """
+    test_from: Annotated[str, BeforeValidator(str)] | None = None
+    """For a log that is split by time: the date or time of its first test row."""
     stable: bool | None = None
     """Whether a row keeps its part as the data grows. By default, a user's own files do."""
     protocol: Literal["A", "B"] = "A"
@@ -30,8 +35,16 @@ class Shares(Config):
     """By default all that is left. With less, the other parts stay the same rows."""
     logged_test: float = Field(0, ge=0, lt=1)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _last_needs_no_shares(cls, values: Any) -> Any:
+        by_last = isinstance(values, Mapping) and values.get("by") == "last"
+        return {"validation": 0.1, "test": 0.1, **values} if by_last else values
+
     @model_validator(mode="after")
     def _add_up(self) -> Self:
+        if self.test_from and self.by != "time":
+            raise ValueError(f"a date to test from is for a split by time, not by {self.by}.")
         if self.protocol == "B":
             if self.test or self.random_train:
                 raise ValueError("protocol B tests on every random row. Give only validation.")
@@ -46,8 +59,10 @@ class Shares(Config):
 
     @property
     def way(self) -> Way:
-        return Way(self.by, bool(self.stable))
+        return Way(self.by, bool(self.stable), self.test_from)
 
     def require(self, *ways: str, of: str) -> None:
         if self.by not in ways:
             raise ConfigError(f"{of} cannot be split by {self.by}. Use {' or '.join(ways)}.")
+        if self.test_from and "last" not in ways:
+            raise ConfigError(f"{of} is split by shares of its rows. Leave out --test-from.")

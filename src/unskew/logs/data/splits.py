@@ -12,6 +12,7 @@ from unskew.core.chance import stable_parts
 from unskew.core.shares import Shares, Way
 from unskew.errors import ConfigError, DataError
 from unskew.io.stored import Tables
+from unskew.logs.data import chronology
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.negatives import with_negatives
 from unskew.logs.data.observations import (
@@ -92,14 +93,19 @@ class LogSplit:
 
 
 def split(data: Observations, shares: Shares, seed: int) -> LogSplit:
-    shares.require("random", "time", "group", of="A log")
+    published = ["published"] * ("tested" in data.log.extras)
+    shares.require("random", "time", "last", "group", *published, of="A log")
     log, logged_test, way = data.log, None, shares.way
     if data.random and shares.logged_test:
         apart = seed + way.stable  # with the same lots, these would be the validation rows
         log, logged_test = _deal(
             log, "log", [shares.logged_test], apart, way=way._replace(by="random")
         )
-    if shares.test is None:
+    if way.by == "published":
+        tested = log.extras["tested"] == 1
+        rest, validation = _deal(log[~tested], "log", [shares.validation], seed)
+        training, test = LogTraining(rest, None, validation, "log", data.context), log[tested]
+    elif shares.test is None:
         if data.random is None:
             raise ConfigError("Protocol B tests on a random sample. Give one, or use protocol A.")
         rest, validation = _deal(log, "log", [shares.validation], seed, way=way)
@@ -148,6 +154,14 @@ def _deal(
 
     By group, the shares are of users. By time, the last share has the pairs that began last.
     """
+    if way.by in ("time", "last") and "time" not in rows.extras:
+        raise ConfigError(f"A split by {way.by} needs the {name}'s times. Give --time COLUMN.")
+    if way.by == "last":
+        return chronology.last_rows(rows, name, len(shares))
+    if way.test_from and len(shares) == 2:
+        rest, test = chronology.divided_at(rows, name, way.test_from)
+        earlier = [shares[0] / (1 - shares[1])]
+        return [*_deal(rest, name, earlier, seed, way=Way("time", way.stable)), test]
     keys = np.asarray(rows.users, str) if way.by == "group" else rows.pair_keys()
     distinct, of_row = np.unique(keys, return_inverse=True)
     ends = np.cumsum([max(1, round(share * len(distinct))) for share in (*shares, remainder or 1)])
@@ -159,8 +173,6 @@ def _deal(
         )
     place = np.random.default_rng(seed).permutation(len(distinct))
     if way.by == "time":
-        if "time" not in rows.extras:
-            raise ConfigError(f"A split by time needs the {name}'s times. Give --time COLUMN.")
         began = pd.Series(rows.extras["time"]).groupby(of_row).min().to_numpy()
         held, rank = ends[-2], np.lexsort((place, began)).argsort() - len(distinct)
         place = np.where(rank >= -held, rank + held, -rank - 1)
