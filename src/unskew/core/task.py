@@ -173,6 +173,12 @@ class Task(ABC, Generic[D, S, T, M]):
     def scores(self, model: M, split: S, held_out: pd.DataFrame) -> np.ndarray:
         """In the order of `held_out`."""
 
+    def details(
+        self, model: M, split: S, held_out: pd.DataFrame, design: Design
+    ) -> dict[str, np.ndarray]:
+        """Columns beside the scores that some metrics read, in the same order."""
+        return {}
+
     @abstractmethod
     def metrics(self, design: Design) -> dict[str, Metric]:
         """All that any data set of this task may have."""

@@ -1,7 +1,7 @@
 """Scored rows, and each user's ranking of their own rows."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,8 @@ class Scored:
     targets: np.ndarray
     scores: np.ndarray
     truth: np.ndarray | None = None
+    details: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """What else a task knows of each row, such as its `place` in the user's list."""
 
     def per_user(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.users, values, self.n_users)
