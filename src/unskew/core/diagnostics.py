@@ -41,6 +41,16 @@ class Diagnostics:
     """By method, for those that read rows with gaps."""
 
     @property
+    def problems(self) -> list[str]:
+        """Plain answers to "What is wrong with my data?", which open the report."""
+        return []
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """Further numbers to track, by name."""
+        return {}
+
+    @property
     def sentences(self) -> list[str]:
         """What stands beside the figures in a terminal."""
         if not self.audits:

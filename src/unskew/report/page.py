@@ -3,9 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
-
-from unskew import __version__
 from unskew.config import flattened
 from unskew.core.audit import Audit
 from unskew.core.comparison import Comparison
@@ -13,7 +10,8 @@ from unskew.core.diagnostics import Diagnostics
 from unskew.core.model import Record
 from unskew.experiments.experiment import Experiment
 from unskew.kinds.source import DataSource
-from unskew.report import plots
+from unskew.report.plots import MOST_LINES, Plots
+from unskew.report.templates import fill
 from unskew.report.text import as_csv, as_latex, columns
 from unskew.stats.metrics import Metric
 
@@ -24,27 +22,28 @@ def render(
     diagnostics: Diagnostics,
     split: Any,
     records: Mapping[str, Record],
+    model: str | None = None,
 ) -> str:
     """`split` and `records` are the first seed's."""
     verdict, table = comparison.verdict, comparison.metrics
     metrics, featured = columns(experiment, table), (verdict.method, verdict.baseline)
     intervals = {m.title: _intervals(comparison, m, _heading(m)) for m in metrics}
     gains = {f"{pair.method} over {pair.baseline}": pair.gain for pair in comparison.gains}
-    clear = [name for name, gain in gains.items() if gain.low > 0]
     title = f"Gain in {experiment.metrics[verdict.metric].title}"
     watched = [label for label, record in records.items() if "validation" in record.curves]
-    shown = sorted(watched, key=lambda label: label not in featured)[: plots.MOST_LINES]
+    shown = sorted(watched, key=lambda label: label not in featured)[:MOST_LINES]
     curves = {label: records[label].curves["validation"] for label in watched if label in shown}
-    return _fill(
+    return fill(
         experiment.its_task.template,
+        experiment.methods,
         experiment=experiment,
         comparison=comparison,
         diagnostics=diagnostics,
         verdict=verdict,
         metrics=metrics,
         intervals=intervals,
-        gains=gains and plots.intervals(gains, title, clear, zero=True),
-        curves=curves and plots.curves(curves, "Validation loss"),
+        gains=gains and Plots().intervals(gains, title, zero=True),
+        curves=curves and Plots(records).curves(curves, "Validation loss"),
         split=split,
         exports={"csv": as_csv(table), "tex": as_latex(experiment, table)},
         records=records,
@@ -58,7 +57,7 @@ def render_sweep(experiment: Experiment, points: Sequence[Comparison]) -> str:
     by_value = dict(zip(map(str, sweep.values), points, strict=True))
     runs = sweep.experiments(experiment.name, experiment.model_dump())
     named = any(isinstance(value, str) for value in sweep.values)
-    return _fill(
+    return fill(
         "sweep.html",
         experiment=experiment,
         points=list(zip(runs, by_value, points, strict=True)),
@@ -70,7 +69,7 @@ def render_sweep(experiment: Experiment, points: Sequence[Comparison]) -> str:
 
 
 def render_audit(method: str, audit: Audit) -> str:
-    return _fill("lone_audit.html", method=method, audit=audit)
+    return fill("lone_audit.html", method=method, audit=audit)
 
 
 def _apart(experiment: Experiment, by_value: Mapping[str, Comparison]) -> dict[str, str]:
@@ -94,14 +93,14 @@ def _trends(
             if all(metric.name in table.get(label, {}) for table in tables)
         }
         title = _heading(metric)
-        images[f"{title}, by {key}"] = plots.trends(lines, list(by_value), key, title)
+        images[f"{title}, by {key}"] = Plots(lines).trends(lines, list(by_value), key, title)
     return images
 
 
 def _intervals(comparison: Comparison, metric: Metric, title: str) -> str:
-    rows, verdict = comparison.metrics.items(), comparison.verdict
+    rows = comparison.metrics.items()
     estimates = {label: row[metric.name] for label, row in rows if metric.name in row}
-    return plots.intervals(estimates, title, (verdict.method, verdict.baseline))
+    return Plots(comparison.metrics).intervals(estimates, title)
 
 
 def _chosen(record: Record) -> str:
@@ -112,12 +111,3 @@ def _chosen(record: Record) -> str:
 
 def _heading(metric: Metric) -> str:
     return f"{metric.title} ({'higher' if metric.higher_is_better else 'lower'} is better)"
-
-
-def _fill(template: str, **values: object) -> str:
-    templates = Environment(
-        loader=ChoiceLoader([PackageLoader("unskew", folder) for folder in ("report", ".")]),
-        autoescape=True,
-        undefined=StrictUndefined,
-    )
-    return templates.get_template(template).render(version=__version__, plots=plots, **values)

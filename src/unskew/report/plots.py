@@ -2,128 +2,162 @@
 
 import base64
 import io
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
-from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
-from matplotlib.rcsetup import cycler
+from matplotlib.text import Text
+from matplotlib.ticker import LogFormatter
 
 from unskew.core.audit import Audit
 from unskew.stats.curves import Point
 from unskew.stats.estimate import Estimate
 
-_ACCENT, _MUTED = "#0b5cad", "#6b7280"
 MOST_LINES = 8
+_WIDTH = 3.8
+"""In inches. On a phone, 10-point text is then 11 pixels high."""
+_INK, _GRID = "#374151", "#e5e7eb"
+_COLOURS = (
+    *("#0b5cad", "#d97706", "#15803d", "#dc2626", "#7c3aed", "#0891b2"),
+    *("#db2777", "#854d0e", "#84a300", "#64748b", "#1e1b4b", "#f59e9e"),
+)
+_MARKERS = "osD^v"
+_DASHES = "-", "--", ":", "-."
 
 
-def intervals(
-    estimates: Mapping[str, Estimate], title: str, featured: Collection[object], zero: bool = False
-) -> str:
-    figure, axes = _canvas(5.6 if zero else 4.2, 0.8 + 0.24 * len(estimates), title)
-    if zero:
-        axes.axvline(0, color="#111827", linewidth=0.8)
-    for row, (method, estimate) in enumerate(estimates.items()):
-        colour = _ACCENT if method in featured else _MUTED
-        axes.hlines(row, estimate.low, estimate.high, colour, linewidth=1.5)
-        axes.plot(estimate.value, row, "o", color=colour, markersize=5)
-    axes.set_yticks(range(len(estimates)), list(estimates))
-    axes.set_ylim(len(estimates) - 0.4, -0.6)
-    axes.locator_params(axis="x", nbins=5)
-    axes.grid(axis="x", color="#e5e7eb")
-    return _data_url(figure)
+class Plots:
+    """The plots of one page, on which each method keeps its colour and its marker."""
+
+    def __init__(self, methods: Iterable[str] = ()) -> None:
+        self._places = {label: place for place, label in enumerate(methods)}
+
+    def colour(self, name: str) -> str:
+        return _COLOURS[self._places[name] % len(_COLOURS)] if name in self._places else _INK
+
+    def intervals(
+        self, estimates: Mapping[str, Estimate], title: str, zero: bool = False, axis: str = ""
+    ) -> str:
+        """A row for each name. One such as "ips vs naive" has the colour of its first word."""
+        figure, axes = canvas(title, 0.9 + 0.2 * bool(axis) + 0.23 * len(estimates))
+        if zero:
+            axes.axvline(0, color=_INK, linewidth=0.8)
+        for row, (name, estimate) in enumerate(estimates.items()):
+            style = self._style(name.partition(" ")[0])
+            axes.hlines(row, estimate.low, estimate.high, style["color"], linewidth=1.5)
+            axes.plot(estimate.value, row, **style)
+        axes.set_yticks(range(len(estimates)), list(estimates))
+        axes.set_ylim(len(estimates) - 0.4, -0.6)
+        axes.locator_params(axis="x", nbins=3)
+        axes.grid(axis="x", color=_GRID)
+        axes.set_xlabel(axis)
+        return data_url(figure)
+
+    def lines(
+        self, by_name: Mapping[str, Sequence[Point]], axis: str, title: str, diagonal: bool = False
+    ) -> str:
+        figure, axes = canvas(title)
+        if diagonal:
+            start = next(iter(by_name.values()))[0].at
+            axes.axline((start, start), slope=1, color=_INK, linewidth=0.8, linestyle="--")
+        for place, (name, points) in enumerate(by_name.items()):
+            self._band(axes, [p.at for p in points], [p.mean for p in points], name, place)
+        return self._finished(figure, axes, axis)
+
+    def trends(
+        self, by_method: Mapping[str, Sequence[Estimate]], at: Sequence[str], axis: str, title: str
+    ) -> str:
+        figure, axes = canvas(title)
+        for method, estimates in by_method.items():
+            self._band(axes, at, estimates, method)
+        return self._finished(figure, axes, axis)
+
+    def curves(self, by_method: Mapping[str, Sequence[float]], title: str) -> str:
+        figure, axes = canvas(title)
+        for method, curve in by_method.items():
+            style = self._style(method) | {"markevery": [-1]}
+            axes.plot(range(1, len(curve) + 1), curve, label=method, linewidth=1.3, **style)
+        if max(map(len, by_method.values())) > 10 * min(map(len, by_method.values())):
+            axes.set_xscale("log")
+            axes.xaxis.set_major_formatter(LogFormatter())
+        # One method that overfits would otherwise flatten all the others.
+        low, high = min(map(min, by_method.values())), max(c[0] for c in by_method.values())
+        if high > low:
+            axes.set_ylim(low - 0.05 * (high - low), high + 0.15 * (high - low))
+        return self._finished(figure, axes, "Round of training")
+
+    def audits(self, by_method: Mapping[str, Audit], featured: Collection[str]) -> dict[str, str]:
+        """The three views. Of many methods, those featured or with an `-sn` twin are shown."""
+
+        def is_twin(label: str) -> bool:
+            return label.endswith("-sn") or f"{label}-sn" in by_method
+
+        first = sorted(by_method, key=lambda label: not (label in featured or is_twin(label)))
+        shown = {label: audit for label, audit in by_method.items() if label in first[:MOST_LINES]}
+        count = "Values in the row"
+        # Methods that read the same rows share one curve of outcomes.
+        outcomes = {tuple(a.target_by_count): label for label, a in reversed(shown.items())}
+        views = {
+            "Mean prediction, as values are hidden": (
+                "Share of each row's values kept",
+                {m: a.prediction_by_share for m, a in shown.items()},
+            ),
+            "Mean prediction, by fullness of row": (
+                count,
+                {m: a.prediction_by_count for m, a in shown.items()},
+            ),
+            "Mean outcome, by fullness of row": (
+                count,
+                {f"rows of {m}": list(points) for points, m in outcomes.items()},
+            ),
+        }
+        return {
+            title: self.lines(points, axis, title)
+            for title, (axis, points) in views.items()
+            if any(points.values())
+        }
+
+    def _style(self, name: str) -> dict[str, Any]:
+        lap = self._places.get(name, 0) // len(_COLOURS)
+        return {"color": self.colour(name), "marker": _MARKERS[lap % len(_MARKERS)], "ms": 4.5}
+
+    def _band(
+        self, axes: Axes, at: Sequence[Any], values: Sequence[Estimate], name: str, place: int = 0
+    ) -> None:
+        """A line that is no method's is grey, and its dashes tell it from others like it."""
+        dashes = "-" if name in self._places else _DASHES[place % len(_DASHES)]
+        axes.plot(at, [e.value for e in values], label=name, ls=dashes, **self._style(name))
+        low, high = [e.low for e in values], [e.high for e in values]
+        axes.fill_between(at, low, high, color=self.colour(name), alpha=0.1, linewidth=0)
+
+    def _finished(self, figure: Figure, axes: Axes, axis: str) -> str:
+        axes.set_xlabel(axis)
+        names = axes.get_legend_handles_labels()[1]
+        if len(names) > 1 or self._places.keys() & names:
+            columns = max(1, min(3, 44 // (max(map(len, names)) + 5)))
+            figure.legend(loc="outside lower center", ncols=columns, frameon=False, **_TIGHT)
+            figure.set_figheight(figure.get_figheight() + 0.21 * -(-len(names) // columns))
+        return data_url(figure)
 
 
-def curves(by_method: Mapping[str, Sequence[float]], title: str) -> str:
-    figure, axes = _canvas(5.6, 3.2, title)
-    for method, curve in by_method.items():
-        axes.plot(range(1, len(curve) + 1), curve, label=method, linewidth=1.3)
-    if max(map(len, by_method.values())) > 10 * min(map(len, by_method.values())):
-        axes.set_xscale("log")
-    # One method that overfits would otherwise flatten all the others.
-    low, high = min(map(min, by_method.values())), max(curve[0] for curve in by_method.values())
-    if high > low:
-        axes.set_ylim(low - 0.05 * (high - low), high + 0.15 * (high - low))
-    axes.set_xlabel("Epoch, or tree" if "boosting" in by_method else "Epoch")
-    figure.legend(loc="outside right center", frameon=False, fontsize=9)
-    return _data_url(figure)
+_TIGHT: dict[str, Any] = {"columnspacing": 1, "handlelength": 1.5, "handletextpad": 0.4}
 
 
-def trends(
-    by_method: Mapping[str, Sequence[Estimate]], at: Sequence[str], key: str, title: str
-) -> str:
-    figure, axes = _canvas(5.6, 3.2, title)
-    for method, estimates in by_method.items():
-        _band(axes, at, estimates, method)
-    axes.set_xlabel(key)
-    figure.legend(loc="outside right center", frameon=False, fontsize=9)
-    return _data_url(figure)
-
-
-def audits(by_method: Mapping[str, Audit], featured: Collection[object]) -> dict[str, str]:
-    """The three views. Of many methods, those in the verdict or with an `-sn` twin are shown."""
-
-    def is_twin(label: str) -> bool:
-        return label.endswith("-sn") or f"{label}-sn" in by_method
-
-    first = sorted(by_method, key=lambda label: not (label in featured or is_twin(label)))
-    shown = {label: audit for label, audit in by_method.items() if label in first[:MOST_LINES]}
-    count, share = "Observed values in the row", "Share of values kept"
-    # Methods that read the same rows share one curve of targets.
-    targets = {tuple(a.target_by_count): label for label, a in reversed(shown.items())}
-    views = {
-        "Target, by count": (count, {f"rows of {m}": list(p) for p, m in targets.items()}),
-        "Prediction, by count": (count, {m: a.prediction_by_count for m, a in shown.items()}),
-        "Prediction, as values are hidden": (
-            share,
-            {m: a.prediction_by_share for m, a in shown.items()},
-        ),
-    }
-    return {
-        title: lines(points, axis, title)
-        for title, (axis, points) in views.items()
-        if any(points.values())
-    }
-
-
-def lines(
-    by_name: Mapping[str, Sequence[Point]], axis: str, title: str, diagonal: bool = False
-) -> str:
-    figure, axes = _canvas(5.6, 3.2, title)
-    if diagonal:
-        start = next(iter(by_name.values()))[0].at
-        axes.axline((start, start), slope=1, color=_MUTED, linewidth=0.8, linestyle="--")
-    if len(by_name) == 1:  # a colour would seem to name a method in the plots beside it
-        axes.set_prop_cycle(color=["#374151"])
-    for name, points in by_name.items():
-        _band(axes, [point.at for point in points], [point.mean for point in points], name)
-    axes.set_xlabel(axis)
-    if len(by_name) > 1:
-        figure.legend(loc="outside right center", frameon=False, fontsize=9)
-    return _data_url(figure)
-
-
-def _band(axes: Axes, at: Sequence[Any], estimates: Sequence[Estimate], label: str) -> None:
-    (line,) = axes.plot(at, [e.value for e in estimates], marker="o", label=label, markersize=4)
-    low, high = [e.low for e in estimates], [e.high for e in estimates]
-    axes.fill_between(at, low, high, color=line.get_color(), alpha=0.1, linewidth=0)
-
-
-def _canvas(width: float, height: float, title: str) -> tuple[Figure, Axes]:
-    figure = Figure((width, height), layout="constrained")
+def canvas(title: str, height: float = 2.6) -> tuple[Figure, Axes]:
+    figure = Figure((_WIDTH, height), layout="constrained")
+    figure.suptitle(title, x=0.01, ha="left", fontsize=10, fontweight="bold", wrap=True)
     axes = figure.subplots()
-    axes.set_title(title, loc="left", fontsize=10, fontweight="bold")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.tick_params(labelsize=9)
     axes.set_axisbelow(True)
-    axes.set_prop_cycle(cycler(linestyle=["-", "--", ":"]) * cycler(color=TABLEAU_COLORS))
     return figure, axes
 
 
-def _data_url(figure: Figure) -> str:
+def data_url(figure: Figure) -> str:
+    for text in figure.findobj(Text):  # a user's dollar signs are not mathematics
+        text.set_parse_math(False)
     image = io.BytesIO()
-    with rc_context({"svg.hashsalt": "unskew"}):  # the same results give the same bytes
+    # With a fixed salt and no date, the same results give the same bytes.
+    with rc_context({"svg.hashsalt": "unskew", "svg.fonttype": "none"}):
         figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()

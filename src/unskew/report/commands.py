@@ -1,0 +1,47 @@
+"""The commands that a report tells its reader to type."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from unskew.experiments.experiment import Experiment
+
+_ANY_FILE = "YOUR_FILE"
+
+
+def next_steps(experiment: Experiment, model: str) -> list[str]:
+    """How to use the saved model, on the user's own file where there is one."""
+    predict = ["predict", model, _data(experiment), "--out", "scores.csv"]
+    recommend = ["recommend", model, "-k", "10", "--out", "top.csv"]
+    steps = [recommend, predict] if experiment.its_task.unit == "users" else [predict]
+    return [shlex.join(["unskew", *step]) for step in steps]
+
+
+def on_own_files(experiment: Experiment, command: str, **options: Any) -> str | None:
+    """`unskew COMMAND` with the experiment's files and roles, if they are the user's own."""
+    source = experiment.source.model_dump(exclude_defaults=True)
+    own = source.get("files") or source.get("table") or source.get("counts")
+    if not own:
+        return None
+    roles = {name: own[name] for name in own if name not in ("log", "file", "types")}
+    roles |= {"counts": "counts" in source, "positive": source.get("positive", own.get("positive"))}
+    flags = (word for name, value in (roles | options).items() for word in _flag(name, value))
+    return shlex.join(["unskew", command, _data(experiment), *flags])
+
+
+def _data(experiment: Experiment) -> str:
+    return next(iter(experiment.source.own_files), _ANY_FILE)
+
+
+def _flag(name: str, value: Any) -> Iterator[str]:
+    flag = f"--{name.replace('_', '-')}"
+    if value is True:
+        yield flag
+    elif isinstance(value, dict):
+        yield from (
+            word for k, texts in value.items() for t in texts for word in (flag, f"{k}={t}")
+        )
+    elif isinstance(value, list):
+        yield from (flag, ",".join(map(str, value)))
+    elif value is not None and value is not False:
+        yield from (flag, str(value))
