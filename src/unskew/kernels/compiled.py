@@ -13,9 +13,10 @@ from weakref import WeakKeyDictionary
 import numba
 import numpy as np
 import torch
-from numba import njit, prange
+from numba import prange
 from torch import Tensor
 
+from unskew.jit import kernel
 from unskew.kernels.pattern import Pattern
 from unskew.kernels.simd import add_scaled, dot, load, prefetch, store, zeros
 
@@ -112,7 +113,7 @@ def _new_plan(pattern: Pattern, lanes: int, threads: int) -> tuple[np.ndarray, .
 
 @cache
 def _sparse_loop(lanes: int) -> Callable[..., None]:
-    @njit(parallel=True, cache=True)
+    @kernel(parallel=True)
     def loop(
         starts: Any, cols: Any, shares: Any, tile_ends: Any, values: Any, dense: Any, out: Any
     ) -> None:
@@ -134,7 +135,7 @@ def _sparse_loop(lanes: int) -> Callable[..., None]:
 
 @cache
 def _sampled_loop(lanes: int) -> Callable[..., None]:
-    @njit(parallel=True, cache=True)
+    @kernel(parallel=True)
     def loop(
         starts: Any, cols: Any, shares: Any, tile_ends: Any, left: Any, right: Any, out: Any
     ) -> None:
@@ -153,13 +154,13 @@ def _sampled_loop(lanes: int) -> Callable[..., None]:
     return loop
 
 
-@njit(parallel=True, cache=True)
+@kernel(parallel=True)
 def _sum_loop(rows: Any, cols: Any, by_row: Any, by_col: Any, out: Any) -> None:
     for entry in prange(len(out)):
         out[entry] = by_row[rows[entry]] + by_col[cols[entry]]
 
 
-@njit(cache=True)
+@kernel()
 def _margins_loop(starts: Any, cols: Any, values: Any, by_row: Any, by_col: Any) -> None:
     for row in range(len(by_row)):
         total = np.float32(0)
@@ -169,7 +170,7 @@ def _margins_loop(starts: Any, cols: Any, values: Any, by_row: Any, by_col: Any)
         by_row[row] = total
 
 
-@njit(parallel=True, cache=True)
+@kernel(parallel=True)
 def _take_loop(values: Any, order: Any, out: Any) -> None:
     for position in prange(len(out)):
         out[position] = values[order[position]]

@@ -10,9 +10,11 @@ from typing import Any
 import numba
 import torch
 from llvmlite import ir
-from numba import njit, prange
+from numba import prange
 from numba.core import cgutils, types
 from numba.extending import intrinsic
+
+from unskew.jit import kernel
 
 _FLUSH_BITS = 0x8040
 """Flush-to-zero and denormals-are-zero, in the x86 control register MXCSR."""
@@ -43,7 +45,7 @@ def _set_flush_bits(typing: Any, bits: Any) -> Any:
     return types.none(types.int32), emit
 
 
-@njit(parallel=True, cache=True)
+@kernel(parallel=True)
 def _on_every_thread(bits: int, threads: int) -> None:
     for _ in prange(threads):
         _set_flush_bits(bits)
