@@ -15,7 +15,6 @@ from unskew.kinds.tasks import TASKS
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.simulator import Simulation, simulate
 from unskew.logs.data.splits import split
-from unskew.logs.fitting import fit_arm
 from unskew.logs.problem import LogProblem
 from unskew.training.cpu import tuned_cpu
 from unskew.training.loop import Schedule, train
@@ -36,9 +35,10 @@ def time_to_best_loss(device: torch.device) -> Iterator[Row]:
     profile = LogProfile.of(training.log)
     problem = LogProblem(training.log, training.random, training.validation, profile, 0, device)
     torch.optim.Adam([torch.zeros(1)])  # its slow first import is not the baseline's fault
-    for method in map(TASKS["debiasing"].find, ("dr", "res-dr")):
-        # Both sides get the settings that validation picks.
-        model = fit_arm(method.candidate({}), training, profile, Job(0, device))
+    task = TASKS["debiasing"]
+    for method in map(task.method, ("dr", "res-dr")):
+        # Both sides get the settings that validation picks, and race on the uncalibrated loss.
+        model = task.fit(method.candidate({"calibrate": False}), training, profile, Job(0, device))
         settings = method.candidate(model.settings).settings
         with tuned_cpu():
             theirs = [
@@ -81,7 +81,7 @@ def _ours(
     """A whole schedule, set-up included. Only its last loss counts, never a lucky earlier one."""
     started, settings = now(), settings.model_copy(update={"epochs": epochs})
     learner = method.learner(problem, settings)
-    attempt = learner.attempt(settings)
-    validate = partial(attempt.watched_loss, learner.validation)
-    history = train(attempt.network, attempt.steps, settings, validate)
+    fresh = learner.start(settings)
+    validate = partial(fresh.watched_loss, learner.validation)
+    history = train(fresh.network, fresh.steps, settings, validate)
     return now() - started, history.curves["validation"][-1]

@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from unskew.logs.auto.plan import planned, sampled
 
 import unskew
 from benchmarks.posterior import World
 from generated import ROLES, confounded, frames, ratings
+from unskew.core.auto import planned
 from unskew.core.model import record_of
 from unskew.core.searching import Job
 from unskew.logs.bayes import settings as sizes
 from unskew.logs.data.profile import LogProfile
-from unskew.logs.problem import LogProblem
 from unskew.logs.task import DEBIASING
 from unskew.stats.blending import blend_weights
 
@@ -60,21 +59,22 @@ def test_no_member_of_a_comparison_trains_on_validation_rows():
 
 def test_a_smaller_budget_drops_members_and_then_sweeps():
     part = training()
-    rows = part.log, part.random, part.validation
-    problem = LogProblem(*rows, LogProfile.of(part.log), 0, JOB.device, part.context)
-    candidates = list(AUTO.method.learner(problem, AUTO.settings))
-    first, whole = candidates[0].seconds, sum(candidate.seconds for candidate in candidates)
+    ensemble = DEBIASING.ensemble(DEBIASING.fitter(AUTO, part, LogProfile.of(part.log), JOB), JOB)
 
     def plan(budget, job=JOB):
-        return planned(candidates, problem, budget, job)
+        listed, reasons = ensemble.members(AUTO.settings.updated({"budget": budget}), job)
+        members, _, cuts = planned(listed, ensemble.folds, budget, job)
+        return members, reasons + cuts
 
-    assert len(plan(1.01 * whole)[0]) == 3
-    assert len(plan(1.01 * whole, replace(JOB, refit=True))[0]) < 3
-    candidates, notes = plan(1.01 * first)
-    assert [candidate.label for candidate in candidates] == ["bayes"]
-    assert "ease is left out: it needs a budget of" in notes[-1]
+    everyone, _ = plan(600)
+    first, whole = everyone[0].seconds, sum(member.seconds for member in everyone)
+    assert len(plan(1.01 * whole)[0]) == len(everyone) > 2
+    assert len(plan(1.01 * whole, replace(JOB, refit=True))[0]) < len(everyone)
+    members, notes = plan(1.01 * first)
+    assert [member.candidate.label for member in members] == ["bayes"]
+    assert any(note.startswith("ease is left out: it needs a budget of") for note in notes)
     (hurried,), _ = plan(first / 2)
-    assert first / 3 < sampled(hurried, problem).seconds <= first / 2
+    assert first / 3 < hurried.seconds <= first / 2
     assert "The budget is too small" in plan(1e-3)[1][0]
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from generated import PENALTIES, confounded
 from unskew.core.comparison import Comparison
+from unskew.core.diagnostics import Run
 from unskew.core.model import record_of
 from unskew.errors import ConfigError
 from unskew.experiments.experiment import Experiment
@@ -19,7 +20,7 @@ from unskew.logs.data.observations import Observations
 from unskew.logs.data.prepare import prepare
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.splits import split
-from unskew.logs.diagnostics.gather import ExposureDiagnostics, gather
+from unskew.logs.diagnostics.gather import ExposureDiagnostics, exposure_diagnostics
 from unskew.progress import silent
 from unskew.report.page import render
 from unskew.report.text import summary
@@ -51,7 +52,7 @@ def run(data, tamper=lambda split: split, **changes):
     models = {(record_of(model).label, record_of(model).seed): model for model in trained}
     predictions = predict_held_out(experiment, splits, lambda *key: models[key])
     comparison = compare(experiment, predictions, splits[0])
-    evidence = gather(experiment, splits[0], predictions, comparison)
+    evidence = exposure_diagnostics(Run(experiment, splits[0], {}, predictions, comparison))
     json.dumps([evidence.json(comparison), comparison.verdict_json()], allow_nan=False)
     records = {label: record_of(models[label, 0]) for label in experiment.methods}
     page = render(experiment, comparison, evidence, splits[0], records)
@@ -118,11 +119,11 @@ def test_flipping_the_test_labels_changes_no_score_and_no_choice():
     assert honest.evidence.propensities == tampered.evidence.propensities
 
 
-def test_each_method_meets_a_baseline_with_the_same_data():
+def test_each_method_meets_the_strongest_baseline():
     settings = UNSEARCHED | {"by-label": {"method": "ips", "propensity": "naive-bayes"}}
     result = run(confounded(), methods="naive pooled ips by-label", settings=settings)
     pairs = {pair.method: pair.baseline for pair in result.comparison.gains}
-    assert pairs == {"ips": "naive", "by-label": "pooled"}
+    assert pairs == {"ips": "pooled", "by-label": "pooled"}
     assert "by construction" in result.evidence.propensity_test.sentence
 
 

@@ -1,16 +1,19 @@
 """What a comparison of methods finds: their metrics, and a verdict."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from unskew.stats.curves import Point
 from unskew.stats.estimate import Estimate, Table
 from unskew.stats.verdict import Verdict
 
+Variant: TypeAlias = Literal["score", "uncalibrated", "recalibrated"]
+"""A model's own scores, and what they would be without or with calibration, where that differs."""
 
-def score_column(label: str) -> str:
+
+def score_column(label: str, variant: Variant = "score") -> str:
     """Where a table of predictions has a method's scores."""
-    return f"score.{label}"
+    return f"{variant}.{label}"
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,9 @@ class Gain:
     method: str
     baseline: str
     gain: Estimate
+    level: Estimate | None = None
+    order: Estimate | None = None
+    """As in a verdict."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +33,10 @@ class Comparison:
     """The same without test pairs that are also in the log. Empty if there are none."""
     by_seed: dict[str, dict[int, dict[str, float]]]
     verdict: Verdict
+    chosen: str
+    """The method to use. Of the verdict's pair, it is the winner or else validation's favourite."""
     gains: list[Gain]
-    """Every method against its baseline, in the verdict's metric, corrected for their number."""
+    """Every method against the baseline, in the verdict's metric, corrected for their number."""
     normalisation: list[Verdict]
     """Each `-sn` method against the same method without it."""
     overlap: float
@@ -43,6 +51,7 @@ class Comparison:
 
     def verdict_json(self) -> dict[str, Any]:
         return asdict(self.verdict) | {
+            "chosen": self.chosen,
             "biased_test_rows": self.biased,
             "sparsity_normalization": [asdict(verdict) for verdict in self.normalisation],
         }

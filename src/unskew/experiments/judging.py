@@ -1,26 +1,24 @@
 """From an experiment's predictions to its metrics and its verdict."""
 
-from collections.abc import Iterable
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
-from unskew.core.comparison import Comparison, Gain, score_column
+from unskew.core.comparison import Comparison, Gain, Variant, score_column
 from unskew.core.data import Split
-from unskew.core.method import Candidate
+from unskew.core.task import AnyCandidate
+from unskew.experiments.choosing import choosing_rows, favourite
 from unskew.experiments.experiment import Experiment
 from unskew.io.ids import as_ids
-from unskew.stats.bootstrap import Resampled, everyone_once, resample, simultaneous
+from unskew.stats.bootstrap import Resampled, resample, simultaneous
 from unskew.stats.curves import Means, Point
 from unskew.stats.estimate import Estimate
 from unskew.stats.metrics import Metric, measure
 from unskew.stats.scored import Scored
 from unskew.stats.verdict import FEWEST_USERS, Verdict
-
-_CHOOSING_SPLITS = 3
-"""How many splits' validation rows choose the verdict's pair. Each costs it some test rows."""
 
 
 def compare(experiment: Experiment, predictions: pd.DataFrame, first: Split) -> Comparison:
@@ -34,9 +32,7 @@ def compare(experiment: Experiment, predictions: pd.DataFrame, first: Split) -> 
     test, draws = rows[rows["part"] == "test"], resample(len(units.categories))
     metric, metrics = experiment.verdict_metric(first), task.usual_metrics(experiment, first)
 
-    def by_seed(
-        rows: pd.DataFrame, candidate: Candidate[Any, Any]
-    ) -> dict[int, dict[str, Resampled]]:
+    def by_seed(rows: pd.DataFrame, candidate: AnyCandidate) -> dict[int, dict[str, Resampled]]:
         scored, probabilities = (
             scored_by_seed(rows, candidate.label, len(draws)),
             not task.ranks_only(candidate, first),
@@ -56,7 +52,7 @@ def compare(experiment: Experiment, predictions: pd.DataFrame, first: Split) -> 
         for candidate in judged
     }
     twins = [(name, name.removesuffix("-sn")) for name in overall if name.endswith("-sn")]
-    verdict, gains = _judge(experiment, judged, metric, rows, draws)
+    verdict, chosen, gains = _judge(experiment, judged, metric, rows, draws)
     featured = [label for label in (verdict.method, verdict.baseline) if label] or [
         candidates[0].label
     ]
@@ -74,6 +70,7 @@ def compare(experiment: Experiment, predictions: pd.DataFrame, first: Split) -> 
             for label, splits in measured.items()
         },
         verdict=verdict,
+        chosen=chosen or featured[0],
         gains=gains,
         normalisation=[
             Verdict.between(*p, metric, overall, task.unit) for p in twins if p[1] in overall
@@ -97,57 +94,80 @@ def compare(experiment: Experiment, predictions: pd.DataFrame, first: Split) -> 
 
 def _judge(
     experiment: Experiment,
-    candidates: list[Candidate[Any, Any]],
+    candidates: list[AnyCandidate],
     metric: Metric,
     rows: pd.DataFrame,
     draws: np.ndarray,
-) -> tuple[Verdict, list[Gain]]:
-    """Choose the contender and the baselines on validation rows, then test on the others."""
-    choosing = rows[
-        (rows["part"] == "validation") & rows["seed"].isin(experiment.seeds[:_CHOOSING_SPLITS])
-    ]
-    # One split's validation rows are other splits' test rows, and must not judge their own choice.
-    untouched = rows[(rows["part"] == "test") & ~rows["key"].isin(choosing["key"])]
+) -> tuple[Verdict, str | None, list[Gain]]:
+    """Choose a contender and a baseline without the test rows, and then test that one pair."""
+    task = experiment.its_task
+    choosing, untouched = choosing_rows(rows, experiment.seeds, [c.label for c in candidates])
+    simple = {c.label: c for c in candidates if c.method.simple}
+    others = [c.label for c in candidates if c.label not in simple]
+    default = next((c.label for c in candidates if c.method.name == task.preferred[0]), None)
 
-    def figure(rows: pd.DataFrame, label: str, draws: np.ndarray) -> Resampled:
-        scored = scored_by_seed(rows, label, len(draws))
-        return Resampled.mean([metric.measure(split, draws) for split in scored.values()])
+    def figures(rows: pd.DataFrame) -> Callable[[str, Variant], Resampled]:
+        @cache
+        def of_column(label: str, variant: Variant) -> Resampled:
+            scored = scored_by_seed(rows, label, len(draws), variant)
+            return Resampled.mean([metric.measure(split, draws) for split in scored.values()])
 
-    @cache
-    def merit(label: str) -> float:
-        value = figure(choosing, label, everyone_once(len(draws))).value
-        return -np.inf if np.isnan(value) else value if metric.higher_is_better else -value
-
-    def best_baseline(sees_random: bool) -> str | None:
-        fair = (
-            a for a in candidates if a.method.simple and (sees_random or not a.access.uses_random)
+        return lambda label, variant: of_column(
+            label, variant if _has(rows, label, variant, metric) else "score"
         )
-        return max((candidate.label for candidate in fair), key=merit, default=None)
 
-    baselines = {
-        a.label: best_baseline(a.access.uses_random) for a in candidates if not a.method.simple
-    }
-    pairs = {label: baseline for label, baseline in baselines.items() if baseline}
-    contender = max(pairs or baselines, key=merit, default=None)
-    if contender not in pairs:
-        lacking = "a simple baseline with the same data" if contender else "more than baselines"
+    def as_judged(figure: Callable[[str, Variant], Resampled]) -> Callable[[str], Resampled]:
+        return lambda label: figure(label, "recalibrated" if label in simple else "score")
+
+    on_test = figures(untouched)
+    pick = partial(favourite, figure=as_judged(figures(choosing)), by=metric, default=default)
+    contender, baseline = pick(others), pick(list(simple))
+    fallback = pick([label for label in (contender, baseline) if label])
+    if not (contender and baseline):
+        lacking = "a simple baseline" if contender else "more than baselines"
         reason = f"among the methods that {metric.title} can score, a verdict needs {lacking}"
-        return Verdict.untold(contender, None, metric.name, reason), []
+        return Verdict.untold(contender, None, metric.name, reason), fallback, []
     if untouched.empty:
         reason = "no test row is left to judge them on"
-        return Verdict.untold(contender, pairs[contender], metric.name, reason), []
+        return Verdict.untold(contender, baseline, metric.name, reason), fallback, []
 
-    figures = {label: figure(untouched, label, draws) for label in {*pairs, *pairs.values()}}
+    def gain(label: str, own: Variant, baselines: Variant) -> Resampled:
+        return on_test(label, own).gain_over(on_test(baseline, baselines), metric.higher_is_better)
+
+    def level_and_order(label: str) -> dict[str, Resampled]:
+        if not any(_has(rows, baseline, v, metric) for v in ("uncalibrated", "recalibrated")):
+            return {}
+        order = gain(label, "recalibrated", "recalibrated")
+        return {
+            "level": gain(label, "score", "uncalibrated").gain_over(order, True),
+            "order": order,
+        }
+
     paired = {
-        (label, baseline): gain
-        for label, baseline in pairs.items()
-        for gain in [figures[label].gain_over(figures[baseline], metric.higher_is_better)]
-        if np.isfinite(gain.value) and gain.users.sum() >= FEWEST_USERS
+        label: {"gain": whole} | level_and_order(label)
+        for label in others
+        for whole in [gain(label, "score", "recalibrated")]
+        if np.isfinite(whole.value) and whole.users.sum() >= FEWEST_USERS
     }
-    unit = experiment.its_task.unit
-    corrected = zip(paired, simultaneous(list(paired.values()), unit), strict=True)
-    gains = [Gain(*pair, gain) for pair, gain in corrected]
-    return Verdict.between(contender, pairs[contender], metric, figures, unit), gains
+    corrected = {
+        part: simultaneous([parts[part] for parts in paired.values()], task.unit)
+        for part in next(iter(paired.values()), {})
+    }
+    gains = [
+        Gain(label, baseline, **{part: estimates[at] for part, estimates in corrected.items()})
+        for at, label in enumerate(paired)
+    ]
+    pair = {label: as_judged(on_test)(label) for label in (contender, baseline)}
+    verdict = Verdict.between(contender, baseline, metric, pair, task.unit)
+    if parts := verdict.gain and level_and_order(contender):
+        level, order = (part.estimate(task.unit) for part in parts.values())
+        verdict = replace(verdict, level=level, order=order)
+    return verdict, {"gain": contender, "no gain": baseline}.get(verdict.outcome, fallback), gains
+
+
+def _has(rows: pd.DataFrame, label: str, variant: Variant, metric: Metric) -> bool:
+    """Calibration keeps the order, so a ranking metric has no use for a variant."""
+    return metric.needs_probabilities and score_column(label, variant) in rows
 
 
 def _calibration(rows: pd.DataFrame, labels: list[str]) -> dict[str, list[Point]]:
@@ -159,14 +179,17 @@ def _calibration(rows: pd.DataFrame, labels: list[str]) -> dict[str, list[Point]
     return {label: curve for label, curve in curves.items() if curve}
 
 
-def scored_by_seed(rows: pd.DataFrame, label: str, n_users: int) -> dict[int, Scored]:
-    wanted = rows.filter(["unit", "target", score_column(label), "truth"])
+def scored_by_seed(
+    rows: pd.DataFrame, label: str, n_users: int, variant: Variant = "score"
+) -> dict[int, Scored]:
+    column = score_column(label, variant)
+    wanted = rows.filter(["unit", "target", column, "truth"])
     return {
         int(seed): Scored(
             split["unit"].to_numpy(),
             n_users,
             split["target"].to_numpy(),
-            split[score_column(label)].to_numpy(),
+            split[column].to_numpy(),
             split["truth"].to_numpy() if "truth" in split else None,
         )
         for seed, split in wanted.groupby(rows["seed"])

@@ -28,6 +28,13 @@ class Verdict:
     sentence: str
     detectable_gain: float | None = None
     """The smallest true gain that these test rows would reveal four times in five."""
+    level: Estimate | None = None
+    """The part of the gain over the uncalibrated baseline that recalibration gives anyone.
+
+    Only a loss on a random sample has it, and `gain` is then over the recalibrated baseline.
+    """
+    order: Estimate | None = None
+    """The other part: what is left when both are recalibrated, which needs a better model."""
 
     @classmethod
     def between(
@@ -42,10 +49,7 @@ class Verdict:
             reason = f"the test rows hold {gain.n} {unit}, and an interval needs {FEWEST_USERS}"
             return cls.untold(method, baseline, by.name, reason)
 
-        size = (
-            f"its gain in {by.title} is {gain.value:+.4f} "
-            f"(95% interval {gain.low:+.4f} to {gain.high:+.4f})"
-        )
+        size = f"its {by.title} is {in_words(gain, by)}"
         untold = cls.untold(method, baseline, by.name, size)
         untold = replace(untold, gain=gain, detectable_gain=_DETECTABLE * paired.standard_error)
         if gain.low > 0:
@@ -60,3 +64,15 @@ class Verdict:
         question = f" whether {method} beats {baseline}" if method and baseline else ""
         sentence = f"Cannot tell{question}: {reason}."
         return cls("cannot tell", method, baseline, metric, None, sentence)
+
+
+def in_words(gain: Estimate, by: Metric) -> str:
+    """A gain as the change in its metric: "0.0120 lower (95% interval 0.0090 to 0.0150 lower)"."""
+
+    def way(value: float) -> str:
+        return "higher" if (value >= 0) == by.higher_is_better else "lower"
+
+    near, far = sorted((gain.low, gain.high), key=abs)
+    start = f"{abs(near):.4f}" if way(near) == way(far) else f"{abs(near):.4f} {way(near)}"
+    interval = f"95% interval {start} to {abs(far):.4f} {way(far)}"
+    return f"{abs(gain.value):.4f} {way(gain.value)} ({interval})"
