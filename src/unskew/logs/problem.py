@@ -35,7 +35,8 @@ class LogProblem:
 
     @property
     def _parts(self) -> list[Interactions]:
-        return [part for part in (self.log, self.random, self.context.unclicked) if part]
+        parts = self.log, self.random, self.context.unclicked, self.context.unexamined
+        return [part for part in parts if part]
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from typing import Any
 from unskew.core.reader import Reader, Reading
 from unskew.errors import ConfigError
 from unskew.files import staged
-from unskew.logs.data.observations import Context, Observations
+from unskew.logs.data.observations import Observations
 from unskew.logs.data.prepare import prepare
 from unskew.logs.data.simulator import Simulation, simulate
 from unskew.logs.readers.account import account
@@ -41,10 +41,10 @@ class LogReader(Reader):
     published = (COAT, YAHOO_R3, *KUAIREC, *MOVIELENS)
 
     def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Observations]:
-        if "user" not in roles:
+        if not roles.keys() & {"user", "context", "position"}:
             raise ConfigError(
-                "A log needs --user. If it has no user ids, read it as a table: give its --label, "
-                "and the item's column under --categories in place of --item."
+                "A log needs --user. If it has no user ids, name the columns that describe each "
+                "request with --context."
             )
         columns = {role: roles[role] for role in roles.keys() & LogRoles.model_fields.keys()}
         others = (roles.get(name) for name in _SIDE_FILES)
@@ -72,4 +72,7 @@ class LogReader(Reader):
     def prepared(self, data: Observations, positive: str | None, features: bool) -> Observations:
         if features and not data.context.tables():
             raise ConfigError("This data has no features. Remove `features` from its source.")
-        return prepare(data if features else replace(data, context=Context()), positive)
+        if not features:
+            bare = replace(data.context, user_features=None, item_features=None)
+            data = replace(data, context=bare)
+        return prepare(data, positive)

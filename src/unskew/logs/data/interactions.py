@@ -12,8 +12,9 @@ from pandas.api.types import union_categoricals
 
 from unskew.io.ids import as_ids
 from unskew.io.threshold import Threshold
+from unskew.logs.data.requests import CONTEXT
 
-_EXTRAS = "propensity", "conversion", "time", "truth"
+_EXTRAS = "propensity", "conversion", "time", "truth", "position", "weight", "tested"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +25,14 @@ class Interactions:
     """As they were read: stars stay stars, whatever `positive` says."""
     positive: Threshold | None = None
     extras: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """Any of `propensity`, `conversion`, `time`, and a simulator's true chance: `truth`."""
+    """Any of `propensity`, `conversion`, `time`, `position`, `weight`, the context columns,
+    a simulator's true chance, `truth`, and the mark of a publisher's test row, `tested`.
+    """
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, positive: Threshold | None = None) -> Self:
-        extras = {name: frame[name].to_numpy(np.float64) for name in _EXTRAS if name in frame}
+        names = (name for name in frame if name in _EXTRAS or name.startswith(CONTEXT))
+        extras = {name: frame[name].to_numpy(np.float64) for name in names}
         labels = frame["label"].to_numpy(np.float64)
         return cls(as_ids(frame["user"]), as_ids(frame["item"]), labels, positive, extras)
 

@@ -1,17 +1,23 @@
 """A data set: the log, the random sample, and what else is known about them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import pandas as pd
 
 from unskew.io.stored import Tables
 from unskew.io.threshold import Threshold
+from unskew.io.times import DateOrder
 from unskew.logs.data.features import Features
 from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.requests import Levels
 from unskew.logs.data.vocabulary import Vocabulary
+
+Goal: TypeAlias = Literal["picked", "liked"]
+
+_AS_READ = "accounting", "columns", "goal", "dated", "dates", "anonymous", "levels"
 
 
 class Feedback(StrEnum):
@@ -51,6 +57,17 @@ class Context:
     """For a user's own files: how many rows were read, dropped, merged and kept."""
     columns: Mapping[str, str | int] | None = None
     """And the column of each role that a model must read again."""
+    goal: Goal | None = None
+    """What lists should hold, if the user said."""
+    dated: bool = False
+    """Whether the times were dates. They then count hours from 1970."""
+    dates: DateOrder | None = None
+    anonymous: bool = False
+    """Whether the log has no user ids. Its `users` are then batches of requests."""
+    levels: Levels = field(default_factory=dict)
+    """The columns that describe a request."""
+    unexamined: Interactions | None = None
+    """While fitting net of position: the unclicked rows that were left out as never looked at."""
 
     def tables(self) -> dict[str, Features | Interactions]:
         names = "user_features", "item_features", "unclicked"
@@ -93,7 +110,9 @@ class Observations:
 def stored_parts(parts: Mapping[str, Interactions], context: Context) -> Tables:
     rules = {name: str(rows.positive) for name, rows in parts.items() if rows.positive}
     tables = {name: table.to_frame() for name, table in {**parts, **context.tables()}.items()}
-    origin = {"accounting": context.accounting, "columns": context.columns}
+    if context.item_features and context.item_features.table is not None:
+        tables["item_table"] = context.item_features.table
+    origin = {name: getattr(context, name) for name in _AS_READ}
     return {"kind": context.kind, "positive": rules} | origin, tables
 
 
@@ -102,9 +121,13 @@ def restored_parts(
 ) -> tuple[dict[str, Interactions], Context]:
     rules = {name: Threshold.parse(rule) for name, rule in metadata["positive"].items()}
     users, items = (
-        Features.from_frame(tables.pop(name)) if name in tables else None
-        for name in ("user_features", "item_features")
+        Features.from_frame(tables.pop(name), as_read) if name in tables else None
+        for name, as_read in (
+            ("user_features", None),
+            ("item_features", tables.pop("item_table", None)),
+        )
     )
     parts = {name: Interactions.from_frame(t, rules.get(name)) for name, t in tables.items()}
-    others = parts.get("unclicked"), metadata.get("accounting"), metadata.get("columns")
-    return parts, Context(Feedback(metadata["kind"]), users, items, *others)
+    origin = {name: metadata[name] for name in _AS_READ if name in metadata}
+    kind, unclicked = Feedback(metadata["kind"]), parts.get("unclicked")
+    return parts, Context(kind, users, items, unclicked, **origin)

@@ -11,6 +11,7 @@ from unskew.io.threshold import IS_ONE, Threshold, is_binary, positive_rule
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback, Observations
 from unskew.logs.data.overlap import lack_of_overlap, require_shared_ids
+from unskew.logs.data.requests import anyone
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +22,12 @@ def prepare(data: Observations, rule: str | None) -> Observations:
     A reader gives the label 1 to each row of a file that has no labels.
     """
     if data.random is not None:
-        require_shared_ids(data.log, data.random)
+        parts = [data.log, data.random]
+        if data.context.anonymous:
+            parts = [replace(rows, users=anyone(len(rows))) for rows in parts]
+        require_shared_ids(*parts)
     positive = positive_rule(rule, *(part.labels for part in data.parts().values()))
+    _require_impressions(data, positive)
     if "conversion" in data.log.extras:
         data = _conversions(data, positive)
     elif (data.log.labels == 1).all():
@@ -36,9 +41,25 @@ def prepare(data: Observations, rule: str | None) -> Observations:
     if data.context.kind is not Feedback.POSITIVES:
         _require_both_outcomes(data.log)
     log.info(data.context.kind.sentence)
-    if data.random and (warning := lack_of_overlap(data.log, data.random)):
+    known_users = not data.context.anonymous
+    if data.random and known_users and (warning := lack_of_overlap(data.log, data.random)):
         log.warning(warning)
     return data
+
+
+def _require_impressions(data: Observations, positive: Threshold | None) -> None:
+    """A slot's or a request's effect shows only against the rows that were not clicked."""
+    slots = "position" in data.log.extras
+    if (slots or data.context.levels) and (data.log.labels == 1).all():
+        raise ConfigError(
+            f"{'--position' if slots else '--context'} needs every impression, clicked or not, and "
+            "this log holds positives only. Add the other rows and give their --label COLUMN."
+        )
+    if slots and positive is None:
+        raise ConfigError(
+            "--position explains clicks, and these labels are not 0 and 1. "
+            "Give a rule such as --positive '>0'."
+        )
 
 
 def _under(data: Observations, kind: Feedback, for_log: Threshold, rule: Threshold) -> Observations:
@@ -77,9 +98,11 @@ def _conversions(data: Observations, positive: Threshold | None) -> Observations
             )
         if without := np.sum(converted[~kept] == 1):
             log.warning("The %s has %d conversions without a click. None counts.", name, without)
-        return replace(rows, labels=converted, extras={})[kept]
+        extras = {name: rows.extras[name] for name in rows.extras if name != "conversion"}
+        return replace(rows, labels=converted, extras=extras)[kept]
 
-    unclicked = replace(data.log, extras={})[~click(data.log.labels)]
+    times = {name: column for name, column in data.log.extras.items() if name == "time"}
+    unclicked = replace(data.log, extras=times)[~click(data.log.labels)]
     random = clicked(data.random, "random sample") if data.random else None
     context = replace(data.context, unclicked=unclicked or None)
     data = Observations(clicked(data.log, "log"), random, context)
@@ -98,6 +121,8 @@ def _ratings(data: Observations) -> Observations:
             "To debias with it, give a positive rule such as '>=4'."
         )
     rows = data.log + data.random if data.random else data.log
+    if data.context.levels:  # a rating in another context is another rating
+        return Observations(rows, context=data.context)
     superseded = pd.Series(rows.pair_keys()).duplicated(keep="last").to_numpy()
     if superseded.any():
         log.warning(

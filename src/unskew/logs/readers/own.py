@@ -2,29 +2,35 @@
 
 import logging
 from dataclasses import replace
-from typing import Self
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from unskew.config import Config
 from unskew.errors import ConfigError, DataError
 from unskew.io import Column, Source, Table, read_table
 from unskew.io.times import DateOrder, read_times
+from unskew.logs.data import requests
 from unskew.logs.data.interactions import Interactions
-from unskew.logs.data.observations import Context, Observations
+from unskew.logs.data.observations import Context, Goal, Observations
 from unskew.logs.data.repeats import Repeats, merged
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.readers.features import read_features
 
 logger = logging.getLogger(__name__)
 
-_ESSENTIAL = "user", "item", "label", "time"
-_READ_AGAIN = "user", "item", "label", "conversion"
+_ESSENTIAL = "user", "item", "label", "time", "weight"
+_READ_AGAIN = "user", "item", "label", "conversion", "time", "weight", "position"
+_NO_COLUMNS = {"dates", "repeats", "goal", "context"}
+
+
+def _listed(names: Any) -> Any:
+    return [n.strip() for n in names.split(",") if n.strip()] if isinstance(names, str) else names
 
 
 class LogRoles(Config):
-    user: Column
+    user: Column | None = None
     item: Column
     label: Column | None = None
     conversion: Column | None = None
@@ -33,6 +39,10 @@ class LogRoles(Config):
     time: Column | None = None
     dates: DateOrder | None = None
     repeats: Repeats | None = None
+    weight: Column | None = None
+    goal: Goal | None = None
+    position: Column | None = None
+    context: Annotated[list[str], BeforeValidator(_listed)] = Field([])
 
     @model_validator(mode="after")
     def _one_meaning_of_observed(self) -> Self:
@@ -41,9 +51,20 @@ class LogRoles(Config):
                 "a conversion is observed after a click, and a logged propensity is the chance of "
                 "being shown, not clicked. Leave out the propensity; unskew then models clicks."
             )
-        if self.conversion is not None and self.repeats:
-            raise ValueError("each impression has its own conversion. Leave out repeats.")
+        if self.conversion is not None and self.position is not None:
+            raise ValueError(
+                "a slot changes the chance of a click, and a conversion is modelled given the "
+                "click. Leave out the position, or the conversion to model clicks."
+            )
+        own = {"conversion": self.conversion, "slot": self.position, "context": self.context}
+        for name in (name for name, given in own.items() if given and self.repeats):
+            raise ValueError(f"each impression has its own {name}. Leave out repeats.")
         return self
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        named = self.model_dump(include=set(LogRoles.model_fields) - _NO_COLUMNS, exclude_none=True)
+        return named | requests.roles_of(self.context)
 
 
 def read_own(
@@ -56,24 +77,18 @@ def read_own(
     """The data set, and the tables behind it: the log's, then any random file's."""
     if random is not None and roles.random_flag is not None:
         raise ConfigError("Give the random sample as a file or as a flag column, not both.")
-    wanted = roles.model_dump(
-        include=set(LogRoles.model_fields) - {"dates", "repeats"}, exclude_none=True
-    )
+    if user_features is not None and roles.user is None:
+        raise ConfigError("--user-features needs --user. Give it, or use --context instead.")
+    wanted = roles.columns
     table = read_table(log, wanted, () if random is None else ["label"]).complete_in(*_ESSENTIAL)
     tables = [table]
-    if random is None:
-        data = _by_flag(table, roles)
-    else:
+    if random is not None:
         wanted.pop("propensity", None)
-        tables.append(read_table(random, wanted, ["time"]).complete_in(*_ESSENTIAL))
-        logged, sample = (_in_order(_interactions(table, roles)) for table in tables)
-        data = Observations(logged, sample)
+        optional = "time", "weight", "position"
+        tables.append(read_table(random, wanted, optional).complete_in(*_ESSENTIAL))
         if "label" in wanted.keys() - table.columns.keys():
             logger.warning("Only the random sample has the column %r.", roles.label)
-    if roles.repeats:
-        data = Observations(
-            merged(data.log, roles.repeats), data.random and merged(data.random, roles.repeats)
-        )
+    data = _observations(tables, roles)
     users, items = (
         None if source is None else read_features(source, side, Vocabulary.of(ids))
         for source, side, ids in (
@@ -81,24 +96,47 @@ def read_own(
             (item_features, "item", data.log.items),
         )
     )
-    columns = {role: table.columns[role] for role in _READ_AGAIN if role in table.columns}
-    context = Context(user_features=users, item_features=items, columns=columns)
+    context = replace(data.context, user_features=users, item_features=items)
     return replace(data, context=context), tables
 
 
-def _by_flag(table: Table, roles: LogRoles) -> Observations:
+def _observations(tables: list[Table], roles: LogRoles) -> Observations:
+    first = tables[0]
+    for table in tables:
+        table.require_rows()
+    for role, header in requests.roles_of(roles.context).items():
+        if isinstance(first.columns[role], int):
+            raise DataError(f"A request names its columns, so give column {header} a header.")
+    levels, flagged = requests.levels_of(tables, roles.context), _flagged(first)
+    logged, dated = _interactions(first, roles, levels, "batch", ~flagged)
+    parts = [logged, *(_interactions(t, roles, levels, "random batch")[0] for t in tables[1:])]
+    if flagged.any():
+        extras = {name: column for name, column in logged.extras.items() if name != "propensity"}
+        parts = [logged[~flagged], replace(logged, extras=extras)[flagged]]
+    parts = [_in_order(rows) for rows in parts]
+    if roles.repeats:
+        parts = [merged(rows, roles.repeats) for rows in parts]
+    context = Context(
+        columns={"user": "user"} | {r: first.columns[r] for r in _READ_AGAIN if r in first.columns},
+        goal=roles.goal,
+        dated=dated,
+        dates=roles.dates,
+        anonymous=roles.user is None,
+        levels=levels,
+    )
+    return Observations(parts[0], parts[1] if parts[1:] else None, context)
+
+
+def _flagged(table: Table) -> np.ndarray:
     if "random_flag" not in table.columns:
-        return Observations(_in_order(_interactions(table, roles)))
-    table.require_rows()
+        return np.zeros(len(table.frame), np.bool_)
     flagged = table.flags("random_flag")
     if flagged.all() or not flagged.any():
         raise DataError(
             f"{table.origin}: column {table.columns['random_flag']!r} flags {np.sum(flagged):,} of "
             f"{len(flagged):,} rows as random. It must flag some, and leave some for the log."
         )
-    rows = _interactions(table, roles, logged=~flagged)
-    extras = {name: column for name, column in rows.extras.items() if name != "propensity"}
-    return Observations(_in_order(rows[~flagged]), _in_order(replace(rows, extras=extras)[flagged]))
+    return flagged
 
 
 def _in_order(rows: Interactions) -> Interactions:
@@ -106,15 +144,38 @@ def _in_order(rows: Interactions) -> Interactions:
     return rows[np.argsort(rows.extras["time"], kind="stable")] if "time" in rows.extras else rows
 
 
-def _interactions(table: Table, roles: LogRoles, logged: np.ndarray | bool = True) -> Interactions:
-    table.require_rows()
+def _interactions(
+    table: Table,
+    roles: LogRoles,
+    levels: requests.Levels,
+    part: str,
+    logged: np.ndarray | bool = True,
+) -> tuple[Interactions, bool]:
+    """The rows, and whether their times were dates."""
     labels = table.numbers("label") if "label" in table.columns else np.ones(len(table.frame))
-    extras = {}
+    extras, dated = requests.read_context(table, levels), False
     if "propensity" in table.columns:
         extras["propensity"] = table.probabilities("propensity", where=logged)
     if "time" in table.columns:
-        extras["time"], _ = read_times(table, roles.dates)
+        extras["time"], dated = read_times(table, roles.dates)
     if "conversion" in table.columns:
         filled = ~table.gaps("conversion")
         extras["conversion"] = np.where(filled, table.flags("conversion", where=filled), np.nan)
-    return Interactions(table.ids("user"), table.ids("item"), labels, extras=extras)
+    if "weight" in table.columns:
+        extras["weight"] = table.numbers("weight")
+        table.refuse("weight", extras["weight"] < 0, "a weight of 0 or more")
+    if "position" in table.columns:
+        extras["position"] = read_slots(table)
+    if roles.user is None:
+        users = requests.batches(len(labels), extras.get("position"), part)
+    else:
+        users = table.ids("user")
+    return Interactions(users, table.ids("item"), labels, extras=extras), dated
+
+
+def read_slots(table: Table) -> np.ndarray:
+    expected = "a slot's number, such as 1"
+    table.refuse("position", table.gaps("position"), expected)
+    slots = table.numbers("position")
+    table.refuse("position", (slots < 0) | (slots % 1 != 0), expected)
+    return slots
