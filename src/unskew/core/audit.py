@@ -23,8 +23,8 @@ QUARTER = 0.25
 _SHARES = 0.1, QUARTER, 0.5, 0.75
 _HIDINGS = 4
 """At a quarter. The interval covers their noise, which averaging makes small."""
-_NEGLIGIBLE = 0.1
-"""A drift below this many standard deviations of the predictions is too small to matter."""
+_OF_PREDICTIONS, _OF_TARGETS, _OF_LEVEL = 0.1, 0.02, 0.005
+"""The shares that `_threshold` takes."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,12 @@ class Audit:
     prediction_by_share: list[Point]
     """The same rows, by the share of their values that is kept."""
     sentence: str
+    threshold: float = 0
+    """A drift of this size or less is too small to matter."""
+
+    @property
+    def flagged(self) -> bool:
+        return self.outcome == "sparsity bias"
 
 
 def audit(
@@ -49,10 +55,12 @@ def audit(
     targets: np.ndarray | None = None,
     units: np.ndarray | None = None,
     seed: int = 0,
+    spread: float | None = None,
 ) -> Audit:
     """`observed` has a row for each case, of any shape. Rows of one unit are resampled together.
 
     A row with fewer than four values cannot be thinned to a quarter, and has no part in the drift.
+    `spread` is the standard deviation of what is predicted, where the targets are only its means.
     """
     counts = observed.reshape(len(observed), -1).sum(1)
     thinnable = counts >= 1 / QUARTER
@@ -72,10 +80,9 @@ def audit(
     } | {1.0: full}
     drift = means.of(by_share[QUARTER] - full, thinnable)
     effect = None if targets is None else _count_effect(means, targets, counts)
-    # Rounding alone moves a constant prediction, which has no spread to compare with.
-    margin = max(_NEGLIGIBLE * full[thinnable].std(), 1e-6 * np.abs(full).max())
+    threshold = _threshold(full[thinnable], spread or _spread(targets))
     found = Audit(
-        _outcome(drift.estimate(), margin),
+        _outcome(drift.estimate(), threshold),
         drift.estimate("rows"),
         effect.estimate("rows") if effect else None,
         None,
@@ -83,8 +90,9 @@ def audit(
         means.curve(full, counts),
         [Point(s, means.of(p, thinnable).estimate("rows")) for s, p in by_share.items()],
         "",
+        threshold,
     )
-    if found.outcome == "sparsity bias" and targets is not None:
+    if found.flagged and targets is not None:
         found = replace(found, cause=_cause(drift, effect))
     return replace(found, sentence=_in_words(found))
 
@@ -132,14 +140,27 @@ def _count_effect(means: Means, targets: np.ndarray, counts: np.ndarray) -> Resa
     return replace(x, values=slope * (QUARTER - 1) * x.value)
 
 
+def _spread(targets: np.ndarray | None) -> float:
+    return float(np.nanstd(targets)) if targets is not None and np.isfinite(targets).any() else 0
+
+
+def _threshold(predictions: np.ndarray, spread: float) -> float:
+    """A share of the predictions' spread, with a floor for a model that is nearly constant.
+
+    The floor is a share of the targets' spread or, without one, of the predictions' level.
+    """
+    floor = _OF_TARGETS * spread or _OF_LEVEL * np.abs(predictions).mean()
+    return float(max(_OF_PREDICTIONS * predictions.std(), floor))
+
+
 def _outcome(
-    drift: Estimate, margin: float
+    drift: Estimate, threshold: float
 ) -> Literal["sparsity bias", "no sparsity bias", "cannot tell"]:
     if drift.n < FEWEST_USERS:
         return "cannot tell"
-    if drift.low * drift.high > 0 and abs(drift.value) > margin:
+    if drift.low * drift.high > 0 and abs(drift.value) > threshold:
         return "sparsity bias"
-    return "no sparsity bias" if max(-drift.low, drift.high) <= 2 * margin else "cannot tell"
+    return "no sparsity bias" if max(-drift.low, drift.high) <= 2 * threshold else "cannot tell"
 
 
 def _cause(
@@ -165,6 +186,7 @@ def _in_words(found: Audit) -> str:
     drift = found.drift
     size = (
         f"hiding three quarters of a row's values moves the mean prediction by {drift.value:+.3g} "
-        f"(95% interval {drift.low:+.3g} to {drift.high:+.3g})."
+        f"(95% interval {drift.low:+.3g} to {drift.high:+.3g}), and a move of up to "
+        f"{found.threshold:.2g} is too small to matter."
     )
     return f"{found.outcome.capitalize()}: {size}{_CAUSES[found.cause]}"

@@ -11,6 +11,7 @@ from unskew.core.comparison import Comparison
 from unskew.core.data import Split
 from unskew.core.design import Design
 from unskew.core.model import Model
+from unskew.core.remedy import Remedy
 from unskew.stats.estimate import intervals
 
 M = TypeVar("M", bound=Model)
@@ -55,16 +56,30 @@ class Diagnostics:
         """What stands beside the figures in a terminal."""
         if not self.audits:
             return []
-        flagged = [m for m, audit in self.audits.items() if audit.outcome == "sparsity bias"]
         return [
             "Drift is the change in mean prediction when three quarters of a row's values are "
-            f"hidden. Sparsity bias: {', '.join(flagged) or 'none found'}."
+            f"hidden. Sparsity bias: {', '.join(self.flagged) or 'none found'}.",
+            *(remedy.sentence for remedy in self.remedies if remedy.outcome != "not needed"),
+        ]
+
+    @property
+    def flagged(self) -> list[str]:
+        return [label for label, audit in self.audits.items() if audit.flagged]
+
+    @property
+    def remedies(self) -> list[Remedy]:
+        """For each audited method that also ran with Sparsity Normalization."""
+        return [
+            Remedy(label, f"{label}-sn", audit, self.audits[f"{label}-sn"])
+            for label, audit in self.audits.items()
+            if f"{label}-sn" in self.audits
         ]
 
     def json(self, comparison: Comparison) -> dict[str, Any]:
         return asdict(self) | {
             "detectable_gain": comparison.verdict.detectable_gain,
             "gains": [asdict(gain) for gain in comparison.gains],
+            "remedies": {remedy.normalised: remedy.outcome for remedy in self.remedies},
             "overlap": comparison.overlap,
             "without_overlap": intervals(comparison.without_overlap),
             "calibration": {m: list(map(asdict, c)) for m, c in comparison.calibration.items()},
