@@ -130,12 +130,28 @@ def test_labels(labels, positive, targets):
 
 
 @pytest.mark.parametrize(
+    ("labels", "asked", "classes"),
+    [(["b", "A", "c", "a "], False, ["A", "b", "c"]), ([9, 2, 10, 2.0], True, ["2", "9", "10"])],
+)
+def test_three_labels_are_classes(labels, asked, classes, caplog):
+    table = pd.DataFrame({"x": range(8), "y": labels * 2})
+    rows = read(table, label="y", classes=asked)
+    assert (rows.layout.classes, rows.layout.positive) == (classes, None)
+    assert rows.targets.tolist() == [1, 0, 2, 0] * 2
+    assert "under 5 rows" in caplog.text
+    later = table[:2].assign(y=[labels[2], 77])
+    assert_array_equal(read_alike(later, rows.layout, labelled=True).targets, [2, nan])
+
+
+@pytest.mark.parametrize(
     ("table", "roles", "message"),
     [
         (patients(), {"label": "dead"}, "Did you mean 'died'"),
         (patients(), TABLE | {"drop": "agee"}, "for --drop. Did you mean 'age'"),
         (patients(), TABLE | {"missing": "age"}, "weight=-1"),
-        (patients(), {"label": "ward"}, "--positive"),
+        (patients(), {"label": "visit", "classes": True}, "400 classes, over 50"),
+        (patients(9), {"label": "visit", "classes": True}, "most have one row"),
+        (patients(), TABLE | {"classes": True, "positive": "1"}, "Give one"),
         (patients(), {}, "--label for a table"),
         (patients(), TABLE | {"layer": "raw"}, "--layer is for a count matrix"),
         (patients(), TABLE | {"value": "age"}, "needs --time and --variable"),
@@ -151,8 +167,9 @@ def test_labels(labels, positive, targets):
     ],
 )
 def test_a_refusal_names_the_way_out(table, roles, message):
-    with pytest.raises(unskew.UnskewError, match=message):
+    with pytest.raises(unskew.UnskewError) as refusal:
         read(table, **roles)
+    assert message in refusal.value.message
 
 
 def test_new_rows_are_matched_by_name_and_keep_their_ids(caplog):

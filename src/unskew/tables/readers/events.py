@@ -13,9 +13,9 @@ from unskew.io.measurements import level_key
 from unskew.io.times import read_times
 from unskew.tables.data.panel import SUBGROUP, Layout, Panel, TimeGrid, Variable, rows_of
 from unskew.tables.readers import variables
-from unskew.tables.readers.labels import read_labels, require_variety
+from unskew.tables.readers.labels import known_targets, learn_labels
 from unskew.tables.readers.roles import TableRoles
-from unskew.tables.readers.wide import as_subgroups, known_targets
+from unskew.tables.readers.wide import as_subgroups
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,8 @@ def read(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple[Pa
     )
     cases = events if outcomes is None else read_table(outcomes, about_ids)
     cases = cases.complete_in("id", "label")
-    rows, positive = _cases(cases, roles.positive)
+    labels = learn_labels(cases, roles)
+    rows = _cases(cases, labels.targets)
     events = events.complete_in("id", "time", "variable")
     unlabelled = _places(events, rows) < 0
     if unlabelled.all():
@@ -68,7 +69,8 @@ def read(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple[Pa
         variables=[Variable(name=name, levels=own.levels) for name, own in read.items()],
         id=events.columns["id"],
         label=cases.columns["label"],
-        positive=positive,
+        positive=labels.positive,
+        classes=labels.classes,
         missing=sentinels,
         decimal=decimal if decimal == "comma" else roles.decimal,
         grid=grid,
@@ -117,9 +119,7 @@ def with_outcomes(panel: Panel, outcomes: Source) -> Panel:
     return replace(panel, rows=panel.rows.assign(target=targets))
 
 
-def _cases(table: Table, positive: str | None) -> tuple[pd.DataFrame, str | None]:
-    targets, positive = read_labels(table, positive)
-    require_variety(targets, table)
+def _cases(table: Table, targets: np.ndarray) -> pd.DataFrame:
     cases = pd.DataFrame({"id": table.ids("id"), "target": targets})
     cases["group"] = table.ids("group" if "group" in table.columns else "id")
     cases = cases.drop_duplicates().astype({"id": object, "group": object})
@@ -129,7 +129,7 @@ def _cases(table: Table, positive: str | None) -> tuple[pd.DataFrame, str | None
             "groups. Give each stay an id of its own, and its patient as --group."
         )
     groups = cases["group"].mask(cases["group"] == "", "id " + cases["id"])
-    return rows_of(cases["id"], cases["target"].to_numpy(), groups), positive
+    return rows_of(cases["id"], cases["target"].to_numpy(), groups)
 
 
 def _places(events: Table, rows: pd.DataFrame) -> np.ndarray:

@@ -1,44 +1,118 @@
-"""A table's label: two-valued, however it is spelt, or a number."""
+"""A table's label: two-valued, one of several classes, or a number, however it is spelt."""
 
 import logging
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from unskew.errors import ConfigError, DataError, suggest
 from unskew.io import Table, cells
 from unskew.io.measurements import level_key, measurements
 from unskew.io.threshold import Threshold
+from unskew.tables.data.panel import Layout
+from unskew.tables.readers.roles import TableRoles
 
 log = logging.getLogger(__name__)
+
+_MOST_CLASSES, _FEWEST_ROWS = 50, 5
+
+
+class Labels(NamedTuple):
+    targets: np.ndarray
+    """0 or 1, a position in `classes`, or the number itself."""
+    positive: str | None = None
+    classes: list[str] | None = None
+
+
+def learn_labels(table: Table, roles: TableRoles) -> Labels:
+    """Decide what kind of label it is, and say so where that may surprise."""
+    table.require_rows()
+    numbers = _numbers(table)
+    if roles.positive is None and (roles.classes or _are_words(numbers)):
+        places, names = _classes(table)
+        if len(names) > 2:
+            _check_classes(table, places, names)
+            return Labels(places.astype(float), classes=names)
+    labels = Labels(*read_labels(table, roles.positive))
+    if labels.targets.min() == labels.targets.max():
+        raise DataError(
+            f"{table.origin}: every row has the same outcome in column {table.columns['label']!r}. "
+            "Add rows with another, or change --positive."
+        )
+    return labels
+
+
+def known_targets(table: Table, layout: Layout) -> np.ndarray:
+    """As training read them. NaN where there is no label, or one of a class that it did not see."""
+    targets = np.full(len(table.frame), np.nan)
+    if "label" in table.columns and (known := ~table.gaps("label")).any():
+        table = table.complete_in("label")
+        if layout.classes:
+            places, names = _classes(table)
+            positions = {level_key(name): at for at, name in enumerate(layout.classes)}
+            targets[known] = pd.Series(map(level_key, names)).map(positions).to_numpy(float)[places]
+        else:
+            targets[known] = read_labels(table, layout.positive)[0]
+    return targets
 
 
 def read_labels(table: Table, positive: str | None) -> tuple[np.ndarray, str | None]:
     """Each row's target, and for a two-valued label what counts as positive."""
     table.require_rows()
-    where = f"{table.origin}, column {table.columns['label']!r}"
+    numbers = _numbers(table)
+    if _are_words(numbers) or _names_a_class(positive, numbers):
+        return _by_class(table, positive)
+    targets = table.numbers("label")
+    values = np.unique(targets)
+    if positive is None and len(values) == 2:
+        positive = str(Threshold("==", float(values[1])))
+        if values.tolist() != [0, 1]:
+            log.info("%s has two values. A score is the chance of %g.", _where(table), values[1])
+    if positive is None:
+        return targets, None
+    positive = _as_rule(positive)
+    return Threshold.parse(positive)(targets).astype(float), positive
+
+
+def _where(table: Table) -> str:
+    return f"{table.origin}, column {table.columns['label']!r}"
+
+
+def _numbers(table: Table) -> np.ndarray:
     codes, distinct = cells.distinct(table.frame["label"])
-    numbers = cells.parse(distinct)[0][codes]
-    if 2 * np.isnan(numbers).sum() > len(numbers) or _names_a_class(positive, numbers):
-        targets, positive = _by_class(table, where, positive)
-    else:
-        targets = table.numbers("label")
-        values = np.unique(targets)
-        if positive is None and len(values) == 2:
-            positive = str(Threshold("==", float(values[1])))
-            if values.tolist() != [0, 1]:
-                log.info("%s has two values. A score is the chance of %g.", where, values[1])
-        if positive is not None:
-            positive = _as_rule(positive)
-            targets = Threshold.parse(positive)(targets).astype(float)
-    return targets, positive
+    return cells.parse(distinct)[0][codes]
 
 
-def require_variety(targets: np.ndarray, table: Table) -> None:
-    if targets.min() == targets.max():
+def _are_words(numbers: np.ndarray) -> bool:
+    return bool(2 * np.isnan(numbers).sum() > len(numbers))
+
+
+def _classes(table: Table) -> tuple[np.ndarray, list[str]]:
+    """Each row's position among the classes' names, which are sorted."""
+    numbers = _numbers(table)
+    if np.isfinite(numbers).all():
+        values, places = np.unique(numbers, return_inverse=True)
+        return places, [f"{value:.15g}" for value in values]
+    read = measurements(table.frame["label"], _where(table), (), "point", "categories")
+    return read.values.astype(int), read.levels or []
+
+
+def _check_classes(table: Table, places: np.ndarray, names: Sequence[str]) -> None:
+    rows = np.bincount(places)
+    if len(names) > _MOST_CLASSES or np.median(rows) == 1:
+        why = f"over {_MOST_CLASSES}" if len(names) > _MOST_CLASSES else "and most have one row"
         raise DataError(
-            f"{table.origin}: every row has the same outcome in column {table.columns['label']!r}. "
-            "Add rows with another, or change --positive."
+            f"{_where(table)} has {len(names):,} classes, {why}. Check --label, merge rare "
+            f"classes, or name the one to predict, as in --positive {names[rows.argmax()]!r}."
+        )
+    if rare := [name for name, count in zip(names, rows, strict=True) if count < _FEWEST_ROWS]:
+        log.warning(
+            "%s: the classes %s have under %d rows each, too few to learn from. Check their "
+            "spelling, or merge them.",
+            *(_where(table), rare, _FEWEST_ROWS),
         )
 
 
@@ -52,20 +126,19 @@ def _names_a_class(positive: str | None, numbers: np.ndarray) -> bool:
     return not is_a_rule and bool(np.isnan(numbers).any())
 
 
-def _by_class(table: Table, where: str, positive: str | None) -> tuple[np.ndarray, str]:
-    read = measurements(table.frame["label"], where, (), "point", "categories")
-    classes = read.levels or []
+def _by_class(table: Table, positive: str | None) -> tuple[np.ndarray, str]:
+    (places, classes), where = _classes(table), _where(table)
     if positive is None and len(classes) > 2:
         raise ConfigError(
             f"{where} has {len(classes):,} different words, such as {classes[0]!r} and "
             f"{classes[1]!r}. Name the one to predict, as in --positive {classes[0]!r}."
         )
     if positive is None:
-        positive = classes[int(np.bincount(read.values.astype(int)).argmin())]
+        positive = classes[int(np.bincount(places).argmin())]
         log.warning(
             "A score is the chance of %r, the rarer label. --positive changes that.", positive
         )
     keys, wanted = list(map(level_key, classes)), level_key(positive.lstrip("= "))
     if wanted not in keys:
         raise ConfigError(f"{where} has no label {positive!r}. {suggest(positive, classes)}")
-    return (read.values == keys.index(wanted)).astype(float), classes[keys.index(wanted)]
+    return (places == keys.index(wanted)).astype(float), classes[keys.index(wanted)]

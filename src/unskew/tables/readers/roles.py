@@ -36,6 +36,7 @@ Columns = Annotated[list[Column], BeforeValidator(_listed)]
 class TableRoles(Config):
     label: Column | None = None
     positive: str | None = None
+    classes: bool = False
     id: Column | None = None
     group: Column | None = None
     time: Column | None = None
@@ -58,6 +59,12 @@ class TableRoles(Config):
         ]
         if lacking and any(given is not None for given in about_events):
             raise ValueError(f"a table of events also needs {' and '.join(lacking)}.")
+        return self
+
+    @model_validator(mode="after")
+    def _one_kind_of_label(self) -> Self:
+        if self.classes and self.positive is not None:
+            raise ValueError("--positive makes two classes and --classes keeps all. Give one.")
         return self
 
     def columns(self, *roles: str) -> dict[str, Column]:

@@ -14,7 +14,7 @@ from unskew.io.measurements import Measurements, level_key, measurements
 from unskew.io.times import read_times
 from unskew.tables.data.panel import SUBGROUP, Layout, Panel, Variable, rows_of
 from unskew.tables.readers import variables
-from unskew.tables.readers.labels import read_labels, require_variety
+from unskew.tables.readers.labels import Labels, known_targets, learn_labels
 from unskew.tables.readers.roles import TableRoles
 
 log = logging.getLogger(__name__)
@@ -77,11 +77,12 @@ def read(source: Source, roles: TableRoles) -> tuple[Panel, list[Table]]:
     table = read_whole(source, roles.columns("label", "id", "group", "time"))
     wide = read_variables(table.complete_in("label", "time"), roles)
     table, values = wide.table, wide.values
-    targets, positive = np.full(len(values), np.nan), None
+    labels = Labels(np.full(len(values), np.nan))
     if roles.label is not None:
-        targets, positive = read_labels(table, roles.positive)
-        require_variety(targets, table)
-        _warn_of_leaks(wide, targets)
+        labels = learn_labels(table, roles)
+        if not labels.classes:
+            _warn_of_leaks(wide, labels.targets)
+    targets = labels.targets
     rows = rows_of(_ids(table), targets, _groups(table, values, targets))
     if roles.time is not None:
         rows["time"] = read_times(table, roles.dates)[0]
@@ -89,7 +90,8 @@ def read(source: Source, roles: TableRoles) -> tuple[Panel, list[Table]]:
         rows[SUBGROUP + name] = as_subgroups(
             table.frame[wide.roles[name]], name, wide.layout.missing
         )
-    return Panel(values, rows, wide.layout.model_copy(update={"positive": positive})), [table]
+    kind = {"positive": labels.positive, "classes": labels.classes}
+    return Panel(values, rows, wide.layout.model_copy(update=kind)), [table]
 
 
 def read_alike(source: Source, layout: Layout, labelled: bool) -> Panel:
@@ -108,13 +110,6 @@ def read_alike(source: Source, layout: Layout, labelled: bool) -> Panel:
     return Panel(
         values, rows_of(_ids(table), known_targets(table, layout), units_of(table)), layout
     )
-
-
-def known_targets(table: Table, layout: Layout) -> np.ndarray:
-    targets = np.full(len(table.frame), np.nan)
-    if "label" in table.columns and (known := ~table.gaps("label")).any():
-        targets[known] = read_labels(table.complete_in("label"), layout.positive)[0]
-    return targets
 
 
 def as_subgroups(column: pd.Series, name: str, sentinels: Mapping[str, list[str]]) -> np.ndarray:
