@@ -12,9 +12,10 @@ from torch import nn
 
 import unskew
 from benchmarks.measure import Row, now
-from unskew.api import fit_one, job_of
+from unskew.core.searching import Job
 from unskew.io.download import fetch
 from unskew.kinds.readers import published
+from unskew.kinds.tasks import TASKS
 from unskew.progress import silent
 from unskew.stats.bootstrap import resample
 from unskew.stats.metrics import FOR_OUTCOMES
@@ -42,7 +43,8 @@ def physionet(device: torch.device) -> Iterator[Row]:
     peer_seconds = now() - started
     for method in "boosting", "auto":
         started = now()
-        model = fit_one(panel[~tests], [], method, {}, job_of(0, device.type, silent))
+        task, job = TASKS[panel.task], Job.final(0, device.type, silent)
+        model = task.fit_all(task.method(method).candidate({}), panel[~tests], job)
         taken = f"{now() - started:.0f} s against {peer_seconds:.0f} s"
         result, gains = _against(panel[tests], scores_of(model, panel[tests]), peer)
         yield f"PhysioNet set C: `{method}` against LightGBM", result, f"{gains}; {taken}"

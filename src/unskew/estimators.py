@@ -75,13 +75,13 @@ class TableClassifier(ClassifierMixin, _TableEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
         check_classification_targets(y)
         self.classes_, codes = np.unique(np.ravel(y), return_inverse=True)
-        if len(self.classes_) != 2:
-            raise DataError(f"y has {len(self.classes_)} classes. Give it two.")
-        return self._fit(X, codes)
+        if len(self.classes_) < 2:
+            raise DataError("y has only one class. Give rows of another too.")
+        return self._fit(X, codes, classes=True)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        score = self._scores(X)["score"].to_numpy()
-        return np.column_stack([1 - score, score])
+        chances = self._scores(X).filter(regex="^score").to_numpy()
+        return np.hstack([1 - chances, chances]) if len(self.classes_) == 2 else chances
 
     def predict(self, X: Any) -> np.ndarray:
         chances = self.predict_proba(X)

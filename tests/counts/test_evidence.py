@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from counts.made import candidate, cells
+from unskew.core.diagnostics import Run
 from unskew.core.model import record_of
 from unskew.counts.readers.reading import read_counts
 from unskew.counts.task import COUNTS
@@ -30,7 +31,7 @@ def run(frame, shares, methods):
     models = dict(zip(methods, trained, strict=True))
     predictions = predict_held_out(experiment, {0: split}, lambda label, seed: models[label])
     comparison = compare(experiment, predictions, split)
-    evidence = COUNTS.evidence(experiment, split, models, predictions, comparison)
+    evidence = COUNTS.diagnose(Run(experiment, split, models, predictions, comparison))
     return experiment, comparison, evidence, split, {k: record_of(m) for k, m in models.items()}
 
 

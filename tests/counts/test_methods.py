@@ -14,7 +14,7 @@ import unskew
 from counts.made import MARKERS, candidate, cells, estimates, fit, logs
 from unskew.core.model import record_of
 from unskew.counts.data.scale import Logs
-from unskew.counts.diagnostics.drift import audit_model
+from unskew.counts.diagnostics.drift import audit_imputer
 from unskew.counts.problem import CountsProblem
 from unskew.counts.readers.reading import read_counts
 from unskew.counts.task import COUNTS
@@ -99,7 +99,7 @@ def test_the_default_keeps_markers_to_their_type_and_says_what_it_chose():
 def test_auto_keeps_to_its_budget():
     record = record_of(fit(FRAME, "auto", budget=1e-9))
     assert list(record.members) == ["low-rank"]
-    assert "no time for autoimpute-sn" in record.notes[1]
+    assert "autoimpute-sn is left out: it needs a budget" in record.notes[1]
 
 
 @pytest.mark.parametrize("zeros", ["measured", "missing"])
@@ -123,7 +123,8 @@ def test_the_sparse_loss_is_the_dense_error_of_the_saved_network(method, recipe,
     learner = still.method.learner(
         CountsProblem(rows, zeros, 0, torch.device("cpu")), still.settings
     )
-    coder, curves = learner.attempt(still.settings, silent)
+    trained = learner.train(still.settings, silent)
+    coder, curves = trained.predictor, trained.curves
     errors = coder.encode(rows) @ coder.decoder.T + coder.bias - values
     errors = errors[values > 0] if zeros == "missing" else errors
     assert curves["training"] == pytest.approx([np.sqrt(np.mean(errors**2))], rel=1e-3)
@@ -144,7 +145,7 @@ def test_the_audit_finds_the_drift_that_sn_removes():
     levels = rng.normal(4, 0.7, (200, 1)) + rng.normal(0, 0.2, (200, 80))
     counts = read_counts(pd.DataFrame(levels * (rng.random((200, 80)) < 0.8)), cells="rows")
     plain, normalised = (
-        audit_model(fit(counts, method, zeros="missing", steps=100), counts)
+        audit_imputer(fit(counts, method, zeros="missing", steps=100), counts)
         for method in ("autoimpute-scaled", "autoimpute-sn")
     )
     assert plain.outcome == "sparsity bias"

@@ -129,8 +129,9 @@ def test_balancing_the_classes_leaves_the_scores_calibrated():
 
 def test_auto_stops_at_its_budget_and_says_so():
     notes = record_of(unskew.fit(patients(), **TABLE, settings={"budget": 1e-9})).notes
-    assert notes[0] == "It blends boosting 100%, each the mean of 1 fit."
-    assert "budget" in notes[1]
+    assert notes[0].startswith("auto weighs boosting 100%")
+    assert notes[1].startswith("linear is left out: it needs a budget")
+    assert notes[-1].endswith("allows 1 of 5 folds.")
 
 
 @pytest.mark.parametrize("by", ["random", "group", "time"])

@@ -19,7 +19,7 @@ from unskew.logs.data import splits
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Observations
 from unskew.logs.diagnostics import drift
-from unskew.logs.diagnostics.drift import audit_model, audits_of
+from unskew.logs.diagnostics.drift import audit_in_training, audit_recommender
 from unskew.logs.rating.rereading import reader_of
 
 TASK, CPU = TASKS["rating"], torch.device("cpu")
@@ -32,6 +32,11 @@ QUICK = {"penalty": 3, "hidden": 8, "epochs": 10}
 def fitted(method, **settings):
     settings = {} if method == "offsets" else QUICK | settings
     return unskew.fit(ratings(), **ROLES, method=method, settings=settings)
+
+
+def audits_of(models, split):
+    audits = {name: audit_in_training(model, split) for name, model in models.items()}
+    return {name: audit for name, audit in audits.items() if audit}
 
 
 @pytest.mark.parametrize(
@@ -64,13 +69,13 @@ def test_a_model_of_the_first_release_is_audited():
     )
     users = reader_of(model).columns.ids
     rows = pd.DataFrame({"user": users, "item": pairs["item"][0], "label": np.arange(len(users))})
-    found = audit_model(model, Interactions.from_frame(rows))
+    found = audit_recommender(model, Interactions.from_frame(rows))
     assert (found.outcome, found.drift.n) == ("cannot tell", 1)
     assert 0 < abs(found.drift.value) < 4
 
 
 def test_a_model_that_reads_no_row_has_no_drift_and_says_why():
-    found = audit_model(fitted("offsets"), LOG)
+    found = audit_recommender(fitted("offsets"), LOG)
     assert found.drift.interval() == {"value": 0, "low": 0, "high": 0}
     assert "It reads no row" in found.sentence
 
@@ -78,15 +83,15 @@ def test_a_model_that_reads_no_row_has_no_drift_and_says_why():
 def test_new_rows_are_read_and_unknown_columns_are_refused():
     model, log = fitted("autorec-item"), ratings()
     renamed = Interactions.from_frame(log.assign(item="new" + log["item"]))
-    assert asdict(audit_model(model, renamed)) == asdict(audit_model(model, LOG))
+    assert asdict(audit_recommender(model, renamed)) == asdict(audit_recommender(model, LOG))
     with pytest.raises(unskew.DataError, match="knows none of these rows' users"):
-        audit_model(model, Interactions.from_frame(log.assign(user="new" + log["user"])))
+        audit_recommender(model, Interactions.from_frame(log.assign(user="new" + log["user"])))
 
 
 def test_the_sample_is_bounded(monkeypatch):
     monkeypatch.setattr(drift, "_MOST_ROWS", 30)
     monkeypatch.setattr(drift, "_LONGEST_ROW", 12)
-    found = audit_model(fitted("cf-uica"), LOG)
+    found = audit_recommender(fitted("cf-uica"), LOG)
     assert found.drift.n == 30
     assert [point.at for point in found.target_by_count] == [12]
 

@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from unskew.jit import kernel
 
 
-@njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def ratio(numerators: Any, denominators: Any, draws: Any) -> Any:
     """The ratio of two per-user quantities' totals."""
     above, below = np.zeros(draws.shape[1]), np.zeros(draws.shape[1])
@@ -17,7 +18,7 @@ def ratio(numerators: Any, denominators: Any, draws: Any) -> Any:
     return above / below
 
 
-@njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def auc(users: Any, positive: Any, scores: Any, draws: Any) -> Any:
     """The chance that a positive outscores a negative, a tie counting half.
 
@@ -39,7 +40,7 @@ def auc(users: Any, positive: Any, scores: Any, draws: Any) -> Any:
     return wins / (positives * negatives)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def average_precision(users: Any, positive: Any, scores: Any, draws: Any) -> Any:
     """The mean, over positives, of the precision at their score.
 

@@ -5,19 +5,23 @@ the weights and the calibration.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from unskew.core.auto import AutoSettings, Ensemble, Member, Weighing
 from unskew.core.fitting import Fit
 from unskew.core.searching import Job
 from unskew.stats.blending import blend_weights
 from unskew.stats.calibration import platt
+from unskew.tables.data.panel import Panel
 from unskew.tables.data.profile import PanelProfile
 from unskew.tables.data.splits import PanelTraining, deal
 from unskew.tables.fitting import PanelFitter
-from unskew.tables.methods.blend import BlendedPredictor, logits
+from unskew.tables.methods.blend import BlendedPredictor, logits, tempered
 from unskew.tables.methods.listed import members_for
+from unskew.tables.metrics import case_losses, chance_of_truth
 from unskew.tables.predictor import Predictor
 from unskew.tables.problem import PanelProblem
 
@@ -49,21 +53,34 @@ class PanelEnsemble(Ensemble[PanelProblem, Predictor]):
 
     def weigh(self, bags: _Bags) -> Weighing[PanelProblem, Predictor]:
         held = [rows for fit in bags[0] if (rows := fit.problem.validation)]
-        targets, binary = np.concatenate([rows.targets for rows in held]), self._profile.binary
-        scores = np.column_stack(
-            [
-                np.concatenate([f.predictor(r.values) for f, r in zip(bag, held, strict=True)])
-                for bag in bags
-            ]
-        )
-        weights = blend_weights(scores, targets, probabilities=binary)
+        rows = reduce(Panel.__add__, held)
+        each = [
+            np.concatenate([f.predictor(r.values) for f, r in zip(bag, held, strict=True)])
+            for bag in bags
+        ]
+        scores = np.stack(each, axis=-1)
+        if rows.layout.classes:
+            weights = blend_weights(chance_of_truth(rows, scores), np.ones(len(rows)), True)
+        else:
+            weights = blend_weights(scores, rows.targets, probabilities=rows.binary)
         weights[weights < _LEAST_WEIGHT] = 0
         weights /= weights.sum()
-        calibration = platt(logits(scores @ weights), targets) if binary else None
+        calibration = _calibration(rows, scores @ weights)
 
         def blend(kept: _Bags) -> Predictor:
             shares = np.repeat(weights[weights > 0] / len(held), len(held)).tolist()
             predictors = [fit.predictor for bag in kept for fit in bag]
             return BlendedPredictor(predictors, shares, calibration)
 
-        return Weighing(weights, blend, len(targets))
+        return Weighing(weights, blend, len(rows))
+
+
+def _calibration(rows: Panel, scores: np.ndarray) -> tuple[float, ...] | None:
+    if not rows.layout.classes:
+        return platt(logits(scores), rows.targets) if rows.binary else None
+
+    def surprise(slope: float) -> float:
+        """The prior keeps the slope near 1 on a few rows."""
+        return case_losses(rows, tempered(scores, slope)).sum() + 2 * np.log(slope) ** 2
+
+    return (float(minimize_scalar(surprise, bounds=(0.1, 10)).x),)

@@ -6,9 +6,9 @@ from unskew.core.fitting import Fit, Fitter
 from unskew.core.method import Candidate
 from unskew.core.model import Record
 from unskew.core.searching import Job
-from unskew.stats.metrics import log_losses
 from unskew.tables.data.profile import PanelProfile
 from unskew.tables.data.splits import PanelTraining
+from unskew.tables.metrics import case_losses
 from unskew.tables.model import PanelModel, PanelRecord
 from unskew.tables.predictor import Predictor
 from unskew.tables.problem import PanelProblem
@@ -28,11 +28,7 @@ class PanelFitter(Fitter[PanelProblem, Predictor]):
         return PanelProblem(*parts, self.profile, job.seed, job.device)
 
     def losses(self, predictor: Predictor, problem: PanelProblem) -> np.ndarray:
-        rows = self.training.validation
-        scores = predictor(rows.values)
-        if rows.task == "density":
-            return -scores
-        return log_losses(rows.targets, scores) if rows.binary else (scores - rows.targets) ** 2
+        return case_losses(self.training.validation, predictor(self.training.validation.values))
 
     def model(self, record: Record, fit: Fit[PanelProblem, Predictor]) -> PanelModel:
         if fit.predictor.holds_rows:

@@ -9,6 +9,7 @@ from unskew.core import storage
 from unskew.core.model import FALLBACK, SCORE, Field, Model, Record, Stored
 from unskew.errors import ConfigError
 from unskew.io import Source
+from unskew.io.measurements import level_key
 from unskew.tables import predictor
 from unskew.tables.data.panel import Layout, Panel
 from unskew.tables.data.profile import PanelProfile
@@ -24,7 +25,8 @@ class PanelRecord(Record):
 class PanelModel(Model):
     """A score is a probability for a two-valued label, and otherwise on the label's scale.
 
-    For a density it is the row's log probability. A row with no usable value is a fallback.
+    Among three or more classes, each has a `score_CLASS`, and `prediction` is the likeliest.
+    For a density a score is the row's log probability. A row with no usable value is a fallback.
     """
 
     _record: PanelRecord
@@ -47,10 +49,32 @@ class PanelModel(Model):
         same_rows = isinstance(rows, pd.DataFrame) and layout.grid is None
         out = pd.DataFrame(index=rows.index if same_rows else None)  # type: ignore[union-attr]
         if layout.id is not None:
-            keeps_its_name = isinstance(layout.id, str) and layout.id not in ("score", "fallback")
+            taken = [field.name for field in self._answers]
+            keeps_its_name = isinstance(layout.id, str) and layout.id not in taken
             out[layout.id if keeps_its_name else "id"] = panel.rows["id"].to_numpy()
         usable = panel.observed & [scale.share > 0 for scale in self._record.profile.scales]
-        return out.assign(score=self._predictor(panel.values), fallback=~usable.any((1, 2)))
+        scores = self._predictor(panel.values)
+        columns = [self._classes[scores.argmax(1)], *scores.T] if layout.classes else [scores]
+        answers = zip(self._answers, [*columns, ~usable.any((1, 2))], strict=True)
+        return out.assign(**{field.name: column for field, column in answers})
+
+    @property
+    def _classes(self) -> np.ndarray:
+        """Numbers stay numbers, so that a prediction equals the label that it stands for."""
+        names = np.array(self._record.layout.classes, object)
+        numbers = pd.to_numeric(names, errors="coerce")
+        return numbers if np.isfinite(numbers).all() else names
+
+    @property
+    def _answers(self) -> list[Field]:
+        if not (classes := self._record.layout.classes):
+            return [SCORE, FALLBACK]
+        kind = {"O": "string", "i": "long"}.get(self._classes.dtype.kind, "double")
+        return [
+            Field("prediction", kind),
+            *(Field(f"score_{c}", "double") for c in classes),
+            FALLBACK,
+        ]
 
     def _signature(self) -> tuple[list[Field], list[Field]]:
         layout = self._record.layout
@@ -60,7 +84,7 @@ class PanelModel(Model):
         else:
             kinds = {v.name: "double" if v.levels is None else "string" for v in layout.variables}
             cells = [Field(name, kind, required=False) for name, kind in kinds.items()]
-        return [*own, *cells], [*own, SCORE, FALLBACK]
+        return [*own, *cells], [*own, *self._answers]
 
     @property
     def _holds_rows(self) -> bool:
@@ -80,5 +104,15 @@ class PanelModel(Model):
 
 def scores_of(model: PanelModel, rows: Panel | np.ndarray) -> np.ndarray:
     """For unskew's own use, on rows that are already read."""
-    values = rows.laid_out_as(model._record.layout).values if isinstance(rows, Panel) else rows
-    return model._predictor(values)
+    if not isinstance(rows, Panel):
+        return model._predictor(rows)
+    layout = model._record.layout
+    scores = model._predictor(rows.laid_out_as(layout).values)
+    if layout.classes == rows.layout.classes:
+        return scores
+    # A model of an earlier export gives no chance to a class that has appeared since.
+    known = layout.classes or []
+    chances = pd.DataFrame(scores if known else None, range(len(rows)), list(map(level_key, known)))
+    if not rows.layout.classes:
+        return np.zeros(len(rows))
+    return chances.reindex(columns=map(level_key, rows.layout.classes), fill_value=0.0).to_numpy()

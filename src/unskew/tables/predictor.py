@@ -11,8 +11,8 @@ from unskew.core import storage
 from unskew.core.model import Stored
 from unskew.tables.data.profile import PanelProfile
 
-_MODULES = {kind: kind for kind in ("perceptron", "lstm", "made", "trees", "summarised")}
-_MODULES["auto"] = "blend"
+_KINDS = "perceptron", "lstm", "made", "trees", "logistic", "summarised"
+_MODULES = {kind: kind for kind in _KINDS} | {"auto": "blend"}
 
 
 class Predictor(ABC):
@@ -23,7 +23,7 @@ class Predictor(ABC):
 
     @abstractmethod
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        """A score for each row of a panel's values."""
+        """A score for each row of a panel's values. Among classes, a column for each."""
 
     @abstractmethod
     def stored(self) -> Stored:

@@ -20,11 +20,15 @@ from unskew.tables.data import splits
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.profile import PanelProfile
 from unskew.tables.data.splits import PanelSplit, PanelTraining
-from unskew.tables.diagnostics import audit_panel_model, panel_diagnostics, shift_of_panel
+from unskew.tables.diagnostics.drift import audit_panel_model
+from unskew.tables.diagnostics.gather import panel_diagnostics
+from unskew.tables.diagnostics.shift import shift_of_panel
 from unskew.tables.ensemble import PanelEnsemble
 from unskew.tables.fitting import PanelFitter
 from unskew.tables.imputation import impute_table
 from unskew.tables.methods import listed
+from unskew.tables.methods.logistic import LogisticSettings
+from unskew.tables.metrics import FOR_CLASSES, metrics_for, rows_to_score
 from unskew.tables.model import PanelModel, scores_of
 from unskew.tables.readers import events
 from unskew.tables.readers.reading import read_alike
@@ -40,6 +44,17 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
     profile_type = PanelProfile
     template = "tables/report.html"
     audit_options = ("outcomes",)
+
+    def refusal(self, candidate: AnyCandidate, data: Panel | PanelTraining) -> str | None:
+        rows = data.rows if isinstance(data, PanelTraining) else data
+        if candidate.method.settings is LogisticSettings and not (
+            rows.binary or rows.layout.classes
+        ):
+            return (
+                f"{candidate.label} predicts a class, and this label is a number. Give --classes "
+                "or --positive, or use boosting."
+            )
+        return None
 
     def plan(self, data: Panel) -> dict[str, Any]:
         seeds = 3 if data.values.size < _CELLS_FOR_ONE_SPLIT else 1
@@ -82,22 +97,21 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
 
     def held_out(self, split: PanelSplit) -> pd.DataFrame:
         parts = {"validation": split.training.validation, "test": split.test}
-        rows = pd.concat(panel.rows.assign(part=part) for part, panel in parts.items())
+        rows = pd.concat(rows_to_score(panel).assign(part=part) for part, panel in parts.items())
         return rows.rename(columns={"group": "unit"})
 
     def scores(self, model: PanelModel, split: PanelSplit, held_out: pd.DataFrame) -> np.ndarray:
-        return np.concatenate(
-            [scores_of(model, p) for p in (split.training.validation, split.test)]
-        )
+        parts = split.training.validation, split.test
+        return np.concatenate([scores_of(model, part).ravel() for part in parts])
 
     def metrics(self, design: Design) -> dict[str, Metric]:
-        return {metric.name: metric for metric in (*FOR_OUTCOMES, RMSE)}
+        return {metric.name: metric for metric in (*FOR_CLASSES, *FOR_OUTCOMES, RMSE)}
 
     def usual_metrics(self, design: Design, split: PanelSplit) -> list[Metric]:
-        return list(FOR_OUTCOMES) if split.test.binary else [RMSE]
+        return metrics_for(split.test)
 
     def findings(self, run: Run[PanelSplit, PanelModel]) -> Diagnostics:
-        return panel_diagnostics(run, self.usual_metrics(run.design, run.split))
+        return panel_diagnostics(run)
 
     def audit_on(self, model: PanelModel, split: PanelSplit) -> Audit | None:
         thinnable = split.test.observed.sum((1, 2)).max() >= 4
@@ -125,9 +139,6 @@ class Density(Supervised):
     def audit(self, model: PanelModel, rows: Any, seed: int, **options: Any) -> Audit:
         raise ConfigError("A density model reads no gaps, so there is nothing to hide from it.")
 
-    def usual_metrics(self, design: Design, split: PanelSplit) -> list[Metric]:
-        return [NLL]
-
     def metrics(self, design: Design) -> dict[str, Metric]:
         return {NLL.name: NLL}
 
@@ -138,14 +149,14 @@ TASKS = (
         "each row is a case with a label, and no --user or --item is given",
         listed.TABLE,
         ("auto",),
-        ("zero", "zero-sn", "mean", "mean-indicator", "boosting", "auto"),
+        ("zero", "zero-sn", "mean", "mean-indicator", "logistic", "boosting", "auto"),
     ),
     Supervised(
         "series",
         "each row is an event, with --time, --variable and --value",
         listed.SERIES,
         ("auto",),
-        ("lstm", "lstm-sn", "boosting", "auto"),
+        ("lstm", "lstm-sn", "logistic", "boosting", "auto"),
     ),
     Density(
         "density",

@@ -93,12 +93,20 @@ class Panel:
 
     @property
     def targets(self) -> np.ndarray:
-        """0 or 1 for a two-valued label, and NaN where there is none."""
+        """0 or 1 for a two-valued label, or a position among more classes. NaN if unknown."""
         return self.rows["target"].to_numpy(np.float64)
 
     @property
     def binary(self) -> bool:
         return self.layout.positive is not None
+
+    @property
+    def strata(self) -> np.ndarray:
+        """Each row's class, as a number that is higher for a rarer one. Zeros if there are none."""
+        if not self.layout.classes:
+            return self.targets.astype(int) if self.binary else np.zeros(len(self), int)
+        _, classes, sizes = np.unique(self.targets, return_inverse=True, return_counts=True)
+        return np.argsort(-sizes, kind="stable").argsort()[classes]
 
     @property
     def subgroups(self) -> list[str]:

@@ -19,6 +19,8 @@ class PanelProfile(Config):
     binary: bool
     target_mean: float
     target_deviation: float
+    class_shares: list[float] | None = None
+    """For a label of three or more classes. Each is above zero."""
     summary: "PanelProfile | None" = None
     """For a series, that of its summaries."""
 
@@ -29,6 +31,8 @@ class PanelProfile(Config):
             for at, variable in enumerate(panel.layout.variables)
         ]
         targets = np.nan_to_num(panel.targets)
+        classes = len(panel.layout.classes or ())
+        counts = 0.5 + (targets[:, None] == np.arange(classes)).sum(0)
         profile = cls(
             rows=len(panel),
             scales=scales,
@@ -36,10 +40,20 @@ class PanelProfile(Config):
             binary=panel.binary,
             target_mean=targets.mean(),
             target_deviation=targets.std() or 1,
+            class_shares=(counts / counts.sum()).tolist() or None,
         )
         if panel.layout.grid is None:
             return profile
         return profile.model_copy(update={"summary": cls.of(summarised(panel, scales))})
+
+    @property
+    def outputs(self) -> int:
+        """How many scores a row gets."""
+        return len(self.class_shares or ()) or 1
+
+    @property
+    def numeric(self) -> bool:
+        return not (self.binary or self.class_shares)
 
     def standardised(self, values: np.ndarray) -> np.ndarray:
         """Numbers in standard deviations and categories one-hot. Gaps stay NaN."""

@@ -98,16 +98,13 @@ def deal(data: Panel, shares: Sequence[float], seed: int, way: Way | None = None
         part = ((stable_parts(names, shares, seed) + 1) % (len(shares) + 1))[group]
         # With a handful of rows or positives, chance may leave a part without any.
         kinds = 2 if data.binary else 1
-        if len(np.unique(kinds * part + (data.targets if data.binary else 0))) == kinds * (
-            len(shares) + 1
-        ):
+        if len(np.unique(kinds * part + data.strata * data.binary)) == kinds * (len(shares) + 1):
             return part
     if way and way.by == "time":
         place = data.rows["time"].groupby(group).min().to_numpy()
     else:
-        # Each kind of group is spread evenly from 0 to 1, so every stretch has its share of both.
-        positive = np.bincount(group, data.targets) > 0 if data.binary else np.zeros(len(names))
-        kinds = pd.Series(chance).groupby(positive)
+        # Each kind of group is spread evenly from 0 to 1, so every stretch has its share of all.
+        kinds = pd.Series(chance).groupby(pd.Series(data.strata).groupby(group).max())
         place = ((kinds.rank() - 0.5) / kinds.transform("size")).to_numpy()
     part = np.empty(len(names), np.int64)
     parts = np.arange(len(sizes) + 1).repeat([len(names) - sum(sizes), *sizes])

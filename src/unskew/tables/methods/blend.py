@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
 from unskew.core import storage
 from unskew.core.model import Stored
@@ -19,7 +19,7 @@ class BlendedPredictor(Predictor):
     members: Sequence[Predictor]
     weights: Sequence[float]
     calibration: Sequence[float] | None
-    """The slope and intercept of a probability's logit."""
+    """The slope and intercept of a probability's logit. Classes have only a slope."""
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         blend = sum(
@@ -27,6 +27,8 @@ class BlendedPredictor(Predictor):
         )
         if self.calibration is None:
             return np.asarray(blend)
+        if np.ndim(blend) == 2:
+            return tempered(np.asarray(blend), self.calibration[0])
         return expit(self.calibration[0] * logits(blend) + self.calibration[1])
 
     def stored(self) -> Stored:
@@ -46,6 +48,10 @@ def restored(
         predictor.restored(str(at), m, arrays, profile) for at, m in enumerate(metadata["members"])
     ]
     return BlendedPredictor(members, metadata["weights"], metadata["calibration"])
+
+
+def tempered(chances: np.ndarray, slope: float) -> np.ndarray:
+    return softmax(slope * np.log(chances.clip(1e-9)), axis=1)
 
 
 def logits(probabilities: Any) -> np.ndarray:

@@ -10,6 +10,7 @@ from unskew.core.auto import AutoSettings, Member
 from unskew.core.method import Method
 from unskew.tables.data.profile import PanelProfile
 from unskew.tables.methods import lstm, perceptron
+from unskew.tables.methods.logistic import LogisticLearner, LogisticSettings
 from unskew.tables.methods.made import MadeLearner, MadeSettings
 from unskew.tables.methods.perceptron import Architecture, PerceptronLearner
 from unskew.tables.methods.summarised import SummarisedLearner
@@ -48,6 +49,7 @@ def _of_summaries(method: PanelMethod) -> PanelMethod:
 
 
 _BOOSTING = _method("boosting", BoostingSettings, BoostingLearner, simple=True)
+LOGISTIC = _method("logistic", LogisticSettings, LogisticLearner, simple=True)
 _ZERO_SN = _perceptron("zero-sn", normalised=True)
 _INDICATOR = _perceptron("mean-indicator", simple=True, filler="mean", indicators=True)
 _LSTM_SN = _method("lstm-sn", lstm.NormalisedLstmSettings, lstm.LstmLearner)
@@ -69,12 +71,14 @@ TABLE = (
     _perceptron("median", simple=True, filler="median"),
     _INDICATOR,
     *(_perceptron(filler, filler=filler) for filler in ("knn", "mice", "softimpute", "gain")),
+    LOGISTIC,
     _BOOSTING,
     _AUTO,
 )
 SERIES = (
     _method("lstm", lstm.LstmSettings, lstm.LstmLearner, simple=True),
     _LSTM_SN,
+    _of_summaries(LOGISTIC),
     _of_summaries(_BOOSTING),
     _AUTO,
 )
@@ -88,6 +92,7 @@ def members_for(profile: PanelProfile, steps: int) -> list[Member[PanelProblem, 
     """What `auto` blends, the most useful first, with the seconds that one fold of each takes."""
     rows, columns = profile.rows, len((profile.summary or profile).owners)
     trees = 0.1 + rows * (5e-5 + 3e-6 * columns**0.5) + 1e-3 * columns
+    trees *= profile.outputs
     network = 0.6 + rows * (4e-5 + 3e-7 * columns)
     if profile.summary:
         return [

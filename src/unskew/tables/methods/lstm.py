@@ -44,7 +44,7 @@ class LstmNetwork(nn.Module):
         static = int(_static(profile).sum())
         self.norm = SparsityNorm(k) if k else None
         self.lstm = nn.LSTM(len(profile.owners) - static, hidden, batch_first=True)
-        self.head = nn.Linear(hidden + static, 1)
+        self.head = nn.Linear(hidden + static, profile.outputs)
         # With the forget gate open, a reading from hours ago can reach the head from the start.
         nn.init.constant_(self.lstm.get_parameter("bias_hh_l0")[hidden : 2 * hidden], 2)
 

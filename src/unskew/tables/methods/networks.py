@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 from pydantic import Field
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -104,9 +104,16 @@ def supervise(
     profile, device = problem.profile, problem.device
     odds = math.exp(-_base(profile)) if profile.binary and settings.balanced else 1.0
     weight, shift = torch.tensor(odds, device=device), _base(profile) + math.log(odds)
+    shares = torch.tensor(profile.class_shares or [], device=device)
 
     def loss_of(network: nn.Module, targets: Tensor, *arguments: Tensor) -> Tensor:
         outputs = network(*arguments)
+        if profile.class_shares:
+            # Balanced, the classes weigh the same, so the outputs are differences from even odds.
+            if settings.balanced:
+                each = functional.cross_entropy(outputs, targets.long(), reduction="none")
+                return (each / shares[targets.long()]).mean() / len(shares)
+            return functional.cross_entropy(outputs + shares.log(), targets.long())
         if not profile.binary:
             return functional.mse_loss(outputs, targets)
         # Shifting by the weight's logarithm here leaves the outputs calibrated.
@@ -116,7 +123,7 @@ def supervise(
 
     def on_device(rows: Panel, arguments: Sequence[np.ndarray]) -> list[Tensor]:
         targets = rows.targets
-        if not profile.binary:
+        if profile.numeric:
             targets = (targets - profile.target_mean) / profile.target_deviation
         return [torch.from_numpy(a).to(device) for a in (targets.astype(np.float32), *arguments)]
 
@@ -135,10 +142,12 @@ def outputs_of(
 ) -> np.ndarray:
     blocks = (values[at : at + _ROWS_PER_BLOCK] for at in range(0, len(values), _ROWS_PER_BLOCK))
     outputs = [network(*map(torch.from_numpy, inputs_of(block))).numpy() for block in blocks]
-    return np.concatenate([np.empty(0), *outputs])
+    return np.concatenate(outputs, dtype=np.float64) if outputs else np.empty(0)
 
 
 def scores_of(outputs: np.ndarray, profile: PanelProfile) -> np.ndarray:
+    if profile.class_shares:
+        return softmax(outputs.reshape(-1, profile.outputs) + np.log(profile.class_shares), axis=1)
     if profile.binary:
         return expit(outputs + _base(profile))
     return profile.target_mean + profile.target_deviation * outputs

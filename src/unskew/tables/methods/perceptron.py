@@ -80,7 +80,7 @@ class PerceptronNetwork(nn.Module):
             if form.between in ("dropout", "dropout-sn"):
                 dropout = nn.Dropout if form.between == "dropout" else SparsityDropout
                 self.layers.append(dropout(settings["drop_rate"]))
-        self.layers.append(nn.Linear(sizes[-1], 1))
+        self.layers.append(nn.Linear(sizes[-1], profile.outputs))
 
     def forward(self, columns: Tensor, counted: Tensor) -> Tensor:
         return self.layers(self.norm(columns, counted) if self.norm else columns).squeeze(-1)

@@ -35,9 +35,9 @@ class Trees(Predictor):
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         if not len(values):
-            return np.empty(0)
+            return np.empty((0, self.profile.outputs) if self.profile.class_shares else 0)
         scores = self.booster.predict(_columns(self.profile, values), num_threads=1)
-        if self.profile.binary:
+        if not self.profile.numeric:
             return scores
         return self.profile.target_mean + self.profile.target_deviation * scores
 
@@ -65,7 +65,7 @@ class BoostingLearner:
             standardised = (part.targets - profile.target_mean) / profile.target_deviation
             rows = lightgbm.Dataset(
                 _columns(profile, part.values),
-                part.targets if profile.binary else standardised,
+                standardised if profile.numeric else part.targets,
                 reference=next(iter(self._sets), None),
                 categorical_feature=categorical,
                 free_raw_data=False,
@@ -81,8 +81,10 @@ class BoostingLearner:
         import lightgbm
 
         problem, trees = self._problem, stop_at or settings.trees
+        objective = "l2" if problem.profile.numeric else "binary"
         parameters = {
-            "objective": "binary" if problem.profile.binary else "l2",
+            "objective": "multiclass" if problem.profile.class_shares else objective,
+            "num_class": problem.profile.outputs,
             "learning_rate": settings.learning_rate,
             "num_leaves": settings.leaves,
             "lambda_l2": settings.penalty or 0,

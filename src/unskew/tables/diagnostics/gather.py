@@ -1,0 +1,58 @@
+"""All the diagnostics of one comparison. They describe the first split's test rows."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from unskew.core.comparison import score_column
+from unskew.core.diagnostics import Diagnostics, Run
+from unskew.stats.estimate import Estimate
+from unskew.tables.data.panel import Panel
+from unskew.tables.data.splits import PanelSplit
+from unskew.tables.diagnostics.calibration import calibration_slope
+from unskew.tables.diagnostics.importance import Importance, importances
+from unskew.tables.diagnostics.subgroups import Subgroup, by_subgroup
+from unskew.tables.metrics import scored
+from unskew.tables.model import PanelModel
+
+_FEW_OF_A_CLASS = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class PanelDiagnostics(Diagnostics):
+    subgroups: list[Subgroup] = field(default_factory=list)
+    """For the verdict's methods."""
+    calibration_slopes: dict[str, Estimate] = field(default_factory=dict)
+    examined: str | None = None
+    """The method that the rest are about."""
+    importances: list[Importance] = field(default_factory=list)
+
+    @property
+    def figures(self) -> dict[str, float]:
+        slopes = {f"calibration_slope/{m}": s.value for m, s in self.calibration_slopes.items()}
+        return super().figures | slopes
+
+
+def panel_diagnostics(run: Run[PanelSplit, PanelModel]) -> PanelDiagnostics:
+    test, rows = run.split.test, run.held_out.query("part == 'test'")
+    if test.task == "density":
+        return PanelDiagnostics()
+    shape = (len(test), -1) if test.layout.classes else -1
+    scores = {label: rows[score_column(label)].to_numpy().reshape(shape) for label in run.models}
+    chances, featured = test.binary or bool(test.layout.classes), run.comparison.featured
+    slopes = {label: calibration_slope(scored(test, s), chances) for label, s in scores.items()}
+    return PanelDiagnostics(
+        warnings=_few_outcomes(test) if chances else [],
+        subgroups=by_subgroup(test, {label: scores[label] for label in featured}),
+        calibration_slopes={label: slope for label, slope in slopes.items() if slope},
+        examined=featured[0],
+        importances=importances(run.models[featured[0]], test),
+    )
+
+
+def _few_outcomes(test: Panel) -> list[str]:
+    classes = test.layout.classes
+    sizes = np.bincount(test.targets.astype(int), minlength=len(classes) if classes else 2)
+    rarest = f"the class {classes[sizes.argmin()]!r}" if classes else "the rarer outcome"
+    warning = f"The test rows hold only {sizes.min()} of {rarest}, so trust little."
+    return [warning] if sizes.min() < _FEW_OF_A_CLASS else []
