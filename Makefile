@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+LATEST := $$(grep '^torch==' requirements.lock) --editable '.[dev]'
 
-.PHONY: run test test-all bench results setup lock
+.PHONY: run test test-all test-latest bench results setup lock build/latest
 
 run: $(READY)
 	@$(BIN)/kedro run
@@ -15,6 +16,9 @@ test test-all: $(READY)
 	$(BIN)/mypy --num-workers 2
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m "$(MARKS)"
+
+test-latest: build/latest
+	build/latest/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)
@@ -34,10 +38,17 @@ $(READY): requirements.lock pyproject.toml
 	@$(BIN)/python -m compileall -qq -j0 -x '/tests?/' .venv/lib src || true
 	@touch $@
 
-# Resolve pyproject.toml afresh. torch keeps its version, and brings its own GPU libraries.
-lock:
-	$(PYTHON) -m venv --clear build/lock
-	build/lock/bin/pip install --quiet --upgrade pip setuptools $$(grep '^torch==' requirements.lock) --editable '.[dev]'
-	build/lock/bin/pip freeze --all --exclude-editable | sed 's/+cpu$$//' \
+# The newest versions that pyproject.toml allows, except torch. It stops at a package that the lock
+# lacks: read about that one, then name it in ALLOW.
+build/latest:
+	$(PYTHON) -m venv --clear $@
+	$@/bin/pip install --quiet --upgrade pip setuptools
+	$@/bin/pip install --quiet --dry-run --report $@.json $(LATEST)
+	@$@/bin/python .ci/unlocked.py $@.json $(ALLOW)
+	$@/bin/pip install --quiet $(LATEST)
+
+# torch brings its own GPU libraries.
+lock: build/latest
+	build/latest/bin/pip freeze --all --exclude-editable | sed 's/+cpu$$//' \
 		| grep -viE '^(pip==|nvidia-|cuda-|triton==)' > build/requirements.lock
 	mv build/requirements.lock requirements.lock

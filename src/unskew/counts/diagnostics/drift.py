@@ -37,7 +37,7 @@ def audit_imputer(model: CountsModel, counts: Counts) -> Audit:
         codes = model.blend.encode(Logs(sparse.csr_array(values * kept), cells.factors))
         return model.blend.estimates(codes, values * kept, slice(None)).mean(1)
 
-    return audit(predict, values > 0, values.sum(1) / np.maximum(counted, 1))
+    return audit(predict, values > 0, values.sum(1) / np.maximum(counted, 1), spread=values.std())
 
 
 def can_audit(model: CountsModel, counts: Counts) -> bool:

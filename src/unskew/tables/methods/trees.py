@@ -1,6 +1,7 @@
 """Gradient-boosted trees, by LightGBM. They route a gap as they find best, so nothing is filled."""
 
 import math
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -97,7 +98,8 @@ class BoostingLearner:
             "seed": problem.seed % 2**31,
             "deterministic": True,
             "force_col_wise": True,
-            "num_threads": torch.get_num_threads(),
+            # On macOS its OpenMP runtime is not PyTorch's, and two that are at work crash.
+            "num_threads": 1 if sys.platform == "darwin" else torch.get_num_threads(),
             "verbosity": -1,
         }
         watched: dict[str, dict[str, list[float]]] = {}
