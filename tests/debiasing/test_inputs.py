@@ -211,8 +211,9 @@ def test_ease_is_each_items_ridge_regression_on_the_others(inputs):
 @pytest.mark.parametrize("method", ["popular", "ease", "naive"])
 def test_calibration_matches_the_random_sample_and_keeps_the_order(method):
     log, random = frames(confounded())
+    given = {"popular": {}, "ease": {"penalty": 50}, "naive": PENALTIES}[method]
     raw, calibrated = (
-        unskew.fit(log, **ROLES, random=random, method=method, settings={"calibrate": on})
+        unskew.fit(log, **ROLES, random=random, method=method, settings=given | {"calibrate": on})
         for on in (False, True)
     )
     scores = calibrated.predict(random)["score"]

@@ -14,8 +14,8 @@ from pydantic import Field, model_validator
 from unskew.config import Config
 from unskew.core.fitting import Fit, Fitter, fit
 from unskew.core.learner import Trained
-from unskew.core.method import Candidate, P, Q
-from unskew.core.searching import Job, open_settings
+from unskew.core.method import Candidate, P, Q, open_settings
+from unskew.core.searching import Job
 from unskew.errors import suggest
 from unskew.training.hardware import free_bytes
 
@@ -122,8 +122,8 @@ def auto(
         bags = [[fitted(member, 0, True)] for member in settled]
     first = bags[0][0]
     problem = fitter.problem(candidate, job, job.refit) if ensemble.bagged else first.problem
-    curves = {} if ensemble.bagged else first.trained.curves
-    blend = Trained(weighing.blend(bags), curves, notes=notes + first.trained.notes)
+    curves, kept = ({}, None) if ensemble.bagged else (first.trained.curves, first.trained.kept)
+    blend = Trained(weighing.blend(bags), curves, kept, notes + first.trained.notes)
     return Fit(candidate, problem, blend, trials)
 
 

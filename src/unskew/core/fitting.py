@@ -9,9 +9,9 @@ import numpy as np
 
 from unskew.config import Config
 from unskew.core.learner import Trained
-from unskew.core.method import Candidate, P, Q
+from unskew.core.method import Candidate, P, Q, open_settings
 from unskew.core.model import Model, Record
-from unskew.core.searching import Job, Trials, open_settings, search
+from unskew.core.searching import Job, Trials, search
 from unskew.progress import Progress
 from unskew.training.cpu import tuned_cpu
 
@@ -35,9 +35,17 @@ class Fitter(ABC, Generic[Q, P]):
     digest: str
     """Stands for the rows."""
 
+    def settled(self, candidate: Candidate[Q, P]) -> Candidate[Q, P]:
+        """With the defaults that depend on the rows."""
+        return candidate
+
     @abstractmethod
     def problem(self, candidate: Candidate[Q, P], job: Job, final: bool = False) -> Q:
         """The rows that the candidate may see. A `final` problem trains on validation rows too."""
+
+    def refit_adds_rows(self, candidate: Candidate[Q, P]) -> bool:
+        """Whether the candidate may train on rows such as those that validate."""
+        return True
 
     @abstractmethod
     def losses(self, predictor: P, problem: Q) -> np.ndarray:
@@ -47,6 +55,12 @@ class Fitter(ABC, Generic[Q, P]):
         """What makes a predictor's scores estimates of the label, learnt on validation rows."""
         return lambda predictor: predictor
 
+    def finishing(self, found: Fit[Q, P], job: Job) -> Callable[[P], P]:
+        """What is done to the final predictor, learnt from the fit that the search chose."""
+        if found.candidate.calibrated:
+            return self.calibration(found.candidate, found.predictor)
+        return lambda predictor: predictor
+
     @abstractmethod
     def model(self, record: Record, fit: Fit[Q, P]) -> Model:
         """The predictor, with all that it takes to read a user's rows and to be stored."""
@@ -54,18 +68,18 @@ class Fitter(ABC, Generic[Q, P]):
 
 def fit(candidate: Candidate[Q, P], fitter: Fitter[Q, P], job: Job) -> Fit[Q, P]:
     """Choose the open settings on validation rows and, if the job says so, train on those too."""
+    candidate = fitter.settled(candidate)
     if job.refit and not (job.tuning or _needs_validation(candidate)):
         return train_once(candidate, fitter.problem(candidate, job, final=True), job.progress)
-    found, calibration = _search(candidate, fitter, job)
-    if job.refit:
+    found = _search(candidate, fitter, job)
+    finish = fitter.finishing(found, job)
+    if job.refit and fitter.refit_adds_rows(candidate):
         settings, trials, stop_at = found.candidate.settings, found.trials, found.trained.kept
         del found  # the final fit needs its memory
         problem, watch = fitter.problem(candidate, job, final=True), job.within("final fit")
         found = train_once(candidate, problem, watch.progress, settings, stop_at)
         found = replace(found, trials=trials)
-    if not candidate.calibrated:
-        return found
-    return replace(found, trained=replace(found.trained, predictor=calibration(found.predictor)))
+    return replace(found, trained=replace(found.trained, predictor=finish(found.predictor)))
 
 
 def train_once(
@@ -87,23 +101,17 @@ def _needs_validation(candidate: Candidate[Q, P]) -> bool:
     return bool(stops_early or candidate.calibrated or open_settings(candidate.settings))
 
 
-def _search(
-    candidate: Candidate[Q, P], fitter: Fitter[Q, P], job: Job
-) -> tuple[Fit[Q, P], Callable[[P], P]]:
+def _search(candidate: Candidate[Q, P], fitter: Fitter[Q, P], job: Job) -> Fit[Q, P]:
     problem = fitter.problem(candidate, job)
     with tuned_cpu(candidate.bytes_needed(problem)):
         learner = candidate.learner(problem)
 
-        def trial(
-            settings: Config, progress: Progress
-        ) -> tuple[tuple[Fit[Q, P], Callable[[P], P]], np.ndarray]:
+        def trial(settings: Config, progress: Progress) -> tuple[Fit[Q, P], np.ndarray]:
             found = Fit(
                 replace(candidate, settings=settings), problem, learner.train(settings, progress)
             )
             calibration = fitter.calibration(candidate, found.predictor)
-            return (found, calibration), fitter.losses(calibration(found.predictor), problem)
+            return found, fitter.losses(calibration(found.predictor), problem)
 
-        (best, calibration), trials = search(
-            candidate, learner.guesses(), trial, fitter.digest, job
-        )
-    return replace(best, trials=trials), calibration
+        best, trials = search(candidate, learner.guesses(), trial, fitter.digest, job)
+    return replace(best, trials=trials)

@@ -16,10 +16,8 @@ from unskew.training.hardware import require_memory
 Q = TypeVar("Q", bound=Problem)
 P = TypeVar("P")
 
-Searched = Annotated[
-    Annotated[float, Field(ge=0)] | None,
-    BeforeValidator(lambda value: None if value == "auto" else value),
-]
+_AUTO_IS_NONE = BeforeValidator(lambda value: None if value == "auto" else value)
+Searched = Annotated[Annotated[float, Field(ge=0)] | None, _AUTO_IS_NONE]
 """A setting that is chosen on validation rows unless it is given."""
 
 CountOrMean = Annotated[PositiveFloat | None, BeforeValidator(lambda k: None if k == "mean" else k)]
@@ -27,7 +25,18 @@ CountOrMean = Annotated[PositiveFloat | None, BeforeValidator(lambda k: None if 
 
 
 class Calibratable(Config):
-    calibrate: bool = False
+    calibrate: bool | None = False
+    """By default, a method that estimates a probability is calibrated on a random sample."""
+
+
+def open_settings(settings: Config) -> list[str]:
+    """Those that are `Searched` and not given. Each of a recipe's `weights` is."""
+    searched = {k for k, f in type(settings).model_fields.items() if _AUTO_IS_NONE in f.metadata}
+    return [
+        key
+        for key, value in flattened(settings.model_dump()).items()
+        if value is None and (key in searched or key.startswith("weights."))
+    ]
 
 
 class Access(Enum):
@@ -62,6 +71,8 @@ class Method(Generic[Q, P]):
     simple: bool = False
     """Whether it is a baseline that the others must beat."""
     ranks_only: bool = False
+    calibrates_itself: bool = False
+    """Whether it learns its level from the random sample as it trains."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
     def candidate(self, given: Mapping[str, Any], label: str | None = None) -> "Candidate[Q, P]":
@@ -88,7 +99,7 @@ class Candidate(Generic[Q, P]):
 
     @property
     def calibrated(self) -> bool:
-        return isinstance(self.settings, Calibratable) and self.settings.calibrate
+        return isinstance(self.settings, Calibratable) and bool(self.settings.calibrate)
 
     def with_settings(self, values: Mapping[str, Any]) -> Self:
         return replace(self, settings=self.settings.updated(values))

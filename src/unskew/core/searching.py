@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from unskew import __version__
-from unskew.config import Config, flattened
-from unskew.core.method import Candidate, P, Q
+from unskew.config import Config
+from unskew.core.method import Candidate, P, Q, open_settings
 from unskew.errors import ConfigError
 from unskew.progress import Progress, prefixed, silent
 from unskew.training.hardware import resolve_device
@@ -21,8 +21,6 @@ from unskew.training.tuning import Tuning
 
 Result = TypeVar("Result")
 Trials: TypeAlias = list[dict[str, float]]
-
-_SEARCHED = "penalty", "offset_penalty", "weights."
 
 
 @dataclass(frozen=True)
@@ -58,11 +56,6 @@ class Job:
     def within(self, step: str) -> Self:
         """The same job, whose progress is shown under the name of a step."""
         return replace(self, progress=prefixed(self.progress, step))
-
-
-def open_settings(settings: Config) -> list[str]:
-    values = flattened(settings.model_dump())
-    return [key for key, value in values.items() if value is None and key.startswith(_SEARCHED)]
 
 
 def search(

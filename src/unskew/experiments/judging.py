@@ -183,7 +183,8 @@ def scored_by_seed(
     rows: pd.DataFrame, label: str, n_users: int, variant: Variant = "score"
 ) -> dict[int, Scored]:
     column = score_column(label, variant)
-    wanted = rows.filter(["unit", "target", column, "truth"])
+    details = {c.removesuffix(f".{label}"): c for c in rows.columns if c.endswith(f".{label}")}
+    wanted = rows.filter(["unit", "target", "truth", *details.values()])
     return {
         int(seed): Scored(
             split["unit"].to_numpy(),
@@ -191,6 +192,7 @@ def scored_by_seed(
             split["target"].to_numpy(),
             split[column].to_numpy(),
             split["truth"].to_numpy() if "truth" in split else None,
+            {name: split[own].to_numpy() for name, own in details.items() if own != column},
         )
         for seed, split in wanted.groupby(rows["seed"])
     }

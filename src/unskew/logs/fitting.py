@@ -1,40 +1,65 @@
 """What fitting needs to know about a log."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from unskew.core.fitting import Fit, Fitter
+from unskew.core.fitting import Fit, Fitter, train_once
+from unskew.core.method import Calibratable
 from unskew.core.model import Record
 from unskew.core.searching import Job
+from unskew.logs.cross_fitting import CALIBRATION, CROSS_FITTED, other_folds
+from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.splits import LogTraining
 from unskew.logs.learner import LogCandidate, Scoring, ranks_only
 from unskew.logs.model import Recommender, RecommenderRecord
 from unskew.logs.problem import LogProblem
-from unskew.stats.calibration import platt
+from unskew.stats.calibration import intercept_for, platt
 from unskew.stats.metrics import log_losses
+
+_ENOUGH_HELD_OUT = 1000
+"""With this many rows to calibrate and blend on, cross-fitting is only worth it for a verdict."""
 
 
 class LogFitter(Fitter[LogProblem, Scoring]):
-    def __init__(self, training: LogTraining, profile: LogProfile) -> None:
+    def __init__(self, training: LogTraining, profile: LogProfile, crossed: bool = True) -> None:
+        """Unless `crossed`, only the validation rows get scores that they had no part in."""
         self.training, self.profile, self.digest = training, profile, training.digest
+        self._crossed = crossed
+
+    def settled(self, candidate: LogCandidate) -> LogCandidate:
+        settings, training = candidate.settings, self.training
+        undecided = isinstance(settings, Calibratable) and settings.calibrate is None
+        if not undecided or candidate.method.calibrates_itself:
+            return candidate
+        wanted = training.validated_on == "random" and not self._ranks_only(candidate)
+        return candidate.with_settings({"calibrate": wanted})
 
     def problem(self, candidate: LogCandidate, job: Job, final: bool = False) -> LogProblem:
         rows = self.training.with_validation_rows() if final else self.training
         return LogProblem(
             rows.log,
             rows.random if candidate.access.uses_random else None,
-            None if final else self.training.validation,
+            None if final else self._validation(candidate),
             LogProfile.of(rows.log) if final else self.profile,
             job.seed,
             job.device,
             rows.context,
         )
 
+    def refit_adds_rows(self, candidate: LogCandidate) -> bool:
+        return self.training.validated_on == "log" or candidate.access.uses_random
+
+    def folds(self, job: Job) -> list[tuple[np.ndarray, LogTraining]]:
+        """The further fits that cross-fitting takes, for a method that trains on random rows."""
+        enough = job.refit and len(self.training.validation) >= _ENOUGH_HELD_OUT
+        return other_folds(self.training) if self._crossed and not enough else []
+
     def losses(self, predictor: Scoring, problem: LogProblem) -> np.ndarray:
-        rows = self.training.validation
+        rows = problem.validation or self.training.validation
         scores = predictor.scores(rows)
         return log_losses(rows.targets, scores) if rows.positive else (scores - rows.targets) ** 2
 
@@ -42,11 +67,63 @@ class LogFitter(Fitter[LogProblem, Scoring]):
         self, candidate: LogCandidate, predictor: Scoring
     ) -> Callable[[Scoring], Scoring]:
         """Scores that only rank are calibrated too, if only so that a search can compare them."""
-        rows, kind = self.training.validation, self.training.context.kind
-        if not (rows.positive and (candidate.calibrated or ranks_only(candidate, kind))):
+        rows = self._validation(candidate)
+        if not (rows.positive and (candidate.calibrated or self._ranks_only(candidate))):
             return super().calibration(candidate, predictor)
-        slope, intercept = platt(predictor.logits(rows), rows.targets)
+        are_logits = not (candidate.method.ranks_only or self._ranks_only(candidate))
+        slope, intercept = platt(predictor.logits(rows), rows.targets, are_logits)
         return partial(Scoring.calibrated, slope=slope, intercept=intercept)
+
+    def finishing(self, found: Fit[LogProblem, Scoring], job: Job) -> Callable[[Scoring], Scoring]:
+        """Calibrate on every non-test random row, and keep what a verdict will ask for."""
+        candidate, rows, random = found.candidate, self.training.validation, self.training.random
+        calibrated = candidate.calibrated and rows.positive is not None
+        if self.training.validated_on == "log" or (job.refit and not calibrated):
+            return super().finishing(found, job)
+        crossed, extras = self._cross_fitted(found, job), {}
+        slope, intercept = 1.0, 0.0
+        if calibrated:
+            parts = [(found.predictor, rows), *((own, held) for own, held, _ in crossed)]
+            logits = np.concatenate([own.logits(held) for own, held in parts])
+            targets = np.concatenate([held.targets for _, held in parts])
+            slope, intercept = platt(logits, targets, not candidate.method.ranks_only)
+            extras[CALIBRATION] = np.array([slope, intercept])
+        if random and crossed and not job.refit:
+            scores = extras[CROSS_FITTED] = np.empty(len(random))
+            for own, held, at in crossed:
+                scores[at] = (own.calibrated(slope, intercept) if calibrated else own).scores(held)
+        if not (job.refit and self.refit_adds_rows(candidate)):
+            return lambda own: (own.calibrated(slope, intercept) if calibrated else own).keeping(
+                extras
+            )
+        # More random rows move a model's level, so the mean score carries over and not the
+        # intercept. It is taken on pairs that neither model has trained on.
+        fresh = replace(rows, items=rows.items[np.random.default_rng(0).permutation(len(rows))])
+        mean = found.predictor.calibrated(slope, intercept).scores(fresh).mean()
+        return lambda own: own.calibrated(slope, intercept_for(mean, slope * own.logits(fresh)))
+
+    def _cross_fitted(
+        self, found: Fit[LogProblem, Scoring], job: Job
+    ) -> list[tuple[Scoring, Interactions, np.ndarray | slice]]:
+        """Predictors, each with random training rows that it has not seen, and their places."""
+        candidate, random = found.candidate, self.training.random
+        if not candidate.access.uses_random:
+            return [(found.predictor, random, slice(None))] if random else []
+        progress, stop_at = job.within("cross-fit").progress, found.trained.kept
+        return [
+            (train_once(candidate, problem, progress, None, stop_at).predictor, fold.validation, at)
+            for at, fold in self.folds(job)
+            for problem in [LogFitter(fold, self.profile).problem(candidate, job)]
+        ]
+
+    def _validation(self, candidate: LogCandidate) -> Interactions:
+        """A method that is calibrated, and trains on the log alone, has every random row for it."""
+        rows, random = self.training.validation, self.training.random
+        spare = candidate.calibrated and not candidate.access.uses_random
+        return rows + random if random and spare else rows
+
+    def _ranks_only(self, candidate: LogCandidate) -> bool:
+        return ranks_only(candidate, self.training.context.kind)
 
     def model(self, record: Record, fit: Fit[LogProblem, Scoring]) -> Recommender:
         problem, scoring, positive = fit.problem, fit.predictor, self.training.validation.positive

@@ -50,6 +50,9 @@ class Scoring:
     def calibrated(self, slope: float, intercept: float) -> Self:
         return replace(self, scorer=self.adjustable.calibrated(slope, intercept))
 
+    def keeping(self, extras: dict[str, np.ndarray]) -> Self:
+        return replace(self, extras=self.extras | extras)
+
 
 LogCandidate: TypeAlias = Candidate[LogProblem, Scoring]
 

@@ -38,7 +38,7 @@ _Bags = Sequence[Sequence[Fit[LogProblem, Scoring]]]
 
 class LogEnsemble(Ensemble[LogProblem, Scoring]):
     def __init__(self, fitter: LogFitter) -> None:
-        super().__init__(fitter)
+        super().__init__(LogFitter(fitter.training, fitter.profile, crossed=False))
         self._training = fitter.training
 
     def members(self, settings: AutoSettings, job: Job) -> tuple[Sequence[LogMember], list[str]]:

@@ -42,7 +42,9 @@ def for_debiasing(problem: LogProblem) -> Iterator[LogMember]:
         name, effort = "pooled" if problem.random else "naive", 2
     else:
         name, effort = ("res-dr", 4) if problem.random else ("ips", 2)
-    candidate = _named(name, debiasing.METHODS).candidate({"softness": _SOFTNESS * graded})
+    candidate = _named(name, debiasing.METHODS).candidate(
+        {"softness": _SOFTNESS * graded, "calibrate": False}
+    )
     yield Member(candidate, effort * (0.4 + 1e-5 * (rows + 4 * (users + items))))
 
     inputs = min(items, 1 + _EASE_WEIGHTS // items)

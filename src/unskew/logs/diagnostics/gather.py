@@ -18,6 +18,7 @@ from unskew.logs.diagnostics.exposure import Exposure
 from unskew.logs.diagnostics.propensities import Health, PropensityTest
 from unskew.logs.diagnostics.protocol import Conventions
 from unskew.logs.diagnostics.random_sample import SampleCheck
+from unskew.logs.diagnostics.selection import Selection
 from unskew.logs.learner import ranks_only
 from unskew.logs.model import Recommender
 from unskew.stats.bootstrap import resample
@@ -61,6 +62,7 @@ class ExposureDiagnostics(Diagnostics):
     risks: Table = field(default_factory=dict)
     """Each method's log loss over all pairs, by estimator, from held-out logged rows."""
     sensitivity: Sensitivity | None = None
+    selection: Selection | None = None
 
     @property
     def sentences(self) -> list[str]:
@@ -84,6 +86,7 @@ def exposure_diagnostics(run: Run[LogSplit, Recommender]) -> ExposureDiagnostics
         exposure.health(random),
         _propensity_test(exposure, random, kind, overlaps=not apart),
         warnings=warnings,
+        selection=None if apart else Selection.of(log, random, kind),
     )
     labels = [candidate.label for candidate in design.candidates if not ranks_only(candidate, kind)]
     return _with_risks(found, exposure, run.held_out, labels, comparison.verdict)
