@@ -11,10 +11,10 @@ from pydantic import BaseModel
 
 from unskew import __version__
 from unskew.core import storage
-from unskew.errors import ConfigError
+from unskew.errors import ConfigError, DataError
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Mapping, Sequence
 
     from unskew.io import Source
 
@@ -46,6 +46,8 @@ class Record(BaseModel):
     curves: dict[str, list[float]]
     trials: list[dict[str, float]]
     """Each setting that was tried, with its validation `loss`."""
+    kept: int | None = None
+    """The epoch or tree of `curves` whose weights were kept, if training could stop early."""
     seconds: float
     notes: list[str] = []
     """Sentences about the fit that its user should read, such as what `auto` chose."""
@@ -100,30 +102,106 @@ class Model(ABC):
         k: int = 10,
         items: "Iterable[object] | None" = None,
         *,
-        history: "Source | None" = None,
+        history: "Source | Sequence[object] | None" = None,
+        exclude: "Iterable[object] | None" = None,
+        where: "Mapping[str, object] | None" = None,
+        show: "str | Sequence[str]" = (),
+        item_features: "Source | None" = None,
+        keep_seen: bool = False,
+        explain: bool = False,
     ) -> pd.DataFrame:
         """List each user's best items, leaving out those that they have logged.
 
         Args:
-            users: Their ids. By default, all that the model was trained on.
+            users: Their ids. By default, those of `history` or else all that were trained on.
             k: How many items each list has.
             items: The ids of the only items that may be listed. By default, all.
-            history: The logs of new users.
+            history: Rows that the model has not seen, with the log's columns. Or the item ids of
+                one anonymous session, oldest first.
+            exclude: The ids of items that may not be listed.
+            where: For some item features, the value that an item must have, or a list of values.
+            show: Item features to add as columns, such as a title.
+            item_features: A table for `where` and `show`, in place of the one from training.
+            keep_seen: Allow the items that a user has logged.
+            explain: Add `because`: the user's logged item that adds most to this one's score.
 
         Returns:
             The columns `user`, `rank`, `item`, `score` and `fallback`.
+
+        Example:
+            >>> model = unskew.fit(log, user="user", item="item", method="ease")
+            >>> model.recommend(history=log["item"][:2].tolist(), k=3)["rank"].tolist()
+            [1, 2, 3]
         """
-        raise ConfigError(f"A {self.task} model has no items to recommend. Use `predict`.")
+        raise self._has_no_items()
+
+    def similar(
+        self,
+        items: "Iterable[object] | None" = None,
+        k: int = 10,
+        *,
+        show: "str | Sequence[str]" = (),
+        item_features: "Source | None" = None,
+    ) -> pd.DataFrame:
+        """List the items that are most like each item.
+
+        Args:
+            items: Their ids. By default, all that the model knows.
+            k: How many items each list has.
+            show: Features of the similar items to add as columns, such as a title.
+            item_features: A table for `show`, in place of the one from training.
+
+        Returns:
+            The columns `item`, `rank`, `similar` and `score`.
+
+        Example:
+            >>> model = unskew.fit(log, user="user", item="item", method="ease")
+            >>> model.similar(k=2).columns.tolist()
+            ['item', 'rank', 'similar', 'score']
+        """
+        raise self._has_no_items()
+
+    def export(self, folder: str | os.PathLike[str]) -> None:
+        """Write `users.parquet` and `items.parquet`: ids and vectors for a nearest-neighbour index.
+
+        The larger the inner product of a user's vector with an item's, the better the item.
+
+        Args:
+            folder: Where the two files go.
+
+        Example:
+            >>> unskew.fit(log, user="user", item="item", method="als").export("vectors")
+        """
+        raise self._has_no_items()
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a model folder. A model there is replaced atomically; anything else is refused."""
         storage.write(Path(folder), *stored_whole(self))
 
+    def _has_no_items(self) -> ConfigError:
+        return ConfigError(f"A {self.task} model has no items to recommend. Use `predict`.")
+
     def _recommend_files(
         self, k: int, users: Path | None, items: Path | None, history: Path | None
     ) -> tuple[pd.DataFrame, dict[str, float]]:
-        """`recommend` for the command: the lists, and how much of the catalogue they reach."""
         return self.recommend(), {}
+
+    def _listed_in(self, file: Path, role: str) -> "Iterable[object]":
+        """The ids of users or of items in a file that a command was given."""
+        raise self._has_no_items()
+
+    def _describe(self, lists: pd.DataFrame) -> dict[str, Any]:
+        """Which question some lists answer, and how much of the catalogue they reach."""
+        raise self._has_no_items()
+
+    def _answer_with(
+        self, request: pd.DataFrame | None, options: "Mapping[str, Any]"
+    ) -> pd.DataFrame:
+        """What a server replies to a request that has further keys, and perhaps no table."""
+        raise DataError(
+            f"The request has the key {next(iter(options))!r}, which a {self.task} model does not "
+            "take. Remove it."
+        )
 
     def _answer(self, request: pd.DataFrame) -> pd.DataFrame:
         """What a server replies."""
