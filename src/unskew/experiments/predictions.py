@@ -25,6 +25,8 @@ def predict_held_out(
             model = models(candidate.label, seed)
             _check_current(model, split.training.digest, candidate, experiment)
             frame[score_column(candidate.label)] = task.scores(model, split, frame)
+            details = task.details(model, split, frame, experiment)
+            frame = frame.assign(**{f"{k}.{candidate.label}": v for k, v in details.items()})
         frames.append(frame)
     return pd.concat(frames, ignore_index=True)
 
@@ -36,7 +38,7 @@ def _check_current(
     record = record_of(model)
     stored, asked = flattened(record.settings), candidate.settings.model_dump(mode="json")
     searched = {key for trial in record.trials for key in trial} - candidate.fixed
-    same = all(stored.get(k) == v or k in searched for k, v in flattened(asked).items())
+    same = all(v in (None, stored.get(k)) or k in searched for k, v in flattened(asked).items())
     if not same or (record.data_digest, record.method) != (digest, candidate.method.name):
         raise DataError(
             f"The stored {candidate.label} model for seed {record.seed} was trained on other "

@@ -12,7 +12,7 @@ from unskew.core.searching import Job
 from unskew.core.shares import Shares
 from unskew.core.task import AnyMethod, Task
 from unskew.io import Source
-from unskew.logs import bayes, debiasing, rating
+from unskew.logs import bayes, cross_fitting, debiasing, rating
 from unskew.logs.auto import ensemble
 from unskew.logs.data import splits
 from unskew.logs.data.observations import Feedback, Observations
@@ -82,16 +82,15 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
         frame = pd.concat(
             rows.to_frame().assign(part=part, target=rows.targets, key=rows.pair_keys())
             for part, rows in split.parts().items()
-            if part in ("validation", "test", "logged_test")
+            if part in ("random_train", "validation", "test", "logged_test")
         )
         logged = np.unique(split.training.log.pair_keys())
         return frame.assign(unit=frame["user"], also_logged=frame["key"].isin(logged))
 
     def scores(self, model: Recommender, split: LogSplit, held_out: pd.DataFrame) -> np.ndarray:
         columns = [str(model._record.columns[role]) for role in ("user", "item")]
-        return model.predict(held_out[["user", "item"]].set_axis(columns, axis=1))[
-            "score"
-        ].to_numpy()
+        scores = model.predict(held_out[["user", "item"]].set_axis(columns, axis=1))["score"]
+        return cross_fitting.out_of_fold(scores.to_numpy(), model, split, held_out)
 
     def metrics(self, design: Design) -> dict[str, Metric]:
         return metrics_of(self.name, design.cutoffs, design.ranking_convention)
@@ -119,6 +118,12 @@ class Debiasing(Rating):
     def usual_metrics(self, design: Design, split: LogSplit) -> list[Metric]:
         first = "user_auc" if split.training.context.kind is Feedback.POSITIVES else "log_loss"
         return sorted(self.metrics(design).values(), key=lambda metric: metric.name != first)
+
+    def details(
+        self, model: Recommender, split: LogSplit, held_out: pd.DataFrame, design: Design
+    ) -> dict[str, np.ndarray]:
+        scores = self.scores(model, split, held_out)
+        return cross_fitting.variants(scores, model, split, held_out, design)
 
     def ranks_only(self, candidate: LogCandidate, split: LogSplit) -> bool:
         return ranks_only(candidate, split.training.context.kind)
