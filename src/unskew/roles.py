@@ -41,10 +41,12 @@ class Roles(TypedDict, total=False):
     variable: Column | None
     value: Column | None
     outcomes: Source | None
+    start: str | None
     until: float | None
     steps: int | None
     counts: bool
     layer: str | None
+    batch: str | None
     cells: Literal["rows", "columns"] | None
 
 

@@ -26,7 +26,9 @@ def _together(*options: Decorator) -> Decorator:
     return add
 
 
-positive = click.option("--positive", metavar="RULE", help="Which labels are positive: '>=4'.")
+positive = click.option(
+    "--positive", metavar="RULE", help="Which labels are positive: '>=4', or cart,purchase."
+)
 propensity = column("--propensity", "Each row's chance of being logged.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 seed = click.option("--seed", default=0, show_default=True)
@@ -73,14 +75,15 @@ _of_a_table = _together(
     column("--id", "Tables: each case's id."),
     column("--group", "Tables: rows that must stay together, such as a patient's."),
     click.option("--drop", metavar="A,B", help="Tables: columns to leave out."),
-    click.option("--categories", metavar="A,B", help="Tables: columns whose numbers are codes."),
-    click.option("--missing", multiple=True, metavar="COL=VALUE", help="Tables: a gap's stand-in."),
-    click.option("--decimal", type=click.Choice(["point", "comma"]), help="Tables: for 1,234."),
+    click.option("--categories", metavar="A,B", help="Columns whose numbers are codes."),
+    click.option("--missing", multiple=True, metavar="COL=VALUE", help="A gap's stand-in."),
+    click.option("--decimal", type=click.Choice(["point", "comma"]), help="For 1,234."),
 )
 _of_events = _together(
     column("--variable", "Events: what was measured."),
     column("--value", "Events: the reading."),
     click.option("--outcomes", type=PATH, help="Events: a file with each id's label."),
+    click.option("--start", metavar="NAME", help="Events: the variable or column that opens each."),
     click.option("--until", type=float, help="Events: leave out those after this time."),
     click.option("--steps", type=int, help="Events: how many steps of time. Default: up to 48."),
 )
@@ -96,7 +99,11 @@ roles = _together(
     _label, positive, _classes, _of_a_log, _of_a_table, _of_events, _counts, of_counts
 )
 roles_for_filling = _together(
-    column("--label", "A column to keep out of it."), _of_a_table, _counts, of_counts
+    column("--label", "A column to keep out of it."),
+    _of_a_table,
+    _counts,
+    of_counts,
+    column("--batch", "Counts: each cell's batch, whose effect the latent space leaves out."),
 )
 
 

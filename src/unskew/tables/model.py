@@ -82,7 +82,9 @@ class PanelModel(Model):
         if layout.grid:
             cells = [Field(str(column)) for column in layout.grid.columns.values()]
         else:
-            kinds = {v.name: "double" if v.levels is None else "string" for v in layout.variables}
+            numbers = {variable.name for variable in layout.variables if variable.levels is None}
+            columns = map(layout.source_of, layout.variables)
+            kinds = {name: "double" if name in numbers else "string" for name in columns}
             cells = [Field(name, kind, required=False) for name, kind in kinds.items()]
         return [*own, *cells], [*own, *self._answers]
 

@@ -1,5 +1,6 @@
 """Rows × time steps × variables, with gaps. A table has one step."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +16,11 @@ from unskew.io.stored import Tables
 
 SUBGROUP = "subgroup."
 """Starts the name of each column of `Panel.rows` by which results are broken down."""
+
+
+def _unless_used(default: Any) -> Any:
+    """A field that is not written while it is empty, so that stored splits keep their digests."""
+    return Field(default, exclude_if=operator.not_)
 
 
 class Variable(Config):
@@ -36,6 +42,18 @@ class TimeGrid(Config):
     until: float | None
     """Events after this are left out."""
     steps: int
+    start: str | None = _unless_used(None)
+    """The variable or column that gives the time at which each id's series begins."""
+    from_first_reading: bool = _unless_used(False)
+    """Whether only an event that has a value can be the first."""
+    dated: bool = _unless_used(False)
+    """Whether the times were dates, so that later numbers are a spreadsheet's dates."""
+    counted: list[str] = _unless_used([])
+    """Variables whose events have no value. Each step holds their count so far."""
+    static: list[str] = _unless_used([])
+    """Variables whose events have no time. They lie in the first step."""
+    to_prediction_time: bool = _unless_used(False)
+    """Whether the outcomes gave the time at which each series ends."""
 
 
 class Layout(Config):
@@ -47,13 +65,21 @@ class Layout(Config):
     label: str | int | None = None
     positive: str | None = None
     """For a two-valued label: a rule such as "==1", or the positive class."""
-    classes: list[str] | None = None
+    classes: list[str] | None = _unless_used(None)
     """For a label of three or more classes. A target is then a position among them."""
     missing: dict[str, list[str]] = Field({})
     """By variable, the values that stand for a gap."""
     decimal: Literal["point", "comma"] | None = None
     """A decimal mark that a few later rows might not show."""
     grid: TimeGrid | None = None
+    tags: dict[str, str] = _unless_used({})
+    """Columns with several values in a cell, and their separators. Each is a flag, COLUMN=TAG."""
+    width: int | None = _unless_used(None)
+    """For rows that had no header, how many columns they had."""
+
+    def source_of(self, variable: Variable) -> str:
+        """The column that a variable is read from."""
+        return next((c for c in self.tags if variable.name.startswith(f"{c}=")), variable.name)
 
     def columns(self, labelled: bool) -> dict[str, str | int]:
         roles = {"id": self.id} | ({"label": self.label, "group": self.group} if labelled else {})
@@ -116,8 +142,7 @@ class Panel:
     def digest(self) -> str:
         content = sha256(np.nan_to_num(self.values, nan=np.inf).tobytes())
         content.update(self.rows["key"].to_numpy().tobytes() + self.targets.tobytes())
-        unused = {"classes"} if self.layout.classes is None else None  # stored digests have none
-        content.update(self.layout.model_dump_json(exclude=unused).encode())
+        content.update(self.layout.model_dump_json().encode())
         return content.hexdigest()[:32]
 
     def laid_out_as(self, layout: Layout) -> Self:
