@@ -25,7 +25,7 @@ CountOrMean = Annotated[PositiveFloat | None, BeforeValidator(lambda k: None if 
 
 
 class Calibratable(Config):
-    calibrate: bool | None = False
+    calibrate: bool | None = None
     """By default, a method that estimates a probability is calibrated on a random sample."""
 
 

@@ -3,9 +3,13 @@
 Each pair has a score s and a hidden h = ±1, and each item a popularity z:
 
     positive ~ Bernoulli(σ(−1.5 + 1.5 s + h))
-    logged   ~ Bernoulli(σ(b + 0.5 s + 0.5 z + (confounding + confounding_slope · z) · h))
+    logged   ~ Bernoulli(σ(b + 0.5 s + 0.5 z + c · h))
 
-h is drawn per pair, because an embedding would absorb one drawn per user or per item.
+    c = confounding + confounding_slope · z + confounding_by_item · a + confounding_by_user · u
+
+h is drawn per pair, because an embedding would absorb one drawn per user or per item. A constant c
+mostly raises the log's level. Where c varies, with z or with an item's a or a user's u (all
+standard normal), the log also puts items and users in the wrong order.
 """
 
 import numpy as np
@@ -31,6 +35,8 @@ class Simulation(Config):
     density: float = Field(0.05, gt=0, lt=1)
     confounding: float = Field(2.0, ge=0, le=10)
     confounding_slope: float = Field(0.0, ge=-10, le=10)
+    confounding_by_item: float = Field(0.0, ge=0, le=10)
+    confounding_by_user: float = Field(0.0, ge=0, le=10)
     random_rows: int = Field(40_000, ge=3)
     features: int = Field(0, ge=0, le=1000)
     """How many noisy views of its tastes each user and item has."""
@@ -55,7 +61,7 @@ def simulate(settings: Simulation) -> Observations:
     hidden = rng.choice([-1.0, 1.0], shape)
     positive = rng.random(shape) < expit(-1.5 + 1.5 * score + hidden)
     popularity = rng.normal(size=shape[1])
-    strength = settings.confounding + settings.confounding_slope * popularity
+    strength = _strength(settings, popularity)
     # Logistic noise above −b is the Bernoulli draw, so a quantile solves for b exactly.
     exposure = 0.5 * score + 0.5 * popularity + strength * hidden + rng.logistic(size=shape)
     b = -np.quantile(exposure, 1 - settings.density)
@@ -66,7 +72,7 @@ def simulate(settings: Simulation) -> Observations:
         extras = {"truth": _over_hidden(-1.5 + 1.5 * score[at], 1.0)}
         if with_propensities:
             visible = b + 0.5 * score[at] + 0.5 * popularity[item]
-            extras["propensity"] = _over_hidden(visible, strength[item])
+            extras["propensity"] = _over_hidden(visible, strength[at])
         return Interactions(as_ids(user), as_ids(item), positive[at].astype(float), IS_ONE, extras)
 
     features = [_views(side, settings.features, rng) for side in tastes]
@@ -74,6 +80,14 @@ def simulate(settings: Simulation) -> Observations:
     return Observations(
         log, observe(random, False), Context(Feedback.CLICKS, features[0], features[1])
     )
+
+
+def _strength(settings: Simulation, popularity: np.ndarray) -> np.ndarray:
+    """c for each pair. It has its own stream of numbers, so the rest of a seed's world stays."""
+    rng = np.random.default_rng([settings.seed, 1])
+    of_items = settings.confounding + settings.confounding_slope * popularity
+    of_items += rng.normal(0, settings.confounding_by_item, settings.items)
+    return of_items + rng.normal(0, settings.confounding_by_user, (settings.users, 1))
 
 
 def _over_hidden(logits: np.ndarray, effect: np.ndarray | float) -> np.ndarray:
