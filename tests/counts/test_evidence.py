@@ -83,6 +83,7 @@ def test_the_experiment_files_are_valid(path):
     assert {Experiment.parse(point, path.name).task for point in points.values()} == {"counts"}
 
 
+@pytest.mark.slow
 def test_the_notebook_shows_what_it_says():
     names = {}
     for cell in json.loads((ROOT / "notebooks/impute_single_cells.ipynb").read_text())["cells"]:
@@ -91,3 +92,5 @@ def test_the_notebook_shows_what_it_says():
     assert names["errors"]["imputed"] < 0.8 * names["errors"]["normalised"]
     assert max(names["marker"][1:]) < 0.15 * names["marker"][0]
     assert names["after"] > 2 * names["before"]
+    assert names["clusters"].max(axis=1).sum() > 0.98 * names["cells"]
+    assert len(names["clusters"]) == 3

@@ -85,7 +85,8 @@ def test_anndata_gains_a_layer_and_loses_nothing(given, model, expected, caplog)
     for layer in None, "counts", "imputed":
         assert found.to_df(layer).equals(data.to_df(layer))
     assert found.obs.equals(data.obs)
-    assert (found.uns["study"], list(found.obsm)) == ("made", ["umap"])
+    assert (found.uns["study"], sorted(found.obsm)) == ("made", ["X_unskew_2", "umap"])
+    assert set(found.var.query("unskew_modelled_2").index) == set(model.genes)
     assert (list(data.uns), len(data.layers)) == (["study"], 2)
     assert "The result takes about" in caplog.text
 

@@ -74,7 +74,7 @@ def test_other_genes_or_another_scale_are_refused(caplog):
     model = fitted("low-rank", "measured")
     with pytest.raises(DataError, match="matched by name"):
         model.predict(FRAME.add_prefix("other "))
-    with pytest.raises(DataError, match="--layer"):
+    with pytest.raises(DataError, match="`layer=`"):
         model.predict(logs(FRAME))
     assert model.predict(FRAME.drop(columns="gene3")).equals(model.predict(FRAME.assign(gene3=0)))
     assert "lacks 1 modelled genes" in caplog.text

@@ -52,7 +52,7 @@ def test_under_thinning_no_entry_validates_in_one_seed_and_tests_in_another():
 
 def test_values_that_cannot_be_thinned_name_the_layer_and_still_validate_on_zeros():
     logged = read_counts(logs(FRAME))
-    with pytest.raises(DataError, match="--layer"):
+    with pytest.raises(DataError, match="`layer=`"):
         divided("thinning", counts=logged)
     targets = hold_out(logged, 0).cases(np.arange(40)).targets
     assert np.mean(targets == 0) == pytest.approx(np.mean(FRAME == 0), abs=0.05)

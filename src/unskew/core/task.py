@@ -137,6 +137,7 @@ class Task(ABC, Generic[D, S, T, M]):
             curves=found.trained.curves,
             trials=found.trials,
             seconds=time.perf_counter() - started,
+            kept=found.trained.kept,
             notes=found.trained.notes,
         )
         return cast("M", fitter.model(record, found))

@@ -105,10 +105,11 @@ class BlendedCoders:
         self, codes: np.ndarray, own: np.ndarray, genes: np.ndarray | slice
     ) -> np.ndarray:
         trust = 1 - self.weights[genes].sum(1)
-        return (codes @ self._decoder[genes].T + trust * own).clip(0)
+        return (codes @ self.decoder[genes].T + trust * own).clip(0)
 
     @cached_property
-    def _decoder(self) -> np.ndarray:
+    def decoder(self) -> np.ndarray:
+        """From all the members' codes to the genes."""
         members = list(zip(self.coders, self.weights.T, strict=True))
         bias = np.sum([weight * coder.bias for coder, weight in members], axis=0)
         return np.column_stack([*(weight[:, None] * c.decoder for c, weight in members), bias])

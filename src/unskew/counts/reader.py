@@ -10,6 +10,7 @@ from unskew.counts.data.matrix import Axis, Counts
 from unskew.counts.readers.account import account
 from unskew.counts.readers.reading import counts_of, open_grid
 from unskew.counts.readers.studies import STUDIES
+from unskew.errors import ConfigError
 
 
 class CountsFile(Config):
@@ -22,11 +23,15 @@ class CountsFile(Config):
 
 class CountsReader(Reader):
     key, what, task = "counts", "a count matrix (--counts)", "counts"
-    roles = ("counts", "layer", "cells")
+    roles = ("counts", "layer", "cells", "batch")
     files = ("file",)
     published = STUDIES
 
     def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Counts]:
+        if "batch" in roles:
+            raise ConfigError(
+                "--batch acts on the latent space that `impute` writes. Omit it here."
+            )
         grid = open_grid(data, roles.get("layer"))
         counts = counts_of(grid, roles.get("cells"), roles.get("types"))
         return Reading(counts, partial(account, counts))

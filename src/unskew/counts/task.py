@@ -74,9 +74,8 @@ class Imputation(Task[Counts, CountsSplit, CountsTraining, CountsModel]):
         job: Job,
     ) -> Imputed:
         fit = partial(self.fit_all, self.method(method).candidate(settings), job=job)
-        summary = impute_counts(
-            data, out, fit, roles.get("layer"), roles.get("cells"), job.progress
-        )
+        layer, cells, batch = map(roles.get, ("layer", "cells", "batch"))
+        summary = impute_counts(data, out, fit, layer, cells, job.progress, batch)
         return Imputed(summary.pop("imputed", None), None, summary)
 
     def held_out(self, split: CountsSplit) -> pd.DataFrame:

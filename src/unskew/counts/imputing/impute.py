@@ -14,7 +14,9 @@ from scipy import sparse
 from unskew.core.model import record_of
 from unskew.counts.data.matrix import Counts, distinct
 from unskew.counts.imputing import writing
+from unskew.counts.imputing.annotations import Annotations, batches_of
 from unskew.counts.imputing.imputed import LazyMatrix
+from unskew.counts.imputing.latent import latent_space
 from unskew.counts.model import NOT_FOR_TESTING, RULES, CountsModel
 from unskew.counts.readers.account import account
 from unskew.counts.readers.grid import Grid, SheetLayout
@@ -37,6 +39,7 @@ def impute_counts(
     layer: str | None = None,
     cells: str | None = None,
     progress: Progress = silent,
+    batch: str | None = None,
 ) -> dict[str, Any]:
     """A summary of the result. With no `out`, the result itself is in it, as `imputed`.
 
@@ -53,8 +56,18 @@ def impute_counts(
         raise DataError(
             f"Names repeat in {grid.origin}, which Parquet forbids. Write .h5ad or .csv."
         )
+    if batch and not annotated:
+        raise ConfigError("--batch acts on the latent space, which only an .h5ad holds. Write one.")
+    batches = batches_of(grid, counts, batch) if batch else None
     imputed = LazyMatrix(counts, model_for(counts), progress)
     summary = _summary(imputed, form, _free_layer(grid) if annotated else None)
+    added = None
+    if annotated:
+        latent = latent_space(imputed.model.blend, imputed.cells, batches)
+        added = Annotations(summary["layer"].removeprefix(_LAYER), latent, imputed.modelled[kept])
+        summary |= added.keys
+        summary["sentence"] += f" obsm[{added.keys['obsm']!r}] has a latent space for neighbours"
+        summary["sentence"] += f", less the effect of {batch!r}." if batch else "."
     _announce(summary, Path(out) if out else None)
 
     def blocks() -> Iterator[sparse.csr_array]:
@@ -63,11 +76,15 @@ def impute_counts(
         return found if isinstance(kept, slice) else (block[:, kept] for block in found)
 
     if not out:
-        return summary | {"imputed": _in_memory(source, grid, counts, blocks(), summary)}
+        result = _in_memory(source, grid, counts, blocks(), summary)
+        if added:
+            added.add_to(result)
+        return summary | {"imputed": result}
     with staged(Path(out)) as draft:
-        if form == ".h5ad":
+        if added:
             writing.start_h5ad(draft, source, grid, counts)
             writing.add_layer(draft, blocks(), summary)
+            added.write(draft)
         elif form == ".parquet":
             writing.write_parquet(draft, writing.frames(blocks(), layout), layout, summary)
         else:
