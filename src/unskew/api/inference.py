@@ -1,14 +1,21 @@
-"""Fill gaps."""
+"""Fill gaps, and draw conclusions that allow for them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Literal, TypeAlias, Unpack
 
+from unskew.core.analysis import Analysis, Imputation
 from unskew.core.imputed import Imputed
+from unskew.core.regression import Regression
+from unskew.errors import ConfigError
+from unskew.files import check_writable, write_text
+from unskew.io import Column, Source
 from unskew.kinds import readers
 from unskew.progress import Progress, silent
 from unskew.roles import Roles, showing_roles
+
+Shifts: TypeAlias = Mapping[str, float] | str | Sequence[str]
 
 
 @showing_roles
@@ -16,6 +23,13 @@ def impute(
     data: Any,
     *,
     method: str = "auto",
+    draws: int | None = None,
+    formula: str | None = None,
+    family: str | None = None,
+    shift: Shifts | None = None,
+    skip: str | Sequence[str] | None = None,
+    iterations: int | None = None,
+    report: str | os.PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
     out: str | os.PathLike[str] | None = None,
     seed: int = 0,
@@ -28,13 +42,22 @@ def impute(
     Args:
         data: A path, a table in memory, a matrix or an AnnData.
         method: Such as `mice` for a table, or `autoimpute-sn` for counts.
+        draws: For a table: complete it this many times, by multiple imputation. The tables are
+            stacked, under R's columns `.imp` and `.id`.
+        formula: With `draws`: the analysis to come, so that the draws keep its interactions.
+        family: Its family, as for `estimate`.
+        shift: With `draws`: as for `estimate`.
+        skip: Questions that some rows were not asked, as for `estimate`.
+        iterations: With `draws`: the length of each chain. The default is 10.
+        report: With `draws`: an HTML file for the traces, and observed against imputed values.
         settings: For counts, those that you fix.
         out: For counts, a file to write a block at a time, so that the result need not fit in
             memory.
         seed: The same seed gives the same values.
         device: `auto`, `cpu` or `cuda`.
         progress: Called with what is being done, how much is done, and the total.
-        **roles: What the columns are. Those that have a role are neither read nor filled.
+        **roles: What the columns are. Those that have a role are neither read nor filled, but
+            with `draws` the label is both.
 
     Returns:
         The filled values, and what was done.
@@ -43,10 +66,117 @@ def impute(
         >>> filled = unskew.impute(visits, id="visit", label="died", method="mean").values
         >>> int(filled.isna().sum().sum())
         0
+        >>> len(unskew.impute(visits, id="visit", draws=5).values) == 5 * len(visits)
+        True
     """
-    from unskew.core.searching import Job
-    from unskew.kinds.tasks import TASKS
+    reader, given = readers.reader_for(roles)
+    options = _given(
+        draws=draws, formula=formula, family=family, shift=shift, skip=skip, iterations=iterations
+    )
+    if report is not None and draws is None:
+        raise ConfigError("--report shows multiple imputation. Give --draws 20 too.")
+    if reader is not readers.TABLES:
+        from unskew.core.searching import Job
+        from unskew.kinds.tasks import TASKS
 
-    job, (reader, given) = Job.final(seed, device, progress), readers.reader_for(roles)
-    path = None if out is None else Path(out)
-    return TASKS[reader.task].impute(data, given, method, settings or {}, path, job)
+        for name in options:
+            raise ConfigError(f"--{name} is for tables, and this is read as {reader.what}.")
+        job, path = Job.final(seed, device, progress), None if out is None else Path(out)
+        return TASKS[reader.task].impute(data, given, method, settings or {}, path, job)
+    if settings or out:
+        raise ConfigError("Filling a table takes no settings, and returns its result. Omit them.")
+    asked, page = Imputation.parse(options | {"seed": seed}, "Imputation"), _page_at(report)
+    imputed = readers.TABLES.impute(data, given, method, asked, progress)
+    if page:
+        _write_page(page, "tables/inference/draws.html", data, imputed=imputed)
+    return imputed
+
+
+def estimate(
+    data: Source,
+    *,
+    formula: str,
+    family: str | None = None,
+    draws: int = 20,
+    shift: Shifts | None = None,
+    tipping: str | Sequence[str] | None = None,
+    term: str | None = None,
+    selection: str | None = None,
+    skip: str | Sequence[str] | None = None,
+    group: Column | None = None,
+    weight: Column | None = None,
+    iterations: int = 10,
+    report: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+    id: Column | None = None,
+    drop: str | Sequence[Column] | None = None,
+    categories: str | Sequence[Column] | None = None,
+    missing: str | Sequence[str] | Mapping[str, Any] | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+) -> Regression:
+    """Fit a regression to a table with gaps, with intervals that allow for them.
+
+    The gaps are imputed several times, and the results are pooled by Rubin's rules.
+
+    Args:
+        data: A path, or a pandas, Polars or Arrow table.
+        formula: Such as `"y ~ x * C(site) + log(z)"` or `"Surv(days, died) ~ age"`. It may name
+            columns and a listed set of transforms, and is never run as code.
+        family: `linear`, `logistic`, `poisson` or `cox`. By default, the outcome decides.
+        draws: How many times the gaps are imputed.
+        shift: By column, how far its missing values lie above what the observed ones suggest.
+        tipping: One or two columns whose shift is varied until a conclusion changes.
+        term: The term whose conclusion that is.
+        selection: For a Heckman model: columns that affect only whether the outcome is observed.
+        skip: Questions that some rows were not asked, such as `"smokes=0 if ever_smoked=0"`.
+        group: The column of clusters, such as the patient, for clustered errors.
+        weight: The column of survey weights.
+        iterations: The length of each chain of imputations.
+        report: An HTML file for the table, the plots and the checks.
+        seed: The same seed gives the same result.
+        progress: Called with what is being done, how much is done, and the total.
+        id: The column of case ids, which is no variable.
+        drop: Columns to leave out of the imputation.
+        categories: Columns whose numbers are codes.
+        missing: Values that stand for a gap, such as `"weight=-1"`.
+        decimal: For numbers such as 1,234.
+
+    Returns:
+        The regression. Its `terms` maps each name to an `Estimate`, and `table` is a frame.
+
+    Example:
+        >>> found = unskew.estimate(visits, formula="died ~ age + lactate", id="visit", draws=5)
+        >>> found.family, list(found.terms)
+        ('logistic', ['Intercept', 'age', 'lactate'])
+    """
+    options = _given(family=family, shift=shift, tipping=tipping, term=term, selection=selection)
+    options |= _given(formula=formula, draws=draws, skip=skip, iterations=iterations, seed=seed)
+    options |= _given(weight=None if weight is None else str(weight))
+    roles = _given(id=id, group=group, drop=drop, categories=categories)
+    roles |= _given(missing=missing, decimal=decimal)
+    asked, page = Analysis.parse(options, "The analysis"), _page_at(report)
+    regression = readers.TABLES.estimate(data, roles, asked, progress)
+    if page:
+        _write_page(page, "tables/inference/regression.html", data, regression=regression)
+    return regression
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value not in (None, (), [], {})}
+
+
+def _page_at(report: str | os.PathLike[str] | None) -> Path | None:
+    if report is None:
+        return None
+    if Path(report).suffix.lower() not in (".html", ".htm"):
+        raise ConfigError(f"A report is a web page. End {os.fspath(report)!r} in .html.")
+    check_writable(Path(report))
+    return Path(report)
+
+
+def _write_page(page: Path, template: str, data: object, **values: Any) -> None:
+    from unskew.report import inference_plots, templates  # Matplotlib is slow to import
+
+    file = os.fspath(data) if isinstance(data, str | os.PathLike) else "DATA"
+    write_text(page, templates.fill(template, file=file, inference_plots=inference_plots, **values))

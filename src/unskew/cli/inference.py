@@ -1,4 +1,4 @@
-"""The command that fills gaps."""
+"""The commands that fill gaps, and that draw conclusions which allow for them."""
 
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,22 @@ import unskew
 from unskew.cli import options
 from unskew.cli.options import PATH
 from unskew.cli.output import say
+from unskew.errors import DataError
 from unskew.progress import on_stderr
+
+_family = click.option(
+    "--family", help="linear, logistic, poisson or cox. By default, the outcome decides."
+)
+_shift = click.option(
+    "--shift",
+    multiple=True,
+    metavar="COL=DELTA",
+    help="COL's missing values lie DELTA above what the observed ones suggest.",
+)
+_skip = click.option(
+    "--skip", multiple=True, metavar="RULE", help="A skipped question: 'smokes=0 if ever=0'."
+)
+_report = click.option("--report", type=PATH, metavar="FILE.html", help="Draw the plots here.")
 
 
 @click.command()
@@ -17,6 +32,13 @@ from unskew.progress import on_stderr
 @options.roles_for_filling
 @click.option("--method", default="auto", show_default=True, help="Such as mice or autoimpute-sn.")
 @click.option("--out", required=True, type=PATH, help="A table, or for counts an .h5ad file too.")
+@click.option("--draws", type=int, help="Tables: complete it this many times, for inference.")
+@click.option("--formula", help="With --draws: the analysis to come, for its interactions.")
+@_family
+@_shift
+@_skip
+@click.option("--iterations", type=int, help="With --draws: each chain's length. Default: 10.")
+@_report
 @options.no_guard
 @options.seed
 @options.assignments
@@ -31,13 +53,12 @@ def impute(
 
     \b
     unskew impute labs.csv --id patient --out filled.csv
+    unskew impute labs.csv --id patient --draws 20 --out draws.csv --report draws.html
     unskew impute cells.h5ad --counts --out imputed.h5ad
     """
-    from unskew.errors import DataError
     from unskew.io.writing import check_output, write_table
 
-    if out.exists() and data.exists() and out.samefile(data):
-        raise DataError(f"{out} is the input, which is never overwritten. Choose another --out.")
+    _keep_input(data, out)
     given["settings"] = options.assigned(assignments)
     if given["counts"]:
         with on_stderr() as progress:
@@ -50,5 +71,59 @@ def impute(
     beside = out.with_suffix(f".mask{out.suffix}")
     write_table(result.filled, beside, guard=not no_guard)
     write_table(result.values, out, guard=not no_guard)
-    text = f"Wrote {out}. {result.facts['sentence']} {beside} marks them."
+    text = f"Wrote {out}. {result.facts['sentence']} {beside} marks the filled cells."
     say(text, result.facts | {"out": str(out), "mask": str(beside)}, as_json)
+
+
+@click.command()
+@click.argument("data", type=PATH)
+@click.option("--formula", required=True, help="Such as 'y ~ x * C(site)' or 'Surv(t, died) ~ x'.")
+@_family
+@click.option("--draws", default=20, show_default=True, help="How many times to impute the gaps.")
+@_shift
+@click.option(
+    "--tipping", multiple=True, metavar="COL", help="Vary COL's shift. Give it twice for a map."
+)
+@click.option("--term", metavar="NAME", help="The term whose conclusion --tipping watches.")
+@click.option(
+    "--selection", metavar="'A + B'", help="Heckman: what affects only whether the outcome is seen."
+)
+@_skip
+@options.column("--group", "Clusters, such as the patient, for clustered errors.")
+@options.column("--weight", "Survey weights.")
+@options.column("--id", "Each case's id.")
+@click.option("--drop", metavar="A,B", help="Columns to leave out of the imputation.")
+@click.option("--categories", metavar="A,B", help="Columns whose numbers are codes.")
+@click.option("--missing", multiple=True, metavar="COL=VALUE", help="A gap's stand-in.")
+@click.option("--decimal", type=click.Choice(["point", "comma"]), help="For 1,234.")
+@click.option("--iterations", default=10, show_default=True, help="Each chain's length.")
+@click.option("--out", type=PATH, help="A file for the table of terms, such as terms.csv.")
+@_report
+@options.seed
+@options.as_json
+def estimate(data: Path, out: Path | None, as_json: bool, **given: Any) -> None:
+    """Fit a regression to a table with gaps, pooled over multiple imputations.
+
+    \b
+    unskew estimate trial.csv --formula 'change ~ arm + age + C(site)'
+    unskew estimate trial.csv --formula 'change ~ arm + age' \\
+        --tipping 'change[arm=active]' --term arm --report tipping.html
+    """
+    from unskew.io.writing import check_output, write_table
+
+    if out and out.suffix.lower() == ".html":  # as `audit --out` takes it
+        given["report"], out = out, None
+    if out:
+        _keep_input(data, out)
+        check_output(out)
+    with on_stderr() as progress:
+        regression = unskew.estimate(data, progress=progress, **given)
+    if out:
+        write_table(regression.table.reset_index(), out, guard=True)
+    written = "".join(f"\nWrote {path}." for path in (out, given["report"]) if path)
+    say(f"{regression}{written}", regression.summary, as_json)
+
+
+def _keep_input(data: Path, out: Path) -> None:
+    if out.exists() and data.exists() and out.samefile(data):
+        raise DataError(f"{out} is the input, which is never overwritten. Choose another --out.")

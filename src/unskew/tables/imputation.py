@@ -1,104 +1,134 @@
-"""Fill a table's gaps, and hand it back in its own units and order."""
+"""Fill a table's gaps, once or several times, and hand it back in its own units and order."""
 
 import logging
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from unskew.core.analysis import Imputation
 from unskew.core.imputed import Imputed
-from unskew.core.searching import Job
-from unskew.errors import ConfigError, suggest
-from unskew.io import Source, read_whole
+from unskew.errors import ConfigError, DataError, suggest
+from unskew.io import Source
 from unskew.io.measurements import Measurements
 from unskew.progress import Progress
-from unskew.tables import fillers
-from unskew.tables.data.panel import Panel, rows_of
-from unskew.tables.data.profile import PanelProfile
-from unskew.tables.data.scale import VariableScale
+from unskew.tables.fillers import NAMES
+from unskew.tables.fillers.single import fill_once
+from unskew.tables.inference import reading, skips, wording
+from unskew.tables.inference.chains.checks import drawn_columns, unsettled
+from unskew.tables.inference.chains.draws import Draws
+from unskew.tables.inference.formulas.formula import formula_of
+from unskew.tables.inference.imputing import Imputer
+from unskew.tables.inference.study import Study
 from unskew.tables.readers import wide
 from unskew.tables.readers.roles import TableRoles
 
 log = logging.getLogger(__name__)
 
-_CANDIDATES = "mean", "softimpute", "mice", "knn"
-_TRIAL_ROWS, _HIDDEN = 3000, 0.1
 
-
-def impute_table(source: Source, roles: TableRoles, method: str, job: Job) -> Imputed:
+def impute_table(
+    source: Source, roles: TableRoles, method: str, asked: Imputation, progress: Progress
+) -> Imputed:
     """The table with its gaps filled, and a mask of the cells that were.
 
-    Columns with a role, and dropped ones, are neither read nor filled. So no label leaks.
+    Columns with a role, and dropped ones, are neither read nor filled. So no label leaks into a
+    table to predict from. Draws are for inference, which needs the label to inform them.
     """
-    if method not in (known := ("auto", *fillers.NAMES)):
-        raise ConfigError(f"{method!r} does not fill tables. {suggest(method, known)}")
-    if roles.variable is not None:
-        raise ConfigError(
-            "Events have no empty cells to fill. Give a table with a row for each case."
-        )
-    table = read_whole(source, roles.columns("label", "id", "group", "time"))
-    found = wide.read_variables(table, roles)
-    profile = PanelProfile.of(Panel(found.values, rows_of(table.frame.index), found.layout))
-    columns = profile.standardised(found.values[:, 0])
-    method = _best(columns, job.seed, job.progress) if method == "auto" else method
-    job.progress(f"filling by {method}", 0, None)
-    filled = fillers.named(method).fit(columns, job.seed)(columns)
+    several = _wants_draws(method, asked)
+    table = reading.read_file(source, roles)
+    variables = reading.with_variables(table, asked.formula or "", "label") if several else table
+    found = wide.read_variables(variables, roles)
+    study = skips.declared(reading.study_of_table(found), asked.skip)
+    warnings = _warnings(study)
+    summary: dict[str, Any] = {}
+    if several:
+        formula = formula_of(asked.formula, study, asked.family) if asked.formula else None
+        imputer = Imputer.of(study, formula, asked)
+        draws = imputer.draw(imputer.shifts, progress)
+        drawn = drawn_columns(draws)
+        warnings += unsettled(drawn)
+        method, how = "mice", f"{draws.count} times, by chained equations."
+        how = " ".join([how, *wording.of_shifts(imputer.shifts, draws)])
+        summary = {"draws": draws.count, "imputed": {c.name: c.summary for c in drawn}}
+    else:
+        method, values = fill_once(found, method, asked.seed, progress)
+        gappy = np.flatnonzero(study.gaps.any(1) & ~np.isnan(values).all(1)).tolist()
+        draws = Draws(study, 1, {c: values[None, c, study.gaps[c]] for c in gappy}, {})
+        drawn, how = [], f"by {method}."
+    for warning in warnings:
+        log.warning("%s", warning)
 
     order = sorted(table.columns, key=table.places.__getitem__)
-    out = table.frame[order].apply(lambda c: c.astype(object) if c.dtype == "category" else c)
-    mask = pd.DataFrame(False, out.index, order)
-    for at, (name, read) in enumerate(found.read.items()):
-        role, scale = found.roles[name], profile.scales[at]
-        if not scale.share:
-            log.warning("%r has no values to learn from, so it stays empty.", name)
-            continue
-        out[role] = _in_its_units(
-            out[role], read, scale, filled[read.gaps][:, profile.owners == at]
-        )
-        mask[role] = read.gaps
-    if empty := np.isnan(columns).all(1).sum():
-        log.warning("%d rows have no values at all. Each gets the same typical ones.", empty)
     headers = [table.columns[role] for role in order]
-    index = source.index if isinstance(source, pd.DataFrame) else out.index
-    out, mask = (frame.set_axis(headers, axis=1).set_axis(index) for frame in (out, mask))
+    columns, marks = _completed(found, draws, order)
+    index = source.index if isinstance(source, pd.DataFrame) else table.frame.index
+    mask = pd.DataFrame(marks, index).set_axis(headers, axis=1)
+    if several:
+        if taken := {".imp", ".id"}.intersection(headers):
+            raise DataError(f"{table.origin} has a column {taken.pop()!r} already. Rename it.")
+        numbers = np.divmod(np.arange(draws.count * len(study)), len(study))
+        columns = {".imp": numbers[0] + 1, ".id": numbers[1] + 1} | columns
+        headers, index = [".imp", ".id", *headers], None
+    out = pd.DataFrame(columns, copy=False)
+    out.columns, out.index = headers, out.index if index is None else index
     cells = int(mask.to_numpy().sum())
-    sentence = f"{cells:,} cells of {len(out):,} rows are filled, by {method}."
-    summary = {"method": method, "rows": len(out), "filled": cells, "sentence": sentence}
-    return Imputed(out, mask, summary)
+    sentence = f"{cells:,} cells of {len(study):,} rows are filled, {how}"
+    facts = {"method": method, "rows": len(study), "filled": cells, "sentence": sentence}
+    return Imputed(out, mask, facts | summary | {"warnings": warnings}, drawn)
 
 
-def _best(columns: np.ndarray, seed: int, progress: Progress) -> str:
-    """Whichever restores best some known cells that are hidden from it."""
-    sample = fillers.at_most(_TRIAL_ROWS, columns, seed)
-    hidden = np.random.default_rng(seed).random(sample.shape) < _HIDDEN
-    thinned, errors = np.where(hidden, np.nan, sample), {}
-    for done, name in enumerate(_CANDIDATES):
-        progress(f"trying {name}", done, len(_CANDIDATES))
-        guesses = fillers.named(name).fit(thinned, seed)(thinned)
-        errors[name] = np.nansum((guesses - sample)[hidden] ** 2)
-    return min(errors, key=errors.__getitem__)
+def _wants_draws(method: str, asked: Imputation) -> bool:
+    given = asked.model_fields_set
+    if method not in (known := ("auto", *NAMES)):
+        raise ConfigError(f"{method!r} does not fill tables. {suggest(method, known)}")
+    if "draws" in given and method not in ("auto", "mice"):
+        raise ConfigError(f"{method} gives one table, and draws need mice. Leave out --method.")
+    for option in sorted(given - {"seed", "skip"}) if "draws" not in given else ():
+        raise ConfigError(f"--{option} is for multiple imputation. Give --draws 20 too.")
+    return "draws" in given
 
 
-def _in_its_units(
-    cells: pd.Series, read: Measurements, scale: VariableScale, guesses: np.ndarray
-) -> pd.Series:
-    known = np.unique(read.values[~np.isnan(read.values)])
-    if scale.levels is not None:
-        values = np.array(scale.levels, float)[guesses[:, :-1].argmax(1)]
-    else:
-        values = (scale.mean + scale.deviation * guesses[:, 0].astype(float)).clip(
-            known[0], known[-1]
-        )
-        if len(known) == 2:
-            values = known[(values > known.mean()).astype(int)]
-        else:  # further digits would be single precision's noise
-            values = np.array([float(f"{value:.7g}") for value in values])
+def _warnings(study: Study) -> list[str]:
+    warnings = [
+        f"{name!r} has no values to learn from, so it stays empty."
+        for name, support in zip(study.names, study.support, strict=True)
+        if not len(support)
+    ]
+    if empty := np.isnan(study.values).all(0).sum():
+        warnings.append(f"{empty:,} rows have no values at all, so theirs are only typical ones.")
+    return warnings + [skipped.sentence for skipped in skips.found(study)]
+
+
+def _completed(
+    found: wide.Wide, draws: Draws, order: list[str]
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """By role: each column, with its draws end to end, and which of its cells were filled."""
+    table, study, columns, marks = found.table, draws.study, {}, {}
+    variables = {table.places[found.roles[name]]: at for at, name in enumerate(found.read)}
+    rows = np.tile(np.arange(len(study)), draws.count)
+    for role in order:
+        cells = table.frame[role]
+        cells = cells.astype(object) if cells.dtype == "category" else cells
+        marks[role] = np.zeros(len(study), np.bool_)
+        if (column := variables.get(table.places[role])) is not None:
+            read, values = found.read[study.names[column]], draws.of(column)
+            marks[role] = read.gaps & ~np.isnan(values).all(0)
+            if marks[role].any() or (cells.dtype == object and read.plain and not read.levels):
+                columns[role] = _as_written(cells, read, study, column, values)
+                continue
+        columns[role] = cells.array.take(rows)
+    return columns, marks
+
+
+def _as_written(
+    cells: pd.Series, read: Measurements, study: Study, column: int, values: np.ndarray
+) -> np.ndarray:
+    """Numbers as numbers. Words and units are spelt as the column's own cells spell them."""
     if read.levels is None and read.plain:
-        numbers = read.values.copy()
-        numbers[read.gaps] = values
-        return (
-            pd.Series(numbers, cells.index) if read.gaps.any() or cells.dtype == object else cells
-        )
+        return values.ravel()
     spellings = cells.groupby(read.values).first()
-    filled = cells.astype(object).copy()
-    filled[read.gaps] = [spellings.get(value, f"{value:.7g}") for value in values]
-    return filled
+    drawn, places = np.unique(values[:, read.gaps], return_inverse=True)
+    words = [None if np.isnan(v) else spellings.get(v, study.spelt(column, v)) for v in drawn]
+    written = np.tile(cells.to_numpy(object), (len(values), 1))
+    written[:, read.gaps] = np.array(words, object)[places]
+    return written.ravel()

@@ -6,8 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from unskew.core.analysis import Analysis, Imputation
+from unskew.core.imputed import Imputed
 from unskew.core.reader import Reader, Reading
+from unskew.core.regression import Regression
 from unskew.files import staged
+from unskew.progress import Progress
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.simulator import TableSimulation, simulate_table
 from unskew.tables.readers.account import account
@@ -39,6 +43,28 @@ class TableReader(Reader):
         parsed = TableRoles.parse(columns, "Column roles")
         panel, tables = read_panel(data, parsed, roles.get("outcomes"))
         return Reading(panel, partial(account, panel, tables))
+
+    def impute(
+        self,
+        data: Any,
+        roles: Mapping[str, Any],
+        method: str,
+        asked: Imputation,
+        progress: Progress,
+    ) -> Imputed:
+        """Fill a user's table. Like `estimate`, it needs no torch, and so no task."""
+        from unskew.tables.imputation import impute_table
+
+        return impute_table(data, TableRoles.parse(roles, "Column roles"), method, asked, progress)
+
+    def estimate(
+        self, data: Any, roles: Mapping[str, Any], asked: Analysis, progress: Progress
+    ) -> Regression:
+        from unskew.tables.inference.estimating import (
+            estimate_file,
+        )  # statsmodels is slow to import
+
+        return estimate_file(data, TableRoles.parse(roles, "Column roles"), asked, progress)
 
     def with_accounting(self, reading: Reading[Panel]) -> Panel:
         return replace(reading.data, accounting=reading.account().summary["rows"])

@@ -1,12 +1,14 @@
 """How a table or its events were read, for `unskew check`."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from unskew.core.reader import Account
 from unskew.io import Table
 from unskew.io.account import count_rows, files_of, rows_in_words
 from unskew.tables.data.panel import Panel
+from unskew.tables.inference.findings import gaps_of
 
 _MOST_LISTED = 60
 
@@ -49,6 +51,10 @@ def account(data: Panel, tables: Sequence[Table]) -> Account:
         lines.append(f"{summary['empty_cases']:,} cases have no value, and will be fallbacks.")
     for name, variable in list(summary["variables"].items())[:_MOST_LISTED]:
         kind = f"{variable['categories']} categories" if variable["categories"] else "a number"
-        lines.append(f"{variable['observed']:>12.1%} observed: {name}, {kind}")
+        share = variable["observed"]
+        shown = share if share in (0, 1) else min(max(share, 0.001), 0.999)  # so any gap shows
+        lines.append(f"{shown:>12.1%} observed: {name}, {kind}")
     lines += ["--json lists the other variables."] * (len(shares) > _MOST_LISTED)
+    if gaps := gaps_of(data):
+        summary["gaps"], lines = asdict(gaps), lines + gaps.lines
     return Account(summary, lines)

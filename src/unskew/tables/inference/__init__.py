@@ -1,0 +1,1 @@
+"""Conclusions that survive a table's gaps: multiple imputation, pooling and sensitivity."""

@@ -1,0 +1,34 @@
+"""What `check` and an experiment report about a table's gaps."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unskew.core.analysis import Analysis
+from unskew.core.regression import Regression
+from unskew.errors import ConfigError
+from unskew.progress import silent
+from unskew.tables.data.panel import Panel
+from unskew.tables.inference import gaps
+from unskew.tables.inference.reading import study_of_panel
+
+
+def gaps_of(panel: Panel) -> gaps.Gaps | None:
+    """None for events, where a reading that was not taken is no gap in a row."""
+    return None if panel.layout.grid else gaps.describe(study_of_panel(panel))
+
+
+def regression_of(panel: Panel, asked: Analysis | None) -> Regression | None:
+    """An experiment gives it all rows, since it predicts nothing and no model learns from it."""
+    if asked is None:
+        return None
+    from unskew.tables.inference.estimating import estimate  # statsmodels is slow to import
+
+    if panel.layout.grid:
+        raise ConfigError("An analysis needs a table with a row for each case, and not events.")
+    # In an order that owes nothing to the split, so that every seed draws the same values.
+    study = study_of_panel(panel[np.argsort(panel.rows["key"].to_numpy())])
+    if asked.weight is not None:
+        weights = study.values[study.place(asked.weight, "analysis.weight")]
+        study = replace(study, weights=weights)[weights > 0]
+    return estimate(study, asked, silent)

@@ -1,0 +1,107 @@
+"""A table in the form that inference works on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from unskew.errors import DataError, suggest
+from unskew.io import cells
+from unskew.io.measurements import level_key
+
+
+@dataclass(frozen=True)
+class Skip:
+    """A question that is not asked of the rows where `gate` has the value `answer`."""
+
+    column: int
+    gate: int
+    answer: float
+    implied: float = np.nan
+    """What the question would have got there. NaN where it does not apply at all."""
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    names: list[str]
+    levels: list[list[str] | None]
+    """For each column, the categories that its values are positions in. None for numbers."""
+    values: np.ndarray
+    """Columns × rows, with NaN for an empty cell."""
+    skips: tuple[Skip, ...] = ()
+    groups: np.ndarray | None = None
+    """Each row's cluster, as a code from 0."""
+    weights: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return self.values.shape[1]
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        groups = self.groups
+        return replace(
+            self,
+            values=self.values[:, rows],
+            groups=None if groups is None else np.unique(groups[rows], return_inverse=True)[1],
+            weights=None if self.weights is None else self.weights[rows],
+        )
+
+    def place(self, name: str, asker: str) -> int:
+        """The column that `asker`, such as "--shift", names."""
+        keys = [level_key(own) for own in self.names]
+        if level_key(name) not in keys:
+            raise DataError(
+                f"{asker} names {name.strip()!r}, which is not among the table's variables. "
+                f"{suggest(name, self.names)}"
+            )
+        return keys.index(level_key(name))
+
+    def code(self, column: int, text: str, asker: str) -> float:
+        """The observed value that a user means by `text`."""
+        if (levels := self.levels[column]) is None:
+            value = cells.parse([text])[0][0]
+        else:
+            keys = {level_key(level): at for at, level in enumerate(levels)}
+            value = keys.get(level_key(text), np.nan)
+        if value not in self.support[column]:
+            known = suggest(text, (self.spelt(column, own) for own in self.support[column]))
+            raise DataError(f"{asker}: {self.names[column]!r} is never {text.strip()!r}. {known}")
+        return float(value)
+
+    def spelt(self, column: int, value: float) -> str:
+        if (levels := self.levels[column]) is not None:
+            return levels[int(value)]
+        return f"{value:.7g}" if value % 1 else f"{value:.0f}"
+
+    def listed(self, columns: Iterable[int]) -> str:
+        return ", ".join(repr(self.names[column]) for column in columns)
+
+    @cached_property
+    def support(self) -> list[np.ndarray]:
+        """Each column's distinct observed values, in order."""
+        return [np.unique(own[~np.isnan(own)]) for own in self.values]
+
+    @cached_property
+    def unasked(self) -> np.ndarray:
+        """The cells of skipped questions."""
+        unasked = np.zeros(self.values.shape, np.bool_)
+        for skip in self.skips:
+            unasked[skip.column] |= self.values[skip.gate] == skip.answer
+        return unasked
+
+    @cached_property
+    def gaps(self) -> np.ndarray:
+        """The empty cells that have a value which nobody saw."""
+        return np.isnan(self.values) & ~self.unasked
+
+    def donors(self, column: int) -> np.ndarray:
+        """The rows that were asked, and answered."""
+        return np.flatnonzero(~(self.gaps[column] | self.unasked[column]))
+
+    def with_skips_applied(self, values: np.ndarray) -> np.ndarray:
+        """Where `values` has a gate that skips an empty cell, give that cell its implied answer."""
+        for skip in self.skips:
+            skipped = (values[skip.gate] == skip.answer) & np.isnan(self.values[skip.column])
+            values[skip.column, skipped] = skip.implied
+        return values
