@@ -1,5 +1,6 @@
 """What `check` and an experiment report about a table's gaps."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,13 @@ from unskew.progress import silent
 from unskew.tables.data.panel import Panel
 from unskew.tables.inference import gaps
 from unskew.tables.inference.reading import study_of_panel
+
+_TRACKED = {
+    "term": "value",
+    "term_low": "low",
+    "term_high": "high",
+    "missing_information": "missing_information",
+}
 
 
 def gaps_of(panel: Panel) -> gaps.Gaps | None:
@@ -32,3 +40,22 @@ def regression_of(panel: Panel, asked: Analysis | None) -> Regression | None:
         weights = study.values[study.place(asked.weight, "analysis.weight")]
         study = replace(study, weights=weights)[weights > 0]
     return estimate(study, asked, silent)
+
+
+def figures_of(regression: Regression | None) -> dict[str, float]:
+    """Its terms and any tipping point, under names that a tracking store accepts."""
+    if regression is None:
+        return {}
+    figures = {
+        f"{key}/{_plain(name)}": getattr(term, field)
+        for name, term in regression.terms.items()
+        for key, field in _TRACKED.items()
+    }
+    if (tipping := regression.tipping) and tipping.shifts:
+        shifts = zip(tipping.columns, tipping.shifts, strict=True)
+        figures |= {f"tipping_point/{_plain(name)}": shift for name, shift in shifts}
+    return figures
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"\W+", "_", name).strip("_")
