@@ -9,5 +9,8 @@ from unskew.logs.bayes.settings import BayesSettings, DebiasingSettings
 
 FOR_RATING = Method("bayes", BayesSettings, BayesLearner, bytes_needed, "rank, components or draws")
 FOR_DEBIASING = replace(
-    FOR_RATING, settings=DebiasingSettings, access=lambda settings: Access.LOG_AND_ANY_RANDOM
+    FOR_RATING,
+    settings=DebiasingSettings,
+    access=lambda settings: Access.LOG_AND_ANY_RANDOM,
+    calibrates_itself=True,
 )

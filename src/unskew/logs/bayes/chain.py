@@ -8,7 +8,7 @@ import numpy as np
 
 from unskew.logs.bayes.covariates import Covariates
 from unskew.logs.bayes.layout import Part, spans_of
-from unskew.logs.bayes.likelihoods import Gaussian, Ordinal
+from unskew.logs.bayes.likelihoods import likelihood_of
 from unskew.logs.bayes.normal import compiled
 from unskew.logs.bayes.priors import Steadiness
 from unskew.logs.bayes.scale import ResponseScale
@@ -28,6 +28,8 @@ class Sample:
     labels: np.ndarray
     """As `scale` reads them."""
     scale: ResponseScale
+    examination: np.ndarray | None = None
+    """Each row's chance of having been looked at, if that is in doubt."""
 
 
 class Chain:
@@ -61,9 +63,7 @@ class Chain:
         self._usual = np.array([part.is_drawn for part in parts], np.float32)
         logged = np.array([part.logged for part in parts], np.float32)
         self._gains = np.stack([logged, self._usual])[: len(sources)]
-        self.likelihoods = [
-            (Gaussian if s.scale.gaussian else Ordinal)(s.scale, s.labels) for s in sources
-        ]
+        self.likelihoods = [likelihood_of(s.scale, s.labels, s.examination) for s in sources]
         # Every drawn column starts at zero, and so does the appeal.
         self.residuals = np.concatenate([likelihood.latents for likelihood in self.likelihoods])
         self._weights = np.ones(sum(sizes), np.float32)

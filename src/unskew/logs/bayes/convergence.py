@@ -26,7 +26,10 @@ class Monitor:
 
     def curves(self) -> dict[str, list[float]]:
         traces = np.array(self._traces, np.float64)
-        return {"appeal mean": traces.mean(1).tolist(), "appeal spread": traces.std(1).tolist()}
+        return {
+            "sampler/appeal mean": traces.mean(1).tolist(),
+            "sampler/appeal spread": traces.std(1).tolist(),
+        }
 
     def note(self, burn_in: int) -> str:
         traces = np.array(self._traces[burn_in:], np.float64)

@@ -1,5 +1,7 @@
 """From a problem to a posterior."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
@@ -29,7 +31,7 @@ from unskew.progress import Progress
 
 class BayesLearner(Learner[Scoring]):
     def __init__(self, problem: LogProblem, settings: BayesSettings) -> None:
-        self._problem = problem
+        self._problem = _with_unexamined(problem, settings)
 
     def train(
         self, settings: BayesSettings, progress: Progress, stop_at: int | None = None
@@ -74,6 +76,15 @@ def sizes_of(problem: LogProblem, settings: BayesSettings) -> Sizes:
     return settings.sized(rows_of(problem, settings), sum(problem.shape))
 
 
+def _with_unexamined(problem: LogProblem, settings: BayesSettings) -> LogProblem:
+    """For plain clicks the sampler decides itself, in each sweep, which rows were looked at."""
+    log, missed = problem.log, problem.context.unexamined
+    if missed and ResponseScale.of(log, settings.likelihood).name == "binary":
+        return replace(problem, log=log + missed[missed.extras["examination"] > 0])
+    extras = {name: column for name, column in log.extras.items() if name != "examination"}
+    return replace(problem, log=replace(log, extras=extras)) if missed else problem
+
+
 def _with_described(trained: Vocabulary, features: Features | None) -> Vocabulary:
     """The trained ids, and then those that have only features."""
     if not features:
@@ -109,7 +120,9 @@ def _sources(problem: LogProblem, settings: BayesSettings) -> list[Sample]:
     def source(rows: Interactions, scale: ResponseScale) -> Sample:
         ids = problem.users.encode(rows.users), problem.items.encode(rows.items)
         order = np.argsort(ids[0], kind="stable")  # which the users' half of a sweep reads in turn
-        return Sample(ids[0][order], ids[1][order], scale.read(rows)[order], scale)
+        looked = rows.extras.get("examination") if scale.name == "binary" else None
+        looked = None if looked is None else looked[order]
+        return Sample(ids[0][order], ids[1][order], scale.read(rows)[order], scale, looked)
 
     log, random = problem.log, problem.random
     if negatives := negatives_for(problem, settings):
@@ -120,6 +133,7 @@ def _sources(problem: LogProblem, settings: BayesSettings) -> list[Sample]:
     scales = [ResponseScale.of(rows, settings.likelihood) for rows in pooled]
     # A pair's label often repeats itself, and the gains would take that for foresight.
     repeated = pd.Series(log.pair_keys()).isin(random.pair_keys()).to_numpy()
+    repeated &= not problem.context.anonymous
     return [
         source(log if repeated.all() else log[~repeated], scales[0]),
         source(random, scales[-1]),

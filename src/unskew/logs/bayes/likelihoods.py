@@ -7,9 +7,10 @@ A Gaussian label is its own latent value. A grade says that it lies between two 
 from typing import Any
 
 import numpy as np
-from numba import njit, prange
-from scipy.special import ndtri
+from numba import prange
+from scipy.special import ndtr, ndtri
 
+from unskew.jit import kernel
 from unskew.logs.bayes.normal import compiled, truncated, uniform
 from unskew.logs.bayes.scale import ResponseScale
 
@@ -95,7 +96,35 @@ class Ordinal:
         return proposed if accepted else self.cutpoints
 
 
-@njit(parallel=True, cache=True)
+class Clicks(Ordinal):
+    """Binary labels of rows that were looked at only by some chance.
+
+    A row with no click was either looked at and disliked, or missed. Each sweep draws which, and
+    a missed row weighs nothing in it.
+    """
+
+    def __init__(self, scale: ResponseScale, grades: np.ndarray, examination: np.ndarray) -> None:
+        super().__init__(scale, grades)
+        self._doubtful = np.flatnonzero((grades == 0) & (examination < 1))
+        chance = examination[self._doubtful]
+        self._odds = (chance / (1 - chance)).astype(np.float32)
+
+    def draw(self, residuals: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> None:
+        rows = self._doubtful
+        odds = self._odds * ndtr(np.float32(self.cutpoints[0]) - (self.latents - residuals)[rows])
+        weights[rows] = rng.random(len(rows), np.float32) * (1 + odds) < odds
+        super().draw(residuals, weights, rng)
+
+
+def likelihood_of(
+    scale: ResponseScale, labels: np.ndarray, examination: np.ndarray | None
+) -> Gaussian | Ordinal:
+    if examination is not None:
+        return Clicks(scale, labels, examination)
+    return (Gaussian if scale.gaussian else Ordinal)(scale, labels)
+
+
+@kernel(parallel=True)
 def _draw_all(
     grades: Any, bounds: Any, weights: Any, latents: Any, residuals: Any, key: Any, sums: Any
 ) -> None:
@@ -111,6 +140,8 @@ def _draw_all(
 def _draw_some(rows, grades, bounds, weights, latents, residuals, key, sums):  # type: ignore[no-untyped-def]
     for row in range(np.uint64(rows[0]), np.uint64(rows[1])):
         grade, weight, mean = grades[row], weights[row], latents[row] - residuals[row]
+        if weight == 0:
+            continue
         low, high, root = bounds[grade], bounds[grade + 1], np.sqrt(weight)
         noise = truncated((low - mean) * root, (high - mean) * root, uniform(key, row)) / root
         latents[row], residuals[row] = mean + noise, noise

@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from unskew.jit import kernel
 
 _FAR = 30.0
 """Beyond this many deviations, the normal's tail is too small for a float."""
@@ -44,7 +45,7 @@ _TAIL_BELOW = (
 )
 _TAIL = 0.02425
 
-compiled = njit(cache=True, error_model="numpy", fastmath={"contract"})
+compiled = kernel(error_model="numpy", fastmath={"contract"})
 
 
 @compiled

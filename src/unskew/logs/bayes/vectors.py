@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
+from unskew.jit import kernel
 from unskew.kernels.simd import add_scaled, dot, load, prefetch, store, zeros
 from unskew.logs.bayes.normal import compiled, quantile, uniform
 
@@ -68,7 +69,7 @@ def draw_vectors(
     return drawn, means
 
 
-@njit(parallel=True, cache=True)
+@kernel(parallel=True)
 def _draw_all(  # type: ignore[no-untyped-def]
     shares, starts, rows, designs, table, weights, residuals, prior, keys, vectors, centres
 ):

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import logit
 
 from unskew.core.model import Stored
 from unskew.logs.impressions.basis import Basis
@@ -15,6 +16,16 @@ from unskew.logs.impressions.mixed import Term, TraitTerm, fit_terms
 _ROWS_PER_BLOCK = 1 << 16
 _SPARSE_PARTS = "data", "indices", "indptr"
 _ARRAYS = "offsets", "main", "slopes", "traits"
+
+
+def on_their_scale(scores: np.ndarray, binary: bool) -> np.ndarray:
+    """Scores on the scale that effects are added on."""
+    return logit(scores.astype(np.float64).clip(1e-9, 1 - 1e-9)) if binary else scores
+
+
+def at_most(wanted: int, rows: int, rng: np.random.Generator) -> np.ndarray:
+    """The places of a sample, in order."""
+    return np.flatnonzero(rng.random(rows) * rows < wanted)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,4 +125,6 @@ class Effects:
     def restored(cls, metadata: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
         shape = len(arrays["main"]), len(arrays["offsets"])
         by_item = sparse.csr_array(tuple(arrays[part] for part in _SPARSE_PARTS), shape)
-        return cls(Basis(dict(metadata["basis"])), by_item=by_item, **{n: arrays[n] for n in _ARRAYS})
+        return cls(
+            Basis(dict(metadata["basis"])), by_item=by_item, **{n: arrays[n] for n in _ARRAYS}
+        )

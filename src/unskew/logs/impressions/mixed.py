@@ -25,7 +25,9 @@ class Term:
         """Move the effects by at most `reach`, and give each row's change."""
         if self.values is not None:
             slopes, curvatures = slopes * self.values, curvatures * self.values**2
-        slope, curvature = (np.bincount(self.keys, x, len(self.effects)) for x in (slopes, curvatures))
+        slope, curvature = (
+            np.bincount(self.keys, x, len(self.effects)) for x in (slopes, curvatures)
+        )
         change = (self._shrunk(slope, curvature) - self.effects).clip(-reach, reach)
         self.effects += change
         return change[self.keys] if self.values is None else change[self.keys] * self.values

@@ -133,7 +133,9 @@ def examination_of(rows: Observations | LogTraining) -> Examination | None:
             f"and the same number to all slots past {_MOST_SLOTS:,}."
         )
     busiest, chosen, error = int(counts.argmax()), None, np.inf
-    others = np.where(np.arange(len(slots)) == busiest, 0, counts) / (counts.sum() - counts.max() or 1)
+    others = np.where(np.arange(len(slots)) == busiest, 0, counts) / (
+        counts.sum() - counts.max() or 1
+    )
     for curve in _curves(rows, slots) if len(slots) > 1 else ():
         logs, errors = curve.against(busiest)
         linked = curve.components == curve.components[busiest]
