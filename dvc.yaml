@@ -4,9 +4,7 @@ stages:
     cmd: PATH=".venv/bin:$PATH" kedro run --pipelines ingest --namespaces demo
     deps:
     - conf/base/catalog.yml
-    - src/unskew/data
-    - src/unskew/readers
-    - src/unskew/pipelines
+    - src/unskew
     params:
     - conf/base/experiments/demo.yml:
       - demo.source
@@ -21,9 +19,7 @@ stages:
     cmd: PATH=".venv/bin:$PATH" kedro run --pipelines mask_split,sn_normalize --namespaces demo
     deps:
     - conf/base/catalog.yml
-    - src/unskew/data
-    - src/unskew/tasks
-    - src/unskew/pipelines
+    - src/unskew
     - data/03_primary/demo
     params:
     - conf/base/experiments/demo.yml:

@@ -1,8 +1,9 @@
-# These patterns serve every experiment, so a new one needs no entry.
-
-workspace:
-  type: unskew.pipelines.datasets.FolderDataset
-  filepath: .
+# These patterns serve every experiment, so a new one needs no entry. To move or version one
+# experiment's dataset, copy its pattern under the full name, such as `mine.report`.
+#
+# Raw files have entries too, which are made from the experiment's source: `mine.raw_log` for
+# `source.files.log`, and so on, or `mine.raw` for a published or simulated folder. An entry of
+# that name here wins. For a user's own file it may be of any type that loads a table.
 
 raw_folder:
   type: unskew.pipelines.datasets.FolderDataset
@@ -11,65 +12,70 @@ raw_folder:
 "{experiment}.observations":
   type: unskew.pipelines.datasets.ObservationsDataset
   filepath: data/03_primary/{experiment}
-
-"{experiment}.profiles":
-  type: unskew.pipelines.datasets.WholeFileDataset
-  filepath: data/04_feature/{experiment}/profiles.json
-  dataset: {type: json.JSONDataset}
+  metadata: {kedro-viz: {layer: primary}}
 
 "{experiment}.splits":
   type: unskew.pipelines.datasets.SplitsDataset
   filepath: data/05_model_input/{experiment}
+  metadata: {kedro-viz: {layer: model_input}}
 
-"{experiment}.models":
-  type: unskew.pipelines.datasets.ModelsDataset
-  filepath: data/06_models/{experiment}
+"{experiment}.profiles":
+  type: json.JSONDataset
+  filepath: data/04_feature/{experiment}/profiles.json
+  metadata: {kedro-viz: {layer: model_input}}
 
-# Not a DVC output, which would be deleted before each run.
+# Optuna appends to it, so it stays on a disk. DVC would delete an output before each run.
 "{experiment}.journal":
   type: unskew.pipelines.datasets.FolderDataset
   filepath: data/tuning/{experiment}.journal
 
+"{experiment}.{method}_models":
+  type: unskew.pipelines.datasets.MethodDataset
+  filepath: data/06_models/{experiment}/{method}
+  metadata: {kedro-viz: {layer: models}}
+
 "{experiment}.predictions":
-  type: unskew.pipelines.datasets.WholeFileDataset
+  type: pandas.ParquetDataset
   filepath: data/07_model_output/{experiment}/predictions.parquet
-  dataset: {type: pandas.ParquetDataset}
+  metadata: {kedro-viz: {layer: model_output}}
 
 "{experiment}.metrics":
-  type: unskew.pipelines.datasets.WholeFileDataset
+  type: json.JSONDataset
   filepath: data/08_reporting/{experiment}/metrics.json
-  dataset: {type: json.JSONDataset}
+  metadata: {kedro-viz: {layer: reporting}}
 
 "{experiment}.table":
-  type: unskew.pipelines.datasets.WholeFileDataset
+  type: text.TextDataset
   filepath: data/08_reporting/{experiment}/metrics.csv
-  dataset: {type: text.TextDataset}
+  metadata: {kedro-viz: {layer: reporting}}
 
 "{experiment}.latex":
-  type: unskew.pipelines.datasets.WholeFileDataset
+  type: text.TextDataset
   filepath: data/08_reporting/{experiment}/metrics.tex
-  dataset: {type: text.TextDataset}
+  metadata: {kedro-viz: {layer: reporting}}
 
 "{experiment}.verdict":
-  type: unskew.pipelines.datasets.WholeFileDataset
+  type: json.JSONDataset
   filepath: data/08_reporting/{experiment}/verdict.json
-  dataset: {type: json.JSONDataset}
+  metadata: {kedro-viz: {layer: reporting}}
 
 "{experiment}.evidence":
-  type: unskew.pipelines.datasets.WholeFileDataset
+  type: json.JSONDataset
   filepath: data/08_reporting/{experiment}/evidence.json
-  dataset: {type: json.JSONDataset}
+  metadata: {kedro-viz: {layer: reporting}}
 
 "{experiment}.sweep":
-  type: unskew.pipelines.datasets.WholeFileDataset
+  type: json.JSONDataset
   filepath: data/08_reporting/{experiment}/sweep.json
-  dataset: {type: json.JSONDataset}
+  metadata: {kedro-viz: {layer: reporting}}
 
 "{experiment}.report":
-  type: unskew.pipelines.datasets.WholeFileDataset
+  type: text.TextDataset
   filepath: data/08_reporting/{experiment}/report.html
-  dataset:
-    type: text.TextDataset
-    fs_args:
-      open_args_load: {mode: r, encoding: utf-8}
-      open_args_save: {mode: w, encoding: utf-8}
+  metadata: {kedro-viz: {layer: reporting}}
+
+# With `refit: true`: the verdict's choice, fitted on all rows.
+"{experiment}.model":
+  type: unskew.pipelines.datasets.ModelDataset
+  filepath: data/06_models/{experiment}/chosen.model
+  metadata: {kedro-viz: {layer: serving}}

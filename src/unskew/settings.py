@@ -1,5 +1,7 @@
 """Kedro's settings for this project."""
 
+import os
+
 from unskew.pipelines.experiments import LAYERS, ExperimentLoader
 from unskew.pipelines.hooks import ExperimentHooks
 
@@ -7,3 +9,6 @@ HOOKS = (ExperimentHooks(),)
 DISABLE_HOOKS_FOR_PLUGINS = ("kedro-telemetry", "kedro-mlflow")
 CONFIG_LOADER_CLASS = ExperimentLoader
 CONFIG_LOADER_ARGS = LAYERS
+
+# For ParallelRunner. A forked worker hangs once its parent has used torch's threads or a GPU.
+os.environ.setdefault("KEDRO_MP_CONTEXT", "spawn")

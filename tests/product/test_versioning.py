@@ -17,7 +17,7 @@ from unskew.core.shares import Shares
 from unskew.kinds.readers import read_given
 from unskew.kinds.tasks import TASKS
 from unskew.pipelines import dvc_stages
-from unskew.pipelines.experiments import experiment_files, load_experiment
+from unskew.pipelines.experiments import load_experiment
 
 ROOT = Path(__file__).parents[2]
 GIT = "git -c user.name=test -c user.email=test@localhost"
@@ -39,7 +39,6 @@ def test_every_experiment_can_be_a_stage_beside_the_others_and_the_users_own(wor
     file, own = workspace.folder / "dvc.yaml", {"export": {"cmd": "true"}}
     file.write_text(yaml.safe_dump({"stages": own}))
     names = ["coat", "coat-all", "confounding", "nhanes", "demo"]
-    assert set(names) <= set(experiment_files(workspace.folder / "conf"))
     stages = yaml.safe_load(dvc_stages.render(workspace.folder, names))["stages"]
     outs = [str(out) for stage in stages.values() for out in stage.get("outs", ())]
     assert len(outs) == len(set(outs))

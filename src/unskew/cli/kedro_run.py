@@ -3,10 +3,13 @@
 from typing import Any
 
 import click
+from kedro.config import MissingConfigException
 from kedro.framework.cli import project
+from kedro.framework.project import pipelines
 
 from unskew.cli.exits import plain_exits
 from unskew.errors import ConfigError, suggest
+from unskew.pipelines.run import unwrapped
 
 
 @click.group(name="unskew")
@@ -17,13 +20,16 @@ def cli() -> None:
 @cli.command(params=project.run.params, help=project.run.help)
 @click.pass_context
 def run(context: click.Context, /, **options: Any) -> None:
-    from kedro.framework.project import pipelines
-
-    with plain_exits():
-        registered = dict(pipelines)
-        experiments = {n.namespace for pipeline in registered.values() for n in pipeline.nodes}
-        for kind, known in (("pipelines", registered), ("namespaces", experiments)):
-            for name in set(options[kind] or ()) - set(known):
-                choices = sorted(str(choice) for choice in known if choice != "__default__")
-                raise ConfigError(f"--{kind} has no {name!r}. {suggest(name, choices)}")
-        context.invoke(project.run, **options)
+    if not (options["pipelines"] or options["pipeline"]):
+        options["pipelines"] = ["demo"]  # for `__default__`, Kedro would build every pipeline
+    with plain_exits(), unwrapped():
+        try:
+            context.invoke(project.run, **options)
+        except MissingConfigException as error:
+            raise ConfigError(f"{error}. Check `--conf-source` and `--env`.") from error
+        except ValueError:
+            known = sorted(set(pipelines) - {"__default__"})
+            for kind in "pipelines", "namespaces":
+                for name in set(options[kind] or ()) - {*known, "__default__"}:
+                    raise ConfigError(f"--{kind} has no {name!r}. {suggest(name, known)}") from None
+            raise

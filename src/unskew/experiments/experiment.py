@@ -1,6 +1,7 @@
 """An experiment file, validated."""
 
 from collections.abc import Iterator, Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -14,11 +15,11 @@ from unskew.core.model import Model
 from unskew.core.searching import Job
 from unskew.core.shares import Shares
 from unskew.core.task import AnyTask
-from unskew.errors import ConfigError, suggest
+from unskew.errors import ConfigError, DataError, suggest
 from unskew.experiments.sweep import Sweep
 from unskew.kinds.source import DataSource
 from unskew.kinds.tasks import TASKS, method_of
-from unskew.progress import Progress, prefixed
+from unskew.progress import Progress
 from unskew.stats.metrics import Metric
 from unskew.training.hardware import resolve_device
 from unskew.training.tuning import Tuning
@@ -32,6 +33,8 @@ class Retraining(Config):
     """The share of rows on which champion and challenger are compared."""
     margin: float = Field(0.01, ge=0)
     """The loss to rule out, as a share of the champion's figure."""
+    lift: bool = False
+    """Whether the gate judges by what each model's lists would earn, in place of the metric."""
 
 
 class Experiment(Design):
@@ -47,6 +50,8 @@ class Experiment(Design):
     sweep: Sweep | None = None
     jobs: PositiveInt = 1
     cluster: str | None = None
+    refit: bool = False
+    """Whether the run ends by fitting the verdict's choice on all rows."""
     retrain: Retraining = Retraining()
 
     @model_validator(mode="after")
@@ -80,11 +85,13 @@ class Experiment(Design):
         return TASKS[self.task]
 
     @property
+    def on_dask(self) -> bool:
+        return self.jobs > 1 or self.cluster is not None
+
+    @property
     def shares(self) -> Shares:
         undecided = self.split.stable is None
-        return (
-            self.split.updated({"stable": bool(self.source.own_files)}) if undecided else self.split
-        )
+        return self.split.updated({"stable": bool(self.source.paths)}) if undecided else self.split
 
     @property
     def metrics(self) -> dict[str, Metric]:
@@ -113,16 +120,16 @@ class Experiment(Design):
         journal: Path | None = None,
     ) -> Iterator[Model]:
         """Every method on every seed's split."""
-        fits = self.fits(splits)
-        for done, (label, seed) in enumerate(fits, 1):
-            watch = prefixed(progress, f"[{done}/{len(fits)}] {label}, seed {seed}")
-            yield self.fit(label, seed, splits[seed].training, profiles[seed], watch, journal)
+        self.check(splits)
+        for seed, label in product(self.seeds, self.methods):
+            yield self.fit(label, seed, splits[seed].training, profiles[seed], progress, journal)
 
-    def fits(self, splits: Mapping[int, Split]) -> list[tuple[str, int]]:
-        """Each method and seed, once it is sure that the data can serve them all."""
+    def check(self, splits: Mapping[int, Split]) -> None:
+        """Refuse splits that lack a seed, or that cannot serve every method."""
+        for seed in set(self.seeds) - splits.keys():
+            raise DataError(f"There is no split for seed {seed}. Run the whole experiment again.")
         for candidate in self.candidates:
             self.its_task.check(candidate, splits[self.seeds[0]].training)
-        return [(label, seed) for seed in self.seeds for label in self.methods]
 
     def fit(
         self,
@@ -136,6 +143,11 @@ class Experiment(Design):
         tuning = Tuning(self.trials, journal) if self.trials else None
         job = Job(seed, resolve_device(self.device), tuning=tuning, progress=progress)
         return self.its_task.fit(self.candidate(label), training, profile, job)
+
+    def fit_all(self, label: str, data: Dataset, progress: Progress) -> Model:
+        """As `unskew fit` would, with this experiment's settings."""
+        job = Job.final(self.seeds[0], self.device, progress, self.trials)
+        return self.its_task.fit_all(self.candidate(label), data, job)
 
     def candidate(self, label: str) -> Candidate[Any, Any]:
         given = dict(self.settings.get(label, {}))

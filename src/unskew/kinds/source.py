@@ -1,7 +1,9 @@
 """Where an experiment's data comes from."""
 
+import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
@@ -12,10 +14,13 @@ from unskew.counts.reader import CountsFile
 from unskew.errors import ConfigError, suggest
 from unskew.io.download import fetch
 from unskew.io.threshold import Threshold
-from unskew.kinds.readers import LOGS, READERS, TABLES, published
+from unskew.kinds.readers import LOGS, READERS, TABLES, published, read_given, reader_for
 from unskew.logs.reader import LogFiles, Simulation
 from unskew.progress import Progress
 from unskew.tables.reader import TableFiles, TableSimulation
+
+IN_MEMORY = "<in memory>"
+"""Stands for the path of a table that was given in Python."""
 
 
 class DataSource(Config):
@@ -49,37 +54,65 @@ class DataSource(Config):
             Threshold.parse(self.positive)
 
     @property
-    def is_simulated(self) -> bool:
-        return bool(self.simulated or self.simulated_table)
+    def origin(self) -> Literal["own", "published", "simulated"]:
+        return "own" if self._own else "published" if self.published else "simulated"
+
+    @property
+    def paths(self) -> dict[str, str]:
+        """A user's own files, by their keys. The data itself comes first."""
+        reader, given = self._own or (LOGS, {})
+        return {key: given[key] for key in reader.files if key in given}
 
     @property
     def own_files(self) -> list[str]:
-        reader, given = self._own or (LOGS, {})
-        return [given[key] for key in reader.files if key in given]
+        """None, if any of the data was given in memory."""
+        return [] if self.was_in_memory else list(self.paths.values())
+
+    @property
+    def was_in_memory(self) -> bool:
+        return IN_MEMORY in self.paths.values()
 
     @property
     def credit(self) -> str:
         if self.published:
             return published(self.published).credit
-        return (
-            f"The file {self.own_files[0]}." if self._own else "Simulated, so the truth is known."
-        )
+        if self.origin == "simulated":
+            return "Simulated, so the truth is known."
+        return f"The file {self.own_files[0]}." if self.own_files else "Rows given in Python."
 
     def read(self, name: str, workspace: Path, raw: Path, progress: Progress) -> Dataset:
-        """Published and simulated files are kept in `raw`. Users' own stay where they are."""
+        """Without a catalog. Published and simulated files are kept in `raw`."""
         if self._own:
-            reader, roles = self._own
-            roles |= {key: workspace / roles[key] for key in reader.files if key in roles}
-            return reader.with_accounting(reader.read(roles.pop(reader.files[0]), roles))
-        if self.simulated_table:
-            return TABLES.simulated(self.simulated_table, raw / name)
-        if self.simulated:
-            data = LOGS.simulated(self.simulated, raw / name)
-            return LOGS.prepared(data, self.positive, self.features or bool(data.context.tables()))
+            return self.read_own({key: workspace / path for key, path in self.paths.items()})
+        if self.published:
+            return self.read_published(fetch(published(self.published), raw, progress))
+        return self.simulate(raw / name)
+
+    def read_own(self, files: Mapping[str, Any]) -> Dataset:
+        """`files` has a path or a table for each key of `paths`."""
+        assert self._own
+        reader, roles = self._own
+        roles |= files
+        return reader.with_accounting(reader.read(roles.pop(reader.files[0]), roles))
+
+    def fetch(self, folder: Path, progress: Progress) -> Path:
+        """The folder of the published files, which are downloaded if this one is empty."""
+        filled = folder.is_dir() and any(folder.iterdir())
+        return folder if filled else fetch(published(self.published or ""), folder.parent, progress)
+
+    def read_published(self, folder: Path) -> Dataset:
         source = published(self.published or "")
-        data = source.labels.get(self.label or "", source.read)(fetch(source, raw, progress))
+        data = source.labels.get(self.label or "", source.read)(folder)
         reader = next(reader for reader in READERS if source in reader.published)
         return reader.prepared(data, self.positive, self.features)
+
+    def simulate(self, folder: Path) -> Dataset:
+        """It also leaves the rows in `folder`, as CSV."""
+        if self.simulated_table:
+            return TABLES.simulated(self.simulated_table, folder)
+        assert self.simulated
+        data = LOGS.simulated(self.simulated, folder)
+        return LOGS.prepared(data, self.positive, self.features or bool(data.context.tables()))
 
     @property
     def _own(self) -> tuple[Reader, dict[str, Any]] | None:
@@ -89,3 +122,15 @@ class DataSource(Config):
                 rule = {"positive": self.positive} if self.positive else {}
                 return reader, files.model_dump(exclude_defaults=True) | rule
         return None
+
+
+def read_with_source(data: object, given: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
+    """The `source` of an experiment on a user's data, and the data set, which is read once."""
+    reader, roles = reader_for(given)
+    rows = reader.with_accounting(read_given(data, roles))
+
+    def place(file: object) -> str:
+        return str(Path(file).absolute()) if isinstance(file, str | os.PathLike) else IN_MEMORY
+
+    roles |= {key: place(roles[key]) for key in reader.files if key in roles}
+    return reader.as_source(place(data), roles), rows

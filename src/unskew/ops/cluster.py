@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,14 @@ from distributed import Client, KilledWorker, LocalCluster, as_completed, get_wo
 
 from unskew.config import Config
 from unskew.core.model import Model, Stored, stored_whole
-from unskew.errors import ConfigError, TrainingError
+from unskew.errors import ConfigError
 from unskew.experiments.experiment import Experiment
+from unskew.experiments.failure import Failure
 from unskew.kinds.stored import model_of
 from unskew.progress import Progress, silent
 
 _SECONDS_TO_CONNECT = 15
+_KILLED = "It killed every worker that tried it. Give the workers more memory, or lower jobs."
 
 
 def train(
@@ -27,9 +29,8 @@ def train(
     profiles: Mapping[int, Config],
     progress: Progress,
     journal: Path,
-) -> Iterator[Model]:
+) -> Generator[Model | Failure, None, None]:
     """As `Experiment.train`, but in the order in which the fits end."""
-    fits = experiment.fits(splits)
     threads = None if experiment.cluster else max(1, torch.get_num_threads() // experiment.jobs)
     shared_journal = None if experiment.cluster else journal  # another host may not see the file
     with _client(experiment) as client, warnings.catch_warnings():
@@ -40,25 +41,25 @@ def train(
             seed: client.submit(_Held.open, _Held(splits[seed].training), pure=False)
             for seed in experiment.seeds
         }
-        futures = [
+        labels = {
             client.submit(
                 _fit,
                 _Held((experiment, label, seed, profiles[seed], shared_journal, threads)),
                 data[seed],
                 key=f"{experiment.name}-{label}-{seed}-{client.id}",
-            )
-            for label, seed in fits
-        ]
-        try:
-            for done, future in enumerate(as_completed(futures, loop=client.loop), 1):
+            ): label
+            for label in experiment.methods
+            for seed in experiment.seeds
+        }
+        for done, future in enumerate(as_completed(labels, loop=client.loop), 1):
+            try:
                 yield model_of(*future.result())
-                future.release()
-                progress("fits on the cluster", done, len(fits))
-        except KilledWorker as error:
-            raise TrainingError(
-                f"{error.task} killed every worker that tried it. Give the workers more memory, "
-                "or lower jobs."
-            ) from error
+            except KilledWorker:
+                yield Failure(labels[future], _KILLED)
+            except Exception as error:
+                yield Failure.of(labels[future], error)
+            future.release()
+            progress("fits on the cluster", done, len(labels))
 
 
 class _Held:

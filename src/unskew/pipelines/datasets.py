@@ -1,99 +1,223 @@
-"""The catalog's types for unskew's own folders."""
+"""The catalog's types for unskew's own folders.
 
-from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import Any
+Like any of Kedro's, they take `s3://` and other addresses, `credentials`, `fs_args` and
+`versioned: true`. Users' catalogs name this module and its classes.
+"""
 
-from kedro.io import AbstractDataset, DatasetError
+import atexit
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
 
-from unskew.core.model import Model, record_of
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+from kedro.io import AbstractDataset, AbstractVersionedDataset, Version
+from kedro.io.core import get_filepath_str, get_protocol_and_path
+
+from unskew.core.data import Split
+from unskew.core.model import Model
 from unskew.errors import DataError
+from unskew.experiments.failure import Failure
 from unskew.files import staged
 from unskew.io import stored
 from unskew.kinds.stored import load_data, load_model
 
+_DOWNLOADS = ExitStack()
+atexit.register(_DOWNLOADS.close)
 
-class FolderDataset(AbstractDataset[Any, Any]):
-    """Loads as its path."""
 
-    def __init__(self, filepath: str, metadata: dict[str, Any] | None = None) -> None:
-        self.folder, self.metadata = Path(filepath), metadata
+class WholeFiles(LocalFileSystem):  # type: ignore[misc]
+    """A disk on which a file is written whole or not at all, as it is in an object store."""
+
+    @contextmanager
+    def open(self, path: str, mode: str = "rb", **options: Any) -> Iterator[IO[Any]]:
+        if "b" not in mode:
+            options.setdefault("encoding", "utf-8")
+        with ExitStack() as stack:
+            target = stack.enter_context(staged(Path(path))) if "w" in mode else path
+            yield stack.enter_context(LocalFileSystem().open(target, mode, **options))
+
+
+class FolderDataset(AbstractVersionedDataset[Any, Any]):
+    """A folder, a file or a glob, which loads as a local path. It saves files by name."""
+
+    def __init__(
+        self,
+        filepath: str,
+        version: Version | None = None,
+        credentials: dict[str, Any] | None = None,
+        fs_args: dict[str, Any] | None = None,
+        metadata: dict[str, Any] | None = None,
+    ) -> None:
+        self._protocol, path = get_protocol_and_path(filepath, version)
+        self._fs = fsspec.filesystem(self._protocol, **credentials or {}, **fs_args or {})
+        self.metadata = metadata
+        super().__init__(PurePosixPath(path), version, self._fs.exists, self._fs.glob)
 
     def load(self) -> Any:
-        return self.folder
+        return _DOWNLOADS.enter_context(self._reading(self._get_load_path()))
 
     def save(self, data: Any) -> None:
-        raise TypeError(f"{self.folder} is an input only.")
+        folder = self._get_save_path()
+        for name, content in data.items():
+            with self._fs.open(str(folder / name), "wb") as file:
+                file.write(content)
 
     def _exists(self) -> bool:
-        return self.folder.exists()
+        return not self._fault() and self._fs.exists(str(self._get_load_path()))
 
     def _describe(self) -> dict[str, Any]:
-        return {"filepath": self.folder}
+        return {"filepath": self._filepath, "protocol": self._protocol, "version": self._version}
 
+    @contextmanager
+    def _reading(self, path: PurePosixPath) -> Iterator[Path]:
+        if self._protocol == "file":
+            yield Path(path)
+            return
+        with tempfile.TemporaryDirectory() as scratch:
+            copy = Path(scratch, path.name)
+            self._fs.get(get_filepath_str(path, self._protocol), str(copy), recursive=True)
+            yield copy
 
-class WholeFileDataset(FolderDataset):
-    """One of Kedro's own file types, written whole or not at all."""
+    @contextmanager
+    def _writing(self) -> Iterator[Path]:
+        """A place for a new folder, which then replaces the old one."""
+        path = self._get_save_path()
+        if self._protocol == "file":
+            with staged(Path(path)) as draft:
+                yield draft
+        else:
+            with tempfile.TemporaryDirectory() as scratch:
+                yield (draft := Path(scratch, path.name))
+                self._set_fault("Its upload was cut short. Run the experiment again.")
+                for part in draft.iterdir():
+                    if self._fs.exists(old := str(path / part.name)):
+                        self._fs.rm(old, recursive=True)
+                self._fs.put(f"{draft}/", str(path), recursive=True)
+        if self._fault():
+            self._fs.rm_file(f"{self._filepath}.failed")
 
-    def __init__(self, filepath: str, dataset: dict[str, Any], metadata: Any = None) -> None:
-        super().__init__(filepath, metadata)
-        self._dataset = dataset
+    def _fault(self) -> str | None:
+        """Why the folder is not to be used, if a file beside it says so."""
+        self._fs.invalidate_cache()  # another process may have written since
+        note = f"{self._filepath}.failed"
+        return self._fs.cat_file(note).decode() if self._fs.exists(note) else None
 
-    def load(self) -> Any:
-        if not self.folder.exists():
-            raise DataError(f"{self.folder} is missing. Run the experiment's earlier stages.")
-        return self._at(self.folder).load()
+    def _set_fault(self, reason: str) -> None:
+        with self._fs.open(f"{self._filepath}.failed", "wb") as file:
+            file.write(reason.encode())
 
-    def save(self, data: Any) -> None:
-        with staged(self.folder) as draft:
-            try:
-                self._at(draft).save(data)
-            except DatasetError as error:  # a full disk, say, which `staged` puts into words
-                raise error.__cause__ or error from None
-
-    def _at(self, path: Path) -> AbstractDataset[Any, Any]:
-        return AbstractDataset.from_config(path.name, self._dataset | {"filepath": str(path)})
+    def _whole(self) -> PurePosixPath:
+        if not self.exists():
+            raise DataError(f"{self._filepath} is missing. Run the experiment's earlier stages.")
+        return self._get_load_path()
 
 
 class ObservationsDataset(FolderDataset):
+    """A validated data set."""
+
     def load(self) -> Any:
-        return load_data(self.folder)
+        with self._reading(self._whole()) as folder:
+            return load_data(folder)
 
     def save(self, data: stored.Storable) -> None:
-        with staged(self.folder) as draft:
-            stored.write(draft, data)
+        with self._writing() as folder:
+            stored.write(folder, data)
 
 
 class SplitsDataset(FolderDataset):
-    def load(self) -> dict[int, Any]:
-        folders = {int(f.name.removeprefix("seed-")): f for f in self.folder.glob("seed-*")}
-        if not folders:
-            raise DataError(f"{self.folder} holds no splits. Run the mask_split pipeline first.")
-        return {seed: load_data(folders[seed]) for seed in sorted(folders)}
+    """A split for each seed. They are read once, however many nodes ask for them."""
 
-    def save(self, data: Mapping[int, Any]) -> None:
-        with staged(self.folder) as draft:
+    _loaded: dict[int, Split] | None = None
+
+    def load(self) -> dict[int, Split]:
+        if self._loaded is None:
+            with self._reading(self._whole()) as folder:
+                seeds = sorted(int(f.name.removeprefix("seed-")) for f in folder.glob("seed-*"))
+                self._loaded = {seed: load_data(folder / f"seed-{seed}") for seed in seeds}
+        return self._loaded
+
+    def save(self, data: Mapping[int, Split]) -> None:
+        self._loaded = None
+        with self._writing() as folder:
             for seed, split in data.items():
-                stored.write(draft / f"seed-{seed}", split)
+                stored.write(folder / f"seed-{seed}", split)
+
+    def _release(self) -> None:
+        super()._release()
+        self._loaded = None
+
+
+class MethodDataset(FolderDataset):
+    """One method's model for each seed, or the reason why it has none."""
+
+    def load(self) -> Mapping[int, Model] | Failure:
+        if reason := self._fault():
+            return Failure(self._filepath.name, reason)
+        return _BySeed(self, self._whole())
+
+    def save(self, data: Mapping[int, Model] | Failure) -> None:
+        if isinstance(data, Failure):
+            self._set_fault(data.reason)
+            return
+        with self._writing() as folder:
+            for seed, model in data.items():
+                model.save(folder / f"seed-{seed}")
+
+    def resolve_load_version(self) -> str | None:
+        """After each save Kedro looks for the new version, which a failure does not leave."""
+        return self.resolve_save_version() if self._fault() else super().resolve_load_version()
+
+
+class _BySeed(Mapping[int, Model]):
+    """Opens a model when it is asked for, so that only one need be in memory."""
+
+    def __init__(self, dataset: MethodDataset, folder: PurePosixPath) -> None:
+        self._dataset, self._folder = dataset, folder
+        found = (PurePosixPath(path).name for path in dataset._fs.ls(str(folder), detail=False))
+        self._seeds = sorted(int(name[5:]) for name in found if name.startswith("seed-"))
+
+    def __getitem__(self, seed: int) -> Model:
+        if seed not in self._seeds:
+            raise DataError(f"{self._folder} has no seed {seed}. Run the whole experiment again.")
+        with self._dataset._reading(self._folder / f"seed-{seed}") as folder:
+            return load_model(folder)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._seeds)
+
+    def __len__(self) -> int:
+        return len(self._seeds)
+
+
+class ModelDataset(FolderDataset):
+    """One model, as `unskew fit` writes it."""
+
+    def load(self) -> Model:
+        with self._reading(self._whole()) as folder:
+            return load_model(folder)
+
+    def save(self, data: Model) -> None:
+        if self._protocol == "file":  # a model replaces only a model, and in one step
+            data.save(self._get_save_path())
+            return
+        with self._writing() as folder:
+            data.save(folder)
 
 
 class ModelsDataset(FolderDataset):
-    """Saves one model at a time, and loads as a function of method and seed."""
+    """For catalogs of release 0.1: every method's models, as a function of method and seed."""
 
     def load(self) -> Callable[[str, int], Model]:
-        return self._open
+        folder = super().load()
+        return lambda method, seed: load_model(folder / method / f"seed-{seed}")
 
-    def save(self, data: Model) -> None:
-        data.save(self._path(record_of(data).label, record_of(data).seed))
 
-    def _exists(self) -> bool:
-        return False  # the folder cannot tell whether training got to the end
+class WholeFileDataset(FolderDataset):
+    """For catalogs of release 0.1, in which it wraps one of Kedro's types. It gives that type."""
 
-    def _open(self, method: str, seed: int) -> Model:
-        folder = self._path(method, seed)
-        if not folder.exists():
-            raise DataError(f"{folder} does not exist. Run the train_debias pipeline first.")
-        return load_model(folder)
-
-    def _path(self, method: str, seed: int) -> Path:
-        return self.folder / method / f"seed-{seed}"
+    def __new__(cls, dataset: dict[str, Any], version: Version | None = None, **entry: Any) -> Any:
+        config = dataset | entry | {"versioned": bool(version)}
+        return AbstractDataset.from_config(entry["filepath"], config, *version or ())

@@ -2,34 +2,31 @@
 
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
-from kedro.pipeline import Pipeline
 
 from unskew import __version__
 from unskew.errors import ConfigError
 from unskew.experiments.experiment import Experiment
 from unskew.kinds.readers import published
-from unskew.pipelines import STAGES
+from unskew.pipelines.catalog import completed
 from unskew.pipelines.experiments import FOLDER, load_experiment
+from unskew.pipelines.graph import STAGES, graph_of
 
 _HEADER = "# Written by `unskew stages`, from the pipelines. To change it, run that again.\n"
 _CATALOG = "conf/base/catalog.yml"
 # Training and evaluation share a stage, so that they share an MLflow run.
 _GROUPS = {
-    "ingest": (["ingest"], ["source", "task"], ["data", "readers", "pipelines"]),
-    "split": (
-        ["mask_split", "sn_normalize"],
-        ["source", "split", "seeds"],
-        ["data", "tasks", "pipelines"],
-    ),
-    "compare": (["train_debias", "evaluate"], [], [""]),
+    "ingest": (["ingest"], ["source", "task"]),
+    "split": (["mask_split", "sn_normalize"], ["source", "split", "seeds"]),
+    "compare": (["train_debias", "evaluate"], []),
 }
-"""Each DVC stage's pipelines, the experiment's keys that it reads (or all), and its code."""
+"""Each DVC stage's pipelines, and the experiment's keys that it reads (or all)."""
 
 
 def enabled(workspace: Path) -> list[str]:
@@ -72,9 +69,14 @@ def unseen_by_dvc(workspace: Path, running: Experiment) -> str | None:
             f"{running.name}. Put the change in conf/{FOLDER}/{running.name}.yml."
         )
     for name, stage in _stages(workspace, filed).items():
-        if any(written.get(name, {}).get(k) != stage.get(k) for k in ("deps", "outs", "params")):
+        kept = written.get(name, {})
+        if any(_set(kept.get(key)) != _set(stage.get(key)) for key in ("deps", "outs", "params")):
             return f"dvc.yaml is out of date for {running.name}. Run `unskew stages`."
     return None
+
+
+def _set(entries: list[Any] | None) -> set[str]:
+    return set(map(str, entries or ()))
 
 
 def _written(workspace: Path) -> dict[str, Any]:
@@ -87,43 +89,30 @@ def _written(workspace: Path) -> dict[str, Any]:
 
 def _stages(workspace: Path, experiment: Experiment) -> dict[str, Any]:
     name, in_checkout = experiment.name, (workspace / "src/unskew").is_dir()
-    catalog = yaml.safe_load((workspace / _CATALOG).read_bytes())
-    # This finds the commands even if their environment is not active.
-    path = (
-        'PATH=".venv/bin:$PATH"' if in_checkout else f'PATH="$PATH:{Path(sys.executable).parent}"'
-    )
-    # Without the source to watch, an upgrade reruns a stage by changing its command.
-    tail = "" if in_checkout else f" # unskew {__version__}"
     parts = {name: experiment}
     if experiment.sweep:
         points = experiment.sweep.experiments(name, experiment.model_dump(exclude_unset=True))
         parts = {point: Experiment(**values) for point, values in points.items()}
+    catalog = completed(yaml.safe_load((workspace / _CATALOG).read_bytes()), parts.values())
     sources = [part.source for part in parts.values()]
     fetched = sorted({published(source.published).name for source in sources if source.published})
     raw = [f"data/01_raw/{data}" for data in fetched]
-    inputs = [
-        *raw,
-        *sorted({_watchable(workspace, f) for source in sources for f in source.own_files}),
-    ]
-    simulated = [f"data/01_raw/{p}" for p, part in parts.items() if part.source.is_simulated]
 
-    def stage(
-        run: str, pipelines: Iterable[str], keys: list[str], code: list[str]
-    ) -> dict[str, Any]:
-        whole = Pipeline([STAGES[pipeline] for pipeline in pipelines])
-        first = "ingest" in pipelines
-        outputs = _files(catalog, parts, whole.all_outputs())
-        outputs += _files(catalog, [name], ["report", "sweep"]) if experiment.sweep else []
+    def stage(run: str, pipelines: Iterable[str], keys: list[str]) -> dict[str, Any]:
+        graphs = [graph_of(part, pipelines) for part in parts.values()]
+        inputs = [f for g in graphs for f in _files(catalog, g.inputs())]
+        outputs = [f for g in graphs for f in _files(catalog, g.all_outputs())]
+        outputs += _files(catalog, [f"{name}.report", f"{name}.sweep"] * bool(experiment.sweep))
         metrics = [file for file in outputs if file.endswith("/metrics.json")]
         return {
-            "cmd": f"{path} kedro run --pipelines {run}{tail}",
+            "cmd": _command(f"kedro run --pipelines {run}", in_checkout, versioned=True),
             "deps": [
                 _CATALOG,
-                *(f"src/unskew/{folder}".rstrip("/") for folder in code if in_checkout),
-                *(inputs if first else _files(catalog, parts, whole.inputs() - {"journal"})),
+                *["src/unskew"] * in_checkout,
+                *dict.fromkeys(_watchable(workspace, file) for file in inputs),
             ],
             "params": [{f"conf/{FOLDER}/{name}.yml": [f"{name}.{key}" for key in keys] or [name]}],
-            "outs": simulated * first + [file for file in outputs if file not in metrics],
+            "outs": [file for file in outputs if file not in metrics],
             **({"metrics": [{file: {"cache": False}} for file in metrics]} if metrics else {}),
             "meta": {"unskew": True, "experiment": name},
         }
@@ -131,26 +120,42 @@ def _stages(workspace: Path, experiment: Experiment) -> dict[str, Any]:
     stages = {
         # Without `persist`, DVC would delete the download before every run.
         f"fetch-{data}": {
-            "cmd": f"{path} unskew fetch {data}",
+            "cmd": _command(f"unskew fetch {data}", in_checkout, versioned=False),
             "outs": [{folder: {"persist": True}}],
             "meta": {"unskew": True},
         }
         for data, folder in zip(fetched, raw, strict=True)
     }
     if experiment.sweep:  # its summary needs all of its points in one run
-        return stages | {f"sweep-{name}": stage(name, STAGES, [], [""])}
+        return stages | {f"sweep-{name}": stage(name, STAGES, [])}
     return stages | {
-        f"{group}-{name}": stage(
-            f"{','.join(pipelines)} --namespaces {name}", pipelines, keys, code
-        )
-        for group, (pipelines, keys, code) in _GROUPS.items()
+        f"{group}-{name}": stage(f"{','.join(pipelines)} --namespaces {name}", pipelines, keys)
+        for group, (pipelines, keys) in _GROUPS.items()
     }
 
 
-def _files(catalog: Mapping[str, Any], names: Iterable[str], datasets: Iterable[str]) -> list[str]:
-    entries = (catalog.get(f"{{experiment}}.{dataset}") for dataset in datasets)
-    patterns = sorted(entry["filepath"] for entry in entries if entry)
-    return [pattern.format(experiment=name) for name in names for pattern in patterns]
+def _command(line: str, in_checkout: bool, versioned: bool) -> str:
+    """It finds the program even if its environment is not active.
+
+    Without the source to watch, an upgrade reruns a `versioned` stage by changing its command.
+    """
+    programs, noted = str(Path(sys.executable).parent), versioned and not in_checkout
+    if sys.platform == "win32":
+        path = r".venv\Scripts;%PATH%" if in_checkout else f"%PATH%;{programs}"
+        return f'set "PATH={path}" && {line}' + f" && rem unskew {__version__}" * noted
+    path = '".venv/bin:$PATH"' if in_checkout else f'"$PATH":{shlex.quote(programs)}'
+    return f"PATH={path} {line}" + f" # unskew {__version__}" * noted
+
+
+def _files(catalog: Mapping[str, Any], datasets: Iterable[str]) -> list[str]:
+    """Those on this disk. An experiment's models count as one folder, and its journal as none."""
+    paths = set()
+    for name, _, kind in (dataset.partition(".") for dataset in datasets):
+        kind = "{method}_models" if kind == "model" or kind.endswith("_models") else kind
+        entry = catalog.get(f"{name}.{kind}") or catalog.get(f"{{experiment}}.{kind}", {})
+        if "://" not in (path := entry.get("filepath", "://")) and kind != "journal":
+            paths.add(path.replace("{experiment}", name).partition("/{method}")[0])
+    return sorted(paths)
 
 
 def _watchable(workspace: Path, file: str) -> str:

@@ -1,19 +1,21 @@
 """Find the experiment files, and check them once Kedro has merged in every override."""
 
+import glob
 import re
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import yaml
-from kedro.config import OmegaConfigLoader
+from fsspec.implementations.local import LocalFileSystem
+from kedro.config import MissingConfigException, OmegaConfigLoader
 from omegaconf.errors import OmegaConfBaseException
 
 from unskew.errors import ConfigError, suggest
 from unskew.experiments.experiment import Experiment
-from unskew.experiments.sweep import Sweep
-from unskew.pipelines import STAGES
+from unskew.pipelines.graph import STAGES
 
-FOLDER = Path("base/experiments")
+FOLDER = "base/experiments"
 LAYERS: dict[str, Any] = {
     "base_env": "base",
     "default_run_env": "local",
@@ -26,66 +28,85 @@ LAYERS: dict[str, Any] = {
 class ExperimentLoader(OmegaConfigLoader):
     """Kedro would validate the nodes' parameters too, but would ignore a misspelt experiment."""
 
+    of_session: ClassVar["ExperimentLoader | None"] = None
+    """Kedro gives the pipeline registry no way to ask for it."""
+
     def __getitem__(self, key: str) -> dict[str, Any]:
-        if key != "parameters":
-            return super().__getitem__(key)
-        known = experiment_files(Path(self.conf_source))
+        return self._parameters if key == "parameters" else super().__getitem__(key)
+
+    @cached_property
+    def experiments(self) -> dict[str, Experiment]:
+        """With one for each value of a sweep."""
+        return {
+            name: Experiment.parse(values, f"Experiment {name}")
+            for name, values in self._parameters.items()
+        }
+
+    @cached_property
+    def _parameters(self) -> dict[str, Any]:
         try:
-            merged = super().__getitem__(key)
-        except (OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+            merged = super().__getitem__("parameters")
+        except (OmegaConfBaseException, yaml.YAMLError, ValueError, TypeError) as error:
             raise ConfigError(f"Cannot merge the experiments' settings: {error}") from error
-        for name, values in list(merged.items()):
-            if name not in known or not isinstance(values, dict):
-                raise ConfigError(
-                    f"{name!r} is not an experiment in conf/{FOLDER}. {suggest(name, known)}"
-                )
-            values["name"] = name
-            sweep = Experiment.parse(values, f"Experiment {name}").sweep
-            if sweep != known[name]:  # the pipelines were laid out from the file
-                raise ConfigError(f"Change the sweep of {name} in conf/{FOLDER}/{name}.yml only.")
-            for point, changed in sweep.experiments(name, values).items() if sweep else ():
-                Experiment.parse(changed, f"Experiment {point}")
-                merged[point] = changed
-        return merged
+        files = self._fs.glob(f"{self._get_conf_env_path(self.base_env)}/experiments/*.y*ml")
+        known = [_name_of(Path(file), merged) for file in sorted(files)]
+        for name in merged.keys() - set(known):
+            raise ConfigError(
+                f"{name!r} is not an experiment in conf/{FOLDER}. {suggest(name, known)}"
+            )
+        parameters = {name: merged[name] | {"name": name} for name in known}
+        for name in (name for name in known if merged[name].get("sweep") is not None):
+            sweep = Experiment.parse(parameters[name], f"Experiment {name}").sweep
+            points = sweep.experiments(name, parameters[name]) if sweep else {}
+            for taken in points.keys() & set(known):
+                raise ConfigError(f"Rename the experiment {taken}: the sweep {name} has that name.")
+            parameters |= points
+        return parameters
+
+    def _initialise_filesystem_and_protocol(self, conf_source: str) -> Any:  # type: ignore[override]
+        files, protocol = super()._initialise_filesystem_and_protocol(conf_source)
+        return (_Under(str(conf_source)) if protocol == "file" else files), protocol
+
+
+class _Under(LocalFileSystem):  # type: ignore[misc]
+    """Kedro finds its files by globs, in which a workspace's `?` or `[` would be a wildcard."""
+
+    def __init__(self, folder: str) -> None:
+        super().__init__()
+        self._folder = Path(folder).as_posix()
+
+    def glob(self, path: str) -> list[str]:
+        pattern = Path(path).as_posix().replace(self._folder, glob.escape(self._folder), 1)
+        return glob.glob(pattern, recursive=True)  # noqa: PTH207
 
 
 def load_experiment(workspace: Path, name: str, overrides: bool = True) -> Experiment:
     """As a run would have it, or without `overrides` as its file alone has it."""
-    conf = workspace / "conf"
-    if not (conf / FOLDER).is_dir():
-        raise ConfigError(f"{workspace} is no workspace. Go into one, or run `unskew init DIR`.")
-    if name not in (known := experiment_files(conf)):
-        raise ConfigError(
-            f"There is no experiment {name!r} in conf/{FOLDER}. {suggest(name, known)}"
-        )
-    layers = dict(LAYERS)
+    conf, layers = workspace / "conf", dict(LAYERS)
     if not (overrides and (conf / "local").is_dir()):
         layers["default_run_env"] = "base"
     if not overrides:
         layers["config_patterns"] = {"parameters": ["experiments/*"]}
-    return Experiment(**ExperimentLoader(str(conf), **layers)["parameters"][name])
+    try:
+        known = ExperimentLoader(conf, **layers)["parameters"]
+    except MissingConfigException:
+        raise ConfigError(
+            f"{workspace} is no workspace. Go into one, or run `unskew init DIR`."
+        ) from None
+    if name not in known:
+        raise ConfigError(
+            f"There is no experiment {name!r} in conf/{FOLDER}. {suggest(name, known)}"
+        )
+    return Experiment.parse(known[name], f"Experiment {name}")
 
 
-def experiment_files(conf: Path) -> dict[str, Sweep | None]:
-    """Each experiment's name, and its sweep if it is one."""
-    found = {}
-    for path in sorted((conf / FOLDER).glob("*.y*ml")):
-        name, shown = path.stem, "conf" / FOLDER / path.name
-        if name in STAGES or not re.fullmatch(r"[A-Za-z][\w-]*", name):
-            raise ConfigError(
-                f"Rename {shown}. An experiment's name starts with a letter, holds only letters, "
-                "digits, - and _, and is not the name of a stage."
-            )
-        try:
-            content = yaml.safe_load(path.read_bytes())
-        except yaml.YAMLError as error:
-            raise ConfigError(f"{shown} is not valid YAML: {error}") from error
-        values = content.get(name) if isinstance(content, dict) and len(content) == 1 else None
-        if not isinstance(values, dict):
-            raise ConfigError(f"{shown} must have one top-level key, `{name}:`, like its name.")
-        sweep = values.get("sweep")
-        found[name] = None if sweep is None else Sweep.parse(sweep, f"The sweep in {shown}")
-    for name, sweep in found.items():
-        for taken in found.keys() & (sweep.points(name) if sweep else ()):
-            raise ConfigError(f"Rename the experiment {taken}: the sweep {name} uses that name.")
-    return found
+def _name_of(file: Path, merged: dict[str, Any]) -> str:
+    name, shown = file.stem, f"conf/{FOLDER}/{file.name}"
+    if name in STAGES or not re.fullmatch(r"[A-Za-z][\w-]*", name):
+        raise ConfigError(
+            f"Rename {shown}. An experiment's name starts with a letter, holds only letters, "
+            "digits, - and _, and is not the name of a stage."
+        )
+    if not isinstance(merged.get(name), dict):
+        raise ConfigError(f"{shown} must have one top-level key, `{name}:`, like its name.")
+    return name

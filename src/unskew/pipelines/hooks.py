@@ -1,124 +1,106 @@
-"""Around a run: lock and track its experiments, and print their results last."""
+"""What `kedro run` adds to the graph: the session's catalog, MLflow, and the results on stdout."""
 
 import atexit
 import logging
 import os
-import shutil
 import sys
-from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from kedro.config import MissingConfigException
+from kedro.framework.context import KedroContext
 from kedro.framework.hooks import hook_impl
+from kedro.framework.project import pipelines
 from kedro.io import DataCatalog
 from kedro.pipeline import Pipeline
-from kedro.pipeline.node import Node
 
 from unskew.errors import ConfigError
-from unskew.ops.interrupts import uninterrupted
-from unskew.ops.workspace import exclusively, remove_drafts
+from unskew.experiments.failure import Failure, error_for
+from unskew.pipelines.catalog import completed, explicit, location
 from unskew.pipelines.dvc_stages import unseen_by_dvc
-from unskew.report.text import summary, sweep_summary
-from unskew.training.hardware import resolve_device
-
-if TYPE_CHECKING:
-    from unskew.ops.tracking import Tracker
+from unskew.pipelines.experiments import ExperimentLoader
+from unskew.pipelines.run import Run
 
 log = logging.getLogger(__name__)
 
-_TRACKED_NODES = "train_debias", "report"
+_RESUME = "The other methods are kept. Mend it, and run again with `--only-missing-outputs`."
 
 
 class ExperimentHooks:
     def __init__(self) -> None:
-        self._trackers: dict[str, Tracker] = {}
-        self._splits: dict[str, Mapping[int, Any]] = {}
-        self._summaries: dict[str, str] = {}
-        self._locks = ExitStack()
+        self._run: Run | None = None
+        self._in_one_thread = False
         # Kedro calls no hook on Ctrl-C or SystemExit.
         atexit.register(self._end, "Interrupted.")
+
+    @hook_impl
+    def after_context_created(self, context: KedroContext) -> None:
+        loader = context.config_loader
+        assert isinstance(loader, ExperimentLoader)
+        ExperimentLoader.of_session = loader
+        pipelines.configure("unskew.pipeline_registry")  # which forgets any earlier session's
+        entries = completed(loader["catalog"], loader.experiments.values())
+        if {"{", "}"} & set(str(context.project_path)):
+            names = {name for each in loader.experiments for name in pipelines[each].datasets()}
+            credentials = {}
+            with suppress(MissingConfigException):
+                credentials = loader["credentials"]
+            entries = explicit(entries, names, credentials)
+        loader["catalog"] = entries
 
     @hook_impl
     def before_pipeline_run(
         self, run_params: dict[str, Any], pipeline: Pipeline, catalog: DataCatalog
     ) -> None:
         self._end("Interrupted.")
-        if "ParallelRunner" in run_params["runner"]:
-            raise ConfigError(
-                "Leave out ParallelRunner. To train in several processes, set `jobs`."
-            )
-        nodes = {node.name.partition(".")[::2] for node in pipeline.nodes}
-        workspace = Path(run_params["project_path"])
-        for name in sorted({name for name, _ in nodes}):
-            self._claim(workspace, name)
-            if unseen := unseen_by_dvc(workspace, catalog.load(f"params:{name}")):
+        workspace, runner = Path(run_params["project_path"]), run_params["runner"]
+        self._run = run = Run(pipeline, catalog, workspace)
+        shared = "ParallelRunner" in runner
+        self._in_one_thread = not (shared or "ThreadRunner" in runner)
+        if shared:  # its workers would each take every core
+            os.environ.setdefault("OMP_NUM_THREADS", "1")
+        for experiment in run.experiments.values():
+            if experiment.on_dask and not self._in_one_thread:
+                raise ConfigError(
+                    f"{experiment.name} trains on Dask, through `jobs` or `cluster`. "
+                    "Remove that key, or leave out `--runner`."
+                )
+            if unseen := unseen_by_dvc(workspace, experiment):
                 if "DVC_STAGE" in os.environ:
                     raise ConfigError(unseen)
                 log.warning(unseen)
-        tracked = sorted({name for name, node in nodes if node in _TRACKED_NODES})
-        experiments = [catalog.load(f"params:{name}") for name in tracked]
-        for experiment in experiments:
-            if (experiment.name, "train_debias") in nodes and not experiment.cluster:
-                resolve_device(experiment.device)
-        for experiment in experiments:
-            from unskew.ops.tracking import Tracker  # MLflow is slow to import
-
-            with uninterrupted():  # a run that has begun must be on the list to be ended
-                self._trackers[experiment.name] = Tracker(experiment, workspace)
-
-    @hook_impl
-    def after_dataset_loaded(self, dataset_name: str, data: Any) -> None:
-        name, _, kind = dataset_name.partition(".")
-        if kind == "splits":
-            self._splits[name] = data
+        try:
+            run.begin(resuming=run_params["only_missing_outputs"], shared=shared)
+        except BaseException as error:
+            self._end(f"Failed: {error}")
+            raise
 
     @hook_impl
     def after_dataset_saved(self, dataset_name: str, data: Any) -> None:
-        name, _, kind = dataset_name.partition(".")
-        if kind == "models":
-            self._trackers[name].log_training(data, self._splits[name])
+        trained = dataset_name.endswith("_models") and not isinstance(data, Failure)
+        if trained and self._run and self._in_one_thread:
+            self._run.track(dataset_name.partition(".")[0], data)
 
     @hook_impl
-    def after_node_run(
-        self, node: Node, catalog: DataCatalog, inputs: dict[str, Any], outputs: dict[str, Any]
-    ) -> None:
-        name, _, stage = node.name.partition(".")
-        if stage == "report":
-            experiment, comparison, diagnostics, splits, models = (inputs[k] for k in node.inputs)
-            page = outputs[f"{name}.report"]
-            self._trackers[name].log_results(comparison, diagnostics, page, splits, models)
-            results = summary(experiment, comparison, diagnostics)
-        elif stage == "summarise":
-            experiment, *points = (inputs[key] for key in node.inputs)
-            results = sweep_summary(experiment, points)
-            self._summaries |= dict.fromkeys(experiment.sweep.points(name), "")
-        else:
-            return
-        report = os.path.relpath(catalog[f"{name}.report"]._describe()["filepath"])
-        # A sweep's summary stands for its experiments', whichever node ends first.
-        self._summaries.setdefault(name, f"\n{name}\n{results}\nReport: {report}\n")
-
-    @hook_impl
-    def after_pipeline_run(self) -> None:
-        sys.stdout.writelines(self._summaries.values())
+    def after_pipeline_run(self, catalog: DataCatalog) -> None:
+        assert self._run
+        experiments, results = self._run.experiments, self._run.results()
+        failures = [failure for name in experiments for failure in self._run.failures(name)]
         self._end()
+        # A sweep's summary stands for its experiments'.
+        points = {p for name in results if (s := experiments[name].sweep) for p in s.points(name)}
+        for name in (name for name in results if name not in points):
+            report = location(catalog[f"{name}.report"])
+            sys.stdout.write(f"\n{name}\n{results[name]}\nReport: {report}\n")
+        if failures:
+            raise error_for(failures, _RESUME)
 
     @hook_impl
     def on_pipeline_error(self, error: Exception) -> None:
         self._end(f"Failed: {error}")
 
-    def _claim(self, workspace: Path, name: str) -> None:
-        data = workspace / "data"
-        self._locks.enter_context(exclusively(data / ".locks" / name, f"the experiment {name}"))
-        for stage in data.glob("0[3-8]_*"):
-            remove_drafts(stage / name)
-            for draft in stage.glob(f".staging-{name}.*"):
-                shutil.rmtree(draft, ignore_errors=True)
-
-    def _end(self, failure: str | None = None) -> None:
-        self._summaries.clear()
-        self._splits.clear()
-        while self._trackers:
-            self._trackers.popitem()[1].end(failure)
-        self._locks.close()
+    def _end(self, fault: str | None = None) -> None:
+        run, self._run = self._run, None
+        if run:
+            run.end(fault)

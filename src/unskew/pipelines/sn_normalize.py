@@ -9,14 +9,14 @@ from typing import Any
 
 from kedro.pipeline import Node, Pipeline
 
+from unskew.core.data import Split
 from unskew.experiments.experiment import Experiment
 
 
-def sn_normalize(experiment: Experiment, splits: Mapping[int, Any]) -> dict[int, dict[str, Any]]:
-    profile = experiment.its_task.profile
-    return {seed: profile(split.training).model_dump() for seed, split in splits.items()}
+def profile(experiment: Experiment, splits: Mapping[int, Split]) -> dict[str, dict[str, Any]]:
+    task = experiment.its_task
+    return {str(seed): task.profile(splits[seed].training).model_dump() for seed in splits}
 
 
-PIPELINE = Pipeline(
-    [Node(sn_normalize, ["params:experiment", "splits"], "profiles", name="sn_normalize")]
-)
+def create_pipeline() -> Pipeline:
+    return Pipeline([Node(profile, ["params:experiment", "splits"], "profiles", name="profile")])

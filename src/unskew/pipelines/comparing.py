@@ -1,0 +1,137 @@
+"""`unskew.compare`: from a user's data to a verdict and a model."""
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from html import escape
+from pathlib import Path
+from typing import Any, Unpack
+
+import pandas as pd
+
+from unskew.core.model import Model
+from unskew.experiments.plan import plan
+from unskew.io import Source
+from unskew.kinds.source import read_with_source
+from unskew.pipelines import standalone
+from unskew.pipelines.evaluate import Results
+from unskew.pipelines.watching import WATCHER
+from unskew.progress import Progress, silent
+from unskew.roles import Roles, showing_roles
+from unskew.stats.verdict import Verdict
+
+
+class Compared:
+    """What `unskew.compare` found. It prints as the command does, and shows itself in a notebook.
+
+    Attributes:
+        table: A row for each method. Each metric has a column, and two more, such as `auc_low`
+            and `auc_high`, for its 95% interval.
+        verdict: Its `outcome` is "gain", "no gain" or "cannot tell", and its `sentence` says why.
+        model: The verdict's choice, refitted on all rows.
+        report: The report, as one HTML page.
+        failed: Why each method that is not in the table could not be trained.
+    """
+
+    def __init__(self, results: Results, model: Model) -> None:
+        figures = {
+            label: {
+                name + ending: value
+                for name, estimate in row.items()
+                for ending, value in zip(
+                    ("", "_low", "_high"), estimate.interval().values(), strict=True
+                )
+            }
+            for label, row in results.comparison.metrics.items()
+        }
+        self.table = pd.DataFrame(list(figures.values()), pd.Index(list(figures), name="method"))
+        self.verdict: Verdict = results.comparison.verdict
+        self.model, self.report, self._results = model, results.page, results
+        self.failed = {failure.label: failure.reason for failure in results.finished.failures}
+
+    def __repr__(self) -> str:
+        return str(self._results)
+
+    def _repr_html_(self) -> str:
+        comparison = self._results.comparison
+        cells = pd.DataFrame(list(comparison.metrics.values()), self.table.index).map(
+            str, na_action="ignore"
+        )
+        sentences = [
+            f"<code>.model</code> is {escape(comparison.chosen)}, refitted on all rows.",
+            *map(escape, self._results.diagnostics.warnings),
+        ]
+        return (
+            f"<p><strong>{escape(self.verdict.sentence)}</strong></p>"
+            + cells.to_html(na_rep="-", index_names=False)
+            + "".join(f"<p>{sentence}</p>" for sentence in sentences)
+            + "<details><summary>The whole report</summary>"
+            f'<iframe sandbox srcdoc="{escape(self.report)}" '
+            'style="width: 100%; height: 80vh; border: 0"></iframe></details>'
+        )
+
+
+@showing_roles
+def compare(
+    data: Source,
+    *,
+    methods: str | Sequence[str] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    split: str | None = None,
+    test_from: Any = None,
+    seeds: int | Sequence[int] | None = None,
+    metric: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+    **roles: Unpack[Roles],
+) -> Compared:
+    """Compare methods on held-out rows, and refit the one that the verdict chooses on all rows.
+
+    Args:
+        data: A path, a pandas, Polars or Arrow table, or an array.
+        methods: Their names. By default, those that suit the data. One that fails is left out.
+        out: A folder for the report, the model and a Kedro project that repeats the comparison.
+            Without it, nothing is kept on disk.
+        split: `random`, `time`, `last`, `group` or, for counts, `thinning`.
+        test_from: For a log that is split by time: the date or time of its first test row.
+        seeds: How many splits, or their seeds. By default 3, or 1 if the data is large.
+        metric: What the verdict is about, such as `ndcg_5`.
+        settings: Those that you fix, for every method that has them.
+        jobs: Train in this many local processes.
+        cluster: Or train on the Dask scheduler at this address.
+        device: `auto`, `cpu` or `cuda`.
+        progress: Called with what is being done, how much is done, and the total.
+        **roles: What the columns are, as for `fit`.
+
+    Returns:
+        The `table` of metrics, the `verdict`, the `model` and the `report`.
+
+    Example:
+        >>> found = unskew.compare(log, user="user", item="item", label="stars", methods="offsets")
+        >>> found.table.index.tolist(), found.model.method
+        (['offsets'], 'offsets')
+    """
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
+        standalone.check_folder(folder)
+        source, *rows = read_with_source(data, roles)
+        experiment = plan(
+            standalone.NAME,
+            source,
+            rows[0],
+            methods=methods,
+            split=split,
+            test_from=test_from,
+            settings=settings,
+            seeds=seeds,
+            metric=metric,
+            jobs=jobs,
+            cluster=cluster,
+            device=device,
+        )
+        stack.callback(WATCHER.reset, WATCHER.set(progress))
+        return Compared(*standalone.run_in(folder, experiment, rows, kept=out is not None))
