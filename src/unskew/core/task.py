@@ -23,6 +23,7 @@ from unskew.core.model import Record
 from unskew.core.searching import Job
 from unskew.core.shares import Shares
 from unskew.errors import ConfigError, suggest
+from unskew.stats.estimate import Estimate
 from unskew.stats.metrics import Metric
 
 D = TypeVar("D", bound=Dataset)
@@ -179,6 +180,10 @@ class Task(ABC, Generic[D, S, T, M]):
     ) -> dict[str, np.ndarray]:
         """Columns beside the scores that some metrics read, in the same order."""
         return {}
+
+    def lift(self, split: S, challenger: M, champion: M) -> tuple[Estimate, float]:
+        """How much more the challenger would earn on the test rows, and what the champion would."""
+        raise ConfigError("retrain.lift is for a log with propensities. Remove it.")
 
     @abstractmethod
     def metrics(self, design: Design) -> dict[str, Metric]:
