@@ -12,26 +12,30 @@ from unskew.errors import ConfigError, DataError, TrainingError, UnskewError
 if TYPE_CHECKING:
     from unskew.api.checking import check
     from unskew.api.evaluation import evaluate
-    from unskew.api.inference import impute
+    from unskew.api.inference import estimate, impute
     from unskew.api.models import audit_sparsity, fit, load
     from unskew.core.audit import Audit
     from unskew.core.imputed import Imputed
     from unskew.core.model import Model
     from unskew.core.reader import Account
+    from unskew.core.regression import Regression
     from unskew.estimators import TableClassifier, TableRegressor
     from unskew.nn import SparsityDropout, SparsityNorm
     from unskew.nn.normalizer import SparsityNormalizer
+    from unskew.pipelines.comparing import Compared, compare
     from unskew.stats.estimate import Estimate
 
 __version__ = "0.1.0"
 __all__ = [
     "Account",
     "Audit",
+    "Compared",
     "ConfigError",
     "DataError",
     "Estimate",
     "Imputed",
     "Model",
+    "Regression",
     "SparsityDropout",
     "SparsityNorm",
     "SparsityNormalizer",
@@ -41,6 +45,8 @@ __all__ = [
     "UnskewError",
     "audit_sparsity",
     "check",
+    "compare",
+    "estimate",
     "evaluate",
     "fit",
     "impute",
@@ -61,15 +67,17 @@ os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 _HOMES = {
     "unskew.api.checking": ("check",),
     "unskew.api.evaluation": ("evaluate",),
-    "unskew.api.inference": ("impute",),
+    "unskew.api.inference": ("estimate", "impute"),
     "unskew.api.models": ("audit_sparsity", "fit", "load"),
     "unskew.core.audit": ("Audit",),
     "unskew.core.imputed": ("Imputed",),
     "unskew.core.model": ("Model",),
     "unskew.core.reader": ("Account",),
+    "unskew.core.regression": ("Regression",),
     "unskew.estimators": ("TableClassifier", "TableRegressor"),
     "unskew.nn": ("SparsityDropout", "SparsityNorm"),
     "unskew.nn.normalizer": ("SparsityNormalizer",),
+    "unskew.pipelines.comparing": ("Compared", "compare"),
     "unskew.stats.estimate": ("Estimate",),
 }
 

@@ -41,6 +41,7 @@ class _Commands(click.Group):
         evaluation.evaluate,
         models.audit,
         inference.impute,
+        inference.estimate,
         workspace.fetch,
         workspace.ui,
         workspace.init,

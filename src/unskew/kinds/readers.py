@@ -1,8 +1,6 @@
 """Every reader. The roles that a user gives decide which one reads a file."""
 
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from unskew.core.data import Dataset
@@ -53,17 +51,5 @@ def read_given(data: object, given: Mapping[str, Any]) -> Reading[Dataset]:
     return reader.read(data, roles)
 
 
-def as_source(data: Path, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The same, as the `source` of an experiment file."""
-    reader, roles = reader_for(given)
-    return reader.as_source(_plain(data), {name: _plain(value) for name, value in roles.items()})
-
-
 def _is_unset(value: object) -> bool:
     return value is None or value is False or (isinstance(value, tuple | list) and not value)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, os.PathLike):
-        return str(Path(value).absolute())
-    return list(value) if isinstance(value, tuple) else value

@@ -1,7 +1,5 @@
 """The three tasks on panels."""
 
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +8,6 @@ import pandas as pd
 from unskew.core.audit import Audit
 from unskew.core.design import Design
 from unskew.core.diagnostics import Diagnostics, Run
-from unskew.core.imputed import Imputed
 from unskew.core.searching import Job
 from unskew.core.shares import Shares
 from unskew.core.task import AnyCandidate, Task
@@ -25,14 +22,12 @@ from unskew.tables.diagnostics.gather import panel_diagnostics
 from unskew.tables.diagnostics.shift import shift_of_panel
 from unskew.tables.ensemble import PanelEnsemble
 from unskew.tables.fitting import PanelFitter
-from unskew.tables.imputation import impute_table
 from unskew.tables.methods import listed
 from unskew.tables.methods.logistic import LogisticSettings
 from unskew.tables.metrics import FOR_CLASSES, metrics_for, rows_to_score
 from unskew.tables.model import PanelModel, scores_of
 from unskew.tables.readers import events
 from unskew.tables.readers.reading import read_alike
-from unskew.tables.readers.roles import TableRoles
 
 _HELD_OUT = 0.15
 _CELLS_FOR_ONE_SPLIT = 1_000_000
@@ -79,21 +74,6 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
 
     def ensemble(self, fitter: PanelFitter, job: Job) -> PanelEnsemble:
         return PanelEnsemble(fitter, job)
-
-    def impute(
-        self,
-        data: Any,
-        roles: Mapping[str, Any],
-        method: str,
-        settings: Mapping[str, Any],
-        out: Path | None,
-        job: Job,
-    ) -> Imputed:
-        if settings or out:
-            raise ConfigError(
-                "Filling a table takes no settings, and returns its result. Omit them."
-            )
-        return impute_table(data, TableRoles.parse(roles, "Column roles"), method, job)
 
     def held_out(self, split: PanelSplit) -> pd.DataFrame:
         parts = {"validation": split.training.validation, "test": split.test}

@@ -6,12 +6,15 @@ import numpy as np
 
 from unskew.core.comparison import score_column
 from unskew.core.diagnostics import Diagnostics, Run
+from unskew.core.regression import Regression
 from unskew.stats.estimate import Estimate
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.splits import PanelSplit
 from unskew.tables.diagnostics.calibration import calibration_slope
 from unskew.tables.diagnostics.importance import Importance, importances
 from unskew.tables.diagnostics.subgroups import Subgroup, by_subgroup
+from unskew.tables.inference.findings import figures_of, gaps_of, regression_of
+from unskew.tables.inference.gaps import Gaps
 from unskew.tables.metrics import scored
 from unskew.tables.model import PanelModel
 
@@ -23,6 +26,8 @@ class PanelDiagnostics(Diagnostics):
     subgroups: list[Subgroup] = field(default_factory=list)
     """For the verdict's methods."""
     calibration_slopes: dict[str, Estimate] = field(default_factory=dict)
+    gaps: Gaps | None = None
+    regression: Regression | None = None
     examined: str | None = None
     """The method that the rest are about."""
     importances: list[Importance] = field(default_factory=list)
@@ -30,7 +35,15 @@ class PanelDiagnostics(Diagnostics):
     @property
     def figures(self) -> dict[str, float]:
         slopes = {f"calibration_slope/{m}": s.value for m, s in self.calibration_slopes.items()}
-        return super().figures | slopes
+        return super().figures | slopes | figures_of(self.regression)
+
+    @property
+    def problems(self) -> list[str]:
+        return [*super().problems, *(self.gaps.sentences if self.gaps else [])]
+
+    @property
+    def sentences(self) -> list[str]:
+        return [*super().sentences, *([str(self.regression)] if self.regression else [])]
 
 
 def panel_diagnostics(run: Run[PanelSplit, PanelModel]) -> PanelDiagnostics:
@@ -41,10 +54,13 @@ def panel_diagnostics(run: Run[PanelSplit, PanelModel]) -> PanelDiagnostics:
     scores = {label: rows[score_column(label)].to_numpy().reshape(shape) for label in run.models}
     chances, featured = test.binary or bool(test.layout.classes), run.comparison.featured
     slopes = {label: calibration_slope(scored(test, s), chances) for label, s in scores.items()}
+    everyone = run.split.training.with_validation_rows() + test
     return PanelDiagnostics(
         warnings=_few_outcomes(test) if chances else [],
         subgroups=by_subgroup(test, {label: scores[label] for label in featured}),
         calibration_slopes={label: slope for label, slope in slopes.items() if slope},
+        gaps=gaps_of(everyone),
+        regression=regression_of(everyone, run.design.analysis),
         examined=featured[0],
         importances=importances(run.models[featured[0]], test),
     )
