@@ -9,6 +9,7 @@ from unskew.tables.inference.chains.plan import Plan
 from unskew.tables.inference.chains.targets import Target
 
 _CANDIDATES = 24
+_FEW_GAPS = 0.02
 _MOST_MULTINOMIAL_LEVELS = 12
 
 
@@ -32,8 +33,10 @@ class Chain:
         self.modes: dict[int, np.ndarray] = {}
         self.beyond: dict[int, tuple[bool, bool]] = {}
 
-    def sweep(self) -> None:
-        targets = [target for target in self.plan.targets if len(target.support) > 1]
+    def sweep(self, everything: bool) -> None:
+        """Short of `everything`, it passes over columns whose few gaps could sway no other's."""
+        fewest = 0 if everything else _FEW_GAPS * len(self.z)
+        targets = [t for t in self.plan.targets if len(t.support) > 1 and len(t.rows) > fewest]
         undrawn = {target.column for target in targets} if self.sweeps == 0 else set()
         needs = self.plan.predictors.needs
         for target in targets:
@@ -80,9 +83,9 @@ class Chain:
     ) -> np.ndarray:
         uniform = random.random(len(target.rows))
         fitted, wanted = self._means(target, chosen, target.donors, gaps, random)
-        known = target.working(self.values[target.column].take(target.donors))
-        beyond = self.beyond[target.column] = matching.reaches_beyond(fitted, wanted)
-        return target.plausible(matching.match(fitted, known, wanted, uniform), beyond)
+        known = self.values[target.column].take(target.donors)
+        self.beyond[target.column] = matching.reaches_beyond(fitted, wanted)
+        return matching.match(target, fitted, known, wanted, uniform)
 
     def _through_the_outcome(
         self, target: Target, chosen: np.ndarray, gaps: np.ndarray, random: Generator

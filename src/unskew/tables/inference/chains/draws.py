@@ -76,7 +76,7 @@ def draw(
         def run(at: int) -> None:
             chain = Chain(plan, (asked.seed, at))
             for sweep in range(sweeps):
-                chain.sweep()
+                chain.sweep(everything=sweep in (0, 1, (sweeps - 1) // 2, sweeps - 1))
                 for target in plan.targets:
                     drawn = cells[target.column][at] = chain.values[target.column].take(target.rows)
                     traces[target.column][at, sweep] = drawn.mean(), drawn.std()

@@ -15,8 +15,6 @@ _RIDGE, _ROUNDING = 0.1, 1e-5
 outweigh single precision's rounding."""
 _PRECISION = 1 / 2.5**2
 """Of a log odds or log rate (Gelman et al., 2008). It keeps perfect prediction finite."""
-_CLOSE = 4.0
-"""A Newton step within two standard errors lands on the mode, to the precision of a draw."""
 
 
 def linear(gram: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
@@ -51,7 +49,8 @@ def laplace(
         root = dpotrf(information + np.diag(_PRECISION + _ROUNDING * information.diagonal()))[0]
         step = dpotrs(root, gradient)[0]
         beta = beta + step
-        if step @ gradient < _CLOSE:
+        # A step this short, in standard errors, lands on the mode to the precision of a draw.
+        if step @ gradient < 4 + len(beta) / 2:
             break
     return beta, beta + spread * dtrtrs(root, random.normal(size=len(beta)))[0]
 

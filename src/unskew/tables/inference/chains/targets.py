@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class Target:
     def plausible(self, drawn: np.ndarray, beyond: tuple[bool, bool]) -> np.ndarray:
         """From the working scale to observed values, or past them at the ends in `beyond`."""
         drawn, support = np.exp(drawn) if self.scale == "log" else drawn, self.support
-        nearest = support[np.searchsorted((support[1:] + support[:-1]) / 2, drawn)]
+        nearest = support[np.searchsorted(self._midpoints, drawn)]
         below = (drawn < support[0]) & (beyond[0] and self.open_ends[0])
         above = (drawn > support[-1]) & (beyond[1] and self.open_ends[1])
         free = self._floored(drawn.round() if self.whole else drawn)
@@ -46,6 +47,10 @@ class Target:
 
     def shifted(self, values: np.ndarray) -> np.ndarray:
         return values if self.shift is None else self._floored(values + self.shift)
+
+    @cached_property
+    def _midpoints(self) -> np.ndarray:
+        return (self.support[1:] + self.support[:-1]) / 2
 
     def _floored(self, values: np.ndarray) -> np.ndarray:
         """A quantity that is never negative stays so, and keeps its logarithm."""
