@@ -42,7 +42,9 @@ def fit(name, **options):
     settings |= {"weights": {"uniform": 0.1}} if method.name in ("res-ips", "res-dr") else {}
     random = frames(confounded())[1] if task == "debiasing" else None
     options = {"settings": settings, "device": "cpu"} | options
-    return unskew.fit(log_of(name), **ROLES, random=random, method=method.name, **options)
+    log = log_of(name).assign(time=lambda rows: range(len(rows)))
+    options |= {"time": "time"} if method.name == "next-item" else {}
+    return unskew.fit(log, **ROLES, random=random, goal="liked", method=method.name, **options)
 
 
 fitted = cache(fit)
@@ -72,7 +74,9 @@ def test_it_saves_and_loads_whole(name, tmp_path):
 
 def test_a_score_does_not_depend_on_its_batch(name):
     rows = log_of(name).iloc[[40, 3, 3]]
-    assert (fitted(name).predict(rows)["score"] == scores(fitted(name))[[40, 3, 3]]).all()
+    alone, together = fitted(name).predict(rows)["score"], scores(fitted(name))[[40, 3, 3]]
+    # The list methods multiply a block of users at once, in 32 bits.
+    assert alone.tolist() == pytest.approx(together, rel=1e-5, abs=1e-7)
     assert fitted(name).predict(rows[:0]).empty
 
 

@@ -12,7 +12,7 @@ from unskew.stats.estimate import Estimate
 def evaluate(
     scores: Source,
     *,
-    label: Column,
+    label: Column | None = None,
     score: Column = "score",
     user: Column | None = None,
     item: Column | None = None,
@@ -20,13 +20,15 @@ def evaluate(
     group: Column | None = None,
     positive: str | None = None,
     propensity: Column | None = None,
-    cutoffs: Sequence[int] = (5,),
+    cutoffs: Sequence[int] | None = None,
     without_positives: Literal["skip", "zero", "one"] = "skip",
+    lists: Source | None = None,
+    log: Source | None = None,
 ) -> dict[str, Estimate]:
-    """Measure anyone's scores, with 95% intervals over users or, in a table, groups or rows.
+    """Measure anyone's scores or lists, with 95% intervals over users, groups or rows.
 
     Args:
-        scores: Rows that have a label and a score.
+        scores: Rows that have a label and a score. With `lists`, the test rows.
         label: The column of labels.
         score: The column of scores.
         user: The column of user ids. Without it, the rows are a table's.
@@ -36,8 +38,12 @@ def evaluate(
         positive: Which labels are positive, such as `">=4"`.
         propensity: Each row's chance of being logged. With it, the loss over all pairs is
             estimated too: `log_loss_ips`, `log_loss_snips`, `log_loss_dr` and so on.
-        cutoffs: For NDCG and recall.
+        cutoffs: For NDCG and recall. By default 5, and for lists 10 and 20.
         without_positives: The NDCG of a user who has no positive.
+        lists: Top-N lists with the columns `user`, `item` and `rank`. The test rows then need
+            no score and, if all are positives, no label.
+        log: With `lists`, the training rows. They add recall by popularity, weighted recall and
+            coverage.
 
     Returns:
         An estimate for each metric, by name.
@@ -47,8 +53,25 @@ def evaluate(
         >>> unskew.evaluate(scored, user="user", label="stars")["rmse"].value
         0.0
     """
-    if min(cutoffs, default=0) < 1 or without_positives not in ("skip", "zero", "one"):
+    if (cutoffs is not None and min(cutoffs, default=0) < 1) or without_positives not in (
+        "skip",
+        "zero",
+        "one",
+    ):
         raise ConfigError("Give cutoffs of 1 or more, and without_positives as skip, zero or one.")
+    if lists is not None:
+        if (
+            user is None
+            or item is None
+            or any(role is not None for role in (id, group, propensity))
+        ):
+            raise ConfigError("--lists takes --user, --item and any --label, and no other column.")
+        columns = {"user": user, "item": item} | ({} if label is None else {"label": label})
+        return readers.evaluate_lists(scores, lists, log, columns, positive, cutoffs)
+    if label is None or log is not None:
+        raise ConfigError(
+            "Give --label COLUMN to measure scores, or --lists FILE to measure lists."
+        )
     if propensity is not None and item is None:
         raise ConfigError("Estimates over all pairs need the items. Give --item COLUMN.")
     if item is not None and user is None:
@@ -58,4 +81,4 @@ def evaluate(
     table = read_table(scores, wanted | {"score": score}).complete_in("user", "item", "label")
     if user is None:
         return readers.evaluate_cases(table, positive)
-    return readers.evaluate_pairs(table, positive, cutoffs, without_positives)
+    return readers.evaluate_pairs(table, positive, cutoffs or (5,), without_positives)

@@ -17,11 +17,15 @@ from unskew.cli.output import say
 @options.column("--item", "The item ids, if there are any.")
 @options.column("--id", "Tables: each case's id.")
 @options.column("--group", "Tables: rows that are not independent, such as a patient's.")
-@click.option("--label", required=True, metavar="COL", help="The column of labels.")
+@click.option("--label", metavar="COL", help="The column of labels.")
 @options.positive
 @options.propensity
 @click.option("--score", default="score", metavar="COL", help="The column of scores.")
-@click.option("-k", "cutoffs", default=[5], multiple=True, help="For NDCG and recall. Default: 5.")
+@click.option("--lists", type=PATH, help="Top-N lists to measure. SCORES then holds the test rows.")
+@click.option(
+    "--log", type=PATH, help="With --lists: the training rows, for figures by popularity."
+)
+@click.option("-k", "cutoffs", type=int, multiple=True, help="Default: 5, or for lists 10 and 20.")
 @click.option(
     "--without-positives",
     type=click.Choice(["skip", "zero", "one"]),
@@ -30,12 +34,14 @@ from unskew.cli.output import say
     help="The NDCG of a user who has no positive.",
 )
 @options.as_json
-def evaluate(scores: Path, as_json: bool, **roles: Any) -> None:
-    """Measure anyone's scores, with 95% intervals over users, groups or rows.
+def evaluate(scores: Path, cutoffs: tuple[int, ...], as_json: bool, **roles: Any) -> None:
+    """Measure anyone's scores or lists, with 95% intervals over users, groups or rows.
 
     \b
     unskew evaluate scored.csv --user user --label stars --positive '>=4' --score p
+    unskew evaluate test.csv --user user --item item --lists top.csv -k 10
     """
-    estimates = unskew.evaluate(scores, **roles)
-    text = "\n".join(f"{name:<16}{estimate}" for name, estimate in estimates.items())
+    estimates = unskew.evaluate(scores, cutoffs=cutoffs or None, **roles)
+    width = max(14, *map(len, estimates)) + 2
+    text = "\n".join(f"{name:<{width}}{estimate}" for name, estimate in estimates.items())
     say(text, {name: estimate.interval() for name, estimate in estimates.items()}, as_json)

@@ -1,6 +1,8 @@
-"""The commands that make lists of items."""
+"""The commands that make lists of items, and the vectors behind them."""
 
+import re
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -9,31 +11,105 @@ from unskew.cli import options
 from unskew.cli.options import PATH
 from unskew.cli.output import say
 
+_QUESTIONS = {
+    "picked": "what each user is likely to pick and like (goal: picked)",
+    "liked": "what each user would like if shown (goal: liked)",
+}
+_show = click.option("--show", metavar="A,B", help="Item features to add, such as a title.")
+_item_features = click.option(
+    "--item-features", type=PATH, help="A table with item ids first, in place of the model's."
+)
+
 
 @click.command()
 @click.argument("model", type=PATH)
 @click.option("--users", type=PATH, help="A file with the user column. Default: all known users.")
 @click.option("--items", type=PATH, help="A file with the item column: the only candidates.")
+@click.option("--exclude", type=PATH, help="A file with the item column: items never to list.")
+@click.option(
+    "--where", multiple=True, metavar="COL=VALUE", help="Only such items: genre=Horror, 'price<20'."
+)
 @click.option("-k", default=10, show_default=True, help="Items for each user.")
 @options.history
+@click.option("--keep-seen", is_flag=True, help="Allow items that the user has logged.")
+@click.option("--explain", is_flag=True, help="Add `because`: the logged item that adds most.")
+@_show
+@_item_features
 @options.table_out
 @options.as_json
 def recommend(
-    model: Path, k: int, out: Path, no_guard: bool, as_json: bool, **files: Path | None
+    model: Path, where: tuple[str, ...], out: Path, no_guard: bool, as_json: bool, **given: Any
 ) -> None:
     """List each user's best items, leaving out those in their log.
 
     \b
     unskew recommend model -k 10 --out top.csv
+    unskew recommend model --history basket.csv --show title --explain --out top.csv
     """
     from unskew.io.writing import check_output, write_table
 
     check_output(out)
-    lists, reach = unskew.load(model)._recommend_files(k, **files)
+    loaded = unskew.load(model)
+    for name, role in ("users", "user"), ("items", "item"), ("exclude", "item"):
+        given[name] = given[name] and loaded._listed_in(given[name], role)
+    lists = loaded.recommend(where=_conditions(where), **given)
     write_table(lists, out, guard=not no_guard)
-    served = lists["user"].nunique()
+    served, about = lists["user"].nunique(), loaded._describe(lists)
     text = (
-        f"Wrote lists for {served:,} users to {out}. They cover {reach['coverage']:.1%} of the "
-        f"catalogue, with items {reach['popularity']:.1f} times as popular as the average."
+        f"Wrote lists for {served:,} users to {out}. They hold {_QUESTIONS[about['goal']]}. "
+        f"They cover {about['coverage']:.1%} of the catalogue, with items "
+        f"{about['popularity']:.1f} times as popular as the average."
     )
-    say(text, {"out": str(out), "users": served, **reach}, as_json)
+    say(text, {"out": str(out), "users": served, **about}, as_json)
+
+
+def _conditions(given: tuple[str, ...]) -> dict[str, list[str]]:
+    conditions: dict[str, list[str]] = {}
+    for condition in given:
+        if not (parts := re.fullmatch(r"([^=<>]+)(?:==?|(?=[<>]))(.+)", condition)):
+            raise unskew.ConfigError(
+                f"Cannot use --where {condition}. Write it like genre=Horror or 'price<20'."
+            )
+        conditions.setdefault(parts[1].strip(), []).append(parts[2])
+    return conditions
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.option("--items", type=PATH, help="A file with the item column. Default: all known items.")
+@click.option("-k", default=10, show_default=True, help="Similar items for each item.")
+@_show
+@_item_features
+@options.table_out
+@options.as_json
+def similar(
+    model: Path, items: Path | None, out: Path, no_guard: bool, as_json: bool, **given: Any
+) -> None:
+    """List the items that are most like each item.
+
+    \b
+    unskew similar model -k 10 --out similar.csv
+    """
+    from unskew.io.writing import check_output, write_table
+
+    check_output(out)
+    loaded = unskew.load(model)
+    lists = loaded.similar(loaded._listed_in(items, "item") if items else None, **given)
+    write_table(lists, out, guard=not no_guard)
+    count = lists["item"].nunique()
+    say(f"Wrote lists for {count:,} items to {out}.", {"out": str(out), "items": count}, as_json)
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.option("--out", required=True, type=PATH, help="A folder for the two files.")
+@options.as_json
+def export(model: Path, out: Path, as_json: bool) -> None:
+    """Write users' and items' vectors, for a nearest-neighbour index.
+
+    \b
+    unskew export model --out vectors
+    """
+    unskew.load(model).export(out)
+    text = f"Wrote users.parquet and items.parquet in {out}. Rank items by inner product."
+    say(text, {"out": str(out)}, as_json)

@@ -181,16 +181,11 @@ class Model(ABC):
     def _has_no_items(self) -> ConfigError:
         return ConfigError(f"A {self.task} model has no items to recommend. Use `predict`.")
 
-    def _recommend_files(
-        self, k: int, users: Path | None, items: Path | None, history: Path | None
-    ) -> tuple[pd.DataFrame, dict[str, float]]:
-        return self.recommend(), {}
-
     def _listed_in(self, file: Path, role: str) -> "Iterable[object]":
         """The ids of users or of items in a file that a command was given."""
         raise self._has_no_items()
 
-    def _describe(self, lists: pd.DataFrame) -> dict[str, Any]:
+    def _describe(self, found: pd.DataFrame) -> dict[str, Any]:
         """Which question some lists answer, and how much of the catalogue they reach."""
         raise self._has_no_items()
 

@@ -1,8 +1,9 @@
 """A fitted recommender, whichever method made it."""
 
-import logging
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,37 +15,44 @@ from unskew.core import storage
 from unskew.core.model import FALLBACK, SCORE, Field, Model, Record, Stored
 from unskew.errors import ConfigError, DataError
 from unskew.io import Column, Source, Table, read_ids, read_table
-from unskew.io.ids import as_ids
-from unskew.logs import scorers
+from unskew.io.threshold import Threshold
+from unskew.io.times import DateOrder
+from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
-from unskew.logs.readers.history import read_history
-from unskew.logs.scorers.base import Scorer
-from unskew.logs.scorers.posterior import Posterior
-
-log = logging.getLogger(__name__)
+from unskew.logs.readers.history import ANONYMOUS, History, read_history
+from unskew.logs.scorers.base import FromHistories, Scorer
+from unskew.logs.serving import lists
+from unskew.logs.serving.item_table import ItemTable
+from unskew.logs.serving.ranking import Ranking
+from unskew.logs.serving.requests import USUAL_K, ListRequest, users_and_k
 
 _BY_ROLE: dict[str, Column] = {"user": "user", "item": "item"}
-_USUAL_K = 10
 
 
 class RecommenderRecord(Record):
     kind: Feedback
     positive: str | None
     columns: dict[str, Column] = _BY_ROLE
-    """The user's and the item's, and any that hold the label or the conversion."""
+    """The user's and the item's, and any others that a history must have."""
     profile: LogProfile
     described: tuple[int, int] = 0, 0
     """How many of the last users, and of the last items, are known by their features alone."""
+    dates: DateOrder | None = None
+    picks_positive: str | None = None
+    """Which labels count as liked in the order of the lists, if that is not the order of scores."""
 
 
 class Recommender(Model):
     """With the rating task a score is on the label's scale. With debiasing it is a probability,
-    except that `popular`, `ease` and logs of positives give a score that only ranks.
+    except that the list methods and logs of positives give a score that only ranks.
     """
 
     _record: RecommenderRecord
+    _picks: Ranking | None = None
+    """Sets the order of the lists, if the scores do not."""
+    _item_table: ItemTable | None = None
 
     def __init__(
         self,
@@ -62,7 +70,7 @@ class Recommender(Model):
         return f"<Model {self.method}: {len(self._users):,} users, {len(self._items):,} items>"
 
     def predict(
-        self, rows: Source, *, interval: bool = False, history: Source | None = None
+        self, rows: Source, *, interval: bool = False, history: History | None = None
     ) -> pd.DataFrame:
         """One row out for each row in, in order: the two id columns, `score` and `fallback`.
 
@@ -70,10 +78,11 @@ class Recommender(Model):
         """
         table, columns = self._read_pairs(rows)
         ids = {role: table.ids(role) for role in columns}
-        scored = self._scored(ids["user"], ids["item"], interval)
-        if folded := self._folded(history):
-            theirs = folded._users.encode(ids["user"]) != UNKNOWN
-            again = folded._scored(ids["user"][theirs], ids["item"][theirs], interval)
+        scored = self._scored(self._ranking, ids["user"], ids["item"], interval)
+        if history is not None:
+            folded = self._ranking.adding(self._read_history(history), self.method)
+            theirs = folded.users.encode(ids["user"]) != UNKNOWN
+            again = self._scored(folded, ids["user"][theirs], ids["item"][theirs], interval)
             for name, values in again.items():
                 scored[name][theirs] = values
         out = pd.DataFrame(index=rows.index if isinstance(rows, pd.DataFrame) else None)
@@ -88,20 +97,73 @@ class Recommender(Model):
         k: int = 10,
         items: Iterable[object] | None = None,
         *,
-        history: Source | None = None,
+        history: History | None = None,
+        exclude: Iterable[object] | None = None,
+        where: Mapping[str, object] | None = None,
+        show: str | Sequence[str] = (),
+        item_features: Source | None = None,
+        keep_seen: bool = False,
+        explain: bool = False,
     ) -> pd.DataFrame:
-        if k < 1:
-            raise ConfigError(f"k is {k}. Ask for at least one item.")
-        folded = self._folded(history)
-        usual = folded or self
-        ids = _listed(usual._users.ids[: usual._trained[0]] if users is None else users, "users")
-        candidates = None if items is None else self._candidates(items)
-        if not folded:
-            return self._lists(ids, np.arange(len(ids)), k, candidates).reset_index(drop=True)
-        theirs = folded._users.encode(ids) != UNKNOWN
-        groups = (self, np.flatnonzero(~theirs)), (folded, np.flatnonzero(theirs))
-        lists = pd.concat(model._lists(ids, wanted, k, candidates) for model, wanted in groups)
-        return lists.sort_index(kind="stable").reset_index(drop=True)
+        lists.require_k(k)
+        order, table = self._order, self._table(item_features, needed=bool(where or show))
+        matching = table.matching(where) if table and where else None
+        allowed = lists.candidates(order.items, items, exclude, matching)
+        wishes = lists.Wishes(k, allowed, keep_seen, explain)
+        new = None if history is None else self._adding(self._read_history(history))
+        usual = new[0] if new else order
+        ids = lists.listed(usual.users.ids[: usual.trained[0]] if users is None else users, "users")
+        if new is None:
+            found = lists.lists(order, self._ranking, ids, wishes)
+        else:
+            theirs, parts = lists.positions(new[0].users, ids) != UNKNOWN, []
+            for rankings, wanted in (((order, self._ranking), ~theirs), (new, theirs)):
+                part = lists.lists(*rankings, ids[wanted], wishes)
+                parts.append(part.set_axis(np.flatnonzero(wanted)[part.index]))
+            found = pd.concat(parts).sort_index(kind="stable")
+        found.index = pd.RangeIndex(len(found))
+        return table.beside(found, "item", show) if table else found
+
+    def similar(
+        self,
+        items: Iterable[object] | None = None,
+        k: int = 10,
+        *,
+        show: str | Sequence[str] = (),
+        item_features: Source | None = None,
+    ) -> pd.DataFrame:
+        from unskew.logs.serving.vectors import similar
+
+        lists.require_k(k)
+        order, table = self._order, self._table(item_features, needed=bool(show))
+        wanted = np.arange(len(order.items))
+        if items is not None:
+            wanted = lists.known_items(order.items, items, "items", "Items")
+        found = similar(order, wanted, k)
+        return table.beside(found, "similar", show) if table else found
+
+    def export(self, folder: str | os.PathLike[str]) -> None:
+        from unskew.logs.serving.vectors import export
+
+        export(self._order, Path(folder))
+
+    @property
+    def _ranking(self) -> Ranking:
+        return Ranking(self._users, self._items, self._scorer, self._seen, self._trained)
+
+    @property
+    def _order(self) -> Ranking:
+        return self._picks or self._ranking
+
+    @property
+    def _trained(self) -> tuple[int, int]:
+        """How many users and items have rows. They come first."""
+        users, items = self._record.described
+        return len(self._users) - users, len(self._items) - items
+
+    @property
+    def _libraries(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("lightgbm", "threadpoolctl") * isinstance(self._order.scorer, FromHistories)
 
     def _read_pairs(self, rows: Source) -> tuple[Table, dict[str, Column]]:
         """By the names that training had, or else as `user` and `item`."""
@@ -113,39 +175,93 @@ class Recommender(Model):
                 return read_table(rows, _BY_ROLE), _BY_ROLE
             raise
 
-    def _recommend_files(
-        self, k: int, users: Path | None, items: Path | None, history: Path | None
-    ) -> tuple[pd.DataFrame, dict[str, float]]:
-        wanted, allowed = (
-            read_ids(file, role, self._record.columns[role]) if file else None
-            for role, file in (("user", users), ("item", items))
+    def _read_history(self, history: History) -> Interactions:
+        record = self._record
+        best = record.profile.targets.maximum
+        return read_history(
+            history, record.columns, record.kind, record.positive, self._items, record.dates, best
         )
-        lists = self.recommend(wanted, k, allowed, history=history)
-        popularity = np.bincount(self._seen.indices, minlength=len(self._items))
-        listed = self._items.encode(as_ids(lists["item"]))
-        return lists, {
+
+    def _adding(self, rows: Interactions) -> tuple[Ranking, Ranking]:
+        """What orders, and what scores, the lists of these rows' users."""
+        scores = self._ranking.adding(rows, self.method)
+        if self._picks is None:
+            return scores, scores
+        rows = rows[self._picks.items.encode(rows.items) != UNKNOWN]
+        if rows.positive is None and self._record.picks_positive:
+            rows = replace(rows, positive=Threshold.parse(self._record.picks_positive))
+        return self._picks.adding(rows, self.method) if rows else scores, scores
+
+    def _scored(
+        self, ranking: Ranking, users: pd.Categorical, items: pd.Categorical, interval: bool
+    ) -> dict[str, np.ndarray]:
+        pairs = ranking.users.encode(users), ranking.items.encode(items)
+        scored = {"score": ranking.scorer(*pairs), "fallback": ranking.lacks_rows(*pairs)}
+        if interval:
+            source = ranking.scorer
+            if not (isinstance(source, FromHistories) and source.is_a_blend):
+                source = ranking.posterior(f"A model of {self.method} gives no intervals")
+            scored["low"], scored["high"] = source.interval(*pairs, around=scored["score"])
+        return scored
+
+    def _table(self, given: Source | None, needed: bool) -> ItemTable | None:
+        if not needed:
+            return None
+        if given is None and self._item_table is None:
+            raise ConfigError(
+                "The model has no item features to show or to filter by. Give --item-features "
+                "FILE, with the item ids in its first column."
+            )
+        return self._item_table if given is None else ItemTable.read(given, self._items)
+
+    def _listed_in(self, file: Path, role: str) -> Iterable[object]:
+        return read_ids(file, role, self._record.columns[role])
+
+    def _describe(self, found: pd.DataFrame) -> dict[str, Any]:
+        order = self._order
+        popularity = np.bincount(order.seen.indices, minlength=len(order.items))
+        listed = lists.positions(order.items, found["item"].to_numpy())
+        by_picks = (
+            isinstance(order.scorer, FromHistories) or self._record.kind is Feedback.POSITIVES
+        )
+        return {
+            "goal": "picked" if by_picks else "liked",
             "coverage": len(np.unique(listed)) / len(popularity),
             "popularity": float(popularity[listed].sum() / max(1, len(listed)) / popularity.mean()),
         }
 
     def _answer(self, request: pd.DataFrame) -> pd.DataFrame:
         """As `predict`. But rows that name no items ask for each user's top `k`."""
-        names = {str(name).casefold() for name in request}
-        user, item = self._request_columns
+        return self._answer_with(request, {})
+
+    def _answer_with(
+        self, request: pd.DataFrame | None, options: Mapping[str, Any]
+    ) -> pd.DataFrame:
+        asked = ListRequest.parse(options, "The request")
+        names = set() if request is None else {str(name).casefold() for name in request}
+        user, item = own = self._request_columns
         if user.casefold() not in names and "user" in names:
             user, item = _BY_ROLE
-        if item.casefold() in names or names - {user.casefold(), "k"}:
+        if asked.similar is not None:
+            asked.only("similar", "k", "show", why="beside 'similar'")
+            return self.similar(asked.similar, asked.k or USUAL_K, show=asked.show)
+        if request is not None and (item.casefold() in names or names - {user.casefold(), "k"}):
+            asked.only("history", why="where the rows name items to score")
             table = read_table(request, {"user": user, "item": item})
-            own = [str(self._record.columns[role]) for role in _BY_ROLE]
-            scores = self.predict(table.frame.set_axis(own, axis=1))
-            return scores.rename(
-                columns=dict(zip(self._request_columns, (user, item), strict=True))
-            )
-        table = read_table(request, {"user": user, "k": "k"}, optional=["k"])
-        ks = set(table.numbers("k")) if "k" in table.columns else set()
-        if len(ks) > 1 or any(k % 1 for k in ks):
-            raise DataError("The column k must hold one whole number, the same in every row.")
-        return self.recommend(table.ids("user").unique(), int(next(iter(ks), _USUAL_K)))
+            history = asked.rows(*own, list(table.ids("user").unique()))
+            stored = [str(self._record.columns[role]) for role in _BY_ROLE]
+            scores = self.predict(table.frame.set_axis(stored, axis=1), history=history)
+            return scores.rename(columns=dict(zip(own, (user, item), strict=True)))
+        users, k = (None, None) if request is None else users_and_k(request, user)
+        if users is None and asked.history is None:
+            raise DataError("The request names no users. Give a table of them, or a 'history'.")
+        history = asked.rows(*own, users)
+        return self.recommend(
+            users or (None if history is not None else [ANONYMOUS]),
+            next(count for count in (asked.k, k, USUAL_K) if count is not None),
+            history=history,
+            **asked.model_dump(exclude={"k", "history", "similar"}),
+        )
 
     def _signature(self) -> tuple[list[Field], list[Field]]:
         ids = [Field(name, required=False) for name in {*self._request_columns, *_BY_ROLE}]
@@ -158,103 +274,26 @@ class Recommender(Model):
         columns = self._record.columns
         return [name if isinstance(name := columns[role], str) else role for role in _BY_ROLE]
 
-    @property
-    def _trained(self) -> tuple[int, int]:
-        """How many users and items have rows. They come first."""
-        users, items = self._record.described
-        return len(self._users) - users, len(self._items) - items
-
-    def _lacks_rows(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        unknown = (users == UNKNOWN) | (items == UNKNOWN)
-        return unknown | (users >= self._trained[0]) | (items >= self._trained[1])
-
-    def _scored(
-        self, user_ids: pd.Categorical, item_ids: pd.Categorical, interval: bool
-    ) -> dict[str, np.ndarray]:
-        pairs = self._users.encode(user_ids), self._items.encode(item_ids)
-        scored = {"score": self._scorer(*pairs), "fallback": self._lacks_rows(*pairs)}
-        if interval:
-            posterior = self._posterior("gives no intervals")
-            scored["low"], scored["high"] = posterior.interval(*pairs, around=scored["score"])
-        return scored
-
-    def _lists(
-        self, ids: pd.Categorical, wanted: np.ndarray, k: int, candidates: np.ndarray | None
-    ) -> pd.DataFrame:
-        """The top items of `ids[wanted]`, indexed by the user's place in `ids`."""
-        from unskew.logs.top_n import top_n  # the only part of scoring that needs torch
-
-        codes = self._users.encode(ids[wanted])
-        best, filled = top_n(self._scorer, self._seen, codes, k, candidates)
-        row, place = filled.nonzero()
-        lists = {
-            "user": np.asarray(ids[wanted], dtype=object)[row],
-            "rank": place + 1,
-            "item": self._items.ids[best[filled]],
-            "score": self._scorer(codes[row], best[filled]),
-            "fallback": self._lacks_rows(codes[row], best[filled]),
-        }
-        return pd.DataFrame(lists, index=wanted[row])
-
-    def _posterior(self, otherwise: str) -> Posterior:
-        if isinstance(posterior := self._scorer.leading, Posterior):
-            return posterior
-        raise ConfigError(f"A model of {self.method} {otherwise}. Fit one with bayes or auto.")
-
-    def _folded(self, history: Source | None) -> "Recommender | None":
-        """A model of the history's users alone."""
-        if history is None:
-            return None
-        posterior, record = self._posterior("cannot add users from a history"), self._record
-        from unskew.logs.bayes.folding import folded
-
-        rows = read_history(history, record.columns, record.kind, record.positive, self._items)
-        users = Vocabulary.of(rows.users)
-        earlier = self._users.encode(as_ids(users.ids))
-        if again := np.sum((earlier != UNKNOWN) & (earlier < self._trained[0])):
-            log.warning("Known users who are now scored from the history alone: %d.", again)
-        pairs = users.encode(rows.users), self._items.encode(rows.items)
-        shape = len(users) + 1, len(self._items)
-        seen = sparse.coo_array((np.ones(len(rows), np.bool_), pairs), shape).tocsr()
-        scorer = folded(posterior, earlier, *pairs, rows)
-        record = record.model_copy(update={"described": (0, record.described[1])})
-        seen += self._seen[np.append(earlier, UNKNOWN)]
-        return Recommender(record, users, self._items, scorer, seen, {})
-
-    def _candidates(self, items: Iterable[object]) -> np.ndarray:
-        codes = self._items.encode(_listed(items, "items").unique())
-        if (codes == UNKNOWN).all():
-            raise DataError("The model knows none of the candidate items. Check their ids.")
-        if unknown := np.sum(codes == UNKNOWN):
-            log.warning("Candidates that the model has not seen are left out: %d.", unknown)
-        return np.sort(codes[codes != UNKNOWN])
-
     def _stored(self) -> Stored:
-        metadata, arrays = self._scorer.stored()
-        return metadata, {
-            **storage.grouped("scorer", arrays),
-            **storage.grouped("extras", self._extras),
-            "ids.users": storage.pack_ids(self._users.ids.tolist()),
-            "ids.items": storage.pack_ids(self._items.ids.tolist()),
-            "seen.starts": self._seen.indptr,
-            "seen.items": self._seen.indices,
-        }
+        metadata, arrays = self._ranking.stored()
+        arrays |= storage.grouped("extras", self._extras)
+        if self._picks:
+            theirs, more = self._picks.stored()
+            metadata |= {"picks": theirs | {"described": self._picks.described}}
+            arrays |= storage.grouped("picks", more)
+        if self._item_table:
+            arrays |= storage.grouped("item_table", self._item_table.stored())
+        return metadata, arrays
 
     @classmethod
     def _restored(cls, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
         record = RecommenderRecord.model_validate(manifest)
-        scorer = scorers.restored(manifest, storage.under("scorer", arrays))
-        users = Vocabulary(storage.unpack_ids(arrays["ids.users"]))
-        items = Vocabulary(storage.unpack_ids(arrays["ids.items"]))
-        entries = np.ones(len(arrays["seen.items"]), np.bool_)
-        seen = sparse.csr_array(
-            (entries, arrays["seen.items"], arrays["seen.starts"]), (len(users) + 1, len(items))
-        )
-        return cls(record, users, items, scorer, seen, storage.under("extras", arrays))
-
-
-def _listed(names: Iterable[object], what: str) -> pd.Categorical:
-    ids = as_ids(pd.Series([names] if isinstance(names, str) else list(names), dtype=object))
-    if "" in ids:
-        raise DataError(f"The list of {what} has a blank. Remove it.")
-    return ids
+        own = Ranking.restored(manifest, arrays, record.described)
+        extras = storage.under("extras", arrays)
+        model = cls(record, own.users, own.items, own.scorer, own.seen, extras)
+        if picks := manifest.get("picks"):
+            theirs = storage.under("picks", arrays)
+            model._picks = Ranking.restored(picks, theirs, picks["described"])
+        if columns := storage.under("item_table", arrays):
+            model._item_table = ItemTable.restored(columns)
+        return model

@@ -1,5 +1,8 @@
 """The two tasks on interactions."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +18,7 @@ from unskew.io import Source
 from unskew.logs import bayes, cross_fitting, debiasing, rating
 from unskew.logs.auto import ensemble
 from unskew.logs.data import splits
-from unskew.logs.data.observations import Feedback, Observations
+from unskew.logs.data.observations import Context, Feedback, Observations
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.splits import LogSplit, LogTraining
 from unskew.logs.debiasing import plugins
@@ -26,11 +29,18 @@ from unskew.logs.diagnostics.gather import exposure_diagnostics
 from unskew.logs.diagnostics.shift import shift_of_log
 from unskew.logs.fitting import LogFitter
 from unskew.logs.learner import LogCandidate, ranks_only
+from unskew.logs.lists import evaluation, routing
+from unskew.logs.lists.ensemble import ListEnsemble
+from unskew.logs.lists.fitting import ListFitter, ListTraining, held_back
+from unskew.logs.lists.methods import METHODS as LIST_METHODS
+from unskew.logs.lists.metrics import catalogue_metrics
 from unskew.logs.model import Recommender
+from unskew.logs.serving.item_table import ItemTable
 from unskew.stats.metrics import Metric, metrics_of
 
 _HELD_OUT_OF_LOG, _HELD_OUT_OF_RANDOM = 0.1, 0.3
 _FOR_POSITIVES = "popular", "ease", "naive", "pooled", "ips", "auto"
+_FOR_LISTS = "popular", "ease", "als", "graph", "next-item", "auto"
 _ROWS_FOR_ONE_SPLIT = 50_000
 """With more, one split is steady enough, and further ones are slow."""
 
@@ -42,7 +52,7 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
 
     def refusal(self, candidate: LogCandidate, data: Observations | LogTraining) -> str | None:
         if data.random is not None or not candidate.access.needs_random:
-            return None
+            return routing.refusal(candidate, data)
         return (
             f"{candidate.label}, with these settings, trains on a sample of randomly exposed "
             "pairs. Give one (--random FILE or --random-flag COLUMN; protocol B leaves none to "
@@ -51,11 +61,13 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
 
     def plan(self, data: Observations) -> dict[str, Any]:
         usual = _FOR_POSITIVES if data.context.kind is Feedback.POSITIVES else self.compared
+        usual = _FOR_LISTS if data.log.positive and routing.lists_decide(data) else usual
         validation, test = (0.2, 0.6) if data.random else (0.1, 0.2)
+        methods = self.servable(usual, data) or [self.method("auto")]  # which then says why not
         return {
             "split": {"validation": validation, "test": test},
             "seeds": 3 if len(data.log) < _ROWS_FOR_ONE_SPLIT else 1,
-            "methods": [method.name for method in self.servable(usual, data)],
+            "methods": [method.name for method in methods],
         }
 
     def split(self, data: Observations, shares: Shares, seed: int) -> LogSplit:
@@ -73,10 +85,62 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
     def fitter(
         self, candidate: LogCandidate, training: LogTraining, profile: LogProfile, job: Job
     ) -> LogFitter:
+        if isinstance(training, ListTraining):
+            return ListFitter(training, profile, job)
         return LogFitter(training, profile)
 
-    def ensemble(self, fitter: LogFitter, job: Job) -> ensemble.LogEnsemble:
+    def ensemble(self, fitter: LogFitter, job: Job) -> ensemble.LogEnsemble | ListEnsemble:
+        if isinstance(fitter, ListFitter):
+            return ListEnsemble(fitter, job)
         return ensemble.LogEnsemble(fitter)
+
+    def fit(
+        self, candidate: LogCandidate, training: LogTraining, profile: Any, job: Job
+    ) -> Recommender:
+        """A comparison of ratings measures no lists, so it fits none unless a goal is given."""
+        for_lists = partial(routing.for_lists, training, job.seed)
+        if routing.is_judged_by_lists(candidate, training):
+            model = self._fit_lists(candidate, for_lists(), job)
+            model._record.data_digest = training.digest
+        else:
+            model = self._fit_scores(candidate, training, profile, job)
+            if training.log.positive or training.context.goal:
+                model = self._with_order(model, candidate, training, for_lists, job)
+        return _as_read(model, training.context)
+
+    def fit_all(self, candidate: LogCandidate, data: Observations, job: Job) -> Recommender:
+        self.check(candidate, data)
+
+        def for_lists() -> ListTraining:
+            return held_back(routing.liking(data), job.seed)
+
+        if routing.is_judged_by_lists(candidate, data):
+            return _as_read(self._fit_lists(candidate, for_lists(), job), data.context)
+        training, job = self.hold_out(data, job.seed), replace(job, refit=True)
+        model = self._fit_scores(candidate, training, self.profile(training), job)
+        return _as_read(self._with_order(model, candidate, data, for_lists, job), data.context)
+
+    def _fit_scores(
+        self, candidate: LogCandidate, training: LogTraining, profile: LogProfile, job: Job
+    ) -> Recommender:
+        return super().fit(candidate, training, profile, job)
+
+    def _fit_lists(self, candidate: LogCandidate, training: ListTraining, job: Job) -> Recommender:
+        return super().fit(candidate, training, self.profile(training), replace(job, refit=True))
+
+    def _with_order(
+        self,
+        model: Recommender,
+        candidate: LogCandidate,
+        data: Observations | LogTraining,
+        for_lists: Callable[[], ListTraining],
+        job: Job,
+    ) -> Recommender:
+        if not (budget := routing.budget_for_order(candidate, data)):
+            return model
+        auto = self.method("auto").candidate({"budget": budget})
+        job = replace(job, tuning=None).within("lists")
+        return routing.ordered_by(model, self._fit_lists(auto, for_lists(), job))
 
     def held_out(self, split: LogSplit) -> pd.DataFrame:
         frame = pd.concat(
@@ -90,7 +154,8 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
     def scores(self, model: Recommender, split: LogSplit, held_out: pd.DataFrame) -> np.ndarray:
         columns = [str(model._record.columns[role]) for role in ("user", "item")]
         scores = model.predict(held_out[["user", "item"]].set_axis(columns, axis=1))["score"]
-        return cross_fitting.out_of_fold(scores.to_numpy(), model, split, held_out)
+        scores = cross_fitting.out_of_fold(scores.to_numpy(), model, split, held_out)
+        return evaluation.honest_scores(scores, model, split, held_out)
 
     def metrics(self, design: Design) -> dict[str, Metric]:
         return metrics_of(self.name, design.cutoffs, design.ranking_convention)
@@ -115,13 +180,22 @@ class Debiasing(Rating):
     def names(self) -> list[str]:
         return [*super().names(), *plugins.installed_names()]
 
+    def metrics(self, design: Design) -> dict[str, Metric]:
+        of_lists = catalogue_metrics(evaluation.cutoffs(design))
+        return {metric.name: metric for metric in of_lists} | super().metrics(design)
+
     def usual_metrics(self, design: Design, split: LogSplit) -> list[Metric]:
+        usual = self.metrics(design) if evaluation.applies(split) else super().metrics(design)
         first = "user_auc" if split.training.context.kind is Feedback.POSITIVES else "log_loss"
-        return sorted(self.metrics(design).values(), key=lambda metric: metric.name != first)
+        if evaluation.applies(split) and routing.lists_decide(split.training):
+            first = "catalogue_ndcg_10"
+        return sorted(usual.values(), key=lambda metric: metric.name != first)
 
     def details(
         self, model: Recommender, split: LogSplit, held_out: pd.DataFrame, design: Design
     ) -> dict[str, np.ndarray]:
+        if evaluation.applies(split):
+            return evaluation.details(model, split, held_out, design)
         scores = self.scores(model, split, held_out)
         return cross_fitting.variants(scores, model, split, held_out, design)
 
@@ -132,13 +206,27 @@ class Debiasing(Rating):
         return split.tested_on == "log"
 
     def findings(self, run: Run[LogSplit, Recommender]) -> Diagnostics:
-        return exposure_diagnostics(run)
+        found = exposure_diagnostics(run)
+        return evaluation.with_lists(found, run) if evaluation.applies(run.split) else found
+
+
+def _as_read(model: Recommender, context: Context) -> Recommender:
+    """With what it takes to show items, and to read a history's dates, as the user wrote them."""
+    if context.item_features and context.item_features.table is not None:
+        model._item_table = ItemTable.kept(context.item_features.table)
+    model._record.dates = context.dates
+    return model
 
 
 DEBIASING = Debiasing(
     "debiasing",
     "the labels are 0 and 1 or a positive rule such as --positive '>=4' is given",
-    (*debiasing.METHODS, bayes.FOR_DEBIASING, ensemble.FOR_DEBIASING),
+    (
+        *LIST_METHODS,
+        *(m for m in debiasing.METHODS if m.name != "ease"),
+        bayes.FOR_DEBIASING,
+        ensemble.FOR_DEBIASING,
+    ),
     ("auto", "res-ips-plus", "ips"),
     ("naive", "uniform", "pooled", "ips", "dr", "res-ips", "res-dr", "res-ips-plus", "auto"),
 )

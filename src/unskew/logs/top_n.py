@@ -1,4 +1,4 @@
-"""Each user's best unseen items, a block of users at a time."""
+"""Each user's best items, a block of users at a time."""
 
 import numpy as np
 import torch
@@ -10,11 +10,15 @@ _SCORES_PER_BLOCK = 1 << 22
 
 
 def top_n(
-    scorer: Scorer, seen: sparse.csr_array, users: np.ndarray, n: int, candidates: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Items (users × n, best first), and which places are filled: a user may run out of items."""
-    items = np.arange(seen.shape[1]) if candidates is None else candidates
-    seen = seen if candidates is None else seen[:, candidates]
+    scorer: Scorer,
+    barred: sparse.csr_array,
+    users: np.ndarray,
+    n: int,
+    candidates: np.ndarray | None,
+) -> np.ndarray:
+    """Users × n items, best first, with −1 where they run out. `barred` has a row for each user."""
+    items = np.arange(barred.shape[1]) if candidates is None else candidates
+    barred = barred if candidates is None else barred[:, candidates]
     rank, n = scorer.ranker(items), min(n, len(items))
     best, filled = np.empty((len(users), n), np.int64), np.empty((len(users), n), np.bool_)
     size = max(1, _SCORES_PER_BLOCK // len(items))
@@ -22,7 +26,7 @@ def top_n(
     for start in range(0, len(users), size):
         block = slice(start, start + size)
         scores = rank(users[block], buffer[: len(users[block])])
-        scores.numpy()[seen[users[block]].nonzero()] = -np.inf
+        scores.numpy()[barred[block].nonzero()] = -np.inf
         top = scores.topk(n)
         best[block], filled[block] = top.indices.numpy(), top.values.isfinite().numpy()
-    return items[best], filled
+    return np.where(filled, items[best], -1)

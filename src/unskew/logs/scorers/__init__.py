@@ -12,6 +12,7 @@ import numpy as np
 from unskew.logs.scorers.base import Scorer
 
 _MODULES = {kind: f"{__name__}.{kind}" for kind in ("product", "levels", "posterior", "blend")}
+_MODULES["lists"] = f"{__name__}.lists.scorer"
 
 
 def restored(metadata: Mapping[str, Any], arrays: dict[str, np.ndarray]) -> Scorer:

@@ -9,7 +9,10 @@ import numpy as np
 from unskew.core.model import Stored
 
 if TYPE_CHECKING:
+    from scipy import sparse
     from torch import Tensor
+
+    from unskew.logs.data.interactions import Interactions
 
 Ranker: TypeAlias = Callable[[np.ndarray, "Tensor"], "Tensor"]
 """Takes some users and a users × items buffer. Gives numbers that rank each user's items."""
@@ -29,6 +32,10 @@ class Scorer(ABC):
     @abstractmethod
     def stored(self) -> Stored:
         """The metadata names this kind under `scorer`."""
+
+    def vectors(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Of all users and all items, if their inner products rank as the scores do."""
+        return None
 
     @property
     def leading(self) -> "Scorer":
@@ -50,3 +57,41 @@ class Adjustable(Scorer):
     @abstractmethod
     def grid(self, items: np.ndarray) -> Ranker:
         """A ranker whose numbers are the scores themselves."""
+
+
+class FromHistories(Scorer):
+    """A scorer that reads a user's rows when asked, and so takes new ones at once."""
+
+    @property
+    @abstractmethod
+    def is_a_blend(self) -> bool: ...
+
+    @abstractmethod
+    def adding(
+        self, earlier: np.ndarray, users: np.ndarray, items: np.ndarray, rows: "Interactions"
+    ) -> Self:
+        """For these rows' users alone. `earlier` gives each one's present position, if any."""
+
+    @abstractmethod
+    def best(
+        self, users: np.ndarray, k: int, candidates: np.ndarray | None, barred: "sparse.csr_array"
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Users × their best items, with −1 where they run out, and the items' scores."""
+
+    @abstractmethod
+    def untouched(self, users: np.ndarray) -> np.ndarray:
+        """Users × items: the scores before any re-ranking."""
+
+    @abstractmethod
+    def likeness(self, items: np.ndarray) -> np.ndarray:
+        """These items × all items: the scores for a user who has only that one."""
+
+    @abstractmethod
+    def reasons(self, users: np.ndarray, lists: np.ndarray) -> np.ndarray:
+        """For each place of each user's list, their item that adds most to its score, or −1."""
+
+    @abstractmethod
+    def interval(
+        self, users: np.ndarray, items: np.ndarray, around: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Where each pair's score stays in 90% of resamples of the user's rows."""

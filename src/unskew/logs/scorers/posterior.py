@@ -135,6 +135,9 @@ class Posterior(Adjustable):
     def calibrated(self, slope: float, intercept: float) -> Self:
         return replace(self, response=replace(self.response, calibration=(slope, intercept)))
 
+    def vectors(self) -> tuple[np.ndarray, np.ndarray] | None:
+        return self.mean.vectors()
+
     def ranker(self, items: np.ndarray) -> Ranker:
         return self.mean.ranker(items)
 

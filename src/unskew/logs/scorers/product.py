@@ -45,6 +45,12 @@ class Product(Adjustable):
             return metadata, arrays | {"users": self.users}
         return metadata, arrays | {f"users.{p}": getattr(self.users, p) for p in _SPARSE_PARTS}
 
+    def vectors(self) -> tuple[np.ndarray, np.ndarray] | None:
+        if sparse.issparse(self.users):
+            return None
+        users = np.column_stack([self.users, np.ones(len(self.users), np.float32)])
+        return users, np.column_stack([self.items, self.item_offsets])
+
     def ranker(self, items: np.ndarray) -> Ranker:
         """The link and the user's offset change no ranking, so they are left out."""
         import torch  # scoring pairs does without it

@@ -1,0 +1,156 @@
+"""Where a split's held-out rows stand in a model's lists, and whom those lists serve."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from unskew.core.comparison import Comparison
+from unskew.core.design import Design
+from unskew.core.diagnostics import Run
+from unskew.io.ids import as_ids
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.splits import LogSplit
+from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
+from unskew.logs.diagnostics.gather import ExposureDiagnostics
+from unskew.logs.lists import metrics
+from unskew.logs.lists.fitting import REHEARSED_PLACES, REHEARSED_SCORES
+from unskew.logs.model import Recommender
+from unskew.logs.scorers.base import FromHistories
+from unskew.logs.serving.lists import positions
+from unskew.stats.bootstrap import resample
+from unskew.stats.estimate import Table, intervals
+from unskew.stats.metrics import Metric
+from unskew.stats.scored import Scored
+
+_DETAILS = "place", "pair", "band", "rarity", "reach"
+_MANY_NEW = 0.25
+
+
+def cutoffs(design: Design) -> list[int]:
+    given = design.cutoffs if "cutoffs" in design.model_fields_set else ()
+    return sorted({*metrics.CUTOFFS, *given})
+
+
+def applies(split: LogSplit) -> bool:
+    """Random rows say nothing of what users pick, and a request's best items are not a user's."""
+    log, context = split.training.log, split.training.context
+    return split.tested_on == "log" and not ("position" in log.extras or context.levels)
+
+
+def rehearsed(model: Recommender, split: LogSplit, name: str) -> np.ndarray | None:
+    """For a model that went on to train on this split's validation rows."""
+    own = model._record.data_digest == split.training.digest
+    return model._extras.get(name) if own else None
+
+
+def honest_scores(
+    scores: np.ndarray, model: Recommender, split: LogSplit, held_out: pd.DataFrame
+) -> np.ndarray:
+    earlier = rehearsed(model, split, REHEARSED_SCORES)
+    if earlier is not None and isinstance(model._scorer, FromHistories):
+        scores[(held_out["part"] == "validation").to_numpy()] = earlier
+    return scores
+
+
+def details(
+    model: Recommender, split: LogSplit, held_out: pd.DataFrame, design: Design
+) -> dict[str, np.ndarray]:
+    """A list leaves out what its user logged before the part that it is judged on."""
+    training, found = split.training, {name: np.zeros(len(held_out)) for name in _DETAILS}
+    places = rehearsed(model, split, REHEARSED_PLACES)
+    for part, known in (
+        ("validation", training.log),
+        ("test", training.with_validation_rows().log),
+    ):
+        rows = (held_out["part"] == part).to_numpy()
+        if part == "validation" and places is not None:
+            found["place"][rows], found["pair"][rows] = (
+                places,
+                pd.factorize(held_out["key"][rows])[0],
+            )
+        elif (rows := rows & (held_out["target"] > 0).to_numpy()).any():
+            for name, values in _listed(model, held_out[rows], known, cutoffs(design)).items():
+                found[name][rows] = values
+    return found
+
+
+def _listed(
+    model: Recommender, rows: pd.DataFrame, known: Interactions, ks: list[int]
+) -> dict[str, np.ndarray]:
+    order, users, catalogue = model._order, as_ids(rows["user"]), Vocabulary.of(known.items)
+    present = Vocabulary.of(users)
+    pairs = present.encode(known.users), order.items.encode(known.items)
+    kept = (pairs[0] != UNKNOWN) & (pairs[1] != UNKNOWN)
+    entries = np.ones(kept.sum(), np.bool_), (pairs[0][kept], pairs[1][kept])
+    barred = sparse.coo_array(entries, (len(present), len(order.items))).tocsr()
+    best, _ = order.best(positions(order.users, present.ids.to_numpy()), max(ks), None, barred)
+    # Items that are known by their features alone follow the logged ones.
+    everything = Vocabulary(catalogue.ids.append(order.items.ids.difference(catalogue.ids)))
+    popularity = np.bincount(everything.encode(known.items), minlength=len(everything))
+    lists = np.append(positions(everything, order.items.ids.to_numpy()), UNKNOWN)[best]
+    items = everything.encode(as_ids(rows["item"]))
+    found = metrics.details(lists, present.encode(users), items, popularity, metrics.CUTOFFS[0])
+    return found | {"pair": pd.factorize(rows["key"])[0]}
+
+
+@dataclass(frozen=True)
+class ListFindings:
+    """Of the first split's test rows."""
+
+    k: int
+    by_popularity: Table
+    users: int
+    new_users: int
+    """Those with no training or validation row."""
+
+    @property
+    def metrics(self) -> list[Metric]:
+        return metrics.breakdown(self.k)
+
+    @property
+    def sentence(self) -> str:
+        new = f"{self.new_users:,} of the {self.users:,} test users are new"
+        if self.new_users <= _MANY_NEW * self.users:
+            return f"{new}."
+        return (
+            f"{new}, so every method gives them a list that is not personal. To judge personal "
+            "lists, use --split last."
+        )
+
+
+@dataclass(frozen=True)
+class ListDiagnostics(ExposureDiagnostics):
+    lists: ListFindings | None = None
+
+    @property
+    def sentences(self) -> list[str]:
+        ours = ["Catalogue metrics rank every item that the user has no earlier row for."]
+        return super().sentences + ours
+
+    def json(self, comparison: Comparison) -> dict[str, Any]:
+        found = super().json(comparison)
+        if self.lists:
+            found["lists"]["by_popularity"] = intervals(self.lists.by_popularity)
+        return found
+
+
+def with_lists(found: ExposureDiagnostics, run: Run[LogSplit, Recommender]) -> ListDiagnostics:
+    rows, k = run.held_out, metrics.CUTOFFS[0]
+    everyone = Vocabulary.of(run.split.test.users).ids
+    known = Vocabulary.of(run.split.training.log.users, run.split.training.validation.users).ids
+    rows = rows[(rows["part"] == "test") & (rows["target"] > 0)]
+    users, distinct = pd.factorize(rows["unit"])
+    table: Table = {}
+    for label in run.models if len(rows) else ():
+        columns = {name: rows[f"{name}.{label}"].to_numpy() for name in _DETAILS}
+        scored = Scored(users, len(distinct), np.ones(len(rows)), np.ones(len(rows)), None, columns)
+        draws = resample(len(distinct))
+        figures = {metric.name: metric.measure(scored, draws) for metric in metrics.breakdown(k)}
+        table[label] = {name: f.estimate() for name, f in figures.items() if np.isfinite(f.value)}
+    lists = ListFindings(k, table, len(everyone), len(everyone.difference(known)))
+    own = {field.name: getattr(found, field.name) for field in fields(found)}
+    own["warnings"] = [*found.warnings, *[lists.sentence] * (lists.new_users > 0)]
+    return ListDiagnostics(**own, lists=lists)

@@ -1,0 +1,146 @@
+"""Fit by the quality of whole-catalogue lists, on rows that are held out of the log."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from unskew.core.fitting import Fit, train_once
+from unskew.core.model import Record
+from unskew.core.searching import Job
+from unskew.logs.data import chronology
+from unskew.logs.data.observations import Observations
+from unskew.logs.data.profile import LogProfile
+from unskew.logs.data.splits import LogTraining
+from unskew.logs.fitting import LogFitter
+from unskew.logs.learner import LogCandidate, Scoring
+from unskew.logs.lists.metrics import TUNED_AT, ndcg_of_hits
+from unskew.logs.lists.picks import Picks
+from unskew.logs.model import Recommender
+from unskew.logs.problem import LogProblem
+from unskew.logs.scorers.lists.blend import SHORTLIST, Blend, best_unseen, by_blocks
+from unskew.logs.scorers.lists.scorer import ListScorer
+
+REHEARSED_SCORES, REHEARSED_PLACES = "rehearsed_scores", "rehearsed_places"
+"""Among a comparison's model's extras: of the validation rows, before it trained on them."""
+_SHARE, _MOST_LATEST = 0.1, 5
+"""How many of a user's rows are held out. With times, it is the next few that matter."""
+_MOST_USERS = 40_000
+_TUNING_USERS, _TUNING_SCORES, _FEWEST_TUNING_USERS = 8000, 120_000_000, 500
+
+
+@dataclass(frozen=True, eq=False)
+class ListTraining(LogTraining):
+    """Rows for a fit that is judged by its lists."""
+
+    rehearsed: bool = False
+    """Whether the model keeps what it made of the validation rows before it trained on them."""
+
+
+def held_back(data: Observations, seed: int) -> ListTraining:
+    """Each user's latest rows validate or, without times, a random tenth."""
+    later, counts = chronology.steps_back(data.log, seed)
+    most = _MOST_LATEST if "time" in data.log.extras else None
+    held = (later < np.clip(np.round(_SHARE * counts), 1, most)) & (counts > 1)
+    lots = pd.util.hash_array(data.log.users.categories.to_numpy(object))[data.log.users.codes]
+    if len(drawn := np.unique(lots[held])) > _MOST_USERS:
+        held &= lots < drawn[_MOST_USERS]
+    return ListTraining(data.log[~held], None, data.log[held], "log", data.context)
+
+
+def tuning_users(items: int) -> int:
+    """How many users judge a trial."""
+    return int(np.clip(_TUNING_SCORES // items, _FEWEST_TUNING_USERS, _TUNING_USERS))
+
+
+def blend_of(scoring: Scoring) -> Blend:
+    assert isinstance(scoring.scorer, ListScorer)
+    return scoring.scorer.blend
+
+
+def hits_of(lists: np.ndarray, wanted: sparse.csr_array) -> np.ndarray:
+    """Whether each place of each user's list holds an item that they wanted."""
+    rows = np.arange(len(lists)).repeat(lists.shape[1])
+    found = wanted[rows, lists.ravel()] if len(rows) else np.zeros(0, np.bool_)
+    return found.reshape(lists.shape) & (lists >= 0)
+
+
+class ListFitter(LogFitter):
+    """Its models always end on the validation rows too, since a user's latest rows say most."""
+
+    def __init__(self, training: ListTraining, profile: LogProfile, job: Job) -> None:
+        super().__init__(training, profile)
+        self._job, self._rehearse = job, training.rehearsed
+        self._problems: dict[bool, LogProblem] = {}
+        self._rehearsed: dict[str, np.ndarray] = {}
+
+    def problem(self, candidate: LogCandidate, job: Job, final: bool = False) -> LogProblem:
+        """The same for every candidate, so that they share one reading of it."""
+        if final not in self._problems:
+            self._problems = {final: super().problem(candidate, job, final)}
+        return self._problems[final]
+
+    def wanted(self, problem: LogProblem) -> tuple[np.ndarray, sparse.csr_array]:
+        """The users with a validation row to find, in random order, and those rows."""
+        users, wanted = Picks.of(problem).wanted(self.training.validation)
+        order = np.random.default_rng(problem.seed).permutation(len(users))
+        return users[order], wanted[order]
+
+    def losses(self, predictor: Scoring, problem: LogProblem) -> np.ndarray:
+        """One for each of a sample of the users: how far their NDCG falls short of 1."""
+        (users, wanted), blend = self._judges, blend_of(predictor)
+        if not len(users):
+            return np.ones(1)
+
+        def lists(block: slice) -> np.ndarray:
+            histories = blend.catalogue.log[users[block]]
+            return best_unseen(blend.scores(histories), histories, TUNED_AT)
+
+        hits = hits_of(np.concatenate(by_blocks(lists, len(users), wanted.shape[1])), wanted)
+        return 1 - ndcg_of_hits(hits, np.diff(wanted.indptr))
+
+    def calibration(
+        self, candidate: LogCandidate, predictor: Scoring
+    ) -> Callable[[Scoring], Scoring]:
+        return lambda predictor: predictor
+
+    def rehearse(self, scoring: Scoring) -> None:
+        """Note the validation rows' scores and places under a predictor that has not seen them."""
+        if not self._rehearse:
+            return
+        rows, blend = self.training.validation, blend_of(scoring)
+        users, items = scoring.users.encode(rows.users), scoring.items.encode(rows.items)
+        order = np.argsort(users, kind="stable")
+        distinct, firsts, row = np.unique(users[order], return_index=True, return_inverse=True)
+        ends, scores, places = np.append(firsts, len(users)), *np.zeros((2, len(users)), np.float32)
+
+        def fill(block: slice) -> None:
+            pairs = slice(ends[block.start], ends[block.stop])
+            histories, own, at = (
+                blend.catalogue.log[distinct[block]],
+                row[pairs] - block.start,
+                order[pairs],
+            )
+            grid = blend.scores(histories)
+            found = best_unseen(grid, histories, SHORTLIST)[own] == items[at, None]
+            scores[at] = grid[own, items[at]] * (items[at] >= 0)
+            places[at] = np.where(found.any(1) & (items[at] >= 0), found.argmax(1) + 1, np.inf)
+
+        by_blocks(fill, len(distinct), len(scoring.items))
+        self._rehearsed = {REHEARSED_SCORES: scores, REHEARSED_PLACES: places}
+
+    def model(self, record: Record, fit: Fit[LogProblem, Scoring]) -> Recommender:
+        if self._rehearse and not self._rehearsed:
+            earlier = self.problem(fit.candidate, self._job)
+            self.rehearse(train_once(fit.candidate, earlier, self._job.progress).predictor)
+        trained = replace(fit.trained, predictor=fit.predictor.keeping(self._rehearsed))
+        return super().model(record, replace(fit, trained=trained))
+
+    @cached_property
+    def _judges(self) -> tuple[np.ndarray, sparse.csr_array]:
+        users, wanted = self.wanted(self._problems[False])
+        count = tuning_users(wanted.shape[1])
+        return users[:count], wanted[:count]

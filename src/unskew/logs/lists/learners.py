@@ -1,0 +1,290 @@
+"""The ways to turn histories into a signal. None has epochs, and none forms items² when large."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+from scipy import linalg, sparse
+
+from unskew.core.learner import Trained
+from unskew.core.method import Calibratable, Searched
+from unskew.logs.learner import Scoring
+from unskew.logs.lists import ridge
+from unskew.logs.lists.picks import Picks
+from unskew.logs.lists.spectrum import leading
+from unskew.logs.problem import LogProblem
+from unskew.logs.scorers.lists.blend import Blend
+from unskew.logs.scorers.lists.histories import Attention
+from unskew.logs.scorers.lists.kernels import largest_products, times_dense
+from unskew.logs.scorers.lists.least_squares import Loss, factorise
+from unskew.logs.scorers.lists.scorer import ListScorer
+from unskew.logs.scorers.lists.signals import Signal
+from unskew.progress import Progress
+from unskew.training.search import Guess
+
+_GAPS_TO_HALF = 1.0
+"""A row's age halves part of its weight in this many of the usual gaps between rows."""
+_MOST_LINKS = 300
+"""For each item. More rank no better."""
+_MOST_FLOATS = 100_000_000
+"""In the items' vectors, when their rank is left open."""
+
+
+class ListSettings(Calibratable):
+    memory: Searched = None
+    """How many rows back one counts half. With 0, or without times, all count alike."""
+    discount: Searched = None
+    """Scores are divided by this power of the item's popularity."""
+    disliked: Searched = None
+    """What a row counts if its label is not positive."""
+    emphasis: Searched = None
+    """The power of a row's strength, which is log₂(1 + its weight over the usual weight)."""
+
+
+class RidgeSettings(ListSettings):
+    penalty: Searched = None
+    scaling: Searched = None
+    """Training divides each user's rows by this power of their number."""
+    most_weights: int = Field(50_000_000, ge=1)
+
+
+class GraphSettings(ListSettings):
+    rank: int | None = Field(None, ge=1)
+    projection: Searched = None
+    """The weight of the projection on the leading singular vectors."""
+    smoothness: Searched = None
+    """The share of those vectors that the projection keeps."""
+
+
+class AlsSettings(ListSettings):
+    rank: int | None = Field(None, ge=1)
+    penalty: Searched = None
+    unobserved: Searched = None
+    """The weight of a pair with no row, where a usual row has 1."""
+    sweeps: int = Field(8, ge=1)
+
+
+class ListLearner(ABC):
+    """Trials that differ only in how a history is read share one solution."""
+
+    def __init__(self, problem: LogProblem, settings: Any) -> None:
+        self.picks = Picks.of(problem)
+        self.rows, self._solved = self.picks.histories, {}
+
+    def starts(self) -> dict[str, Guess]:
+        return {}
+
+    @abstractmethod
+    def signal(self, settings: Any, base: Signal, progress: Progress) -> Signal:
+        """`base`, with the method's own parts."""
+
+    def guesses(self) -> dict[str, Guess]:
+        """Of the settings that matter for these rows."""
+        rows = self.rows
+        usual = {
+            "memory": Guess(float(np.median(rows.counts[rows.counts > 0])) / 2, 3),
+            "discount": Guess(0.08, 0.45),
+            "disliked": Guess(0.4, 0.4),
+            "emphasis": Guess(1, 2),
+        }
+        idle = {
+            "memory": not rows.usual_gap,
+            "disliked": rows.liked.all(),
+            "emphasis": np.ptp(rows.strengths) == 0,
+        }
+        return {
+            name: guess for name, guess in (usual | self.starts()).items() if not idle.get(name)
+        }
+
+    def train(
+        self, settings: ListSettings, progress: Progress, stop_at: int | None = None
+    ) -> Trained[Scoring]:
+        starts = {name: guess.start for name, guess in self.guesses().items()}
+        settings = settings.updated(
+            {k: v for k, v in starts.items() if getattr(settings, k) is None}
+        )
+        rows, gap = self.rows, self.rows.usual_gap
+        attention = Attention(
+            (settings.memory or 0) * bool(gap),
+            _GAPS_TO_HALF * gap,
+            settings.disliked or 0,
+            1 if settings.emphasis is None else settings.emphasis,
+        )
+        # A method that also learns from disliked rows tells what is picked; this, what is liked.
+        picked, liked = (
+            np.bincount(rows.items, replace(attention, disliked=share).worth(rows), rows.n_items)
+            for share in (attention.disliked, 0)
+        )
+        prior = 4 * liked.sum() / max(picked.sum(), 1e-9)
+        scale = (liked + prior) / (picked + 4) * (picked + 1) ** -(settings.discount or 0)
+        signal = self.signal(settings, Signal(scale.astype(np.float32), attention), progress)
+        blend = Blend({"only": signal}, {"only": 1}, self.picks.catalogue, normalised=False)
+        return Trained(Scoring(ListScorer(blend, rows), self.picks.users, self.picks.items))
+
+    def once(self, solve: Any, attention: Attention, *settings: object) -> Any:
+        """What `solve` gives for the rows' worth. The two latest results are remembered."""
+        key = attention.disliked, attention.emphasis, *settings
+        solution = self._solved.pop(key, None)
+        self._solved = dict(list(self._solved.items())[-1:])
+        self._solved[key] = solve(attention.worth(self.rows)) if solution is None else solution
+        return self._solved[key]
+
+
+class Ease(ListLearner):
+    """EASE (Steck, 2019): ridge-regress each item on all the others."""
+
+    def starts(self) -> dict[str, Guess]:
+        mean = len(self.rows.items) / np.count_nonzero(self.rows.counts)
+        return {"penalty": Guess(round(20 * mean**0.5), 2.5), "scaling": Guess(0.25, 1.6)}
+
+    def signal(self, settings: RidgeSettings, base: Signal, progress: Progress) -> Signal:
+        def solve(worth: np.ndarray) -> sparse.csr_array:
+            inputs = self.rows.matrix(worth * self.evening(settings))
+            return self.regress(
+                inputs, inputs, np.full(self.rows.n_items, settings.penalty), settings
+            )
+
+        links = self.once(solve, base.attention, settings.penalty, settings.scaling)
+        return replace(base, links=links)
+
+    def evening(self, settings: RidgeSettings) -> np.ndarray:
+        """A factor for each row that evens out users, and leaves the penalty's meaning alone."""
+        factors = self.rows.counts[self.rows.users] ** -float(settings.scaling or 0)
+        return factors / np.sqrt(np.mean(factors**2))
+
+    def regress(
+        self,
+        inputs: sparse.csr_array,
+        targets: sparse.csr_array,
+        penalties: np.ndarray,
+        settings: RidgeSettings,
+    ) -> sparse.csr_array:
+        inputs.eliminate_zeros()
+        items = self.rows.n_items
+        kept = max(1, settings.most_weights // items)
+        if items <= ridge.INPUTS:
+            return ridge.regress(inputs, targets, penalties, [np.arange(items)], kept)
+        return ridge.regress(inputs, targets, penalties, self.picks.blocks, min(kept, _MOST_LINKS))
+
+
+class NextItem(Ease):
+    """Ridge-regress each row's item on the rows just before it, the latest counting most."""
+
+    _MEMORY, _MOST_STEPS, _MOST_ENTRIES = 2, 10, 40_000_000
+
+    def starts(self) -> dict[str, Guess]:
+        return {
+            "penalty": Guess(20, 2.5),
+            "scaling": Guess(0.1, 2),
+            "memory": Guess(1.5, 2.5),
+            "discount": Guess(0.15, 0.5),
+        }
+
+    def signal(self, settings: RidgeSettings, base: Signal, progress: Progress) -> Signal:
+        rows, fading = self.rows, replace(base.attention, memory=self._MEMORY).fading
+
+        def solve(worth: np.ndarray) -> sparse.csr_array:
+            count, evening = len(rows.items), self.evening(settings).astype(np.float32)
+            reach = np.clip(self._MOST_ENTRIES // count, 2, self._MOST_STEPS)
+            lengths = np.minimum(np.arange(count) - rows.starts[rows.users], reach)
+            starts, target = np.append(0, lengths.cumsum()), np.arange(count).repeat(lengths)
+            steps = np.arange(len(target)) - starts[target]
+            source = target - 1 - steps
+            weights = fading(steps, rows.times[target - 1] - rows.times[source])
+            weights *= worth[source] * evening[target]
+            shape = count, rows.n_items
+            inputs = sparse.csr_array((weights, rows.items[source], starts), shape)
+            targets = sparse.csr_array((worth * evening, rows.items, np.arange(count + 1)), shape)
+            penalties = (settings.penalty or 0) * (rows.popularity + 1) ** 0.3
+            return self.regress(inputs, targets, penalties, settings)
+
+        links = self.once(solve, base.attention, settings.penalty, settings.scaling)
+        return replace(base, links=links)
+
+
+class Graph(ListLearner):
+    """GF-CF (Shen et al., 2021): one walk over the graph of users and items, plus a projection on
+    its smoothest directions.
+    """
+
+    @staticmethod
+    def usual_rank(shape: tuple[int, int], rows: int) -> int:
+        return _affordable(min(640, 0.7 * rows**0.5), shape)
+
+    def starts(self) -> dict[str, Guess]:
+        return {"projection": Guess(0.5, 2), "smoothness": Guess(0.5, 2)}
+
+    def signal(self, settings: GraphSettings, base: Signal, progress: Progress) -> Signal:
+        def solve(worth: np.ndarray) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+            rows = self.rows
+            of_user = np.bincount(rows.users, worth)[rows.users]
+            degrees = np.sqrt(np.bincount(rows.items, worth, rows.n_items) + 1, dtype=np.float32)
+            graph = rows.matrix(worth / np.sqrt(of_user + 1e-9) / degrees[rows.items])
+            kept = min(_MOST_LINKS, _MOST_FLOATS // 2 // rows.n_items)
+            walk = largest_products(graph.T.tocsr(), graph, kept)
+            rank = settings.rank or self.usual_rank(graph.shape, len(worth))
+            return walk, leading(graph, rank, self.picks.seed)[1], degrees[:, None]
+
+        walk, vectors, degrees = self.once(solve, base.attention)
+        vectors = vectors[:, : 1 + round((settings.smoothness or 0) * vectors.shape[1])]
+        left = vectors / degrees * np.float32(settings.projection or 0)
+        return replace(base, links=walk, left=left, right=vectors * degrees)
+
+
+class Als(ListLearner):
+    """Implicit alternating least squares, with the penalty scaled by frequency."""
+
+    @staticmethod
+    def usual_rank(shape: tuple[int, int], rows: int) -> int:
+        return _affordable(min(192, 0.25 * rows**0.5), shape)
+
+    def starts(self) -> dict[str, Guess]:
+        return {"penalty": Guess(1.5, 2.5), "unobserved": Guess(0.2, 3)}
+
+    def signal(self, settings: AlsSettings, base: Signal, progress: Progress) -> Signal:
+        unobserved, side = (
+            max(settings.unobserved or 0, 1e-6),
+            np.sqrt(len(self.rows) * self.rows.n_items),
+        )
+        typical = float(unobserved * side + len(self.rows.items) / side)  # a vector's terms' weight
+        loss = Loss(unobserved, max(settings.penalty or 0, 1e-6) / typical)
+
+        def solve(worth: np.ndarray) -> np.ndarray:
+            picks = self.rows.matrix(worth)
+            rank = settings.rank or self.usual_rank(picks.shape, len(worth))
+            return factorise(picks, loss, rank, settings.sweeps, self.picks.seed, progress)
+
+        return replace(base, right=self.once(solve, base.attention, loss), loss=loss)
+
+
+class Audience(ListLearner):
+    """What users with these features pick. Without features, what is popular."""
+
+    _PENALTY = 50
+
+    def signal(self, settings: ListSettings, base: Signal, progress: Progress) -> Signal:
+        rows = self.rows
+        inputs = np.column_stack([np.ones(len(rows), np.float32), rows.traits])
+        inputs *= rows.counts[:, None] > 0
+        penalties = np.diag([0] + [self._PENALTY] * rows.traits.shape[1])
+        totals = times_dense(rows.matrix(base.attention.worth(rows)).T.tocsr(), inputs)
+        weights = linalg.solve(inputs.T @ inputs.astype(float) + penalties, totals.T).T
+        return replace(base, right=np.ascontiguousarray(weights, np.float32))
+
+
+class Content(ListLearner):
+    """Items whose features are like those of the user's."""
+
+    def signal(self, settings: ListSettings, base: Signal, progress: Progress) -> Signal:
+        attributes = self.picks.catalogue.attributes
+        centred = (attributes - attributes.mean(0)) * attributes.any(1, keepdims=True)
+        directions = centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9)
+        fame = np.sqrt(self.rows.popularity + 1)[:, None]
+        return replace(base, left=directions, right=directions * fame)
+
+
+def _affordable(rank: float, shape: tuple[int, int]) -> int:
+    """A multiple of 8, which fills the processor's registers."""
+    return 8 * max(1, round(min(rank, _MOST_FLOATS / max(shape)) / 8))

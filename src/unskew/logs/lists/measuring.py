@@ -1,0 +1,106 @@
+"""Measure lists that were made elsewhere, in the layout of `recommend`."""
+
+import logging
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from unskew.core.scores import defined
+from unskew.errors import ConfigError, DataError
+from unskew.io import Column, Source, Table, read_table
+from unskew.io.threshold import positive_rule
+from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
+from unskew.logs.lists import metrics
+from unskew.stats.bootstrap import resample
+from unskew.stats.estimate import Estimate
+from unskew.stats.scored import Scored
+
+log = logging.getLogger(__name__)
+
+
+def evaluate_lists(
+    test: Source,
+    lists: Source,
+    training: Source | None,
+    columns: Mapping[str, Column],
+    positive: str | None,
+    cutoffs: Sequence[int] | None,
+) -> dict[str, Estimate]:
+    """A test user who has no list scores 0. `training` tells how popular each item is."""
+    table = read_table(test, columns).complete_in(*columns)
+    table.require_rows()
+    wanted = _positives(table, positive)
+    user_ids, item_ids = table.ids("user")[wanted], table.ids("item")[wanted]
+    pair = {role: columns[role] for role in ("user", "item")}
+    given = _read_lists(lists, pair)
+    logged = None if training is None else read_table(training, pair).complete_in(*pair).ids("item")
+    users = Vocabulary.of(user_ids)
+    items = Vocabulary.of(item_ids, given.ids("item"), *[] if logged is None else [logged])
+    ranked = _ranked(given, users, items, max(cutoffs or metrics.CUTOFFS))
+    longest = int((ranked >= 0).sum(1).max())
+    cutoffs = cutoffs or [k for k in metrics.CUTOFFS if k <= longest] or [longest]
+    if longest < max(cutoffs):
+        log.warning("No list has more than %d items, so figures beyond that are too low.", longest)
+
+    rows = users.encode(user_ids), items.encode(item_ids)
+    popularity = (
+        np.ones(len(items))
+        if logged is None
+        else np.bincount(items.encode(logged), None, len(items))
+    )
+    details = metrics.details(ranked, *rows, popularity, min(cutoffs))
+    details["pair"] = rows[0].astype(np.int64) * len(items) + rows[1]
+    ones, draws = np.ones(len(user_ids)), resample(len(users))
+    scored = Scored(rows[0], len(users), ones, ones, None, details)
+    asked = metrics.catalogue_metrics(cutoffs) + metrics.breakdown(min(cutoffs)) * (
+        logged is not None
+    )
+    return defined({metric.name: metric.measure(scored, draws) for metric in asked}, table, "users")
+
+
+def _positives(table: Table, positive: str | None) -> np.ndarray:
+    if "label" not in table.columns:
+        if positive:
+            raise ConfigError("--positive is a rule for labels. Give --label COLUMN too.")
+        return np.ones(len(table.frame), np.bool_)
+    labels = table.numbers("label")
+    if (rule := positive_rule(positive, labels)) is None:
+        raise ConfigError("Lists are judged by the rows that are positive. Give --positive '>=4'.")
+    if not rule(labels).any():
+        raise DataError(f"{table.origin} has no label that is {rule}. Change the positive rule.")
+    return rule(labels)
+
+
+def _read_lists(lists: Source, own: Mapping[str, Column]) -> Table:
+    """Its ids are under `user` and `item`, or else under the test rows' headers."""
+    order = {"rank": "rank", "score": "score"}
+    try:
+        table = read_table(lists, {"user": "user", "item": "item"} | order, order)
+    except DataError:
+        if not all(isinstance(name, str) and not name.isdecimal() for name in own.values()):
+            raise
+        table = read_table(lists, {**own, **order}, order)
+    table.require_rows()
+    return table.complete_in("user", "item")
+
+
+def _ranked(given: Table, users: Vocabulary, items: Vocabulary, k: int) -> np.ndarray:
+    """Users × k items, by `rank`, else by falling `score`, else in the file's order."""
+    rows = pd.DataFrame(
+        {"user": users.encode(given.ids("user")), "item": items.encode(given.ids("item"))}
+    )
+    if "rank" in given.columns or "score" in given.columns:
+        keys = given.numbers("rank") if "rank" in given.columns else -given.numbers("score")
+        rows = rows.iloc[np.argsort(keys, kind="stable")]
+    rows = rows[rows["user"] != UNKNOWN]
+    if rows.empty:
+        raise DataError(
+            f"{given.origin} has no list for a test user (such as {users.ids[0]!r}). Check the ids."
+        )
+    if lacking := len(users) - rows["user"].nunique():
+        log.warning("%d of the %d test users have no list, and score 0.", lacking, len(users))
+    place = rows.groupby("user").cumcount().to_numpy()
+    ranked, kept = np.full((len(users), min(k, place.max() + 1)), -1), place < k
+    ranked[rows["user"][kept], place[kept]] = rows["item"][kept]
+    return ranked

@@ -1,0 +1,113 @@
+"""A scorer with its ids and with who logged what: all that it takes to list items."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from unskew.core import storage
+from unskew.core.model import Stored
+from unskew.errors import ConfigError
+from unskew.io.ids import as_ids
+from unskew.logs import scorers
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
+from unskew.logs.scorers.base import FromHistories, Scorer
+from unskew.logs.scorers.posterior import Posterior
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    users: Vocabulary
+    items: Vocabulary
+    scorer: Scorer
+    seen: sparse.csr_array
+    """With an empty last row for unknown users."""
+    trained: tuple[int, int]
+    """How many users and items have rows. They come first."""
+
+    def lacks_rows(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        unknown = (users == UNKNOWN) | (items == UNKNOWN)
+        return unknown | (users >= self.trained[0]) | (items >= self.trained[1])
+
+    def best(
+        self, users: np.ndarray, k: int, candidates: np.ndarray | None, barred: sparse.csr_array
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Users × their best items, with −1 where they run out, and the items' scores.
+
+        `barred` has a row for each of `users`.
+        """
+        if isinstance(self.scorer, FromHistories):
+            return self.scorer.best(users, k, candidates, barred)
+        from unskew.logs.top_n import top_n  # the only part of scoring that needs torch
+
+        best = top_n(self.scorer, barred, users, k, candidates)
+        return best, self.scorer(users.repeat(best.shape[1]), best.ravel()).reshape(best.shape)
+
+    def grid(self) -> Callable[[np.ndarray], np.ndarray]:
+        """Takes a few users, and gives numbers that rank all items for each."""
+        if isinstance(scorer := self.scorer, FromHistories):
+            return scorer.untouched
+        import torch
+
+        rank = scorer.ranker(np.arange(len(self.items)))
+        return lambda users: rank(users, torch.empty(len(users), len(self.items))).numpy()
+
+    def posterior(self, lacking: str) -> Posterior:
+        if isinstance(posterior := self.scorer.leading, Posterior):
+            return posterior
+        raise ConfigError(f"{lacking}. Fit one with bayes or auto.")
+
+    def adding(self, rows: Interactions, method: str) -> Self:
+        """The ranking of these rows' users alone. Its items must all be known."""
+        users = Vocabulary.of(rows.users)
+        earlier = self.users.encode(as_ids(users.ids))
+        pairs = users.encode(rows.users), self.items.encode(rows.items)
+        if isinstance(self.scorer, FromHistories):
+            scorer = self.scorer.adding(earlier, *pairs, rows)
+        else:
+            posterior = self.posterior(f"A model of {method} cannot add users from a history")
+            from unskew.logs.bayes.folding import folded
+
+            if again := np.sum((earlier != UNKNOWN) & (earlier < self.trained[0])):
+                log.warning("Known users who are now scored from the history alone: %d.", again)
+            scorer = folded(posterior, earlier, *pairs, rows)
+        shape = len(users) + 1, len(self.items)
+        seen = sparse.coo_array((np.ones(len(rows), np.bool_), pairs), shape).tocsr()
+        seen += self.seen[np.append(earlier, UNKNOWN)]
+        trained = len(users), self.trained[1]
+        return replace(self, users=users, scorer=scorer, seen=seen, trained=trained)
+
+    def stored(self) -> Stored:
+        metadata, arrays = self.scorer.stored()
+        return metadata, {
+            **storage.grouped("scorer", arrays),
+            "ids.users": storage.pack_ids(self.users.ids.tolist()),
+            "ids.items": storage.pack_ids(self.items.ids.tolist()),
+            "seen.starts": self.seen.indptr,
+            "seen.items": self.seen.indices,
+        }
+
+    @classmethod
+    def restored(
+        cls, metadata: dict[str, Any], arrays: dict[str, np.ndarray], described: tuple[int, int]
+    ) -> Self:
+        users = Vocabulary(storage.unpack_ids(arrays["ids.users"]))
+        items = Vocabulary(storage.unpack_ids(arrays["ids.items"]))
+        entries = np.ones(len(arrays["seen.items"]), np.bool_)
+        seen = sparse.csr_array(
+            (entries, arrays["seen.items"], arrays["seen.starts"]), (len(users) + 1, len(items))
+        )
+        scorer = scorers.restored(metadata, storage.under("scorer", arrays))
+        trained = len(users) - described[0], len(items) - described[1]
+        return cls(users, items, scorer, seen, trained)
+
+    @property
+    def described(self) -> tuple[int, int]:
+        """How many of the last users, and of the last items, are known by their features alone."""
+        return len(self.users) - self.trained[0], len(self.items) - self.trained[1]
