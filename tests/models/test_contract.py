@@ -42,7 +42,7 @@ def fit(name, **options):
     settings |= {"weights": {"uniform": 0.1}} if method.name in ("res-ips", "res-dr") else {}
     random = frames(confounded())[1] if task == "debiasing" else None
     options = {"settings": settings, "device": "cpu"} | options
-    log = log_of(name).assign(time=lambda rows: range(len(rows)))
+    log = log_of(name).assign(time=lambda rows: np.random.default_rng(0).random(len(rows)))
     options |= {"time": "time"} if method.name == "next-item" else {}
     return unskew.fit(log, **ROLES, random=random, goal="liked", method=method.name, **options)
 
