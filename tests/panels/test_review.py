@@ -55,3 +55,24 @@ def test_importance_tells_a_value_from_its_being_missing():
     assert max(abs(rise.value) for rise in nothing) < 0.01
     assert found["value"].of_gaps.low < 0 < found["value"].of_gaps.high
     assert found["age"].of_gaps is None
+
+
+def test_scenarios_move_only_what_they_should():
+    model = unskew.fit(selectively_measured(0), label="died", method="logistic")
+    found = unskew.audit_sparsity(
+        model, selectively_measured(1), halve="noise, ORDERED", shift={"value": 1}
+    )
+    usual, noise, ordered, at_random, shifted = (own.metrics for own in found.scenarios)
+    assert noise["AUROC"].value == pytest.approx(usual["AUROC"].value, abs=0.005)
+    assert ordered["Mean error"].high < -0.05 < usual["Mean error"].low
+    assert ordered["AUROC"].high < usual["AUROC"].value
+    assert shifted["Mean error"].low > at_random["Mean error"].high
+    assert "lie 1 above" in found.sentence.splitlines()[-1]
+
+
+def test_scenarios_need_labels_and_known_variables():
+    model = unskew.fit(table := selectively_measured(0), label="died", method="logistic")
+    with pytest.raises(unskew.DataError, match="rows that have labels"):
+        unskew.audit_sparsity(model, table.drop(columns="died"), halve="value")
+    with pytest.raises(unskew.ConfigError, match="Did you mean 'value'"):
+        unskew.audit_sparsity(model, table, halve="valeu")

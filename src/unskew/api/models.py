@@ -1,7 +1,7 @@
 """Fit, open and audit one model."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
@@ -89,6 +89,8 @@ def audit_sparsity(
     outcomes: Source | None = None,
     layer: str | None = None,
     cells: Literal["rows", "columns"] | None = None,
+    halve: str | Sequence[str] | None = None,
+    shift: Mapping[str, float] | Sequence[str] | None = None,
 ) -> "Audit":
     """Test whether a model predicts from how many values a row has.
 
@@ -102,9 +104,13 @@ def audit_sparsity(
         outcomes: For a model of events: a file with each id's label.
         layer: For a model of counts: the layer that holds them.
         cells: For a model of counts: whether cells are in `rows` or `columns`.
+        halve: For a table or events: variables to try as if measured half as often.
+        shift: For a table: how far each column's missing values lie above what the observed ones
+            suggest. The model is tried as if those values were measured.
 
     Returns:
-        The drift, its likely cause, and a `sentence` that says both.
+        The drift, its likely cause, and a `sentence` that says both. With `halve` or
+        `shift`, its `scenarios` have the model's accuracy and calibration in each.
 
     Example:
         >>> labs = visits[["age", "lactate", "sodium", "excess"]]
@@ -112,6 +118,8 @@ def audit_sparsity(
         'sparsity bias'
     """
     if not isinstance(model, Model):
+        if halve or shift:
+            raise ConfigError("--halve and --shift are for an unskew model. Leave them out.")
         from unskew.core.foreign import audit_callable
 
         return audit_callable(model, rows, targets, groups, seed)
@@ -119,7 +127,8 @@ def audit_sparsity(
         raise ConfigError("An unskew model finds its label and groups in the rows. Leave them out.")
     from unskew.kinds.tasks import TASKS
 
-    task, given = TASKS[model.task], {"outcomes": outcomes, "layer": layer, "cells": cells}
+    task = TASKS[model.task]
+    given = {"outcomes": outcomes, "layer": layer, "cells": cells, "halve": halve, "shift": shift}
     options = {name: value for name, value in given.items() if value is not None}
     for name in options.keys() - set(task.audit_options):
         raise ConfigError(f"--{name} is not for a {model.task} model. Omit it.")

@@ -90,6 +90,8 @@ def predict(model: Path, rows: Path, out: Path, no_guard: bool, as_json: bool, *
 @click.argument("data", type=PATH)
 @click.option("--outcomes", type=PATH, help="Events: a file with each id's label.")
 @options.of_counts
+@click.option("--halve", metavar="A,B", help="Try it with each measured half as often.")
+@click.option("--shift", multiple=True, metavar="COL=DELTA", help="Try it with its gaps measured.")
 @click.option("--out", type=PATH, help="Also write the three plots, as an HTML page.")
 @options.seed
 @options.as_json
@@ -108,6 +110,7 @@ def audit(model: Path, data: Path, out: Path | None, as_json: bool, **given: Any
             raise unskew.ConfigError(f"The audit's page is HTML. End {out} in .html.")
         check_writable(out)
     loaded = unskew.load(model)
+    given["shift"] = given["shift"] or None
     found = unskew.audit_sparsity(loaded, data, **given)
     if out:
         from unskew.report.page import render_audit

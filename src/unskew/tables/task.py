@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unskew.core.analysis import Imputation
 from unskew.core.audit import Audit
 from unskew.core.design import Design
 from unskew.core.diagnostics import Diagnostics, Run
@@ -17,8 +18,9 @@ from unskew.tables.data import splits
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.profile import PanelProfile
 from unskew.tables.data.splits import PanelSplit, PanelTraining
-from unskew.tables.diagnostics.drift import audit_panel_model
+from unskew.tables.diagnostics.drift import audit_panel_model, with_scenarios
 from unskew.tables.diagnostics.gather import panel_diagnostics
+from unskew.tables.diagnostics.scenarios import scenarios
 from unskew.tables.diagnostics.shift import shift_of_panel
 from unskew.tables.ensemble import PanelEnsemble
 from unskew.tables.fitting import PanelFitter
@@ -38,7 +40,7 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
     unit = "cases"
     profile_type = PanelProfile
     template = "tables/report.html"
-    audit_options = ("outcomes",)
+    audit_options = "outcomes", "halve", "shift"
 
     def refusal(self, candidate: AnyCandidate, data: Panel | PanelTraining) -> str | None:
         rows = data.rows if isinstance(data, PanelTraining) else data
@@ -103,7 +105,13 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
             if self.name != "series":
                 raise ConfigError("--outcomes is for events, and this is a table model. Omit it.")
             panel = events.with_outcomes(panel, options["outcomes"])
-        return audit_panel_model(model, panel, seed)
+        found = audit_panel_model(model, panel, seed)
+        if not options.keys() & {"halve", "shift"}:
+            return found
+        halved = options.get("halve", [])
+        halved = halved.split(",") if isinstance(halved, str) else halved
+        shifts = Imputation.parse({"shift": options.get("shift", [])}, "--shift").shift
+        return with_scenarios(found, scenarios(model, panel, halved, shifts, seed))
 
     def shift(self, model: PanelModel, split: PanelSplit) -> dict[str, float]:
         return shift_of_panel(model, split)

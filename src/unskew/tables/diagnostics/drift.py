@@ -1,16 +1,28 @@
 """The sparsity audit of a model of a table or a series."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from unskew.core.audit import Audit, audit
 from unskew.tables.data.panel import Panel
+from unskew.tables.diagnostics.scenarios import Scenario
 from unskew.tables.model import PanelModel, scores_of
 
 _MOST_CELLS, _MOST_ROWS = 2_000_000, 2000
 _GRAVITY = "no sparsity bias", "cannot tell", "sparsity bias"
+
+
+@dataclass(frozen=True)
+class AuditWithScenarios(Audit):
+    scenarios: list[Scenario] = field(default_factory=list)
+
+
+def with_scenarios(found: Audit, scenarios: Sequence[Scenario]) -> Audit:
+    sentence = "\n".join([found.sentence, *map(str, scenarios)])
+    return AuditWithScenarios(**vars(replace(found, sentence=sentence)), scenarios=list(scenarios))
 
 
 def sampled(rows: Panel, seed: int = 0) -> Panel:

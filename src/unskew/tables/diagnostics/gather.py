@@ -1,24 +1,32 @@
 """All the diagnostics of one comparison. They describe the first split's test rows."""
 
+import logging
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from unskew.core.analysis import Analysis
 from unskew.core.comparison import score_column
 from unskew.core.diagnostics import Diagnostics, Run
 from unskew.core.regression import Regression
+from unskew.errors import UnskewError
 from unskew.stats.estimate import Estimate
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.splits import PanelSplit
 from unskew.tables.diagnostics.calibration import calibration_slope
+from unskew.tables.diagnostics.drift import sampled
 from unskew.tables.diagnostics.importance import Importance, importances
+from unskew.tables.diagnostics.scenarios import Scenario, scenarios
 from unskew.tables.diagnostics.subgroups import Subgroup, by_subgroup
 from unskew.tables.inference.findings import figures_of, gaps_of, regression_of
 from unskew.tables.inference.gaps import Gaps
 from unskew.tables.metrics import scored
 from unskew.tables.model import PanelModel
 
+log = logging.getLogger(__name__)
+
 _FEW_OF_A_CLASS = 30
+_HALVED = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +39,7 @@ class PanelDiagnostics(Diagnostics):
     examined: str | None = None
     """The method that the rest are about."""
     importances: list[Importance] = field(default_factory=list)
+    scenarios: list[Scenario] = field(default_factory=list)
 
     @property
     def figures(self) -> dict[str, float]:
@@ -55,6 +64,8 @@ def panel_diagnostics(run: Run[PanelSplit, PanelModel]) -> PanelDiagnostics:
     chances, featured = test.binary or bool(test.layout.classes), run.comparison.featured
     slopes = {label: calibration_slope(scored(test, s), chances) for label, s in scores.items()}
     everyone = run.split.training.with_validation_rows() + test
+    model = run.models[featured[0]]
+    found = importances(model, test)
     return PanelDiagnostics(
         warnings=_few_outcomes(test) if chances else [],
         subgroups=by_subgroup(test, {label: scores[label] for label in featured}),
@@ -62,8 +73,22 @@ def panel_diagnostics(run: Run[PanelSplit, PanelModel]) -> PanelDiagnostics:
         gaps=gaps_of(everyone),
         regression=regression_of(everyone, run.design.analysis),
         examined=featured[0],
-        importances=importances(run.models[featured[0]], test),
+        importances=found,
+        scenarios=_scenarios(model, test, found, run.design.analysis),
     )
+
+
+def _scenarios(
+    model: PanelModel, test: Panel, ranked: list[Importance], analysis: Analysis | None
+) -> list[Scenario]:
+    """Halve the most important variables that are ever missing, and try the analysis's shifts."""
+    halved = [found.variable for found in ranked if found.of_gaps][:_HALVED]
+    try:
+        shifts = analysis.shift if analysis else []
+        return scenarios(model, sampled(test), halved, shifts) if halved or shifts else []
+    except UnskewError as error:  # a few test rows may lack what a shift names
+        log.warning("The model is not tried under other gaps. %s", error.message)
+        return []
 
 
 def _few_outcomes(test: Panel) -> list[str]:
