@@ -38,6 +38,8 @@ class _Commands(click.Group):
         models.fit,
         models.predict,
         lists.recommend,
+        lists.similar,
+        lists.export,
         evaluation.evaluate,
         models.audit,
         inference.impute,
