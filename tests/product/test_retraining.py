@@ -150,7 +150,7 @@ def test_a_full_disk_leaves_the_champion_and_the_next_run_promotes(shop, monkeyp
         patch.setattr(Path, "replace", full)
         assert "No space left" in shop.command("retrain shop", code=2).stderr
     assert shop.served().equals(first)
-    assert shop.retrain()["champion"] == 2
+    assert shop.retrain()["champion"] == (3 if fails == "state.json" else 2)
 
 
 def test_a_kill_during_promotion_leaves_the_champion_and_needs_no_cleaning(shop):
@@ -164,7 +164,7 @@ def test_a_kill_during_promotion_leaves_the_champion_and_needs_no_cleaning(shop)
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
     assert shop.served().equals(first)
-    assert shop.retrain()["champion"] == 2
+    assert shop.retrain()["champion"] == 3
     assert shop.in_mlflow().equals(shop.served())
     assert not list(shop.registry.folder.rglob(".staging-*"))
 
@@ -184,6 +184,45 @@ def test_when_the_champion_will_not_open_the_one_before_it_serves(shop, fault):
         assert shop.retrain()["champion"] == 3
     else:
         assert "Upgrade unskew" in shop.command("retrain shop", code=2).stderr
+
+
+@pytest.mark.parametrize("mishap", ["restored", "deleted"])
+def test_a_version_is_never_written_twice_whatever_befalls_the_state(shop, mishap):
+    state = shop.registry.folder / "state.json"
+    backup = state.read_bytes()
+    shop.grow(0.7)
+    shop.retrain("--force")
+    shop.registry.champion()  # as a running server has it
+    before = {path: path.read_bytes() for path in shop.registry.folder.glob("*/data/model/*")}
+    state.write_bytes(backup) if mishap == "restored" else state.unlink()
+    shop.grow(1)
+    result = shop.command("retrain shop --force")
+    assert json.loads(result.stdout)["champion"] == 3
+    assert "does not know version 2" in result.stderr
+    assert before == {path: path.read_bytes() for path in before}
+    assert shop.registry.champion().predict(LOG[:9]).equals(shop.served())
+
+
+def test_a_server_follows_a_registry_that_was_made_anew(shop):
+    old = shop.registry.champion()
+    shutil.rmtree(shop.registry.folder)
+    assert shop.registry.champion() is old
+    shop.grow(1)
+    assert shop.retrain()["champion"] == 1
+    assert shop.registry.champion().predict(LOG[:9]).equals(shop.served())
+
+
+def test_a_rollback_passes_over_damaged_versions_but_never_leaves_none(shop):
+    for _ in range(2):
+        shop.retrain("--force")
+    weights = sorted(shop.registry.folder.glob("*/data/model/*.safetensors"))
+    whole = weights[0].read_bytes()
+    for file in weights[:2]:
+        file.write_bytes(b"cut")
+    assert "version 3 stays" in shop.command("rollback shop", code=2).stderr
+    weights[0].write_bytes(whole)
+    assert json.loads(shop.command("rollback shop").stdout)["champion"] == 1
+    assert shop.retrain()["outcome"] == "unchanged"
 
 
 def test_a_moved_workspace_serves_retrains_and_keeps_its_registry(
@@ -213,6 +252,11 @@ def test_a_tracking_server_is_used_and_its_outage_loses_nothing(
     with serving(f"sqlite:///{store}", port) as (address, _):
         assert shop.retrain()["in_mlflow"]
         assert shop.in_mlflow(address).equals(shop.served())
+        monkeypatch.setenv("MLFLOW_REGISTRY_URI", address)  # and runs stay in the workspace
+        monkeypatch.delenv("MLFLOW_TRACKING_URI")
+        shop.grow(0.8)
+        assert shop.retrain("--force")["in_mlflow"]
+        assert shop.in_mlflow(address).equals(shop.served())
 
 
 def test_the_cron_line_works_with_a_bare_environment_from_another_folder(shop):
@@ -221,7 +265,8 @@ def test_the_cron_line_works_with_a_bare_environment_from_another_folder(shop):
     assert times == ["5", "4", "*", "*", "1"]
     subprocess.run(["/bin/sh", "-c", line], cwd="/", env={"PATH": "/usr/bin:/bin"}, check=True)
     assert '"promoted"' in Path("retrain-shop.log").read_text()
-    assert "OnCalendar=*-*-* 03:00:00" in shop.command("schedule shop --for systemd").stdout
+    units = shop.command("schedule shop --for systemd").stdout.splitlines()
+    assert {"OnCalendar=*-*-* 03:00:00", "SuccessExitStatus=3 4"} <= set(units)
     compile(shop.command("schedule shop --for airflow").stdout, "dag.py", "exec")
     assert "Did you mean 'shop'" in shop.command("schedule shpo", code=2).stderr
 

@@ -1,7 +1,6 @@
 """The commands that keep a model in service."""
 
 import json
-from pathlib import Path
 
 import click
 
@@ -17,27 +16,16 @@ _REFUSED = 3
 @click.argument("model")
 @click.option("--port", default=5001, show_default=True, type=click.IntRange(0, 65535))
 @click.option("--host", default="127.0.0.1", show_default=True, help="Others expose the model.")
-def serve(model: str, host: str, port: int) -> None:
+@click.option("--workers", default=1, type=click.IntRange(1), help="Processes: one for each core.")
+def serve(model: str, host: str, port: int, workers: int) -> None:
     """Answer requests at /invocations. MODEL is a folder, or an experiment that has a champion.
 
     \b
     unskew serve model --port 5001
     """
-    import unskew
     from unskew.ops import server
-    from unskew.ops.registry import Registry
 
-    registry = Registry(find_workspace(), model)
-    fixed = (
-        None
-        if registry.folder.is_dir() and not Path(model, "manifest.json").exists()
-        else unskew.load(model)
-    )
-    current = (lambda: fixed) if fixed else registry.champion
-    method = current().method
-    server.serve(
-        current, host, port, lambda at: click.echo(f"{method} answers at {at}/invocations")
-    )
+    server.serve(model, find_workspace(), host, port, workers, click.echo)
 
 
 @click.command()

@@ -15,7 +15,7 @@ import unskew
 from unskew.core.model import Model
 from unskew.ops import pyfunc
 
-_NEEDED = "filelock numba numpy pandas pyarrow pydantic safetensors scipy torch"
+_NEEDED = "filelock numba numpy pandas psutil pyarrow pydantic safetensors scipy torch"
 
 
 @contextmanager

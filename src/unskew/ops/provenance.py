@@ -1,38 +1,71 @@
 """What a run records about the code and the process that made it."""
 
-import os
+import json
 import socket
 import subprocess
 from collections.abc import Mapping
-from importlib.metadata import version
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, distribution, version
 from pathlib import Path
 
 import psutil
 
-from unskew import __version__
+import unskew
+
+_CLOCK_SLACK = 60
+"""In seconds. A process's start is reckoned from the time of boot, which moves with the clock."""
 
 
 def provenance(workspace: Path) -> dict[str, str]:
-    tags = {"version.unskew": __version__, "version.torch": version("torch")}
-    if commit := _git(workspace, "rev-parse", "HEAD"):
+    """The run's commit is the workspace's, or where that has none, unskew's own."""
+    tags = {"version.unskew": unskew.__version__, "version.torch": version("torch")}
+    source, commit = str(workspace), _git(workspace, "rev-parse", "HEAD")
+    if commit:
         edited = bool(_git(workspace, "status", "--porcelain", "--untracked-files=no"))
-        tags |= {"mlflow.source.git.commit": commit, "uncommitted_changes": str(edited).lower()}
-    return tags
+        tags["uncommitted_changes"] = str(edited).lower()
+    if own := _own_commit():
+        tags["commit.unskew"] = own
+    if own and not commit:
+        source, commit = "unskew", own
+    tags |= {"mlflow.source.name": source, "mlflow.source.type": "LOCAL"}
+    return tags | ({"mlflow.source.git.commit": commit} if commit else {})
 
 
 def this_process() -> dict[str, str]:
-    return {"process.host": socket.gethostname(), "process.id": str(os.getpid())}
+    process = psutil.Process()
+    return {
+        "process.host": socket.gethostname(),
+        "process.id": str(process.pid),
+        "process.start": f"{process.create_time():.0f}",
+    }
 
 
 def has_died(tags: Mapping[str, str]) -> bool:
-    """Whether the tags name a process on this machine that no longer exists."""
-    here = tags.get("process.host") == socket.gethostname()
-    return here and not psutil.pid_exists(int(tags["process.id"]))
-
-
-def _git(workspace: Path, *arguments: str) -> str:
+    """Whether the tags name a process on this machine that has ended. Its id may be another's."""
+    if tags.get("process.host") != socket.gethostname():
+        return False
     try:
-        done = subprocess.run(["git", *arguments], cwd=workspace, capture_output=True, text=True)
+        process = psutil.Process(int(tags["process.id"]))
+        later = process.create_time() - float(tags.get("process.start", "inf"))
+        return later > _CLOCK_SLACK or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess)
+
+
+def _own_commit() -> str:
+    """Of the checkout that unskew runs from, or of the git address that pip installed."""
+    package = Path(unskew.__file__).parent
+    if _git(package, "ls-files", "__init__.py"):
+        return _git(package, "rev-parse", "HEAD")
+    with suppress(PackageNotFoundError, KeyError):
+        origin = json.loads(distribution("unskew").read_text("direct_url.json") or "{}")
+        return origin["vcs_info"]["commit_id"]
+    return ""
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    try:
+        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True)
     except OSError:  # git is not installed
         return ""
     return done.stdout.strip() if done.returncode == 0 else ""

@@ -5,6 +5,7 @@ or not at all, and serving needs neither MLflow nor the workspace's former place
 """
 
 import logging
+import threading
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -42,7 +43,10 @@ class Registry:
     def __init__(self, workspace: Path, name: str) -> None:
         self.name, self.folder = name, workspace / "data" / "registry" / name
         self._file = self.folder / "state.json"
-        self._serving: tuple[int, Model] | None = None
+        self._serving: tuple[object, Model] | None = None
+        """What stands for the champion that was last asked for, and the model that opened."""
+        self._loading = threading.Lock()
+        self._warned = ""
 
     def locked(self) -> AbstractContextManager[None]:
         return exclusively(self.folder / ".lock", f"a retraining or rollback of {self.name}")
@@ -53,13 +57,21 @@ class Registry:
         except FileNotFoundError:
             return State()
         except (OSError, ValidationError) as error:
-            raise DataError(f"{self._file} is damaged. Restore it from a backup.") from error
+            raise DataError(
+                f"{self._file} is damaged. Restore it from a backup, or delete it to start with "
+                "no champion. Either way, every version's folder is kept."
+            ) from error
         if state.version != VERSION:
             raise NewerFormatError(f"{self._file} has format {state.version}. Upgrade unskew.")
         return state
 
     def write(self, state: State) -> None:
         write_text(self._file, state.model_dump_json(indent=1) + "\n")
+
+    def highest_number(self) -> int:
+        """Of the versions on disk. A state that was restored or deleted does not know them all."""
+        numbers = (folder.name.removeprefix("version-") for folder in self.folder.glob("version-*"))
+        return max((int(number) for number in numbers if number.isdecimal()), default=0)
 
     def path(self, entry: Entry) -> Path:
         """An MLflow model, with unskew's own in `data/model`."""
@@ -69,12 +81,12 @@ class Registry:
         return load_model(self.path(entry) / "data" / "model")
 
     def add(self, model: Model, entry: Entry) -> None:
-        """It is no champion until the state says so."""
+        """It is no champion until the state says so. A version is never written twice."""
         from mlflow.pyfunc import save_model
 
         from unskew.ops.contract import packaged
 
-        with staged(self.path(entry)) as draft, packaged(model) as arguments:
+        with staged(self.path(entry), over_a_folder=False) as draft, packaged(model) as arguments:
             save_model(str(draft), **arguments)
 
     def champion(self) -> Model:
@@ -84,19 +96,32 @@ class Registry:
         except UnskewError as error:
             if self._serving is None:
                 raise
-            log.warning("The loaded model goes on serving. %s", error)
+            if error.message != self._warned:
+                log.warning("The loaded model goes on serving. %s", error.message)
+            self._warned = error.message
             return self._serving[1]
 
     def _latest_whole(self) -> Model:
-        failure = DataError(f"{self.name} has no champion. Run `unskew retrain {self.name}`.")
         entries = self.state().champions
-        if self._serving and entries and self._serving[0] == entries[-1].number:
+        if not entries:
+            raise DataError(f"{self.name} has no champion. Run `unskew retrain {self.name}`.")
+        identity = self._identity(entries[-1])
+        # While one thread loads a new champion, the others answer with the old.
+        if self._serving and (self._serving[0] == identity or self._loading.locked()):
             return self._serving[1]
-        for entry in reversed(entries):
-            try:
-                self._serving = entries[-1].number, self.open(entry)
-                return self._serving[1]
-            except DataError as error:
-                log.warning("Version %d cannot serve. %s", entry.number, error)
-                failure = error
-        raise failure
+        with self._loading:
+            for entry in reversed(entries):
+                try:
+                    self._serving, self._warned = (identity, self.open(entry)), ""
+                    return self._serving[1]
+                except DataError as error:
+                    log.warning("Version %d cannot serve. %s", entry.number, error.message)
+                    failure = error
+            raise failure
+
+    def _identity(self, entry: Entry) -> object:
+        """A number alone would miss a registry that was deleted and made anew."""
+        try:
+            return entry.number, (self.path(entry) / "MLmodel").stat().st_mtime_ns
+        except OSError:
+            return entry.number

@@ -36,7 +36,7 @@ def retrain(
         data = experiment.accept(experiment.source.read(experiment.name, workspace, raw, progress))
         split = gate.divide(experiment, data)
         entry = Entry(
-            number=state.numbers_used + 1,
+            number=max(state.numbers_used, registry.highest_number()) + 1,
             division=_digest(experiment.shares, experiment.seeds[0], experiment.retrain.gate),
             request=_digest(candidate.method.name, candidate.settings),
         )
@@ -44,6 +44,11 @@ def retrain(
         attempt = _digest(
             split.training.digest, digests, entry.request, experiment.retrain, __version__
         )
+        if entry.number > state.numbers_used + 1:
+            log.warning(
+                "state.json does not know version %d, so it is kept but is no champion.",
+                entry.number - 1,
+            )
         champion, reigning = _whole_champion(registry, state)
         summary: dict[str, Any] = {"outcome": "unchanged", "sentence": "Nothing has changed."}
         if force or attempt != state.last_tried or champion is None:
@@ -73,8 +78,13 @@ def rollback(name: str, workspace: Path) -> dict[str, Any]:
         raise ConfigError(f"{name} has no earlier champion. `unskew retrain {name}` makes them.")
     with registry.locked():
         state = registry.state()
-        deposed = state.champions.pop()
-        registry.open(state.champions[-1])  # a damaged model must not take a whole one's place
+        deposed, tried = state.champions.pop(), state.last_tried
+        if _whole_champion(registry, state)[0] is None:
+            raise DataError(
+                f"No earlier champion of {name} opens, so version {deposed.number} stays. "
+                f"Restore one in {registry.folder} from a backup."
+            )
+        state.last_tried = tried  # or the next retraining would bring the deposed one back
         registry.write(state)
         sentence = (
             f"Version {state.champions[-1].number} serves again, in place of {deposed.number}."
@@ -83,14 +93,14 @@ def rollback(name: str, workspace: Path) -> dict[str, Any]:
 
 
 def _whole_champion(registry: Registry, state: State) -> tuple[Model | None, Entry | None]:
-    """Damaged champions leave the state, and the one before them is challenged afresh."""
+    """The latest that opens. Damaged ones leave the state, which asks for a new challenge."""
     while state.champions:
         try:
             return registry.open(state.champions[-1]), state.champions[-1]
         except NewerFormatError:
             raise
         except DataError as error:
-            log.warning("Version %d is deposed. %s", state.champions.pop().number, error)
+            log.warning("Version %d is passed over. %s", state.champions.pop().number, error)
             state.last_tried = None
     return None, None
 
@@ -120,7 +130,7 @@ def _standing(registry: Registry, workspace: Path, metrics: dict[str, float]) ->
     return {
         "champion": entry.number,
         "model": str(registry.path(entry) / "data" / "model"),
-        "in_mlflow": mirror(registry, Store(workspace), metrics),
+        "in_mlflow": mirror(registry, Store.for_registering(workspace), metrics),
     }
 
 

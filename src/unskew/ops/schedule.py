@@ -29,6 +29,8 @@ Description=Retrain {name}
 Type=oneshot
 WorkingDirectory={workspace}
 ExecStart="{python}" -m unskew retrain {name}
+# Exit code 3 is a challenger that was refused, and 4 a run that is still going.
+SuccessExitStatus=3 4
 
 # ~/.config/systemd/user/{unit}.timer
 # Then: systemctl --user enable --now {unit}.timer

@@ -1,87 +1,112 @@
-"""Open the MLflow store: create it whole, follow a workspace that moved, and outlast an outage."""
+"""Reach MLflow, wherever the environment says that it is, and outlast its faults."""
 
 import logging
-import sqlite3
+import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import unquote
 
 import mlflow
-from filelock import FileLock
-from mlflow.exceptions import MlflowException
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy import NullPool, create_engine
 
-from unskew.files import staged
+from unskew.errors import ConfigError
+from unskew.ops import own_store
 from unskew.ops.interrupts import uninterrupted
-from unskew.ops.workspace import tracking_uri
+from unskew.ops.provenance import has_died
 
 log = logging.getLogger(__name__)
 
-_PLACES = {
-    "experiments": ["artifact_location"],
-    "runs": ["artifact_uri"],
-    "logged_models": ["artifact_location"],
-    "model_versions": ["source", "storage_location"],
-}
-"""The columns in which MLflow keeps absolute paths."""
-_HOME = "unskew.workspace"
+_SERVERS = "http://", "https://", "databricks"
+_DATABASES = "postgresql", "mysql", "mssql"
+_EXPERIMENT_PREFIX, _MODEL_PREFIX = "UNSKEW_EXPERIMENT_PREFIX", "UNSKEW_MODEL_PREFIX"
 
 
 class Store:
-    def __init__(self, workspace: Path) -> None:
-        self.workspace, self.uri = workspace, tracking_uri(workspace)
-        self.served = self.uri.startswith(("http://", "https://"))
+    """`uri` is where runs go. By default that is MLFLOW_TRACKING_URI, or else the workspace."""
+
+    def __init__(self, workspace: Path, uri: str | None = None) -> None:
+        self.workspace, self._own = workspace, own_store.uri_of(workspace / own_store.FILE)
+        self.uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or self._own
         self.failed = False
+
+    @classmethod
+    def for_registering(cls, workspace: Path) -> "Store":
+        """A registry's server cannot read this machine's files, so it gets the model's run too."""
+        store, registry = cls(workspace), os.environ.get("MLFLOW_REGISTRY_URI", "")
+        if registry.startswith(_SERVERS) and not store.served:
+            return cls(workspace, registry.replace("databricks-uc", "databricks", 1))
+        return store
+
+    @property
+    def served(self) -> bool:
+        """Whether a server decides where artifacts lie."""
+        return self.uri.startswith(_SERVERS)
 
     @contextmanager
     def tolerantly(self) -> Iterator[None]:
-        """A store that fails must not cost a finished model. Check `failed` before using it."""
+        """A store that fails must not cost a finished model. Only its first fault is shown."""
         try:
             # Stopped in mid-query, SQLite stays locked and the run can no longer be ended.
             with uninterrupted():
                 yield
-        except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError) as error:
+        except Exception as error:  # each database driver and cloud library has its own
+            if not self.failed:
+                log.warning(
+                    "MLflow failed, so the work goes on without it. Results are in data/. %s",
+                    _cause(error),
+                )
+            log.debug("MLflow's fault, in full:", exc_info=True)
             self.failed = True
-            cause = str(error).partition("\n")[0][:200]
-            log.warning(
-                "MLflow failed, so the work goes on without it. Results are in data/. %s", cause
-            )
 
     def connect(self) -> mlflow.MlflowClient:
-        file = self.workspace / "mlflow.db"
-        if self.uri != f"sqlite:///{file}":
-            return mlflow.MlflowClient(self.uri, self.uri)
-        # Two processes that create the store at once corrupt each other's migration.
-        with FileLock(self.workspace / "mlflow.db.lock"):
-            if not file.exists():
-                with staged(file) as draft:
-                    mlflow.MlflowClient(f"sqlite:///{draft}").search_experiments(max_results=1)
-            client = mlflow.MlflowClient(self.uri, self.uri)
-            self._follow(client, file)
-            return client
+        """MLflow itself finds the registry: MLFLOW_REGISTRY_URI, or else the one beside `uri`."""
+        if self.uri == self._own:
+            own_store.prepare(self.workspace)
+        for uri in self.uri, os.environ.get("MLFLOW_REGISTRY_URI", ""):
+            if uri.startswith(_DATABASES):  # MLflow would retry for 100 seconds
+                create_engine(uri, poolclass=NullPool).connect().close()
+        return mlflow.MlflowClient(self.uri)
 
     def experiment_id(self, client: mlflow.MlflowClient, name: str) -> str:
-        with FileLock(self.workspace / "mlflow.db.lock"):
-            if found := client.get_experiment_by_name(name):
+        title = os.environ.get(_EXPERIMENT_PREFIX, "") + name
+        if self.uri.startswith("databricks") and not title.startswith("/"):
+            raise ConfigError(
+                f"Databricks names an experiment by its path. Set {_EXPERIMENT_PREFIX} to a "
+                "folder there, such as /Users/NAME/."
+            )
+        with own_store.lock(self.workspace):
+            if found := client.get_experiment_by_name(title):
                 if found.lifecycle_stage == "deleted":
                     client.restore_experiment(found.experiment_id)
                 return found.experiment_id
             artifacts = None if self.served else (self.workspace / "mlruns" / name).as_uri()
             kind = {"mlflow.experimentKind": "custom_model_development"}
-            return client.create_experiment(name, artifacts, kind)
+            return client.create_experiment(title, artifacts, kind)
 
-    def _follow(self, client: mlflow.MlflowClient, file: Path) -> None:
-        here = f"{self.workspace.as_uri()}/"
-        before = client.get_experiment("0").tags.get(_HOME, here)
-        with closing(sqlite3.connect(file, timeout=60)) as database, database:
-            for old, new in (
-                {(before, here), (unquote(before), unquote(here))} if before != here else ()
-            ):
-                for table, column in ((t, c) for t, columns in _PLACES.items() for c in columns):
-                    database.execute(
-                        f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                        f"WHERE instr({column}, :old) = 1",
-                        {"old": old, "new": new},
-                    )
-        client.set_experiment_tag("0", _HOME, here)
+    def model_name(self, name: str) -> str:
+        title = os.environ.get(_MODEL_PREFIX, "") + name
+        registry = os.environ.get("MLFLOW_REGISTRY_URI") or self.uri
+        if registry.startswith("databricks") and title.count(".") != 2:
+            raise ConfigError(
+                f"Unity Catalog names a model in three parts. Set {_MODEL_PREFIX} to "
+                "CATALOG.SCHEMA., with both points."
+            )
+        return title
+
+    def end_abandoned_runs(self, client: mlflow.MlflowClient, experiment_id: str) -> None:
+        """A process that was killed outright had no chance to end its runs."""
+        experiments = [experiment_id]
+        if self.uri == self._own:
+            experiments = [found.experiment_id for found in client.search_experiments()]
+        for run in client.search_runs(experiments, "attributes.status = 'RUNNING'"):
+            if has_died(run.data.tags):
+                client.set_terminated(run.info.run_id, "FAILED")
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        package = {"psycopg": "psycopg[binary]", "psycopg2": "psycopg2-binary"}.get(error.name)
+        if package or error.name in ("boto3", "botocore"):
+            return f"It needs a driver: pip install '{package or 'boto3'}'"
+        return f"It needs a driver: install the package that provides {error.name}."
+    return (str(error).strip().partition("\n")[0] or type(error).__name__)[:400]

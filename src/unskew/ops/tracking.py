@@ -13,11 +13,12 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
 from unskew.config import flattened
 from unskew.core.comparison import Comparison
 from unskew.core.diagnostics import Diagnostics
-from unskew.core.model import Model, record_of
+from unskew.core.model import Model, Record, record_of
 from unskew.experiments.experiment import Experiment
 from unskew.ops.contract import packaged
-from unskew.ops.provenance import has_died, provenance, this_process
+from unskew.ops.provenance import provenance, this_process
 from unskew.ops.store import Store
+from unskew.report.text import as_csv, as_latex
 from unskew.stats.estimate import intervals
 
 
@@ -35,14 +36,14 @@ class Tracker:
     def __init__(self, experiment: Experiment, workspace: Path) -> None:
         self._experiment, self._tags = experiment, provenance(workspace)
         self._children: dict[tuple[str, int], str] = {}
-        self._store = Store(workspace)
+        self._store, self._parent = Store(workspace), ""
         self._begin(experiment)
 
     @_tolerant
     def _begin(self, experiment: Experiment) -> None:
         self._client = self._store.connect()
         self._experiment_id = self._store.experiment_id(self._client, experiment.name)
-        self._fail_abandoned_runs()
+        self._store.end_abandoned_runs(self._client, self._experiment_id)
         self._parent = self._start(experiment.name, {})
         self._log(self._parent, params=experiment.model_dump(mode="json", exclude={"name"}))
 
@@ -52,17 +53,8 @@ class Tracker:
         tags = {"mlflow.parentRunId": self._parent, "method": record.method}
         run = self._start(f"{record.label} seed {record.seed}", tags, record.seconds)
         self._children[record.label, record.seed] = run
-        curves = [
-            Metric(f"loss/{name}", value, _now(), epoch)
-            for name, curve in record.curves.items()
-            for epoch, value in enumerate(curve, 1)
-        ]
-        curves += [
-            Metric(f"trial/{name}", value, _now(), number)
-            for number, trial in enumerate(record.trials, 1)
-            for name, value in trial.items()
-        ]
-        self._log(run, {"method": record.method, "seed": record.seed, **record.settings}, curves)
+        params = {"method": record.method, "seed": record.seed, **record.settings}
+        self._log(run, params, [*_curves(record), *_trials(record)])
         self._client.log_inputs(run, list(self._inputs(splits[record.seed], record.seed)))
         self._client.set_terminated(run)
 
@@ -75,35 +67,44 @@ class Tracker:
         splits: Mapping[int, Any],
         models: Callable[[str, int], Model],
     ) -> None:
+        seed, verdict = self._experiment.seeds[0], comparison.verdict
         for method, by_seed in comparison.by_seed.items():
-            for seed, values in by_seed.items():
-                if (method, seed) not in self._children:  # an earlier run trained it
-                    self.log_training(models(method, seed), splits)
-                self._log(self._children[method, seed], metrics=_metrics(values))
-            self._log_model(models(method, self._experiment.seeds[0]))
-        means = {
-            f"{name}/{method}": estimate.value
-            for method, row in comparison.metrics.items()
-            for name, estimate in row.items()
-        }
-        self._log(self._parent, metrics=_metrics(means))
-        self._client.set_tag(self._parent, "verdict", comparison.verdict.outcome)
-        self._client.set_tag(self._parent, "mlflow.note.content", comparison.verdict.sentence)
-        self._client.log_text(self._parent, report, "report.html")
+            for each, values in by_seed.items():
+                if (method, each) not in self._children:  # an earlier run trained it
+                    self.log_training(models(method, each), splits)
+                self._log(self._children[method, each], metrics=_metrics(values))
+            if audit := diagnostics.audits.get(method):
+                drift = {"drift": audit.drift.value}
+                self._log(self._children[method, seed], metrics=_metrics(drift))
+        # Methods are compared by their own runs, whose metrics share names and so share charts.
+        gain = {"gain": verdict.gain.value} if verdict.gain else {}
+        self._log(self._parent, metrics=_metrics(gain | diagnostics.figures))
+        self._client.set_tag(self._parent, "verdict", verdict.outcome)
+        self._client.set_tag(self._parent, "mlflow.note.content", verdict.sentence)
+        # Files come last: they may go to another store, which can fail alone.
+        for name, text in {
+            "report.html": report,
+            "metrics.csv": as_csv(comparison.metrics),
+            "metrics.tex": as_latex(self._experiment, comparison.metrics),
+        }.items():
+            self._client.log_text(self._parent, text, name)
         self._client.log_dict(self._parent, intervals(comparison.metrics), "metrics.json")
         self._client.log_dict(self._parent, comparison.verdict_json(), "verdict.json")
         self._client.log_dict(self._parent, diagnostics.json(comparison), "evidence.json")
+        for method in comparison.by_seed:
+            self._log_model(models(method, seed))
 
-    @_tolerant
     def end(self, failure: str | None = None) -> None:
-        if failure is None:
-            self._client.set_terminated(self._parent)
+        """Even after a fault of the store, which may have been only its artifacts'."""
+        if not self._parent:
             return
-        self._client.set_tag(self._parent, "mlflow.note.content", failure[:4000])
-        self._client.set_terminated(self._parent, "FAILED")
-        for run in self._children.values():
-            if self._client.get_run(run).info.status == "RUNNING":
-                self._client.set_terminated(run, "FAILED")
+        with self._store.tolerantly():
+            if failure:
+                self._client.set_tag(self._parent, "mlflow.note.content", failure[:4000])
+            self._client.set_terminated(self._parent, "FAILED" if failure else "FINISHED")
+            for run in self._children.values() if failure or self._store.failed else ():
+                if self._client.get_run(run).info.status == "RUNNING":
+                    self._client.set_terminated(run, "FAILED")
 
     def _log_model(self, model: Model) -> None:
         record = record_of(model)
@@ -112,15 +113,11 @@ class Tracker:
         run = self._children[record.label, record.seed]
         ended = self._client.get_run(run).info.end_time
         mlflow.set_tracking_uri(self._store.uri)
-        with mlflow.start_run(run), packaged(model) as arguments:
-            mlflow.pyfunc.log_model(name=record.label, **arguments)
-        self._client.set_terminated(run, end_time=ended)
-
-    def _fail_abandoned_runs(self) -> None:
-        """A process that was killed outright had no chance to end its runs."""
-        for run in self._client.search_runs([self._experiment_id], "status = 'RUNNING'"):
-            if has_died(run.data.tags):
-                self._client.set_terminated(run.info.run_id, "FAILED")
+        try:
+            with mlflow.start_run(run), packaged(model) as arguments:
+                mlflow.pyfunc.log_model(name=record.label, **arguments)
+        finally:
+            self._client.set_terminated(run, end_time=ended)
 
     def _start(self, name: str, tags: dict[str, str], seconds_ago: float = 0) -> str:
         start, tags = _now() - int(1000 * seconds_ago), self._tags | this_process() | tags
@@ -139,6 +136,32 @@ class Tracker:
             source = json.dumps({"uri": f"data/05_model_input/{self._experiment.name}/seed-{seed}"})
             dataset = Dataset(part, rows.digest, "local", source)
             yield DatasetInput(dataset, [InputTag("mlflow.data.context", part)])
+
+
+def _curves(record: Record) -> Iterator[Metric]:
+    """A curve is a loss, unless its name has a group of its own, as `sampler/...` has."""
+    for name, curve in record.curves.items():
+        kept = curve[record.kept - 1] if record.kept and record.kept <= len(curve) else None
+        yield from _steps(name if "/" in name else f"loss/{name}", curve, kept)
+
+
+def _trials(record: Record) -> Iterator[Metric]:
+    settings = flattened(record.settings)
+
+    def differences(trial: dict[str, float]) -> int:
+        return sum(settings.get(name) != value for name, value in trial.items())
+
+    # A search may keep a trial whose loss is only level with the lowest.
+    kept = min(record.trials, key=lambda trial: (differences(trial), trial["loss"]), default={})
+    for name, value in kept.items():
+        tried = [trial[name] for trial in record.trials if name in trial]
+        yield from _steps(f"trial/{name}", tried, value)
+
+
+def _steps(name: str, values: list[float], kept: float | None) -> Iterator[Metric]:
+    """MLflow's summaries show a metric's last step, so the one that was kept is repeated there."""
+    repeated = [] if kept is None or kept == values[-1] else [kept]
+    return (Metric(name, value, _now(), step) for step, value in enumerate(values + repeated, 1))
 
 
 def _metrics(values: Mapping[str, float]) -> list[Metric]:

@@ -10,6 +10,7 @@ import numba
 import torch
 
 from unskew.kernels.denormals import flush_denormals
+from unskew.training.hardware import out_of_memory_explained
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 """Option numbers from glibc's malloc.h."""
@@ -25,7 +26,8 @@ def tuned_cpu(job_bytes: float = math.inf) -> Iterator[None]:
     flush_denormals(True)
     _keep_freed_memory(1024 * _MEGABYTE)
     try:
-        yield
+        with out_of_memory_explained():
+            yield
     finally:
         _keep_freed_memory(64 * _MEGABYTE)  # where glibc's own adjustment ends up
         flush_denormals(False)

@@ -28,13 +28,15 @@ class Tuning:
         """Every trial's values and `loss`. The first is the guess; stored ones are not rerun."""
         import optuna
         from optuna.distributions import BaseDistribution, FloatDistribution
-        from optuna.storages.journal import JournalFileBackend, JournalStorage
+        from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
         from optuna.trial import create_trial
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        storage = (
-            JournalStorage(JournalFileBackend(_opened(self.journal))) if self.journal else None
-        )
+        storage = None
+        if self.journal:
+            file = _opened(self.journal)
+            # The usual lock is a symbolic link, which Windows does not let a user make.
+            storage = JournalStorage(JournalFileBackend(file, JournalFileOpenLock(file)))
         stored = optuna.create_study(storage=storage, study_name=name, load_if_exists=True)
         space: dict[str, BaseDistribution] = {
             key: FloatDistribution(g.start / g.factor**_REACH, g.start * g.factor**_REACH, log=True)

@@ -1,0 +1,42 @@
+"""What a server counts, for Prometheus to read at /metrics."""
+
+import os
+
+import pandas as pd
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
+
+from unskew.core.model import FALLBACK
+
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+"""The variable that names where several workers keep their counts."""
+_SECONDS = 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10
+
+
+class Monitor:
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+        self._seconds = Histogram(
+            "unskew_request_seconds",
+            "Requests to /invocations, by HTTP status.",
+            ["status"],
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self._rows = Counter("unskew_rows", "Rows in answers.", registry=registry)
+        self._fallbacks = Counter(
+            "unskew_fallback_rows", "Rows in answers that are a fallback.", registry=registry
+        )
+        if os.environ.get(SHARED_FOLDER):
+            self._registry = CollectorRegistry()
+            multiprocess.MultiProcessCollector(self._registry)
+
+    def count_request(self, status: int, seconds: float) -> None:
+        self._seconds.labels(status).observe(seconds)
+
+    def count_rows(self, answer: pd.DataFrame) -> None:
+        self._rows.inc(len(answer))
+        if FALLBACK.name in answer:
+            self._fallbacks.inc(int((answer[FALLBACK.name].to_numpy() == 1).sum()))
+
+    def page(self) -> bytes:
+        return generate_latest(self._registry)
