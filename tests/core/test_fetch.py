@@ -2,11 +2,14 @@ import io
 import threading
 import zipfile
 from dataclasses import replace
+from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 
 from unskew import DataError
+from unskew.io.checksums import SHA256
 from unskew.io.download import MIRROR, fetch
 from unskew.kinds.readers import PUBLISHED, published
 
@@ -26,17 +29,19 @@ def publish(monkeypatch):
     """Serves an archive on loopback, and returns a three-row data set that points at it."""
     monkeypatch.delenv(MIRROR, raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
     reply = {}
 
     class Publisher(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send_response(reply["status"])
+            reply["outages"] -= 1
+            self.send_response(503 if reply["outages"] >= 0 else reply["status"])
             self.send_header("Content-Length", str(len(reply["body"]) + reply["missing"]))
             self.end_headers()
             self.wfile.write(reply["body"])
 
-    def source(body, status=200, missing=0):
-        reply.update(body=body, status=status, missing=missing)
+    def source(body, status=200, missing=0, outages=0):
+        reply.update(body=body, status=status, missing=missing, outages=outages)
         url = f"http://127.0.0.1:{server.server_port}/ml-100k.zip"
         return replace(published("ml-100k"), url=url, counts={"logged rows": 3, "users": 2})
 
@@ -58,7 +63,7 @@ def test_a_download_shows_its_terms_and_progress(publish, tmp_path, caplog):
 @pytest.mark.parametrize(
     ("reply", "message"),
     [
-        ({"body": archive()[:100], "missing": 50}, "truncated at 100 of 150"),
+        ({"body": archive()[:100], "missing": 50}, "100 bytes read, 50 more expected"),
         ({"body": archive()[:100]}, "truncated or is not"),
         ({"body": b"<html>Sign in</html>"}, "truncated or is not"),
         ({"body": b"", "status": 404}, "Not Found.*UNSKEW_DATA_MIRROR=DIR"),
@@ -71,6 +76,35 @@ def test_a_bad_download_leaves_nothing_and_can_be_repeated(publish, tmp_path, re
         fetch(publish(**reply), tmp_path)
     assert not list(tmp_path.iterdir())
     assert fetch(publish(archive()), tmp_path).is_dir()
+
+
+def test_a_download_outlasts_a_short_outage_and_must_match_its_checksum(
+    publish, tmp_path, monkeypatch
+):
+    body = archive()
+    monkeypatch.setitem(SHA256, publish(body).url, sha256(body).hexdigest())
+    with pytest.raises(DataError, match="does not match its checksum"):
+        fetch(publish(archive(LINES.replace("4", "2"))), tmp_path)
+    assert fetch(publish(body, outages=2), tmp_path).is_dir()
+
+
+def test_each_checksum_belongs_to_an_address_that_is_downloaded():
+    downloaded = {source.url for source in PUBLISHED.values()}
+    downloaded |= {source.url + name for source in PUBLISHED.values() for name in source.files}
+    assert set(SHA256) <= downloaded
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_study_needs_no_labels_and_says_how_its_matrix_is_made(labelled, tmp_path, monkeypatch):
+    study, supplied = published("zeisel"), tmp_path / "scrna/zeisel"
+    monkeypatch.setenv(MIRROR, str(tmp_path))
+    with pytest.raises(DataError, match=r"needs counts\.csv\. .* save its values as one CSV"):
+        fetch(study, tmp_path / "raw")
+    supplied.mkdir(parents=True)
+    (supplied / "counts.csv").write_text("gene,a,b\nActb,1,2\nCd4,0,3\n")
+    if labelled:
+        (supplied / "labels.csv").write_text("cell,label\na,T\nb,B\n")
+    assert (study.read(fetch(study, tmp_path / "raw")).types is not None) == labelled
 
 
 def test_only_the_listed_files_are_unpacked(publish, tmp_path):

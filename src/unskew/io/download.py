@@ -7,12 +7,12 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Sequence
-from http.client import HTTPException
+from dataclasses import dataclass
 from pathlib import Path
-from urllib.request import Request, urlopen
 
 from unskew.errors import DataError
 from unskew.files import staged
+from unskew.io.checksums import SHA256
 from unskew.io.published import Published, plain_or_gzipped
 from unskew.progress import Progress, silent
 
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 MIRROR = "UNSKEW_DATA_MIRROR"
 _MOST_BYTES = 1 << 31
-_TIMEOUT_SECONDS = 30
+_TIMEOUT_SECONDS, _RETRIES = 30, 2
 
 
 def fetch(source: Published, root: Path, progress: Progress = silent) -> Path:
@@ -48,12 +48,14 @@ def fetch(source: Published, root: Path, progress: Progress = silent) -> Path:
 
 
 def _copy_supplied(source: Published, within: str, draft: Path, folder: Path) -> None:
-    mirror = os.environ.get(MIRROR)
-    if not (mirror and _copied(source.files, Path(mirror).expanduser() / within, draft)):
+    mirror = Path(os.environ.get(MIRROR, "")).expanduser() / within
+    if not (os.environ.get(MIRROR) and _copied(source.files, mirror, draft)):
         raise DataError(
-            f"unskew cannot download {source.name}. Get {' and '.join(source.files)} (see "
-            f"{source.url}). Put them in {folder}, or in DIR/{within} and set {MIRROR}=DIR."
+            f"unskew cannot download {source.name}. {source.needs} "
+            f"The place is {folder}, or DIR/{within} with {MIRROR}=DIR."
         )
+    for name in source.optional:
+        _copied([name], mirror, draft)
 
 
 def _copy_loose(source: Published, draft: Path) -> Path:
@@ -101,23 +103,48 @@ def _mirrored(source: Published) -> Path | None:
 
 
 def _download(source: Published, url: str, folder: Path, progress: Progress) -> Path:
-    archive = folder / f"download-{url.rpartition('/')[2]}"
-    request = Request(url, headers={"User-Agent": "unskew"})  # some hosts refuse urllib's own
+    import pooch
+
+    pooch.get_logger().setLevel(logging.WARNING)
+    name = f"download-{url.rpartition('/')[2]}"
+    files = pooch.create(
+        folder, "", registry={name: SHA256.get(url)}, urls={name: url}, retry_if_failed=_RETRIES
+    )
+    downloader = pooch.HTTPDownloader(
+        _Meter(f"downloading {source.name}", progress),
+        chunk_size=1 << 16,
+        timeout=_TIMEOUT_SECONDS,
+        headers={"User-Agent": "unskew"},  # some hosts refuse a library's own
+    )
     try:
-        with urlopen(request, timeout=_TIMEOUT_SECONDS) as response, archive.open("wb") as file:
-            size = response.length
-            while chunk := response.read(1 << 16):
-                file.write(chunk)
-                progress(f"downloading {source.name}", file.tell(), size)
-                if file.tell() > _MOST_BYTES:
-                    raise HTTPException(f"it is larger than {_MOST_BYTES:,} bytes")
-            if size is not None and file.tell() < size:
-                raise HTTPException(f"it was truncated at {file.tell():,} of {size:,} bytes")
-    except (OSError, HTTPException) as error:
+        return Path(files.fetch(name, downloader=downloader))
+    except OSError as error:
+        raise DataError(f"Cannot download {url}: {error}. {_remedy(source)}") from error
+    except ValueError as error:
         raise DataError(
-            f"Cannot download {url}: {getattr(error, 'reason', error)}. {_remedy(source)}"
+            f"{url} does not match its checksum, so it is damaged or has changed. {_remedy(source)}"
         ) from error
-    return archive
+
+
+@dataclass
+class _Meter:
+    """The progress bar that pooch expects."""
+
+    label: str
+    progress: Progress
+    total: int = 0
+    done: int = 0
+
+    def update(self, more: int) -> None:
+        self.done += more
+        if self.done > _MOST_BYTES:
+            raise OSError(f"it is larger than {_MOST_BYTES:,} bytes")
+        self.progress(self.label, min(self.done, self.total or self.done), self.total or None)
+
+    def reset(self) -> None:
+        self.done = 0
+
+    close = reset
 
 
 def _unpack(source: Published, archive: Path, origin: str, folder: Path) -> None:

@@ -24,7 +24,7 @@ class Published:
     files: tuple[str, ...]
     """What to take from the archive, below its top folder. Nothing else is unpacked."""
     counts: dict[str, int]
-    """As the publisher states them. Archives get repacked, so their checksums prove less."""
+    """As the publisher states them. Unlike a checksum, they also hold for a repacked copy."""
     parse: Callable[[Path], Any]
     """Gives a data set of any container."""
     supplied_in: str | None = None
@@ -37,12 +37,24 @@ class Published:
     """The folder of a mirror that holds such files, if that is not the name."""
     labels: Mapping[str, Callable[[Path], Any]] = field(default_factory=dict)
     """For data with several outcomes: what takes the place of `parse` for each."""
+    how: str = ""
+    """For files that the user supplies: how to get them, if `url` has them in another form."""
+    optional: tuple[str, ...] = ()
+    """Files that the user may supply too."""
+
+    @property
+    def needs(self) -> str:
+        """Where the files that a user supplies come from."""
+        names = " and ".join(self.files)
+        return (
+            f"It needs {names}. {self.how}" if self.how else f"It needs {names}, from {self.url}."
+        )
 
     def read(self, folder: Path, origin: str | None = None) -> Any:
         """Parse the files in `folder`, and check them against the published counts."""
         fix = f"Delete it, then run `unskew fetch {self.name}`."
         if self.supplied_in:
-            fix = f"It needs {' and '.join(self.files)}, from {self.url}"
+            fix = self.needs
         damaged = f"{origin or folder} does not hold the published {self.name} data"
         try:
             data = self.parse(folder)

@@ -109,10 +109,10 @@ def add_layer(path: Path, blocks: Iterable[sparse.csr_array], summary: Mapping[s
     from anndata.io import sparse_dataset, write_elem
 
     with h5py.File(path, "r+") as file:
-        for group in "layers", "uns", f"uns/{KEY}":
-            if group not in file:
-                write_elem(file, group, {})
-        write_elem(file[f"uns/{KEY}"], summary["layer"], dict(summary))
+        for parent, group in ("/", "layers"), ("/", "uns"), ("uns", KEY):  # a key may hold no "/"
+            if group not in file[parent]:
+                write_elem(file[parent], group, {})
+        write_elem(file["uns"][KEY], summary["layer"], dict(summary))
         layers, name = file["layers"], summary["layer"]
         for block in blocks:
             if name in layers:

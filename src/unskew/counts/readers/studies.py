@@ -29,7 +29,11 @@ def _study(name: str, credit: str, url: str, matrix: str, cells: int) -> Publish
         url=url,
         credit=credit,
         terms=_DEPOSIT,
-        files=(matrix, "labels.csv"),
+        files=(matrix,),
+        optional=("labels.csv",),
+        how=f"The deposit at {url} has no file of that name: save its values as one CSV, with a "
+        "row for each gene and a column for each cell. A labels.csv of `cell` and `label` is "
+        "optional.",
         counts={"cells": cells},
         parse=partial(_parse, matrix=matrix),
         supplied_in=f"scrna/{name}",
@@ -53,7 +57,6 @@ STUDIES = (
             3388,
         ),
         terms="CC BY 4.0, from 10x Genomics.",
-        files=("log_expression.csv",),
         supplied_in="scrna/jurkat-293T/mix-50-50",
     ),
     _study(

@@ -39,6 +39,7 @@ def _edition(
     log: dict[str, Callable[[Path], Interactions]],
     random: dict[str, Callable[[Path], Interactions]],
     rows: tuple[int, int],
+    how: str = "",
 ) -> Published:
     def read(folder: Path, files: dict[str, Callable[[Path], Interactions]]) -> Interactions:
         first, *others = (reader(folder / file) for file, reader in files.items())
@@ -54,10 +55,12 @@ def _edition(
         counts={"logged rows": rows[0], "random rows": rows[1]},
         parse=lambda folder: Observations(read(folder, log), read(folder, random)),
         supplied_in="kuairec",
+        how=how,
     )
 
 
 _SAMPLE_URL = "https://github.com/haoxuanli-pku/ICLR24-Interference"
+_POSITIVES_URL = "https://github.com/GinaHmdy/Masters"
 KUAIREC = (
     _edition(
         "kuairec",
@@ -72,12 +75,16 @@ KUAIREC = (
         {"user.txt": _sample},
         {"random.txt": _sample},
         (201_171, 117_113),
+        f"They are a third party's subset, in real-world/data/kuai of {_SAMPLE_URL}.",
     ),
     _edition(
         "kuairec-clicks",
-        f"https://github.com/GinaHmdy/Masters and {_SAMPLE_URL}",
+        _POSITIVES_URL,
         {"positives/train.txt": _positives, "positives/valid.txt": _positives},
         {"random.txt": _sample},
         (915_673, 117_113),
+        "KuaiRec's publisher does not offer them. Make a folder `positives` for train.txt and "
+        f"valid.txt from data/KuaiRec/biased-valid of {_POSITIVES_URL}, and take random.txt from "
+        f"real-world/data/kuai of {_SAMPLE_URL}.",
     ),
 )
