@@ -165,6 +165,8 @@ def test_a_store_out_of_reach_costs_one_warning(
     (warning,) = caplog.messages
     assert cause in warning
     assert "secret" not in warning
+    with pytest.raises(unskew.DataError, match="cannot open its store"):
+        Store(folder).require_runs()
 
 
 def test_without_the_s3_driver_the_run_keeps_its_figures_and_ends(

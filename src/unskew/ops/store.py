@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import mlflow
-from sqlalchemy import NullPool, create_engine
+from sqlalchemy import NullPool, create_engine, make_url
 
-from unskew.errors import ConfigError
+from unskew.errors import ConfigError, DataError
 from unskew.ops import own_store
 from unskew.ops.interrupts import uninterrupted
 from unskew.ops.provenance import has_died
@@ -66,6 +66,15 @@ class Store:
             if uri.startswith(_DATABASES):  # MLflow would retry for 100 seconds
                 create_engine(uri, poolclass=NullPool).connect().close()
         return mlflow.MlflowClient(self.uri)
+
+    def require_runs(self) -> None:
+        """For a reader of the store, to whom its fault is an error."""
+        if self.uri.startswith("sqlite") and not Path(make_url(self.uri).database or "").is_file():
+            raise DataError(f"There are no runs in {self.uri} yet. Run an experiment: `kedro run`.")
+        try:
+            self.connect()
+        except Exception as error:
+            raise DataError(f"MLflow cannot open its store. {_cause(error)}") from error
 
     def experiment_id(self, client: mlflow.MlflowClient, name: str) -> str:
         title = os.environ.get(_EXPERIMENT_PREFIX, "") + name
