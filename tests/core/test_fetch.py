@@ -9,8 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from unskew import DataError
-from unskew.io.checksums import SHA256
-from unskew.io.download import MIRROR, fetch
+from unskew.io.download import MIRROR, SHA256, fetch
 from unskew.kinds.readers import PUBLISHED, published
 
 LINES = "1\t10\t4\t0\n1\t11\t3\t0\n2\t10\t5\t0\n"
