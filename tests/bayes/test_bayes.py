@@ -167,7 +167,7 @@ def test_the_number_of_threads_changes_nothing(monkeypatch):
 def test_it_reports_whether_it_converged():
     hasty = record_of(unskew.fit(ratings(), **ROLES, method="bayes", settings={"sweeps": 10}))
     assert "has not converged in 10 sweeps" in hasty.notes[-1]
-    assert len(hasty.curves["appeal spread"]) == 10
+    assert len(hasty.curves["sampler/appeal spread"]) == 10
     settings = {"sweeps": 200, "rank": 1, "components": 0, "likelihood": "gaussian"}
     patient = unskew.fit(ratings(), **ROLES, method="bayes", settings=settings)
     assert "The sampler converged" in record_of(patient).notes[-1]
