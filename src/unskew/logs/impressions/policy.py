@@ -1,6 +1,5 @@
 """A policy, as the chance of each item in each row of a log."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,8 +15,6 @@ from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Context
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.readers.own import read_slots
-
-log = logging.getLogger(__name__)
 
 _ROUNDING = 0.005
 _ENTRIES_PER_BLOCK = 1 << 20
@@ -110,8 +107,8 @@ class PolicyFile:
         self._table = table = _read(source, context)
         self._context, self._lists = context, "probability" not in table.columns
         table.require_rows()
-        for role in ("user", "item"):
-            table.refuse(role, table.gaps(role), "an id") if role in table.columns else None
+        for role in table.columns.keys() & {"user", "item"}:
+            table.refuse(role, table.gaps(role), "an id")
         self._keys = requests.read_context(table, context.levels)
         self._keys = {role: keys for role, keys in self._keys.items() if role in table.columns}
         if self._lists:
@@ -143,6 +140,12 @@ class PolicyFile:
             )
             table.refuse("probability", wrong, expected)
         return chances / totals
+
+    @property
+    def notes(self) -> list[str]:
+        if not self._lists or "position" in (self._context.columns or {}):
+            return []
+        return ["With no position column, each row is a request for one item: a list's first."]
 
     @property
     def _by(self) -> str:

@@ -1,0 +1,122 @@
+"""A model's lists as a policy: its first item in the first slot, and so on."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from unskew.errors import ConfigError, DataError
+from unskew.io.ids import as_ids
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.observations import Context
+from unskew.logs.data.requests import anyone
+from unskew.logs.data.splits import LogSplit
+from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
+from unskew.logs.impressions.fingerprint import shared_share, standing_for_users
+from unskew.logs.impressions.model import ImpressionModel, Impressions
+from unskew.logs.impressions.policy import Policy, joint_codes, ranks_of
+from unskew.logs.impressions.valuing import Trial, slots_of
+from unskew.logs.model import Recommender
+from unskew.stats.estimate import Estimate
+
+log = logging.getLogger(__name__)
+
+_REPEATING = 0.01
+"""A log repeats itself if this share of its rows shows a user an item once more."""
+
+
+def impressions_of(model: Recommender) -> Impressions:
+    return model._impressions if isinstance(model, ImpressionModel) else Impressions({}, False)
+
+
+@dataclass(frozen=True, eq=False)
+class ModelPolicy:
+    model: Recommender
+    context: Context
+    """The log's."""
+    keep_seen: bool
+
+    @classmethod
+    def of(cls, model: Recommender, rows: Interactions, context: Context) -> "ModelPolicy":
+        """The lists may repeat what a user has seen only if the logging policy does too."""
+        anonymous = impressions_of(model).anonymous
+        if context.anonymous and not anonymous:
+            raise ConfigError("The model's lists are by user, so give the log's --user COLUMN.")
+        users, items = model._users.encode(rows.users), model._items.encode(rows.items)
+        if (items == UNKNOWN).all():
+            raise DataError(
+                f"The model knows none of the log's items (such as {rows.items[0]!r}). Check "
+                "--item, and that both use the same ids."
+            )
+        if not anonymous and (users == UNKNOWN).all():
+            log.warning("The model knows none of the log's users, so they all get one list.")
+        again = pd.Series(rows.pair_keys()).duplicated().to_numpy()
+        again |= model._seen[users, items] & (items != UNKNOWN)
+        return cls(model, context, anonymous or bool(again.mean() > _REPEATING))
+
+    @property
+    def note(self) -> str:
+        if impressions_of(self.model).anonymous:
+            return "The policy is the model's best items for each request."
+        if self.keep_seen:
+            return (
+                "The policy is the model's best items for each user, seen or not, since the log "
+                "repeats items too. Those are the lists of `unskew recommend --keep-seen`."
+            )
+        return "The policy is the model's best items among those that each user had not seen."
+
+    def __call__(self, rows: Interactions, items: Vocabulary, slots: np.ndarray | None) -> Policy:
+        order, own = self.model._order, impressions_of(self.model)
+        users = order.users.encode(anyone(len(rows)) if own.anonymous else rows.users)
+        columns = own.recoded(rows.extras, self.context.levels, len(rows)) if own.effects else {}
+        requests, ranks = joint_codes([users, *columns.values()], len(rows)), ranks_of(rows, slots)
+        first = np.flatnonzero(~pd.Series(requests).duplicated())
+        users, asking = users[first], users[first]
+        barred = sparse.csr_array((len(first), len(order.items)), dtype=np.bool_)
+        barred = barred if self.keep_seen else order.seen[users]
+        if own.effects:
+            assert isinstance(self.model, ImpressionModel)
+            columns = {role: column[first] for role, column in columns.items()}
+            order = replace(order, scorer=self.model._in_context(order.scorer, users, columns))
+            asking = np.arange(len(first))
+        best, _ = order.best(asking, int(ranks.max()), None, barred)
+        listed = np.flatnonzero(best >= 0)
+        places = items.encode(as_ids(order.items.ids))[best.ravel()[listed]]
+        of_rows = np.where(ranks <= best.shape[1], requests * best.shape[1] + ranks - 1, UNKNOWN)
+        return Policy.of(of_rows, listed, places, np.ones(len(listed)), len(items))
+
+
+def refuse_training_rows(model: Recommender, rows: Interactions, context: Context) -> None:
+    own, profile = impressions_of(model), model._record.profile
+    if own.anonymous:
+        columns = own.recoded(rows.extras, context.levels, len(rows))
+        rows = replace(rows, users=anyone(len(rows)), extras=columns)
+    share = shared_share(model._extras, rows, standing_for_users(own.anonymous, own.levels))
+    if share is None:
+        log.warning("This model is too old to tell its training rows. Be sure that these are new.")
+        share = profile.rows == len(rows) and np.isclose(profile.targets.mean, rows.targets.mean())
+    if share:
+        raise DataError(
+            "The model was trained on rows of this log, so it would get credit for clicks that it "
+            "remembers. Value it on other rows, such as those logged after its training."
+        )
+
+
+def lift_between(split: LogSplit, new: Recommender, old: Recommender) -> tuple[Estimate, float]:
+    """On a split's test rows: what `new` earns over `old`, and what `old` earns."""
+    rows, context = split.test, split.training.context
+    if split.tested_on == "random":
+        evenly = np.full(len(rows), 1 / len(Vocabulary.of(rows.items)))
+        rows = replace(rows, extras={**rows.extras, "propensity": evenly})
+    if "propensity" not in rows.extras:
+        raise ConfigError("retrain.lift needs propensities or a random sample. Give one, or remove it.")
+    ours, theirs = (
+        Trial.of(rows, ModelPolicy.of(model, rows, context), slots_of(rows), context.levels, 0)
+        for model in (new, old)
+    )
+    gain, span = ours.weighted.gain_over(theirs.weighted), float(np.ptp(rows.targets))
+    # What the rows cannot judge counts against the challenger.
+    doubt = max(1 if any(t.obstacles()) else t.support.untried for t in (ours, theirs)) * span
+    return replace(gain, low=gain.low - doubt, high=gain.high + doubt), theirs.weighted.value().value

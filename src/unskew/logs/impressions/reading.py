@@ -1,0 +1,54 @@
+"""From a user's log, and a model or a policy's file, to a valuation."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from unskew.core.model import Model
+from unskew.core.valuation import Valuation
+from unskew.errors import ConfigError
+from unskew.io import Source
+from unskew.io.threshold import positive_rule
+from unskew.logs.data.observations import Observations
+from unskew.logs.impressions.of_models import ModelPolicy, impressions_of, refuse_training_rows
+from unskew.logs.impressions.policy import PolicyFile
+from unskew.logs.impressions.valuing import valuation_of
+from unskew.logs.model import Recommender
+from unskew.logs.readers.own import LogRoles, read_own
+
+_NEEDED = {
+    "item": "the item that was shown",
+    "label": "each row's reward, such as a click",
+    "propensity": "the chance that this request's slot got this item",
+}
+
+
+def value_policy(
+    log: Source, given: Mapping[str, Any], model: Model | None, policy: Source | None, seed: int
+) -> Valuation:
+    """`given` holds the roles. A model's context columns are read whether or not they are named."""
+    for role in (role for role in _NEEDED if role not in given):
+        raise ConfigError(f"A policy's value needs {_NEEDED[role]}. Give --{role} COLUMN.")
+    columns = {role: given[role] for role in given.keys() & LogRoles.model_fields.keys()}
+    roles = LogRoles.parse(columns, "Column roles")
+    if model is None:
+        assert policy is not None
+        data = _read(log, roles, given)
+        file = PolicyFile(policy, data.context)
+        return valuation_of(data, file.on, file.notes, seed)
+    if not isinstance(model, Recommender):
+        raise ConfigError(f"A {model.task} model picks no items. Give a recommender, or --policy FILE.")
+    theirs = list(impressions_of(model).levels)
+    others = [name for name in roles.context if name.casefold() not in map(str.casefold, theirs)]
+    data = _read(log, roles.updated({"context": theirs + others}), given)
+    refuse_training_rows(model, data.log, data.context)
+    lists = ModelPolicy.of(model, data.log, data.context)
+    return valuation_of(data, lists, [lists.note], seed)
+
+
+def _read(log: Source, roles: LogRoles, given: Mapping[str, Any]) -> Observations:
+    """Any numbers may be rewards, and repeats stay, so the rows are not prepared for training."""
+    data, _ = read_own(log, roles, given.get("random"))
+    rule = positive_rule(given.get("positive"), *(part.labels for part in data.parts().values()))
+    random = data.random and replace(data.random, positive=rule)
+    return Observations(replace(data.log, positive=rule), random, data.context)
