@@ -1,6 +1,7 @@
 """What a policy would earn."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from unskew.core.model import Model
@@ -10,8 +11,6 @@ from unskew.files import check_writable, write_text
 from unskew.io import Column, Source
 from unskew.kinds import readers
 from unskew.kinds.stored import load_model
-
-from collections.abc import Sequence
 
 
 def value(
@@ -57,8 +56,9 @@ def value(
 
     Example:
         >>> shown = log.assign(liked=log["stars"] >= 4, chance=1 / log["item"].nunique())
-        >>> evenly = shown[["item", "chance"]].drop_duplicates().rename(columns={"chance": "probability"})
-        >>> found = unskew.value(shown, policy=evenly, item="item", label="liked", propensity="chance")
+        >>> same = shown[["item"]].assign(probability=shown["chance"]).drop_duplicates()
+        >>> roles = {"item": "item", "label": "liked", "propensity": "chance"}
+        >>> found = unskew.value(shown, policy=same, **roles)
         >>> round(found.support.mean_weight, 6)
         1.0
     """
@@ -88,5 +88,7 @@ def value(
     if out is not None:
         from unskew.report.value_page import render_valuation
 
-        write_text(Path(out), render_valuation(found, log, {"model": model, "policy": policy, **roles}))
+        write_text(
+            Path(out), render_valuation(found, log, {"model": model, "policy": policy, **roles})
+        )
     return found

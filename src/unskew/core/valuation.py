@@ -29,7 +29,8 @@ class Valuation:
     Example:
         >>> shown = log.assign(liked=log["stars"] >= 4, chance=1 / log["item"].nunique())
         >>> policy = log[["item"]][:1].assign(probability=1)
-        >>> found = unskew.value(shown, policy=policy, item="item", label="liked", propensity="chance")
+        >>> roles = {"item": "item", "label": "liked", "propensity": "chance"}
+        >>> found = unskew.value(shown, policy=policy, **roles)
         >>> found.lift.low <= found.lift.value <= found.lift.high
         True
     """
@@ -65,12 +66,15 @@ class Valuation:
         return (
             f"The {support.rows:,} rows are worth {support.effective_rows:,.0f} unweighted ones. "
             f"The mean weight is {support.mean_weight:.2f} (it should be near 1), the largest is "
-            f"{support.largest_weight:,.1f}, and {support.untried:.1%} of the policy was never tried."
+            f"{support.largest_weight:,.1f}, and {support.untried:.1%} of the policy "
+            "was never tried."
         )
 
     def json(self) -> dict[str, Any]:
         """As `unskew value --json` prints it."""
-        figures = {name: getattr(self, name) for name in ("value", "logged", "lift", "on_random_rows")}
+        figures = {
+            name: getattr(self, name) for name in ("value", "logged", "lift", "on_random_rows")
+        }
         return (
             asdict(self)
             | {name: figure and figure.interval() for name, figure in figures.items()}

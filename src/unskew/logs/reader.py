@@ -6,21 +6,36 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from unskew.core.reader import Reader, Reading
+from unskew.core.model import Model
+from unskew.core.reader import Account, Reader, Reading
+from unskew.core.valuation import Valuation
 from unskew.errors import ConfigError
 from unskew.files import staged
+from unskew.io import Table
 from unskew.logs.data.observations import Observations
 from unskew.logs.data.prepare import prepare
 from unskew.logs.data.simulator import Simulation, simulate
+from unskew.logs.impressions.position import examination_of
+from unskew.logs.impressions.published import KUAIRAND, OPEN_BANDIT
+from unskew.logs.impressions.simulator import ImpressionSimulation, simulate_impressions
+from unskew.logs.lists.measuring import evaluate_lists
 from unskew.logs.readers.account import account
 from unskew.logs.readers.coat import COAT
 from unskew.logs.readers.kuairec import KUAIREC
 from unskew.logs.readers.movielens import MOVIELENS
 from unskew.logs.readers.own import LogRoles, read_own
+from unskew.logs.readers.top_n import BEAUTY, GOWALLA
 from unskew.logs.readers.yahoo import YAHOO_R3
 from unskew.logs.scores import evaluate_pairs
 
-__all__ = ["LogFiles", "LogReader", "Simulation", "evaluate_pairs"]
+__all__ = [
+    "ImpressionSimulation",
+    "LogFiles",
+    "LogReader",
+    "Simulation",
+    "evaluate_lists",
+    "evaluate_pairs",
+]
 
 _SIDE_FILES = "random", "user_features", "item_features"
 
@@ -38,7 +53,7 @@ class LogReader(Reader):
     key, what, task = "files", "interactions (--user and --item)", "debiasing"
     roles = (*LogRoles.model_fields, *_SIDE_FILES, "positive")
     files = ("log", *_SIDE_FILES)
-    published = (COAT, YAHOO_R3, *KUAIREC, *MOVIELENS)
+    published = (COAT, YAHOO_R3, *KUAIREC, *MOVIELENS, BEAUTY, GOWALLA, *OPEN_BANDIT, KUAIRAND)
 
     def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Observations]:
         if not roles.keys() & {"user", "context", "position"}:
@@ -50,7 +65,14 @@ class LogReader(Reader):
         others = (roles.get(name) for name in _SIDE_FILES)
         rows, tables = read_own(data, LogRoles.parse(columns, "Column roles"), *others)
         rows = prepare(rows, roles.get("positive"))
-        return Reading(rows, partial(account, rows, tables))
+        return Reading(rows, partial(_account, rows, tables))
+
+    def value(
+        self, log: Any, roles: Mapping[str, Any], model: Model | None, policy: Any, seed: int
+    ) -> Valuation:
+        from unskew.logs.impressions.reading import value_policy
+
+        return value_policy(log, roles, model, policy, seed)
 
     def with_accounting(self, reading: Reading[Observations]) -> Observations:
         context = replace(reading.data.context, accounting=reading.account().summary["rows"])
@@ -62,8 +84,14 @@ class LogReader(Reader):
         rule = {"positive": roles["positive"]} if "positive" in roles else {}
         return {self.key: {"log": file, **own}} | rule
 
-    def simulated(self, simulation: Simulation, folder: Path) -> Observations:
-        data = simulate(simulation)
+    def simulated(
+        self, simulation: Simulation | ImpressionSimulation, folder: Path
+    ) -> Observations:
+        data = (
+            simulate(simulation)
+            if isinstance(simulation, Simulation)
+            else simulate_impressions(simulation)
+        )
         for part, rows in data.parts().items():
             with staged(folder / f"{part}.csv") as draft:
                 rows.to_frame().to_csv(draft, index=False, float_format="%.6g")
@@ -76,3 +104,18 @@ class LogReader(Reader):
             bare = replace(data.context, user_features=None, item_features=None)
             data = replace(data, context=bare)
         return prepare(data, positive)
+
+
+def _account(rows: Observations, tables: list[Table]) -> Account:
+    found, examination = account(rows, tables), examination_of(rows)
+    summary, lines = dict(found.summary), list(found.lines)
+    if levels := rows.context.levels:
+        kinds = {
+            name: "numbers" if words is None else "categories" for name, words in levels.items()
+        }
+        summary["context"] = kinds
+        lines.append(f"Context: {', '.join(f'{name} ({kind})' for name, kind in kinds.items())}.")
+    if examination:
+        summary["position"] = examination.json()
+        lines += examination.sentences
+    return Account(summary, lines)

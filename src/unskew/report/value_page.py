@@ -25,7 +25,10 @@ def render_valuation(found: Valuation, log: object, given: Mapping[str, object])
     words = ["unskew", "value", _named(log, "LOG")]
     for key, own in ((key, own) for key, own in given.items() if own is not None):
         text = ",".join(map(str, own)) if isinstance(own, list | tuple) else own
-        words += [f"--{key.replace('_', '-')}", _named(own, key.upper()) if key in _FILES else str(text)]
+        words += [
+            f"--{key.replace('_', '-')}",
+            _named(own, key.upper()) if key in _FILES else str(text),
+        ]
     return fill(
         "logs/impressions/value.html",
         found=found,

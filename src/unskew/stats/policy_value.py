@@ -73,7 +73,10 @@ class Weighted:
 
     def gain_over(self, other: "Weighted") -> Estimate:
         """Over another policy on the same rows."""
-        influence, weights = self._influence - other._influence, self._normalised - other._normalised
+        influence, weights = (
+            self._influence - other._influence,
+            self._normalised - other._normalised,
+        )
         return self._interval(influence, weights, self._residuals, self._fitted)
 
     def mean_weight(self) -> tuple[float, float]:
@@ -145,7 +148,9 @@ class Weighted:
 
         def squared_error(level: float) -> float:
             corrections = weights_at(level) * self._residuals
-            return float((corrections.mean() - unbiased) ** 2 + corrections.var() / len(corrections))
+            return float(
+                (corrections.mean() - unbiased) ** 2 + corrections.var() / len(corrections)
+            )
 
         return float(min(levels, key=squared_error))
 
@@ -166,7 +171,10 @@ class Weighted:
 
     def _variance(self, influence: np.ndarray) -> float:
         """Of the mean, by units."""
-        totals, count = np.bincount(self.units, influence - influence.mean()), np.sum(self._sizes > 0)
+        totals, count = (
+            np.bincount(self.units, influence - influence.mean()),
+            np.sum(self._sizes > 0),
+        )
         return float(totals @ totals / len(influence) ** 2 * count / max(1, count - 1))
 
     def _interval(

@@ -5,12 +5,15 @@ no more often between them than within each. What exceeds that is rows that they
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from unskew.logs.data.interactions import Interactions
-from unskew.logs.data.requests import Levels, roles_of
+from unskew.logs.data.observations import Observations
+from unskew.logs.data.requests import Levels, anyone, roles_of
+from unskew.logs.data.splits import LogTraining
 
 _SAMPLED = 2048
 _SIGNIFICANT = 4
@@ -26,8 +29,14 @@ def standing_for_users(anonymous: bool, levels: Levels) -> list[str]:
     return list(roles_of(levels)) if anonymous else []
 
 
-def fingerprint(rows: Interactions, by: list[str]) -> dict[str, np.ndarray]:
+def fingerprint(data: Observations | LogTraining) -> dict[str, np.ndarray]:
     """Counts of the rows, and of those with a reward, for a fixed sample of keys."""
+    data, context = (
+        data.with_validation_rows() if isinstance(data, LogTraining) else data,
+        data.context,
+    )
+    rows = replace(data.log, users=anyone(len(data.log))) if context.anonymous else data.log
+    by = standing_for_users(context.anonymous, context.levels)
     sampled = (_counts(keys)[:, :_SAMPLED].copy() for keys in _keys(rows, by))
     return dict(zip(_PARTS, sampled, strict=True))
 

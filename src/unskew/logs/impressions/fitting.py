@@ -4,7 +4,6 @@ Dropping each unclicked row with the chance that it was never looked at leaves a
 position effect, which every method can learn from as it is.
 """
 
-import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,14 +21,11 @@ from unskew.logs.data.splits import LogTraining
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.impressions.basis import Basis
 from unskew.logs.impressions.effects import Effects, Rows, at_most, on_their_scale
-from unskew.logs.impressions.fingerprint import fingerprint, standing_for_users
 from unskew.logs.impressions.mixed import Term, fit_terms
 from unskew.logs.impressions.model import ImpressionModel, Impressions
 from unskew.logs.impressions.position import Examination, examination_of
 from unskew.logs.learner import LogCandidate, ranks_only
 from unskew.logs.model import Recommender
-
-log = logging.getLogger(__name__)
 
 _MOST_ROWS = 2_000_000
 """Effects of context are learnt from a sample of this size, which bounds their memory."""
@@ -48,14 +44,11 @@ def fit_impressions(
     examination = examination_of(training)
     if context.anonymous:
         training = _changed(training, lambda rows: replace(rows, users=anyone(len(rows))))
+    if not (examination or context.levels):
+        return fit(candidate, training, profile, job)
+
     everything = training.with_validation_rows()
     whole = everything.log + everything.random if everything.random else everything.log
-    marks = fingerprint(whole, standing_for_users(context.anonymous, context.levels))
-    if not (examination or context.levels):
-        model = fit(candidate, training, profile, job)
-        model._extras = model._extras | marks
-        return model
-
     examined, kept = _net_of_position(training, examination, job)
     model = fit(candidate, examined, LogProfile.of(examined.log), job)
     counts = ranks_only(candidate, context.kind)
@@ -69,11 +62,12 @@ def fit_impressions(
     found = ImpressionModel.around(model, parts)
     learnt = everything.log if job.refit else training.log
     found._mark_seen(learnt)
-    found._extras = model._extras | marks
     if training.random and CROSS_FITTED in model._extras:
         scores = _scores(model, training.random)
         scores[kept] = model._extras[CROSS_FITTED]
-        found._extras[CROSS_FITTED] = found._as_shown(scores, training.random.to_frame(), context.levels)
+        found._extras[CROSS_FITTED] = found._as_shown(
+            scores, training.random.to_frame(), context.levels
+        )
     found._record = model._record.model_copy(
         update={
             "data_digest": digest,

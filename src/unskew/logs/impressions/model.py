@@ -110,12 +110,18 @@ class ImpressionModel(Recommender):
         if not self._reads_requests:
             return super().predict(rows, interval=interval, history=history)
         self._require_users_for(history)
-        table, names = self._read(rows, "item"), [str(self._record.columns[r]) for r in ("user", "item")]
+        table, names = (
+            self._read(rows, "item"),
+            [str(self._record.columns[r]) for r in ("user", "item")],
+        )
         users, items = self._users_in(table), table.ids("item")
         pairs = pd.DataFrame(dict(zip(names, (users, items), strict=True)))
         out = super().predict(pairs, interval=interval, history=history)
         if self._impressions.effects:
-            each, columns = np.arange(len(out)), requests.read_context(table, self._impressions.levels)
+            each, columns = (
+                np.arange(len(out)),
+                requests.read_context(table, self._impressions.levels),
+            )
             scorer = self._in_context(self._scorer, each, columns)
             for name in out.columns[2:].intersection(["score", "low", "high"]):
                 out[name] = scorer.moved(out[name].to_numpy(), each, self._items.encode(items))
@@ -139,11 +145,17 @@ class ImpressionModel(Recommender):
             wishes["keep_seen"] = True
         if given is None or not own.levels:
             if own.effects:
-                log.warning("With no %s, these lists are for the usual context.", " or ".join(own.levels))
+                log.warning(
+                    "With no %s, these lists are for the usual context.", " or ".join(own.levels)
+                )
             found = super().recommend(None if own.anonymous else users, k, items, **wishes)  # type: ignore[arg-type]
-            return found.assign(user=1).rename(columns={"user": "request"}) if own.anonymous else found
+            return (
+                found.assign(user=1).rename(columns={"user": "request"}) if own.anonymous else found
+            )
         if wishes.get("explain"):
-            raise ConfigError("--explain names a logged item, and cannot speak for a context. Omit it.")
+            raise ConfigError(
+                "--explain names a logged item, and cannot speak for a context. Omit it."
+            )
         table = self._read(given)
         if not own.anonymous:
             table.refuse("user", table.gaps("user"), "an id")
@@ -156,9 +168,15 @@ class ImpressionModel(Recommender):
         parts = []
         for number in np.unique(latest):
             at = np.flatnonzero(latest == number)
-            parts.append(self._lists(rankings[number], ids, columns, at, k=k, items=items, **wishes))
+            parts.append(
+                self._lists(rankings[number], ids, columns, at, k=k, items=items, **wishes)
+            )
         found = pd.concat(parts).sort_index(kind="stable")
-        who = {"request": found.index + 1} if own.anonymous else {"user": np.asarray(ids)[found.index]}
+        who = (
+            {"request": found.index + 1}
+            if own.anonymous
+            else {"user": np.asarray(ids)[found.index]}
+        )
         context = {
             header: table.frame[role].to_numpy()[found.index]
             for role, header in requests.roles_of(own.levels).items()
@@ -173,7 +191,9 @@ class ImpressionModel(Recommender):
         users, names = ranking.users.encode(ids[at]), at.astype(str).tolist()
         asked = copy(self)
         asked._users, asked._seen = Vocabulary(names), ranking.seen[np.append(users, UNKNOWN)]
-        asked._scorer = self._in_context(ranking.scorer, users, {r: c[at] for r, c in columns.items()})
+        asked._scorer = self._in_context(
+            ranking.scorer, users, {r: c[at] for r, c in columns.items()}
+        )
         found = Recommender.recommend(asked, names, **wishes)
         found.index = pd.Index(found.pop("user").to_numpy().astype(int))
         pairs = users[np.searchsorted(at, found.index)], self._items.ids.get_indexer(found["item"])
@@ -221,12 +241,17 @@ class ImpressionModel(Recommender):
     def _held_out(self, rows: pd.DataFrame, levels: Levels) -> np.ndarray:
         """What a comparison judges: each row's expected label, where and when it was shown."""
         users = requests.anyone(len(rows)) if self._impressions.anonymous else rows["user"]
-        pairs = self._users.encode(pd.Categorical(users)), self._items.encode(pd.Categorical(rows["item"]))
+        pairs = (
+            self._users.encode(pd.Categorical(users)),
+            self._items.encode(pd.Categorical(rows["item"])),
+        )
         return self._as_shown(self._scorer(*pairs), rows, levels)
 
     def _mark_seen(self, rows: Interactions) -> None:
         pairs = self._users.encode(rows.users), self._items.encode(rows.items)
-        self._seen = sparse.coo_array((np.ones(len(rows), np.bool_), pairs), self._seen.shape).tocsr()
+        self._seen = sparse.coo_array(
+            (np.ones(len(rows), np.bool_), pairs), self._seen.shape
+        ).tocsr()
 
     def _listed_in(self, file: Path, role: str) -> Any:
         """A file of users is one of requests, if it has any of their columns."""
@@ -253,7 +278,10 @@ class ImpressionModel(Recommender):
             asked.only("history", why="where the rows name items to score")
             return self.predict(request, history=history)
         for odd in names.keys() - {name.casefold() for name in (user, "user", "k", *own.levels)}:
-            raise DataError(f"The request has the column {names[odd]!r}, which the model does not read. Remove it, or name it {item!r}.")
+            raise DataError(
+                f"The request has the column {names[odd]!r}, which the model does not read. "
+                f"Remove it, or name it {item!r}."
+            )
         ks = set(read_table(request, {"k": "k"}).numbers("k")) if "k" in names else {USUAL_K}
         if len(ks) > 1 or any(k % 1 for k in ks):
             raise DataError("The column k must hold one whole number, the same in every row.")

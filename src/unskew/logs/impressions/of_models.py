@@ -111,7 +111,9 @@ def lift_between(split: LogSplit, new: Recommender, old: Recommender) -> tuple[E
         evenly = np.full(len(rows), 1 / len(Vocabulary.of(rows.items)))
         rows = replace(rows, extras={**rows.extras, "propensity": evenly})
     if "propensity" not in rows.extras:
-        raise ConfigError("retrain.lift needs propensities or a random sample. Give one, or remove it.")
+        raise ConfigError(
+            "retrain.lift needs propensities or a random sample. Give one, or remove it."
+        )
     ours, theirs = (
         Trial.of(rows, ModelPolicy.of(model, rows, context), slots_of(rows), context.levels, 0)
         for model in (new, old)
@@ -119,4 +121,6 @@ def lift_between(split: LogSplit, new: Recommender, old: Recommender) -> tuple[E
     gain, span = ours.weighted.gain_over(theirs.weighted), float(np.ptp(rows.targets))
     # What the rows cannot judge counts against the challenger.
     doubt = max(1 if any(t.obstacles()) else t.support.untried for t in (ours, theirs)) * span
-    return replace(gain, low=gain.low - doubt, high=gain.high + doubt), theirs.weighted.value().value
+    return replace(
+        gain, low=gain.low - doubt, high=gain.high + doubt
+    ), theirs.weighted.value().value

@@ -17,6 +17,7 @@ from unskew.errors import DataError
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Observations
 from unskew.logs.data.splits import LogTraining
+from unskew.stats.curves import Point
 from unskew.stats.estimate import Estimate
 
 Evidence: TypeAlias = Literal["random rows", "repeats", "propensities", "items", "none"]
@@ -88,6 +89,10 @@ class Examination:
     @property
     def by_slot(self) -> dict[int, Estimate]:
         return dict(zip(self.slots, self.estimates, strict=True))
+
+    @property
+    def points(self) -> list[Point]:
+        return [Point(slot, estimate) for slot, estimate in self.by_slot.items()]
 
     def json(self) -> dict[str, Any]:
         return {

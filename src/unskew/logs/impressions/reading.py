@@ -37,7 +37,9 @@ def value_policy(
         file = PolicyFile(policy, data.context)
         return valuation_of(data, file.on, file.notes, seed)
     if not isinstance(model, Recommender):
-        raise ConfigError(f"A {model.task} model picks no items. Give a recommender, or --policy FILE.")
+        raise ConfigError(
+            f"A {model.task} model picks no items. Give a recommender, or --policy FILE."
+        )
     theirs = list(impressions_of(model).levels)
     others = [name for name in roles.context if name.casefold() not in map(str.casefold, theirs)]
     data = _read(log, roles.updated({"context": theirs + others}), given)

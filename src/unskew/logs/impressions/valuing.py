@@ -45,7 +45,12 @@ class Trial:
 
     @classmethod
     def of(
-        cls, rows: Interactions, policy_on: PolicyOn, slots: np.ndarray | None, levels: Levels, seed: int
+        cls,
+        rows: Interactions,
+        policy_on: PolicyOn,
+        slots: np.ndarray | None,
+        levels: Levels,
+        seed: int,
     ) -> "Trial":
         if len(rows) < FEWEST_USERS:
             raise DataError(f"An interval needs {FEWEST_USERS} rows, and there are {len(rows)}.")
@@ -93,7 +98,9 @@ class Trial:
         if less == 0 or share:
             low, high = np.clip((low, high), lowest, highest)
         value = np.clip(np.clip(estimate.value + less, lowest, highest), low, high)
-        return replace(estimate, value=float(value - less), low=float(low - less), high=float(high - less))
+        return replace(
+            estimate, value=float(value - less), low=float(low - less), high=float(high - less)
+        )
 
 
 def slots_of(rows: Interactions) -> np.ndarray | None:
@@ -120,7 +127,10 @@ def valuation_of(data: Observations, policy_on: PolicyOn, notes: list[str], seed
     problems = [f"{reason[0].upper()}{reason[1:]}." for reason in obstacles] + _gaps(support)
     bounds_only = support.untried > _MOST_UNTRIED
     outcome, sentence = _judged(lift, logged, obstacles, support.untried if bounds_only else 0)
-    gammas = [_gamma(log, weighted, size) if outcome == "gain" else None for size in (lift.value, lift.low)]
+    gammas = [
+        _gamma(log, weighted, size) if outcome == "gain" else None
+        for size in (lift.value, lift.low)
+    ]
     return Valuation(
         outcome=outcome,
         value=value,
@@ -155,9 +165,9 @@ def _gaps(support: Support) -> list[str]:
     gaps = []
     if support.untried > _MARGIN:
         gaps.append(
-            f"The log never tried {support.untried:.1%} of the policy's choices, or its propensities "
-            "are too high. The intervals let those choices earn anything. Keep the policy to items "
-            "that were shown, or let the logging policy explore more."
+            f"The log never tried {support.untried:.1%} of the policy's choices, or its "
+            "propensities are too high. The intervals let those choices earn anything. Keep the "
+            "policy to items that were shown, or let the logging policy explore more."
         )
     if support.unspecified:
         gaps.append(
