@@ -4,14 +4,20 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import yaml
+from click.testing import CliRunner
 from filelock import FileLock
 
 from generated import SMALL
+from unskew.files import write_text
+from unskew.ops.scaffold import kedro_files
 from unskew.pipelines import dvc_stages
+from unskew.pipelines.standalone import runners
 
 ROOT = Path(__file__).parents[2]
 WATCH_SOCKETS = """
@@ -33,27 +39,34 @@ class Workspace:
 
     @classmethod
     def cloned(cls, folder, store=None):
-        """A copy of the project, as a clone has it, in which `demo` is small."""
+        """A workspace whose one experiment, `demo`, is small."""
         workspace = cls(folder)
-        ignored = shutil.ignore_patterns("__pycache__", "*.egg-info", "local")
-        for name in ("conf", "src"):
-            shutil.copytree(ROOT / name, folder / name, ignore=ignored)
-        (folder / "conf/local").mkdir()
-        (folder / ".dvc").mkdir()
-        for name in ("pyproject.toml", ".dvc/config", ".dvcignore", ".gitignore"):
-            shutil.copy(ROOT / name, folder / name)
-        # With the package imported from the checkout, Numba's cache is already warm.
-        project = folder / "pyproject.toml"
-        project.write_text(project.read_text().replace('source_dir = "src"', 'source_dir = "."'))
+        for name, text in kedro_files().items():
+            write_text(folder / name, text)
         workspace.define("demo", SMALL)
-        (folder / "dvc.yaml").write_text(dvc_stages.render(folder, ["demo"]))
+        dvc_stages.write(folder, ["demo"])
         if store:  # creating one takes seconds
             shutil.copy(store, folder / "mlflow.db")
         return workspace
 
     def define(self, name, experiment):
         path = self.folder / f"conf/base/experiments/{name}.yml"
-        path.write_text(yaml.safe_dump({name: experiment}))
+        write_text(path, yaml.safe_dump({name: experiment}))
+
+    def kedro(self, line, code=0, tracked=False):
+        """`kedro run LINE` in this process, which saves the seconds that imports take."""
+        runners()
+        from kedro.framework.project import configure_project
+
+        from unskew.cli.kedro_run import cli
+
+        configure_project("unskew", preserve_logging=True)
+        with chdir(self.folder), pytest.MonkeyPatch.context() as patch:
+            if not tracked:
+                patch.setitem(sys.modules, "unskew.ops.tracking", Mock())
+            result = CliRunner().invoke(cli, f"run {line}", catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
 
     def start(self, line):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
@@ -73,9 +86,9 @@ class Workspace:
         return subprocess.CompletedProcess(line, code, stdout, stderr)
 
     def runs(self, experiment="demo", where=""):
-        from mlflow import MlflowClient
+        from unskew.ops.store import Store
 
-        client = MlflowClient(f"sqlite:///{self.folder / 'mlflow.db'}")
+        client = Store(self.folder).connect()
         return client.search_runs(client.get_experiment_by_name(experiment).experiment_id, where)
 
 
@@ -94,6 +107,12 @@ def empty_store(tmp_path_factory):
 def workspace(tmp_path, empty_store, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     return Workspace.cloned(tmp_path, empty_store)
+
+
+@pytest.fixture
+def untracked(tmp_path):
+    """For runs that need no MLflow store."""
+    return Workspace.cloned(tmp_path)
 
 
 @pytest.fixture
@@ -124,5 +143,8 @@ def first_run(home):
     (home / "sitecustomize.py").write_text(WATCH_SOCKETS.format(notes=str(home / "attempts")))
     switches = "KEDRO_", "MLFLOW_", "DVC_", "DO_NOT_TRACK", "CI", "PYTEST_"
     kept = {k: v for k, v in workspace.environment.items() if not k.startswith(switches)}
-    workspace.environment = kept | {"HOME": str(home), "PYTHONPATH": str(home)}
+    workspace.environment = kept | {
+        "HOME": str(home),
+        "PYTHONPATH": f"{home}{os.pathsep}{ROOT}/src",
+    }
     (home / "output").write_text(workspace.run("kedro run").stdout)

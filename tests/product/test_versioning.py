@@ -5,6 +5,7 @@ import sys
 import sysconfig
 import venv
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ import yaml
 import unskew
 from generated import ROLES, TABLE, patients, ratings
 from unskew.core.shares import Shares
+from unskew.files import write_text
 from unskew.kinds.readers import read_given
 from unskew.kinds.tasks import TASKS
 from unskew.pipelines import dvc_stages
@@ -35,11 +37,15 @@ def test_dvc_yaml_is_what_the_pipelines_give():
     assert (ROOT / "dvc.yaml").read_text() == dvc_stages.render(ROOT, dvc_stages.enabled(ROOT))
 
 
-def test_every_experiment_can_be_a_stage_beside_the_others_and_the_users_own(workspace):
-    file, own = workspace.folder / "dvc.yaml", {"export": {"cmd": "true"}}
+def test_every_experiment_can_be_a_stage_beside_the_others_and_the_users_own(untracked):
+    file, own = untracked.folder / "dvc.yaml", {"export": {"cmd": "true"}}
     file.write_text(yaml.safe_dump({"stages": own}))
     names = ["coat", "coat-all", "confounding", "nhanes", "demo"]
-    stages = yaml.safe_load(dvc_stages.render(workspace.folder, names))["stages"]
+    for name in names:
+        shutil.copy(
+            ROOT / f"conf/base/experiments/{name}.yml", file.parent / "conf/base/experiments"
+        )
+    stages = yaml.safe_load(dvc_stages.render(untracked.folder, names))["stages"]
     outs = [str(out) for stage in stages.values() for out in stage.get("outs", ())]
     assert len(outs) == len(set(outs))
     assert stages["export"] == own["export"]
@@ -47,17 +53,41 @@ def test_every_experiment_can_be_a_stage_beside_the_others_and_the_users_own(wor
     assert "data/06_models/nhanes-fatty_liver" in stages["sweep-nhanes"]["outs"]
 
 
-def test_an_override_or_a_new_file_that_dvc_cannot_see_is_named(workspace):
-    folder = workspace.folder
+def test_an_override_or_a_new_file_that_dvc_cannot_see_is_named(untracked):
+    folder = untracked.folder
 
     def unseen():
         return dvc_stages.unseen_by_dvc(folder, load_experiment(folder, "demo"))
 
     assert unseen() is None
-    workspace.define("demo", MINE)
+    untracked.define("demo", MINE)
     assert "unskew stages" in unseen()
     (folder / "conf/local/parameters.yml").write_text("demo: {split: {test: 0.3}}")
     assert "changes the split of demo" in unseen()
+
+
+def test_on_windows_the_commands_are_for_its_shell(untracked, monkeypatch):
+    monkeypatch.setattr(dvc_stages, "sys", Mock(platform="win32", executable="C:/env/python.exe"))
+    stage = yaml.safe_load(dvc_stages.render(untracked.folder, ["demo"]))["stages"]["ingest-demo"]
+    assert stage["cmd"].split(" && ") == [
+        'set "PATH=%PATH%;C:/env"',
+        "kedro run --pipelines ingest --namespaces demo",
+        f"rem unskew {unskew.__version__}",
+    ]
+
+
+def test_git_keeps_the_metrics_of_dvcs_experiments_and_no_other_data(untracked):
+    folder = untracked.folder
+    (folder / ".gitignore").write_text("/data/*")  # as release 0.1 wrote it
+    untracked.define("mine", MINE)
+    for _ in range(2):
+        dvc_stages.write(folder, ["demo", "mine"])
+    kept = [f"data/08_reporting/{name}/metrics.json" for name in ("demo", "mine")]
+    others = "08_reporting/other/metrics.json", "08_reporting/mine/report.html", "03_primary/mine/a"
+    for file in *kept, *(f"data/{file}" for file in others):
+        write_text(folder / file, "{}")
+    untracked.run("git init -q")
+    assert untracked.run("git ls-files -o --exclude-standard data").stdout.split() == kept
 
 
 @pytest.mark.parametrize("kind", ["log", "table"])
@@ -76,12 +106,15 @@ def test_a_row_keeps_its_side_as_the_data_grows(kind):
     assert np.mean(later == "test") == pytest.approx(2 / 3, abs=0.08)
 
 
+@pytest.mark.slow
 def test_a_wheel_makes_a_workspace_whose_data_dvc_builds_pushes_and_pulls(
     workspace, tmp_path_factory
 ):
     outside = tmp_path_factory.mktemp("outside")
-    for name in "README.md", "LICENSE":
+    for name in "README.md", "LICENSE", "pyproject.toml":
         shutil.copy(ROOT / name, workspace.folder)
+    ignored = shutil.ignore_patterns("__pycache__", "*.egg-info")
+    shutil.copytree(ROOT / "src", workspace.folder / "src", ignore=ignored)
     workspace.run(f"pip wheel --no-deps --no-build-isolation --no-index -w {outside} .")
     # The environment borrows this one's libraries, but not its link to the checkout.
     venv.create(outside / "env", symlinks=True)
@@ -104,7 +137,7 @@ def test_a_wheel_makes_a_workspace_whose_data_dvc_builds_pushes_and_pulls(
     shutil.copy(store, shop)
     patients().to_csv(shop / "visits.csv", index=False)
     workspace.define("mine", MINE)
-    (shop / "dvc.yaml").write_text(dvc_stages.render(shop, ["mine"]))
+    dvc_stages.write(shop, ["mine"])
     workspace.run("dvc repro")
     assert json.loads((shop / "data/08_reporting/mine/metrics.json").read_text())["boosting"]
 
@@ -122,6 +155,11 @@ def test_a_wheel_makes_a_workspace_whose_data_dvc_builds_pushes_and_pulls(
     assert stale() == ["ingest-mine", "compare-mine"]
 
     workspace.folder = outside / "clone"
+    assert "boosting.auc.value" in workspace.run("dvc metrics show").stdout
+    metrics = workspace.folder / "data/08_reporting/mine/metrics.json"
+    metrics.write_text(json.dumps({"boosting": {"auc": {"value": 2}}}))
+    (changed,) = json.loads(workspace.run("dvc metrics diff --json").stdout).values()
+    assert 1 < changed["boosting.auc.value"]["diff"] < 1.5
     workspace.run("dvc pull")
     parts = [path.relative_to(shop) for path in shop.glob("data/05_model_input/mine/*/*")]
     assert len(parts) == 7

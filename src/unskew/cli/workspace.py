@@ -9,7 +9,6 @@ import click
 from unskew.cli import options
 from unskew.cli.output import say
 from unskew.errors import DataError
-from unskew.files import write_text
 from unskew.ops.workspace import find_workspace, tracking_uri
 from unskew.progress import on_stderr
 
@@ -81,8 +80,7 @@ def init(folder: Path, as_json: bool) -> None:
     from unskew.pipelines import dvc_stages
 
     initialise(folder)
-    names = dvc_stages.enabled(folder) or ["demo"]
-    write_text(folder / "dvc.yaml", dvc_stages.render(folder.absolute(), names))
+    dvc_stages.write(folder.absolute(), dvc_stages.enabled(folder) or ["demo"])
     text = f"{folder} is a workspace. Run `kedro run` in it, or add to conf/base/experiments."
     say(text, {"folder": str(folder)}, as_json)
 
@@ -100,5 +98,5 @@ def stages(experiments: tuple[str, ...], as_json: bool) -> None:
 
     workspace = find_workspace()
     names = list(dict.fromkeys(experiments)) or dvc_stages.enabled(workspace) or ["demo"]
-    write_text(workspace / "dvc.yaml", dvc_stages.render(workspace, names))
+    dvc_stages.write(workspace, names)
     say(f"`dvc repro` now builds {', '.join(names)}.", {"experiments": names}, as_json)

@@ -3,14 +3,15 @@
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterable
 from importlib.metadata import version
 from importlib.resources import files
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from unskew.errors import DataError
 from unskew.files import write_text
 
-_IGNORED_BY_GIT = "/data/*\n/conf/local/*\n!/conf/local/.gitkeep\nmlflow.db*\nmlruns/\n.venv/\n"
+_IGNORED_BY_GIT = "/data/* /conf/local/* !/conf/local/.gitkeep mlflow.db* mlruns/ .venv/ .viz/"
 _IGNORED_BY_DVC = "__pycache__\n.staging-*\n.lock\n"
 
 
@@ -43,15 +44,28 @@ def initialise(folder: Path) -> None:
             path.is_dir() or path.read_bytes() != text.encode()
         ):
             raise DataError(f"{path} exists, and is kept. Choose a new or empty folder.")
-    ignored = folder / ".gitignore"
-    before = ignored.read_text() if ignored.is_file() else ""
-    if _IGNORED_BY_GIT not in before:
-        content[".gitignore"] = f"{before}\n{_IGNORED_BY_GIT}".lstrip()
     for name, text in content.items():
         write_text(folder / name, text)
+    _add_to_gitignore(folder, _IGNORED_BY_GIT.split())
     if not (folder / ".dvc").exists():
         _start_dvc(folder)
     write_text(folder / ".dvc/config", _dvc_settings(folder / ".dvc/config"))
+
+
+def keep_in_git(workspace: Path, files: Iterable[str]) -> None:
+    """Exempt these from `/data/*`, and nothing beside them. Git looks into no ignored folder."""
+    for file in map(PurePosixPath, files):
+        if file.parts[0] == "data":
+            folders = reversed(file.parents[:-2])
+            rules = [rule for folder in folders for rule in (f"!/{folder}/", f"/{folder}/*")]
+            _add_to_gitignore(workspace, [*rules, f"!/{file}"])
+
+
+def _add_to_gitignore(folder: Path, rules: Iterable[str]) -> None:
+    file = folder / ".gitignore"
+    before = file.read_text(encoding="utf-8").splitlines() if file.is_file() else []
+    if added := [rule for rule in rules if rule not in before]:
+        write_text(file, "\n".join([*before, *added, ""]))
 
 
 def _start_dvc(folder: Path) -> None:

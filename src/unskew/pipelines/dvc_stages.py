@@ -13,7 +13,9 @@ import yaml
 from unskew import __version__
 from unskew.errors import ConfigError
 from unskew.experiments.experiment import Experiment
+from unskew.files import write_text
 from unskew.kinds.readers import published
+from unskew.ops.scaffold import keep_in_git
 from unskew.pipelines.catalog import completed
 from unskew.pipelines.experiments import FOLDER, load_experiment
 from unskew.pipelines.graph import STAGES, graph_of
@@ -37,6 +39,14 @@ def enabled(workspace: Path) -> list[str]:
     ]
     metas = (stage.get("meta", {}) for stage in document.get("stages", {}).values())
     return list(dict.fromkeys([*by_hand, *(m["experiment"] for m in metas if "experiment" in m)]))
+
+
+def write(workspace: Path, names: Sequence[str]) -> None:
+    """DVC does not store `metrics.json`. With git's copy, `dvc metrics diff` needs no pull."""
+    write_text(workspace / "dvc.yaml", render(workspace, names))
+    stages = _written(workspace)["stages"].values()
+    ours = (stage for stage in stages if "unskew" in stage.get("meta", {}))
+    keep_in_git(workspace, [file for s in ours for entry in s.get("metrics", ()) for file in entry])
 
 
 def render(workspace: Path, names: Sequence[str]) -> str:

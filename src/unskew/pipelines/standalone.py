@@ -52,7 +52,7 @@ def run_in(
 
     A folder that is not `kept` gets no MLflow store.
     """
-    workspace, runner = folder.absolute() / "workspace", _runners().SequentialRunner()
+    workspace, runner = folder.absolute() / "workspace", runners().SequentialRunner()
     pipeline = graph_of(experiment, [stage for stage in STAGES if stage != "ingest"])
     with exclusively(workspace / ".lock", f"a comparison in {folder}"), unwrapped():
         entries = explicit(_write_project(workspace, experiment), pipeline.datasets())
@@ -104,8 +104,8 @@ def _literal(value: Any) -> Any:
     return value.replace("${", "\\${") if isinstance(value, str) else value
 
 
-def _runners() -> Any:
-    """Importing them replaces the process's logging, unless a file tells Kedro otherwise."""
+def runners() -> Any:
+    """`kedro.runner`. Importing it replaces the process's logging, unless a file says not to."""
     if "kedro.runner" not in sys.modules and "KEDRO_LOGGING_CONFIG" not in os.environ:
         with as_file(files("unskew.ops") / "template" / "guest-logging.yml") as path:
             os.environ["KEDRO_LOGGING_CONFIG"] = str(path)

@@ -62,6 +62,10 @@ def create_pipeline(methods: Sequence[str] = ("auto",), on_dask: bool = False) -
     return Pipeline([check, *training])
 
 
+class _Bound(partial[Any]):
+    """A plain partial would lose its name on the way to one of ParallelRunner's workers."""
+
+
 def _for(label: str) -> Any:
     """Kedro reads the types, and Kedro-Viz the source, of the function that a partial wraps."""
-    return update_wrapper(partial(train, label=label), train)
+    return update_wrapper(_Bound(train, label=label), train)
