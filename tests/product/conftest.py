@@ -143,8 +143,6 @@ def first_run(home):
     (home / "sitecustomize.py").write_text(WATCH_SOCKETS.format(notes=str(home / "attempts")))
     switches = "KEDRO_", "MLFLOW_", "DVC_", "DO_NOT_TRACK", "CI", "PYTEST_"
     kept = {k: v for k, v in workspace.environment.items() if not k.startswith(switches)}
-    workspace.environment = kept | {
-        "HOME": str(home),
-        "PYTHONPATH": f"{home}{os.pathsep}{ROOT}/src",
-    }
+    path = os.pathsep.join(map(str, [home, ROOT / "src"]))
+    workspace.environment = kept | {"HOME": str(home), "PYTHONPATH": path}
     (home / "output").write_text(workspace.run("kedro run").stdout)

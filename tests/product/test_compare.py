@@ -14,6 +14,7 @@ import pytest
 import unskew
 from generated import TABLE, patients, ratings
 from unskew.kinds.readers import LOGS
+from unskew.logs.rating.autorec import AutoRec
 
 STARS = ratings().set_axis(["Who", "${what}", "Stars"], axis=1)
 ROLES = {"user": "Who", "item": "${what}", "label": "Stars"}
@@ -82,7 +83,7 @@ def test_a_table_in_memory_gives_a_verdict_and_its_choice_and_leaves_nothing(cap
 
 
 def test_a_method_that_fails_is_named_and_the_others_are_compared(command, monkeypatch):
-    monkeypatch.setattr("unskew.logs.rating.autorec.AutoRec.__init__", Mock(side_effect=KeyError))
+    monkeypatch.setattr(AutoRec, "__init__", Mock(side_effect=KeyError))
     found = unskew.compare(STARS, **ROLES, **QUICK | {"methods": "autorec-item,offsets"})
     assert (found.table.index.tolist(), found.model.method) == (["offsets"], "offsets")
     assert "KeyError" in found.failed["autorec-item"]

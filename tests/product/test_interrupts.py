@@ -47,6 +47,7 @@ def test_work_in_another_thread_just_runs():
         assert pool.submit(uninterrupted()(lambda: 7)).result() == 7
 
 
+@pytest.mark.slow
 def test_a_signal_at_any_commit_of_a_models_record_leaves_no_run_open(workspace, interrupt):
     untuned = {"naive": {"epochs": 2, "penalty": 1, "offset_penalty": 1}}
     experiment = Experiment(**SMALL | {"methods": "naive", "settings": untuned}, name="demo")

@@ -54,7 +54,7 @@ def test_mlflow_has_a_parent_and_a_child_for_each_method_and_seed(finished):
     assert {"auc", "loss/validation", "loss/consistency"} <= set(child.data.metrics)
     assert len({part.dataset.digest for part in child.inputs.dataset_inputs}) == 4
     assert len(child.data.tags["mlflow.source.git.commit"]) == 40
-    assert [path.name for path in finished.folder.glob("mlruns/**/report.html")] == ["report.html"]
+    assert (finished.folder / "mlruns/demo" / parent.info.run_id / "artifacts/report.html").exists()
 
 
 def test_each_method_has_one_mlflow_model_that_scores_like_the_saved_one(finished, monkeypatch):

@@ -41,10 +41,8 @@ def test_every_experiment_can_be_a_stage_beside_the_others_and_the_users_own(unt
     file, own = untracked.folder / "dvc.yaml", {"export": {"cmd": "true"}}
     file.write_text(yaml.safe_dump({"stages": own}))
     names = ["coat", "coat-all", "confounding", "nhanes", "demo"]
-    for name in names:
-        shutil.copy(
-            ROOT / f"conf/base/experiments/{name}.yml", file.parent / "conf/base/experiments"
-        )
+    for path in (f"conf/base/experiments/{name}.yml" for name in names):
+        shutil.copy(ROOT / path, untracked.folder / path)
     stages = yaml.safe_load(dvc_stages.render(untracked.folder, names))["stages"]
     outs = [str(out) for stage in stages.values() for out in stage.get("outs", ())]
     assert len(outs) == len(set(outs))

@@ -8,8 +8,7 @@ import click
 
 from unskew.cli import options
 from unskew.cli.output import say
-from unskew.errors import DataError
-from unskew.ops.workspace import find_workspace, tracking_uri
+from unskew.ops.workspace import find_workspace
 from unskew.progress import on_stderr
 
 
@@ -54,15 +53,16 @@ def ui(port: int, no_browser: bool) -> None:
         if not no_browser:
             webbrowser.open(address)
 
-    store = tracking_uri(find_workspace())
-    if store.startswith(("http://", "https://")):
-        show(store)
+    store = Store(find_workspace())
+    if store.uri.startswith("http"):
+        show(store.uri)
         return
-    if store.startswith("sqlite:///") and not Path(store.removeprefix("sqlite:///")).exists():
-        raise DataError(f"There are no runs in {store} yet. Run an experiment: `kedro run`.")
-    Store(find_workspace()).connect()  # which follows a workspace that has moved
+    if store.served:
+        click.echo("The runs are in your Databricks workspace, under Experiments.")
+        return
+    store.require_runs()
     click.echo("Starting MLflow. Ctrl-C stops it.", err=True)
-    with suppress(KeyboardInterrupt), serving(store, port) as (address, server):
+    with suppress(KeyboardInterrupt), serving(store.uri, port) as (address, server):
         show(address)
         server.wait()
 

@@ -1,6 +1,5 @@
 """The folder that holds `conf`, `data` and the MLflow store."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,10 +15,6 @@ def find_workspace() -> Path:
     from kedro.utils import find_kedro_project
 
     return find_kedro_project(Path.cwd()) or Path.cwd()
-
-
-def tracking_uri(workspace: Path) -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{workspace / 'mlflow.db'}"
 
 
 @contextmanager
