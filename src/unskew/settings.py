@@ -2,11 +2,13 @@
 
 import os
 
+from unskew.pipelines.context import ExperimentContext
 from unskew.pipelines.experiments import LAYERS, ExperimentLoader
 from unskew.pipelines.hooks import ExperimentHooks
 
 HOOKS = (ExperimentHooks(),)
 DISABLE_HOOKS_FOR_PLUGINS = ("kedro-telemetry", "kedro-mlflow")
+CONTEXT_CLASS = ExperimentContext
 CONFIG_LOADER_CLASS = ExperimentLoader
 CONFIG_LOADER_ARGS = LAYERS
 

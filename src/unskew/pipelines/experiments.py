@@ -4,7 +4,7 @@ import glob
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import yaml
 from fsspec.implementations.local import LocalFileSystem
@@ -27,9 +27,6 @@ LAYERS: dict[str, Any] = {
 
 class ExperimentLoader(OmegaConfigLoader):
     """Kedro would validate the nodes' parameters too, but would ignore a misspelt experiment."""
-
-    of_session: ClassVar["ExperimentLoader | None"] = None
-    """Kedro gives the pipeline registry no way to ask for it."""
 
     def __getitem__(self, key: str) -> dict[str, Any]:
         return self._parameters if key == "parameters" else super().__getitem__(key)

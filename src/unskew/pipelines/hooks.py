@@ -1,25 +1,20 @@
-"""What `kedro run` adds to the graph: the session's catalog, MLflow, and the results on stdout."""
+"""What `kedro run` adds to the graph: locks, MLflow, and the results on stdout."""
 
 import atexit
 import logging
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from kedro.config import MissingConfigException
-from kedro.framework.context import KedroContext
 from kedro.framework.hooks import hook_impl
-from kedro.framework.project import pipelines
 from kedro.io import DataCatalog
 from kedro.pipeline import Pipeline
 
 from unskew.errors import ConfigError
 from unskew.experiments.failure import Failure, error_for
-from unskew.pipelines.catalog import completed, explicit, location
+from unskew.pipelines.catalog import location
 from unskew.pipelines.dvc_stages import unseen_by_dvc
-from unskew.pipelines.experiments import ExperimentLoader
 from unskew.pipelines.run import Run
 
 log = logging.getLogger(__name__)
@@ -33,21 +28,6 @@ class ExperimentHooks:
         self._in_one_thread = False
         # Kedro calls no hook on Ctrl-C or SystemExit.
         atexit.register(self._end, "Interrupted.")
-
-    @hook_impl
-    def after_context_created(self, context: KedroContext) -> None:
-        loader = context.config_loader
-        assert isinstance(loader, ExperimentLoader)
-        ExperimentLoader.of_session = loader
-        pipelines.configure("unskew.pipeline_registry")  # which forgets any earlier session's
-        entries = completed(loader["catalog"], loader.experiments.values())
-        if {"{", "}"} & set(str(context.project_path)):
-            names = {name for each in loader.experiments for name in pipelines[each].datasets()}
-            credentials = {}
-            with suppress(MissingConfigException):
-                credentials = loader["credentials"]
-            entries = explicit(entries, names, credentials)
-        loader["catalog"] = entries
 
     @hook_impl
     def before_pipeline_run(
