@@ -15,7 +15,7 @@ from unskew.errors import ConfigError, suggest
 from unskew.io.download import fetch
 from unskew.io.threshold import Threshold
 from unskew.kinds.readers import LOGS, READERS, TABLES, published, read_given, reader_for
-from unskew.logs.reader import LogFiles, Simulation
+from unskew.logs.reader import ImpressionSimulation, LogFiles, Simulation
 from unskew.progress import Progress
 from unskew.tables.reader import TableFiles, TableSimulation
 
@@ -29,6 +29,7 @@ class DataSource(Config):
     files: LogFiles | None = None
     table: TableFiles | None = None
     simulated_table: TableSimulation | None = None
+    simulated_impressions: ImpressionSimulation | None = None
     counts: CountsFile | None = None
     positive: str | None = None
     label: str | None = None
@@ -38,7 +39,8 @@ class DataSource(Config):
 
     @model_validator(mode="after")
     def _exactly_one(self) -> Self:
-        kinds = "published", "simulated", "simulated_table", "files", "table", "counts"
+        simulated = "simulated", "simulated_impressions", "simulated_table"
+        kinds = "published", *simulated, "files", "table", "counts"
         if sum(getattr(self, kind) is not None for kind in kinds) != 1:
             raise ValueError(f"give exactly one of {', '.join(kinds)}.")
         if self.positive and (self.table or self.simulated_table or self.counts):
@@ -110,8 +112,9 @@ class DataSource(Config):
         """It also leaves the rows in `folder`, as CSV."""
         if self.simulated_table:
             return TABLES.simulated(self.simulated_table, folder)
-        assert self.simulated
-        data = LOGS.simulated(self.simulated, folder)
+        settings = self.simulated or self.simulated_impressions
+        assert settings
+        data = LOGS.simulated(settings, folder)
         return LOGS.prepared(data, self.positive, self.features or bool(data.context.tables()))
 
     @property
