@@ -97,10 +97,10 @@ class Covariates:
 
 
 def _weighted(sets: sparse.csr_array) -> sparse.csr_array:
-    """Each member of a set weighs 1/√count."""
+    """Each member of a set weighs its own strength over √count."""
     counts = np.diff(sets.indptr)
     weights = np.repeat(1 / np.sqrt(counts.clip(1), dtype=np.float32), counts)
-    return sparse.csr_array((weights, sets.indices, sets.indptr), sets.shape)
+    return sparse.csr_array((weights * sets.data, sets.indices, sets.indptr), sets.shape)
 
 
 def exposure_components(

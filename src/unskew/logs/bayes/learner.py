@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from unskew.core.learner import Learner, Trained
@@ -93,6 +94,16 @@ def _with_described(trained: Vocabulary, features: Features | None) -> Vocabular
     return Vocabulary(trained.ids.append(described.ids.drop("", errors="ignore")))
 
 
+def _exposure_sets(problem: LogProblem) -> sparse.csr_array:
+    """Who was shown what. A better slot counts for more, since it tells what the ranker knew."""
+    log = problem.log
+    if "examination" not in log.extras:
+        return problem.seen[:-1]
+    pairs = problem.users.encode(log.users), problem.items.encode(log.items)
+    sets = sparse.csr_array((log.extras["examination"].astype(np.float32), pairs), problem.shape)
+    return sets / sets.data.mean()
+
+
 def _chain(
     problem: LogProblem,
     settings: BayesSettings,
@@ -100,7 +111,7 @@ def _chain(
     features: tuple[np.ndarray, np.ndarray],
     rng: np.random.Generator,
 ) -> Chain:
-    sets = problem.seen[:-1]
+    sets = _exposure_sets(problem)
     users, items = (own[:count] for own, count in zip(features, problem.shape, strict=True))
     of_items, of_users = exposure_components(sets, sizes.components, rng)
     covariates = (
