@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,13 +15,9 @@ import yaml
 from benchmarks.measure import Row, seconds
 from unskew.core.model import record_of
 from unskew.experiments.experiment import Experiment
-from unskew.experiments.judging import compare
-from unskew.experiments.predictions import predict_held_out
 from unskew.kinds.stored import load_model
-from unskew.logs.data.profile import LogProfile
-from unskew.logs.data.splits import split
-from unskew.logs.diagnostics.gather import gather
 from unskew.ops.workspace import find_workspace
+from unskew.pipelines import evaluate, mask_split
 from unskew.progress import silent
 
 
@@ -67,9 +64,12 @@ def _experiment(name: str, device: torch.device) -> Experiment:
 
 def _core(experiment: Experiment, workspace: Path) -> None:
     data = experiment.source.read(experiment.name, workspace, workspace / "data/01_raw", silent)
-    splits = {seed: split(data, experiment.split, seed) for seed in experiment.seeds}
-    profiles = {seed: LogProfile.of(part.training.log) for seed, part in splits.items()}
-    models = {(m.method, record_of(m).seed): m for m in experiment.train(splits, profiles, silent)}
-    predictions = predict_held_out(experiment, splits, lambda *key: models[key])
-    first = splits[experiment.seeds[0]]
-    gather(experiment, first, predictions, compare(experiment, predictions, first))
+    splits, task = mask_split.split(experiment, data), experiment.its_task
+    profiles = {seed: task.profile(part.training) for seed, part in splits.items()}
+    models = defaultdict(dict)
+    for model in experiment.train(splits, profiles, silent):
+        models[record_of(model).label][record_of(model).seed] = model
+    finished = evaluate.gather(experiment, *models.values())
+    predictions = evaluate.predict(finished, splits)
+    comparison, _ = evaluate.judge(finished, predictions, splits)
+    evaluate.diagnose(finished, comparison, predictions, splits)

@@ -12,6 +12,8 @@ import unskew
 from generated import ROLES, ratings
 from unskew.pipelines import evaluate, ingest, mask_split, sn_normalize, train_debias
 from unskew.pipelines.datasets import WholeFiles
+from unskew.pipelines.experiments import load_experiment
+from unskew.pipelines.reading import ingested
 
 STARS = {
     "source": {"files": {"log": "stars.csv", **ROLES}},
@@ -131,6 +133,7 @@ def test_a_raw_file_can_be_any_entry_that_loads_a_table(shop):
     shop.kedro("--pipelines ingest")
     parts = json.loads((shop.folder / "data/03_primary/demo/parts.json").read_text())
     assert parts["rows"] == {"log": 500}
+    assert len(ingested(shop.folder, load_experiment(shop.folder, "demo")).log) == 500
 
 
 @pytest.mark.parametrize("form", ["folder", "gztar"])

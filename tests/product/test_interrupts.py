@@ -50,7 +50,8 @@ def test_work_in_another_thread_just_runs():
 @pytest.mark.slow
 def test_a_signal_at_any_commit_of_a_models_record_leaves_no_run_open(workspace, interrupt):
     untuned = {"naive": {"epochs": 2, "penalty": 1, "offset_penalty": 1}}
-    experiment = Experiment(**SMALL | {"methods": "naive", "settings": untuned}, name="demo")
+    changes = {"methods": "naive", "seeds": 1, "settings": untuned}
+    experiment = Experiment(**SMALL | changes, name="demo")
     splits = {0: split(confounded(), experiment.split, 0)}
     profile = experiment.its_task.profile(splits[0].training)
     model = next(iter(experiment.train(splits, {0: profile}, silent)))

@@ -40,6 +40,15 @@ def explicit(
     }
 
 
+def rooted(entries: Entries, workspace: Path) -> Entries:
+    """With paths from the workspace, as a session would make them."""
+    local = {name for name, entry in entries.items() if "://" not in entry.get("filepath", "://")}
+    return entries | {
+        name: entries[name] | {"filepath": os.path.normpath(workspace / entries[name]["filepath"])}
+        for name in local
+    }
+
+
 def location(dataset: AbstractDataset[Any, Any]) -> str:
     """Where this run puts it, as a user would type that."""
     if not isinstance(dataset, AbstractVersionedDataset):

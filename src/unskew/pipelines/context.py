@@ -1,9 +1,7 @@
 """A session's experiments decide its graphs and complete its catalog."""
 
-from contextlib import suppress
 from typing import Any, ClassVar
 
-from kedro.config import MissingConfigException
 from kedro.framework.context import KedroContext
 from kedro.framework.project import pipelines
 
@@ -24,8 +22,5 @@ class ExperimentContext(KedroContext):
         entries = completed(loader["catalog"], loader.experiments.values())
         if {"{", "}"} & set(str(self.project_path)):
             names = {name for each in loader.experiments for name in pipelines[each].datasets()}
-            credentials = {}
-            with suppress(MissingConfigException):
-                credentials = loader["credentials"]
-            entries = explicit(entries, names, credentials)
+            entries = explicit(entries, names, loader.credentials)
         loader["catalog"] = entries

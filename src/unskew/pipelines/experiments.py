@@ -39,6 +39,13 @@ class ExperimentLoader(OmegaConfigLoader):
             for name, values in self._parameters.items()
         }
 
+    @property
+    def credentials(self) -> dict[str, Any]:
+        try:
+            return self["credentials"]
+        except MissingConfigException:
+            return {}
+
     @cached_property
     def _parameters(self) -> dict[str, Any]:
         try:
@@ -77,19 +84,20 @@ class _Under(LocalFileSystem):  # type: ignore[misc]
         return glob.glob(pattern, recursive=True)  # noqa: PTH207
 
 
-def load_experiment(workspace: Path, name: str, overrides: bool = True) -> Experiment:
-    """As a run would have it, or without `overrides` as its file alone has it."""
+def loader_of(workspace: Path, overrides: bool = True) -> ExperimentLoader:
     conf, layers = workspace / "conf", dict(LAYERS)
+    if not (conf / FOLDER).is_dir():
+        raise ConfigError(f"{workspace} is no workspace. Go into one, or run `unskew init DIR`.")
     if not (overrides and (conf / "local").is_dir()):
         layers["default_run_env"] = "base"
     if not overrides:
         layers["config_patterns"] = {"parameters": ["experiments/*"]}
-    try:
-        known = ExperimentLoader(conf, **layers)["parameters"]
-    except MissingConfigException:
-        raise ConfigError(
-            f"{workspace} is no workspace. Go into one, or run `unskew init DIR`."
-        ) from None
+    return ExperimentLoader(conf, **layers)
+
+
+def load_experiment(workspace: Path, name: str, overrides: bool = True) -> Experiment:
+    """As a run would have it, or without `overrides` as its file alone has it."""
+    known = loader_of(workspace, overrides)["parameters"]
     if name not in known:
         raise ConfigError(
             f"There is no experiment {name!r} in conf/{FOLDER}. {suggest(name, known)}"

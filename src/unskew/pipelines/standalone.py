@@ -18,7 +18,7 @@ from unskew.experiments.experiment import Experiment
 from unskew.files import check_writable, write_text
 from unskew.ops.scaffold import kedro_files
 from unskew.ops.workspace import exclusively
-from unskew.pipelines.catalog import explicit
+from unskew.pipelines.catalog import explicit, rooted
 from unskew.pipelines.evaluate import Results
 from unskew.pipelines.graph import STAGES, graph_of
 from unskew.pipelines.run import Run, unwrapped
@@ -56,9 +56,7 @@ def run_in(
     pipeline = graph_of(experiment, [stage for stage in STAGES if stage != "ingest"])
     with exclusively(workspace / ".lock", f"a comparison in {folder}"), unwrapped():
         entries = explicit(_write_project(workspace, experiment), pipeline.datasets())
-        for entry in entries.values():
-            entry["filepath"] = os.path.normpath(workspace / entry["filepath"])
-        catalog = DataCatalog.from_config(entries)
+        catalog = DataCatalog.from_config(rooted(entries, workspace))
         catalog[f"params:{NAME}"] = MemoryDataset(experiment, copy_mode="assign")
         if not kept:
             catalog[f"{NAME}.model_path"] = "model"

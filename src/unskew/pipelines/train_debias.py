@@ -67,5 +67,5 @@ class _Bound(partial[Any]):
 
 
 def _for(label: str) -> Any:
-    """Kedro reads the types, and Kedro-Viz the source, of the function that a partial wraps."""
+    """Kedro wants a name and types, which a partial gets from the function that it wraps."""
     return update_wrapper(_Bound(train, label=label), train)
