@@ -74,7 +74,7 @@ def rows_of(problem: LogProblem, settings: BayesSettings) -> int:
 
 
 def sizes_of(problem: LogProblem, settings: BayesSettings) -> Sizes:
-    return settings.sized(rows_of(problem, settings), sum(problem.shape))
+    return settings.sized(rows_of(problem, settings), problem.shape)
 
 
 def _with_unexamined(problem: LogProblem, settings: BayesSettings) -> LogProblem:

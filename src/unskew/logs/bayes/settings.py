@@ -18,11 +18,14 @@ class BayesSettings(Config):
     components: int | None = Field(None, ge=0, le=1024)
     draws: int = Field(16, ge=4)
 
-    def sized(self, rows: int, ids: int) -> "Sizes":
+    def sized(self, rows: int, shape: tuple[int, int]) -> "Sizes":
         """By default, as much as the rows of an average id can inform."""
+        ids = sum(shape)
         per_id = rows / ids
         # With two offsets, these ranks fill the kernel's panels.
-        rank = self.rank or (6 if per_id < 4 else 14 if per_id < 40 else 30)
+        rank = 6 if per_id < 4 else 14 if per_id < 40 else 30
+        # More factors than a side has ids leave a busy id's equations too near singular.
+        rank = self.rank or min(rank, max(1, min(shape) // 2))
         usual = np.clip(_ROW_VISITS // (rows + 40 * ids), _FEWEST_SWEEPS, _MOST_SWEEPS)
         components = min(256, int(4 * per_id)) if self.components is None else self.components
         return Sizes(rank=rank, sweeps=self.sweeps or int(usual), components=components)
