@@ -1,6 +1,8 @@
 """Whether a newly trained model may take the place of the one that serves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ from unskew.core.task import AnyCandidate
 from unskew.errors import ConfigError
 from unskew.experiments.experiment import Experiment
 from unskew.progress import Progress
-from unskew.stats.bootstrap import resample
+from unskew.stats.bootstrap import Resampled, resample
 from unskew.stats.estimate import Estimate
 from unskew.stats.scored import Scored
 from unskew.stats.verdict import FEWEST_USERS
@@ -33,6 +35,17 @@ class Gate:
     gain: Estimate | None
     """Positive when the challenger is better."""
     sentence: str
+
+
+class _WhenAsked(dict[str, np.ndarray]):
+    """Details that are worked out only if the metric reads them, since lists take time."""
+
+    def __init__(self, work_out: Callable[[], dict[str, np.ndarray]]) -> None:
+        self._work_out = work_out
+
+    def __missing__(self, name: str) -> np.ndarray:
+        self.update(found := self._work_out())
+        return found[name]
 
 
 def candidate_of(experiment: Experiment) -> AnyCandidate:
@@ -79,10 +92,13 @@ def judge(experiment: Experiment, split: Split, challenger: Model, champion: Mod
     at_the_gate = (rows["part"] == "test").to_numpy()
     units, distinct = pd.factorize(rows["unit"][at_the_gate])
     targets, draws = rows["target"].to_numpy()[at_the_gate], resample(len(distinct))
-    new, old = (
-        metric.measure(Scored(units, len(distinct), targets, scores[at_the_gate]), draws)
-        for scores in (task.scores(model, split, rows) for model in (challenger, champion))
-    )
+
+    def measured(model: Model) -> Resampled:
+        scores = task.scores(model, split, rows)[at_the_gate]
+        details = _WhenAsked(partial(task.details, model, split, rows[at_the_gate], experiment))
+        return metric.measure(Scored(units, len(distinct), targets, scores, None, details), draws)
+
+    new, old = measured(challenger), measured(champion)
     paired = new.gain_over(old, metric.higher_is_better)
     if np.isnan(paired.value) or paired.users.sum() < FEWEST_USERS:
         reason = f"The gate has too few {task.unit} for an interval of {metric.title}."

@@ -16,13 +16,14 @@ from unskew.core.model import FALLBACK, SCORE, Field, Model, Record, Stored
 from unskew.errors import ConfigError, DataError
 from unskew.io import Column, Source, Table, read_ids, read_table
 from unskew.io.threshold import Threshold
-from unskew.io.times import DateOrder
+from unskew.io.times import DateOrder, read_times
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.readers.history import ANONYMOUS, History, read_history
 from unskew.logs.scorers.base import FromHistories, Scorer
+from unskew.logs.scorers.time_effects import TimeEffects
 from unskew.logs.serving import lists
 from unskew.logs.serving.item_table import ItemTable
 from unskew.logs.serving.ranking import Ranking
@@ -53,6 +54,7 @@ class Recommender(Model):
     _picks: Ranking | None = None
     """Sets the order of the lists, if the scores do not."""
     _item_table: ItemTable | None = None
+    _time_effects: TimeEffects | None = None
 
     def __init__(
         self,
@@ -85,6 +87,8 @@ class Recommender(Model):
             again = self._scored(folded, ids["user"][theirs], ids["item"][theirs], interval)
             for name, values in again.items():
                 scored[name][theirs] = values
+        if self._time_effects and "time" in table.columns:
+            self._shift(scored, self._time_effects, table)
         out = pd.DataFrame(index=rows.index if isinstance(rows, pd.DataFrame) else None)
         for role, column in columns.items():
             keeps_its_name = isinstance(column, str) and column not in scored
@@ -168,12 +172,30 @@ class Recommender(Model):
     def _read_pairs(self, rows: Source) -> tuple[Table, dict[str, Column]]:
         """By the names that training had, or else as `user` and `item`."""
         columns = {role: self._record.columns[role] for role in _BY_ROLE}
+        when = {"time": self._time_column} if self._time_effects else {}
         try:
-            return read_table(rows, columns), columns
+            return read_table(rows, columns | when, when), columns
         except DataError:
             with suppress(DataError):
-                return read_table(rows, _BY_ROLE), _BY_ROLE
+                return read_table(rows, _BY_ROLE | when, when), _BY_ROLE
             raise
+
+    @property
+    def _time_column(self) -> Column:
+        """By its header only: rows to score need not have the log's layout."""
+        column = self._record.columns.get("time")
+        return column if isinstance(column, str) else "time"
+
+    def _shift(self, scored: dict[str, np.ndarray], effects: TimeEffects, table: Table) -> None:
+        times, blank = np.full(len(table.frame), np.nan), table.gaps("time")
+        if not blank.all():
+            times[~blank] = read_times(
+                replace(table, frame=table.frame[~blank]), self._record.dates
+            )[0]
+        pairs = self._users.encode(table.ids("user")), self._items.encode(table.ids("item"))
+        shifts, scale = effects(*pairs, times), self._record.profile.targets
+        for name in scored.keys() - {"fallback"}:
+            scored[name] = (scored[name] + shifts).clip(scale.minimum, scale.maximum)
 
     def _read_history(self, history: History) -> Interactions:
         record = self._record
@@ -240,6 +262,7 @@ class Recommender(Model):
         asked = ListRequest.parse(options, "The request")
         names = set() if request is None else {str(name).casefold() for name in request}
         user, item = own = self._request_columns
+        when = {"time": self._time_column} if self._time_effects else {}
         if user.casefold() not in names and "user" in names:
             user, item = _BY_ROLE
         if asked.similar is not None:
@@ -247,10 +270,10 @@ class Recommender(Model):
             return self.similar(asked.similar, asked.k or USUAL_K, show=asked.show)
         if request is not None and (item.casefold() in names or names - {user.casefold(), "k"}):
             asked.only("history", why="where the rows name items to score")
-            table = read_table(request, {"user": user, "item": item})
+            table = read_table(request, {"user": user, "item": item} | when, when)
             history = asked.rows(*own, list(table.ids("user").unique()))
-            stored = [str(self._record.columns[role]) for role in _BY_ROLE]
-            scores = self.predict(table.frame.set_axis(stored, axis=1), history=history)
+            stored = {role: str(self._record.columns[role]) for role in _BY_ROLE} | when
+            scores = self.predict(table.frame.rename(columns=stored), history=history)
             return scores.rename(columns=dict(zip(own, (user, item), strict=True)))
         users, k = (None, None) if request is None else users_and_k(request, user)
         if users is None and asked.history is None:
@@ -265,6 +288,7 @@ class Recommender(Model):
 
     def _signature(self) -> tuple[list[Field], list[Field]]:
         ids = [Field(name, required=False) for name in {*self._request_columns, *_BY_ROLE}]
+        ids += [Field(str(self._time_column), required=False)] if self._time_effects else []
         answer = [*map(Field, self._request_columns), SCORE, FALLBACK]
         return [*sorted(ids, reverse=True), Field("k", "long", required=False)], answer
 
@@ -283,6 +307,8 @@ class Recommender(Model):
             arrays |= storage.grouped("picks", more)
         if self._item_table:
             arrays |= storage.grouped("item_table", self._item_table.stored())
+        if self._time_effects:
+            arrays |= storage.grouped("time_effects", self._time_effects.stored())
         return metadata, arrays
 
     @classmethod
@@ -296,4 +322,6 @@ class Recommender(Model):
             model._picks = Ranking.restored(picks, theirs, picks["described"])
         if columns := storage.under("item_table", arrays):
             model._item_table = ItemTable.restored(columns)
+        if effects := storage.under("time_effects", arrays):
+            model._time_effects = TimeEffects.restored(effects)
         return model

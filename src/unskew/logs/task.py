@@ -35,6 +35,7 @@ from unskew.logs.lists.fitting import ListFitter, ListTraining, held_back
 from unskew.logs.lists.methods import METHODS as LIST_METHODS
 from unskew.logs.lists.metrics import catalogue_metrics
 from unskew.logs.model import Recommender
+from unskew.logs.scorers.time_effects import TimeEffects
 from unskew.logs.serving.item_table import ItemTable
 from unskew.stats.metrics import Metric, metrics_of
 
@@ -123,7 +124,13 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
     def _fit_scores(
         self, candidate: LogCandidate, training: LogTraining, profile: LogProfile, job: Job
     ) -> Recommender:
-        return super().fit(candidate, training, profile, job)
+        model = super().fit(candidate, training, profile, job)
+        rows = training.with_validation_rows().log if job.refit else training.log
+        if not (candidate.method.learner or rows.positive) and "time" in rows.extras:
+            pairs = model._users.encode(rows.users), model._items.encode(rows.items)
+            errors = rows.labels - model._scorer(*pairs)
+            model._time_effects = TimeEffects.learnt(*pairs, rows.extras["time"], errors)
+        return model
 
     def _fit_lists(self, candidate: LogCandidate, training: ListTraining, job: Job) -> Recommender:
         return super().fit(candidate, training, self.profile(training), replace(job, refit=True))
@@ -153,7 +160,10 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
 
     def scores(self, model: Recommender, split: LogSplit, held_out: pd.DataFrame) -> np.ndarray:
         columns = [str(model._record.columns[role]) for role in ("user", "item")]
-        scores = model.predict(held_out[["user", "item"]].set_axis(columns, axis=1))["score"]
+        rows = held_out[["user", "item"]].set_axis(columns, axis=1)
+        if model._time_effects and "time" in held_out:
+            rows[model._time_column] = held_out["time"].to_numpy()
+        scores = model.predict(rows)["score"]
         scores = cross_fitting.out_of_fold(scores.to_numpy(), model, split, held_out)
         return evaluation.honest_scores(scores, model, split, held_out)
 

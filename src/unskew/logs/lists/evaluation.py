@@ -66,7 +66,7 @@ def details(
         ("test", training.with_validation_rows().log),
     ):
         rows = (held_out["part"] == part).to_numpy()
-        if part == "validation" and places is not None:
+        if part == "validation" and places is not None and rows.any():
             found["place"][rows], found["pair"][rows] = (
                 places,
                 pd.factorize(held_out["key"][rows])[0],

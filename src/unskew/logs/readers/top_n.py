@@ -55,6 +55,7 @@ BEAUTY = Published(
     counts={"logged rows": 198_502, "users": 22_363, "items": 12_101},
     parse=_beauty,
     supplied_in="amazon-beauty",
+    how="It is data/Beauty.txt in that repository.",
 )
 GOWALLA = Published(
     name="gowalla",
@@ -66,4 +67,5 @@ GOWALLA = Published(
     counts={"logged rows": 1_027_370, "users": 29_858, "items": 40_981},
     parse=_gowalla,
     supplied_in="gowalla",
+    how="They are in that repository's data/gowalla.",
 )

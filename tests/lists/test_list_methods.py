@@ -1,0 +1,167 @@
+"""The list methods' arithmetic against dense references, and what `auto` makes of them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
+from scipy import sparse
+
+import unskew
+from lists.shops import IDS, aisle, fitted, products, visits
+from unskew.logs.lists import reranker, ridge, spectrum
+from unskew.logs.scorers.lists import kernels, least_squares
+from unskew.logs.scorers.lists.histories import Attention, Histories
+from unskew.progress import silent
+
+
+def picks(users=120, items=40, density=0.15):
+    return sparse.csr_array(np.random.default_rng(0).random((users, items)) < density, dtype="f4")
+
+
+def ndcg(model, test):
+    found = unskew.evaluate(test, **IDS, lists=model.recommend(k=5), cutoffs=[5])
+    return found["catalogue_ndcg_5"].value
+
+
+def last_rows_apart(log):
+    last = ~log["user"].duplicated(keep="last")
+    return log[~last], log[last]
+
+
+@given(st.lists(st.floats(-9, 9, width=32) | st.just(-np.inf), min_size=1, max_size=30), st.data())
+def test_top_is_a_sort_that_leaves_out_what_is_barred(line, data):
+    n, scores = data.draw(st.integers(1, len(line))), np.array([line], np.float32)
+    best = kernels.top(scores, n)[0]
+    assert scores[0, best[best >= 0]].tolist() == sorted(set_aside(line), reverse=True)[:n]
+    assert len(set(best[best >= 0])) == np.sum(best >= 0)
+
+
+def set_aside(line):
+    return [value for value in line if value > -np.inf]
+
+
+def test_pruned_products_keep_each_rows_largest():
+    x = picks() * np.random.default_rng(1).random(40, np.float32)
+    x = sparse.csr_array(x)
+    found, whole = kernels.largest_products(x.T.tocsr(), x, 5).toarray(), (x.T @ x).toarray()
+    assert found == pytest.approx(whole * (whole >= np.sort(whole)[:, -5:-4]), abs=1e-5)
+
+
+@pytest.mark.parametrize("own_targets", [True, False])
+def test_one_block_is_each_items_ridge_regression_on_the_others(own_targets):
+    x, penalties = picks(), np.linspace(2, 5, 40)
+    y = x if own_targets else x[np.roll(np.arange(120), 1)]
+    found = ridge.regress(x, y, penalties, [np.arange(40)], 40).toarray()
+    for item in (0, 17):
+        others = np.delete(x.toarray(), item, 1)
+        gram = others.T @ others + np.diag(np.delete(penalties, item))
+        weights = np.linalg.solve(gram, others.T @ y.toarray()[:, item])
+        assert found[:, item] == pytest.approx(np.insert(weights, item, 0), abs=1e-5)
+
+
+def test_blocks_find_separate_aisles_and_lose_nothing_there(monkeypatch):
+    x = sparse.block_diag([picks(40, 10, 0.4)] * 8, "csr")[
+        :, np.random.default_rng(0).permutation(80)
+    ]
+    exact = ridge.regress(x, x, np.full(80, 3), [np.arange(80)], 80).toarray()
+    monkeypatch.setattr(ridge, "INPUTS", 40)
+    blocks = ridge.related_blocks(x, 0)
+    assert len(blocks) == 8
+    assert ridge.regress(x, x, np.full(80, 3), blocks, 12).toarray() == pytest.approx(
+        exact, abs=1e-5
+    )
+
+
+@pytest.mark.parametrize("exact_up_to", [0, 1000])
+@pytest.mark.parametrize("shape", [(150, 60), (60, 150)])
+def test_leading_vectors_are_those_of_the_svd(shape, exact_up_to, monkeypatch):
+    monkeypatch.setattr(spectrum, "_MOST_FOR_EXACT", exact_up_to)
+    x = picks(*shape)
+    squares, vectors = spectrum.leading(x, 6, 0)
+    values = np.linalg.svd(x.toarray(), compute_uv=False)[:6]
+    assert squares == pytest.approx(values**2, rel=0.01)
+    assert np.linalg.norm(x @ vectors, axis=0) == pytest.approx(values, rel=0.01)
+
+
+def test_a_users_vector_minimises_the_loss():
+    x, loss = picks(), least_squares.Loss(0.2, 0.01)
+    items = least_squares.factorise(x, loss, 8, 4, 0, silent)
+    found = least_squares.user_vectors(kernels.csr(x), items, (items**2).sum(0), loss)
+    for user, row in enumerate(x.toarray()[:5]):
+        gram = items.T @ (items * (0.2 + row)[:, None]) + 0.01 * (0.2 * 40 + row.sum()) * np.eye(8)
+        assert found[user] == pytest.approx(np.linalg.solve(gram, row @ items), abs=1e-3)
+
+
+def test_a_history_is_in_order_of_time_then_of_the_file_and_adds_up_repeats():
+    users, items, times = np.zeros(5, int), np.array([3, 1, 2, 1, 0]), np.array([5.0, 1, 5, 6, 0])
+    rows = Histories.of(users, items, (1, 4), times, weights=np.array([1, 1, 1, 2, 1]))
+    assert rows.items.tolist() == [0, 3, 2, 1]
+    assert Attention(memory=1)(rows).tolist() == [1 / 8, 1 / 4, 1 / 2, 2]
+
+
+def test_trees_are_kept_only_where_they_help():
+    rng = np.random.default_rng(0)
+    features, ones = rng.random((400, 20, 2), np.float32), np.ones(400, int)
+    telling = features[..., 1] == features[..., 1].max(1, keepdims=True)
+    assert reranker.grow(features, telling, ones, 0, silent) is not None
+    assert reranker.grow(features, np.tile(np.arange(20) == 0, (400, 1)), ones, 0, silent) is None
+
+
+def test_time_tells_what_comes_next():
+    train, test = last_rows_apart(visits())
+    timed, blind = (ndcg(unskew.fit(train, **IDS, time=time), test) for time in ("time", None))
+    assert timed > 1.2 * blind > 3 * ndcg(unskew.fit(train, **IDS, method="popular"), test)
+
+
+def test_the_names_of_ids_do_not_matter():
+    log, settings = visits(), {"penalty": 5}
+    backwards = log.assign(item=log["item"].str[::-1])
+    one, other = (
+        unskew.fit(rows, **IDS, method="ease", settings=settings).predict(rows)["score"]
+        for rows in (log, backwards)
+    )
+    assert one.tolist() == pytest.approx(other.tolist(), abs=1e-4)
+
+
+def test_a_heavier_row_counts_for_more():
+    model = unskew.fit(visits().assign(plays=1), **IDS, weight="plays", method="ease")
+    for plays, leading in ([50, 1], "a"), ([1, 50], "b"):
+        history = pd.DataFrame({"user": "new", "item": ["a03", "b03"], "plays": plays})
+        assert set(aisle(model.recommend(history=history, k=2)["item"])) == {leading}
+
+
+def test_features_serve_users_and_items_that_have_no_rows():
+    people = pd.DataFrame({"id": [f"u{n}" for n in range(312)], "home": list("abcdef") * 52})
+    arrivals = pd.DataFrame({"sku": ["a99", "b99"], "tags": ["Aisle a|Goods", "Aisle b|Goods"]})
+    goods = pd.concat([products()[["sku", "tags"]], arrivals])
+    model = unskew.fit(visits(), **IDS, user_features=people, item_features=goods)
+    assert "".join(aisle(model.recommend(["u306", "u307"], k=2)["item"])) == "aabb"
+    newest = model.recommend(["u0", "u1"], k=1, items=["a99", "b99"])
+    assert newest["item"].tolist() == ["a99", "b99"]
+    assert newest["fallback"].all()
+
+
+def test_a_small_budget_leaves_members_out_and_says_so():
+    model = unskew.fit(visits(), **IDS, time="time", settings={"budget": 0.001})
+    assert any("is left out" in note for note in model._record.notes)
+    assert len(model.recommend(["u0"])) == 10
+
+
+def test_a_log_in_which_no_user_has_two_rows_still_gets_lists():
+    log = pd.DataFrame({"user": range(30), "item": [1, 1, 2] * 10, "time": range(30)})
+    lists = unskew.fit(log, **IDS, time="time").recommend(["new", 0], k=2)
+    assert lists["item"].tolist() == ["1", "2", "2"]
+
+
+def test_a_blend_with_trees_saves_whole_and_predicts_what_it_lists(tmp_path):
+    model = fitted()
+    assert model._scorer.blend.trees is not None
+    model.save(tmp_path / "model")
+    lists = unskew.load(tmp_path / "model").recommend(k=4, show="title")
+    assert_frame_equal(lists, model.recommend(k=4, show="title"))
+    scores = model.predict(lists, interval=True)
+    assert scores["score"].tolist() == pytest.approx(lists["score"].tolist(), rel=1e-4)
+    assert (scores["low"] < scores["score"]).all()
+    assert (lists.groupby("user")["score"].diff().dropna() <= 0).all()

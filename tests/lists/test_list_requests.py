@@ -1,0 +1,203 @@
+"""What may be asked of a fitted model, in Python, in commands and in a server's requests."""
+
+import json
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import unskew
+from lists.shops import IDS, aisle, fitted, products, visits
+
+STARS = IDS | {"label": "stars", "positive": ">=4"}
+
+
+@cache
+def of_stars(goal=None, positive=">=4"):
+    options = {"method": "bayes", "settings": {"sweeps": 20, "rank": 6}, "goal": goal}
+    return unskew.fit(visits(), **STARS | {"positive": positive}, **options)
+
+
+def logged(user):
+    return visits().query("user == @user")["item"].tolist()
+
+
+def test_an_anonymous_session_gets_what_a_user_with_those_rows_gets():
+    rows = visits().query("user == 'u3'")
+    anew = fitted().recommend(history=rows.assign(user="someone"))
+    assert anew["item"].tolist() == fitted().recommend(["u3"])["item"].tolist()
+    session = fitted().recommend(history=["c04", "c05", "c06"], k=3)
+    assert session["item"][0] == "c07"
+    assert set(session["user"]) == {"session"}
+    assert not session["fallback"].any()
+
+
+def test_todays_rows_follow_a_known_users_log():
+    today = pd.DataFrame({"user": "u0", "item": ["d01", "d02"]})
+    lists = fitted().recommend(["u1", "u0"], k=200, history=today)
+    own = lists.query("user == 'u0'")["item"]
+    assert own.iloc[0] == "d03"
+    assert set(own).isdisjoint([*logged("u0"), "d01", "d02"])
+    assert_frame_equal(lists.query("user == 'u1'"), fitted().recommend(["u1"], k=200))
+
+
+@pytest.mark.parametrize("model", [fitted, of_stars])
+def test_seen_items_may_stay_and_each_reason_is_one_of_them(model):
+    assert len(model().recommend(["u0"], k=500, keep_seen=True)) == len(products())
+    lists = model().recommend(["u0", "nobody"], k=3, explain=True)
+    assert set(lists["because"][:3]) <= set(logged("u0"))
+    assert lists["because"][3:].isna().all()
+
+
+def test_the_reason_is_the_row_that_led_there():
+    lists = fitted("ease").recommend(history=["a03", "b10"], k=6, explain=True)
+    assert set(lists["because"]) == {"a03", "b10"}
+    assert (aisle(lists["because"]) == aisle(lists["item"])).all()
+
+
+@pytest.mark.parametrize(
+    ("conditions", "expected"),
+    [
+        ({"where": {"TAGS": "aisle B", "price": 4.0}}, {"b04"}),
+        ({"where": {"tags": ["Aisle b", "Aisle c"], "price": [">17", "<19"]}}, {"b18", "c18"}),
+        ({"items": ["b01", "b02", "c03"], "exclude": ["b02", "gone"]}, {"b01", "c03"}),
+        (
+            {
+                "where": {"stock": "yes"},
+                "item_features": pd.DataFrame({"id": ["b01", "b02"], "stock": ["yes", "no"]}),
+            },
+            {"b01"},
+        ),
+    ],
+)
+def test_conditions_narrow_the_candidates(conditions, expected):
+    assert set(fitted().recommend(["u0"], **conditions)["item"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"where": {"colour": "red"}}, "no feature 'colour'"),
+        ({"where": {"tags": "Aisle z"}}, "No item has the tags"),
+        ({"where": {"price": ">99"}}, "meets all the conditions"),
+        ({"history": ["gone"]}, "no row with an item that the model knows"),
+    ],
+)
+def test_a_condition_that_cannot_be_met_is_named(options, words):
+    with pytest.raises(unskew.UnskewError, match=words):
+        fitted().recommend(**options)
+
+
+@pytest.mark.parametrize("method", ["auto", "ease", "als", "graph"])
+def test_similar_items_share_an_aisle_and_vectors_rank_as_the_model_does(method, tmp_path):
+    model = fitted(method)
+    alike = model.similar(k=2)
+    assert (aisle(alike["item"]) == aisle(alike["similar"])).mean() > 0.95
+    assert (alike["item"] != alike["similar"]).all()
+    model.export(tmp_path / "out")
+    users, items = (pd.read_parquet(tmp_path / "out" / f"{side}s.parquet") for side in IDS)
+    products = np.stack(items["vector"]) @ users.set_index("user")["vector"]["u0"]
+    scores = model.predict(items.assign(user="u0"))["score"]
+    assert np.corrcoef(products, scores)[0, 1] > 0.9
+
+
+def test_popularity_knows_no_similar_items():
+    with pytest.raises(unskew.ConfigError, match="ranks items alike for everyone"):
+        fitted("popular").similar()
+
+
+@pytest.mark.parametrize("positive", [">=4", None])
+def test_the_goal_sets_the_order_and_leaves_the_scores(positive, tmp_path):
+    of_stars("picked", positive).save(tmp_path / "model")
+    picked, liked = unskew.load(tmp_path / "model"), of_stars(None, positive)
+    assert_frame_equal(picked.predict(visits()), liked.predict(visits()))
+    lists, others = picked.recommend(k=2), liked.recommend(k=2)
+    assert lists["score"].tolist() == picked.predict(lists)["score"].tolist()
+
+    def at_home(lists):
+        return np.mean(
+            aisle(lists["item"]) == np.array(list("abcdef"))[lists["user"].str[1:].astype(int) % 6]
+        )
+
+    assert at_home(lists) > 0.95 > at_home(others)
+    assert (lists["item"].str[1:].astype(int) % 2 == 0).mean() > 0.9
+    assert [m._describe(lists)["goal"] for m in (picked, liked)] == ["picked", "liked"]
+    assert set(aisle(picked.recommend(history=["e02", "e04"], k=2)["item"])) == {"e"}
+
+
+def test_positives_alone_cannot_tell_what_is_liked():
+    with pytest.raises(unskew.ConfigError, match="cannot say what users would like"):
+        unskew.fit(visits(), **IDS, goal="liked")
+
+
+def test_a_request_takes_the_keywords_of_recommend():
+    answer, users = fitted()._answer_with, pd.DataFrame({"user": ["u0"]})
+    asked = {"k": 2, "where": {"price": "<9"}, "exclude": "c07", "show": "title", "explain": True}
+    expected = fitted().recommend(history=["c05", "c06"], **asked)
+    assert_frame_equal(answer(None, asked | {"history": ["c05", "c06"]}), expected)
+    assert_frame_equal(
+        answer(None, asked | {"history": [{"item": "c05"}, {"item": "c06"}]}), expected
+    )
+    assert answer(users, {"history": ["d01", "d02"], "k": 1}).iloc[0].tolist()[:3] == [
+        "u0",
+        1,
+        "d03",
+    ]
+    assert answer(None, {"history": [], "k": 1})["fallback"].tolist() == [True]
+    assert_frame_equal(answer(None, {"similar": "a01", "k": 3}), fitted().similar(["a01"], 3))
+    pairs = pd.DataFrame({"user": "new", "item": ["c07", "a07"]})
+    assert answer(pairs, {"history": ["c06"]})["score"].diff().iloc[1] < 0
+
+
+@pytest.mark.parametrize(
+    ("users", "options", "words"),
+    [
+        (["u0"], {"histroy": ["a01"]}, "'histroy'"),
+        (["u0"], {"k": 1.5}, "k is 1.5"),
+        (["u0", "u1"], {"history": ["a01"]}, "several users"),
+        (None, {"k": 3}, "names no users"),
+        (None, {"similar": "a01", "explain": True}, "'explain' has no meaning"),
+        (["u0"], {"item_features": "other.csv"}, "'item_features'"),
+    ],
+)
+def test_a_request_that_makes_no_sense_is_refused(users, options, words):
+    with pytest.raises(unskew.UnskewError, match=words):
+        fitted()._answer_with(users and pd.DataFrame({"user": users}), options)
+
+
+def test_the_commands(command, tmp_path):
+    fitted().save("model")
+    (tmp_path / "basket.csv").write_text("item\nc05\nc06\n")
+    (tmp_path / "gone.csv").write_text("c07\n")
+    said = command(
+        "recommend model --history basket.csv --exclude gone.csv --where price<9 "
+        "--where 'tags=Aisle c' --show title --explain -k 1 --out top.csv"
+    )
+    assert "likely to pick" in said.stdout
+    assert pd.read_csv("top.csv").loc[0, ["item", "Title"]].tolist() == ["c08", "The c08"]
+    assert "genre=Horror" in command("recommend model --where price --out top.csv", 2).stderr
+    found = json.loads(command("similar model --items gone.csv -k 3 --out s.csv --json").stdout)
+    assert (found["items"], len(pd.read_csv("s.csv"))) == (1, 3)
+    command("export model --out vectors")
+    assert len(pd.read_parquet("vectors/items.parquet")) == len(products())
+
+
+def test_ratings_follow_a_users_mood(tmp_path):
+    rng = np.random.default_rng(0)
+    user, day = np.arange(60).repeat(40), np.tile(np.arange(40) // 10, 60)
+    log = pd.DataFrame({"user": user, "item": rng.random((60, 40)).argsort().ravel()})
+    log["stars"] = 3 + rng.normal(size=(60, 4))[user, day] + rng.normal(0, 0.3, len(log))
+    log["when"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(
+        day * 1440 + rng.random(len(log)) * 9, "min"
+    )
+    test = rng.random(len(log)) < 0.2
+    options = {"label": "stars", "time": "when", "goal": "liked", "settings": {"budget": 0.1}}
+    unskew.fit(log[~test], **IDS, **options).save(tmp_path / "model")
+    model, rows = unskew.load(tmp_path / "model"), log[test]
+    timed, blank, blind = (
+        model.predict(given)["score"] for given in (rows, rows.assign(when=None), rows[list(IDS)])
+    )
+    assert blank.tolist() == blind.tolist()
+    assert (timed - rows["stars"]).std() < 0.6 * (blind - rows["stars"]).std()
