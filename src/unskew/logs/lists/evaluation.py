@@ -60,6 +60,7 @@ def details(
 ) -> dict[str, np.ndarray]:
     """A list leaves out what its user logged before the part that it is judged on."""
     training, found = split.training, {name: np.zeros(len(held_out)) for name in _DETAILS}
+    found["place"] += np.inf
     places = rehearsed(model, split, REHEARSED_PLACES)
     for part, known in (
         ("validation", training.log),

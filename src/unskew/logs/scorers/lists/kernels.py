@@ -153,15 +153,16 @@ def links(
     them that have a positive one, and the weights from the last item and the one before.
     """
     bounds, columns, values = weights
-    out = np.zeros((*targets.shape, 4), np.float32)
-    slots = np.full(width, -1, np.int16)
+    out = np.zeros((len(targets), targets.shape[1], 4), np.float32)
+    slots = np.full(width + 1, -1, np.int16)  # the last is for empty places
     for user in range(len(targets)):
         first, end = starts[user], starts[user + 1]
-        for slot, target in enumerate(targets[user]):
-            slots[target] = slot
+        for place in range(targets.shape[1]):
+            slots[targets[user, place]] = place
         for row in range(first, end):
             for at in range(bounds[sources[row]], bounds[sources[row] + 1]):
-                if (slot := slots[columns[at]]) >= 0:
+                slot = slots[columns[at]]
+                if slot >= 0:
                     out[user, slot, 0] = max(out[user, slot, 0], values[at])
                     out[user, slot, 1] += (values[at] > 0) / (end - first)
                     if end - row <= 2:
