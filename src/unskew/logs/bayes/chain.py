@@ -30,6 +30,7 @@ class Sample:
     scale: ResponseScale
     examination: np.ndarray | None = None
     """Each row's chance of having been looked at, if that is in doubt."""
+    propensities: np.ndarray | None = None
 
 
 class Chain:
@@ -75,6 +76,11 @@ class Chain:
     def gains(self) -> np.ndarray:
         """For each source and column."""
         return self._gains[:, self._part_of]
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Each row's precision."""
+        return self._weights
 
     def sweep(self) -> None:
         for likelihood, rows in zip(self.likelihoods, self._rows, strict=False):

@@ -81,7 +81,7 @@ def _with_unexamined(problem: LogProblem, settings: BayesSettings) -> LogProblem
     """For plain clicks the sampler decides itself, in each sweep, which rows were looked at."""
     log, missed = problem.log, problem.context.unexamined
     if missed and ResponseScale.of(log, settings.likelihood).name == "binary":
-        return replace(problem, log=log + missed[missed.extras["examination"] > 0])
+        return replace(problem, log=log + missed)
     extras = {name: column for name, column in log.extras.items() if name != "examination"}
     return replace(problem, log=replace(log, extras=extras)) if missed else problem
 
@@ -94,13 +94,27 @@ def _with_described(trained: Vocabulary, features: Features | None) -> Vocabular
     return Vocabulary(trained.ids.append(described.ids.drop("", errors="ignore")))
 
 
+def _propensities(rows: Interactions) -> np.ndarray | None:
+    """Of being shown, whether looked at or not. Sampled negatives have none."""
+    chances = rows.extras.get("propensity")
+    if chances is None or np.isnan(chances).any():
+        return None
+    return chances / rows.extras.get("prominence", 1)
+
+
 def _exposure_sets(problem: LogProblem) -> sparse.csr_array:
-    """Who was shown what. A better slot counts for more, since it tells what the ranker knew."""
-    log = problem.log
-    if "examination" not in log.extras:
+    """Who was shown what. A better slot, or else a higher propensity, tells what the logger knew,
+    and so counts for more.
+    """
+    log, chances = problem.log, _propensities(problem.log)
+    strengths = log.extras.get("prominence")
+    if strengths is None and chances is not None and chances.max() > 1.001 * chances.min():
+        logs = np.log(chances)
+        strengths = 1 + (logs - logs.mean()) / logs.std()
+    if strengths is None:
         return problem.seen[:-1]
     pairs = problem.users.encode(log.users), problem.items.encode(log.items)
-    sets = sparse.csr_array((log.extras["examination"].astype(np.float32), pairs), problem.shape)
+    sets = sparse.csr_array((strengths.astype(np.float32), pairs), problem.shape)
     return sets / sets.data.mean()
 
 
@@ -132,8 +146,8 @@ def _sources(problem: LogProblem, settings: BayesSettings) -> list[Sample]:
         ids = problem.users.encode(rows.users), problem.items.encode(rows.items)
         order = np.argsort(ids[0], kind="stable")  # which the users' half of a sweep reads in turn
         looked = rows.extras.get("examination") if scale.name == "binary" else None
-        looked = None if looked is None else looked[order]
-        return Sample(ids[0][order], ids[1][order], scale.read(rows)[order], scale, looked)
+        known = (None if own is None else own[order] for own in (looked, _propensities(rows)))
+        return Sample(ids[0][order], ids[1][order], scale.read(rows)[order], scale, *known)
 
     log, random = problem.log, problem.random
     if negatives := negatives_for(problem, settings):

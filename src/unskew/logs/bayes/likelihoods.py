@@ -18,6 +18,7 @@ _BLOCKS = 64
 """Sums are made block by block, so that they do not depend on the number of threads."""
 _CUTPOINT_PRECISION = 0.25
 _PROPOSAL_FREEDOM = 12
+_RARE = 0.1
 
 
 class Gaussian:
@@ -100,11 +101,14 @@ class Clicks(Ordinal):
     """Binary labels of rows that were looked at only by some chance.
 
     A row with no click was either looked at and disliked, or missed. Each sweep draws which, and
-    a missed row weighs nothing in it.
+    a missed row weighs nothing in it. The chain starts at the clicks' own rate, since it is slow
+    to find a rare one.
     """
 
     def __init__(self, scale: ResponseScale, grades: np.ndarray, examination: np.ndarray) -> None:
         super().__init__(scale, grades)
+        rate = min((self._counts[1] + 0.5) / (examination.sum() + 1), 0.99)
+        self._start = self.cutpoints = -ndtri([rate])
         self._doubtful = np.flatnonzero((grades == 0) & (examination < 1))
         chance = examination[self._doubtful]
         self._odds = (chance / (1 - chance)).astype(np.float32)
@@ -119,8 +123,8 @@ class Clicks(Ordinal):
 def likelihood_of(
     scale: ResponseScale, labels: np.ndarray, examination: np.ndarray | None
 ) -> Gaussian | Ordinal:
-    if examination is not None:
-        return Clicks(scale, labels, examination)
+    if examination is not None or (scale.name == "binary" and labels.mean() < _RARE):
+        return Clicks(scale, labels, np.ones(len(labels)) if examination is None else examination)
     return (Gaussian if scale.gaussian else Ordinal)(scale, labels)
 
 

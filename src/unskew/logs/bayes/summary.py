@@ -4,6 +4,7 @@ import numpy as np
 
 from unskew.logs.bayes.chain import Chain
 from unskew.logs.bayes.layout import Drawn
+from unskew.logs.bayes.selection import Selection
 from unskew.logs.bayes.side import Side
 from unskew.logs.scorers.posterior import Draws, Folding, Posterior, Response
 from unskew.logs.scorers.product import Product
@@ -53,12 +54,17 @@ class Summary:
         self._by_item = np.repeat([isinstance(p.items, Drawn) for p in chain.parts[1:]], widths)
         self._sums: dict[str, np.ndarray] = {}
         self._draws: list[dict[str, np.ndarray]] = []
+        log, self._selection = chain.sources[0], None
+        if log.propensities is not None and len(chain.sources) == 1:  # or the sample sets the level
+            shape = len(chain.users.vectors), len(chain.items.vectors)
+            self._selection = Selection.of(log.users, log.items, log.propensities, shape)
 
     def add(self, keep_draw: bool) -> None:
         chain, rank, gains = self._chain, self._rank, self._chain.gains[-1]
         # The users' conditional means average to the same as their draws do, with less noise.
         users = self._completed(chain.users, chain.users.means, self._features[0])
         items = self._completed(chain.items, chain.items.vectors, self._features[1])
+        self._unflatter(users, items)
         self._factors.add(users[:, :rank] * gains[0], items[:, :rank].copy())
         of_users, of_items = chain.steadiness
         terms = {
@@ -77,6 +83,13 @@ class Summary:
         cutpoints, scale = self._chain.likelihoods[-1].cutpoints, self._chain.sources[-1].scale
         return np.average(cutpoints, weights=np.diff(scale.values)) if len(cutpoints) else 0.0
 
+    def _unflatter(self, users: np.ndarray, items: np.ndarray) -> None:
+        """In place. The two columns of offsets follow the factors."""
+        if self._selection:
+            excess = self._selection.flattery(self._chain.residuals, self._chain.weights)
+            for at, (vectors, own) in enumerate(zip((users, items), excess, strict=True)):
+                vectors[:, self._rank + at] -= np.pad(own, (0, len(vectors) - len(own)), "mean")
+
     def _completed(self, side: Side, trained: np.ndarray, features: np.ndarray) -> np.ndarray:
         described = _expected(side, features[len(trained) :])
         return np.vstack([trained, described, trained.mean(0)])
@@ -90,6 +103,7 @@ class Summary:
             peers = self._rng.integers(trained, size=len(vectors) - trained)
             vectors[:trained], vectors[-1] = side.vectors, side.vectors[peers[-1]]
             vectors[trained:-1] += side.vectors[peers[:-1]] - _expected(side, features[peers[:-1]])
+        self._unflatter(users, items)
         gains = chain.gains
         gains[-1, -1] -= self.turn()
         return Draws.packed(users, items, gains[-1]) | {

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from unskew.core.searching import Job
+from unskew.errors import ConfigError
 from unskew.logs.bayes.covariates import feature_components
 from unskew.logs.cross_fitting import CROSS_FITTED
 from unskew.logs.data.interactions import Interactions
@@ -49,9 +50,14 @@ def fit_impressions(
 
     everything = training.with_validation_rows()
     whole = everything.log + everything.random if everything.random else everything.log
+    counts = ranks_only(candidate, context.kind)
+    if counts and context.anonymous:
+        raise ConfigError(
+            f"{candidate.label} counts each item's users, and this log has no user ids. Give "
+            "--user COLUMN, or use a method such as auto, bayes or ips."
+        )
     examined, kept = _net_of_position(training, examination, job)
     model = fit(candidate, examined, LogProfile.of(examined.log), job)
-    counts = ranks_only(candidate, context.kind)
     notes = examination.sentences if examination else []
     if counts:
         notes.append(f"{candidate.label} only counts clicks, and ignores position and context.")
@@ -101,9 +107,15 @@ def _net_of_position(
         return kept | (not kept.any())
 
     def marked(rows: Interactions, chance: np.ndarray | float) -> Interactions:
-        extras = {**rows.extras, "examination": np.broadcast_to(chance, len(rows)).astype(float)}
+        """`chance` is what stays in doubt about these rows. Their slots' own is `prominence`."""
+        own = examination(rows)
+        extras = {
+            **rows.extras,
+            "prominence": own,
+            "examination": np.full(len(rows), chance, float),
+        }
         if "propensity" in extras:  # a pair is now observed if it was shown and looked at
-            extras["propensity"] = extras["propensity"] * examination(rows)
+            extras["propensity"] = extras["propensity"] * own
         return replace(rows, extras=extras)
 
     log, validation, random = training.log, training.validation, training.random
