@@ -147,6 +147,11 @@ def test_another_conf_source_decides_the_experiments_and_their_nodes(shop, form)
     assert "again" in shop.kedro(f"--conf-source {source} --pipelines other").stdout
 
 
+def test_the_thread_runner_and_a_stages_tag_work(shop):
+    assert shop.kedro("--tags ingest,mask_split,sn_normalize").stdout == ""
+    assert "Verdict" in shop.kedro("--tags train_debias,evaluate --runner ThreadRunner").stdout
+
+
 @pytest.mark.parametrize("name", ["r%20x", "q?x", "r{x}", "r[1]", 'it\'s "so"', "né $x"])
 def test_a_workspace_may_have_any_name(shop, tmp_path_factory, name):
     home = tmp_path_factory.mktemp("home")

@@ -78,6 +78,7 @@ def test_a_table_in_memory_gives_a_verdict_and_its_choice_and_leaves_nothing(cap
     view = found._repr_html_()
     assert f"{found.table.loc['mean', 'auc']:.4f}" in view
     assert "&lt;b&gt;page" in view
+    assert "<th>drift</th>" in view
     assert not list(Path().iterdir())
     assert capsys.readouterr().out == ""
 
@@ -110,6 +111,7 @@ def test_a_log_can_be_tested_from_a_date():
     assert parts["rows"]["test"] == (days >= "2025-04-01").sum()
 
 
+@pytest.mark.slow
 def test_kedro_leaves_the_callers_logging_alone():
     program = (
         "import logging, sys; logging.basicConfig(); before = logging.root.handlers[:]\n"

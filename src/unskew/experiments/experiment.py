@@ -125,9 +125,10 @@ class Experiment(Design):
             yield self.fit(label, seed, splits[seed].training, profiles[seed], progress, journal)
 
     def check(self, splits: Mapping[int, Split]) -> None:
-        """Refuse splits that lack a seed, or that cannot serve every method."""
+        """Refuse splits that lack a seed, or that cannot serve the metric and every method."""
         for seed in set(self.seeds) - splits.keys():
             raise DataError(f"There is no split for seed {seed}. Run the whole experiment again.")
+        self.verdict_metric(splits[self.seeds[0]])
         for candidate in self.candidates:
             self.its_task.check(candidate, splits[self.seeds[0]].training)
 

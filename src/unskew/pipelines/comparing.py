@@ -54,17 +54,17 @@ class Compared:
         return str(self._results)
 
     def _repr_html_(self) -> str:
-        comparison = self._results.comparison
-        cells = pd.DataFrame(list(comparison.metrics.values()), self.table.index).map(
-            str, na_action="ignore"
-        )
+        comparison, diagnostics = self._results.comparison, self._results.diagnostics
+        cells = pd.DataFrame(list(comparison.metrics.values()), self.table.index)
+        if diagnostics.audits:
+            cells["drift"] = {label: audit.drift for label, audit in diagnostics.audits.items()}
         sentences = [
             f"<code>.model</code> is {escape(comparison.chosen)}, refitted on all rows.",
-            *map(escape, self._results.diagnostics.warnings),
+            *map(escape, [*diagnostics.warnings, *diagnostics.sentences]),
         ]
         return (
             f"<p><strong>{escape(self.verdict.sentence)}</strong></p>"
-            + cells.to_html(na_rep="-", index_names=False)
+            + cells.map(str, na_action="ignore").to_html(na_rep="-", index_names=False)
             + "".join(f"<p>{sentence}</p>" for sentence in sentences)
             + "<details><summary>The whole report</summary>"
             f'<iframe sandbox srcdoc="{escape(self.report)}" '
