@@ -52,6 +52,7 @@ def impute_table(
         summary = {"draws": draws.count, "imputed": {c.name: c.summary for c in drawn}}
     else:
         method, values = fill_once(found, method, asked.seed, progress)
+        values = skips.with_open_gates(study, values)
         gappy = np.flatnonzero(study.gaps.any(1) & ~np.isnan(values).all(1)).tolist()
         draws = Draws(study, 1, {c: values[None, c, study.gaps[c]] for c in gappy}, {})
         drawn, how = [], f"by {method}."

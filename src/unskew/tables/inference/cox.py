@@ -1,10 +1,13 @@
 """Cox's partial likelihood, with Efron's rule for ties.
 
-statsmodels' own PHReg takes no weights, and loops in Python over the event times. This gives its
-optimiser the same likelihood as sums over the rows in order of time.
+statsmodels' PHReg takes no weights, and loops in Python over the event times, which is too slow
+inside a chain. This is the same likelihood as running sums over the rows in order of time.
 """
 
+from functools import cache
+
 import numpy as np
+from scipy.optimize import minimize
 
 
 class RiskSets:
@@ -26,6 +29,18 @@ class RiskSets:
         self.gone = (np.arange(len(events)) - np.searchsorted(tie, tie)) / deaths
         """For each event, the share of those tied with it that Efron's rule has removed."""
         self.shares = np.bincount(tie, self.weights[events])[tie] / deaths
+
+    def fit(self, x: np.ndarray, offset: np.ndarray) -> np.ndarray:
+        """The coefficients of greatest likelihood."""
+        at = cache(lambda *beta: self.derivatives(x, x @ beta + offset))
+        return minimize(
+            lambda beta: (-at(*beta)[0], -at(*beta)[1]),
+            np.zeros(x.shape[1]),
+            method="trust-exact",
+            jac=True,
+            hess=lambda beta: at(*beta)[2],
+            options={"gtol": 1e-8, "maxiter": 60},
+        ).x
 
     def derivatives(self, x: np.ndarray, eta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The log likelihood, its gradient, and the information matrix."""

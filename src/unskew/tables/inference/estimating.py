@@ -16,6 +16,7 @@ from unskew.tables.inference.chains.checks import drawn_columns, unsettled
 from unskew.tables.inference.formulas.formula import Formula, formula_of
 from unskew.tables.inference.imputing import Imputer
 from unskew.tables.inference.pooling import Solution, pool
+from unskew.tables.inference.reading import STACKED
 from unskew.tables.inference.regressing import regress
 from unskew.tables.inference.selection import heckman
 from unskew.tables.inference.study import Study
@@ -25,7 +26,6 @@ from unskew.tables.readers.roles import TableRoles
 
 log = logging.getLogger(__name__)
 
-_STACKED = ".imp"
 _OVERDISPERSED = 1.5
 
 
@@ -48,7 +48,7 @@ def estimate_file(
 def estimate(study: Study, asked: Analysis, progress: Progress) -> Regression:
     study = skips.declared(study, asked.skip)
     formula = formula_of(asked.formula, study, asked.family)
-    if _STACKED in study.names:
+    if STACKED in study.names:
         return _over_given_tables(study, formula, asked)
     if asked.selection:
         return heckman(study, formula, asked.selection)
@@ -76,13 +76,13 @@ def _over_given_tables(study: Study, formula: Formula, asked: Analysis) -> Regre
     """For the output of `impute --draws`, or of R's `complete(imp, "long")`."""
     if asked.shift or asked.tipping or asked.selection:
         raise ConfigError(
-            f"This table has the column {_STACKED}, so it is imputed already. For --shift, "
+            f"This table has the column {STACKED}, so it is imputed already. For --shift, "
             "--tipping or --selection, give the table that has the gaps."
         )
-    numbers = study.values[study.names.index(_STACKED)]
+    numbers = study.values[study.names.index(STACKED)]
     tables = [study[numbers == number] for number in np.unique(numbers[numbers > 0])]
     if len(tables) < 2 or len({len(table) for table in tables}) > 1:
-        raise DataError(f"{_STACKED} must number two or more completed tables of the same size.")
+        raise DataError(f"{STACKED} must number two or more completed tables of the same size.")
     if gappy := [c for c in formula.needs if any(table.gaps[c].any() for table in tables)]:
         raise DataError(
             f"The completed tables still have gaps in {study.listed(gappy)}. Impute those too, "

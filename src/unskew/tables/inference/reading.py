@@ -14,6 +14,9 @@ from unskew.tables.inference.study import Study
 from unskew.tables.readers import wide
 from unskew.tables.readers.roles import TableRoles
 
+STACKED = ".imp"
+"""The column that numbers completed tables, where several are stacked."""
+
 
 def read_file(source: Source, roles: TableRoles, weight: Column | None = None) -> Table:
     if roles.variable is not None:
@@ -41,13 +44,20 @@ def with_variables(table: Table, formula: str, *roles: str) -> Table:
 
 
 def study_of_table(found: wide.Wide) -> Study:
+    """Without --group, rows that share an id are a cluster all the same."""
     table, reads = found.table, found.read.values()
     weights = table.numbers("weight") if "weight" in table.columns else None
+    units = wide.units_of(table)
+    # In stacked tables, every id is there once for each of them.
+    cases = units.to_frame().assign(
+        table=found.read[STACKED].values if STACKED in found.read else 0
+    )
+    clustered = "group" in table.columns or cases.duplicated().any()
     return Study(
         list(found.read),
         [read.levels for read in reads],
         np.stack([read.values for read in reads]),
-        groups=_clusters(wide.units_of(table), "group" in table.columns),
+        groups=pd.factorize(units)[0] if clustered else None,
         weights=weights,
     )
 
@@ -59,11 +69,6 @@ def study_of_panel(panel: Panel) -> Study:
     if layout.label is not None:
         names, levels = [*names, str(layout.label)], [*levels, layout.classes]
         values = np.r_[values, panel.targets[None]]
-    has_units = layout.group is not None or layout.id is not None
-    groups = _clusters(panel.rows["group"], layout.group is not None) if has_units else None
+    clustered = layout.group is not None or not panel.rows["id"].is_unique
+    groups = pd.factorize(panel.rows["group"])[0] if clustered else None
     return Study(names, levels, np.ascontiguousarray(values, float), groups=groups)
-
-
-def _clusters(units: pd.Series, declared: bool) -> np.ndarray | None:
-    """Without --group, rows that share an id are a cluster all the same."""
-    return pd.factorize(units)[0] if declared or not units.is_unique else None

@@ -1,4 +1,4 @@
-"""The analysis model on one complete table, by statsmodels."""
+"""The analysis model on one complete table. statsmodels fits all but Cox's."""
 
 import warnings
 from collections.abc import Iterator
@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
-from statsmodels.base.model import LikelihoodModel
 from statsmodels.genmod import families
 from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.regression.linear_model import WLS
@@ -76,7 +75,7 @@ def _solve(formula: Formula, x: np.ndarray, values: np.ndarray, weights: np.ndar
     if formula.time is not None:
         strata = formula.strata(values) if formula.strata else np.zeros(len(x))
         sets = RiskSets(formula.time(values), y, weights, strata)
-        beta = _Cox(y, x, sets, offset).fit(method="newton", maxiter=30, disp=False).params
+        beta = sets.fit(x, offset)
         eta = x @ beta + offset
         inverse = np.linalg.pinv(sets.derivatives(x, eta)[2], rcond=0, hermitian=True)
         return _Optimum(beta, inverse, sets.scores(x, eta), max(y.sum() - x.shape[1], 1))
@@ -89,21 +88,6 @@ def _solve(formula: Formula, x: np.ndarray, values: np.ndarray, weights: np.ndar
         residuals, dispersion = fit.resid_response, fit.pearson_chi2 / df
     scores = x * (weights * residuals)[:, None]
     return _Optimum(fit.params, fit.normalized_cov_params, scores, df, dispersion)
-
-
-class _Cox(LikelihoodModel):  # type: ignore[misc]
-    def __init__(self, y: np.ndarray, x: np.ndarray, sets: RiskSets, offset: np.ndarray) -> None:
-        super().__init__(y, x)
-        self._at = lambda beta: sets.derivatives(x, x @ beta + offset)
-
-    def loglike(self, params: np.ndarray) -> float:
-        return self._at(params)[0]
-
-    def score(self, params: np.ndarray) -> np.ndarray:
-        return self._at(params)[1]
-
-    def hessian(self, params: np.ndarray) -> np.ndarray:
-        return -self._at(params)[2]
 
 
 @contextmanager

@@ -89,6 +89,17 @@ def found(study: Study) -> Iterator[Skipped]:
                 yield Skipped(study.names[column], condition, rows)
 
 
+def with_open_gates(study: Study, values: np.ndarray) -> np.ndarray:
+    """A row that answered a question was asked it. So mend a gate that was filled otherwise."""
+    for skip in study.skips:
+        answers, gate = study.values[skip.column], values[skip.gate]
+        wrong = study.gaps[skip.gate] & (gate == skip.answer) & ~np.isnan(answers)
+        if len(others := gate[~np.isnan(answers) & (gate != skip.answer)]):
+            kinds, counts = np.unique(others, return_counts=True)
+            gate[wrong & (answers != skip.implied)] = kinds[counts.argmax()]
+    return values
+
+
 def _gates_of(study: Study, column: int) -> set[int]:
     """The column, and every question that decides whether it is asked."""
     return {column}.union(*(_gates_of(study, s.gate) for s in study.skips if s.column == column))

@@ -115,13 +115,11 @@ def _parse(formula: str, study: Study) -> tuple[tuple[str, ast.expr], list[_Pars
     from formulaic.parser import DefaultFormulaParser
 
     advice = "Write it like 'y ~ x + C(site)', with backticks around a name that has spaces."
-    if power := re.search(r"(\w[\w.]*)\s*(?:\*\*|\^)\s*(\d+)", _outside_calls(formula)):
-        raise ConfigError(  # a formula's own ** crosses terms, and would silently give the column
-            f"For a power of a column, write I({power[1]}**{power[2]}) in the formula."
-        )
-    if re.search(
-        r"[).]\s*(\*\*|\^)\s*(\d\d|[5-9])", _outside_calls(formula)
-    ):  # expanding it would never end
+    # A formula's own ** crosses terms. Of one column, it would silently give that column.
+    outside, raised = _outside_calls(formula), r"\s*(?:\*\*|\^)\s*"
+    if power := re.search(rf"(\w[\w.]*){raised}(\d+)", outside):
+        raise ConfigError(f"For a power of a column, write I({power[1]}**{power[2]}).")
+    if re.search(rf"[).]{raised}(\d\d|[5-9])", outside):  # expanding it would never end
         raise ConfigError(f"{formula!r} raises a sum to a power above 4. Write fewer terms.")
     try:
         parsed = formulaic.Formula(
