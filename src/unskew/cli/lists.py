@@ -23,7 +23,9 @@ _item_features = click.option(
 
 @click.command()
 @click.argument("model", type=PATH)
-@click.option("--users", type=PATH, help="A file with the user column. Default: all known users.")
+@click.option(
+    "--users", type=PATH, help="A file with the user column, and any context. Default: all."
+)
 @click.option("--items", type=PATH, help="A file with the item column: the only candidates.")
 @click.option("--exclude", type=PATH, help="A file with the item column: items never to list.")
 @click.option(
@@ -54,9 +56,9 @@ def recommend(
         given[name] = given[name] and loaded._listed_in(given[name], role)
     lists = loaded.recommend(where=_conditions(where), **given)
     write_table(lists, out, guard=not no_guard)
-    served, about = lists["user"].nunique(), loaded._describe(lists)
+    served, about = lists.iloc[:, 0].nunique(), loaded._describe(lists)
     text = (
-        f"Wrote lists for {served:,} users to {out}. They hold {_QUESTIONS[about['goal']]}. "
+        f"Wrote lists for {served:,} {lists.columns[0]}s to {out}. They hold {_QUESTIONS[about['goal']]}. "
         f"They cover {about['coverage']:.1%} of the catalogue, with items "
         f"{about['popularity']:.1f} times as popular as the average."
     )

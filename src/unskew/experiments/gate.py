@@ -88,6 +88,10 @@ def judge(experiment: Experiment, split: Split, challenger: Model, champion: Mod
     task, metric = experiment.its_task, experiment.verdict_metric(split)
     if record_of(champion).task != task.name:
         return Gate(False, metric.name, None, None, None, "The champion is for another task.")
+    share = experiment.retrain.margin
+    if experiment.retrain.lift:
+        gain, earned = task.lift(split, challenger, champion)
+        return _by_gain("value", "value", gain, earned, earned + gain.value, share)
     rows = task.held_out(split)
     at_the_gate = (rows["part"] == "test").to_numpy()
     units, distinct = pd.factorize(rows["unit"][at_the_gate])
@@ -103,10 +107,16 @@ def judge(experiment: Experiment, split: Split, challenger: Model, champion: Mod
     if np.isnan(paired.value) or paired.users.sum() < FEWEST_USERS:
         reason = f"The gate has too few {task.unit} for an interval of {metric.title}."
         return Gate(False, metric.name, None, None, None, f"{reason} Raise retrain.gate.")
-    gain, margin = paired.estimate(task.unit), experiment.retrain.margin * abs(old.value)
+    return _by_gain(
+        metric.name, metric.title, paired.estimate(task.unit), old.value, new.value, share
+    )
+
+
+def _by_gain(name: str, title: str, gain: Estimate, old: float, new: float, share: float) -> Gate:
+    margin = share * abs(old)
     sentence = (
-        f"The challenger's gain in {metric.title} is {gain.value:+.4f} (95% interval "
+        f"The challenger's gain in {title} is {gain.value:+.4f} (95% interval "
         f"{gain.low:+.4f} to {gain.high:+.4f}), which "
         f"{'rules out' if gain.low >= -margin else 'allows'} a loss of over {margin:.4f}."
     )
-    return Gate(gain.low >= -margin, metric.name, old.value, new.value, gain, sentence)
+    return Gate(gain.low >= -margin, name, old, new, gain, sentence)

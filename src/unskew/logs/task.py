@@ -18,7 +18,7 @@ from unskew.io import Source
 from unskew.logs import bayes, cross_fitting, debiasing, rating
 from unskew.logs.auto import ensemble
 from unskew.logs.data import splits
-from unskew.logs.data.observations import Context, Feedback, Observations
+from unskew.logs.data.observations import Feedback, Observations
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.splits import LogSplit, LogTraining
 from unskew.logs.debiasing import plugins
@@ -28,6 +28,11 @@ from unskew.logs.diagnostics import drift
 from unskew.logs.diagnostics.gather import exposure_diagnostics
 from unskew.logs.diagnostics.shift import shift_of_log
 from unskew.logs.fitting import LogFitter
+from unskew.logs.impressions.diagnostics import impression_diagnostics, lacks_pairs
+from unskew.logs.impressions.fingerprint import fingerprint
+from unskew.logs.impressions.fitting import fit_impressions
+from unskew.logs.impressions.model import ImpressionModel
+from unskew.logs.impressions.of_models import lift_between
 from unskew.logs.learner import LogCandidate, ranks_only
 from unskew.logs.lists import evaluation, routing
 from unskew.logs.lists.ensemble import ListEnsemble
@@ -37,6 +42,7 @@ from unskew.logs.lists.metrics import catalogue_metrics
 from unskew.logs.model import Recommender
 from unskew.logs.scorers.time_effects import TimeEffects
 from unskew.logs.serving.item_table import ItemTable
+from unskew.stats.estimate import Estimate
 from unskew.stats.metrics import Metric, metrics_of
 
 _HELD_OUT_OF_LOG, _HELD_OUT_OF_RANDOM = 0.1, 0.3
@@ -60,15 +66,18 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
             "train on), or use a method that needs none, such as naive, ips or dr."
         )
 
+    def check(self, candidate: LogCandidate, data: Observations | LogTraining) -> None:
+        routing.check_goal(data)
+        super().check(candidate, data)
+
     def plan(self, data: Observations) -> dict[str, Any]:
         usual = _FOR_POSITIVES if data.context.kind is Feedback.POSITIVES else self.compared
         usual = _FOR_LISTS if data.log.positive and routing.lists_decide(data) else usual
         validation, test = (0.2, 0.6) if data.random else (0.1, 0.2)
-        methods = self.servable(usual, data) or [self.method("auto")]  # which then says why not
         return {
             "split": {"validation": validation, "test": test},
             "seeds": 3 if len(data.log) < _ROWS_FOR_ONE_SPLIT else 1,
-            "methods": [method.name for method in methods],
+            "methods": [method.name for method in self.servable(usual, data)],
         }
 
     def split(self, data: Observations, shares: Shares, seed: int) -> LogSplit:
@@ -107,7 +116,7 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
             model = self._fit_scores(candidate, training, profile, job)
             if training.log.positive or training.context.goal:
                 model = self._with_order(model, candidate, training, for_lists, job)
-        return _as_read(model, training.context)
+        return _as_read(model, training)
 
     def fit_all(self, candidate: LogCandidate, data: Observations, job: Job) -> Recommender:
         self.check(candidate, data)
@@ -116,15 +125,15 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
             return held_back(routing.liking(data), job.seed)
 
         if routing.is_judged_by_lists(candidate, data):
-            return _as_read(self._fit_lists(candidate, for_lists(), job), data.context)
+            return _as_read(self._fit_lists(candidate, for_lists(), job), data)
         training, job = self.hold_out(data, job.seed), replace(job, refit=True)
         model = self._fit_scores(candidate, training, self.profile(training), job)
-        return _as_read(self._with_order(model, candidate, data, for_lists, job), data.context)
+        return _as_read(self._with_order(model, candidate, data, for_lists, job), data)
 
     def _fit_scores(
         self, candidate: LogCandidate, training: LogTraining, profile: LogProfile, job: Job
     ) -> Recommender:
-        model = super().fit(candidate, training, profile, job)
+        model = fit_impressions(super().fit, candidate, training, profile, job)
         rows = training.with_validation_rows().log if job.refit else training.log
         if not (candidate.method.learner or rows.positive) and "time" in rows.extras:
             pairs = model._users.encode(rows.users), model._items.encode(rows.items)
@@ -159,12 +168,15 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
         return frame.assign(unit=frame["user"], also_logged=frame["key"].isin(logged))
 
     def scores(self, model: Recommender, split: LogSplit, held_out: pd.DataFrame) -> np.ndarray:
-        columns = [str(model._record.columns[role]) for role in ("user", "item")]
-        rows = held_out[["user", "item"]].set_axis(columns, axis=1)
-        if model._time_effects and "time" in held_out:
-            rows[model._time_column] = held_out["time"].to_numpy()
-        scores = model.predict(rows)["score"]
-        scores = cross_fitting.out_of_fold(scores.to_numpy(), model, split, held_out)
+        if isinstance(model, ImpressionModel):
+            scores = model._held_out(held_out, split.training.context.levels)
+        else:
+            columns = [str(model._record.columns[role]) for role in ("user", "item")]
+            rows = held_out[["user", "item"]].set_axis(columns, axis=1)
+            if model._time_effects and "time" in held_out:
+                rows[model._time_column] = held_out["time"].to_numpy()
+            scores = model.predict(rows)["score"].to_numpy()
+        scores = cross_fitting.out_of_fold(scores, model, split, held_out)
         return evaluation.honest_scores(scores, model, split, held_out)
 
     def metrics(self, design: Design) -> dict[str, Metric]:
@@ -178,6 +190,11 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
 
     def shift(self, model: Recommender, split: LogSplit) -> dict[str, float]:
         return shift_of_log(model, split)
+
+    def lift(
+        self, split: LogSplit, challenger: Recommender, champion: Recommender
+    ) -> tuple[Estimate, float]:
+        return lift_between(split, challenger, champion)
 
 
 class Debiasing(Rating):
@@ -199,6 +216,10 @@ class Debiasing(Rating):
         first = "user_auc" if split.training.context.kind is Feedback.POSITIVES else "log_loss"
         if evaluation.applies(split) and routing.lists_decide(split.training):
             first = "catalogue_ndcg_10"
+        if split.training.context.anonymous:  # there are no users to rank items for
+            usual = {
+                k: m for k, m in usual.items() if not k.startswith(("user_", "ndcg_", "recall_"))
+            }
         return sorted(usual.values(), key=lambda metric: metric.name != first)
 
     def details(
@@ -216,12 +237,15 @@ class Debiasing(Rating):
         return split.tested_on == "log"
 
     def findings(self, run: Run[LogSplit, Recommender]) -> Diagnostics:
+        if lacks_pairs(run.split):
+            return impression_diagnostics(run)
         found = exposure_diagnostics(run)
         return evaluation.with_lists(found, run) if evaluation.applies(run.split) else found
 
 
-def _as_read(model: Recommender, context: Context) -> Recommender:
-    """With what it takes to show items, and to read a history's dates, as the user wrote them."""
+def _as_read(model: Recommender, data: Observations | LogTraining) -> Recommender:
+    """With what it takes to show items, to read a history's dates, and to know its own rows."""
+    context, model._extras = data.context, model._extras | fingerprint(data)
     if context.item_features and context.item_features.table is not None:
         model._item_table = ItemTable.kept(context.item_features.table)
     model._record.dates = context.dates

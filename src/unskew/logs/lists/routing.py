@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from unskew.core.auto import AutoSettings
+from unskew.errors import ConfigError
 from unskew.io.threshold import Threshold
 from unskew.logs.data.observations import Feedback, Goal, Observations
 from unskew.logs.data.splits import LogTraining
@@ -38,18 +39,21 @@ def lists_decide(data: Observations | LogTraining) -> bool:
 def refusal(candidate: LogCandidate, data: Observations | LogTraining) -> str | None:
     if candidate.method.name == NEXT_ITEM.name and "time" not in data.log.extras:
         return f"{candidate.label} learns from the order of each user's rows. Give --time COLUMN."
+    return None
+
+
+def check_goal(data: Observations | LogTraining) -> None:
     if data.context.goal == "picked" and _of_requests(data):
-        return (
+        raise ConfigError(
             "With --position or --context, lists hold what is likely to be clicked if shown. "
             "Leave out --goal."
         )
-    sampled = _can_tell_liking(data)
-    if data.context.goal == "liked" and data.context.kind is Feedback.POSITIVES and not sampled:
-        return (
+    only_picks = data.context.kind is Feedback.POSITIVES and not _can_tell_liking(data)
+    if data.context.goal == "liked" and only_picks:
+        raise ConfigError(
             "A log of positives cannot say what users would like if shown. Give --label or a "
             "random sample, or leave out --goal."
         )
-    return None
 
 
 def is_judged_by_lists(candidate: LogCandidate, data: Observations | LogTraining) -> bool:
