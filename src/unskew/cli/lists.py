@@ -58,7 +58,8 @@ def recommend(
     write_table(lists, out, guard=not no_guard)
     served, about = lists.iloc[:, 0].nunique(), loaded._describe(lists)
     text = (
-        f"Wrote lists for {served:,} {lists.columns[0]}s to {out}. They hold {_QUESTIONS[about['goal']]}. "
+        f"Wrote lists for {served:,} {lists.columns[0]}s to {out}. "
+        f"They hold {_QUESTIONS[about['goal']]}. "
         f"They cover {about['coverage']:.1%} of the catalogue, with items "
         f"{about['popularity']:.1f} times as popular as the average."
     )
