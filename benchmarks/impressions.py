@@ -1,0 +1,290 @@
+"""Position and policy values, against known truths and against Open Bandit Pipeline (OBP).
+
+OBP's pins are old, so add it with `pip install --no-deps obp==0.4.1 seaborn mypy-extensions`.
+"""
+
+import itertools
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+import unskew
+from benchmarks.measure import Row, alone
+from unskew.io.ids import as_ids
+from unskew.io.published import quietly
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.observations import Observations
+from unskew.logs.impressions.policy import Policy
+from unskew.logs.impressions.simulator import ImpressionSimulation, World
+from unskew.logs.impressions.valuing import valuation_of
+from unskew.stats.policy_value import Weighted
+
+_ROLES = {"user": "user", "item": "item", "label": "click"}
+_USERS, _ITEMS, _ROWS, _WORLDS = 2000, 25, 8000, 20
+_LOGGERS = {
+    "mild": {"spread": 0.4, "exploration": 0.3},
+    "heavy": {"spread": 0.1, "exploration": 0.1},
+}
+_SCENARIOS = list(itertools.product(_LOGGERS, (0.01, 0.05, 0.2), (1, 4)))
+"""The weights, the click rate, and how many items the new policy gives each user."""
+_NO_OBP = "Skipped: obp not installed", __doc__.splitlines()[-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    world: World
+    chances: np.ndarray
+    """The new policy: users × items."""
+
+    @classmethod
+    def drawn(cls, weights: str, rate: float, spread: int, seed: int) -> "Case":
+        """The logger and the new policy each know a random share of the truth."""
+        rng = np.random.default_rng([seed, 1])
+        skill, personal = rng.uniform(0, 0.8, 2)
+        sizes = {"users": _USERS, "items": _ITEMS, "slots": 1, "relevance": rate, "seed": seed}
+        world = World.of(
+            ImpressionSimulation(**sizes, **_LOGGERS[weights], skill=skill, personal=personal)
+        )
+        noise = rng.normal(0, 0.7, world.logits.shape) + rng.normal(0, 0.5, _ITEMS)
+        scores = rng.uniform(-0.2, 1) * world.logits + noise
+        scores[(-scores).argsort(1).argsort(1) >= spread] = -np.inf
+        return cls(world, softmax(scores, axis=1))
+
+    @cached_property
+    def truth(self) -> tuple[float, float]:
+        """The policy's value, and the logger's."""
+        policies = self.chances, self.world.propensities(0)
+        return tuple((own * self.world.relevance).sum(1).mean() for own in policies)
+
+    def valued(self, log: pd.DataFrame) -> "unskew.Valuation":
+        """As `unskew.value`, without reading the same policy again for each log."""
+        extras = {"propensity": log["propensity"].to_numpy()}
+        rows = Interactions(
+            as_ids(log["user"]), as_ids(log["item"]), log["click"].to_numpy(float), None, extras
+        )
+        users, items = self.chances.nonzero()
+
+        def policy_on(rows, known, slots):
+            places = known.encode(as_ids(items))
+            return Policy.of(
+                log["user"].to_numpy(), users, places, self.chances[users, items], len(known)
+            )
+
+        return valuation_of(Observations(rows), policy_on, [], 0)
+
+
+def coverage(device: torch.device, logs: int = 15) -> Iterator[Row]:
+    """How often the 95% intervals hold the truth."""
+    for weights, rate, spread in _SCENARIOS:
+        found = []
+        for seed in range(_WORLDS):
+            case = Case.drawn(weights, rate, spread, seed)
+            value, logged = case.truth
+            for draw in range(logs):
+                own = case.valued(case.world.impressions(_ROWS, logs * seed + draw))
+                holds = (
+                    own.value.low <= value <= own.value.high,
+                    own.lift.low <= value - logged <= own.lift.high,
+                )
+                found.append(
+                    (*holds, own.outcome == "gain" and value <= logged, own.support.effective_rows)
+                )
+        of_value, of_lift, false, _ = np.mean(found, 0)
+        yield (
+            f"Coverage: {weights} weights, {rate:.0%} clicks, {spread} item(s) for a user",
+            f"value {of_value:.1%}, lift {of_lift:.1%}",
+            f"{len(found)} logs of {_ROWS:,} rows, worth a median of {np.median(found, 0)[3]:.0f}; "
+            f"false gains {false:.1%}",
+        )
+
+
+def _obp_estimators() -> dict:
+    from obp import ope
+
+    return {
+        "IPS": ope.InverseProbabilityWeighting(),
+        "SNIPS": ope.SelfNormalizedInverseProbabilityWeighting(),
+        "DM": ope.DirectMethod(),
+        "DR": ope.DoublyRobust(),
+        "SNDR": ope.SelfNormalizedDoublyRobust(),
+        **{f"Switch-DR {tau}": ope.SwitchDoublyRobust(tau=tau) for tau in (10, 30, 100)},
+        **{f"DRos {n}": ope.DoublyRobustWithShrinkage(lambda_=n) for n in (100, 1000, 10_000)},
+    }
+
+
+def against_obp(device: torch.device) -> Iterator[Row]:
+    """Equal values from equal inputs, and the error of the default against each of OBP's."""
+    if not find_spec("obp"):
+        yield "Against OBP", *_NO_OBP
+        return
+    estimators, errors, gaps = _obp_estimators(), [], []
+    for scenario, seed in itertools.product(_SCENARIOS, range(100, 100 + 2 * _WORLDS)):
+        case = Case.drawn(*scenario, seed)
+        log = case.world.impressions(_ROWS, seed)
+        users, items, clicks, logged = (
+            log[name].to_numpy() for name in (*_ROLES.values(), "propensity")
+        )
+        # The usual reward model: a cross-fitted logistic regression, here on the item alone.
+        rewards, halves = np.empty((_ROWS, _ITEMS)), np.arange(_ROWS) % 2 == 0
+        for half in halves, ~halves:
+            model = LogisticRegression().fit(np.eye(_ITEMS)[items[half]], clicks[half])
+            rewards[~half] = model.predict_proba(np.eye(_ITEMS))[:, 1]
+        chances, each = case.chances[users], np.arange(_ROWS)
+        inputs = {"reward": clicks, "action": items, "pscore": logged, "position": 0 * each}
+        inputs |= {
+            "action_dist": chances[..., None],
+            "estimated_rewards_by_reg_model": rewards[..., None],
+        }
+        theirs = {name: one.estimate_policy_value(**inputs) for name, one in estimators.items()}
+        ours = Weighted(
+            clicks,
+            chances[each, items] / logged,
+            rewards[each, items],
+            (chances * rewards).sum(1),
+            users,
+        )
+        same = {
+            "IPS": ours.ips(),
+            "SNIPS": ours.snips(),
+            "DR": ours.doubly_robust(),
+            "Switch-DR 30": ours.doubly_robust(ours.switched(30)),
+            "DRos 1000": ours.doubly_robust(ours.shrunk(1000)),
+        }
+        gaps.append(max(abs(value - theirs[name]) for name, value in same.items()))
+        values = theirs | {"unskew": case.valued(log).value.value}
+        errors.append({name: value / case.truth[0] - 1 for name, value in values.items()})
+    yield (
+        "IPS, SNIPS, DR, Switch-DR and DRos",
+        f"differ by {max(gaps):.1e} at most",
+        f"{len(gaps)} logs",
+    )
+    squares = pd.DataFrame(errors) ** 2
+    by_scenario = squares.groupby(squares.index // (2 * _WORLDS)).mean() ** 0.5
+    means = by_scenario.mean().sort_values()
+    yield (
+        "Relative RMSE, averaged over the scenarios",
+        f"{means['unskew']:.3f}",
+        ", ".join(f"{name} {error:.3f}" for name, error in means.drop("unskew").items()),
+    )
+
+
+def open_bandit(device: torch.device) -> Iterator[Row]:
+    """Each policy's click rate from the other's log, on the sample in OBP's package."""
+    if not (spec := find_spec("obp")):
+        yield "Open Bandit sample", *_NO_OBP
+        return
+    folder = Path(spec.origin).parent / "dataset/obd"
+    roles = {
+        "item": "item_id",
+        "label": "click",
+        "position": "position",
+        "propensity": "propensity_score",
+    }
+    roles["context"] = [f"user_feature_{number}" for number in range(4)]
+    for campaign in "all", "men", "women":
+        logs = {
+            name: pd.read_csv(folder / name / campaign / f"{campaign}.csv")
+            for name in ("random", "bts")
+        }
+        # Thompson sampling changes as it learns, so its policy is its mean share of each slot.
+        shares = logs["bts"].groupby("position")["item_id"].value_counts(normalize=True)
+        items = logs["random"][["item_id"]].drop_duplicates()
+        policies = {
+            "bts": shares.rename("probability").reset_index(),
+            "random": items.assign(probability=1 / len(items)),
+        }
+        found = {
+            name: unskew.value(logs[other], policy=policies[name], **roles)
+            for name, other in itertools.permutations(logs)
+        }
+        for name, other in itertools.permutations(logs):
+            yield (
+                f"Open Bandit {campaign}: {name} from the log of {other}",
+                f"{found[name].value}, {found[name].outcome}",
+                f"observed {found[other].logged}; {found[name].support.effective_rows:.0f} effective rows",
+            )
+
+
+def _auc(model: unskew.Model, world: World) -> float:
+    """Over all pairs, and in expectation over their clicks in the best slot."""
+    users, items = np.indices(world.logits.shape).reshape(2, -1)
+    scores, truth = (
+        model.predict(pd.DataFrame({"user": users, "item": items}))["score"],
+        world.relevance.ravel(),
+    )
+    clicked = np.repeat((1, 0), len(truth))
+    return roc_auc_score(clicked, np.tile(scores, 2), sample_weight=np.append(truth, 1 - truth))
+
+
+def position(
+    device: torch.device, methods: tuple[str, ...] = ("auto", "bayes", "naive")
+) -> Iterator[Row]:
+    """The share of the AUC gap that --position closes."""
+    rankers = {"unskilled": {"skill": 0}, "skilled, personal": {"skill": 0.5, "personal": 0.5}}
+    for (name, ranker), requests in itertools.product(rankers.items(), (5_000, 25_000)):
+        settings = ImpressionSimulation(users=200, items=100, slots=10, seed=11, **ranker)
+        world = World.of(settings)
+        log = world.impressions(requests, 0)
+        flat = replace(world, settings=settings.updated({"decay": 0})).impressions(requests, 0)
+        # With no position effect a log has more clicks, which no correction can give back.
+        looked_at = flat[np.random.default_rng(0).random(len(flat)) * flat["position"] < 1]
+        for method in methods:
+            plain, net, ideal, equal = (
+                _auc(unskew.fit(rows, method=method, goal="liked", **_ROLES, position=slots), world)
+                for rows, slots in ((log, None), (log, "position"), (flat, None), (looked_at, None))
+            )
+            yield (
+                f"Position: {method}, {name} ranker, {len(log):,} rows",
+                f"{(net - plain) / (ideal - plain):.0%} of the gap",
+                f"AUC {plain:.4f} without, {net:.4f} with; {ideal:.4f} with no position effect, "
+                f"and {equal:.4f} if that log has as few clicks",
+            )
+
+
+def _write_large(folder: Path, rows: int) -> None:
+    """A tenth as many users, 100,000 items, and a logger that draws from 50 for each user."""
+    rng, items, users = np.random.default_rng(0), 100_000, rows // 10
+    user, slot = rng.integers(users, size=rows), rng.integers(1, 6, size=rows)
+    item = (user * 37 + rng.integers(50, size=rows)) % items
+    chance = rng.beta(2, 18, items)[item] / slot
+    log = {"user": user, "item": item, "position": slot, "device": rng.integers(3, size=rows)}
+    log |= {"propensity": 1 / 50, "click": (rng.random(rows) < chance).astype(np.int8)}
+    pd.DataFrame(log).to_parquet(folder / "log.parquet")
+    user, rank = np.divmod(np.arange(5 * users), 5)
+    lists = {"user": user, "rank": rank + 1, "item": (user * 37 + rank) % items}
+    pd.DataFrame(lists).to_parquet(folder / "lists.parquet")
+
+
+def _cpu_seconds(command: str, folder: Path) -> float:
+    roles, started = _ROLES | {"position": "position", "context": "device"}, time.process_time()
+    with quietly():
+        if command == "check":
+            unskew.check(folder / "log.parquet", **roles)
+        else:
+            unskew.value(
+                folder / "log.parquet",
+                policy=folder / "lists.parquet",
+                propensity="propensity",
+                **roles,
+            )
+    return time.process_time() - started
+
+
+def ten_million_rows(device: torch.device) -> Iterator[Row]:
+    for rows in 1_000_000, 10_000_000:
+        with tempfile.TemporaryDirectory() as folder:
+            alone(_write_large, Path(folder), rows)
+            for command in "check", "value":
+                seconds, peak = alone(_cpu_seconds, command, Path(folder))
+                yield f"`{command}` on {rows:,} rows", f"{seconds:.1f} s of CPU", f"{peak:.1f} GB"
