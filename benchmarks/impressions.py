@@ -212,7 +212,8 @@ def open_bandit(device: torch.device) -> Iterator[Row]:
             yield (
                 f"Open Bandit {campaign}: {name} from the log of {other}",
                 f"{found[name].value}, {found[name].outcome}",
-                f"observed {found[other].logged}; {found[name].support.effective_rows:.0f} effective rows",
+                f"observed {found[other].logged}; "
+                f"{found[name].support.effective_rows:.0f} effective rows",
             )
 
 
