@@ -149,6 +149,12 @@ def test_perfect_separation_is_refused_by_the_terms_name(cohort, formula, family
         )
 
 
+def test_imputation_does_not_hide_a_separation_in_the_observed_values(cohort):
+    table = cohort.assign(high=cohort["x"] > 0, x=cohort["x"].mask(cohort["arm"] == 1))
+    with pytest.raises(unskew.DataError, match="Perfect separation: x predicts high"):
+        unskew.estimate(table, formula="high ~ level + x", draws=np.int64(3))
+
+
 def test_a_column_with_a_role_may_be_in_the_formula_too(cohort):
     table = cohort.rename(columns={"x": "weight"})
     ours = unskew.estimate(table, formula="level ~ weight + w + clinic", weight="w", group="clinic")

@@ -103,6 +103,7 @@ def test_a_formula_runs_no_code(table, term, tmp_path, monkeypatch):
         ("y ~ C(site, ref='south')", "never 'south'"),
         ("site ~ x", "must have two values"),
         ("y ~ C(x) + C(z)", "rows are too few"),
+        ("Surv(dose, site) ~ x", "which value of 'site' is the event"),
         ("y ~ strata(site) + x", "for Cox"),
     ],
 )

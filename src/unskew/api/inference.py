@@ -163,7 +163,12 @@ def estimate(
 
 
 def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value not in (None, (), [], {})}
+    """Without those that are unset. A command gives an empty tuple for a repeatable flag."""
+    return {
+        name: value
+        for name, value in options.items()
+        if value is not None and (not isinstance(value, tuple | list | dict) or value)
+    }
 
 
 def _page_at(report: str | os.PathLike[str] | None) -> Path | None:

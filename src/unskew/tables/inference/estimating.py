@@ -17,7 +17,7 @@ from unskew.tables.inference.formulas.formula import Formula, formula_of
 from unskew.tables.inference.imputing import Imputer
 from unskew.tables.inference.pooling import Solution, pool
 from unskew.tables.inference.reading import STACKED
-from unskew.tables.inference.regressing import regress
+from unskew.tables.inference.regressing import regress, require_overlap
 from unskew.tables.inference.selection import heckman
 from unskew.tables.inference.study import Study
 from unskew.tables.inference.tipping import tipping_of, watched_term
@@ -56,6 +56,7 @@ def estimate(study: Study, asked: Analysis, progress: Progress) -> Regression:
         whole = [regress(formula, study, study.values)]
         return _regression(study, formula, whole, ["No column of the formula has a gap."])
 
+    require_overlap(formula, study)
     imputer = Imputer.for_analysis(study, formula, asked)
     term = watched_term(formula.names, asked.term) if asked.tipping else None
     draws = imputer.draw(imputer.shifts, progress)

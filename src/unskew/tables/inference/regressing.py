@@ -122,7 +122,24 @@ def require_finite(
     if np.ptp(x @ beta) < 12 or looseness.max() < 50:
         return
     culprit = np.nan_to_num(np.abs(beta) * spread * (looseness >= 50)).argmax()
-    raise DataError(
-        f"Perfect separation: {names[culprit]} predicts {outcome} without "
-        "error in some rows, so it has no finite estimate. Leave it out, or merge its categories."
+    raise _separation(names[culprit], outcome)
+
+
+def require_overlap(formula: Formula, study: Study) -> None:
+    """Refuse a term that separates the observed outcomes. Imputation would only hide that."""
+    if formula.family != "logistic" or "Intercept" not in formula.names:
+        return
+    outcome = formula.outcome(study.values)
+    for term in formula.columns[1:]:
+        x = term(study.values)
+        no, yes = (x[(outcome == value) & ~np.isnan(x)] for value in (0, 1))
+        varies = len(no) and len(yes) and np.ptp(np.r_[no, yes])
+        if varies and (no.max() <= yes.min() or yes.max() <= no.min()):
+            raise _separation(term.name, formula.outcome.name)
+
+
+def _separation(term: str, outcome: str) -> DataError:
+    return DataError(
+        f"Perfect separation: {term} predicts {outcome} without error in some rows, so it has no "
+        "finite estimate. Leave it out, or merge its categories."
     )

@@ -17,9 +17,9 @@ def of_imputation(imputer: Imputer, draws: Draws) -> list[str]:
     helping = len(imputer.scales) - len(formula.needs)
     others = f" and {helping} other column{'s' * (helping > 1)}" if helping else ""
     return [
-        f"{incomplete:,} rows ({incomplete / len(study):.1%}) lack a value of the formula. Gaps "
-        f"were imputed {draws.count} times by chained equations, from the formula's terms, its "
-        f"outcome{others}, and the results were pooled by Rubin's rules.",
+        f"The model's columns have gaps in {incomplete:,} of {len(study):,} rows. These were "
+        f"imputed {draws.count} times by chained equations, from the outcome, the model's "
+        f"terms{others}, and the results were pooled by Rubin's rules.",
         *of_shifts(imputer.shifts, draws),
     ]
 

@@ -97,6 +97,11 @@ def formula_of(formula: str, study: Study, family: str | None = None) -> Formula
         case ast.Call(ast.Name("Surv"), [time, event], []):
             wanted, special["time"] = "cox", number(time, study)
             observed(special["time"], study)
+            if (at := named(event, study)) is not None and (words := study.levels[at]):
+                raise ConfigError(
+                    f"Say which value of {study.names[at]!r} is the event, as in "
+                    f"Surv({ast.unparse(time)}, {ast.unparse(event)} == {words[0]!r})."
+                )
             outcome = _yes_or_no(ast.unparse(event), event, study)
             terms = [{}, *(term for term in terms if term)]  # the baseline hazard is its intercept
         case _:
