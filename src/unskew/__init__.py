@@ -12,13 +12,16 @@ from unskew.errors import ConfigError, DataError, TrainingError, UnskewError
 if TYPE_CHECKING:
     from unskew.api.checking import check
     from unskew.api.evaluation import evaluate
+    from unskew.api.examples import example
     from unskew.api.inference import estimate, impute
     from unskew.api.models import audit_sparsity, fit, load
+    from unskew.api.valuing import value
     from unskew.core.audit import Audit
     from unskew.core.imputed import Imputed
     from unskew.core.model import Model
     from unskew.core.reader import Account
     from unskew.core.regression import Regression
+    from unskew.core.valuation import Valuation
     from unskew.estimators import TableClassifier, TableRegressor
     from unskew.nn import SparsityDropout, SparsityNorm
     from unskew.nn.normalizer import SparsityNormalizer
@@ -43,14 +46,17 @@ __all__ = [
     "TableRegressor",
     "TrainingError",
     "UnskewError",
+    "Valuation",
     "audit_sparsity",
     "check",
     "compare",
     "estimate",
     "evaluate",
+    "example",
     "fit",
     "impute",
     "load",
+    "value",
 ]
 
 # Each tool reads its switch when it is imported, and this package is imported first.
@@ -67,13 +73,16 @@ os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 _HOMES = {
     "unskew.api.checking": ("check",),
     "unskew.api.evaluation": ("evaluate",),
+    "unskew.api.examples": ("example",),
     "unskew.api.inference": ("estimate", "impute"),
     "unskew.api.models": ("audit_sparsity", "fit", "load"),
+    "unskew.api.valuing": ("value",),
     "unskew.core.audit": ("Audit",),
     "unskew.core.imputed": ("Imputed",),
     "unskew.core.model": ("Model",),
     "unskew.core.reader": ("Account",),
     "unskew.core.regression": ("Regression",),
+    "unskew.core.valuation": ("Valuation",),
     "unskew.estimators": ("TableClassifier", "TableRegressor"),
     "unskew.nn": ("SparsityDropout", "SparsityNorm"),
     "unskew.nn.normalizer": ("SparsityNormalizer",),

@@ -6,7 +6,18 @@ from typing import Any
 import click
 
 from unskew import __version__
-from unskew.cli import check, compare, evaluation, inference, lists, models, operations, workspace
+from unskew.cli import (
+    check,
+    compare,
+    evaluation,
+    example,
+    inference,
+    lists,
+    models,
+    operations,
+    value,
+    workspace,
+)
 from unskew.cli.exits import plain_exits
 
 
@@ -41,9 +52,11 @@ class _Commands(click.Group):
         lists.similar,
         lists.export,
         evaluation.evaluate,
+        value.value,
         models.audit,
         inference.impute,
         inference.estimate,
+        example.example,
         workspace.fetch,
         workspace.ui,
         workspace.init,

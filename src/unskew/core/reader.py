@@ -40,6 +40,8 @@ class Reader(ABC):
     files: ClassVar[Sequence[str]]
     """The keys of a `source` that name files. The first is the data itself."""
     published: ClassVar[Sequence[Published]]
+    examples: ClassVar[Sequence[Callable[[], dict[str, Any]]]] = ()
+    """Each is named for its example, and makes its tables, by name."""
 
     @abstractmethod
     def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Dataset]:

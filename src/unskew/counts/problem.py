@@ -14,6 +14,7 @@ from unskew.counts.data.splits import Zeros
 
 class CountsSettings(Config):
     genes: int = Field(2000, ge=1)
+    """How many genes to model."""
     zeros: Zeros | None = None
     """By default `measured`, except where an experiment hides non-zero entries."""
 

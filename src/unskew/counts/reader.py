@@ -7,6 +7,7 @@ from typing import Any
 from unskew.config import Config
 from unskew.core.reader import Reader, Reading
 from unskew.counts.data.matrix import Axis, Counts
+from unskew.counts.example import cells
 from unskew.counts.readers.account import account
 from unskew.counts.readers.reading import counts_of, open_grid
 from unskew.counts.readers.studies import STUDIES
@@ -26,6 +27,7 @@ class CountsReader(Reader):
     roles = ("counts", "layer", "cells", "batch")
     files = ("file",)
     published = STUDIES
+    examples = (cells,)
 
     def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Counts]:
         if "batch" in roles:

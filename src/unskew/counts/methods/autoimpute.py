@@ -35,18 +35,24 @@ _STEPS_PER_CHECK = 10
 
 class AutoImputeSettings(CountsSettings):
     hidden: int = Field(64, ge=1)
+    """The hidden layer's units."""
     steps: int = Field(300, ge=1)
+    """Steps of the optimiser."""
     batch: int = Field(256, ge=1)
+    """Cells in a step."""
     learning_rate: float = Field(0.02, gt=0)
+    """The optimiser's rate."""
     penalty: Searched = None
+    """λ on the weights."""
     library_size: bool = True
-    """Whether the network reads values that are scaled to one library size."""
+    """If false, the network reads cells at their own depth, so SN can stand in for scaling."""
     recipe: Literal["quick", "paper"] = "quick"
     """The paper starts every parameter from N(0, 1), and uses RMSProp at a level rate."""
 
 
 class ScaledSettings(AutoImputeSettings):
     k: CountOrMean = 50
+    """SN's K, or `mean` for the mean number of detected genes."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,8 +35,11 @@ class GeneMean(Learner[Coder]):
 
 class LowRankSettings(CountsSettings):
     rank: int = Field(32, ge=1)
+    """How many factors."""
     iterations: int = Field(10, ge=1)
+    """Rounds of EM."""
     penalty: Searched = None
+    """λ on the factors."""
 
 
 class LowRank:

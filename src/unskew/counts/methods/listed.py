@@ -13,9 +13,11 @@ from unskew.counts.problem import CountsProblem, CountsSettings
 
 class CountsAutoSettings(AutoSettings, CountsSettings):
     rank: int | None = Field(None, ge=1)
+    """Passed on to `low-rank`."""
     hidden: int | None = Field(None, ge=1)
+    """Passed on to the networks."""
     steps: int | None = Field(None, ge=1)
-    """These three go to the members that have them."""
+    """Passed on to the networks."""
 
 
 AUTO: Method[CountsProblem, Any] = Method("auto", CountsAutoSettings, None)

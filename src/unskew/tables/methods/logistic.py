@@ -23,6 +23,7 @@ _NEVER = -15.0
 
 class LogisticSettings(Config):
     penalty: Searched = None
+    """λ on the weights."""
 
 
 @dataclass(frozen=True, eq=False)

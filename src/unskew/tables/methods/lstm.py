@@ -27,6 +27,7 @@ class LstmSettings(networks.SupervisedSettings):
     learning_rate: float = Field(0.005, gt=0)
     patience: int | None = Field(5, ge=1)
     hidden: int = Field(50, ge=1)
+    """The LSTM's units."""
 
     def batch_size(self, rows: int) -> int:
         return self.batch or min(max(rows // 16, 16), 128)
@@ -34,6 +35,7 @@ class LstmSettings(networks.SupervisedSettings):
 
 class NormalisedLstmSettings(LstmSettings):
     k: CountOrMean = None
+    """SN's K. By default, the mean number of observed values."""
 
 
 class LstmNetwork(nn.Module):

@@ -34,7 +34,9 @@ class MadeSettings(networks.NetworkSettings):
     penalty: Searched = 0
     batch: int | None = Field(250, ge=2)
     hidden: int = Field(500, ge=1)
+    """The hidden layer's units."""
     masks: int = Field(1, ge=1)
+    """How many orderings of the columns to average."""
 
 
 class MadeNetwork(nn.Module):

@@ -29,7 +29,9 @@ class NetworkSettings(Schedule):
     learning_rate: float = Field(0.01, gt=0)
     patience: int | None = Field(15, ge=1)
     penalty: Searched = None
+    """λ on the weights."""
     batch: int | None = Field(None, ge=2)
+    """Rows in a step. By default a sixteenth of them, from 16 to 512 (for an LSTM, to 128)."""
 
     def batch_size(self, rows: int) -> int:
         return self.batch or min(max(rows // 16, 16), 512)
@@ -37,6 +39,7 @@ class NetworkSettings(Schedule):
 
 class SupervisedSettings(NetworkSettings):
     balanced: bool = False
+    """Weigh all outcomes equally. Scores are shifted back, so they stay calibrated."""
 
 
 @contextmanager

@@ -33,15 +33,19 @@ def _as_list(units: Any) -> Any:
 
 class PerceptronSettings(networks.SupervisedSettings):
     hidden: Annotated[list[PositiveInt], BeforeValidator(_as_list)] = Field([50, 30])
+    """Units in each layer, such as `50,30`."""
     scaling: Literal["range", "standard"] = "range"
+    """`range` is from 0 to 1. Under `standard`, a gap's zero is the mean."""
 
 
 class NormalisedPerceptronSettings(PerceptronSettings):
     k: CountOrMean = None
+    """SN's K. By default, the mean number of observed values."""
 
 
 class DropoutSettings(PerceptronSettings):
     drop_rate: float = Field(0.5, ge=0, lt=1)
+    """The share of units that are dropped."""
 
     @property
     def remark(self) -> str:

@@ -23,10 +23,15 @@ from unskew.training.search import Guess
 
 class BoostingSettings(Config):
     trees: int = Field(3000, ge=1)
+    """The most trees to grow."""
     leaves: int = Field(12, ge=2)
+    """Leaves in a tree."""
     learning_rate: float = Field(0.03, gt=0)
+    """How much of each tree counts."""
     patience: int = Field(80, ge=1)
+    """Stop after this many trees with no validation gain."""
     penalty: Searched = None
+    """λ on the leaves' values."""
 
 
 @dataclass(frozen=True, eq=False)

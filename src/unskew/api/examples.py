@@ -1,0 +1,47 @@
+"""Simulated data to try things on."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from unskew.errors import ConfigError, suggest
+from unskew.files import staged
+from unskew.kinds.readers import READERS
+
+
+def example(name: str, out: str | os.PathLike[str] | None = None) -> dict[str, Any]:
+    """Make the simulated data that the tutorials use.
+
+    Args:
+        name: `shop` is a log of ratings with a random sample, `impressions` a ranker's log,
+            `visits` a clinical table with gaps, and `cells` a count matrix.
+        out: A new folder to write the files in.
+
+    Returns:
+        Each table by name: a pandas frame or, for `cells`, an AnnData.
+
+    Example:
+        >>> list(unskew.example("shop"))
+        ['log', 'random', 'items']
+    """
+    makers = {make.__name__: make for reader in READERS for make in reader.examples}
+    if name not in makers:
+        raise ConfigError(f"There is no example {name!r}. {suggest(name, makers)}")
+    tables = makers[name]()
+    if out is not None:
+        _write(tables, Path(out))
+    return tables
+
+
+def _write(tables: dict[str, Any], out: Path) -> None:
+    if out.exists():
+        raise ConfigError(f"{out} exists already. Give --out a new folder.")
+    with staged(out, over_a_folder=False) as draft:
+        draft.mkdir()
+        for name, table in tables.items():
+            if isinstance(table, pd.DataFrame):
+                table.to_csv(draft / f"{name}.csv", index=False, float_format="%.6g")
+            else:
+                table.write_h5ad(draft / f"{name}.h5ad")

@@ -1,0 +1,27 @@
+"""The command that writes data to try things on."""
+
+from pathlib import Path
+
+import click
+
+import unskew
+from unskew.cli import options
+from unskew.cli.output import say
+
+
+@click.command()
+@click.argument("name")
+@click.option("--out", type=options.PATH, help="A new folder. Default: NAME.")
+@options.as_json
+def example(name: str, out: Path | None, as_json: bool) -> None:
+    """Write a tutorial's simulated files.
+
+    NAME is shop, impressions, visits or cells.
+
+    \b
+    unskew example shop
+    """
+    folder = out or Path(name)
+    unskew.example(name, folder)
+    files = sorted(path.name for path in folder.iterdir())
+    say(f"Wrote {', '.join(files)} in {folder}", {"out": str(folder), "files": files}, as_json)
