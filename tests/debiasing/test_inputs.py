@@ -194,15 +194,12 @@ def test_three_positives_in_a_thousand_rows_still_train():
     assert 0 < unskew.fit(log, **ROLES).predict(log)["score"].mean() < 0.02
 
 
-@pytest.mark.parametrize("inputs", [50, 20])
-def test_ease_is_each_items_ridge_regression_on_the_others(inputs):
+def test_ease_is_each_items_ridge_regression_on_the_others():
     log = ratings().assign(label=lambda frame: 1 * (frame["label"] >= 4))
     x = log.pivot(index="user", columns="item", values="label").fillna(0)
-    settings = {"penalty": 7, "most_weights": 50 * inputs}
-    model = unskew.fit(log, **ROLES, method="ease", settings=settings)
-    used = x.sum().sort_values(ascending=False, kind="stable").index[:inputs]
+    model = unskew.fit(log, **ROLES, method="ease", settings={"penalty": 7})
     for item in x.columns[:10]:
-        others = x[used.drop(item, errors="ignore")].to_numpy()
+        others = x.drop(columns=item).to_numpy()
         ridge = np.linalg.solve(others.T @ others + 7 * np.eye(others.shape[1]), others.T @ x[item])
         found = model.predict(pd.DataFrame({"user": x.index, "item": item}))["score"]
         assert found.to_numpy() == pytest.approx(others @ ridge, abs=1e-4)

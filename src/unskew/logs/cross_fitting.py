@@ -4,21 +4,34 @@ A comparison's model keeps those scores and its calibration, so that a verdict c
 those rows and tell level from order.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from unskew.core.design import Design
+from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback
 from unskew.logs.data.splits import LogSplit, LogTraining
+from unskew.logs.learner import Scoring
 from unskew.logs.model import Recommender
 from unskew.stats.calibration import logits_of, platt
 
 CROSS_FITTED, CALIBRATION = "cross_fitted", "calibration"
 """Among a model's extras: a score for each random training row, and Platt's slope and intercept."""
 _MOST_OTHER_FOLDS = 2
+
+
+class Crossed(NamedTuple):
+    """A predictor, and random training rows that it has not seen."""
+
+    predictor: Scoring
+    rows: Interactions
+    places: np.ndarray
+    """Among all the random training rows."""
 
 
 def other_folds(training: LogTraining) -> list[tuple[np.ndarray, LogTraining]]:
@@ -32,10 +45,23 @@ def other_folds(training: LogTraining) -> list[tuple[np.ndarray, LogTraining]]:
         return []
     _, pair = np.unique(random.pair_keys(), return_inverse=True)
     return [
-        (held, replace(training, random=random[~held] + validation, validation=random[held]))
+        (
+            np.flatnonzero(held),
+            replace(training, random=random[~held] + validation, validation=random[held]),
+        )
         for held in (pair % count == fold for fold in range(count))
         if held.any()
     ]
+
+
+def kept_scores(
+    crossed: Sequence[Crossed], adjusted: Callable[[Scoring], Scoring] = lambda own: own
+) -> dict[str, np.ndarray]:
+    """The extras that hold the folds' scores, if there are folds."""
+    scores = np.empty(sum(len(fold.rows) for fold in crossed))
+    for fold in crossed:
+        scores[fold.places] = adjusted(fold.predictor).scores(fold.rows)
+    return {CROSS_FITTED: scores} if crossed else {}
 
 
 def out_of_fold(

@@ -10,7 +10,7 @@ from unskew.core.fitting import Fit, Fitter, train_once
 from unskew.core.method import Calibratable
 from unskew.core.model import Record
 from unskew.core.searching import Job
-from unskew.logs.cross_fitting import CALIBRATION, CROSS_FITTED, other_folds
+from unskew.logs.cross_fitting import CALIBRATION, Crossed, kept_scores, other_folds
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.splits import LogTraining
@@ -76,45 +76,38 @@ class LogFitter(Fitter[LogProblem, Scoring]):
 
     def finishing(self, found: Fit[LogProblem, Scoring], job: Job) -> Callable[[Scoring], Scoring]:
         """Calibrate on every non-test random row, and keep what a verdict will ask for."""
-        candidate, rows, random = found.candidate, self.training.validation, self.training.random
-        calibrated = candidate.calibrated and rows.positive is not None
-        if self.training.validated_on == "log" or (job.refit and not calibrated):
+        candidate, rows = found.candidate, self.training.validation
+        if self.training.validated_on == "log" or (job.refit and not candidate.calibrated):
             return super().finishing(found, job)
-        crossed, extras = self._cross_fitted(found, job), {}
-        slope, intercept = 1.0, 0.0
-        if calibrated:
-            parts = [(found.predictor, rows), *((own, held) for own, held, _ in crossed)]
-            logits = np.concatenate([own.logits(held) for own, held in parts])
-            targets = np.concatenate([held.targets for _, held in parts])
-            slope, intercept = platt(logits, targets, not candidate.method.ranks_only)
-            extras[CALIBRATION] = np.array([slope, intercept])
-        if random and crossed and not job.refit:
-            scores = extras[CROSS_FITTED] = np.empty(len(random))
-            for own, held, at in crossed:
-                scores[at] = (own.calibrated(slope, intercept) if calibrated else own).scores(held)
-        if not (job.refit and self.refit_adds_rows(candidate)):
-            return lambda own: (own.calibrated(slope, intercept) if calibrated else own).keeping(
-                extras
-            )
-        # More random rows move a model's level, so the mean score carries over and not the
-        # intercept. It is taken on pairs that neither model has trained on.
+        crossed = self._cross_fitted(found, job)
+        if not (candidate.calibrated and rows.positive):
+            return lambda own: own.keeping(kept_scores(crossed))
+        parts = [(found.predictor, rows), *((fold.predictor, fold.rows) for fold in crossed)]
+        slope, intercept = platt(
+            np.concatenate([own.logits(held) for own, held in parts]),
+            np.concatenate([held.targets for _, held in parts]),
+            are_logits=not candidate.method.ranks_only,
+        )
+        calibrated = partial(Scoring.calibrated, slope=slope, intercept=intercept)
+        if not job.refit:
+            extras = kept_scores(crossed, calibrated) | {CALIBRATION: np.array([slope, intercept])}
+            return lambda own: calibrated(own).keeping(extras)
+        # More random rows move a model's level, so the mean score carries over to the final fit,
+        # and not the intercept. It is taken on pairs that neither fit has trained on.
         fresh = replace(rows, items=rows.items[np.random.default_rng(0).permutation(len(rows))])
-        mean = found.predictor.calibrated(slope, intercept).scores(fresh).mean()
+        mean = calibrated(found.predictor).scores(fresh).mean()
         return lambda own: own.calibrated(slope, intercept_for(mean, slope * own.logits(fresh)))
 
-    def _cross_fitted(
-        self, found: Fit[LogProblem, Scoring], job: Job
-    ) -> list[tuple[Scoring, Interactions, np.ndarray | slice]]:
-        """Predictors, each with random training rows that it has not seen, and their places."""
+    def _cross_fitted(self, found: Fit[LogProblem, Scoring], job: Job) -> list[Crossed]:
         candidate, random = found.candidate, self.training.random
         if not candidate.access.uses_random:
-            return [(found.predictor, random, slice(None))] if random else []
-        progress, stop_at = job.within("cross-fit").progress, found.trained.kept
-        return [
-            (train_once(candidate, problem, progress, None, stop_at).predictor, fold.validation, at)
-            for at, fold in self.folds(job)
-            for problem in [LogFitter(fold, self.profile).problem(candidate, job)]
-        ]
+            return [Crossed(found.predictor, random, np.arange(len(random)))] if random else []
+        crossed, progress = [], job.within("cross-fit").progress
+        for places, fold in self.folds(job):
+            problem = LogFitter(fold, self.profile).problem(candidate, job)
+            again = train_once(candidate, problem, progress, stop_at=found.trained.kept)
+            crossed.append(Crossed(again.predictor, fold.validation, places))
+        return crossed
 
     def _validation(self, candidate: LogCandidate) -> Interactions:
         """A method that is calibrated, and trains on the log alone, has every random row for it."""

@@ -2,26 +2,31 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 from unskew.core.auto import Member
 from unskew.core.method import Method
 from unskew.logs import bayes, debiasing, rating
 from unskew.logs.bayes.costs import seconds_needed
-from unskew.logs.bayes.learner import sizes_of
+from unskew.logs.bayes.learner import BayesLearner, sizes_of
 from unskew.logs.bayes.settings import BayesSettings
 from unskew.logs.data.observations import Feedback
 from unskew.logs.learner import LogCandidate, Scoring
+from unskew.logs.lists.methods import EASE, cost
 from unskew.logs.problem import LogProblem
 
 _SOFTNESS = 0.35
-_EASE_WEIGHTS = 25_000_000
 _AUTOREC_UNITS = 500
 _FEWEST_SWEEPS, _ENOUGH_SWEEPS = 10, 30
 _LEAN = {"rank": 6, "components": 8}
 
 LogMethod: TypeAlias = Method[LogProblem, Scoring]
 LogMember: TypeAlias = Member[LogProblem, Scoring]
+
+_JOINT = replace(
+    bayes.FOR_DEBIASING, name="joint bayes", learner=partial(BayesLearner, jointly=True)
+)
 
 
 def for_rating(problem: LogProblem) -> Iterator[LogMember]:
@@ -47,13 +52,11 @@ def for_debiasing(problem: LogProblem) -> Iterator[LogMember]:
     )
     yield Member(candidate, effort * (0.4 + 1e-5 * (rows + 4 * (users + items))))
 
-    inputs = min(items, 1 + _EASE_WEIGHTS // items)
-    shared = (problem.seen.sum(1).astype(float) ** 2).sum()
-    candidate = _named("ease", debiasing.METHODS).candidate({"most_weights": _EASE_WEIGHTS})
-    yield Member(
-        candidate, 0.1 + 1e-8 * shared + inputs * (inputs + items) * (2e-8 + 7e-11 * inputs)
-    )
+    yield Member(EASE.candidate({}), 0.1 + cost(EASE, problem).training)
     yield from _on_numbers(bayes.FOR_DEBIASING, problem)
+    # It needs exposure that is not the label, and that could have gone to any user and item.
+    if kind in (Feedback.RATINGS, Feedback.CLICKS) and not problem.context.anonymous:
+        yield sampled(_JOINT.candidate({"components": 0, "draws": 4}), problem)
 
 
 def _on_numbers(method: LogMethod, problem: LogProblem) -> Iterator[LogMember]:

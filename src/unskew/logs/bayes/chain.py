@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from unskew.logs.bayes.covariates import Covariates
+from unskew.logs.bayes.joint import JointExposure
 from unskew.logs.bayes.layout import Part, spans_of
 from unskew.logs.bayes.likelihoods import likelihood_of
 from unskew.logs.bayes.normal import compiled
@@ -43,8 +44,9 @@ class Chain:
         covariates: tuple[Covariates, Covariates],
         informing: Sequence[np.ndarray],
         rng: np.random.Generator,
+        joint: JointExposure | None = None,
     ) -> None:
-        self.sources, self.parts, self._rng = sources, parts, rng
+        self.sources, self.parts, self._rng, self._joint = sources, parts, rng, joint
         sizes, spans = [len(source.users) for source in sources], spans_of(parts)
         self._rows = slice(sizes[0]), slice(sizes[0], None)
         ids = [np.concatenate([getattr(s, name) for s in sources]) for name in ("users", "items")]
@@ -52,7 +54,12 @@ class Chain:
 
         def side(own: int, halves: list[Any]) -> Side:
             count, others = len(covariates[own].known), len(covariates[1 - own].known)
-            grouping = Grouping.of(ids[own], ids[1 - own] + others * origin, count)
+            owners, designs = ids[own], ids[1 - own] + others * origin
+            if joint:  # its rows and designs follow those of the sources
+                owner, factor = np.indices((count, joint.rank)).reshape(2, -1)
+                owners = np.append(owners, owner)
+                designs = np.append(designs, others * len(sources) + factor)
+            grouping = Grouping.of(owners, designs, count)
             placed = list(zip(halves, spans, strict=True))
             return Side(covariates[own], informing[own], placed, grouping, rng)
 
@@ -90,8 +97,11 @@ class Chain:
             steadiness.draw(self.residuals, self._weights, self._rng)
         if len(self.sources) > 1:
             self._draw_gains()
-        self.items.draw(self.users, self.gains, self._weights, self.residuals)
-        self.users.draw(self.items, self.gains, self._weights, self.residuals)
+        if joint := self._joint:
+            joint.draw_gain(self.users.vectors, self.items.vectors, self._rng)
+        for side, own, other in (1, self.items, self.users), (0, self.users, self.items):
+            further = joint.rows(side, own.vectors, other.vectors) if joint else None
+            own.draw(other, self.gains, self._weights, self.residuals, further)
 
     def _draw_gains(self) -> None:
         """A Bayesian regression of the random rows' latent values on the parts of their appeal."""

@@ -16,6 +16,7 @@ from unskew.logs.bayes.covariates import (
     exposure_components,
     feature_components,
 )
+from unskew.logs.bayes.joint import JointExposure
 from unskew.logs.bayes.layout import parts_of
 from unskew.logs.bayes.scale import ResponseScale
 from unskew.logs.bayes.settings import BayesSettings, DebiasingSettings, Sizes
@@ -31,8 +32,9 @@ from unskew.progress import Progress
 
 
 class BayesLearner(Learner[Scoring]):
-    def __init__(self, problem: LogProblem, settings: BayesSettings) -> None:
-        self._problem = _with_unexamined(problem, settings)
+    def __init__(self, problem: LogProblem, settings: BayesSettings, jointly: bool = False) -> None:
+        """Fitted `jointly`, exposure is a second outcome of the factors, and informs no prior."""
+        self._problem, self._jointly = _with_unexamined(problem, settings), jointly
 
     def train(
         self, settings: BayesSettings, progress: Progress, stop_at: int | None = None
@@ -48,7 +50,7 @@ class BayesLearner(Learner[Scoring]):
                 feature_components(context.user_features, users, len(problem.users), rng),
                 feature_components(context.item_features, items, len(problem.items), rng),
             )
-            chain = _chain(problem, settings, sizes, features, rng)
+            chain = _chain(problem, settings, sizes, features, rng, self._jointly)
             summary, monitor = Summary(chain, features, rng), Monitor(chain, rng)
             spaced = np.linspace(sizes.sweeps, sizes.burn_in, settings.draws, endpoint=False)
             kept = set(np.ceil(spaced).astype(int).tolist())
@@ -124,6 +126,7 @@ def _chain(
     sizes: Sizes,
     features: tuple[np.ndarray, np.ndarray],
     rng: np.random.Generator,
+    jointly: bool,
 ) -> Chain:
     sets = _exposure_sets(problem)
     users, items = (own[:count] for own, count in zip(features, problem.shape, strict=True))
@@ -133,12 +136,13 @@ def _chain(
         Covariates.of(sets.T.tocsr(), of_users, items, users),
     )
     groups = list(CovariateGroup)
-    if problem.context.kind is Feedback.POSITIVES:
-        # There the exposure set is the label, which a prior must not read.
+    if jointly or problem.context.kind is Feedback.POSITIVES:
+        # There the exposure set is an outcome, which a prior must not read.
         groups = [CovariateGroup.LEVEL, CovariateGroup.COUNT, CovariateGroup.FEATURES]
     parts = parts_of(*covariates, sizes.rank, with_random=bool(problem.random))
     informing = [side.columns(*groups) for side in covariates]
-    return Chain(_sources(problem, settings), parts, covariates, informing, rng)
+    joint = JointExposure(problem.seen[:-1], sizes.rank) if jointly else None
+    return Chain(_sources(problem, settings), parts, covariates, informing, rng, joint)
 
 
 def _sources(problem: LogProblem, settings: BayesSettings) -> list[Sample]:

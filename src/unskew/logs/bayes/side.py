@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from unskew.logs.bayes.covariates import Covariates
+from unskew.logs.bayes.joint import Rows
 from unskew.logs.bayes.layout import Drawn, Half
 from unskew.logs.bayes.priors import Regression
 from unskew.logs.bayes.vectors import Grouping, draw_vectors
@@ -52,23 +53,36 @@ class Side:
         return block_diag(*(prior.precision for _, _, prior in self._priors))
 
     def draw(
-        self, other: "Side", gains: np.ndarray, weights: np.ndarray, residuals: np.ndarray
+        self,
+        other: "Side",
+        gains: np.ndarray,
+        weights: np.ndarray,
+        residuals: np.ndarray,
+        further: Rows | None = None,
     ) -> None:
         """The priors, and then the vectors. `means` are what those were drawn around."""
         for span, _, prior in self._priors if self._drawn else ():
             prior.draw(np.ascontiguousarray(self.vectors[:, span]), self._rng)
         self._drawn, free = True, self.free
-        table = other.vectors.take(free, 1) * gains[:, None, free]
+        table = (other.vectors.take(free, 1) * gains[:, None, free]).reshape(-1, len(free))
+        moved = residuals
+        if further:  # they read the factors alone, which come first
+            rest = len(free) - len(further.designs)
+            table = np.vstack([table, np.pad(further.designs, ((0, 0), (0, rest)))])
+            weights = np.concatenate([weights, further.weights], dtype=np.float32)
+            moved = np.concatenate([residuals, further.residuals], dtype=np.float32)
         drawn, means = draw_vectors(
             self._grouping,
-            table.reshape(-1, len(free)),
+            table,
             weights,
-            residuals,
+            moved,
             self.vectors.take(free, 1),
             self.covariates.known @ self.loading[:, free],
             self.precision,
             self._rng.integers(2**63, size=len(self.vectors)),
         )
+        if further:
+            residuals[:] = moved[: len(residuals)]
         self.means, at = self.vectors.copy(), 0
         for span, _, _ in self._priors:
             columns = slice(at, at := at + span.stop - span.start)
