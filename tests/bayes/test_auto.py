@@ -83,7 +83,7 @@ def test_a_smaller_budget_drops_members_and_then_sweeps():
     [
         pd.DataFrame({"user": ["a", "b"], "item": ["x", "y"], "label": [3, 3]}),
         pd.DataFrame({"user": "a", "item": ["x", "y", "z"], "label": [0, 1, 0]}),
-        pd.DataFrame({"user": ["a", "b", "c"], "item": "x", "label": 1}),
+        pd.DataFrame({"user": ["a", "b", "c"], "item": "x", "label": [0, 1, 0]}),
         pd.DataFrame({"user": range(400), "item": range(400), "label": np.arange(400) * 1e9}),
     ],
     ids=["constant", "one user", "one item", "lone ids"],
