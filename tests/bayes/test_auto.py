@@ -97,7 +97,8 @@ def test_a_thin_log_gets_bayes_alone(log):
 def test_a_blend_ranks_new_items_by_the_scores_that_it_gives_them():
     world = World.drawn("ordinal", 80, 60, 0.4, seed=0)
     log = world.log.query("item < 50 and user > 0")
-    model = world.fit(log, "auto")
+    tables = {"user_features": world.user_features, "item_features": world.item_features}
+    model = unskew.fit(log, **ROLES, **tables, goal="liked")
     assert len(model._scorer.members) > 1
     for user, history in (0, None), (0, world.log.query("user == 0 and item < 9")), (1, None):
         logged = (log if history is None else history).index
