@@ -31,7 +31,9 @@ from unskew.logs.impressions.valuing import valuation_of
 from unskew.stats.policy_value import Weighted
 
 _ROLES = {"user": "user", "item": "item", "label": "click"}
-_USERS, _ITEMS, _ROWS, _WORLDS = 2000, 25, 8000, 20
+_USERS, _ITEMS, _ROWS = 2000, 25, 8000
+_WORLDS = range(1000, 1025)
+"""Their seeds."""
 _LOGGERS = {
     "mild": {"spread": 0.4, "exploration": 0.3},
     "heavy": {"spread": 0.1, "exploration": 0.1},
@@ -84,11 +86,11 @@ class Case:
         return valuation_of(Observations(rows), policy_on, [], 0)
 
 
-def coverage(device: torch.device, logs: int = 15) -> Iterator[Row]:
+def coverage(device: torch.device, logs: int = 10) -> Iterator[Row]:
     """How often the 95% intervals hold the truth."""
     for weights, rate, spread in _SCENARIOS:
         found = []
-        for seed in range(_WORLDS):
+        for seed in _WORLDS:
             case = Case.drawn(weights, rate, spread, seed)
             value, logged = case.truth
             for draw in range(logs):
@@ -97,15 +99,14 @@ def coverage(device: torch.device, logs: int = 15) -> Iterator[Row]:
                     own.value.low <= value <= own.value.high,
                     own.lift.low <= value - logged <= own.lift.high,
                 )
-                found.append(
-                    (*holds, own.outcome == "gain" and value <= logged, own.support.effective_rows)
-                )
-        of_value, of_lift, false, _ = np.mean(found, 0)
+                false = own.outcome == "gain" and value <= logged
+                found.append((*holds, false, own.bounds_only, own.support.effective_rows))
+        of_value, of_lift, false, bounded, _ = np.mean(found, 0)
         yield (
             f"Coverage: {weights} weights, {rate:.0%} clicks, {spread} item(s) for a user",
             f"value {of_value:.1%}, lift {of_lift:.1%}",
-            f"{len(found)} logs of {_ROWS:,} rows, worth a median of {np.median(found, 0)[3]:.0f}; "
-            f"false gains {false:.1%}",
+            f"{len(found)} logs of {_ROWS:,} rows, worth a median of {np.median(found, 0)[-1]:.0f}; "
+            f"false gains {false:.1%}; bounds only {bounded:.1%}",
         )
 
 
@@ -129,7 +130,7 @@ def against_obp(device: torch.device) -> Iterator[Row]:
         yield "Against OBP", *_NO_OBP
         return
     estimators, errors, gaps = _obp_estimators(), [], []
-    for scenario, seed in itertools.product(_SCENARIOS, range(100, 100 + 2 * _WORLDS)):
+    for scenario, seed in itertools.product(_SCENARIOS, _WORLDS):
         case = Case.drawn(*scenario, seed)
         log = case.world.impressions(_ROWS, seed)
         users, items, clicks, logged = (
@@ -162,7 +163,9 @@ def against_obp(device: torch.device) -> Iterator[Row]:
             "DRos 1000": ours.doubly_robust(ours.shrunk(1000)),
         }
         gaps.append(max(abs(value - theirs[name]) for name, value in same.items()))
-        values = theirs | {"unskew": case.valued(log).value.value}
+        own = case.valued(log)
+        values = theirs | {"unskew": own.value.value}
+        values |= {f"unskew's {name}": one.value for name, one in own.estimators.items()}
         errors.append({name: value / case.truth[0] - 1 for name, value in values.items()})
     yield (
         "IPS, SNIPS, DR, Switch-DR and DRos",
@@ -170,12 +173,19 @@ def against_obp(device: torch.device) -> Iterator[Row]:
         f"{len(gaps)} logs",
     )
     squares = pd.DataFrame(errors) ** 2
-    by_scenario = squares.groupby(squares.index // (2 * _WORLDS)).mean() ** 0.5
+    by_scenario = squares.groupby(squares.index // len(_WORLDS)).mean() ** 0.5
     means = by_scenario.mean().sort_values()
     yield (
         "Relative RMSE, averaged over the scenarios",
         f"{means['unskew']:.3f}",
         ", ".join(f"{name} {error:.3f}" for name, error in means.drop("unskew").items()),
+    )
+    best = means[list(estimators)].idxmin()
+    excess = (squares["unskew"] - squares[best]) / squares[best].mean()
+    yield (
+        f"Mean squared error against OBP's best, {best}",
+        f"{excess.mean():+.0%} ± {1.96 * excess.sem():.0%}",
+        f"lower in {(by_scenario['unskew'] < by_scenario[best]).sum()} of {len(_SCENARIOS)}",
     )
 
 
@@ -289,3 +299,12 @@ def ten_million_rows(device: torch.device) -> Iterator[Row]:
             for command in "check", "value":
                 seconds, peak = alone(_cpu_seconds, command, Path(folder))
                 yield f"`{command}` on {rows:,} rows", f"{seconds:.1f} s of CPU", f"{peak:.1f} GB"
+
+
+BENCHMARKS = {
+    "value-coverage": coverage,
+    "value-obp": against_obp,
+    "open-bandit": open_bandit,
+    "position": position,
+    "impressions-scale": ten_million_rows,
+}
