@@ -105,7 +105,7 @@ def coverage(device: torch.device, logs: int = 10) -> Iterator[Row]:
         yield (
             f"Coverage: {weights} weights, {rate:.0%} clicks, {spread} item(s) for a user",
             f"value {of_value:.1%}, lift {of_lift:.1%}",
-            f"{len(found)} logs of {_ROWS:,} rows, worth a median of {np.median(found, 0)[-1]:.0f}; "
+            f"{len(found)} logs, worth a median of {np.median(found, 0)[-1]:.0f} rows; "
             f"false gains {false:.1%}; bounds only {bounded:.1%}",
         )
 

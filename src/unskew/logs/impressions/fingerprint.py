@@ -15,13 +15,13 @@ from unskew.logs.data.observations import Observations
 from unskew.logs.data.requests import Levels, anyone, roles_of
 from unskew.logs.data.splits import LogTraining
 
-_SAMPLED = 2048
+_SAMPLED = 8192
 _SIGNIFICANT = 4
 _LEAST_SHARE = 0.05
 _AGREEMENT = 0.8
 """A pair that is only shown again is clicked again less often than this. A copied row always is."""
 _FEWEST_IDENTICAL = 5
-_PARTS = "fingerprint.rows", "fingerprint.clicks"
+_PARTS = "fingerprint.log", "fingerprint.random"
 
 
 def standing_for_users(anonymous: bool, levels: Levels) -> list[str]:
@@ -30,33 +30,38 @@ def standing_for_users(anonymous: bool, levels: Levels) -> list[str]:
 
 
 def fingerprint(data: Observations | LogTraining) -> dict[str, np.ndarray]:
-    """Counts of the rows, and of those with a reward, for a fixed sample of keys."""
-    data, context = (
-        data.with_validation_rows() if isinstance(data, LogTraining) else data,
-        data.context,
-    )
-    rows = replace(data.log, users=anyone(len(data.log))) if context.anonymous else data.log
+    """Of the log and of the random sample: counts of a fixed sample of keys."""
+    context, kept = data.context, {}
+    data = data.with_validation_rows() if isinstance(data, LogTraining) else data
     by = standing_for_users(context.anonymous, context.levels)
-    sampled = (_counts(keys)[:, :_SAMPLED].copy() for keys in _keys(rows, by))
-    return dict(zip(_PARTS, sampled, strict=True))
+    for part, rows in zip(_PARTS, (data.log, data.random), strict=True):
+        if rows:
+            rows = replace(rows, users=anyone(len(rows))) if context.anonymous else rows
+            for name, keys in _keys(rows, by).items():
+                kept[f"{part}.{name}"] = _counts(keys)[:, :_SAMPLED].copy()
+    return kept
 
 
-def shared_share(kept: Mapping[str, np.ndarray], rows: Interactions, by: list[str]) -> float | None:
-    """How much of the smaller of the two logs is in the other. None if there is no fingerprint."""
-    if _PARTS[0] not in kept:
-        return None
-    (shown, _), (clicked, sure) = (
-        _overlap(kept[part], keys) for part, keys in zip(_PARTS, _keys(rows, by), strict=True)
-    )
-    return clicked if sure and clicked >= max(_LEAST_SHARE, _AGREEMENT * shown) else 0.0
+def shares_rows(kept: Mapping[str, np.ndarray], rows: Interactions, by: list[str]) -> bool | None:
+    """Whether `rows` overlap those of a fingerprint. None if `kept` holds none."""
+    theirs = _keys(rows, by)
+
+    def shared(part: str) -> bool:
+        (shown, _), (clicked, sure) = (
+            _overlap(kept[f"{part}.{name}"], keys) for name, keys in theirs.items()
+        )
+        return sure and clicked >= max(_LEAST_SHARE, _AGREEMENT * shown)
+
+    parts = [part for part in _PARTS if f"{part}.rows" in kept]
+    return any(map(shared, parts)) if parts else None
 
 
-def _keys(rows: Interactions, by: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def _keys(rows: Interactions, by: list[str]) -> dict[str, np.ndarray]:
     keys = rows.pair_keys()
     for role in by:  # rounded, since a file keeps fewer digits than a frame
         keys = pd.util.hash_array(keys) + pd.util.hash_array(rows.extras[role].astype(np.float16))
     keys = keys.view(np.int64)
-    return keys, keys[rows.targets != 0]
+    return {"rows": keys, "clicks": keys[rows.targets != 0]}
 
 
 def _counts(keys: np.ndarray) -> np.ndarray:
@@ -64,7 +69,7 @@ def _counts(keys: np.ndarray) -> np.ndarray:
 
 
 def _overlap(ours: np.ndarray, keys: np.ndarray) -> tuple[float, bool]:
-    """The share in common, and whether chance cannot explain it."""
+    """The share of the smaller log that is in the other, and whether chance cannot explain it."""
     theirs = _counts(keys[keys <= ours[0, -1]] if ours.shape[1] == _SAMPLED else keys)
     if ours.shape[1] >= _FEWEST_IDENTICAL and np.array_equal(ours, theirs):
         return 1.0, True

@@ -64,7 +64,7 @@ def fit_impressions(
     effects = None
     if context.levels and not counts:
         effects = _effects(model, whole if job.refit else training.log, training, examination, job)
-    parts = Impressions(context.levels, context.anonymous, examination, effects)
+    parts = Impressions(context.levels if effects else {}, context.anonymous, examination, effects)
     found = ImpressionModel.around(model, parts)
     learnt = everything.log if job.refit else training.log
     found._mark_seen(learnt)

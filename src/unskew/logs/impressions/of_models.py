@@ -1,6 +1,7 @@
 """A model's lists as a policy: its first item in the first slot, and so on."""
 
 import logging
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,10 +15,10 @@ from unskew.logs.data.observations import Context
 from unskew.logs.data.requests import anyone
 from unskew.logs.data.splits import LogSplit
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
-from unskew.logs.impressions.fingerprint import shared_share, standing_for_users
-from unskew.logs.impressions.model import ImpressionModel, Impressions
+from unskew.logs.impressions.fingerprint import shares_rows, standing_for_users
+from unskew.logs.impressions.model import Columns, ImpressionModel, Impressions
 from unskew.logs.impressions.policy import Policy, joint_codes, ranks_of
-from unskew.logs.impressions.valuing import Trial, slots_of
+from unskew.logs.impressions.valuing import Trial, drawn_evenly, slots_of
 from unskew.logs.model import Recommender
 from unskew.stats.estimate import Estimate
 
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _REPEATING = 0.01
 """A log repeats itself if this share of its rows shows a user an item once more."""
+_REQUESTS_PER_BLOCK = 1 << 16
 
 
 def impressions_of(model: Recommender) -> Impressions:
@@ -72,44 +74,43 @@ class ModelPolicy:
         users = order.users.encode(anyone(len(rows)) if own.anonymous else rows.users)
         columns = own.recoded(rows.extras, self.context.levels, len(rows)) if own.effects else {}
         requests, ranks = joint_codes([users, *columns.values()], len(rows)), ranks_of(rows, slots)
-        first = np.flatnonzero(~pd.Series(requests).duplicated())
-        users, asking = users[first], users[first]
-        barred = sparse.csr_array((len(first), len(order.items)), dtype=np.bool_)
-        barred = barred if self.keep_seen else order.seen[users]
-        if own.effects:
+        chosen, blocks = np.full(len(rows), UNKNOWN), requests // _REQUESTS_PER_BLOCK
+        for at in pd.Series(blocks).groupby(blocks).indices.values():
+            _, first, asking = np.unique(requests[at], return_index=True, return_inverse=True)
+            theirs = {role: column[at[first]] for role, column in columns.items()}
+            best = self._best(users[at[first]], theirs, int(ranks[at].max()))
+            listed = ranks[at] <= best.shape[1]
+            chosen[at[listed]] = best[asking[listed], ranks[at[listed]] - 1]
+        places = items.encode(as_ids(order.items.ids))
+        return Policy.of(chosen, np.arange(len(places)), places, np.ones(len(places)), len(items))
+
+    def _best(self, users: np.ndarray, columns: Columns, k: int) -> np.ndarray:
+        order, asking = self.model._order, users
+        nothing = sparse.csr_array((len(users), len(order.items)), dtype=np.bool_)
+        if columns:
             assert isinstance(self.model, ImpressionModel)
-            columns = {role: column[first] for role, column in columns.items()}
             order = replace(order, scorer=self.model._in_context(order.scorer, users, columns))
-            asking = np.arange(len(first))
-        best, _ = order.best(asking, int(ranks.max()), None, barred)
-        listed = np.flatnonzero(best >= 0)
-        places = items.encode(as_ids(order.items.ids))[best.ravel()[listed]]
-        of_rows = np.where(ranks <= best.shape[1], requests * best.shape[1] + ranks - 1, UNKNOWN)
-        return Policy.of(of_rows, listed, places, np.ones(len(listed)), len(items))
+            asking = np.arange(len(users))
+        return order.best(asking, k, None, nothing if self.keep_seen else order.seen[users])[0]
 
 
-def refuse_training_rows(model: Recommender, rows: Interactions, context: Context) -> None:
+def trained_on(model: Recommender, rows: Interactions, context: Context) -> bool:
     own, profile = impressions_of(model), model._record.profile
     if own.anonymous:
         columns = own.recoded(rows.extras, context.levels, len(rows))
         rows = replace(rows, users=anyone(len(rows)), extras=columns)
-    share = shared_share(model._extras, rows, standing_for_users(own.anonymous, own.levels))
-    if share is None:
-        log.warning("This model is too old to tell its training rows. Be sure that these are new.")
-        share = profile.rows == len(rows) and np.isclose(profile.targets.mean, rows.targets.mean())
-    if share:
-        raise DataError(
-            "The model was trained on rows of this log, so it would get credit for clicks that it "
-            "remembers. Value it on other rows, such as those logged after its training."
-        )
+    shared = shares_rows(model._extras, rows, standing_for_users(own.anonymous, own.levels))
+    if shared is not None:
+        return shared
+    log.warning("This model is too old to tell its training rows. Be sure that these are new.")
+    return profile.rows == len(rows) and math.isclose(profile.targets.mean, rows.targets.mean())
 
 
 def lift_between(split: LogSplit, new: Recommender, old: Recommender) -> tuple[Estimate, float]:
     """On a split's test rows: what `new` earns over `old`, and what `old` earns."""
     rows, context = split.test, split.training.context
     if split.tested_on == "random":
-        evenly = np.full(len(rows), 1 / len(Vocabulary.of(rows.items)))
-        rows = replace(rows, extras={**rows.extras, "propensity": evenly})
+        rows = drawn_evenly(rows)
     if "propensity" not in rows.extras:
         raise ConfigError(
             "retrain.lift needs propensities or a random sample. Give one, or remove it."
@@ -121,6 +122,5 @@ def lift_between(split: LogSplit, new: Recommender, old: Recommender) -> tuple[E
     gain, span = ours.weighted.gain_over(theirs.weighted), float(np.ptp(rows.targets))
     # What the rows cannot judge counts against the challenger.
     doubt = max(1 if any(t.obstacles()) else t.support.untried for t in (ours, theirs)) * span
-    return replace(
-        gain, low=gain.low - doubt, high=gain.high + doubt
-    ), theirs.weighted.value().value
+    widened = replace(gain, low=gain.low - doubt, high=gain.high + doubt)
+    return widened, theirs.weighted.value().value

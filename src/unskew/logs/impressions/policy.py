@@ -105,13 +105,13 @@ class PolicyFile:
 
     def __init__(self, source: Source, context: Context) -> None:
         self._table = table = _read(source, context)
-        self._context, self._lists = context, "probability" not in table.columns
+        self.has_lists = "probability" not in table.columns
         table.require_rows()
         for role in table.columns.keys() & {"user", "item"}:
             table.refuse(role, table.gaps(role), "an id")
         self._keys = requests.read_context(table, context.levels)
         self._keys = {role: keys for role, keys in self._keys.items() if role in table.columns}
-        if self._lists:
+        if self.has_lists:
             self._keys["rank"] = ranks = table.numbers("rank")
             table.refuse("rank", (ranks < 1) | (ranks % 1 != 0), "a whole number from 1")
         elif "position" in table.columns:
@@ -119,7 +119,7 @@ class PolicyFile:
         if "user" in table.columns:
             self._keys["user"] = table.ids("user").codes
         groups = joint_codes(list(self._keys.values()), len(table.frame))
-        self._chances = self._listed(groups) if self._lists else self._normalised(groups)
+        self._chances = self._listed(groups) if self.has_lists else self._normalised(groups)
 
     def _listed(self, groups: np.ndarray) -> np.ndarray:
         """Two like requests have the same list twice."""
@@ -140,12 +140,6 @@ class PolicyFile:
             )
             table.refuse("probability", wrong, expected)
         return chances / totals
-
-    @property
-    def notes(self) -> list[str]:
-        if not self._lists or "position" in (self._context.columns or {}):
-            return []
-        return ["With no position column, each row is a request for one item: a list's first."]
 
     @property
     def _by(self) -> str:

@@ -6,11 +6,11 @@ from typing import Any
 
 from unskew.core.model import Model
 from unskew.core.valuation import Valuation
-from unskew.errors import ConfigError
+from unskew.errors import ConfigError, DataError
 from unskew.io import Source
 from unskew.io.threshold import positive_rule
 from unskew.logs.data.observations import Observations
-from unskew.logs.impressions.of_models import ModelPolicy, impressions_of, refuse_training_rows
+from unskew.logs.impressions.of_models import ModelPolicy, impressions_of, trained_on
 from unskew.logs.impressions.policy import PolicyFile
 from unskew.logs.impressions.valuing import valuation_of
 from unskew.logs.model import Recommender
@@ -21,6 +21,8 @@ _NEEDED = {
     "label": "each row's reward, such as a click",
     "propensity": "the chance that this request's slot got this item",
 }
+_NO_SLOTS = "With no position column, each row is a request for one item: a list's first."
+_NO_TEST = "The model learnt from the random rows, so they cannot test its value and are left out."
 
 
 def value_policy(
@@ -31,11 +33,12 @@ def value_policy(
         raise ConfigError(f"A policy's value needs {_NEEDED[role]}. Give --{role} COLUMN.")
     columns = {role: given[role] for role in given.keys() & LogRoles.model_fields.keys()}
     roles = LogRoles.parse(columns, "Column roles")
+    of_lists = [_NO_SLOTS] * (roles.position is None)
     if model is None:
         assert policy is not None
         data = _read(log, roles, given)
         file = PolicyFile(policy, data.context)
-        return valuation_of(data, file.on, file.notes, seed)
+        return valuation_of(data, file.on, of_lists * file.has_lists, seed)
     if not isinstance(model, Recommender):
         raise ConfigError(
             f"A {model.task} model picks no items. Give a recommender, or --policy FILE."
@@ -43,9 +46,15 @@ def value_policy(
     theirs = list(impressions_of(model).levels)
     others = [name for name in roles.context if name.casefold() not in map(str.casefold, theirs)]
     data = _read(log, roles.updated({"context": theirs + others}), given)
-    refuse_training_rows(model, data.log, data.context)
+    if trained_on(model, data.log, data.context):
+        raise DataError(
+            "The model was trained on rows of this log, so it would get credit for clicks that it "
+            "remembers. Value it on other rows, such as those logged after its training."
+        )
+    if data.random and trained_on(model, data.random, data.context):
+        data, of_lists = replace(data, random=None), [*of_lists, _NO_TEST]
     lists = ModelPolicy.of(model, data.log, data.context)
-    return valuation_of(data, lists, [lists.note], seed)
+    return valuation_of(data, lists, [lists.note, *of_lists], seed)
 
 
 def _read(log: Source, roles: LogRoles, given: Mapping[str, Any]) -> Observations:

@@ -107,6 +107,12 @@ def slots_of(rows: Interactions) -> np.ndarray | None:
     return np.unique(rows.extras["position"]) if "position" in rows.extras else None
 
 
+def drawn_evenly(rows: Interactions) -> Interactions:
+    """Random rows, with the propensities of an even draw from the items that they hold."""
+    evenly = np.full(len(rows), 1 / len(Vocabulary.of(rows.items)))
+    return replace(rows, extras={**rows.extras, "propensity": evenly})
+
+
 def valuation_of(data: Observations, policy_on: PolicyOn, notes: list[str], seed: int) -> Valuation:
     log, slots = data.log, slots_of(data.log)
     if np.ptp(log.targets) == 0:
@@ -152,12 +158,9 @@ def valuation_of(data: Observations, policy_on: PolicyOn, notes: list[str], seed
 def _on_random_rows(
     data: Observations, policy_on: PolicyOn, slots: np.ndarray | None, seed: int
 ) -> Estimate | None:
-    """They are taken to have drawn evenly from the items that they hold."""
     if not data.random or len(data.random) < FEWEST_USERS:
         return None
-    evenly = np.full(len(data.random), 1 / len(Vocabulary.of(data.random.items)))
-    rows = replace(data.random, extras={**data.random.extras, "propensity": evenly})
-    trial = Trial.of(rows, policy_on, slots, data.context.levels, seed)
+    trial = Trial.of(drawn_evenly(data.random), policy_on, slots, data.context.levels, seed)
     return trial.bounded(trial.weighted.value())
 
 
