@@ -8,7 +8,7 @@ from generated import ROLES, confounded, interactions
 from unskew import ConfigError, DataError
 from unskew.core.shares import Shares
 from unskew.io.ids import as_ids
-from unskew.io.threshold import Threshold
+from unskew.io.threshold import Threshold, positive_rule
 from unskew.kinds.readers import read_given
 from unskew.logs.data.observations import Observations
 from unskew.logs.data.prepare import prepare
@@ -59,7 +59,7 @@ def test_positive_rules(rule, expected):
 @pytest.mark.parametrize("rule", ["4", "=>4", ">=four", ""])
 def test_an_unreadable_rule_is_refused(rule):
     with pytest.raises(ConfigError, match="such as '>=4'"):
-        Threshold.parse(rule)
+        positive_rule(rule, np.arange(1, 6))
 
 
 def test_a_repeated_rating_keeps_the_last_and_is_never_summed(caplog):

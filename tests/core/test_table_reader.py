@@ -181,9 +181,10 @@ def test_whatever_a_csv_writer_wrote_comes_back(tmp_path_factory, rows, separato
         ('label,user,item\n1,a,"b\n2,c,d\n', "quotation mark on line 2 is never closed"),
         ("user,item,label\na,b,NA\n", "no complete rows"),
         ("x" * 5_000_000, "has a line of over"),
+        (CLEAN + "cy," + "8" * 5_000_000 + ",1\ndi,9,1\n", "has a line of over .*: line 4"),
         ("," * 100_000 + "x", "over 100,000 columns"),
         (CLEAN + "cy,8,inf\n", "data row 3.*finite number"),
-        (CLEAN + "cy,8\n", "same number of columns"),
+        (CLEAN + "cy,8\n", "line 4 has 2 cells and the others 3"),
         (CLEAN.encode("utf-16-le"), "not text"),
     ],
     ids=lambda value: ascii(value[:30]),
@@ -210,10 +211,10 @@ def test_a_flag_column_marks_the_random_sample():
         read_own(frame.assign(r=0), roles)
 
 
-@pytest.mark.parametrize("stray", ["#DIV/0!", "about 4", "inf", "3 kg"])
-def test_a_feature_column_is_never_retyped_or_dropped_in_silence(stray, caplog):
-    table = pd.DataFrame({"id": [*"abcd"], "colour": ["é", "e\u0301", "B", "b"]})
-    features = read_features(table.assign(price=[1, 2, 3, stray]), "item", Vocabulary([*"abcd"]))
-    assert len(features) == 4
-    assert "'price', data row 4 is no number" in caplog.text
-    assert "['price'] are left out" in caplog.text
+@pytest.mark.parametrize("stray", ["about 4", "inf", "broken"])
+def test_a_feature_is_never_changed_or_dropped_in_silence(stray, caplog):
+    table = pd.DataFrame({"id": [*"abcd"], "colour": ["é", "e\u0301", "B", "b"], "shop": "x"})
+    table = table.assign(price=[1, 2, 4, stray], shop=1)
+    assert len(read_features(table, "item", Vocabulary([*"abcd"]))) == 4 + 3
+    assert f"'price': cells such as '{stray}' are no numbers" in caplog.text
+    assert "['shop'] are left out" in caplog.text

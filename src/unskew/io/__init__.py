@@ -2,18 +2,20 @@
 
 from unskew.io import cells
 from unskew.io.columns import (
-    Column,
     first_rows,
     read_every_column,
     read_ids,
     read_table,
     read_whole,
 )
+from unskew.io.conventions import Conventions
 from unskew.io.formats import Source
+from unskew.io.header import Column
 from unskew.io.table import Table
 
 __all__ = [
     "Column",
+    "Conventions",
     "Source",
     "Table",
     "cells",

@@ -6,12 +6,20 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-_GAPS = "", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "?", "-", r"\n"
+_GAPS = (
+    r"|n/a|na|n\.a\.|nat|-?nan|none|\\n|\?|[-–—]+|[<(\[]?(null|na)[>)\]]?"
+    r"|\.+|\.[a-z_]"  # SAS and Stata
+    r"|#(n/a|na|null!|value!|div/0!|num!|ref!|name\?)|-?1\.#(ind|qnan)"  # spreadsheets, and C
+)
 _WORDS = dict.fromkeys(("true", "yes", "t", "y"), "1") | dict.fromkeys(
     ("false", "no", "f", "n"), "0"
 )
 _DECIMAL_COMMA = r"[-+]?\d+,\d+(?:e[-+]?\d+)?"
 _THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
+GROUPED = {
+    "point": r"[-+]?[1-9]\d{0,2}(?:[, ']\d{3})+(?:\.\d+)?",
+    "comma": r"[-+]?[1-9]\d{0,2}(?:[. ']\d{3})+(?:,\d+)?",
+}
 
 
 def parse(cells: Sequence[object] | pd.Index, words: bool = True) -> tuple[np.ndarray, np.ndarray]:
@@ -24,12 +32,20 @@ def parse(cells: Sequence[object] | pd.Index, words: bool = True) -> tuple[np.nd
     odd = texts[np.isnan(numbers)].map(lambda text: unicodedata.normalize("NFKC", text))
     odd = odd.astype(str).str.strip().str.lower().str.replace("−", "-")
     gaps = np.zeros(len(texts), np.bool_)
-    gaps[odd.index] = odd.isin(_GAPS)
+    gaps[odd.index] = odd.str.fullmatch(_GAPS)
     with_comma = odd[odd.str.fullmatch(_DECIMAL_COMMA).astype(bool)]
     if not with_comma.str.fullmatch(_THOUSANDS).all() and not texts.str.contains(r"\.").any():
         odd[with_comma.index] = with_comma.str.replace(",", ".")
     numbers[odd.index] = pd.to_numeric(odd.replace(_WORDS) if words else odd, errors="coerce")
     return numbers, gaps
+
+
+def ungrouped(texts: pd.Series, decimal: str) -> pd.Series:
+    """Without thousands separators, given which decimal mark they go with."""
+    marks = "[, ']" if decimal == "point" else "[. ']"
+    return texts.mask(
+        texts.str.fullmatch(GROUPED[decimal]), texts.str.replace(marks, "", regex=True)
+    )
 
 
 def distinct(column: pd.Series) -> tuple[np.ndarray, pd.Index]:

@@ -1,9 +1,8 @@
-"""Find a sheet's header, and each role's column under it."""
+"""Read the columns that a user gave roles, or all of them, from one file or many."""
 
 import logging
 import re
 from collections.abc import Callable, Collection, Container, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import TypeAlias
 
@@ -11,52 +10,64 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from unskew.errors import DataError, suggest
+from unskew.errors import DataError
 from unskew.io import cells
+from unskew.io.conventions import Conventions
 from unskew.io.formats import Source, explained, sheets_of
+from unskew.io.header import (
+    Column,
+    Header,
+    first_full_row,
+    has_row_names,
+    header_row,
+    heads_numbers,
+    heads_roles,
+    names_an_index,
+    plain,
+)
+from unskew.io.ids import spellings
 from unskew.io.sheet import TOP_ROWS, Sheet, usual_width
 from unskew.io.table import IDS, OTHER, Table
 
 log = logging.getLogger(__name__)
 
-Column: TypeAlias = str | int
-"""A header, or a position that counts from 1."""
-
-
-@dataclass(frozen=True)
-class _Layout:
-    start: int
-    """Which of the top rows begins the table."""
-    has_header: bool
-    places: dict[str, int]
+_Layout: TypeAlias = tuple[Header, dict[str, int]]
+"""A sheet's header, and each role's column under it, counted from 0."""
+_USUAL = Conventions()
 
 
 def read_table(
-    source: Source, wanted: Mapping[str, Column], optional: Collection[str] = ()
+    source: Source,
+    wanted: Mapping[str, Column],
+    optional: Collection[str] = (),
+    conventions: Conventions = _USUAL,
 ) -> Table:
     """Read the column that `wanted` gives for each role. An optional role's may be absent."""
-    names = {_plain(str(column)) for column in wanted.values() if not str(column).isdecimal()}
+    names = _names(wanted.values())
+    needed = {role: column for role, column in wanted.items() if role not in optional}
 
     def layout(sheet: Sheet) -> _Layout:
-        start = _header_row(sheet, names)
-        has_header = sheet.named or bool(names) or _is_header(sheet.top[start:], wanted)
-        header = sheet.top[start] if has_header else [""] * len(sheet.top[start])
-        return _Layout(start, has_header, _locate(wanted, optional, header, sheet.origin))
+        start = header_row(sheet, names)
+        headed = bool(_names(needed.values())) or heads_roles(sheet.top[start:], needed, IDS)
+        header = Header.at(sheet, start, headed or bool(names & set(map(plain, sheet.top[start]))))
+        header = header.as_in_training(conventions.width, needed.values(), sheet.origin)
+        return header, header.locate(wanted, optional, sheet.origin)
 
-    return _read(source, layout)
+    return _read(source, layout, conventions)
 
 
-def read_every_column(source: Source, ids: Container[str]) -> Table:
-    """Read a table with ids in its first column. Its first row is data if it starts with one."""
+def read_every_column(
+    source: Source, ids: Container[str], conventions: Conventions = _USUAL
+) -> Table:
+    """Read a table that describes ids. Its first row is data if it starts with one."""
 
     def layout(sheet: Sheet) -> _Layout:
-        start = _first_full_row(sheet)
-        first = sheet.top[start]
-        has_header = sheet.named or first[0] not in ids
-        names = (f"{at + 1}:{cell if has_header else ''}" for at, cell in enumerate(first))
-        return _Layout(start, has_header, {name: at for at, name in enumerate(names)})
+        start = first_full_row(sheet.top)
+        is_data = any(spelling in ids for spelling in spellings(sheet.top[start][0]))
+        header = Header.at(sheet, start, not is_data)
+        return header, {f"{at + 1}:{name}": at for at, name in enumerate(header.names)}
 
-    return _read(source, layout)
+    return _read(source, layout, conventions)
 
 
 def read_whole(
@@ -65,142 +76,145 @@ def read_whole(
     optional: Collection[str] = (),
     expected: Collection[str] = (),
     header: bool = False,
+    conventions: Conventions = _USUAL,
 ) -> Table:
     """Read the roles' columns and all others. `expected` names help to find the header."""
-    names = {_plain(str(c)) for c in (*wanted.values(), *expected) if not str(c).isdecimal()}
+    names = _names([*wanted.values(), *expected])
+    needed = [*(wanted[role] for role in wanted if role not in optional), *expected]
 
     def layout(sheet: Sheet) -> _Layout:
-        start = _header_row(sheet, names)
-        has_header = header or sheet.named or bool(names) or _heads_numbers(sheet.top[start:])
-        heads = sheet.top[start] if has_header else [""] * len(sheet.top[start])
-        places = _locate(wanted, optional, heads, sheet.origin)
-        taken = set(places.values())
-        for at, name in enumerate(heads):
-            role = OTHER + (_plain(name) or f"number {at + 1}")
+        start = header_row(sheet, names)
+        headed = header or bool(names or sheet.named) or heads_numbers(sheet.top[start:])
+        found = Header.at(sheet, start, headed)
+        found = found.as_in_training(conventions.width, needed, sheet.origin)
+        places = found.locate(wanted, optional, sheet.origin)
+        taken = {*places.values(), *(sheet.index if isinstance(source, pd.DataFrame) else ())}
+        for at, name in enumerate(found.names):
+            role = OTHER + (plain(name) or f"number {at + 1}")
             if role in places:
                 raise DataError(f"{sheet.origin} has two columns named {name!r}. Rename one.")
             places |= {} if at in taken else {role: at}
-        return _Layout(start, has_header, places)
+        return found, places
 
-    return _read(source, layout)
+    return _read(source, layout, conventions)
 
 
 def read_ids(source: Source, role: str, column: Column) -> pd.Categorical:
     """The distinct ids in a role's column. A file with only one column needs no such header."""
 
     def layout(sheet: Sheet) -> _Layout:
-        first = _plain(sheet.top[0][0])
-        is_name = first in (_plain(str(column)), role, f"{role}s", f"{role}_id", "id")
-        has_header = sheet.named or (is_name and not first.isdecimal())
-        return _Layout(0, has_header or _is_header(sheet.top, {role: 1}), {role: 0})
+        first = plain(sheet.top[0][0])
+        is_name = first in (plain(str(column)), role, f"{role}s", f"{role}_id", "id")
+        headed = (is_name and not first.isdecimal()) or heads_roles(sheet.top, {role: 1}, IDS)
+        return Header.at(sheet, 0, headed), {role: 0}
 
-    alone = usual_width(next(sheets_of(source)).top) == 1
-    table = _read(source, layout) if alone else read_table(source, {role: column})
+    sheet = next(sheets_of(source))
+    alone = usual_width(sheet.top) - len(sheet.index) == 1
+    table = _read(source, layout, _USUAL) if alone else read_table(source, {role: column})
     return table.complete_in(role).ids(role).unique()
 
 
 def first_rows(source: Source) -> pd.DataFrame:
     """A few rows as text, under their headers or positions, to guess the roles from."""
     sheet = next(sheets_of(source))
-    if sheet.named:
+    if sheet.named is None:
+        start = first_full_row(sheet.top)
+        first, *rest = sheet.top[start:]
+        words = np.isnan(cells.parse(first)[0]).all() and not re.search(r"\d", first[0])
+        header = Header.at(sheet, start, words or _is_indexed(first) or has_row_names(first, rest))
+        names = header.names[: len(first) + (0 in header.positions)]
+        rows = sheet.top[start + header.present :]
+        frame = pd.DataFrame([row[: len(names)] for row in rows if len(row) >= len(names)])
+        frame = frame.reindex(columns=range(len(names)))
+    else:
+        header, names = Header.at(sheet, 0, True), sheet.top[0]
         with explained(sheet.origin):
-            frame = sheet.load(1, range(len(sheet.top[0])))
-        return frame[:TOP_ROWS].astype(str).set_axis(sheet.top[0], axis=1)
-    first, *rest = sheet.top[_first_full_row(sheet) :]
-    rest = [row for row in rest if len(row) == len(first)]
-    if np.isnan(cells.parse(first)[0]).all() and not re.search(r"\d", first[0]):
-        return pd.DataFrame(rest, columns=first)
-    return pd.DataFrame([first, *rest], columns=map(str, range(1, len(first) + 1)))
+            frame = sheet.load(1, range(len(names)))[:TOP_ROWS].astype(str)
+    return frame.set_axis(names if header.present else map(str, header.positions), axis=1)
 
 
-def _read(source: Source | bytes, layout_of: Callable[[Sheet], _Layout]) -> Table:
-    frames, origins, columns, form = list[pd.DataFrame](), list[str](), dict[str, Column](), ""
+def _is_indexed(row: Sequence[str]) -> bool:
+    return len(row) > 1 and names_an_index(row[0]) and bool(np.isnan(cells.parse(row)[0]).all())
+
+
+def _names(columns: Collection[Column]) -> set[str]:
+    return {plain(str(column)) for column in columns if not str(column).isdecimal()}
+
+
+def _read(
+    source: Source | bytes, layout_of: Callable[[Sheet], _Layout], conventions: Conventions
+) -> Table:
+    frames, origins, first = list[pd.DataFrame](), list[str](), None
     for sheet in sheets_of(source):
-        layout = layout_of(sheet)
-        if layout.start:
-            log.warning("%s: the %d rows above the table are skipped.", sheet.origin, layout.start)
-        with explained(sheet.origin):
-            frame = sheet.load(layout.start + layout.has_header, list(layout.places.values()))
-        header = sheet.top[layout.start]
-        own = {r: header[at] if layout.has_header else at + 1 for r, at in layout.places.items()}
-        if frames and own.keys() != columns.keys():
+        header, places = layout_of(sheet)
+        first = first or (sheet.form, sheet.index, sheet.codes, header, places)
+        if places.keys() != first[-1].keys():
             raise DataError(f"{sheet.origin} and {origins[0]} have different columns. Align them.")
-        frames.append(frame.set_axis(list(own), axis=1, copy=False))
+        frames.append(_loaded(sheet, header, places))
         origins.append(sheet.origin)
-        columns, form = columns or own, form or sheet.form
-    starts = accumulate(map(len, frames), initial=0)
-    origin = origins[0] if len(origins) == 1 else f"{source!s} ({len(origins)} files)"
-    files = dict(zip(starts, origins, strict=False))
-    return Table(origin, form, _joined(frames), columns, layout.places, files)
+    assert first
+    form, index, codes, header, places = first
+    named = any(header.names)
+    columns = {r: header.names[at] if named else header.positions[at] for r, at in places.items()}
+    return Table(
+        origin=origins[0] if len(origins) == 1 else f"{source!s} ({len(origins)} files)",
+        form=form,
+        frame=_joined(frames),
+        columns=columns,
+        places=places,
+        files=dict(zip(accumulate(map(len, frames), initial=0), origins, strict=False)),
+        positions={role: header.positions[at] for role, at in places.items()},
+        width=None if named else len(header.names),
+        index=[role for role, at in places.items() if at in index],
+        codes={role: codes[name] for role, name in columns.items() if name in codes},
+        conventions=conventions,
+    )
+
+
+def _loaded(sheet: Sheet, header: Header, places: Mapping[str, int]) -> pd.DataFrame:
+    if header.start:
+        log.warning("%s: the %d rows above the table are skipped.", sheet.origin, header.start)
+    width = len(sheet.top[header.start]) + (0 in header.positions)
+    if 0 in header.positions:
+        log.info("%s: each row starts with a name that has no header, as in R.", sheet.origin)
+    elif any(any(row[width:]) for row in sheet.top[header.start :]):
+        fate = "Those at the end are left out"
+        log.warning("%s: rows have more cells than the header. %s.", sheet.origin, fate)
+    own = {role: at for role, at in places.items() if at < width}
+    with explained(sheet.origin):
+        frame = sheet.load(header.start + header.present, list(own.values()) or [0])
+    frame = frame.set_axis(list(own) or [""], axis=1, copy=False)
+    if header.present and sheet.named is None and len(own) > 1:
+        frame = _without_header(frame, [header.names[at] for at in own.values()], sheet.origin)
+    for role in places.keys() - own.keys():
+        value = sheet.partitions[header.names[places[role]]]
+        frame[role] = pd.Categorical.from_codes(np.zeros(len(frame), np.int8), [value])
+    return frame[list(places)] if len(own) < len(places) else frame
+
+
+def _without_header(frame: pd.DataFrame, names: Sequence[str], origin: str) -> pd.DataFrame:
+    """Files that were joined end to end, and printed pages, repeat it."""
+    if any(map(pd.api.types.is_numeric_dtype, frame.dtypes)):
+        return frame
+    rows = np.flatnonzero(frame.iloc[:, -1] == names[-1])
+    rows = [at for at in rows if [*map(plain, frame.iloc[at])] == [*map(plain, names)]]
+    if not rows:
+        return frame
+    log.warning("%s: %d rows repeat the header, and are skipped.", origin, len(rows))
+    frame = frame.drop(frame.index[rows])
+    return frame.apply(lambda c: c.cat.remove_unused_categories() if c.dtype == "category" else c)
 
 
 def _joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    frames = [frame for frame in frames if len(frame)] or frames[:1]
     if len(frames) == 1:
         return frames[0].set_axis(range(len(frames[0])), copy=False)
 
-    def column(name: str) -> pd.Categorical:
-        parts = (pd.Categorical(frame[name]) for frame in frames)
-        return union_categoricals([p.rename_categories(p.categories.astype(object)) for p in parts])
+    def column(name: str) -> pd.Series | pd.Categorical:
+        parts = [frame[name] for frame in frames]
+        if all(part.dtype == parts[0].dtype and part.dtype.kind != "O" for part in parts):
+            return pd.concat(parts, ignore_index=True)
+        coded = map(pd.Categorical, parts)
+        return union_categoricals([p.rename_categories(p.categories.astype(object)) for p in coded])
 
-    return pd.DataFrame({name: column(name) for name in frames[0]})
-
-
-def _plain(header: str) -> str:
-    return " ".join(header.casefold().split())
-
-
-def _header_row(sheet: Sheet, names: set[str]) -> int:
-    matches = [len(names & set(map(_plain, row))) for row in sheet.top]
-    return int(np.argmax(matches)) if any(matches) else _first_full_row(sheet)
-
-
-def _heads_numbers(rows: Sequence[Sequence[str]]) -> bool:
-    """Whether the first row has more words than any of the next few, as a header does."""
-    words = [np.sum(np.isnan(numbers) & ~gaps) for numbers, gaps in map(cells.parse, rows[:20])]
-    return bool(words[0] > max(words[1:], default=0) or words[0] == len(rows[0]))
-
-
-def _first_full_row(sheet: Sheet) -> int:
-    """Titles and comments above a table are narrower, or fill only a cell or so."""
-    width, fullest = usual_width(sheet.top), max(sum(map(bool, row)) for row in sheet.top)
-    full = (len(row) == width and 2 * sum(map(bool, row)) > fullest for row in sheet.top)
-    return next((at for at, is_full in enumerate(full) if is_full), 0)
-
-
-def _is_header(rows: Sequence[Sequence[str]], wanted: Mapping[str, Column]) -> bool:
-    """With roles by position, the first row is a header if it has a word where a number is due.
-
-    Where only ids are due, it is one if each of them has a digit in the next row and none here.
-    """
-    first = rows[0]
-    places = {role: int(at) - 1 for role, at in wanted.items() if 0 < int(at) <= len(first)}
-    if due := [first[at] for role, at in places.items() if role not in IDS]:
-        numbers, gaps = cells.parse(due)
-        return any(np.isnan(numbers) & ~gaps & [cell[:1].isalpha() for cell in due])
-    digits = [[any(map(str.isdigit, cell)) for cell in row] for row in rows[:2]]
-    if len(digits[-1]) != len(first):
-        return False
-    return all(digits[-1][at] > digits[0][at] for at in places.values())
-
-
-def _locate(
-    wanted: Mapping[str, Column], optional: Collection[str], header: Sequence[str], origin: str
-) -> dict[str, int]:
-    found: dict[str, int] = {}
-    for role, column in wanted.items():
-        name = str(column)
-        matches = [at for at, cell in enumerate(header) if cell == name]
-        matches = matches or [at for at, cell in enumerate(header) if _plain(cell) == _plain(name)]
-        if not matches and name.isdecimal() and 1 <= int(name) <= len(header):
-            matches = [int(name) - 1]
-        if not matches and role in optional:
-            continue
-        if not matches:
-            hint = suggest(name, header) if any(header) else f"Count from 1 to {len(header)}."
-            raise DataError(f"{origin} has no column {name!r} for the {role}. {hint}")
-        if len(matches) > 1:
-            raise DataError(f"{origin} has several columns named {name!r}. Give the position.")
-        if matches[0] in found.values():
-            raise DataError(f"{origin}: column {name!r} has two roles. Give the {role} its own.")
-        found[role] = matches[0]
-    return found
+    return pd.DataFrame({name: column(name) for name in frames[0]}, copy=False)

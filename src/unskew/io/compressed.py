@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import zipfile
 from collections.abc import Callable
@@ -34,12 +35,15 @@ OPENERS: dict[str, Callable[[Path], Any]] = {
 }
 
 
-def content_of(path: Path) -> bytes | bytearray:
+def opened(path: Path) -> Any:
+    return OPENERS.get(path.suffix.lower(), lambda file: file.open("rb"))(path)
+
+
+def content_of(path: Path) -> bytes:
     if path.suffix.lower() not in OPENERS:
         return path.read_bytes()
-    content = bytearray()
-    with OPENERS[path.suffix.lower()](path) as stream:
-        while chunk := stream.read(_CHUNK):
-            content += chunk
-            check_expansion(path, len(content))
-    return content
+    content = io.BytesIO()
+    with opened(path) as stream:
+        while content.write(stream.read(_CHUNK)):
+            check_expansion(path, content.tell())
+    return content.getvalue()

@@ -1,13 +1,14 @@
-"""CSV and its relatives."""
+"""CSV and its relatives: whole and by column, or a row at a time."""
 
-import codecs
-import csv
 import io
 import logging
 import re
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,118 +16,142 @@ import pyarrow as pa
 from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
-from unskew.errors import DataError
-from unskew.io.sheet import MOST_LINE_BYTES, TOP_ROWS, Sheet, usual_width
+from unskew.io.compressed import opened
+from unskew.io.dialect import Dialect, StrayQuoteError, lines_of
+from unskew.io.sheet import Sheet, usual_width
+from unskew.io.text import MOST_LINE_BYTES, as_utf8, check_lines, line_at
 
 log = logging.getLogger(__name__)
 
-_SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars"}
 _EXACT_DIGITS = 15
 """A longer number could change on its way through a float."""
-_STAND_IN = "\x1f"
-"""Takes the place of a separator that is longer than the one character that parsers allow."""
-_LONG_SEPARATORS = {"::": r"::", "spaces": r"(?<=\S)[ \t]+(?=\S)"}
+_MAY_BE_UNQUOTED = "tabs", "bars", "::"
+"""Writers that use these often quote nothing, so that a quotation mark is only text."""
 
 
-def as_utf8(content: bytes | bytearray, origin: str) -> tuple[bytes | bytearray, str]:
-    """The content in UTF-8 with no byte-order mark, and the encoding that it had."""
-    try:
-        if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return content.decode("utf-16").encode(), "UTF-16"
-        if b"\0" in content:
-            raise UnicodeError("it has zero bytes, so it is not text")
-        if not content.isascii():
-            content.decode()
-        return content.removeprefix(codecs.BOM_UTF8), "UTF-8"
-    except UnicodeDecodeError:
-        log.warning("%s is not UTF-8, so it is read as Windows-1252. Check any accents.", origin)
-        return content.decode("cp1252").encode(), "Windows-1252"
-
-
-def delimited(content: bytes | bytearray, encoding: str, origin: str) -> Sheet:
-    start = content[:MOST_LINE_BYTES].decode(errors="ignore")
-    if len(content) > MOST_LINE_BYTES and not re.search("[\r\n]", start):
-        raise DataError(f"{origin} has a line of over {MOST_LINE_BYTES:,} bytes. Check the file.")
-    separator, name = _separator(start)
-    if name in _LONG_SEPARATORS:
-        start = re.sub(_LONG_SEPARATORS[name], separator, start)
-        content = re.sub(_LONG_SEPARATORS[name].encode(), separator.encode(), content)
-    if unclosed := _unclosed_quote(content, separator):
-        raise ValueError(f"the quotation mark on line {unclosed} is never closed")
-    top = _top(start, separator)
+def delimited(content: bytes, origin: str) -> Sheet:
+    content, encoding = as_utf8(content, origin)
+    check_lines(content, origin)
+    dialect = Dialect.of(_start(content))
+    content = dialect.shortened(content)
+    dialect = _with_quotes_settled(dialect, content, origin)
+    start = _start(content)
+    top = dialect.top(lines_of(start))
     rows = [row for _, row in top]
 
     def load(skip: int, columns: Sequence[int]) -> pd.DataFrame:
-        lines = io.StringIO(start, newline="")
-        offset = len("".join(islice(lines, top[skip - 1][0] if skip else 0)).encode())
+        offset = len("".join(islice(lines_of(start), top[skip - 1][0] if skip else 0)).encode())
         width = max(usual_width(rows[skip:]), max(columns) + 1)
-        read = partial(_read, pa.py_buffer(content)[offset:], separator, width)
+        read = partial(_read, content, offset, dialect, width)
         frame = read(columns)
         if _blank_rows(frame).any():  # a row may be blank in these columns only
             frame = frame[~_blank_rows(read(range(width)))]
         return frame
 
-    return Sheet(origin, f"{encoding} text, separated by {name}", rows, load)
+    return Sheet(origin, _form(encoding, dialect), rows, load)
 
 
-def _top(text: str, separator: str) -> list[tuple[int, list[str]]]:
-    """The first rows that are not blank, each with the number of the line on which it ends."""
-    csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE_BYTES))
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-    rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-    return list(islice(((line, row) for line, row in rows if any(row)), TOP_ROWS))
+def streamed(path: Path) -> tuple[str, Iterator[list[str]]]:
+    """The form and the rows of a file that may not fit in memory."""
+    with opened(path) as stream:
+        head = stream.read(MOST_LINE_BYTES)
+    if len(head) == MOST_LINE_BYTES and b"\0" not in head:
+        head = head.rstrip(bytes(range(128, 256)))  # to end on a whole character
+    head, encoding = as_utf8(head, str(path))
+    dialect = Dialect.of(_start(head))
+
+    def rows() -> Iterator[list[str]]:
+        with io.TextIOWrapper(opened(path), encoding, newline="") as text:
+            lines = chain([text.readline().removeprefix("\ufeff")], text)
+            yield from dialect.rows(lines, _width(dialect, head))
+
+    return _form(encoding, dialect), rows()
 
 
-def _separator(start: str) -> tuple[str, str]:
-    """The one that cuts the most rows into the same number of cells, and then the most cells."""
-    lines = "".join(islice(io.StringIO(start, newline=""), 10 * TOP_ROWS))
-
-    def evenness(candidate: tuple[str, str]) -> tuple[int, int]:
-        separator, name = candidate
-        long = _LONG_SEPARATORS.get(name)
-        rows = [
-            row for _, row in _top(re.sub(long, separator, lines) if long else lines, separator)
-        ]
-        width = usual_width(rows)
-        even = sum(len(row) == width for row in rows)
-        return (even, width) if width > 1 and (even == len(rows) or name != "spaces") else (0, 0)
-
-    best = max([*_SEPARATORS.items(), (_STAND_IN, "::")], key=evenness)
-    # Spaces occur in ordinary text, so they separate only where nothing else does.
-    return best if evenness(best)[0] else max([best, (_STAND_IN, "spaces")], key=evenness)
+def _form(encoding: str, dialect: Dialect) -> str:
+    return f"{re.sub('[LB]E$', '', encoding)} text, separated by {dialect.name}"
 
 
-def _unclosed_quote(content: bytes | bytearray, separator: str) -> int | None:
-    """The line of a quote that would swallow the rest of the file without a word."""
-    last = content.rfind(b'"')
-    opens_a_cell = last == 0 or (last > 0 and chr(content[last - 1]) in separator + "\r\n")
-    return content.count(b"\n", 0, last) + 1 if opens_a_cell and content.count(b'"') % 2 else None
+def _start(content: bytes) -> str:
+    """The first lines, whole."""
+    start = content[:MOST_LINE_BYTES]
+    if len(start) == MOST_LINE_BYTES:
+        start = start[: max(start.rfind(b"\n"), start.rfind(b"\r")) + 1] or start
+    return start.decode(errors="ignore")
 
 
-def _read(body: pa.Buffer, separator: str, width: int, columns: Sequence[int]) -> pd.DataFrame:
-    names = [str(at) for at in columns]
-    # Everything is read as text, so that 007, 7 and NA stay three different ids.
-    text = dict.fromkeys(names, pa.string())
-    if not body.size:
+def _width(dialect: Dialect, content: bytes) -> int:
+    return usual_width([row for _, row in dialect.top(lines_of(_start(content)))])
+
+
+def _with_quotes_settled(dialect: Dialect, content: bytes, origin: str) -> Dialect:
+    """A parser would take a stray quote to open a cell, and lose every row up to the next one."""
+    left_open = rf'(^|[\r\n\x{ord(dialect.mark):02x}])"([^"\r\n]|"")*([\r\n]|$)'
+    if b'"' not in content or not _holds(content, left_open):
+        return dialect
+    width, text = _width(dialect, content), content.decode()
+    try:
+        deque(dialect.rows(lines_of(text), width), maxlen=0)
+    except StrayQuoteError as stray:
+        below = islice(lines_of(text), stray.line - 1, None)
+        widths = {line.count(dialect.mark) + 1 for line in below if line.strip()}
+        if dialect.name not in _MAY_BE_UNQUOTED or len(widths) > 1:
+            raise
+        fate = "so quotation marks are read as text, and every line as a row"
+        log.warning("%s: line %d leaves a quote open, %s.", origin, stray.line, fate)
+        return replace(dialect, quoted=False)
+    return dialect
+
+
+def _holds(content: bytes, pattern: str) -> bool:
+    return compute.match_substring_regex(pa.scalar(content, pa.large_binary()), pattern).as_py()
+
+
+def _read(
+    content: bytes, offset: int, dialect: Dialect, width: int, columns: Sequence[int]
+) -> pd.DataFrame:
+    names, uneven = [str(at) for at in columns], list[arrow_csv.InvalidRow]()
+    if offset >= len(content):
         return pd.DataFrame({name: pd.Categorical([]) for name in names})
 
     def on_uneven(row: arrow_csv.InvalidRow) -> str:
-        return "error" if row.text.replace(separator, "").strip() else "skip"
+        if not row.text.replace(dialect.mark, "").strip():
+            return "skip"
+        uneven.append(row)
+        return "error"
 
-    table = arrow_csv.read_csv(
-        body,
-        arrow_csv.ReadOptions(
-            column_names=[*map(str, range(width))], block_size=2 * MOST_LINE_BYTES
-        ),
-        arrow_csv.ParseOptions(
-            delimiter=separator, newlines_in_values=True, invalid_row_handler=on_uneven
-        ),
-        arrow_csv.ConvertOptions(include_columns=names, column_types=text),
-    )
-    return pd.DataFrame({name: _compact(table[name]) for name in names}, copy=False)
+    try:
+        table = arrow_csv.read_csv(
+            pa.py_buffer(content)[offset:],
+            arrow_csv.ReadOptions(
+                column_names=[*map(str, range(width))], block_size=2 * MOST_LINE_BYTES
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=dialect.mark,
+                quote_char=dialect.quoted and '"',
+                newlines_in_values=dialect.quoted and b'"' in content,
+                invalid_row_handler=on_uneven,
+            ),
+            # Everything is read as text, so that 007, 7 and NA stay three different ids.
+            arrow_csv.ConvertOptions(
+                include_columns=names,
+                column_types=dict.fromkeys(names, pa.string()),
+                check_utf8=False,
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        if not uneven:
+            raise
+        text, cells = uneven[0].text, uneven[0].actual_columns
+        found = re.search(rb"(?<![^\r\n])%s(?![^\r\n])" % re.escape(text.encode()), content)
+        line = line_at(content, found.start() if found else 0)
+        raise ValueError(
+            f"line {line:,} has {cells:,} cells and the others {width:,}: {text[:80]!r}"
+        ) from error
+    return pd.DataFrame({name: _compact(table[name], dialect) for name in names}, copy=False)
 
 
-def _compact(cells: pa.ChunkedArray) -> np.ndarray | pd.Categorical:
+def _compact(cells: pa.ChunkedArray, dialect: Dialect) -> np.ndarray | pd.Categorical:
     """Whole numbers where writing them out again gives the same text, and otherwise categories."""
     if compute.all(compute.ascii_is_decimal(cells)).as_py():
         digits = compute.binary_length(cells)
@@ -137,7 +162,11 @@ def _compact(cells: pa.ChunkedArray) -> np.ndarray | pd.Categorical:
     if not chunks:
         return pd.Categorical([])
     codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
-    return pd.Categorical.from_codes(codes, chunks[-1].dictionary.to_pandas(), validate=False)
+    texts = chunks[-1].dictionary.to_pandas(deduplicate_objects=False)
+    if dialect.needs_tidying:
+        merged, texts = pd.factorize(texts.map(dialect.tidied))
+        codes = merged[codes]
+    return pd.Categorical.from_codes(codes, texts, validate=False)
 
 
 def _blank_rows(frame: pd.DataFrame) -> np.ndarray:

@@ -1,16 +1,16 @@
-"""Open whatever a user gives as one or more sheets."""
+"""Open whatever a user gives as one or more sheets, each format by its own library."""
 
-import glob
 import json
 import logging
 import lzma
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,17 +20,24 @@ from scipy import sparse
 
 from unskew.errors import DataError
 from unskew.io.compressed import OPENERS, content_of
-from unskew.io.delimited import as_utf8, delimited
+from unskew.io.delimited import delimited, streamed
+from unskew.io.folders import parts_of
+from unskew.io.frames import (
+    ArrowStream,
+    as_cell,
+    as_frame,
+    from_arrow,
+    in_memory,
+    index_of,
+    sheet_of,
+    with_plain_cells,
+)
 from unskew.io.sheet import TOP_ROWS, Sheet, check_expansion
+from unskew.io.text import as_utf8, check_lines
+
+__all__ = ["UNREADABLE", "Source", "as_frame", "explained", "rows_of", "sheets_of", "suffix_of"]
 
 log = logging.getLogger(__name__)
-
-
-class ArrowStream(Protocol):
-    """An Arrow table, a Polars frame, a DuckDB relation and their like."""
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
-
 
 Source: TypeAlias = (
     str
@@ -45,45 +52,40 @@ Source: TypeAlias = (
 _DAMAGED_ARCHIVE = zipfile.BadZipFile, zlib.error, lzma.LZMAError
 UNREADABLE = OSError, ValueError, EOFError, pa.ArrowException, *_DAMAGED_ARCHIVE
 
+_WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
+_STATISTICS = {
+    ".dta": ("read_dta", "a Stata file"),
+    ".sav": ("read_sav", "an SPSS file"),
+    ".zsav": ("read_sav", "an SPSS file"),
+    ".por": ("read_por", "an SPSS portable file"),
+    ".xpt": ("read_xport", "a SAS transport file"),
+    ".sas7bdat": ("read_sas7bdat", "a SAS file"),
+}
+_UNREAD = {".rds": "R's", ".rda": "R's", ".rdata": "R's", ".pkl": "a pickle", ".avro": "Avro"}
+
 
 def sheets_of(source: Source | bytes) -> Iterator[Sheet]:
-    if isinstance(source, bytes):
-        with explained("The request"):
-            sheet = delimited(*as_utf8(source, "The request"), "The request")
-        yield sheet
+    if isinstance(source, str | os.PathLike):
+        for path, partitions in parts_of(Path(source)).items():
+            with explained(str(path)):
+                sheet = _open(path)
+            yield replace(sheet, partitions=partitions)
         return
-    if not isinstance(source, str | os.PathLike):
-        yield _frame(as_frame(source), "The frame", "a frame")
-        return
-    for path in _files(Path(source)):
-        with explained(str(path)):
-            sheet = _open(path)
-        yield sheet
+    origin = "The request" if isinstance(source, bytes) else "The frame"
+    with explained(origin):
+        sheet = delimited(source, origin) if isinstance(source, bytes) else in_memory(source)
+    yield sheet
 
 
-def as_frame(data: Any) -> pd.DataFrame:
-    """Any table in memory. An array's columns are named by their positions, from 1."""
-    if isinstance(data, pd.DataFrame):
-        return data
-    if sparse.issparse(data):
-        entries = sparse.coo_array(data)
-        return pd.DataFrame({"user": entries.row, "item": entries.col, "label": entries.data})
-    if isinstance(data, np.ndarray) and data.ndim == 1 and data.dtype.names:
-        return pd.DataFrame(data)
-    if isinstance(data, np.ndarray) and data.ndim == 2:
-        return pd.DataFrame(data, columns=[str(at + 1) for at in range(data.shape[1])])
-    if hasattr(data, "__arrow_c_stream__"):
-        with explained("The frame"):
-            return _from_arrow(pa.table(data))
-    raise DataError(
-        f"A {type(data).__name__} is not a table. Give a path, a pandas or Polars frame, an Arrow "
-        "table, or an array with two axes."
-    )
+def rows_of(path: Path) -> tuple[str, Iterator[list[str]]]:
+    """The form of a text file or a workbook, and its rows one at a time."""
+    return ("a workbook", iter(_cells(path))) if _is_a_workbook(path) else streamed(path)
 
 
-def _from_arrow(table: pa.Table) -> pd.DataFrame:
-    # As floats, long ids in a column with a gap would lose digits.
-    return table.to_pandas(integer_object_nulls=True, ignore_metadata=True)
+def suffix_of(path: Path) -> str:
+    """The extension that names the format, under any compression."""
+    suffixes = [suffix.lower() for suffix in path.suffixes if suffix.lower() not in OPENERS]
+    return suffixes[-1] if suffixes else ""
 
 
 @contextmanager
@@ -97,68 +99,100 @@ def explained(origin: str) -> Iterator[None]:
         ) from error
 
 
-def _files(path: Path) -> list[Path]:
-    if path.is_file():
-        return [path]
-    if path.is_dir():  # without _SUCCESS, .crc files and the like
-        inside = (file.relative_to(path) for file in path.rglob("*"))
-        found = [path / f for f in inside if not any(p.startswith((".", "_")) for p in f.parts)]
-    else:
-        found = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    files = sorted(file for file in found if file.is_file())
-    if not files:
-        cause = "is a folder with no files" if path.is_dir() else "does not exist"
-        raise DataError(f"{path} {cause}. Check the path.")
-    return files
-
-
 def _open(path: Path) -> Sheet:
-    suffixes = [suffix.lower() for suffix in path.suffixes if suffix.lower() not in OPENERS]
-    suffix = suffixes[-1] if suffixes else ""
-    if suffix in (".parquet", ".pq"):
-        return _parquet(path)
-    if suffix in (".xlsx", ".xlsm"):
+    suffix = suffix_of(path)
+    if suffix in _UNREAD:
+        raise ValueError(f"its format is {_UNREAD[suffix]}, which unskew does not read")
+    if _is_a_workbook(path):
         return _workbook(path)
-    content, encoding = as_utf8(content_of(path), str(path))
-    if suffix in (".jsonl", ".ndjson", ".json"):
-        return _json_lines(content, str(path))
-    return delimited(content, encoding, str(path))
-
-
-def _frame(frame: pd.DataFrame, origin: str, form: str) -> Sheet:
-    header = [str(name).strip() for name in frame.columns]
-    top = [header] if header else []
-    return Sheet(origin, form, top, lambda _, columns: frame.iloc[:, list(columns)], named=True)
+    return _READERS[suffix](path) if suffix in _READERS else delimited(content_of(path), str(path))
 
 
 def _parquet(path: Path) -> Sheet:
-    header = parquet.read_schema(path).names
+    schema = parquet.read_schema(path)
 
     def load(skip: int, columns: Sequence[int]) -> pd.DataFrame:
-        return _from_arrow(parquet.ParquetFile(path).read([header[at] for at in columns]))
+        table = parquet.ParquetFile(path).read([schema.names[at] for at in columns])
+        return with_plain_cells(from_arrow(table))
 
-    return Sheet(str(path), "Parquet", [header], load, named=True)
+    return Sheet(str(path), "Parquet", [schema.names], load, True, index_of(schema))
 
 
-def _json_lines(content: bytes | bytearray, origin: str) -> Sheet:
-    records = []
-    for number, line in enumerate(bytes(content).splitlines(), 1):
-        try:
-            record = json.loads(line.strip() or "{}", parse_int=str, parse_float=str)
-        except (ValueError, RecursionError):
-            record = None
+def _arrow(path: Path) -> Sheet:
+    from pyarrow import feather, orc
+
+    read, form = (orc, "ORC") if suffix_of(path) == ".orc" else (feather, "an Arrow file")
+    table = read.read_table(str(path))
+    return sheet_of(from_arrow(table), str(path), form, index_of(table.schema))
+
+
+def _statistics(path: Path) -> Sheet:
+    """Its own marks for a gap are gaps. A column whose every value has a label holds the labels."""
+    import pyreadstat
+
+    reader, form = _STATISTICS[suffix_of(path)]
+    try:
+        frame, about = getattr(pyreadstat, reader)(str(path))
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+        raise ValueError(error) from error
+    codes = {}
+    for name, labels in about.variable_value_labels.items():
+        if frame[name].dropna().isin(labels).all() and len(set(labels.values())) == len(labels):
+            frame[name] = frame[name].map(labels)
+            codes[name] = {label: code for code, label in labels.items()}
+    return replace(sheet_of(frame, str(path), form), codes=codes)
+
+
+def _json(path: Path) -> Sheet:
+    """JSON Lines, or one array of objects."""
+    content, _ = as_utf8(content_of(path), str(path))
+    if content.lstrip().startswith(b"["):
+        records, form, unit = _parsed(content), "JSON", "entry"
+    else:
+        check_lines(content, str(path))
+        records, form, unit = list(map(_parsed, content.splitlines())), "JSON Lines", "line"
+    if not isinstance(records, list):
+        raise ValueError("it is not one whole JSON array")
+    for number, record in enumerate(records, 1):
         if not isinstance(record, dict):
-            raise DataError(f"{origin}, line {number}: expected one JSON object on each line.")
-        if record:
-            records.append({k: None if v is None else str(v) for k, v in record.items()})
-    return _frame(pd.DataFrame(records, dtype=object), origin, "JSON Lines")
+            raise DataError(f"{path}, {unit} {number}: expected one JSON object on each {unit}.")
+    rows = [
+        {key: None if cell is None else str(as_cell(cell)) for key, cell in record.items()}
+        for record in records
+        if record
+    ]
+    return sheet_of(pd.DataFrame(rows, dtype=object), str(path), form)
+
+
+def _parsed(text: bytes) -> Any:
+    try:
+        return json.loads(text.strip() or "{}", parse_int=str, parse_float=str)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _is_a_workbook(path: Path) -> bool:
+    if suffix_of(path) != ".xls":
+        return suffix_of(path) in _WORKBOOKS
+    with path.open("rb") as file:  # many tools give this name to text with tabs
+        return file.read(2) in (b"\xd0\xcf", b"PK")
 
 
 def _workbook(path: Path) -> Sheet:
+    rows = _cells(path)
+
+    def load(skip: int, columns: Sequence[int]) -> pd.DataFrame:
+        return pd.DataFrame({at: [row[at] for row in rows[skip:]] for at in columns}, dtype=object)
+
+    return Sheet(str(path), "an Excel workbook", rows[:TOP_ROWS], load)
+
+
+def _cells(path: Path) -> list[list[str]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
-    with zipfile.ZipFile(path) as archive:
-        check_expansion(path, sum(member.file_size for member in archive.infolist()))
+    if suffix_of(path) != ".xls":
+        with zipfile.ZipFile(path) as archive:
+            check_expansion(path, sum(member.file_size for member in archive.infolist()))
     try:
         book = CalamineWorkbook.from_path(str(path))
         filled = [sheet for sheet in map(book.get_sheet_by_name, book.sheet_names) if sheet.height]
@@ -167,14 +201,17 @@ def _workbook(path: Path) -> Sheet:
         raise ValueError(error) from error
     if len(filled) > 1:
         log.warning("%s has %d sheets. Only %r is read.", path, len(filled), filled[0].name)
-    rows = [row for row in ([_shown(cell) for cell in row] for row in cells) if any(row)]
-
-    def load(skip: int, columns: Sequence[int]) -> pd.DataFrame:
-        return pd.DataFrame({at: [row[at] for row in rows[skip:]] for at in columns}, dtype=object)
-
-    return Sheet(str(path), "an Excel workbook", rows[:TOP_ROWS], load)
+    return [row for row in ([_shown(cell) for cell in row] for row in cells) if any(row)]
 
 
 def _shown(cell: object) -> str:
     """Excel keeps every number as a float, but shows 7.0 as 7."""
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+
+
+_READERS: dict[str, Callable[[Path], Sheet]] = {
+    **dict.fromkeys((".parquet", ".pq"), _parquet),
+    **dict.fromkeys((".feather", ".arrow", ".ipc", ".orc"), _arrow),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), _json),
+    **dict.fromkeys(_STATISTICS, _statistics),
+}

@@ -1,20 +1,101 @@
-"""Ids are text, from reading to output."""
+"""Ids are text, from reading to output. Some have several spellings, such as 7 and 7.0."""
+
+import re
+import unicodedata
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
+
+_THROUGH_A_FLOAT = re.compile(r"-?(0|[1-9]\d*)\.0+|[1-9](\.\d+)?[eE]\+(0\d|1[0-4])")
+_MAY_BE_FLOATS = re.compile(r"\.0+\n|[eE]\+\d")
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\xad"))
+_SPACES = dict.fromkeys(map(ord, "\xa0\u2007\u2009\u202f\u3000"), " ")
+_NEVER_AN_ID = "", "\\N", "#N/A", "<NA>"
+_NO_NUMBER = "NULL", "null", "NaN", "nan", "None", "."
+"""These mark a gap where every other id is a number."""
 
 
 def as_ids(column: pd.Series | np.ndarray) -> pd.Categorical:
     """A column as string ids, less the spaces around them. A gap becomes the empty id."""
     codes, names = _factorised(column)
-    if names.dtype.kind == "f" and (names == np.floor(names)).all():
+    if names.dtype.kind == "f" and (names == np.floor(names)).all() and (abs(names) < 2**63).all():
         names = names.astype(np.int64)  # pandas turns 7 into 7.0 after a join or a gap
-    texts = [str(name).strip() for name in names.tolist()] + [""] * bool((codes < 0).any())
-    distinct = pd.Index(texts, dtype=object)
-    if distinct.is_unique:
-        return pd.Categorical.from_codes(np.where(codes < 0, len(names), codes), distinct)
-    merged, distinct = pd.factorize(distinct)
-    return pd.Categorical.from_codes(merged.astype(np.int32)[codes], distinct)
+    gaps = bool(codes.min(initial=0) < 0)
+    texts = map(str if names.dtype.kind in "iu" else _text, names.tolist())
+    return _merged(codes, [*texts, *[""] * gaps])
+
+
+def unified(ids: pd.Categorical) -> pd.Categorical:
+    """Where a column spells its ids in two ways, they all take the plain one."""
+    names = ids.categories.tolist()
+    text = "\n".join(names) + "\n"
+    if text.isascii() and not _MAY_BE_FLOATS.search(text):
+        return ids
+    keys = list(map(_key, names))
+    only_numbers = all(key.isdecimal() or not key for key in keys)
+    if len(set(keys)) < len(keys) or (only_numbers and any(map(str.isdecimal, names))):
+        return _merged(ids.codes, keys)
+    return ids
+
+
+def spellings(name: str) -> list[str]:
+    """The ways in which another file may have this id, starting with its own."""
+    key = _key(name)
+    others = [f"{key}.0"] if key.isdecimal() else []
+    others += [key.replace(" ", "\xa0"), unicodedata.normalize("NFD", key)]
+    return list(dict.fromkeys([name, key, *others]))
+
+
+def places_in(known: pd.Index, names: pd.Index) -> np.ndarray:
+    """Each id's position among those known, in any spelling, or −1."""
+    places = known.get_indexer(names)
+    others = [
+        (at, other) for at in np.flatnonzero(places < 0) for other in spellings(names[at])[1:]
+    ]
+    if others:
+        rows, found = np.array([at for at, _ in others]), known.get_indexer([s for _, s in others])
+        places[rows[found >= 0]] = found[found >= 0]
+    return places
+
+
+def respelt(ids: pd.Categorical, known: pd.Index) -> pd.Categorical:
+    """With each id as another file spells it."""
+    places, names = places_in(known, ids.categories), ids.categories.to_numpy(object, copy=True)
+    names[places >= 0] = known[places[places >= 0]]
+    return _merged(ids.codes, names.tolist())
+
+
+def lacking(names: pd.Index, sentinels: Collection[str]) -> np.ndarray:
+    """Which of these ids only mark a gap. `NA` never does, since it may be someone's."""
+    gaps = names.isin([*_NEVER_AN_ID, *(s for name in sentinels for s in spellings(name))])
+    marks = names.isin(_NO_NUMBER)
+    if marks.any() and all(_key(name).isdecimal() for name in names[~gaps & ~marks]):
+        return gaps | marks
+    return gaps
+
+
+def _key(name: str) -> str:
+    if not name.isascii():
+        name = unicodedata.normalize("NFC", name).translate(_INVISIBLE | _SPACES).strip()
+    if _THROUGH_A_FLOAT.fullmatch(name):
+        return f"{float(name):.0f}" if "+" in name else name.partition(".")[0]
+    return name
+
+
+def _text(name: object) -> str:
+    return str(int(name) if isinstance(name, float) and name.is_integer() else name).strip()
+
+
+def _merged(codes: np.ndarray, names: list[str]) -> pd.Categorical:
+    """The code −1 stands for the last name."""
+    distinct = pd.Index(names, dtype=object)
+    if not distinct.is_unique:
+        merged, distinct = pd.factorize(distinct)
+        codes = merged.astype(np.int32)[codes]
+    elif codes.min(initial=0) < 0:
+        codes = np.where(codes < 0, np.int32(len(names) - 1), codes)
+    return pd.Categorical.from_codes(codes, distinct, validate=False)
 
 
 def _factorised(column: pd.Series | np.ndarray) -> tuple[np.ndarray, np.ndarray | pd.Index]:

@@ -4,27 +4,21 @@ import logging
 import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from unskew.errors import DataError
 from unskew.io import cells
+from unskew.io.conventions import Decimal
 
 log = logging.getLogger(__name__)
-
-Decimal: TypeAlias = Literal["point", "comma"]
 
 _BOUND = r"^[<>≤≥]=?\s*(?=[-+]?[\d.,])"
 _WITH_A_UNIT = (
     r"^(?P<sign>-?)(?P<before>[$€£¥]?) ?(?P<digits>-?[\d.,' ]*\d)"
     r" ?(?P<after>(?:[^\W\d_]|[$€£¥%°/])*)$"
 )
-_GROUPED = {
-    "point": r"[-+]?[1-9]\d{0,2}(?:[, ']\d{3})+(?:\.\d+)?",
-    "comma": r"[-+]?[1-9]\d{0,2}(?:[. ']\d{3})+(?:,\d+)?",
-}
 _WITH_A_COMMA = r"[-+]?[\d. ]*\d,\d+(?:[eE][-+]?\d+)?"
 _WITH_A_POINT = r"[-+]?[\d, ]*\.\d+"
 _USUAL_SENTINELS = -1, -9, -99, -999, -9999
@@ -51,7 +45,7 @@ def decimal_mark(columns: Iterable[pd.Series], origin: str, commas_separate: boo
         numeric = texts.str.fullmatch(r"[-+]?[\d.,' ]+(?:[eE][-+]?\d+)?")
         texts = texts[numeric] if 2 * numeric.sum() >= len(texts) else texts[:0]
         commas = texts[texts.str.fullmatch(_WITH_A_COMMA)]
-        if not commas.str.fullmatch(_GROUPED["point"]).all():
+        if not commas.str.fullmatch(cells.GROUPED["point"]).all():
             return "comma"
         unsure = unsure or next(iter(commas), None)
         points = points or texts.str.fullmatch(_WITH_A_POINT).any()
@@ -70,7 +64,7 @@ def measurements(
     decimal: Decimal,
     kind: str = "either",
 ) -> Measurements:
-    """`kind` is "numbers", "categories", or "either": numbers if half of the cells are."""
+    """`kind` is "numbers", "categories", or "either": numbers unless words prevail."""
     if pd.api.types.is_numeric_dtype(column):
         codes, distinct = pd.factorize(column.to_numpy(np.float64, na_value=np.nan))
         numbers, gaps, bounded, spelt = distinct, *np.zeros((2, len(distinct)), np.bool_), False
@@ -85,7 +79,7 @@ def measurements(
     bounded = bounded & ~np.isnan(numbers)
     uses = np.bincount(codes[codes >= 0], minlength=len(numbers))
     words = np.isnan(numbers) & ~gaps & (uses > 0)
-    if kind == "categories" or (kind == "either" and 2 * uses[words].sum() > uses[~gaps].sum()):
+    if kind == "categories" or (kind == "either" and _prevail(uses[words], uses[~gaps & ~words])):
         assert texts is not None
         return _categories(codes, texts, gaps, sentinels)
     for odd, fate in (
@@ -101,6 +95,12 @@ def measurements(
     )
 
 
+def _prevail(words: np.ndarray, numbers: np.ndarray) -> bool:
+    """Given how often each distinct one occurs. A word or two among many numbers is a remark."""
+    remarks = np.count_nonzero(numbers) >= max(10, 5 * len(words))
+    return bool(words.sum() > numbers.sum() and not remarks)
+
+
 def warn_of_oddities(values: np.ndarray, name: str) -> None:
     known = values[~np.isnan(values)]
     if len(known) < 10:
@@ -110,7 +110,7 @@ def warn_of_oddities(values: np.ndarray, name: str) -> None:
         hint = f"--missing '{name}={negatives[0]:g}'"
         log.warning("%r has one negative value. If it marks a gap, give %s.", name, hint)
     if high > low and len(far := known[np.abs(known - np.median(known)) > 200 * (high - low)]):
-        fate = "Networks clip them, and trees go by their order."
+        fate = "Check them, or name one as a gap with --missing."
         log.warning(
             "%r has %d values far from all others, such as %g. %s", name, len(far), far[0], fate
         )
@@ -143,8 +143,7 @@ def _numbers(texts: pd.Series, decimal: Decimal) -> tuple[np.ndarray, np.ndarray
     odd = texts if commas else texts[np.isnan(numbers)]
     bounded[odd.index] = odd.str.contains(_BOUND)
     odd = _bare(odd)
-    marks = "[, ']" if decimal == "point" else "[. ']"
-    odd = odd.mask(odd.str.fullmatch(_GROUPED[decimal]), odd.str.replace(marks, "", regex=True))
+    odd = cells.ungrouped(odd, decimal)
     odd = odd.str.replace(",", ".") if commas else odd
     numbers[odd.index], gaps[odd.index] = cells.parse(odd.tolist(), words=False)
     # F is false only where no other cell is a word such as M.

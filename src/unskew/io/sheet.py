@@ -1,8 +1,8 @@
 """An opened file, whatever its format, and the limits that every format keeps."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +11,6 @@ from unskew.errors import DataError
 
 TOP_ROWS = 100
 MOST_COLUMNS = 100_000
-MOST_LINE_BYTES = 4 << 20
 _MOST_EXPANSION, _ALWAYS_ALLOWED_BYTES = 200, 256 << 20
 
 
@@ -24,8 +23,14 @@ class Sheet:
     """The first rows that are not blank, in which to look for the header."""
     load: Callable[[int, Sequence[int]], pd.DataFrame]
     """Given how many of `top` to skip, some columns of all the other rows that are not blank."""
-    named: bool = False
-    """Whether the format has column names, which are then all that `top` holds."""
+    named: bool | None = None
+    """Whether the format has column names, which are then all that `top` holds. Text may or not."""
+    index: Collection[int] = ()
+    """The columns that were a frame's index."""
+    partitions: Mapping[str, str] = field(default_factory=dict)
+    """Columns that the file's folders give it, and their one value."""
+    codes: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """Of a column of value labels, as Stata and SPSS have them, the number behind each."""
 
     def __post_init__(self) -> None:
         if not self.top:

@@ -3,8 +3,11 @@
 import logging
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api.types import infer_dtype
+from pyarrow import compute, csv
 
 from unskew.errors import ConfigError, DataError
 from unskew.files import check_writable, staged
@@ -12,8 +15,9 @@ from unskew.files import check_writable, staged
 log = logging.getLogger(__name__)
 
 _EXTENSIONS = ".csv", ".tsv", ".parquet", ".jsonl"
-_FORMULA = r"(?![-+]\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?$|-$)[=+\-@]"
-"""What a spreadsheet would run. A plain signed number is safe."""
+_FORMULA = r"\s*(?![-+]\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?$|[-+;]+$)[=+\-@\uff1d\uff0b\uff0d\uff20]"
+"""What a spreadsheet would run. A signed number is safe, and so is a gene's strand."""
+_CELLS_AT_ONCE = 1 << 21
 
 
 def check_output(path: Path) -> None:
@@ -25,41 +29,63 @@ def check_output(path: Path) -> None:
 
 
 def write_table(frame: pd.DataFrame, path: Path, guard: bool) -> None:
-    extension, frame = path.suffix.lower(), frame.rename(columns=str)
+    extension, frame = path.suffix.lower(), frame.rename(columns=str, copy=False)
     with staged(path) as draft:
         if extension == ".parquet":
             mixed = (name for name, column in frame.items() if _is_mixed(column))
-            frame = frame.astype(dict.fromkeys(mixed, "string"))
+            frame = frame.astype(dict.fromkeys(mixed, "string"), copy=False)
             frame.to_parquet(draft, index=False)
         elif extension == ".jsonl":
             frame.to_json(draft, orient="records", lines=True, double_precision=15)
         else:
-            frame = _guarded(frame) if guard else frame
-            flags = frame.select_dtypes(bool).items()
-            words = {name: flag.map({True: "true", False: "false"}) for name, flag in flags}
-            separator = "\t" if extension == ".tsv" else ","
-            frame = frame.assign(**words)
-            frame.to_csv(draft, index=False, sep=separator, float_format=_shortest)
+            (frame,) = guarded(frame) if guard else (frame,)
+            _write_text(frame, draft, "\t" if extension == ".tsv" else ",")
 
 
-def _shortest(number: float) -> str:
-    """Every digit that the number has, and none after a whole one."""
-    return repr(float(number)).removesuffix(".0")
+def _write_text(frame: pd.DataFrame, path: Path, separator: str) -> None:
+    """Arrow writes every digit that a number has, and none after a whole one."""
+    rows, special = 1 + _CELLS_AT_ONCE // max(1, frame.shape[1]), f'["\\r\\n{separator}]'
+    with path.open("wb") as file:
+        file.write(frame[:0].to_csv(index=False, sep=separator, lineterminator="\n").encode())
+        for start in range(0, len(frame), rows):
+            columns = [_for_arrow(column) for _, column in frame.iloc[start : start + rows].items()]
+            texts = (column for column in columns if column.type == pa.string())
+            quotes = any(compute.match_substring_regex(text, special).true_count for text in texts)
+            style = "needed" if quotes else "none"
+            options = csv.WriteOptions(
+                include_header=False, delimiter=separator, quoting_style=style
+            )
+            csv.write_csv(pa.table(columns, names=[""] * len(columns)), file, options)
 
 
-def _guarded(frame: pd.DataFrame) -> pd.DataFrame:
-    names, count = _defused(frame.columns.to_series())
-    guarded = frame.copy(deep=False)
-    for name, column in frame.select_dtypes([object, "string", "category"]).items():
-        guarded[name], changed = _defused(column)
+def _for_arrow(column: pd.Series) -> pa.Array:
+    if column.dtype.kind == "f":
+        return pa.array(column.to_numpy(np.float64, na_value=np.nan), from_pandas=True)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iub":
+        return pa.array(column.to_numpy())
+    texts = column.astype(str).to_numpy(object)
+    return pa.array(texts, pa.string(), mask=column.isna().to_numpy())
+
+
+def guarded(*frames: pd.DataFrame) -> list[pd.DataFrame]:
+    """With an apostrophe before each header and cell that a spreadsheet would run."""
+    safe, count = [], 0
+    for frame in frames:
+        names, changed = _defused(frame.columns.to_series())
+        safe.append(frame.set_axis(names, axis=1, copy=False))
         count += changed
+        for at in np.flatnonzero([kind.kind in "OU" for kind in frame.dtypes]):
+            column, changed = _defused(frame.iloc[:, at])
+            if changed:
+                safe[-1].isetitem(at, column)
+                count += changed
     if count:
         log.warning(
             "%d cells that a spreadsheet would run as formulas now start with an apostrophe. "
             "To keep them as they are, pass --no-guard, or write Parquet or JSON Lines.",
             count,
         )
-    return guarded.set_axis(names, axis=1)
+    return safe
 
 
 def _defused(cells: pd.Series) -> tuple[pd.Series, int]:

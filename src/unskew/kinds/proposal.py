@@ -11,23 +11,26 @@ import pandas as pd
 
 from unskew.errors import DataError
 from unskew.io import Source, cells, first_rows
+from unskew.io.header import is_row_index
+from unskew.io.threshold import is_binary
 
 _IN_A_LOG = {
     "random_flag": r"(is.?)?rand(om)?(.?flag)?$",
     "propensity": r".*(propensity|pscore)",
     "conversion": r".*(conver|purchase|bought)",
     "label": r".*(rating|stars|label|click|liked?$|watch.?ratio|feedback|score)",
+    "position": r"(slot|position|pos|rank)$",
     "user": r".*(user|customer|client|member|shopper|visitor|listener|reader)|uid$",
     "item": r".*(item|product|movie|film|video|song|track|article|book|sku)|iid$",
 }
 _IN_A_TABLE = {
-    "label": r".*(label|outcome|target|death|died|mortality|diagnosis|class|churn)|y$",
+    "label": r".*(label|outcome|target|death|died|mortality|diagnosis|class|churn|boolean_v)|y$",
     "id": r"(.*(stay|record|visit|encounter|admission|sample|case|row).?)?id$|seqn$",
     "group": r"(patient|subject|person|household)(.?id)?$",
 }
 _IN_EVENTS = {
-    "variable": r"(variable|parameter|test|measure|measurement|analyte)(.?name)?$",
-    "value": r"(value|result|reading)(num)?$",
+    "variable": r"(variable|parameter|test|measure|measurement|analyte|code)(.?name)?$",
+    "value": r"(numeric.)?(value|result|reading)(num)?$",
     "time": r".*(time|date|hour|minute|offset)",
 }
 _TELLING_ROLES = "user", "item", "id", "variable", "counts"
@@ -42,7 +45,7 @@ def proposed_beside(data: Source, given: Mapping[str, Any]) -> dict[str, Any]:
     if any(given.get(role) for role in _TELLING_ROLES):
         return {}
     taken = {column.casefold() for column in given.values() if isinstance(column, str)}
-    needless = ("counts", "drop") if given.get("label") else ()
+    needless = ["counts", "drop"] * bool(given.get("label")) + ["user"] * bool(given.get("context"))
     return {
         role: column
         for role, column in propose_roles(data).items()
@@ -60,16 +63,19 @@ def propose_roles(source: Source) -> dict[str, Any]:
     rows = first_rows(source)
     if _are_counts(rows):
         return {"counts": True}
-    rows = rows.loc[:, ~rows.columns.duplicated() & (rows.columns != "")]
-    in_a_log = _by_name(
-        rows, _IN_A_LOG, numeric={"random_flag", "propensity", "conversion", "label"}
-    )
+    rows = rows.loc[:, ~rows.columns.duplicated()]
+    rows = rows[[name for name, column in rows.items() if not is_row_index(name, column)]]
+    in_a_log = _by_name(rows, _IN_A_LOG, numeric=_IN_A_LOG.keys() - {"user", "item"})
+    if not ("label" in in_a_log and is_binary(cells.parse(rows[in_a_log["label"]])[0])):
+        in_a_log.pop("position", None)
     ids, in_events = in_a_log.keys() & {"user", "item"}, _by_name(rows, _IN_EVENTS)
     if len(ids) < 2 and in_events.keys() == _IN_EVENTS.keys():
         return _for_a_table(rows.drop(columns=list(in_events.values())), True) | in_events
     if len(ids) < 2 and rows.shape[1] > _WIDEST_LOG:
         return _for_a_table(rows, False)
     free = [header for header in rows if header not in in_a_log.values()]
+    if ids == {"item"} and "position" in in_a_log:  # impressions need no user
+        return in_a_log
     for role in (role for role in ("user", "item") if role not in ids):
         if not free:
             raise DataError(f"No column is left for the {role}. A log needs both ids.")
@@ -81,6 +87,8 @@ def propose_roles(source: Source) -> dict[str, Any]:
 
 def _are_counts(rows: pd.DataFrame) -> bool:
     """Names, then many columns with no gap and many zeros, and none named like a label."""
+    if list(rows.columns[:3]) == ["Geneid", "Chr", "Start"]:  # featureCounts
+        return True
     if rows.shape[1] < _NARROWEST_COUNTS or "label" in _by_name(rows, _IN_A_TABLE):
         return False
     numbers, _ = cells.parse(rows.iloc[:, 1:200].to_numpy().ravel(), words=False)
