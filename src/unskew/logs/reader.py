@@ -15,6 +15,7 @@ from unskew.io import Table
 from unskew.logs.data.observations import Observations
 from unskew.logs.data.prepare import prepare
 from unskew.logs.data.simulator import Simulation, simulate
+from unskew.logs.examples import impressions, shop
 from unskew.logs.impressions.position import examination_of
 from unskew.logs.impressions.published import KUAIRAND, OPEN_BANDIT
 from unskew.logs.impressions.simulator import ImpressionSimulation, simulate_impressions
@@ -53,6 +54,7 @@ class LogReader(Reader):
     key, what, task = "files", "interactions (--user and --item)", "debiasing"
     roles = (*LogRoles.model_fields, *_SIDE_FILES, "positive")
     files = ("log", *_SIDE_FILES)
+    examples = (shop, impressions)
     published = (COAT, YAHOO_R3, *KUAIREC, *MOVIELENS, BEAUTY, GOWALLA, *OPEN_BANDIT, KUAIRAND)
 
     def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Observations]:
@@ -63,7 +65,9 @@ class LogReader(Reader):
             )
         columns = {role: roles[role] for role in roles.keys() & LogRoles.model_fields.keys()}
         others = (roles.get(name) for name in _SIDE_FILES)
-        rows, tables = read_own(data, LogRoles.parse(columns, "Column roles"), *others)
+        rows, tables = read_own(
+            data, LogRoles.parse(columns, "Column roles"), *others, roles.get("positive")
+        )
         rows = prepare(rows, roles.get("positive"))
         return Reading(rows, partial(_account, rows, tables))
 

@@ -59,7 +59,7 @@ class Features:
 
 
 def _entries(name: str, values: np.ndarray) -> pd.DataFrame:
-    column = pd.Series(values).dropna()
+    column = pd.Series(values).explode().dropna()  # a tuple holds several categories
     if not pd.api.types.is_numeric_dtype(column):
         return pd.DataFrame({"name": f"{name}=" + column.astype(str), "value": 1.0})
     column = column.astype(float)

@@ -17,7 +17,7 @@ from unskew.logs.data.vocabulary import Vocabulary
 
 Goal: TypeAlias = Literal["picked", "liked"]
 
-_AS_READ = "accounting", "columns", "goal", "dated", "dates", "anonymous", "levels"
+_AS_READ = "accounting", "columns", "goal", "dated", "dates", "anonymous", "levels", "conventions"
 
 
 class Feedback(StrEnum):
@@ -62,6 +62,8 @@ class Context:
     dated: bool = False
     """Whether the times were dates. They then count hours from 1970."""
     dates: DateOrder | None = None
+    conventions: Mapping[str, Any] = field(default_factory=dict)
+    """The fields of `io.Conventions`, with which a model reads more rows."""
     anonymous: bool = False
     """Whether the log has no user ids. Its `users` are then batches of requests."""
     levels: Levels = field(default_factory=dict)

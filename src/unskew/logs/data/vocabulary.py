@@ -6,6 +6,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from unskew.io.ids import places_in
+
 UNKNOWN = -1
 
 
@@ -24,7 +26,7 @@ class Vocabulary:
 
     def encode(self, column: pd.Categorical) -> np.ndarray:
         """Each id's position, or UNKNOWN."""
-        return self.ids.get_indexer(column.categories).astype(np.int32)[column.codes]
+        return places_in(self.ids, column.categories).astype(np.int32)[column.codes]
 
 
 def _occurs(column: pd.Categorical) -> np.ndarray:

@@ -15,17 +15,19 @@ def account(data: Observations, tables: Sequence[Table]) -> Account:
     kept = {name: len(rows) for name, rows in parts.items()}
     if data.context.kind is Feedback.CONVERSIONS:
         kept["without_a_click"] = sum(len(table.frame) for table in tables) - sum(kept.values())
+    users = len(Vocabulary.of(*(rows.users for rows in parts.values())))
     files, read_as = files_of(tables)
     summary: dict[str, Any] = {
         "files": files,
         "task": data.task,
         "kind": data.context.kind,
         "rows": count_rows(tables, kept),
-        "users": len(Vocabulary.of(*(rows.users for rows in parts.values()))),
+        "users": None if data.context.anonymous else users,
         "items": len(Vocabulary.of(*(rows.items for rows in parts.values()))),
         "mean_target": {name: float(rows.targets.mean()) for name, rows in parts.items()},
     }
-    task = f"The task is {data.task}: {summary['users']:,} users, {summary['items']:,} items."
+    who = "no user ids" if data.context.anonymous else f"{users:,} users"
+    task = f"The task is {data.task}: {who}, {summary['items']:,} items."
     merging = "the pair has another row"
     rows = rows_in_words(summary, data.task == "debiasing", merging)
     return Account(summary, [*read_as, task, *rows])

@@ -1,36 +1,42 @@
 """A table of features: ids in the first column, and a feature in each of the others."""
 
 import logging
+import re
+from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from unskew.errors import DataError
-from unskew.io import Source, read_every_column
+from unskew.io import Column, Conventions, Source, Table, cells, first_rows, read_every_column, tags
+from unskew.io.conventions import Decimal
+from unskew.io.header import plain
+from unskew.io.ids import respelt
+from unskew.io.measurements import decimal_mark, level_key, measurements
+from unskew.io.totals import without_totals
 from unskew.logs.data.features import Features
-from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
+from unskew.logs.data.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
 
-def read_features(source: Source, side: str, logged: Vocabulary) -> Features:
-    table = read_every_column(source, logged.ids)
+def read_features(
+    source: Source,
+    side: str,
+    logged: Vocabulary,
+    column: Column | None = None,
+    conventions: Conventions | None = None,
+) -> Features:
+    """`column` is the one that holds these ids in the log."""
+    table = read_every_column(source, logged.ids, conventions or Conventions())
     table.require_rows()
-    ids = table.ids(table.frame.columns[0])
-    if (repeated := pd.Series(ids).duplicated().to_numpy() & (ids != "")).any():
-        raise DataError(
-            f"{table.origin} lists the {side} {ids[repeated][0]!r} twice. Keep one row for each."
-        )
-    described = np.sum(logged.encode(ids) != UNKNOWN)
-    if not described:
-        raise DataError(
-            f"{table.origin} describes no {side} of the log (such as {logged.ids[0]!r}). "
-            f"Put the {side} ids in its first column."
-        )
-    if described < len(logged):
-        lacking = f"{len(logged) - described:,} of the log's {len(logged):,} {side}s"
-        log.warning("%s has no row for %s. They train without features.", table.origin, lacking)
-    columns = {role: table.numbers_or_text(role) for role in table.frame.columns[1:]}
+    table = without_totals(table)
+    key = _column_of_ids(table, side, logged, column)
+    ids = respelt(table.ids(key), logged.ids)
+    _check_ids(ids, table.origin, side, logged)
+    roles = [role for role in table.columns if role != key and not table.is_index(role)]
+    columns = _columns(table, roles)
     features = Features.encode(ids, pd.DataFrame(columns)) if columns else None
     if not features:
         raise DataError(
@@ -38,7 +44,99 @@ def read_features(source: Source, side: str, logged: Vocabulary) -> Features:
             "Add such a column, or leave the file out."
         )
     used = {name.partition(":")[0] for name in features.names.categories}
-    if idle := [table.columns[role] for role in columns if role.partition(":")[0] not in used]:
+    if idle := [table.columns[role] for role in roles if role.partition(":")[0] not in used]:
         why = "they do not vary, or no two rows share a value"
         log.warning("%s: the columns %s are left out, since %s.", table.origin, idle[:20], why)
-    return features
+    texts = [np.asarray(ids, object), *(_as_text(table, role) for role in roles)]
+    headers = [str(table.columns[key] or side), *(str(table.columns[role]) for role in roles)]
+    shown = pd.DataFrame(dict(enumerate(texts))).set_axis(headers, axis=1)
+    return replace(features, table=shown.loc[:, ~shown.columns.duplicated()])
+
+
+def check_named_columns(
+    conventions: Conventions, log: Source, roles: Collection[str], *features: Source | None
+) -> None:
+    """Each column that --missing or --categories names must be the log's, or a feature."""
+    if conventions.missing or conventions.categories:
+        sources = [source for source in (log, *features) if source is not None]
+        headers = [name for source in sources for name in first_rows(source).columns]
+        positions = map(str, range(1, len(headers) + 1))
+        conventions.require_columns(headers, [*roles, *positions], "The log")
+
+
+def _column_of_ids(table: Table, side: str, logged: Vocabulary, column: Column | None) -> str:
+    """The one that is named as in the log, or else the first. A row index comes second to it."""
+    named = [role for role, name in table.columns.items() if plain(str(name)) == plain(str(column))]
+    if named and not str(column).isdecimal():
+        return named[0]
+    indexes = [role for role in table.columns if table.is_index(role)]
+    first = next((role for role in table.columns if role not in indexes), None)
+    if first is None or not indexes:
+        return first or indexes[0]
+    if re.search(rf"{side}|(\b|_)id$|[a-z]Id$", str(table.columns[first])):
+        return first
+
+    def described(role: str) -> int:
+        names = pd.Series(cells.distinct(table.frame[role])[1]).astype(str).str.removesuffix(".0")
+        distinct = len(names) > 0.9 * len(table.frame)
+        return int(names.str.strip().isin(logged.ids).sum()) if distinct else 0
+
+    index = max(indexes, key=described)
+    return first if 2 * described(first) >= described(index) else index
+
+
+def _check_ids(ids: pd.Categorical, origin: str, side: str, logged: Vocabulary) -> None:
+    if (repeated := pd.Series(ids).duplicated().to_numpy() & (ids != "")).any():
+        raise DataError(
+            f"{origin} lists the {side} {ids[repeated][0]!r} twice. Keep one row for each."
+        )
+    described = np.sum(ids.categories.isin(logged.ids)[ids.codes])
+    if not described:
+        raise DataError(
+            f"{origin} describes no {side} of the log (such as {logged.ids[0]!r}). "
+            f"Put the {side} ids in its first column."
+        )
+    if described < len(logged):
+        lacking = f"{len(logged) - described:,} of the log's {len(logged):,} {side}s"
+        log.warning("%s has no row for %s. They train without features.", origin, lacking)
+
+
+def _columns(table: Table, roles: list[str]) -> dict[str, np.ndarray]:
+    """Numbers, categories as text, and tags as tuples. A gap is NaN or None."""
+    codes = {plain(str(column)) for column in table.conventions.categories}
+    coded = [role for role in roles if plain(str(table.columns[role])) in codes]
+    separators = {role: tags.separator_of(table.frame[role]) for role in roles if role not in coded}
+    single = (table.frame[role] for role, separator in separators.items() if not separator)
+    commas = table.form.endswith("commas")
+    decimal = table.conventions.decimal or decimal_mark(single, table.origin, commas)
+    columns: dict[str, np.ndarray] = {}
+    for role in roles:
+        if separator := separators.get(role):
+            columns |= _several(table, role, separator)
+        else:
+            columns[role] = _single(
+                table, role, decimal, "categories" if role in coded else "either"
+            )
+    return columns
+
+
+def _single(table: Table, role: str, decimal: Decimal, kind: str) -> np.ndarray:
+    where = f"{table.origin}, {table.columns[role]!r}"
+    read = measurements(table.frame[role], where, table.sentinels(role), decimal, kind)
+    if read.levels is None:
+        return read.values
+    levels = np.array([*map(level_key, read.levels), None], object)
+    return levels[np.nan_to_num(read.values, nan=-1).astype(int)]
+
+
+def _several(table: Table, role: str, separator: str) -> dict[str, np.ndarray]:
+    column, gaps = table.frame[role], table.gaps(role)
+    if separator == tags.LIST and (vectors := tags.vectors_of(column, gaps)) is not None:
+        return {f"{role}[{at:04}]": values for at, values in enumerate(vectors.T)}
+    return {role: tags.tags_of(column, separator, gaps)}
+
+
+def _as_text(table: Table, role: str) -> np.ndarray:
+    codes, distinct = cells.distinct(table.frame[role])
+    texts = [f"{cell:.15g}" if isinstance(cell, float) else str(cell).strip() for cell in distinct]
+    return np.array([*texts, ""], object)[codes]

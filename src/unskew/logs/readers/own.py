@@ -9,20 +9,23 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from unskew.config import Config
 from unskew.errors import ConfigError, DataError
-from unskew.io import Column, Source, Table, read_table
+from unskew.io import Column, Conventions, Source, Table, read_table
+from unskew.io.conventions import Columns, Decimal, Sentinels
+from unskew.io.threshold import labels_under
 from unskew.io.times import DateOrder, read_times
+from unskew.io.totals import without_totals
 from unskew.logs.data import requests
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Context, Goal, Observations
 from unskew.logs.data.repeats import Repeats, merged
 from unskew.logs.data.vocabulary import Vocabulary
-from unskew.logs.readers.features import read_features
+from unskew.logs.readers.features import check_named_columns, read_features
 
 logger = logging.getLogger(__name__)
 
 _ESSENTIAL = "user", "item", "label", "time", "weight"
 _READ_AGAIN = "user", "item", "label", "conversion", "time", "weight", "position"
-_NO_COLUMNS = {"dates", "repeats", "goal", "context"}
+_NO_COLUMNS = {"dates", "repeats", "goal", "context", "missing", "decimal", "categories"}
 
 
 def _listed(names: Any) -> Any:
@@ -43,6 +46,9 @@ class LogRoles(Config):
     goal: Goal | None = None
     position: Column | None = None
     context: Annotated[list[str], BeforeValidator(_listed)] = Field([])
+    missing: Sentinels = Field({})
+    decimal: Decimal | None = None
+    categories: Columns = Field([])
 
     @model_validator(mode="after")
     def _one_meaning_of_observed(self) -> Self:
@@ -73,6 +79,7 @@ def read_own(
     random: Source | None = None,
     user_features: Source | None = None,
     item_features: Source | None = None,
+    positive: str | None = None,
 ) -> tuple[Observations, list[Table]]:
     """The data set, and the tables behind it: the log's, then any random file's."""
     if random is not None and roles.random_flag is not None:
@@ -80,17 +87,23 @@ def read_own(
     if user_features is not None and roles.user is None:
         raise ConfigError("--user-features needs --user. Give it, or use --context instead.")
     wanted = roles.columns
-    table = read_table(log, wanted, () if random is None else ["label"]).complete_in(*_ESSENTIAL)
+    habits = Conventions(missing=roles.missing, decimal=roles.decimal, categories=roles.categories)
+    check_named_columns(habits, log, wanted, user_features, item_features)
+    table = read_table(log, wanted, () if random is None else ["label"], habits)
+    table = without_totals(table).complete_in(*_ESSENTIAL)
     tables = [table]
     if random is not None:
         wanted.pop("propensity", None)
         optional = "time", "weight", "position"
-        tables.append(read_table(random, wanted, optional).complete_in(*_ESSENTIAL))
+        sample = without_totals(read_table(random, wanted, optional, habits))
+        tables.append(sample.complete_in(*_ESSENTIAL).spelt_as(table, "user", "item"))
         if "label" in wanted.keys() - table.columns.keys():
             logger.warning("Only the random sample has the column %r.", roles.label)
-    data = _observations(tables, roles)
+    data = _observations(tables, roles, positive)
     users, items = (
-        None if source is None else read_features(source, side, Vocabulary.of(ids))
+        None
+        if source is None
+        else read_features(source, side, Vocabulary.of(ids), table.columns[side], habits)
         for source, side, ids in (
             (user_features, "user", data.log.users),
             (item_features, "item", data.log.items),
@@ -100,7 +113,7 @@ def read_own(
     return replace(data, context=context), tables
 
 
-def _observations(tables: list[Table], roles: LogRoles) -> Observations:
+def _observations(tables: list[Table], roles: LogRoles, positive: str | None) -> Observations:
     first = tables[0]
     for table in tables:
         table.require_rows()
@@ -108,8 +121,9 @@ def _observations(tables: list[Table], roles: LogRoles) -> Observations:
         if isinstance(first.columns[role], int):
             raise DataError(f"A request names its columns, so give column {header} a header.")
     levels, flagged = requests.levels_of(tables, roles.context), _flagged(first)
-    logged, dated = _interactions(first, roles, levels, "batch", ~flagged)
-    parts = [logged, *(_interactions(t, roles, levels, "random batch")[0] for t in tables[1:])]
+    logged, dated = _interactions(first, roles, positive, levels, "batch", ~flagged)
+    parts = [logged]
+    parts += [_interactions(t, roles, positive, levels, "random batch")[0] for t in tables[1:]]
     if flagged.any():
         extras = {name: column for name, column in logged.extras.items() if name != "propensity"}
         parts = [logged[~flagged], replace(logged, extras=extras)[flagged]]
@@ -123,6 +137,7 @@ def _observations(tables: list[Table], roles: LogRoles) -> Observations:
         dates=roles.dates,
         anonymous=roles.user is None,
         levels=levels,
+        conventions=first.conventions.model_dump(exclude_defaults=True) | {"width": first.width},
     )
     return Observations(parts[0], parts[1] if parts[1:] else None, context)
 
@@ -147,12 +162,15 @@ def _in_order(rows: Interactions) -> Interactions:
 def _interactions(
     table: Table,
     roles: LogRoles,
+    positive: str | None,
     levels: requests.Levels,
     part: str,
     logged: np.ndarray | bool = True,
 ) -> tuple[Interactions, bool]:
     """The rows, and whether their times were dates."""
-    labels = table.numbers("label") if "label" in table.columns else np.ones(len(table.frame))
+    labels = np.ones(len(table.frame))
+    if "label" in table.columns:
+        labels = labels_under(table, positive, strict=part == "batch")
     extras, dated = requests.read_context(table, levels), False
     if "propensity" in table.columns:
         extras["propensity"] = table.probabilities("propensity", where=logged)
