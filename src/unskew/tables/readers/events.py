@@ -8,20 +8,24 @@ import numpy as np
 import pandas as pd
 
 from unskew.errors import ConfigError, DataError
-from unskew.io import Source, Table, read_table
-from unskew.io.measurements import level_key
-from unskew.io.times import read_times
+from unskew.io import Conventions, Source, Table, read_table
+from unskew.io.ids import places_in
+from unskew.io.times import DateOrder, read_times
+from unskew.io.totals import without_totals
 from unskew.tables.data.panel import SUBGROUP, Layout, Panel, TimeGrid, Variable, rows_of
-from unskew.tables.readers import variables
+from unskew.tables.readers import meds, timeline, variables
 from unskew.tables.readers.labels import known_targets, learn_labels
 from unskew.tables.readers.roles import TableRoles
+from unskew.tables.readers.stream import Stream, key_of
 from unskew.tables.readers.wide import as_subgroups
 
 log = logging.getLogger(__name__)
 
-_STEPS = 48
-_MOST_CELLS = 1 << 29
+_STEPS, _MOST_COUNTED = 48, 200
 _EVENT = "id", "time", "variable", "value"
+_COUNT = " (count)"
+"""Ends the name of a count, where the same events' values are a variable too."""
+_OPTIONAL = "value", "text", "start", *meds.PREDICTION_TIME
 
 
 def read(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple[Panel, list[Table]]:
@@ -29,87 +33,164 @@ def read(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple[Pa
         raise ConfigError(
             "Events need --id, --time, --variable, --value and --label. Give them all."
         )
-    about_ids = roles.columns("id", "label", "group")
-    events = read_table(
-        source, roles.columns(*_EVENT) | ({} if outcomes is not None else about_ids)
-    )
-    cases = events if outcomes is None else read_table(outcomes, about_ids)
-    cases = cases.complete_in("id", "label")
+    events, cases = _tables(source, roles, outcomes)
     labels = learn_labels(cases, roles)
-    rows = _cases(cases, labels.targets)
-    events = events.complete_in("id", "time", "variable")
-    unlabelled = _places(events, rows) < 0
-    if unlabelled.all():
-        raise DataError(f"No id of {events.origin} has an outcome. Check that the ids are alike.")
-    events = events.without(unlabelled, "no outcome")
-
-    times, dated = read_times(events, roles.dates)
-    relative = dated or _is_a_calendar(times, _places(events, rows))
-    events, times = _in_time(events, times, rows, relative, roles.until)
-    found, place = _by_variable(events), _places(events, rows)
-    names = {key: name for key, (name, _) in found.items()}
+    rows = _cases(cases, labels.targets, roles.dates)
+    stream = Stream.of(events, rows, roles.dates)
+    names = stream.names
     dropped = variables.named(roles.drop, names, events.origin, "--drop")
-    sentinels = variables.sentinels_by_name(roles, names, events.origin)
+    sentinels = variables.sentinels_by_name(roles, names, events.origin, cases.columns["label"])
     categories = variables.named(roles.categories, names, events.origin, "--categories")
-    lines = {name: at for name, at in found.values() if name not in dropped}
-    columns = {name: _values(events, at) for name, at in lines.items()}
+
+    grid = stream.grid(roles.start, roles.until, rows)
+    stream = stream.placed(grid, rows)
+    used = [name for key, name in names.items() if name not in dropped and key != meds.DEATH]
+    columns = {name: stream.values(name, grid) for name in used if stream.has_values(name, grid)}
     decimal = roles.decimal or variables.mark_of(columns, events)
     read = variables.learn(columns, events, sentinels, categories, decimal)
-
-    ends = pd.Series(times).groupby(place).max()
-    grid = TimeGrid(
-        columns={role: events.columns[role] for role in _EVENT[1:]},
-        from_first_event=relative,
-        dates=roles.dates,
-        span=roles.until or max(float(ends.quantile(0.95, "higher")), 0) or 1,
-        until=roles.until,
-        steps=roles.steps or min(_STEPS, len(pd.unique(times))),
-    )
+    counted = _counted(stream, used, read)
+    variables.require_some([*read, *counted], events)
+    times = stream.line.times[~np.isnan(stream.line.times)]
+    length = float(np.nan_to_num(stream.line.lengths().quantile(0.95, "higher")))
+    steps = {
+        "span": roles.until or max(length, 0) or 1.0,
+        "steps": roles.steps or max(1, min(_STEPS, len(pd.unique(times)))),
+        "counted": counted,
+        "columns": stream.columns(list(read)),
+    }
+    levels = {name: own.levels for name, own in read.items()} | dict.fromkeys(counted)
     layout = Layout(
-        variables=[Variable(name=name, levels=own.levels) for name, own in read.items()],
+        variables=[Variable(name=name, levels=own) for name, own in levels.items()],
         id=events.columns["id"],
         label=cases.columns["label"],
         positive=labels.positive,
         classes=labels.classes,
         missing=sentinels,
         decimal=decimal if decimal == "comma" else roles.decimal,
-        grid=grid,
+        grid=grid.model_copy(update=steps),
+        width=events.width,
     )
+    if meds.DEATH in names:
+        log.warning("%s is no variable, since it would give an outcome away.", names[meds.DEATH])
     for name in variables.named(roles.subgroups, names, events.origin, "--subgroups"):
-        at = found[level_key(name)][1]
-        first = _values(events, at).groupby(place[at]).first().reindex(range(len(rows)))
-        rows[SUBGROUP + name] = as_subgroups(first, name, sentinels)
-    values = _gridded(
-        {n: own.values for n, own in read.items()}, lines, place, times, layout, len(rows)
-    )
-    return Panel(values, rows, layout), [events] + [cases] * (outcomes is not None)
+        own = stream.values(name, grid) if stream.has_values(name, grid) else None
+        rows[SUBGROUP + name] = as_subgroups(stream.firsts(name, own, len(rows)), name, sentinels)
+    if (tests := meds.held_out(source, rows["id"])) is not None:
+        rows["tests"] = tests
+    values, kept = _gridded(stream, {n: own.values for n, own in read.items()}, layout, len(rows))
+    tables = [replace(stream.accounted, merged=len(stream.accounted.frame) - kept)]
+    panel = Panel(values, rows.drop(columns="end"), layout)
+    return panel, tables + [cases] * (outcomes is not None)
 
 
-def read_alike(source: Source, layout: Layout, labelled: bool) -> Panel:
-    assert layout.grid
-    wanted = layout.columns(labelled) | layout.grid.columns
-    events = read_table(source, wanted, optional=["label"]).complete_in("id")
-    ids = np.asarray(events.ids("id"), object)
-    targets = pd.Series(known_targets(events, layout)).groupby(ids, sort=False).first()
-    rows = rows_of(targets.index, targets.to_numpy())
-    events = events.complete_in("time", "variable")
-    times, _ = read_times(events, layout.grid.dates)
-    events, times = _in_time(events, times, rows, layout.grid.from_first_event, layout.grid.until)
-    found = _by_variable(events)
-    lines = {
-        v.name: found.pop(level_key(v.name))[1]
-        for v in layout.variables
-        if level_key(v.name) in found
-    }
-    if found:
-        unknown = [name for name, _ in found.values()]
+def read_alike(
+    source: Source, layout: Layout, labelled: bool, outcomes: Source | None = None
+) -> Panel:
+    grid, conventions = layout.grid, Conventions(width=layout.width)
+    assert grid
+    wanted = layout.columns(labelled and outcomes is None) | grid.columns
+    ending = meds.PREDICTION_TIME if grid.to_prediction_time else {}
+    events = read_table(source, wanted | ending, ["label", "text", *ending], conventions)
+    cases = events = events.complete_in("id")
+    if outcomes is not None:
+        cases = read_table(outcomes, layout.columns(True) | ending, ending).complete_in("id")
+    if not ending.keys() <= cases.columns.keys():
+        log.warning(
+            "The model learnt from events up to each prediction_time, and these have no such "
+            "column. All of them are used, so leave out any that came later."
+        )
+    rows = _cases(cases, known_targets(cases, layout), grid.dates, grid.dated, strict=False)
+    if outcomes is not None:
+        rows = rows[places_in(events.ids("id").categories, pd.Index(rows["id"])) >= 0]
+    stream = Stream.of(events, rows, grid.dates, grid).placed(grid, rows)
+    known = {key_of(_source(variable.name, grid)) for variable in layout.variables}
+    if unknown := [name for key, name in stream.names.items() if key not in known | {meds.DEATH}]:
         log.warning("%s: the model does not use the variables %s.", events.origin, unknown[:20])
-    read = variables.recall(
-        {name: _values(events, at) for name, at in lines.items()}, events, layout
-    )
-    return Panel(
-        _gridded(read, lines, _places(events, rows), times, layout, len(rows)), rows, layout
-    )
+    measured = (v.name for v in layout.variables if v.name not in grid.counted)
+    columns = {name: stream.values(name, grid) for name in measured if key_of(name) in stream.names}
+    values, _ = _gridded(stream, variables.recall(columns, events, layout), layout, len(rows))
+    return Panel(values, rows.drop(columns="end").reset_index(drop=True), layout)
+
+
+def _tables(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple[Table, Table]:
+    """The events, and the table that has the labels."""
+    about_ids = roles.columns("id", "label", "group") | meds.PREDICTION_TIME
+    wanted = roles.columns(*_EVENT, "start") | meds.text_column(roles.value)
+    optional = set(_OPTIONAL) - (set() if "text" in wanted else {"value"})
+    wanted |= about_ids if outcomes is None else {}
+    events = cases = read_table(source, wanted, optional, roles.conventions)
+    if outcomes is not None:
+        cases = without_totals(read_table(outcomes, about_ids, optional, roles.conventions))
+    if roles.value is None:
+        log.warning("With no --value, each variable's events are only counted.")
+    return events, cases.complete_in("id", "label", *meds.PREDICTION_TIME)
+
+
+def _cases(
+    table: Table,
+    targets: np.ndarray,
+    dates: DateOrder | None,
+    dated: bool | None = None,
+    strict: bool = True,
+) -> pd.DataFrame:
+    """A case for each id or, where labels have a prediction time, for each of those."""
+    cases = pd.DataFrame({"id": table.ids("id"), "target": targets, "end": np.nan})
+    cases["group"] = table.ids("group" if "group" in table.columns else "id")
+    for role in meds.PREDICTION_TIME.keys() & table.columns.keys():
+        cases["end"] = read_times(table, dates, role, dated)[0]
+    cases = cases.drop_duplicates().astype({"id": object, "group": object})
+    if not strict:
+        cases = cases.groupby(["id", "end"], sort=False, dropna=False).first().reset_index()
+    if (repeated := cases.duplicated(["id", "end"])).any():
+        raise DataError(
+            f"{table.origin} gives the id {cases['id'][repeated].iloc[0]!r} two outcomes or "
+            "groups. Give each stay an id of its own, and its patient as --group."
+        )
+    groups = cases["group"].mask(cases["group"] == "", "id " + cases["id"])
+    rows = rows_of(cases["id"], cases["target"].to_numpy(), groups)
+    return rows.assign(end=cases["end"].to_numpy())
+
+
+def _counted(stream: Stream, names: list[str], read: Mapping[str, object]) -> list[str]:
+    """The variables that count events with no value, such as diagnoses."""
+    chosen = {
+        name + _COUNT * (name in read): len(np.unique(stream.line_of(name).cases))
+        for name in names
+        if name not in read or stream.often_lacks_a_value(name)
+    }
+    commonest = sorted(chosen, key=chosen.__getitem__, reverse=True)[:_MOST_COUNTED]
+    kept = {name for name in commonest if chosen[name]}
+    if len(chosen) > _MOST_COUNTED:
+        log.warning(
+            "%s has %d variables with no value. The %d that most ids have are counted.",
+            *(stream.table.origin, len(chosen), _MOST_COUNTED),
+        )
+    return [name for name in chosen if name in kept]
+
+
+def _source(name: str, grid: TimeGrid) -> str:
+    return name.removesuffix(_COUNT) if name in grid.counted else name
+
+
+def _gridded(
+    stream: Stream, values: Mapping[str, np.ndarray], layout: Layout, cases: int
+) -> tuple[np.ndarray, int]:
+    """The panel, and how many events went into it."""
+    grid = layout.grid
+    assert grid
+    panel = timeline.empty_panel(cases, grid.steps, len(layout.variables))
+    used = np.zeros(len(stream.table.frame), np.bool_)
+    for course, variable in zip(np.moveaxis(panel, 2, 0), layout.variables, strict=True):
+        line = stream.line_of(name := _source(variable.name, grid))
+        if variable.name in grid.counted:
+            steps = 1 if name in grid.static else grid.steps
+            course[:, :steps] = timeline.counts_so_far(line, grid, cases)[:, :steps]
+            used[line.events] = True
+        elif name in values:
+            used[timeline.last_readings(line, values[name], grid, course)] = True
+    # Of an id with no known event, nothing is known: not even that its counts are zero.
+    panel[np.bincount(stream.line.cases, used[stream.line.events], cases) == 0] = np.nan
+    return panel, int(used.sum())
 
 
 def with_outcomes(panel: Panel, outcomes: Source) -> Panel:
@@ -117,77 +198,3 @@ def with_outcomes(panel: Panel, outcomes: Source) -> Panel:
     by_id = pd.Series(known_targets(table, panel.layout), np.asarray(table.ids("id"), object))
     targets = panel.rows["id"].map(by_id.groupby(level=0).first())
     return replace(panel, rows=panel.rows.assign(target=targets))
-
-
-def _cases(table: Table, targets: np.ndarray) -> pd.DataFrame:
-    cases = pd.DataFrame({"id": table.ids("id"), "target": targets})
-    cases["group"] = table.ids("group" if "group" in table.columns else "id")
-    cases = cases.drop_duplicates().astype({"id": object, "group": object})
-    if (repeated := cases["id"].duplicated()).any():
-        raise DataError(
-            f"{table.origin} gives the id {cases['id'][repeated].iloc[0]!r} two outcomes or "
-            "groups. Give each stay an id of its own, and its patient as --group."
-        )
-    groups = cases["group"].mask(cases["group"] == "", "id " + cases["id"])
-    return rows_of(cases["id"], cases["target"].to_numpy(), groups)
-
-
-def _places(events: Table, rows: pd.DataFrame) -> np.ndarray:
-    ids = events.ids("id")
-    return pd.Index(rows["id"]).get_indexer(ids.categories)[ids.codes]
-
-
-def _is_a_calendar(times: np.ndarray, place: np.ndarray) -> bool:
-    """Whether series begin further apart than they last, as with seconds since 1970."""
-    by_id = pd.Series(times).groupby(place)
-    starts, lengths = by_id.min(), by_id.max() - by_id.min()
-    return bool(starts.abs().median() > lengths.quantile(0.9))
-
-
-def _in_time(
-    events: Table, times: np.ndarray, rows: pd.DataFrame, relative: bool, until: float | None
-) -> tuple[Table, np.ndarray]:
-    if relative:
-        times = times - pd.Series(times).groupby(_places(events, rows)).transform("min").to_numpy()
-    late = times > (until or np.inf)
-    return events.without(late, "a time past --until"), times[~late]
-
-
-def _by_variable(events: Table) -> dict[str, tuple[str, np.ndarray]]:
-    """Each variable's name and lines, under its key. Case and spacing make no new variable."""
-    names = events.ids("variable")
-    keys, distinct = pd.factorize(names.categories.map(level_key), sort=True)
-    lines = pd.Series(keys[names.codes]).groupby(keys[names.codes]).indices
-    return {distinct[key]: (names[at[0]], at) for key, at in sorted(lines.items())}
-
-
-def _values(events: Table, lines: np.ndarray) -> pd.Series:
-    column = events.frame["value"].iloc[lines].reset_index(drop=True)
-    return column.cat.remove_unused_categories() if column.dtype == "category" else column
-
-
-def _gridded(
-    values: Mapping[str, np.ndarray],
-    lines: Mapping[str, np.ndarray],
-    place: np.ndarray,
-    times: np.ndarray,
-    layout: Layout,
-    rows: int,
-) -> np.ndarray:
-    assert layout.grid
-    steps = layout.grid.steps
-    if rows * steps * len(layout.variables) > _MOST_CELLS:
-        raise DataError(
-            f"{rows:,} series of {steps} steps and {len(layout.variables):,} variables are over "
-            f"{_MOST_CELLS:,} cells. Give fewer --steps or variables, or read them in parts."
-        )
-    step = np.floor(times / layout.grid.span * steps + 1e-9).clip(0, steps - 1).astype(int)
-    panel = np.full((rows * steps, len(layout.variables)), np.nan, np.float32)
-    for column, variable in enumerate(layout.variables):
-        if variable.name in values:
-            known = ~np.isnan(values[variable.name])
-            at, readings = lines[variable.name][known], values[variable.name][known]
-            latest_first = np.argsort(times[at], kind="stable")[::-1]
-            cells, last = np.unique((place[at] * steps + step[at])[latest_first], return_index=True)
-            panel[cells, column] = readings[latest_first[last]]
-    return panel.reshape(rows, steps, len(layout.variables))

@@ -3,21 +3,22 @@
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from unskew.errors import ConfigError, DataError, suggest
-from unskew.io import Table, cells
+from unskew.errors import ConfigError, DataError
+from unskew.io import Conventions, Table, cells
 from unskew.io.measurements import level_key, measurements
-from unskew.io.threshold import Threshold
+from unskew.io.threshold import Threshold, are_named
 from unskew.tables.data.panel import Layout
 from unskew.tables.readers.roles import TableRoles
 
 log = logging.getLogger(__name__)
 
-_MOST_CLASSES, _FEWEST_ROWS = 50, 5
+_MOST_CLASSES, _FEWEST_ROWS, _LIKE_CLASSES = 50, 5, 10
 
 
 class Labels(NamedTuple):
@@ -31,7 +32,7 @@ def learn_labels(table: Table, roles: TableRoles) -> Labels:
     """Decide what kind of label it is, and say so where that may surprise."""
     table.require_rows()
     numbers = _numbers(table)
-    if roles.positive is None and (roles.classes or _are_words(numbers)):
+    if roles.positive is None and (roles.classes or _are_words(numbers) or "label" in table.codes):
         places, names = _classes(table)
         if len(names) > 2:
             _check_classes(table, places, names)
@@ -42,12 +43,16 @@ def learn_labels(table: Table, roles: TableRoles) -> Labels:
             f"{table.origin}: every row has the same outcome in column {table.columns['label']!r}. "
             "Add rows with another, or change --positive."
         )
+    if labels.positive is None:
+        _explain_a_regression(table, labels.targets)
     return labels
 
 
 def known_targets(table: Table, layout: Layout) -> np.ndarray:
     """As training read them. NaN where there is no label, or one of a class that it did not see."""
     targets = np.full(len(table.frame), np.nan)
+    own = {"label": layout.missing.get(str(layout.label), [])}
+    table = replace(table, conventions=Conventions(missing=own, decimal=layout.decimal))
     if "label" in table.columns and (known := ~table.gaps("label")).any():
         table = table.complete_in("label")
         if layout.classes:
@@ -55,16 +60,21 @@ def known_targets(table: Table, layout: Layout) -> np.ndarray:
             positions = {level_key(name): at for at, name in enumerate(layout.classes)}
             targets[known] = pd.Series(map(level_key, names)).map(positions).to_numpy(float)[places]
         else:
-            targets[known] = read_labels(table, layout.positive)[0]
+            targets[known] = read_labels(table, layout.positive, strict=False)[0]
     return targets
 
 
-def read_labels(table: Table, positive: str | None) -> tuple[np.ndarray, str | None]:
-    """Each row's target, and for a two-valued label what counts as positive."""
+def read_labels(
+    table: Table, positive: str | None, strict: bool = True
+) -> tuple[np.ndarray, str | None]:
+    """Each row's target, and for a two-valued label what counts as positive.
+
+    With `strict`, a class that `positive` names must occur.
+    """
     table.require_rows()
     numbers = _numbers(table)
     if _are_words(numbers) or _names_a_class(positive, numbers):
-        return _by_class(table, positive)
+        return _by_class(table, positive, strict)
     targets = table.numbers("label")
     values = np.unique(targets)
     if positive is None and len(values) == 2:
@@ -82,8 +92,7 @@ def _where(table: Table) -> str:
 
 
 def _numbers(table: Table) -> np.ndarray:
-    codes, distinct = cells.distinct(table.frame["label"])
-    return cells.parse(distinct)[0][codes]
+    return table.parsed("label")[0]
 
 
 def _are_words(numbers: np.ndarray) -> bool:
@@ -93,7 +102,7 @@ def _are_words(numbers: np.ndarray) -> bool:
 def _classes(table: Table) -> tuple[np.ndarray, list[str]]:
     """Each row's position among the classes' names, which are sorted."""
     numbers = _numbers(table)
-    if np.isfinite(numbers).all():
+    if np.isfinite(numbers).all() and "label" not in table.codes:
         values, places = np.unique(numbers, return_inverse=True)
         return places, [f"{value:.15g}" for value in values]
     read = measurements(table.frame["label"], _where(table), (), "point", "categories")
@@ -122,11 +131,12 @@ def _as_rule(positive: str) -> str:
 
 
 def _names_a_class(positive: str | None, numbers: np.ndarray) -> bool:
-    is_a_rule = positive is None or re.match(r"\s*[<>=]+\s*[-.\d]", positive)
-    return not is_a_rule and bool(np.isnan(numbers).any())
+    if positive is None or re.match(r"\s*[<>=]+\s*[-.\d]", positive):
+        return False
+    return bool(np.isnan(numbers).any() or np.isnan(cells.parse([positive])[0][0]))
 
 
-def _by_class(table: Table, positive: str | None) -> tuple[np.ndarray, str]:
+def _by_class(table: Table, positive: str | None, strict: bool) -> tuple[np.ndarray, str]:
     (places, classes), where = _classes(table), _where(table)
     if positive is None and len(classes) > 2:
         raise ConfigError(
@@ -138,7 +148,26 @@ def _by_class(table: Table, positive: str | None) -> tuple[np.ndarray, str]:
         log.warning(
             "A score is the chance of %r, the rarer label. --positive changes that.", positive
         )
-    keys, wanted = list(map(level_key, classes)), level_key(positive.lstrip("= "))
-    if wanted not in keys:
-        raise ConfigError(f"{where} has no label {positive!r}. {suggest(positive, classes)}")
-    return (places == keys.index(wanted)).astype(float), classes[keys.index(wanted)]
+    named = Threshold.parse(positive).names or positive.lstrip("= ")
+    spelt = {level_key(name): name for name in classes}.get(level_key(named), named)
+    return are_named(table, named, strict).astype(float), spelt
+
+
+def _explain_a_regression(table: Table, targets: np.ndarray) -> None:
+    """Where a numeric label may have been meant as classes."""
+    values, rows = np.unique(targets, return_counts=True)
+    others = ~np.isin(targets, values[np.argsort(-rows)[:2]])
+    if others.mean() <= 0.05:
+        odd = targets[others][0]
+        log.warning(
+            "%s has two values in all but %d rows, which have others such as %g. So it is "
+            "predicted as a number. If those mark gaps, give --missing '%s=%g'. If they are "
+            "classes, give --classes.",
+            *(_where(table), others.sum(), odd, table.columns["label"], odd),
+        )
+    elif len(values) <= _LIKE_CLASSES and not (values % 1).any():
+        log.warning(
+            "%s has only the values %s, and is predicted as a number (regression). If they are "
+            "classes, give --classes. To predict one of them, give --positive.",
+            *(_where(table), ", ".join(f"{value:g}" for value in values)),
+        )

@@ -1,36 +1,13 @@
 """What a user says about a table's columns."""
 
-from typing import Annotated, Any, Self
+from typing import Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from unskew.config import Config
-from unskew.io import Column
-from unskew.io.measurements import Decimal
+from unskew.io import Column, Conventions
+from unskew.io.conventions import EVERY, Columns, Decimal, Sentinels
 from unskew.io.times import DateOrder
-
-
-def _listed(names: Any) -> Any:
-    if isinstance(names, str):
-        return [name.strip() for name in names.split(",") if name.strip()]
-    return [names] if isinstance(names, int) else names
-
-
-def _sentinels(given: Any) -> Any:
-    """From `COLUMN=VALUE` texts, or from a mapping to a value or a list of them."""
-    if isinstance(given, dict):
-        lists = (v if isinstance(v, list | tuple) else [v] for v in given.values())
-        return {str(name): list(map(str, v)) for name, v in zip(given, lists, strict=True)}
-    sentinels: dict[str, list[str]] = {}
-    for entry in [given] if isinstance(given, str) else given:
-        name, equals, value = str(entry).rpartition("=")
-        if not equals:
-            raise ValueError(f"cannot use {entry!r}. Write it like weight=-1, or *=-1 for all.")
-        sentinels.setdefault(name.strip(), []).append(value.strip())
-    return sentinels
-
-
-Columns = Annotated[list[Column], BeforeValidator(_listed)]
 
 
 class TableRoles(Config):
@@ -43,20 +20,19 @@ class TableRoles(Config):
     drop: Columns = Field([])
     categories: Columns = Field([])
     subgroups: Columns = Field([])
-    missing: Annotated[dict[str, list[str]], BeforeValidator(_sentinels)] = Field({})
+    missing: Sentinels = Field({})
     decimal: Decimal | None = None
     dates: DateOrder | None = None
     variable: Column | None = None
     value: Column | None = None
+    start: str | None = None
     until: float | None = Field(None, gt=0)
     steps: int | None = Field(None, ge=1, le=10_000)
 
     @model_validator(mode="after")
     def _events_are_complete(self) -> Self:
-        about_events = self.variable, self.value, self.until, self.steps
-        lacking = [
-            f"--{r}" for r in ("id", "time", "variable", "value") if getattr(self, r) is None
-        ]
+        about_events = self.variable, self.value, self.start, self.until, self.steps
+        lacking = [f"--{r}" for r in ("id", "time", "variable") if getattr(self, r) is None]
         if lacking and any(given is not None for given in about_events):
             raise ValueError(f"a table of events also needs {' and '.join(lacking)}.")
         return self
@@ -66,6 +42,12 @@ class TableRoles(Config):
         if self.classes and self.positive is not None:
             raise ValueError("--positive makes two classes and --classes keeps all. Give one.")
         return self
+
+    @property
+    def conventions(self) -> Conventions:
+        """For the columns that have a role. `*=-1` spares them, since -1 may be a class."""
+        named = {column: values for column, values in self.missing.items() if column != EVERY}
+        return Conventions(missing=named, decimal=self.decimal)
 
     def columns(self, *roles: str) -> dict[str, Column]:
         return {role: getattr(self, role) for role in roles if getattr(self, role) is not None}

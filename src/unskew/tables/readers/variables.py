@@ -1,7 +1,7 @@
 """From named columns of cells to a panel's variables, in a table and in events alike."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +9,8 @@ import pandas as pd
 
 from unskew.errors import DataError, suggest
 from unskew.io import Column, Table
+from unskew.io.conventions import EVERY, Decimal
 from unskew.io.measurements import (
-    Decimal,
     Measurements,
     decimal_mark,
     level_key,
@@ -21,8 +21,6 @@ from unskew.tables.data.panel import Layout, Variable
 from unskew.tables.readers.roles import TableRoles
 
 log = logging.getLogger(__name__)
-
-EVERY = "*"
 
 
 def named(
@@ -37,8 +35,11 @@ def named(
 
 
 def sentinels_by_name(
-    roles: TableRoles, names: Mapping[str, str], origin: str
+    roles: TableRoles, names: Mapping[str, str], origin: str, *taken: Column
 ) -> dict[str, list[str]]:
+    """`taken` are the columns that have a role, the label first."""
+    others = {level_key(str(column)): str(column) for column in taken}
+    names = others | ({"label": str(taken[0])} if roles.label is not None else {}) | dict(names)
     given = [column for column in roles.missing if column != EVERY]
     sentinels = {EVERY: roles.missing[EVERY]} if EVERY in roles.missing else {}
     for column, name in zip(given, named(given, names, origin, "--missing"), strict=True):
@@ -57,7 +58,9 @@ def learn(
     found = {}
     for name, column in columns.items():
         kind = "categories" if name in categories else "either"
-        read = measurements(column, _where(table, name), _own(sentinels, name), decimal, kind)
+        read = measurements(
+            column, _where(table, name), own_sentinels(sentinels, name), decimal, kind
+        )
         filled = np.sum(~read.gaps)
         if kind == "either" and read.levels and len(read.levels) > max(20, filled / 2):
             log.warning("%s is left out: nearly every cell has its own text.", _where(table, name))
@@ -65,9 +68,12 @@ def learn(
         if read.levels is None:
             warn_of_oddities(read.values, name)
         found[name] = read
-    if not found:
-        raise DataError(f"{table.origin} has no column left to learn from. Add one, or drop fewer.")
     return found
+
+
+def require_some(variables: Collection[str], table: Table) -> None:
+    if not variables:
+        raise DataError(f"{table.origin} has no column left to learn from. Add one, or drop fewer.")
 
 
 def recall(columns: Mapping[str, pd.Series], table: Table, layout: Layout) -> dict[str, np.ndarray]:
@@ -76,7 +82,7 @@ def recall(columns: Mapping[str, pd.Series], table: Table, layout: Layout) -> di
     decimal = layout.decimal or mark_of(columns, table)
     for variable in (variable for variable in layout.variables if variable.name in columns):
         name, kind = variable.name, "numbers" if variable.levels is None else "categories"
-        own = _own(layout.missing, name)
+        own = own_sentinels(layout.missing, name)
         read = measurements(columns[name], _where(table, name), own, decimal, kind)
         values[name] = _recoded(read, variable, _where(table, name)).values
     return values
@@ -97,7 +103,7 @@ def mark_of(columns: Mapping[str, pd.Series], table: Table) -> Decimal:
     return decimal_mark(columns.values(), table.origin, table.form.endswith("commas"))
 
 
-def _own(sentinels: Mapping[str, list[str]], name: str) -> list[str]:
+def own_sentinels(sentinels: Mapping[str, list[str]], name: str) -> list[str]:
     return [*sentinels.get(EVERY, []), *sentinels.get(name, [])]
 
 

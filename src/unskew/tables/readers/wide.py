@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from unskew.errors import DataError, suggest
-from unskew.io import Source, Table, read_whole
+from unskew.io import Conventions, Source, Table, read_whole, tags
 from unskew.io.measurements import Measurements, level_key, measurements
 from unskew.io.times import read_times
+from unskew.io.totals import without_totals
 from unskew.tables.data.panel import SUBGROUP, Layout, Panel, Variable, rows_of
 from unskew.tables.readers import variables
+from unskew.tables.readers.flags import flags_of
 from unskew.tables.readers.labels import Labels, known_targets, learn_labels
 from unskew.tables.readers.roles import TableRoles
 
@@ -40,26 +42,36 @@ class Wide:
         return np.stack([read.values for read in self.read.values()], 1, dtype=np.float32)[:, None]
 
 
-def read_variables(table: Table, roles: TableRoles) -> Wide:
+def read_variables(table: Table, roles: TableRoles, flags: bool = False) -> Wide:
+    """With `flags`, a column with several values in a cell gives a variable for each."""
     table.require_rows()
     others, origin = table.others(), table.origin
-    names = {str(table.places[role] + 1): name for name, role in others.items()}
+    names = {str(table.position(role)): name for name, role in others.items()}
     names |= {level_key(name): name for name in others}
-    taken = {level_key(str(table.columns[role])) for role in table.columns.keys() - others.values()}
-    to_drop = [column for column in roles.drop if level_key(str(column)) not in taken]
+    taken = [column for role, column in table.columns.items() if role not in others.values()]
+    to_drop = [c for c in roles.drop if level_key(str(c)) not in map(level_key, map(str, taken))]
     dropped = variables.named(to_drop, names, origin, "--drop")
     categories = variables.named(roles.categories, names, origin, "--categories")
-    sentinels = variables.sentinels_by_name(roles, names, origin)
+    sentinels = variables.sentinels_by_name(roles, names, origin, *taken)
     columns = {}
     for name, role in others.items():
-        if table.columns[role] == "" or name.startswith("Unnamed: "):
-            log.warning(
-                "%s: column %d has no name, and is left out.", origin, table.places[role] + 1
-            )
-        elif name not in dropped:
+        if name not in dropped and not _is_left_out(table, role):
             columns[name] = table.frame[role]
+    separators = {
+        name: separator
+        for name, column in columns.items()
+        if flags and name not in categories and (separator := tags.separator_of(column))
+    }
+    several = {name: columns.pop(name) for name in separators}
     decimal = roles.decimal or variables.mark_of(columns, table)
     read = variables.learn(columns, table, sentinels, categories, decimal)
+    subgroups = variables.named(roles.subgroups, names, origin, "--subgroups")
+    few_valued = (n for n, own in read.items() if 2 <= pd.Series(own.values).nunique() <= 6)
+    subgroups = subgroups or list(islice(few_valued, 3))
+    for name, column in several.items():
+        own = flags_of(column, name, separators[name], variables.own_sentinels(sentinels, name))
+        read |= {flag: Measurements(values, np.isnan(values)) for flag, values in own.items()}
+    variables.require_some(read, table)
     layout = Layout(
         variables=[Variable(name=name, levels=own.levels) for name, own in read.items()],
         id=table.columns.get("id"),
@@ -67,21 +79,28 @@ def read_variables(table: Table, roles: TableRoles) -> Wide:
         label=table.columns.get("label"),
         missing=sentinels,
         decimal=decimal if decimal == "comma" else roles.decimal,
+        tags=separators,
+        width=table.width,
     )
-    subgroups = variables.named(roles.subgroups, names, origin, "--subgroups")
-    few_valued = (n for n, own in read.items() if 2 <= pd.Series(own.values).nunique() <= 6)
-    return Wide(table, others, read, layout, subgroups or list(islice(few_valued, 3)))
+    return Wide(table, others, read, layout, subgroups)
+
+
+def _is_left_out(table: Table, role: str) -> bool:
+    if table.is_index(role) and not table.gaps(role).all():
+        what = repr(table.columns[role]) if table.columns[role] else table.position(role)
+        why = "it has no name" if table.columns[role] == "" else "it is the writer's row index"
+        log.warning("%s: column %s is left out, since %s.", table.origin, what, why)
+    return table.is_index(role)
 
 
 def read(source: Source, roles: TableRoles) -> tuple[Panel, list[Table]]:
-    table = read_whole(source, roles.columns("label", "id", "group", "time"))
-    wide = read_variables(table.complete_in("label", "time"), roles)
+    wanted = roles.columns("label", "id", "group", "time")
+    table = without_totals(read_whole(source, wanted, conventions=roles.conventions))
+    wide = read_variables(table.complete_in("label", "time"), roles, flags=True)
     table, values = wide.table, wide.values
     labels = Labels(np.full(len(values), np.nan))
     if roles.label is not None:
         labels = learn_labels(table, roles)
-        if not labels.classes:
-            _warn_of_leaks(wide, labels.targets)
     targets = labels.targets
     rows = rows_of(_ids(table), targets, _groups(table, values, targets))
     if roles.time is not None:
@@ -95,21 +114,36 @@ def read(source: Source, roles: TableRoles) -> tuple[Panel, list[Table]]:
 
 
 def read_alike(source: Source, layout: Layout, labelled: bool) -> Panel:
-    names = [variable.name for variable in layout.variables]
+    names = list(dict.fromkeys(map(layout.source_of, layout.variables)))
     table = read_whole(
-        source, layout.columns(labelled), optional=["label", "group"], expected=names
+        source,
+        layout.columns(labelled),
+        optional=["label", "group"],
+        expected=names,
+        conventions=Conventions(width=layout.width),
     )
+    in_order = names == [str(at + 1) for at in range(table.width or 0)]
+    if isinstance(source, np.ndarray) and table.width and not (layout.width or in_order):
+        raise DataError(
+            "The model was fitted on columns with names, and an array has none. Give a frame "
+            f"with the columns {', '.join(names[:5])}{', ...' * (len(names) > 5)}."
+        )
     others = {level_key(name): role for name, role in table.others().items()}
     if absent := [name for name in names if level_key(name) not in others]:
         raise DataError(
             f"{table.origin} lacks {len(absent)} of the model's columns, such as {absent[0]!r}. "
             f"Add them, empty if they were not measured. {suggest(absent[0], table.others())}"
         )
-    read = variables.recall({n: table.frame[others[level_key(n)]] for n in names}, table, layout)
-    values = np.stack(list(read.values()), 1, dtype=np.float32)[:, None]
-    return Panel(
-        values, rows_of(_ids(table), known_targets(table, layout), units_of(table)), layout
-    )
+    columns = {name: table.frame[others[level_key(name)]] for name in names}
+    several = {name: columns.pop(name) for name in layout.tags.keys() & columns.keys()}
+    read = variables.recall(columns, table, layout)
+    for name, column in several.items():
+        known = [v.name for v in layout.variables if layout.source_of(v) == name]
+        sentinels = variables.own_sentinels(layout.missing, name)
+        read |= flags_of(column, name, layout.tags[name], sentinels, known)
+    values = np.stack([read[v.name] for v in layout.variables], 1, dtype=np.float32)[:, None]
+    rows = rows_of(_ids(table), known_targets(table, layout), units_of(table))
+    return Panel(values, rows, layout)
 
 
 def as_subgroups(column: pd.Series, name: str, sentinels: Mapping[str, list[str]]) -> np.ndarray:
@@ -154,23 +188,3 @@ def _groups(table: Table, values: np.ndarray, targets: np.ndarray) -> pd.Series:
     if content.duplicated().mean() > _MOST_COPIES:
         return units
     return units.groupby(content).transform("first")
-
-
-def _warn_of_leaks(wide: Wide, targets: np.ndarray) -> None:
-    for name, read in wide.read.items():
-        column = pd.Series(read.values)
-        if len(targets) < 30 or column.nunique() < 2:
-            continue
-        if (
-            column.is_unique
-            and column.notna().all()
-            and (column % 1 == 0).all()
-            and "id" in name.lower()
-        ):
-            log.warning("%r looks like an id. If it is, give --id or --drop.", name)
-        elif (
-            column.count() > 30
-            and np.ptp(targets[column.notna()])
-            and abs(column.corr(pd.Series(targets))) > 0.99
-        ):
-            log.warning("%r all but repeats the label. If it gives it away, --drop it.", name)
