@@ -9,8 +9,9 @@ import pytest
 from scipy import io, sparse
 
 from counts.made import cells, logs
-from unskew.counts.readers.account import account, account_lines
-from unskew.counts.readers.reading import CountsFile, read_counts
+from unskew.counts.reader import CountsReader
+from unskew.counts.readers.account import account
+from unskew.counts.readers.reading import read_counts
 from unskew.counts.readers.studies import STUDIES
 from unskew.errors import ConfigError, DataError
 from unskew.io import stored
@@ -108,7 +109,7 @@ def test_symbols_and_barcodes_each_show_the_orientation():
     values = np.arange(15).reshape(5, 3)
     for frame in pd.DataFrame(values, symbols), pd.DataFrame(values, columns=barcodes):
         assert [read_counts(side).values.shape for side in (frame, frame.T)] == [(3, 5)] * 2
-    lines = account_lines(account(read_counts(pd.DataFrame(values, symbols, barcodes))))
+    lines = account(read_counts(pd.DataFrame(values, symbols, barcodes))).lines
     assert "3 cells in columns (by their names), and 5 genes." in lines
 
 
@@ -118,7 +119,7 @@ def test_an_unclear_orientation_needs_the_option(tmp_path):
     wells = pd.DataFrame(values, ["A1", "B1", "C1"], ["x1", "x2", "x3"])
     backwards = anndata.AnnData(pd.DataFrame(values, FRAME.columns[:3], FRAME.index[:3]))
     for source in tmp_path / "bare.csv", sparse.csr_array(values), wells, backwards:
-        with pytest.raises(DataError, match="--cells"):
+        with pytest.raises(DataError, match="cells="):
             read_counts(source)
         assert np.array_equal(read_counts(source, cells="columns").values.toarray(), values.T)
 
@@ -128,7 +129,7 @@ def test_scaled_values_point_to_the_layer(tmp_path, caplog):
     data.raw = annotated(logs(FRAME).to_numpy())
     data.write_h5ad(path := tmp_path / "scaled.h5ad")
     for source in path, data:
-        with pytest.raises(DataError, match="--layer counts"):
+        with pytest.raises(DataError, match="layer=` counts"):
             read_counts(source)
         with pytest.raises(DataError, match="Did you mean 'counts'"):
             read_counts(source, "count")
@@ -179,7 +180,7 @@ def test_a_file_without_counts_is_refused(content, tmp_path):
 
 def test_counts_and_their_types_are_stored(tmp_path):
     FRAME.assign(lineage=["a", "b"] * 6).to_csv(tmp_path / "counts.csv")
-    counts = CountsFile(file="counts.csv", types="lineage").read(tmp_path)
+    counts = CountsReader().read(tmp_path / "counts.csv", {"types": "lineage"}).data
     stored.write(tmp_path / "kept", counts)
     again = load_data(tmp_path / "kept")
     assert (again.digest, again.origin) == (counts.digest, counts.origin)

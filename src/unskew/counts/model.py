@@ -14,7 +14,7 @@ from unskew.counts.coders import CODERS, BlendedCoders
 from unskew.counts.data.matrix import BLOCK, KINDS, Axis, Counts, slices
 from unskew.counts.data.scale import CountScale, Logs
 from unskew.counts.data.splits import Zeros
-from unskew.counts.readers.reading import CountsSource, counts_of, open_grid
+from unskew.counts.readers.reading import CountsSource, genes_of, open_grid
 from unskew.errors import ConfigError, DataError
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ class CountsModel(Model):
         grid = open_grid(source, layer, usual=self._record.layer)
         nameless = grid.rows is None and grid.columns is None
         usual = self._record.cells if nameless else None
-        return counts_of(grid, cells or usual, genes=self.genes)
+        return genes_of(grid, cells or usual, genes=self.genes)
 
     def places(self, counts: Counts) -> np.ndarray:
         """Where each modelled gene is among those of `counts`, or -1."""

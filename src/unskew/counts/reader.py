@@ -9,7 +9,7 @@ from unskew.core.reader import Reader, Reading
 from unskew.counts.data.matrix import Axis, Counts
 from unskew.counts.example import cells
 from unskew.counts.readers.account import account
-from unskew.counts.readers.reading import counts_of, open_grid
+from unskew.counts.readers.reading import genes_of, open_grid
 from unskew.counts.readers.studies import STUDIES
 from unskew.errors import ConfigError
 
@@ -35,7 +35,7 @@ class CountsReader(Reader):
                 "--batch acts on the latent space that `impute` writes. Omit it here."
             )
         grid = open_grid(data, roles.get("layer"))
-        counts = counts_of(grid, roles.get("cells"), roles.get("types"))
+        counts = genes_of(grid, roles.get("cells"), roles.get("types"))
         return Reading(counts, partial(account, counts))
 
     def as_source(self, file: str, roles: Mapping[str, Any]) -> dict[str, Any]:

@@ -75,7 +75,8 @@ class Imputation(Task[Counts, CountsSplit, CountsTraining, CountsModel]):
     ) -> Imputed:
         fit = partial(self.fit_all, self.method(method).candidate(settings), job=job)
         layer, cells, batch = map(roles.get, ("layer", "cells", "batch"))
-        summary = impute_counts(data, out, fit, layer, cells, job.progress, batch)
+        guard = roles.get("guard", True)
+        summary = impute_counts(data, out, fit, layer, cells, job.progress, batch, guard)
         return Imputed(summary.pop("imputed", None), None, summary)
 
     def held_out(self, split: CountsSplit) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from unskew.counts.imputing.imputed import LazyMatrix
 from unskew.counts.imputing.latent import latent_space
 from unskew.counts.model import NOT_FOR_TESTING, RULES, CountsModel
 from unskew.counts.readers.account import account
+from unskew.counts.readers.apart import Apart
 from unskew.counts.readers.grid import Grid, SheetLayout
 from unskew.counts.readers.reading import CountsSource, counts_of, open_grid
 from unskew.errors import ConfigError, DataError
@@ -40,6 +41,7 @@ def impute_counts(
     cells: str | None = None,
     progress: Progress = silent,
     batch: str | None = None,
+    guard: bool = True,
 ) -> dict[str, Any]:
     """A summary of the result. With no `out`, the result itself is in it, as `imputed`.
 
@@ -47,7 +49,8 @@ def impute_counts(
     """
     form = _format(Path(out), source) if out else None
     grid = open_grid(source, layer)
-    counts = counts_of(grid, cells)
+    apart = Apart.of(grid, counts_of(grid, cells))
+    counts = apart.counts
     log.info("%s", " ".join(account(counts).lines[:3]))
     annotated = form == ".h5ad" if form else grid.cells is not None
     kept = _genes_of_x(grid) if annotated else slice(None)
@@ -64,31 +67,35 @@ def impute_counts(
     added = None
     if annotated:
         latent = latent_space(imputed.model.blend, imputed.cells, batches)
-        added = Annotations(summary["layer"].removeprefix(_LAYER), latent, imputed.modelled[kept])
+        modelled = apart.among_all(imputed.modelled)[kept]
+        added = Annotations(summary["layer"].removeprefix(_LAYER), latent, modelled)
         summary |= added.keys
         summary["sentence"] += f" obsm[{added.keys['obsm']!r}] has a latent space for neighbours"
         summary["sentence"] += f", less the effect of {batch!r}." if batch else "."
     _announce(summary, Path(out) if out else None)
 
     def blocks() -> Iterator[sparse.csr_array]:
-        made_anew = annotated and not grid.layer
-        found = imputed.blocks(made_anew or counts.origin.cells == "rows")
+        cells_in_rows = (annotated and not grid.layer) or counts.origin.cells == "rows"
+        found = apart.put_back(imputed.blocks(cells_in_rows), cells_in_rows, as_zeros=annotated)
         return found if isinstance(kept, slice) else (block[:, kept] for block in found)
 
     if not out:
-        result = _in_memory(source, grid, counts, blocks(), summary)
+        result = _in_memory(source, grid, apart.whole, blocks(), summary)
         if added:
             added.add_to(result)
         return summary | {"imputed": result}
     with staged(Path(out)) as draft:
         if added:
-            writing.start_h5ad(draft, source, grid, counts)
+            writing.start_h5ad(draft, source, grid, apart.whole)
             writing.add_layer(draft, blocks(), summary)
             added.write(draft)
         elif form == ".parquet":
             writing.write_parquet(draft, writing.frames(blocks(), layout), layout, summary)
         else:
-            separator = writing.SEPARATORS[form or ""]
+            separator, layout = (
+                writing.SEPARATORS[form or ""],
+                layout.guarded() if guard else layout,
+            )
             writing.write_text(draft, writing.frames(blocks(), layout), layout, separator)
     return summary | {"file": str(out)}
 

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from unskew.counts.data.matrix import Axis
 from unskew.errors import DataError
+from unskew.io.writing import guarded
 
 _CELL = re.compile(r".*[ACGT]{10,}.*|.*(cell|barcode|sample)[\W_]*\d+|(GSM|[SED]RR)\d+.*", re.I)
 _GENE = re.compile(r"(ENS[A-Z]*G|FBgn|WBGene|AT\dG)\d+.*|(gene|feature)[\W_]*\d+", re.I)
@@ -33,6 +35,13 @@ class SheetLayout:
     indexed: bool = False
     """Whether the first column was a frame's index."""
 
+    def guarded(self) -> "SheetLayout":
+        """With no name that a spreadsheet would run as a formula."""
+        names = [*(self.header or ()), *self.titles]
+        labels, heads = guarded(self.labels, pd.DataFrame(columns=pd.Index(names, dtype=object)))
+        header, titles = np.split(heads.columns.to_numpy(), [len(self.header or ())])
+        return replace(self, header=self.header and [*header], labels=labels, titles=[*titles])
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:
@@ -44,6 +53,8 @@ class Grid:
     cells: Axis | None = None
     """Where the format puts them."""
     layout: SheetLayout | None = None
+    title: str = ""
+    """The header of a table's column of names."""
     layer: str | None = None
     other_layers: Sequence[str] = ()
     genes_of_x: Sequence[str] | None = None
@@ -56,7 +67,7 @@ def orientation(grid: Grid, given: Axis | None, genes: Collection[str] = ()) -> 
     if given:
         return given, "as given"
     rows, columns = (_holds(names, genes) for names in (grid.rows, grid.columns))
-    title = grid.layout.titles[0] if grid.layout and grid.layout.titles else ""
+    title = grid.title
     titled = "cells" if _CELL_HEADER.fullmatch(title) else _GENE_HEADER.fullmatch(title) and "genes"
     signs: dict[Axis, bool] = {
         "rows": "cells" in (rows, titled) or columns == "genes",
@@ -77,7 +88,7 @@ def orientation(grid: Grid, given: Axis | None, genes: Collection[str] = ()) -> 
 
 def heads_names(title: str) -> bool:
     """Whether a first column with this header holds names, even if they are numbers."""
-    usual = r"|unnamed: 0|index|names?|(.*[\W_]|entrez|entrezgene)?ids?"
+    usual = r"|unnamed: 0|\.\.\.1|row\.?names|index|names?|(.*[\W_]|entrez|entrezgene)?ids?"
     patterns = _CELL_HEADER, _GENE_HEADER, re.compile(usual, re.I)
     return any(pattern.fullmatch(title) for pattern in patterns)
 

@@ -1,6 +1,5 @@
 """From whatever a user gives to `Counts`: which way round it is, and what its values are."""
 
-import csv
 import logging
 import os
 import re
@@ -14,6 +13,7 @@ from scipy import sparse
 
 from unskew.counts.data.matrix import KINDS, Axis, Counts, Origin, kind_of
 from unskew.counts.readers import annotated, tabular, tenx
+from unskew.counts.readers.apart import Apart
 from unskew.counts.readers.grid import Grid, orientation
 from unskew.errors import ConfigError, DataError, suggest
 from unskew.io.formats import UNREADABLE, as_frame
@@ -60,8 +60,16 @@ def counts_of(
     return Counts(values, cell_names, gene_names, kind_of(values), found, origin)
 
 
+def genes_of(
+    grid: Grid, cells: str | None, types: str | None = None, genes: Collection[str] = ()
+) -> Counts:
+    """As `counts_of`, without the features that are no genes."""
+    return Apart.of(grid, counts_of(grid, cells, types, genes), genes).counts
+
+
 def _opened(source: CountsSource, layers: Sequence[str]) -> Grid:
-    if isinstance(source, pd.DataFrame) or hasattr(source, "__arrow_c_stream__"):
+    records = isinstance(source, np.ndarray) and source.dtype.names
+    if records or isinstance(source, pd.DataFrame) or hasattr(source, "__arrow_c_stream__"):
         return tabular.read_frame(as_frame(source))
     if (sparse.issparse(source) or isinstance(source, np.ndarray)) and source.ndim == 2:
         values = sparse.csr_array(source, dtype=np.float32, copy=True)
@@ -78,7 +86,7 @@ def _opened(source: CountsSource, layers: Sequence[str]) -> Grid:
         raise DataError(f"{path} does not exist. Check the path.")
     try:
         return _file(path, layers)
-    except (*UNREADABLE, KeyError, csv.Error) as error:
+    except (*UNREADABLE, KeyError) as error:
         raise DataError(
             f"Cannot read {path}: {str(error).rstrip('.')[:300]}. Give a whole .h5ad, 10x folder "
             "or .h5, or a matrix as CSV or Parquet."
@@ -91,8 +99,10 @@ def _file(path: Path, layers: Sequence[str]) -> Grid:
         return tenx.read_folder(path)
     if suffixes & {".parquet", ".pq"}:
         return tabular.read_parquet(path)
+    if path.suffix.lower() in (".h5mu", ".loom", ".rds"):
+        raise ValueError(f"unskew does not read {path.suffix}, so export its RNA counts")
     if path.suffix.lower() not in (".h5ad", ".h5", ".hdf5"):
-        return tabular.read_text(path)
+        return tabular.read_rows(path)
     import h5py
 
     with h5py.File(path) as file:

@@ -1,9 +1,9 @@
-"""A matrix from delimited text, Parquet or a frame, made sparse a few rows at a time."""
+"""A matrix from text, a workbook, Parquet or a frame, made sparse a few rows at a time."""
 
-import csv
-import io
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -13,31 +13,23 @@ from pyarrow import parquet
 from scipy import sparse
 
 from unskew.counts.data.matrix import BLOCK, slices
+from unskew.counts.readers.apart import annotation_columns
 from unskew.counts.readers.grid import Grid, SheetLayout, heads_names
 from unskew.errors import DataError
 from unskew.io import cells
-from unskew.io.compressed import OPENERS
-from unskew.io.delimited import as_utf8
-from unskew.io.sheet import MOST_LINE_BYTES, usual_width
+from unskew.io.formats import rows_of
+from unskew.io.header import is_row_index, names_an_index
+from unskew.io.sheet import usual_width
 
-_SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
-_CODECS = {"UTF-8": "utf-8-sig", "UTF-16": "utf-16", "Windows-1252": "cp1252"}
+log = logging.getLogger(__name__)
+
 _NUMERAL = re.compile(r"\s*[-+]?[.,]?\d[\d.,\xa0\u202f ]*(e[-+]?\d+)?\s*", re.I)
 _TOP = 20
 
 
-def read_text(path: Path) -> Grid:
-    opener = OPENERS.get(path.suffix.lower(), lambda file: file.open("rb"))
-    with opener(path) as stream:
-        start = stream.read(MOST_LINE_BYTES)
-    _, encoding = as_utf8(start.rstrip(bytes(range(128, 256))), str(path))  # on a whole character
-    with io.TextIOWrapper(opener(path), _CODECS[encoding], newline="") as text:
-        lines = (line for line in text if line.strip())
-        top = list(islice(lines, _TOP))
-        separator = max(_SEPARATORS, key=lambda mark: _numbers_in(top, mark))
-        form = f"{encoding} text, separated by {_SEPARATORS[separator]}"
-        rows = _rows(chain(top, lines), separator)
-        grid = _of_rows(rows, str(path), form, decimal_comma=separator == ";")
+def read_rows(path: Path) -> Grid:
+    form, rows = rows_of(path)
+    grid = _of_rows(rows, str(path), form, decimal_comma=form.endswith("semicolons"))
     if _grouped_in_thousands(grid.values.data):
         raise DataError(
             f"{path} holds whole counts and a few numbers like 1.234, which may mean 1234. "
@@ -66,25 +58,23 @@ def _grouped_in_thousands(values: np.ndarray) -> bool:
     return three and not two
 
 
-def _rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-    if separator == " ":
-        lines = (line.strip() for line in lines)
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return (row for row in rows if any(map(str.strip, row)))
-
-
-def _numbers_in(lines: Sequence[str], separator: str) -> int:
-    try:
-        rows = list(_rows(lines, separator))
-    except csv.Error:  # a whole line as one cell
-        return 0
-    return sum(bool(_NUMERAL.fullmatch(cell)) for row in rows[-2:] for cell in row)
-
-
 def _words(row: Sequence[str]) -> np.ndarray:
     """`1,234` is no word, so that its column is refused and not taken for an annotation."""
     numbers, gaps = cells.parse(row, words=False)
     return np.isnan(numbers) & ~gaps & [not _NUMERAL.fullmatch(cell) for cell in row]
+
+
+def _describe_rows(
+    header: Sequence[str], text: np.ndarray, first: Sequence[object], origin: str
+) -> np.ndarray:
+    """The columns whose numbers are no counts: annotations, and a writer's row index."""
+    found = annotation_columns(header) & ~text
+    if found.any():
+        names = [name for name, is_one in zip(header, found, strict=True) if is_one]
+        log.warning("%s: the columns %s are read as annotations, not counts.", origin, names[:10])
+    found |= [bool(name) and names_an_index(name) for name in header]
+    found[:1] |= bool(len(header)) and is_row_index(header[0], pd.Series(first))
+    return found
 
 
 def _of_rows(rows: Iterator[list[str]], origin: str, form: str, decimal_comma: bool) -> Grid:
@@ -105,6 +95,7 @@ def _of_rows(rows: Iterator[list[str]], origin: str, form: str, decimal_comma: b
     text |= (header == "") & np.all(np.array(below) == "", axis=0)  # after a trailing separator
     if headed:
         del top[0]
+        text |= _describe_rows(first, text, [row[0] for row in below], origin)
     at_labels, at_numbers = np.flatnonzero(text), np.flatnonzero(~text)
     labels: list[list[str]] = []
 
@@ -136,14 +127,16 @@ def _of_rows(rows: Iterator[list[str]], origin: str, form: str, decimal_comma: b
 
 
 def _of_frames(frames: Iterable[pd.DataFrame], origin: str, form: str) -> Grid:
-    blocks, labels = [], []
+    blocks, labels, text = [], [], None
     for frame in frames:
         # A frame of bare positions, filtered or not, has no names in its index.
         indexed = frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index)
         titles = np.array([frame.index.name or ""] * indexed + [*map(str, frame.columns)], object)
-        text = np.array([not pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes], bool)
-        text[:1] |= not indexed and len(titles) > 0 and heads_names(titles[0])
-        numbers = frame.iloc[:, ~text].to_numpy(np.float32, na_value=np.nan)
+        text = _text_columns(frame, indexed, origin) if text is None else text
+        numbers = frame.iloc[:, ~text]
+        if any(kind.kind == "O" for kind in numbers.dtypes):
+            numbers = numbers.apply(pd.to_numeric, errors="coerce")
+        numbers = numbers.to_numpy(np.float32, na_value=np.nan)
         blocks.append(sparse.csr_array(numbers))
         others = frame.iloc[:, text].set_axis(np.flatnonzero(text) + indexed, axis=1)
         if indexed:
@@ -156,18 +149,44 @@ def _of_frames(frames: Iterable[pd.DataFrame], origin: str, form: str) -> Grid:
     return _grid(blocks, SheetLayout(list(header), kept, named, indexed=indexed), origin, form)
 
 
+def _text_columns(frame: pd.DataFrame, indexed: bool, origin: str) -> np.ndarray:
+    """One stray word does not make an annotation of a column of counts."""
+    text = np.array([not pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes], bool)
+    for at in np.flatnonzero(frame.dtypes == "object"):
+        names_rows = at == 0 and not indexed
+        text[at] = names_rows or _words([*map(str, frame.iloc[:_TOP, at])]).mean() > 0.5
+    if not len(text):
+        return text
+    text[0] |= not indexed and heads_names(str(frame.columns[0]))
+    return text | _describe_rows([*map(str, frame.columns)], text, frame.iloc[:_TOP, 0], origin)
+
+
 def _grid(blocks: list[sparse.csr_array], layout: SheetLayout, origin: str, form: str) -> Grid:
     if not blocks or not blocks[0].shape[1]:
         raise _no_numbers(origin)
-    names = layout.labels.iloc[:, 0].astype(str).tolist() if layout.labels.shape[1] else None
+    at = _column_of_names(layout)
+    names = layout.labels.iloc[:, at].astype(str).tolist() if layout.labels.shape[1] else None
     if names and names[-1].lower() in ("total", "totals", "sum", "grand total"):
         raise DataError(f"The last row of {origin} is {names[-1]!r}, not counts. Remove it.")
-    others = layout.labels.iloc[:, 1:]
-    others = others.set_axis(layout.titles[1:] or others.columns.astype(str), axis=1)
+    others = layout.labels.set_axis(layout.titles or layout.labels.columns.astype(str), axis=1)
+    others = others.iloc[:, at + 1 :]
     others, values = others.drop(columns="", errors="ignore"), sparse.vstack(blocks, "csr")
-    return Grid(
-        origin, form, values, names, layout.header, layout=layout, annotations={"rows": others}
-    )
+    title = layout.titles[at] if layout.titles else ""
+    grid = Grid(origin, form, values, names, layout.header, layout=layout, title=title)
+    return replace(grid, annotations={"rows": others})
+
+
+def _column_of_names(layout: SheetLayout) -> int:
+    """Among the columns of text, the first, unless it only numbers the rows."""
+    for at, title in enumerate(layout.titles[:-1]):
+        column, following = layout.labels.iloc[:, at], layout.labels.iloc[:, at + 1]
+        numbers = is_row_index(title, column) and column.astype(str).str.isdecimal().all()
+        if not (
+            numbers
+            and (heads_names(layout.titles[at + 1]) or following.nunique() > 0.9 * len(column))
+        ):
+            return at
+    return max(0, len(layout.titles) - 1)
 
 
 def _no_numbers(origin: str) -> DataError:

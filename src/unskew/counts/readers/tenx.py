@@ -1,6 +1,5 @@
 """Cell Ranger's output, as a folder or as HDF5, in the layouts before and since version 3."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,6 @@ from scipy import sparse
 from unskew.counts.readers.grid import Grid
 from unskew.errors import DataError
 
-log = logging.getLogger(__name__)
-
-_RNA = "Gene Expression"
 _FEATURE_COLUMNS = "gene_ids", "name", "feature_types"
 
 
@@ -73,14 +69,6 @@ def _beside(matrix: Path, *names: str) -> pd.DataFrame | None:
 def _grid(
     origin: str, form: str, values: sparse.sparray, features: pd.DataFrame, barcodes: list[str]
 ) -> Grid:
-    if "feature_types" in features and (others := (features["feature_types"] != _RNA).sum()):
-        log.warning(
-            "%s has %d features that are not %s. They are treated as genes, so remove them first "
-            "if they should not count toward library sizes.",
-            origin,
-            others,
-            _RNA,
-        )
     names = list(features["name" if "name" in features else "gene_ids"])
     annotations = features.drop(columns="name", errors="ignore")
     return Grid(origin, form, values, names, barcodes, "columns", annotations={"rows": annotations})
