@@ -32,6 +32,7 @@ def impute(
     report: str | os.PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
     out: str | os.PathLike[str] | None = None,
+    guard: bool = True,
     seed: int = 0,
     device: str = "auto",
     progress: Progress = silent,
@@ -53,6 +54,8 @@ def impute(
         settings: For counts, those that you fix.
         out: For counts, a file to write a block at a time, so that the result need not fit in
             memory.
+        guard: For counts written as text: put an apostrophe before names that a spreadsheet
+            would run.
         seed: The same seed gives the same values.
         device: `auto`, `cpu` or `cuda`.
         progress: Called with what is being done, how much is done, and the total.
@@ -82,6 +85,7 @@ def impute(
         for name in options:
             raise ConfigError(f"--{name} is for tables, and this is read as {reader.what}.")
         job, path = Job.final(seed, device, progress), None if out is None else Path(out)
+        given = {**given, "guard": guard}
         return TASKS[reader.task].impute(data, given, method, settings or {}, path, job)
     if settings or out:
         raise ConfigError("Filling a table takes no settings, and returns its result. Omit them.")

@@ -62,7 +62,8 @@ def impute(
     given["settings"] = options.assigned(assignments)
     if given["counts"]:
         with on_stderr() as progress:
-            summary = unskew.impute(data, out=out, progress=progress, **given).facts
+            result = unskew.impute(data, out=out, guard=not no_guard, progress=progress, **given)
+        summary = result.facts
         say(f"Wrote {out}. {summary['sentence']}", summary | {"out": str(out)}, as_json)
         return
     check_output(out)

@@ -14,6 +14,7 @@ from unskew.files import staged
 from unskew.progress import Progress
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.simulator import TableSimulation, simulate_table
+from unskew.tables.example import visits
 from unskew.tables.readers.account import account
 from unskew.tables.readers.classics import CLASSICS
 from unskew.tables.readers.nhanes import NHANES
@@ -37,6 +38,7 @@ class TableReader(Reader):
     roles = (*TableRoles.model_fields, "outcomes")
     files = ("file", "outcomes")
     published = (NHANES, PHYSIONET, *CLASSICS)
+    examples = (visits,)
 
     def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Panel]:
         columns = {role: value for role, value in roles.items() if role != "outcomes"}
