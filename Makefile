@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 LATEST := $$(grep '^torch==' requirements.lock) --editable '.[dev]'
 
-.PHONY: run test test-all test-latest bench results setup lock build/latest
+.PHONY: run test test-all test-latest docs tutorials bench results setup lock build/latest
 
 run: $(READY)
 	@$(BIN)/kedro run
@@ -19,6 +19,13 @@ test test-all: $(READY)
 
 test-latest: build/latest
 	build/latest/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+docs: $(READY)
+	$(BIN)/python -m manual.settings
+	$(BIN)/mkdocs build --strict
+
+tutorials: $(READY)
+	$(BIN)/python -m manual.tutorials $(ONLY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)
