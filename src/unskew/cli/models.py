@@ -115,5 +115,5 @@ def audit(model: Path, data: Path, out: Path | None, as_json: bool, **given: Any
     if out:
         from unskew.report.page import render_audit
 
-        write_text(out, render_audit(loaded.method, found))
+        write_text(out, render_audit(loaded.method, found, str(model), str(data)))
     say(found.sentence, asdict(found), as_json)
