@@ -48,6 +48,10 @@ class Audit:
     def flagged(self) -> bool:
         return self.outcome == "sparsity bias"
 
+    @property
+    def passes(self) -> bool:
+        return self.outcome == "no sparsity bias"
+
 
 def audit(
     predict: Predict,

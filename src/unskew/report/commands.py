@@ -6,14 +6,17 @@ from typing import Any
 
 from unskew.experiments.experiment import Experiment
 
-_ANY_FILE = "YOUR_FILE"
+
+def model_in_workspace(experiment: Experiment, label: str) -> str:
+    return f"data/06_models/{experiment.name}/{label}/seed-{experiment.seeds[0]}"
 
 
 def next_steps(experiment: Experiment, model: str) -> list[str]:
-    """How to use the saved model, on the user's own file where there is one."""
-    predict = ["predict", model, _data(experiment), "--out", "scores.csv"]
-    recommend = ["recommend", model, "-k", "10", "--out", "top.csv"]
-    steps = [recommend, predict] if experiment.its_task.unit == "users" else [predict]
+    """How to use the saved model, on a file that exists wherever there is one."""
+    steps = [["predict", model, _data(experiment), "--out", "scores.csv"]]
+    if experiment.its_task.unit == "users":
+        recommend = ["recommend", model, "-k", "10", "--out", "top.csv"]
+        steps = [recommend, *steps] if experiment.source.own_files else [recommend]
     return [shlex.join(["unskew", *step]) for step in steps]
 
 
@@ -21,7 +24,7 @@ def on_own_files(experiment: Experiment, command: str, **options: Any) -> str | 
     """`unskew COMMAND` with the experiment's files and roles, if they are the user's own."""
     source = experiment.source.model_dump(exclude_defaults=True)
     own = source.get("files") or source.get("table") or source.get("counts")
-    if not own:
+    if not own or not experiment.source.own_files:
         return None
     roles = {name: own[name] for name in own if name not in ("log", "file", "types")}
     roles |= {"counts": "counts" in source, "positive": source.get("positive", own.get("positive"))}
@@ -30,7 +33,9 @@ def on_own_files(experiment: Experiment, command: str, **options: Any) -> str | 
 
 
 def _data(experiment: Experiment) -> str:
-    return next(iter(experiment.source.own_files), _ANY_FILE)
+    if experiment.source.simulated_table:
+        return f"data/01_raw/{experiment.name}/table.csv"
+    return next(iter(experiment.source.own_files), "YOUR_FILE")
 
 
 def _flag(name: str, value: Any) -> Iterator[str]:

@@ -1,16 +1,19 @@
 # One plain line for each method and metric, which a report shows where the name appears.
 
 methods:
-  auto: the default, a blend of several models that held-out rows weigh
+  auto: a blend of several models, weighted by how well each predicts held-out rows
   # Logs
   popular: recommends to everyone what is most often liked
   ease: predicts each item from the others that a user has, by ridge regression
+  als: a vector for each user and item, fitted to what was picked by alternating least squares
+  graph: spreads a user's picks over the graph of users and items, to the items nearest them
+  next-item: predicts each pick from the user's picks just before it
   bayes: a Bayesian factor model that also learns from what each user chose to see
   naive: a factor model of the log as it is, with no correction
   uniform: a factor model of the random sample alone
   pooled: a factor model of the log and the random sample together, with no correction
   eib: treats each pair that is not in the log as if it had the average label
-  ips: counts a logged row more, the less likely it was to be logged (inverse propensity scoring)
+  ips: inverse propensity scoring, which counts a row more, the less likely it was to be logged
   snips: ips, with its weights scaled to a fixed total
   dr: "doubly robust: guesses each unlogged label, and corrects the guesses with reweighted rows"
   dr-jl: doubly robust, with the guesses of unlogged labels learned along with the model
@@ -51,7 +54,8 @@ methods:
   mice: a small network, with gaps filled by regressing each column on the others
   softimpute: a small network, with gaps filled by a low-rank fit of the table
   gain: a small network, with gaps filled by a second network that is trained against a critic
-  boosting: gradient-boosted trees (LightGBM), which handle gaps themselves
+  logistic: logistic regression, with each gap filled by its column's mean and flagged
+  boosting: gradient-boosted trees, which handle gaps themselves
   lstm: a recurrent network that reads the events in order, with zeros for gaps
   made: a network that gives each row a probability, one column at a time
   made-sn: the same as made, with each unit's input rescaled by its number of connections
@@ -61,13 +65,14 @@ methods:
   autoimpute: a one-layer network that rebuilds a cell from its detected genes
   autoimpute-scaled: the same as autoimpute, with all inputs shrunk by one constant, as a control
 
-normalised: with Sparsity Normalization, which rescales a row by how many values it has
+normalised: after Sparsity Normalization rescales each row by how many values it has
 unknown: a method that another package provides
 
 # A name that ends in a cutoff, such as ndcg_5, goes by its stem, and {k} is the cutoff.
 metrics:
   auc: the chance that a positive row scores above a negative one; guessing gives 0.5
   user_auc: the chance that a user's positive item scores above a negative one; guessing gives 0.5
+  accuracy: the share of cases whose likeliest class is the true one
   auprc: the share of high scorers that are positive, averaged over all thresholds
   ndcg: how near the top of a list of {k} a user's positive test items are, from 0 to 1
   recall: the share of a user's positive test items that reach the top {k} of their test items

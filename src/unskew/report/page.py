@@ -1,7 +1,9 @@
 """An experiment's report: one HTML page that needs no network and holds no one's rows."""
 
+import shlex
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from unskew.config import flattened
 from unskew.core.audit import Audit
@@ -10,10 +12,21 @@ from unskew.core.diagnostics import Diagnostics
 from unskew.core.model import Record
 from unskew.experiments.experiment import Experiment
 from unskew.kinds.source import DataSource
+from unskew.report.advice import advise
+from unskew.report.commands import model_in_workspace, next_steps, on_own_files
+from unskew.report.glossary import method_line
 from unskew.report.plots import MOST_LINES, Plots
-from unskew.report.templates import fill
+from unskew.report.templates import fill, heading
 from unskew.report.text import as_csv, as_latex, columns
+from unskew.stats.estimate import Estimate
 from unskew.stats.metrics import Metric
+from unskew.stats.verdict import in_words
+
+
+class _SweepPoint(NamedTuple):
+    name: str
+    value: str
+    comparison: Comparison
 
 
 def render(
@@ -24,90 +37,113 @@ def render(
     records: Mapping[str, Record],
     model: str | None = None,
 ) -> str:
-    """`split` and `records` are the first seed's."""
-    verdict, table = comparison.verdict, comparison.metrics
-    metrics, featured = columns(experiment, table), (verdict.method, verdict.baseline)
-    intervals = {m.title: _intervals(comparison, m, _heading(m)) for m in metrics}
-    gains = {f"{pair.method} over {pair.baseline}": pair.gain for pair in comparison.gains}
-    title = f"Gain in {experiment.metrics[verdict.metric].title}"
-    watched = [label for label, record in records.items() if "validation" in record.curves]
-    shown = sorted(watched, key=lambda label: label not in featured)[:MOST_LINES]
-    curves = {label: records[label].curves["validation"] for label in watched if label in shown}
+    """`split` and `records` are the first seed's.
+
+    `model` is the folder of the chosen method, refitted on all rows. Without it, the page points to
+    the first seed's model in the workspace.
+    """
+    metric, table = experiment.metrics[comparison.verdict.metric], comparison.metrics
+    watched = [label for label, record in records.items() if record.curves.get("validation")]
+    shown = sorted(watched, key=lambda label: label not in comparison.featured)[:MOST_LINES]
     return fill(
         experiment.its_task.template,
         experiment.methods,
         experiment=experiment,
         comparison=comparison,
         diagnostics=diagnostics,
-        verdict=verdict,
-        metrics=metrics,
-        intervals=intervals,
-        gains=gains and Plots().intervals(gains, title, zero=True),
-        curves=curves and Plots(records).curves(curves, "Validation loss"),
+        verdict=comparison.verdict,
         split=split,
-        exports={"csv": as_csv(table), "tex": as_latex(experiment, table)},
         records=records,
+        about=_about(experiment),
+        metric=metric,
+        metrics=sorted(columns(experiment, table), key=lambda other: other.name != metric.name),
+        figures=_figures(comparison, metric),
+        gains={pair.method: pair.gain for pair in comparison.gains},
+        in_words=in_words,
+        advice=advise(experiment, comparison, diagnostics, model),
+        refitted=bool(model),
+        command=partial(on_own_files, experiment),
+        curves={label: records[label].curves["validation"] for label in watched if label in shown},
         chosen={label: _chosen(record) for label, record in records.items()},
+        exports={"csv": as_csv(table), "tex": as_latex(experiment, table)},
     )
 
 
 def render_sweep(experiment: Experiment, points: Sequence[Comparison]) -> str:
     assert experiment.sweep
     sweep, metrics = experiment.sweep, columns(experiment, points[0].metrics)
-    by_value = dict(zip(map(str, sweep.values), points, strict=True))
     runs = sweep.experiments(experiment.name, experiment.model_dump())
-    named = any(isinstance(value, str) for value in sweep.values)
+    swept = [_SweepPoint(*p) for p in zip(runs, map(str, sweep.values), points, strict=True)]
+    named, last = any(isinstance(value, str) for value in sweep.values), swept[-1]
+    plots, at_last = Plots(experiment.methods), Experiment(**runs[last.name])
     return fill(
         "sweep.html",
+        experiment.methods,
         experiment=experiment,
-        points=list(zip(runs, by_value, points, strict=True)),
+        points=swept,
+        about=_about(experiment),
         credits={name: DataSource(**run["source"]).credit for name, run in runs.items()},
         metrics=metrics,
-        overview=_apart(experiment, by_value) if named else _trends(sweep.key, by_value, metrics),
-        named=named,
+        overview=_apart(plots, experiment, swept)
+        if named
+        else _trends(plots, sweep.key, swept, metrics),
+        commands=next_steps(at_last, model_in_workspace(at_last, last.comparison.chosen)),
     )
 
 
-def render_audit(method: str, audit: Audit) -> str:
-    return fill("lone_audit.html", method=method, audit=audit)
+def render_audit(method: str, audit: Audit, model: str = "MODEL", data: str = "DATA") -> str:
+    """`model` and `data` are the paths that were audited."""
+    step = ["check", data] if audit.flagged else ["predict", model, data, "--out", "scores.csv"]
+    return fill(
+        "lone_audit.html",
+        [method],
+        name=method,
+        audit=audit,
+        about={method: method_line(method)},
+        commands=[shlex.join(["unskew", *step])],
+        repeat=shlex.join(["unskew", "audit", model, data, "--out", "audit.html"]),
+    )
 
 
-def _apart(experiment: Experiment, by_value: Mapping[str, Comparison]) -> dict[str, str]:
+def _about(experiment: Experiment) -> dict[str, str]:
+    """Each method's line. A variant's says what it is a variant of."""
+    names = {candidate.label: candidate.method.name for candidate in experiment.candidates}
+    return {
+        label: f"a variant of {name}: " * (label != name) + method_line(name)
+        for label, name in names.items()
+    }
+
+
+def _figures(comparison: Comparison, metric: Metric) -> dict[str, Estimate]:
+    rows = comparison.metrics.items()
+    return {label: row[metric.name] for label, row in rows if metric.name in row}
+
+
+def _apart(plots: Plots, experiment: Experiment, points: Sequence[_SweepPoint]) -> dict[str, str]:
     """Names have no order, so no line joins them: each gets a plot of the verdict's metric."""
     images = {}
-    for value, point in by_value.items():
-        metric = experiment.metrics[point.verdict.metric]
-        title = _heading(metric)
-        images[f"{value}: {title}"] = _intervals(point, metric, f"{value}\n{title}")
+    for _, value, comparison in points:
+        metric = experiment.metrics[comparison.verdict.metric]
+        title = f"{value}: {heading(metric)}"
+        images[title] = plots.intervals(_figures(comparison, metric), title)
     return images
 
 
 def _trends(
-    key: str, by_value: Mapping[str, Comparison], metrics: Sequence[Metric]
+    plots: Plots, key: str, points: Sequence[_SweepPoint], metrics: Sequence[Metric]
 ) -> dict[str, str]:
-    tables, images = [point.metrics for point in by_value.values()], {}
+    tables, values, images = [p.comparison.metrics for p in points], [p.value for p in points], {}
     for metric in metrics:
         lines = {
             label: [table[label][metric.name] for table in tables]
             for label in tables[0]
             if all(metric.name in table.get(label, {}) for table in tables)
         }
-        title = _heading(metric)
-        images[f"{title}, by {key}"] = Plots(lines).trends(lines, list(by_value), key, title)
+        images[f"{heading(metric)}, by {key}"] = plots.trends(lines, values, key, heading(metric))
     return images
-
-
-def _intervals(comparison: Comparison, metric: Metric, title: str) -> str:
-    rows = comparison.metrics.items()
-    estimates = {label: row[metric.name] for label, row in rows if metric.name in row}
-    return Plots(comparison.metrics).intervals(estimates, title)
 
 
 def _chosen(record: Record) -> str:
     searched = {key for trial in record.trials for key in trial}
     values = flattened(record.settings).items()
     return ", ".join(f"{key} {value:.3g}" for key, value in values if key in searched - {"loss"})
-
-
-def _heading(metric: Metric) -> str:
-    return f"{metric.title} ({'higher' if metric.higher_is_better else 'lower'} is better)"

@@ -25,6 +25,7 @@ _COLOURS = (
 )
 _MARKERS = "osD^v"
 _DASHES = "-", "--", ":", "-."
+_TIGHT: dict[str, Any] = {"columnspacing": 1, "handlelength": 1.5, "handletextpad": 0.4}
 
 
 class Plots:
@@ -37,14 +38,22 @@ class Plots:
         return _COLOURS[self._places[name] % len(_COLOURS)] if name in self._places else _INK
 
     def intervals(
-        self, estimates: Mapping[str, Estimate], title: str, zero: bool = False, axis: str = ""
+        self,
+        estimates: Mapping[str, Estimate],
+        title: str,
+        zero: bool = False,
+        axis: str = "",
+        margins: Sequence[float] = (),
     ) -> str:
-        """A row for each name. One such as "ips vs naive" has the colour of its first word."""
+        """A row for each name. Each of `margins` shades that far around zero in its row."""
         figure, axes = canvas(title, 0.9 + 0.2 * bool(axis) + 0.23 * len(estimates))
         if zero:
             axes.axvline(0, color=_INK, linewidth=0.8)
+        for row, margin in enumerate(margins):
+            axes.barh(row, 2 * margin, 0.8, -margin, color=_GRID)
+        axes.use_sticky_edges = False
         for row, (name, estimate) in enumerate(estimates.items()):
-            style = self._style(name.partition(" ")[0])
+            style = self._style(name)
             axes.hlines(row, estimate.low, estimate.high, style["color"], linewidth=1.5)
             axes.plot(estimate.value, row, **style)
         axes.set_yticks(range(len(estimates)), list(estimates))
@@ -88,7 +97,7 @@ class Plots:
         return self._finished(figure, axes, "Round of training")
 
     def audits(self, by_method: Mapping[str, Audit], featured: Collection[str]) -> dict[str, str]:
-        """The three views. Of many methods, those featured or with an `-sn` twin are shown."""
+        """Of many methods, the lines show those that are featured or have an `-sn` twin."""
 
         def is_twin(label: str) -> bool:
             return label.endswith("-sn") or f"{label}-sn" in by_method
@@ -112,11 +121,17 @@ class Plots:
                 {f"rows of {m}": list(points) for points, m in outcomes.items()},
             ),
         }
-        return {
-            title: self.lines(points, axis, title)
-            for title, (axis, points) in views.items()
-            if any(points.values())
-        }
+        images = {}
+        if len(by_method) > 1:
+            title, drifts = "Drift", {label: a.drift for label, a in by_method.items()}
+            margins = [audit.threshold for audit in by_method.values()]
+            images[title] = self.intervals(
+                drifts, title, True, "Grey is within the threshold", margins
+            )
+        for title, (axis, points) in views.items():
+            if any(points.values()):
+                images[title] = self.lines(points, axis, title)
+        return images
 
     def _style(self, name: str) -> dict[str, Any]:
         lap = self._places.get(name, 0) // len(_COLOURS)
@@ -139,9 +154,6 @@ class Plots:
             figure.legend(loc="outside lower center", ncols=columns, frameon=False, **_TIGHT)
             figure.set_figheight(figure.get_figheight() + 0.21 * -(-len(names) // columns))
         return data_url(figure)
-
-
-_TIGHT: dict[str, Any] = {"columnspacing": 1, "handlelength": 1.5, "handletextpad": 0.4}
 
 
 def canvas(title: str, height: float = 2.6) -> tuple[Figure, Axes]:

@@ -6,7 +6,10 @@ from collections.abc import Iterable
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from unskew import __version__
+from unskew.report import inference_plots
+from unskew.report.glossary import metric_line
 from unskew.report.plots import Plots
+from unskew.stats.metrics import Metric
 
 _TEMPLATES = Environment(
     loader=ChoiceLoader([PackageLoader("unskew", folder) for folder in ("report", ".")]),
@@ -36,4 +39,15 @@ def share(value: float) -> str:
     return f"{value:.{decimals}%}"
 
 
-_TEMPLATES.filters |= {"number": number, "share": share, "commas": "{:,}".format}
+def listed(names: Iterable[object]) -> str:
+    *most, last = map(str, names)
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def heading(metric: Metric) -> str:
+    return f"{metric.title} ({'higher' if metric.higher_is_better else 'lower'} is better)"
+
+
+_TEMPLATES.filters |= {f.__name__: f for f in (number, share, listed, heading, metric_line)}
+_TEMPLATES.globals["inference_plots"] = inference_plots
+_TEMPLATES.filters["commas"] = "{:,}".format
