@@ -14,6 +14,7 @@ from torch import nn
 import unskew
 from generated import EVENTS, TABLE, patients, ratings, stays
 from unskew.core.audit import thinned
+from unskew.core.remedy import Remedy
 
 
 def gappy(rows=400, columns=60, seed=0, shares=None):
@@ -55,6 +56,38 @@ def test_a_predictor_without_drift_is_seldom_flagged():
     assert sum(audit.outcome == "sparsity bias" for audit in found) <= 7
     constant = unskew.audit_sparsity(lambda x: np.ones(len(x)), gappy())
     assert constant.outcome == "no sparsity bias"
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+@pytest.mark.parametrize(("level", "unit"), [(0.05, 1), (0.5, 1), (0.5, 1e-4), (0.5, 1e4)])
+def test_a_sure_drift_is_bias_only_at_a_size_that_matters(level, unit, labelled):
+    rows = gappy()
+    targets = unit * (np.random.default_rng(1).random(len(rows)) < level) if labelled else None
+
+    def drifting(by):
+        return unskew.audit_sparsity(lambda x: unit * (level + by * total(x)), rows, targets)
+
+    tiny, large = drifting(1.3e-4), drifting(0.05)
+    assert tiny.drift.high < 0
+    assert (tiny.outcome, large.outcome) == ("no sparsity bias", "sparsity bias")
+    assert abs(tiny.drift.value) < tiny.threshold < abs(large.drift.value)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "outcome"),
+    [
+        (1, 0, "removed"),
+        (1, -0.5, "reduced"),
+        (1, -1.5, "not reduced"),
+        (0, 1, "added"),
+        (0, 0, "not needed"),
+    ],
+)
+def test_a_remedy_is_judged_by_the_drift_that_is_left(before, after, outcome):
+    audits = (
+        unskew.audit_sparsity(lambda x, w=w: 3 + w * total(x), gappy(60)) for w in (before, after)
+    )
+    assert Remedy("zero", "zero-sn", *audits).outcome == outcome
 
 
 @pytest.mark.parametrize(("link", "cause"), [(0, "artefact"), (0.3, "both"), (1.1, "information")])

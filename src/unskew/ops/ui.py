@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from urllib.request import ProxyHandler, build_opener
 
 import psutil
+from mlflow import MlflowClient
 
 from unskew.errors import ConfigError
 
@@ -41,6 +42,15 @@ def serving(store: str, port: int) -> Iterator[tuple[str, subprocess.Popen[bytes
                 worker.terminate()
         server.terminate()
         server.wait()
+
+
+def page_of_runs(client: MlflowClient) -> str:
+    """The path of the latest experiment's table of runs. MLflow's own first page shows none."""
+    experiments = [found.experiment_id for found in client.search_experiments()]
+    latest = client.search_runs(experiments, max_results=1)
+    if not latest:
+        return "/#/experiments"
+    return f"/#/experiments/{latest[0].info.experiment_id}/runs?workflowType=machine_learning"
 
 
 def _check_free(port: int) -> None:
