@@ -69,7 +69,7 @@ CHANGES = {
 def folder(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("files"), np.random.default_rng(0)
     cells = pd.DataFrame(rng.poisson(rng.lognormal(0, 0.5, (60, 1)), (60, 30))).add_prefix("gene")
-    tables = *frames(confounded(confounding=2)), ratings(), patients(), *stays()
+    tables = *frames(confounded(confounding=2)), ratings(), patients(), *stays(700)
     names = "log", "random", "my stars", "visits", "events", "outcomes"
     for name, table in zip(names, tables, strict=True):
         table.to_csv(folder / f"{name}.csv", index=False)
@@ -132,7 +132,7 @@ FAULTS = """() => {
 
 
 def shown(page, report):
-    """The page's text, once it has proved self-contained, and fit for both screens and for print."""
+    """The page's text, once it has proved self-contained and fit for both screens and print."""
     requests, complaints = [], []
     listeners = dict.fromkeys(("console", "pageerror", "dialog"), lambda c: complaints.append(c))
     listeners["request"] = lambda request: requests.append(request.url)
@@ -200,7 +200,7 @@ def test_a_report_opens_with_four_answers_and_its_commands_work(
     assert f"{comparison.chosen} is saved in {kind}," in opening
     assert all(f"{m}: {glossary.method_line(m)}." in text for m in experiment.methods)
     monkeypatch.chdir(folder)
-    for words in commands(page):
+    for words in commands(page.partition("</dl>")[0]):
         typed(words + ["--set", "epochs=2", "--set", "penalty=1"] * (words[1] == "fit"))
 
 
@@ -270,14 +270,11 @@ def test_the_pages_of_an_estimate_and_an_imputation_work_in_a_browser(browser, f
 
 @pytest.mark.slow
 def test_the_hint_about_subgroups_is_a_command_that_shows_them(judged, folder, monkeypatch):
-    experiment, comparison, diagnostics, split, *rest = judged("series")
-    *_, hint = commands(render(experiment, comparison, diagnostics, split, *rest))
+    *_, hint = commands(render(*judged("series")))
     monkeypatch.chdir(folder)
     typed(hint + QUICK.split())
-    evidence = json.loads(Path(hint[hint.index("--out") + 1], "evidence.json").read_text())
-    assert hint[hint.index("--subgroups") + 1] in {
-        found["column"] for found in evidence["subgroups"]
-    }
+    column, out = (hint[hint.index(flag) + 1] for flag in ("--subgroups", "--out"))
+    assert f"<th>{column}: " in Path(out, "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
