@@ -21,6 +21,7 @@ from unskew.logs.data.simulator import Simulation, simulate
 from unskew.logs.data.splits import split
 from unskew.logs.diagnostics.propensities import PropensityTest
 from unskew.stats.bootstrap import everyone_once, resample
+from unskew.stats.calibration import platt
 from unskew.stats.metrics import log_losses, metrics_of
 from unskew.stats.off_policy import Logged
 from unskew.stats.scored import Scored
@@ -51,7 +52,7 @@ def rates(simulations: int) -> dict[str, float]:
         data = plain.draw(rng)
         for name, truth, estimate in _estimates(data, truths):
             found[f"The 95% interval of {name} covers"].append(estimate.low < truth < estimate.high)
-        found["The verdict among equal methods is a gain"].append(_verdict(data, rng) == "gain")
+        found["A gain is called where only the level differs"].append(_verdict(data, rng) == "gain")
         for name, drawn in ("without", data), ("with strong", confounded.draw(rng)):
             test = PropensityTest.of(drawn.log, drawn.log.extras["propensity"], drawn.random)
             found[f"The propensity test fires {name} confounding"].append(test.fails)
@@ -94,6 +95,7 @@ def _estimates(data: Observations, truths: dict[str, float]) -> Iterator[tuple]:
 
 
 def _verdict(data: Observations, rng: np.random.Generator) -> str:
+    """Among models that are equally good and too hopeful. All but the baselines are calibrated."""
     parts = split(data, EQUALS.split, seed=0)
     frame = pd.concat(
         rows.to_frame().assign(
@@ -101,8 +103,13 @@ def _verdict(data: Observations, rng: np.random.Generator) -> str:
         )
         for part, rows in (("validation", parts.training.validation), ("test", parts.test))
     ).reset_index()
-    for label in EQUALS.methods:
-        frame[score_column(label)] = expit(logit(frame["truth"]) + rng.normal(0, 0.5, len(frame)))
+    known = frame["part"] == "validation"
+    for candidate in EQUALS.candidates:
+        logits = logit(frame["truth"]) + rng.normal(1, 0.5, len(frame))
+        slope, intercept = platt(logits[known].to_numpy(), parts.training.validation.targets, True)
+        variant = "recalibrated" if candidate.method.simple else "score"
+        frame[score_column(candidate.label)] = expit(logits)
+        frame[score_column(candidate.label, variant)] = expit(slope * logits + intercept)
     return compare(EQUALS, frame.assign(seed=0, also_logged=False), parts).verdict.outcome
 
 

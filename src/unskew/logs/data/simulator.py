@@ -33,10 +33,15 @@ class Simulation(Config):
     users: int = Field(943, ge=2)
     items: int = Field(1682, ge=2)
     density: float = Field(0.05, gt=0, lt=1)
+    """The share of pairs that are logged."""
     confounding: float = Field(2.0, ge=0, le=10)
+    """How far the hidden cause moves the log-odds of exposure, on average."""
     confounding_slope: float = Field(0.0, ge=-10, le=10)
+    """How much that grows with a standard deviation of an item's popularity."""
     confounding_by_item: float = Field(0.0, ge=0, le=10)
+    """Its standard deviation between items."""
     confounding_by_user: float = Field(0.0, ge=0, le=10)
+    """Its standard deviation between users."""
     random_rows: int = Field(40_000, ge=3)
     features: int = Field(0, ge=0, le=1000)
     """How many noisy views of its tastes each user and item has."""
