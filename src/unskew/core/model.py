@@ -198,6 +198,15 @@ class Model(ABC):
             "take. Remove it."
         )
 
+    def _usual_lists(
+        self, column: str, users: list[str], k: int | None
+    ) -> "Mapping[str, np.ndarray] | None":
+        """The columns of `recommend(users, k)`, with no frame built.
+
+        None if a request whose only column is `column` asks this model for something else.
+        """
+        return None
+
     def _answer(self, request: pd.DataFrame) -> pd.DataFrame:
         """What a server replies."""
         return self.predict(request)

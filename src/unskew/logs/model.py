@@ -24,7 +24,7 @@ from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.readers.history import ANONYMOUS, History, read_history
 from unskew.logs.scorers.base import FromHistories, Scorer
 from unskew.logs.scorers.time_effects import TimeEffects
-from unskew.logs.serving import lists
+from unskew.logs.serving import lists, vectors
 from unskew.logs.serving.item_table import ItemTable
 from unskew.logs.serving.ranking import Ranking
 from unskew.logs.serving.requests import USUAL_K, ListRequest, users_and_k
@@ -118,14 +118,13 @@ class Recommender(Model):
         usual = new[0] if new else order
         ids = lists.listed(usual.users.ids[: usual.trained[0]] if users is None else users, "users")
         if new is None:
-            found = lists.lists(order, self._ranking, ids, wishes)
+            found = pd.DataFrame(lists.lists(order, self._ranking, ids, wishes)[0])
         else:
             theirs, parts = lists.positions(new[0].users, ids) != UNKNOWN, []
             for rankings, wanted in (((order, self._ranking), ~theirs), (new, theirs)):
-                part = lists.lists(*rankings, ids[wanted], wishes)
-                parts.append(part.set_axis(np.flatnonzero(wanted)[part.index]))
-            found = pd.concat(parts).sort_index(kind="stable")
-        found.index = pd.RangeIndex(len(found))
+                columns, row = lists.lists(*rankings, ids[wanted], wishes)
+                parts.append(pd.DataFrame(columns, np.flatnonzero(wanted)[row]))
+            found = pd.concat(parts).sort_index(kind="stable", ignore_index=True)
         return table.beside(found, "item", show) if table else found
 
     def similar(
@@ -136,20 +135,16 @@ class Recommender(Model):
         show: str | Sequence[str] = (),
         item_features: Source | None = None,
     ) -> pd.DataFrame:
-        from unskew.logs.serving.vectors import similar
-
         lists.require_k(k)
         order, table = self._order, self._table(item_features, needed=bool(show))
         wanted = np.arange(len(order.items))
         if items is not None:
             wanted = lists.known_items(order.items, items, "items", "Items")
-        found = similar(order, wanted, k)
+        found = vectors.similar(order, wanted, k)
         return table.beside(found, "similar", show) if table else found
 
     def export(self, folder: str | os.PathLike[str]) -> None:
-        from unskew.logs.serving.vectors import export
-
-        export(self._order, Path(folder))
+        vectors.export(self._order, Path(folder))
 
     @property
     def _ranking(self) -> Ranking:
@@ -167,7 +162,7 @@ class Recommender(Model):
 
     @property
     def _libraries(self) -> tuple[str, ...]:  # type: ignore[override]
-        return ("lightgbm", "threadpoolctl") * isinstance(self._order.scorer, FromHistories)
+        return "threadpoolctl", *["lightgbm"] * isinstance(self._order.scorer, FromHistories)
 
     def _read_pairs(self, rows: Source) -> tuple[Table, dict[str, Column]]:
         """By the names that training had, or else as `user` and `item`."""
@@ -251,6 +246,14 @@ class Recommender(Model):
             "coverage": len(np.unique(listed)) / len(popularity),
             "popularity": float(popularity[listed].sum() / max(1, len(listed)) / popularity.mean()),
         }
+
+    def _usual_lists(
+        self, column: str, users: list[str], k: int | None
+    ) -> Mapping[str, np.ndarray] | None:
+        k = USUAL_K if k is None else k
+        if k < 1 or column not in ("user", self._record.columns["user"]):
+            return None
+        return lists.lists(self._order, self._ranking, np.array(users, object), lists.Wishes(k))[0]
 
     def _answer(self, request: pd.DataFrame) -> pd.DataFrame:
         """As `predict`. But rows that name no items ask for each user's top `k`."""

@@ -15,7 +15,8 @@ from unskew.logs.lists.fitting import ListFitter, blend_of, hits_of, tuning_user
 from unskew.logs.lists.metrics import TUNED_AT, ndcg_of_hits
 from unskew.logs.lists.picks import Picks
 from unskew.logs.problem import LogProblem
-from unskew.logs.scorers.lists.blend import Blend, by_blocks
+from unskew.logs.scorers.lists.blend import Blend
+from unskew.logs.scorers.lists.kernels import by_blocks
 from unskew.logs.scorers.lists.scorer import ListScorer
 from unskew.training.search import Guess, climb
 

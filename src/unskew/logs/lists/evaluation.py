@@ -87,7 +87,8 @@ def _listed(
     kept = (pairs[0] != UNKNOWN) & (pairs[1] != UNKNOWN)
     entries = np.ones(kept.sum(), np.bool_), (pairs[0][kept], pairs[1][kept])
     barred = sparse.coo_array(entries, (len(present), len(order.items))).tocsr()
-    best, _ = order.best(positions(order.users, present.ids.to_numpy()), max(ks), None, barred)
+    theirs = positions(order.users, present.ids.to_numpy())
+    best, _ = order.best(theirs, max(ks), None, barred, np.arange(len(theirs)))
     # Items that are known by their features alone follow the logged ones.
     everything = Vocabulary(catalogue.ids.append(order.items.ids.difference(catalogue.ids)))
     popularity = np.bincount(everything.encode(known.items), minlength=len(everything))

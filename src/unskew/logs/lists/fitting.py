@@ -21,7 +21,8 @@ from unskew.logs.lists.metrics import TUNED_AT, ndcg_of_hits
 from unskew.logs.lists.picks import Picks
 from unskew.logs.model import Recommender
 from unskew.logs.problem import LogProblem
-from unskew.logs.scorers.lists.blend import SHORTLIST, Blend, best_unseen, by_blocks
+from unskew.logs.scorers.lists.blend import SHORTLIST, Blend, best_unseen
+from unskew.logs.scorers.lists.kernels import by_blocks
 from unskew.logs.scorers.lists.scorer import ListScorer
 
 REHEARSED_SCORES, REHEARSED_PLACES = "rehearsed_scores", "rehearsed_places"

@@ -9,13 +9,14 @@ import numpy as np
 from unskew.core.model import Stored
 
 if TYPE_CHECKING:
-    from scipy import sparse
     from torch import Tensor
 
     from unskew.logs.data.interactions import Interactions
 
 Ranker: TypeAlias = Callable[[np.ndarray, "Tensor"], "Tensor"]
 """Takes some users and a users × items buffer. Gives numbers that rank each user's items."""
+Ordering: TypeAlias = Callable[[np.ndarray], np.ndarray]
+"""The same with arrays. Its result is the caller's to change."""
 
 
 class Scorer(ABC):
@@ -28,6 +29,13 @@ class Scorer(ABC):
     @abstractmethod
     def ranker(self, items: np.ndarray) -> Ranker:
         """Does once whatever every block of users shares."""
+
+    def ordering(self, items: np.ndarray) -> Ordering:
+        """`items` are distinct and ascending."""
+        import torch  # scoring pairs does without it
+
+        rank = self.ranker(items)
+        return lambda users: rank(users, torch.empty(len(users), len(items))).numpy()
 
     @abstractmethod
     def stored(self) -> Stored:
@@ -73,10 +81,8 @@ class FromHistories(Scorer):
         """For these rows' users alone. `earlier` gives each one's present position, if any."""
 
     @abstractmethod
-    def best(
-        self, users: np.ndarray, k: int, candidates: np.ndarray | None, barred: "sparse.csr_array"
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Users × their best items, with −1 where they run out, and the items' scores."""
+    def linked(self, logits: np.ndarray) -> np.ndarray:
+        """The scores, from the numbers of its `ordering`."""
 
     @abstractmethod
     def untouched(self, users: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from unskew.core.model import Stored
-from unskew.logs.scorers.base import Adjustable, Ranker
+from unskew.logs.scorers.base import Adjustable, Ordering, Ranker
 
 Link: TypeAlias = Literal["logistic", "identity"]
 
@@ -51,8 +51,20 @@ class Product(Adjustable):
         users = np.column_stack([self.users, np.ones(len(self.users), np.float32)])
         return users, np.column_stack([self.items, self.item_offsets])
 
-    def ranker(self, items: np.ndarray) -> Ranker:
+    def ordering(self, items: np.ndarray) -> Ordering:
         """The link and the user's offset change no ranking, so they are left out."""
+        at = slice(len(items)) if items[-1] == len(items) - 1 else items  # a slice is no copy
+        vectors, offsets = self.items[at].T, self.item_offsets[at]
+
+        def order(users: np.ndarray) -> np.ndarray:
+            rows = self.users[users]
+            raw: np.ndarray = (rows.toarray() if sparse.issparse(rows) else rows) @ vectors
+            raw += offsets
+            return raw
+
+        return order
+
+    def ranker(self, items: np.ndarray) -> Ranker:
         import torch  # scoring pairs does without it
 
         vectors, offsets = (torch.from_numpy(a[items]) for a in (self.items, self.item_offsets))

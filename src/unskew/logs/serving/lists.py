@@ -6,54 +6,57 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from unskew.errors import ConfigError, DataError
 from unskew.io.ids import as_ids
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
+from unskew.logs.scorers.base import FromHistories
 from unskew.logs.serving.ranking import Ranking
+from unskew.logs.serving.vectors import reasons
 
 log = logging.getLogger(__name__)
+
+_FEW = 30
 
 
 @dataclass(frozen=True, eq=False)
 class Wishes:
     k: int
-    candidates: np.ndarray | None
+    candidates: np.ndarray | None = None
     """Positions in the ranking that sets the order. None stands for all."""
-    keep_seen: bool
-    explain: bool
+    keep_seen: bool = False
+    explain: bool = False
 
 
-def lists(order: Ranking, scores: Ranking, ids: np.ndarray, wishes: Wishes) -> pd.DataFrame:
+def lists(
+    order: Ranking, scores: Ranking, ids: np.ndarray, wishes: Wishes
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """In the order of one ranking and with the scores of another, which may be the same.
 
-    The index is the user's place in `ids`.
+    Gives the columns, and for each row its user's place in `ids`.
     """
-    users = positions(order.users, ids)
-    barred = order.seen[users]
-    if wishes.keep_seen:
-        barred = sparse.csr_array(barred.shape, dtype=np.bool_)
-    best, own = order.best(users, wishes.k, wishes.candidates, barred)
+    users, barred = positions(order.users, ids), None if wishes.keep_seen else order.seen
+    best, numbers = order.best(users, wishes.k, wishes.candidates, barred, users)
     row, place = (best >= 0).nonzero()
     names = order.items.ids.to_numpy()
-    pairs, items, values = (users[row], best[row, place]), names[best[row, place]], own[row, place]
+    pairs, items = (users[row], best[row, place]), names[best[row, place]]
     if scores.scorer is not order.scorer:
         pairs = positions(scores.users, ids)[row], positions(scores.items, items)
-        values = scores.scorer(*pairs)
+    if scores.scorer is order.scorer and isinstance(order.scorer, FromHistories):
+        values = order.scorer.linked(numbers[row, place].astype(np.float64))
+    else:
+        values = scores.scorer(*pairs).astype(np.float64)
     columns = {
         "user": ids[row],
         "rank": place + 1,
         "item": items,
-        "score": values.astype(np.float64),
+        "score": values,
         "fallback": scores.lacks_rows(*pairs),
     }
     if wishes.explain:
-        from unskew.logs.serving.vectors import reasons
-
         because = reasons(order, users, best)[row, place]
-        columns["because"] = np.where(because >= 0, names[because], None)
-    return pd.DataFrame(columns, index=row)
+        columns["because"] = np.append(names, np.array([None]))[because]
+    return columns, row
 
 
 def candidates(
@@ -104,4 +107,6 @@ def require_k(k: int) -> None:
 
 
 def positions(known: Vocabulary, ids: np.ndarray) -> np.ndarray:
+    if len(ids) <= _FEW:  # pandas takes longer to set up a search than to make these
+        return np.array([known.ids.get_loc(id) if id in known.ids else UNKNOWN for id in ids], "i4")
     return known.ids.get_indexer(ids).astype(np.int32)

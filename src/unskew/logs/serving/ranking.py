@@ -1,7 +1,6 @@
 """A scorer with its ids and with who logged what: all that it takes to list items."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,7 +14,8 @@ from unskew.io.ids import as_ids
 from unskew.logs import scorers
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
-from unskew.logs.scorers.base import FromHistories, Scorer
+from unskew.logs.scorers.base import FromHistories, Ordering, Scorer
+from unskew.logs.scorers.lists.kernels import bar, by_blocks, top
 from unskew.logs.scorers.posterior import Posterior
 
 log = logging.getLogger(__name__)
@@ -36,27 +36,38 @@ class Ranking:
         return unknown | (users >= self.trained[0]) | (items >= self.trained[1])
 
     def best(
-        self, users: np.ndarray, k: int, candidates: np.ndarray | None, barred: sparse.csr_array
+        self,
+        users: np.ndarray,
+        k: int,
+        candidates: np.ndarray | None,
+        barred: sparse.csr_array | None,
+        rows: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Users × their best items, with −1 where they run out, and the items' scores.
+        """Users × their best items, with −1 where they run out, and the numbers that rank them.
 
-        `barred` has a row for each of `users`.
+        `rows` gives each user's row of `barred`.
         """
-        if isinstance(self.scorer, FromHistories):
-            return self.scorer.best(users, k, candidates, barred)
-        from unskew.logs.top_n import top_n  # the only part of scoring that needs torch
+        items = np.arange(len(self.items)) if candidates is None else candidates
+        if barred is not None and candidates is not None:
+            barred, rows = barred[rows][:, candidates], np.arange(len(rows))
+        order = self.ordering(items)
 
-        best = top_n(self.scorer, barred, users, k, candidates)
-        return best, self.scorer(users.repeat(best.shape[1]), best.ravel()).reshape(best.shape)
+        def some(block: slice) -> tuple[np.ndarray, np.ndarray]:
+            numbers = order(users[block])
+            if barred is not None:
+                bar(numbers, barred.indptr, barred.indices, rows[block])
+            best = top(numbers, k)
+            return np.where(best >= 0, items[best], -1), numbers[
+                np.arange(len(best))[:, None], best
+            ]
 
-    def grid(self) -> Callable[[np.ndarray], np.ndarray]:
-        """Takes a few users, and gives numbers that rank all items for each."""
-        if isinstance(scorer := self.scorer, FromHistories):
-            return scorer.untouched
-        import torch
+        width = len(self.items if isinstance(self.scorer, FromHistories) else items)
+        best, numbers = zip(*by_blocks(some, len(users), width), strict=True)
+        return np.concatenate(best), np.concatenate(numbers)
 
-        rank = scorer.ranker(np.arange(len(self.items)))
-        return lambda users: rank(users, torch.empty(len(users), len(self.items))).numpy()
+    def ordering(self, items: np.ndarray) -> Ordering:
+        scorer = self.scorer.mean if isinstance(self.scorer, Posterior) else self.scorer
+        return scorer.ordering(items)
 
     def posterior(self, lacking: str) -> Posterior:
         if isinstance(posterior := self.scorer.leading, Posterior):

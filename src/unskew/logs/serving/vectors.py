@@ -10,8 +10,7 @@ from pyarrow import parquet
 from unskew.errors import ConfigError, DataError
 from unskew.files import check_writable, staged
 from unskew.logs.scorers.base import FromHistories
-from unskew.logs.scorers.lists.blend import by_blocks
-from unskew.logs.scorers.lists.kernels import spans, top
+from unskew.logs.scorers.lists.kernels import by_blocks, spans, top
 from unskew.logs.serving.ranking import Ranking
 
 _RANK, _MOST_FLOATS = 256, 100_000_000
@@ -39,7 +38,12 @@ def vectors(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
 
 def _distilled(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
     """A randomised SVD of the scores, a block of users at a time."""
-    grid, count, items = ranking.grid(), len(ranking.users), len(ranking.items)
+    scorer, count, items = ranking.scorer, len(ranking.users), len(ranking.items)
+    grid = (
+        scorer.untouched
+        if isinstance(scorer, FromHistories)
+        else ranking.ordering(np.arange(items))
+    )
     rng, size = np.random.default_rng(0), max(8, _SCORES_PER_BLOCK // items)
     rank = min(_RANK, items, count, max(32, _MOST_FLOATS // max(count, items)))
     sample = rng.permutation(count)[:_USERS_FOR_A_BASIS]
@@ -66,7 +70,7 @@ def neighbours(ranking: Ranking, items: np.ndarray, k: int) -> tuple[np.ndarray,
     def some(block: slice) -> tuple[np.ndarray, np.ndarray]:
         scores = likeness(items[block])
         scores[np.arange(len(scores)), items[block]] = -np.inf
-        best = top(scores, min(k, len(ranking.items)))
+        best = top(scores, k)
         return best, np.take_along_axis(scores, best, 1)
 
     best, scores = zip(*by_blocks(some, len(items), len(ranking.items)), strict=True)

@@ -1,8 +1,8 @@
 """From histories to scores: a weighted sum of signals, whose top the trees reorder."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,14 +10,10 @@ from unskew.core import storage
 from unskew.core.model import Stored
 from unskew.logs.scorers.lists.catalogue import Catalogue
 from unskew.logs.scorers.lists.histories import Histories
-from unskew.logs.scorers.lists.kernels import add_scaled, csr, in_parallel, links, spans, top
+from unskew.logs.scorers.lists.kernels import add_scaled, csr, links, spans, top
 from unskew.logs.scorers.lists.signals import Signal
 
-Result = TypeVar("Result")
-
 SHORTLIST = 100
-_SCORES_PER_BLOCK = 1 << 22
-_FEWEST_IN_BLOCK, _MOST_IN_BLOCK = 8, 512
 _CREDITS_PER_BLOCK = 1 << 14
 
 
@@ -128,12 +124,6 @@ def best_unseen(scores: np.ndarray, users: Histories, n: int) -> np.ndarray:
     """Users × their `n` best items that are not in their history, and −1 where none is left."""
     seen = users.users, users.items
     theirs, scores[seen] = scores[seen], -np.inf
-    best = top(scores, min(n, users.n_items))
+    best = top(scores, n)
     scores[seen] = theirs
     return best
-
-
-def by_blocks(work: Callable[[slice], Result], users: int, items: int) -> list[Result]:
-    """Work through the users a few at a time, so that memory does not grow with their number."""
-    size = min(max(_SCORES_PER_BLOCK // items, _FEWEST_IN_BLOCK), _MOST_IN_BLOCK)
-    return in_parallel(work, spans(users, size) or [slice(0, 0)])

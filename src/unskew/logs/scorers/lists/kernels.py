@@ -18,6 +18,8 @@ Csr: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 compiled = kernel(nogil=True, fastmath={"reassoc", "contract", "nsz", "arcp"})
 _pools = cache(ThreadpoolController)
+_SCORES_PER_BLOCK = 1 << 22
+_FEWEST_IN_BLOCK, _MOST_IN_BLOCK = 8, 512
 _MOST_THREADS = 16
 """Each holds a block of scores, so memory grows with their number."""
 
@@ -33,6 +35,12 @@ def in_parallel(work: Callable[[Part], Result], parts: Iterable[Part]) -> list[R
             return list(pool.map(work, parts))
         finally:
             pool.shutdown(cancel_futures=True)  # so that an interrupt need not wait for the rest
+
+
+def by_blocks(work: Callable[[slice], Result], users: int, items: int) -> list[Result]:
+    """Work through the users a few at a time, so that memory does not grow with their number."""
+    size = min(max(_SCORES_PER_BLOCK // items, _FEWEST_IN_BLOCK), _MOST_IN_BLOCK)
+    return in_parallel(work, spans(users, size) or [slice(0, 0)])
 
 
 def spans(count: int, size: int) -> list[slice]:
@@ -79,33 +87,52 @@ def times_dense(left: sparse.csr_array, right: np.ndarray) -> np.ndarray:
 
 def top(scores: np.ndarray, n: int) -> np.ndarray:
     """Each row's `n` best columns, best first, and −1 where only −∞ is left."""
-    best = np.full((len(scores), n), -1, np.int32)
-    values = np.full(best.shape, -np.inf, np.float32)
-    _top(np.ascontiguousarray(scores, np.float32), best, values)
-    return np.take_along_axis(best, np.argsort(-values, kind="stable"), 1)
+    best = np.full((len(scores), min(n, scores.shape[1])), -1, np.int32)
+    _top(np.ascontiguousarray(scores, np.float32), best)
+    return best
 
 
 @compiled
-def _top(scores: np.ndarray, best: np.ndarray, values: np.ndarray) -> None:
+def _top(scores: np.ndarray, best: np.ndarray) -> None:
+    heap = np.empty(best.shape[1], np.float32)
     for row in range(len(scores)):
-        _largest(scores[row], best[row], values[row])
+        heap[:] = -np.inf
+        places = best[row]
+        _largest(scores[row], places, heap)
+        for last in range(len(heap) - 1, 0, -1):  # the least of the rest goes to their end
+            value, place = heap[last], places[last]
+            heap[last], places[last] = heap[0], places[0]
+            _replace_least(heap[:last], places, value, place)
+
+
+@compiled
+def bar(scores: np.ndarray, starts: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> None:
+    """Set −∞ where these rows of a CSR pattern have an entry."""
+    for line, row in enumerate(rows):
+        for at in range(starts[:-1][row], starts[1:][row]):
+            scores[line, columns[at]] = -np.inf
 
 
 @compiled
 def _largest(line: np.ndarray, places: np.ndarray, heap: np.ndarray) -> None:
     """Put a line's largest values in a heap whose root is the least, and their places beside."""
-    bar = heap[0]
+    least = heap[0]
     for place in range(len(line)):
-        if line[place] > bar:
-            at = 0
-            while 2 * at + 1 < len(heap):
-                child = 2 * at + 1
-                child += child + 1 < len(heap) and heap[child + 1] < heap[child]
-                if heap[child] >= line[place]:
-                    break
-                heap[at], places[at], at = heap[child], places[child], child
-            heap[at], places[at] = line[place], place
-            bar = heap[0]
+        if line[place] > least:
+            _replace_least(heap, places, line[place], place)
+            least = heap[0]
+
+
+@compiled
+def _replace_least(heap: np.ndarray, places: np.ndarray, value: float, place: int) -> None:
+    at = 0
+    while 2 * at + 1 < len(heap):
+        child = 2 * at + 1
+        child += child + 1 < len(heap) and heap[child + 1] < heap[child]
+        if heap[child] >= value:
+            break
+        heap[at], places[at], at = heap[child], places[child], child
+    heap[at], places[at] = value, place
 
 
 def largest_products(

@@ -5,18 +5,17 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy import sparse
 from scipy.special import expit, ndtri
 
 from unskew.core import storage
 from unskew.core.model import Stored
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.vocabulary import UNKNOWN
-from unskew.logs.scorers.base import Adjustable, FromHistories, Ranker
-from unskew.logs.scorers.lists.blend import Blend, by_blocks
+from unskew.logs.scorers.base import Adjustable, FromHistories, Ordering, Ranker
+from unskew.logs.scorers.lists.blend import Blend
 from unskew.logs.scorers.lists.catalogue import Catalogue
 from unskew.logs.scorers.lists.histories import Histories
-from unskew.logs.scorers.lists.kernels import top
+from unskew.logs.scorers.lists.kernels import by_blocks
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -58,6 +57,10 @@ class ListScorer(FromHistories, Adjustable):
     def calibrated(self, slope: float, intercept: float) -> Self:
         return replace(self, calibration=(float(slope), float(intercept)))
 
+    def ordering(self, items: np.ndarray) -> Ordering:
+        at = slice(None) if len(items) == self.histories.n_items else items
+        return lambda users: self.blend.scores(self.histories[users])[:, at]
+
     def ranker(self, items: np.ndarray) -> Ranker:
         return self.grid(items)
 
@@ -86,24 +89,6 @@ class ListScorer(FromHistories, Adjustable):
         shape, liked = (len(before), before.n_items), rows.targets == 1
         added = Histories.of(users, items, shape, times, weights, liked)
         return replace(self, histories=before.joined(added))
-
-    def best(
-        self, users: np.ndarray, k: int, candidates: np.ndarray | None, barred: sparse.csr_array
-    ) -> tuple[np.ndarray, np.ndarray]:
-        def some(block: slice) -> tuple[np.ndarray, np.ndarray]:
-            scores, ends = (
-                self.blend.scores(self.histories[users[block]]),
-                barred.indptr[block.start : block.stop + 1],
-            )
-            rows = np.arange(len(scores)).repeat(np.diff(ends))
-            scores[rows, barred.indices[ends[0] : ends[-1]]] = -np.inf
-            scores = scores if candidates is None else scores[:, candidates]
-            best = top(scores, min(k, scores.shape[1]))
-            items = best if candidates is None else np.where(best >= 0, candidates[best], -1)
-            return items, np.take_along_axis(scores, best, 1)
-
-        best, scores = zip(*by_blocks(some, len(users), barred.shape[1]), strict=True)
-        return np.concatenate(best), self.linked(np.concatenate(scores).astype(np.float64))
 
     def untouched(self, users: np.ndarray) -> np.ndarray:
         return self.blend.summed(self.histories[users])[0]
