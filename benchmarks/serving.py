@@ -1,93 +1,98 @@
-"""`unskew serve` against `mlflow models serve`, on the same model and loopback."""
+"""One user's top 10 of 10,000 items, over loopback, from one process of `unskew serve`."""
 
-import socket
-import subprocess
+import asyncio
+import json
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import psutil
-import requests
 import torch
 
 import unskew
 from benchmarks.measure import Row, long_tailed, now
-from unskew.ops.registry import Entry, Registry
+from benchmarks.servers import HOST, started
+from unskew.ops.registry import Entry, Registry, State
 
-_REQUESTS, _CLIENTS = 400, 4
-_QUESTIONS = {
-    "one pair": [{"user": "1", "item": "2"}],
-    "one user's top 10": [{"user": "1"}],
+_USERS, _ITEMS, _ROWS = 8000, 10_000, 200_000
+_SECONDS, _CLIENTS = 3, (1, 16)
+_FITS = {
+    "als": {},
+    "bayes": {"label": "label", "goal": "liked", "settings": {"sweeps": 30}},
+    "auto": {},
 }
 
 
-def under_load(device: torch.device) -> Iterator[Row]:
-    log = long_tailed(20_000, 5000, 400_000).to_frame()
-    settings = {"penalty": 3, "offset_penalty": 1, "epochs": 10}
-    roles = {"user": "user", "item": "item", "label": "label", "positive": ">=4"}
-    model = unskew.fit(log, **roles, method="naive", settings=settings)
-    with tempfile.TemporaryDirectory() as scratch:
-        registry, entry = Registry(Path(scratch), "shop"), Entry(number=1, division="", request="")
-        registry.add(model, entry)
-        folder = registry.path(entry)
-        with _server(f"unskew serve {folder}/data/model") as url:
-            ours = {name: _load(url, rows) for name, rows in _QUESTIONS.items()}
-        with _server(f"mlflow models serve -m {folder} --env-manager local") as url:
-            theirs = {name: _load(url, rows) for name, rows in _QUESTIONS.items()}
-    for name, (latency, rate, failed) in ours.items():
-        yield (
-            f"Serving {name}: {_REQUESTS} requests from {_CLIENTS} clients",
-            f"{rate / theirs[name][1]:.1f}× MLflow's throughput; {failed + theirs[name][2]} failed",
-            f"{rate:.0f} a second; alone, {latency:.4f} s against {theirs[name][0]:.4f} s",
+@dataclass(frozen=True)
+class Load:
+    rate: float
+    per_cpu_second: float
+    """Of the server. A busy machine lowers the rate, but not this."""
+    p99: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.rate:,.0f} a second ({self.per_cpu_second:,.0f} a CPU second), "
+            f"p99 {1000 * self.p99:.1f} ms"
         )
 
 
-def _session() -> requests.Session:
-    session = requests.Session()
-    session.trust_env = False  # no proxy
-    return session
+def under_load(device: torch.device) -> Iterator[Row]:
+    for method in _FITS:
+        with tempfile.TemporaryDirectory() as scratch:
+            yield from served(method, promoted(method, Path(scratch)))
 
 
-def _load(url: str, rows: list[dict[str, str]]) -> tuple[float, float, int]:
-    """The median latency of one client alone, and the rate and failures of several."""
-
-    def ask(times: int) -> list[tuple[float, bool]]:
-        session, answers = _session(), []
-        for _ in range(times):
-            started = now()
-            reply = session.post(f"{url}/invocations", json={"dataframe_records": rows})
-            answers.append((now() - started, reply.ok))
-        return answers
-
-    alone, started = ask(50), now()
-    with ThreadPoolExecutor(_CLIENTS) as pool:
-        loaded = [a for part in pool.map(ask, [_REQUESTS // _CLIENTS] * _CLIENTS) for a in part]
-    rate, failed = len(loaded) / (now() - started), sum(not ok for _, ok in alone + loaded)
-    return float(np.median([latency for latency, _ in alone])), rate, failed
+def promoted(method: str, workspace: Path) -> Path:
+    log = long_tailed(_USERS, _ITEMS, _ROWS).to_frame()
+    model = unskew.fit(log, user="user", item="item", method=method, **_FITS[method])
+    registry, entry = Registry(workspace, "shop"), Entry(number=1, division="", request="")
+    registry.add(model, entry)
+    registry.write(State(champions=[entry], numbers_used=1))
+    return workspace
 
 
-@contextmanager
-def _server(command: str) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    line = [sys.executable, "-m", *command.split(), "--host", "127.0.0.1", "--port", str(port)]
-    path = f"{Path(sys.executable).parent}:/usr/bin:/bin"  # MLflow starts uvicorn by name
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    server = subprocess.Popen(["env", f"PATH={path}", *line], **quiet)
-    try:
-        while server.poll() is None:
-            with suppress(requests.ConnectionError):
-                _session().get(f"http://127.0.0.1:{port}/ping")
-                break
-            time.sleep(0.2)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        for child in psutil.Process(server.pid).children(recursive=True):
-            child.kill()
-        server.kill()
-        server.wait()
+def served(method: str, workspace: Path) -> Iterator[Row]:
+    with started([sys.executable, "-m", "unskew", "serve", "shop"], workspace) as server:
+        alone, loaded = (asyncio.run(_load(*server, clients)) for clients in _CLIENTS)
+    yield f"Serving `{method}` to {_CLIENTS[1]} clients", str(loaded), f"To one: {alone}"
+    if method == "als":
+        model = workspace / "data/registry/shop/version-1"
+        line = f"-m mlflow models serve -m {model} --env-manager local".split()
+        with started([sys.executable, *line], workspace) as server:
+            theirs = asyncio.run(_load(*server, _CLIENTS[1]))
+        ratio = loaded.per_cpu_second / theirs.per_cpu_second
+        yield "The same model in `mlflow models serve`", f"{ratio:.0f}× the CPU time", str(theirs)
+
+
+async def _load(address: str, server: psutil.Process, clients: int) -> Load:
+    """Each client keeps one connection, and asks for a random user as soon as it has an answer."""
+    users, waits = np.random.default_rng(0), []
+
+    async def ask(seconds: float) -> None:
+        reader, writer = await asyncio.open_connection(HOST, int(address.rpartition(":")[2]))
+        end = now() + seconds
+        while (sent := now()) < end:
+            body = json.dumps({"dataframe_records": [{"user": str(users.integers(_USERS))}]})
+            writer.write(
+                f"POST /invocations HTTP/1.1\r\nHost: {HOST}\r\nContent-Type: application/json\r\n"
+                f"Content-Length: {len(body)}\r\n\r\n{body}".encode()
+            )
+            head = await reader.readuntil(b"\r\n\r\n")
+            answer = await reader.readexactly(int(head.split(b"content-length:")[1].split()[0]))
+            assert answer.count(b'"rank"') == 10, answer
+            waits.append(now() - sent)
+        writer.close()
+
+    def cpu_seconds() -> float:
+        return sum(sum(each.cpu_times()[:2]) for each in [server, *server.children(recursive=True)])
+
+    await ask(0.3)
+    waits.clear()
+    began, used = now(), cpu_seconds()
+    await asyncio.gather(*(ask(_SECONDS) for _ in range(clients)))
+    seconds, used = now() - began, cpu_seconds() - used
+    return Load(len(waits) / seconds, len(waits) / used, float(np.quantile(waits, 0.99)))

@@ -168,7 +168,7 @@ def test_a_count_model_answers_json_as_it_predicts():
     for request in [*bodies(cells, tensors=True), {"json": {"dataframe_split": named}}]:
         if "json" in request:
             answer = protocol.answer_json(model, json.dumps(request["json"]).encode())
-            assert json.loads(protocol.as_json(answer)) == expected
+            assert json.loads(protocol.as_json(protocol.as_records(answer))) == expected
 
 
 def test_a_tables_rows_may_go_by_position_or_leave_their_gaps_out(models):
@@ -206,7 +206,9 @@ def test_any_json_is_answered_or_refused(models, form, value):
             answer = protocol.answer_json(model, json.dumps({form: value}).encode())
         except unskew.UnskewError:
             continue
-        assert len(json.loads(protocol.as_json(answer))["predictions"]) == len(answer)
+        assert len(json.loads(protocol.as_json(protocol.as_records(answer)))["predictions"]) == len(
+            answer
+        )
 
 
 def test_health_and_short_requests_are_answered_during_a_long_one_and_all_are_counted(port):

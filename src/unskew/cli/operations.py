@@ -1,6 +1,7 @@
 """The commands that keep a model in service."""
 
 import json
+from functools import partial
 
 import click
 
@@ -42,12 +43,14 @@ def retrain(experiment: str, force: bool, as_json: bool) -> None:
     """
     from unskew.ops import retraining
     from unskew.pipelines.experiments import load_experiment
+    from unskew.pipelines.reading import ingested
+    from unskew.pipelines.watching import watching
 
     workspace = find_workspace()
-    with on_stderr() as progress:
-        summary = retraining.retrain(
-            load_experiment(workspace, experiment), workspace, force, progress
-        )
+    loaded = load_experiment(workspace, experiment)
+    with on_stderr() as progress, watching(progress):
+        read = partial(ingested, workspace, loaded)
+        summary = retraining.retrain(loaded, read, workspace, force, progress)
     click.echo(json.dumps(summary, indent=1))
     if summary["outcome"] == "refused":
         raise SystemExit(_REFUSED)

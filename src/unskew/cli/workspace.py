@@ -46,7 +46,7 @@ def ui(port: int, no_browser: bool) -> None:
     unskew ui --port 5001
     """
     from unskew.ops.store import Store
-    from unskew.ops.ui import serving
+    from unskew.ops.ui import page_of_runs, serving
 
     def show(address: str) -> None:
         click.echo(f"The MLflow UI is at {address}")
@@ -63,7 +63,7 @@ def ui(port: int, no_browser: bool) -> None:
     store.require_runs()
     click.echo("Starting MLflow. Ctrl-C stops it.", err=True)
     with suppress(KeyboardInterrupt), serving(store.uri, port) as (address, server):
-        show(address)
+        show(address + page_of_runs(store.connect()))
         server.wait()
 
 

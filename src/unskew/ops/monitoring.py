@@ -2,10 +2,10 @@
 
 import os
 
-import pandas as pd
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
 
 from unskew.core.model import FALLBACK
+from unskew.ops.protocol import Records
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 """The variable that names where several workers keep their counts."""
@@ -33,10 +33,9 @@ class Monitor:
     def count_request(self, status: int, seconds: float) -> None:
         self._seconds.labels(status).observe(seconds)
 
-    def count_rows(self, answer: pd.DataFrame) -> None:
+    def count_rows(self, answer: Records) -> None:
         self._rows.inc(len(answer))
-        if FALLBACK.name in answer:
-            self._fallbacks.inc(int((answer[FALLBACK.name].to_numpy() == 1).sum()))
+        self._fallbacks.inc(sum(record.get(FALLBACK.name) is True for record in answer))
 
     def page(self) -> bytes:
         return generate_latest(self._registry)

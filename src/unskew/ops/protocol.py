@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 from pydantic_core import from_json, to_json
@@ -11,7 +11,10 @@ from unskew.core.model import Model
 from unskew.errors import DataError
 from unskew.io import read_whole
 
+Records: TypeAlias = list[dict[str, Any]]
+
 MOST_BYTES = 32 << 20
+_MOST_BYTES_OF_A_LONE_ID, _LONGEST_QUICK_LIST = 1000, 1000
 _MOST_COLUMNS, _MOST_UNUSED_COLUMNS = 100_000, 1000
 _TABLES = "dataframe_records", "dataframe_split", "inputs", "instances"
 _FORMS = (
@@ -27,30 +30,63 @@ def answer_csv(model: Model, body: bytes) -> pd.DataFrame:
 
 def answer_json(model: Model, body: bytes) -> pd.DataFrame:
     """Every key but the table's goes to the model, which refuses those that it does not know."""
-    try:  # unlike the standard library's parser, this one refuses half a surrogate pair
-        request = from_json(body.decode(json.detect_encoding(body)))
-    except ValueError as error:
-        raise DataError(f"The request is not JSON: {error}. {_FORMS}") from None
-    tables = [key for key in _TABLES if key in request] if isinstance(request, dict) else None
-    if tables is None or len(tables) > 1:
-        raise DataError(f"The request must be an object that holds one table. {_FORMS}")
-    rows = _frame(request.pop(tables[0]), tables[0], model) if tables else None
-    if not isinstance(params := request.pop("params", None) or {}, dict):
-        raise DataError("The request's params must be an object.")
-    if twice := params.keys() & request.keys():
-        raise DataError(f"The key {min(twice)!r} is both in params and beside it. Give it once.")
-    if options := request | params:
+    form, table, options = _parsed(body)
+    rows = _frame(table, form, model) if form else None
+    if options:
         return model._answer_with(rows, options)
     if rows is None:
         raise DataError(f"The request holds no table. {_FORMS}")
     return model._answer(rows)
 
 
-def as_json(answer: pd.DataFrame) -> bytes:
-    """A gap is null."""
+def lone_id(body: bytes) -> tuple[str, str, int | None] | None:
+    """The column, the id and any `k` of a small request that holds nothing else.
+
+    Such a request needs no frame. Any other, and any fault, is left to `answer_json`.
+    """
+    if len(body) > _MOST_BYTES_OF_A_LONE_ID:
+        return None
+    try:
+        form, table, options = _parsed(body)
+        names, (row,) = _laid_out(table, form, [])
+    except (DataError, ValueError):
+        return None
+    cells = dict(zip(names or (), row, strict=False))
+    ks = [given.pop("k") for given in (cells, options) if "k" in given]
+    if options or len(cells) != 1 or len(ks) > 1 or len(row) != len({*(names or ())}):
+        return None
+    ((column, cell),) = cells.items()
+    name = str(cell).strip() if type(cell) in (str, int) else ""
+    if name and all(type(k) is int and 0 < k <= _LONGEST_QUICK_LIST for k in ks):
+        return column, name, ks[0] if ks else None
+    return None
+
+
+def as_records(answer: pd.DataFrame) -> Records:
     names, rows = list(map(str, answer.columns)), answer.to_numpy(object).tolist()
-    records = [dict(zip(names, row, strict=True)) for row in rows]
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def as_json(records: Records) -> bytes:
+    """A gap is null."""
     return to_json({"predictions": records}, inf_nan_mode="null", fallback=_plain)
+
+
+def _parsed(body: bytes) -> tuple[str, Any, dict[str, Any]]:
+    """The table's key, if there is one; the table; and the other keys, with those of `params`."""
+    try:  # unlike the standard library's parser, this one refuses half a surrogate pair
+        request = from_json(body.decode(json.detect_encoding(body)))
+    except ValueError as error:
+        raise DataError(f"The request is not JSON: {error}. {_FORMS}") from None
+    if not isinstance(request, dict) or len(forms := request.keys() & _TABLES) > 1:
+        raise DataError(f"The request must be an object that holds one table. {_FORMS}")
+    form = forms.pop() if forms else ""
+    table, params = request.pop(form) if form else None, request.pop("params", None) or {}
+    if not isinstance(params, dict):
+        raise DataError("The request's params must be an object.")
+    if twice := params.keys() & request.keys():
+        raise DataError(f"The key {min(twice)!r} is both in params and beside it. Give it once.")
+    return form, table, request | params
 
 
 def _plain(cell: Any) -> Any:
@@ -63,7 +99,10 @@ def _frame(table: Any, form: str, model: Model) -> pd.DataFrame:
     if not (rows and rows[0]):
         raise DataError(f"The request has no rows. {_FORMS}")
     if any(isinstance(cell, list | dict) for row in rows for cell in row):
-        raise DataError("A cell holds a list or an object. Give a number, a text or null.")
+        raise DataError(
+            "A cell holds a list or an object. Give a number, a text or null. "
+            "A key such as 'history' goes beside the table, not in it."
+        )
     if not known:  # any column may come, so only its type can say what it holds
         names = table.get("index") if form == "dataframe_split" else None
         named = isinstance(names, list) and len(names) == len(rows)

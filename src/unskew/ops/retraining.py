@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Callable
 from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 from unskew import __version__
 from unskew.config import Config
-from unskew.core.data import Split
+from unskew.core.data import Dataset, Split
 from unskew.core.model import Model
 from unskew.errors import ConfigError, DataError, NewerFormatError
 from unskew.experiments import gate
@@ -25,16 +26,18 @@ log = logging.getLogger(__name__)
 
 
 def retrain(
-    experiment: Experiment, workspace: Path, force: bool, progress: Progress
+    experiment: Experiment,
+    read: Callable[[], Dataset],
+    workspace: Path,
+    force: bool,
+    progress: Progress,
 ) -> dict[str, Any]:
     """What happened. Its `outcome` is "promoted", "refused" or "unchanged"."""
     registry = Registry(workspace, experiment.name)
     with registry.locked():
         remove_drafts(registry.folder)
         state, candidate = registry.state(), gate.candidate_of(experiment)
-        raw = workspace / "data" / "01_raw"
-        data = experiment.accept(experiment.source.read(experiment.name, workspace, raw, progress))
-        split = gate.divide(experiment, data)
+        split = gate.divide(experiment, read())
         entry = Entry(
             number=max(state.numbers_used, registry.highest_number()) + 1,
             division=_digest(experiment.shares, experiment.seeds[0], experiment.retrain.gate),

@@ -1,6 +1,7 @@
 """A model behind HTTP."""
 
 import asyncio
+import gc
 import ipaddress
 import json
 import logging
@@ -26,16 +27,25 @@ from unskew.core.storage import MANIFEST
 from unskew.errors import ConfigError, UnskewError
 from unskew.kinds.stored import load_model
 from unskew.ops import protocol
+from unskew.ops.batching import Batches
 from unskew.ops.monitoring import SHARED_FOLDER, Monitor
 from unskew.ops.registry import Registry
 
 log = logging.getLogger(__name__)
 
-_ANSWER_TO = {"application/json": protocol.answer_json, "text/csv": protocol.answer_csv}
+_JSON = "application/json"
+_ANSWER_TO = {_JSON: protocol.answer_json, "text/csv": protocol.answer_csv}
 _SCORING_THREADS = 2
 """So that a long request holds up neither /health nor the short ones. More would only contend."""
 _ORDERS = "UNSKEW_WORKER_ORDERS"
 """The variable by which workers learn what to serve."""
+_LEAN: dict[str, Any] = {
+    "log_level": "warning",
+    "access_log": False,
+    "lifespan": "off",
+    "proxy_headers": False,
+    "ws": "none",
+}
 
 
 def model_source(name: str, workspace: Path) -> Callable[[], Model]:
@@ -50,14 +60,17 @@ def model_source(name: str, workspace: Path) -> Callable[[], Model]:
 def application(current: Callable[[], Model], hosts: list[str] | None = None) -> Any:
     """`current` is asked at each request. With `hosts`, a request must be addressed to one."""
     monitor, scoring = Monitor(), ThreadPoolExecutor(_SCORING_THREADS)
+    batches = Batches(current)
+
+    def answered(records: protocol.Records) -> Response:
+        monitor.count_rows(records)
+        return Response(protocol.as_json(records), media_type=_JSON)
 
     def score(kind: str, body: bytes) -> Response:
         try:
-            answer = _ANSWER_TO[kind](current(), body)
+            return answered(protocol.as_records(_ANSWER_TO[kind](current(), body)))
         except UnskewError as error:
             return _refusal(400, error.message.replace("The frame", "The request"))
-        monitor.count_rows(answer)
-        return Response(protocol.as_json(answer), media_type="application/json")
 
     async def reply(request: Request) -> Response:
         kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
@@ -68,7 +81,11 @@ def application(current: Callable[[], Model], hosts: list[str] | None = None) ->
             body += chunk
             if len(body) > most:
                 return _refusal(413, f"The request is over {most:,} bytes. Send it in parts.")
-        return await asyncio.get_running_loop().run_in_executor(scoring, score, kind, bytes(body))
+        whole = bytes(body)
+        lone = protocol.lone_id(whole) if kind == _JSON else None
+        if lone and (records := await batches.list_for(*lone)):
+            return answered(records)
+        return await asyncio.get_running_loop().run_in_executor(scoring, score, kind, whole)
 
     async def invocations(request: Request) -> Response:
         started, response = time.perf_counter(), Response(status_code=500)
@@ -103,12 +120,13 @@ def serve(
         log.warning("Anyone who reaches %s can query the model: it asks for no password.", host)
     elif listener.family == socket.AF_INET:  # or a web page could reach it under a name of its own
         hosts = [address, "localhost"]
+    app = _warmed(current, hosts) if workers == 1 else None
     say(f"{method} answers at http://{shown}:{port}/invocations")
-    quiet: dict[str, Any] = {"log_level": "warning", "access_log": False, "lifespan": "off"}
-    if workers == 1:
-        uvicorn.Server(uvicorn.Config(application(current, hosts), **quiet)).run([listener])
+    if app:
+        uvicorn.Server(uvicorn.Config(app, **_LEAN)).run([listener])
         return
     del current  # each worker loads its own
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # or each would take every core
     with tempfile.TemporaryDirectory() as counts:
         os.environ[SHARED_FOLDER] = counts
         os.environ[_ORDERS] = json.dumps([name, str(workspace), hosts])
@@ -118,15 +136,20 @@ def serve(
             fd=listener.fileno(),
             workers=workers,
             timeout_worker_healthcheck=120,  # loading a large model is no sign of a hang
-            **quiet,
+            **_LEAN,
         )
 
 
 def worker() -> Any:
     """The application of one of several processes."""
     name, workspace, hosts = json.loads(os.environ[_ORDERS])
-    current = model_source(name, Path(workspace))
-    current()
+    return _warmed(model_source(name, Path(workspace)), hosts)
+
+
+def _warmed(current: Callable[[], Model], hosts: list[str] | None) -> Any:
+    """So that no request waits for an import, a compilation or a full garbage collection."""
+    current()._usual_lists("user", ["anyone"], None)
+    gc.freeze()
     return application(current, hosts)
 
 

@@ -16,7 +16,7 @@ from unskew.io import Source
 from unskew.kinds.source import read_with_source
 from unskew.pipelines import standalone
 from unskew.pipelines.evaluate import Results
-from unskew.pipelines.watching import WATCHER
+from unskew.pipelines.watching import watching
 from unskew.progress import Progress, silent
 from unskew.roles import Roles, showing_roles
 from unskew.stats.verdict import Verdict
@@ -133,5 +133,5 @@ def compare(
             cluster=cluster,
             device=device,
         )
-        stack.callback(WATCHER.reset, WATCHER.set(progress))
+        stack.enter_context(watching(progress))
         return Compared(*standalone.run_in(folder, experiment, rows, kept=out is not None))

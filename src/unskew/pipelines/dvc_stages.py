@@ -17,7 +17,7 @@ from unskew.files import write_text
 from unskew.kinds.readers import published
 from unskew.ops.scaffold import keep_in_git
 from unskew.pipelines.catalog import completed
-from unskew.pipelines.experiments import FOLDER, load_experiment
+from unskew.pipelines.experiments import FOLDER, load_experiment, loader_of
 from unskew.pipelines.graph import STAGES, graph_of
 
 _HEADER = "# Written by `unskew stages`, from the pipelines. To change it, run that again.\n"
@@ -52,8 +52,8 @@ def write(workspace: Path, names: Sequence[str]) -> None:
 def render(workspace: Path, names: Sequence[str]) -> str:
     """Stages that the user added themselves are kept."""
     stages: dict[str, Any] = {}
-    for name in names:
-        stages |= _stages(workspace, load_experiment(workspace, name, overrides=False))
+    for experiment in map(loader_of(workspace, overrides=False).experiment, names):
+        stages |= _stages(workspace, experiment)
     document = _written(workspace)
     theirs = {
         name: stage

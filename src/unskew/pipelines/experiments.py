@@ -34,10 +34,13 @@ class ExperimentLoader(OmegaConfigLoader):
     @cached_property
     def experiments(self) -> dict[str, Experiment]:
         """With one for each value of a sweep."""
-        return {
-            name: Experiment.parse(values, f"Experiment {name}")
-            for name, values in self._parameters.items()
-        }
+        return {name: self.experiment(name) for name in self._parameters}
+
+    def experiment(self, name: str) -> Experiment:
+        if name not in (known := self._parameters):
+            choices = suggest(name, known)
+            raise ConfigError(f"There is no experiment {name!r} in conf/{FOLDER}. {choices}")
+        return Experiment.parse(known[name], f"Experiment {name}")
 
     @property
     def credentials(self) -> dict[str, Any]:
@@ -97,12 +100,7 @@ def loader_of(workspace: Path, overrides: bool = True) -> ExperimentLoader:
 
 def load_experiment(workspace: Path, name: str, overrides: bool = True) -> Experiment:
     """As a run would have it, or without `overrides` as its file alone has it."""
-    known = loader_of(workspace, overrides)["parameters"]
-    if name not in known:
-        raise ConfigError(
-            f"There is no experiment {name!r} in conf/{FOLDER}. {suggest(name, known)}"
-        )
-    return Experiment.parse(known[name], f"Experiment {name}")
+    return loader_of(workspace, overrides).experiment(name)
 
 
 def _name_of(file: Path, merged: dict[str, Any]) -> str:

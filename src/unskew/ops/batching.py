@@ -1,0 +1,50 @@
+"""Requests for one user's list. Those that arrive together are answered by one call."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeAlias
+
+from unskew.core.model import Model
+from unskew.ops.protocol import Records
+
+_Waiting: TypeAlias = list[tuple[str, asyncio.Future[Records | None]]]
+
+
+class Batches:
+    """No request waits for company: a batch is whatever came while the last one was scored."""
+
+    def __init__(self, current: Callable[[], Model]) -> None:
+        self._current, self._thread = current, ThreadPoolExecutor(1)
+        self._waiting: defaultdict[tuple[str, int | None], _Waiting] = defaultdict(list)
+        self._working: asyncio.Task[None] | None = None
+
+    def list_for(self, column: str, user: str, k: int | None) -> asyncio.Future[Records | None]:
+        """None, if the request must go the usual way after all."""
+        answer = asyncio.get_running_loop().create_future()
+        self._waiting[column, k].append((user, answer))
+        if self._working is None or self._working.done():
+            self._working = asyncio.create_task(self._work())
+        return answer
+
+    async def _work(self) -> None:
+        loop = asyncio.get_running_loop()
+        while self._waiting:
+            column, k = oldest = next(iter(self._waiting))
+            batch = self._waiting.pop(oldest)
+            users = list(dict.fromkeys(user for user, _ in batch))
+            try:
+                lists = await loop.run_in_executor(self._thread, self._lists, column, users, k)
+            except Exception:  # each request meets it again alone, and only the guilty one fails
+                lists = {}
+            for user, answer in batch:
+                if not answer.done():
+                    answer.set_result(lists.get(user))
+
+    def _lists(self, column: str, users: list[str], k: int | None) -> dict[str, Records]:
+        columns, lists = self._current()._usual_lists(column, users, k) or {}, defaultdict(list)
+        for row in zip(*(values.tolist() for values in columns.values()), strict=True):
+            record = dict(zip(columns, row, strict=True))
+            lists[record["user"]].append(record)
+        return lists
