@@ -5,12 +5,11 @@ The comparison needs NHANES, and `Rscript` on the path with the package `mice`.
 
 import io
 import os
-import resource
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +27,8 @@ from unskew.tables.readers.nhanes import NHANES
 
 _FORMULA = "systolic_bp ~ age + female + waist + total_cholesterol"
 _HELPERS = ["bmi", "diastolic_bp", "hdl"]
-_SAMPLES, _SAMPLE_ROWS, _SAMPLE_DRAWS = 200, 600, 10
+_SAMPLES, _SAMPLE_ROWS, _SAMPLE_DRAWS = 200, 600, 5
+_TIMED_DRAWS = 2
 _POOLED = """
 pooled <- function(fits) {
   terms <- pool(fits)
@@ -41,51 +41,66 @@ pooled <- function(fits) {
 
 
 def beside_mice(device: object) -> Iterator[Row]:
+    """Speed and pooling."""
+    return _with_nhanes(_speed, _pooling)
+
+
+def coverage_beside_mice(device: object) -> Iterator[Row]:
+    return _with_nhanes(_coverage)
+
+
+def _with_nhanes(*studies: Callable[[Path, Path], Iterator[Row]]) -> Iterator[Row]:
     if not shutil.which("Rscript"):
         yield "Multiple imputation beside mice", "Skipped", "It needs Rscript, with mice."
         return
     file = fetch(NHANES, find_workspace() / "data" / "01_raw") / NHANES.files[0]
     with tempfile.TemporaryDirectory() as name:
-        yield _speed(file, Path(name))
-        yield from _pooling(file, Path(name))
-        yield from _coverage(pd.read_csv(file), Path(name))
+        for study in studies:
+            yield from study(file, Path(name))
 
 
-def _speed(file: Path, folder: Path) -> Row:
-    """Whole commands with their defaults, from the file to a file. So mice runs 5 iterations."""
+def _speed(file: Path, folder: Path) -> Iterator[Row]:
+    """Our whole command, against the call of `mice` alone. By default it runs half our iterations.
+
+    Its chains run one after another at the same cost, so a few of them are timed.
+    """
     ours, _ = _unskew("impute", file, "--id", "seqn", "--draws", 20, "--out", folder / "draws.csv")
-    before = _cpu_seconds()
-    _r(
-        f"imp <- mice(read.csv('{file}')[-1], m = 20, seed = 0, printFlag = FALSE);"
-        f"write.csv(complete(imp, 'long'), '{folder}/mice.csv')"
+    timed = _r(
+        f"table <- read.csv('{file}')[-1];"
+        f"cpu <- function(...) sum(system.time(mice(table, m = {_TIMED_DRAWS}, ...))[1:2]);"
+        "start <- cpu(maxit = 0); chains <- cpu(seed = 0, printFlag = FALSE) - start;"
+        f"write.csv(data.frame(seconds = start + chains * 20 / {_TIMED_DRAWS}))"
     )
-    theirs = _cpu_seconds() - before
-    detail = f"{ours:.1f} against {theirs:.0f} CPU seconds"
-    return "20 draws of NHANES", f"{theirs / ours:.1f} times as fast as mice", detail
+    theirs = timed["seconds"].item()
+    detail = f"{ours:.0f} against {theirs:.0f} CPU seconds, scaled from {_TIMED_DRAWS} of its draws"
+    yield "20 draws of NHANES", f"{theirs / ours:.1f} times as fast as mice", detail
 
 
 def _pooling(file: Path, folder: Path) -> Iterator[Row]:
     """On our completed tables, which also shows that `as.mids` takes them."""
     logistic = "label_hypertension ~ age + female + waist + fasting_glucose"
-    for formula, family in ((_FORMULA, "gaussian"), (logistic, "binomial")):
-        theirs = _r(
-            f"original <- read.csv('{file}');"
-            "original <- cbind(.imp = 0, .id = seq_len(nrow(original)), original);"
-            f"imp <- as.mids(rbind(original, read.csv('{folder}/draws.csv')));"
-            f"fits <- with(imp, glm({formula}, family = {family}, epsilon = 1e-12));"
-            "write.csv(pooled(fits), row.names = FALSE)"
-        ).set_index("term")
+    both = _r(
+        f"original <- read.csv('{file}');"
+        "original <- cbind(.imp = 0, .id = seq_len(nrow(original)), original);"
+        f"imp <- as.mids(rbind(original, read.csv('{folder}/draws.csv')));"
+        f"linear <- pooled(with(imp, lm({_FORMULA})));"
+        f"logistic <- pooled(with(imp, glm({logistic}, binomial, epsilon = 1e-12)));"
+        "write.csv(rbind(cbind(model = 'linear', linear), cbind(model = 'logistic', logistic)),"
+        "  row.names = FALSE)"
+    ).set_index(["model", "term"])
+    draws = pd.read_csv(folder / "draws.csv")
+    for model, formula in {"linear": _FORMULA, "logistic": logistic}.items():
         with quietly():
-            ours = unskew.estimate(folder / "draws.csv", formula=formula, id="seqn").table
-        gap = (ours[theirs.columns] / theirs - 1).abs().to_numpy().max()
+            ours = unskew.estimate(draws, formula=formula, id="seqn").table
+        gap = (ours[both.columns] / both.loc[model] - 1).abs().to_numpy().max()
         detail = "Estimates, intervals, degrees of freedom and missing information"
-        yield f"Pooling, {family}", f"within {gap:.0e} of mice, relatively", detail
+        yield f"Pooling, {model}", f"within {gap:.0e} of mice, relatively", detail
 
 
-def _coverage(table: pd.DataFrame, folder: Path) -> Iterator[Row]:
+def _coverage(file: Path, folder: Path) -> Iterator[Row]:
     """Samples of the complete rows lose 40% of two columns, by the outcome and by age."""
     columns = [*_FORMULA.replace("~", "+").split(" + "), *_HELPERS]
-    people = table[columns].dropna()
+    people = pd.read_csv(file)[columns].dropna()
     truth = smf.ols(_FORMULA, people).fit().params.drop("Intercept").to_dict()
     samples, ours = [], []
     for seed in range(_SAMPLES):
@@ -113,7 +128,10 @@ def _coverage(table: pd.DataFrame, folder: Path) -> Iterator[Row]:
 
 
 def hundred_thousand_rows(device: object) -> Iterator[Row]:
-    """90 numbers and 10 flags, each with 20% gaps, from Parquet to Parquet."""
+    """90 numbers and 10 flags, each with 20% gaps, from Parquet to Parquet.
+
+    The chains are short, since every further iteration works in the same arrays.
+    """
     random = np.random.default_rng(0)
     values = 0.4 * random.normal(size=(100_000, 5)) @ random.normal(size=(5, 100))
     values = (values + random.normal(size=values.shape)).round(3)
@@ -122,8 +140,8 @@ def hundred_thousand_rows(device: object) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         table, draws = Path(name) / "table.parquet", Path(name) / "draws.parquet"
         pd.DataFrame(values).add_prefix("v").to_parquet(table)
-        seconds, peak = _unskew("impute", table, "--draws", 20, "--out", draws)
-    yield "20 draws of 100,000 × 100", f"{peak:.2f} GB", f"{seconds:.0f} CPU seconds"
+        seconds, peak = _unskew("impute", table, "--draws", 20, "--iterations", 2, "--out", draws)
+    yield "20 draws of 100,000 × 100", f"{peak:.2f} GB", f"{seconds:.0f} CPU s, 2 iterations"
 
 
 def _unskew(*words: object) -> tuple[float, float]:
@@ -141,8 +159,3 @@ def _r(code: str) -> pd.DataFrame:
     script = f"suppressMessages(library(mice))\n{_POOLED}\n{code}\n"
     printed = subprocess.check_output(["Rscript", "-"], input=script, text=True)
     return pd.read_csv(io.StringIO(printed)) if printed else pd.DataFrame()
-
-
-def _cpu_seconds() -> float:
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return used.ru_utime + used.ru_stime

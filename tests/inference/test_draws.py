@@ -109,6 +109,26 @@ def test_cells_are_filled_in_the_columns_own_spelling_and_bounds():
     assert codes.corr(imputed.values["level"]) > 0.9
 
 
+def test_codes_and_dates_keep_their_spelling(command):
+    rng = np.random.default_rng(0)
+    day = rng.integers(300, size=200)
+    table = pd.DataFrame(
+        {
+            "day": day,
+            "zip": rng.choice(["00123", "04567", "10001"], 200),
+            "record": [str(10**19 + row) for row in range(200)],
+            "seen": (pd.Timestamp("2021-01-01") + pd.to_timedelta(day, "D")).strftime("%d/%m/%Y"),
+        }
+    )
+    gappy = table.mask((rng.random(table.shape) < 0.3) & table.columns.isin(["zip", "seen"]))
+    gappy.to_csv("visits.csv", index=False)
+    command("impute visits.csv --draws 1 --out draws.csv")
+    drawn = pd.read_csv("draws.csv", dtype=str).astype({"day": int})[list(table)]
+    pd.testing.assert_frame_equal(drawn.mask(gappy.isna()), gappy)
+    assert set(drawn["zip"]) == set(table["zip"])
+    assert pd.to_datetime(drawn["seen"], dayfirst=True).dt.dayofyear.corr(table["day"]) > 0.99
+
+
 def test_a_groups_rows_inform_each_other_and_share_what_is_the_groups():
     rng = np.random.default_rng(0)
     patient = np.arange(100).repeat(5)
@@ -162,7 +182,7 @@ def test_an_analysis_keeps_skipped_rows_only_if_their_answer_is_known():
     assert "skipped question" in unskew.estimate(table, **options).warnings[0]
     known = unskew.estimate(table, skip="now=no if ever=0", **options)
     assert (known.rows, known.warnings) == (400, [])
-    assert known.terms["now"].value == pytest.approx(-1, abs=0.12)
+    assert known.terms["now[T.Yes]"].value == pytest.approx(-1, abs=0.12)
     asked = unskew.estimate(table, skip="now if ever=0", **options)
     assert asked.rows == np.sum(table["ever"] != 0)
     assert "rows are left out" in asked.warnings[0]
@@ -192,10 +212,21 @@ def test_check_describes_the_gaps():
     assert "gaps" not in unskew.check(table.dropna(), label="died").summary
 
 
-def test_the_nhanes_skip_is_found(mirror):
-    account = unskew.check(mirror / "nhanes/nhanes_2017_2020.csv", id="seqn", label="female")
+def test_check_describes_the_labels_gaps_and_passes_over_an_empty_column():
+    table = survey()[["age", "lung"]].assign(lung=lambda t: t["lung"].mask(t["age"] > 60), no=None)
+    gaps = unskew.check(table.reset_index(), id="index", label="lung").summary["gaps"]
+    assert gaps["patterns"] == [{"columns": ["lung"], "rows": np.sum(table["age"] > 60)}]
+    assert gaps["incomplete_rows_differ"][0]["variable"] == "age"
+
+
+@pytest.mark.parametrize("options", [{"method": "mean"}, {"draws": 2, "iterations": 2}])
+def test_no_never_smoker_of_nhanes_is_made_to_smoke(mirror, options):
+    table = pd.read_csv(mirror / "nhanes/nhanes_2017_2020.csv")
+    table = table[["age", "female", "hdl", "drinks_per_day", "ever_smoked", "smokes_now"]]
     skipped = {"column": "smokes_now", "condition": "ever_smoked=0", "rows": 4979}
-    assert account.summary["gaps"]["skipped"] == [skipped]
+    assert unskew.check(table, label="female").summary["gaps"]["skipped"] == [skipped]
+    filled = unskew.impute(table, skip="smokes_now=0 if ever_smoked=0", **options).values
+    assert set(filled.query("ever_smoked == 0")["smokes_now"]) == {0}
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,6 @@ def test_a_formula_runs_no_code(table, term, tmp_path, monkeypatch):
         ("y ~ x + x**2", r"write I\(x\*\*2\)"),
         ("y ~ (x + z)**99", "power above 4"),
         ("y ~ body mass", "backticks"),
-        ("y ~ x + (1 | site)", "Cannot read the formula"),
         ("y ~ x +", "Cannot read the formula"),
         ("y = x", "formula"),
         ("x + z", "one outcome"),
@@ -105,6 +104,7 @@ def test_a_formula_runs_no_code(table, term, tmp_path, monkeypatch):
         ("y ~ C(x) + C(z)", "rows are too few"),
         ("Surv(dose, site) ~ x", "which value of 'site' is the event"),
         ("y ~ strata(site) + x", "for Cox"),
+        ("y ~ x + (1 | site)", "For clustered errors"),
     ],
 )
 def test_a_faulty_formula_gets_a_message_that_names_the_fault(table, formula, message):

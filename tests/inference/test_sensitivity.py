@@ -59,7 +59,9 @@ def test_a_category_is_shifted_in_log_odds(name, levels):
 
 def test_a_name_with_brackets_can_be_shifted_and_an_amount_stays_above_zero(trial):
     table = trial.assign(**{"dose [mg]": trial["change"].abs()}).drop(columns="change")
-    assert unskew.impute(table, draws=1, shift={"dose [mg]": -1}).values["dose [mg]"].min() == 0
+    imputed = unskew.impute(table, draws=1, shift={"dose [mg]": -1})
+    assert imputed.values["dose [mg]"].min() == 0
+    assert "but not below zero" in imputed.facts["sentence"]
 
 
 def test_true_shifts_of_two_columns_give_the_true_terms():

@@ -26,26 +26,39 @@ _Texts = Annotated[list[str], BeforeValidator(_listed)]
 
 
 class Imputation(Config):
-    """The options of multiple imputation. docs/inference.md describes each."""
+    """The options of multiple imputation."""
 
     draws: int = Field(20, ge=1, le=1000)
+    """How many times the gaps are imputed."""
     iterations: int = Field(10, ge=1, le=1000)
+    """The length of each chain."""
     seed: NonNegativeInt = 0
+    """The same seed gives the same draws."""
     formula: str | None = None
+    """The analysis to come, so that the draws keep its interactions."""
     family: str | None = None
+    """`linear`, `logistic`, `poisson` or `cox`. By default, the outcome decides."""
     shift: Annotated[list[tuple[str, float]], BeforeValidator(_pairs)] = Field([])
+    """By column, how far its missing values lie above what the observed ones suggest."""
     skip: _Texts = Field([])
+    """Questions that some rows were not asked, such as `smokes_now=0 if ever_smoked=0`."""
 
 
 class Analysis(Imputation):
     """The options of `unskew estimate`, and the `analysis` section of an experiment file."""
 
     formula: str
+    """The regression, such as `y ~ x * C(site)` or `Surv(days, died) ~ age`."""
     draws: int = Field(20, ge=2, le=1000)
+    """How many times the gaps are imputed."""
     weight: str | None = None
+    """The column of survey weights."""
     tipping: _Texts = Field([], max_length=2)
+    """One or two columns whose shift is varied until a conclusion changes."""
     term: str | None = None
+    """The term whose conclusion that is."""
     selection: str | None = None
+    """For a Heckman model: columns that affect only whether the outcome is observed."""
 
     @model_validator(mode="after")
     def _options_agree(self) -> Self:

@@ -10,6 +10,7 @@ from unskew.core.analysis import Imputation
 from unskew.core.imputed import Imputed
 from unskew.errors import ConfigError, DataError, suggest
 from unskew.io import Source
+from unskew.io.cells import distinct
 from unskew.io.measurements import Measurements
 from unskew.progress import Progress
 from unskew.tables.fillers import NAMES
@@ -36,8 +37,10 @@ def impute_table(
     """
     several = _wants_draws(method, asked)
     table = reading.read_file(source, roles)
-    variables = reading.with_variables(table, asked.formula or "", "label") if several else table
-    found = wide.read_variables(variables, roles)
+    if several:
+        found = reading.variables_of(source, table, roles, asked.formula or "")
+    else:
+        found = wide.read_variables(table, roles)
     study = skips.declared(reading.study_of_table(found), asked.skip)
     warnings = _warnings(study)
     summary: dict[str, Any] = {}
@@ -62,7 +65,8 @@ def impute_table(
     order = sorted(table.columns, key=table.places.__getitem__)
     headers = [table.columns[role] for role in order]
     columns, marks = _completed(found, draws, order)
-    index = source.index if isinstance(source, pd.DataFrame) else table.frame.index
+    index = table.frame.index
+    index = source.index[index] if isinstance(source, pd.DataFrame) else index
     mask = pd.DataFrame(marks, index).set_axis(headers, axis=1)
     if several:
         if taken := {".imp", ".id"}.intersection(headers):
@@ -114,22 +118,34 @@ def _completed(
         if (column := variables.get(table.places[role])) is not None:
             read, values = found.read[study.names[column]], draws.of(column)
             marks[role] = read.gaps & ~np.isnan(values).all(0)
-            if marks[role].any() or (cells.dtype == object and read.plain and not read.levels):
+            numbers = read.plain and read.levels is None and not _are_codes(table.frame[role])
+            if numbers and (marks[role].any() or cells.dtype == object):
+                columns[role] = values.ravel()
+                continue
+            if marks[role].any():
                 columns[role] = _as_written(cells, read, study, column, values)
                 continue
         columns[role] = cells.array.take(rows)
     return columns, marks
 
 
+def _are_codes(column: pd.Series) -> bool:
+    """Whether it has digits that a float would lose, as 00123 has."""
+    if column.dtype.kind != "O":
+        return False
+    return bool(distinct(column)[1].astype(str).str.fullmatch(r"0\d+|\d{16,}").any())
+
+
 def _as_written(
     cells: pd.Series, read: Measurements, study: Study, column: int, values: np.ndarray
 ) -> np.ndarray:
-    """Numbers as numbers. Words and units are spelt as the column's own cells spell them."""
-    if read.levels is None and read.plain:
-        return values.ravel()
+    """Words, codes and dates are spelt as the column's own cells spell them."""
     spellings = cells.groupby(read.values).first()
     drawn, places = np.unique(values[:, read.gaps], return_inverse=True)
-    words = [None if np.isnan(v) else spellings.get(v, study.spelt(column, v)) for v in drawn]
+    words = np.array([spellings.get(value) for value in drawn], object)
+    for at in np.flatnonzero(pd.isna(words) & ~np.isnan(drawn)):
+        nearest = spellings.iloc[np.abs(spellings.index - drawn[at]).argmin()]
+        words[at] = nearest if reading.is_date(nearest) else study.spelt(column, drawn[at])
     written = np.tile(cells.to_numpy(object), (len(values), 1))
-    written[:, read.gaps] = np.array(words, object)[places]
+    written[:, read.gaps] = words[places]
     return written.ravel()

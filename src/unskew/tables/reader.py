@@ -1,20 +1,22 @@
 """The door through which tables and series are read: a user's own, published or simulated."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from unskew.core.analysis import Analysis, Imputation
 from unskew.core.imputed import Imputed
-from unskew.core.reader import Reader, Reading
+from unskew.core.reader import Account, Reader, Reading
 from unskew.core.regression import Regression
 from unskew.files import staged
+from unskew.io import Table
 from unskew.progress import Progress
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.simulator import TableSimulation, simulate_table
 from unskew.tables.example import visits
+from unskew.tables.inference.findings import gaps_in_file, gaps_of
 from unskew.tables.readers.account import account
 from unskew.tables.readers.classics import CLASSICS
 from unskew.tables.readers.nhanes import NHANES
@@ -44,7 +46,7 @@ class TableReader(Reader):
         columns = {role: value for role, value in roles.items() if role != "outcomes"}
         parsed = TableRoles.parse(columns, "Column roles")
         panel, tables = read_panel(data, parsed, roles.get("outcomes"))
-        return Reading(panel, partial(account, panel, tables))
+        return Reading(panel, partial(_account, data, parsed, panel, tables))
 
     def impute(
         self,
@@ -62,9 +64,8 @@ class TableReader(Reader):
     def estimate(
         self, data: Any, roles: Mapping[str, Any], asked: Analysis, progress: Progress
     ) -> Regression:
-        from unskew.tables.inference.estimating import (
-            estimate_file,
-        )  # statsmodels is slow to import
+        # statsmodels is slow to import
+        from unskew.tables.inference.estimating import estimate_file
 
         return estimate_file(data, TableRoles.parse(roles, "Column roles"), asked, progress)
 
@@ -75,3 +76,12 @@ class TableReader(Reader):
         with staged(folder / "table.csv") as draft:
             simulate_table(simulation).to_csv(draft, index=False, float_format="%.4g")
         return self.read(folder / "table.csv", {"id": "id", "label": "outcome"}).data
+
+
+def _account(data: Any, roles: TableRoles, panel: Panel, tables: Sequence[Table]) -> Account:
+    """The panel lacks the rows that have no label, and theirs are the gaps that matter most."""
+    found, unlabelled = account(panel, tables), "no label" in tables[0].dropped
+    gaps = gaps_in_file(data, roles) if unlabelled and not panel.layout.grid else gaps_of(panel)
+    if gaps is None:
+        return found
+    return Account(found.summary | {"gaps": asdict(gaps)}, found.lines + gaps.lines)

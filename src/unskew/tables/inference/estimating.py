@@ -21,7 +21,6 @@ from unskew.tables.inference.regressing import regress, require_overlap
 from unskew.tables.inference.selection import heckman
 from unskew.tables.inference.study import Study
 from unskew.tables.inference.tipping import tipping_of, watched_term
-from unskew.tables.readers import wide
 from unskew.tables.readers.roles import TableRoles
 
 log = logging.getLogger(__name__)
@@ -38,8 +37,8 @@ def estimate_file(
         weights = table.numbers("weight")
         table.refuse("weight", weights < 0, "a weight of 0 or more")
         table = table.without(weights == 0, "a weight of 0", "weight")
-    table = reading.with_variables(table, f"{asked.formula} {asked.selection or ''}")
-    found = estimate(reading.study_of_table(wide.read_variables(table, roles)), asked, progress)
+    read = reading.variables_of(source, table, roles, f"{asked.formula} {asked.selection or ''}")
+    found = estimate(reading.study_of_table(read), asked, progress)
     for warning in found.warnings:
         log.warning("%s", warning)
     return found

@@ -8,10 +8,13 @@ import numpy as np
 from unskew.core.analysis import Analysis
 from unskew.core.regression import Regression
 from unskew.errors import ConfigError
+from unskew.io import Source
+from unskew.io.published import quietly
 from unskew.progress import silent
 from unskew.tables.data.panel import Panel
-from unskew.tables.inference import gaps
+from unskew.tables.inference import gaps, reading
 from unskew.tables.inference.reading import study_of_panel
+from unskew.tables.readers.roles import TableRoles
 
 _TRACKED = {
     "term": "value",
@@ -24,6 +27,12 @@ _TRACKED = {
 def gaps_of(panel: Panel) -> gaps.Gaps | None:
     """None for events, where a reading that was not taken is no gap in a row."""
     return None if panel.layout.grid else gaps.describe(study_of_panel(panel))
+
+
+def gaps_in_file(source: Source, roles: TableRoles) -> gaps.Gaps | None:
+    with quietly():  # it has been read before
+        found = reading.variables_of(source, reading.read_file(source, roles), roles)
+        return gaps.describe(reading.study_of_table(found))
 
 
 def regression_of(panel: Panel, asked: Analysis | None) -> Regression | None:

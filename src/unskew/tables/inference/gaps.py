@@ -1,6 +1,6 @@
 """Where a table's gaps are, and which rows have them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -93,7 +93,9 @@ class Gaps:
 
 
 def describe(study: Study) -> Gaps | None:
-    """None if there are no gaps. Differences that chance could explain are left out."""
+    """None if there are no gaps. It omits empty columns, and differences within chance."""
+    if (empty := np.isnan(study.values).all(1)).any():  # or no row would count as complete
+        study = replace(study, values=np.where(empty[:, None], 0, study.values))
     counts, incomplete = study.gaps.sum(1), study.gaps.any(0)
     if not counts.any():
         return None

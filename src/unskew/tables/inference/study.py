@@ -1,7 +1,7 @@
 """A table in the form that inference works on."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -34,6 +34,8 @@ class Study:
     groups: np.ndarray | None = None
     """Each row's cluster, as a code from 0."""
     weights: np.ndarray | None = None
+    answers: Mapping[int, Mapping[float, str]] = field(default_factory=dict)
+    """For columns of yes and no, which count as 1 and 0, the user's own words."""
 
     def __len__(self) -> int:
         return self.values.shape[1]
@@ -72,7 +74,8 @@ class Study:
     def spelt(self, column: int, value: float) -> str:
         if (levels := self.levels[column]) is not None:
             return levels[int(value)]
-        return f"{value:.7g}" if value % 1 else f"{value:.0f}"
+        number = f"{value:.7g}" if value % 1 else f"{value:.0f}"
+        return self.answers.get(column, {}).get(value, number)
 
     def listed(self, columns: Iterable[int]) -> str:
         return ", ".join(repr(self.names[column]) for column in columns)

@@ -43,7 +43,12 @@ def assumption(shift: Shift, study: Study) -> str:
         name += f" where {study.names[shift.subgroup[0]]} is {study.spelt(*shift.subgroup)}"
     if shift.level is None:
         direction = "above" if shift.delta > 0 else "below"
-        return f"the missing values of {name} lie {size} {direction} what the observed ones suggest"
+        lowest = study.support[shift.column][0]
+        floor = " (but not below zero)" * bool(0 <= lowest < -shift.delta)
+        return (
+            f"the missing values of {name} lie {size} {direction} what the observed ones "
+            f"suggest{floor}"
+        )
     return (
         f"the missing values of {name} have {rounded(np.exp(shift.delta))} times the odds of "
         f"being {study.spelt(shift.column, shift.level)} that the observed ones suggest"

@@ -36,7 +36,7 @@ class Factor:
 
 def factor(name: str, node: ast.expr, study: Study) -> Factor:
     column = named(node, study)
-    if column is not None and study.levels[column] is not None:
+    if column is not None and (study.levels[column] is not None or column in study.answers):
         return _categories(name, node, None, study)
     match called(node), node:
         case "C" | "factor", ast.Call(_, [inner, *rest], keywords):

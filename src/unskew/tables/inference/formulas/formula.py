@@ -124,6 +124,8 @@ def _parse(formula: str, study: Study) -> tuple[tuple[str, ast.expr], list[_Pars
     outside, raised = _outside_calls(formula), r"\s*(?:\*\*|\^)\s*"
     if power := re.search(rf"(\w[\w.]*){raised}(\d+)", outside):
         raise ConfigError(f"For a power of a column, write I({power[1]}**{power[2]}).")
+    if "|" in outside:
+        raise ConfigError("A formula has no random effects. For clustered errors, give --group.")
     if re.search(rf"[).]{raised}(\d\d|[5-9])", outside):  # expanding it would never end
         raise ConfigError(f"{formula!r} raises a sum to a power above 4. Write fewer terms.")
     try:
