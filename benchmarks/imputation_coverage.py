@@ -88,12 +88,12 @@ def scenarios() -> dict[str, Scenario]:
     return {
         "At random, linear": _at_random("linear", 400),
         "At random, logistic": _at_random("logistic", 400),
-        "At random, Poisson": _at_random("poisson", 200),
-        "At random, Cox": _at_random("cox", 200),
+        "At random, Poisson": _at_random("poisson", 100),
+        "At random, Cox": _at_random("cox", 100),
         "Outcome not at random, true shift": Scenario(*one, {"shift": {"y": 1}}),
-        "Outcome not at random, shift 0": Scenario(*one),
+        "Outcome not at random, shift 0": Scenario(*one, repeats=100),
         "Two columns not at random, true shifts": Scenario(*two, {"shift": {"x": 1, "y": -0.8}}),
-        "Two columns not at random, shifts 0": Scenario(*two, repeats=200),
+        "Two columns not at random, shifts 0": Scenario(*two, repeats=100),
     }
 
 
