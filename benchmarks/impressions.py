@@ -124,13 +124,13 @@ def _obp_estimators() -> dict:
     }
 
 
-def against_obp(device: torch.device) -> Iterator[Row]:
+def against_obp(device: torch.device, worlds: range = _WORLDS) -> Iterator[Row]:
     """Equal values from equal inputs, and the error of the default against each of OBP's."""
     if not find_spec("obp"):
         yield "Against OBP", *_NO_OBP
         return
     estimators, errors, gaps = _obp_estimators(), [], []
-    for scenario, seed in itertools.product(_SCENARIOS, _WORLDS):
+    for scenario, seed in itertools.product(_SCENARIOS, worlds):
         case = Case.drawn(*scenario, seed)
         log = case.world.impressions(_ROWS, seed)
         users, items, clicks, logged = (
@@ -173,7 +173,7 @@ def against_obp(device: torch.device) -> Iterator[Row]:
         f"{len(gaps)} logs",
     )
     squares = pd.DataFrame(errors) ** 2
-    by_scenario = squares.groupby(squares.index // len(_WORLDS)).mean() ** 0.5
+    by_scenario = squares.groupby(squares.index // len(worlds)).mean() ** 0.5
     means = by_scenario.mean().sort_values()
     yield (
         "Relative RMSE, averaged over the scenarios",

@@ -88,7 +88,6 @@ def value(
     if out is not None:
         from unskew.report.value_page import render_valuation
 
-        write_text(
-            Path(out), render_valuation(found, log, {"model": model, "policy": policy, **roles})
-        )
+        call = {"model": model, "policy": policy, **roles, "seed": seed or None}
+        write_text(Path(out), render_valuation(found, log, call))
     return found

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from benchmarks.impressions import Case, against_obp
+from unskew.logs.impressions.policy import Policy
+from unskew.stats.policy_value import Weighted
+
+
+def test_the_estimators_on_four_rows():
+    rewards, weights = np.array([1.0, 0, 1, 0]), np.array([0.5, 1, 4, 0])
+    shown, expected = np.array([0.5, 0.25, 0.5, 0.75]), np.array([0.5, 0.25, 0.5, 0.25])
+    rows = Weighted(rewards, weights, shown, expected, np.arange(4))
+    points = {name: estimate.value for name, estimate in rows.estimators().items()}
+    by_hand = {"ips": 4.5 / 4, "snips": 4.5 / 5.5, "direct": 0.375, "dr": 0.375 + 2 / 4}
+    by_hand["sndr"] = 0.375 + 2 / 5.5
+    assert {name: points[name] for name in by_hand} == pytest.approx(by_hand)
+    assert rows.doubly_robust(rows.switched(0.5)) == pytest.approx(0.375 + 0.25 / 4)
+    shrunk = 0.5 * 2 / 4.25 - 0.25 * 4 / 5 + 0.5 * 16 / 20
+    assert rows.doubly_robust(rows.shrunk(4)) == pytest.approx(0.375 + shrunk / 4)
+
+
+@given(st.integers(0, 1000), st.booleans())
+def test_every_interval_holds_its_estimate(seed, binary):
+    rng = np.random.default_rng(seed)
+    rewards = rng.random(60) < 0.2 if binary else rng.normal(size=60)
+    guesses = rng.random((2, 60))
+    rows = Weighted(rewards.astype(float), rng.pareto(1.5, 60), *guesses, rng.integers(30, size=60))
+    for estimate in (*rows.estimators().values(), rows.lift(), rows.logged()):
+        assert estimate.low <= estimate.value <= estimate.high
+
+
+def test_copies_of_a_users_rows_do_not_narrow_the_interval():
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=200), rng.exponential(size=200), *np.zeros((2, 200)), np.arange(200)
+    once, often = Weighted(*columns).logged(), Weighted(*(c.repeat(9) for c in columns)).logged()
+    assert often.high - often.low == pytest.approx(once.high - once.low, rel=0.02)
+
+
+@pytest.mark.parametrize("most", [2, 50])
+def test_a_policys_mean_is_unbiased_however_few_of_its_items_are_visited(most):
+    rng = np.random.default_rng(0)
+    chances, rewards = rng.dirichlet(np.ones(30), 2), rng.random(60)
+    policy = Policy(np.arange(20_000) % 2, sparse.csr_array(chances))
+    means = np.zeros(2)
+    for rows, entries, weights in policy.choices(np.arange(20_000), most, rng):
+        np.add.at(means, rows % 2, weights * rewards[entries] / 10_000)
+    assert means == pytest.approx((chances * rewards.reshape(2, 30)).sum(1), abs=0.006)
+
+
+@pytest.mark.slow
+def test_intervals_cover_the_truth_under_heavy_weights_and_rare_clicks():
+    held = []
+    for seed in range(20):
+        case = Case.drawn("heavy", 0.02, 1, seed)
+        for draw in range(10):
+            found = case.valued(case.world.impressions(4000, draw))
+            held.append(found.value.low <= case.truth[0] <= found.value.high)
+    assert 0.9 <= np.mean(held) < 1
+
+
+@pytest.mark.slow
+def test_the_points_equal_those_of_open_bandit_pipeline():
+    pytest.importorskip("obp", reason="Open Bandit Pipeline is not installed")
+    _, result, _ = next(against_obp(None, worlds=range(1)))
+    assert float(result.split()[2]) < 1e-12

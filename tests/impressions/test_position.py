@@ -1,0 +1,108 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import unskew
+from impressions.shown import CONTEXT, LOGGED, QUICK, ROLES, every_pair, world
+from unskew.errors import ConfigError
+
+
+def position_in(log, **roles):
+    return unskew.check(log, **ROLES | {"position": "position"} | roles).summary["position"]
+
+
+def holds(found, truth):
+    ends = pd.DataFrame(found["examination"]).T
+    return ((ends["low"] <= truth) & (truth <= ends["high"])).to_numpy()
+
+
+def test_intervals_cover_each_slots_examination():
+    shop = world(personal=0.5, skill=0.8)
+    held = [holds(position_in(shop.impressions(2000, s)), shop.examination) for s in range(60)]
+    assert 0.88 <= np.mean(held, 0)[1:].mean() < 1
+
+
+@pytest.mark.parametrize("evidence", ["propensities", "random rows"])
+def test_a_personal_ranker_does_not_pass_for_a_position_effect(evidence):
+    shop = world(users=20_000, personal=1, skill=1, decay=0.5)
+    log = shop.impressions(8000, 0).drop_duplicates(["user", "item"])
+    given = {"propensity": "propensity"}
+    if evidence == "random rows":
+        given = {"random": shop.impressions(4000, 0, at_random=True)}
+    found, plain = position_in(log, **given), position_in(log)
+    assert (found["evidence"], plain["evidence"]) == (evidence, "items")
+    assert found["examination"]["3"]["value"] == pytest.approx(shop.examination[2], rel=0.15)
+    assert plain["examination"]["3"]["high"] < shop.examination[2]
+
+
+def test_the_best_slot_need_not_be_the_first():
+    log = world().impressions(3000, 0)
+    found = position_in(log.assign(position=3 - log["position"]))
+    assert found["examination"]["2"] == {"value": 1, "low": 1, "high": 1}
+    assert found["examination"]["0"]["value"] == pytest.approx(1 / 3, rel=0.2)
+
+
+def test_items_that_never_change_slot_cannot_tell_position_from_relevance():
+    log = world().impressions(1000, 0)
+    log["item"] += 100 * log["position"]
+    account = unskew.check(log, **ROLES, position="position")
+    assert not account.summary["position"]["separable"]
+    assert "cannot separate position from relevance" in str(account)
+
+
+def test_a_slot_with_items_of_its_own_is_named():
+    log = world().impressions(2000, 0)
+    log["item"] += 100 * (log["position"] == 3)
+    found = position_in(log)
+    assert found["unlinked"] == [3]
+    assert (found["examination"]["3"]["low"], found["examination"]["3"]["high"]) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "bayes",
+        "naive",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("ips", "dr", "auto")),
+    ],
+)
+def test_scores_are_relevance_in_the_best_slot(method):
+    shop = world(skill=-0.5, decay=1.5, spread=0.1, exploration=0.1)
+    log, how = shop.impressions(4000, 0), QUICK if method == "bayes" else {"method": method}
+    model = unskew.fit(log, **ROLES, **how, position="position")
+    scores = model.predict(every_pair(shop))["score"].to_numpy().reshape(100, 20)
+    truth, clicked = shop.relevance.mean(0), log.groupby("item")["click"].mean()
+    assert np.abs(scores.mean(0) - truth).mean() < 0.4 * np.abs(clicked - truth).mean()
+
+
+def test_logged_propensities_undo_a_logger_that_knew_each_users_taste():
+    shop = world(users=3000, slots=1, personal=1, skill=1, spread=0.3)
+    log, pairs = shop.impressions(9000, 0), every_pair(shop)
+    plain, informed = (
+        unskew.fit(log, **ROLES, **QUICK, **given).predict(pairs)["score"].mean()
+        for given in ({}, {"propensity": "propensity"})
+    )
+    truth = shop.relevance.mean()
+    assert abs(informed - truth) < 0.5 * abs(plain - truth)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [({"label": None}, "positives only"), ({"label": "hour"}, "not 0 and 1")],
+)
+def test_position_needs_clicks_and_their_absence(changes, cause):
+    with pytest.raises(ConfigError, match=cause):
+        position_in(world().impressions(100, 0), **changes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("user", ["user", None])
+def test_a_comparison_draws_the_curve_and_hands_over_a_model(user, weeks, tmp_path):
+    roles, log = LOGGED | {"user": user, "context": CONTEXT}, weeks[0][:3000]
+    found = unskew.compare(
+        log, **roles, methods="naive,bayes", settings={"sweeps": 30}, seeds=1, out=tmp_path / "out"
+    )
+    assert 'alt="Examination by slot"' in Path(tmp_path, "out/report.html").read_text()
+    assert found.model.predict(log.drop(columns="position"))["score"].between(0, 1).all()
