@@ -73,7 +73,7 @@ def test_the_experiments_train_and_score_on_their_layouts(tmp_path, name, publis
     split = task.split(prepare(published.read(tmp_path), None), experiment.shares, 0)
     experiment.check({0: split})
     model = experiment.fit("bayes", 0, split.training, task.profile(split.training), silent, None)
-    rows = task.held_out(split)
+    rows = task.held_out(split).query("part == 'test'")
     assert task.scores(model, split, rows).mean() == pytest.approx(rows["target"].mean(), abs=0.05)
 
 
@@ -83,6 +83,7 @@ def at_the_gate(log, **roles):
         source={"simulated_impressions": {}},
         task="debiasing",
         methods=["bayes"],
+        seeds=1,
         split={"validation": 0.1, "test": 0.1},
         settings={"bayes": QUICK["settings"]},
         retrain={"lift": True, "gate": 0.4},

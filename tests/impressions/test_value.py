@@ -41,8 +41,8 @@ def test_the_logging_policy_has_weights_of_one_and_no_gain():
     found = unskew.value(LOG, policy=own, **LOGGED)
     assert found.support.effective_rows == pytest.approx(len(LOG))
     assert found.estimators["ips"].value == pytest.approx(LOG["click"].mean())
-    assert found.outcome != "gain"
-    assert holds(found.lift, 0)
+    assert found.outcome == "no gain"
+    assert (found.lift.low, found.lift.high) == pytest.approx((0, 0), abs=1e-9)
 
 
 def test_a_policy_may_go_by_context_and_the_reward_may_be_any_number():

@@ -58,7 +58,7 @@ class Weighted:
         """DR with clipped weights. The interval is that of self-normalised DR, which has no bias
         from clipping, widened if need be to hold the estimate.
         """
-        return _moved_to(self._unclipped, self._best)
+        return _moved_to(self._steadiest._unclipped, self._steadiest._best)
 
     def logged(self) -> Estimate:
         ones, mean = np.ones(len(self.rewards)), self.rewards.mean()
@@ -66,17 +66,15 @@ class Weighted:
 
     def lift(self) -> Estimate:
         """The value less the logged mean. They share their rows, and so part of their noise."""
-        lift = self._interval(
-            self._influence - self.rewards, self._normalised - 1, self._residuals, self._fitted
-        )
-        return _moved_to(lift, self._best - self.rewards.mean())
+        own = self._steadiest
+        influence, weights = own._influence - own.rewards, own._normalised - 1
+        lift = own._interval(influence, weights, own._residuals, own._fitted)
+        return _moved_to(lift, own._best - own.rewards.mean())
 
     def gain_over(self, other: "Weighted") -> Estimate:
         """Over another policy on the same rows."""
-        influence, weights = (
-            self._influence - other._influence,
-            self._normalised - other._normalised,
-        )
+        influence = self._influence - other._influence
+        weights = self._normalised - other._normalised
         return self._interval(influence, weights, self._residuals, self._fitted)
 
     def mean_weight(self) -> tuple[float, float]:
@@ -102,6 +100,15 @@ class Weighted:
             "dr_shrinkage": _moved_to(self._unclipped, self.doubly_robust(shrinkage)),
             "dr_clipped": self.value(),
         }
+
+    @cached_property
+    def _steadiest(self) -> "Weighted":
+        """Near the logging policy a reward model adds more noise to the lift than it removes."""
+        removed = np.var((self.weights - 1) * (self.predicted - self.predicted.mean()))
+        if np.var(self.expected - self.predicted) <= 2 * removed or self.weights.var() > 1:
+            return self
+        level = np.full(len(self.rewards), self.snips())
+        return replace(self, predicted=level, expected=level)
 
     @cached_property
     def _residuals(self) -> np.ndarray:
@@ -166,15 +173,12 @@ class Weighted:
         return means * (1 - means)
 
     @cached_property
-    def _sizes(self) -> np.ndarray:
-        return np.bincount(self.units)
+    def _count(self) -> int:
+        return int(np.count_nonzero(np.bincount(self.units)))
 
     def _variance(self, influence: np.ndarray) -> float:
         """Of the mean, by units."""
-        totals, count = (
-            np.bincount(self.units, influence - influence.mean()),
-            np.sum(self._sizes > 0),
-        )
+        totals, count = np.bincount(self.units, influence - influence.mean()), self._count
         return float(totals @ totals / len(influence) ** 2 * count / max(1, count - 1))
 
     def _interval(
@@ -186,7 +190,7 @@ class Weighted:
         too low. So the variance moves halfway up to what the weights alone foretell and, as in
         Wilson's interval, grows with the value that is being tested.
         """
-        rows, count, squares = len(influence), int(np.sum(self._sizes > 0)), weights**2
+        rows, count, squares = len(influence), self._count, weights**2
         unlucky = np.mean(squares * (self._noise(means, errors) - errors**2)) / rows
         variance = self._variance(influence) + max(0, unlucky) / 2
         skew = np.mean(errors**3) / (np.mean(errors**2) or 1)

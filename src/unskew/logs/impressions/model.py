@@ -289,7 +289,7 @@ class ImpressionModel(Recommender):
         wishes = asked.model_dump(exclude={"k", "history", "similar"})
         return self.recommend(request if own.levels else None, k, history=history, **wishes)
 
-    def _usual_lists(self, column: str, users: list[str], k: int) -> Any:
+    def _usual_lists(self, column: str, users: list[str], k: int | None) -> Any:
         return None if self._reads_requests else super()._usual_lists(column, users, k)
 
     def _signature(self) -> tuple[list[Field], list[Field]]:

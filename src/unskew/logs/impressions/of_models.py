@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from unskew.errors import ConfigError, DataError
 from unskew.io.ids import as_ids
@@ -86,12 +85,11 @@ class ModelPolicy:
 
     def _best(self, users: np.ndarray, columns: Columns, k: int) -> np.ndarray:
         order, asking = self.model._order, users
-        nothing = sparse.csr_array((len(users), len(order.items)), dtype=np.bool_)
         if columns:
             assert isinstance(self.model, ImpressionModel)
             order = replace(order, scorer=self.model._in_context(order.scorer, users, columns))
             asking = np.arange(len(users))
-        return order.best(asking, k, None, nothing if self.keep_seen else order.seen[users])[0]
+        return order.best(asking, k, None, None if self.keep_seen else order.seen, users)[0]
 
 
 def trained_on(model: Recommender, rows: Interactions, context: Context) -> bool:

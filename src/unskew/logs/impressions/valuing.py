@@ -30,6 +30,8 @@ _SURELY = 3.5
 """Standard errors. The mean of heavy weights is skewed, so two would cry wolf."""
 _MARGIN = 0.005
 """A lift below this share of the logged mean is too small to matter."""
+_ROUNDING = 1e-5
+"""And one below this share may come from how the propensities were written."""
 _BY_SLOT = (
     "The figures are for one slot, on average. Each slot is weighted by its own propensity, which "
     "assumes that a click does not depend on the rest of the list."
@@ -189,7 +191,7 @@ def _judged(
             f"with {untried:.0%} of it never tried, its lift lies between {lift.low:+.4f} and "
             f"{lift.high:+.4f}"
         )
-    if not obstacles and lift.low > 0:
+    if not obstacles and lift.low > _ROUNDING * abs(logged.value):
         return "gain", f"The policy beats the logging policy: {size}."
     if not obstacles and lift.high < _MARGIN * abs(logged.value):
         return "no gain", f"The policy brings no gain over the logging policy: {size}."
