@@ -17,6 +17,8 @@ from torch.nn.functional import softplus
 
 
 class Head(StrEnum):
+    """The models that a recipe can train. The outcome's is the one that is kept."""
+
     OUTCOME = auto()
     PROPENSITY = auto()
     IMPUTATION = auto()
@@ -59,6 +61,8 @@ class FixedPropensities:
 
 @dataclass(frozen=True)
 class Pairs:
+    """Some user-item pairs of one block of users, and what each head makes of them."""
+
     _logits: Logits
     _covariates: Callable[[], Tensor]
     _constants: Constants
@@ -72,6 +76,7 @@ class Pairs:
     _trained: frozenset[Head] = frozenset(Head)
 
     def logit(self, head: Head, supposed: Supposed = "as_logged") -> Tensor:
+        """Any head's output."""
         logits = self._seen(head, supposed)
         if logits is None:
             raise KeyError(f"A term reads the {head} head, which no term of this recipe trains.")
@@ -191,11 +196,15 @@ class Pairs:
 
 @dataclass(frozen=True)
 class Batch:
+    """All that a term may read."""
+
     log: Pairs
     random: Pairs
+    """The random training rows."""
     witness: Pairs
     """With cross-fitting, the random rows that `random` leaves out. Otherwise the same rows."""
     anywhere: Pairs
+    """A uniform sample of all pairs, with no labels."""
     _item_vectors: Callable[[Head], Tensor]
     _trained: frozenset[Head] = frozenset(Head)
 

@@ -17,6 +17,7 @@ class Phase:
 
     terms: Mapping[Term, float]
     rule: type[Descent] = Descent
+    """Or `Ascent` for an adversary, or `LookAhead` to learn from a trial step's random rows."""
 
     @property
     def heads(self) -> list[Head]:
@@ -25,18 +26,23 @@ class Phase:
 
 @dataclass(frozen=True)
 class Recipe:
+    """A debiasing method. It has each head that one of its terms trains."""
+
     name: str
     phases: Sequence[Phase]
     """Every epoch takes one step in each."""
     warm_up: Sequence[Phase] = ()
     """Trained to the end beforehand. Their heads then stay fixed."""
     access: Access = Access.LOG
+    """`Access.LOG_AND_RANDOM` if a term reads `batch.random`."""
     forms: Mapping[Head, Callable[[Dimensions], HeadForm]] = field(default_factory=dict)
     """For heads that differ from the usual form."""
     cross_fitted: bool = False
     """Train twice, on each half of the random sample with the other as witness, and average."""
     simple: bool = False
+    """Whether it is a baseline that a verdict sets other methods against."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Settings that differ from the usual ones."""
 
     @property
     def weights(self) -> dict[str, float]:

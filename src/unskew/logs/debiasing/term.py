@@ -37,7 +37,25 @@ class Term:
 def trains(
     *heads: Head, of_total: Callable[[Tensor], Tensor] = _as_it_is
 ) -> Callable[[Callable[[Batch], Tensor]], Term]:
-    """Make a function a term that has its name."""
+    """Make a function of a `Batch` a term that has its name.
+
+    A large log reaches it one block of users at a time, so it must return a sum over pairs, as
+    `Pairs.mean` and `Pairs.over_all_pairs` do, or a stack of such sums.
+
+    Args:
+        heads: The heads that get its gradient.
+        of_total: Turns the sums of all blocks into the loss, if that is no plain sum.
+
+    Returns:
+        A decorator.
+
+    Example:
+        >>> @trains(Head.OUTCOME, of_total=lambda sums: sums.sqrt())
+        ... def root_error(batch):
+        ...     return batch.log.mean(batch.log.error)
+        >>> root_error.name
+        'root_error'
+    """
     return lambda sums: Term(sums.__name__, sums, frozenset(heads), of_total)
 
 

@@ -32,6 +32,8 @@ class Conventions:
     without_positives: str
     users: int
     users_without_positives: int
+    anonymous: bool = False
+    """Whether the log names no users, so that nothing is ranked for one."""
 
     @classmethod
     def of(cls, design: Design, split: LogSplit) -> Self:
@@ -53,18 +55,22 @@ class Conventions:
             without_positives=design.ranking_convention,
             users=len(positives),
             users_without_positives=int(np.sum(positives == 0)),
+            anonymous=split.training.context.anonymous,
         )
 
     @property
     def sentence(self) -> str:
-        return (
+        rows = (
             f"Protocol {self.name}, on {'random' if self.tested_on == 'random' else 'logged'} "
             f"rows. Inputs: {', '.join(self.inputs)}. "
-            f"Positive means {self.threshold} ({self.positive_rate:.1%} of test rows). "
+            f"Positive means {self.threshold} ({self.positive_rate:.1%} of test rows)."
+        )
+        ranking = (
             f"AUC is over all rows; the other ranking metrics rank {self.candidates}. Ties "
             f"{self.ties}. Users without a positive ({self.users_without_positives:,} of "
             f"{self.users:,}) {_WITHOUT_POSITIVES[self.without_positives]}."
         )
+        return rows if self.anonymous else f"{rows} {ranking}"
 
 
 def _reads_grades(candidate: LogCandidate) -> bool:
@@ -87,5 +93,7 @@ def _inputs(design: Design, split: LogSplit) -> list[str]:
         "user features": context.user_features,
         "item features": context.item_features,
         "logged propensities": "propensity" in split.training.log.extras,
+        "position": "position" in split.training.log.extras,
+        "context": context.levels,
     }
     return [name for name, present in given.items() if present]
