@@ -73,8 +73,9 @@ def test_the_experiments_train_and_score_on_their_layouts(tmp_path, name, publis
     split = task.split(prepare(published.read(tmp_path), None), experiment.shares, 0)
     experiment.check({0: split})
     model = experiment.fit("bayes", 0, split.training, task.profile(split.training), silent, None)
-    rows = task.held_out(split).query("part == 'test'")
-    assert task.scores(model, split, rows).mean() == pytest.approx(rows["target"].mean(), abs=0.05)
+    rows = task.held_out(split)
+    scores = task.scores(model, split, rows)[rows["part"] == "test"]
+    assert scores.mean() == pytest.approx(split.test.targets.mean(), abs=0.05)
 
 
 def at_the_gate(log, **roles):
