@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ def parse(cells: Sequence[object] | pd.Index, words: bool = True) -> tuple[np.nd
     Commas are decimal in a column that has no point, unless each could also group thousands.
     """
     texts = pd.Series(np.asarray(cells, object)).astype(str)
-    numbers = pd.to_numeric(texts, errors="coerce").to_numpy(np.float64, copy=True)
+    numbers = plain_numbers(texts)
     odd = texts[np.isnan(numbers)].map(lambda text: unicodedata.normalize("NFKC", text))
     odd = odd.astype(str).str.strip().str.lower().str.replace("−", "-")
     gaps = np.zeros(len(texts), np.bool_)
@@ -36,8 +37,16 @@ def parse(cells: Sequence[object] | pd.Index, words: bool = True) -> tuple[np.nd
     with_comma = odd[odd.str.fullmatch(_DECIMAL_COMMA).astype(bool)]
     if not with_comma.str.fullmatch(_THOUSANDS).all() and not texts.str.contains(r"\.").any():
         odd[with_comma.index] = with_comma.str.replace(",", ".")
-    numbers[odd.index] = pd.to_numeric(odd.replace(_WORDS) if words else odd, errors="coerce")
+    numbers[odd.index] = plain_numbers(odd.replace(_WORDS) if words else odd)
     return numbers, gaps
+
+
+def plain_numbers(texts: pd.Series) -> np.ndarray:
+    """NaN for other text. pandas finds the numbers, but would round the last of 17 digits."""
+    numbers = pd.to_numeric(texts, errors="coerce").to_numpy(np.float64, copy=True)
+    with suppress(ValueError):  # pandas takes a few spellings that Python does not
+        numbers[np.isfinite(numbers)] = texts[np.isfinite(numbers)].to_numpy(object).astype(float)
+    return numbers
 
 
 def ungrouped(texts: pd.Series, decimal: str) -> pd.Series:

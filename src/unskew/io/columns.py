@@ -2,13 +2,12 @@
 
 import logging
 import re
-from collections.abc import Callable, Collection, Container, Mapping, Sequence
-from itertools import accumulate
+from collections import defaultdict
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import union_categoricals
 
 from unskew.errors import DataError
 from unskew.io import cells
@@ -26,6 +25,7 @@ from unskew.io.header import (
     plain,
 )
 from unskew.io.ids import spellings
+from unskew.io.joining import JoinedColumn
 from unskew.io.sheet import TOP_ROWS, Sheet, usual_width
 from unskew.io.table import IDS, OTHER, Table
 
@@ -129,7 +129,7 @@ def first_rows(source: Source) -> pd.DataFrame:
     else:
         header, names = Header.at(sheet, 0, True), sheet.top[0]
         with explained(sheet.origin):
-            frame = sheet.load(1, range(len(names)))[:TOP_ROWS].astype(str)
+            frame = next(iter(sheet.load(1, range(len(names)))))[:TOP_ROWS].astype(str)
     return frame.set_axis(names if header.present else map(str, header.positions), axis=1)
 
 
@@ -144,14 +144,20 @@ def _names(columns: Collection[Column]) -> set[str]:
 def _read(
     source: Source | bytes, layout_of: Callable[[Sheet], _Layout], conventions: Conventions
 ) -> Table:
-    frames, origins, first = list[pd.DataFrame](), list[str](), None
+    joined, origins, files, rows = defaultdict[str, JoinedColumn](JoinedColumn), list[str](), {}, 0
+    first = None
     for sheet in sheets_of(source):
         header, places = layout_of(sheet)
         first = first or (sheet.form, sheet.index, sheet.codes, header, places)
         if places.keys() != first[-1].keys():
             raise DataError(f"{sheet.origin} and {origins[0]} have different columns. Align them.")
-        frames.append(_loaded(sheet, header, places))
         origins.append(sheet.origin)
+        files[rows] = sheet.origin
+        with explained(sheet.origin):
+            for batch in _batches(sheet, header, places):
+                rows += len(batch)
+                for role in places:
+                    joined[role].add(batch[role])
     assert first
     form, index, codes, header, places = first
     named = any(header.names)
@@ -159,10 +165,10 @@ def _read(
     return Table(
         origin=origins[0] if len(origins) == 1 else f"{source!s} ({len(origins)} files)",
         form=form,
-        frame=_joined(frames),
+        frame=pd.DataFrame({role: joined[role].whole() for role in places}, copy=False),
         columns=columns,
         places=places,
-        files=dict(zip(accumulate(map(len, frames), initial=0), origins, strict=False)),
+        files=files,
         positions={role: header.positions[at] for role, at in places.items()},
         width=None if named else len(header.names),
         index=[role for role, at in places.items() if at in index],
@@ -171,7 +177,7 @@ def _read(
     )
 
 
-def _loaded(sheet: Sheet, header: Header, places: Mapping[str, int]) -> pd.DataFrame:
+def _batches(sheet: Sheet, header: Header, places: Mapping[str, int]) -> Iterator[pd.DataFrame]:
     if header.start:
         log.warning("%s: the %d rows above the table are skipped.", sheet.origin, header.start)
     width = len(sheet.top[header.start]) + (0 in header.positions)
@@ -181,15 +187,14 @@ def _loaded(sheet: Sheet, header: Header, places: Mapping[str, int]) -> pd.DataF
         fate = "Those at the end are left out"
         log.warning("%s: rows have more cells than the header. %s.", sheet.origin, fate)
     own = {role: at for role, at in places.items() if at < width}
-    with explained(sheet.origin):
-        frame = sheet.load(header.start + header.present, list(own.values()) or [0])
-    frame = frame.set_axis(list(own) or [""], axis=1, copy=False)
-    if header.present and sheet.named is None and len(own) > 1:
-        frame = _without_header(frame, [header.names[at] for at in own.values()], sheet.origin)
-    for role in places.keys() - own.keys():
-        value = sheet.partitions[header.names[places[role]]]
-        frame[role] = pd.Categorical.from_codes(np.zeros(len(frame), np.int8), [value])
-    return frame[list(places)] if len(own) < len(places) else frame
+    for frame in sheet.load(header.start + header.present, list(own.values()) or [0]):
+        frame = frame.set_axis(list(own) or [""], axis=1, copy=False)
+        if header.present and sheet.named is None and len(own) > 1:
+            frame = _without_header(frame, [header.names[at] for at in own.values()], sheet.origin)
+        for role in places.keys() - own.keys():
+            value = sheet.partitions[header.names[places[role]]]
+            frame[role] = pd.Categorical.from_codes(np.zeros(len(frame), np.int8), [value])
+        yield frame
 
 
 def _without_header(frame: pd.DataFrame, names: Sequence[str], origin: str) -> pd.DataFrame:
@@ -197,24 +202,8 @@ def _without_header(frame: pd.DataFrame, names: Sequence[str], origin: str) -> p
     if any(map(pd.api.types.is_numeric_dtype, frame.dtypes)):
         return frame
     rows = np.flatnonzero(frame.iloc[:, -1] == names[-1])
-    rows = [at for at in rows if [*map(plain, frame.iloc[at])] == [*map(plain, names)]]
-    if not rows:
+    repeats = [at for at in rows if [*map(plain, frame.iloc[at])] == [*map(plain, names)]]
+    if not repeats:
         return frame
-    log.warning("%s: %d rows repeat the header, and are skipped.", origin, len(rows))
-    frame = frame.drop(frame.index[rows])
-    return frame.apply(lambda c: c.cat.remove_unused_categories() if c.dtype == "category" else c)
-
-
-def _joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    frames = [frame for frame in frames if len(frame)] or frames[:1]
-    if len(frames) == 1:
-        return frames[0].set_axis(range(len(frames[0])), copy=False)
-
-    def column(name: str) -> pd.Series | pd.Categorical:
-        parts = [frame[name] for frame in frames]
-        if all(part.dtype == parts[0].dtype and part.dtype.kind != "O" for part in parts):
-            return pd.concat(parts, ignore_index=True)
-        coded = map(pd.Categorical, parts)
-        return union_categoricals([p.rename_categories(p.categories.astype(object)) for p in coded])
-
-    return pd.DataFrame({name: column(name) for name in frames[0]}, copy=False)
+    log.warning("%s: %d rows repeat the header, and are skipped.", origin, len(repeats))
+    return frame.drop(frame.index[repeats])

@@ -4,7 +4,8 @@ import io
 import logging
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -18,13 +19,15 @@ from pyarrow import csv as arrow_csv
 
 from unskew.io.compressed import opened
 from unskew.io.dialect import Dialect, StrayQuoteError, lines_of
+from unskew.io.joining import TEXT
 from unskew.io.sheet import Sheet, usual_width
 from unskew.io.text import MOST_LINE_BYTES, as_utf8, check_lines, line_at
 
 log = logging.getLogger(__name__)
 
-_EXACT_DIGITS = 15
-"""A longer number could change on its way through a float."""
+_WHOLE = re.compile(r"0|[1-9][0-9]{0,14}")
+"""Text that a number gives back unchanged, even through a float."""
+_SCANNED_AT_ONCE = 1 << 18
 _MAY_BE_UNQUOTED = "tabs", "bars", "::"
 """Writers that use these often quote nothing, so that a quotation mark is only text."""
 
@@ -34,19 +37,28 @@ def delimited(content: bytes, origin: str) -> Sheet:
     check_lines(content, origin)
     dialect = Dialect.of(_start(content))
     content = dialect.shortened(content)
-    dialect = _with_quotes_settled(dialect, content, origin)
+    multiline = _leaves_a_quote_open(content, dialect)
+    dialect = _with_quotes_settled(dialect, content, origin) if multiline else dialect
     start = _start(content)
     top = dialect.top(lines_of(start))
     rows = [row for _, row in top]
 
-    def load(skip: int, columns: Sequence[int]) -> pd.DataFrame:
+    def load(skip: int, columns: Sequence[int]) -> Iterator[pd.DataFrame]:
         offset = len("".join(islice(lines_of(start), top[skip - 1][0] if skip else 0)).encode())
         width = max(usual_width(rows[skip:]), max(columns) + 1)
-        read = partial(_read, content, offset, dialect, width)
-        frame = read(columns)
-        if _blank_rows(frame).any():  # a row may be blank in these columns only
-            frame = frame[~_blank_rows(read(range(width)))]
-        return frame
+        read = partial(_read, content, offset, dialect, width, multiline)
+        full = [row for row in rows[skip:] if len(row) == width]
+        whole = {at for at in columns if all(_WHOLE.fullmatch(row[at]) for row in full)}
+        table = None
+        if whole and not _pads_numbers(content, dialect):
+            with suppress(pa.ArrowInvalid):  # lower down, such a column has other text too
+                table = read(columns, whole)
+        if table is None:
+            table = read(columns)
+            if all(_empty_cells(column).any() for column in table.columns):
+                table = table.filter(~_spacers(read(range(width))))
+        frame = table.to_pandas(types_mapper={pa.string(): TEXT}.get, split_blocks=True)
+        yield frame.apply(_tidied, args=[dialect]) if dialect.needs_tidying else frame
 
     return Sheet(origin, _form(encoding, dialect), rows, load)
 
@@ -84,11 +96,16 @@ def _width(dialect: Dialect, content: bytes) -> int:
     return usual_width([row for _, row in dialect.top(lines_of(_start(content)))])
 
 
+def _leaves_a_quote_open(content: bytes, dialect: Dialect) -> bool:
+    """Whether some cell opens a quote that its line does not close."""
+    first, last = content.find(b'"'), content.rfind(b'"')
+    quoted = pa.scalar(content[max(0, first - 1) : last + 1], pa.large_binary())
+    left_open = rf'(^|[\r\n\x{ord(dialect.mark):02x}])"([^"\r\n]|"")*([\r\n]|$)'
+    return bool(compute.match_substring_regex(quoted, left_open).as_py())
+
+
 def _with_quotes_settled(dialect: Dialect, content: bytes, origin: str) -> Dialect:
     """A parser would take a stray quote to open a cell, and lose every row up to the next one."""
-    left_open = rf'(^|[\r\n\x{ord(dialect.mark):02x}])"([^"\r\n]|"")*([\r\n]|$)'
-    if b'"' not in content or not _holds(content, left_open):
-        return dialect
     width, text = _width(dialect, content), content.decode()
     try:
         deque(dialect.rows(lines_of(text), width), maxlen=0)
@@ -103,16 +120,33 @@ def _with_quotes_settled(dialect: Dialect, content: bytes, origin: str) -> Diale
     return dialect
 
 
-def _holds(content: bytes, pattern: str) -> bool:
-    return compute.match_substring_regex(pa.scalar(content, pa.large_binary()), pattern).as_py()
+def _pads_numbers(content: bytes, dialect: Dialect) -> bool:
+    """Whether a cell may be like 007, -07 or 0x7. As a number, that id would merge with another."""
+    text, mark = np.frombuffer(content, np.uint8), ord(dialect.mark)
+    for start in range(0, len(text), _SCANNED_AT_ONCE):
+        some = text[start : start + _SCANNED_AT_ONCE + 2]
+        before, after = some[:-2], some[2:]
+        opens = (before <= ord(",")) | (before == mark)  # also a space, a quote or a line's end
+        if (opens & (some[1:-1] == ord("0")) & (after >= ord("0")) & (after != mark)).any():
+            return True
+    signed = b"-" in content and re.search(rb"-0(?<![\w.]-0)(?!\.)", content)
+    return bool(signed or re.match(rb"0\w", content))
 
 
 def _read(
-    content: bytes, offset: int, dialect: Dialect, width: int, columns: Sequence[int]
-) -> pd.DataFrame:
-    names, uneven = [str(at) for at in columns], list[arrow_csv.InvalidRow]()
+    content: bytes,
+    offset: int,
+    dialect: Dialect,
+    width: int,
+    multiline: bool,
+    columns: Sequence[int],
+    whole: Collection[int] = (),
+) -> pa.Table:
+    """All but the `whole` columns are text, so that 007, 7 and NA stay three different ids."""
+    schema = pa.schema((str(at), pa.int64() if at in whole else pa.string()) for at in columns)
+    uneven = list[arrow_csv.InvalidRow]()
     if offset >= len(content):
-        return pd.DataFrame({name: pd.Categorical([]) for name in names})
+        return schema.empty_table()
 
     def on_uneven(row: arrow_csv.InvalidRow) -> str:
         if not row.text.replace(dialect.mark, "").strip():
@@ -121,7 +155,7 @@ def _read(
         return "error"
 
     try:
-        table = arrow_csv.read_csv(
+        return arrow_csv.read_csv(
             pa.py_buffer(content)[offset:],
             arrow_csv.ReadOptions(
                 column_names=[*map(str, range(width))], block_size=2 * MOST_LINE_BYTES
@@ -129,14 +163,11 @@ def _read(
             arrow_csv.ParseOptions(
                 delimiter=dialect.mark,
                 quote_char=dialect.quoted and '"',
-                newlines_in_values=dialect.quoted and b'"' in content,
+                newlines_in_values=dialect.quoted and multiline,
                 invalid_row_handler=on_uneven,
             ),
-            # Everything is read as text, so that 007, 7 and NA stay three different ids.
             arrow_csv.ConvertOptions(
-                include_columns=names,
-                column_types=dict.fromkeys(names, pa.string()),
-                check_utf8=False,
+                include_columns=schema.names, column_types=schema, null_values=[], check_utf8=False
             ),
         )
     except pa.ArrowInvalid as error:
@@ -148,30 +179,21 @@ def _read(
         raise ValueError(
             f"line {line:,} has {cells:,} cells and the others {width:,}: {text[:80]!r}"
         ) from error
-    return pd.DataFrame({name: _compact(table[name], dialect) for name in names}, copy=False)
 
 
-def _compact(cells: pa.ChunkedArray, dialect: Dialect) -> np.ndarray | pd.Categorical:
-    """Whole numbers where writing them out again gives the same text, and otherwise categories."""
-    if compute.all(compute.ascii_is_decimal(cells)).as_py():
-        digits = compute.binary_length(cells)
-        padded = compute.and_(compute.starts_with(cells, "0"), compute.greater(digits, 1))
-        if compute.max(digits).as_py() <= _EXACT_DIGITS and not compute.any(padded).as_py():
-            return cells.cast(pa.int64()).to_numpy()
-    chunks = cells.dictionary_encode().chunks  # they share one dictionary
-    if not chunks:
-        return pd.Categorical([])
-    codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
-    texts = chunks[-1].dictionary.to_pandas(deduplicate_objects=False)
-    if dialect.needs_tidying:
-        merged, texts = pd.factorize(texts.map(dialect.tidied))
-        codes = merged[codes]
-    return pd.Categorical.from_codes(codes, texts, validate=False)
+def _tidied(column: pd.Series, dialect: Dialect) -> pd.Series:
+    if column.dtype != TEXT:
+        return column
+    codes, texts = pd.factorize(column)
+    return pd.Series(pd.array(list(map(dialect.tidied, texts)), TEXT).take(codes))
 
 
-def _blank_rows(frame: pd.DataFrame) -> np.ndarray:
-    blank = np.full(len(frame), (frame.dtypes == "category").all())
-    for _, column in frame.items():
-        if blank.any():
-            blank &= (column.cat.categories.astype(str).str.strip() == "")[column.cat.codes]
-    return blank
+def _spacers(table: pa.Table) -> np.ndarray:
+    """Rows of separators only. Where every column has other gaps too, they are cases."""
+    empty = np.column_stack([_empty_cells(column) for column in table.columns])
+    blank = empty.all(axis=1)
+    return blank & ~empty[~blank].any(axis=0).all()
+
+
+def _empty_cells(column: pa.ChunkedArray) -> np.ndarray:
+    return compute.equal(compute.utf8_trim_whitespace(column), "").to_numpy()

@@ -52,6 +52,7 @@ Source: TypeAlias = (
 _DAMAGED_ARCHIVE = zipfile.BadZipFile, zlib.error, lzma.LZMAError
 UNREADABLE = OSError, ValueError, EOFError, pa.ArrowException, *_DAMAGED_ARCHIVE
 
+_CELLS_AT_ONCE = 1 << 23
 _WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
 _STATISTICS = {
     ".dta": ("read_dta", "a Stata file"),
@@ -111,9 +112,12 @@ def _open(path: Path) -> Sheet:
 def _parquet(path: Path) -> Sheet:
     schema = parquet.read_schema(path)
 
-    def load(skip: int, columns: Sequence[int]) -> pd.DataFrame:
-        table = parquet.ParquetFile(path).read([schema.names[at] for at in columns])
-        return with_plain_cells(from_arrow(table))
+    def load(skip: int, columns: Sequence[int]) -> Iterator[pd.DataFrame]:
+        names = [schema.names[at] for at in columns]
+        with parquet.ParquetFile(path) as file:
+            batches = file.iter_batches(_CELLS_AT_ONCE // len(names), columns=names)
+            for batch in batches if file.metadata.num_rows else [schema.empty_table()]:
+                yield with_plain_cells(from_arrow(pa.table(batch.select(names)), keep_text=True))
 
     return Sheet(str(path), "Parquet", [schema.names], load, True, index_of(schema))
 
@@ -181,8 +185,8 @@ def _is_a_workbook(path: Path) -> bool:
 def _workbook(path: Path) -> Sheet:
     rows = _cells(path)
 
-    def load(skip: int, columns: Sequence[int]) -> pd.DataFrame:
-        return pd.DataFrame({at: [row[at] for row in rows[skip:]] for at in columns}, dtype=object)
+    def load(skip: int, columns: Sequence[int]) -> Iterator[pd.DataFrame]:
+        yield pd.DataFrame({at: [row[at] for row in rows[skip:]] for at in columns}, dtype=object)
 
     return Sheet(str(path), "an Excel workbook", rows[:TOP_ROWS], load)
 

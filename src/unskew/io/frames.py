@@ -10,8 +10,10 @@ import pyarrow as pa
 from scipy import sparse
 
 from unskew.errors import DataError
+from unskew.io.joining import TEXT
 from unskew.io.sheet import Sheet
 
+_TEXTS = pa.string(), pa.large_string(), pa.string_view()
 _SEVERAL = list, tuple, set, frozenset, dict, np.ndarray
 
 
@@ -42,23 +44,27 @@ def as_frame(data: Any) -> pd.DataFrame:
     )
 
 
-def from_arrow(table: pa.Table) -> pd.DataFrame:
+def from_arrow(table: pa.Table, keep_text: bool = False) -> pd.DataFrame:
+    """With `keep_text`, text stays in Arrow's memory, and makes no Python strings."""
     # As floats, long ids in a column with a gap would lose digits.
     long = {
         at: column.to_pandas(integer_object_nulls=True)
         for at, column in enumerate(table.columns)
         if column.null_count and column.type in (pa.int64(), pa.uint64())
     }
-    kinds = [field.with_type(_for_pandas(field.type)) for field in table.schema]
-    frame = table.cast(pa.schema(kinds)).to_pandas(ignore_metadata=True)
+    kinds = [field.with_type(_for_pandas(field.type, keep_text)) for field in table.schema]
+    kept = {pa.string(): TEXT} if keep_text else {}
+    frame = table.cast(pa.schema(kinds)).to_pandas(ignore_metadata=True, types_mapper=kept.get)
     for at, column in long.items():
         if frame.iloc[:, at].abs().max() >= 2**53:
             frame.isetitem(at, column)
     return frame
 
 
-def _for_pandas(kind: pa.DataType) -> pa.DataType:
-    """Polars' categories and lists hold string views, which pandas cannot take."""
+def _for_pandas(kind: pa.DataType, keep_text: bool) -> pa.DataType:
+    if keep_text and (kind.value_type if pa.types.is_dictionary(kind) else kind) in _TEXTS:
+        return pa.string()
+    # Polars' categories and lists hold string views, which pandas cannot take.
     if getattr(kind, "value_type", None) != pa.string_view():
         return kind
     if pa.types.is_dictionary(kind):
@@ -112,7 +118,9 @@ def _plain(value: Any) -> object:
 
 
 def with_plain_cells(frame: pd.DataFrame) -> pd.DataFrame:
-    for at in np.flatnonzero([kind.kind in "OS" and kind != "category" for kind in frame.dtypes]):
+    for at in np.flatnonzero(
+        [kind.kind in "OS" and kind not in ("category", TEXT) for kind in frame.dtypes]
+    ):
         column = frame.iloc[:, at].astype(object)
         if pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer", "bytes"):
             frame = frame.copy(deep=False)
@@ -120,5 +128,5 @@ def with_plain_cells(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def _columns(frame: pd.DataFrame, columns: Sequence[int]) -> pd.DataFrame:
-    return with_plain_cells(frame.iloc[:, list(columns)])
+def _columns(frame: pd.DataFrame, columns: Sequence[int]) -> list[pd.DataFrame]:
+    return [with_plain_cells(frame.iloc[:, list(columns)])]

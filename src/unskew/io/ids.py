@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 _THROUGH_A_FLOAT = re.compile(r"-?(0|[1-9]\d*)\.0+|[1-9](\.\d+)?[eE]\+(0\d|1[0-4])")
 _MAY_BE_FLOATS = re.compile(r"\.0+\n|[eE]\+\d")
@@ -22,8 +23,15 @@ def as_ids(column: pd.Series | np.ndarray) -> pd.Categorical:
     if names.dtype.kind == "f" and (names == np.floor(names)).all() and (abs(names) < 2**63).all():
         names = names.astype(np.int64)  # pandas turns 7 into 7.0 after a join or a gap
     gaps = bool(codes.min(initial=0) < 0)
-    texts = map(str if names.dtype.kind in "iu" else _text, names.tolist())
-    return _merged(codes, [*texts, *[""] * gaps])
+    if names.dtype.kind in "iu" and not gaps:
+        texts = pa.array(names).cast(pa.string()).to_numpy(zero_copy_only=False)
+        return pd.Categorical.from_codes(codes, pd.Index(texts, dtype=object), validate=False)
+    given = names.tolist()
+    only_text = pd.api.types.infer_dtype(names) == "string"
+    spelt = [*map(str.strip if only_text else _text, given), *[""] * gaps]
+    if only_text and spelt == given and isinstance(column.dtype, pd.CategoricalDtype):
+        return pd.Categorical(column, copy=False)
+    return _merged(codes, spelt)
 
 
 def unified(ids: pd.Categorical) -> pd.Categorical:
@@ -68,8 +76,10 @@ def respelt(ids: pd.Categorical, known: pd.Index) -> pd.Categorical:
 
 def lacking(names: pd.Index, sentinels: Collection[str]) -> np.ndarray:
     """Which of these ids only mark a gap. `NA` never does, since it may be someone's."""
-    gaps = names.isin([*_NEVER_AN_ID, *(s for name in sentinels for s in spellings(name))])
-    marks = names.isin(_NO_NUMBER)
+    gaps, marks = np.zeros((2, len(names) + 1), np.bool_)
+    gaps[names.get_indexer([*_NEVER_AN_ID, *(s for n in sentinels for s in spellings(n))])] = True
+    marks[names.get_indexer(_NO_NUMBER)] = True
+    gaps, marks = gaps[:-1], marks[:-1]  # the last stood for those that do not occur
     if marks.any() and all(_key(name).isdecimal() for name in names[~gaps & ~marks]):
         return gaps | marks
     return gaps
@@ -100,11 +110,13 @@ def _merged(codes: np.ndarray, names: list[str]) -> pd.Categorical:
 
 def _factorised(column: pd.Series | np.ndarray) -> tuple[np.ndarray, np.ndarray | pd.Index]:
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return pd.Categorical(column).codes, column.dtype.categories
+        return pd.Categorical(column, copy=False).codes, column.dtype.categories
     whole = len(column) > 0 and column.dtype in (np.int32, np.int64)
     if whole and column.min() >= 0 and column.max() < len(column):
         # Serial numbers index a table, which is many times faster than hashing them.
         numbers, present = np.asarray(column), np.zeros(column.max() + 1, np.bool_)
         present[numbers] = True
-        return (present.cumsum(dtype=np.int32) - 1)[numbers], np.flatnonzero(present)
+        return (present.cumsum(dtype=np.int32) - 1).take(numbers, mode="clip"), np.flatnonzero(
+            present
+        )
     return pd.factorize(column, sort=True)

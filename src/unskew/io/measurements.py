@@ -136,7 +136,7 @@ def _bare(texts: pd.Series) -> pd.Series:
 
 
 def _numbers(texts: pd.Series, decimal: Decimal) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
-    numbers = pd.to_numeric(texts, errors="coerce").to_numpy(np.float64, copy=True)
+    numbers = cells.plain_numbers(texts)
     gaps, bounded = np.zeros((2, len(texts)), np.bool_)
     # Among decimal commas, 1.234 may be a grouped number, so every cell gets a second look.
     commas = decimal == "comma" and texts.str.contains(",").any()

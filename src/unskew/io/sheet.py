@@ -1,7 +1,7 @@
 """An opened file, whatever its format, and the limits that every format keeps."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,8 +21,8 @@ class Sheet:
     """What the file was taken to be."""
     top: Sequence[Sequence[str]]
     """The first rows that are not blank, in which to look for the header."""
-    load: Callable[[int, Sequence[int]], pd.DataFrame]
-    """Given how many of `top` to skip, some columns of all the other rows that are not blank."""
+    load: Callable[[int, Sequence[int]], Iterable[pd.DataFrame]]
+    """Given how many of `top` to skip, some columns of the other rows, in one or more batches."""
     named: bool | None = None
     """Whether the format has column names, which are then all that `top` holds. Text may or not."""
     index: Collection[int] = ()

@@ -95,10 +95,10 @@ class Table:
     def gaps(self, role: str) -> np.ndarray:
         if self.frame[role].dtype.kind in "mM":
             return self.frame[role].isna().to_numpy()
-        if role not in IDS:
-            return self.parsed(role)[1]
         if self.frame[role].dtype in (np.int32, np.int64) and not self.sentinels(role):
             return np.zeros(len(self.frame), np.bool_)
+        if role not in IDS:
+            return self.parsed(role)[1]
         ids = self.ids(role)
         return lacking(ids.categories, self.sentinels(role))[ids.codes]
 

@@ -87,7 +87,8 @@ def labels_under(table: Table, rule: str | None, strict: bool = False) -> np.nda
                 f"{table.origin}, column {table.columns['label']!r} holds words, such as "
                 f"{commonest!r}. Name the positive ones, as in --positive {rarest!r}."
             )
-    return table.numbers("label")
+    table.refuse("label", ~np.isfinite(numbers), "a finite number, such as 1234.5")
+    return numbers
 
 
 def are_named(table: Table, names: str, strict: bool) -> np.ndarray:

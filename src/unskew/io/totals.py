@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ def without_totals(table: Table) -> Table:
     summed = list(dict.fromkeys([*summed, *{"label"} & {*roles}]))
     totals = _subtotals(table, columns, summed) | _summaries(table, columns, summed)
     if "label" in roles and not totals.any():  # whatever it is called, in any language
-        totals[-1] = _ends_in_its_sum(table.parsed("label")[0])
+        totals[-1] = _ends_in_its_sum(table)
     return table.without(totals, "a total of other rows", roles[0])
 
 
@@ -74,8 +75,10 @@ def _numbers(table: Table, roles: list[str]) -> Iterator[np.ndarray]:
     return (table.parsed(role)[0] for role in roles)
 
 
-def _ends_in_its_sum(numbers: np.ndarray) -> bool:
-    others, last = numbers[:-1], numbers[-1]
-    if len(others) < 10 or not last > np.fmax.reduce(others):
-        return False
+def _ends_in_its_sum(table: Table) -> bool:
+    for rows in slice(-1000, None), slice(None):  # a glance at the last rows is mostly enough
+        numbers = replace(table, frame=table.frame.iloc[rows]).parsed("label")[0]
+        others, last = numbers[:-1], numbers[-1]
+        if len(others) < 10 or not last > np.fmax.reduce(others):
+            return False
     return bool(np.isclose(last, np.nansum(others), 0.001) and np.sum(others > 0) > 2)

@@ -1,22 +1,24 @@
 """How a table or its events were read, for `unskew check`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 from unskew.core.reader import Account
 from unskew.io import Table
 from unskew.io.account import count_rows, files_of, rows_in_words
 from unskew.tables.data.panel import Panel
-from unskew.tables.inference.findings import gaps_of
+from unskew.tables.readers.leaks import warn_of_leaks
 
 _MOST_LISTED = 60
 
 
 def account(data: Panel, tables: Sequence[Table]) -> Account:
+    warn_of_leaks(data)
     layout, observed, kept = data.layout, data.observed, {"cases": len(data)}
     if layout.grid:
-        kept = {"readings": int(observed.sum())} | (kept if len(tables) > 1 else {})
+        kept = {"readings": len(tables[0].frame) - tables[0].merged} | (
+            kept if len(tables) > 1 else {}
+        )
     shares = observed.any(1).mean(0)
     files, read_as = files_of(tables)
     summary: dict[str, Any] = {
@@ -38,6 +40,7 @@ def account(data: Panel, tables: Sequence[Table]) -> Account:
         },
     }
     label = f"positive means {layout.positive}" if data.binary else "a number"
+    label = f"the classes {', '.join(layout.classes)}" if layout.classes else label
     lines = [
         *read_as,
         f"The task is {data.task}: {len(data):,} cases in {summary['groups']:,} groups, "
@@ -45,16 +48,16 @@ def account(data: Panel, tables: Sequence[Table]) -> Account:
         *rows_in_words(summary, data.binary, "no value, or a later one in the same step"),
     ]
     if grid := layout.grid:
-        origin = "each id's first event" if grid.from_first_event else "zero"
-        lines.append(f"{grid.steps} steps cover {grid.span:g} units of time, from {origin}.")
+        origin = f"each id's {grid.start or 'first reading'}" if grid.from_first_event else "zero"
+        unit = "hours" if grid.dated else "units of time"
+        lines.append(f"{grid.steps} steps cover {grid.span:g} {unit}, from {origin}.")
     if summary["empty_cases"]:
         lines.append(f"{summary['empty_cases']:,} cases have no value, and will be fallbacks.")
     for name, variable in list(summary["variables"].items())[:_MOST_LISTED]:
         kind = f"{variable['categories']} categories" if variable["categories"] else "a number"
+        kind = "a count of events" if grid and name in grid.counted else kind
         share = variable["observed"]
         shown = share if share in (0, 1) else min(max(share, 0.001), 0.999)  # so any gap shows
         lines.append(f"{shown:>12.1%} observed: {name}, {kind}")
     lines += ["--json lists the other variables."] * (len(shares) > _MOST_LISTED)
-    if gaps := gaps_of(data):
-        summary["gaps"], lines = asdict(gaps), lines + gaps.lines
     return Account(summary, lines)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unskew.errors import DataError, suggest
-from unskew.io import Conventions, Source, Table, read_whole, tags
+from unskew.io import Column, Conventions, Source, Table, read_whole, tags
 from unskew.io.measurements import Measurements, level_key, measurements
 from unskew.io.times import read_times
 from unskew.io.totals import without_totals
@@ -93,9 +93,13 @@ def _is_left_out(table: Table, role: str) -> bool:
     return table.is_index(role)
 
 
-def read(source: Source, roles: TableRoles) -> tuple[Panel, list[Table]]:
+def read_file(source: Source, roles: TableRoles, weight: Column | None = None) -> Table:
     wanted = roles.columns("label", "id", "group", "time")
-    table = without_totals(read_whole(source, wanted, conventions=roles.conventions))
+    wanted |= {} if weight is None else {"weight": weight}
+    return without_totals(read_whole(source, wanted, conventions=roles.conventions))
+
+
+def panel_of(table: Table, roles: TableRoles) -> tuple[Panel, list[Table]]:
     wide = read_variables(table.complete_in("label", "time"), roles, flags=True)
     table, values = wide.table, wide.values
     labels = Labels(np.full(len(values), np.nan))
