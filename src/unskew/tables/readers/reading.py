@@ -12,7 +12,7 @@ def read_panel(
 ) -> tuple[Panel, list[Table]]:
     """The data set, and the tables behind it."""
     if roles.variable is None and outcomes is None:
-        return wide.panel_of(wide.read_file(source, roles), roles)
+        return wide.read(source, roles)
     return events.read(source, roles, outcomes)
 
 

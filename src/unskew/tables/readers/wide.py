@@ -93,6 +93,10 @@ def _is_left_out(table: Table, role: str) -> bool:
     return table.is_index(role)
 
 
+def read(source: Source, roles: TableRoles) -> tuple[Panel, list[Table]]:
+    return panel_of(read_file(source, roles), roles)
+
+
 def read_file(source: Source, roles: TableRoles, weight: Column | None = None) -> Table:
     wanted = roles.columns("label", "id", "group", "time")
     wanted |= {} if weight is None else {"weight": weight}
