@@ -90,16 +90,6 @@ def on_movielens_1m(device: torch.device) -> Iterator[Row]:
         yield _compared("MovieLens 1M", "rmse", splits, results, ours=ours)
     yield _times("MovieLens 1M", results)
 
-    (scores, theirs), test = results["myFM"][0], splits[0].test
-    goal, title = _figure(_METRICS["rmse"], test, scores), "MovieLens 1M, time to myFM's RMSE"
-    for sweeps in 15, 20, 30, 45, 70, 100:
-        scores, ours = _fitted("bayes", splits[0], 0, True, {"sweeps": sweeps})
-        if (rmse := _figure(_METRICS["rmse"], test, scores)) <= goal:
-            detail = f"{rmse:.4f} in {sweeps} sweeps and {ours:.1f} s, against {theirs:.0f} s"
-            yield title, f"`bayes` is {theirs / ours:.0f}× sooner", detail
-            return
-    yield title, "Not reached", f"{rmse:.4f} in {sweeps} sweeps"
-
 
 @needs("cornac")
 def on_kuairec_clicks(device: torch.device) -> Iterator[Row]:
@@ -136,9 +126,9 @@ def _all_but_test(parts: LogSplit) -> Observations:
     return parts.training.with_validation_rows()
 
 
-def _fitted(method: str, parts: LogSplit, seed: int, refit: bool, settings: dict) -> Scores:
+def _fitted(method: str, parts: LogSplit, seed: int, refit: bool) -> Scores:
     task, training = TASKS[_all_but_test(parts).task], parts.training
-    candidate, started = method_of(task, method).candidate(settings), time.process_time()
+    candidate, started = method_of(task, method).candidate({}), time.process_time()
     model = task.fit(
         candidate, training, task.profile(training), Job(seed, torch.device("cpu"), refit)
     )
@@ -148,7 +138,7 @@ def _fitted(method: str, parts: LogSplit, seed: int, refit: bool, settings: dict
 
 def _ours(splits: Sequence[LogSplit], refit: bool, *others: str) -> Results:
     return {
-        f"`{method}`": [_fitted(method, s, seed, refit, {}) for seed, s in enumerate(splits)]
+        f"`{method}`": [_fitted(method, s, seed, refit) for seed, s in enumerate(splits)]
         for method in ("auto", "bayes", *others)
     }
 

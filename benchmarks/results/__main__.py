@@ -1,4 +1,4 @@
-"""Write docs/results.md and its pictures. First run whatever has no record with today's settings.
+"""Repeat runs and write the results pages. Without names: every run that is missing or stale.
 
 Each run is recorded as it ends, so after an interruption only those under way start again.
 """
@@ -6,35 +6,36 @@ Each run is recorded as it ends, so after an interruption only those under way s
 import argparse
 import os
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import torch
 
-from benchmarks.results import page, pictures
-from benchmarks.results.plan import EXPERIMENTS, PEERS, SPEED, VALIDITY
-from benchmarks.results.runs import Runs
+from benchmarks.known import BENCHMARKS
+from benchmarks.results import page, pictures, plan, running
+from benchmarks.results.records import Runs
 from unskew.errors import suggest
 from unskew.files import write_text
 from unskew.ops.workspace import find_workspace
 
-NAMES = (*PEERS, *EXPERIMENTS, *VALIDITY, *SPEED)
-
 parser = argparse.ArgumentParser(prog="python -m benchmarks.results", description=__doc__)
-parser.add_argument("again", nargs="*", help="runs to repeat, after a change to the code, or `all`")
+parser.add_argument("names", nargs="*", help="experiments, values of sweeps, or benchmarks")
+parser.add_argument("--check", action="store_true", help="run nothing, and mark what is stale")
+parser.add_argument("--pages", action="store_true", help="only write the pages")
 
 
-def bring_up_to_date(runs: Runs, again: list[str]) -> list[str]:
+def repeat(runs: Runs, names: Sequence[str]) -> list[str]:
     """Returns the runs that failed. Their earlier records stay."""
-    due = [n for n in NAMES if n in again or not (runs.is_current(n) or runs.collect(n))]
     failed = []
     for alone in False, True:
         pool = ThreadPoolExecutor(1 if alone else torch.get_num_threads())
-        started = {pool.submit(runs.start, n, alone): n for n in due if (n in SPEED) == alone}
+        due = [name for name in names if (name in plan.SPEED) == alone]
+        started = {pool.submit(running.start, runs, name, alone): name for name in due}
         try:
             for future in as_completed(started):
                 name, fault = started[future], future.result()
-                if fault is None and not runs.collect(name):
-                    fault = "It left no run in MLflow. For peers, install `.[peers]`."
+                if fault is None:
+                    runs.add(running.collect(runs, name))
                 print(f"{name}: {'done' if fault is None else fault}", flush=True)
                 failed += [name] * (fault is not None)
         finally:
@@ -42,14 +43,26 @@ def bring_up_to_date(runs: Runs, again: list[str]) -> list[str]:
     return failed
 
 
+def outdated(runs: Runs) -> list[str]:
+    return [
+        point for name in plan.NAMES for point in runs.points(name) if not runs.is_current(point)
+    ]
+
+
 if __name__ == "__main__":
-    again = parser.parse_args().again
-    for name in set(again) - {"all", *NAMES}:
-        parser.error(f"there is no run {name!r}. {suggest(name, NAMES)}")
+    options, runs = parser.parse_args(), Runs(find_workspace())
+    for name in options.names:
+        if name not in BENCHMARKS and not runs.is_experiment(name):
+            parser.error(f"there is no run {name!r}. {suggest(name, plan.NAMES)}")
     os.environ["MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR"] = "false"
-    runs = Runs(find_workspace())
-    failed = bring_up_to_date(runs, list(NAMES) if "all" in again else again)
-    pictures.draw(runs, runs.workspace / page.PAGE.parent / "images")
-    write_text(runs.workspace / page.PAGE, page.render(runs))
-    print(f"Wrote {page.PAGE}.")
+    names = [point for name in options.names for point in runs.points(name)]
+    if options.check or not (names or options.pages):
+        runs.check()
+        names = names if options.check else outdated(runs)
+    failed = repeat(runs, names)
+    pictures.draw(runs, runs.workspace / "docs/images")
+    (runs.workspace / "docs/results").mkdir(exist_ok=True)
+    for path, text in page.render(runs).items():
+        write_text(runs.workspace / path, text)
+    print(f"Wrote the pages. Missing or stale: {', '.join(outdated(runs)) or 'nothing'}.")
     sys.exit(f"Failed: {', '.join(failed)}." if failed else 0)

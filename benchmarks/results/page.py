@@ -1,23 +1,33 @@
-"""The page, from its template and the records."""
+"""The pages, from their templates and the records."""
 
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from benchmarks.results import cells, claims, plan
-from benchmarks.results.runs import Runs
+from benchmarks.results import cells, debiasing, plan, sparsity
+from benchmarks.results.records import Runs
 
-PAGE = Path("docs/results.md")
+_TEMPLATES = Path(__file__).parent / "templates"
+_OPENING, _MACROS = "results.md", "parts.md"
 
 
-def render(runs: Runs) -> str:
+def render(runs: Runs) -> dict[Path, str]:
+    """Each page's text, by its path in the repository."""
     templates = Environment(
-        loader=FileSystemLoader(Path(__file__).parent / "templates"),
+        loader=FileSystemLoader(_TEMPLATES),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
     templates.globals |= {name: getattr(cells, name) for name in cells.__all__}
-    templates.globals |= {"runs": runs, "records": runs.records, "claims": claims, "plan": plan}
-    return templates.get_template("results.md").render()
+    templates.globals |= {"runs": runs, "records": runs.records, "plan": plan}
+    templates.globals |= {"debiasing": debiasing, "sparsity": sparsity}
+    return {
+        Path("docs", "" if name == _OPENING else "results", name): templates.get_template(name)
+        .render()
+        .strip()
+        + "\n"
+        for name in templates.list_templates()
+        if name != _MACROS
+    }

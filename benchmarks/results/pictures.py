@@ -1,4 +1,4 @@
-"""The page's pictures."""
+"""The pages' pictures."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,26 +7,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benchmarks.results.plan import FIGURE_ONE
-from benchmarks.results.runs import Runs
+from benchmarks.results.plan import FIGURE_ONE, TRENDS
+from benchmarks.results.records import Runs
 from unskew.files import staged
 
 _COLOURS = "#6b7280", "#0b5cad", "#d97706", "#15803d", "#9333ea", "#dc2626"
-_TRENDS = {
-    "confounding": (
-        "Strength of confounding",
-        ["pooled", "res-ips-plus", "ips", "res-ips", "auto"],
-    ),
-    "cells-held-out": (
-        "Share of non-zeros hidden",
-        ["autoimpute", "autoimpute-sn", "gene-mean", "low-rank"],
-    ),
-}
 _TITLES = {"true_mse": "Squared error against the truth", "rmse": "Test RMSE"}
 
 
 def draw(runs: Runs, folder: Path) -> None:
-    pictures = {name: _trend(runs, name) for name in _TRENDS if runs.is_current(name)}
+    pictures = {name: _trend(runs, name) for name in TRENDS if runs.recorded(name)}
     for name, figure in (pictures | {"drift": _figure_one(runs)}).items():
         with staged(folder / f"{name}.png") as draft:
             figure.savefig(draft, dpi=110, metadata={"Software": None})
@@ -52,12 +42,12 @@ def _figure_one(runs: Runs) -> Figure:
 
 
 def _trend(runs: Runs, name: str) -> Figure:
-    axis, methods = _TRENDS[name]
-    points = [(value, runs.records[point]) for point, value in runs.points(name).items()]
+    axis, methods = TRENDS[name]
+    points = [(runs.points(name)[record["name"]], record) for record in runs.recorded(name)]
     metric = points[0][1]["metric"]
     curves = {m: [(at, *record["metrics"][m][metric]) for at, record in points] for m in methods}
     figure = Figure((6.4, 3.4), layout="constrained")
-    _plot(figure.subplots(), curves, _TITLES[metric], axis)
+    _plot(figure.subplots(), curves, _TITLES.get(metric, metric), axis)
     figure.legend(loc="outside right center", frameon=False)
     return figure
 

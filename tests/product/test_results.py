@@ -1,69 +1,95 @@
-"""The results page comes from tracked runs, and making it resumes."""
+"""The results pages come from recorded runs, by one rule, and say which of those are stale."""
 
 import json
 import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
 from benchmarks.results import __main__ as command
-from benchmarks.results import claims, page, runs
+from benchmarks.results import cells, fingerprints, page, running
+from benchmarks.results.claims import Claim, Effect
+from benchmarks.results.records import Runs
 from generated import SMALL
 
 ROOT = Path(__file__).parents[2]
+LARGE, SMALL_GAIN = Effect(0.02, 0.01, 0.03), Effect(0.004, 0.001, 0.007)
+TINY, NONE, UNSURE = Effect(0.001, 0.0005, 0.002), Effect(0, -0.002, 0.002), Effect(0.02, -0.1, 0.1)
 
 
-def test_the_page_is_what_the_records_give():
-    assert (ROOT / page.PAGE).read_text() == page.render(runs.Runs(ROOT)), "Run `make results`."
+def test_the_pages_are_what_the_records_give():
+    for path, text in page.render(Runs(ROOT)).items():
+        assert (ROOT / path).read_text("utf-8") == text, "Run `make results AGAIN=--pages`."
 
 
 @pytest.mark.parametrize(
-    ("outcomes", "status"),
+    ("effects", "status", "denied"),
     [
-        ([], "not tested"),
-        (["gain", "gain", "no gain"], "replicates"),
-        (["no gain", "no gain", "gain"], "does not replicate"),
-        (["gain", "no gain"], "cannot tell"),
-        (["gain", "cannot tell", "cannot tell"], "cannot tell"),
+        ([], "not tested", "not tested"),
+        ([LARGE, LARGE, NONE], "replicates", "does not replicate"),
+        ([NONE, NONE, LARGE], "does not replicate", "replicates"),
+        ([TINY], "does not replicate", "replicates"),
+        ([SMALL_GAIN, LARGE, NONE], "right direction, but small", "cannot tell"),
+        ([LARGE, NONE], "cannot tell", "cannot tell"),
+        ([LARGE, UNSURE, UNSURE], "cannot tell", "cannot tell"),
     ],
 )
-def test_a_claim_needs_most_of_its_comparisons(outcomes, status):
-    assert claims.status(outcomes) == status
+def test_a_claim_needs_most_of_its_comparisons_at_a_size_that_matters(effects, status, denied):
+    assert Claim("", "", effects).status == status
+    assert Claim("", "", effects, denies=True).status == denied
 
 
-def test_a_tracked_run_is_recorded_until_its_settings_change(finished, workspace, monkeypatch):
-    monkeypatch.setattr(runs, "EXPERIMENTS", ["demo"])
-    assert not runs.Runs(workspace.folder).collect("demo")
-    assert runs.Runs(finished.folder).collect("demo")
+def test_a_figure_is_stale_once_its_method_or_its_settings_change(finished, workspace, monkeypatch):
+    today = {}
+    monkeypatch.setattr(
+        fingerprints, "take", lambda names, _: {n: today.get(n, [1.0, 0.5]) for n in names}
+    )
+    made = Runs(finished.folder)
+    made.add(running.collect(made, "demo"))
     shutil.copytree(finished.folder / "benchmarks", workspace.folder / "benchmarks")
-
-    recorded = runs.Runs(workspace.folder)
-    assert recorded.is_current("demo")
     metrics = json.loads((finished.folder / "data/08_reporting/demo/metrics.json").read_text())
     pooled, debiased = (metrics[name]["log_loss"]["value"] for name in ("pooled", "res-ips"))
-    gain, low, high = recorded.records["demo"]["contrasts"]["res-ips"]["pooled"]["gain"]
+    gain, low, high = made.records["demo"]["contrasts"]["res-ips"]["pooled"]["gain"]
     assert low < gain == pytest.approx(pooled - debiased, 1e-4)
     assert gain < high
+
+    def marked():
+        Runs(workspace.folder).check()
+        record = Runs(workspace.folder).records["demo"]
+        return [method for method in metrics if "†" in cells.figure(record, method)]
+
+    assert marked() == []
+    today["debiasing:res-ips"] = [1.0, 0.501]
+    assert marked() == ["res-ips"]
+    assert not Runs(workspace.folder).is_current("demo")
     workspace.define("demo", SMALL | {"seeds": 3})
-    assert not runs.Runs(workspace.folder).is_current("demo")
+    assert marked() == list(metrics)
 
 
-def test_only_what_is_missing_or_asked_for_runs_and_a_failure_stops_no_other(monkeypatch):
-    class Tracked:
-        def __init__(self):
-            self.started, self.tracked = [], {"finished earlier"}
+def test_a_methods_fingerprint_follows_its_code(monkeypatch):
+    monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
+    first = fingerprints.of("table:zero")
+    assert fingerprints.same(first, fingerprints.of("table:zero"))
+    linear = torch.nn.functional.linear
+    monkeypatch.setattr(torch.nn.functional, "linear", lambda *a: 1.01 * linear(*a))
+    assert not fingerprints.same(first, fingerprints.of("table:zero"))
 
-        def is_current(self, name):
-            return name in ("recorded", "repeated")
 
-        def collect(self, name):
-            return name in self.tracked
+def test_timed_code_is_the_same_whatever_its_comments(tmp_path, monkeypatch):
+    def fingerprint(source):
+        (tmp_path / "kernel.py").write_text(source)
+        return fingerprints.of("source:")
 
-        def start(self, name, alone):
-            self.started.append(name)
-            return "It broke." if name == "broken" else self.tracked.add(name)
+    monkeypatch.setattr(fingerprints, "PACKAGE", tmp_path)
+    assert fingerprint("n = 1") == fingerprint('"""Why."""\nn = (1)  # why') != fingerprint("n = 2")
 
-    names = "broken", "recorded", "finished earlier", "missing", "repeated"
-    monkeypatch.setattr(command, "NAMES", names)
-    assert command.bring_up_to_date(tracked := Tracked(), ["repeated"]) == ["broken"]
-    assert sorted(tracked.started) == ["broken", "missing", "repeated"]
+
+def test_a_failed_run_stops_no_other_and_is_not_recorded(monkeypatch):
+    class Recorded(list):
+        add = list.append
+
+    monkeypatch.setattr(running, "start", lambda _, name, alone: name if name == "broken" else None)
+    monkeypatch.setattr(running, "collect", lambda _, name: name)
+    assert command.repeat(recorded := Recorded(), ["broken", "audit", "budget"]) == ["broken"]
+    assert recorded == ["audit", "budget"]
