@@ -38,11 +38,13 @@ QUESTIONS = ["What is wrong with my data?", "Which model?", "How sure?", "What d
 
 LOG = {"log": "log.csv", **ROLES}
 STARS = {"log": "my stars.csv", **ROLES}
+IMPRESSIONS = {"users": 100, "items": 15, "requests": 600, "random_requests": 200, "slots": 3}
 FEW = {"epochs": 5, "penalty": 1}
 KINDS = {
     "random sample": ({"files": LOG | {"random": "random.csv"}}, "debiasing", "naive pooled ips"),
     "no random sample": ({"files": STARS, "positive": ">=4"}, "debiasing", "naive ips"),
     "positives": ({"files": {"log": "log.csv", "user": 1, "item": 2}}, "debiasing", "popular ease"),
+    "impressions": ({"simulated_impressions": IMPRESSIONS}, "debiasing", "popular naive"),
     "rating": ({"files": STARS}, "rating", "offsets autorec-user autorec-user-sn"),
     "table": ({"table": {"file": "visits.csv", **TABLE}}, "table", "zero zero-sn"),
     "classes": ({"table": {"file": "visits.csv", "id": "visit", "label": "ward"}}, "table", "mean"),
@@ -56,6 +58,7 @@ KINDS = {
 CHANGES = {
     "random sample": {"seeds": 2, "settings": {"all": FEW | PENALTIES}},
     "no random sample": {"settings": {"all": FEW | PENALTIES}},
+    "impressions": {"settings": {"all": FEW | PENALTIES}},
     "positives": {"settings": {"all": {"penalty": 100}}},
     "rating": {"settings": {"all": FEW | {"hidden": 8}}},
     "counts": {
@@ -171,9 +174,9 @@ def smallest_text(source, width):
     return min(map(float, sizes)) * width / float(re.search(r'viewBox="0 0 (\S+)', svg(source))[1])
 
 
-def written(folder, page):
-    (folder / "page.html").write_text(page, "utf-8")
-    return folder / "page.html"
+def written(file, page):
+    file.write_text(page, "utf-8")
+    return file
 
 
 def commands(page):
@@ -193,7 +196,7 @@ def test_a_report_opens_with_four_answers_and_its_commands_work(
 ):
     experiment, comparison, *_ = results = judged(kind)
     page = render(*results)
-    text = shown(browser, written(folder, page))
+    text = shown(browser, written(folder / f"{kind}.html", page))
     assert browser.locator("dt").all_inner_texts() == QUESTIONS
     opening = browser.inner_text("dl")
     assert comparison.verdict.sentence in opening
@@ -253,19 +256,32 @@ def test_a_sweep_and_an_audit_work_in_a_browser(browser, judged, folder):
     experiment, comparison, *_ = judged("random sample")
     sweep = {"key": "split.test", "values": [0.3, 0.4]}
     swept = Experiment(**experiment.model_dump() | {"sweep": sweep})
-    text = shown(browser, written(folder, render_sweep(swept, [comparison] * 2)))
+    text = shown(browser, written(folder / "sweep.html", render_sweep(swept, [comparison] * 2)))
     assert f"At 0.3 and 0.4, use {comparison.chosen}" in text
     audit = judged("table")[2].audits["zero"]
-    assert audit.sentence in shown(browser, written(folder, render_audit("zero", audit)))
+    assert audit.sentence in shown(
+        browser, written(folder / "audit.html", render_audit("zero", audit))
+    )
 
 
 def test_the_pages_of_an_estimate_and_an_imputation_work_in_a_browser(browser, folder):
-    given = {"id": "visit", "draws": 3, "report": folder / "page.html"}
+    given = {"data": patients(), "id": "visit", "draws": 3}
     tipping = {"tipping": "lactate", "term": "lactate", "iterations": 2}
-    unskew.estimate(patients(), formula="died ~ age + lactate", **tipping, **given)
-    assert "lactate" in shown(browser, given["report"])
-    unskew.impute(patients(), **given)
-    assert "sodium" in shown(browser, given["report"])
+    unskew.estimate(
+        formula="died ~ age + lactate", report=folder / "terms.html", **tipping, **given
+    )
+    assert "lactate" in shown(browser, folder / "terms.html")
+    unskew.impute(report=folder / "draws.html", **given)
+    assert "sodium" in shown(browser, folder / "draws.html")
+
+
+def test_the_page_of_a_policys_value_works_in_a_browser(browser, folder):
+    log = frames(confounded())[1].assign(chance=1 / 80)
+    policy = pd.DataFrame({"item": log["item"].unique()[:20], "probability": 0.05})
+    found = unskew.value(
+        log, **ROLES, propensity="chance", policy=policy, out=folder / "value.html"
+    )
+    assert found.sentence in shown(browser, folder / "value.html")
 
 
 @pytest.mark.slow
