@@ -13,7 +13,7 @@ import yaml
 from click.testing import CliRunner
 from filelock import FileLock
 
-from generated import SMALL
+from generated import PENALTIES, SMALL
 from unskew.files import write_text
 from unskew.ops.scaffold import kedro_files
 from unskew.pipelines import dvc_stages
@@ -31,6 +31,21 @@ sys.addaudithook(watch)
 """
 
 
+def bare_page(experiment, comparison, diagnostics, *rest):
+    return "\n".join(["π", *diagnostics.warnings])
+
+
+def shared(tmp_path_factory, name, make):
+    """A folder that the first of the parallel workers to ask for it fills for all."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / name
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "made").exists():
+            make(folder)
+            (folder / "made").touch()
+    return folder
+
+
 class Workspace:
     def __init__(self, folder):
         self.folder = folder
@@ -43,7 +58,9 @@ class Workspace:
         workspace = cls(folder)
         for name, text in kedro_files().items():
             write_text(folder / name, text)
-        workspace.define("demo", SMALL)
+        workspace.define(
+            "demo", SMALL | {"settings": {"all": PENALTIES | {"rank": 4, "epochs": 20}}}
+        )
         dvc_stages.write(folder, ["demo"])
         if store:  # creating one takes seconds
             shutil.copy(store, folder / "mlflow.db")
@@ -54,7 +71,7 @@ class Workspace:
         write_text(path, yaml.safe_dump({name: experiment}))
 
     def kedro(self, line, code=0, tracked=False):
-        """`kedro run LINE` in this process, which saves the seconds that imports take."""
+        """`kedro run LINE` in this process and with no plots, which saves many seconds."""
         runners()
         from kedro.framework.project import configure_project
 
@@ -62,6 +79,7 @@ class Workspace:
 
         configure_project("unskew", preserve_logging=True)
         with chdir(self.folder), pytest.MonkeyPatch.context() as patch:
+            patch.setattr("unskew.report.page.render", bare_page)
             if not tracked:
                 patch.setitem(sys.modules, "unskew.ops.tracking", Mock())
             result = CliRunner().invoke(cli, f"run {line}", catch_exceptions=False)
@@ -94,13 +112,13 @@ class Workspace:
 
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
-    from unskew.ops.store import Store
+    from unskew.ops import own_store
 
-    folder = tmp_path_factory.mktemp("store")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
-        Store(folder).connect()
-    return folder / "mlflow.db"
+    def create(folder):
+        folder.mkdir(exist_ok=True)
+        own_store.prepare(folder)
+
+    return shared(tmp_path_factory, "store", create) / "mlflow.db"
 
 
 @pytest.fixture
@@ -122,13 +140,9 @@ def port():
 
 
 @pytest.fixture(scope="session")
-def finished(tmp_path_factory, worker_id):
-    """A workspace after `kedro run`. Of parallel workers, the first to ask makes it for all."""
-    own = tmp_path_factory.getbasetemp()
-    home = (own if worker_id == "master" else own.parent) / "home"
-    with FileLock(f"{home}.lock"):
-        if not (home / "output").exists():
-            first_run(home)
+def finished(tmp_path_factory):
+    """A workspace after `kedro run`."""
+    home = shared(tmp_path_factory, "home", first_run)
     workspace = Workspace(home / "project")
     workspace.output = (home / "output").read_text()
     workspace.connections = (home / "attempts").read_text()

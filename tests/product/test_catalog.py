@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+from unittest.mock import patch
 
 import pytest
 import yaml
@@ -12,8 +13,6 @@ import unskew
 from generated import ROLES, ratings
 from unskew.pipelines import evaluate, ingest, mask_split, sn_normalize, train_debias
 from unskew.pipelines.datasets import WholeFiles
-from unskew.pipelines.experiments import load_experiment
-from unskew.pipelines.reading import ingested
 
 STARS = {
     "source": {"files": {"log": "stars.csv", **ROLES}},
@@ -27,8 +26,7 @@ OURS = "unskew.pipelines.datasets"
 
 
 @pytest.fixture
-def shop(untracked, monkeypatch):
-    monkeypatch.setattr("unskew.report.page.render", lambda *_: "π")  # plots take seconds
+def shop(untracked):
     untracked.define("demo", STARS)
     (untracked.folder / "dvc.yaml").unlink()
     ratings().to_csv(untracked.folder / "stars.csv", index=False)
@@ -124,7 +122,7 @@ def test_versioned_entries_keep_each_run_and_load_any(shop):
     assert max(first.parents[1].glob("*/metrics.json")).read_text() == first.read_text()
 
 
-def test_a_raw_file_can_be_any_entry_that_loads_a_table(shop):
+def test_a_raw_file_can_be_any_entry_that_loads_a_table_and_retraining_reads_it_too(shop, command):
     with sqlite3.connect(shop.folder / "shop.db") as database:
         ratings()[:500].to_sql("stars", database)
     entry = {"type": "pandas.SQLTableDataset", "table_name": "stars", "credentials": "database"}
@@ -133,7 +131,10 @@ def test_a_raw_file_can_be_any_entry_that_loads_a_table(shop):
     shop.kedro("--pipelines ingest")
     parts = json.loads((shop.folder / "data/03_primary/demo/parts.json").read_text())
     assert parts["rows"] == {"log": 500}
-    assert len(ingested(shop.folder, load_experiment(shop.folder, "demo")).log) == 500
+    (shop.folder / "stars.csv").unlink()
+    with patch("unskew.ops.retraining.mirror", return_value=False):
+        model = unskew.load(json.loads(command("retrain demo").stdout)["model"])
+    assert set(model.recommend()["user"]) == set(ratings()["user"][:500])
 
 
 @pytest.mark.parametrize("form", ["folder", "gztar"])
@@ -152,13 +153,13 @@ def test_the_thread_runner_and_a_stages_tag_work(shop):
     assert "Verdict" in shop.kedro("--tags train_debias,evaluate --runner ThreadRunner").stdout
 
 
-@pytest.mark.parametrize("name", ["r%20x", "q?x", "r{x}", "r[1]", 'it\'s "so"', "né $x"])
+@pytest.mark.parametrize("name", ["r%20x [1]", "q?x", "r{x}", 'it\'s "né" $x'])
 def test_a_workspace_may_have_any_name(shop, tmp_path_factory, name):
     home = tmp_path_factory.mktemp("home")
     shutil.copytree(shop.folder, home / "qax")  # which `q?x` would match as a glob
     shop.folder = shutil.copytree(shop.folder, home / name)
     shop.kedro("")
-    assert (shop.folder / "data/08_reporting/demo/report.html").read_bytes() == "π".encode()
+    assert (shop.folder / "data/08_reporting/demo/report.html").read_bytes()[:2] == "π".encode()
     assert {path.name for path in home.iterdir()} == {"qax", name}
 
 

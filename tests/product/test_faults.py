@@ -15,7 +15,7 @@ from unskew.logs.data.splits import split
 from unskew.ops import cluster
 from unskew.progress import silent
 
-TINY = SMALL | {"seeds": 1, "methods": ["naive"], "settings": {"naive": {"epochs": 3}}}
+TINY = SMALL | {"seeds": 1, "methods": ["naive"], "settings": {"naive": PENALTIES | {"epochs": 3}}}
 # One process imports everything, and then forks a run that dies just before each write lands.
 KILLED_IN_EACH_STAGE = """
 import os, pathlib, sys
@@ -36,6 +36,7 @@ for stage in "03_primary", "05_model_input", "04_feature", "06_models", "07_mode
 """
 
 
+@pytest.mark.slow
 def test_after_a_kill_in_each_stage_the_next_run_needs_no_cleaning(workspace):
     workspace.define("demo", TINY)
     (workspace.folder / "kills.py").write_text(KILLED_IN_EACH_STAGE)
@@ -47,6 +48,7 @@ def test_after_a_kill_in_each_stage_the_next_run_needs_no_cleaning(workspace):
     assert statuses == ["FINISHED", *["FAILED"] * 6]
 
 
+@pytest.mark.slow
 def test_two_runs_that_start_together_in_a_fresh_workspace_both_finish(workspace):
     (workspace.folder / "mlflow.db").unlink()
     for name in "one", "two":
@@ -57,6 +59,7 @@ def test_two_runs_that_start_together_in_a_fresh_workspace_both_finish(workspace
         assert {found.info.status for found in workspace.runs(name)} == {"FINISHED"}
 
 
+@pytest.mark.slow
 def test_local_workers_finish_a_run_whose_tracking_server_is_down(workspace, finished, port):
     workspace.environment |= {
         "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{port}",

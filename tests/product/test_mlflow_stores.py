@@ -32,8 +32,6 @@ ROOT = Path(__file__).parents[2]
 def usual_places(monkeypatch):
     for name in "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI":
         monkeypatch.setenv(name, "")
-    yield
-    mlflow.set_tracking_uri(None)  # logging a model sets it for the process
 
 
 @pytest.fixture(scope="module")
@@ -207,6 +205,18 @@ def test_databricks_gets_its_own_kinds_of_name_and_the_models_files(
     assert client.create_experiment.call_args.args[:2] == ("/Team/shop", None)
     assert client.create_model_version.call_args.args[:2] == ("main.ml.shop", "dbfs:/run/model")
     client.log_artifacts.assert_called_once()
+
+
+def test_logging_a_model_leaves_the_callers_own_mlflow_as_it_was(folder, experiment, model):
+    tracker = Tracker(experiment, folder)
+    train(tracker, model)
+    before = dict(os.environ), mlflow.get_tracking_uri(), mlflow.last_active_run()
+    tracker._log_model(model)
+    assert (dict(os.environ), mlflow.get_tracking_uri(), mlflow.last_active_run()) == before
+    child = next(run for run in runs(Store(folder)) if "method" in run.data.tags)
+    client = Store(folder).connect()
+    (output,) = client.get_run(child.info.run_id).outputs.model_outputs
+    assert client.get_logged_model(output.model_id).status == "READY"
 
 
 def test_summaries_show_the_kept_step_and_only_losses_are_called_so(

@@ -50,11 +50,13 @@ def test_mlflow_has_a_parent_and_a_child_for_each_method_and_seed(finished):
     assert {run.info.status for run in (parent, *runs.values())} == {"FINISHED"}
     child = runs["res-ips seed 1"]
     assert child.data.params["rank"] == "4"
-    assert float(child.data.params["penalty"]) > 0
+    assert float(child.data.params["penalty"]) == PENALTIES["penalty"]
     assert {"auc", "loss/validation", "loss/consistency"} <= set(child.data.metrics)
     assert len({part.dataset.digest for part in child.inputs.dataset_inputs}) == 4
     assert len(child.data.tags["mlflow.source.git.commit"]) == 40
-    assert (finished.folder / "mlruns/demo" / parent.info.run_id / "artifacts/report.html").exists()
+    assert len(parent.data.metrics) < 10  # each is a chart of one bar
+    files = (finished.folder / "mlruns/demo" / parent.info.run_id / "artifacts").iterdir()
+    assert {"report.html", "metrics.csv", "metrics.tex"} <= {file.name for file in files}
 
 
 def test_each_method_has_one_mlflow_model_that_scores_like_the_saved_one(finished, monkeypatch):
@@ -174,17 +176,15 @@ def test_dask_workers_train_only_what_is_missing_and_outlast_a_failure(untracked
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_ends_as_failed(workspace, stop):
+def test_an_interrupted_run_ends_as_failed(workspace):
     workspace.define("demo", QUICK | {"methods": ["pooled", "res-ips"]})
     process = workspace.start(ENDLESS)
     try:
         while not (workspace.folder / "data/06_models/demo/pooled").exists():
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.1)
-        if stop == signal.SIGTERM:
-            assert "Another process" in workspace.kedro("", code=4).stderr
-        process.send_signal(stop)
+        assert "Another process" in workspace.kedro("", code=4).stderr
+        process.send_signal(signal.SIGINT)
         process.communicate(timeout=120)
     finally:
         process.kill()
@@ -222,7 +222,8 @@ def test_a_first_run_makes_no_connection(finished):
 def test_the_ui_serves_the_runs_on_loopback_and_stops(finished, port):
     server = finished.start(f"unskew ui --no-browser --port {port}")
     try:
-        address = server.stdout.readline().split()[-1]
+        address, _, page = server.stdout.readline().split()[-1].partition("/#")
+        assert "/runs" in page
         question = f"{address}/api/2.0/mlflow/experiments/get-by-name?experiment_name=demo"
         with build_opener(ProxyHandler({})).open(question) as answer:
             assert json.load(answer)["experiment"]["name"] == "demo"

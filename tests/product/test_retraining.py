@@ -153,6 +153,7 @@ def test_a_full_disk_leaves_the_champion_and_the_next_run_promotes(shop, monkeyp
     assert shop.retrain()["champion"] == (3 if fails == "state.json" else 2)
 
 
+@pytest.mark.slow
 def test_a_kill_during_promotion_leaves_the_champion_and_needs_no_cleaning(shop):
     first = shop.served()
     shop.grow(1)
@@ -237,6 +238,7 @@ def test_a_moved_workspace_serves_retrains_and_keeps_its_registry(
     assert shop.in_mlflow().equals(first)
 
 
+@pytest.mark.slow
 def test_a_tracking_server_is_used_and_its_outage_loses_nothing(
     shop, port, monkeypatch, empty_store
 ):
@@ -259,16 +261,22 @@ def test_a_tracking_server_is_used_and_its_outage_loses_nothing(
         assert shop.in_mlflow(address).equals(shop.served())
 
 
+@pytest.mark.slow
 def test_the_cron_line_works_with_a_bare_environment_from_another_folder(shop):
     shop.grow(1)
     *times, line = shop.command("schedule shop --every week --at 4:05").stdout.split(" ", 5)
     assert times == ["5", "4", "*", "*", "1"]
     subprocess.run(["/bin/sh", "-c", line], cwd="/", env={"PATH": "/usr/bin:/bin"}, check=True)
     assert '"promoted"' in Path("retrain-shop.log").read_text()
-    units = shop.command("schedule shop --for systemd").stdout.splitlines()
+
+
+def test_no_scheduler_takes_a_refusal_for_a_failure(untracked, command):
+    untracked.define("shop", SHOP)
+    units = command("schedule shop --for systemd").stdout.splitlines()
     assert {"OnCalendar=*-*-* 03:00:00", "SuccessExitStatus=3 4"} <= set(units)
-    compile(shop.command("schedule shop --for airflow").stdout, "dag.py", "exec")
-    assert "Did you mean 'shop'" in shop.command("schedule shpo", code=2).stderr
+    compile(dag := command("schedule shop --for airflow").stdout, "dag.py", "exec")
+    assert "skip_on_exit_code=[3, 4]" in dag
+    assert "Did you mean 'shop'" in command("schedule shpo", code=2).stderr
 
 
 def test_new_ids_are_reported(shop):

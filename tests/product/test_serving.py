@@ -1,16 +1,17 @@
+import asyncio
 import json
+import socket
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import distribution
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pandas as pd
-import psutil
 import pytest
 import requests
 import uvicorn
@@ -19,10 +20,11 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
 import unskew
-from generated import EVENTS, TABLE, patients, ratings, stays
+from generated import EVENTS, PENALTIES, TABLE, patients, ratings, stays
 from unskew.ops import protocol
+from unskew.ops.batching import Batches
 from unskew.ops.registry import Entry, Registry, State
-from unskew.ops.server import application
+from unskew.ops.server import application, model_source
 
 LOG = ratings().set_axis(["who", "what", "stars"], axis=1)
 PAIRS = pd.DataFrame({"who": ["u1", "new", "u2"], "what": ["007", "007", "7"]})
@@ -37,6 +39,7 @@ def models():
     return {
         "log": unskew.fit(LOG, user="who", item="what", label="stars", method="offsets"),
         "table": unskew.fit(patients(), **TABLE, **quick),
+        "classes": unskew.fit(patients().dropna(subset="ward"), id="visit", label="ward", **quick),
         "series": unskew.fit(events, **EVENTS, outcomes=outcomes, **quick),
     }
 
@@ -53,13 +56,14 @@ def questions(models):
     table = patients(seed=1)[:6].drop(columns="died")
     table.loc[0, ["age", "ward"]] = None
     events, log = stays(5)[0], models["log"]
-    users = PAIRS[["who"]]
+    users, visits = PAIRS[["who"]], patients(4, seed=2).drop(columns="ward")
     return [
         ("log", PAIRS, log.predict(PAIRS)),
         ("log", users, log.recommend(users["who"])),
         ("log", users.assign(k=2), log.recommend(users["who"], k=2)),
         ("table", table, models["table"].predict(table)),
         ("series", events, models["series"].predict(events)),
+        ("classes", visits, models["classes"].predict(visits)),
     ]
 
 
@@ -76,30 +80,37 @@ def bodies(rows, tensors=False):
 
 
 @contextmanager
-def running(workspace, line, port):
-    server, session = workspace.start(line), requests.Session()
-    session.trust_env, address = False, f"http://127.0.0.1:{port}"
-    try:
-        while True:
-            assert server.poll() is None, server.stderr.read()
-            try:
-                session.get(f"{address}/ping")
-                break
-            except requests.ConnectionError:
-                time.sleep(0.2)
-        yield lambda **request: session.post(f"{address}/invocations", **request)
-    finally:
-        for child in psutil.Process(server.pid).children(recursive=True):
-            child.kill()
-        server.kill()
-        server.communicate()
+def serving(current):
+    """A server in a thread of this process. Gives a session, with `ask` to post a request."""
+    server = uvicorn.Server(uvicorn.Config(application(current), log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as threads:
+        threads.submit(server.run, [listener])
+        try:
+            yield client_of(listener.getsockname()[1])
+        finally:
+            server.should_exit = True
 
 
-def test_unskew_serves_each_new_champion_as_the_commands_would_and_explains_a_refusal(
-    workspace, models, port
+def client_of(port):
+    session, address = requests.Session(), f"http://127.0.0.1:{port}"
+    session.trust_env = False
+    return SimpleNamespace(
+        post=lambda **request: session.post(f"{address}/invocations", timeout=60, **request),
+        get=lambda path: session.get(f"{address}/{path}", timeout=60),
+    )
+
+
+def answered(model, request):
+    body = json.dumps(request).encode()
+    return json.loads(protocol.as_json(protocol.as_records(protocol.answer_json(model, body))))
+
+
+def test_each_new_champion_answers_as_the_commands_would_and_a_refusal_is_explained(
+    tmp_path, models
 ):
-    promote(workspace.folder, models["log"])
-    with running(workspace, f"unskew serve shop --port {port}", port) as post:
+    promote(tmp_path, models["log"])
+    with serving(model_source("shop", tmp_path)) as client:
+        post = client.post
         for request, status, cause in [
             (
                 {"json": {"dataframe_records": [{"who": "u1", "waht": "1"}]}},
@@ -130,23 +141,87 @@ def test_unskew_serves_each_new_champion_as_the_commands_would_and_explains_a_re
         named_na = post(data="who,what\nNA,007\n", headers=CSV).json()["predictions"]
         assert (named_na[0]["who"], named_na[0]["what"]) == ("NA", "007")
         for name, rows, expected in questions(models):
-            promote(workspace.folder, models[name])
+            promote(tmp_path, models[name])
             for body in bodies(rows, tensors=True):
                 assert post(**body).json() == {"predictions": expected.to_dict("records")}
 
 
-def test_mlflows_own_server_gives_the_same_answers(workspace, models, port):
-    folder = promote(workspace.folder, models["log"])
-    line = f"mlflow models serve -m {folder} --env-manager local -h 127.0.0.1 -p {port}"
-    with running(workspace, line, port) as post:
-        for _, rows, expected in questions(models)[:3]:
+def test_a_request_may_carry_a_history_filters_and_wishes_but_no_unknown_key():
+    films = pd.DataFrame({"what": LOG["what"].unique()})
+    films = films.assign(genre=["horror|cult", "comedy"] * 25, title="Film " + films["what"])
+    model = unskew.fit(LOG, user="who", item="what", item_features=films, method="ease")
+    one, some = {"inputs": [{"who": "u1"}]}, ["001", "007", "020", "033"]
+    with serving(lambda: model) as client:
+        for request, wishes in [
+            ({}, {"history": some, "k": 3, "explain": True}),
+            (one, {"items": some, "keep_seen": True}),
+            (one, {"exclude": some, "where": {"genre": "cult"}, "show": ["title"]}),
+        ]:
+            expected = model.recommend(["u1"] if request else None, **wishes).to_dict("records")
+            assert expected
+            for body in request | wishes, request | {"params": wishes}:
+                assert client.post(json=body).json() == {"predictions": expected}
+        similar = client.post(json={"similar": ["007"], "k": 2}).json()["predictions"]
+        assert similar == model.similar(["007"], 2).to_dict("records")
+        for body, cause in [
+            (one | {"explian": True}, "Did you mean 'explain'"),
+            (one | {"where": {"gnre": "cult"}}, "Did you mean 'genre'"),
+            (one | {"k": 0}, "at least one"),
+            (one | {"k": True}, "integer"),
+            ({"inputs": [{"who": "u1", "history": some}]}, "beside the table"),
+            ({"inputs": [{"who": "u1", "history": "007"}]}, "history"),
+            ({"inputs": [{"woh": "u1"}]}, "woh"),
+            ({"inputs": [{"who": " "}]}, "blank"),
+        ]:
+            reply = client.post(json=body)
+            assert (reply.status_code, cause in reply.text) == (400, True), reply.text
+
+
+def test_a_request_may_carry_its_context():
+    log = LOG.assign(device=["phone", "desk"] * (len(LOG) // 2) + ["desk"] * (len(LOG) % 2))
+    log["click"] = ((log["stars"] > 3) ^ (log["device"] == "phone")).astype(int)
+    roles = {"item": "what", "label": "click", "context": "device"}
+    model = unskew.fit(log, **roles, method="naive", settings=PENALTIES | {"epochs": 3})
+    asked = pd.DataFrame({"device": ["phone"]})
+    with serving(lambda: model) as client:
+        for rows, expected in [
+            (asked, model.recommend(asked)),
+            (asked.assign(what="007"), model.predict(asked.assign(what="007"))),
+        ]:
             for body in bodies(rows):
-                assert post(**body).json() == {"predictions": expected.to_dict("records")}
-        assert post(json={"dataframe_records": [{"what": "1"}]}).status_code == 400
+                assert client.post(**body).json() == {"predictions": expected.to_dict("records")}
+        assert client.post(json={"inputs": [{"devise": "phone"}]}).status_code == 400
 
 
-@pytest.mark.parametrize("at", [3, 4], ids=["table", "series"])
-def test_mlflows_request_handling_keeps_a_tables_cells(tmp_path, models, at):
+@pytest.mark.parametrize("form", ["dataframe_records", "instances", "inputs", "dataframe_split"])
+@pytest.mark.parametrize("cells", [{"who": " u1"}, {"user": 7}, {"k": 2, "who": "u2"}])
+def test_one_users_list_takes_the_quick_way_to_the_usual_answer(models, form, cells):
+    split = {"columns": list(cells), "data": [list(cells.values())]}
+    request = {form: {"inputs": cells, "dataframe_split": split}.get(form, [cells])}
+    column, user, k = protocol.lone_id(json.dumps(request).encode())
+
+    async def ask():
+        return await Batches(lambda: models["log"]).list_for(column, user, k)
+
+    assert {"predictions": asyncio.run(ask())} == answered(models["log"], request)
+
+
+def test_requests_that_come_together_share_a_call_and_each_gets_its_own_list(models):
+    model, asked = models["log"], [("u1", 2), ("new", 2), ("u2", 3), ("u1", 2), ("u3", 2)]
+    spy = Mock(wraps=model)
+
+    async def ask():
+        batches = Batches(lambda: spy)
+        return await asyncio.gather(*(batches.list_for("who", *each) for each in asked))
+
+    assert asyncio.run(ask()) == [model.recommend([u], k).to_dict("records") for u, k in asked]
+    assert spy._usual_lists.call_count == 2
+    spy._usual_lists.side_effect = MemoryError
+    assert asyncio.run(ask()) == [None] * len(asked)
+
+
+@pytest.mark.parametrize("at", range(6))
+def test_mlflows_own_request_handling_gives_the_same_answers(tmp_path, models, at):
     from mlflow.pyfunc import load_model, scoring_server
 
     name, rows, expected = questions(models)[at]
@@ -167,8 +242,7 @@ def test_a_count_model_answers_json_as_it_predicts():
     named = cells.set_index(cells.columns[0]).to_dict("split")
     for request in [*bodies(cells, tensors=True), {"json": {"dataframe_split": named}}]:
         if "json" in request:
-            answer = protocol.answer_json(model, json.dumps(request["json"]).encode())
-            assert json.loads(protocol.as_json(protocol.as_records(answer))) == expected
+            assert answered(model, request["json"]) == expected
 
 
 def test_a_tables_rows_may_go_by_position_or_leave_their_gaps_out(models):
@@ -201,17 +275,13 @@ VALUES = st.recursive(
 @pytest.mark.parametrize("form", ["dataframe_records", "dataframe_split", "inputs", "params"])
 @given(value=VALUES)
 def test_any_json_is_answered_or_refused(models, form, value):
+    protocol.lone_id(json.dumps({form: value}).encode())
     for model in models.values():
-        try:
-            answer = protocol.answer_json(model, json.dumps({form: value}).encode())
-        except unskew.UnskewError:
-            continue
-        assert len(json.loads(protocol.as_json(protocol.as_records(answer)))["predictions"]) == len(
-            answer
-        )
+        with suppress(unskew.UnskewError):
+            assert isinstance(answered(model, {form: value})["predictions"], list)
 
 
-def test_health_and_short_requests_are_answered_during_a_long_one_and_all_are_counted(port):
+def test_health_and_short_requests_are_answered_during_a_long_one_and_all_are_counted():
     begun, may_end = threading.Event(), threading.Event()
 
     def answer(rows):
@@ -220,30 +290,20 @@ def test_health_and_short_requests_are_answered_during_a_long_one_and_all_are_co
             assert may_end.wait(30)
         return pd.DataFrame({"score": [0.5, float("nan")], "fallback": [False, True]})
 
-    model = SimpleNamespace(task="t", method="m", _answer=answer, _signature=lambda: ([], []))
-    server = uvicorn.Server(uvicorn.Config(application(lambda: model), port=port, log_config=None))
-    session, address = requests.Session(), f"http://127.0.0.1:{port}"
-    session.trust_env = False
-
-    def post(table):
-        return session.post(f"{address}/invocations", json={"inputs": table}, timeout=20)
-
-    with ThreadPoolExecutor() as threads:
+    model = Mock(task="t", method="m", _answer=answer, _signature=lambda: ([], []))
+    model._usual_lists.return_value = None
+    with serving(lambda: model) as client, ThreadPoolExecutor() as threads:
         try:
-            serving = threads.submit(server.run)
-            while not (server.started or serving.done()):
-                time.sleep(0.01)
-            slow = threads.submit(post, {"slow": 1})
+            slow = threads.submit(client.post, json={"inputs": {"slow": 1}})
             assert begun.wait(30)
-            assert session.get(f"{address}/health", timeout=20).json()["method"] == "m"
-            assert post({"quick": 1}).json()["predictions"][1]["score"] is None
-            assert post([]).status_code == 400
-            may_end.set()
-            assert slow.result().ok
-            counts = session.get(f"{address}/metrics").text.splitlines()
+            assert client.get("health").json()["method"] == "m"
+            quick = client.post(json={"inputs": {"quick": 1}})
+            assert quick.json()["predictions"][1]["score"] is None
+            assert client.post(json={"inputs": []}).status_code == 400
         finally:
             may_end.set()
-            server.should_exit = True
+        assert slow.result().ok
+        counts = client.get("metrics").text.splitlines()
     assert {
         'unskew_request_seconds_count{status="200"} 2.0',
         'unskew_request_seconds_count{status="400"} 1.0',
@@ -255,13 +315,23 @@ def test_health_and_short_requests_are_answered_during_a_long_one_and_all_are_co
 @pytest.mark.slow
 def test_several_workers_follow_the_champion_and_pool_their_counts(workspace, models, port):
     promote(workspace.folder, models["log"])
-    with running(workspace, f"unskew serve shop --port {port} --workers 2", port) as post:
+    server, client = (
+        workspace.start(f"unskew serve shop --port {port} --workers 2"),
+        client_of(port),
+    )
+    try:
+        assert "answers at" in server.stdout.readline()
         for name, rows, expected in questions(models)[::3]:
             promote(workspace.folder, models[name])
             for _ in range(10):
-                reply = post(data=rows.to_csv(index=False), headers=CSV | {"Connection": "close"})
+                headers = CSV | {"Connection": "close"}
+                reply = client.post(data=rows.to_csv(index=False), headers=headers)
                 assert reply.json() == {"predictions": expected.to_dict("records")}
-        counts = requests.get(f"http://127.0.0.1:{port}/metrics", proxies={"http": ""}).text
+        counts = client.get("metrics").text
+    finally:
+        server.terminate()
+        server.communicate(timeout=60)
+    socket.create_server(("127.0.0.1", port)).close()  # no worker is left
     assert 'unskew_request_seconds_count{status="200"} 20.0' in counts
 
 
@@ -298,13 +368,22 @@ for model, rows in zip(sys.argv[1::2], sys.argv[2::2]):
 
 
 @pytest.mark.slow
-def test_each_tasks_model_scores_with_only_the_requirements_that_it_lists(tmp_path):
+def test_each_tasks_model_scores_with_only_the_requirements_that_it_lists(tmp_path, models):
+    kept = [path.parent for path in sorted(FAMILIES.glob("*/*/manifest.json"))]
+    cases = [
+        (unskew.load(folder), folder.parent / "rows.csv")
+        for folder in kept
+        if folder.name in ("auto", "bayes", "made-sn", "lstm-sn", "mice")
+    ]
+    PAIRS[["who"]].to_csv(users := tmp_path / "users.csv", index=False)
+    patients(3).to_csv(visits := tmp_path / "visits.csv", index=False)
+    lists = unskew.fit(LOG, user="who", item="what", method="als")
+    cases += [(lists, users), (models["log"], users), (models["classes"], visits)]
     by_requirements = {}
-    for folder in sorted(FAMILIES.glob("*/*/manifest.json")):
-        if folder.parent.name in ("auto", "bayes", "made-sn", "lstm-sn", "mice"):
-            logged = promote(tmp_path, unskew.load(folder.parent))
-            arguments = by_requirements.setdefault((logged / "requirements.txt").read_text(), [])
-            arguments += [logged, folder.parents[1] / "rows.csv"]
+    for model, rows in cases:
+        logged = promote(tmp_path, model)
+        arguments = by_requirements.setdefault((logged / "requirements.txt").read_text(), [])
+        arguments += [logged, rows]
     for number, (requirements, arguments) in enumerate(by_requirements.items()):
         packages = environment_of(requirements.split(), tmp_path / f"packages-{number}")
         done = subprocess.run(

@@ -40,13 +40,14 @@ def test_dvc_yaml_is_what_the_pipelines_give():
 def test_every_experiment_can_be_a_stage_beside_the_others_and_the_users_own(untracked):
     file, own = untracked.folder / "dvc.yaml", {"export": {"cmd": "true"}}
     file.write_text(yaml.safe_dump({"stages": own}))
-    names = ["coat", "coat-all", "confounding", "nhanes", "demo"]
-    for path in (f"conf/base/experiments/{name}.yml" for name in names):
-        shutil.copy(ROOT / path, untracked.folder / path)
+    folder = "conf/base/experiments"
+    shutil.copytree(ROOT / folder, untracked.folder / folder, dirs_exist_ok=True)
+    names = [path.stem for path in (ROOT / folder).glob("*.yml")]
     stages = yaml.safe_load(dvc_stages.render(untracked.folder, names))["stages"]
     outs = [str(out) for stage in stages.values() for out in stage.get("outs", ())]
     assert len(outs) == len(set(outs))
-    assert stages["export"] == own["export"]
+    assert stages.pop("export") == own["export"]
+    assert {stage["meta"].get("experiment") for stage in stages.values()} == {None, *names}
     assert "data/01_raw/coat" in stages["ingest-coat-all"]["deps"]
     assert "data/06_models/nhanes-fatty_liver" in stages["sweep-nhanes"]["outs"]
 

@@ -29,8 +29,9 @@ _ALL = "all"
 
 class Retraining(Config):
     method: Label | None = None
+    """What `unskew retrain` trains. By default `auto` if it is a method, or else the last."""
     gate: float = Field(0.1, gt=0, lt=1)
-    """The share of rows on which champion and challenger are compared."""
+    """The share of rows that judges a challenger. Less than what test and validation leave."""
     margin: float = Field(0.01, ge=0)
     """The loss to rule out, as a share of the champion's figure."""
     lift: bool = False
@@ -39,20 +40,28 @@ class Retraining(Config):
 
 class Experiment(Design):
     name: str
+    """The file's name, which is also its one top-level key. Do not give it again."""
     source: DataSource
+    """Where the rows come from."""
     task: Literal["debiasing", "rating", "table", "series", "counts", "density"]
+    """What the source must be for. `unskew check` names a file's task."""
     settings: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """By method, and under `all` for every method that has them.
 
     With the key `method`, an entry makes its name a variant of that method.
     """
     trials: PositiveInt | None = None
+    """Tune each method and seed by this many Optuna trials, which `data/tuning` keeps for reuse."""
     sweep: Sweep | None = None
+    """Run an experiment for each of the `values` of a `key`, and sum them up."""
     jobs: PositiveInt = 1
+    """Train in this many local processes."""
     cluster: str | None = None
+    """Or train on the Dask scheduler at this address."""
     refit: bool = False
     """Whether the run ends by fitting the verdict's choice on all rows."""
     retrain: Retraining = Retraining()
+    """How `unskew retrain` chooses a champion."""
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:

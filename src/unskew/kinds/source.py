@@ -25,13 +25,21 @@ IN_MEMORY = "<in memory>"
 
 class DataSource(Config):
     published: str | None = None
+    """A data set that `unskew fetch` knows."""
     simulated: Simulation | None = None
+    """A confounded log with a random sample and a known truth."""
     files: LogFiles | None = None
+    """A `log`, its other files and its roles. A path starts at the project's root, or `s3://`."""
     table: TableFiles | None = None
+    """A `file`, any `outcomes`, and the roles. Without a `label`, the task is density."""
     simulated_table: TableSimulation | None = None
+    """A table whose rows differ in how much of them is observed."""
     simulated_impressions: ImpressionSimulation | None = None
+    """Ranked impressions with a known position effect."""
     counts: CountsFile | None = None
+    """A matrix of cells and genes."""
     positive: str | None = None
+    """Which of a log's labels are positive, such as `">=4"`."""
     label: str | None = None
     """Which outcome to predict, of a published data set that has several."""
     features: bool = False

@@ -82,12 +82,10 @@ class Registry:
 
     def add(self, model: Model, entry: Entry) -> None:
         """It is no champion until the state says so. A version is never written twice."""
-        from mlflow.pyfunc import save_model
+        from unskew.ops import contract  # serving does without MLflow
 
-        from unskew.ops.contract import packaged
-
-        with staged(self.path(entry), over_a_folder=False) as draft, packaged(model) as arguments:
-            save_model(str(draft), **arguments)
+        with staged(self.path(entry), over_a_folder=False) as draft:
+            contract.save(model, draft)
 
     def champion(self) -> Model:
         """The latest that opens. If none does, the one that is already serving stays."""

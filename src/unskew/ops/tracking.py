@@ -1,21 +1,29 @@
 """One MLflow run for an experiment, with a child for each method and seed."""
 
 import json
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
-import mlflow
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
+from mlflow.entities import (
+    Dataset,
+    DatasetInput,
+    InputTag,
+    LoggedModelOutput,
+    LoggedModelStatus,
+    Metric,
+    Param,
+)
 
 from unskew.config import flattened
 from unskew.core.comparison import Comparison
 from unskew.core.diagnostics import Diagnostics
 from unskew.core.model import Model, Record, record_of
 from unskew.experiments.experiment import Experiment
-from unskew.ops.contract import packaged
+from unskew.ops import contract
 from unskew.ops.provenance import provenance, this_process
 from unskew.ops.store import Store
 from unskew.report.text import as_csv, as_latex
@@ -107,17 +115,22 @@ class Tracker:
                     self._client.set_terminated(run, "FAILED")
 
     def _log_model(self, model: Model) -> None:
-        record = record_of(model)
+        """Not by MLflow's `log_model`, which would change the caller's own store and run."""
+        record, client = record_of(model), self._client
         if model._holds_rows:  # others may read the store
             return
-        run = self._children[record.label, record.seed]
-        ended = self._client.get_run(run).info.end_time
-        mlflow.set_tracking_uri(self._store.uri)
+        run, status = self._children[record.label, record.seed], LoggedModelStatus.FAILED
+        params = client.get_run(run).data.params
+        logged = client.create_logged_model(self._experiment_id, record.label, run, params=params)
         try:
-            with mlflow.start_run(run), packaged(model) as arguments:
-                mlflow.pyfunc.log_model(name=record.label, **arguments)
+            with tempfile.TemporaryDirectory() as scratch:
+                folder = Path(scratch, "model")
+                contract.save(model, folder, run_id=run, model_id=logged.model_id)
+                client.log_model_artifacts(logged.model_id, str(folder))
+            client.log_outputs(run, [LoggedModelOutput(logged.model_id, 0)])
+            status = LoggedModelStatus.READY
         finally:
-            self._client.set_terminated(run, end_time=ended)
+            client.finalize_logged_model(logged.model_id, status)
 
     def _start(self, name: str, tags: dict[str, str], seconds_ago: float = 0) -> str:
         start, tags = _now() - int(1000 * seconds_ago), self._tags | this_process() | tags
