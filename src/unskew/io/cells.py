@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 _GAPS = (
-    r"|n/a|na|n\.a\.|nat|-?nan|none|\\n|\?|[-–—]+|[<(\[]?(null|na)[>)\]]?"
+    r"|n/a|na|n\.a\.|na_(real|integer|character)_|nat|-?nan|none|\\n|\?|[-–—]+|[<(\[]?(null|na)[>)\]]?"
     r"|\.+|\.[a-z_]"  # SAS and Stata
-    r"|#(n/a|na|null!|value!|div/0!|num!|ref!|name\?)|-?1\.#(ind|qnan)"  # spreadsheets, and C
+    r"|#(n/[abd]|na|nv|null!|value!|div/0!|num!|ref!|name\?)|-?1\.#(ind|qnan)"  # spreadsheets, and C
 )
 _WORDS = dict.fromkeys(("true", "yes", "t", "y"), "1") | dict.fromkeys(
     ("false", "no", "f", "n"), "0"

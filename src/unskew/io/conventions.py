@@ -1,18 +1,16 @@
 """What a user says about cells, and what a model keeps so as to read more rows alike."""
 
-from collections.abc import Collection, Iterable
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BeforeValidator, Field
 
 from unskew.config import Config
-from unskew.errors import DataError, suggest
 from unskew.io.header import Column, plain
 
 EVERY = "*"
 
 
-def _listed(names: Any) -> Any:
+def listed(names: Any) -> Any:
     if isinstance(names, str):
         return [name.strip() for name in names.split(",") if name.strip()]
     return [names] if isinstance(names, int) else names
@@ -32,7 +30,7 @@ def _sentinels(given: Any) -> Any:
     return sentinels
 
 
-Columns = Annotated[list[Column], BeforeValidator(_listed)]
+Columns = Annotated[list[Column], BeforeValidator(listed)]
 Sentinels = Annotated[dict[str, list[str]], BeforeValidator(_sentinels)]
 Decimal: TypeAlias = Literal["point", "comma"]
 
@@ -50,10 +48,3 @@ class Conventions(Config):
         """Of the column that goes by these names."""
         keys = {plain(str(name)) for name in names}
         return [value for key, own in self.missing.items() if plain(key) in keys for value in own]
-
-    def require_columns(self, known: Iterable[Column], roles: Collection[str], origin: str) -> None:
-        names = [str(name) for name in known]
-        keys = {EVERY, *roles, *map(plain, names)}
-        for option, given in ("--missing", self.missing), ("--categories", self.categories):
-            for name in (str(name) for name in given if plain(str(name)) not in keys):
-                raise DataError(f"{origin} has no {name!r} for {option}. {suggest(name, names)}")

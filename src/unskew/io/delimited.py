@@ -28,6 +28,9 @@ log = logging.getLogger(__name__)
 _WHOLE = re.compile(r"0|[1-9][0-9]{0,14}")
 """Text that a number gives back unchanged, even through a float."""
 _SCANNED_AT_ONCE = 1 << 18
+_LEFT_OPEN = r'(^|[\r\n,])"([^"\r\n]|"")*([\r\n]|$)'
+_ESCAPED = r'(^|[\r\n,])"[^"\r\n]*\\"([^"\r\n,]|"([\r\n,]|$))'
+_DOUBLED = r'[^\\\r\n,]""'
 _MAY_BE_UNQUOTED = "tabs", "bars", "::"
 """Writers that use these often quote nothing, so that a quotation mark is only text."""
 
@@ -36,8 +39,8 @@ def delimited(content: bytes, origin: str) -> Sheet:
     content, encoding = as_utf8(content, origin)
     check_lines(content, origin)
     dialect = Dialect.of(_start(content))
-    content = dialect.shortened(content)
-    multiline = _leaves_a_quote_open(content, dialect)
+    content = _with_quotes_doubled(dialect.shortened(content), dialect)
+    multiline = _quotes_hold(content, _LEFT_OPEN, dialect)
     dialect = _with_quotes_settled(dialect, content, origin) if multiline else dialect
     start = _start(content)
     top = dialect.top(lines_of(start))
@@ -96,12 +99,21 @@ def _width(dialect: Dialect, content: bytes) -> int:
     return usual_width([row for _, row in dialect.top(lines_of(_start(content)))])
 
 
-def _leaves_a_quote_open(content: bytes, dialect: Dialect) -> bool:
-    """Whether some cell opens a quote that its line does not close."""
+def _quotes_hold(content: bytes, pattern: str, dialect: Dialect) -> bool:
+    """Search the stretch that has quotation marks. In the pattern, a comma is the separator."""
     first, last = content.find(b'"'), content.rfind(b'"')
-    quoted = pa.scalar(content[max(0, first - 1) : last + 1], pa.large_binary())
-    left_open = rf'(^|[\r\n\x{ord(dialect.mark):02x}])"([^"\r\n]|"")*([\r\n]|$)'
-    return bool(compute.match_substring_regex(quoted, left_open).as_py())
+    quoted = pa.scalar(content[max(0, first - 1) : last + 2], pa.large_binary())
+    pattern = pattern.replace(",", rf"\x{ord(dialect.mark):02x}")
+    return bool(compute.match_substring_regex(quoted, pattern).as_py())
+
+
+def _with_quotes_doubled(content: bytes, dialect: Dialect) -> bytes:
+    """R and Spark put a backslash before a quotation mark inside a quoted cell."""
+    if b'\\"' in content and _quotes_hold(content, _ESCAPED, dialect):
+        return (
+            content if _quotes_hold(content, _DOUBLED, dialect) else content.replace(b'\\"', b'""')
+        )
+    return content
 
 
 def _with_quotes_settled(dialect: Dialect, content: bytes, origin: str) -> Dialect:

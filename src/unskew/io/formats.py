@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -35,7 +36,7 @@ from unskew.io.frames import (
 from unskew.io.sheet import TOP_ROWS, Sheet, check_expansion
 from unskew.io.text import as_utf8, check_lines
 
-__all__ = ["UNREADABLE", "Source", "as_frame", "explained", "rows_of", "sheets_of", "suffix_of"]
+__all__ = ["UNREADABLE", "Source", "as_frame", "explained", "is_parquet", "rows_of", "sheets_of"]
 
 log = logging.getLogger(__name__)
 
@@ -79,11 +80,24 @@ def sheets_of(source: Source | bytes) -> Iterator[Sheet]:
 
 
 def rows_of(path: Path) -> tuple[str, Iterator[list[str]]]:
-    """The form of a text file or a workbook, and its rows one at a time."""
-    return ("a workbook", iter(_cells(path))) if _is_a_workbook(path) else streamed(path)
+    """A file's form, and its rows as text, one at a time. Text is never in memory whole."""
+    if _is_a_workbook(path):
+        return "a workbook", iter(_cells(path))
+    if _suffix(path) not in (*_READERS, *_UNREAD):
+        return streamed(path)
+    sheet = _open(path)
+    frames = sheet.load(1, range(len(sheet.top[0])))
+    rows = (list(map(str, row)) for frame in frames for row in frame.itertuples(index=False))
+    return sheet.form, chain([list(sheet.top[0])], rows)
 
 
-def suffix_of(path: Path) -> str:
+def is_parquet(path: Path) -> bool:
+    """Hive and Athena give its files no extension."""
+    with path.open("rb") as file:
+        return _suffix(path) in (".parquet", ".pq") or file.read(5) == b"PAR1\x15"
+
+
+def _suffix(path: Path) -> str:
     """The extension that names the format, under any compression."""
     suffixes = [suffix.lower() for suffix in path.suffixes if suffix.lower() not in OPENERS]
     return suffixes[-1] if suffixes else ""
@@ -101,11 +115,13 @@ def explained(origin: str) -> Iterator[None]:
 
 
 def _open(path: Path) -> Sheet:
-    suffix = suffix_of(path)
+    suffix = _suffix(path)
     if suffix in _UNREAD:
         raise ValueError(f"its format is {_UNREAD[suffix]}, which unskew does not read")
     if _is_a_workbook(path):
         return _workbook(path)
+    if is_parquet(path):
+        return _parquet(path)
     return _READERS[suffix](path) if suffix in _READERS else delimited(content_of(path), str(path))
 
 
@@ -125,7 +141,7 @@ def _parquet(path: Path) -> Sheet:
 def _arrow(path: Path) -> Sheet:
     from pyarrow import feather, orc
 
-    read, form = (orc, "ORC") if suffix_of(path) == ".orc" else (feather, "an Arrow file")
+    read, form = (orc, "ORC") if _suffix(path) == ".orc" else (feather, "an Arrow file")
     table = read.read_table(str(path))
     return sheet_of(from_arrow(table), str(path), form, index_of(table.schema))
 
@@ -134,7 +150,7 @@ def _statistics(path: Path) -> Sheet:
     """Its own marks for a gap are gaps. A column whose every value has a label holds the labels."""
     import pyreadstat
 
-    reader, form = _STATISTICS[suffix_of(path)]
+    reader, form = _STATISTICS[_suffix(path)]
     try:
         frame, about = getattr(pyreadstat, reader)(str(path))
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
@@ -148,15 +164,12 @@ def _statistics(path: Path) -> Sheet:
 
 
 def _json(path: Path) -> Sheet:
-    """JSON Lines, or one array of objects."""
+    """JSON Lines, or one document that holds a table."""
     content, _ = as_utf8(content_of(path), str(path))
-    if content.lstrip().startswith(b"["):
-        records, form, unit = _parsed(content), "JSON", "entry"
-    else:
+    records, form, unit = _records(_parsed(content)), "JSON", "entry"
+    if records is None:
         check_lines(content, str(path))
         records, form, unit = list(map(_parsed, content.splitlines())), "JSON Lines", "line"
-    if not isinstance(records, list):
-        raise ValueError("it is not one whole JSON array")
     for number, record in enumerate(records, 1):
         if not isinstance(record, dict):
             raise DataError(f"{path}, {unit} {number}: expected one JSON object on each {unit}.")
@@ -168,6 +181,20 @@ def _json(path: Path) -> Sheet:
     return sheet_of(pd.DataFrame(rows, dtype=object), str(path), form)
 
 
+def _records(document: Any) -> list[Any] | None:
+    """Of an array, or of pandas' `split`, `table` and `columns` layouts."""
+    match document:
+        case list():
+            return document
+        case {"columns": list(names), "data": list(rows)} if all(type(r) is list for r in rows):
+            return [dict(zip(map(str, names), row, strict=True)) for row in rows]
+        case {"data": [dict(), *_] as rows}:
+            return rows
+        case dict() if document and all(isinstance(own, dict) for own in document.values()):
+            return pd.DataFrame(document, dtype=object).to_dict("records")
+    return None
+
+
 def _parsed(text: bytes) -> Any:
     try:
         return json.loads(text.strip() or "{}", parse_int=str, parse_float=str)
@@ -176,8 +203,8 @@ def _parsed(text: bytes) -> Any:
 
 
 def _is_a_workbook(path: Path) -> bool:
-    if suffix_of(path) != ".xls":
-        return suffix_of(path) in _WORKBOOKS
+    if _suffix(path) != ".xls":
+        return _suffix(path) in _WORKBOOKS
     with path.open("rb") as file:  # many tools give this name to text with tabs
         return file.read(2) in (b"\xd0\xcf", b"PK")
 
@@ -194,7 +221,7 @@ def _workbook(path: Path) -> Sheet:
 def _cells(path: Path) -> list[list[str]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
-    if suffix_of(path) != ".xls":
+    if _suffix(path) != ".xls":
         with zipfile.ZipFile(path) as archive:
             check_expansion(path, sum(member.file_size for member in archive.infolist()))
     try:
@@ -214,7 +241,6 @@ def _shown(cell: object) -> str:
 
 
 _READERS: dict[str, Callable[[Path], Sheet]] = {
-    **dict.fromkeys((".parquet", ".pq"), _parquet),
     **dict.fromkeys((".feather", ".arrow", ".ipc", ".orc"), _arrow),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), _json),
     **dict.fromkeys(_STATISTICS, _statistics),

@@ -17,7 +17,9 @@ Column: TypeAlias = str | int
 
 _AN_INDEX = r"|unnamed: [\d.]+|__index_level_\d+__|\.\.\.\d+|row[._ ]?names?"
 """What pandas and R call a column of row names when they write it, or read it back."""
-_PERHAPS_AN_INDEX = r"index|level_0|x|x\.1|v1|_c0|column_?0|row[._ ]?(id|nr|no|num|number)?|obs|#"
+_PERHAPS_AN_INDEX = (
+    r"index|level_0|x|x\.1|v1|_c0|column_?0|row[._ ]?(id|nr|no|num|number)?|obs|_n_?|#"
+)
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def plain(name: str) -> str:
 def has_row_names(header: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """Whether each row has one cell more than the header, and starts with a name of its own."""
     rows = [row for row in below if len(row) == len(header) + 1]
-    if 2 * len(rows) <= len(below) or len({row[0] for row in rows} - {""}) < len(rows):
+    if 2 * len(rows) <= len(below) or len({row[0] for row in rows} - {""}) < 0.9 * len(rows):
         return False
     return any(row[-1] for row in rows)  # or else each only ends in a separator
 

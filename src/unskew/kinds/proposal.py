@@ -44,17 +44,21 @@ def proposed_beside(data: Source, given: Mapping[str, Any]) -> dict[str, Any]:
     """Roles for the columns that have none. Nothing, if those given already tell the kind."""
     if any(given.get(role) for role in _TELLING_ROLES):
         return {}
+    proposed = propose_roles(data, labelled=bool(given.get("label")))
     taken = {column.casefold() for column in given.values() if isinstance(column, str)}
     needless = ["counts", "drop"] * bool(given.get("label")) + ["user"] * bool(given.get("context"))
     return {
         role: column
-        for role, column in propose_roles(data).items()
+        for role, column in proposed.items()
         if not (given.get(role) or role in needless or str(column).casefold() in taken)
     }
 
 
-def propose_roles(source: Source) -> dict[str, Any]:
-    """By the headers where they are usual ones, and otherwise by the usual order."""
+def propose_roles(source: Source, labelled: bool = False) -> dict[str, Any]:
+    """By the headers where they are usual ones, and otherwise by the usual order.
+
+    Rows that are `labelled` already are a table, unless their headers name a log's ids.
+    """
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     if hasattr(source, "obs_names") or (
         path and (path.suffix.lower() in _OF_COUNTS or any(path.glob("**/matrix.mtx*")))
@@ -71,10 +75,11 @@ def propose_roles(source: Source) -> dict[str, Any]:
     ids, in_events = in_a_log.keys() & {"user", "item"}, _by_name(rows, _IN_EVENTS)
     if len(ids) < 2 and in_events.keys() == _IN_EVENTS.keys():
         return _for_a_table(rows.drop(columns=list(in_events.values())), True) | in_events
-    if len(ids) < 2 and rows.shape[1] > _WIDEST_LOG:
+    slots = ids == {"item"} and "position" in in_a_log  # impressions need no user
+    if len(ids) < 2 and not slots and ((labelled and not ids) or rows.shape[1] > _WIDEST_LOG):
         return _for_a_table(rows, False)
     free = [header for header in rows if header not in in_a_log.values()]
-    if ids == {"item"} and "position" in in_a_log:  # impressions need no user
+    if slots:
         return in_a_log
     for role in (role for role in ("user", "item") if role not in ids):
         if not free:

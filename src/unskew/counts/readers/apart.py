@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unskew.counts.data.matrix import Counts, kind_of
+from unskew.counts.data.matrix import Axis, Counts, kind_of
 from unskew.counts.readers.grid import Grid
 from unskew.errors import DataError
 
 log = logging.getLogger(__name__)
 
 _OF_A_GENE = re.compile(
-    r"(gene|tx|transcript|exonic|eff(ective)?|chrom)?[\W_]*(length|start|end|stop|width)(\W*\(bp\))?"
+    r".*length.*|(gene|tx|transcript|feature|chrom)?[\W_]*(start|end|stop|width|len)(\W*bp\W*)?"
     r"|(start|end)[\W_]*pos(ition)?|chr(om(osome)?)?([\W_]*name)?|seqnames?|strand|copies"
     r"|gc[\W_]*(content|percent)|.*(percent(age)?|pct).*gc.*|(entrez|ncbi|hgnc).*"
     r"|(gene|feature|transcript|tax)[\W_]*id|base[\W_]*mean",
@@ -40,7 +40,7 @@ _NO_GENE = re.compile(
 )
 _A_PEAK = re.compile(r"\w+[:-]\d+-\d+")
 _ASSAY = re.compile(r"feature[\W_]*types?|modality|assay", re.I)
-_RNA = re.compile(r"gene[\W_]*expression|gex|m?rna", re.I)
+_EXPRESSION = re.compile(r"gene[\W_]*expression|gex|rna", re.I)
 
 
 def annotation_columns(header: Sequence[str]) -> np.ndarray:
@@ -67,11 +67,11 @@ class Apart:
             )
         others = _matching(_NO_GENE, whole.genes)
         others |= _matching(_OF_A_CELL, whole.genes) | _matching(_A_TOTAL, whole.genes)
-        side = "columns" if whole.origin.cells == "rows" else "rows"
+        side: Axis = "columns" if whole.origin.cells == "rows" else "rows"
         of_other_assays = _matching(_A_PEAK, whole.genes)
-        for name, column in grid.annotations.get(side, pd.DataFrame()).items():  # type: ignore[call-overload]
-            if _ASSAY.fullmatch(str(name)) and (rna := _matching(_RNA, column)).any():
-                of_other_assays = ~rna
+        for name, column in grid.annotations.get(side, pd.DataFrame()).items():
+            if _ASSAY.fullmatch(str(name)) and _matching(_EXPRESSION, column).any():
+                of_other_assays = ~_matching(_EXPRESSION, column)
         others |= of_other_assays & ~(others | of_other_assays).all()
         if others.all() or whole.genes[others].isin(modelled).any():
             others[:] = False

@@ -12,11 +12,11 @@ import pandas as pd
 from scipy import sparse
 
 from unskew.counts.data.matrix import KINDS, Axis, Counts, Origin, kind_of
-from unskew.counts.readers import annotated, tabular, tenx
+from unskew.counts.readers import annotated, blocks, tenx
 from unskew.counts.readers.apart import Apart
 from unskew.counts.readers.grid import Grid, orientation
 from unskew.errors import ConfigError, DataError, suggest
-from unskew.io.formats import UNREADABLE, as_frame
+from unskew.io.formats import UNREADABLE, as_frame, is_parquet
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def genes_of(
 def _opened(source: CountsSource, layers: Sequence[str]) -> Grid:
     records = isinstance(source, np.ndarray) and source.dtype.names
     if records or isinstance(source, pd.DataFrame) or hasattr(source, "__arrow_c_stream__"):
-        return tabular.read_frame(as_frame(source))
+        return blocks.read_frame(as_frame(source))
     if (sparse.issparse(source) or isinstance(source, np.ndarray)) and source.ndim == 2:
         values = sparse.csr_array(source, dtype=np.float32, copy=True)
         return Grid("The matrix", "a matrix without names", values)
@@ -97,12 +97,12 @@ def _file(path: Path, layers: Sequence[str]) -> Grid:
     suffixes = {suffix.lower() for suffix in path.suffixes}
     if path.is_dir() or ".mtx" in suffixes:
         return tenx.read_folder(path)
-    if suffixes & {".parquet", ".pq"}:
-        return tabular.read_parquet(path)
+    if is_parquet(path):
+        return blocks.read_parquet(path)
     if path.suffix.lower() in (".h5mu", ".loom", ".rds"):
         raise ValueError(f"unskew does not read {path.suffix}, so export its RNA counts")
     if path.suffix.lower() not in (".h5ad", ".h5", ".hdf5"):
-        return tabular.read_rows(path)
+        return blocks.read_rows(path)
     import h5py
 
     with h5py.File(path) as file:

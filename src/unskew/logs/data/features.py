@@ -20,8 +20,6 @@ class Features:
     ids: pd.Categorical
     names: pd.Categorical
     values: np.ndarray
-    table: pd.DataFrame | None = None
-    """The file as it was read, ids first, for titles and filters."""
 
     @classmethod
     def encode(cls, ids: pd.Categorical, table: pd.DataFrame) -> Self:
@@ -36,8 +34,8 @@ class Features:
         return cls(ids[entries.index], as_ids(entries["name"]), entries["value"].to_numpy(float))
 
     @classmethod
-    def from_frame(cls, frame: pd.DataFrame, table: pd.DataFrame | None = None) -> Self:
-        return cls(as_ids(frame["id"]), as_ids(frame["feature"]), frame["value"].to_numpy(), table)
+    def from_frame(cls, frame: pd.DataFrame) -> Self:
+        return cls(as_ids(frame["id"]), as_ids(frame["feature"]), frame["value"].to_numpy())
 
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame({"id": self.ids, "feature": self.names, "value": self.values})

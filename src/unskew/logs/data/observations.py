@@ -51,6 +51,8 @@ class Context:
     kind: Feedback = Feedback.RATINGS
     user_features: Features | None = None
     item_features: Features | None = None
+    item_table: pd.DataFrame | None = None
+    """The items' file as it was written, ids first, for titles and filters."""
     unclicked: Interactions | None = None
     """Impressions that got no click, and so could not convert."""
     accounting: Mapping[str, Any] | None = None
@@ -112,8 +114,8 @@ class Observations:
 def stored_parts(parts: Mapping[str, Interactions], context: Context) -> Tables:
     rules = {name: str(rows.positive) for name, rows in parts.items() if rows.positive}
     tables = {name: table.to_frame() for name, table in {**parts, **context.tables()}.items()}
-    if context.item_features and context.item_features.table is not None:
-        tables["item_table"] = context.item_features.table
+    if context.item_table is not None:
+        tables["item_table"] = context.item_table
     origin = {name: getattr(context, name) for name in _AS_READ}
     return {"kind": context.kind, "positive": rules} | origin, tables
 
@@ -123,13 +125,11 @@ def restored_parts(
 ) -> tuple[dict[str, Interactions], Context]:
     rules = {name: Threshold.parse(rule) for name, rule in metadata["positive"].items()}
     users, items = (
-        Features.from_frame(tables.pop(name), as_read) if name in tables else None
-        for name, as_read in (
-            ("user_features", None),
-            ("item_features", tables.pop("item_table", None)),
-        )
+        Features.from_frame(tables.pop(name)) if name in tables else None
+        for name in ("user_features", "item_features")
     )
+    as_written = tables.pop("item_table", None)
     parts = {name: Interactions.from_frame(t, rules.get(name)) for name, t in tables.items()}
     origin = {name: metadata[name] for name in _AS_READ if name in metadata}
     kind, unclicked = Feedback(metadata["kind"]), parts.get("unclicked")
-    return parts, Context(kind, users, items, unclicked, **origin)
+    return parts, Context(kind, users, items, as_written, unclicked, **origin)

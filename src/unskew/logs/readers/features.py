@@ -2,15 +2,16 @@
 
 import logging
 import re
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from unskew.errors import DataError
+from unskew.errors import DataError, suggest
 from unskew.io import Column, Conventions, Source, Table, cells, first_rows, read_every_column, tags
-from unskew.io.conventions import Decimal
+from unskew.io.conventions import EVERY, Decimal
 from unskew.io.header import plain
 from unskew.io.ids import respelt
 from unskew.io.measurements import decimal_mark, level_key, measurements
@@ -21,47 +22,75 @@ from unskew.logs.data.vocabulary import Vocabulary
 log = logging.getLogger(__name__)
 
 
-def read_features(
-    source: Source,
-    side: str,
-    logged: Vocabulary,
-    column: Column | None = None,
-    conventions: Conventions | None = None,
-) -> Features:
-    """`column` is the one that holds these ids in the log."""
-    table = read_every_column(source, logged.ids, conventions or Conventions())
-    table.require_rows()
-    table = without_totals(table)
-    key = _column_of_ids(table, side, logged, column)
-    ids = respelt(table.ids(key), logged.ids)
-    _check_ids(ids, table.origin, side, logged)
-    roles = [role for role in table.columns if role != key and not table.is_index(role)]
-    columns = _columns(table, roles)
-    features = Features.encode(ids, pd.DataFrame(columns)) if columns else None
-    if not features:
-        raise DataError(
-            f"{table.origin} has no feature that varies and that two {side}s share. "
-            "Add such a column, or leave the file out."
-        )
-    used = {name.partition(":")[0] for name in features.names.categories}
-    if idle := [table.columns[role] for role in roles if role.partition(":")[0] not in used]:
-        why = "they do not vary, or no two rows share a value"
-        log.warning("%s: the columns %s are left out, since %s.", table.origin, idle[:20], why)
-    texts = [np.asarray(ids, object), *(_as_text(table, role) for role in roles)]
-    headers = [str(table.columns[key] or side), *(str(table.columns[role]) for role in roles)]
-    shown = pd.DataFrame(dict(enumerate(texts))).set_axis(headers, axis=1)
-    return replace(features, table=shown.loc[:, ~shown.columns.duplicated()])
+@dataclass(frozen=True, eq=False)
+class Descriptions:
+    """A table with a row for each user or each item."""
+
+    table: Table
+    side: str
+    key: str
+    """The role of its ids."""
+    ids: pd.Categorical
+    """As the log spells them."""
+
+    @classmethod
+    def read(
+        cls,
+        source: Source,
+        side: str,
+        logged: Vocabulary,
+        column: Column | None = None,
+        conventions: Conventions | None = None,
+    ) -> Self:
+        """`column` is the one that holds these ids in the log."""
+        table = read_every_column(source, logged.ids, conventions or Conventions())
+        table.require_rows()
+        table = without_totals(table)
+        key = _column_of_ids(table, side, logged, column)
+        ids = respelt(table.ids(key), logged.ids)
+        _check_ids(ids, table.origin, side, logged)
+        return cls(table, side, key, ids)
+
+    @property
+    def _roles(self) -> list[str]:
+        return [r for r in self.table.columns if r != self.key and not self.table.is_index(r)]
+
+    def as_written(self) -> pd.DataFrame:
+        """As text under the user's own headers, ids first, to show beside lists and filter them."""
+        texts = [np.asarray(self.ids, object), *(_as_text(self.table, r) for r in self._roles)]
+        headers = [self.table.columns[self.key] or self.side]
+        headers += [self.table.columns[role] for role in self._roles]
+        frame = pd.DataFrame(dict(enumerate(texts))).set_axis(list(map(str, headers)), axis=1)
+        return frame.loc[:, ~frame.columns.duplicated()]
+
+    def features(self, drop: Collection[Column] = ()) -> Features | None:
+        """None for items that have only titles, which lists can still show."""
+        table, dropped = self.table, {plain(str(column)) for column in drop}
+        roles = [role for role in self._roles if plain(str(table.columns[role])) not in dropped]
+        columns = _columns(table, roles)
+        features = Features.encode(self.ids, pd.DataFrame(columns)) if columns else None
+        if not features and not (self.side == "item" and self._roles):
+            raise DataError(
+                f"{table.origin} has no feature that varies and that two {self.side}s share. "
+                "Add such a column, or leave the file out."
+            )
+        used = {name.partition(":")[0] for name in features.names.categories} if features else ()
+        if idle := [table.columns[role] for role in roles if role.partition(":")[0] not in used]:
+            why = "they do not vary, or no two rows share a value"
+            log.warning("%s: the columns %s are no features: %s.", table.origin, idle[:20], why)
+        return features or None
 
 
 def check_named_columns(
-    conventions: Conventions, log: Source, roles: Collection[str], *features: Source | None
+    named: Mapping[str, Collection[Column]], roles: Collection[str], *given: Source | None
 ) -> None:
-    """Each column that --missing or --categories names must be the log's, or a feature."""
-    if conventions.missing or conventions.categories:
-        sources = [source for source in (log, *features) if source is not None]
-        headers = [name for source in sources for name in first_rows(source).columns]
-        positions = map(str, range(1, len(headers) + 1))
-        conventions.require_columns(headers, [*roles, *positions], "The log")
+    """Each column that an option names must have a role, or be in one of the `given` tables."""
+    if any(named.values()):
+        headers = [name for own in given if own is not None for name in first_rows(own).columns]
+        known = {EVERY, *roles, *map(plain, headers), *map(str, range(1, len(headers) + 1))}
+        for option, names in named.items():
+            for name in (str(name) for name in names if plain(str(name)) not in known):
+                raise DataError(f"No file has {name!r} for {option}. {suggest(name, headers)}")
 
 
 def _column_of_ids(table: Table, side: str, logged: Vocabulary, column: Column | None) -> str:
@@ -106,6 +135,7 @@ def _columns(table: Table, roles: list[str]) -> dict[str, np.ndarray]:
     codes = {plain(str(column)) for column in table.conventions.categories}
     coded = [role for role in roles if plain(str(table.columns[role])) in codes]
     separators = {role: tags.separator_of(table.frame[role]) for role in roles if role not in coded}
+    separators |= {role: " " for role in separators if role.endswith(":token_seq")}  # RecBole's
     single = (table.frame[role] for role, separator in separators.items() if not separator)
     commas = table.form.endswith("commas")
     decimal = table.conventions.decimal or decimal_mark(single, table.origin, commas)

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from unskew.config import Config
 from unskew.errors import ConfigError, DataError
 from unskew.io import Column, Conventions, Source, Table, read_table
-from unskew.io.conventions import Columns, Decimal, Sentinels
+from unskew.io.conventions import Columns, Decimal, Sentinels, listed
 from unskew.io.threshold import labels_under
 from unskew.io.times import DateOrder, read_times
 from unskew.io.totals import without_totals
@@ -19,17 +19,13 @@ from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Context, Goal, Observations
 from unskew.logs.data.repeats import Repeats, merged
 from unskew.logs.data.vocabulary import Vocabulary
-from unskew.logs.readers.features import check_named_columns, read_features
+from unskew.logs.readers.features import Descriptions, check_named_columns
 
 logger = logging.getLogger(__name__)
 
 _ESSENTIAL = "user", "item", "label", "time", "weight"
 _READ_AGAIN = "user", "item", "label", "conversion", "time", "weight", "position"
-_NO_COLUMNS = {"dates", "repeats", "goal", "context", "missing", "decimal", "categories"}
-
-
-def _listed(names: Any) -> Any:
-    return [n.strip() for n in names.split(",") if n.strip()] if isinstance(names, str) else names
+_NO_COLUMNS = {"dates", "repeats", "goal", "context", "missing", "decimal", "categories", "drop"}
 
 
 class LogRoles(Config):
@@ -45,10 +41,11 @@ class LogRoles(Config):
     weight: Column | None = None
     goal: Goal | None = None
     position: Column | None = None
-    context: Annotated[list[str], BeforeValidator(_listed)] = Field([])
+    context: Annotated[list[str], BeforeValidator(listed)] = Field([])
     missing: Sentinels = Field({})
     decimal: Decimal | None = None
     categories: Columns = Field([])
+    drop: Columns = Field([])
 
     @model_validator(mode="after")
     def _one_meaning_of_observed(self) -> Self:
@@ -88,7 +85,8 @@ def read_own(
         raise ConfigError("--user-features needs --user. Give it, or use --context instead.")
     wanted = roles.columns
     habits = Conventions(missing=roles.missing, decimal=roles.decimal, categories=roles.categories)
-    check_named_columns(habits, log, wanted, user_features, item_features)
+    named = {"--missing": roles.missing, "--categories": roles.categories, "--drop": roles.drop}
+    check_named_columns(named, wanted, log, user_features, item_features)
     table = read_table(log, wanted, () if random is None else ["label"], habits)
     table = without_totals(table).complete_in(*_ESSENTIAL)
     tables = [table]
@@ -103,13 +101,18 @@ def read_own(
     users, items = (
         None
         if source is None
-        else read_features(source, side, Vocabulary.of(ids), table.columns[side], habits)
+        else Descriptions.read(source, side, Vocabulary.of(ids), table.columns[side], habits)
         for source, side, ids in (
             (user_features, "user", data.log.users),
             (item_features, "item", data.log.items),
         )
     )
-    context = replace(data.context, user_features=users, item_features=items)
+    context = replace(
+        data.context,
+        user_features=users and users.features(roles.drop),
+        item_features=items and items.features(roles.drop),
+        item_table=items and items.as_written(),
+    )
     return replace(data, context=context), tables
 
 
@@ -137,7 +140,7 @@ def _observations(tables: list[Table], roles: LogRoles, positive: str | None) ->
         dates=roles.dates,
         anonymous=roles.user is None,
         levels=levels,
-        conventions=first.conventions.model_dump(exclude_defaults=True) | {"width": first.width},
+        conventions=first.conventions.model_dump(exclude_defaults=True),
     )
     return Observations(parts[0], parts[1] if parts[1:] else None, context)
 

@@ -1,4 +1,4 @@
-"""A matrix from text, a workbook, Parquet or a frame, made sparse a few rows at a time."""
+"""A table's rows as a sparse matrix, a block at a time. Its other columns are kept aside."""
 
 import logging
 import re
@@ -18,8 +18,7 @@ from unskew.counts.readers.grid import Grid, SheetLayout, heads_names
 from unskew.errors import DataError
 from unskew.io import cells
 from unskew.io.formats import rows_of
-from unskew.io.header import is_row_index, names_an_index
-from unskew.io.sheet import usual_width
+from unskew.io.header import first_full_row, has_row_names, is_row_index, names_an_index
 
 log = logging.getLogger(__name__)
 
@@ -79,13 +78,11 @@ def _describe_rows(
 
 def _of_rows(rows: Iterator[list[str]], origin: str, form: str, decimal_comma: bool) -> Grid:
     top = list(islice(rows, _TOP))
-    width = usual_width(top)
-    # A title or a comment above the header has one cell, or fills few of them.
-    while top and (len(top[0]) < width - 1 or 2 * sum(map(bool, top[0])) < width):
-        del top[0]
+    top = top[first_full_row(top) :] if top else []
     if not top:
         raise _no_numbers(origin)
-    short = len(top[0]) == width - 1
+    short = has_row_names(top[0], top[1:])
+    width = len(top[0]) + short
     first = [""] * short + [cell.strip() for cell in top[0]]
     below = [row for row in top[1:] if len(row) == width] or [first]
     text = np.mean([_words(row) for row in below], axis=0) > 0.5
