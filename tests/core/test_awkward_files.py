@@ -16,6 +16,7 @@ from pyarrow import orc
 import unskew
 from generated import ROLES, TABLE, patients, ratings
 from unskew import DataError
+from unskew.io import read_whole
 from unskew.io.writing import write_table
 from unskew.kinds.readers import read_given
 
@@ -75,6 +76,10 @@ WITH_ROW_NAMES = {
     "a.feather": lambda frame, path: frame.to_feather(path),
     "a.xlsx": lambda frame, path: frame.to_excel(path),
     "a.dta": lambda frame, path: frame.to_stata(path),
+    "split.json": lambda frame, path: frame.to_json(path, orient="split"),
+    "table.json": lambda frame, path: frame.to_json(path, orient="table"),
+    "columns.json": lambda frame, path: frame.to_json(path),
+    "000000_0": lambda frame, path: frame.to_parquet(path, index=True),
     "a.json": lambda frame, path: frame.reset_index().to_json(path, orient="records"),
 }
 
@@ -136,6 +141,41 @@ def test_a_quoted_cell_may_span_lines(separator, caplog):
     LOG.assign(review=review).to_csv("log.csv", sep=separator, index=False)
     assert rows_of("log.csv").equals(rows_of(LOG))
     assert not caplog.text
+
+
+@pytest.mark.parametrize("separator", ", \t")
+def test_a_quote_may_be_escaped_as_r_and_spark_do(separator):
+    log = LOG.assign(item=LOG["item"] + np.resize([' "Live", 1', ' 12"', r" AC\DC"], len(LOG)))
+    text = log.to_csv(index=False, sep=separator, quoting=csv.QUOTE_NONNUMERIC)
+    assert rows_of(saved(text)).equals(rows_of(log))
+    escaped = text.replace('12"""', r'12\""').replace('""Live""', r"\"Live\"")
+    assert rows_of(saved(escaped)).equals(rows_of(log))
+
+
+@pytest.mark.parametrize("odd", ["007", "0x7", "-07", " 07", '"07"', "7.5", "NA", "9" * 20])
+def test_an_id_far_below_whole_numbers_stays_as_typed(odd):
+    text = "user,item,label\n" + "".join(f"{at},a,2\n" for at in range(200)) + f"{odd},a,3\n"
+    assert rows_of(saved(text))["user"].tolist() == [*map(str, range(200)), odd.strip(' "')]
+
+
+def test_batches_of_any_types_join_as_one_column(monkeypatch):
+    monkeypatch.setattr("unskew.io.joining._FEWEST_AT_ONCE", 2)
+    monkeypatch.setattr("unskew.io.formats._CELLS_AT_ONCE", 3 * 7)
+    Path("parts").mkdir()
+    log = LOG.assign(user=LOG["user"] + 2**53 * (LOG["user"] > 15))
+    types = {"user": "int64"}, {"user": str}, {"item": "category", "label": float}
+    for at, kinds in enumerate(types):
+        log[at * 40 : (at + 1) * 40].astype(kinds).to_parquet(f"parts/{at}.parquet")
+    log[:0].to_parquet("parts/3.parquet")
+    log[:2].assign(item=[None, ""]).to_parquet("parts/4.parquet")
+    assert rows_of("parts").equals(rows_of(log[:120]))
+
+
+def test_every_digit_and_every_case_of_a_table_is_read():
+    numbers = np.random.default_rng(0).normal(size=(40, 2)) / 1000
+    numbers[[1, 2], 0] = numbers[[2, 3], 1] = np.nan
+    table = read_whole(saved(pd.DataFrame(numbers, columns=["x", "y"]).to_csv(index=False)), {})
+    assert_array_equal(np.transpose([table.parsed(role)[0] for role in table.columns]), numbers)
 
 
 @pytest.mark.parametrize("mark", [".", ".a", "._", "#N/A", "NULL", r"\N", "#DIV/0!", "not done"])
@@ -316,6 +356,18 @@ def test_not_every_separator_parts_tags(cells):
     assert read(VISITS.assign(x=cells * 40), **TABLE).layout.tags == {}
 
 
+def test_titles_alone_are_kept_to_show():
+    titles = ITEMS[["item"]].assign(title="The " + ITEMS["item"])
+    context = read(LOG, **ROLES, item_features=titles).context
+    assert context.item_features is None
+    assert context.item_table.equals(titles)
+
+
+def test_a_narrow_file_with_a_label_is_a_table_unless_its_headers_name_ids():
+    assert unskew.check(VISITS[["age", "ward", "died"]], label="died").summary["task"] == "table"
+    assert unskew.check(LOG, label="label").summary["task"] == "rating"
+
+
 def test_an_embedding_is_numbers():
     vectors = np.random.default_rng(0).normal(size=(len(ITEMS), 3))
     found = features_of(ITEMS[["item"]].assign(text=list(vectors)))
@@ -349,6 +401,7 @@ def test_the_roles_for_cells_serve_ids_features_and_a_tables_label():
     blank = marked.replace(-1, np.nan)
     assert features_of(marked, missing="price=-1").equals(features_of(blank))
     assert "price=0.5" in features_of(ITEMS, categories="price")
+    assert features_of(ITEMS.assign(x=ITEMS["price"]), drop="x").equals(features_of(ITEMS))
     assert_same_table(pd.concat([VISITS, VISITS[:3].assign(died=9)]), missing="died=9")
     with pytest.raises(DataError, match="Did you mean 'label'"):
         rows_of(LOG, missing="lable=-1")

@@ -15,7 +15,7 @@ from scipy import sparse
 from generated import ROLES
 from unskew import ConfigError, DataError
 from unskew.logs.data.vocabulary import Vocabulary
-from unskew.logs.readers.features import read_features
+from unskew.logs.readers.features import Descriptions
 from unskew.logs.readers.own import LogRoles, read_own
 
 CLEAN = "user,item,label\nann,007,4\nbo,7,2.5\n"
@@ -215,6 +215,6 @@ def test_a_flag_column_marks_the_random_sample():
 def test_a_feature_is_never_changed_or_dropped_in_silence(stray, caplog):
     table = pd.DataFrame({"id": [*"abcd"], "colour": ["é", "e\u0301", "B", "b"], "shop": "x"})
     table = table.assign(price=[1, 2, 4, stray], shop=1)
-    assert len(read_features(table, "item", Vocabulary([*"abcd"]))) == 4 + 3
+    assert len(Descriptions.read(table, "item", Vocabulary([*"abcd"])).features()) == 4 + 3
     assert f"'price': cells such as '{stray}' are no numbers" in caplog.text
-    assert "['shop'] are left out" in caplog.text
+    assert "['shop'] are no features" in caplog.text

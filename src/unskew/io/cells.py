@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 _GAPS = (
-    r"|n/a|na|n\.a\.|na_(real|integer|character)_|nat|-?nan|none|\\n|\?|[-–—]+|[<(\[]?(null|na)[>)\]]?"
+    r"|n/a|na|n\.a\.|na_(real|integer|character)_|nat|-?nan|none|\\n|\?|[-–—]+"
+    r"|[<(\[]?(null|na)[>)\]]?"
     r"|\.+|\.[a-z_]"  # SAS and Stata
-    r"|#(n/[abd]|na|nv|null!|value!|div/0!|num!|ref!|name\?)|-?1\.#(ind|qnan)"  # spreadsheets, and C
+    r"|#(n/[abd]|na|nv|null!|value!|div/0!|num!|ref!|name\?)"  # spreadsheets
+    r"|-?1\.#(ind|qnan)"  # C on Windows
 )
 _WORDS = dict.fromkeys(("true", "yes", "t", "y"), "1") | dict.fromkeys(
     ("false", "no", "f", "n"), "0"

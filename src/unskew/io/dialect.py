@@ -15,7 +15,7 @@ STAND_IN = "\x1f"
 """Takes the place of a separator that is longer than the one character that parsers allow."""
 _SEPARATORS = {"commas": ",", "tabs": "\t", "semicolons": ";", "bars": "|", "::": "::"}
 _LONG = {"::": r"::", "spaces": r"(?<=\S)[ \t]+(?=\S)"}
-_QUOTED_WORDS = r'"[^"\r\n]*"( "[^"\r\n]*")*\r?\n"[^"\r\n]*" [^\s,;|]'
+_QUOTED_WORDS = r'"[^"\r\n]*"(( "[^"\r\n]*")+\r?\n|\r?\n"[^"\r\n]*" [^\s,;|])'
 """How R's write.table begins."""
 
 

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -78,7 +78,7 @@ class Descriptions:
         if idle := [table.columns[role] for role in roles if role.partition(":")[0] not in used]:
             why = "they do not vary, or no two rows share a value"
             log.warning("%s: the columns %s are no features: %s.", table.origin, idle[:20], why)
-        return features or None
+        return replace(features, table=self.as_written()) if features else None
 
 
 def check_named_columns(
