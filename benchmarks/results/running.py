@@ -63,8 +63,12 @@ def collect(runs: Runs, name: str) -> Record:
     predictions = pd.read_parquet(
         runs.workspace / f"data/07_model_output/{name}/predictions.parquet"
     )
+    others = [(label, "naive") for label in metrics if "naive" in metrics.keys() - {label}]
     return _origin(run) | {
         "metric": by,
+        "level": verdict["level"],
+        "order": verdict["order"],
+        "ranking": _contrasts(experiment, predictions, "auc", others),
         "verdict": verdict["sentence"],
         "detectable_gain": verdict["detectable_gain"],
         "metrics": metrics,

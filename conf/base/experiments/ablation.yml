@@ -7,6 +7,7 @@ ablation:
   seeds: 3
   methods: [pooled, res-dr, no-dr, no-imputation, no-joint, no-uniform, no-consistency]
   settings:
+    all: {calibrate: false}  # as in the paper
     no-dr: {method: res-dr, weights: {dr: 0}}
     no-imputation: {method: res-dr, weights: {imputation: 0}}
     no-joint: {method: res-dr, weights: {joint: 0}}

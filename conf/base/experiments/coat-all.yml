@@ -9,5 +9,6 @@ coat-all:
     rd-ips, rd-dr, esmm, multi-ips, multi-dr, escm2-ips, escm2-dr, cause, kd-label, autodebias,
     bal-ips, bal-dr, res-ips, res-dr, res-ips-plus, res-dr-plus, bayes]
   settings:
+    all: {calibrate: false}  # as in the papers
     bayes: {likelihood: binary}
   metric: auc

@@ -5,5 +5,8 @@ coat-b:
   task: debiasing
   split: {protocol: B, validation: 0.1}
   seeds: 5
-  methods: [naive, ips, snips, dr-jl, mrdr, stable-dr]
+  methods: [naive, ips, snips, dr-jl, mrdr, stable-dr, multi-dr, escm2-dr, bayes, auto]
+  settings:
+    all: {calibrate: false}  # as in the papers
+    bayes: {likelihood: binary}  # only `auto` reads the stars
   metric: auc

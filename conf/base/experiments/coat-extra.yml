@@ -1,4 +1,5 @@
 # Every method under protocol A, with all that Coat offers: its features, and stars as soft labels.
+# Unlike in the papers, each is calibrated on the random rows, as it is by default.
 coat-extra:
   source: {published: coat, positive: ">=4", features: true}
   task: debiasing

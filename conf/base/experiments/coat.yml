@@ -10,6 +10,6 @@ coat:
   seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
   methods: [naive, uniform, pooled, ips, dr, res-ips, res-dr, bayes, auto]
   settings:
-    all: {softness: 0.35}
+    all: {softness: 0.35, calibrate: false}  # the papers do not calibrate
   metric: auc
   device: auto

@@ -6,5 +6,7 @@ kuairec-sample:
   seeds: 5
   methods: [naive, uniform, pooled, ips, dr, autodebias, res-ips, res-dr, res-ips-plus, res-dr-plus,
     bayes, auto]
+  settings:
+    all: {calibrate: false}  # as in the papers
   cutoffs: [5, 50]
   metric: auc

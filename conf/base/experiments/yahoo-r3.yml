@@ -6,4 +6,6 @@ yahoo-r3:
   seeds: 5
   methods: [naive, uniform, pooled, ips, dr, autodebias, res-ips, res-dr, res-ips-plus, res-dr-plus,
     bayes, auto]
+  settings:
+    all: {calibrate: false}  # as in the papers
   metric: auc

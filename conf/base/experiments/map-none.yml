@@ -1,0 +1,16 @@
+# Where each family of methods gains, without hidden confounding.
+# The sweep leaves 400, 2,000 and 10,000 random rows to train and validate on.
+map-none:
+  source:
+    simulated:
+      users: 500
+      items: 400
+      density: 0.1
+      confounding: 0
+  sweep: {key: source.simulated.random_rows, values: [2000, 10000, 50000]}
+  task: debiasing
+  split: {validation: 0.1, test: 0.8}
+  seeds: 1
+  methods: [naive, pooled, ips, dr-jl, escm2-ips, autodebias, res-ips, res-dr, res-ips-plus,
+    res-dr-plus, auto]
+  metric: true_mse
