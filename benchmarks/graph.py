@@ -6,8 +6,10 @@ python -m benchmarks.graph
 import shutil
 import sys
 import tempfile
+from io import BytesIO
 from pathlib import Path
 
+from PIL import Image
 from playwright.sync_api import Route, sync_playwright
 
 from benchmarks.servers import started
@@ -16,6 +18,10 @@ from unskew.ops.scaffold import kedro_files
 
 _PICTURE = Path(__file__).parents[1] / "docs/images/graph.png"
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+_ONLY_THE_CHART = """
+body * { visibility: hidden !important }
+.pipeline-flowchart, .pipeline-flowchart * { visibility: visible !important }
+"""
 _EXPERIMENT = """\
 shop:
   source:
@@ -36,13 +42,15 @@ def draw(address: str) -> None:
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_QUIET)
-        page = browser.new_page(viewport={"width": 1500, "height": 1900})
+        page = browser.new_page(viewport={"width": 1000, "height": 2400})
+        page.set_default_timeout(180_000)
         page.route("**/*", only_the_graph)
         page.add_init_script("""localStorage.KedroViz = '{"theme": "light"}'""")
         page.goto(f"{address}/?pid=shop&expandAllPipelines=true&types=nodes,datasets")
-        page.wait_for_selector(".pipeline-node--task", timeout=120_000)
+        page.wait_for_selector(".pipeline-node--task")
         page.wait_for_timeout(5000)  # until the graph has slid into place
-        page.screenshot(path=_PICTURE)
+        shot = page.locator(".pipeline-flowchart").screenshot(style=_ONLY_THE_CHART)
+    Image.open(BytesIO(shot)).convert("RGB").quantize(32).save(_PICTURE, optimize=True)
 
 
 if __name__ == "__main__":

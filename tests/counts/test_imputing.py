@@ -87,7 +87,7 @@ def test_anndata_gains_a_layer_and_loses_nothing(given, model, expected, caplog)
     assert found.obs.equals(data.obs)
     assert (found.uns["study"], sorted(found.obsm)) == ("made", ["X_unskew_2", "umap"])
     assert set(found.var.query("unskew_modelled_2").index) == set(model.genes)
-    assert (list(data.uns), len(data.layers)) == (["study"], 2)
+    assert (list(data.uns), set(data.layers) - {None}) == (["study"], {"counts", "imputed"})
     assert "The result takes about" in caplog.text
 
 
