@@ -1,4 +1,4 @@
-# Does fasting glucose go with hypertension, though half of its values are missing?
+# Does drinking go with hypertension, though a third of the adults gave no number of drinks?
 nhanes-inference:
   source:
     published: nhanes
@@ -8,7 +8,7 @@ nhanes-inference:
   seeds: [0]
   methods: [logistic, boosting]
   analysis:
-    formula: label_hypertension ~ age + female + waist + fasting_glucose + smokes_now
+    formula: label_hypertension ~ age + female + waist + smokes_now + drinks_per_day
     skip: smokes_now=0 if ever_smoked=0
-    tipping: fasting_glucose
-    term: fasting_glucose
+    tipping: drinks_per_day
+    term: drinks_per_day

@@ -92,7 +92,9 @@ def impute(
     asked, page = Imputation.parse(options | {"seed": seed}, "Imputation"), _page_at(report)
     imputed = readers.TABLES.impute(data, given, method, asked, progress)
     if page:
-        _write_page(page, "tables/inference/draws.html", data, imputed=imputed)
+        from unskew.report.inference_pages import render_draws  # Matplotlib is slow to import
+
+        write_text(page, render_draws(imputed, data, {**given, **options, "seed": seed}))
     return imputed
 
 
@@ -162,7 +164,11 @@ def estimate(
     asked, page = Analysis.parse(options, "The analysis"), _page_at(report)
     regression = readers.TABLES.estimate(data, roles, asked, progress)
     if page:
-        _write_page(page, "tables/inference/regression.html", data, regression=regression)
+        from unskew.report.inference_pages import render_regression
+
+        changed = asked.model_dump(exclude_defaults=True)
+        given = {key: options[key] for key in changed}
+        write_text(page, render_regression(regression, data, given | roles))
     return regression
 
 
@@ -182,10 +188,3 @@ def _page_at(report: str | os.PathLike[str] | None) -> Path | None:
         raise ConfigError(f"A report is a web page. End {os.fspath(report)!r} in .html.")
     check_writable(Path(report))
     return Path(report)
-
-
-def _write_page(page: Path, template: str, data: object, **values: Any) -> None:
-    from unskew.report import inference_plots, templates  # Matplotlib is slow to import
-
-    file = os.fspath(data) if isinstance(data, str | os.PathLike) else "DATA"
-    write_text(page, templates.fill(template, file=file, inference_plots=inference_plots, **values))

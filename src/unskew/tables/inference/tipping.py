@@ -1,5 +1,6 @@
 """Vary a shift until a conclusion changes. Every run uses the same random numbers."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise, product
@@ -11,11 +12,14 @@ from scipy.optimize import brentq
 from unskew.core.regression import Coefficient, Scenario, Tipping, margin
 from unskew.errors import ConfigError, suggest
 from unskew.progress import Progress, prefixed
+from unskew.tables.inference.chains.checks import drawn_columns, unsettled
 from unskew.tables.inference.chains.draws import Draws
 from unskew.tables.inference.chains.shifts import Shift
 from unskew.tables.inference.imputing import Imputer
 from unskew.tables.inference.pooling import pool
 from unskew.tables.inference.wording import assumption, consequence, rounded
+
+log = logging.getLogger(__name__)
 
 _STEPS, _FURTHEST = (0, 0.5, 1, 2), 4
 """In observed standard deviations or, for a category, in log odds."""
@@ -28,6 +32,8 @@ def tipping_of(
     sweep = _Sweep(imputer, term, unshifted, estimate, progress)
     steps, finding = _along_one(sweep) if len(imputer.swept) == 1 else _over_two(sweep)
     conclusion = {1: "lies above", -1: "lies below", 0: "includes"}[sweep.side]
+    if steps and (drifting := sweep.drifting.get(tuple(steps))):
+        log.warning("At the tipping point: %s", drifting[0])
     start = "Without that shift" if imputer.shifts else "With values missing at random"
     return Tipping(
         term=term,
@@ -73,6 +79,7 @@ class _Sweep:
             else float(study.values[s.column, study.donors(s.column)].std())
             for s in imputer.swept
         ]
+        self.drifting: dict[tuple[float, ...], list[str]] = {}
         origin = (0.0,) * len(self.units)
         self.tried = {origin: self._scenario(origin, start, estimate)}
 
@@ -81,9 +88,9 @@ class _Sweep:
             imputer, shifts = self.imputer, self.shifts(steps)
             label = ", ".join(f"{shift.name} by {rounded(shift.delta)}" for shift in shifts)
             draws = imputer.draw([*imputer.shifts, *shifts], prefixed(self.progress, label))
-            self.tried[steps] = self._scenario(
-                steps, draws, pool(imputer.regressions(draws))[self.term]
-            )
+            estimate = pool(imputer.regressions(draws))[self.term]
+            self.tried[steps] = self._scenario(steps, draws, estimate)
+            self.drifting[steps] = unsettled(drawn_columns(draws))
         return margin(self.tried[steps].estimate, self.side)
 
     def shifts(self, steps: Sequence[float]) -> list[Shift]:
