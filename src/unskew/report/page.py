@@ -65,6 +65,7 @@ def render(
         command=partial(on_own_files, experiment),
         curves={label: records[label].curves["validation"] for label in watched if label in shown},
         chosen={label: _chosen(record) for label, record in records.items()},
+        notes=_notes(records),
         exports={"csv": as_csv(table), "tex": as_latex(experiment, table)},
     )
 
@@ -141,6 +142,18 @@ def _trends(
         }
         images[f"{heading(metric)}, by {key}"] = plots.trends(lines, values, key, heading(metric))
     return images
+
+
+def _notes(records: Mapping[str, Record]) -> dict[str, list[str]]:
+    """Each thing that training noted, once, with the methods that it concerns."""
+    concerned: dict[str, list[str]] = {}
+    for label, record in records.items():
+        for note in record.notes:
+            concerned.setdefault(note, []).append(label)
+    together: dict[tuple[str, ...], list[str]] = {}
+    for note, labels in concerned.items():
+        together.setdefault(tuple(labels), []).append(note)
+    return {" ".join(notes): list(labels) for labels, notes in together.items()}
 
 
 def _chosen(record: Record) -> str:

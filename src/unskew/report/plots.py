@@ -72,6 +72,8 @@ class Plots:
             axes.axline((start, start), slope=1, color=_INK, linewidth=0.8, linestyle="--")
         for place, (name, points) in enumerate(by_name.items()):
             self._band(axes, [p.at for p in points], [p.mean for p in points], name, place)
+        if all(float(p.at).is_integer() for points in by_name.values() for p in points):
+            axes.locator_params(axis="x", integer=True)
         return self._finished(figure, axes, axis)
 
     def trends(
