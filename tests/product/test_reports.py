@@ -29,6 +29,7 @@ from unskew.report.advice import advise
 from unskew.report.page import render, render_audit, render_sweep
 from unskew.report.plots import Plots
 from unskew.report.templates import number, share
+from unskew.report.text import summary
 
 MARKUP = "<img src=x onerror=alert(1)>"
 QUICK = "--seeds 1 --set epochs=5 --set penalty=1"
@@ -203,7 +204,7 @@ def test_a_report_opens_with_four_answers_and_its_commands_work(
     assert f"{comparison.chosen} is saved in {kind}," in opening
     assert all(f"{m}: {glossary.method_line(m)}." in text for m in experiment.methods)
     monkeypatch.chdir(folder)
-    for words in commands(page.partition("</dl>")[0]):
+    for words in (words for words in commands(page) if words[1] != "compare"):
         typed(words + ["--set", "epochs=2", "--set", "penalty=1"] * (words[1] == "fit"))
 
 
@@ -250,13 +251,29 @@ def test_a_flagged_model_is_advised_only_if_it_is_clearly_better(judged, model, 
     page = render(experiment, comparison, diagnostics, split, records, model)
     assert ("The audit flags it" in page) == (advised == "zero")
     assert "Sparsity Normalization removes the bias" in page
+    assert "chooses zero, but the audit flags it" in summary(experiment, comparison, diagnostics)
+    swept = Experiment(**experiment.model_dump() | {"sweep": {"key": "seeds", "values": [1, 2]}})
+    assert f"/{advised}/seed-0" in render_sweep(swept, [comparison] * 2, [diagnostics] * 2)
+
+
+def test_an_audit_that_cannot_tell_is_not_reported_as_a_pass(judged):
+    experiment, comparison, diagnostics, *rest = judged("table")
+    audits = {m: replace(audit, outcome="cannot tell") for m, audit in diagnostics.audits.items()}
+    page = render(experiment, comparison, replace(diagnostics, audits=audits), *rest)
+    assert "The audit cannot tell whether" in page
+    assert "finds no sparsity bias" not in page
 
 
 def test_a_sweep_and_an_audit_work_in_a_browser(browser, judged, folder):
-    experiment, comparison, *_ = judged("random sample")
+    experiment, comparison, diagnostics, *_ = judged("random sample")
     sweep = {"key": "split.test", "values": [0.3, 0.4]}
     swept = Experiment(**experiment.model_dump() | {"sweep": sweep})
-    text = shown(browser, written(folder / "sweep.html", render_sweep(swept, [comparison] * 2)))
+    text = shown(
+        browser,
+        written(folder / "sweep.html", render_sweep(swept, [comparison] * 2, [diagnostics] * 2)),
+    )
+    assert browser.locator("dt").all_inner_texts() == QUESTIONS
+    assert "at 0.3 and 0.4, the log is not a fair sample" in text
     assert f"At 0.3 and 0.4, use {comparison.chosen}" in text
     audit = judged("table")[2].audits["zero"]
     assert audit.sentence in shown(
@@ -286,7 +303,7 @@ def test_the_page_of_a_policys_value_works_in_a_browser(browser, folder):
 
 @pytest.mark.slow
 def test_the_hint_about_subgroups_is_a_command_that_shows_them(judged, folder, monkeypatch):
-    *_, hint = commands(render(*judged("series")))
+    (hint,) = (words for words in commands(render(*judged("series"))) if "--subgroups" in words)
     monkeypatch.chdir(folder)
     typed(hint + QUICK.split())
     column, out = (hint[hint.index(flag) + 1] for flag in ("--subgroups", "--out"))
@@ -332,6 +349,7 @@ def clinic(tmp_path_factory):
     return folder, compared(folder, f"{folder}/visits.csv {roles} {QUICK}")
 
 
+@pytest.mark.slow
 def test_a_table_gets_its_metrics_subgroups_audit_and_exports(clinic):
     folder, results = clinic
     assert list(results["metrics"]["zero-sn"]) == ["auc", "auprc", "log_loss", "brier"]
@@ -343,6 +361,7 @@ def test_a_table_gets_its_metrics_subgroups_audit_and_exports(clinic):
     assert (folder / "metrics.tex").read_text().count(r"\\") == 4
 
 
+@pytest.mark.slow
 def test_no_ones_row_reaches_the_report_or_the_tracking_store(clinic):
     import mlflow
 
@@ -356,6 +375,7 @@ def test_no_ones_row_reaches_the_report_or_the_tracking_store(clinic):
     assert mlflow.pyfunc.load_model(str(logged[0])).predict(rows).equals(models[0].predict(rows))
 
 
+@pytest.mark.slow
 def test_a_tables_report_shows_users_text_as_text(browser, clinic):
     text = shown(browser, clinic[0] / "report.html")
     assert f"ward: {MARKUP}" in text

@@ -20,7 +20,10 @@ class Advice:
 
 
 def advise(
-    experiment: Experiment, comparison: Comparison, diagnostics: Diagnostics, model: str | None
+    experiment: Experiment,
+    comparison: Comparison,
+    diagnostics: Diagnostics,
+    model: str | None = None,
 ) -> Advice:
     """The verdict's choice, unless the audit flags it and one that passes is about as accurate."""
     chosen, verdict = comparison.chosen, comparison.verdict

@@ -6,6 +6,8 @@ from typing import Any
 
 from unskew.experiments.experiment import Experiment
 
+_NO_FILE = "YOUR_FILE"
+
 
 def model_in_workspace(experiment: Experiment, label: str) -> str:
     return f"data/06_models/{experiment.name}/{label}/seed-{experiment.seeds[0]}"
@@ -13,11 +15,20 @@ def model_in_workspace(experiment: Experiment, label: str) -> str:
 
 def next_steps(experiment: Experiment, model: str) -> list[str]:
     """How to use the saved model, on a file that exists wherever there is one."""
-    steps = [["predict", model, _data(experiment), "--out", "scores.csv"]]
+    out = "imputed.csv" if experiment.task == "counts" else "scores.csv"
+    steps = [["predict", model, _data(experiment), "--out", out]]
     if experiment.its_task.unit == "users":
         recommend = ["recommend", model, "-k", "10", "--out", "top.csv"]
         steps = [recommend, *steps] if experiment.source.own_files else [recommend]
     return [shlex.join(["unskew", *step]) for step in steps]
+
+
+def on_model(experiment: Experiment, command: str, model: str, **options: Any) -> str | None:
+    """`unskew COMMAND MODEL DATA`, if the experiment's data is a file that can be named."""
+    if _data(experiment) == _NO_FILE:
+        return None
+    flags = (word for name, value in options.items() for word in _flag(name, value))
+    return shlex.join(["unskew", command, model, _data(experiment), *flags])
 
 
 def on_own_files(experiment: Experiment, command: str, **options: Any) -> str | None:
@@ -35,7 +46,7 @@ def on_own_files(experiment: Experiment, command: str, **options: Any) -> str | 
 def _data(experiment: Experiment) -> str:
     if experiment.source.simulated_table:
         return f"data/01_raw/{experiment.name}/table.csv"
-    return next(iter(experiment.source.own_files), "YOUR_FILE")
+    return next(iter(experiment.source.own_files), _NO_FILE)
 
 
 def _flag(name: str, value: Any) -> Iterator[str]:

@@ -12,8 +12,8 @@ from unskew.core.diagnostics import Diagnostics
 from unskew.core.model import Record
 from unskew.experiments.experiment import Experiment
 from unskew.kinds.source import DataSource
-from unskew.report.advice import advise
-from unskew.report.commands import model_in_workspace, next_steps, on_own_files
+from unskew.report.advice import Advice, advise
+from unskew.report.commands import on_model, on_own_files
 from unskew.report.glossary import method_line
 from unskew.report.plots import MOST_LINES, Plots
 from unskew.report.templates import fill, heading
@@ -27,6 +27,8 @@ class _SweepPoint(NamedTuple):
     name: str
     value: str
     comparison: Comparison
+    diagnostics: Diagnostics
+    advice: Advice
 
 
 def render(
@@ -63,6 +65,7 @@ def render(
         advice=advise(experiment, comparison, diagnostics, model),
         refitted=bool(model),
         command=partial(on_own_files, experiment),
+        on_model=partial(on_model, experiment),
         curves={label: records[label].curves["validation"] for label in watched if label in shown},
         chosen={label: _chosen(record) for label, record in records.items()},
         notes=_notes(records),
@@ -70,13 +73,19 @@ def render(
     )
 
 
-def render_sweep(experiment: Experiment, points: Sequence[Comparison]) -> str:
+def render_sweep(
+    experiment: Experiment, points: Sequence[Comparison], diagnostics: Sequence[Diagnostics] = ()
+) -> str:
+    """Each of the sweep's values has a comparison in `points`, and its diagnostics."""
     assert experiment.sweep
     sweep, metrics = experiment.sweep, columns(experiment, points[0].metrics)
     runs = sweep.experiments(experiment.name, experiment.model_dump())
-    swept = [_SweepPoint(*p) for p in zip(runs, map(str, sweep.values), points, strict=True)]
-    named, last = any(isinstance(value, str) for value in sweep.values), swept[-1]
-    plots, at_last = Plots(experiment.methods), Experiment(**runs[last.name])
+    diagnostics = diagnostics or [Diagnostics()] * len(points)
+    swept = [
+        _SweepPoint(name, str(value), point, found, advise(Experiment(**runs[name]), point, found))
+        for name, value, point, found in zip(runs, sweep.values, points, diagnostics, strict=True)
+    ]
+    named, plots = any(isinstance(value, str) for value in sweep.values), Plots(experiment.methods)
     return fill(
         "sweep.html",
         experiment.methods,
@@ -88,7 +97,6 @@ def render_sweep(experiment: Experiment, points: Sequence[Comparison]) -> str:
         overview=_apart(plots, experiment, swept)
         if named
         else _trends(plots, sweep.key, swept, metrics),
-        commands=next_steps(at_last, model_in_workspace(at_last, last.comparison.chosen)),
     )
 
 
@@ -123,7 +131,7 @@ def _figures(comparison: Comparison, metric: Metric) -> dict[str, Estimate]:
 def _apart(plots: Plots, experiment: Experiment, points: Sequence[_SweepPoint]) -> dict[str, str]:
     """Names have no order, so no line joins them: each gets a plot of the verdict's metric."""
     images = {}
-    for _, value, comparison in points:
+    for _, value, comparison, *_ in points:
         metric = experiment.metrics[comparison.verdict.metric]
         title = f"{value}: {heading(metric)}"
         images[title] = plots.intervals(_figures(comparison, metric), title)

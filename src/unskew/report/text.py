@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from unskew.core.comparison import Comparison
 from unskew.core.diagnostics import Diagnostics
 from unskew.experiments.experiment import Experiment
+from unskew.report.advice import advise
 from unskew.stats.estimate import Estimate, Table
 from unskew.stats.metrics import Metric
 
@@ -20,6 +21,7 @@ def summary(experiment: Experiment, comparison: Comparison, diagnostics: Diagnos
         rows.append([label, *(_cell(row.get(metric.name)) for metric in metrics), *drift])
     twins = [verdict.sentence for verdict in comparison.normalisation]
     sentences = [*diagnostics.sentences, *twins, *comparison.remarks, *diagnostics.warnings]
+    sentences += _caution(experiment, comparison, diagnostics)
     return "\n".join([*_aligned(rows), "", *sentences, f"Verdict: {comparison.verdict.sentence}"])
 
 
@@ -68,6 +70,20 @@ def columns(experiment: Experiment, table: Table) -> list[Metric]:
     """The metrics that at least one method has."""
     metrics = experiment.metrics.values()
     return [metric for metric in metrics if any(metric.name in row for row in table.values())]
+
+
+def _caution(experiment: Experiment, comparison: Comparison, diagnostics: Diagnostics) -> list[str]:
+    """The verdict is about accuracy alone, so it may choose a method that the audit flags."""
+    if comparison.chosen not in diagnostics.flagged:
+        return []
+    advice = advise(experiment, comparison, diagnostics)
+    if advice.method != comparison.chosen:
+        remedy = f"Use {advice.method}, which passes and is about as accurate."
+    elif advice.safer:
+        remedy = f"For rows with fewer values use {advice.safer}, which passes."
+    else:
+        remedy = "No method here passes."
+    return [f"Accuracy alone chooses {comparison.chosen}, but the audit flags it. {remedy}"]
 
 
 def _cell(estimate: Estimate | None) -> str:
