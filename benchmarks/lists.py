@@ -1,0 +1,164 @@
+"""Top-N lists over the whole catalogue: `auto` as a user runs it, and tuned baselines."""
+
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+
+import unskew
+from benchmarks.measure import Row, alone, long_tailed
+from benchmarks.peers import needs
+from unskew.io.download import fetch
+from unskew.kinds.readers import published
+from unskew.ops.workspace import find_workspace
+
+IDS = {"user": "user", "item": "item"}
+_Baseline: TypeAlias = Callable[[sparse.csr_matrix], np.ndarray]
+"""From users × items of picks to users × items of scores."""
+
+
+def _folder(name: str) -> Any:
+    return fetch(published(name), find_workspace() / "data" / "01_raw")
+
+
+def _log(name: str) -> pd.DataFrame:
+    return published(name).read(_folder(name)).log.to_frame().drop(columns="label")
+
+
+def _timed_lists(
+    train: pd.DataFrame, roles: dict[str, Any], users: Any = None
+) -> tuple[pd.DataFrame, str]:
+    started, clock = time.process_time(), time.perf_counter()
+    model = unskew.fit(train, **IDS, **roles)
+    fitted = time.process_time()
+    lists = model.recommend(users, k=20)
+    cost = (
+        f"CPU seconds: {fitted - started:.0f} to fit and {time.process_time() - fitted:.0f} for "
+        f"{lists['user'].nunique():,} lists, in {time.perf_counter() - clock:.0f} s"
+    )
+    return lists, f"{cost}. {' '.join(model._record.notes)}"
+
+
+def _figures(test: pd.DataFrame, lists: pd.DataFrame, train: pd.DataFrame, k: int) -> str:
+    found = unskew.evaluate(test, **IDS, lists=lists, log=train, cutoffs=[k])
+    return "; ".join(f"{name} {estimate}" for name, estimate in found.items())
+
+
+def beauty(device: torch.device) -> Iterator[Row]:
+    log = _log("amazon-beauty")
+    last = ~log["user"].duplicated(keep="last")
+    (lists, cost), peak = alone(_timed_lists, log[~last], {"time": "time"})
+    figures = _figures(log[last], lists, log[~last], 10)
+    yield "Amazon Beauty, last row out: auto", figures, f"{peak:.1f} GB. {cost}"
+
+
+def gowalla(device: torch.device) -> Iterator[Row]:
+    log = _log("gowalla")
+    tested = log.pop("tested") == 1
+    (lists, cost), peak = alone(_timed_lists, log[~tested], {})
+    figures = _figures(log[tested], lists, log[~tested], 20)
+    yield "Gowalla, published split: auto", figures, f"{peak:.1f} GB. {cost}"
+
+
+def million_items(device: torch.device) -> Iterator[Row]:
+    cost, peak = alone(_on_a_million_items)
+    yield "A million items, ten million rows: auto", f"{peak:.1f} GB", cost
+
+
+def _on_a_million_items() -> str:
+    log = long_tailed(500_000, 1_000_000, 10_000_000).to_frame()[list(IDS)]
+    return _timed_lists(log.assign(time=np.arange(len(log))), {"time": "time"}, range(2000))[1]
+
+
+@needs("implicit")
+def movielens(device: torch.device) -> Iterator[Row]:
+    """MovieLens latest-small, each user's last fifth out"""
+    ratings = pd.read_csv(_folder("ml-latest-small") / "ratings.csv")
+    train, test = _without_last_fifth(ratings.set_axis([*IDS, "stars", "time"], axis=1))
+    roles = {"label": "stars", "positive": ">=4", "time": "time"}
+    (ours, cost), peak = alone(_timed_lists, train, roles)
+    yield f"{movielens.__doc__}: auto", _figures(test, ours, train, 10), f"{peak:.1f} GB. {cost}"
+    for name, grid in _grids().items():
+        started = time.process_time()
+        lists, chosen = tuned(grid, train)
+        lead = _ndcgs(ours, test) - _ndcgs(lists, test)
+        detail = (
+            f"auto leads by {lead.mean():.4f} ± {1.96 * lead.sem():.4f}. Chose {chosen} of "
+            f"{2 * len(grid)} settings, in {time.process_time() - started:.0f} CPU seconds"
+        )
+        yield f"The same: {name}", _figures(test, lists, train, 10), detail
+
+
+def _without_last_fifth(log: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The earlier rows, and the later ones that have four stars or more."""
+    log = log.sort_values("time", kind="stable")
+    by_user = log.groupby("user")["item"]
+    late = by_user.cumcount(ascending=False) < np.round(by_user.transform("size") / 5)
+    return log[~late], log[late & (log["stars"] >= 4)]
+
+
+def _grids() -> dict[str, dict[str, _Baseline]]:
+    return {
+        "popularity": {"counts": lambda picks: np.tile(picks.sum(0).A, (picks.shape[0], 1))},
+        "exact EASE": {
+            f"penalty {penalty}": partial(_ease, penalty=penalty)
+            for penalty in (30, 100, 200, 400, 1000, 3000)
+        },
+        "implicit's ALS": {
+            f"{rank} factors, alpha {alpha}, regularization {alpha * ratio}": partial(
+                _als, factors=rank, alpha=alpha, regularization=alpha * ratio
+            )
+            for rank, alpha, ratio in product((32, 128), (1, 3, 10), (3, 10, 30))
+        },
+    }
+
+
+def _ease(picks: sparse.csr_matrix, penalty: float) -> np.ndarray:
+    """By Woodbury's identity, which is quick where users are few."""
+    x = picks.toarray()
+    solved = np.linalg.solve(x @ x.T + penalty * np.eye(len(x), dtype=x.dtype), x)
+    return x - penalty * solved / (1 - (x * solved).sum(0))
+
+
+def _als(picks: sparse.csr_matrix, **settings: float) -> np.ndarray:
+    from implicit.cpu.als import AlternatingLeastSquares
+
+    model = AlternatingLeastSquares(**settings, num_threads=1, random_state=0)
+    model.fit(picks, show_progress=False)
+    return model.user_factors @ model.item_factors.T
+
+
+def tuned(grid: dict[str, _Baseline], train: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """Chosen on the last fifth of the training rows, and then trained on them all."""
+    earlier, validation = _without_last_fifth(train)
+    name, stars = max(
+        product(grid, (0, 4)),
+        key=lambda choice: _ndcgs(_lists(grid[choice[0]], earlier, choice[1]), validation).mean(),
+    )
+    return _lists(grid[name], train, stars), f"{name}, on rows of {stars} stars or more,"
+
+
+def _lists(baseline: _Baseline, log: pd.DataFrame, least_stars: int) -> pd.DataFrame:
+    (row, users), (column, items) = (pd.factorize(log[role]) for role in IDS)
+    picks = sparse.csr_matrix(((log["stars"] >= least_stars).to_numpy(np.float32), (row, column)))
+    picks.eliminate_zeros()
+    scores = baseline(picks)
+    scores[row, column] = -np.inf
+    best = np.argpartition(-scores, range(10))[:, :10]
+    ranks = np.tile(np.arange(1, 11), len(users))
+    return pd.DataFrame({"user": users.repeat(10), "rank": ranks, "item": items[best.ravel()]})
+
+
+def _ndcgs(lists: pd.DataFrame, test: pd.DataFrame) -> pd.Series:
+    """Each test user's NDCG@10, for a paired interval."""
+    gains = 1 / np.log2(np.arange(10) + 2)
+    hits = lists[lists["rank"] <= 10].astype(dict.fromkeys(IDS, int)).merge(test, on=list(IDS))
+    counts = test.groupby("user").size()
+    earned = pd.Series(gains[hits["rank"] - 1]).groupby(hits["user"]).sum()
+    return earned.reindex(counts.index, fill_value=0) / gains.cumsum()[counts.clip(upper=10) - 1]
