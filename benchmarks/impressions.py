@@ -32,8 +32,9 @@ from unskew.stats.policy_value import Weighted
 
 _ROLES = {"user": "user", "item": "item", "label": "click"}
 _USERS, _ITEMS, _ROWS = 2000, 25, 8000
-_WORLDS = range(1000, 1025)
+_WORLDS = range(1000, 1060)
 """Their seeds."""
+_REQUESTS = 6000
 _LOGGERS = {
     "mild": {"spread": 0.4, "exploration": 0.3},
     "heavy": {"spread": 0.1, "exploration": 0.1},
@@ -86,15 +87,16 @@ class Case:
         return valuation_of(Observations(rows), policy_on, [], 0)
 
 
-def coverage(device: torch.device, logs: int = 10) -> Iterator[Row]:
+def coverage(device: torch.device, logs: int = 4) -> Iterator[Row]:
     """How often the 95% intervals hold the truth."""
+    draws = itertools.count()
     for weights, rate, spread in _SCENARIOS:
         found = []
         for seed in _WORLDS:
             case = Case.drawn(weights, rate, spread, seed)
             value, logged = case.truth
-            for draw in range(logs):
-                own = case.valued(case.world.impressions(_ROWS, logs * seed + draw))
+            for draw in itertools.islice(draws, logs):
+                own = case.valued(case.world.impressions(_ROWS, draw))
                 holds = (
                     own.value.low <= value <= own.value.high,
                     own.lift.low <= value - logged <= own.lift.high,
@@ -163,9 +165,7 @@ def against_obp(device: torch.device, worlds: range = _WORLDS) -> Iterator[Row]:
             "DRos 1000": ours.doubly_robust(ours.shrunk(1000)),
         }
         gaps.append(max(abs(value - theirs[name]) for name, value in same.items()))
-        own = case.valued(log)
-        values = theirs | {"unskew": own.value.value}
-        values |= {f"unskew's {name}": one.value for name, one in own.estimators.items()}
+        values = theirs | {"unskew": case.valued(log).value.value}
         errors.append({name: value / case.truth[0] - 1 for name, value in values.items()})
     yield (
         "IPS, SNIPS, DR, Switch-DR and DRos",
@@ -182,6 +182,7 @@ def against_obp(device: torch.device, worlds: range = _WORLDS) -> Iterator[Row]:
     )
     best = means[list(estimators)].idxmin()
     excess = (squares["unskew"] - squares[best]) / squares[best].mean()
+    excess = excess.groupby(excess.index % len(worlds)).mean()  # scenarios share their worlds
     yield (
         f"Mean squared error against OBP's best, {best}",
         f"{excess.mean():+.0%} ± {1.96 * excess.sem():.0%}",
@@ -243,11 +244,11 @@ def position(
 ) -> Iterator[Row]:
     """The share of the AUC gap that --position closes."""
     rankers = {"unskilled": {"skill": 0}, "skilled, personal": {"skill": 0.5, "personal": 0.5}}
-    for (name, ranker), requests in itertools.product(rankers.items(), (5_000, 25_000)):
-        settings = ImpressionSimulation(users=200, items=100, slots=10, seed=11, **ranker)
+    for name, ranker in rankers.items():
+        settings = ImpressionSimulation(users=100, items=50, slots=10, seed=11, **ranker)
         world = World.of(settings)
-        log = world.impressions(requests, 0)
-        flat = replace(world, settings=settings.updated({"decay": 0})).impressions(requests, 0)
+        log = world.impressions(_REQUESTS, 0)
+        flat = replace(world, settings=settings.updated({"decay": 0})).impressions(_REQUESTS, 0)
         # With no position effect a log has more clicks, which no correction can give back.
         looked_at = flat[np.random.default_rng(0).random(len(flat)) * flat["position"] < 1]
         for method in methods:
@@ -279,16 +280,12 @@ def _write_large(folder: Path, rows: int) -> None:
 
 def _cpu_seconds(command: str, folder: Path) -> float:
     roles, started = _ROLES | {"position": "position", "context": "device"}, time.process_time()
+    more = {
+        "value": {"policy": folder / "lists.parquet", "propensity": "propensity"},
+        "fit": {"method": "bayes", "settings": {"sweeps": 10}},
+    }
     with quietly():
-        if command == "check":
-            unskew.check(folder / "log.parquet", **roles)
-        else:
-            unskew.value(
-                folder / "log.parquet",
-                policy=folder / "lists.parquet",
-                propensity="propensity",
-                **roles,
-            )
+        getattr(unskew, command)(folder / "log.parquet", **roles, **more.get(command, {}))
     return time.process_time() - started
 
 
@@ -296,7 +293,7 @@ def ten_million_rows(device: torch.device) -> Iterator[Row]:
     for rows in 1_000_000, 10_000_000:
         with tempfile.TemporaryDirectory() as folder:
             alone(_write_large, Path(folder), rows)
-            for command in "check", "value":
+            for command in "check", "value", "fit":
                 seconds, peak = alone(_cpu_seconds, command, Path(folder))
                 yield f"`{command}` on {rows:,} rows", f"{seconds:.1f} s of CPU", f"{peak:.1f} GB"
 

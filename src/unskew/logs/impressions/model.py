@@ -248,10 +248,10 @@ class ImpressionModel(Recommender):
         return self._as_shown(self._scorer(*pairs), rows, levels)
 
     def _mark_seen(self, rows: Interactions) -> None:
+        """With the rows that were never looked at, too."""
         pairs = self._users.encode(rows.users), self._items.encode(rows.items)
-        self._seen = sparse.coo_array(
-            (np.ones(len(rows), np.bool_), pairs), self._seen.shape
-        ).tocsr()
+        entries = np.ones(len(rows), np.bool_), pairs
+        self._seen = sparse.coo_array(entries, self._seen.shape).tocsr()
 
     def _listed_in(self, file: Path, role: str) -> Any:
         """A file of users is one of requests, if it has any of their columns."""
