@@ -24,7 +24,7 @@ class Scenario:
     formula: str
     truth: dict[str, float]
     options: dict[str, object] = field(default_factory=dict)
-    repeats: int = 400
+    repeats: int = 300
 
 
 def cohort(random: Generator, family: str, rows: int = _ROWS) -> pd.DataFrame:
@@ -86,8 +86,8 @@ def scenarios() -> dict[str, Scenario]:
     one = outcome_not_at_random, "y ~ treated + x", {"Intercept": 0.25, "treated": 0.8, "x": 0.6}
     two = two_not_at_random, "y ~ x + z", dict(zip(("Intercept", "x", "z"), fit, strict=True))
     return {
-        "At random, linear": _at_random("linear", 400),
-        "At random, logistic": _at_random("logistic", 400),
+        "At random, linear": _at_random("linear", 300),
+        "At random, logistic": _at_random("logistic", 300),
         "At random, Poisson": _at_random("poisson", 100),
         "At random, Cox": _at_random("cox", 100),
         "Outcome not at random, true shift": Scenario(*one, {"shift": {"y": 1}}),

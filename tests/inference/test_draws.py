@@ -129,6 +129,15 @@ def test_codes_and_dates_keep_their_spelling(command):
     assert pd.to_datetime(drawn["seen"], dayfirst=True).dt.dayofyear.corr(table["day"]) > 0.99
 
 
+def test_a_file_keeps_every_digit_and_the_rows_that_lack_everything(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(100, 2)) / 1000, columns=["x", "y"])
+    table = table.mask(rng.random(table.shape) < 0.3)
+    table.to_csv(tmp_path / "table.csv", index=False)
+    drawn = unskew.impute(tmp_path / "table.csv", draws=1).values
+    assert drawn[["x", "y"]].mask(table.isna()).equals(table)
+
+
 def test_a_groups_rows_inform_each_other_and_share_what_is_the_groups():
     rng = np.random.default_rng(0)
     patient = np.arange(100).repeat(5)
@@ -157,11 +166,11 @@ def test_a_chain_that_has_not_settled_is_named():
     table.loc[:150, ["first", "second"]] = np.nan
 
     def warnings(**options):
-        return unskew.impute(table, draws=4, **options).facts["warnings"]
+        return unskew.impute(table, draws=6, **options).facts["warnings"]
 
     assert not warnings()
     assert "not settled for 'first', 'second'" in warnings(shift={"first": 0.1})[0]
-    assert not warnings(shift={"first": 0.1}, iterations=80)
+    assert not warnings(shift={"first": 0.1}, iterations=60)
 
 
 @pytest.mark.parametrize("options", [{"method": "mice"}, {"draws": 3}])

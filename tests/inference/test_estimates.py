@@ -1,6 +1,8 @@
 """The analysis models, their pooling, and the command around them."""
 
+import html
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -123,6 +125,20 @@ def test_imputation_restores_the_terms_of_the_table_without_gaps(family):
         for table in (benchmark.with_gaps_at_random(whole, rng), whole)
     )
     assert ((restored - wanted)["value"].abs() < 2 * restored["standard_error"]).all()
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_an_outcome_that_only_a_category_predicts_is_drawn_from_its_own_category(noise):
+    """All of an arm's donors are then equally near, or all but."""
+    rng = np.random.default_rng(0)
+    arm, useless = rng.integers(2, size=4000), noise * rng.normal(size=4000)
+    y = np.where(rng.random(4000) < 0.5, np.nan, 3 * arm + rng.normal(size=4000))
+    found = unskew.estimate(
+        pd.DataFrame({"y": y, "arm": arm, "useless": useless}), formula="y ~ arm"
+    )
+    pooled, complete = found.terms["arm"], found.complete_cases["arm"]
+    assert pooled.value == pytest.approx(complete.value, abs=complete.standard_error / 2)
+    assert pooled.standard_error == pytest.approx(complete.standard_error, rel=0.25)
 
 
 @pytest.mark.slow
@@ -255,6 +271,16 @@ def test_the_command_gives_the_same_terms_in_every_form(command):
     assert odds in page
     assert odds in command(line).stdout
     assert "<b>$x$" not in page
+
+
+@pytest.mark.parametrize("line", ["impute --out draws.csv", "estimate --formula 'died ~ `a b`'"])
+def test_a_page_ends_its_answers_with_a_command_that_works(command, line):
+    patients(120)[["visit", "age", "died"]].rename(columns={"age": "a b"}).to_csv("my visits.csv")
+    command(f"{line} 'my visits.csv' --id visit --missing 'a b=-1' --draws 2 --report page.html")
+    shown = re.search("<pre>(.*?)</pre>", Path("page.html").read_text())[1]
+    typed = html.unescape(re.sub("<.*?>", "", shown))
+    assert "--missing 'a b=-1'" in typed
+    assert "a b" in command(typed.removeprefix("unskew ")).stdout
 
 
 @pytest.mark.slow

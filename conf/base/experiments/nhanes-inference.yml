@@ -9,6 +9,7 @@ nhanes-inference:
   methods: [logistic, boosting]
   analysis:
     formula: label_hypertension ~ age + female + waist + smokes_now + drinks_per_day
+    draws: 10
     skip: smokes_now=0 if ever_smoked=0
     tipping: drinks_per_day
     term: drinks_per_day

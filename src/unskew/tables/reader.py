@@ -16,7 +16,8 @@ from unskew.progress import Progress
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.simulator import TableSimulation, simulate_table
 from unskew.tables.example import visits
-from unskew.tables.inference.findings import gaps_in_file, gaps_of
+from unskew.tables.inference.findings import gaps_in_table, gaps_of
+from unskew.tables.readers import wide
 from unskew.tables.readers.account import account
 from unskew.tables.readers.classics import CLASSICS
 from unskew.tables.readers.nhanes import NHANES
@@ -45,8 +46,12 @@ class TableReader(Reader):
     def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Panel]:
         columns = {role: value for role, value in roles.items() if role != "outcomes"}
         parsed = TableRoles.parse(columns, "Column roles")
-        panel, tables = read_panel(data, parsed, roles.get("outcomes"))
-        return Reading(panel, partial(_account, data, parsed, panel, tables))
+        if parsed.variable is not None or roles.get("outcomes") is not None:
+            panel, tables = read_panel(data, parsed, roles.get("outcomes"))
+            return Reading(panel, partial(account, panel, tables))
+        whole = wide.read_file(data, parsed)
+        panel, tables = wide.panel_of(whole, parsed)
+        return Reading(panel, partial(_with_gaps, panel, tables, whole, parsed))
 
     def impute(
         self,
@@ -78,10 +83,9 @@ class TableReader(Reader):
         return self.read(folder / "table.csv", {"id": "id", "label": "outcome"}).data
 
 
-def _account(data: Any, roles: TableRoles, panel: Panel, tables: Sequence[Table]) -> Account:
-    """The panel lacks the rows that have no label, and theirs are the gaps that matter most."""
-    found, unlabelled = account(panel, tables), "no label" in tables[0].dropped
-    gaps = gaps_in_file(data, roles) if unlabelled and not panel.layout.grid else gaps_of(panel)
+def _with_gaps(panel: Panel, tables: Sequence[Table], whole: Table, roles: TableRoles) -> Account:
+    found = account(panel, tables)
+    gaps = gaps_in_table(whole, roles) if len(panel) < len(whole.frame) else gaps_of(panel)
     if gaps is None:
         return found
     return Account(found.summary | {"gaps": asdict(gaps)}, found.lines + gaps.lines)

@@ -8,7 +8,7 @@ import numpy as np
 from unskew.core.analysis import Analysis
 from unskew.core.regression import Regression
 from unskew.errors import ConfigError
-from unskew.io import Source
+from unskew.io import Table
 from unskew.io.published import quietly
 from unskew.progress import silent
 from unskew.tables.data.panel import Panel
@@ -29,9 +29,10 @@ def gaps_of(panel: Panel) -> gaps.Gaps | None:
     return None if panel.layout.grid else gaps.describe(study_of_panel(panel))
 
 
-def gaps_in_file(source: Source, roles: TableRoles) -> gaps.Gaps | None:
-    with quietly():  # it has been read before
-        found = reading.variables_of(source, reading.read_file(source, roles), roles)
+def gaps_in_table(table: Table, roles: TableRoles) -> gaps.Gaps | None:
+    """With the rows that have no label, which a panel lacks."""
+    with quietly():  # its cells have been read before
+        found = reading.variables_of(None, table, roles)
         return gaps.describe(reading.study_of_table(found))
 
 

@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from unskew.errors import ConfigError, DataError
-from unskew.io import Column, Source, Table, cells, read_whole
+from unskew.io import Column, Source, Table, cells
 from unskew.io.measurements import Measurements, level_key
 from unskew.io.table import OTHER
 from unskew.io.times import read_times
-from unskew.io.totals import without_totals
 from unskew.tables.data.panel import Panel
 from unskew.tables.inference.study import Study
 from unskew.tables.readers import wide
@@ -33,12 +32,10 @@ def read_file(source: Source, roles: TableRoles, weight: Column | None = None) -
         raise ConfigError(
             "Events have no empty cells to fill. Give a table with a row for each case."
         )
-    wanted = roles.columns("label", "id", "group", "time")
-    wanted |= {} if weight is None else {"weight": weight}
-    return without_totals(read_whole(source, wanted, conventions=roles.conventions))
+    return wide.read_file(source, roles, weight)
 
 
-def variables_of(source: Source, table: Table, roles: TableRoles, formula: str = "") -> wide.Wide:
+def variables_of(source: object, table: Table, roles: TableRoles, formula: str = "") -> wide.Wide:
     """The columns that have no role, the label, and any other that the formula names.
 
     Dates count days, and a frame's categorical columns keep their own order.

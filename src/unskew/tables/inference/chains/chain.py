@@ -81,11 +81,12 @@ class Chain:
     def _matched(
         self, target: Target, chosen: np.ndarray, gaps: np.ndarray, random: Generator
     ) -> np.ndarray:
-        uniform = random.random(len(target.rows))
-        fitted, wanted = self._means(target, chosen, target.donors, gaps, random)
+        choosing = random.spawn(1)[0]
+        means = self._means(target, self._linear(target, chosen, target.donors, gaps, random)[1])
+        fitted, wanted = means.take(target.donors), means.take(target.rows)
         known = self.values[target.column].take(target.donors)
         self.beyond[target.column] = matching.reaches_beyond(fitted, wanted)
-        return matching.match(target, fitted, known, wanted, uniform)
+        return matching.match(target, fitted, known, wanted, choosing)
 
     def _through_the_outcome(
         self, target: Target, chosen: np.ndarray, gaps: np.ndarray, random: Generator
@@ -104,26 +105,27 @@ class Chain:
             logits = self._logits(target, chosen, asked, gaps, proposing)
             logits += self.outcome.log_likelihood(self.z, self.values, column, candidates, weighing)
             return _categories(target, logits, choosing)
-        uniform = choosing.random((len(target.rows), _CANDIDATES + 1))
-        fitted, wanted = self._means(target, chosen, asked, gaps, proposing)
+        uniform, rows = choosing.random(len(target.rows)), target.rows
+        best, drawn = self._means(target, self._linear(target, chosen, asked, gaps, proposing))
         known = target.working(self.values[column, asked])
-        proposed = matching.propose(fitted, known, wanted, uniform[:, 1:])
+        residuals = matching.residuals_near(best[asked], known, best[rows], _CANDIDATES, choosing)
+        proposed = drawn[rows, None] + residuals
         # With the current value among them, resampling is an exact step of a Markov chain.
         current = self.unshifted[column]
         candidates = np.sort(np.c_[target.plausible(proposed, self.beyond[column]), current], 1)
         weights = self.outcome.log_likelihood(self.z, self.values, column, candidates, weighing)
-        plain = candidates[np.arange(len(candidates)), posteriors.pick(weights, uniform[:, 0])]
+        plain = candidates[np.arange(len(candidates)), posteriors.pick(weights, uniform)]
         return plain, target.shifted(plain)
 
-    def _means(
+    def _linear(
         self,
         target: Target,
         chosen: np.ndarray,
         rows: np.ndarray,
         gaps: np.ndarray,
         random: Generator,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Fitted means for the `rows` that it learns from, and drawn means for the gaps."""
+    ) -> np.ndarray:
+        """The coefficients that fit `rows` best, above drawn ones."""
         z, own = self.z, self.plan.own[target.column]
         used = np.r_[chosen, own]
         if len(rows) == len(z):
@@ -132,10 +134,14 @@ class Chain:
             gram = self.gram[used][:, used] - _cross_products(gaps, used)
         else:
             gram = _cross_products(z.take(rows, 0), used)
-        best, drawn = np.zeros((2, z.shape[1]), np.float32)
-        best[chosen], drawn[chosen], _ = posteriors.linear(gram, random)
-        centre, unit = self.plan.predictors.centres[own], self.plan.predictors.units[own]
-        return centre + unit * (z @ best).take(rows), centre + unit * (gaps @ drawn)
+        both = np.zeros((2, z.shape[1]), np.float32)
+        both[:, chosen] = posteriors.linear(gram, random)[:2]
+        return both
+
+    def _means(self, target: Target, coefficients: np.ndarray) -> np.ndarray:
+        """For every row, on the target's working scale."""
+        predictors, own = self.plan.predictors, self.plan.own[target.column]
+        return predictors.centres[own] + predictors.units[own] * (coefficients @ self.z.T)
 
     def _logits(
         self,
