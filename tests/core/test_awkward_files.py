@@ -99,7 +99,7 @@ def test_a_writers_row_index_is_never_a_variable_or_an_id(name):
 def test_positions_count_the_header_and_quoted_spaces_stay_in_their_cell():
     as_r_does(log := LOG.assign(item=LOG["item"] + " by Smith, J"), "log.txt")
     assert rows_of("log.txt", user=1, item=2, label=3).equals(rows_of(log))
-    trailing = LOG.to_csv(index=False, lineterminator=",\n").replace("label,", "label")
+    trailing = LOG.to_csv(index=False).replace("\n", ",\n").replace("label,", "label")
     assert rows_of(saved(trailing)).equals(rows_of(LOG))
 
 
@@ -392,6 +392,21 @@ def test_a_log_has_marks_for_gaps_too(missing):
     log = pd.concat([LOG, LOG[:7].assign(label=-1)]).rename(columns={"label": "stars"})
     rows = unskew.check(log, **ROLES | {"label": "stars"}, missing=missing).summary["rows"]
     assert (rows["dropped"], rows["kept"]) == ({"no label": 7}, {"log": len(LOG)})
+
+
+def test_a_point_that_may_group_thousands_is_not_guessed():
+    plays = np.resize([1400, 85, 2552], len(LOG))
+    grouped = pd.Series(plays).map("{:,}".format)
+    spaced = LOG.assign(plays=grouped.str.replace(",", "\xa0"))
+    assert_array_equal(rows_of(spaced, weight="plays")["weight"], plays)
+    LOG.assign(plays=grouped.str.replace(",", ".")).to_csv("log.csv", sep=";", index=False)
+    for roles in ROLES | {"weight": "plays"}, {"label": "label"}:
+        with pytest.raises(DataError, match=r"'1\.400' has a decimal mark or groups thousands"):
+            read("log.csv", **roles)
+    assert_array_equal(rows_of("log.csv", weight="plays", decimal="comma")["weight"], plays)
+    assert_array_equal(read("log.csv", label="label", decimal="comma").values[:, 0, -1], plays)
+    with pytest.raises(DataError, match="group thousands"):
+        read(saved("gene;cell1;cell2\nA;1.400;3\nB;0;7\n"), counts=True)
 
 
 def test_the_roles_for_cells_serve_ids_features_and_a_tables_label():

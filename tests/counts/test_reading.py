@@ -54,7 +54,7 @@ FILES = {
     "commas.csv": lambda path: FRAME.astype(float).to_csv(path, sep=";", decimal=","),
     "wide.txt": lambda path: FRAME.to_csv(path, sep="\t", encoding="utf-16"),
     "titled.csv": titled,
-    "padded.csv": lambda path: path.write_text(FRAME.to_csv(lineterminator=",\n") + ",,,\n"),
+    "padded.csv": lambda path: path.write_text(FRAME.to_csv().replace("\n", ",\n") + ",,,\n"),
     "typed.csv": FRAME.assign(cell_type="T").to_csv,
     "cells.parquet": FRAME.to_parquet,
     "genes.parquet": FRAME.T.reset_index().to_parquet,

@@ -7,6 +7,8 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from unskew.errors import DataError
+
 _GAPS = (
     r"|n/a|na|n\.a\.|na_(real|integer|character)_|nat|-?nan|none|\\n|\?|[-–—]+"
     r"|[<(\[]?(null|na)[>)\]]?"
@@ -19,6 +21,7 @@ _WORDS = dict.fromkeys(("true", "yes", "t", "y"), "1") | dict.fromkeys(
 )
 _DECIMAL_COMMA = r"[-+]?\d+,\d+(?:e[-+]?\d+)?"
 _THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
+_SPACED = r"[-+]?[1-9]\d{0,2}(?:[ ']\d{3})+(?:[.,]\d+)?"
 GROUPED = {
     "point": r"[-+]?[1-9]\d{0,2}(?:[, ']\d{3})+(?:\.\d+)?",
     "comma": r"[-+]?[1-9]\d{0,2}(?:[. ']\d{3})+(?:,\d+)?",
@@ -36,6 +39,7 @@ def parse(cells: Sequence[object] | pd.Index, words: bool = True) -> tuple[np.nd
     odd = odd.astype(str).str.strip().str.lower().str.replace("−", "-")
     gaps = np.zeros(len(texts), np.bool_)
     gaps[odd.index] = odd.str.fullmatch(_GAPS)
+    odd = odd.mask(odd.str.fullmatch(_SPACED), odd.str.replace("[ ']", "", regex=True))
     with_comma = odd[odd.str.fullmatch(_DECIMAL_COMMA).astype(bool)]
     if not with_comma.str.fullmatch(_THOUSANDS).all() and not texts.str.contains(r"\.").any():
         odd[with_comma.index] = with_comma.str.replace(",", ".")
@@ -56,6 +60,21 @@ def ungrouped(texts: pd.Series, decimal: str) -> pd.Series:
     marks = "[, ']" if decimal == "point" else "[. ']"
     return texts.mask(
         texts.str.fullmatch(GROUPED[decimal]), texts.str.replace(marks, "", regex=True)
+    )
+
+
+def pointed_thousands(texts: pd.Series) -> str | None:
+    """A cell such as 1.234, if the others are like it or are whole numbers under a thousand."""
+    pointed = texts[texts.str.contains(r"\d\.\d")]
+    alike = pointed.str.fullmatch(r"-?[1-9]\d{0,2}(?:\.\d{3})+").all()
+    small, large = (texts.str.fullmatch(whole).any() for whole in (r"-?[1-9]\d{1,2}", r"-?\d{4,}"))
+    return next(iter(pointed), None) if alike and small and not large else None
+
+
+def unclear_mark(cell: str, where: str) -> DataError:
+    return DataError(
+        f"{where}: cannot tell whether {cell!r} has a decimal mark or groups thousands. "
+        "Give --decimal comma or --decimal point."
     )
 
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from unskew.errors import DataError
 from unskew.io import cells
 from unskew.io.conventions import Decimal
 
@@ -37,9 +36,9 @@ class Measurements:
     """Whether the numbers say all that the cells said."""
 
 
-def decimal_mark(columns: Iterable[pd.Series], origin: str, commas_separate: bool) -> Decimal:
+def decimal_mark(columns: Iterable[pd.Series], origin: str, form: str) -> Decimal:
     """The mark that the whole table uses. On its own, 1,234 could have either."""
-    unsure, points = None, commas_separate
+    unsure, points = None, form.endswith("commas")
     for column in (column for column in columns if not pd.api.types.is_numeric_dtype(column)):
         texts = _bare(_texts(cells.distinct(column)[1][:2000]))
         numeric = texts.str.fullmatch(r"[-+]?[\d.,' ]+(?:[eE][-+]?\d+)?")
@@ -47,13 +46,11 @@ def decimal_mark(columns: Iterable[pd.Series], origin: str, commas_separate: boo
         commas = texts[texts.str.fullmatch(_WITH_A_COMMA)]
         if not commas.str.fullmatch(cells.GROUPED["point"]).all():
             return "comma"
-        unsure = unsure or next(iter(commas), None)
-        points = points or texts.str.fullmatch(_WITH_A_POINT).any()
+        grouped = cells.pointed_thousands(texts) if form.endswith("semicolons") else None
+        unsure = unsure or grouped or next(iter(commas), None)
+        points = points or (not grouped and texts.str.fullmatch(_WITH_A_POINT).any())
     if unsure and not points:
-        raise DataError(
-            f"{origin}: cannot tell whether {unsure!r} has a decimal comma. "
-            "Give --decimal comma or --decimal point."
-        )
+        raise cells.unclear_mark(unsure, origin)
     return "point"
 
 
@@ -139,7 +136,9 @@ def _numbers(texts: pd.Series, decimal: Decimal) -> tuple[np.ndarray, np.ndarray
     numbers = cells.plain_numbers(texts)
     gaps, bounded = np.zeros((2, len(texts)), np.bool_)
     # Among decimal commas, 1.234 may be a grouped number, so every cell gets a second look.
-    commas = decimal == "comma" and texts.str.contains(",").any()
+    commas = decimal == "comma" and (
+        texts.str.contains(",").any() or cells.pointed_thousands(texts)
+    )
     odd = texts if commas else texts[np.isnan(numbers)]
     bounded[odd.index] = odd.str.contains(_BOUND)
     odd = _bare(odd)

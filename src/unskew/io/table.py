@@ -156,7 +156,9 @@ class Table:
             codes, distinct = cells.distinct(column)
             texts = pd.Series(distinct, dtype=object).astype(str).str.strip()
             marked = texts.str.casefold().isin([value.casefold() for value in sentinels])
-            texts = texts.map(self.codes[role]) if role in self.codes else self._unmarked(texts)
+            texts = (
+                texts.map(self.codes[role]) if role in self.codes else self._unmarked(texts, role)
+            )
             numbers, gaps = cells.parse(texts, words)
             numbers, gaps = np.append(numbers, np.nan)[codes], np.append(gaps | marked, True)[codes]
         if not sentinels:
@@ -164,8 +166,12 @@ class Table:
         gaps |= np.isin(numbers, cells.parse(sentinels, words=False)[0])
         return np.where(gaps, np.nan, numbers), gaps
 
-    def _unmarked(self, texts: pd.Series) -> pd.Series:
+    def _unmarked(self, texts: pd.Series, role: str) -> pd.Series:
         if not (decimal := self.conventions.decimal):
+            # Semicolons separate cells where a comma is the decimal mark.
+            doubtful = self.form.endswith("semicolons") and role in ("label", "weight", "score")
+            if doubtful and (cell := cells.pointed_thousands(texts)):
+                raise cells.unclear_mark(cell, f"{self.origin}, column {self.columns[role]!r}")
             return texts
         texts = cells.ungrouped(texts, decimal)
         return texts.str.replace(",", ".") if decimal == "comma" else texts

@@ -56,7 +56,9 @@ def read_anndata(
     data: Any, wanted: Sequence[str], origin: str = "The AnnData", form: str = "AnnData"
 ) -> Grid:
     data = data.to_memory() if data.isbacked else data
-    found = {name: (matrix, data.var) for name, matrix in [("X", data.X), *data.layers.items()]}
+    matrices: dict[Any, Any] = {"X": data.X, **data.layers}
+    matrices.pop(None, None)  # since anndata 0.13, X is also the layer None
+    found = {name: (matrix, data.var) for name, matrix in matrices.items()}
     if data.raw is not None:
         found.setdefault("raw", (data.raw.X, data.raw.var))
 

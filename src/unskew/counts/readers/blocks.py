@@ -23,16 +23,28 @@ from unskew.io.header import first_full_row, has_row_names, is_row_index, names_
 log = logging.getLogger(__name__)
 
 _NUMERAL = re.compile(r"\s*[-+]?[.,]?\d[\d.,\xa0\u202f ]*(e[-+]?\d+)?\s*", re.I)
-_TOP = 20
+_POINTED = re.compile(r"\d+(\.\d+)+")
+_TOP, _POINTS_TO_SEE = 20, 100
 
 
 def read_rows(path: Path) -> Grid:
     form, rows = rows_of(path)
-    grid = _of_rows(rows, str(path), form, decimal_comma=form.endswith("semicolons"))
-    if _grouped_in_thousands(grid.values.data):
+    points = set[str]()
+
+    def watched() -> Iterator[list[str]]:
+        """Keep the first few numbers that have a point, as they were written."""
+        for row in rows:
+            if len(points) < _POINTS_TO_SEE and "." in "".join(row[1:]):
+                points.update(cell for cell in row[1:] if _POINTED.fullmatch(cell))
+            yield row
+
+    grid = _of_rows(watched(), str(path), form, decimal_comma=form.endswith("semicolons"))
+    values = grid.values.data
+    grouped = points and all(re.fullmatch(cells.GROUPED["comma"], cell) for cell in points)
+    if grouped and values.max() < 1000 and np.mean(values % 1 == 0) > 0.5:
         raise DataError(
-            f"{path} holds whole counts and a few numbers like 1.234, which may mean 1234. "
-            "Export it without thousands separators, or as Parquet."
+            f"{path} holds whole counts and a few numbers like {min(points)}, whose point may "
+            "group thousands. Export it without thousands separators, or as Parquet."
         )
     return grid
 
@@ -46,15 +58,6 @@ def read_parquet(path: Path) -> Grid:
 def read_frame(frame: pd.DataFrame) -> Grid:
     blocks = (frame.iloc[rows] for rows in slices(len(frame), BLOCK // max(1, frame.shape[1])))
     return _of_frames(blocks, "The frame", "a pandas frame")
-
-
-def _grouped_in_thousands(values: np.ndarray) -> bool:
-    """Mostly whole, none from 1,000 up, and the rest lie above one and need three decimals."""
-    rest = values[values > np.floor(values)].astype(float)
-    if not 0 < len(rest) < len(values) / 2 or rest.min() < 1 or values.max() >= 1000:
-        return False
-    three, two = (np.allclose(rest, rest.round(places), 0, 1e-4) for places in (3, 2))
-    return three and not two
 
 
 def _words(row: Sequence[str]) -> np.ndarray:

@@ -137,8 +137,7 @@ def _columns(table: Table, roles: list[str]) -> dict[str, np.ndarray]:
     separators = {role: tags.separator_of(table.frame[role]) for role in roles if role not in coded}
     separators |= {role: " " for role in separators if role.endswith(":token_seq")}  # RecBole's
     single = (table.frame[role] for role, separator in separators.items() if not separator)
-    commas = table.form.endswith("commas")
-    decimal = table.conventions.decimal or decimal_mark(single, table.origin, commas)
+    decimal = table.conventions.decimal or decimal_mark(single, table.origin, table.form)
     columns: dict[str, np.ndarray] = {}
     for role in roles:
         if separator := separators.get(role):

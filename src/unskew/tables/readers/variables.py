@@ -100,7 +100,7 @@ def _recoded(read: Measurements, variable: Variable, where: str) -> Measurements
 
 
 def mark_of(columns: Mapping[str, pd.Series], table: Table) -> Decimal:
-    return decimal_mark(columns.values(), table.origin, table.form.endswith("commas"))
+    return decimal_mark(columns.values(), table.origin, table.form)
 
 
 def own_sentinels(sentinels: Mapping[str, list[str]], name: str) -> list[str]:
