@@ -71,6 +71,9 @@ WITH_ROW_NAMES = {
     "reset.csv": lambda frame, path: frame.reset_index().to_csv(path, index=False),
     "readr.csv": lambda frame, path: frame.to_csv(path, index_label="...1"),
     "x.csv": lambda frame, path: frame.reset_index(drop=True).to_csv(path, index_label="X"),
+    "filtered.csv": lambda frame, path: frame.set_axis(range(2, 3 * len(frame), 3)).to_csv(
+        path, index_label="X"
+    ),
     "a.parquet": lambda frame, path: frame.to_parquet(path, index=True),
     "named.parquet": lambda frame, path: frame.rename_axis("n").to_parquet(path, index=True),
     "a.feather": lambda frame, path: frame.to_feather(path),
@@ -187,6 +190,13 @@ def test_a_column_that_is_mostly_gaps_is_still_numbers(mark):
     assert_array_equal(rows.values[:, 0, -1], crp)
 
 
+@pytest.mark.parametrize("mark", ["missing", "N.D.", "*"])
+def test_a_word_for_a_gap_makes_no_categories_of_a_few_numbers(mark):
+    stage = np.where(np.arange(120) % 10 < 7, np.nan, np.arange(120) % 3)
+    rows = read(VISITS.assign(stage=pd.Series(stage, VISITS.index, object).fillna(mark)), **TABLE)
+    assert_array_equal(rows.values[:, 0, -1], stage)
+
+
 def with_value_labels(write):
     def labelled(frame, path):
         wards = dict(enumerate(["cardiac", "general", "surgical"]))
@@ -255,6 +265,14 @@ def test_a_folders_name_is_a_column_and_empty_parts_are_skipped():
     Path("parts/bucket=true/idle.parquet").touch()
     data = read("parts", **ROLES, positive=">=4", random_flag="bucket")
     assert (len(data.log), len(data.random)) == (100, len(LOG) - 100)
+
+
+def test_a_folder_that_may_hold_copies_gets_a_warning(caplog):
+    Path("both").mkdir()
+    LOG.to_csv("both/log.csv")
+    LOG.to_parquet("both/log.parquet")
+    rows_of("both")
+    assert "If they are copies" in caplog.text
 
 
 def test_parts_joined_end_to_end_repeat_their_header():
@@ -356,6 +374,12 @@ def test_not_every_separator_parts_tags(cells):
     assert read(VISITS.assign(x=cells * 40), **TABLE).layout.tags == {}
 
 
+def test_objects_and_a_few_fixed_combinations_are_tags_too():
+    objects = [[{"name": name} for name in names] for names in GENRES]
+    assert "x=name: noir" in features_of(ITEMS.assign(x=objects))
+    assert "x=war" in features_of(ITEMS.assign(x=["comedy|noir", "drama|war", "drama|war"] * 5))
+
+
 def test_titles_alone_are_kept_to_show():
     titles = ITEMS[["item"]].assign(title="The " + ITEMS["item"])
     context = read(LOG, **ROLES, item_features=titles).context
@@ -428,6 +452,7 @@ def test_the_roles_for_cells_serve_ids_features_and_a_tables_label():
         "Total,{age},{lactate},,,,,{died}",
         "Grand total:,,,,,,,{died}",
         ",{age},,,,,,{died}",
+        "All patients,55,,,,,,0.45",
         "Yhteensä,{age},{lactate},,,,,{died}",
         "Sum,{age},,,,,,{died}\nMean,55,,,,,,0.4\nMax,89,,,,,,1",
     ],
@@ -449,7 +474,7 @@ def test_subtotals_and_a_logs_total_are_left_out_but_not_ids_of_that_name():
 
 @pytest.mark.parametrize(
     ("positive", "stars"),
-    [("purchase", [5]), ("Cart, purchase", [4, 5]), ("==purchase", [5])],
+    [("purchase", [5]), ("Cart, purchase", [4, 5]), ("==purchase", [5]), (["cart"], [4])],
 )
 def test_a_logs_labels_may_be_words(positive, stars):
     log = LOG.assign(label=LOG["label"].map({4: "cart", 5: "PURCHASE "}).fillna("view"))

@@ -59,14 +59,21 @@ NUMBERS = patients(100)[["died", "age", "lactate", "sodium"]].assign(spare=7.0).
 
 
 @pytest.mark.parametrize("place", [0, 2, 3])
-def test_an_array_is_scored_with_or_without_its_label(place):
+def test_an_array_is_scored_with_or_without_its_label(place, tmp_path):
     labels, variables = NUMBERS[:, 0], NUMBERS[:, 1:4]
     whole = np.insert(variables, place, labels, axis=1)
     named = pd.DataFrame(variables, columns=[*"abc"]).assign(y=labels)
     expected = unskew.fit(named, label="y", **QUICK).predict(named)["score"]
     model = unskew.fit(whole, label=place + 1, **QUICK)
     assert expected.nunique() > 10
-    for rows in whole, variables, pd.DataFrame(whole), pd.DataFrame(variables):
+    np.save(tmp_path / "rows.npy", variables)
+    for rows in (
+        tmp_path / "rows.npy",
+        whole,
+        variables,
+        pd.DataFrame(whole),
+        pd.DataFrame(variables),
+    ):
         assert_array_equal(model.predict(rows)["score"], expected)
 
 

@@ -1,12 +1,16 @@
 """The files that make up a table, where a user gives a folder or a glob."""
 
 import glob
+import logging
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
 from unskew.errors import DataError
+
+log = logging.getLogger(__name__)
 
 _VERSIONED = {
     "Apache Iceberg": "metadata/*.metadata.json*",
@@ -19,13 +23,20 @@ _VERSIONED = {
 }
 """Formats whose folders keep files that are no longer, or not yet, part of the table."""
 _DELTA_LOG = "_delta_log"
+_ENDING = re.compile(r"\.[a-z]+(\.(gz|bz2|xz|zst|zip|bak))?$", re.I)
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
-def parts_of(path: Path) -> dict[Path, dict[str, str]]:
-    """Each file, with the columns that its folders' names give it, as in day=2024-05-01."""
+class Parts(dict[Path, dict[str, str]]):
+    """Files, each with the columns that its folders' names give it, as in day=2024-05-01."""
+
+    def __str__(self) -> str:
+        return str(next(iter(self), "No file"))
+
+
+def parts_of(path: Path) -> Parts:
     if path.is_file():
-        return {path: {}}
+        return Parts({path: {}})
     if path.is_dir():
         root = path / "data" if meds_root(path) else path
         found = list(root.rglob("*"))
@@ -37,7 +48,13 @@ def parts_of(path: Path) -> dict[Path, dict[str, str]]:
     if not files:
         cause = "is a folder with no files" if path.is_dir() else "does not exist"
         raise DataError(f"{path} {cause}. Check the path.")
-    return {file: _partitions(file.relative_to(root)) for file in _current(sorted(files), root)}
+    current = _current(sorted(files), root)
+    for stem, count in Counter(_ENDING.sub("", str(file)) for file in current).most_common(1):
+        if count > 1:
+            log.warning(
+                "%s has %d endings, and all are read. If they are copies, give one.", stem, count
+            )
+    return Parts({file: _partitions(file.relative_to(root)) for file in current})
 
 
 def meds_root(source: object) -> Path | None:

@@ -22,7 +22,7 @@ from scipy import sparse
 from unskew.errors import DataError
 from unskew.io.compressed import OPENERS, content_of
 from unskew.io.delimited import delimited, streamed
-from unskew.io.folders import parts_of
+from unskew.io.folders import Parts, parts_of
 from unskew.io.frames import (
     ArrowStream,
     as_cell,
@@ -43,6 +43,7 @@ log = logging.getLogger(__name__)
 Source: TypeAlias = (
     str
     | os.PathLike[str]
+    | Parts
     | pd.DataFrame
     | ArrowStream
     | np.ndarray
@@ -67,8 +68,9 @@ _UNREAD = {".rds": "R's", ".rda": "R's", ".rdata": "R's", ".pkl": "a pickle", ".
 
 
 def sheets_of(source: Source | bytes) -> Iterator[Sheet]:
-    if isinstance(source, str | os.PathLike):
-        for path, partitions in parts_of(Path(source)).items():
+    source = parts_of(Path(source)) if isinstance(source, str | os.PathLike) else source
+    if isinstance(source, Parts):
+        for path, partitions in source.items():
             with explained(str(path)):
                 sheet = _open(path)
             yield replace(sheet, partitions=partitions)
@@ -88,7 +90,7 @@ def rows_of(path: Path) -> tuple[str, Iterator[list[str]]]:
     sheet = _open(path)
     frames = sheet.load(1, range(len(sheet.top[0])))
     rows = (list(map(str, row)) for frame in frames for row in frame.itertuples(index=False))
-    return sheet.form, chain([list(sheet.top[0])], rows)
+    return sheet.form, chain([list(sheet.top[0])] if sheet.named else [], rows)
 
 
 def is_parquet(path: Path) -> bool:
@@ -144,6 +146,10 @@ def _arrow(path: Path) -> Sheet:
     read, form = (orc, "ORC") if _suffix(path) == ".orc" else (feather, "an Arrow file")
     table = read.read_table(str(path))
     return sheet_of(from_arrow(table), str(path), form, index_of(table.schema))
+
+
+def _array(path: Path) -> Sheet:
+    return replace(in_memory(np.load(path, allow_pickle=False)), origin=str(path))
 
 
 def _statistics(path: Path) -> Sheet:
@@ -241,6 +247,7 @@ def _shown(cell: object) -> str:
 
 
 _READERS: dict[str, Callable[[Path], Sheet]] = {
+    ".npy": _array,
     **dict.fromkeys((".feather", ".arrow", ".ipc", ".orc"), _arrow),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), _json),
     **dict.fromkeys(_STATISTICS, _statistics),

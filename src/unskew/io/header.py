@@ -18,7 +18,7 @@ Column: TypeAlias = str | int
 _AN_INDEX = r"|unnamed: [\d.]+|__index_level_\d+__|\.\.\.\d+|row[._ ]?names?"
 """What pandas and R call a column of row names when they write it, or read it back."""
 _PERHAPS_AN_INDEX = (
-    r"index|level_0|x|x\.1|v1|_c0|column_?0|row[._ ]?(id|nr|no|num|number)?|obs|_n_?|#"
+    r"index|level_0|(?-i:X|X\.1|V1)|_c0|column_?0|row[._ ]?(id|nr|no|num|number)?|obs|_n_?|#"
 )
 
 
@@ -110,9 +110,12 @@ def is_row_index(name: str, values: pd.Series) -> bool:
     if len(values) < 2 or not re.fullmatch(_PERHAPS_AN_INDEX, name, re.I):
         return False
     numbers = cells.parse(values.iloc[:1000].tolist(), words=False)[0]
+    if not (numbers % 1 == 0).all() or len(np.unique(numbers)) < len(numbers):
+        return False
     if name in ("index", "level_0"):  # pandas keeps these through a filter or a shuffle
-        return bool((numbers % 1 == 0).all() and len(np.unique(numbers)) == len(numbers))
-    return bool(numbers[0] in (0, 1) and np.mean(np.diff(numbers) == 1) > 0.5 and len(values) > 9)
+        return True
+    rise, dense = (np.diff(numbers) > 0).all(), numbers.max() < 2 * len(values)
+    return bool(len(values) > 9 and (rise or dense))
 
 
 def header_row(sheet: Sheet, names: Collection[str]) -> int:

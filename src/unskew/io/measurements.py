@@ -20,6 +20,8 @@ _WITH_A_UNIT = (
 )
 _WITH_A_COMMA = r"[-+]?[\d. ]*\d,\d+(?:[eE][-+]?\d+)?"
 _WITH_A_POINT = r"[-+]?[\d, ]*\.\d+"
+_NOT_MEASURED = r"\W*(missing|unknown|undefined|nil|n[./]?[ad]|not \w+|no data|refused|)\W*"
+"""Among numbers these mark a gap, however common they are. Among words they are an answer."""
 _USUAL_SENTINELS = -1, -9, -99, -999, -9999
 _LARGEST = 1e30
 """Values are kept in single precision."""
@@ -76,7 +78,11 @@ def measurements(
     bounded = bounded & ~np.isnan(numbers)
     uses = np.bincount(codes[codes >= 0], minlength=len(numbers))
     words = np.isnan(numbers) & ~gaps & (uses > 0)
-    if kind == "categories" or (kind == "either" and _prevail(uses[words], uses[~gaps & ~words])):
+    if kind == "either" and _prevail(uses[words], uses[~gaps & ~words]):
+        assert texts is not None
+        excuses = texts[words].str.fullmatch(_NOT_MEASURED, case=False).all()
+        kind = "numbers" if excuses and uses[~gaps & ~words].any() else "categories"
+    if kind == "categories":
         assert texts is not None
         return _categories(codes, texts, gaps, sentinels)
     for odd, fate in (

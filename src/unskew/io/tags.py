@@ -37,7 +37,8 @@ def separator_of(column: pd.Series) -> str | None:
         numerals = sum(bool(_NUMERAL.fullmatch(text)) for text in several if separator == ",")
         if 20 * len(several) > len(texts) and numerals < 0.9 * len(several):
             split = [tags_in(text, separator) for text in texts]
-            if _recombine(split, any_order=separator != "|"):
+            repeats = separator == "|" and 2 * len(distinct) < len(column)
+            if repeats or _recombine(split, any_order=separator != "|"):
                 return separator
     return None
 
@@ -73,6 +74,8 @@ def _entries(text: str) -> list[str]:
     inside = "".join(found.groups(""))
     if re.fullmatch(r"[-+\d.eE\s]*", inside):  # NumPy prints no commas
         return inside.split()
+    if re.search(r"\w[\"']: ", inside):  # objects, whose tags are such as name: Action
+        return re.sub(r"[\"'{}\[\]]", "", inside).split(",")
     return ["".join(entry).strip() for entry in _ENTRY.findall(inside)]
 
 

@@ -31,7 +31,7 @@ class Threshold:
 
     @classmethod
     def parse(cls, rule: str) -> Self:
-        text = str(rule).strip()
+        text = as_text(rule)
         if match := re.fullmatch(rf"(>=|<=|==|>|<|=|)\s*({_NUMBER})", text):
             return cls(match[1] if match[1] in _COMPARISONS else "==", float(match[2]))
         if not re.match(r"=*\s*[^\s<>=!≤≥]", text):
@@ -49,6 +49,11 @@ class Threshold:
 
 
 IS_ONE = Threshold("==", 1)
+
+
+def as_text(rule: object) -> str:
+    """In Python, a rule may also be a label or a list of them."""
+    return ",".join(map(str, rule)) if isinstance(rule, list | tuple | set) else str(rule).strip()
 
 
 def positive_rule(rule: str | None, *labels: np.ndarray) -> Threshold | None:

@@ -29,7 +29,7 @@ def without_totals(table: Table) -> Table:
     summed = list(dict.fromkeys([*summed, *{"label"} & {*roles}]))
     totals = _subtotals(table, columns, summed) | _summaries(table, columns, summed)
     if "label" in roles and not totals.any():  # whatever it is called, in any language
-        totals[-1] = _ends_in_its_sum(table)
+        totals[-1] = _ends_in_a_summary(table)
     return table.without(totals, "a total of other rows", roles[0])
 
 
@@ -75,10 +75,14 @@ def _numbers(table: Table, roles: list[str]) -> Iterator[np.ndarray]:
     return (table.parsed(role)[0] for role in roles)
 
 
-def _ends_in_its_sum(table: Table) -> bool:
+def _ends_in_a_summary(table: Table) -> bool:
+    """Whether the last label is the others' sum or, if they are 0 and 1, their mean."""
     for rows in slice(-1000, None), slice(None):  # a glance at the last rows is mostly enough
         numbers = replace(table, frame=table.frame.iloc[rows]).parsed("label")[0]
-        others, last = numbers[:-1], numbers[-1]
-        if len(others) < 10 or not last > np.fmax.reduce(others):
+        others, last = numbers[:-1][~np.isnan(numbers[:-1])], numbers[-1]
+        is_a_share = 0 < last < 1 and np.isin(others, (0, 1)).all()
+        if len(others) < 10 or not (is_a_share or last > others.max()):
             return False
-    return bool(np.isclose(last, np.nansum(others), 0.001) and np.sum(others > 0) > 2)
+    if is_a_share:
+        return bool(abs(last - others.mean()) < 0.05)
+    return bool(np.isclose(last, others.sum(), 0.001) and np.sum(others > 0) > 2)

@@ -18,9 +18,9 @@ log = logging.getLogger(__name__)
 
 _OF_A_GENE = re.compile(
     r".*length.*|(gene|tx|transcript|feature|chrom)?[\W_]*(start|end|stop|width|len)(\W*bp\W*)?"
-    r"|(start|end)[\W_]*pos(ition)?|chr(om(osome)?)?([\W_]*name)?|seqnames?|strand|copies"
+    r"|(start|end)[\W_]*pos(ition)?|#?chr(om(osome)?)?([\W_]*name)?|seqnames?|strand|copies"
     r"|gc[\W_]*(content|percent)|.*(percent(age)?|pct).*gc.*|(entrez|ncbi|hgnc).*"
-    r"|(gene|feature|transcript|tax)[\W_]*id|base[\W_]*mean",
+    r"|(gene|feature|transcript|tax)[\W_]*id|base[\W_]*mean|.*exons.*|exon[\W_]*count",
     re.I,
 )
 _OF_A_CELL = re.compile(

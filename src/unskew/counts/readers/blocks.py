@@ -23,7 +23,8 @@ from unskew.io.header import first_full_row, has_row_names, is_row_index, names_
 log = logging.getLogger(__name__)
 
 _NUMERAL = re.compile(r"\s*[-+]?[.,]?\d[\d.,\xa0\u202f ]*(e[-+]?\d+)?\s*", re.I)
-_POINTED = re.compile(r"\d+(\.\d+)+")
+_POINTED = re.compile(r"\d+([.,]\d+)+")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
 _TOP, _POINTS_TO_SEE = 20, 100
 
 
@@ -32,18 +33,18 @@ def read_rows(path: Path) -> Grid:
     points = set[str]()
 
     def watched() -> Iterator[list[str]]:
-        """Keep the first few numbers that have a point, as they were written."""
+        """Keep the first few numbers that have a point or a comma, as they were written."""
         for row in rows:
-            if len(points) < _POINTS_TO_SEE and "." in "".join(row[1:]):
+            if len(points) < _POINTS_TO_SEE and re.search("[.,]", "".join(row[1:])):
                 points.update(cell for cell in row[1:] if _POINTED.fullmatch(cell))
             yield row
 
     grid = _of_rows(watched(), str(path), form, decimal_comma=form.endswith("semicolons"))
     values = grid.values.data
-    grouped = points and all(re.fullmatch(cells.GROUPED["comma"], cell) for cell in points)
+    grouped = points and all(map(_GROUPED.fullmatch, points))
     if grouped and values.max() < 1000 and np.mean(values % 1 == 0) > 0.5:
         raise DataError(
-            f"{path} holds whole counts and a few numbers like {min(points)}, whose point may "
+            f"{path} holds whole counts and a few numbers like {min(points)}, whose mark may "
             "group thousands. Export it without thousands separators, or as Parquet."
         )
     return grid

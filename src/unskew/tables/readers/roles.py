@@ -1,18 +1,19 @@
 """What a user says about a table's columns."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from unskew.config import Config
 from unskew.io import Column, Conventions
 from unskew.io.conventions import EVERY, Columns, Decimal, Sentinels
+from unskew.io.threshold import as_text
 from unskew.io.times import DateOrder
 
 
 class TableRoles(Config):
     label: Column | None = None
-    positive: str | None = None
+    positive: Annotated[str, BeforeValidator(as_text)] | None = None
     classes: bool = False
     id: Column | None = None
     group: Column | None = None
