@@ -13,6 +13,8 @@ import unskew
 from generated import ROLES, ratings
 from unskew.pipelines import evaluate, ingest, mask_split, sn_normalize, train_debias
 from unskew.pipelines.datasets import WholeFiles
+from unskew.pipelines.experiments import loader_of
+from unskew.pipelines.graph import Registry
 
 STARS = {
     "source": {"files": {"log": "stars.csv", **ROLES}},
@@ -71,6 +73,15 @@ def test_the_five_modules_join_into_one_graph_with_a_node_for_each_method():
     )
     assert graph.inputs() == {"params:experiment", "raw_log", "journal"}
     assert ["train_ips", "train_naive"] in [[n.name for n in g] for g in graph.grouped_nodes]
+
+
+def test_without_a_demo_the_default_is_every_experiment_once(shop):
+    shop.define("swept", STARS | {"sweep": {"key": "split.test", "values": [0.2, 0.3]}})
+    shop.define("other", STARS)
+    (shop.folder / "conf/base/experiments/demo.yml").unlink()
+    graph = Registry(loader_of(shop.folder).experiments)["__default__"]
+    split = [node.namespace for node in graph.nodes if node.name.endswith(".split")]
+    assert split == ["other", "swept-0_2", "swept-0_3"]
 
 
 @pytest.mark.slow
@@ -148,8 +159,10 @@ def test_another_conf_source_decides_the_experiments_and_their_nodes(shop, form)
     assert "again" in shop.kedro(f"--conf-source {source} --pipelines other").stdout
 
 
-def test_the_thread_runner_and_a_stages_tag_work(shop):
+def test_a_stages_tag_one_methods_node_and_the_thread_runner_work(shop):
     assert shop.kedro("--tags ingest,mask_split,sn_normalize").stdout == ""
+    shop.kedro("--nodes demo.train_offsets")
+    assert (shop.folder / "data/06_models/demo/offsets/seed-0").is_dir()
     assert "Verdict" in shop.kedro("--tags train_debias,evaluate --runner ThreadRunner").stdout
 
 

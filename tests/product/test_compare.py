@@ -52,7 +52,7 @@ def test_kedro_repeats_a_comparison_in_its_workspace(untracked, given):
     found = unskew.compare("log.csv" if given == "file" else STARS, **ROLES, **QUICK, out="out")
     Path("out/metrics.json").unlink()
     untracked.folder /= "out/workspace"
-    untracked.kedro("--pipelines comparison")
+    untracked.kedro("--pipelines comparison" * (given == "file"))
     again = json.loads(Path("out/metrics.json").read_text())["offsets"]["rmse"]
     assert found.table.loc["offsets", ["rmse", "rmse_low", "rmse_high"]].tolist() == [
         *again.values()

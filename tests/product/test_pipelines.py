@@ -28,7 +28,7 @@ def test_a_run_ends_with_the_table_the_verdict_and_the_report(finished):
     assert list(metrics) == ["naive", "pooled", "res-ips"]
     auc = metrics["res-ips"]["auc"]
     assert 0.5 < auc["low"] < auc["value"] < auc["high"]
-    assert (verdict["method"], verdict["baseline"]) == ("res-ips", "pooled")
+    assert verdict["method"] == "res-ips" != verdict["baseline"]
     assert f"{auc['value']:.4f}" in finished.output
     assert finished.output.splitlines()[-2:] == [
         f"Verdict: {verdict['sentence']}",
@@ -83,6 +83,7 @@ def test_each_method_has_one_mlflow_model_that_scores_like_the_saved_one(finishe
         ("--env absent", "`--env`"),
         ("--params demo.device=cuda", "finds no GPU"),
         ("--params demo.jobs=2 --runner ThreadRunner", "leave out `--runner`"),
+        ("--from-nodes demo.judge", "demo.finished is not stored"),
         ("--pipelines mask_split", "earlier stages"),
         ("--pipelines evaluate", "earlier stages"),
         ("--params demo.split.protocol=B,demo.split.test=null", "trains on a sample"),

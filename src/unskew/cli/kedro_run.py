@@ -1,5 +1,6 @@
 """Kedro's own `run` command, with unskew's messages and exit codes."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -9,6 +10,8 @@ from kedro.framework.project import pipelines
 
 from unskew.cli.exits import plain_exits
 from unskew.errors import ConfigError, suggest
+from unskew.pipelines.experiments import FOLDER
+from unskew.pipelines.graph import DEMO
 from unskew.pipelines.run import unwrapped
 
 
@@ -20,8 +23,9 @@ def cli() -> None:
 @cli.command(params=project.run.params, help=project.run.help)
 @click.pass_context
 def run(context: click.Context, /, **options: Any) -> None:
-    if not (options["pipelines"] or options["pipeline"]):
-        options["pipelines"] = ["demo"]  # for `__default__`, Kedro would build every pipeline
+    chosen = options["pipelines"] or options["pipeline"] or options["conf_source"]
+    if not chosen and Path("conf", FOLDER, f"{DEMO}.yml").exists():
+        options["pipelines"] = [DEMO]  # for `__default__`, Kedro would build every pipeline
     with plain_exits(), unwrapped():
         try:
             context.invoke(project.run, **options)

@@ -21,12 +21,19 @@ _Seeds = Annotated[
 
 class Design(Config):
     split: Shares
-    seeds: _Seeds = Field(min_length=1)
+    """How the rows are divided."""
+    seeds: _Seeds = Field([0], min_length=1)
+    """A list, or how many. Each makes a split."""
     methods: _Labels = Field(min_length=1)
+    """Their names, or those of variants that `settings` defines."""
     metric: str | None = None
+    """What the verdict is about. By default, the usual one for the task."""
     cutoffs: list[PositiveInt] = Field([5], min_length=1)
+    """K for NDCG and recall among each user's own test items."""
     without_positives: WithoutPositives | None = None
+    """The NDCG of a user with no test positive: `skip` (protocol A), `one` (B) or `zero`."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto`, `cpu` or `cuda`."""
     analysis: Analysis | None = None
     """For a table: a regression to pool over imputations, as `unskew estimate` does."""
 

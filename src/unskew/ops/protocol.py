@@ -15,7 +15,7 @@ Records: TypeAlias = list[dict[str, Any]]
 
 MOST_BYTES = 32 << 20
 _MOST_BYTES_OF_A_LONE_ID, _LONGEST_QUICK_LIST = 1000, 1000
-_MOST_COLUMNS, _MOST_UNUSED_COLUMNS = 100_000, 1000
+_MOST_COLUMNS, _MOST_UNUSED_COLUMNS, _MOST_CELLS = 100_000, 1000, 20_000_000
 _TABLES = "dataframe_records", "dataframe_split", "inputs", "instances"
 _FORMS = (
     'Send {"dataframe_records": [{column: value, ...}, ...]} or '
@@ -63,6 +63,8 @@ def lone_id(body: bytes) -> tuple[str, str, int | None] | None:
 
 
 def as_records(answer: pd.DataFrame) -> Records:
+    if answer.size > _MOST_CELLS:
+        raise DataError(f"The answer would have {answer.size:,} cells. Ask for it in parts.")
     names, rows = list(map(str, answer.columns)), answer.to_numpy(object).tolist()
     return [dict(zip(names, row, strict=True)) for row in rows]
 

@@ -108,14 +108,20 @@ def refit(experiment: Experiment, comparison: Comparison, data: Dataset, report:
         return experiment.fit_all(comparison.chosen, data, watch)
 
 
-def summarise(experiment: Experiment, *points: Comparison) -> tuple[dict[str, Any], str, str]:
+def summarise(experiment: Experiment, *judged: Any) -> tuple[dict[str, Any], str, str]:
+    """`judged` is each point's comparison, followed by its diagnostics."""
     from unskew.report.page import render_sweep
 
     assert experiment.sweep
+    points, diagnostics = judged[::2], judged[1::2]
     by_value = zip(map(str, experiment.sweep.values), points, strict=True)
     metrics = {value: intervals(comparison.metrics) for value, comparison in by_value}
     document = {"key": experiment.sweep.key, "metrics": metrics}
-    return document, render_sweep(experiment, points), sweep_summary(experiment, points)
+    return (
+        document,
+        render_sweep(experiment, points, diagnostics),
+        sweep_summary(experiment, points),
+    )
 
 
 def create_pipeline(methods: Sequence[str] = ("auto",), refitting: bool = False) -> Pipeline:
@@ -143,6 +149,7 @@ def create_pipeline(methods: Sequence[str] = ("auto",), refitting: bool = False)
 
 
 def summary_of(sweep: str, points: Iterable[str]) -> Pipeline:
-    inputs = [f"params:{sweep}", *(f"{point}.comparison" for point in points)]
+    judged = (f"{point}.{name}" for point in points for name in ("comparison", "diagnostics"))
+    inputs = [f"params:{sweep}", *judged]
     outputs = [f"{sweep}.{name}" for name in ("sweep", "report", "results")]
     return Pipeline([Node(summarise, inputs, outputs, name="summarise", namespace=sweep)])

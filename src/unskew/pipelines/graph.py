@@ -7,6 +7,9 @@ from kedro.pipeline import Pipeline
 from unskew.experiments.experiment import Experiment
 from unskew.pipelines import evaluate, ingest, mask_split, sn_normalize, train_debias
 
+DEMO = "demo"
+"""What a plain `kedro run` runs. Where there is no such experiment, it runs them all."""
+
 STAGES: dict[str, Callable[[Experiment], Pipeline]] = {
     "ingest": lambda e: (
         Pipeline([])  # only the validated data set was kept
@@ -38,7 +41,8 @@ class Registry(Mapping[str, Pipeline]):
 
     def __getitem__(self, name: str) -> Pipeline:
         if name == "__default__":
-            return self.get("demo", Pipeline([]))
+            usual = {DEMO} & self._experiments.keys() or self._experiments
+            return Pipeline({node for name in usual for node in self[name].nodes})
         if name in STAGES:
             return Pipeline(graph_of(e, [name]) for e in self._experiments.values() if not e.sweep)
         if sweep := self._experiments[name].sweep:

@@ -14,7 +14,7 @@ from kedro.io import DataCatalog, DatasetError, MemoryDataset
 from kedro.pipeline import Pipeline
 
 from unskew.core.model import Model
-from unskew.errors import DataError, UnskewError
+from unskew.errors import ConfigError, DataError, UnskewError
 from unskew.experiments.experiment import Experiment
 from unskew.experiments.failure import Failure
 from unskew.ops.interrupts import uninterrupted
@@ -50,6 +50,9 @@ class Run:
         for name in () if shared else self._pipeline.all_outputs():
             if name not in catalog:  # by default, every load would copy the rows
                 catalog[name] = MemoryDataset(copy_mode="assign")
+        for name in sorted(self._pipeline.inputs()):
+            if name not in catalog and not name.endswith(".workers"):
+                catalog[name] = MemoryDataset(self._supplied(name), copy_mode="assign")
         for name in self.experiments:
             self._claim(name)
         due = self._missing() if resuming else self._pipeline.all_outputs()
@@ -60,8 +63,6 @@ class Run:
             if f"{name}.workers" in self._pipeline.inputs():
                 workers = self._held.enter_context(Workers(untrained))
                 catalog[f"{name}.workers"] = MemoryDataset(workers, copy_mode="assign")
-            if experiment.refit and f"{name}.model_path" not in catalog:
-                catalog[f"{name}.model_path"] = location(catalog[f"{name}.model"])
             if tracked and not experiment.sweep and (untrained or f"{name}.report" in due):
                 from unskew.ops.tracking import Tracker  # MLflow is slow to import
 
@@ -99,6 +100,18 @@ class Run:
                     splits = self._catalog.load(f"{name}.splits")
                     tracker.log_results(*findings, splits, found.finished.model)
                 tracker.end(fault or " ".join(f.sentence for f in self.failures(name)) or None)
+
+    def _supplied(self, dataset: str) -> Any:
+        """An input that is not stored, and that no node of this run makes."""
+        name, _, kind = dataset.partition(".")
+        if kind == "model_path":
+            return location(self._catalog[f"{name}.model"])
+        if kind == "candidates":  # `--nodes` chose a method's training alone
+            return self.experiments[name]
+        raise ConfigError(
+            f"{dataset} is not stored, so the node that makes it must run too. "
+            "Choose a whole stage with `--tags`, or the last node with `--to-nodes`."
+        )
 
     def _missing(self) -> set[str]:
         """Kedro would keep a report from before a method was trained, so that counts as missing."""
