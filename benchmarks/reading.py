@@ -1,10 +1,11 @@
 """Reading a large log, against pandas."""
 
-import statistics
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import torch
@@ -14,32 +15,37 @@ from benchmarks.measure import Row, alone, long_tailed, seconds
 from unskew.kinds.readers import read_given
 
 _ROLES = {"user": "user", "item": "item", "label": "label", "positive": ">=4"}
+_ROUNDS = 3
 
 
 def ten_million_rows(device: torch.device) -> Iterator[Row]:
+    log = long_tailed(1_000_000, 100_000, 10_000_000).to_frame()
     for prefix, ids in ("", "numbers"), ("id-", "text"):
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "log.csv")
-            alone(_write, path, prefix)
-            rounds = [(alone(_by_pandas, path)[0], *alone(_by_unskew, path)) for _ in range(3)]
-        theirs, ours, peak = map(statistics.median, zip(*rounds, strict=True))
+            _write(log, prefix, path)
+            (theirs, ours), peak = alone(_medians, path)
+        clock, cpu = ours / theirs
         yield (
             f"Read and index 10 million CSV rows: 1 million users, 100,000 items, ids as {ids}",
-            f"{ours / theirs:.1f}× the time of `pandas.read_csv`, {peak:.1f} GB",
-            f"{ours:.1f} s against {theirs:.1f} s; medians of three",
+            f"{clock:.2f}× the time of `pandas.read_csv`, and {cpu:.2f}× its CPU time",
+            f"{ours[0]:.1f} s against {theirs[0]:.1f} s, and {ours[1]:.1f} against {theirs[1]:.1f} "
+            f"CPU-s; {pa.cpu_count()} threads; the process peaks at {peak:.1f} GB",
         )
 
 
-def _write(path: Path, prefix: str) -> None:
-    log = long_tailed(1_000_000, 100_000, 10_000_000).to_frame()
-    for side in "user", "item":
-        log[side] = log[side].cat.rename_categories(lambda name: prefix + name)
-    csv.write_csv(pa.Table.from_pandas(log), path, csv.WriteOptions(quoting_style="none"))
+def _write(log: pd.DataFrame, prefix: str, path: Path) -> None:
+    ids = {side: log[side].cat.rename_categories(prefix.__add__) for side in ("user", "item")}
+    table = pa.Table.from_pandas(log.assign(**ids))
+    csv.write_csv(table, path, csv.WriteOptions(quoting_style="none"))
 
 
-def _by_pandas(path: Path) -> float:
-    return seconds(lambda: pd.read_csv(path))
+def _medians(path: Path) -> np.ndarray:
+    """pandas' row and ours, of clock and CPU seconds. The two take turns."""
+    readers = lambda: pd.read_csv(path), lambda: read_given(path, _ROLES)
+    return np.median([list(map(_timed, readers)) for _ in range(_ROUNDS)], axis=0)
 
 
-def _by_unskew(path: Path) -> float:
-    return seconds(lambda: read_given(path, _ROLES))
+def _timed(work: Callable[[], object]) -> tuple[float, float]:
+    started = time.process_time()
+    return seconds(work), time.process_time() - started

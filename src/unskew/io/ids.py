@@ -111,10 +111,10 @@ def _merged(codes: np.ndarray, names: list[str]) -> pd.Categorical:
 def _factorised(column: pd.Series | np.ndarray) -> tuple[np.ndarray, np.ndarray | pd.Index]:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return pd.Categorical(column, copy=False).codes, column.dtype.categories
-    whole = len(column) > 0 and column.dtype in (np.int32, np.int64)
-    if whole and column.min() >= 0 and column.max() < len(column):
+    numbers = np.asarray(column) if column.dtype in (np.int32, np.int64) else np.zeros(0, int)
+    if len(numbers) and numbers.min() >= 0 and (largest := numbers.max()) < len(numbers):
         # Serial numbers index a table, which is many times faster than hashing them.
-        numbers, present = np.asarray(column), np.zeros(column.max() + 1, np.bool_)
+        present = np.zeros(largest + 1, np.bool_)
         present[numbers] = True
         return (present.cumsum(dtype=np.int32) - 1).take(numbers, mode="clip"), np.flatnonzero(
             present
