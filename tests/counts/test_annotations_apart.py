@@ -79,6 +79,13 @@ def test_another_assay_keeps_its_place_in_an_anndata_and_leaves_the_layer_empty(
     assert model.predict(data).equals(model.predict(FRAME))
 
 
+def test_a_line_without_end_is_refused_in_mid_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("unskew.io.delimited._WIDEST_MATRIX_ROW", 500)
+    (tmp_path / "counts.csv").write_text(GENES.to_csv() + "x" * 600 + "\n")
+    with pytest.raises(unskew.DataError, match="line 16 has over 500"):
+        read_given(tmp_path / "counts.csv", {"counts": True})
+
+
 def test_a_gene_may_be_called_gc():
     assert "GC" in read_given(FRAME.rename(columns={"gene3": "GC"}), {"counts": True}).data.genes
 

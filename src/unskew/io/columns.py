@@ -172,7 +172,7 @@ def _read(
         positions={role: header.positions[at] for role, at in places.items()},
         width=None if named else len(header.names),
         index=[role for role, at in places.items() if at in index],
-        codes={role: codes[name] for role, name in columns.items() if name in codes},
+        codes={role: codes[str(name)] for role, name in columns.items() if name in codes},
         conventions=conventions,
     )
 

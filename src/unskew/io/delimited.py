@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 _WHOLE = re.compile(r"0|[1-9][0-9]{0,14}")
 """Text that a number gives back unchanged, even through a float."""
 _SCANNED_AT_ONCE = 1 << 18
+_WIDEST_MATRIX_ROW = 16 * MOST_LINE_BYTES
 _LEFT_OPEN = r'(^|[\r\n,])"([^"\r\n]|"")*([\r\n]|$)'
 _ESCAPED = r'(^|[\r\n,])"[^"\r\n]*\\"([^"\r\n,]|"([\r\n,]|$))'
 _DOUBLED = r'[^\\\r\n,]""'
@@ -77,10 +78,16 @@ def streamed(path: Path) -> tuple[str, Iterator[list[str]]]:
 
     def rows() -> Iterator[list[str]]:
         with io.TextIOWrapper(opened(path), encoding, newline="") as text:
-            lines = chain([text.readline().removeprefix("\ufeff")], text)
-            yield from dialect.rows(lines, _width(dialect, head))
+            yield from dialect.rows(_lines(text), _width(dialect, head))
 
     return _form(encoding, dialect), rows()
+
+
+def _lines(text: io.TextIOWrapper) -> Iterator[str]:
+    for number, line in enumerate(iter(partial(text.readline, _WIDEST_MATRIX_ROW), ""), 1):
+        if len(line) == _WIDEST_MATRIX_ROW:
+            raise ValueError(f"line {number:,} has over {_WIDEST_MATRIX_ROW:,} characters")
+        yield line.removeprefix("\ufeff")
 
 
 def _form(encoding: str, dialect: Dialect) -> str:
@@ -203,7 +210,7 @@ def _tidied(column: pd.Series, dialect: Dialect) -> pd.Series:
 def _spacers(table: pa.Table) -> np.ndarray:
     """Rows of separators only. Where every column has other gaps too, they are cases."""
     empty = np.column_stack([_empty_cells(column) for column in table.columns])
-    blank = empty.all(axis=1)
+    blank = np.asarray(empty.all(axis=1))
     return blank & ~empty[~blank].any(axis=0).all()
 
 

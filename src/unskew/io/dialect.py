@@ -124,7 +124,7 @@ class Dialect:
         csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE_BYTES))
         if long := _LONG.get(self.name):
             lines = (re.sub(long, STAND_IN, line) for line in lines)
-        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         return csv.reader(lines, delimiter=self.mark, quoting=quoting, strict=strict)
 
 

@@ -115,7 +115,7 @@ def _check_classes(table: Table, places: np.ndarray, names: Sequence[str]) -> No
         why = f"over {_MOST_CLASSES}" if len(names) > _MOST_CLASSES else "and most have one row"
         raise DataError(
             f"{_where(table)} has {len(names):,} classes, {why}. Check --label, merge rare "
-            f"classes, or name the one to predict, as in --positive {names[rows.argmax()]!r}."
+            f"classes, or name the one to predict, as in --positive {names[int(rows.argmax())]!r}."
         )
     if rare := [name for name, count in zip(names, rows, strict=True) if count < _FEWEST_ROWS]:
         log.warning(

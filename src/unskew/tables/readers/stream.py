@@ -66,7 +66,7 @@ class Stream:
         table = table.without(owners < 0, "no outcome")
         table = table.without(untimed[owners >= 0], "no time", "time")
         owners = owners[(owners >= 0) & ~untimed]
-        times, dated = read_times(table, dates, dated=like and like.dated, optional=True)
+        times, dated = read_times(table, dates, dated=like.dated if like else None, optional=True)
         codes = table.ids("variable").remove_unused_categories()
         keys, distinct = pd.factorize(codes.categories.map(key_of), sort=True)
         first = pd.Series(np.arange(len(codes))).groupby(keys[codes.codes]).first()
