@@ -10,9 +10,14 @@ from scipy import sparse
 
 import unskew
 from lists.shops import IDS, aisle, fitted, products, visits
+from unskew.kinds.readers import read_given
 from unskew.logs.lists import reranker, ridge, spectrum
+from unskew.logs.lists.fitting import held_back
+from unskew.logs.lists.picks import Picks
+from unskew.logs.problem import LogProblem
 from unskew.logs.scorers.lists import kernels, least_squares
 from unskew.logs.scorers.lists.histories import Attention, Histories
+from unskew.logs.scorers.lists.reranking import Reranker, head_start
 from unskew.progress import silent
 
 
@@ -101,12 +106,40 @@ def test_a_history_is_in_order_of_time_then_of_the_file_and_adds_up_repeats():
     assert Attention(memory=1)(rows).tolist() == [1 / 8, 1 / 4, 1 / 2, 2]
 
 
-def test_trees_are_kept_only_where_they_help():
+@pytest.mark.parametrize(("best", "slope"), [(1, 4), (0.5, 12)])
+def test_a_reranker_learns_and_keeps_trees_only_where_a_line_falls_short(best, slope):
     rng = np.random.default_rng(0)
-    features, ones = rng.random((400, 20, 2), np.float32), np.ones(400, int)
-    telling = features[..., 1] == features[..., 1].max(1, keepdims=True)
-    assert reranker.grow(features, telling, ones, 0, silent) is not None
-    assert reranker.grow(features, np.tile(np.arange(20) == 0, (400, 1)), ones, 0, silent) is None
+    features, filled = rng.random((900, 20, 2), np.float32), np.ones((900, 20), bool)
+    filled[::2, 15:] = False
+    appeal = (
+        head_start(filled) - slope * abs(features[..., 1] - best) + rng.gumbel(size=filled.shape)
+    )
+    hits = appeal == appeal.max(1, keepdims=True)
+    found = reranker.learnt(reranker.Shortlists(features, filled, hits.astype("f4")), 0, silent)
+    order = Reranker.restored(found.stored()).order(features, filled)
+    assert (found.trees is None) == (best == 1)
+    assert np.take_along_axis(hits, order, 1)[:, 0].mean() > 1.3 * hits[:, 0].mean()
+    assert (order[::2, :15] < 15).all()
+
+
+def test_queries_walk_through_later_rows_and_never_show_what_they_ask_for():
+    log = pd.DataFrame({"user": np.repeat(["a", "b"], 40), "time": np.tile(range(40), 2)})
+    log["item"] = [*range(100, 140), *range(139, 99, -1)]
+    training = held_back(read_given(log, IDS | {"time": "time"}).data, 0)
+    problem = LogProblem(training.log, None, None, None, 0, None)
+    queries = Picks.of(problem).queries(training.validation)
+    assert queries.histories.counts.tolist() == [32, 34, 36, 38] * 2
+    assert queries.wanted.counts.tolist() == [8, 6, 4, 2] * 2
+    both = queries.histories.matrix(np.ones(280)) + queries.wanted.matrix(np.ones(40))
+    assert (both.toarray() == 1).all()
+
+
+def test_a_new_user_gets_what_is_popular_now_if_fashions_change():
+    rng, day = np.random.default_rng(0), np.arange(3000) // 100
+    log = pd.DataFrame({"user": rng.integers(2500, size=3000), "time": day})
+    log["item"] = 3 * day + rng.integers(15, size=3000)
+    fashion = unskew.fit(log, **IDS, time="time", settings={"budget": 0.001}).recommend(["new"])
+    assert fashion["item"].astype(int).min() > 70
 
 
 def test_time_tells_what_comes_next():
@@ -155,9 +188,9 @@ def test_a_log_in_which_no_user_has_two_rows_still_gets_lists():
     assert lists["item"].tolist() == ["1", "2", "2"]
 
 
-def test_a_blend_with_trees_saves_whole_and_predicts_what_it_lists(tmp_path):
+def test_a_reranked_blend_saves_whole_and_predicts_what_it_lists(tmp_path):
     model = fitted()
-    assert model._scorer.blend.trees is not None
+    assert model._scorer.blend.reranker
     model.save(tmp_path / "model")
     lists = unskew.load(tmp_path / "model").recommend(k=4, show="title")
     assert_frame_equal(lists, model.recommend(k=4, show="title"))

@@ -157,6 +157,7 @@ def test_a_request_takes_the_keywords_of_recommend():
         (["u0"], {"histroy": ["a01"]}, "'histroy'"),
         (["u0"], {"k": 1.5}, "k is 1.5"),
         (["u0", "u1"], {"history": ["a01"]}, "several users"),
+        (list(map(str, range(9000))), {"k": 500}, "1,080,000 list entries"),
         (None, {"k": 3}, "names no users"),
         (None, {"similar": "a01", "explain": True}, "'explain' has no meaning"),
         (["u0"], {"item_features": "other.csv"}, "'item_features'"),
@@ -165,6 +166,20 @@ def test_a_request_takes_the_keywords_of_recommend():
 def test_a_request_that_makes_no_sense_is_refused(users, options, words):
     with pytest.raises(unskew.UnskewError, match=words):
         fitted()._answer_with(users and pd.DataFrame({"user": users}), options)
+
+
+@pytest.mark.parametrize("model", [fitted, of_stars])
+def test_the_servers_quick_lists_are_those_of_recommend(model):
+    quick = model()._usual_lists("user", ["u3", "nobody"], None)
+    assert_frame_equal(pd.DataFrame(quick), model().recommend(["u3", "nobody"]))
+    assert model()._usual_lists("item", ["a01"], 3) is None
+
+
+def test_a_history_takes_the_words_of_the_logs_labels():
+    log = visits().assign(did=np.where(visits()["stars"] > 3, "buy", "view"))
+    model = unskew.fit(log, **IDS, label="did", positive="buy", method="ease")
+    history = pd.DataFrame({"user": "new", "item": ["a02", "b02"], "did": ["view", "buy"]})
+    assert set(aisle(model.recommend(history=history, k=2)["item"])) == {"b"}
 
 
 def test_the_commands(command, tmp_path):

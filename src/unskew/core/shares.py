@@ -30,10 +30,13 @@ class Shares(Config):
     protocol: Literal["A", "B"] = "A"
     """Under B the whole random sample tests, and `validation` is a share of the log."""
     validation: float = Field(gt=0, lt=1)
+    """The share that settings are chosen on."""
     test: float | None = Field(None, gt=0, lt=1)
+    """The share that is reported on."""
     random_train: float | None = Field(None, gt=0, lt=1)
     """By default all that is left. With less, the other parts stay the same rows."""
     logged_test: float = Field(0, ge=0, lt=1)
+    """Also hold out this share of the log, for off-policy estimates."""
 
     @model_validator(mode="before")
     @classmethod

@@ -15,19 +15,21 @@ from unskew.core import storage
 from unskew.core.model import FALLBACK, SCORE, Field, Model, Record, Stored
 from unskew.errors import ConfigError, DataError
 from unskew.io import Column, Source, Table, read_ids, read_table
+from unskew.io.conventions import Conventions
 from unskew.io.threshold import Threshold
 from unskew.io.times import DateOrder, read_times
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
+from unskew.logs.readers.features import Descriptions
 from unskew.logs.readers.history import ANONYMOUS, History, read_history
 from unskew.logs.scorers.base import FromHistories, Scorer
 from unskew.logs.scorers.time_effects import TimeEffects
-from unskew.logs.serving import lists, vectors
+from unskew.logs.serving import lists
 from unskew.logs.serving.item_table import ItemTable
 from unskew.logs.serving.ranking import Ranking
-from unskew.logs.serving.requests import USUAL_K, ListRequest, users_and_k
+from unskew.logs.serving.requests import USUAL_K, ListRequest, require_servable, users_and_k
 
 _BY_ROLE: dict[str, Column] = {"user": "user", "item": "item"}
 
@@ -41,6 +43,8 @@ class RecommenderRecord(Record):
     described: tuple[int, int] = 0, 0
     """How many of the last users, and of the last items, are known by their features alone."""
     dates: DateOrder | None = None
+    conventions: Conventions = Conventions()
+    """How the log marked gaps and wrote decimals."""
     picks_positive: str | None = None
     """Which labels count as liked in the order of the lists, if that is not the order of scores."""
 
@@ -135,16 +139,20 @@ class Recommender(Model):
         show: str | Sequence[str] = (),
         item_features: Source | None = None,
     ) -> pd.DataFrame:
+        from unskew.logs.serving.vectors import similar
+
         lists.require_k(k)
         order, table = self._order, self._table(item_features, needed=bool(show))
         wanted = np.arange(len(order.items))
         if items is not None:
             wanted = lists.known_items(order.items, items, "items", "Items")
-        found = vectors.similar(order, wanted, k)
+        found = similar(order, wanted, k)
         return table.beside(found, "similar", show) if table else found
 
     def export(self, folder: str | os.PathLike[str]) -> None:
-        vectors.export(self._order, Path(folder))
+        from unskew.logs.serving.vectors import export
+
+        export(self._order, Path(folder))
 
     @property
     def _ranking(self) -> Ranking:
@@ -194,10 +202,8 @@ class Recommender(Model):
 
     def _read_history(self, history: History) -> Interactions:
         record = self._record
-        best = record.profile.targets.maximum
-        return read_history(
-            history, record.columns, record.kind, record.positive, self._items, record.dates, best
-        )
+        as_logged = record.columns, record.kind, record.positive, self._items, record.dates
+        return read_history(history, *as_logged, record.profile.targets.maximum, record.conventions)
 
     def _adding(self, rows: Interactions) -> tuple[Ranking, Ranking]:
         """What orders, and what scores, the lists of these rows' users."""
@@ -229,7 +235,10 @@ class Recommender(Model):
                 "The model has no item features to show or to filter by. Give --item-features "
                 "FILE, with the item ids in its first column."
             )
-        return self._item_table if given is None else ItemTable.read(given, self._items)
+        if given is None:
+            return self._item_table
+        items = self._order.items, self._record.columns["item"]
+        return ItemTable(Descriptions.read(given, "item", *items).as_written())
 
     def _listed_in(self, file: Path, role: str) -> Iterable[object]:
         return read_ids(file, role, self._record.columns[role])
@@ -270,6 +279,7 @@ class Recommender(Model):
             user, item = _BY_ROLE
         if asked.similar is not None:
             asked.only("similar", "k", "show", why="beside 'similar'")
+            require_servable(len(asked.similar), asked.k or USUAL_K, len(self._items))
             return self.similar(asked.similar, asked.k or USUAL_K, show=asked.show)
         if request is not None and (item.casefold() in names or names - {user.casefold(), "k"}):
             asked.only("history", why="where the rows name items to score")
@@ -282,9 +292,11 @@ class Recommender(Model):
         if users is None and asked.history is None:
             raise DataError("The request names no users. Give a table of them, or a 'history'.")
         history = asked.rows(*own, users)
+        k = next(count for count in (asked.k, k, USUAL_K) if count is not None)
+        require_servable(len(users) if users else asked.most_users(own[0]), k, len(self._items))
         return self.recommend(
             users or (None if history is not None else [ANONYMOUS]),
-            next(count for count in (asked.k, k, USUAL_K) if count is not None),
+            k,
             history=history,
             **asked.model_dump(exclude={"k", "history", "similar"}),
         )

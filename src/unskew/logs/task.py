@@ -14,7 +14,7 @@ from unskew.core.diagnostics import Diagnostics, Run
 from unskew.core.searching import Job
 from unskew.core.shares import Shares
 from unskew.core.task import AnyMethod, Task
-from unskew.io import Source
+from unskew.io import Conventions, Source
 from unskew.logs import bayes, cross_fitting, debiasing, rating
 from unskew.logs.auto import ensemble
 from unskew.logs.data import splits
@@ -246,9 +246,10 @@ class Debiasing(Rating):
 def _as_read(model: Recommender, data: Observations | LogTraining) -> Recommender:
     """With what it takes to show items, to read a history's dates, and to know its own rows."""
     context, model._extras = data.context, model._extras | fingerprint(data)
-    if context.item_features and context.item_features.table is not None:
-        model._item_table = ItemTable.kept(context.item_features.table)
+    if context.item_table is not None:
+        model._item_table = ItemTable.kept(context.item_table)
     model._record.dates = context.dates
+    model._record.conventions = Conventions(**context.conventions)
     return model
 
 

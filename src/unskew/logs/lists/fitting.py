@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from unskew.core.fitting import Fit, train_once
 from unskew.core.model import Record
@@ -17,8 +16,8 @@ from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.splits import LogTraining
 from unskew.logs.fitting import LogFitter
 from unskew.logs.learner import LogCandidate, Scoring
-from unskew.logs.lists.metrics import TUNED_AT, ndcg_of_hits
-from unskew.logs.lists.picks import Picks
+from unskew.logs.lists.metrics import TUNED_AT, discounted, ideal
+from unskew.logs.lists.picks import MOST_USERS, Picks, Queries
 from unskew.logs.model import Recommender
 from unskew.logs.problem import LogProblem
 from unskew.logs.scorers.lists.blend import SHORTLIST, Blend, best_unseen
@@ -27,9 +26,8 @@ from unskew.logs.scorers.lists.scorer import ListScorer
 
 REHEARSED_SCORES, REHEARSED_PLACES = "rehearsed_scores", "rehearsed_places"
 """Among a comparison's model's extras: of the validation rows, before it trained on them."""
-_SHARE, _MOST_LATEST = 0.1, 5
-"""How many of a user's rows are held out. With times, it is the next few that matter."""
-_MOST_USERS = 40_000
+_AT_RANDOM, _LATEST, _MOST_LATEST = 0.1, 0.2, 20
+"""How many of a user's rows are held out."""
 _TUNING_USERS, _TUNING_SCORES, _FEWEST_TUNING_USERS = 8000, 120_000_000, 500
 
 
@@ -44,11 +42,13 @@ class ListTraining(LogTraining):
 def held_back(data: Observations, seed: int) -> ListTraining:
     """Each user's latest rows validate or, without times, a random tenth."""
     later, counts = chronology.steps_back(data.log, seed)
-    most = _MOST_LATEST if "time" in data.log.extras else None
-    held = (later < np.clip(np.round(_SHARE * counts), 1, most)) & (counts > 1)
+    share = np.round(_AT_RANDOM * counts)
+    if "time" in data.log.extras:
+        share = np.minimum(np.floor(_LATEST * counts), _MOST_LATEST)
+    held = (later < np.maximum(share, 1)) & (counts > 1)
     lots = pd.util.hash_array(data.log.users.categories.to_numpy(object))[data.log.users.codes]
-    if len(drawn := np.unique(lots[held])) > _MOST_USERS:
-        held &= lots < drawn[_MOST_USERS]
+    if len(drawn := np.unique(lots[held])) > MOST_USERS:
+        held &= lots < drawn[MOST_USERS]
     return ListTraining(data.log[~held], None, data.log[held], "log", data.context)
 
 
@@ -60,13 +60,6 @@ def tuning_users(items: int) -> int:
 def blend_of(scoring: Scoring) -> Blend:
     assert isinstance(scoring.scorer, ListScorer)
     return scoring.scorer.blend
-
-
-def hits_of(lists: np.ndarray, wanted: sparse.csr_array) -> np.ndarray:
-    """Whether each place of each user's list holds an item that they wanted."""
-    rows = np.arange(len(lists)).repeat(lists.shape[1])
-    found = wanted[rows, lists.ravel()] if len(rows) else np.zeros(0, np.bool_)
-    return found.reshape(lists.shape) & (lists >= 0)
 
 
 class ListFitter(LogFitter):
@@ -84,24 +77,24 @@ class ListFitter(LogFitter):
             self._problems = {final: super().problem(candidate, job, final)}
         return self._problems[final]
 
-    def wanted(self, problem: LogProblem) -> tuple[np.ndarray, sparse.csr_array]:
-        """The users with a validation row to find, in random order, and those rows."""
-        users, wanted = Picks.of(problem).wanted(self.training.validation)
-        order = np.random.default_rng(problem.seed).permutation(len(users))
-        return users[order], wanted[order]
+    @cached_property
+    def queries(self) -> Queries:
+        return Picks.of(self._problems[False]).queries(self.training.validation)
 
     def losses(self, predictor: Scoring, problem: LogProblem) -> np.ndarray:
-        """One for each of a sample of the users: how far their NDCG falls short of 1."""
-        (users, wanted), blend = self._judges, blend_of(predictor)
-        if not len(users):
-            return np.ones(1)
+        """One for each of a sample of the queries: how far its NDCG falls short of 1."""
+        blend = blend_of(predictor)
+        items = blend.catalogue.log.n_items
+        judges = self.queries[: tuning_users(items)]
 
         def lists(block: slice) -> np.ndarray:
-            histories = blend.catalogue.log[users[block]]
+            histories = judges[block].histories
             return best_unseen(blend.scores(histories), histories, TUNED_AT)
 
-        hits = hits_of(np.concatenate(by_blocks(lists, len(users), wanted.shape[1])), wanted)
-        return 1 - ndcg_of_hits(hits, np.diff(wanted.indptr))
+        if not judges:
+            return np.ones(1)
+        hits = judges.hits(np.concatenate(by_blocks(lists, len(judges), items)))
+        return 1 - discounted(hits) / ideal(judges.wanted.counts, TUNED_AT)
 
     def calibration(
         self, candidate: LogCandidate, predictor: Scoring
@@ -139,9 +132,3 @@ class ListFitter(LogFitter):
             self.rehearse(train_once(fit.candidate, earlier, self._job.progress).predictor)
         trained = replace(fit.trained, predictor=fit.predictor.keeping(self._rehearsed))
         return super().model(record, replace(fit, trained=trained))
-
-    @cached_property
-    def _judges(self) -> tuple[np.ndarray, sparse.csr_array]:
-        users, wanted = self.wanted(self._problems[False])
-        count = tuning_users(wanted.shape[1])
-        return users[:count], wanted[:count]

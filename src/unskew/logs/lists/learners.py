@@ -45,25 +45,33 @@ class ListSettings(Calibratable):
 
 class RidgeSettings(ListSettings):
     penalty: Searched = None
+    """The ridge penalty, λ."""
     scaling: Searched = None
     """Training divides each user's rows by this power of their number."""
     most_weights: int = Field(50_000_000, ge=1)
+    """The most weights between items to keep. The largest stay."""
 
 
 class GraphSettings(ListSettings):
     rank: int | None = Field(None, ge=1)
+    """How many singular vectors to find. By default it grows with the log."""
     projection: Searched = None
     """The weight of the projection on the leading singular vectors."""
     smoothness: Searched = None
     """The share of those vectors that the projection keeps."""
+    sharpening: Searched = None
+    """How long the projection is walked backwards over the graph, which favours its detail."""
 
 
 class AlsSettings(ListSettings):
     rank: int | None = Field(None, ge=1)
+    """The length of each vector. By default it grows with the log."""
     penalty: Searched = None
+    """On a vector's squared length, for a typical user or item. It grows with their rows."""
     unobserved: Searched = None
     """The weight of a pair with no row, where a usual row has 1."""
     sweeps: int = Field(8, ge=1)
+    """How often each side's vectors are solved for."""
 
 
 class ListLearner(ABC):
@@ -188,7 +196,7 @@ class NextItem(Ease):
         def solve(worth: np.ndarray) -> sparse.csr_array:
             count, evening = len(rows.items), self.evening(settings).astype(np.float32)
             reach = np.clip(self._MOST_ENTRIES // count, 2, self._MOST_STEPS)
-            lengths = np.minimum(np.arange(count) - rows.starts[rows.users], reach)
+            lengths = np.minimum(rows.places, reach)
             starts, target = np.append(0, lengths.cumsum()), np.arange(count).repeat(lengths)
             steps = np.arange(len(target)) - starts[target]
             source = target - 1 - steps
@@ -206,7 +214,7 @@ class NextItem(Ease):
 
 class Graph(ListLearner):
     """GF-CF (Shen et al., 2021): one walk over the graph of users and items, plus a projection on
-    its smoothest directions.
+    its smoothest directions. The projection is sharpened as in BSPM (Choi et al., 2023).
     """
 
     @staticmethod
@@ -214,10 +222,14 @@ class Graph(ListLearner):
         return _affordable(min(640, 0.7 * rows**0.5), shape)
 
     def starts(self) -> dict[str, Guess]:
-        return {"projection": Guess(0.5, 2), "smoothness": Guess(0.5, 2)}
+        return {
+            "projection": Guess(0.35, 2),
+            "smoothness": Guess(0.65, 1.5),
+            "sharpening": Guess(1.6, 1.5),
+        }
 
     def signal(self, settings: GraphSettings, base: Signal, progress: Progress) -> Signal:
-        def solve(worth: np.ndarray) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+        def solve(worth: np.ndarray) -> tuple[Any, ...]:
             rows = self.rows
             of_user = np.bincount(rows.users, worth)[rows.users]
             degrees = np.sqrt(np.bincount(rows.items, worth, rows.n_items) + 1, dtype=np.float32)
@@ -225,12 +237,23 @@ class Graph(ListLearner):
             kept = min(_MOST_LINKS, _MOST_FLOATS // 2 // rows.n_items)
             walk = largest_products(graph.T.tocsr(), graph, kept)
             rank = settings.rank or self.usual_rank(graph.shape, len(worth))
-            return walk, leading(graph, rank, self.picks.seed)[1], degrees[:, None]
+            return graph, walk, leading(graph, rank, self.picks.seed)[1], degrees[:, None]
 
-        walk, vectors, degrees = self.once(solve, base.attention)
-        vectors = vectors[:, : 1 + round((settings.smoothness or 0) * vectors.shape[1])]
-        left = vectors / degrees * np.float32(settings.projection or 0)
-        return replace(base, links=walk, left=left, right=vectors * degrees)
+        def sharpened(worth: np.ndarray) -> np.ndarray:
+            """exp(−sharpening · NᵀN) times the vectors, to fourth order."""
+            total, back = vectors * degrees, graph.T.tocsr()
+            term = total
+            for order in range(1, 5):
+                term = times_dense(back, times_dense(graph, term))
+                term *= -(settings.sharpening or 0) / order
+                total += term
+            return total
+
+        graph, walk, vectors, degrees = self.once(solve, base.attention)
+        kept = 1 + round((settings.smoothness or 0) * vectors.shape[1])
+        right = self.once(sharpened, base.attention, settings.sharpening)[:, :kept]
+        left = vectors[:, :kept] / degrees * np.float32(settings.projection or 0)
+        return replace(base, links=walk, left=left, right=np.ascontiguousarray(right))
 
 
 class Als(ListLearner):
@@ -260,18 +283,33 @@ class Als(ListLearner):
 
 
 class Audience(ListLearner):
-    """What users with these features pick. Without features, what is popular."""
+    """What users with these features have picked lately. Without features, what is popular."""
 
-    _PENALTY = 50
+    _PENALTY, _LATEST, _LISTED = 50, 0.05, 30
+    _HALF_LIVES = np.inf, 0.5, 0.15, 0.05, 0.015
+    """As shares of the log's rows."""
 
     def signal(self, settings: ListSettings, base: Signal, progress: Progress) -> Signal:
         rows = self.rows
         inputs = np.column_stack([np.ones(len(rows), np.float32), rows.traits])
         inputs *= rows.counts[:, None] > 0
         penalties = np.diag([0] + [self._PENALTY] * rows.traits.shape[1])
-        totals = times_dense(rows.matrix(base.attention.worth(rows)).T.tocsr(), inputs)
+        totals = times_dense(rows.matrix(self.faded(base.attention.worth(rows))).T.tocsr(), inputs)
         weights = linalg.solve(inputs.T @ inputs.astype(float) + penalties, totals.T).T
         return replace(base, right=np.ascontiguousarray(weights, np.float32))
+
+    def faded(self, worth: np.ndarray) -> np.ndarray:
+        """By the half-life with which the earlier rows' hits best foretell the latest rows."""
+        items, times = self.rows.items, self.rows.times
+        age = 1 - np.searchsorted(np.sort(times), times, "right") / len(times)
+        latest = age < self._LATEST
+        wanted = np.bincount(items, worth * latest, self.rows.n_items)
+
+        def foretold(half_life: float) -> float:
+            counts = np.bincount(items, worth * ~latest * np.exp2(-age / half_life), len(wanted))
+            return float(wanted[np.argsort(-counts)[: self._LISTED]].sum())
+
+        return worth * np.exp2(-age / max(self._HALF_LIVES, key=foretold))
 
 
 class Content(ListLearner):

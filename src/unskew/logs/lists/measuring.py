@@ -9,7 +9,7 @@ import pandas as pd
 from unskew.core.scores import defined
 from unskew.errors import ConfigError, DataError
 from unskew.io import Column, Source, Table, read_table
-from unskew.io.threshold import positive_rule
+from unskew.io.threshold import labels_under, positive_rule
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.lists import metrics
 from unskew.stats.bootstrap import resample
@@ -64,7 +64,7 @@ def _positives(table: Table, positive: str | None) -> np.ndarray:
         if positive:
             raise ConfigError("--positive is a rule for labels. Give --label COLUMN too.")
         return np.ones(len(table.frame), np.bool_)
-    labels = table.numbers("label")
+    labels = labels_under(table, positive, strict=True)
     if (rule := positive_rule(positive, labels)) is None:
         raise ConfigError("Lists are judged by the rows that are positive. Give --positive '>=4'.")
     if not rule(labels).any():

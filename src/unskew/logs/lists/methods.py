@@ -9,7 +9,7 @@ from unskew.core.method import Method
 from unskew.logs.learner import Scoring
 from unskew.logs.lists import learners
 from unskew.logs.lists.learners import AlsSettings, GraphSettings, ListSettings, RidgeSettings
-from unskew.logs.lists.ridge import INPUTS
+from unskew.logs.lists.ridge import most_inputs
 from unskew.logs.problem import LogProblem
 
 ListMethod: TypeAlias = Method[LogProblem, Scoring]
@@ -49,15 +49,15 @@ class Cost:
 def cost(method: ListMethod, problem: LogProblem) -> Cost:
     (users, items), rows = problem.shape, len(problem.log)
     pairs = float(np.square(problem.seen.sum(1), dtype=float).sum())
-    inputs = min(items, INPUTS)
-    blocks = items * inputs * (inputs * 6e-11 + 1.5e-8) * (1 + (items > INPUTS))
+    inputs = most_inputs(items)
+    blocks = items * inputs * (inputs * 6e-11 + 1.5e-8) * (1 + (items > inputs))
     linked = 3e-9 * items + 4e-7 * rows / users
     graph, als = (cls.usual_rank(problem.shape, rows) for cls in (learners.Graph, learners.Als))
     costs = {
         EASE.name: Cost(blocks + 5e-9 * pairs + 2e-9 * rows * items / inputs, linked),
         NEXT_ITEM.name: Cost(2 * blocks + rows * (2e-6 + 1e-8 * items / inputs), linked),
         GRAPH.name: Cost(
-            5e-9 * pairs + graph * (7e-9 * rows + 5e-10 * graph * min(users, items)),
+            5e-9 * pairs + graph * (1.4e-8 * rows + 5e-10 * graph * min(users, items)),
             linked + 2.5e-11 * graph * items,
         ),
         ALS.name: Cost(

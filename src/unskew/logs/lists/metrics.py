@@ -65,10 +65,15 @@ def details(
     }
 
 
-def ndcg_of_hits(hits: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """What tuning maximises, for users × places, and each user's number of positives."""
-    gains = 1 / np.log2(np.arange(min(TUNED_AT, hits.shape[1])) + 2)
-    return hits[:, : len(gains)] @ gains / gains.cumsum()[np.minimum(totals, len(gains)) - 1]
+def discounted(gains: np.ndarray) -> np.ndarray:
+    """Each list's DCG, from users × places."""
+    return np.asarray(gains @ (1 / np.log2(np.arange(gains.shape[1]) + 2)))
+
+
+def ideal(positives: np.ndarray, k: int) -> np.ndarray:
+    """The best DCG that a list of `k` can have, for users with these numbers of positives."""
+    best = np.append(0, (1 / np.log2(np.arange(k) + 2)).cumsum())
+    return np.asarray(best[np.minimum(positives, k).astype(int)])
 
 
 def _wanted(rows: Scored) -> np.ndarray:
@@ -80,8 +85,7 @@ def _wanted(rows: Scored) -> np.ndarray:
 
 def _ndcg(rows: Scored, draws: np.ndarray, k: int) -> Resampled:
     wanted, place = _wanted(rows), rows.details["place"]
-    ideal = np.append(0, (1 / np.log2(np.arange(k) + 2)).cumsum())
-    possible = ideal[np.minimum(rows.per_user(wanted), k).astype(int)]
+    possible = ideal(rows.per_user(wanted), k)
     return _mean(rows.per_user(wanted * (place <= k) / np.log2(place + 1)), possible, draws)
 
 

@@ -1,5 +1,6 @@
 """A log as the list methods read it: histories, and a few numbers for each side's features."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -7,7 +8,6 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from unskew.logs.data.features import Features
 from unskew.logs.data.interactions import Interactions
@@ -18,9 +18,33 @@ from unskew.logs.problem import LogProblem
 from unskew.logs.scorers.lists.catalogue import Catalogue
 from unskew.logs.scorers.lists.histories import Histories
 
+MOST_USERS = 40_000
+"""That validate."""
+_POINTS, _HORIZON = 4, 10
+"""At how many points a user is asked at most, and how many of their next rows then count."""
 _DIRECTIONS = 48
 """How many numbers sum up a user's or an item's features."""
 _READ: WeakKeyDictionary[LogProblem, "Picks"] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Queries:
+    """Histories, each with the held-out positives that its list should have."""
+
+    histories: Histories
+    wanted: Histories
+
+    def __len__(self) -> int:
+        return len(self.histories)
+
+    def __getitem__(self, part: slice) -> Self:
+        at = np.arange(*part.indices(len(self)))
+        return type(self)(self.histories[at], self.wanted[at])
+
+    def hits(self, lists: np.ndarray) -> np.ndarray:
+        """Whether each place of each list holds a wanted item."""
+        width, own = self.wanted.n_items + 1, np.arange(len(lists))[:, None]
+        return np.isin(own * width + lists, self.wanted.users * np.int64(width) + self.wanted.items)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,15 +90,31 @@ class Picks:
     def blocks(self) -> list[np.ndarray]:
         return related_blocks(self.histories.matrix(np.ones(len(self.histories.items))), self.seed)
 
-    def wanted(self, rows: Interactions) -> tuple[np.ndarray, sparse.csr_array]:
-        """The users who have a history and, in `rows`, a positive that could be listed for them.
-        And those users × items, true for such positives.
+    def queries(self, rows: Interactions) -> Queries:
+        """Of a sample of the users who have a history and, in `rows`, a positive to be listed.
+
+        Where those rows come after the log, a user is asked at a few points on the way through
+        them. That makes the most of a small log, and needs no further fit.
         """
+        log, times = self.histories, rows.extras.get("time")
         users, items = self.users.encode(rows.users), self.items.encode(rows.items)
-        kept = (rows.targets == 1) & (items != UNKNOWN) & (self.histories.counts[users] > 0)
-        present, row = np.unique(users[kept], return_inverse=True)
-        entries = np.ones(len(row), np.bool_), (row, items[kept])
-        return present, sparse.coo_array(entries, (len(present), len(self.items))).tocsr()
+        logged = rows.targets == 1 if times is None else np.isfinite(times)  # no sampled negative
+        kept = logged & (items != UNKNOWN) & (log.counts[users] > 0)
+        later = self.catalogue.histories(users[kept], items[kept], rows[kept], len(log))
+        present = np.random.default_rng(self.seed).permutation(np.unique(later.users[later.liked]))
+        after = later.times >= log.times[log.starts[later.users + 1] - 1]
+        in_order = log.usual_gap > 0 and 2 * after.sum() > len(after)
+        points = min(math.ceil(MOST_USERS / max(len(present), 1)), _POINTS) if in_order else 1
+        passed = later.counts[present[:MOST_USERS], None] * np.arange(points) // points
+        distinct = np.diff(passed, prepend=-1) > 0
+        whose = present[distinct.nonzero()[0]]
+        ahead = later[whose]
+        steps = ahead.places - passed[distinct][ahead.users]
+        near = (steps >= 0) & (steps < (_HORIZON if in_order else np.inf))
+        wanted = ahead.only(near & ahead.liked)
+        histories = log[whose].joined(ahead.only(steps < 0)) if points > 1 else log[whose]
+        asked = np.flatnonzero(wanted.counts)
+        return Queries(histories[asked], wanted[asked])
 
 
 def _described(

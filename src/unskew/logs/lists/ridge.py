@@ -11,7 +11,13 @@ from unskew.logs.scorers.lists.kernels import Csr, compiled, csr, in_parallel, t
 
 INPUTS = 1024
 """Of one block's regression. Three times as many ranked no better."""
+_VAST = 200_000
 _DIRECTIONS, _SMOOTHINGS = 32, 6
+
+
+def most_inputs(items: int) -> int:
+    """In a vast catalogue most items have few neighbours, and half as many inputs hold them."""
+    return min(items, INPUTS // (1 + (items > _VAST)))
 
 
 def related_blocks(picks: sparse.csr_array, seed: int) -> list[np.ndarray]:
@@ -25,7 +31,7 @@ def related_blocks(picks: sparse.csr_array, seed: int) -> list[np.ndarray]:
     places /= np.linalg.norm(places, axis=1, keepdims=True) + 1e-30
 
     def halved(items: np.ndarray) -> list[np.ndarray]:
-        if len(items) <= INPUTS // 3:
+        if len(items) <= max(most_inputs(n_items) // 3, 1):
             return [items]
         centred = places[items] - places[items].mean(0)
         widest = np.linalg.eigh(centred.T @ centred)[1][:, -1]
@@ -59,7 +65,7 @@ def regress(
         shared = sparse.csr_array(np.ones((1, len(block)), np.float32)) @ own @ inputs
         outside = ~np.isin(shared.indices, block, kind="table")
         others = shared.indices[outside]
-        if (room := INPUTS - len(block)) < len(others):
+        if (room := most_inputs(len(penalties)) - len(block)) < len(others):
             others = others[np.argpartition(-shared.data[outside] / spread[others], room)[:room]]
         # With the block last, its corner of the inverse needs little of the Cholesky factor.
         chosen = np.append(others, block).astype(np.int32)

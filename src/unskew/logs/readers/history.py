@@ -10,7 +10,8 @@ import pandas as pd
 
 from unskew.errors import DataError
 from unskew.io import Column, Source, first_rows, read_ids, read_table
-from unskew.io.threshold import Threshold
+from unskew.io.conventions import Conventions
+from unskew.io.threshold import Threshold, labels_under
 from unskew.io.times import DateOrder, read_times
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback
@@ -42,6 +43,7 @@ def read_history(
     items: Vocabulary,
     dates: DateOrder | None = None,
     best_rating: float = 1,
+    conventions: Conventions | None = None,
 ) -> Interactions:
     """The rows whose item the model knows, read as its log was."""
     wanted = {role: columns[role] for role in ("user", "item", "time", "weight") if role in columns}
@@ -57,12 +59,12 @@ def read_history(
             given[str(wanted["conversion"])] = "1"
         source, optional = session.rows.assign(**given), [*optional, "label"]
         liked = best_rating if rule is None else _positive_label(Threshold.parse(rule))
-    table = read_table(source, wanted, optional)
+    table = read_table(source, wanted, optional, conventions or Conventions())
     table = table.complete_in(*table.columns.keys() - {"conversion"})
     table.require_rows()
     labelled = "label" in table.columns
     labels = (
-        table.numbers("label")
+        labels_under(table, rule)
         if labelled
         else np.full(len(table.frame), 1 if kind is Feedback.POSITIVES else liked)
     )

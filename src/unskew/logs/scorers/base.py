@@ -19,6 +19,12 @@ Ordering: TypeAlias = Callable[[np.ndarray], np.ndarray]
 """The same with arrays. Its result is the caller's to change."""
 
 
+def inner_products(users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """Users × items. For a few users, BLAS is three times as fast with the items on the left."""
+    few = 1 < len(users) <= 32
+    return np.ascontiguousarray((items @ users.T).T if few else users @ items.T)
+
+
 class Scorer(ABC):
     """Users and items are positions. UNKNOWN (−1) stands for an id that training did not see."""
 

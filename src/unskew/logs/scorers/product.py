@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from unskew.core.model import Stored
-from unskew.logs.scorers.base import Adjustable, Ordering, Ranker
+from unskew.logs.scorers.base import Adjustable, Ordering, Ranker, inner_products
 
 Link: TypeAlias = Literal["logistic", "identity"]
 
@@ -54,11 +54,11 @@ class Product(Adjustable):
     def ordering(self, items: np.ndarray) -> Ordering:
         """The link and the user's offset change no ranking, so they are left out."""
         at = slice(len(items)) if items[-1] == len(items) - 1 else items  # a slice is no copy
-        vectors, offsets = self.items[at].T, self.item_offsets[at]
+        vectors, offsets = self.items[at], self.item_offsets[at]
 
         def order(users: np.ndarray) -> np.ndarray:
             rows = self.users[users]
-            raw: np.ndarray = (rows.toarray() if sparse.issparse(rows) else rows) @ vectors
+            raw = inner_products(rows.toarray() if sparse.issparse(rows) else rows, vectors)
             raw += offsets
             return raw
 

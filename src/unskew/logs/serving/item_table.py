@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from unskew.core import storage
-from unskew.errors import ConfigError, DataError, suggest
-from unskew.io import Source, cells, read_every_column
+from unskew.errors import ConfigError, suggest
+from unskew.io import cells
 from unskew.io.threshold import Threshold
-from unskew.logs.data.vocabulary import Vocabulary
 
 _MOST_COLUMNS = 40
 _SEPARATORS = re.compile(r"[|;,]")
@@ -30,19 +29,6 @@ class ItemTable:
         numeric = [np.isfinite(cells.parse(pd.Index(frame[name][:20]))[0]).all() for name in frame]
         order = np.argsort([False, *numeric[1:]], kind="stable")
         return cls(frame.iloc[:, np.sort(order[:_MOST_COLUMNS])].rename(columns=str))
-
-    @classmethod
-    def read(cls, source: Source, items: Vocabulary) -> Self:
-        table = read_every_column(source, items.ids)
-        table.require_rows()
-        frame = table.frame.astype("string").fillna("").astype(object)
-        frame.iloc[:, 0] = np.asarray(table.ids(frame.columns[0]), object)
-        if not frame.iloc[:, 0].isin(items.ids).any():
-            raise DataError(
-                f"{table.origin} describes no item that the model knows (such as "
-                f"{items.ids[0]!r}). Put the item ids in its first column."
-            )
-        return cls(frame.rename(columns=lambda role: str(table.columns[role])))
 
     def matching(self, where: Mapping[str, object]) -> np.ndarray:
         """The ids of the items that have, in every named column, one of its values.

@@ -12,7 +12,6 @@ from unskew.io.ids import as_ids
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.scorers.base import FromHistories
 from unskew.logs.serving.ranking import Ranking
-from unskew.logs.serving.vectors import reasons
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +53,8 @@ def lists(
         "fallback": scores.lacks_rows(*pairs),
     }
     if wishes.explain:
+        from unskew.logs.serving.vectors import reasons
+
         because = reasons(order, users, best)[row, place]
         columns["because"] = np.append(names, np.array([None]))[because]
     return columns, row

@@ -15,7 +15,6 @@ from unskew.logs import scorers
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.scorers.base import FromHistories, Ordering, Scorer
-from unskew.logs.scorers.lists.kernels import bar, by_blocks, top
 from unskew.logs.scorers.posterior import Posterior
 
 log = logging.getLogger(__name__)
@@ -47,6 +46,8 @@ class Ranking:
 
         `rows` gives each user's row of `barred`.
         """
+        from unskew.logs.scorers.lists.kernels import bar, by_blocks, top  # pairs need no Numba
+
         items = np.arange(len(self.items)) if candidates is None else candidates
         if barred is not None and candidates is not None:
             barred, rows = barred[rows][:, candidates], np.arange(len(rows))

@@ -11,6 +11,7 @@ from unskew.io import read_table
 from unskew.logs.readers.history import ANONYMOUS, Session
 
 USUAL_K = 10
+_MOST_ENTRIES = 1_000_000
 
 _Texts: TypeAlias = Annotated[list[str], BeforeValidator(lambda v: v if type(v) is list else [v])]
 
@@ -46,9 +47,23 @@ class ListRequest(Config):
             )
         return Session(rows, users[0] if users else ANONYMOUS)
 
+    def most_users(self, user: str) -> int:
+        """How many its history names."""
+        rows = (row.items() for row in self.history or () if isinstance(row, dict))
+        return len({id for row in rows for key, id in row if key.casefold() == user.casefold()})
+
     def only(self, *keys: str, why: str) -> None:
         for key in sorted(self.model_fields_set - set(keys)):
             raise DataError(f"The key {key!r} has no meaning {why}. Remove it.")
+
+
+def require_servable(lists: int, k: int, items: int) -> None:
+    """A short request could otherwise ask for more than the server's memory holds."""
+    if (entries := lists * min(k, items)) > _MOST_ENTRIES:
+        raise DataError(
+            f"The request asks for {entries:,} list entries, and {_MOST_ENTRIES:,} is the most. "
+            "Lower k, or send it in parts."
+        )
 
 
 def users_and_k(request: pd.DataFrame, user: str) -> tuple[list[str], int | None]:

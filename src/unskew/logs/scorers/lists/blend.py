@@ -1,4 +1,4 @@
-"""From histories to scores: a weighted sum of signals, whose top the trees reorder."""
+"""From histories to scores: a weighted sum of signals, whose top a re-ranker reorders."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from unskew.core.model import Stored
 from unskew.logs.scorers.lists.catalogue import Catalogue
 from unskew.logs.scorers.lists.histories import Histories
 from unskew.logs.scorers.lists.kernels import add_scaled, csr, links, spans, top
+from unskew.logs.scorers.lists.reranking import Reranker
 from unskew.logs.scorers.lists.signals import Signal
 
 SHORTLIST = 100
@@ -24,17 +25,15 @@ class Blend:
     catalogue: Catalogue
     normalised: bool = True
     """Whether each signal's scores for a user are first scaled to length 1."""
-    trees: Any = None
-    """A LightGBM booster."""
+    reranker: Reranker | None = None
 
     def scores(self, users: Histories) -> np.ndarray:
-        """Users × items. The trees deal out the shortlist's scores anew, so the scale holds."""
+        """Users × items. The re-ranker deals the shortlist's scores anew, so the scale holds."""
         total, parts, lengths = self.summed(users)
-        if self.trees is not None and len(known := np.flatnonzero(users.counts)):
-            items, features = self.shortlists(users, total, parts, lengths)
-            items, rows = items[known], known[:, None].repeat(items.shape[1], 1)
-            order, filled = reordered(self.trees, features[known], items >= 0), items >= 0
-            anew = np.take_along_axis(items, order, 1)
+        if self.reranker and len(known := np.flatnonzero(users.counts)):
+            items, features = (a[known] for a in self.shortlists(users, total, parts, lengths))
+            rows, filled = known[:, None].repeat(items.shape[1], 1), items >= 0
+            anew = np.take_along_axis(items, self.reranker.order(features, filled), 1)
             total[rows[filled], anew[filled]] = total[rows, items][filled]
         return total
 
@@ -50,7 +49,7 @@ class Blend:
     def shortlists(
         self, users: Histories, total: np.ndarray, parts: list[np.ndarray], lengths: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each user's best unseen items, and users × those × what the trees know of them.
+        """Each user's best unseen items, and users × those × what a re-ranker knows of them.
 
         The first features are the signals' scaled scores.
         """
@@ -58,8 +57,9 @@ class Blend:
         rows = np.arange(len(users))[:, None]
         own, sums = [part[rows, items] for part in parts], total[rows, items]
         columns = [scores / length[:, None] for scores, length in zip(own, lengths, strict=True)]
-        columns += [*own, *((-scores).argsort(kind="stable").argsort() for scores in own)]
-        columns += [sums, sums / (np.abs(sums[:, :1]) + 1e-30), np.arange(items.shape[1])]
+        ranks = [(-scores).argsort(kind="stable").argsort() for scores in (*own, sums)]
+        columns += [*own, *(np.log(rank + 3) for rank in ranks)]
+        columns += [sums, sums / (np.abs(sums[:, :1]) + 1e-30)]
         columns += self.catalogue.describe(users, items)
         # Without times, which of a user's rows come last says nothing.
         width = 4 if self.catalogue.log.usual_gap else 2
@@ -70,6 +70,7 @@ class Blend:
         features = np.empty((*items.shape, len(columns)), np.float32)
         for at, column in enumerate(columns):
             features[..., at] = column
+        features[items < 0] = 0
         return items, features
 
     def credits(self, users: Histories, items: np.ndarray) -> np.ndarray:
@@ -88,8 +89,7 @@ class Blend:
         for name, signal in self.signals.items():
             signals[name], own = signal.stored()
             arrays |= storage.grouped(name, own)
-        if self.trees is not None:
-            arrays["trees"] = np.frombuffer(self.trees.model_to_string().encode(), np.uint8)
+        arrays |= storage.grouped("reranker", self.reranker.stored() if self.reranker else {})
         return {"signals": signals, "weights": self.weights, "normalised": self.normalised}, arrays
 
     @classmethod
@@ -100,24 +100,8 @@ class Blend:
             name: Signal.restored(own, storage.under(name, arrays))
             for name, own in metadata["signals"].items()
         }
-        trees = None
-        if "trees" in arrays:
-            import lightgbm
-
-            trees = lightgbm.Booster(model_str=arrays["trees"].tobytes().decode())
-        return cls(signals, metadata["weights"], catalogue, metadata["normalised"], trees)
-
-
-def head_start(length: int) -> np.ndarray:
-    """The trees correct this score, which falls with the rank, and so start from its order."""
-    return -0.7 * np.log(np.arange(length) + 3)
-
-
-def reordered(trees: Any, features: np.ndarray, filled: np.ndarray | bool = True) -> np.ndarray:
-    """Each user's shortlist in its new order, as positions in the old. Empty places stay last."""
-    flat = trees.predict(features.reshape(-1, features.shape[2]), raw_score=True, num_threads=1)
-    scores = flat.reshape(features.shape[:2]) + head_start(features.shape[1])
-    return np.argsort(np.where(filled, -scores, np.inf), kind="stable")
+        reranker = Reranker.restored(own) if (own := storage.under("reranker", arrays)) else None
+        return cls(signals, metadata["weights"], catalogue, metadata["normalised"], reranker)
 
 
 def best_unseen(scores: np.ndarray, users: Histories, n: int) -> np.ndarray:

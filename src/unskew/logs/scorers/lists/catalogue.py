@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from unskew.logs.data.interactions import Interactions
 from unskew.logs.scorers.lists.histories import Histories
 
 _WINDOWS = 0.005, 0.05
@@ -34,6 +35,15 @@ class Catalogue:
     def end(self) -> float:
         """The time of the log's last row."""
         return float(self.log.times.max())
+
+    def histories(
+        self, users: np.ndarray, items: np.ndarray, rows: Interactions, count: int
+    ) -> Histories:
+        """Further rows, of `count` users. Without times they follow the log, in their order."""
+        times = rows.extras.get("time", np.full(len(rows), self.end))
+        weights = rows.extras["weight"] / self.usual_weight if "weight" in rows.extras else None
+        shape = count, self.log.n_items
+        return Histories.of(users, items, shape, times, weights, rows.targets == 1)
 
     def describe(self, users: Histories, items: np.ndarray) -> list[np.ndarray]:
         """Columns for each user's (row's) items. Each broadcasts to the shape of `items`."""
@@ -91,7 +101,7 @@ class Catalogue:
             mean(log.strengths),
         ]
         if log.usual_gap:
-            lateness = (np.arange(len(counts)) - log.starts[log.users] + 0.5) / counts
+            lateness = (log.places + 0.5) / counts
             age = 1 - self._moments(log.times)
             columns += [mean(lateness), *(mean(np.exp2(-age / window)) for window in _WINDOWS)]
         return columns

@@ -68,6 +68,16 @@ class Histories:
         columns = {name: getattr(self, name)[rows] for name in _COLUMNS}
         return replace(self, starts=starts, traits=self.traits[users], **columns)
 
+    def only(self, rows: np.ndarray) -> Self:
+        """The same users, with the rows for which this is true."""
+        columns = {name: getattr(self, name)[rows] for name in _COLUMNS}
+        return replace(self, starts=np.append(0, rows.cumsum())[self.starts], **columns)
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """How many of its user's rows come before each row."""
+        return np.arange(len(self.items)) - self.starts[self.users]
+
     @cached_property
     def counts(self) -> np.ndarray:
         return np.diff(self.starts)

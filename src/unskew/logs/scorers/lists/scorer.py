@@ -80,14 +80,8 @@ class ListScorer(FromHistories, Adjustable):
     def adding(
         self, earlier: np.ndarray, users: np.ndarray, items: np.ndarray, rows: Interactions
     ) -> Self:
-        """Rows without a time come after the whole log, in their order."""
-        catalogue, before = self.blend.catalogue, self.histories[np.append(earlier, UNKNOWN)]
-        times = rows.extras.get("time", np.full(len(rows), catalogue.end))
-        weights = (
-            rows.extras["weight"] / catalogue.usual_weight if "weight" in rows.extras else None
-        )
-        shape, liked = (len(before), before.n_items), rows.targets == 1
-        added = Histories.of(users, items, shape, times, weights, liked)
+        before = self.histories[np.append(earlier, UNKNOWN)]
+        added = self.blend.catalogue.histories(users, items, rows, len(before))
         return replace(self, histories=before.joined(added))
 
     def untouched(self, users: np.ndarray) -> np.ndarray:

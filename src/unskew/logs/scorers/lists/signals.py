@@ -10,6 +10,7 @@ from scipy import sparse
 
 from unskew.core.model import Stored
 from unskew.core.storage import grouped, under
+from unskew.logs.scorers.base import inner_products
 from unskew.logs.scorers.lists.histories import Attention, Histories
 from unskew.logs.scorers.lists.kernels import Csr, add_dense_product, add_product, csr
 from unskew.logs.scorers.lists.least_squares import Loss, user_vectors
@@ -35,7 +36,7 @@ class Signal:
         if self.right is None:
             scores = np.zeros((len(users), users.n_items), np.float32)
         else:
-            scores = self._vectors(users, history) @ self.right.T
+            scores = inner_products(self._vectors(users, history), self.right)
         if self.links is not None:
             add_product(history, csr(self.links), scores)
         scores *= self.scale
