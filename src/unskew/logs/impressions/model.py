@@ -110,25 +110,21 @@ class ImpressionModel(Recommender):
         if not self._reads_requests:
             return super().predict(rows, interval=interval, history=history)
         self._require_users_for(history)
-        table, names = (
-            self._read(rows, "item"),
-            [str(self._record.columns[r]) for r in ("user", "item")],
-        )
+        table = self._read(rows, "item")
+        names = [str(self._record.columns[role]) for role in ("user", "item")]
         users, items = self._users_in(table), table.ids("item")
         pairs = pd.DataFrame(dict(zip(names, (users, items), strict=True)))
         out = super().predict(pairs, interval=interval, history=history)
         if self._impressions.effects:
-            each, columns = (
-                np.arange(len(out)),
-                requests.read_context(table, self._impressions.levels),
-            )
+            each = np.arange(len(out))
+            columns = requests.read_context(table, self._impressions.levels)
             scorer = self._in_context(self._scorer, each, columns)
             for name in out.columns[2:].intersection(["score", "low", "high"]):
                 out[name] = scorer.moved(out[name].to_numpy(), each, self._items.encode(items))
         out.index = rows.index if isinstance(rows, pd.DataFrame) else out.index
         return out.iloc[:, 1:] if self._impressions.anonymous else out
 
-    def recommend(  # type: ignore[override]
+    def recommend(
         self,
         users: "Iterable[object] | Source | None" = None,
         k: int = 10,
@@ -241,11 +237,9 @@ class ImpressionModel(Recommender):
     def _held_out(self, rows: pd.DataFrame, levels: Levels) -> np.ndarray:
         """What a comparison judges: each row's expected label, where and when it was shown."""
         users = requests.anyone(len(rows)) if self._impressions.anonymous else rows["user"]
-        pairs = (
-            self._users.encode(pd.Categorical(users)),
-            self._items.encode(pd.Categorical(rows["item"])),
-        )
-        return self._as_shown(self._scorer(*pairs), rows, levels)
+        items = self._items.encode(pd.Categorical(rows["item"]))
+        scores = self._scorer(self._users.encode(pd.Categorical(users)), items)
+        return self._as_shown(scores, rows, levels)
 
     def _mark_seen(self, rows: Interactions) -> None:
         """With the rows that were never looked at, too."""

@@ -172,7 +172,7 @@ def _read(source: Source, context: Context) -> Table:
     own = {role: str(column).casefold() for role, column in (context.columns or {}).items()}
     headers = read_whole(source, {}, header=True, expected=["item", own["item"]]).others()
     present = {header.casefold().strip() for header in headers}
-    wanted = {}
+    wanted: dict[str, str] = {}
     for role in "user", "item", "position", "probability", "rank":
         names = [name for name in (own.get(role), role) if name in present]
         wanted |= {role: names[0]} if names else {}

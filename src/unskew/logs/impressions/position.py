@@ -107,7 +107,8 @@ class Examination:
 
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> "Examination":
-        return cls(**stored | {"estimates": [Estimate(**e) for e in stored["estimates"]]})
+        estimates = [Estimate(**e) for e in stored["estimates"]]
+        return cls(stored["slots"], estimates, stored["evidence"], stored["unlinked"])
 
 
 @dataclass(frozen=True)
@@ -138,13 +139,12 @@ def examination_of(rows: Observations | LogTraining) -> Examination | None:
             f"and the same number to all slots past {_MOST_SLOTS:,}."
         )
     busiest, chosen, error = int(counts.argmax()), None, np.inf
-    others = np.where(np.arange(len(slots)) == busiest, 0, counts) / (
-        counts.sum() - counts.max() or 1
-    )
+    others = np.where(np.arange(len(slots)) == busiest, 0, counts)
+    others = others / (others.sum() or 1)
     for curve in _curves(rows, slots) if len(slots) > 1 else ():
         logs, errors = curve.against(busiest)
         linked = curve.components == curve.components[busiest]
-        typical = others @ np.where(linked, errors, _USELESS)
+        typical = float(others @ np.where(linked, errors, _USELESS))
         if len(set(curve.components)) == len(slots) or errors[errors > 0].min() > _USELESS:
             continue
         if chosen:

@@ -90,7 +90,7 @@ class World:
     def relevance(self) -> np.ndarray:
         """Users × items, averaged over contexts."""
         moods = self.moods.reshape(-1, self.settings.items)[: None if self.settings.context else 1]
-        return sum(expit(self.logits + mood) for mood in moods) / np.float64(len(moods))
+        return np.divide(sum(expit(self.logits + mood) for mood in moods), len(moods))
 
     def propensities(self, slot: int) -> np.ndarray:
         """Users × items, for a slot that counts from 0."""
@@ -106,10 +106,7 @@ class World:
             world = replace(self, settings=self.settings.updated({"exploration": 1}))
         rng, (_, items) = np.random.default_rng([seed, at_random]), self.logits.shape
         users = rng.integers(len(self.logits), size=requests)
-        devices, hours = (
-            rng.integers(len(_DEVICES), size=requests),
-            rng.integers(_HOURS, size=requests),
-        )
+        devices, hours = (rng.integers(count, size=requests) for count in (len(_DEVICES), _HOURS))
         slots = []
         for slot, looked in enumerate(self.examination):
             chances = world.propensities(slot)
