@@ -2,18 +2,26 @@
 
 import numpy as np
 import pytest
-from scipy import sparse, stats
+import torch
+from scipy import stats
 from scipy.signal import lfilter
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
-from unskew.logs.bayes import convergence, normal
-from unskew.logs.bayes.covariates import CovariateGroup, Covariates
+from unskew.io.threshold import Threshold
+from unskew.kernels.arrays import host, placed
+from unskew.kernels.batches import Batches
+from unskew.logs.bayes import compiled, convergence, portable
 from unskew.logs.bayes.folding import _as_normal
 from unskew.logs.bayes.likelihoods import Ordinal
 from unskew.logs.bayes.priors import Regression, Steadiness
 from unskew.logs.bayes.scale import ResponseScale
 from unskew.logs.bayes.summary import LowRankSum
-from unskew.logs.bayes.vectors import Grouping, draw_vectors
+from unskew.logs.bayes.sweep import latent
+from unskew.logs.data.tally import Tally
+
+on_both = pytest.mark.parametrize(
+    ("loops", "device"), [(compiled, None), (portable, torch.device("cpu"))], ids=["loops", "torch"]
+)
 
 
 @pytest.fixture
@@ -21,48 +29,67 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.mark.parametrize(("size", "rows"), [(1, 0), (3, 5), (16, 64), (37, 150)])
-def test_a_vector_is_drawn_from_its_conditional(rng, size, rows):
-    copies = 3000
-    table, weights, labels = rng.normal(size=(rows, size)), rng.random(rows), rng.normal(size=rows)
-    old, centre = rng.normal(size=(2, size))
-    prior = np.cov(rng.normal(size=(size, 3 * size + 3))).reshape(size, size)
-    precision = prior + table.T * weights @ table
-    mean = np.linalg.solve(precision, prior @ centre + table.T @ (weights * labels))
-
-    ids, designs = np.tile(np.arange(copies), rows), np.arange(rows).repeat(copies)
-    residuals = (labels - table @ old)[designs].astype(np.float32)
-    drawn, means = draw_vectors(
-        Grouping.of(ids, designs, copies),
-        table,
-        weights[designs].astype(np.float32),
-        residuals,
-        *(np.tile(vector, (copies, 1)) for vector in (old, centre)),
-        prior,
-        rng.integers(2**63, size=copies),
+@on_both
+@pytest.mark.parametrize("size", [1, 3, 16, 37])
+def test_a_step_solves_its_system(rng, loops, device, size):
+    counts, width = rng.permutation([0, 0, 1, 5, 63, 64, 65, 200, *range(2, 14)]), 48
+    starts, others = np.append(0, counts.cumsum()), rng.integers(50, size=counts.sum(), dtype="i4")
+    free = np.sort(rng.choice(size + 2, size, replace=False))
+    table, (weights, residuals) = rng.normal(size=(50, width)), rng.random((2, len(others)))
+    precisions = np.stack(
+        [np.cov(rng.normal(size=(size, 4 * size))).reshape(size, size) for _ in "ab"]
     )
-    assert np.abs(means - mean).max() < 1e-4
-    whitened = (drawn - mean) @ np.linalg.cholesky(precision)
-    assert np.abs(whitened.T @ whitened / copies - np.eye(size)).max() < 0.1
-    assert np.allclose(residuals, (labels[:, None] - table @ drawn.T).ravel(), atol=1e-4)
+    shares, (pulls, noise) = rng.random(len(counts)), rng.normal(size=(2, len(counts), size))
+    rows = Batches(starts, others, device) if device else compiled.Grouping(starts, others)
+    given = table, free, weights, residuals, precisions, shares, pulls, noise
+    means, spreads = map(host, loops.steps(rows, *(placed(array, device) for array in given)))
+    for one, own in enumerate(map(slice, starts[:-1], starts[1:])):
+        designs = table[others[own]][:, free]
+        system = precisions[0] + shares[one] * precisions[1] + designs.T * weights[own] @ designs
+        pull = pulls[one] + designs.T @ (weights * residuals)[own]
+        assert np.allclose(system @ means[one], pull, atol=1e-3)
+        assert np.allclose(np.linalg.cholesky(system).T @ spreads[one], noise[one], atol=1e-3)
+
+    vectors = rng.normal(size=(len(counts), size + 2))
+    appeal = host(loops.appeal(rows, placed(vectors, device), placed(table, device)))
+    assert np.allclose(
+        appeal, (vectors.repeat(counts, 0) * table[others, : size + 2]).sum(1), atol=1e-4
+    )
 
 
-@pytest.mark.parametrize("bounds", [(-np.inf, -9), (-np.inf, 1), (-1, 0.5), (2, 2.1), (12, np.inf)])
-@pytest.mark.parametrize("share", [0.001, 0.4, 0.99])
-def test_truncated_quantiles(bounds, share):
-    expected = stats.truncnorm.ppf(share, *bounds)
-    assert normal.truncated(*map(float, bounds), share) == pytest.approx(expected, abs=1e-6)
+@on_both
+def test_random_numbers_are_even_independent_and_exactly_normal(loops, device):
+    like = placed(np.zeros(200_000), device)
+    shares, normals = (host(draw(2**32 - 500, like)) for draw in (loops.uniforms, loops.normals))
+    assert stats.kstest(shares, "uniform").pvalue > 0.01
+    assert max(abs(np.corrcoef(shares[:-lag], shares[lag:])[0, 1]) for lag in (1, 2, 31)) < 0.01
+    assert np.allclose(normals, ndtri(shares.astype(float)), atol=1e-5)
+
+
+@on_both
+@pytest.mark.parametrize(
+    "bounds", [(-1e6, -9), (-1e6, 1), (-1, 0.5), (2, 2.1), (11, 1e6), (40, 1e6)]
+)
+def test_truncated_quantiles(loops, device, bounds):
+    lows, highs, precisions = (
+        placed(np.full(500, value), device) for value in (*np.divide(bounds, 2), 4.0)
+    )
+    expected = stats.truncnorm.ppf(host(loops.uniforms(7, lows)).astype(float), *bounds)
+    drawn = 2 * host(loops.truncated(7, lows, highs, precisions))
+    assert np.allclose(drawn, expected, atol=1e-3 if bounds[0] < 12 else 0.3)
 
 
 def test_cutpoints_follow_their_posterior(rng):
-    appeal, deviation = rng.normal(size=30), rng.uniform(0.5, 1.5, 30)
-    grades = np.searchsorted([-0.5, 0.7], appeal + deviation * rng.normal(size=30))
-    likelihood = Ordinal(ResponseScale(1, [1, 2], [0, 1, 2]), grades.astype(np.uint8))
-    start, residuals, drawn = likelihood.cutpoints, -appeal.astype(np.float32), []
-    for _ in range(2500):
-        likelihood.draw(residuals, (deviation**-2).astype(np.float32), rng)
+    appeal, deviation = rng.normal(size=30).astype("f4"), rng.uniform(0.5, 1.5, 30).astype("f4")
+    grades = np.searchsorted([-0.5, 0.7], appeal + deviation * rng.normal(size=30)).astype("u1")
+    likelihood, weights = Ordinal(np.bincount(grades), 30), deviation**-2
+    start, drawn = likelihood.cutpoints, []
+    for sweep in range(2500):
+        bounds = likelihood.grades.astype("f4")
+        latents = appeal + latent({"cell": grades}, bounds, appeal, weights, [30 * sweep])[0]
+        places = (latents - bounds[2, grades]) / bounds[3, grades]
+        likelihood.draw(compiled.moments(grades, 3, weights, places, appeal), rng)
         drawn.append(likelihood.cutpoints)
-    assert np.allclose(likelihood.latents - residuals, appeal, atol=1e-3)
 
     grid = np.stack(np.meshgrid(*[np.linspace(-3, 3, 120)] * 2), -1).reshape(-1, 2)
     grid = grid[grid[:, 0] < grid[:, 1]]
@@ -74,32 +101,37 @@ def test_cutpoints_follow_their_posterior(rng):
     assert np.var(drawn, 0) == pytest.approx(np.average((grid - mean) ** 2, 0, density), rel=0.2)
 
 
-def test_a_prior_learns_its_map_and_ignores_idle_facts(rng):
-    sets, features = (
-        sparse.random_array((3000, 20), density=0.3, rng=rng),
-        rng.normal(size=(3000, 2)),
-    )
-    facts = Covariates.of(sets.tocsr(), np.eye(20), features, np.zeros((20, 0)))
-    used, idle = facts.columns(CovariateGroup.FEATURES), facts.columns(CovariateGroup.EXPOSURE)
+def test_a_prior_learns_its_map_and_its_covariance(rng):
+    known, groups = rng.normal(size=(3000, 22)), np.repeat([0, 1], [2, 20])
     weights, covariance = np.array([[1, -2], [0.5, 0]]), np.array([[0.5, 0.3], [0.3, 1]])
-    vectors = facts.known[:, used] @ weights + rng.multivariate_normal([0, 0], covariance, 3000)
-    prior = Regression(facts, 2, 0.1, correlated=True)
+    vectors = known[:, :2] @ weights + rng.multivariate_normal([0, 0], covariance, 3000)
+    prior = Regression(known.T @ known, groups, 2, 0.1, correlated=True)
     for _ in range(20):
-        prior.draw(vectors.astype(np.float32), rng)
-    assert np.abs(prior.map[used] - weights).max() < 0.12
-    assert np.abs(np.linalg.inv(prior.precision) - covariance).max() < 0.1
-    assert np.square(prior.map[idle]).mean() < 0.05
+        apart = vectors - known @ prior.map
+        prior.draw(3000, known.T @ apart, apart.T @ apart, rng)
+        assert np.abs(np.linalg.inv(prior.precision) - covariance).max() < 0.12
+    assert np.abs(prior.map[:2] - weights).max() < 0.12
+    assert np.square(prior.map[2:]).mean() < 1e-3
 
 
 def test_steadiness_finds_the_noisy_ids_and_how_much_they_differ(rng):
-    truth, ids = rng.gamma(4, 1 / 4, 600), np.arange(600, dtype=np.int32).repeat(40)
-    residuals = rng.normal(0, truth[ids] ** -0.5).astype(np.float32)
-    steadiness, weights = Steadiness(ids, 600), np.ones(len(ids), np.float32)
-    for _ in range(80):
-        steadiness.draw(residuals, weights, rng)
+    truth, steadiness = rng.gamma(4, 1 / 4, 600), Steadiness(np.full(600, 40))
+    misfits = rng.chisquare(40, 600) / truth
+    for _ in range(30):
+        steadiness.draw(steadiness.gammas(rng) / (steadiness.shape + misfits / 2), rng)
     assert 3 < steadiness.shape < 5.5
     assert np.corrcoef(steadiness.values, truth)[0, 1] > 0.75
-    assert np.allclose(weights, steadiness.values[ids], rtol=1e-3)
+
+
+@pytest.mark.parametrize("rule", [None, ">=0.3", "<0.3"])
+def test_a_thinned_tally_gives_the_scale_of_all_labels(rng, rule):
+    labels, rule = rng.normal(size=30_000), rule and Threshold.parse(rule)
+    tallies = Tally(labels, np.ones(len(labels))), Tally.of(labels, rule)
+    exact, thinned = (ResponseScale.of(tally, rule, "ordinal") for tally in tallies)
+    assert len(tallies[1].labels) < 5000
+    assert np.allclose(thinned.edges, exact.edges, atol=0.01)
+    if rule:
+        assert (np.take(thinned.values, thinned.read(labels, rule)) == rule(labels)).all()
 
 
 def test_the_running_sum_survives_factors_that_turn(rng):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
-from typing import Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 import torch
@@ -15,12 +15,16 @@ from unskew.config import Config
 from unskew.core.method import Candidate, P, Q, open_settings
 from unskew.errors import ConfigError
 from unskew.progress import Progress, prefixed, silent
+from unskew.training.checkpoints import Checkpoints
 from unskew.training.hardware import resolve_device
 from unskew.training.search import MOST_TRIALS, Guess, climb
 from unskew.training.tuning import Tuning
+from unskew.training.workers import Workers
 
 Result = TypeVar("Result")
 Trials: TypeAlias = list[dict[str, float]]
+
+_ROWS_FOR_A_GPU = 200_000
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,20 @@ class Job:
     progress: Progress = silent
     trust_guesses: bool = False
     """Whether open settings stay where their search would start."""
+    workers: Workers | None = None
+    """Other processes, to share the trials."""
+    checkpoints: Checkpoints | None = None
+    insists: bool = False
+    """Whether even a small job goes to the device."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker gets it without what belongs to this process."""
+        here = replace(self, progress=silent, workers=None, checkpoints=None)
+        return Job, tuple(vars(here).values())
+
+    def device_for(self, rows: int) -> torch.device:
+        """On a few rows, a GPU would spend its time waiting for the next kernel."""
+        return self.device if self.insists or rows >= _ROWS_FOR_A_GPU else torch.device("cpu")
 
     @classmethod
     def final(
@@ -51,7 +69,7 @@ class Job:
         if (trials is not None or journal) and (trials or 0) < 1:
             raise ConfigError("Tuning needs at least one trial. Give their number: --trials 30.")
         tuning = Tuning(trials, Path(journal) if journal else None) if trials else None
-        return cls(seed, resolve_device(device), refit=True, tuning=tuning, progress=progress)
+        return cls(seed, resolve_device(device), True, tuning, progress, insists=device != "auto")
 
     def within(self, step: str) -> Self:
         """The same job, whose progress is shown under the name of a step."""
@@ -83,6 +101,12 @@ def search(
     # Other rows, settings or code make another study, so a stale trial is never reused.
     identity = f"{digest} {candidate.method.name} {candidate.settings!r} {free} {__version__}"
     study = f"{candidate.label} seed {job.seed} {sha256(identity.encode()).hexdigest()[:12]}"
-    tried = job.tuning.search(study, free, lambda values: float(trial(values)[1].mean()), job.seed)
+    settings, here = candidate.settings, job.workers is None
+
+    def loss_there(values: dict[str, float]) -> float:
+        return float(attempt(settings.updated(values), silent)[1].mean())
+
+    loss_of = (lambda values: float(trial(values)[1].mean())) if here else loss_there
+    tried = job.tuning.search(study, free, loss_of, job.seed, job.workers, job.progress)
     best = min(tried, key=lambda values: values["loss"])
     return trial({name: best[name] for name in free})[0], tried

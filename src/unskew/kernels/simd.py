@@ -6,11 +6,25 @@ few intrinsics keep it in registers instead. LLVM maps them to whatever the proc
 
 from typing import Any
 
+import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, register_model
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, models, register_jitable, register_model
 
 _FAST = ("reassoc", "contract", "nsz")
+_FEATURES = numba.config.CPU_FEATURES
+LANES = 16 if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 8
+"""So many that eight running sums and their operands fit the processor's registers."""
+
+
+@register_jitable
+def aligned(rows: int, width: int) -> np.ndarray:
+    """Zeros that begin where a line of the cache does, or every load would read two lines."""
+    room = np.zeros(rows * width + 16, np.float32)
+    skipped = (64 - np.int64(room.ctypes.data) % 64) // 4
+    return room[skipped : skipped + rows * width].reshape(rows, width)
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -79,16 +93,18 @@ def store(typing: Any, table: Any, row: Any, vector: Any) -> Any:
 
 @intrinsic
 def add_scaled(typing: Any, total: Any, scale: Any, vector: Any) -> Any:
-    """`total + scale * vector`"""
+    """`total + scale * vector`, with one scale or a vector of them."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        blank = ir.Constant(vector.llvm(), None)
-        first_lane = builder.insert_element(blank, args[1], ir.IntType(32)(0))
-        from_first = ir.Constant(ir.VectorType(ir.IntType(32), vector.lanes), None)
-        scales = builder.shuffle_vector(first_lane, blank, from_first)
+        scales = args[1]
+        if scale != vector:
+            blank = ir.Constant(vector.llvm(), None)
+            first_lane = builder.insert_element(blank, scales, ir.IntType(32)(0))
+            from_first = ir.Constant(ir.VectorType(ir.IntType(32), vector.lanes), None)
+            scales = builder.shuffle_vector(first_lane, blank, from_first)
         return builder.fadd(args[0], builder.fmul(scales, args[2], flags=_FAST), flags=_FAST)
 
-    return vector(total, types.float32, vector), emit
+    return vector(total, vector if scale == vector else types.float32, vector), emit
 
 
 @intrinsic
@@ -103,3 +119,18 @@ def dot(typing: Any, left: Any, right: Any) -> Any:
         return builder.call(reduce, [scalar(0), builder.fmul(*args, flags=_FAST)], fastmath=_FAST)
 
     return types.float32(left, right), emit
+
+
+@intrinsic
+def inverse_root(typing: Any, vector: Any, least: Any) -> Any:
+    """`1 / sqrt(max(vector, least))`"""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        shape = ir.FunctionType(vector.llvm(), [vector.llvm()])
+        root = cgutils.get_or_insert_function(
+            builder.module, shape, f"llvm.sqrt.v{vector.lanes}f32"
+        )
+        larger = builder.select(builder.fcmp_ordered(">", *args), *args)
+        return builder.fdiv(vector.llvm()([1.0] * vector.lanes), builder.call(root, [larger]))
+
+    return vector(vector, least), emit

@@ -8,11 +8,35 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from unskew.io.threshold import Threshold
 from unskew.kernels import Entries, Pattern
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Context
 from unskew.logs.data.profile import LogProfile
+from unskew.logs.data.shards import Rows, Shards, runs_of
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
+from unskew.training.checkpoints import Checkpoints
+from unskew.training.workers import Workers
+
+
+@dataclass(frozen=True, eq=False)
+class ShardedProblem:
+    """The same as a `LogProblem`, with the log in shards of users that may be elsewhere."""
+
+    log: Shards
+    rows: int
+    users: Vocabulary
+    items: Vocabulary
+    positive: Threshold | None
+    random: Interactions | None
+    context: Context
+    seed: int
+    device: torch.device
+    checkpoints: Checkpoints | None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.users), len(self.items)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +48,24 @@ class LogProblem:
     seed: int
     device: torch.device
     context: Context = field(default_factory=Context)
+    checkpoints: Checkpoints | None = None
+
+    @property
+    def rows(self) -> int:
+        return len(self.log)
+
+    @property
+    def positive(self) -> Threshold | None:
+        return self.log.positive
+
+    def sharded(self, columns: dict[str, np.ndarray]) -> "ShardedProblem":
+        """The log with these columns beside its labels, for the threads of this process."""
+        users, items = self.users.encode(self.log.users), self.items.encode(self.log.items)
+        rows = Rows(users, items, columns | {"label": self.log.labels})
+        runs = runs_of(np.bincount(users, minlength=len(self.users)))
+        log = Shards.of(Workers(), [rows], runs, len(self.items))
+        given = self.positive, self.random, self.context, self.seed, self.device, self.checkpoints
+        return ShardedProblem(log, self.rows, self.users, self.items, *given)
 
     @cached_property
     def users(self) -> Vocabulary:

@@ -22,8 +22,11 @@ _EPOCHS_PER_CHECK = 10
 
 class Schedule(Config):
     epochs: int = Field(60, ge=1)
+    """Passes over the training rows."""
     learning_rate: float = Field(0.1, gt=0)
+    """Adam's step size in the first half of the epochs, after which it falls to zero."""
     patience: int | None = Field(None, ge=1)
+    """Stop after this many epochs with no gain on the validation rows, and keep the best."""
 
     def rate(self, epoch: int) -> float:
         """Level for half the run, then down to zero, which settles Adam's jitter."""

@@ -5,6 +5,7 @@ Single factors cannot be judged, since they may turn freely without changing any
 
 import numpy as np
 
+from unskew.kernels.arrays import beside, host
 from unskew.logs.bayes.chain import Chain
 
 _PAIRS = 256
@@ -13,16 +14,21 @@ _SHARE = 0.9
 
 
 class Monitor:
+    changing = ("_traces",)
+
     def __init__(self, chain: Chain, rng: np.random.Generator) -> None:
-        self._chain, log = chain, chain.sources[0]
+        self._chain, sides = chain, (chain.users, chain.items)
         # Any user with any item, each as often as it is logged.
-        self._users, self._items = (rng.choice(ids, _PAIRS) for ids in (log.users, log.items))
+        self._users, self._items = (
+            beside(side.vectors, rng.choice(len(side.rows), _PAIRS, p=side.rows / side.rows.sum()))
+            for side in sides
+        )
         self._traces: list[np.ndarray] = []
 
     def add(self, turn: float) -> None:
         chain = self._chain
         products = chain.users.vectors[self._users] * chain.items.vectors[self._items]
-        self._traces.append(products @ chain.gains[-1] - turn)
+        self._traces.append(host(products) @ chain.gains[-1] - turn)
 
     def curves(self) -> dict[str, list[float]]:
         traces = np.array(self._traces, np.float64)

@@ -2,8 +2,7 @@
 
 from unskew.logs.bayes.covariates import MOST_FEATURES
 from unskew.logs.bayes.layout import MOST_SLOPES
-from unskew.logs.bayes.learner import rows_of, sizes_of
-from unskew.logs.bayes.settings import BayesSettings
+from unskew.logs.bayes.settings import BayesSettings, rows_of, sizes_of
 from unskew.logs.problem import LogProblem
 
 

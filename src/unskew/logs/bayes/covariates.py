@@ -1,18 +1,22 @@
 """What is known of users, or of items, before any label is read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from typing import Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
+from unskew.logs.bayes.sets import MEMBER, Sets, product
 from unskew.logs.data.features import Features
+from unskew.logs.data.shards import Shard, Shards
 from unskew.logs.data.vocabulary import Vocabulary
 
 MOST_FEATURES = 64
-_IDS_PER_BLOCK = 1 << 16
+_IDS_PER_BLOCK = 1 << 12
+_Product: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 
 class CovariateGroup(IntEnum):
@@ -37,7 +41,9 @@ class Describer:
 
     def __call__(self, sets: sparse.csr_array, features: np.ndarray) -> np.ndarray:
         counts = np.diff(sets.indptr).clip(*self.counts).astype(np.float32)[:, None]
-        parts = np.ones_like(counts), np.log1p(counts), _weighted(sets) @ self.projection, features
+        projected = product(sets, self.projection)
+        projected /= np.sqrt(np.diff(sets.indptr).clip(1), dtype=np.float32)[:, None]
+        parts = np.ones_like(counts), np.log1p(counts), projected, features
         covariates = np.hstack(parts, dtype=np.float32)
         covariates -= self.centre
         covariates /= self.scale
@@ -46,45 +52,35 @@ class Describer:
 
 @dataclass(frozen=True, eq=False)
 class Covariates:
-    known: np.ndarray
-    """A row for each id that has training rows."""
+    """Of all ids of one side. Each shard keeps its own ids' rows."""
+
     groups: np.ndarray
+    gram: np.ndarray
     describer: Describer
 
     @classmethod
     def of(
-        cls,
-        sets: sparse.csr_array,
-        components: np.ndarray,
-        own: np.ndarray,
-        others: np.ndarray,
-    ) -> Self:
-        """`own` and `others` are the features of this side and of the other."""
-        sizes = 1, 1, components.shape[1], others.shape[1], own.shape[1]
-        groups, projection = (
-            np.repeat(np.arange(len(CovariateGroup)), sizes),
-            np.hstack([components, others]),
-        )
-        counts = np.quantile(np.diff(sets.indptr), (0, 1))
-        known = Describer(projection, np.zeros(1), np.ones(1), counts)(sets, own)
-        centre = (known.mean(0, np.float64) * (groups != CovariateGroup.LEVEL)).astype(np.float32)
-        known -= centre
-        squares = np.bincount(groups, np.einsum("ij,ij->j", known, known)) / len(known)
-        scale = np.sqrt(np.where(squares > 1e-8, squares, 1), dtype=np.float32)[groups]
-        known /= scale
-        return cls(known, groups, Describer(projection, centre, scale, counts))
+        cls, sets: Sets, components: np.ndarray, own: np.ndarray, others: np.ndarray
+    ) -> tuple[Self, Shards]:
+        """`own` and `others` are the features of this side and of the other.
 
-    @cached_property
-    def gram(self) -> np.ndarray:
-        return _gram(self.known)
+        The shards are pairs: each of `sets`, and its ids' covariates.
+        """
+        sizes = 1, 1, components.shape[1], others.shape[1], own.shape[1]
+        groups = np.repeat(np.arange(len(CovariateGroup)), sizes)
+        projection = np.hstack([components, others]) if others.size else components
+        plain = Describer(projection, np.zeros(1), np.ones(1), np.quantile(sets.sizes, (0, 1)))
+        raw = sets.shards.changed(partial(_described, plain), own)
+        means, squares = sum(raw.map(_powers)) / len(own)  # type: ignore[misc]
+        centre = (means * (groups != CovariateGroup.LEVEL)).astype(np.float32)
+        squares = np.bincount(groups, squares - centre * (2 * means - centre))
+        scale = np.sqrt(np.where(squares > 1e-8, squares, 1), dtype=np.float32)[groups]
+        known = raw.changed(partial(_standardised, centre, scale))
+        gram = np.sum(known.map(_gram_of_known), 0)
+        return cls(groups, gram, replace(plain, centre=centre, scale=scale)), known
 
     def columns(self, *groups: CovariateGroup) -> np.ndarray:
         return np.flatnonzero(np.isin(self.groups, groups))
-
-    def only(self, columns: np.ndarray) -> Self:
-        if len(columns) == len(self.groups):
-            return self
-        return replace(self, known=self.known[:, columns], groups=self.groups[columns])
 
     @cached_property
     def from_features(self) -> np.ndarray:
@@ -96,23 +92,47 @@ class Covariates:
         return guess.astype(np.float32)
 
 
-def _weighted(sets: sparse.csr_array) -> sparse.csr_array:
-    """Each member of a set weighs its own strength over √count."""
-    counts = np.diff(sets.indptr)
-    weights = np.repeat(1 / np.sqrt(counts.clip(1), dtype=np.float32), counts)
-    return sparse.csr_array((weights * sets.data, sets.indices, sets.indptr), sets.shape)
+Described: TypeAlias = tuple[Shard, np.ndarray]
+
+
+def _described(describer: Describer, shard: Shard, features: np.ndarray) -> Described:
+    return shard, describer(shard.matrix(MEMBER, len(describer.projection)), features)
+
+
+def _powers(described: Described) -> np.ndarray:
+    known = described[1]
+    return np.stack([known.sum(0, float), np.einsum("ij,ij->j", known, known, dtype=float)])
+
+
+def _standardised(centre: np.ndarray, scale: np.ndarray, described: Described) -> Described:
+    return described[0], (described[1] - centre) / scale
+
+
+def _gram_of_known(described: Described) -> np.ndarray:
+    return _gram(described[1])
 
 
 def exposure_components(
-    sets: sparse.csr_array, count: int, rng: np.random.Generator
+    of_users: Sets, of_items: Sets, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Matching components of items and of users, which project the other side's sets."""
     # Halfway to even weights, so that the busiest ids do not take all the components.
-    by_user, by_item = (sparse.diags_array(sets.sum(axis).clip(1) ** -0.25) for axis in (1, 0))
-    evened = (by_user @ sets @ by_item).astype(np.float32)
-    items = _leading(evened, count, rng)
-    users = evened @ items
-    return items, users / np.linalg.norm(users, axis=0)
+    by_user, by_item = (
+        sets.times(np.ones((sets.shards.width, 1))).clip(1) ** -0.25
+        for sets in (of_users, of_items)
+    )
+
+    def forth(basis: np.ndarray) -> np.ndarray:
+        image = of_users.times(by_item * basis)
+        return np.multiply(image, by_user, out=image)
+
+    def back(image: np.ndarray) -> np.ndarray:
+        return by_item * of_items.times(np.multiply(image, by_user, out=image))
+
+    items = _leading(forth, back, (len(by_user), len(by_item)), count, rng)
+    users = forth(items)
+    users /= np.sqrt(np.einsum("ij,ij->j", users, users, dtype=float))
+    return items, users
 
 
 def feature_components(
@@ -122,21 +142,24 @@ def feature_components(
     if not features:
         return np.zeros((len(ids), 0), np.float32)
     matrix = features.matrix(ids).astype(np.float32)
-    dense = matrix @ _leading(matrix[:trained], MOST_FEATURES, rng)
+    seen = matrix[:trained]
+    dense = matrix @ _leading(seen.dot, seen.T.dot, seen.shape, MOST_FEATURES, rng)
     size = np.square(dense[:trained]).sum(dtype=np.float64)
     dense -= dense[:trained].mean(0, np.float64)
     squares, axes = _axes(dense[:trained], size)
     return dense @ axes / np.float32(np.sqrt(squares.sum() / trained) or 1)
 
 
-def _leading(matrix: sparse.csr_array, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Up to `count` right singular vectors, by subspace iteration from a random start."""
-    basis = rng.standard_normal((matrix.shape[1], min(count, *matrix.shape)), np.float32)
+def _leading(
+    forth: _Product, back: _Product, shape: tuple[int, int], count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Up to `count` right singular vectors of a matrix, from its and its transpose's products."""
+    basis = rng.standard_normal((shape[1], min(count, *shape)), np.float32)
     for _ in range(3):
-        basis = matrix.T @ (matrix @ basis)
+        basis = back(forth(basis))
         squares, axes = _axes(basis)
         basis = basis @ (axes / np.sqrt(squares, dtype=np.float32))
-    return basis @ _axes(matrix @ basis)[1]
+    return basis @ _axes(forth(basis))[1]
 
 
 def _axes(dense: np.ndarray, size: float = 0) -> tuple[np.ndarray, np.ndarray]:

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_ndtr
 
+from unskew.logs.bayes import compiled
 from unskew.logs.bayes.covariates import Describer
 from unskew.logs.bayes.scale import ResponseScale
-from unskew.logs.bayes.vectors import Grouping, draw_vectors
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.scorers.posterior import Posterior
 
@@ -29,7 +29,7 @@ def folded(
     """A posterior of these users alone. `earlier` gives each one's place in the old, if any."""
     kept, draws, reading = posterior.folding, posterior.draws, dict(posterior.reading)
     negatives, scale = reading.pop("negatives"), ResponseScale(**reading)
-    count, labels, free = len(earlier), scale.read(history), kept.free
+    count, labels, free = len(earlier), scale.read(history.labels, history.positive), kept.free
     entries = np.ones(len(users), np.bool_), (users, items)
     sets = sparse.coo_array(entries, (count, draws.items.shape[1])).tocsr()
     describer = Describer(kept.projection.astype(np.float32), kept.centre, kept.scale, kept.counts)
@@ -37,27 +37,31 @@ def folded(
     if negatives:
         others = _negatives(sets, negatives * np.bincount(users), len(kept.projection))
         users, items = np.append(users, others[0]), np.append(items, others[1])
-        zeros = replace(history[np.arange(1)], labels=np.zeros(1))
-        labels = np.append(labels, scale.read(zeros).repeat(len(others[0])))
+        labels = np.append(labels, scale.read(np.zeros(1), history.positive).repeat(len(others[0])))
 
-    used, design_of = np.unique(items, return_inverse=True)
-    grouping, to_mean = Grouping.of(users, design_of, count), _inverse(posterior.mean.items)
+    order = np.argsort(users, kind="stable")
+    users, labels = users[order], labels[order]
+    used, design_of = np.unique(items[order], return_inverse=True)
+    starts, to_mean = np.searchsorted(users, np.arange(count + 1)), _inverse(posterior.mean.items)
+    rows, shares = compiled.Grouping(starts, design_of.astype(np.int32)), np.zeros(count, "f4")
     means = np.zeros((count, len(to_mean)), np.float32)
     drawn = np.empty((len(draws.gains), count, len(kept.logged)), np.float32)
     for n, (gains, units) in enumerate(zip(draws.gains, draws.units[:, 1], strict=True)):
-        centres, table = covariates @ kept.loading[n], draws.items[n, used] * units * kept.logged
-        vectors, keys = centres.copy(), np.full(count, n + 1, np.int64)
+        table = (draws.items[n, used] * units * kept.logged).astype(np.float32)
+        table = np.pad(table, ((0, 0), (0, -table.shape[1] % compiled.PADDING)))
+        centres, precisions = covariates @ kept.loading[n], np.stack([kept.precision[n]] * 2)
+        vectors, noise = centres.copy(), np.random.default_rng(n).standard_normal(len(free), "f4")
         for _ in range(1 if scale.gaussian else _NEWTON_STEPS):
-            appeal = np.einsum("ij,ij->i", vectors[users], table[design_of])
+            appeal = compiled.appeal(rows, vectors, table)
             weights, residuals = np.full(len(users), 1 / kept.noise[n]), labels - appeal
             if not scale.gaussian:
                 weights, residuals = _as_normal(labels, appeal, kept.cutpoints[n], kept.noise[n])
-            rows = weights.astype(np.float32), residuals.astype(np.float32)
-            prior = centres[:, free], kept.precision[n]
-            drawn[n] = vectors
-            drawn[n][:, free], vectors[:, free] = draw_vectors(
-                grouping, table[:, free], *rows, vectors[:, free], *prior, keys
-            )
+            pulls = (centres - vectors)[:, free] @ precisions[0]
+            system = table, free, weights.astype("f4"), residuals.astype("f4"), precisions, shares
+            step, spread = compiled.steps(rows, *system, pulls, np.tile(noise, (count, 1)))
+            vectors[:, free] += step
+        drawn[n] = vectors
+        drawn[n][:, free] += spread
         means += vectors * (gains * units) @ (to_mean @ draws.items[n]).T / len(drawn)
 
     mean = replace(posterior.mean, users=means, user_offsets=np.zeros(count, np.float32))

@@ -61,9 +61,12 @@ def parts_of(users: Covariates, items: Covariates, rank: int, with_random: bool)
         chosen, choosers = (
             side.columns(CovariateGroup.EXPOSURE)[:_AFFINITIES] for side in (users, items)
         )
-        parts += [
+        # Before the slopes, since a side's work grows with the place of its last drawn column.
+        parts[3:3] = [
             Part("random user offsets", 1, own, one, logged=False),
             Part("random item offsets", 1, one, own, logged=False),
+        ]
+        parts += [
             # Selection informs the outcome: how much, and how like the user's choices, is logged.
             Part("activity", 1, count, one, logged=False),
             Part("popularity", 1, one, count, logged=False),

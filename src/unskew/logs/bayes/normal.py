@@ -1,86 +1,105 @@
-"""Normal draws for compiled loops. Each depends on a key and a counter, never on a thread."""
+"""Random draws for compiled loops. Each depends on a counter alone, never on a thread.
 
-import math
+They are in single precision and call no library, so that the compiler can work on several at once.
+"""
+
 from typing import Any
 
 import numpy as np
 
 from unskew.jit import kernel
 
-_FAR = 30.0
+FAR = 12.0
 """Beyond this many deviations, the normal's tail is too small for a float."""
+MIXING = (17, 0xED5AD4BB), (11, 0xAC4C1B51), (15, 0x31848BAB), (14, 1)
+"""The shifts and factors of Wellons's integer hash, triple32."""
 
-# Acklam's rational approximation of the normal quantile, good to about 1e-9.
-_BODY_ABOVE = (
-    -39.69683028665376,
-    220.9460984245205,
-    -275.9285104469687,
-    138.3577518672690,
-    -30.66479806614716,
-    2.506628277459239,
+_f = np.float32
+_inlined = kernel(forceinline=True, error_model="numpy", fastmath={"contract"})
+
+
+def _terms(*coefficients: float) -> tuple[np.float32, ...]:
+    """Of a polynomial, highest power first."""
+    return tuple(map(_f, coefficients))
+
+
+# Wichura's (1988) rational approximations of the quantile, to seven digits.
+_BODY = _terms(59.10937472, 159.29113202, 50.434271938, 3.3871327179)
+_UNDER_BODY = _terms(67.1875636, 78.757757664, 17.895169469, 1)
+_TAIL = _terms(0.17023821103, 1.3067284816, 2.75681539, 1.4234372777)
+_UNDER_TAIL = _terms(0.12021132975, 0.7370016425, 1)
+_END = _terms(0.017337203997, 0.42868294337, 3.081226386, 6.657905115)
+_UNDER_END = _terms(0.012258202635, 0.24197894225, 1)
+# A Chebyshev fit of erfc (Press et al., 1992), with a relative error near 1e-7 everywhere.
+_ERFC = (
+    *_terms(0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807),
+    *_terms(-0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223),
 )
-_BODY_BELOW = (
-    -54.47609879822406,
-    161.5858368580409,
-    -155.6989798598866,
-    66.80131188771972,
-    -13.28068155288572,
-    1.0,
-)
-_TAIL_ABOVE = (
-    -0.007784894002430293,
-    -0.3223964580411365,
-    -2.400758277161838,
-    -2.549732539343734,
-    4.374664141464968,
-    2.938163982698783,
-)
-_TAIL_BELOW = (
-    0.0,
-    0.007784695709041462,
-    0.3224671290700398,
-    2.445134137142996,
-    3.754408661907416,
-    1.0,
-)
-_TAIL = 0.02425
-
-compiled = kernel(error_model="numpy", fastmath={"contract"})
+_EXP = _terms(1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1, 1)
+_ARTANH = _terms(2 / 7, 2 / 5, 2 / 3, 2)
+_LN_2, _ROOT_HALF = _terms(np.log(2), np.sqrt(0.5))
 
 
-@compiled
-def uniform(key: Any, counter: Any) -> float:
-    """SplitMix64, kept off 0 and 1."""
-    bits = np.uint64(key) + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return (float(np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(12))) + 0.5) * 2.0**-52
+@_inlined
+def uniform(counter: Any) -> Any:
+    """Kept off 0 and 1."""
+    bits = np.uint32(counter)
+    for shift, factor in MIXING:
+        bits = np.uint32((bits ^ bits >> np.uint32(shift)) * np.uint32(factor))
+    return (_f(np.int32(bits >> np.uint32(9))) + _f(0.5)) * _f(2.0**-23)
 
 
-@compiled
-def _polynomial(c: Any, x: float) -> float:
-    return ((((c[0] * x + c[1]) * x + c[2]) * x + c[3]) * x + c[4]) * x + c[5]
+@_inlined
+def quantile(share: Any) -> Any:
+    centred = share - _f(0.5)
+    inner = _f(0.180625) - centred * centred
+    depth = np.sqrt(-_log(max(min(share, _f(1) - share), _f(1e-36))))
+    near, far, inside = depth - _f(1.6), depth - _f(5), inner > 0
+    above = _polynomial(_END, far) if far > 0 else _polynomial(_TAIL, near)
+    under = _polynomial(_UNDER_END, far) if far > 0 else _polynomial(_UNDER_TAIL, near)
+    above = centred * _polynomial(_BODY, inner) if inside else above if centred > 0 else -above
+    return above / (_polynomial(_UNDER_BODY, inner) if inside else under)
 
 
-@compiled
-def quantile(share: float) -> float:
-    centred = share - 0.5
-    if abs(centred) < 0.5 - _TAIL:
-        square = centred * centred
-        return centred * _polynomial(_BODY_ABOVE, square) / _polynomial(_BODY_BELOW, square)
-    depth = math.sqrt(-2 * math.log(max(min(share, 1 - share), 1e-300)))
-    size = _polynomial(_TAIL_ABOVE, depth) / _polynomial(_TAIL_BELOW, depth)
-    return math.copysign(size, centred)
+@_inlined
+def below(value: Any) -> Any:
+    """The distribution function."""
+    size = min(abs(value), _f(FAR + 0.5)) * _ROOT_HALF
+    t = _f(1) / (_f(1) + _f(0.5) * size)
+    tail = _f(0.5) * t * _exp(_polynomial(_ERFC, t) - size * size)
+    return tail if value < 0 else _f(1) - tail
 
 
-@compiled
-def truncated(low: float, high: float, share: float) -> float:
-    """A quantile of the standard normal between two bounds, of which one may be infinite."""
-    sign = 1.0
-    if low + high > 0:  # only the lower tail has precise probabilities
-        low, high, share, sign = -high, -low, 1 - share, -1.0
-    if high < -_FAR:
-        return sign * high
-    below = 0.5 * math.erfc(-low * math.sqrt(0.5)) if low > -np.inf else 0.0
-    upto = 0.5 * math.erfc(-high * math.sqrt(0.5))
-    return sign * min(max(quantile(below + share * (upto - below)), low), high)
+@_inlined
+def truncated(low: Any, high: Any, share: Any) -> Any:
+    """A quantile of the standard normal between two bounds."""
+    flipped = low + high > 0  # only the lower tail has precise probabilities
+    start, end = -high if flipped else low, -low if flipped else high
+    least, most = below(start), below(end)
+    drawn = quantile(least + (_f(1) - share if flipped else share) * (most - least))
+    drawn = min(max(drawn, start), end)
+    return -drawn if flipped else drawn
+
+
+@_inlined
+def _polynomial(terms: Any, x: Any) -> Any:
+    total = terms[0]
+    for term in terms[1:]:
+        total = total * x + term
+    return total
+
+
+@_inlined
+def _exp(x: Any) -> Any:
+    twos = np.floor(x * (_f(1) / _LN_2) + _f(0.5))
+    power = np.int32((np.int32(twos) + 127) << 23).view(np.float32)
+    return power * _polynomial(_EXP, x - twos * _LN_2)
+
+
+@_inlined
+def _log(x: Any) -> Any:
+    bits = _f(x).view(np.int32)
+    twos = np.int32(np.int32(bits - 0x3F3504F3) >> 23)  # which leaves between √½ and √2
+    rest = np.int32(bits - (twos << 23)).view(np.float32)
+    ratio = (rest - _f(1)) / (rest + _f(1))
+    return _f(twos) * _LN_2 + ratio * _polynomial(_ARTANH, ratio * ratio)

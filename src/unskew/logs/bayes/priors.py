@@ -1,13 +1,11 @@
 """The priors. Each is drawn afresh in every sweep, so no regulariser is a setting."""
 
-from typing import Any
-
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.special import gammaln
 
-from unskew.logs.bayes.covariates import Covariates
-from unskew.logs.bayes.normal import compiled
+_SHAPES = np.geomspace(2, 1000, 4096)
+_OF_SHAPES = _SHAPES * np.log(_SHAPES) - gammaln(_SHAPES)
 
 
 class Regression:
@@ -19,24 +17,31 @@ class Regression:
     columns are `correlated`, and otherwise a Gamma multiple of the identity.
     """
 
+    changing = "map", "precision", "_floor", "_shrinkage"
+
     def __init__(
-        self, covariates: Covariates, size: int, variance: float, correlated: bool = False
+        self, gram: np.ndarray, groups: np.ndarray, size: int, variance: float, correlated: bool
     ) -> None:
-        self._facts, self._variance, self._correlated = covariates, variance, correlated
-        self._shrinkage = np.ones(covariates.groups.max(initial=-1) + 1)
-        self.map = np.zeros((len(covariates.groups), size))
+        """`gram` and `groups` are those of the covariates."""
+        self._gram, self._groups = gram, groups
+        self._variance, self._correlated = variance, correlated
+        self._shrinkage, self.map = np.ones(groups.max(initial=-1) + 1), np.zeros((len(gram), size))
         self.precision, self._floor = np.eye(size) / variance, size * variance
 
-    def draw(self, vectors: np.ndarray, rng: np.random.Generator) -> None:
-        covariates, (count, size) = self._facts, vectors.shape
-        root = cholesky(
-            covariates.gram + np.diag(self._shrinkage[covariates.groups]), check_finite=False
-        )
-        moments = (covariates.known.T @ vectors).astype(np.float64)
-        mean = cho_solve((root, False), moments, check_finite=False)
+    def draw(
+        self, count: int, moments: np.ndarray, squares: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        """From the sums, over `count` ids, of covariates × deviation and deviation × deviation.
+
+        A deviation is from the present map, so that little cancels in them.
+        """
+        gram, groups, size = self._gram, self._groups, len(squares)
+        root = cholesky(gram + np.diag(self._shrinkage[groups]), check_finite=False)
+        mean = cho_solve((root, False), moments + gram @ self.map, check_finite=False)
         # With the map integrated out, Λ moves further in a sweep.
-        left = vectors - covariates.known @ mean.astype(np.float32)
-        scatter = left.T @ left + mean.T * self._shrinkage[covariates.groups] @ mean
+        moved = mean - self.map
+        explained = moved.T @ (moments - gram @ moved / 2)
+        scatter = squares - explained - explained.T + mean.T * self._shrinkage[groups] @ mean
         if self._correlated:
             self.precision = _wishart(count + size + 1, scatter + self._floor * np.eye(size), rng)
             # An inferred floor lets the variance of idle directions fall towards zero.
@@ -49,10 +54,8 @@ class Regression:
         noise = solve_triangular(root, rng.standard_normal(mean.shape), check_finite=False)
         spread = np.linalg.cholesky(self.precision)
         self.map = mean + np.linalg.solve(spread.T, noise.T).T
-        sizes = np.bincount(covariates.groups, np.square(self.map @ spread).sum(1))
-        self._shrinkage = rng.gamma(
-            (1 + size * np.bincount(covariates.groups)) / 2, 2 / (1 + sizes)
-        )
+        sizes = np.bincount(groups, np.square(self.map @ spread).sum(1))
+        self._shrinkage = rng.gamma((1 + size * np.bincount(groups)) / 2, 2 / (1 + sizes))
 
 
 def _wishart(freedom: float, scatter: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -64,38 +67,27 @@ def _wishart(freedom: float, scatter: np.ndarray, rng: np.random.Generator) -> n
 
 
 class Steadiness:
-    """A multiple of the noise's precision for each id, from a Gamma with an inferred shape."""
+    """A multiple of the noise's precision for each id, from a Gamma with an inferred shape.
 
-    def __init__(self, ids: np.ndarray, count: int) -> None:
-        self._ids, self._halves = ids, np.bincount(ids, minlength=count) / 2
-        self.values, self.shape = np.ones(count, np.float32), 10.0
+    An id's is `gamma / (shape + misfit / 2)`, which its shard works out.
+    """
+
+    changing = "values", "shape"
+
+    def __init__(self, rows: np.ndarray) -> None:
+        self._halves, self.values, self.shape = rows / 2, np.ones(len(rows), np.float32), 10.0
 
     @property
     def usual_variance(self) -> float:
         """The multiple of the noise's variance in an average row."""
-        return float(np.average(1 / self.values, weights=self._halves))
+        return float(self._halves @ (1 / self.values) / self._halves.sum())
 
-    def draw(self, residuals: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> None:
-        """`weights` follows the draw."""
-        misfits = _misfits(self._ids, weights, residuals, len(self.values)) / self.values
+    def gammas(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.standard_gamma(self.shape + self._halves).astype(np.float32)
 
-        def evidence(shape: float) -> float:
-            after = shape + self._halves
-            terms = gammaln(after) - after * np.log(shape + misfits / 2)
-            return terms.sum() + len(after) * (shape * np.log(shape) - gammaln(shape))
-
-        # Steps of many sizes, since the posterior's width depends on the number of ids.
-        proposed = self.shape * np.exp(rng.normal(0, 10 ** rng.uniform(-1.5, 0)))
-        if 2 < proposed < 1000 and evidence(proposed) - evidence(self.shape) > -rng.exponential():
-            self.shape = proposed
-        drawn = rng.standard_gamma(self.shape + self._halves) / (self.shape + misfits / 2)
-        old, self.values = self.values, drawn.astype(np.float32)
-        weights *= (self.values / old).take(self._ids)
-
-
-@compiled
-def _misfits(ids: Any, weights: Any, residuals: Any, count: int) -> Any:
-    sums = np.zeros(count)
-    for row in range(len(ids)):
-        sums[ids[row]] += weights[row] * residuals[row] ** 2
-    return sums
+    def draw(self, values: np.ndarray, rng: np.random.Generator) -> None:
+        """The shape, given new values. Its prior is even on a logarithmic scale."""
+        self.values = values
+        evidence = _OF_SHAPES + _SHAPES * np.mean(np.log(values) - values, dtype=np.float64)
+        shares = np.exp(len(values) * (evidence - evidence.max())).cumsum()
+        self.shape = float(np.interp(rng.random() * shares[-1], shares, _SHAPES))

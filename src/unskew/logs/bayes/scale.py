@@ -6,7 +6,8 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 
 from unskew.errors import ConfigError
-from unskew.logs.data.interactions import Interactions
+from unskew.io.threshold import Threshold
+from unskew.logs.data.tally import Tally
 
 Likelihood: TypeAlias = Literal["auto", "gaussian", "binary", "ordinal"]
 
@@ -27,8 +28,8 @@ class ResponseScale:
     unit: float = 1
 
     @classmethod
-    def of(cls, rows: Interactions, likelihood: Likelihood) -> Self:
-        rule, targets = rows.positive, rows.targets
+    def of(cls, tally: Tally, rule: Threshold | None, likelihood: Likelihood) -> Self:
+        (labels, counts), targets = tally, _targets(tally.labels, rule)
         if rule is None and likelihood == "binary":
             raise ConfigError(
                 "The binary likelihood needs a positive rule such as '>=4'. Give one, or use the "
@@ -37,7 +38,8 @@ class ResponseScale:
         direction = 1 if rule is None else _DIRECTIONS[rule.comparison]
         if rule and (likelihood == "binary" or targets.min() == targets.max()):
             direction = 0
-        keys = direction * rows.labels if direction else np.append(targets, (0, 1))
+        keys = direction * labels if direction else np.append(targets, (0, 1))
+        counts = np.append(counts, np.ones(len(keys) - len(counts)))
         distinct = np.unique(keys)
         many = len(distinct) > _MOST_GRADES
         if rule is None and (len(distinct) == 1 or (many and likelihood == "auto")):
@@ -46,22 +48,34 @@ class ResponseScale:
         if likelihood == "gaussian":
             edges = [(keys[worth == 0].max() + keys[worth == 1].min()) / 2] if rule else []
             bounds = [float(worth.min()), float(worth.max())]
-            return cls(direction, edges, bounds, True, float(keys.mean()), float(keys.std() or 1))
+            mean, deviation = Tally(keys, counts).mean_and_deviation()
+            return cls(direction, edges, bounds, True, mean, deviation or 1)
         if many:
             shares = np.arange(_MOST_GRADES - 2) / (_MOST_GRADES - 2)
             turn = keys[worth == 1].min() if rule else keys.max()
-            distinct = np.union1d(np.quantile(keys, shares, method="lower"), turn)
+            distinct = np.union1d(
+                np.quantile(keys, shares, method="inverted_cdf", weights=counts), turn
+            )
         grades = np.searchsorted(distinct[1:], keys, "right")
-        values = np.bincount(grades, worth) / np.bincount(grades)
+        values = np.bincount(grades, worth * counts) / np.bincount(grades, counts)
         return cls(direction, distinct[1:].tolist(), values.tolist())
+
+    @property
+    def cells(self) -> int:
+        """How many kinds of row it tells apart."""
+        return 1 if self.gaussian else len(self.values)
 
     @property
     def name(self) -> str:
         return "gaussian" if self.gaussian else "ordinal" if len(self.edges) > 1 else "binary"
 
-    def read(self, rows: Interactions) -> np.ndarray:
+    def read(self, labels: np.ndarray, rule: Threshold | None) -> np.ndarray:
         """Each row's grade, or its standardised label."""
-        keys = self.direction * rows.labels if self.direction else rows.targets
+        keys = self.direction * labels if self.direction else _targets(labels, rule)
         if self.gaussian:
             return ((keys - self.origin) / self.unit).astype(np.float32)
         return np.searchsorted(self.edges, keys, "right").astype(np.uint8)
+
+
+def _targets(labels: np.ndarray, rule: Threshold | None) -> np.ndarray:
+    return labels if rule is None else rule(labels).astype(float)

@@ -33,10 +33,12 @@ class Selection:
         favour = logs - in_log[0][users] - in_log[1][items]
         return cls(favour.astype(np.float32), (in_log[0] - overall[0], in_log[1] - overall[1]))
 
-    def flattery(self, residuals: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
-        """How much too high each user's and each item's offset is, by one sweep's residuals."""
-        weighted = weights * self.favour
-        slope = float(weighted @ residuals) / (float(weighted @ self.favour) + 1)
+    def flattery(self, moments: np.ndarray) -> list[np.ndarray]:
+        """How much too high each user's and each item's offset is.
+
+        The `moments` are those of favour and residual, in one sweep.
+        """
+        slope = moments[0, 4] / (moments[0, 2] + 1)
         return [slope * gap for gap in self.gaps]
 
 

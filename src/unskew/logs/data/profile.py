@@ -21,7 +21,10 @@ class RowCounts(Config):
 
     @classmethod
     def of(cls, ids: pd.Categorical) -> Self:
-        counts = np.bincount(ids.codes)
+        return cls.of_counts(np.bincount(ids.codes))
+
+    @classmethod
+    def of_counts(cls, counts: np.ndarray) -> Self:
         counts = counts[counts > 0]
         return cls(
             ids=len(counts),
