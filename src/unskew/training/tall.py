@@ -12,7 +12,7 @@ _ROWS_IN_CACHE, _ROWS_ON_A_GPU = 1 << 11, 1 << 19
 
 
 def gram_of(arrays: Sequence[Array]) -> np.ndarray:
-    return np.sum(_by_blocks(arrays, lambda _, block: host(block.T @ block)), 0, np.float64)
+    return np.array(_by_blocks(arrays, lambda _, block: host(block.T @ block)), float).sum(0)
 
 
 def rotated(arrays: Sequence[Array], matrix: np.ndarray) -> Array:

@@ -151,8 +151,8 @@ def steps(  # type: ignore[no-untyped-def]
     width = -(-reach // LANES) * LANES
     sums, gathered = aligned(width + 1, width), aligned(_GATHERED, width)
     # A's lower triangle row by row, and then b, each entry with a lane for each id.
-    places = [free[j] * width + free[i] for i in range(size) for j in range(i + 1)]
-    places = np.array(places + [width * width + column for column in free], np.uint32)
+    lower = [free[j] * width + free[i] for i in range(size) for j in range(i + 1)]
+    places = np.array(lower + [width * width + column for column in free], np.uint32)
     system, flat = aligned(len(places), LANES), sums.ravel()
     drawn, own = aligned(size, LANES), np.zeros(LANES, np.float32)
     means, spreads = np.empty_like(pulls), np.empty_like(pulls)

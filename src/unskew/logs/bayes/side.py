@@ -67,7 +67,7 @@ class Side:
             part[:] = self.vectors[:, :used]
             if (own != 1).any():
                 part *= beside(table, own)
-        trusts = np.outer(np.float32(precisions), self.steadiness.values)
+        trusts = np.outer(np.array(precisions, np.float32), self.steadiness.values)
         return table, beside(table, trusts.ravel())
 
     def draw(
