@@ -85,6 +85,15 @@ def test_at_the_tipping_point_the_interval_touches_zero(trial):
     assert lows[1] == pytest.approx(0, abs=0.005)
     assert f"where arm is active lie {shift:.3g} above" in found.tipping.sentence
     assert "No shift the other way" in found.tipping.sentence
+    assert not found.warnings
+
+
+def test_a_conclusion_within_the_draws_own_noise_gets_a_warning(trial):
+    edge = estimate(trial).terms["arm[T.placebo]"].low - 0.002
+    table = trial.assign(change=trial["change"] + edge * (trial["arm"] == "active"))
+    found = estimate(table, tipping="change[arm=active]", term="arm")
+    assert "another seed could change" in found.warnings[0]
+    assert found.tipping.shifts[0] != 0
 
 
 def test_a_conclusion_of_no_effect_can_tip_too_and_a_firm_one_need_not(trial):

@@ -11,5 +11,6 @@ nhanes-inference:
     formula: label_hypertension ~ age + female + waist + smokes_now + drinks_per_day
     draws: 10
     skip: smokes_now=0 if ever_smoked=0
-    tipping: drinks_per_day
+    shift: {drinks_per_day: -2}  # only those who drank in the past year were asked
+    tipping: drinks_per_day[label_hypertension=1]
     term: drinks_per_day

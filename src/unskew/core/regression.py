@@ -69,6 +69,7 @@ class Tipping:
     shifts: list[float] | None
     """The smallest that change the conclusion, one for each column. None if none tried does."""
     sentence: str
+    warnings: list[str]
 
     @property
     def unshifted(self) -> Coefficient:

@@ -64,12 +64,10 @@ def estimate(study: Study, asked: Analysis, progress: Progress) -> Regression:
     found = _regression(study, formula, fits, wording.of_imputation(imputer, draws))
     undeclared = [skipped.sentence for skipped in skips.found(study) if skipped.column in named]
     drawn = [column for column in drawn if column.name in named]
-    return replace(
-        found,
-        drawn=drawn,
-        warnings=[*undeclared, *unsettled(drawn), *found.warnings],
-        tipping=tipping_of(imputer, term, draws, found.terms[term], progress) if term else None,
-    )
+    warnings = [*undeclared, *unsettled(drawn), *found.warnings]
+    tipping = tipping_of(imputer, term, draws, found.terms[term], progress) if term else None
+    warnings += tipping.warnings if tipping else []
+    return replace(found, drawn=drawn, warnings=warnings, tipping=tipping)
 
 
 def _over_given_tables(study: Study, formula: Formula, asked: Analysis) -> Regression:

@@ -1,6 +1,5 @@
 """Vary a shift until a conclusion changes. Every run uses the same random numbers."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise, product
@@ -19,8 +18,6 @@ from unskew.tables.inference.imputing import Imputer
 from unskew.tables.inference.pooling import pool
 from unskew.tables.inference.wording import assumption, consequence, rounded
 
-log = logging.getLogger(__name__)
-
 _STEPS, _FURTHEST = (0, 0.5, 1, 2), 4
 """In observed standard deviations or, for a category, in log odds."""
 _GRID = (-2, -1, 0, 1, 2)
@@ -32,9 +29,14 @@ def tipping_of(
     sweep = _Sweep(imputer, term, unshifted, estimate, progress)
     steps, finding = _along_one(sweep) if len(imputer.swept) == 1 else _over_two(sweep)
     conclusion = {1: "lies above", -1: "lies below", 0: "includes"}[sweep.side]
-    if steps and (drifting := sweep.drifting.get(tuple(steps))):
-        log.warning("At the tipping point: %s", drifting[0])
-    start = "Without that shift" if imputer.shifts else "With values missing at random"
+    warnings = [f"At the tipping point: {w}" for w in sweep.drifting.get(tuple(steps or ()), [])]
+    noise = estimate.standard_error * np.sqrt(estimate.missing_information / unshifted.count)
+    if margin(estimate, sweep.side) < noise:
+        warnings.append(
+            f"The interval of {term} ends so near zero that another seed could change the "
+            "conclusion, with no shift at all. Give more --draws."
+        )
+    start = "With the stated shifts alone" if imputer.shifts else "With values missing at random"
     return Tipping(
         term=term,
         columns=[shift.name for shift in imputer.swept],
@@ -43,6 +45,7 @@ def tipping_of(
         shifts=steps and [shift.delta for shift in sweep.shifts(steps)],
         sentence=f"{start}, the estimate for {term} is {estimate.quoted()}, and its "
         f"95% interval {conclusion} zero. {finding}",
+        warnings=warnings,
     )
 
 
@@ -83,6 +86,11 @@ class _Sweep:
         origin = (0.0,) * len(self.units)
         self.tried = {origin: self._scenario(origin, start, estimate)}
 
+    @property
+    def changes_if(self) -> str:
+        further = ", on top of those," * bool(self.imputer.shifts)
+        return f"first {'includes' if self.side else 'excludes'} zero if{further}"
+
     def margin(self, *steps: float) -> float:
         if steps not in self.tried:
             imputer, shifts = self.imputer, self.shifts(steps)
@@ -113,6 +121,8 @@ def _along_one(sweep: _Sweep) -> tuple[list[float] | None, str]:
         for near, far in pairwise(steps):
             if sweep.margin(far) <= 0:
                 root = brentq(sweep.margin, near, far, xtol=2e-3, rtol=0.01, maxiter=6, disp=False)
+                # Noise may put it at no shift at all, where the conclusion is known to hold.
+                root = root or min((s for (s,) in sweep.tried if s * sign > 0), key=abs)
                 sweep.margin(root)
                 crossings.append(root)
                 break
@@ -126,7 +136,7 @@ def _along_one(sweep: _Sweep) -> tuple[list[float] | None, str]:
     if other:
         opposite = f"The other way, it takes a shift of {rounded(other[0] * unit)}."
     return [nearest], (
-        f"It first {'includes' if sweep.side else 'excludes'} zero if {assumption(tipped, study)}, "
+        f"It {sweep.changes_if} {assumption(tipped, study)}, "
         f"given the other columns: a shift of {rounded(tipped.delta)}{_in_words(shift, nearest)}. "
         f"{consequence(tipped, study, difference)} {opposite}"
     )
@@ -150,8 +160,8 @@ def _over_two(sweep: _Sweep) -> tuple[list[float] | None, str]:
     nearest = [float(fine[at]) for at in np.unravel_index(distances.argmin(), distances.shape)]
     assumed = (assumption(s, sweep.imputer.study) for s in sweep.shifts(nearest) if s.delta)
     return nearest, (
-        f"{held} each way. By interpolation, it first {'includes' if sweep.side else 'excludes'} "
-        f"zero if {' and '.join(assumed)}, given the other columns."
+        f"{held} each way. By interpolation, it {sweep.changes_if} "
+        f"{' and '.join(assumed)}, given the other columns."
     )
 
 
