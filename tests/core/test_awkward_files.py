@@ -485,6 +485,7 @@ def test_a_logs_labels_may_be_words(positive, stars):
 
 def test_words_need_a_rule_that_names_some_of_them():
     log = LOG.assign(label=np.where(LOG["label"] > 4, "purchase", "view"))
+    assert unskew.check(log).summary["proposed_roles"] == ROLES | {"positive": "purchase"}
     for positive in None, ">=4":
         with pytest.raises(DataError, match="positive='purchase'"):
             read(log, **ROLES, positive=positive)

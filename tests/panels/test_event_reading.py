@@ -73,7 +73,8 @@ def test_meds_is_read_as_its_specification_describes(suffix, tmp_path):
     assert reading.data.rows["tests"].tolist() == [False, True]
     assert reading.account().summary["rows"]["kept"] == {"readings": len(LINES) - 1, "cases": 2}
     assert_array_equal(read_alike(tmp_path, reading.data.layout).values, reading.data.values)
-    assert unskew.check(tmp_path).summary["proposed_roles"] | {"label": "boolean_value"} == MEDS
+    assert unskew.check(tmp_path, outcomes=LABELS).summary["proposed_roles"] == MEDS
+    assert read(tmp_path, steps=None).data.layout.grid.steps == 3  # hours 0, 3 and 4
 
 
 def test_each_label_sees_only_the_events_up_to_its_prediction_time(caplog):

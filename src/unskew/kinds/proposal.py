@@ -33,6 +33,8 @@ _IN_EVENTS = {
     "value": r"(numeric.)?(value|result|reading)(num)?$",
     "time": r".*(time|date|hour|minute|offset)",
 }
+_WORDS_HEADER = r"(label|event|action|behaviou?r|feedback|interaction)(.?type)?$"
+_POSITIVE_WORD = r"purchase[sd]?|buy|bought|order|transaction|(add.?to.?)?cart|click(ed)?|liked?"
 _TELLING_ROLES = "user", "item", "id", "variable", "counts"
 _OF_COUNTS = ".h5ad", ".h5", ".mtx"
 _NARROWEST_COUNTS = 25
@@ -45,6 +47,8 @@ def proposed_beside(data: Source, given: Mapping[str, Any]) -> dict[str, Any]:
     if any(given.get(role) for role in _TELLING_ROLES):
         return {}
     proposed = propose_roles(data, labelled=bool(given.get("label")))
+    if "variable" in proposed and given.get("outcomes") is not None:
+        proposed |= _by_name(first_rows(given["outcomes"]), {"label": _IN_A_TABLE["label"]})
     taken = {column.casefold() for column in given.values() if isinstance(column, str)}
     needless = ["counts", "drop"] * bool(given.get("label")) + ["user"] * bool(given.get("context"))
     return {
@@ -87,7 +91,18 @@ def propose_roles(source: Source, labelled: bool = False) -> dict[str, Any]:
         in_a_log[role] = free.pop(0)
     if not ids and "label" not in in_a_log and free and _is_numeric(rows[free[0]]):
         in_a_log["label"] = free[0]
-    return {role: in_a_log[role] for role in ("user", "item", *_IN_A_LOG) if role in in_a_log}
+    roles = {role: in_a_log[role] for role in ("user", "item", *_IN_A_LOG) if role in in_a_log}
+    return roles if labelled or "label" in roles else roles | _in_words(rows[free])
+
+
+def _in_words(rows: pd.DataFrame) -> dict[str, str]:
+    """A label such as view, cart or purchase, and which of its words are positive."""
+    for header in _by_name(rows, {"label": _WORDS_HEADER}).values():
+        words = sorted(set(rows[header].str.strip()))
+        positive = [word for word in words if re.fullmatch(_POSITIVE_WORD, word, re.I)]
+        if 0 < len(positive) < len(words):
+            return {"label": header, "positive": ",".join(positive)}
+    return {}
 
 
 def _are_counts(rows: pd.DataFrame) -> bool:

@@ -50,7 +50,7 @@ def read(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple[Pa
     read = variables.learn(columns, events, sentinels, categories, decimal)
     counted = _counted(stream, used, read)
     variables.require_some([*read, *counted], events)
-    times = stream.line.times[~np.isnan(stream.line.times)]
+    times = stream.line.times[stream.line.times >= (0 if grid.from_first_event else -np.inf)]
     length = float(np.nan_to_num(stream.line.lengths().quantile(0.95, "higher")))
     steps = {
         "span": roles.until or max(length, 0) or 1.0,
