@@ -27,7 +27,7 @@ from unskew.logs.model import Recommender
 from unskew.logs.readers.history import History
 from unskew.logs.scorers.base import Adjustable, Ranker, Scorer
 from unskew.logs.serving.ranking import Ranking
-from unskew.logs.serving.requests import USUAL_K, ListRequest
+from unskew.logs.serving.requests import USUAL_K, ListRequest, require_servable
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -280,6 +280,7 @@ class ImpressionModel(Recommender):
         if len(ks) > 1 or any(k % 1 for k in ks):
             raise DataError("The column k must hold one whole number, the same in every row.")
         k = int(ks.pop()) if asked.k is None else asked.k
+        require_servable(1 if request is None else len(request), k, len(self._items))
         wishes = asked.model_dump(exclude={"k", "history", "similar"})
         return self.recommend(request if own.levels else None, k, history=history, **wishes)
 
