@@ -483,6 +483,17 @@ def test_a_logs_labels_may_be_words(positive, stars):
     assert_array_equal(in_a_table, LOG["label"].isin(stars))
 
 
+def test_evaluate_reads_words_gaps_and_ids_as_fit_does():
+    log = LOG.assign(item=LOG["item"].astype(int), score=np.arange(len(LOG)) / len(LOG))
+    words = log.assign(label=np.where(log["label"] > 3, "cart", "view"))
+    words = pd.concat([words, words[:5].assign(label="-1")])
+    lists = log[["user", "item", "score"]][::2]
+    floats = lists.assign(item=lists["item"].astype(float).astype(str))
+    for clean, awkward in ({}, {}), ({"lists": lists}, {"lists": floats}):
+        found = unskew.evaluate(words, **ROLES, positive="cart", missing="label=-1", **awkward)
+        assert found == unskew.evaluate(log, **ROLES, positive=">3", **clean)
+
+
 def test_words_need_a_rule_that_names_some_of_them():
     log = LOG.assign(label=np.where(LOG["label"] > 4, "purchase", "view"))
     assert unskew.check(log).summary["proposed_roles"] == ROLES | {"positive": "purchase"}

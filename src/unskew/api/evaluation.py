@@ -1,10 +1,12 @@
 """Measure anyone's scores."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 from unskew.errors import ConfigError
-from unskew.io import Column, Source, read_table
+from unskew.io import Column, Conventions, Source, Table, read_table
+from unskew.io.columns import check_named_columns
+from unskew.io.totals import without_totals
 from unskew.kinds import readers
 from unskew.stats.estimate import Estimate
 
@@ -24,6 +26,8 @@ def evaluate(
     without_positives: Literal["skip", "zero", "one"] = "skip",
     lists: Source | None = None,
     log: Source | None = None,
+    missing: str | Sequence[str] | Mapping[str, Any] | None = None,
+    decimal: Literal["point", "comma"] | None = None,
 ) -> dict[str, Estimate]:
     """Measure anyone's scores or lists, with 95% intervals over users, groups or rows.
 
@@ -44,6 +48,8 @@ def evaluate(
             no score and, if all are positives, no label.
         log: With `lists`, the training rows. They add recall by popularity, weighted recall and
             coverage.
+        missing: Values that stand for a gap, such as `"label=-1"`. Such rows are left out.
+        decimal: The decimal mark, where numbers such as 1,234 leave it unclear.
 
     Returns:
         An estimate for each metric, by name.
@@ -53,21 +59,16 @@ def evaluate(
         >>> unskew.evaluate(scored, user="user", label="stars")["rmse"].value
         0.0
     """
-    if (cutoffs is not None and min(cutoffs, default=0) < 1) or without_positives not in (
-        "skip",
-        "zero",
-        "one",
-    ):
+    positive_cutoffs = cutoffs is None or min(cutoffs, default=0) >= 1
+    if not positive_cutoffs or without_positives not in ("skip", "zero", "one"):
         raise ConfigError("Give cutoffs of 1 or more, and without_positives as skip, zero or one.")
+    conventions = Conventions.parse({"missing": missing or {}, "decimal": decimal}, "Column roles")
     if lists is not None:
-        if (
-            user is None
-            or item is None
-            or any(role is not None for role in (id, group, propensity))
-        ):
+        if user is None or item is None or (id, group, propensity) != (None, None, None):
             raise ConfigError("--lists takes --user, --item and any --label, and no other column.")
         columns = {"user": user, "item": item} | ({} if label is None else {"label": label})
-        return readers.evaluate_lists(scores, lists, log, columns, positive, cutoffs)
+        test = _rows(scores, columns, conventions)
+        return readers.evaluate_lists(test, lists, log, columns, positive, cutoffs)
     if label is None or log is not None:
         raise ConfigError(
             "Give --label COLUMN to measure scores, or --lists FILE to measure lists."
@@ -78,7 +79,13 @@ def evaluate(
         raise ConfigError("Items are ranked for users. Give --user COLUMN too.")
     ids = {"user": user, "item": item, "id": id, "group": group}
     _, wanted = readers.reader_for(ids | {"label": label, "propensity": propensity})
-    table = read_table(scores, wanted | {"score": score}).complete_in("user", "item", "label")
+    table = _rows(scores, wanted | {"score": score}, conventions)
     if user is None:
         return readers.evaluate_cases(table, positive)
     return readers.evaluate_pairs(table, positive, cutoffs or (5,), without_positives)
+
+
+def _rows(source: Source, wanted: Mapping[str, Column], conventions: Conventions) -> Table:
+    check_named_columns({"--missing": conventions.missing}, wanted, source)
+    table = read_table(source, wanted, conventions=conventions)
+    return without_totals(table).complete_in("user", "item", "label")

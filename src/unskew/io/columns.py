@@ -9,9 +9,9 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from unskew.errors import DataError
+from unskew.errors import DataError, suggest
 from unskew.io import cells
-from unskew.io.conventions import Conventions
+from unskew.io.conventions import EVERY, Conventions
 from unskew.io.formats import Source, explained, sheets_of
 from unskew.io.header import (
     Column,
@@ -131,6 +131,18 @@ def first_rows(source: Source) -> pd.DataFrame:
         with explained(sheet.origin):
             frame = next(iter(sheet.load(1, range(len(names)))))[:TOP_ROWS].astype(str)
     return frame.set_axis(names if header.present else map(str, header.positions), axis=1)
+
+
+def check_named_columns(
+    named: Mapping[str, Collection[Column]], roles: Collection[str], *given: Source | None
+) -> None:
+    """Each column that an option names must have a role, or be in one of the `given` tables."""
+    if any(named.values()):
+        headers = [name for own in given if own is not None for name in first_rows(own).columns]
+        known = {EVERY, *roles, *map(plain, headers), *map(str, range(1, len(headers) + 1))}
+        for option, names in named.items():
+            for name in (str(name) for name in names if plain(str(name)) not in known):
+                raise DataError(f"No file has {name!r} for {option}. {suggest(name, headers)}")
 
 
 def _is_indexed(row: Sequence[str]) -> bool:

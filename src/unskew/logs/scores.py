@@ -7,7 +7,7 @@ import numpy as np
 
 from unskew.core.scores import are_probabilities, defined
 from unskew.io import Table
-from unskew.io.threshold import positive_rule
+from unskew.io.threshold import labels_under, positive_rule
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.stats.bootstrap import Resampled, resample
 from unskew.stats.estimate import Estimate
@@ -27,7 +27,8 @@ def evaluate_pairs(
     table: Table, positive: str | None, cutoffs: Sequence[int], without_positives: WithoutPositives
 ) -> dict[str, Estimate]:
     table.require_rows()
-    users, labels, scores = table.ids("user"), table.numbers("label"), table.numbers("score")
+    users, scores = table.ids("user"), table.numbers("score")
+    labels = labels_under(table, positive, strict=True)
     rule = positive_rule(positive, labels)
     targets = labels if rule is None else rule(labels).astype(float)
     present = Vocabulary.of(users)

@@ -20,7 +20,6 @@ class Features:
     ids: pd.Categorical
     names: pd.Categorical
     values: np.ndarray
-    table: pd.DataFrame | None = None
 
     @classmethod
     def encode(cls, ids: pd.Categorical, table: pd.DataFrame) -> Self:

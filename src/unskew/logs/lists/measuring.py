@@ -20,21 +20,26 @@ log = logging.getLogger(__name__)
 
 
 def evaluate_lists(
-    test: Source,
+    table: Table,
     lists: Source,
     training: Source | None,
     columns: Mapping[str, Column],
     positive: str | None,
     cutoffs: Sequence[int] | None,
 ) -> dict[str, Estimate]:
-    """A test user who has no list scores 0. `training` tells how popular each item is."""
-    table = read_table(test, columns).complete_in(*columns)
+    """`table` has the test rows. A user who has no list scores 0.
+
+    `training` tells how popular each item is.
+    """
     table.require_rows()
     wanted = _positives(table, positive)
     user_ids, item_ids = table.ids("user")[wanted], table.ids("item")[wanted]
     pair = {role: columns[role] for role in ("user", "item")}
-    given = _read_lists(lists, pair)
-    logged = None if training is None else read_table(training, pair).complete_in(*pair).ids("item")
+    given = _read_lists(lists, pair).spelt_as(table, *pair)
+    logged = None
+    if training is not None:
+        earlier = read_table(training, pair, conventions=table.conventions).complete_in(*pair)
+        logged = earlier.spelt_as(given, "item").spelt_as(table, "item").ids("item")
     users = Vocabulary.of(user_ids)
     items = Vocabulary.of(item_ids, given.ids("item"), *[] if logged is None else [logged])
     ranked = _ranked(given, users, items, max(cutoffs or metrics.CUTOFFS))

@@ -2,16 +2,17 @@
 
 import logging
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from unskew.errors import DataError, suggest
-from unskew.io import Column, Conventions, Source, Table, cells, first_rows, read_every_column, tags
-from unskew.io.conventions import EVERY, Decimal
+from unskew.errors import DataError
+from unskew.io import Column, Conventions, Source, Table, cells, read_every_column, tags
+from unskew.io.columns import check_named_columns as check_named_columns
+from unskew.io.conventions import Decimal
 from unskew.io.header import plain
 from unskew.io.ids import respelt
 from unskew.io.measurements import decimal_mark, level_key, measurements
@@ -78,19 +79,7 @@ class Descriptions:
         if idle := [table.columns[role] for role in roles if role.partition(":")[0] not in used]:
             why = "they do not vary, or no two rows share a value"
             log.warning("%s: the columns %s are no features: %s.", table.origin, idle[:20], why)
-        return replace(features, table=self.as_written()) if features else None
-
-
-def check_named_columns(
-    named: Mapping[str, Collection[Column]], roles: Collection[str], *given: Source | None
-) -> None:
-    """Each column that an option names must have a role, or be in one of the `given` tables."""
-    if any(named.values()):
-        headers = [name for own in given if own is not None for name in first_rows(own).columns]
-        known = {EVERY, *roles, *map(plain, headers), *map(str, range(1, len(headers) + 1))}
-        for option, names in named.items():
-            for name in (str(name) for name in names if plain(str(name)) not in known):
-                raise DataError(f"No file has {name!r} for {option}. {suggest(name, headers)}")
+        return features or None
 
 
 def _column_of_ids(table: Table, side: str, logged: Vocabulary, column: Column | None) -> str:
