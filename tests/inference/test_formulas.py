@@ -110,3 +110,9 @@ def test_a_formula_runs_no_code(table, term, tmp_path, monkeypatch):
 def test_a_faulty_formula_gets_a_message_that_names_the_fault(table, formula, message):
     with pytest.raises(unskew.UnskewError, match=message):
         unskew.estimate(table, formula=formula)
+
+
+def test_an_arrays_columns_go_by_their_positions(table):
+    named = unskew.estimate(table[["x", "y"]], formula="y ~ x").table["value"]
+    numbered = unskew.estimate(table[["x", "y"]].to_numpy(), formula="`2` ~ `1`").table["value"]
+    assert numbered.tolist() == pytest.approx(named.tolist())

@@ -8,9 +8,9 @@ from generated import patients
 
 @pytest.mark.slow
 def test_an_experiment_pools_a_regression_of_all_rows_and_tracks_its_terms(workspace):
-    table = patients(300)[["visit", "age", "sodium", "died"]]
+    table = patients(300)[["visit", "age", "lactate", "died"]]
     table.to_csv(workspace.folder / "visits.csv", index=False)
-    analysis = {"formula": "died ~ age + sodium", "draws": 3, "iterations": 2, "shift": "age=5"}
+    analysis = {"formula": "died ~ age + lactate", "draws": 3, "iterations": 2, "shift": "age=5"}
     source = {"table": {"file": "visits.csv", "id": "visit", "label": "died"}}
     experiment = {"source": source, "task": "table", "seeds": [0], "methods": ["logistic"]}
     split = {"validation": 0.2, "test": 0.2}

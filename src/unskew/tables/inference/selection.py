@@ -1,5 +1,7 @@
 """Heckman's (1979) two-step model, for an outcome that is seen only in rows that select in."""
 
+import re
+
 import numpy as np
 from scipy.special import log_ndtr
 from statsmodels.discrete.discrete_model import Probit
@@ -28,7 +30,8 @@ def heckman(study: Study, formula: Formula, selection: str) -> Regression:
         raise ConfigError(
             "--selection is for a linear model of independent rows, with no offset and no --group."
         )
-    wider = formula_of(f"{formula.text} + {selection.rpartition('~')[2]}", study, "linear")
+    added = re.sub(r",(?![^(]*\))", " + ", selection.rpartition("~")[2])  # A,B as other flags take
+    wider = formula_of(f"{formula.text} + {added}", study, "linear")
     excluded = [name not in formula.names for name in wider.names]
     if not any(excluded):
         raise ConfigError(

@@ -130,7 +130,7 @@ def _parse(formula: str, study: Study) -> tuple[tuple[str, ast.expr], list[_Pars
         raise ConfigError(f"{formula!r} raises a sum to a power above 4. Write fewer terms.")
     try:
         parsed = formulaic.Formula(
-            formula,
+            formula.replace("`1`", "Q('1')"),  # an array's first column, and no intercept
             _parser=DefaultFormulaParser(feature_flags={"twosided"}),
             _context={"__formulaic_variables_available__": study.names},
         )
