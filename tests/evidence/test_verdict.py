@@ -118,3 +118,11 @@ def test_confounding_that_varies_puts_the_log_in_the_wrong_order(side):
         return spearmanr(means).statistic
 
     assert agreement(**{f"confounding_by_{side}": 2}) < agreement() - 0.1
+
+
+@pytest.mark.parametrize("repeat_labels", [True, False])
+def test_a_pair_in_both_samples_repeats_its_label_only_if_asked(repeat_labels):
+    data = confounded(repeat_labels=repeat_labels)
+    both = data.log.to_frame().merge(data.random.to_frame(), on=["user", "item"])
+    assert (both["label_x"] == both["label_y"]).all() == repeat_labels
+    assert data.random.targets.mean() == pytest.approx(data.random.extras["truth"].mean(), abs=0.03)

@@ -4,7 +4,7 @@ coat-b:
   source: {published: coat, positive: ">=3"}
   task: debiasing
   split: {protocol: B, validation: 0.1}
-  seeds: 5
+  seeds: 3
   methods: [naive, ips, snips, dr-jl, mrdr, stable-dr, multi-dr, escm2-dr, bayes, auto]
   settings:
     all: {calibrate: false}  # as in the papers

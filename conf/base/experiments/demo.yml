@@ -6,11 +6,11 @@ demo:
   split: {validation: 0.05, test: 0.9, logged_test: 0.1}
   seeds: [0]
   methods: [naive, uniform, pooled, ips, dr, res-ips, res-dr, res-ips-plus, auto]
-  # What the search chooses on these validation rows, written out to save a minute.
-  # If you change the data, delete these lines to search again.
+  # The slower methods keep the values at which their searches start, to save two minutes.
+  # If you change the data, delete these lines to search.
   settings:
-    res-ips: {penalty: 11.5, offset_penalty: 11.2, weights: {uniform: 0.9}}
-    res-dr: {penalty: 16.1, offset_penalty: 44.8, weights: {uniform: 2.7}}
+    res-ips: {penalty: 4.18, offset_penalty: 0.7, weights: {uniform: 0.1}}
+    res-dr: {penalty: 4.18, offset_penalty: 0.7, weights: {uniform: 0.1}}
     res-ips-plus: {penalty: 4.18, offset_penalty: 0.7}
   metric: log_loss
   device: auto

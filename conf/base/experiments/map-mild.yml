@@ -3,9 +3,10 @@
 map-mild:
   source:
     simulated:
-      users: 500
+      users: 400
       items: 400
       density: 0.1
+      repeat_labels: false
       confounding: 1
       confounding_slope: 0.5
       confounding_by_item: 0.5
@@ -14,6 +15,5 @@ map-mild:
   task: debiasing
   split: {validation: 0.1, test: 0.8}
   seeds: 1
-  methods: [naive, pooled, ips, dr-jl, escm2-ips, autodebias, res-ips, res-dr, res-ips-plus,
-    res-dr-plus, auto]
+  methods: [naive, pooled, ips, escm2-ips, res-ips, res-ips-plus, auto]
   metric: true_mse

@@ -3,14 +3,14 @@
 map-none:
   source:
     simulated:
-      users: 500
+      users: 400
       items: 400
       density: 0.1
+      repeat_labels: false
       confounding: 0
   sweep: {key: source.simulated.random_rows, values: [2000, 10000, 50000]}
   task: debiasing
   split: {validation: 0.1, test: 0.8}
   seeds: 1
-  methods: [naive, pooled, ips, dr-jl, escm2-ips, autodebias, res-ips, res-dr, res-ips-plus,
-    res-dr-plus, auto]
+  methods: [naive, pooled, ips, escm2-ips, res-ips, res-ips-plus, auto]
   metric: true_mse

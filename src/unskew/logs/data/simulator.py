@@ -12,6 +12,8 @@ mostly raises the log's level. Where c varies, with z or with an item's a or a u
 standard normal), the log also puts items and users in the wrong order.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from pydantic import Field
@@ -47,6 +49,8 @@ class Simulation(Config):
     """How many noisy views of its tastes each user and item has."""
     propensities: bool = False
     """Whether the log records its nominal propensities: the true ones, averaged over h."""
+    repeat_labels: bool = True
+    """Whether a pair has the same label in the log and the sample, which rewards remembering it."""
     seed: int = Field(0, ge=0)
 
 
@@ -82,9 +86,10 @@ def simulate(settings: Simulation) -> Observations:
 
     features = [_views(side, settings.features, rng) for side in tastes]
     log = observe(np.flatnonzero(exposure > -b), settings.propensities)
-    return Observations(
-        log, observe(random, False), Context(Feedback.CLICKS, features[0], features[1])
-    )
+    sample = observe(random, False)
+    if not settings.repeat_labels:
+        sample = replace(sample, labels=1.0 * (rng.random(len(sample)) < sample.extras["truth"]))
+    return Observations(log, sample, Context(Feedback.CLICKS, features[0], features[1]))
 
 
 def _strength(settings: Simulation, popularity: np.ndarray) -> np.ndarray:

@@ -146,7 +146,7 @@ def _res(name: str, weights: dict[Term, float]) -> Recipe:
 
 
 def _plus(
-    name: str, weights: dict[Term, float], outcome: Callable[[Dimensions], HeadForm]
+    name: str, weights: dict[Term, float], outcome: Callable[[Dimensions], HeadForm], shared: bool
 ) -> Recipe:
     return Recipe(
         name,
@@ -155,18 +155,20 @@ def _plus(
         _BOTH,
         forms={Head.OUTCOME: outcome},
         cross_fitted=True,
-        defaults={"max_weight": 50},
+        defaults={"max_weight": 50, "shared": shared},
     )
 
 
 _RESIDUAL = (
     _res("res-ips", {terms.ips: 1, **_FOR_IPS}),
     _res("res-dr", {terms.dr: 1, terms.imputation: 1, **_FOR_DR}),
-    _plus("res-ips-plus", {terms.tempered_ips: 1}, forms.outcome),
+    # On shared tables, exposure informs taste. In simulations that helps, unless an imputer shares.
+    _plus("res-ips-plus", {terms.tempered_ips: 1}, forms.outcome, shared=True),
     _plus(
         "res-dr-plus",
         {terms.tempered_dr: 1, terms.corrected_imputation: 2},
         forms.outcome_that_echoes_its_imputer,
+        shared=False,
     ),
 )
 

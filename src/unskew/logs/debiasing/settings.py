@@ -46,7 +46,7 @@ class RecipeSettings(Schedule, Calibratable):
     negatives: int = Field(3, ge=1)
     """Sampled negatives for each row of a log that has only positives."""
     shared: bool = False
-    """Whether the heads share their tables, as they do in `esmm`, `multi-*` and `escm2-*`."""
+    """Whether heads share tables, as in `esmm`, `multi-*`, `escm2-*` and `res-ips-plus`."""
     gradient_stops: bool = True
     """If false, every term trains every head of its phase."""
     weights: dict[str, Searched] = Field({}, validate_default=True)
