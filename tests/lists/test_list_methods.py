@@ -127,7 +127,7 @@ def test_queries_walk_through_later_rows_and_never_show_what_they_ask_for():
     log["item"] = [*range(100, 140), *range(139, 99, -1)]
     training = held_back(read_given(log, IDS | {"time": "time"}).data, 0)
     problem = LogProblem(training.log, None, None, None, 0, None)
-    queries = Picks.of(problem).queries(training.validation)
+    queries = Picks.of(problem).queries(training.validation, points=4)
     assert queries.histories.counts.tolist() == [32, 34, 36, 38] * 2
     assert queries.wanted.counts.tolist() == [8, 6, 4, 2] * 2
     both = queries.histories.matrix(np.ones(280)) + queries.wanted.matrix(np.ones(40))

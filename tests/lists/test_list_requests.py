@@ -34,6 +34,18 @@ def test_an_anonymous_session_gets_what_a_user_with_those_rows_gets():
     assert not session["fallback"].any()
 
 
+@pytest.mark.parametrize("model", [of_stars, lambda: of_stars("picked")])
+def test_a_history_needs_no_user_or_label_unless_a_column_might_be_meant_for_it(model, tmp_path):
+    rows = pd.DataFrame({"user": "session", "item": ["c04", "c06"], "stars": 4})
+    for columns in ["item"], ["stars", "item"], ["user", "item"]:
+        rows[columns].to_csv(tmp_path / "visitor.csv", index=False)
+        found = model().recommend(history=tmp_path / "visitor.csv")
+        assert_frame_equal(found, model().recommend(history=rows))
+    for name in "user", "stars":
+        with pytest.raises(unskew.DataError, match=f"no column '{name}'"):
+            model().recommend(history=rows.rename(columns={name: "other"}))
+
+
 def test_todays_rows_follow_a_known_users_log():
     today = pd.DataFrame({"user": "u0", "item": ["d01", "d02"]})
     lists = fitted().recommend(["u1", "u0"], k=200, history=today)

@@ -10,7 +10,7 @@ from unskew.core.fitting import Fit
 from unskew.core.searching import Job
 from unskew.logs.learner import Scoring
 from unskew.logs.lists import methods
-from unskew.logs.lists.fitting import ListFitter, blend_of, tuning_users
+from unskew.logs.lists.fitting import ListFitter, blend_of
 from unskew.logs.lists.metrics import TUNED_AT, discounted, ideal
 from unskew.logs.lists.picks import Picks, Queries
 from unskew.logs.lists.reranker import Shortlists, learnt
@@ -29,6 +29,8 @@ _TRAININGS, _TRIALS = 6, 14
 _SHARE_FOR_A_SEARCH, _SHARE_FOR_RERANKER = 0.2, 0.25
 _SECONDS_PER_SHORTLIST = 0.004
 """To train the re-ranker."""
+_POINTS = 4
+"""At which the re-ranker may see a user's history."""
 _FIRST_WEIGHTS = {methods.AUDIENCE.name: 0.1, methods.CONTENT.name: 0.3}
 _GIVEN = {
     methods.AUDIENCE.name: methods.AUDIENCE.defaults,
@@ -48,7 +50,7 @@ class ListEnsemble(Ensemble[LogProblem, Scoring]):
     ) -> tuple[Sequence[Member[LogProblem, Scoring]], list[str]]:
         problem = self._fitter.problem(methods.EASE.candidate({}), job)
         rows, budget = Picks.of(problem).histories, settings.budget
-        judges = min(len(self._fitter.queries), tuning_users(rows.n_items))
+        judges = len(self._fitter.judges)
         ample = len(rows.items) >= _FEWEST_ROWS_FOR_FACTORS
         wanted = [
             (methods.AUDIENCE, True),
@@ -76,12 +78,12 @@ class ListEnsemble(Ensemble[LogProblem, Scoring]):
 
     def weigh(self, bags: _Bags) -> Weighing[LogProblem, Scoring]:
         first = bags[0][0]
-        queries, labels = self._fitter.queries, [fit.candidate.label for (fit,) in bags]
+        judges, labels = self._fitter.judges, [fit.candidate.label for (fit,) in bags]
         blend = _joined(bags, {label: _FIRST_WEIGHTS.get(label, 1) for label in labels})
-        if len(queries) >= _FEWEST_TO_TUNE:
-            judges = queries[: tuning_users(blend.catalogue.log.n_items)]
+        if len(judges) >= _FEWEST_TO_TUNE:
             blend = replace(blend, weights=_weights(blend, _shortlists(blend, judges)))
             each = sum(methods.cost(f.candidate.method, first.problem).per_user for (f,) in bags)
+            queries = Picks.of(first.problem).queries(self._fitter.training.validation, _POINTS)
             affordable = queries[: int(self._for_reranker / (each + _SECONDS_PER_SHORTLIST))]
             progress, seed = self._job.within("re-ranker").progress, self._job.seed
             blend = replace(blend, reranker=learnt(_shortlists(blend, affordable), seed, progress))

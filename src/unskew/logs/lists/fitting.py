@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unskew.core.fitting import Fit, train_once
+from unskew.core.method import open_settings
 from unskew.core.model import Record
 from unskew.core.searching import Job
 from unskew.logs.data import chronology
@@ -52,11 +53,6 @@ def held_back(data: Observations, seed: int) -> ListTraining:
     return ListTraining(data.log[~held], None, data.log[held], "log", data.context)
 
 
-def tuning_users(items: int) -> int:
-    """How many users judge a trial."""
-    return int(np.clip(_TUNING_SCORES // items, _FEWEST_TUNING_USERS, _TUNING_USERS))
-
-
 def blend_of(scoring: Scoring) -> Blend:
     assert isinstance(scoring.scorer, ListScorer)
     return scoring.scorer.blend
@@ -77,15 +73,28 @@ class ListFitter(LogFitter):
             self._problems = {final: super().problem(candidate, job, final)}
         return self._problems[final]
 
+    def settled(self, candidate: LogCandidate) -> LogCandidate:
+        """A setting that makes no difference to these rows is no reason for a search."""
+        if "emphasis" in open_settings(candidate.settings) and self._rows_are_equal:
+            candidate = candidate.with_settings({"emphasis": 1})
+            candidate = replace(candidate, fixed=candidate.fixed | {"emphasis"})
+        return super().settled(candidate)
+
     @cached_property
-    def queries(self) -> Queries:
-        return Picks.of(self._problems[False]).queries(self.training.validation)
+    def _rows_are_equal(self) -> bool:
+        rows = self.training.with_validation_rows().log
+        return "weight" not in rows.extras and pd.Index(rows.pair_keys()).is_unique
+
+    @cached_property
+    def judges(self) -> Queries:
+        """Of trials: one query for each of a sample of the users."""
+        picks = Picks.of(self._problems[False])
+        count = max(_TUNING_SCORES // len(picks.items), _FEWEST_TUNING_USERS)
+        return picks.queries(self.training.validation)[: min(count, _TUNING_USERS)]
 
     def losses(self, predictor: Scoring, problem: LogProblem) -> np.ndarray:
-        """One for each of a sample of the queries: how far its NDCG falls short of 1."""
-        blend = blend_of(predictor)
-        items = blend.catalogue.log.n_items
-        judges = self.queries[: tuning_users(items)]
+        """One for each judge: how far their NDCG falls short of 1."""
+        blend, judges = blend_of(predictor), self.judges
 
         def lists(block: slice) -> np.ndarray:
             histories = judges[block].histories
@@ -93,7 +102,7 @@ class ListFitter(LogFitter):
 
         if not judges:
             return np.ones(1)
-        hits = judges.hits(np.concatenate(by_blocks(lists, len(judges), items)))
+        hits = judges.hits(np.concatenate(by_blocks(lists, len(judges), judges.wanted.n_items)))
         return 1 - discounted(hits) / ideal(judges.wanted.counts, TUNED_AT)
 
     def calibration(

@@ -20,8 +20,8 @@ from unskew.logs.scorers.lists.histories import Histories
 
 MOST_USERS = 40_000
 """That validate."""
-_POINTS, _HORIZON = 4, 10
-"""At how many points a user is asked at most, and how many of their next rows then count."""
+_HORIZON = 10
+"""How many of a user's next rows count."""
 _DIRECTIONS = 48
 """How many numbers sum up a user's or an item's features."""
 _READ: WeakKeyDictionary[LogProblem, "Picks"] = WeakKeyDictionary()
@@ -90,10 +90,10 @@ class Picks:
     def blocks(self) -> list[np.ndarray]:
         return related_blocks(self.histories.matrix(np.ones(len(self.histories.items))), self.seed)
 
-    def queries(self, rows: Interactions) -> Queries:
+    def queries(self, rows: Interactions, points: int = 1) -> Queries:
         """Of a sample of the users who have a history and, in `rows`, a positive to be listed.
 
-        Where those rows come after the log, a user is asked at a few points on the way through
+        Where those rows come after the log, a user is asked at up to `points` on the way through
         them. That makes the most of a small log, and needs no further fit.
         """
         log, times = self.histories, rows.extras.get("time")
@@ -104,7 +104,7 @@ class Picks:
         present = np.random.default_rng(self.seed).permutation(np.unique(later.users[later.liked]))
         after = later.times >= log.times[log.starts[later.users + 1] - 1]
         in_order = log.usual_gap > 0 and 2 * after.sum() > len(after)
-        points = min(math.ceil(MOST_USERS / max(len(present), 1)), _POINTS) if in_order else 1
+        points = min(math.ceil(MOST_USERS / max(len(present), 1)), points) if in_order else 1
         passed = later.counts[present[:MOST_USERS], None] * np.arange(points) // points
         distinct = np.diff(passed, prepend=-1) > 0
         whose = present[distinct.nonzero()[0]]

@@ -32,13 +32,16 @@ SIDES: dict[str, tuple[Rows, ...]] = {
 
 class NadeSettings(RowSettings):
     learning_rate: float = Field(0.01, gt=0)
+    """Level for half the epochs, and then falling to zero."""
     levels: int = Field(11, ge=2, le=101)
+    """The most levels of a rating. Time and memory grow with their number."""
 
     usual_units = 128
 
 
 class NormalisedNadeSettings(NadeSettings):
     k: CountOrMean = None
+    """Sparsity Normalization's K. `mean` is the mean count of an encoder's training rows."""
 
 
 class NadeLearner(NetworkLearner):

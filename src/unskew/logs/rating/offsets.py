@@ -18,6 +18,7 @@ from unskew.training.search import Guess
 
 class OffsetsSettings(Schedule):
     penalty: Searched = None
+    """On the squared offsets."""
 
 
 class OffsetsLearner(NetworkLearner):

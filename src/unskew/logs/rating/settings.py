@@ -18,8 +18,11 @@ Rows: TypeAlias = Literal["user", "item"]
 
 class RowSettings(Schedule):
     epochs: int = Field(100, ge=1)
+    """Steps of Adam, each on the whole log."""
     hidden: int | None = Field(None, ge=1)
+    """Units in a layer: 500 for AutoRec and 128 otherwise, or fewer if ids have few ratings."""
     penalty: Searched = None
+    """λ, on the squared weights."""
 
     usual_units: ClassVar[int]
 

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from unskew.errors import DataError
-from unskew.io import Column, Source, first_rows, read_ids, read_table
+from unskew.io import Column, Source, Table, first_rows, read_ids, read_table
 from unskew.io.conventions import Conventions
+from unskew.io.header import plain
+from unskew.io.ids import as_ids
 from unskew.io.threshold import Threshold, labels_under
 from unskew.io.times import DateOrder, read_times
 from unskew.logs.data.interactions import Interactions
@@ -51,23 +53,11 @@ def read_history(
         wanted["label"] = columns.get("label", "label")
     if kind is Feedback.CONVERSIONS:
         wanted["conversion"] = columns.get("conversion", "conversion")
-    optional, liked = ["time", "weight", *["label"] * (kind is Feedback.CONVERSIONS)], 1.0
-    if session := _session(source, wanted["item"]):
-        wanted = {role: name if isinstance(name, str) else role for role, name in wanted.items()}
-        given = {str(wanted["user"]): session.user}
-        if "conversion" in wanted and wanted["conversion"] not in session.rows:
-            given[str(wanted["conversion"])] = "1"
-        source, optional = session.rows.assign(**given), [*optional, "label"]
+    table, user = _table(source, wanted, conventions or Conventions())
+    count, liked = len(table.frame), 1.0
+    if kind is not Feedback.POSITIVES:
         liked = best_rating if rule is None else _positive_label(Threshold.parse(rule))
-    table = read_table(source, wanted, optional, conventions or Conventions())
-    table = table.complete_in(*table.columns.keys() - {"conversion"})
-    table.require_rows()
-    labelled = "label" in table.columns
-    labels = (
-        labels_under(table, rule)
-        if labelled
-        else np.full(len(table.frame), 1 if kind is Feedback.POSITIVES else liked)
-    )
+    labels = labels_under(table, rule) if "label" in table.columns else np.full(count, liked)
     extras = {}
     if "time" in table.columns:
         extras["time"], _ = read_times(table, dates)
@@ -75,7 +65,7 @@ def read_history(
         extras["weight"] = table.numbers("weight")
         table.refuse("weight", extras["weight"] < 0, "a weight of 0 or more")
     kept, positive = np.ones(len(labels), np.bool_), Threshold.parse(rule) if rule else None
-    if kind is Feedback.CONVERSIONS:
+    if "conversion" in table.columns:
         kept = (labels != 0) & ~table.gaps("conversion")
         labels = table.flags("conversion", where=kept).astype(float)
     elif kind is Feedback.CLICKS and not np.isin(labels, (0, 1)).all():
@@ -85,7 +75,8 @@ def read_history(
         )
     if kind is Feedback.POSITIVES:
         positive = Threshold("==", 1)
-    rows = Interactions(table.ids("user"), table.ids("item"), labels, positive, extras)[kept]
+    users = table.ids("user") if user is None else as_ids(pd.Series([user] * count))
+    rows = Interactions(users, table.ids("item"), labels, positive, extras)[kept]
     if rule is None:  # as in training, a user's last rating of an item stands
         rows = rows[~pd.Series(rows.pair_keys()).duplicated(keep="last").to_numpy()]
 
@@ -101,17 +92,32 @@ def read_history(
     return rows[known]
 
 
-def _session(source: History, item: Column) -> Session | None:
-    """A list of item ids, or a table with only their column, is an anonymous session."""
-    if isinstance(source, Session):
-        return source
-    name = item if isinstance(item, str) else "item"
+def _table(
+    source: History, wanted: Mapping[str, Column], conventions: Conventions
+) -> tuple[Table, str | None]:
+    """Its complete rows and, if they have no column of users, whose they are.
+
+    The user or the label may be absent only where no column is left that could be meant for it.
+    """
+    named = {role: name if isinstance(name, str) else role for role, name in wanted.items()}
+    item, user = named["item"], None
     is_flat = isinstance(source, np.ndarray) and source.ndim == 1
-    if is_flat or isinstance(source, list | tuple | pd.Series | pd.Index):
-        return Session(pd.DataFrame({name: list(source)}, dtype=object))
-    if first_rows(source).shape[1] == 1:
-        return Session(pd.DataFrame({name: read_ids(source, "item", item)}))
-    return None
+    if isinstance(source, Session):
+        source, user = source.rows, source.user
+    elif is_flat or isinstance(source, list | tuple | pd.Series | pd.Index):
+        source = pd.DataFrame({item: list(source)}, dtype=object)
+    if len(headers := {plain(str(header)) for header in first_rows(source).columns}) == 1:
+        source = pd.DataFrame({item: read_ids(source, "item", wanted["item"])})
+        headers = {plain(item)}
+    optional = ["time", "weight", *["label"] * ("conversion" in wanted)]
+    if headers <= set(map(plain, named.values())):
+        wanted, optional = named, [role for role in named if role != "item"]
+    elif user:
+        wanted = {role: name for role, name in named.items() if role != "user"}
+    table = read_table(source, wanted, optional, conventions)
+    table = table.complete_in(*table.columns.keys() - {"conversion"})
+    table.require_rows()
+    return table, None if "user" in table.columns else user or ANONYMOUS
 
 
 def _positive_label(rule: Threshold) -> float:
