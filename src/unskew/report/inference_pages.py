@@ -34,7 +34,7 @@ def render_draws(imputed: Imputed, data: object, given: Mapping[str, Any]) -> st
     return _page("draws", data, then, imputed=imputed)
 
 
-def _page(name: str, data: object, then: Mapping[str, Any], **values: object) -> str:
+def _page(name: str, data: object, then: Mapping[str, Any], **values: Any) -> str:
     file = os.fspath(data) if isinstance(data, str | os.PathLike) else None
     words = ["unskew", "estimate", file or "DATA"]
     for key, value in then.items():

@@ -26,7 +26,7 @@ def auxiliaries(study: Study, wanted: Collection[int], most: int) -> list[int]:
 
 def as_numbers(study: Study) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """A row for each number and each common category, with the column and name of each."""
-    rows, owners, names = [], [], []
+    rows, owners, names = list[np.ndarray](), list[int](), list[str]()
     for column, (name, own) in enumerate(zip(study.names, study.values, strict=True)):
         parts = {name: own}
         if study.levels[column] is not None:

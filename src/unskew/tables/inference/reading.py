@@ -74,11 +74,9 @@ def _with_twins(table: Table, formula: str) -> Table:
     return replace(
         table,
         frame=table.frame.assign(**{twin: table.frame[role] for twin, role in twins.items()}),
-        **{
-            field: {**by_role, **{twin: by_role[role] for twin, role in twins.items()}}
-            for field in ("columns", "places", "positions")
-            for by_role in [getattr(table, field)]
-        },
+        columns=table.columns | {twin: table.columns[role] for twin, role in twins.items()},
+        places={**table.places, **{twin: table.places[role] for twin, role in twins.items()}},
+        positions={**table.positions, **{twin: table.position(r) for twin, r in twins.items()}},
     )
 
 

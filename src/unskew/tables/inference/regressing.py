@@ -104,7 +104,7 @@ def require_identified(x: np.ndarray, names: list[str]) -> np.ndarray:
     if not (finite := np.isfinite(x).all(0)).all():
         raise DataError(f"{names[finite.argmin()]} is undefined for some imputed values.")
     units = np.sqrt(np.mean(x**2, 0))
-    new = np.abs(np.linalg.qr(x / np.where(units, units, 1), "r").diagonal()) / np.sqrt(len(x))
+    new = np.abs(np.diag(np.linalg.qr(x / np.where(units, units, 1), "r"))) / np.sqrt(len(x))
     if (repeats := new < 1e-9).any():
         raise DataError(
             f"{names[repeats.argmax()]} is constant, or follows from the terms before it, in the "

@@ -131,7 +131,7 @@ def _of_the_analysis(study: Study, formula: Formula, own: list[Expression]) -> l
     for column in formula.needs:
         trial[column] = random.choice(study.support[column], rows)
     x = np.nan_to_num(matrix([constant(1), *named, *wanted], trial), posinf=0, neginf=0)
-    new = np.abs(np.linalg.qr(x / (np.linalg.norm(x, axis=0) + 1e-300), "r").diagonal()) > 1e-9
+    new = np.abs(np.diag(np.linalg.qr(x / (np.linalg.norm(x, axis=0) + 1e-300), "r"))) > 1e-9
     return [feature for feature, keep in zip(wanted, new[-len(wanted) :], strict=True) if keep]
 
 
