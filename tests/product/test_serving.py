@@ -167,6 +167,7 @@ def test_a_request_may_carry_a_history_filters_and_wishes_but_no_unknown_key():
             (one | {"explian": True}, "Did you mean 'explain'"),
             (one | {"where": {"gnre": "cult"}}, "Did you mean 'genre'"),
             (one | {"k": 0}, "at least one"),
+            ({"inputs": {"who": list(range(30_000))}, "k": 50}, "in parts"),
             (one | {"k": True}, "integer"),
             ({"inputs": [{"who": "u1", "history": some}]}, "beside the table"),
             ({"inputs": [{"who": "u1", "history": "007"}]}, "history"),

@@ -42,7 +42,7 @@ def compare(
     """
     from unskew.experiments.failure import error_for
     from unskew.pipelines import comparing
-    from unskew.report.commands import next_steps
+    from unskew.report.advice import advise
     from unskew.stats.estimate import intervals
 
     settings = options.assigned(assignments)
@@ -50,7 +50,8 @@ def compare(
         found = comparing.compare(data, out=out, settings=settings, progress=progress, **given)
     comparison, finished = found._results.comparison, found._results.finished
     model = str(out / "model")
-    step = next_steps(finished.experiment, model)[0]
+    advice = advise(finished.experiment, comparison, found._results.diagnostics, model)
+    step = " && ".join(advice.commands[: 1 if advice.method == advice.saved else 2])
     lines = [
         f"Report: {out / 'report.html'}",
         f"Model: {model} is {comparison.chosen}, refitted on all rows.",

@@ -14,7 +14,7 @@ from unskew.io import read_whole
 Records: TypeAlias = list[dict[str, Any]]
 
 MOST_BYTES = 32 << 20
-_MOST_BYTES_OF_A_LONE_ID, _LONGEST_QUICK_LIST = 1000, 1000
+_MOST_BYTES_OF_A_LONE_ID, _LONGEST_QUICK_LIST = 1000, 200
 _MOST_COLUMNS, _MOST_UNUSED_COLUMNS, _MOST_CELLS = 100_000, 1000, 20_000_000
 _TABLES = "dataframe_records", "dataframe_split", "inputs", "instances"
 _FORMS = (
