@@ -1,6 +1,7 @@
 """`auto` against LightGBM on PhysioNet 2012, and the sparsity audit's own validity."""
 
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import torch
 from torch import nn
 
 import unskew
-from benchmarks.measure import Row, now
+from benchmarks.measure import Row
 from unskew.core.searching import Job
 from unskew.io.download import fetch
 from unskew.kinds.readers import published
@@ -35,17 +36,17 @@ def physionet(device: torch.device) -> Iterator[Row]:
         panel, features = source.read(folder), _summaries(lines_of(folder))
     tests = panel.rows["tests"].to_numpy()
     features = features.reindex(panel.rows["id"]).to_numpy()
-    started = now()
+    started = time.process_time()
     trees = lightgbm.LGBMClassifier(
         n_estimators=700, num_leaves=12, learning_rate=0.02, colsample_bytree=0.15, verbosity=-1
     )
     peer = trees.fit(features[~tests], panel.targets[~tests]).predict_proba(features[tests])[:, 1]
-    peer_seconds = now() - started
+    peer_seconds = time.process_time() - started
     for method in "boosting", "auto":
-        started = now()
+        started = time.process_time()
         task, job = TASKS[panel.task], Job.final(0, device.type, silent)
         model = task.fit_all(task.method(method).candidate({}), panel[~tests], job)
-        taken = f"{now() - started:.0f} s against {peer_seconds:.0f} s"
+        taken = f"{time.process_time() - started:.0f} CPU s against {peer_seconds:.0f}"
         result, gains = _against(panel[tests], scores_of(model, panel[tests]), peer)
         yield f"PhysioNet set C: `{method}` against LightGBM", result, f"{gains}; {taken}"
 

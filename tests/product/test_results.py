@@ -1,6 +1,7 @@
 """The results pages come from recorded runs, by one rule, and say which of those are stale."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -21,6 +22,19 @@ TINY, NONE, UNSURE = Effect(0.001, 0.0005, 0.002), Effect(0, -0.002, 0.002), Eff
 def test_the_pages_are_what_the_records_give():
     for path, text in page.render(Runs(ROOT)).items():
         assert (ROOT / path).read_text("utf-8") == text, "Run `make results AGAIN=--pages`."
+
+
+def test_the_opening_screen_is_short_and_each_figure_is_on_a_page_that_it_links():
+    opening = (ROOT / "docs/results.md").read_text("utf-8")
+    assert len(re.findall(r"\S*\w\S*", opening)) <= 400
+    for finding in opening.split("\n- ")[1:]:
+        linked = re.findall(r"\((results/[\w-]+\.md)", finding)
+        pages = " ".join((ROOT / "docs" / path).read_text("utf-8") for path in linked)
+        assert figures(finding) <= figures(pages), finding
+
+
+def figures(text):
+    return {figure.lstrip("0") for figure in re.findall(r"\.?\d+(?:[.,]\d+)*", text)}
 
 
 @pytest.mark.parametrize(
