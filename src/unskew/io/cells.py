@@ -1,7 +1,8 @@
 """Numbers and gaps, as people write them."""
 
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from unskew.errors import DataError
 
-_GAPS = (
+_GAP = re.compile(
     r"|n/a|na|n\.a\.|na_(real|integer|character)_|nat|-?nan|none|\\n|\?|[-–—]+"
     r"|[<(\[]?(null|na)[>)\]]?"
     r"|\.+|\.[a-z_]"  # SAS and Stata
@@ -34,25 +35,37 @@ def parse(cells: Sequence[object] | pd.Index, words: bool = True) -> tuple[np.nd
     Commas are decimal in a column that has no point, unless each could also group thousands.
     """
     texts = pd.Series(np.asarray(cells, object)).astype(str)
-    numbers = plain_numbers(texts)
-    odd = texts[np.isnan(numbers)].map(lambda text: unicodedata.normalize("NFKC", text))
-    odd = odd.astype(str).str.strip().str.lower().str.replace("−", "-")
-    gaps = np.zeros(len(texts), np.bool_)
-    gaps[odd.index] = odd.str.fullmatch(_GAPS)
+    numbers, gaps = plain_numbers(texts)
+    odd = texts[np.isnan(numbers) & ~gaps].map(_folded)
+    if odd.empty:
+        return numbers, gaps
     odd = odd.mask(odd.str.fullmatch(_SPACED), odd.str.replace("[ ']", "", regex=True))
     with_comma = odd[odd.str.fullmatch(_DECIMAL_COMMA).astype(bool)]
     if not with_comma.str.fullmatch(_THOUSANDS).all() and not texts.str.contains(r"\.").any():
         odd[with_comma.index] = with_comma.str.replace(",", ".")
-    numbers[odd.index] = plain_numbers(odd.replace(_WORDS) if words else odd)
+    numbers[odd.index] = plain_numbers(odd.replace(_WORDS) if words else odd)[0]
     return numbers, gaps
 
 
-def plain_numbers(texts: pd.Series) -> np.ndarray:
-    """NaN for other text. pandas finds the numbers, but would round the last of 17 digits."""
+def plain_numbers(texts: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """As `parse`, for numbers that are written as a program writes them."""
     numbers = pd.to_numeric(texts, errors="coerce").to_numpy(np.float64, copy=True)
+    given, finite, gaps = texts.to_numpy(object), np.isfinite(numbers), np.isnan(numbers)
     with suppress(ValueError):  # pandas takes a few spellings that Python does not
-        numbers[np.isfinite(numbers)] = texts[np.isfinite(numbers)].to_numpy(object).astype(float)
-    return numbers
+        numbers[finite] = given[finite].astype(float)  # and would round the last of 17 digits
+    gaps[gaps.copy()] = [bool(_GAP.fullmatch(_folded(text))) for text in given[gaps]]
+    return numbers, gaps
+
+
+def among(texts: pd.Series, names: Collection[str]) -> np.ndarray:
+    """Which cells are one of these, in any case."""
+    if not names:
+        return np.zeros(len(texts), np.bool_)
+    return texts.str.casefold().isin([name.casefold() for name in names]).to_numpy()
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().lower().replace("−", "-")
 
 
 def ungrouped(texts: pd.Series, decimal: str) -> pd.Series:

@@ -1,6 +1,7 @@
 """One variable's cells, as a laboratory or a spreadsheet leaves them."""
 
 import logging
+import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -42,7 +43,11 @@ def decimal_mark(columns: Iterable[pd.Series], origin: str, form: str) -> Decima
     """The mark that the whole table uses. On its own, 1,234 could have either."""
     unsure, points = None, form.endswith("commas")
     for column in (column for column in columns if not pd.api.types.is_numeric_dtype(column)):
-        texts = _bare(_texts(cells.distinct(column)[1][:2000]))
+        some = cells.distinct(column)[1][:2000]
+        if "," not in (text := " ".join(map(str, some))) and not form.endswith("semicolons"):
+            points = points or bool(re.search(r"(?<![\w.])\d+\.\d+(?![\w.])", text))
+            continue
+        texts = _bare(_texts(some))
         numeric = texts.str.fullmatch(r"[-+]?[\d.,' ]+(?:[eE][-+]?\d+)?")
         texts = texts[numeric] if 2 * numeric.sum() >= len(texts) else texts[:0]
         commas = texts[texts.str.fullmatch(_WITH_A_COMMA)]
@@ -72,8 +77,9 @@ def measurements(
         codes, distinct = cells.distinct(column)
         texts = _texts(distinct)
         numbers, gaps, bounded, spelt = _numbers(texts, decimal)
-        gaps = gaps | texts.str.casefold().isin([s.casefold() for s in sentinels]).to_numpy()
-    gaps = gaps | np.isin(numbers, cells.parse(list(sentinels), words=False)[0])
+        gaps = gaps | cells.among(texts, sentinels)
+    if sentinels:
+        gaps = gaps | np.isin(numbers, cells.parse(list(sentinels), words=False)[0])
     numbers = np.where(gaps | ~(np.abs(numbers) < _LARGEST), np.nan, numbers)
     bounded = bounded & ~np.isnan(numbers)
     uses = np.bincount(codes[codes >= 0], minlength=len(numbers))
@@ -124,8 +130,9 @@ def level_key(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
-def _texts(distinct: object) -> pd.Series:
-    return pd.Series(distinct, dtype=object).astype(str).str.normalize("NFKC").str.strip()
+def _texts(distinct: Iterable[object]) -> pd.Series:
+    texts = [unicodedata.normalize("NFKC", str(cell)).strip() for cell in distinct]
+    return pd.Series(texts, dtype=object)
 
 
 def _bare(texts: pd.Series) -> pd.Series:
@@ -139,13 +146,15 @@ def _bare(texts: pd.Series) -> pd.Series:
 
 
 def _numbers(texts: pd.Series, decimal: Decimal) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
-    numbers = cells.plain_numbers(texts)
-    gaps, bounded = np.zeros((2, len(texts)), np.bool_)
+    numbers, gaps = cells.plain_numbers(texts)
+    bounded = np.zeros_like(gaps)
     # Among decimal commas, 1.234 may be a grouped number, so every cell gets a second look.
     commas = decimal == "comma" and (
         texts.str.contains(",").any() or cells.pointed_thousands(texts)
     )
-    odd = texts if commas else texts[np.isnan(numbers)]
+    odd = texts if commas else texts[np.isnan(numbers) & ~gaps]
+    if odd.empty:
+        return numbers, gaps, bounded, False
     bounded[odd.index] = odd.str.contains(_BOUND)
     odd = _bare(odd)
     odd = cells.ungrouped(odd, decimal)

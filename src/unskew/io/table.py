@@ -155,7 +155,7 @@ class Table:
         else:
             codes, distinct = cells.distinct(column)
             texts = pd.Series(distinct, dtype=object).astype(str).str.strip()
-            marked = texts.str.casefold().isin([value.casefold() for value in sentinels])
+            marked = cells.among(texts, sentinels)
             texts = (
                 texts.map(self.codes[role]) if role in self.codes else self._unmarked(texts, role)
             )
