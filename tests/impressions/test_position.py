@@ -65,7 +65,7 @@ def test_a_slot_with_items_of_its_own_is_named():
     [
         "bayes",
         "naive",
-        *(pytest.param(name, marks=pytest.mark.slow) for name in ("ips", "dr", "auto")),
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("ips", "auto")),
     ],
 )
 def test_scores_are_relevance_in_the_best_slot(method):

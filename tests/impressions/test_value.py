@@ -49,7 +49,9 @@ def test_a_policy_may_go_by_context_and_the_reward_may_be_any_number():
     rng = np.random.default_rng(0)
     log = pd.DataFrame({"page": rng.choice(["Home", "cart"], 4000), "ad": rng.choice(2, 4000)})
     log = log.assign(p=0.5, spent=rng.normal(5 + 3 * (log["ad"] == (log["page"] == "cart")), 2))
-    policy = pd.DataFrame({"page": ["home", "cart"], "ad": [0, 1], "probability": 1})
+    policy = pd.DataFrame(
+        {"page": ["home", "cart", "faq", "blog"], "ad": [0, 1] * 2, "probability": 1}
+    )
     found = unskew.value(
         log, policy=policy, item="ad", label="spent", propensity="p", context="page"
     )

@@ -109,8 +109,7 @@ class PolicyFile:
         table.require_rows()
         for role in table.columns.keys() & {"user", "item"}:
             table.refuse(role, table.gaps(role), "an id")
-        self._keys = requests.read_context(table, context.levels)
-        self._keys = {role: keys for role, keys in self._keys.items() if role in table.columns}
+        self._keys = _context_of(table, context.levels)
         if self.has_lists:
             self._keys["rank"] = ranks = table.numbers("rank")
             table.refuse("rank", (ranks < 1) | (ranks % 1 != 0), "a whole number from 1")
@@ -165,6 +164,16 @@ class PolicyFile:
                 "same ids and values."
             )
         return policy
+
+
+def _context_of(table: Table, levels: requests.Levels) -> dict[str, np.ndarray]:
+    """Words that the log lacks are numbered below zero, to keep them apart and match no row."""
+    keys = {}
+    for role, known in requests.read_context(table, levels).items():
+        if role in table.columns:
+            strangers = np.isnan(known) & ~table.gaps(role)
+            keys[role] = np.where(strangers, -1 - pd.factorize(table.frame[role])[0], known)
+    return keys
 
 
 def _read(source: Source, context: Context) -> Table:
