@@ -1,7 +1,9 @@
 """What may be asked of a fitted model, in Python, in commands and in a server's requests."""
 
 import json
+import re
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -61,6 +63,12 @@ def test_seen_items_may_stay_and_each_reason_is_one_of_them(model):
     lists = model().recommend(["u0", "nobody"], k=3, explain=True)
     assert set(lists["because"][:3]) <= set(logged("u0"))
     assert lists["because"][3:].isna().all()
+
+
+def test_a_user_with_nothing_left_is_counted(caplog):
+    lists = fitted().recommend(["u0", "u1"], items=logged("u0"))
+    assert set(lists["user"]) == {"u1"}
+    assert "get no list: 1." in caplog.text
 
 
 def test_the_reason_is_the_row_that_led_there():
@@ -209,6 +217,19 @@ def test_the_commands(command, tmp_path):
     assert (found["items"], len(pd.read_csv("s.csv"))) == (1, 3)
     command("export model --out vectors")
     assert len(pd.read_parquet("vectors/items.parquet")) == len(products())
+
+
+@pytest.mark.slow
+def test_the_manuals_commands_run(command):
+    last = ~visits()["user"].duplicated(keep="last")
+    basket = visits()[["item"]][:2]
+    tables = {"log": visits()[~last], "test": visits()[last], "basket": basket, "sold": basket}
+    for name, table in (tables | {"items": products()}).items():
+        table.to_csv(f"{name}.csv", index=False)
+    page = (Path(__file__).parents[2] / "docs" / "recommenders.md").read_text()
+    said = [command(line).stdout for line in re.findall("^unskew (.*)", page, re.M)]
+    assert "tail_recall_10" in said[-1]
+    assert "Tail recall" in Path("results/report.html").read_text()
 
 
 def test_ratings_follow_a_users_mood(tmp_path):

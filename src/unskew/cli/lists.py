@@ -63,6 +63,7 @@ def recommend(
         f"They cover {about['coverage']:.1%} of the catalogue, with items "
         f"{about['popularity']:.1f} times as popular as the average."
     )
+    text = text if served else f"Wrote {out}, which holds no list."
     say(text, {"out": str(out), "users": served, **about}, as_json)
 
 

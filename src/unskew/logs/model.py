@@ -1,5 +1,6 @@
 """A fitted recommender, whichever method made it."""
 
+import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -30,6 +31,8 @@ from unskew.logs.serving import lists
 from unskew.logs.serving.item_table import ItemTable
 from unskew.logs.serving.ranking import Ranking
 from unskew.logs.serving.requests import USUAL_K, ListRequest, require_servable, users_and_k
+
+log = logging.getLogger(__name__)
 
 _BY_ROLE: dict[str, Column] = {"user": "user", "item": "item"}
 
@@ -129,6 +132,11 @@ class Recommender(Model):
                 columns, row = lists.lists(*rankings, ids[wanted], wishes)
                 parts.append(pd.DataFrame(columns, np.flatnonzero(wanted)[row]))
             found = pd.concat(parts).sort_index(kind="stable", ignore_index=True)
+        if lacking := len(ids) - np.sum(found["rank"].to_numpy() == 1):
+            log.warning(
+                "Users with no unseen item get no list: %d. --keep-seen allows repeats.",
+                lacking,
+            )
         return table.beside(found, "item", show) if table else found
 
     def similar(
