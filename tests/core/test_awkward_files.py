@@ -297,7 +297,8 @@ def test_ids_that_passed_through_floats_are_the_same_ids(suffix):
     ("ids", "distinct"),
     [
         (["7", "7.0", "007"], ["7", "007"]),
-        (["100000", "1e+05"], ["100000"]),
+        (["100000", "1e+05", "0", "0.0E+00", "\uff10"], ["100000", "0"]),
+        (["2", "1.5e+00"], ["2", "1.5e+00"]),
         (["1.0", "1.10", "1.1"], ["1.0", "1.10", "1.1"]),
         (["Ann Lee", "Ann\xa0Lee", "\u200bAnn Lee\xa0"], ["Ann Lee"]),
         (["Zo\u00eb", "Zoe\u0308"], ["Zo\u00eb"]),
@@ -322,6 +323,14 @@ def test_another_files_spelling_finds_the_same_user_and_item():
         scores = unskew.fit(trained, **ROLES, positive=">=4", method="popular").predict(asked)
         assert not scores["fallback"].any()
         assert scores["item"].equals(asked["item"])
+
+
+@pytest.mark.parametrize("mark", [",", "\xa0"])
+def test_an_id_that_a_spreadsheet_grouped_is_still_found(mark):
+    log = LOG.assign(user=LOG["user"] + 1000)
+    shown = log.assign(user=log["user"].map("{:,}".format).str.replace(",", mark))
+    data = read(log, **ROLES, positive=">=4", random=shown)
+    assert list(data.random.users) == list(data.log.users)
 
 
 def test_ids_that_lost_digits_or_are_lists_do_not_pass_in_silence(caplog):

@@ -116,7 +116,7 @@ def _quotes_hold(content: bytes, pattern: str, dialect: Dialect) -> bool:
 
 def _with_quotes_doubled(content: bytes, dialect: Dialect) -> bytes:
     """R and Spark put a backslash before a quotation mark inside a quoted cell."""
-    if b'\\"' in content and _quotes_hold(content, _ESCAPED, dialect):
+    if b"\\" in content and _quotes_hold(content, _ESCAPED, dialect):
         return (
             content if _quotes_hold(content, _DOUBLED, dialect) else content.replace(b'\\"', b'""')
         )
@@ -181,7 +181,7 @@ def _read(
             ),
             arrow_csv.ParseOptions(
                 delimiter=dialect.mark,
-                quote_char=dialect.quoted and '"',
+                quote_char=dialect.quoted and content.find(b'"', offset) >= 0 and '"',
                 newlines_in_values=dialect.quoted and multiline,
                 invalid_row_handler=on_uneven,
             ),

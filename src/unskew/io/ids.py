@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-_THROUGH_A_FLOAT = re.compile(r"-?(0|[1-9]\d*)\.0+|[1-9](\.\d+)?[eE]\+(0\d|1[0-4])")
+_THROUGH_A_FLOAT = re.compile(r"-?(0|[1-9]\d*)\.0+|\d(\.\d+)?[eE]\+(0\d|1[0-4])")
 _MAY_BE_FLOATS = re.compile(r"\.0+\n|[eE]\+\d")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([, ]\d{3})+")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\xad"))
 _SPACES = dict.fromkeys(map(ord, "\xa0\u2007\u2009\u202f\u3000"), " ")
 _NEVER_AN_ID = "", "\\N", "#N/A", "<NA>"
@@ -51,6 +52,7 @@ def spellings(name: str) -> list[str]:
     """The ways in which another file may have this id, starting with its own."""
     key = _key(name)
     others = [f"{key}.0"] if key.isdecimal() else []
+    others += [re.sub("[, ]", "", key)] if _GROUPED.fullmatch(key) else []
     others += [key.replace(" ", "\xa0"), unicodedata.normalize("NFD", key)]
     return list(dict.fromkeys([name, key, *others]))
 
@@ -88,7 +90,8 @@ def lacking(names: pd.Index, sentinels: Collection[str]) -> np.ndarray:
 def _key(name: str) -> str:
     if not name.isascii():
         name = unicodedata.normalize("NFC", name).translate(_INVISIBLE | _SPACES).strip()
-    if _THROUGH_A_FLOAT.fullmatch(name):
+        name = unicodedata.normalize("NFKC", name) if name.isdecimal() else name  # wide digits
+    if _THROUGH_A_FLOAT.fullmatch(name) and float(name).is_integer():
         return f"{float(name):.0f}" if "+" in name else name.partition(".")[0]
     return name
 
