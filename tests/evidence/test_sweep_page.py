@@ -3,6 +3,7 @@ import re
 import pytest
 
 from generated import SMALL, confounded
+from unskew.core.diagnostics import Diagnostics
 from unskew.core.model import record_of
 from unskew.experiments.experiment import Experiment
 from unskew.experiments.judging import compare
@@ -30,7 +31,9 @@ def by_metric():
 
 def page(points, key, values, **changes):
     sweep = {"key": key, "values": values}
-    return render_sweep(Experiment(**TRIAL | changes, sweep=sweep), points)
+    return render_sweep(
+        Experiment(**TRIAL | changes, sweep=sweep), points, [Diagnostics()] * len(points)
+    )
 
 
 def test_a_sweep_over_names_plots_each_alone_and_joins_none_by_a_line(by_metric):

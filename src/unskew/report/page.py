@@ -74,13 +74,12 @@ def render(
 
 
 def render_sweep(
-    experiment: Experiment, points: Sequence[Comparison], diagnostics: Sequence[Diagnostics] = ()
+    experiment: Experiment, points: Sequence[Comparison], diagnostics: Sequence[Diagnostics]
 ) -> str:
     """Each of the sweep's values has a comparison in `points`, and its diagnostics."""
     assert experiment.sweep
     sweep, metrics = experiment.sweep, columns(experiment, points[0].metrics)
     runs = sweep.experiments(experiment.name, experiment.model_dump())
-    diagnostics = diagnostics or [Diagnostics()] * len(points)
     swept = [
         _SweepPoint(name, str(value), point, found, advise(Experiment(**runs[name]), point, found))
         for name, value, point, found in zip(runs, sweep.values, points, diagnostics, strict=True)
