@@ -188,6 +188,33 @@ def test_a_log_in_which_no_user_has_two_rows_still_gets_lists():
     assert lists["item"].tolist() == ["1", "2", "2"]
 
 
+ODD_LOGS = {
+    "one item": lambda log: log.assign(item="only"),
+    "one user": lambda log: log.assign(user="u0"),
+    "three items": lambda log: log.assign(item=log["time"] % 3),
+    "no item is shared": lambda log: log.assign(item=log.index),
+    "one time": lambda log: log.assign(time=7),
+    "a time for each user": lambda log: log.assign(time=log["user"].str[1:].astype(int)),
+    "nanoseconds": lambda log: log.assign(time=1.7e18 + 1e9 * log["time"]),
+    "no weight": lambda log: log.assign(plays=0),
+    "wild weights": lambda log: log.assign(
+        plays=(log["time"] % 4 > 0) * 10.0 ** (log["time"] % 12)
+    ),
+    "a robot": lambda log: pd.concat([log, log.assign(user="robot")]),
+}
+
+
+@pytest.mark.parametrize("shape", ODD_LOGS)
+def test_auto_serves_a_log_of_any_shape(shape, monkeypatch):
+    monkeypatch.setattr("unskew.logs.lists.ensemble._FEWEST_ROWS_FOR_FACTORS", 0)
+    monkeypatch.setattr("unskew.logs.lists.ensemble._SHARE_FOR_A_SEARCH", 0)
+    log = ODD_LOGS[shape](visits(users=130, length=4).assign(plays=1))
+    model = unskew.fit(log, **IDS, time="time", weight="plays")
+    lists = model.recommend(["u0", "new"], k=1, keep_seen=True, explain=True)
+    assert lists["user"].tolist() == ["u0", "new"]
+    assert np.isfinite(model.predict(log)["score"]).all()
+
+
 def test_a_reranked_blend_saves_whole_and_predicts_what_it_lists(tmp_path):
     model = fitted()
     assert model._scorer.blend.reranker

@@ -105,7 +105,7 @@ def _table(
     if isinstance(source, Session):
         source, user = source.rows, source.user
     elif is_flat or isinstance(source, list | tuple | pd.Series | pd.Index):
-        source = pd.DataFrame({item: list(source)}, dtype=object)
+        source = pd.DataFrame({item: np.asarray(source, object)}, dtype=object)
     if len(headers := {plain(str(header)) for header in first_rows(source).columns}) == 1:
         source = pd.DataFrame({item: read_ids(source, "item", wanted["item"])})
         headers = {plain(item)}
