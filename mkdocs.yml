@@ -68,3 +68,16 @@ nav:
       - architecture.md
   - Results:
       - results.md
+      - results/papers.md
+      - results/debiasing.md
+      - results/lists.md
+      - results/impressions.md
+      - results/ratings.md
+      - results/tables.md
+      - results/inference.md
+      - results/single-cells.md
+      - results/peers.md
+      - results/scale.md
+      - results/reading.md
+      - results/operations.md
+      - results/runs.md

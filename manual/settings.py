@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import get_args
 
 import griffe
 
@@ -14,6 +15,8 @@ from unskew.kinds.tasks import TASKS
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/settings.md"
+_OF_ROLES = "source.files", "source.table"
+"""Their keys are the column roles, which the reference describes."""
 _OPENING = """\
 # Settings
 
@@ -33,8 +36,8 @@ def page() -> str:
         for methods in families.values():
             lines += [_listed([method.name for method in methods]), ""]
             lines += _table({method.name: method.candidate({}).settings for method in methods})
-    keys = (f"| `{key}` | {text} |" for key, text in _keys(Experiment) if key != "name")
-    return "\n".join([*lines, "## Experiments", "", "| Key | Meaning |", "|---|---|", *keys, ""])
+    lines += ["## Experiments", "", "| Key | Default | Meaning |", "|---|---|---|"]
+    return "\n".join([*lines, *_keys(Experiment), ""])
 
 
 def meaning(settings: type[Config], key: str) -> str:
@@ -90,11 +93,14 @@ def _default(settings: Config, key: str) -> str:
     return str(value).lower().removesuffix(".0")
 
 
-def _keys(settings: type[Config], prefix: str = "") -> Iterator[tuple[str, str]]:
+def _keys(settings: type[Config], prefix: str = "") -> Iterator[str]:
     for key, field in settings.model_fields.items():
-        yield prefix + key, meaning(settings, key)
-        if isinstance(field.default, Config):
-            yield from _keys(type(field.default), f"{prefix}{key}.")
+        name, default = prefix + key, field.default
+        shown = str(default).lower() if isinstance(default, str | int | float) else ""
+        yield f"| `{name}` | {'required' if field.is_required() else shown} | {meaning(settings, key)} |"
+        for group in get_args(field.annotation) or [field.annotation]:
+            if isinstance(group, type) and issubclass(group, Config) and name not in _OF_ROLES:
+                yield from _keys(group, f"{name}.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Run the README's and the tutorials' commands, and write what they print back into the pages.
+"""Run the tutorials' commands, and write what they print back into the pages.
 
 A page's `console` blocks run in order, in one shell. A picture whose title names an HTML file that
 they made, such as `![Alt](../images/log.png "results/report.html#verdict")`, is a view of it.
@@ -11,10 +11,11 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/tutorials/*.md"))]
+PAGES = sorted(ROOT.glob("docs/tutorials/*.md"))
 
 _BLOCK = re.compile(r"(?<=^```console\n).*?(?=^```$)", re.S | re.M)
 _STEP = re.compile(r"^\$ (.*?<<'END'\n.*?^END$|.*?(?<!\\)$)\n(.*?)(?=^\$ |\Z)", re.S | re.M)
@@ -53,14 +54,16 @@ def run(page: Path, folder: Path, programs: Path = Path(sys.executable).parent) 
 
 def refresh(page: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        outputs = iter(run(page, Path(folder)))
-
-        def rewritten(block: re.Match[str]) -> str:
-            return _STEP.sub(lambda step: f"$ {step[1]}\n{next(outputs)}", block[0])
-
-        page.write_text(_BLOCK.sub(rewritten, page.read_text()))
+        _rewrite(page, iter(run(page, Path(folder))))
         for picture, html, anchor in pictures(page):
             _photograph(Path(folder, html), anchor, page.parent / picture)
+
+
+def _rewrite(page: Path, outputs: Iterator[str]) -> None:
+    def rewritten(block: re.Match[str]) -> str:
+        return _STEP.sub(lambda step: f"$ {step[1]}\n{next(outputs)}", block[0])
+
+    page.write_text(_BLOCK.sub(rewritten, page.read_text()))
 
 
 def _photograph(html: Path, anchor: str, picture: Path) -> None:
@@ -79,3 +82,5 @@ if __name__ == "__main__":
     for page in PAGES:
         if not sys.argv[1:] or page.stem in sys.argv[1:]:
             refresh(page)
+    readme, printed = ROOT / "README.md", dict(steps(ROOT / "docs/tutorials/log.md"))
+    _rewrite(readme, (printed[command] for command, _ in steps(readme)))

@@ -2,16 +2,21 @@
 
 import doctest
 import inspect
+import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import unskew
-from generated import patients, ratings
+from generated import patients
 from unskew.cli.main import main
 from unskew.roles import Roles
 
+ASSUMED = (
+    (Path(__file__).parents[2] / "docs/api.md").read_text().split("```")[1].removeprefix("python")
+)
 PUBLIC = {name: getattr(unskew, name) for name in unskew.__all__}
 FUNCTIONS = [name for name, found in PUBLIC.items() if inspect.isfunction(found)]
 EXAMPLES = [
@@ -25,8 +30,7 @@ EXAMPLES = [
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
 def test_an_example_prints_what_it_shows(example, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    log = ratings().rename(columns={"label": "stars"})
-    example.globs = {"unskew": unskew, "log": log, "visits": patients()}
+    exec(ASSUMED, example.globs)
     assert not doctest.DocTestRunner().run(example).failed
 
 
@@ -71,3 +75,16 @@ def test_python_m_offers_every_command():
     line = [sys.executable, "-m", "unskew", "--help"]
     shown = subprocess.run(line, capture_output=True, text=True, check=True).stdout
     assert all(f"\n  {name} " in shown for name in main.commands)
+
+
+@pytest.mark.parametrize("name", ["shop", "impressions", "visits", "cells"])
+def test_an_example_is_written_once_and_never_over_a_users_files(command, name):
+    files = json.loads(command(f"example {name} --json").stdout)["files"]
+    assert {Path(file).stem for file in files} == unskew.example(name).keys()
+    Path(name, files[0]).write_text("mine")
+    assert "exists already" in command(f"example {name}", code=2).stderr
+    assert Path(name, files[0]).read_text() == "mine"
+
+
+def test_a_wrong_example_names_the_right_one(command):
+    assert "shop" in command("example shops", code=2).stderr.replace("shops", "")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from difflib import SequenceMatcher
 from pathlib import Path
 
 import pytest
@@ -9,27 +10,38 @@ import yaml
 
 import unskew
 from generated import patients, ratings, stays
+from manual import settings, tutorials
 from unskew.cli.main import main
 from unskew.experiments.experiment import Experiment
 from unskew.kinds.tasks import TASKS
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 
 
 def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
 
 
-def test_the_readmes_examples_run(command):
-    rows = ratings(users=40).rename(columns={"label": "stars"})
-    for name, part in ("log", rows[::2]), ("random", rows[1::2]), ("pairs", rows[:5]):
-        part.to_csv(f"{name}.csv", index=False)
-    for line in blocks("README.md", "sh")[-1].splitlines():
-        command(line.removeprefix("unskew ") + " --set epochs=4" * ("compare" in line))
-    assert {"results", "scores.csv", "top.csv"} <= {path.name for path in Path().iterdir()}
-    exec(blocks("README.md", "python")[0], names := {})
-    assert names["scores"].equals(unskew.load("model").predict("pairs.csv"))
+def words(printed):
+    """Figures may differ a little between machines."""
+    return re.findall(r"[^\W\d]+", printed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", tutorials.PAGES, ids=lambda page: page.stem)
+def test_a_tutorial_prints_what_it_shows(page, tmp_path):
+    printed = tutorials.run(page, tmp_path)
+    for (command, shown), found in zip(tutorials.steps(page), printed, strict=True):
+        alike = SequenceMatcher(None, words(shown), words(found), autojunk=False).ratio()
+        assert alike > 0.7, f"{command} now prints\n{found}\nRun `make tutorials`."
+    assert all((tmp_path / html).is_file() for _, html, _ in tutorials.pictures(page))
+
+
+def test_the_readmes_commands_are_the_first_tutorials():
+    shown = tutorials.steps(ROOT / "README.md")
+    assert shown
+    assert set(shown) <= set(tutorials.steps(ROOT / "docs/tutorials/log.md"))
 
 
 def test_the_examples_for_recommenders_run(command):
@@ -81,27 +93,36 @@ def test_the_example_experiment_is_valid():
     assert len(Experiment.parse(values | {"name": "mine"}, "The example").candidates) == 4
 
 
-def test_every_command_method_setting_and_key_is_documented():
-    manual = "".join(page.read_text() for page in PAGES)
+def test_every_command_method_term_and_experiment_is_in_a_written_page():
+    manual = "".join(page.read_text() for page in PAGES if page != settings.PAGE)
     methods = [method for task in TASKS.values() for method in task.methods]
     names = {
         *(f"unskew {name}" for name in main.commands),
         *(f"`{method.name.removesuffix('-sn')}`" for method in methods),
-        *(f"`{setting}" for method in methods for setting in method.settings.model_fields),
         *(
             f"`{term}`"
             for method in methods
             for term in getattr(method.settings, "default_weights", ())
         ),
-        *(f"`{key}" for key in Experiment.model_fields.keys() - {"name"}),
         *(f"`{path.stem}`" for path in ROOT.glob("conf/base/experiments/*")),
     }
     assert not {name for name in names if name not in manual}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_page_of_settings_is_current_and_explains_each():
+    page = settings.page()
+    assert not re.findall(r"^\| `(\S+)` .*\|  \|$", page.partition("## Experiments")[0], re.M)
+    assert settings.PAGE.read_text() == page, "Run `make docs`."
+
+
+def test_the_api_page_has_every_public_name():
+    listed = re.findall(r"^::: unskew\.(\w+)$", (ROOT / "docs/api.md").read_text(), re.M)
+    assert sorted(listed) == sorted(unskew.__all__)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+    for target, anchor in re.findall(r"\]\((?!http)([^)# ]*)#?([^) ]*)", page.read_text()):
         text = (page.parent / (target or page.name)).read_bytes().decode(errors="ignore")
         headings = (heading.lower() for heading in re.findall(r"^#+ (.*)", text, re.M))
         assert not anchor or anchor in {

@@ -74,7 +74,7 @@ _of_a_table = _together(
     click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="For 03/04/25."),
     column("--id", "Tables: each case's id."),
     column("--group", "Tables: rows that must stay together, such as a patient's."),
-    click.option("--drop", metavar="A,B", help="Tables: columns to leave out."),
+    click.option("--drop", metavar="A,B", help="Columns to leave out."),
     click.option("--categories", metavar="A,B", help="Columns whose numbers are codes."),
     click.option("--missing", multiple=True, metavar="COL=VALUE", help="A gap's stand-in."),
     click.option("--decimal", type=click.Choice(["point", "comma"]), help="For 1,234."),
