@@ -97,7 +97,8 @@ def _keys(settings: type[Config], prefix: str = "") -> Iterator[str]:
     for key, field in settings.model_fields.items():
         name, default = prefix + key, field.default
         shown = str(default).lower() if isinstance(default, str | int | float) else ""
-        yield f"| `{name}` | {'required' if field.is_required() else shown} | {meaning(settings, key)} |"
+        shown = "required" if field.is_required() else shown
+        yield f"| `{name}` | {shown} | {meaning(settings, key)} |"
         for group in get_args(field.annotation) or [field.annotation]:
             if isinstance(group, type) and issubclass(group, Config) and name not in _OF_ROLES:
                 yield from _keys(group, f"{name}.")
