@@ -1,7 +1,9 @@
 """Fit, open and audit one model."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
@@ -16,6 +18,7 @@ from unskew.roles import Roles, showing_roles
 if TYPE_CHECKING:
     from unskew.core.audit import Audit
     from unskew.recipes import Recipe
+    from unskew.training.workers import Workers
 
 
 @showing_roles
@@ -28,6 +31,9 @@ def fit(
     journal: str | os.PathLike[str] | None = None,
     seed: int = 0,
     device: str = "auto",
+    cluster: Any = None,
+    jobs: int = 1,
+    checkpoint: str | os.PathLike[str] | None = None,
     progress: Progress = silent,
     **roles: Unpack[Roles],
 ) -> Model:
@@ -41,6 +47,11 @@ def fit(
         journal: A file of those trials, from which tuning resumes.
         seed: The same seed gives the same model.
         device: `auto`, `cpu` or `cuda`.
+        cluster: A Dask scheduler's address, or a `Client`. Its workers read a log's files and
+            share one fit of `bayes` or `als`. With another method they share the `trials`.
+        jobs: The same with this many workers on this machine.
+        checkpoint: A folder where `bayes` and `als` save their sweeps now and then. The same
+            call goes on from there, and empties it when it ends.
         progress: Called with what is being done, how much is done, and the total.
         **roles: What the columns are, which decides the task. With `user` and `item` it is a
             log, with `counts=True` a count matrix, and otherwise a table with a `label`.
@@ -54,12 +65,33 @@ def fit(
     """
     from unskew.core.searching import Job  # only fitting needs torch
     from unskew.kinds.tasks import TASKS, method_of
+    from unskew.training.checkpoints import Checkpoints
 
     job, given = Job.final(seed, device, progress, trials, journal), settings or {}
-    rows = readers.read_given(data, roles).data
-    task = TASKS[rows.task]
-    chosen = task.default(rows, given) if method is None else method_of(task, method)
-    return task.fit_all(chosen.candidate(given), rows, job)
+    checkpoints = Checkpoints(Path(checkpoint)) if checkpoint else None
+    with _workers(cluster, jobs) as workers:
+        job = replace(job, workers=workers, checkpoints=checkpoints)
+        rows = readers.LOGS.read_in_shards(data, readers.reader_for(roles)[1], method, given, job)
+        found: Any = rows or readers.read_given(data, roles).data
+        task = TASKS[found.task]
+        chosen = task.default(found, given) if method is None else method_of(task, method)
+        model = task.fit_all(chosen.candidate(given), found, job)
+    if checkpoints:
+        checkpoints.clear()
+    return model
+
+
+@contextmanager
+def _workers(cluster: Any, jobs: int) -> Iterator["Workers | None"]:
+    if jobs < 1 or (cluster and jobs > 1):
+        raise ConfigError("Give --jobs a number from 1, or give --cluster in its place.")
+    if not cluster and jobs == 1:
+        yield None
+        return
+    from unskew.cluster import Cluster, connected  # Dask is slow to import
+
+    with connected(cluster, jobs) as client:
+        yield Cluster(client)
 
 
 def load(folder: str | os.PathLike[str]) -> Model:

@@ -23,6 +23,13 @@ from unskew.progress import on_stderr
 @click.option("--trials", type=int, help="Tune with Optuna, for this many trials.")
 @click.option("--journal", type=PATH, help="A file of those trials, to resume from.")
 @options.device
+@click.option(
+    "--cluster",
+    metavar="ADDRESS",
+    help="A Dask scheduler. Its workers share one fit of bayes or als, or any method's trials.",
+)
+@click.option("--jobs", default=1, help="The same with this many workers on this machine.")
+@click.option("--checkpoint", type=PATH, help="A folder for bayes and als to resume from.")
 @options.as_json
 def fit(
     data: Path,

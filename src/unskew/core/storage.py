@@ -5,13 +5,14 @@ manifest swaps one whole model for another in a single step.
 """
 
 import json
-from hashlib import sha256
+from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from filelock import FileLock
-from safetensors.numpy import load, save
+from safetensors import SafetensorError
+from safetensors.numpy import load, save_file
 
 from unskew.errors import DataError, NewerFormatError
 from unskew.files import check_writable, staged
@@ -93,15 +94,18 @@ def grouped(group: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def _write_into(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Path:
-    content = save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
-    digest = sha256(content).hexdigest()
-    weights = _weights_path(folder, digest)
-    with staged(weights) as draft:
-        draft.write_bytes(content)
     with staged(folder / MANIFEST) as draft:
+        unnamed = draft.with_name("weights")
+        try:  # straight from the arrays, since a large model has no room for a copy
+            save_file({name: np.ascontiguousarray(own) for name, own in arrays.items()}, unnamed)
+        except SafetensorError as error:
+            raise OSError(error) from error
+        with unnamed.open("rb") as file:
+            digest = file_digest(file, "sha256").hexdigest()
         header = {"format": FORMAT, "version": VERSION, "weights_sha256": digest}
         draft.write_text(json.dumps(header | manifest, indent=1, allow_nan=False) + "\n")
-    return weights
+        unnamed.chmod(draft.stat().st_mode)  # safetensors would let only its owner read it
+        return unnamed.replace(_weights_path(folder, digest))
 
 
 def _weights_path(folder: Path, digest: str) -> Path:

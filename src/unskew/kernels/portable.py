@@ -1,6 +1,9 @@
 """The kernels in plain PyTorch, for any device. None of them makes the host wait for it."""
 
+from collections.abc import Callable
+
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
@@ -19,6 +22,18 @@ def sparse_product(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
         per_sample_weights=values.detach(),
         include_last_offset=True,
     )
+
+
+def multiplier(matrix: sparse.csr_array, device: torch.device) -> Callable[[Tensor], Tensor]:
+    """Sends the matrix to the device once, to multiply dense ones by it there."""
+    starts, cols = (
+        torch.tensor(at, dtype=torch.int32, device=device) for at in (matrix.indptr, matrix.indices)
+    )
+    values, pattern = (
+        torch.tensor(matrix.data, dtype=torch.float32, device=device),
+        Pattern(matrix.shape, starts, cols),
+    )
+    return lambda dense: sparse_product(pattern, values, dense)
 
 
 def sampled_product(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:

@@ -86,7 +86,7 @@ class LogProblem:
 
     @property
     def size(self) -> str:
-        return "{:,} rows, {:,} users and {:,} items".format(len(self.log), *self.shape)
+        return "{:,} rows, {:,} users and {:,} items".format(self.rows, *self.shape)
 
     def generator(self) -> torch.Generator:
         """Always on the CPU, so that a seed gives the same start on every device."""

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from unskew.core.model import Model
 from unskew.core.reader import Account, Reader, Reading
 from unskew.core.valuation import Valuation
-from unskew.errors import ConfigError
+from unskew.errors import ConfigError, DataError
 from unskew.files import staged
 from unskew.io import Table
 from unskew.logs.data.observations import Observations
@@ -28,6 +28,10 @@ from unskew.logs.readers.own import LogRoles, read_own
 from unskew.logs.readers.top_n import BEAUTY, GOWALLA
 from unskew.logs.readers.yahoo import YAHOO_R3
 from unskew.logs.scores import evaluate_pairs
+
+if TYPE_CHECKING:
+    from unskew.core.searching import Job
+    from unskew.logs.sharded.log import ShardedLog
 
 __all__ = [
     "ImpressionSimulation",
@@ -63,13 +67,36 @@ class LogReader(Reader):
                 "A log needs --user. If it has no user ids, name the columns that describe each "
                 "request with --context."
             )
-        columns = {role: roles[role] for role in roles.keys() & LogRoles.model_fields.keys()}
         others = (roles.get(name) for name in _SIDE_FILES)
-        rows, tables = read_own(
-            data, LogRoles.parse(columns, "Column roles"), *others, roles.get("positive")
-        )
+        rows, tables = read_own(data, _of_columns(roles), *others, roles.get("positive"))
         rows = prepare(rows, roles.get("positive"))
         return Reading(rows, partial(_account, rows, tables))
+
+    def read_in_shards(
+        self,
+        data: Any,
+        roles: Mapping[str, Any],
+        method: object,
+        settings: Mapping[str, Any],
+        job: "Job",
+    ) -> "ShardedLog | None":
+        """On the job's cluster or, if the log is large, for this process's threads.
+
+        None means that it is to be read whole.
+        """
+        from unskew.logs.sharded.eligibility import is_large, obstacle
+        from unskew.logs.sharded.reading import read_in_shards
+
+        try:
+            if reason := obstacle(data, roles, method, settings):
+                raise ConfigError(reason)
+            if job.workers or is_large(data, roles, method):
+                return read_in_shards(data, _of_columns(roles), roles, job)
+        except (ConfigError, DataError):
+            # Read whole, the log may serve after all, and a fault is told by its place in it.
+            if job.workers and not job.tuning:
+                raise
+        return None
 
     def value(
         self, log: Any, roles: Mapping[str, Any], model: Model | None, policy: Any, seed: int
@@ -108,6 +135,11 @@ class LogReader(Reader):
             bare = replace(data.context, user_features=None, item_features=None)
             data = replace(data, context=bare)
         return prepare(data, positive)
+
+
+def _of_columns(roles: Mapping[str, Any]) -> LogRoles:
+    columns = {role: roles[role] for role in roles.keys() & LogRoles.model_fields.keys()}
+    return LogRoles.parse(columns, "Column roles")
 
 
 def _account(rows: Observations, tables: list[Table]) -> Account:

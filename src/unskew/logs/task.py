@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from unskew.core.audit import Audit
 from unskew.core.design import Design
@@ -37,11 +38,15 @@ from unskew.logs.learner import LogCandidate, ranks_only
 from unskew.logs.lists import evaluation, routing
 from unskew.logs.lists.ensemble import ListEnsemble
 from unskew.logs.lists.fitting import ListFitter, ListTraining, held_back
+from unskew.logs.lists.methods import ALS
 from unskew.logs.lists.methods import METHODS as LIST_METHODS
 from unskew.logs.lists.metrics import catalogue_metrics
 from unskew.logs.model import Recommender
 from unskew.logs.scorers.time_effects import TimeEffects
 from unskew.logs.serving.item_table import ItemTable
+from unskew.logs.sharded.als import AlsFitter
+from unskew.logs.sharded.fitting import FitterInShards
+from unskew.logs.sharded.log import ShardedLog
 from unskew.stats.estimate import Estimate
 from unskew.stats.metrics import Metric, metrics_of
 
@@ -95,6 +100,8 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
     def fitter(
         self, candidate: LogCandidate, training: LogTraining, profile: LogProfile, job: Job
     ) -> LogFitter:
+        if isinstance(training, ShardedLog):
+            return (AlsFitter if candidate.method is ALS else FitterInShards)(training)
         if isinstance(training, ListTraining):
             return ListFitter(training, profile, job)
         return LogFitter(training, profile)
@@ -118,7 +125,11 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
                 model = self._with_order(model, candidate, training, for_lists, job)
         return _as_read(model, training)
 
-    def fit_all(self, candidate: LogCandidate, data: Observations, job: Job) -> Recommender:
+    def fit_all(
+        self, candidate: LogCandidate, data: Observations | ShardedLog, job: Job
+    ) -> Recommender:
+        if isinstance(data, ShardedLog):
+            return self._fit_in_shards(candidate, data, job)
         self.check(candidate, data)
 
         def for_lists() -> ListTraining:
@@ -129,6 +140,16 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
         training, job = self.hold_out(data, job.seed), replace(job, refit=True)
         model = self._fit_scores(candidate, training, self.profile(training), job)
         return _as_read(self._with_order(model, candidate, data, for_lists, job), data)
+
+    def _fit_in_shards(self, candidate: LogCandidate, data: Any, job: Job) -> Recommender:
+        """The workers share each sweep, so trials come one at a time. They use no GPU."""
+        job = replace(
+            job,
+            tuning=job.tuning if candidate.method is ALS else None,
+            workers=None,
+            device=torch.device("cpu") if job.workers else job.device,
+        )
+        return _as_read(super().fit(candidate, data, data.profile, job), data.rest)
 
     def _fit_scores(
         self, candidate: LogCandidate, training: LogTraining, profile: LogProfile, job: Job

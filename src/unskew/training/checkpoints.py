@@ -55,6 +55,8 @@ class Checkpoints:
 
     def clear(self) -> None:
         """Only the files of this fit."""
+        if not self.files:
+            log.warning("No checkpoint was kept: only bayes and als have sweeps to resume.")
         for file in self.files:
             file.unlink(missing_ok=True)
 

@@ -12,7 +12,8 @@ def bytes_needed(problem: LogProblem, settings: BayesSettings) -> float:
     per_id = (
         12 * (sizes.components + features) + 2 * (12 + settings.draws) * width + 70 * sizes.rank
     )
-    return 100 * rows_of(problem, settings) + per_id * sum(problem.shape)
+    here = len(problem.log) / problem.rows  # a log in shards has its room already
+    return 50 * here * rows_of(problem, settings) + per_id * sum(problem.shape)
 
 
 def seconds_needed(problem: LogProblem, settings: BayesSettings) -> tuple[float, float]:

@@ -10,7 +10,7 @@ import pandas as pd
 from unskew.io.threshold import Threshold
 from unskew.logs.bayes.scale import Likelihood, ResponseScale
 from unskew.logs.bayes.sets import MEMBER
-from unskew.logs.data.shards import Rows, Shard, Shards
+from unskew.logs.data.shards import Rows, Shard, Shards, among
 from unskew.logs.data.tally import Tally, tally_of
 from unskew.logs.problem import ShardedProblem
 
@@ -73,7 +73,7 @@ class Sources:
             ends = np.searchsorted(self.random.ids, (shard.ids.start, shard.ids.stop))
             random = self.random.at(slice(*ends))
             if self._once:  # or a label that repeats itself would look like foresight
-                parts = [part.at(~_among(part.pairs(), random.pairs())) for part in parts]
+                parts = [part.at(~among(part.pairs(), random.pairs())) for part in parts]
             parts.append(random)
         if any(
             "examination" in own for own in (parts[0][2], self.random[2] if self.random else ())
@@ -100,7 +100,7 @@ class Sources:
         lots = pd.util.hash_array(pd.util.hash_array(Rows(users, turns, {}).pairs()) + self._seed)
         items = self._logged_items[lots % len(self._logged_items)]
         pairs = np.sort(Rows(users, items, {}).pairs())
-        pairs = pairs[~_among(pairs, logged)]
+        pairs = pairs[~among(pairs, logged)]
         drawn = Rows(
             (pairs >> 32).astype("i4"), pairs.astype("i4"), {"label": np.zeros(len(pairs))}
         )
@@ -123,10 +123,6 @@ def _in_order(rows: Rows) -> np.ndarray:
     """By pair and cell, so that the order of a file's rows changes no draw."""
     users = (rows.ids - rows.ids.min(initial=2**31 - 1)).astype(np.int64)
     return np.argsort((users << 31 | rows.others) << 5 | rows.columns["cell"])
-
-
-def _among(pairs: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    return np.append(ordered, -1)[np.searchsorted(ordered, pairs)] == pairs
 
 
 def _counts(cells: int, shard: Shard) -> np.ndarray:

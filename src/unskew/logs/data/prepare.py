@@ -4,13 +4,13 @@ import logging
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from unskew.errors import ConfigError, DataError
 from unskew.io.threshold import IS_ONE, Threshold, is_binary, positive_rule
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback, Observations
 from unskew.logs.data.overlap import lack_of_overlap, require_shared_ids
+from unskew.logs.data.repeats import merged
 from unskew.logs.data.requests import anyone
 
 log = logging.getLogger(__name__)
@@ -123,15 +123,19 @@ def _ratings(data: Observations) -> Observations:
     rows = data.log + data.random if data.random else data.log
     if data.context.levels:  # a rating in another context is another rating
         return Observations(rows, context=data.context)
-    superseded = pd.Series(rows.pair_keys()).duplicated(keep="last").to_numpy()
-    if superseded.any():
+    kept = merged(rows, "last")
+    warn_of_superseded(len(rows), len(kept))
+    return Observations(kept, context=data.context)
+
+
+def warn_of_superseded(read: int, kept: int) -> None:
+    if kept < read:
         log.warning(
             "%d of %d ratings are followed by another for the same user and item. "
             "The last one of each pair is kept.",
-            superseded.sum(),
-            len(rows),
+            read - kept,
+            read,
         )
-    return Observations(rows[~superseded], context=data.context)
 
 
 def _require_both_outcomes(rows: Interactions) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from unskew.logs.data.interactions import Interactions
@@ -12,7 +13,9 @@ Repeats: TypeAlias = Literal["last", "first", "mean"]
 
 def merged(rows: Interactions, rule: Repeats) -> Interactions:
     """Under any rule, a pair's weights add up."""
-    keys = pd.Series(rows.pair_keys())
+    keys = pd.Series(rows.users.codes.astype(np.int64) << 32 | rows.items.codes)
+    if np.diff(np.sort(keys)).all():
+        return rows
     if rule == "mean":
         rows = replace(
             rows, labels=pd.Series(rows.labels).groupby(keys).transform("mean").to_numpy()

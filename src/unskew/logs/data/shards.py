@@ -72,6 +72,9 @@ class Shard(NamedTuple):
         ids = np.arange(self.ids.start, self.ids.stop, dtype=np.int32).repeat(self.counts())
         return Rows(ids, self.others, self.columns)
 
+    def has_repeats(self) -> bool:
+        return not np.diff(np.sort(self.rows().pairs())).all()
+
     def matrix(self, column: str, width: int) -> sparse.csr_array:
         """Ids × others, without the rows whose value is 0."""
         values, starts, others = self.columns[column], self.starts, self.others
@@ -170,6 +173,10 @@ def runs_of(counts: np.ndarray, most: int = MOST_SHARDS) -> list[slice]:
     count = np.clip(work[-1] // _LEAST_WORK, 1, most)
     ends = np.unique(np.searchsorted(work, np.arange(count + 1) * work[-1] // count)).tolist()
     return list(map(slice, ends[:-1], ends[1:]))
+
+
+def among(pairs: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    return np.append(ordered, -1)[np.searchsorted(ordered, pairs)] == pairs
 
 
 def _cut(runs: list[slice], read: Any, part: Any) -> list[Rows]:

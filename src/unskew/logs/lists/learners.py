@@ -1,6 +1,7 @@
 """The ways to turn histories into a signal. None has epochs, and none forms items² when large."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,15 +11,18 @@ from scipy import linalg, sparse
 
 from unskew.core.learner import Trained
 from unskew.core.method import Calibratable, Searched
+from unskew.kernels import arrays
+from unskew.logs.data.shards import Shards
 from unskew.logs.learner import Scoring
 from unskew.logs.lists import ridge
+from unskew.logs.lists.alternating import factorise, sides_of
 from unskew.logs.lists.picks import Picks
 from unskew.logs.lists.spectrum import leading
 from unskew.logs.problem import LogProblem
 from unskew.logs.scorers.lists.blend import Blend
 from unskew.logs.scorers.lists.histories import Attention
 from unskew.logs.scorers.lists.kernels import largest_products, times_dense
-from unskew.logs.scorers.lists.least_squares import Loss, factorise
+from unskew.logs.scorers.lists.least_squares import Loss
 from unskew.logs.scorers.lists.scorer import ListScorer
 from unskew.logs.scorers.lists.signals import Signal
 from unskew.progress import Progress
@@ -78,8 +82,19 @@ class ListLearner(ABC):
     """Trials that differ only in how a history is read share one solution."""
 
     def __init__(self, problem: LogProblem, settings: Any) -> None:
-        self.picks = Picks.of(problem)
+        self.problem, self.picks = problem, self.read(problem)
+        self.device = arrays.as_tensors(problem.device)
         self.rows, self._solved = self.picks.histories, {}
+
+    def read(self, problem: LogProblem) -> Picks:
+        return Picks.of(problem)
+
+    @property
+    def usual_gap(self) -> float:
+        return self.rows.usual_gap
+
+    def worth_by_item(self, attention: Attention) -> np.ndarray:
+        return np.bincount(self.rows.items, attention.worth(self.rows), self.rows.n_items)
 
     def starts(self) -> dict[str, Guess]:
         return {}
@@ -113,7 +128,7 @@ class ListLearner(ABC):
         settings = settings.updated(
             {k: v for k, v in starts.items() if getattr(settings, k) is None}
         )
-        rows, gap = self.rows, self.rows.usual_gap
+        rows, gap = self.rows, self.usual_gap
         attention = Attention(
             (settings.memory or 0) * bool(gap),
             _GAPS_TO_HALF * gap,
@@ -122,7 +137,7 @@ class ListLearner(ABC):
         )
         # A method that also learns from disliked rows tells what is picked; this, what is liked.
         picked, liked = (
-            np.bincount(rows.items, replace(attention, disliked=share).worth(rows), rows.n_items)
+            self.worth_by_item(replace(attention, disliked=share))
             for share in (attention.disliked, 0)
         )
         prior = 4 * liked.sum() / max(picked.sum(), 1e-9)
@@ -173,8 +188,10 @@ class Ease(ListLearner):
         items = self.rows.n_items
         kept = max(1, settings.most_weights // items)
         if items <= ridge.INPUTS:
-            return ridge.regress(inputs, targets, penalties, [np.arange(items)], kept)
-        return ridge.regress(inputs, targets, penalties, self.picks.blocks, min(kept, _MOST_LINKS))
+            return ridge.regress(inputs, targets, penalties, [np.arange(items)], kept, self.device)
+        return ridge.regress(
+            inputs, targets, penalties, self.picks.blocks, min(kept, _MOST_LINKS), self.device
+        )
 
 
 class NextItem(Ease):
@@ -237,7 +254,12 @@ class Graph(ListLearner):
             kept = min(_MOST_LINKS, _MOST_FLOATS // 2 // rows.n_items)
             walk = largest_products(graph.T.tocsr(), graph, kept)
             rank = settings.rank or self.usual_rank(graph.shape, len(worth))
-            return graph, walk, leading(graph, rank, self.picks.seed)[1], degrees[:, None]
+            return (
+                graph,
+                walk,
+                leading(graph, rank, self.picks.seed, self.device)[1],
+                degrees[:, None],
+            )
 
         def sharpened(worth: np.ndarray) -> np.ndarray:
             """exp(−sharpening · NᵀN) times the vectors, to fourth order."""
@@ -259,6 +281,9 @@ class Graph(ListLearner):
 class Als(ListLearner):
     """Implicit alternating least squares, with the penalty scaled by frequency."""
 
+    _factors: Mapping[object, np.ndarray] = {}
+    """The two latest."""
+
     @staticmethod
     def usual_rank(shape: tuple[int, int], rows: int) -> int:
         return _affordable(min(192, 0.25 * rows**0.5), shape)
@@ -266,20 +291,28 @@ class Als(ListLearner):
     def starts(self) -> dict[str, Guess]:
         return {"penalty": Guess(1.5, 2.5), "unobserved": Guess(0.2, 3)}
 
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        """Of users, items and rows."""
+        return len(self.rows), self.rows.n_items, len(self.rows.items)
+
+    def sides(self, attention: Attention) -> tuple[Shards, Shards]:
+        return self.once(lambda worth: sides_of(self.rows.matrix(worth)), attention)
+
     def signal(self, settings: AlsSettings, base: Signal, progress: Progress) -> Signal:
-        unobserved, side = (
-            max(settings.unobserved or 0, 1e-6),
-            np.sqrt(len(self.rows) * self.rows.n_items),
-        )
-        typical = float(unobserved * side + len(self.rows.items) / side)  # a vector's terms' weight
+        (users, items, rows), unobserved = self.sizes, max(settings.unobserved or 0, 1e-6)
+        side = (users * items) ** 0.5
+        typical = unobserved * side + rows / side  # the weight of a vector's terms
         loss = Loss(unobserved, max(settings.penalty or 0, 1e-6) / typical)
-
-        def solve(worth: np.ndarray) -> np.ndarray:
-            picks = self.rows.matrix(worth)
-            rank = settings.rank or self.usual_rank(picks.shape, len(worth))
-            return factorise(picks, loss, rank, settings.sweeps, self.picks.seed, progress)
-
-        return replace(base, right=self.once(solve, base.attention, loss), loss=loss)
+        rank = settings.rank or self.usual_rank((users, items), rows)
+        key = base.attention.disliked, base.attention.emphasis, loss
+        if key not in self._factors:
+            sides = self.sides(base.attention)
+            latest = dict(list(self._factors.items())[-1:])
+            self._factors = latest | {
+                key: factorise(sides, loss, rank, settings.sweeps, self.problem, progress)
+            }
+        return replace(base, right=self._factors[key], loss=loss)
 
 
 class Audience(ListLearner):

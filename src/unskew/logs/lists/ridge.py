@@ -5,8 +5,10 @@ go with it most, and keeps its largest weights. A small catalogue is solved exac
 """
 
 import numpy as np
+import torch
 from scipy import linalg, sparse
 
+from unskew.kernels.arrays import host, placed
 from unskew.logs.scorers.lists.kernels import Csr, compiled, csr, in_parallel, times_dense
 
 INPUTS = 1024
@@ -51,10 +53,12 @@ def regress(
     penalties: np.ndarray,
     blocks: list[np.ndarray],
     kept: int,
+    device: torch.device | None = None,
 ) -> sparse.csr_array:
     """B, items × items, that minimises |targets − inputs·B|² + Σ penalties·B² with a zero diagonal.
 
     It has at most `kept` weights for each target, and is exact if one block holds every item.
+    With a device, the blocks' systems are solved there.
     """
     by_input = inputs.T.tocsr()
     by_target = by_input if targets is inputs else targets.T.tocsr()
@@ -69,9 +73,13 @@ def regress(
             others = others[np.argpartition(-shared.data[outside] / spread[others], room)[:room]]
         # With the block last, its corner of the inverse needs little of the Cholesky factor.
         chosen = np.append(others, block).astype(np.int32)
-        cross = None if targets is inputs else own
-        weights = _solution(by_input[chosen], cross, penalties[chosen], len(block))
+        gram, cross = _equations(
+            by_input[chosen], None if targets is inputs else own, penalties[chosen]
+        )
         count = min(kept, len(chosen))
+        if device:
+            return _largest_on(device, gram, cross, len(block), chosen, count)
+        weights = _solution(gram, cross, len(block))
         largest = np.argpartition(-np.abs(weights), count - 1)[:, :count]
         return chosen[largest], np.take_along_axis(weights, largest, 1)
 
@@ -85,26 +93,52 @@ def regress(
     return solution
 
 
-def _solution(
-    inputs: sparse.csr_array, targets: sparse.csr_array | None, penalties: np.ndarray, count: int
-) -> np.ndarray:
-    """Targets × inputs, from a row for each. They stand for the same items as the last `count`
-    inputs, of which none may predict itself. With None, they are those inputs.
-    """
+def _equations(
+    inputs: sparse.csr_array, targets: sparse.csr_array | None, penalties: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The upper triangle of inputs × inputs, and any targets × inputs, from a row for each."""
     rows = csr(inputs.T.tocsr())
     gram = _products(csr(inputs), rows, len(penalties), True)
     # With no penalty, two items of the same users would leave no solution.
     gram[np.diag_indices_from(gram)] += np.maximum(penalties, 1e-4 * gram.diagonal() + 1e-6)
+    return gram, None if targets is None else _products(csr(targets), rows, len(gram), False)
+
+
+def _largest_on(
+    device: torch.device,
+    gram: np.ndarray,
+    cross: np.ndarray | None,
+    targets: int,
+    inputs: np.ndarray,
+    kept: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of `_solution`, in PyTorch: each target's most weighty inputs, and their weights."""
+    upper, first = placed(gram, device), len(gram) - targets
+    precision = torch.cholesky_inverse(torch.linalg.cholesky(upper + upper.triu(1).T))
+    inverse = precision[first:]
+    if cross is None:
+        weights = -inverse / inverse.diagonal(first)[:, None]
+    else:
+        weights = placed(cross, device) @ precision
+        weights -= inverse * (weights.diagonal(first) / inverse.diagonal(first))[:, None]
+    weights.diagonal(first).zero_()
+    largest = weights.abs().topk(kept).indices
+    return inputs[host(largest)], host(weights.gather(1, largest))
+
+
+def _solution(gram: np.ndarray, cross: np.ndarray | None, count: int) -> np.ndarray:
+    """Targets × inputs. They stand for the same items as the last `count` inputs, of which none
+    may predict itself. Without `cross`, they are those inputs.
+    """
     factor = linalg.cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
     corner = linalg.lapack.strtri(factor[-count:, -count:], lower=True)[0]
     inverse = np.zeros((len(gram), count), np.float32, order="F")
     inverse[-count:] = corner
     inverse = linalg.blas.strsm(1, factor, inverse, lower=True, trans_a=True, overwrite_b=True).T
     own = np.arange(count), np.arange(len(gram) - count, len(gram))
-    if targets is None:  # EASE
+    if cross is None:  # EASE
         weights = -inverse / inverse[own][:, None]
     else:
-        cross = _products(csr(targets), rows, len(gram), False)
         weights = linalg.cho_solve((factor, True), cross.T, check_finite=False).T
         weights -= inverse * (weights[own] / inverse[own])[:, None]
     weights[own] = 0

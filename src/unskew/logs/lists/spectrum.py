@@ -1,16 +1,26 @@
 """The leading singular vectors of a sparse matrix, by subspace iteration."""
 
+from functools import partial
+
 import numpy as np
+import torch
 from scipy import linalg, sparse
 
+from unskew.kernels.arrays import Array, beside, host, placed
+from unskew.kernels.portable import multiplier
 from unskew.logs.scorers.lists.kernels import times_dense
 
 _ROUNDS, _SPARE = 5, 0.15
 _MOST_FOR_EXACT = 1200
 
 
-def leading(matrix: sparse.csr_array, rank: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The squared singular values, largest first, and the right vectors as columns."""
+def leading(
+    matrix: sparse.csr_array, rank: int, seed: int, device: torch.device | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The squared singular values, largest first, and the right vectors as columns.
+
+    With a device, the iteration runs there.
+    """
     rank, transposed = min(rank, *matrix.shape), matrix.T.tocsr()
     wide = matrix.shape[0] < matrix.shape[1]
     inner, outer = (transposed, matrix) if wide else (matrix, transposed)
@@ -20,20 +30,24 @@ def leading(matrix: sparse.csr_array, rank: int, seed: int) -> tuple[np.ndarray,
     else:
         columns = round(rank * (1 + _SPARE)) + 8
         basis = np.random.default_rng(seed).standard_normal((size, columns), np.float32)
+        basis = placed(basis, device)
+        forth, back = (
+            multiplier(own, device) if device else partial(times_dense, own)
+            for own in (inner, outer)
+        )
         for _ in range(_ROUNDS):
-            image = times_dense(outer, times_dense(inner, basis))
-            basis = _orthonormal(times_dense(outer, times_dense(inner, image)))
-        image = times_dense(inner, basis)
-        squares, rotation = linalg.eigh(image.T @ image, driver="evd")
-        vectors = basis @ rotation
+            basis = _orthonormal(back(forth(back(forth(basis)))))
+        image = forth(basis)
+        squares, rotation = linalg.eigh(host(image.T @ image), driver="evd")
+        vectors = host(basis @ beside(basis, rotation))
     kept = np.flatnonzero(squares > 1e-5 * squares[-1])[::-1][:rank]
     squares, vectors = squares[kept], np.ascontiguousarray(vectors[:, kept], np.float32)
     return squares, times_dense(transposed, vectors) / np.sqrt(squares) if wide else vectors
 
 
-def _orthonormal(vectors: np.ndarray) -> np.ndarray:
+def _orthonormal(vectors: Array) -> Array:
     """Through their Gram matrix, which is several times faster than QR. Dependent ones go."""
-    vectors /= np.linalg.norm(vectors, axis=0) + 1e-30
-    squares, rotation = linalg.eigh(vectors.T @ vectors, driver="evd")
+    vectors /= (vectors * vectors).sum(0) ** 0.5 + 1e-30
+    squares, rotation = linalg.eigh(host(vectors.T @ vectors), driver="evd")
     kept = squares > 1e-6 * squares[-1]
-    return vectors @ (rotation[:, kept] / np.sqrt(squares[kept]))
+    return vectors @ beside(vectors, rotation[:, kept] / np.sqrt(squares[kept]))

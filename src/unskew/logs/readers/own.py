@@ -1,10 +1,12 @@
 """Users' own interactions: tables and column roles in, a data set out."""
 
 import logging
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Self
 
 import numpy as np
+import pandas as pd
 from pydantic import BeforeValidator, Field, model_validator
 
 from unskew.config import Config
@@ -65,6 +67,15 @@ class LogRoles(Config):
         return self
 
     @property
+    def conventions(self) -> Conventions:
+        return Conventions(missing=self.missing, decimal=self.decimal, categories=self.categories)
+
+    def require_columns(self, *tables: Source | None) -> None:
+        """Those that its options name, in the log or in its features."""
+        named = {"--missing": self.missing, "--categories": self.categories, "--drop": self.drop}
+        check_named_columns(named, self.columns, *tables)
+
+    @property
     def columns(self) -> dict[str, Column]:
         named = self.model_dump(include=set(LogRoles.model_fields) - _NO_COLUMNS, exclude_none=True)
         return named | requests.roles_of(self.context)
@@ -83,10 +94,8 @@ def read_own(
         raise ConfigError("Give the random sample as a file or as a flag column, not both.")
     if user_features is not None and roles.user is None:
         raise ConfigError("--user-features needs --user. Give it, or use --context instead.")
-    wanted = roles.columns
-    habits = Conventions(missing=roles.missing, decimal=roles.decimal, categories=roles.categories)
-    named = {"--missing": roles.missing, "--categories": roles.categories, "--drop": roles.drop}
-    check_named_columns(named, wanted, log, user_features, item_features)
+    wanted, habits = roles.columns, roles.conventions
+    roles.require_columns(log, user_features, item_features)
     table = read_table(log, wanted, () if random is None else ["label"], habits)
     table = without_totals(table).complete_in(*_ESSENTIAL)
     tables = [table]
@@ -98,25 +107,49 @@ def read_own(
         if "label" in wanted.keys() - table.columns.keys():
             logger.warning("Only the random sample has the column %r.", roles.label)
     data = _observations(tables, roles, positive)
+    ids = data.log.users, data.log.items
+    return replace(
+        data, context=described(data.context, roles, ids, user_features, item_features)
+    ), tables
+
+
+def read_part(
+    source: Source, roles: LogRoles, positive: str | None, optional: Collection[str]
+) -> tuple[Observations | None, Mapping[str, int]]:
+    """Some of a log's rows, if any are complete, and how many were left out for each reason.
+
+    Repeats are not merged, since a pair may recur in another part.
+    """
+    table = read_table(source, roles.columns, optional, roles.conventions)
+    table = without_totals(table).complete_in(*_ESSENTIAL)
+    if table.frame.empty:
+        return None, table.dropped
+    unmerged = roles.model_copy(update={"repeats": None})
+    return _observations([table], unmerged, positive, whole=False), table.dropped
+
+
+def described(
+    context: Context, roles: LogRoles, ids: Sequence[pd.Categorical], *features: Source | None
+) -> Context:
+    """With the features of the log's users and of its items."""
+    columns = context.columns or {}
     users, items = (
         None
         if source is None
-        else Descriptions.read(source, side, Vocabulary.of(ids), table.columns[side], habits)
-        for source, side, ids in (
-            (user_features, "user", data.log.users),
-            (item_features, "item", data.log.items),
-        )
+        else Descriptions.read(source, side, Vocabulary.of(own), columns[side], roles.conventions)
+        for source, side, own in zip(features, ("user", "item"), ids, strict=True)
     )
-    context = replace(
-        data.context,
+    return replace(
+        context,
         user_features=users and users.features(roles.drop),
         item_features=items and items.features(roles.drop),
         item_table=items and items.as_written(),
     )
-    return replace(data, context=context), tables
 
 
-def _observations(tables: list[Table], roles: LogRoles, positive: str | None) -> Observations:
+def _observations(
+    tables: list[Table], roles: LogRoles, positive: str | None, whole: bool = True
+) -> Observations:
     first = tables[0]
     for table in tables:
         table.require_rows()
@@ -124,7 +157,7 @@ def _observations(tables: list[Table], roles: LogRoles, positive: str | None) ->
         if isinstance(first.columns[role], int):
             raise DataError(f"A request names its columns, so give column {header} a header.")
     levels, flagged = requests.levels_of(tables, roles.context), _flagged(first)
-    logged, dated = _interactions(first, roles, positive, levels, "batch", ~flagged)
+    logged, dated = _interactions(first, roles, positive, levels, "batch", ~flagged, whole)
     parts = [logged]
     parts += [_interactions(t, roles, positive, levels, "random batch")[0] for t in tables[1:]]
     if flagged.any():
@@ -169,11 +202,12 @@ def _interactions(
     levels: requests.Levels,
     part: str,
     logged: np.ndarray | bool = True,
+    has_every_label: bool = False,
 ) -> tuple[Interactions, bool]:
     """The rows, and whether their times were dates."""
     labels = np.ones(len(table.frame))
     if "label" in table.columns:
-        labels = labels_under(table, positive, strict=part == "batch")
+        labels = labels_under(table, positive, strict=has_every_label)
     extras, dated = requests.read_context(table, levels), False
     if "propensity" in table.columns:
         extras["propensity"] = table.probabilities("propensity", where=logged)

@@ -41,6 +41,7 @@ class Ranking:
         candidates: np.ndarray | None,
         barred: sparse.csr_array | None,
         rows: np.ndarray,
+        device: str = "cpu",
     ) -> tuple[np.ndarray, np.ndarray]:
         """Users × their best items, with −1 where they run out, and the numbers that rank them.
 
@@ -49,6 +50,14 @@ class Ranking:
         from unskew.logs.scorers.lists.kernels import bar, by_blocks, top  # pairs need no Numba
 
         items = np.arange(len(self.items)) if candidates is None else candidates
+        if device != "cpu":  # only then is torch imported
+            from unskew.kernels import arrays
+            from unskew.logs.serving import batched
+            from unskew.training.hardware import resolve_device
+
+            there = arrays.as_tensors(resolve_device(device))
+            if there and (found := batched.best(self.scorer, users, k, items, barred, rows, there)):
+                return found
         if barred is not None and candidates is not None:
             barred, rows = barred[rows][:, candidates], np.arange(len(rows))
         order = self.ordering(items)

@@ -5,14 +5,23 @@ rows × rank, with no rank² term, and that diagonal serves as a preconditioner.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from unskew.logs.scorers.lists.kernels import Csr, compiled, csr, in_parallel, spans
-from unskew.progress import Progress
+from unskew.logs.scorers.lists.kernels import Csr, compiled
 
-_STEPS, _STEPS_FROM_NOTHING = 2, 12
+SETTLED = 1e-14
+_STEPS_FROM_NOTHING = 12
+
+
+class Terms(NamedTuple):
+    """Of the diagonal of every id's system."""
+
+    shared: np.ndarray
+    typical: np.ndarray
+    """What a usual row of strength 1 adds."""
+    penalty: float
 
 
 @dataclass(frozen=True)
@@ -27,78 +36,30 @@ class Loss:
         """The usual diagonal of the systems of users with these total strengths."""
         return (self.unobserved * count + totals[:, None]) * (squares / count + self.penalty)
 
-
-def factorise(
-    picks: sparse.csr_array, loss: Loss, rank: int, sweeps: int, seed: int, progress: Progress
-) -> np.ndarray:
-    """The items' vectors, whose Gram matrix is diagonal."""
-    by_item = picks.T.tocsr()
-    users = np.zeros((picks.shape[0], rank), np.float32)
-    items = np.random.default_rng(seed).standard_normal((picks.shape[1], rank), np.float32)
-    items *= 0.1 / np.sqrt(rank, dtype=np.float32)
-    for sweep in range(sweeps):
-        _improve(users, picks, items, _diagonalise(items, users), loss, _STEPS)
-        _improve(items, by_item, users, _diagonalise(users, items), loss, _STEPS)
-        progress("sweep", sweep + 1, sweeps)
-    _diagonalise(items)
-    return items
+    def terms(self, squares: np.ndarray, count: int) -> Terms:
+        """`squares` is the diagonal of the Gram matrix of the other side's `count` vectors."""
+        shared = self.unobserved * (squares + self.penalty * count)
+        typical = squares / count
+        return Terms(shared.astype(np.float32), typical.astype(np.float32), float(self.penalty))
 
 
 def user_vectors(picks: Csr, items: np.ndarray, squares: np.ndarray, loss: Loss) -> np.ndarray:
-    """The best vector for each history. `squares` is the diagonal of the items' Gram matrix."""
+    """The best vector for each history."""
     users = np.zeros((len(picks[0]) - 1, items.shape[1]), np.float32)
-    _solve(picks, 0, users, items, *_terms(squares, items, loss), _STEPS_FROM_NOTHING)
+    improve(picks, users, items, loss.terms(squares, len(items)), _STEPS_FROM_NOTHING)
     return users
 
 
-def _diagonalise(vectors: np.ndarray, *others: np.ndarray) -> np.ndarray:
-    """Rotate all in place, which changes no score. Gives the first's Gram matrix's diagonal."""
-    squares, rotation = np.linalg.eigh(vectors.T @ vectors)
-    for side in (vectors, *others):
-        for rows in spans(len(side), 1 << 16):
-            side[rows] = side[rows] @ rotation
-    return squares.clip(0)
-
-
-def _terms(
-    squares: np.ndarray, fixed: np.ndarray, loss: Loss
-) -> tuple[np.ndarray, np.ndarray, float]:
-    shared = loss.unobserved * (squares + loss.penalty * len(fixed))
-    return shared.astype(np.float32), (squares / len(fixed)).astype(np.float32), float(loss.penalty)
-
-
-def _improve(
-    vectors: np.ndarray,
-    picks: sparse.csr_array,
-    fixed: np.ndarray,
-    squares: np.ndarray,
-    loss: Loss,
-    steps: int,
-) -> None:
-    parts, terms = csr(picks), _terms(squares, fixed, loss)
-    in_parallel(
-        lambda rows: _solve(parts, rows.start, vectors[rows], fixed, *terms, steps),
-        spans(len(vectors), 2048),
-    )
-
-
 @compiled
-def _solve(
-    picks: Csr,
-    first: int,
-    vectors: np.ndarray,
-    fixed: np.ndarray,
-    shared: np.ndarray,
-    typical: np.ndarray,
-    penalty: float,
-    steps: int,
-) -> None:
+def improve(picks: Csr, vectors: np.ndarray, fixed: np.ndarray, terms: Terms, steps: int) -> None:
+    """In place."""
+    shared, typical, penalty = terms
     starts, columns, strengths = picks
     rank = vectors.shape[1]
     work = np.empty((5, rank), np.float32)
     diagonal, scale, residual, direction, image = work[0], work[1], work[2], work[3], work[4]
     for row in range(len(vectors)):
-        entries = slice(starts[first + row], starts[first + row + 1])
+        entries = slice(starts[row], starts[row + 1])
         x, which, weights = vectors[row], columns[entries], strengths[entries]
         total = weights.sum()
         for d in range(rank):
@@ -110,7 +71,7 @@ def _solve(
             direction[d] = scale[d] * residual[d]
             size += direction[d] * residual[d]
         for _ in range(steps):
-            if size < 1e-14:
+            if size < SETTLED:
                 break
             _apply(direction, np.float32(0), diagonal, fixed, which, weights, image)
             length, before, size = size / _dot(direction, image), size, np.float32(0)
@@ -135,7 +96,18 @@ def _apply(
     """Half the gradient at x of one row's loss, if its entries were to score `target`."""
     for d in range(len(x)):
         out[d] = diagonal[d] * x[d]
-    for entry in range(len(which)):
+    fours = len(which) - len(which) % 4
+    for entry in range(0, fours, 4):  # so that four rows are fetched, and summed, side by side
+        a, b = fixed[which[entry]], fixed[which[entry + 1]]
+        c, e = fixed[which[entry + 2]], fixed[which[entry + 3]]
+        p = q = r = s = -target
+        for d in range(len(x)):
+            p, q, r, s = p + a[d] * x[d], q + b[d] * x[d], r + c[d] * x[d], s + e[d] * x[d]
+        p, q = p * weights[entry], q * weights[entry + 1]
+        r, s = r * weights[entry + 2], s * weights[entry + 3]
+        for d in range(len(x)):
+            out[d] += p * a[d] + q * b[d] + r * c[d] + s * e[d]
+    for entry in range(fours, len(which)):
         other = fixed[which[entry]]
         error = weights[entry] * (_dot(other, x) - target)
         for d in range(len(x)):

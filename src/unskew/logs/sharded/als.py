@@ -1,0 +1,130 @@
+"""ALS on a log in shards. A sample of the users comes to this process, to judge any search."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from unskew.core.method import open_settings
+from unskew.core.searching import Job
+from unskew.io.threshold import Threshold
+from unskew.logs.data.shards import Shard, Shards
+from unskew.logs.data.tally import tally_of
+from unskew.logs.learner import LogCandidate
+from unskew.logs.lists.alternating import WORTH, sides_of
+from unskew.logs.lists.fitting import ListFitter, held_back
+from unskew.logs.lists.learners import Als
+from unskew.logs.lists.picks import MOST_USERS, Picks
+from unskew.logs.problem import LogProblem
+from unskew.logs.scorers.lists.catalogue import Catalogue
+from unskew.logs.scorers.lists.histories import Attention, Histories
+from unskew.logs.sharded.eligibility import MANY_ROWS
+from unskew.logs.sharded.fitting import FitterInShards, ProblemInShards
+from unskew.logs.sharded.log import ShardedLog
+from unskew.training.search import Guess
+
+
+class AlsFitter(FitterInShards, ListFitter):
+    def __init__(self, whole: ShardedLog) -> None:
+        super().__init__(whole)
+        self._problems = {}
+
+    def settled(self, candidate: LogCandidate) -> LogCandidate:
+        """A setting that makes no difference to these rows is no reason for a search."""
+        whole, candidate = self.whole, super().settled(candidate)
+        if "emphasis" in open_settings(candidate.settings) and not (
+            "weight" in whole.rest.log.extras or any(whole.shards.map(Shard.has_repeats))
+        ):
+            candidate = candidate.with_settings({"emphasis": 1})
+            candidate = replace(candidate, fixed=candidate.fixed | {"emphasis"})
+        return replace(candidate, method=replace(candidate.method, learner=_AlsInShards))
+
+    def problem(self, candidate: LogCandidate, job: Job, final: bool = False) -> LogProblem:
+        if final:
+            self._problems = {}
+            return super().problem(candidate, job)
+        whole, counts = self.whole, self.whole.shards.counts()
+        order = np.lexsort((pd.util.hash_array(whole.users.ids.to_numpy()), counts < 2))
+        count = np.clip(np.searchsorted(counts[order].cumsum(), MANY_ROWS), 1, 2 * MOST_USERS)
+        judges = whole.of_users(np.isin(np.arange(len(order)), order[:count]))
+        self.training = held_back(replace(whole.rest, log=judges), job.seed)
+        rest = whole.without(self.training.validation)
+        self._problems = {False: ProblemInShards.of(rest, job, self.training.log)}
+        return self._problems[False]
+
+
+class _AlsInShards(Als):
+    """Its `rows` are the judges' histories, or else all of them in a file, which it never scans."""
+
+    usual_gap = 0
+
+    def read(self, problem: LogProblem) -> Picks:
+        assert isinstance(problem, ProblemInShards)
+        whole, usual = problem.whole, 1.0
+        if "weight" in whole.rest.log.extras:
+            weights = tally_of(whole.shards, "weight", Threshold(">", 0))
+            if (given := weights.labels > 0).any():
+                usual = weights._make(own[given] for own in weights).median()
+        (*runs, last), (users, items) = whole.shards.runs, (len(whole.users) + 1, len(whole.items))
+        shards = whole.shards.changed(partial(_histories, users, items, problem.positive, usual))
+        self._shards = replace(shards, runs=[*runs, slice(last.start, users)])
+        self._sizes, self._sides = (users, items, int(self._shards.counts().sum())), {}
+        if problem.log:
+            return Picks.of(problem)
+        timed = "time" in whole.rest.log.extras
+        starts, picked, strengths, liked, *times = self._shards.spooled(
+            "strengths", "liked", *["times"] * timed
+        )
+        columns = picked, strengths, liked, times[0] if timed else np.zeros(len(picked))
+        histories = Histories(starts, *columns, np.zeros((users, 0), np.float32), items)
+        lots = pd.util.hash_array(whole.items.ids.to_numpy()) / 2.0**64
+        catalogue = Catalogue(histories, np.zeros((items, 0), np.float32), lots, usual)
+        return Picks(whole.users, whole.items, catalogue, problem.seed)
+
+    def guesses(self) -> dict[str, Guess]:
+        usual = super().guesses() if self.problem.log else {}
+        return {name: usual[name] for name in usual if name in ("emphasis", *self.starts())}
+
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        return self._sizes
+
+    def worth_by_item(self, attention: Attention) -> np.ndarray:
+        shards = self._shards.changed(partial(_worth, attention))
+        return sum(shards.map(partial(_by_item, shards.width)), np.zeros(shards.width))
+
+    def sides(self, attention: Attention) -> tuple[Shards, Shards]:
+        if attention not in self._sides:
+            self._sides.clear()
+            self._sides[attention] = sides_of(self._shards.changed(partial(_worth, attention)))
+        return self._sides[attention]
+
+
+def _histories(users: int, items: int, rule: Threshold, usual: float, shard: Shard) -> Shard:
+    """The last user, who stands for any unknown one, joins the last shard."""
+    (ids, picked, columns), count = (
+        shard.rows(),
+        len(shard.starts) - 1 + (shard.ids.stop == users - 1),
+    )
+    weights = columns["weight"] / usual if "weight" in columns else None
+    own = Histories.of(
+        ids - shard.first,
+        picked,
+        (count, items),
+        columns.get("time"),
+        weights,
+        rule(columns["label"]),
+    )
+    kept = "strengths", "liked", *["times"] * ("time" in columns)
+    return Shard(shard.first, own.starts, own.items, {name: getattr(own, name) for name in kept})
+
+
+def _worth(attention: Attention, shard: Shard) -> Shard:
+    strengths, liked, nothing = shard.columns["strengths"], shard.columns["liked"], np.zeros(0)
+    rows = Histories(shard.starts, shard.others, strengths, liked, nothing, nothing, 0)
+    return shard._replace(columns={WORTH: attention.worth(rows)})
+
+
+def _by_item(items: int, shard: Shard) -> np.ndarray:
+    return np.bincount(shard.others, shard.columns[WORTH], items)

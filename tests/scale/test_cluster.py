@@ -1,0 +1,86 @@
+"""One fit, or one search, on a real Dask scheduler and workers on loopback."""
+
+import socket
+
+import pytest
+from distributed import Client, LocalCluster
+
+import unskew
+from scale.alike import ALS, BAYES, FITS, PAIRS, RATED, assert_alike
+from unskew import cluster
+from unskew.core.model import record_of
+from unskew.logs.sharded import reading
+
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    "n_workers": 2,
+    "threads_per_worker": 1,
+    "silence_logs": 60,
+}
+
+
+@pytest.fixture(scope="module")
+def address():
+    """Its workers are threads, which start at once, but all that they send goes through TCP."""
+    with LocalCluster(**LOOPBACK, processes=False, protocol="tcp") as local:
+        yield local.scheduler_address
+
+
+@pytest.mark.parametrize("name", ["random", "searched als"])
+def test_it_is_the_model_of_one_machine(name, log, parts, address):
+    assert_alike(
+        unskew.fit(parts, **FITS[name], cluster=address), unskew.fit(log, **FITS[name]), log
+    )
+
+
+def test_workers_share_the_trials(log, address):
+    options = RATED | {"method": "offsets", "settings": {"epochs": 5}, "trials": 3}
+    shared, alone = (record_of(unskew.fit(log, **options, cluster=at)) for at in (address, None))
+    assert shared.trials == [pytest.approx(trial) for trial in alone.trials]
+    assert len(shared.trials) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (RATED, "--method bayes or als"),
+        (RATED | BAYES | {"goal": "picked"}, "cannot use --goal"),
+        (PAIRS | ALS | {"settings": {"memory": 2}}, "the setting memory"),
+        (RATED | BAYES | {"label": "stars"}, "stars"),
+    ],
+)
+def test_what_cannot_be_done_is_named(options, message, parts, address):
+    with pytest.raises(unskew.UnskewError) as raised:
+        unskew.fit(parts, **options, cluster=address)
+    assert message in raised.value.message
+
+
+def test_a_scheduler_that_does_not_answer_is_named(parts, monkeypatch):
+    monkeypatch.setattr(cluster, "_SECONDS_TO_CONNECT", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(unskew.ConfigError, match="No Dask scheduler"):
+            unskew.fit(parts, **RATED, **BAYES, cluster=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+
+
+@pytest.mark.slow
+def test_a_killed_worker_costs_no_sweep_and_the_client_reads_no_rows(log, parts, monkeypatch):
+    done = []
+    with (
+        LocalCluster(**LOOPBACK, memory_limit="1GB") as local,
+        Client(local, set_as_default=False) as client,
+    ):
+
+        def kill_one(label, sweep, total):
+            done.extend([sweep] * label.endswith("sweep"))
+            if label.endswith("sweep") and sweep == 6:
+                assert all(client.has_what().values()), "each worker holds shards"
+                local.workers[0].process.process._process.kill()
+
+        with monkeypatch.context() as patch:
+            patch.delattr(reading, "read_part")
+            shared = unskew.fit(parts, **FITS["grades"], cluster=client, progress=kill_one)
+    assert done == list(range(1, 11))
+    assert_alike(shared, unskew.fit(log, **FITS["grades"]), log)

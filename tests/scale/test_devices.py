@@ -1,0 +1,111 @@
+"""The batched PyTorch code gives what the compiled loops do: on the CPU always, and on any GPU."""
+
+import numpy as np
+import pytest
+import torch
+
+import unskew
+from scale.alike import BAYES, FITS, PAIRS, RATED, assert_alike
+from unskew.core.searching import Job
+from unskew.kernels import arrays, batches
+from unskew.logs.lists import ridge, spectrum
+from unskew.logs.serving import batched as top_n
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def batched(request, monkeypatch):
+    """Calls a function of unskew on that device, by the route that a GPU takes."""
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("PyTorch finds no GPU")
+
+    def call(function, *arguments, **options):
+        with monkeypatch.context() as patch:
+            patch.setattr(arrays, "as_tensors", lambda device: device)
+            return function(*arguments, **options, device=request.param)
+
+    return call
+
+
+@pytest.mark.parametrize("name", [name for name in FITS if name != "searched als"])
+def test_it_is_the_same_model_and_loads_anywhere(name, log, batched, tmp_path):
+    batched(unskew.fit, log, **FITS[name]).save(tmp_path / "model")
+    assert_alike(unskew.load(tmp_path / "model"), unskew.fit(log, **FITS[name], device="cpu"), log)
+
+
+@pytest.mark.parametrize("method", ["ease", "next-item", "graph"])
+def test_closed_forms(method, log, batched, monkeypatch):
+    monkeypatch.setattr(ridge, "INPUTS", 60)
+    monkeypatch.setattr(spectrum, "_MOST_FOR_EXACT", 0)
+    settings = dict.fromkeys(["memory", "discount", "disliked"], 0) | {"emphasis": 1}
+    own = (
+        {"rank": 8, "projection": 1, "smoothness": 1, "sharpening": 1}
+        if method == "graph"
+        else {"penalty": 5, "scaling": 0}
+    )
+    options = PAIRS | {"time": "day", "method": method, "settings": settings | own}
+    assert_alike(batched(unskew.fit, log, **options), unskew.fit(log, **options, device="cpu"), log)
+
+
+@pytest.mark.parametrize(
+    "fit", [FITS["grades"], FITS["als"], PAIRS | {"method": "graph"}], ids=["bayes", "als", "graph"]
+)
+@pytest.mark.parametrize("candidates", [None, np.arange(3, 80, 7)])
+def test_top_n(fit, candidates, log, batched, monkeypatch):
+    order, users = unskew.fit(log[:1500], **fit, device="cpu")._order, np.arange(-1, 60)
+    candidates = None if candidates is None else candidates[candidates < len(order.items)]
+    asked = users, 10, candidates, order.seen, users
+    expected, numbers = order.best(*asked)
+    monkeypatch.setattr(top_n, "_SCORES_PER_BATCH", 2000)
+    found, values = batched(
+        lambda device: top_n.best(
+            order.scorer,
+            users,
+            10,
+            np.arange(len(order.items)) if candidates is None else candidates,
+            order.seen,
+            users,
+            torch.device(device),
+        )
+    )
+    assert np.allclose(values[found >= 0], numbers[expected >= 0], atol=1e-4)
+    assert np.mean(found == expected) > 0.97
+
+
+def test_slots_and_propensities(log, batched):
+    rng = np.random.default_rng(0)
+    slots = rng.integers(1, 4, len(log))
+    shown = log.assign(slot=slots, chance=rng.uniform(0.1, 1, len(log)))
+    shown["label"] = (log["label"] > 3) & (rng.random(len(log)) < 1 / slots)
+    options = RATED | BAYES | {"position": "slot", "propensity": "chance"}
+    assert_alike(
+        batched(unskew.fit, shown, **options), unskew.fit(shown, **options, device="cpu"), log
+    )
+
+
+@pytest.mark.parametrize("name", ["grades", "als"])
+def test_batches_shrink_until_they_fit(name, log, batched, monkeypatch):
+    usual, refused = batches.Batches.work_through, []
+
+    def with_room_for(entries):
+        def work_through(self, work, *sizes):
+            def limited(rows, places, real):
+                if places.numel() > entries:
+                    refused.append(len(rows))
+                    raise torch.OutOfMemoryError
+                work(rows, places, real)
+
+            usual(self, limited, *sizes)
+
+        monkeypatch.setattr(batches.Batches, "work_through", work_through)
+        return batched(unskew.fit, log, **FITS[name])
+
+    assert_alike(with_room_for(400), unskew.fit(log, **FITS[name], device="cpu"), log)
+    assert refused
+    with pytest.raises(unskew.ConfigError, match="ran out of memory"):
+        with_room_for(5)
+
+
+def test_a_small_job_stays_on_the_cpu_unless_the_gpu_was_named():
+    job = Job(0, torch.device("cuda"))
+    assert [job.device_for(rows).type for rows in (7000, 10**6)] == ["cpu", "cuda"]
+    assert Job(0, job.device, insists=True).device_for(7000).type == "cuda"
