@@ -8,12 +8,14 @@ from benchmarks import (
     impressions,
     imputation_cost,
     imputation_coverage,
+    large,
     orchestration,
     peers,
     posterior,
     reading,
     scale,
     serving,
+    sweeps,
     validity,
 )
 
@@ -47,4 +49,6 @@ BENCHMARKS = {
     "imputation-mice-coverage": imputation_cost.coverage_beside_mice,
     "imputation-memory": imputation_cost.hundred_thousand_rows,
     **impressions.BENCHMARKS,
+    **large.BENCHMARKS,
+    **sweeps.BENCHMARKS,
 }

@@ -34,7 +34,7 @@ def test_anything_else_is_left_alone(models, tmp_path, name):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "{}")]
 
 
-@pytest.mark.parametrize("failing", ["write_bytes", "write_text"])
+@pytest.mark.parametrize("failing", [(storage, "save_file"), (Path, "write_text")])
 def test_a_full_disk_keeps_the_old_model_and_starts_no_new_one(
     models, tmp_path, monkeypatch, failing
 ):
@@ -43,7 +43,7 @@ def test_a_full_disk_keeps_the_old_model_and_starts_no_new_one(
     def full(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Path, failing, full)
+    monkeypatch.setattr(*failing, full)
     for target in ("old", "new"):
         with pytest.raises(unskew.DataError, match="No space left"):
             models[1].save(tmp_path / target)

@@ -13,7 +13,7 @@ def small_shards(monkeypatch):
 
 @pytest.fixture(scope="package")
 def log():
-    """With repeated pairs, equal times, and ids whose order as text is not their order as numbers."""
+    """With repeated pairs, equal times, and ids that sort otherwise as text than as numbers."""
     rows, rng = (
         long_tailed(200, 80, 3500).to_frame().astype({"user": int, "item": str}),
         np.random.default_rng(0),

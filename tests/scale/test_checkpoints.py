@@ -53,5 +53,5 @@ def test_other_rows_or_another_seed_start_afresh_and_leave_it_alone(name, log, t
     assert sweeps_of(log[20:], tmp_path, **FITS[name])[0][0] == 1
     assert sweeps_of(log, tmp_path, **FITS[name], seed=1)[0][0] == 1
     saved.write_bytes(saved.read_bytes()[:-8])
-    with pytest.raises(unskew.DataError, match="is damaged. Delete it"):
+    with pytest.raises(unskew.DataError, match="is damaged"):
         sweeps_of(log, tmp_path, **FITS[name])

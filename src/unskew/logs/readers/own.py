@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from unskew.config import Config
 from unskew.errors import ConfigError, DataError
 from unskew.io import Column, Conventions, Source, Table, read_table
+from unskew.io.columns import check_named_columns
 from unskew.io.conventions import Columns, Decimal, Sentinels, listed
 from unskew.io.threshold import labels_under
 from unskew.io.times import DateOrder, read_times
@@ -21,7 +22,7 @@ from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Context, Goal, Observations
 from unskew.logs.data.repeats import Repeats, merged
 from unskew.logs.data.vocabulary import Vocabulary
-from unskew.logs.readers.features import Descriptions, check_named_columns
+from unskew.logs.readers.features import Descriptions
 
 logger = logging.getLogger(__name__)
 
@@ -141,9 +142,9 @@ def described(
     )
     return replace(
         context,
-        user_features=users and users.features(roles.drop),
-        item_features=items and items.features(roles.drop),
-        item_table=items and items.as_written(),
+        user_features=users.features(roles.drop) if users else None,
+        item_features=items.features(roles.drop) if items else None,
+        item_table=items.as_written() if items else None,
     )
 
 
