@@ -100,7 +100,7 @@ class Cluster(Workers):
             addresses = self._addresses()
             return [addresses[at % len(addresses)] for at in range(len(shards))]
         while True:
-            with suppress(TimeoutError):
+            with suppress(TimeoutError), self._client.as_current():
                 wait(shards, _SECONDS_TO_CONNECT)
                 for failed in (shard for shard in shards if shard.status == "error"):
                     error = failed.exception()

@@ -37,9 +37,8 @@ FITS = {
 }
 
 
-def assert_alike(one, other, log, tolerance=2e-3):
+def assert_alike(one, other, log):
     pairs = pd.concat([log[::7], log[:50].assign(user="nobody")])
     ours, theirs = one.predict(pairs)["score"], other.predict(pairs)["score"]
-    assert theirs.std() > 20 * tolerance
-    assert np.abs(ours - theirs).max() < tolerance
+    assert np.abs(ours - theirs).max() < 0.002 * theirs.std()
     assert (one._seen != other._seen).nnz == 0

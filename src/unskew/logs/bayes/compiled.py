@@ -25,7 +25,7 @@ PADDING = 16
 """A table's width is a multiple of this."""
 _GATHERED = 64
 """How many designs are held in the level-1 cache at a time."""
-_AHEAD = 32
+_AHEAD, _IN_CACHE = 32, 512
 _ONES = np.ones(LANES, np.float32)
 _loop = kernel(nogil=True, error_model="numpy", fastmath={"contract"})
 _at = np.uint64
@@ -99,10 +99,18 @@ def uniforms(counter: int, like: Any) -> Any:
 
 @_loop
 def normals(counter: int, like: Any) -> Any:
-    out = np.empty(like.size, np.float32)
+    return _quantiles(uniforms(counter, like).ravel()).reshape(like.shape)
+
+
+@_loop
+def _quantiles(shares: Any) -> Any:
+    """In two loops, since the processor overlaps the turns of a short one better."""
+    out = np.empty_like(shares)
     for at in range(len(out)):
-        out[at] = normal.quantile(normal.uniform(counter + at))
-    return out.reshape(like.shape)
+        out[at] = normal.depth_of(shares[at])
+    for at in range(len(out)):
+        out[at] = normal.quantile(shares[at], out[at])
+    return out
 
 
 @_loop
@@ -116,10 +124,24 @@ def below(values: Any) -> Any:
 @_loop
 def truncated(counter: int, lows: Any, highs: Any, precisions: Any) -> Any:
     """Normal noise between these bounds."""
-    out = np.empty_like(lows)
-    for at in range(len(out)):
-        root, share = np.sqrt(precisions[at]), normal.uniform(counter + at)
-        out[at] = normal.truncated(lows[at] * root, highs[at] * root, share) / root
+    out, work = np.empty_like(lows), np.empty((3, _IN_CACHE), np.float32)
+    units, starts, ends = work[0], work[1], work[2]
+    for first in range(0, len(out), _IN_CACHE):
+        some = slice(first, first + _IN_CACHE)
+        low, high, precision, noise = lows[some], highs[some], precisions[some], out[some]
+        for at in range(len(noise)):  # mirrored, since only the lower tail has precise shares
+            root = np.sqrt(precision[at])
+            units[at] = unit = -root if low[at] + high[at] > 0 else root
+            starts[at] = min(low[at] * unit, high[at] * unit)
+            ends[at] = max(low[at] * unit, high[at] * unit)
+        least, most = below(starts[: len(noise)]), below(ends[: len(noise)])
+        shares = uniforms(counter + first, noise)
+        for at in range(len(noise)):
+            share = shares[at] if units[at] > 0 else np.float32(1) - shares[at]
+            shares[at] = least[at] + share * (most[at] - least[at])
+        drawn = _quantiles(shares)
+        for at in range(len(noise)):
+            noise[at] = min(max(drawn[at], starts[at]), ends[at]) / units[at]
     return out
 
 

@@ -50,10 +50,15 @@ def uniform(counter: Any) -> Any:
 
 
 @_inlined
-def quantile(share: Any) -> Any:
+def depth_of(share: Any) -> Any:
+    """The first step to its quantile."""
+    return np.sqrt(-_log(max(min(share, _f(1) - share), _f(1e-36))))
+
+
+@_inlined
+def quantile(share: Any, depth: Any) -> Any:
     centred = share - _f(0.5)
     inner = _f(0.180625) - centred * centred
-    depth = np.sqrt(-_log(max(min(share, _f(1) - share), _f(1e-36))))
     near, far, inside = depth - _f(1.6), depth - _f(5), inner > 0
     above = _polynomial(_END, far) if far > 0 else _polynomial(_TAIL, near)
     under = _polynomial(_UNDER_END, far) if far > 0 else _polynomial(_UNDER_TAIL, near)
@@ -68,17 +73,6 @@ def below(value: Any) -> Any:
     t = _f(1) / (_f(1) + _f(0.5) * size)
     tail = _f(0.5) * t * _exp(_polynomial(_ERFC, t) - size * size)
     return tail if value < 0 else _f(1) - tail
-
-
-@_inlined
-def truncated(low: Any, high: Any, share: Any) -> Any:
-    """A quantile of the standard normal between two bounds."""
-    flipped = low + high > 0  # only the lower tail has precise probabilities
-    start, end = -high if flipped else low, -low if flipped else high
-    least, most = below(start), below(end)
-    drawn = quantile(least + (_f(1) - share if flipped else share) * (most - least))
-    drawn = min(max(drawn, start), end)
-    return -drawn if flipped else drawn
 
 
 @_inlined

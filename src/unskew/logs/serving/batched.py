@@ -33,7 +33,7 @@ def best(
     rows: np.ndarray,
     device: torch.device,
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """As `Ranking.best`. None for a model with trees, or with a blend of probabilities."""
+    """As `Ranking.best`. None for a model with a re-ranker, or for a blend of probabilities."""
     with _within_memory():
         if not (order := _order_of(scorer, device)) or not len(users):
             return None
@@ -70,7 +70,7 @@ def _order_of(scorer: Scorer, device: torch.device) -> _Order | None:
     if isinstance(model, Product) and not sparse.issparse(model.users):
         vectors, offsets = placed(model.items[:-1], device), placed(model.item_offsets[:-1], device)
         return lambda users: torch.addmm(offsets, placed(model.users[users], device), vectors.T)
-    if not isinstance(model, ListScorer) or model.blend.trees is not None:
+    if not isinstance(model, ListScorer) or model.blend.reranker:
         return None
     blend, ties = model.blend, placed(model.blend.catalogue.tie_breaks, device)
     signals = {name: _scores_of(signal, device) for name, signal in blend.signals.items()}
