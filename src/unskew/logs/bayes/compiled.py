@@ -40,12 +40,12 @@ class Grouping(NamedTuple):
 
 
 @_loop
-def repeated(rows: Grouping, by_id: Any) -> Any:
-    """For each row, its id's."""
-    out = np.empty(len(rows.others), np.float32)
+def scaled(rows: Grouping, values: Any, by_id: Any) -> Any:
+    """In place: each row's value times its id's."""
     for one in range(len(by_id)):
-        out[rows.starts[one] : rows.starts[one + 1]] = by_id[one]
-    return out
+        for row in range(_at(rows.starts[one]), _at(rows.starts[one + 1])):
+            values[row] *= by_id[one]
+    return values
 
 
 @_loop
@@ -57,13 +57,13 @@ def taken(values: Any, places: Any) -> Any:
 
 
 @_loop
-def totals(rows: Grouping, values: Any) -> Any:
-    """By id."""
+def misfits(rows: Grouping, weights: Any, residuals: Any) -> Any:
+    """Each id's weighted sum of squares."""
     out = np.empty(len(rows.starts) - 1, np.float32)
     for one in range(len(out)):
         total = 0.0
         for row in range(_at(rows.starts[one]), _at(rows.starts[one + 1])):
-            total += values[row]
+            total += weights[row] * residuals[row] * residuals[row]
         out[one] = total
     return out
 

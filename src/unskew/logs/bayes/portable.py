@@ -11,17 +11,17 @@ _WORD = (1 << 32) - 1
 _ROWS_PER_BLOCK = 1 << 21
 
 
-def repeated(rows: Batches, by_id: Tensor) -> Tensor:
-    return by_id.repeat_interleave(rows.counts, output_size=len(rows.others))
+def scaled(rows: Batches, values: Tensor, by_id: Tensor) -> Tensor:
+    return values.mul_(by_id.repeat_interleave(rows.counts, output_size=len(values)))
 
 
 def taken(values: Tensor, places: Tensor) -> Tensor:
     return values.index_select(0, places.int())
 
 
-def totals(rows: Batches, values: Tensor) -> Tensor:
+def misfits(rows: Batches, weights: Tensor, residuals: Tensor) -> Tensor:
     """`index_add_` would use atomics, whose order varies between runs."""
-    running = functional.pad(values.cumsum(0, dtype=torch.float64), (1, 0))
+    running = functional.pad((weights * residuals**2).cumsum(0, dtype=torch.float64), (1, 0))
     return running[rows.starts].diff().float()
 
 

@@ -90,12 +90,14 @@ class Side:
         precisions = np.stack([self.precision, np.zeros((len(self.free),) * 2)])
         if further:  # it reads the factors alone, which come first
             precisions[1, : len(further.precision), : len(further.precision)] = further.precision
+        into = np.eye(self.vectors.shape[1])[self.free]
         given = sweep.Given(
             *designs,
             None if grades is None else put(grades),
             cells,
             put(self.free),
-            put(np.eye(self.vectors.shape[1])[self.free]),
+            put(into.T),
+            put(into),
             put(self.loading[:, self.free]),
             put(precisions),
             self.steadiness.shape,

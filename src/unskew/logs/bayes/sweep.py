@@ -57,8 +57,9 @@ class Given(NamedTuple):
     cells: int
     free: Array
     """The columns to draw."""
+    out_of: Array
     into: Array
-    """The same as a matrix of 0 and 1, since a product is much faster than NumPy's indexing."""
+    """The same as matrices of 0 and 1, since a product is much faster than NumPy's indexing."""
     loading: Array
     """Takes an id's covariates to their prior mean."""
     precisions: Array
@@ -91,15 +92,16 @@ def draw(
     """The latent values, then each id's steadiness unless `gammas` is None, and then its vector."""
     loops, rows, free = _loops_for(old), block.rows, given.free
     appeal = loops.appeal(rows, old, given.table)
-    weights = loops.taken(given.trusts, rows.others) * loops.repeated(rows, steadiness)
+    weights = loops.scaled(rows, loops.taken(given.trusts, rows.others), steadiness)
     counters = [counter + block.first_row for counter in given.counters]
     residuals, weights = latent(block.columns, given.grades, appeal, weights, counters)
     if gammas is not None:
-        misfits = loops.totals(rows, weights * residuals * residuals) / steadiness
+        misfits = loops.misfits(rows, weights, residuals) / steadiness
         before, steadiness = steadiness, gammas / (given.shape + misfits / 2)
-        weights *= loops.repeated(rows, steadiness / before)
+        loops.scaled(rows, weights, steadiness / before)
 
-    apart = old @ given.into.T - block.known @ given.loading
+    apart = old @ given.out_of
+    apart -= block.known @ given.loading
     towards = apart @ -given.precisions[0]
     if pulls is not None:
         towards[:, : pulls.shape[1]] += pulls
@@ -133,7 +135,9 @@ def latent(
     if grades is None:
         return columns["label"] - appeal, weights
     loops = _loops_for(appeal)
-    lows, highs = (loops.taken(ends, columns["cell"]) - appeal for ends in grades[:2])
+    lows, highs = (loops.taken(ends, columns["cell"]) for ends in grades[:2])
+    lows -= appeal
+    highs -= appeal
     residuals = loops.truncated(counters[0], lows, highs, weights)
     if (chance := columns.get("examination")) is not None:
         looked = chance * loops.below(highs)
