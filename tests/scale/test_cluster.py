@@ -28,7 +28,7 @@ def address():
         yield local.scheduler_address
 
 
-@pytest.mark.parametrize("name", ["random", "searched als"])
+@pytest.mark.parametrize("name", ["als", pytest.param("random", marks=pytest.mark.slow)])
 def test_it_is_the_model_of_one_machine(name, log, parts, address):
     assert_alike(
         unskew.fit(parts, **FITS[name], cluster=address), unskew.fit(log, **FITS[name]), log
