@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -100,7 +101,7 @@ class Effects:
             at = slice(start, start + _ROWS_PER_BLOCK)
             design = self._design(columns, at, len(items[at]))
             width = design.indptr[1]
-            own = self.by_item[design.indices, items[at].repeat(width)] * design.data
+            own = self._cells(design.indices, items[at].repeat(width)) * design.data
             effects[at] += design @ self.main + own.reshape(-1, width).sum(1)
             effects[at] += np.einsum("ij,ij->i", design @ self.slopes, self.traits[items[at]])
         return effects
@@ -112,6 +113,17 @@ class Effects:
         design = self._design(columns, requests, len(requests))
         effects = (design @ self.by_item).toarray()[:, items] + (design @ self.main)[:, None]
         return effects + self.offsets[items] + design @ self.slopes @ self.traits[items].T
+
+    def _cells(self, levels: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """`by_item[levels, items]`, for which SciPy would scan a row of items for each cell."""
+        keys, effects = self._by_key
+        return effects[keys.get_indexer(levels.astype(np.int64) * len(self.offsets) + items)]
+
+    @cached_property
+    def _by_key(self) -> tuple[pd.Index, np.ndarray]:
+        cells = self.by_item.tocoo()
+        keys = cells.row.astype(np.int64) * len(self.offsets) + cells.col
+        return pd.Index(keys), np.append(cells.data, 0)
 
     def _design(self, columns: Mapping[str, np.ndarray], at: Any, rows: int) -> sparse.csr_array:
         return self.basis.design({role: columns[role][at] for role in self.basis.columns}, rows)
