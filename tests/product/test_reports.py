@@ -23,6 +23,8 @@ from unskew.experiments.experiment import Experiment
 from unskew.experiments.judging import compare
 from unskew.experiments.predictions import predict_held_out
 from unskew.kinds.tasks import TASKS
+from unskew.ops.store import Store
+from unskew.ops.ui import page_of_runs
 from unskew.progress import silent
 from unskew.report import glossary
 from unskew.report.advice import advise
@@ -380,3 +382,11 @@ def test_a_tables_report_shows_users_text_as_text(browser, clinic):
     text = shown(browser, clinic[0] / "report.html")
     assert f"ward: {MARKUP}" in text
     assert "900 rows were read. 3 with no label were left out." in text
+
+
+@pytest.mark.slow
+def test_the_ui_opens_on_the_runs_of_the_latest_experiment(clinic):
+    client = Store(clinic[0] / "workspace").connect()
+    latest = client.get_experiment_by_name("comparison").experiment_id
+    client.create_experiment("newer, with no runs")
+    assert page_of_runs(client).startswith(f"/#/experiments/{latest}/runs")
