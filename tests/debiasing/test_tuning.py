@@ -59,7 +59,8 @@ def test_tuning_keeps_what_was_given_and_its_settings_can_be_reused(command):
     best = min(trials, key=lambda trial: trial["loss"])
     assert (len(trials), tuned.settings["penalty"]) == (4, 3)
     assert tuned.settings["weights"]["joint"] == best["weights.joint"]
-    assert (again.method, record_of(again).trials) == ("res-ips", [])
+    assert again.method == "res-ips"
+    assert [list(trial) for trial in record_of(again).trials] == [["loss"]]  # only to calibrate
     assert again.predict(random).equals(tuned.predict(random))
 
 

@@ -46,8 +46,9 @@ class LogFitter(Fitter[LogProblem, Scoring]):
             None if final else self._validation(candidate),
             LogProfile.of(rows.log) if final else self.profile,
             job.seed,
-            job.device,
+            job.device_for(len(rows.log)),
             rows.context,
+            job.checkpoints,
         )
 
     def refit_adds_rows(self, candidate: LogCandidate) -> bool:

@@ -9,8 +9,8 @@ from unskew.core.auto import Member
 from unskew.core.method import Method
 from unskew.logs import bayes, debiasing, rating
 from unskew.logs.bayes.costs import seconds_needed
-from unskew.logs.bayes.learner import BayesLearner, sizes_of
-from unskew.logs.bayes.settings import BayesSettings
+from unskew.logs.bayes.learner import BayesLearner
+from unskew.logs.bayes.settings import BayesSettings, sizes_of
 from unskew.logs.data.observations import Feedback
 from unskew.logs.learner import LogCandidate, Scoring
 from unskew.logs.lists.methods import EASE, cost

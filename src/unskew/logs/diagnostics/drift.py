@@ -37,7 +37,8 @@ def read_ratings(model: Recommender, data: Source) -> Interactions:
     """The audit of a debiasing model reads no labels, so its rows need none."""
     columns = {"label": "label"} | model._record.columns
     roles = ("user", "item", "label") if model.task == "rating" else ("user", "item")
-    table = read_table(data, {role: columns[role] for role in roles}).complete_in(*roles)
+    wanted = {role: columns[role] for role in roles}
+    table = read_table(data, wanted, conventions=model._record.conventions).complete_in(*roles)
     table.require_rows()
     labels = table.numbers("label") if "label" in roles else np.ones(len(table.frame))
     return Interactions(table.ids("user"), table.ids("item"), labels)
