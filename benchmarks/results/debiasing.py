@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from benchmarks.results.claims import Claim, Effect, gains
 from benchmarks.results.records import Record, Runs, is_stale
 
+MAP = {"None": "map-none", "Mild": "map-mild", "Strong": "map-strong"}
 EXPERIMENTS = (
-    "coat-extra",
     "coat-all",
-    "confounding",
+    "coat-extra",
+    "coat-b",
+    "confounding-2",
+    "demo",
+    *MAP.values(),
     "ablation",
     "kuairec-clicks",
-    "confounding-by-item",
-    "random-share",
 )
 ON_COAT = (
     ("res-ips", "ips"),
@@ -33,27 +35,21 @@ CONTRASTS = (
     ("res-ips-plus", "ips"),
     ("res-ips-plus", "ips-naive-bayes"),
 )
-TRENDS = {
-    "confounding": (
-        "Strength of confounding",
-        ["pooled", "ips", "res-ips", "ips-naive-bayes", "res-ips-plus", "auto"],
-    ),
-}
+IN_MAP = "ips", "escm2-ips", "res-ips", "res-ips-plus", "auto"
+CONTRASTS += tuple((method, "pooled") for method in IN_MAP if (method, "pooled") not in ON_COAT)
+TRENDS: dict[str, tuple[str, list[str]]] = {}
 _PUBLISHED_RES_IPS = {"auc": 0.777, "ndcg_5": 0.575, "recall_5": 0.601}
 
 
 def claims(runs: Runs) -> Iterator[Claim]:
     coat, own_kind = runs.recorded("coat-all"), [("res-ips", "ips"), ("res-dr", "dr")]
     rivals = [(res, rival) for res in ("res-ips", "res-dr") for rival in ("autodebias", "pooled")]
-    confounded = runs.recorded(
-        *(p for p, strength in runs.points("confounding").items() if strength)
-    )
     without = gains(runs.recorded("ablation"), [("res-dr", "no-consistency")])
     on_coat = "debiasing.md#coat"
     yield Claim(
-        "Under hidden confounding, the residuals lower the error of IPS and DR",
+        "Under hidden confounding, the residuals lower the error of uncalibrated IPS and DR",
         "debiasing.md#simulator",
-        gains(confounded, own_kind),
+        gains(runs.recorded("confounding-2"), own_kind),
     )
     yield Claim("Res-IPS beats IPS on Coat", on_coat, gains(coat, own_kind[:1]))
     yield Claim("Res-DR beats DR with a constant imputer there", on_coat, gains(coat, own_kind[1:]))

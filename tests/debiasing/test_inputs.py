@@ -1,5 +1,7 @@
 """Kinds of log, propensities, features and stars."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -59,6 +61,13 @@ def test_an_impossible_propensity_is_refused_by_row(bad):
         fit(log, "ips", propensity="p")
 
 
+@cache
+def scores_of_res_dr(**settings):
+    log, random = frames(confounded())
+    fixed = {"weights": {"uniform": 0.1}, "epochs": 20, "calibrate": False}
+    return fit(log, "res-dr", fixed | settings, random=random).predict(log)["score"]
+
+
 @pytest.mark.parametrize(
     "settings",
     [
@@ -73,14 +82,9 @@ def test_an_impossible_propensity_is_refused_by_row(bad):
     ids=str,
 )
 def test_each_option_changes_res_dr_and_still_learns(settings):
-    log, random = frames(confounded())
-    fixed = {"weights": {"uniform": 0.1}}
-    usual, changed = (
-        fit(log, "res-dr", given, random=random).predict(log)["score"]
-        for given in (fixed, fixed | settings)
-    )
-    assert (usual - changed).abs().mean() > 1e-4
-    assert roc_auc_score(log["label"], changed) > 0.65
+    changed = scores_of_res_dr(**settings)
+    assert (scores_of_res_dr() - changed).abs().mean() > 1e-4
+    assert roc_auc_score(confounded().log.labels, changed) > 0.65
 
 
 def sparse_world(appeal_of):
@@ -158,7 +162,7 @@ def two_tastes():
 def test_positives_alone_are_enough_to_rank(method, caplog):
     caplog.set_level("INFO")
     log, rest = two_tastes()
-    model = unskew.fit(log, **IDS, method=method)
+    model = unskew.fit(log, **IDS, method=method, settings={} if method == "ease" else PENALTIES)
     assert roc_auc_score(rest["label"], model.predict(rest)["score"]) > 0.9
     assert model.recommend(k=60).merge(log.astype(str)).empty
     assert "positives only" in caplog.text
@@ -167,7 +171,9 @@ def test_positives_alone_are_enough_to_rank(method, caplog):
 def test_a_log_without_the_label_is_positives_even_if_the_random_sample_has_it(caplog):
     log, rest = two_tastes()
     stars = rest[::10].assign(label=1 + 4 * rest["label"])
-    model = unskew.fit(log, **ROLES, random=stars, positive=">=4", method="pooled")
+    model = unskew.fit(
+        log, **ROLES, random=stars, positive=">=4", method="pooled", settings=PENALTIES
+    )
     assert roc_auc_score(rest["label"], model.predict(rest)["score"]) > 0.9
     assert "Only the random sample has the column 'label'" in caplog.text
     with pytest.raises(unskew.ConfigError, match="positive rule"):
@@ -182,7 +188,13 @@ def test_a_conversion_model_gives_the_chance_after_a_click(method):
     log = pd.DataFrame({"user": rng.integers(200, size=9000), "item": rng.integers(400, size=9000)})
     log["label"] = rng.random(9000) < 0.3
     log["bought"] = pd.Series(1.0 * (rng.random(9000) < 0.6)).where(log["label"])
-    scores = unskew.fit(log, **ROLES, conversion="bought", method=method).predict(log)["score"]
+    scores = unskew.fit(
+        log,
+        **ROLES,
+        conversion="bought",
+        method=method,
+        settings={"penalty": 20, "offset_penalty": 10, "rank": 4},
+    ).predict(log)["score"]
     assert scores.mean() == pytest.approx(0.6, abs=0.06)
     with pytest.raises(unskew.DataError, match="clicks with a blank conversion"):
         fit(log.assign(label=1), method, conversion="bought")
@@ -191,7 +203,7 @@ def test_a_conversion_model_gives_the_chance_after_a_click(method):
 def test_three_positives_in_a_thousand_rows_still_train():
     log = pd.DataFrame({"user": np.arange(1000) % 50, "item": np.arange(1000) // 20, "label": 0})
     log.loc[[5, 500, 900], "label"] = 1
-    assert 0 < unskew.fit(log, **ROLES).predict(log)["score"].mean() < 0.02
+    assert 0 < unskew.fit(log, **ROLES, goal="liked").predict(log)["score"].mean() < 0.02
 
 
 def test_ease_is_each_items_ridge_regression_on_the_others():

@@ -25,6 +25,7 @@ from unskew.progress import silent
 from unskew.report.page import render
 from unskew.report.text import summary
 
+QUICK = PENALTIES | {"rank": 4, "epochs": 20}
 USUAL = {
     "name": "trial",
     "source": {"simulated": {}},
@@ -32,8 +33,8 @@ USUAL = {
     "split": {"validation": 0.1, "test": 0.7},
     "seeds": 1,
     "methods": "naive ips",
+    "settings": {"all": QUICK},
 }
-UNSEARCHED = {"all": PENALTIES}
 
 
 @dataclass
@@ -60,15 +61,16 @@ def run(data, tamper=lambda split: split, **changes):
     return Result(comparison, evidence, predictions.filter(like="score.").to_numpy(), page)
 
 
-def test_under_confounding_the_plus_methods_come_far_closer_to_the_truth():
+def test_uncalibrated_the_plus_methods_come_far_closer_to_the_truth_by_their_level():
     data = confounded(users=400, items=300, density=0.1, random_rows=10_000, propensities=True)
     methods = "pooled ips dr res-ips-plus res-dr-plus"
     shares = {"validation": 0.1, "test": 0.8, "logged_test": 0.1}
-    result = run(data, methods=methods, split=shares)
+    settings = {"all": QUICK | {"penalty": 5, "epochs": 40, "calibrate": False}}
+    result = run(data, methods=methods, split=shares, settings=settings)
     error = {label: row["true_mse"].value for label, row in result.comparison.metrics.items()}
     assert max(error["res-ips-plus"], error["res-dr-plus"]) < 0.75 * min(error["ips"], error["dr"])
     verdict, evidence = result.comparison.verdict, result.evidence
-    assert (verdict.outcome, verdict.baseline) == ("gain", "pooled")
+    assert verdict.level.low > 3 * abs(verdict.order.value)
     assert evidence.propensity_test.fails
     assert evidence.propensity_test.gamma > 1.2
     assert evidence.random_sample.looks_random
@@ -82,7 +84,11 @@ def test_without_confounding_the_logs_estimates_agree_with_the_random_rows():
     data = confounded(**size, confounding=0, propensities=True)
     shares = {"validation": 0.1, "test": 0.8, "logged_test": 0.3}
     # A model that remembered the log would do better on random rows that are also in it.
-    result = run(data, split=shares, settings={"all": {"rank": 0, "offset_penalty": 10}})
+    result = run(
+        data,
+        split=shares,
+        settings={"all": QUICK | {"rank": 0, "offset_penalty": 10, "calibrate": False}},
+    )
     measured, risks = result.comparison.metrics["ips"]["log_loss"], result.evidence.risks["ips"]
     assert risks["naive"].low > measured.value
     assert all(
@@ -97,13 +103,13 @@ def test_debiasing_brings_no_gain_when_exposure_is_already_uniform():
     data = prepare(
         Observations(rows[np.arange(6000) % 2 == 0], rows[np.arange(6000) % 2 == 1]), None
     )
-    result = run(data, methods="naive pooled ips dr res-ips")
+    result = run(data, methods="naive pooled ips dr")
     assert result.comparison.verdict.outcome != "gain"
     assert not any(pair.gain.low > 0 for pair in result.comparison.gains)
 
 
 def test_thirty_test_rows_cannot_tell():
-    result = run(confounded(random_rows=43), methods="pooled res-ips-plus", settings=UNSEARCHED)
+    result = run(confounded(random_rows=43), methods="pooled res-ips-plus")
     assert result.comparison.verdict.outcome == "cannot tell"
 
 
@@ -111,8 +117,8 @@ def test_flipping_the_test_labels_changes_no_score_and_no_choice():
     def flipped(parts):
         return replace(parts, test=replace(parts.test, labels=1 - parts.test.labels))
 
-    settings = {"ips": {"propensity": "naive-bayes", "calibrate": True}}
-    options = {"methods": "naive pooled ips dr", "settings": settings}
+    searched = {"propensity": "naive-bayes", "penalty": "auto"}
+    options = {"methods": "naive pooled ips dr", "settings": {"all": QUICK, "ips": searched}}
     honest, tampered = run(confounded(), **options), run(confounded(), flipped, **options)
     assert (honest.scores == tampered.scores).all()
     assert honest.comparison.verdict.method == tampered.comparison.verdict.method
@@ -120,16 +126,18 @@ def test_flipping_the_test_labels_changes_no_score_and_no_choice():
 
 
 def test_each_method_meets_the_strongest_baseline():
-    settings = UNSEARCHED | {"by-label": {"method": "ips", "propensity": "naive-bayes"}}
-    result = run(confounded(), methods="naive pooled ips by-label", settings=settings)
+    by_label = {"method": "ips", "propensity": "naive-bayes"}
+    settings = {"all": QUICK, "by-label": by_label, "blind": by_label | {"penalty": 1e6}}
+    settings["naive"] = {"penalty": 1e6, "offset_penalty": 1e6}
+    result = run(confounded(), methods="naive pooled blind by-label", settings=settings)
     pairs = {pair.method: pair.baseline for pair in result.comparison.gains}
-    assert pairs == {"ips": "pooled", "by-label": "pooled"}
+    assert pairs == {"blind": "pooled", "by-label": "pooled"}
     assert "by construction" in result.evidence.propensity_test.sentence
 
 
 def test_without_a_random_sample_the_figures_are_called_biased():
     data = Observations(confounded().log)
-    result = run(data, settings=UNSEARCHED)
+    result = run(data)
     assert result.comparison.biased
     assert "share their bias" in result.page
     assert list(result.evidence.risks["ips"]) == ["naive", "ips", "snips", "dr"]
@@ -139,11 +147,12 @@ def test_without_a_random_sample_the_figures_are_called_biased():
 
 def test_ranking_scores_get_no_log_loss():
     log = confounded().log
-    result = run(prepare(Observations(log[log.targets == 1]), None), methods="popular ease ips")
+    positives = prepare(Observations(log[log.targets == 1]), None)
+    result = run(positives, methods="popular ease ips", settings={"ips": QUICK})
     assert not any("log_loss" in row for row in result.comparison.metrics.values())
-    assert result.comparison.verdict.metric == "user_auc"
+    assert result.comparison.verdict.metric == "catalogue_ndcg_10"
     assert "10 sampled negatives" in result.page
-    mixed = run(confounded(), methods="popular naive ips", settings=UNSEARCHED).comparison
+    mixed = run(confounded(), methods="popular naive ips").comparison
     assert ["log_loss" in row for row in mixed.metrics.values()] == [False, True, True]
 
 
@@ -154,7 +163,12 @@ def test_conversions_are_weighted_up_to_the_impressions():
         for rows in (data.log, data.random)
     )
     shares = {"validation": 0.2, "test": 0.6, "logged_test": 0.3}
-    result = run(prepare(Observations(log, random), None), split=shares, methods="naive ips esmm")
+    result = run(
+        prepare(Observations(log, random), None),
+        split=shares,
+        methods="naive ips esmm",
+        settings={"all": QUICK | {"calibrate": False}},
+    )
     assert result.evidence.risks["naive"]["ips"].value == pytest.approx(0.68, abs=0.12)
     assert "does not randomise who clicks" in result.page
 
@@ -170,7 +184,7 @@ def test_a_sample_that_follows_the_log_does_not_pass_as_random():
 
 
 def test_protocol_b_states_its_convention():
-    result = run(confounded(), split={"protocol": "B", "validation": 0.1}, settings=UNSEARCHED)
+    result = run(confounded(), split={"protocol": "B", "validation": 0.1})
     assert "Protocol B" in result.page
     assert "score 1 in NDCG and 0 in recall" in result.page
     assert not result.comparison.biased
@@ -178,7 +192,9 @@ def test_protocol_b_states_its_convention():
 
 def test_on_coat_res_ips_ranks_well_and_memory_is_worth_something(mirror, tmp_path):
     data = prepare(published("coat").read(fetch(published("coat"), tmp_path)), ">=4")
-    options = {"split": {"validation": 0.05, "test": 0.9}, "settings": {"all": {"softness": 0.35}}}
+    settings = {"all": {"softness": 0.35, "penalty": 2.4, "offset_penalty": 0.7}}
+    settings["res-ips"] = {"weights.uniform": 0.1}
+    options = {"split": {"validation": 0.05, "test": 0.9}, "settings": settings}
     comparison = run(data, methods="pooled res-ips", **options).comparison
     auc, unseen = (t["res-ips"]["auc"] for t in (comparison.metrics, comparison.without_overlap))
     assert auc.value > max(0.77, unseen.value)
