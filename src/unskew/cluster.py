@@ -51,7 +51,7 @@ class Cluster(Workers):
         cuts = self._submit(cut, [shards], homes, allow_other_workers=True)
         shards.clear()
         # A piece is taken out as soon as it is cut, so that the whole can go.
-        loosely = {"allow_other_workers": True, "pure": False, "priority": 1}
+        loosely: dict[str, Any] = {"allow_other_workers": True, "pure": False, "priority": 1}
         pieces = [
             client.map(_piece, [whole] * count, range(count), workers=home, **loosely)
             for whole, home in zip(cuts, homes, strict=True)
@@ -65,7 +65,7 @@ class Cluster(Workers):
 
     def _submit(
         self, work: Any, columns: Sequence[Sequence[Any]], homes: list[str], **placing: bool
-    ) -> list[Future]:
+    ) -> list[Kept]:
         sent, submit = self._sent(work), self._client.submit
         return [
             submit(
@@ -74,11 +74,11 @@ class Cluster(Workers):
             for home, first, *rest in zip(homes, *columns, strict=True)
         ]
 
-    def _sent(self, value: Any) -> Future:
+    def _sent(self, value: Any) -> Kept:
         """As a task's result, it reaches each worker once and outlives any of them."""
         return self._client.submit(Held.open, Held(value), pure=False)
 
-    def _results(self, tasks: list[Future], homes: set[str]) -> list[Any]:
+    def _results(self, tasks: list[Kept], homes: set[str]) -> list[Any]:
         """Tasks that are bound to a dead worker would wait for ever, so they are cancelled."""
         with ThreadPoolExecutor(1) as pool:
             gathering = pool.submit(self._client.gather, tasks)

@@ -88,7 +88,7 @@ def factorise(
             )
             parts, grams = zip(*ready[own].map(work, state.vectors[own]), strict=True)
             state.vectors[own] = None  # their memory is needed
-            state.vectors[own], state.gram = joined(parts), np.sum(grams, 0, np.float64)
+            state.vectors[own], state.gram = joined(parts), np.array(grams, float).sum(0)
             del parts, work, fixed
         progress("sweep", sweep, sweeps)
     return host(rotated(state.vectors[1:], np.linalg.eigh(state.gram)[1]))

@@ -84,7 +84,8 @@ class ListLearner(ABC):
     def __init__(self, problem: LogProblem, settings: Any) -> None:
         self.problem, self.picks = problem, self.read(problem)
         self.device = arrays.as_tensors(problem.device)
-        self.rows, self._solved = self.picks.histories, {}
+        self.rows = self.picks.histories
+        self._solved: dict[object, Any] = {}
 
     def read(self, problem: LogProblem) -> Picks:
         return Picks.of(problem)

@@ -1,5 +1,6 @@
 """The leading singular vectors of a sparse matrix, by subspace iteration."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -31,10 +32,7 @@ def leading(
         columns = round(rank * (1 + _SPARE)) + 8
         basis = np.random.default_rng(seed).standard_normal((size, columns), np.float32)
         basis = placed(basis, device)
-        forth, back = (
-            multiplier(own, device) if device else partial(times_dense, own)
-            for own in (inner, outer)
-        )
+        forth, back = _product(inner, device), _product(outer, device)
         for _ in range(_ROUNDS):
             basis = _orthonormal(back(forth(back(forth(basis)))))
         image = forth(basis)
@@ -43,6 +41,10 @@ def leading(
     kept = np.flatnonzero(squares > 1e-5 * squares[-1])[::-1][:rank]
     squares, vectors = squares[kept], np.ascontiguousarray(vectors[:, kept], np.float32)
     return squares, times_dense(transposed, vectors) / np.sqrt(squares) if wide else vectors
+
+
+def _product(matrix: sparse.csr_array, device: torch.device | None) -> Callable[[Array], Array]:
+    return multiplier(matrix, device) if device else partial(times_dense, matrix)
 
 
 def _orthonormal(vectors: Array) -> Array:

@@ -10,7 +10,7 @@ from unskew.core.method import open_settings
 from unskew.core.searching import Job
 from unskew.io.threshold import Threshold
 from unskew.logs.data.shards import Shard, Shards
-from unskew.logs.data.tally import tally_of
+from unskew.logs.data.tally import Tally, tally_of
 from unskew.logs.learner import LogCandidate
 from unskew.logs.lists.alternating import WORTH, sides_of
 from unskew.logs.lists.fitting import ListFitter, held_back
@@ -61,15 +61,17 @@ class _AlsInShards(Als):
 
     def read(self, problem: LogProblem) -> Picks:
         assert isinstance(problem, ProblemInShards)
+        assert problem.positive
         whole, usual = problem.whole, 1.0
         if "weight" in whole.rest.log.extras:
             weights = tally_of(whole.shards, "weight", Threshold(">", 0))
             if (given := weights.labels > 0).any():
-                usual = weights._make(own[given] for own in weights).median()
+                usual = Tally(weights.labels[given], weights.counts[given]).median()
         (*runs, last), (users, items) = whole.shards.runs, (len(whole.users) + 1, len(whole.items))
         shards = whole.shards.changed(partial(_histories, users, items, problem.positive, usual))
         self._shards = replace(shards, runs=[*runs, slice(last.start, users)])
-        self._sizes, self._sides = (users, items, int(self._shards.counts().sum())), {}
+        self._sizes = users, items, int(self._shards.counts().sum())
+        self._sides: dict[Attention, tuple[Shards, Shards]] = {}
         if problem.log:
             return Picks.of(problem)
         timed = "time" in whole.rest.log.extras

@@ -90,9 +90,9 @@ def interactions_of(
     """`users` names the shard's own."""
     ids, others, columns = shard.rows()
     codes = (ids - shard.first, users), (others, items)
-    named = (pd.Categorical.from_codes(*own, validate=False) for own in codes)
+    of_users, of_items = (pd.Categorical.from_codes(*own, validate=False) for own in codes)
     extras = {name: column for name, column in columns.items() if name != "label"}
-    return Interactions(*named, columns["label"], rule, extras)
+    return Interactions(of_users, of_items, columns["label"], rule, extras)
 
 
 def _on_rows(

@@ -84,8 +84,8 @@ def read_in_shards(path: Any, roles: LogRoles, given: Mapping[str, Any], job: Jo
     shards = Shards.of(workers, parts, runs_of(rows_by_user), len(items))
     if roles.repeats:
         shards = shards.changed(partial(_merged, len(items), roles.repeats))
-    numeric = rule and not Threshold.parse(rule).names
-    labels = np.unique(tally_of(shards, "label", Threshold.parse(rule) if numeric else None).labels)
+    parsed = Threshold.parse(rule) if rule else None
+    labels = np.unique(tally_of(shards, "label", parsed).labels)
     stand_in = _stand_in(*logged, labels)
     context = described(context, roles, (stand_in.users, stand_in.items), *features)
     rest = prepare(Observations(stand_in, random, context), rule)
@@ -128,12 +128,10 @@ def _outline(part: _Part | None) -> tuple[_Part, np.ndarray] | None:
         return None
     counts = [
         np.bincount(ids, minlength=len(own))
-        for ids, own in zip(part.rows, part.names, strict=False)
+        for ids, own in zip(part.rows[:2], part.names, strict=True)
     ]
-    names = [
-        compute.if_else(own > 0, name, None) for own, name in zip(counts, part.names, strict=True)
-    ]
-    return part._replace(rows=Rows(*[np.zeros(0)] * 2, {}), names=names), counts[0].astype(np.int32)
+    names = [compute.if_else(n > 0, own, None) for n, own in zip(counts, part.names, strict=True)]
+    return part._replace(rows=part.rows.at(np.arange(0)), names=names), counts[0].astype(np.int32)
 
 
 def _shared_context(path: Any, parts: tuple[_Part, ...], warns: bool) -> Context:
@@ -193,8 +191,8 @@ def _stand_in(users: Vocabulary, items: Vocabulary, labels: np.ndarray) -> Inter
     """Distinct pairs with every id and label of the log: all it takes to tell what kind it is."""
     rows = np.arange(max(len(users), len(items), len(labels)))
     shifted = rows + rows // np.lcm(len(users), len(items))
-    ids = (
-        pd.Categorical.from_codes(at % len(own), own.ids)
-        for at, own in ((rows, users), (shifted, items))
+    return Interactions(
+        pd.Categorical.from_codes(rows % len(users), users.ids),
+        pd.Categorical.from_codes(shifted % len(items), items.ids),
+        labels[rows % len(labels)],
     )
-    return Interactions(*ids, labels[rows % len(labels)])
