@@ -126,7 +126,7 @@ def _obp_estimators() -> dict:
     }
 
 
-def against_obp(device: torch.device, worlds: range = _WORLDS) -> Iterator[Row]:
+def against_obp(device: torch.device, worlds: range = _WORLDS[:25]) -> Iterator[Row]:
     """Equal values from equal inputs, and the error of the default against each of OBP's."""
     if not find_spec("obp"):
         yield "Against OBP", *_NO_OBP

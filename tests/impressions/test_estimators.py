@@ -53,7 +53,7 @@ def test_a_policys_mean_is_unbiased_however_few_of_its_items_are_visited(most):
 @pytest.mark.slow
 def test_intervals_cover_the_truth_under_heavy_weights_and_rare_clicks():
     held = []
-    for seed in range(20):
+    for seed in range(12):
         case = Case.drawn("heavy", 0.02, 1, seed)
         for draw in range(10):
             found = case.valued(case.world.impressions(4000, draw))

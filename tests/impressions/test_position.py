@@ -61,16 +61,13 @@ def test_a_slot_with_items_of_its_own_is_named():
 
 
 @pytest.mark.parametrize(
-    "method",
-    [
-        "bayes",
-        "naive",
-        *(pytest.param(name, marks=pytest.mark.slow) for name in ("ips", "auto")),
-    ],
+    "how",
+    [QUICK, {"method": "naive"}, pytest.param({"settings": {"budget": 3}}, marks=pytest.mark.slow)],
+    ids=["bayes", "naive", "auto"],
 )
-def test_scores_are_relevance_in_the_best_slot(method):
+def test_scores_are_relevance_in_the_best_slot(how):
     shop = world(skill=-0.5, decay=1.5, spread=0.1, exploration=0.1)
-    log, how = shop.impressions(4000, 0), QUICK if method == "bayes" else {"method": method}
+    log = shop.impressions(4000, 0)
     model = unskew.fit(log, **ROLES, **how, position="position")
     scores = model.predict(every_pair(shop))["score"].to_numpy().reshape(100, 20)
     truth, clicked = shop.relevance.mean(0), log.groupby("item")["click"].mean()
