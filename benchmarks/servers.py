@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 HOST = "127.0.0.1"
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 @contextmanager
@@ -19,11 +20,11 @@ def started(command: list[str], folder: Path) -> Iterator[tuple[str, psutil.Proc
     """Its address and its process, once it listens. It must take `--host` and `--port`."""
     with socket.create_server((HOST, 0)) as free:
         port = free.getsockname()[1]
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # for MLflow's uvicorn
     server = psutil.Popen(
         [*command, "--host", HOST, "--port", str(port)],
         cwd=folder,
-        env=os.environ | {"PATH": path, "OMP_NUM_THREADS": "1"},  # MLflow starts uvicorn by name
+        env=os.environ | _ONE_THREAD | {"PATH": path, "TQDM_DISABLE": "1"},
         stdout=subprocess.DEVNULL,
     )
     try:

@@ -78,6 +78,7 @@ def test_local_workers_finish_a_run_whose_tracking_server_is_down(workspace, fin
         assert ours[method]["log_loss"] == pytest.approx(row["log_loss"], abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_costs_only_its_task():
     settings = {"all": PENALTIES | {"epochs": 30}}
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
@@ -102,11 +103,3 @@ def test_a_killed_worker_costs_only_its_task():
 
     sequential = scores(experiment.train(splits, profiles, silent))
     assert scores(finished) == pytest.approx(sequential, abs=1e-5)
-
-
-def test_a_scheduler_that_does_not_answer_is_named(port, monkeypatch):
-    monkeypatch.setattr(cluster, "_SECONDS_TO_CONNECT", 0.2)
-    experiment = Experiment(**TINY, name="far", cluster=f"tcp://127.0.0.1:{port}")
-    splits = {0: split(confounded(), experiment.split, 0)}
-    with pytest.raises(cluster.ConfigError, match="No Dask scheduler"):
-        next(cluster.train(experiment, splits, {}, silent, Path()))

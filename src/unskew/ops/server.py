@@ -21,6 +21,7 @@ from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
+from threadpoolctl import threadpool_limits
 
 from unskew.core.model import Model
 from unskew.core.storage import MANIFEST
@@ -150,6 +151,8 @@ def _warmed(current: Callable[[], Model], hosts: list[str] | None) -> Any:
     """So that no request waits for an import, a compilation or a full garbage collection."""
     current()._usual_lists("user", ["anyone"], None)
     gc.freeze()
+    # A request's products are too small to share, and BLAS's idle threads would spin between them.
+    threadpool_limits(1, user_api="blas")
     return application(current, hosts)
 
 
