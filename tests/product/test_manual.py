@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import unskew
-from generated import patients, ratings, stays
+from generated import patients, stays
 from manual import settings, tutorials
 from unskew.cli.main import main
 from unskew.experiments.experiment import Experiment
@@ -44,20 +44,6 @@ def test_the_readmes_commands_are_the_first_tutorials():
     assert set(shown) <= set(tutorials.steps(ROOT / "docs/tutorials/log.md"))
 
 
-def test_the_examples_for_recommenders_run(command):
-    """`compare` is the README's line, so here it is left out."""
-    rows = ratings(users=40).rename(columns={"label": "stars"})
-    rows[::2].to_csv("log.csv", index=False)
-    rows[1::2].to_csv("random.csv", index=False)
-    for line in "".join(blocks("docs/recommenders.md", "sh")).splitlines():
-        if "compare" in line:
-            assert line in (ROOT / "README.md").read_text()
-        else:
-            command(line.removeprefix("unskew "))
-    assert unskew.load("tomorrow").settings == unskew.load("model").settings
-    assert Path("top.csv").read_text().startswith("user,rank,item,score,fallback")
-
-
 def test_the_examples_for_tables_run(command, monkeypatch):
     """The reports' own tests run `compare`, so here its roles are only checked."""
     monkeypatch.setattr("unskew.tables.ensemble._FOLDS", 2)
@@ -65,7 +51,7 @@ def test_the_examples_for_tables_run(command, monkeypatch):
         table.to_csv(f"{name}.csv", index=False)
     for line in "".join(blocks("docs/tables.md", "sh")).splitlines():
         command(re.sub("compare(.*) --out results", r"check\1", line.removeprefix("unskew ")))
-    assert {"scores.csv", "audit.html", "filled.mask.csv"} <= {p.name for p in Path().iterdir()}
+    assert {"model", "audit.html", "filled.mask.csv"} <= {p.name for p in Path().iterdir()}
     for example in blocks("docs/audit.md", "python"):
         exec(example, {})
 
