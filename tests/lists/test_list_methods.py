@@ -92,7 +92,8 @@ def test_leading_vectors_are_those_of_the_svd(shape, exact_up_to, monkeypatch):
 
 def test_a_users_vector_minimises_the_loss():
     x, loss = picks(), least_squares.Loss(0.2, 0.01)
-    items = least_squares.factorise(x, loss, 8, 4, 0, silent)
+    items = np.linalg.qr(np.random.default_rng(0).random((40, 8), np.float32))[0] * np.arange(1, 9)
+    items = items.astype(np.float32)
     found = least_squares.user_vectors(kernels.csr(x), items, (items**2).sum(0), loss)
     for user, row in enumerate(x.toarray()[:5]):
         gram = items.T @ (items * (0.2 + row)[:, None]) + 0.01 * (0.2 * 40 + row.sum()) * np.eye(8)

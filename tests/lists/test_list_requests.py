@@ -147,6 +147,13 @@ def test_the_goal_sets_the_order_and_leaves_the_scores(positive, tmp_path):
     assert set(aisle(picked.recommend(history=["e02", "e04"], k=2)["item"])) == {"e"}
 
 
+def test_a_baseline_that_counts_picks_keeps_its_own_lists():
+    model = unskew.fit(visits(), **STARS, method="popular", goal="picked")
+    lists = model.recommend(k=1, keep_seen=True)
+    assert lists["item"].nunique() == 1
+    assert model._describe(lists)["goal"] == "picked"
+
+
 def test_positives_alone_cannot_tell_what_is_liked():
     with pytest.raises(unskew.ConfigError, match="cannot say what users would like"):
         unskew.fit(visits(), **IDS, goal="liked")

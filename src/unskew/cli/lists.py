@@ -37,6 +37,7 @@ _item_features = click.option(
 @click.option("--explain", is_flag=True, help="Add `because`: the logged item that adds most.")
 @_show
 @_item_features
+@click.option("--device", default="cpu", show_default=True, help="cpu, cuda or auto.")
 @options.table_out
 @options.as_json
 def recommend(

@@ -109,6 +109,7 @@ class Model(ABC):
         item_features: "Source | None" = None,
         keep_seen: bool = False,
         explain: bool = False,
+        device: str = "cpu",
     ) -> pd.DataFrame:
         """List each user's best items, leaving out those that they have logged.
 
@@ -124,6 +125,7 @@ class Model(ABC):
             item_features: A table for `where` and `show`, in place of the one from training.
             keep_seen: Allow the items that a user has logged.
             explain: Add `because`: the user's logged item that adds most to this one's score.
+            device: `cuda` ranks on a GPU, except with a re-ranker or a blend of probabilities.
 
         Returns:
             The columns `user`, `rank`, `item`, `score` and `fallback`.

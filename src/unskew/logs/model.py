@@ -20,7 +20,7 @@ from unskew.io.conventions import Conventions
 from unskew.io.threshold import Threshold
 from unskew.io.times import DateOrder, read_times
 from unskew.logs.data.interactions import Interactions
-from unskew.logs.data.observations import Feedback
+from unskew.logs.data.observations import Feedback, Goal
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.readers.features import Descriptions
@@ -48,6 +48,8 @@ class RecommenderRecord(Record):
     dates: DateOrder | None = None
     conventions: Conventions = Conventions()
     """How the log marked gaps and wrote decimals."""
+    goal: Goal | None = None
+    """The question that the order of its scores answers."""
     picks_positive: str | None = None
     """Which labels count as liked in the order of the lists, if that is not the order of scores."""
 
@@ -115,12 +117,13 @@ class Recommender(Model):
         item_features: Source | None = None,
         keep_seen: bool = False,
         explain: bool = False,
+        device: str = "cpu",
     ) -> pd.DataFrame:
         lists.require_k(k)
         order, table = self._order, self._table(item_features, needed=bool(where or show))
         matching = table.matching(where) if table and where else None
         allowed = lists.candidates(order.items, items, exclude, matching)
-        wishes = lists.Wishes(k, allowed, keep_seen, explain)
+        wishes = lists.Wishes(k, allowed, keep_seen, explain, device)
         new = None if history is None else self._adding(self._read_history(history))
         usual = new[0] if new else order
         ids = lists.listed(usual.users.ids[: usual.trained[0]] if users is None else users, "users")
@@ -255,11 +258,9 @@ class Recommender(Model):
         order = self._order
         popularity = np.bincount(order.seen.indices, minlength=len(order.items))
         listed = lists.positions(order.items, found["item"].to_numpy())
-        by_picks = (
-            isinstance(order.scorer, FromHistories) or self._record.kind is Feedback.POSITIVES
-        )
+        usual = "picked" if self._record.kind is Feedback.POSITIVES else "liked"
         return {
-            "goal": "picked" if by_picks else "liked",
+            "goal": "picked" if self._picks else self._record.goal or usual,
             "coverage": len(np.unique(listed)) / len(popularity),
             "popularity": float(popularity[listed].sum() / max(1, len(listed)) / popularity.mean()),
         }

@@ -123,7 +123,7 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
             model = self._fit_scores(candidate, training, profile, job)
             if training.log.positive or training.context.goal:
                 model = self._with_order(model, candidate, training, for_lists, job)
-        return _as_read(model, training)
+        return _as_read(model, candidate, training)
 
     def fit_all(
         self, candidate: LogCandidate, data: Observations | ShardedLog, job: Job
@@ -136,10 +136,10 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
             return held_back(routing.liking(data), job.seed)
 
         if routing.is_judged_by_lists(candidate, data):
-            return _as_read(self._fit_lists(candidate, for_lists(), job), data)
+            return _as_read(self._fit_lists(candidate, for_lists(), job), candidate, data)
         training, job = self.hold_out(data, job.seed), replace(job, refit=True)
         model = self._fit_scores(candidate, training, self.profile(training), job)
-        return _as_read(self._with_order(model, candidate, data, for_lists, job), data)
+        return _as_read(self._with_order(model, candidate, data, for_lists, job), candidate, data)
 
     def _fit_in_shards(self, candidate: LogCandidate, data: Any, job: Job) -> Recommender:
         """The workers share each sweep, so trials come one at a time. They use no GPU."""
@@ -149,7 +149,7 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
             workers=None,
             device=torch.device("cpu") if job.workers else job.device,
         )
-        return _as_read(super().fit(candidate, data, data.profile, job), data.rest)
+        return _as_read(super().fit(candidate, data, data.profile, job), candidate, data.rest)
 
     def _fit_scores(
         self, candidate: LogCandidate, training: LogTraining, profile: LogProfile, job: Job
@@ -264,12 +264,14 @@ class Debiasing(Rating):
         return evaluation.with_lists(found, run) if evaluation.applies(run.split) else found
 
 
-def _as_read(model: Recommender, data: Observations | LogTraining) -> Recommender:
+def _as_read(
+    model: Recommender, candidate: LogCandidate, data: Observations | LogTraining
+) -> Recommender:
     """With what it takes to show items, to read a history's dates, and to know its own rows."""
     context, model._extras = data.context, model._extras | fingerprint(data)
     if context.item_table is not None:
         model._item_table = ItemTable.kept(context.item_table)
-    model._record.dates = context.dates
+    model._record.dates, model._record.goal = context.dates, routing.goal_met(candidate, data)
     model._record.conventions = Conventions(**context.conventions)
     return model
 

@@ -106,7 +106,9 @@ class ListFindings:
     by_popularity: Table
     users: int
     new_users: int
-    """Those with no training or validation row."""
+    """Those with no training row."""
+    met_in_validation: int
+    """How many of those have a validation row, which the list methods end by learning too."""
 
     @property
     def metrics(self) -> list[Metric]:
@@ -114,13 +116,12 @@ class ListFindings:
 
     @property
     def sentence(self) -> str:
-        new = f"{self.new_users:,} of the {self.users:,} test users are new"
-        if self.new_users <= _MANY_NEW * self.users:
-            return f"{new}."
-        return (
-            f"{new}, so every method gives them a list that is not personal. To judge personal "
-            "lists, use --split last."
-        )
+        said = f"{self.new_users:,} of the {self.users:,} test users are new."
+        if self.met_in_validation:
+            said += f" List methods know {self.met_in_validation:,} of them by validation rows."
+        if self.new_users > _MANY_NEW * self.users:
+            said += " A new user's list is not personal. To judge personal lists, use --split last."
+        return said
 
 
 @dataclass(frozen=True)
@@ -129,8 +130,11 @@ class ListDiagnostics(ExposureDiagnostics):
 
     @property
     def sentences(self) -> list[str]:
-        ours = ["Catalogue metrics rank every item that the user has no earlier row for."]
-        return super().sentences + ours
+        ours = (
+            "Catalogue metrics rank every item that the user has no earlier row for. The list "
+            "methods end by learning the validation rows too, since the latest rows say most."
+        )
+        return [*super().sentences, ours]
 
     def json(self, comparison: Comparison) -> dict[str, Any]:
         found = super().json(comparison)
@@ -142,7 +146,8 @@ class ListDiagnostics(ExposureDiagnostics):
 def with_lists(found: ExposureDiagnostics, run: Run[LogSplit, Recommender]) -> ListDiagnostics:
     rows, k = run.held_out, metrics.CUTOFFS[0]
     everyone = Vocabulary.of(run.split.test.users).ids
-    known = Vocabulary.of(run.split.training.log.users, run.split.training.validation.users).ids
+    new = everyone.difference(Vocabulary.of(run.split.training.log.users).ids)
+    met = new.intersection(Vocabulary.of(run.split.training.validation.users).ids)
     rows = rows[(rows["part"] == "test") & (rows["target"] > 0)]
     users, distinct = pd.factorize(rows["unit"])
     table: Table = {}
@@ -152,7 +157,7 @@ def with_lists(found: ExposureDiagnostics, run: Run[LogSplit, Recommender]) -> L
         draws = resample(len(distinct))
         figures = {metric.name: metric.measure(scored, draws) for metric in metrics.breakdown(k)}
         table[label] = {name: f.estimate() for name, f in figures.items() if np.isfinite(f.value)}
-    lists = ListFindings(k, table, len(everyone), len(everyone.difference(known)))
+    lists = ListFindings(k, table, len(everyone), len(new), len(met))
     own = {field.name: getattr(found, field.name) for field in fields(found)}
     own["warnings"] = [*found.warnings, *[lists.sentence] * (lists.new_users > 0)]
     return ListDiagnostics(**own, lists=lists)

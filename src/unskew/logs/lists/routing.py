@@ -7,7 +7,7 @@ from unskew.errors import ConfigError
 from unskew.io.threshold import Threshold
 from unskew.logs.data.observations import Feedback, Goal, Observations
 from unskew.logs.data.splits import LogTraining
-from unskew.logs.learner import LogCandidate
+from unskew.logs.learner import LogCandidate, ranks_only
 from unskew.logs.lists.fitting import ListTraining, held_back
 from unskew.logs.lists.methods import METHODS, NEXT_ITEM
 from unskew.logs.model import Recommender
@@ -73,7 +73,14 @@ def budget_for_order(candidate: LogCandidate, data: Observations | LogTraining) 
         return 0
     if isinstance(candidate.settings, AutoSettings):
         return _SHARE_OF_BUDGET * candidate.settings.budget
-    return _SHARE_OF_BUDGET * AutoSettings().budget if data.context.goal else 0
+    asked = data.context.goal and not ranks_only(candidate, data.context.kind)
+    return _SHARE_OF_BUDGET * AutoSettings().budget if asked else 0
+
+
+def goal_met(candidate: LogCandidate, data: Observations | LogTraining) -> Goal:
+    """The question that the candidate's own scores answer."""
+    by_picks = goal_of(data) == "picked" and ranks_only(candidate, data.context.kind)
+    return "picked" if by_picks or is_judged_by_lists(candidate, data) else "liked"
 
 
 def liking(data: Observations) -> Observations:

@@ -25,6 +25,7 @@ class Wishes:
     """Positions in the ranking that sets the order. None stands for all."""
     keep_seen: bool = False
     explain: bool = False
+    device: str = "cpu"
 
 
 def lists(
@@ -35,7 +36,7 @@ def lists(
     Gives the columns, and for each row its user's place in `ids`.
     """
     users, barred = positions(order.users, ids), None if wishes.keep_seen else order.seen
-    best, numbers = order.best(users, wishes.k, wishes.candidates, barred, users)
+    best, numbers = order.best(users, wishes.k, wishes.candidates, barred, users, wishes.device)
     row, place = (best >= 0).nonzero()
     names = order.items.ids.to_numpy()
     pairs, items = (users[row], best[row, place]), names[best[row, place]]

@@ -67,9 +67,8 @@ class Ranking:
             if barred is not None:
                 bar(numbers, barred.indptr, barred.indices, rows[block])
             best = top(numbers, k)
-            return np.where(best >= 0, items[best], -1), numbers[
-                np.arange(len(best))[:, None], best
-            ]
+            theirs = numbers[np.arange(len(best))[:, None], best]
+            return np.where(best >= 0, items[best], -1), theirs
 
         width = len(self.items if isinstance(self.scorer, FromHistories) else items)
         best, numbers = zip(*by_blocks(some, len(users), width), strict=True)
