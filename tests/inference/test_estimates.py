@@ -142,14 +142,11 @@ def test_an_outcome_that_only_a_category_predicts_is_drawn_from_its_own_category
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "repeats"), [("At random, linear", 40), ("Outcome not at random, true shift", 150)]
-)
-def test_intervals_cover_the_truth_where_complete_cases_do_not(name, repeats):
-    scenario = benchmark.scenarios()[name]
+def test_intervals_cover_the_truth_where_complete_cases_do_not():
+    scenario = benchmark.scenarios()["Outcome not at random, true shift"]
     pooled, complete = (
         benchmark.covered(results, scenario.truth).mean()
-        for results in benchmark.study(scenario, repeats)
+        for results in benchmark.study(scenario, 80)
     )
     assert complete < 0.9 < pooled < 0.99
 

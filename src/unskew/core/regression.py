@@ -161,13 +161,15 @@ class Regression:
     @property
     def printed(self) -> pd.DataFrame:
         """The table in words and rounded figures."""
-        terms, complete = self.terms.items(), self.complete_cases.items()
-        columns = {"Estimate (95% interval)": {name: term.quoted() for name, term in terms}}
-        if self.ratio:
+        every = terms = list(self.terms.items())
+        complete = list(self.complete_cases.items())
+        columns = {"Estimate (95% interval)": {name: term.quoted() for name, term in every}}
+        if self.ratio:  # an intercept's exponential is no ratio
+            terms, complete = ([t for t in own if t[0] != "Intercept"] for own in (terms, complete))
             columns[self.ratio] = {name: term.quoted(ratio=True) for name, term in terms}
-        columns["p"] = {name: f"{t.p:.3f}" if t.p >= 0.001 else "<0.001" for name, t in terms}
+        columns["p"] = {name: f"{t.p:.3f}" if t.p >= 0.001 else "<0.001" for name, t in every}
         if self.draws:
-            columns["Missing information"] = {n: f"{t.missing_information:.0%}" for n, t in terms}
+            columns["Missing information"] = {n: f"{t.missing_information:.0%}" for n, t in every}
         if self.complete_rows < self.rows and complete:
             heading = f"Complete cases: {(self.ratio or 'estimate').lower()}"
             columns[heading] = {name: term.quoted(bool(self.ratio)) for name, term in complete}
