@@ -1,4 +1,4 @@
-"""The batched PyTorch code gives what the compiled loops do: on the CPU always, and on any GPU."""
+"""The batched PyTorch code gives what the compiled loops do: on a stand-in, and on any GPU."""
 
 import numpy as np
 import pytest
@@ -6,10 +6,17 @@ import torch
 
 import unskew
 from scale.alike import BAYES, FITS, PAIRS, RATED, assert_alike
+from scale.elsewhere import DEVICE, Elsewhere
 from unskew.core.searching import Job
 from unskew.kernels import arrays, batches
+from unskew.logs.bayes.learner import BayesLearner
+from unskew.logs.bayes.settings import BayesSettings
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.profile import LogProfile
 from unskew.logs.lists import ridge, spectrum
+from unskew.logs.problem import LogProblem
 from unskew.logs.serving import batched as top_n
+from unskew.progress import silent
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -19,9 +26,13 @@ def batched(request, monkeypatch):
         pytest.skip("PyTorch finds no GPU")
 
     def call(function, *arguments, **options):
-        with monkeypatch.context() as patch:
-            patch.setattr(arrays, "as_tensors", lambda device: device)
-            return function(*arguments, **options, device=request.param)
+        if request.param == "cuda":
+            return function(*arguments, **options, device="cuda")
+        with monkeypatch.context() as patch, Elsewhere() as stand_in:
+            patch.setattr(arrays, "as_tensors", lambda device: DEVICE)
+            result = function(*arguments, **options, device="cpu")
+        assert stand_in.calls
+        return result
 
     return call
 
@@ -35,6 +46,7 @@ def test_it_is_the_same_model_and_loads_anywhere(name, log, batched, tmp_path):
 @pytest.mark.parametrize("method", ["ease", "next-item", "graph"])
 def test_closed_forms(method, log, batched, monkeypatch):
     monkeypatch.setattr(ridge, "INPUTS", 60)
+    monkeypatch.setattr(ridge, "in_parallel", map)  # the stand-in holds on one thread only
     monkeypatch.setattr(spectrum, "_MOST_FOR_EXACT", 0)
     settings = dict.fromkeys(["memory", "discount", "disliked"], 0) | {"emphasis": 1}
     own = (
@@ -57,15 +69,7 @@ def test_top_n(fit, candidates, log, batched, monkeypatch):
     expected, numbers = order.best(*asked)
     monkeypatch.setattr(top_n, "_SCORES_PER_BATCH", 2000)
     found, values = batched(
-        lambda device: top_n.best(
-            order.scorer,
-            users,
-            10,
-            np.arange(len(order.items)) if candidates is None else candidates,
-            order.seen,
-            users,
-            torch.device(device),
-        )
+        lambda device: order.best(*asked, "auto" if device == "cpu" else device)
     )
     assert np.allclose(values[found >= 0], numbers[expected >= 0], atol=1e-4)
     assert np.mean(found == expected) > 0.97
@@ -109,3 +113,17 @@ def test_a_small_job_stays_on_the_cpu_unless_the_gpu_was_named():
     job = Job(0, torch.device("cuda"))
     assert [job.device_for(rows).type for rows in (7000, 10**6)] == ["cpu", "cuda"]
     assert Job(0, job.device, insists=True).device_for(7000).type == "cuda"
+
+
+def test_the_selection_model(log, batched):
+    def fitted(device):
+        rows = Interactions.from_frame(log)
+        problem = LogProblem(rows, None, None, LogProfile.of(rows), 0, torch.device(device))
+        settings = BayesSettings(**BAYES["settings"])
+        return (
+            BayesLearner(problem, settings, jointly=True)
+            .train(settings, silent)
+            .predictor.scores(rows)
+        )
+
+    assert np.allclose(batched(fitted), fitted("cpu"), atol=2e-3)

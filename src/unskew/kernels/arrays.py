@@ -39,4 +39,8 @@ def zeros_beside(other: Array, rows: int, width: int) -> Array:
 
 def as_tensors(device: torch.device) -> torch.device | None:
     """Where the batched PyTorch code runs, or None for the compiled loops."""
-    return None if device.type == "cpu" else device
+    if device.type == "cpu":
+        return None
+    # PyTorch loads its GPU solvers at their first use, and fails if two threads get there at once.
+    torch.linalg.cholesky(torch.ones(1, 1, device=device))
+    return device
