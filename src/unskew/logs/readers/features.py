@@ -11,7 +11,6 @@ import pandas as pd
 
 from unskew.errors import DataError
 from unskew.io import Column, Conventions, Source, Table, cells, read_every_column, tags
-from unskew.io.columns import check_named_columns as check_named_columns
 from unskew.io.conventions import Decimal
 from unskew.io.header import plain
 from unskew.io.ids import respelt
