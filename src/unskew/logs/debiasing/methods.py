@@ -6,6 +6,7 @@ from functools import partial
 from unskew.core.method import Access, Method
 from unskew.logs.data.observations import Feedback
 from unskew.logs.debiasing.batch import Head
+from unskew.logs.debiasing.blocks import ROWS_PER_BLOCK
 from unskew.logs.debiasing.learner import RecipeLearner
 from unskew.logs.debiasing.recipe import Recipe
 from unskew.logs.debiasing.settings import RecipeSettings, settings_of
@@ -28,7 +29,8 @@ def methods_of(recipe: Recipe) -> Iterator[Method[LogProblem, Scoring]]:
         )
         pairs = rows * (1 + settings.sample_ratio) + len(problem.context.unclicked or ())
         tables = 24 * (width + 1) * sum(problem.shape) * (1 + recipe.cross_fitted)
-        return tables + (50 + 20 * len(recipe.weights)) * pairs
+        in_a_block = min(pairs, 2 * ROWS_PER_BLOCK[problem.device.type])
+        return tables + 50 * pairs + 20 * len(recipe.weights) * in_a_block
 
     for normalised in (False, True):
         yield Method(
