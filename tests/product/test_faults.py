@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import signal
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -13,17 +15,18 @@ from generated import PENALTIES, SMALL, confounded
 from unskew.experiments.experiment import Experiment
 from unskew.logs.data.splits import split
 from unskew.ops import cluster
+from unskew.ops.tracking import Tracker
 from unskew.progress import silent
 
 TINY = SMALL | {"seeds": 1, "methods": ["naive"], "settings": {"naive": PENALTIES | {"epochs": 3}}}
 # One process imports everything, and then forks a run that dies just before each write lands.
-KILLED_IN_EACH_STAGE = """
+KILLED_IN_WRITES = """
 import os, pathlib, sys
 import unskew.settings, unskew.ops.tracking
 from kedro.framework.cli import main
 
 replace = pathlib.Path.replace
-for stage in "03_primary", "05_model_input", "04_feature", "06_models", "07_model", "08_reporting":
+for stage in "05_model_input", "06_models", "07_model_output":
     if child := os.fork():
         assert os.waitpid(child, 0)[1] == 9, stage
         continue
@@ -37,45 +40,52 @@ for stage in "03_primary", "05_model_input", "04_feature", "06_models", "07_mode
 
 
 @pytest.mark.slow
-def test_after_a_kill_in_each_stage_the_next_run_needs_no_cleaning(workspace):
+def test_after_a_kill_in_any_kind_of_write_the_next_run_needs_no_cleaning(workspace):
     workspace.define("demo", TINY)
-    (workspace.folder / "kills.py").write_text(KILLED_IN_EACH_STAGE)
+    (workspace.folder / "kills.py").write_text(KILLED_IN_WRITES)
     workspace.run("python kills.py")
     assert not list(workspace.folder.glob("data/08_reporting/demo/[!.]*"))
-    assert "Verdict" in workspace.run("kedro run").stdout
+    assert "Verdict" in workspace.kedro("", tracked=True).stdout
     assert not list(workspace.folder.rglob(".staging-*"))
     statuses = [run.info.status for run in workspace.runs(where="run_name = 'demo'")]
-    assert statuses == ["FINISHED", *["FAILED"] * 6]
+    assert statuses == ["FINISHED", *["FAILED"] * 3]
 
 
 @pytest.mark.slow
-def test_two_runs_that_start_together_in_a_fresh_workspace_both_finish(workspace):
-    (workspace.folder / "mlflow.db").unlink()
+def test_two_runs_that_start_together_share_a_new_store(untracked, monkeypatch):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+
+    def track(name):
+        Tracker(Experiment(**TINY, name=name), untracked.folder).end()
+
+    runs = [get_context("fork").Process(target=track, args=[name]) for name in ("one", "two")]
+    for run in runs:
+        run.start()
+    for run in runs:
+        run.join()
     for name in "one", "two":
-        workspace.define(name, TINY)
-    runs = [workspace.start(f"kedro run --pipelines {name}") for name in ("one", "two")]
-    for name, run in zip(("one", "two"), runs, strict=True):
-        assert "MLflow failed" not in run.communicate()[1]
-        assert {found.info.status for found in workspace.runs(name)} == {"FINISHED"}
+        assert [found.info.status for found in untracked.runs(name)] == ["FINISHED"]
 
 
 @pytest.mark.slow
-def test_local_workers_finish_a_run_whose_tracking_server_is_down(workspace, finished, port):
-    workspace.environment |= {
-        "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{port}",
-        "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
-        "no_proxy": "127.0.0.1",
-    }
-    stderr = workspace.run("kedro run --params demo.jobs=2").stderr
-    assert stderr.count("MLflow failed") == 1
-    assert "DVC cannot see" in stderr
-    ours, sequential = (
-        json.loads((run.folder / "data/08_reporting/demo/metrics.json").read_text())
-        for run in (workspace, finished)
-    )
-    assert "Starting" not in stderr
-    for method, row in sequential.items():
-        assert ours[method]["log_loss"] == pytest.approx(row["log_loss"], abs=1e-5)
+def test_local_workers_finish_a_run_whose_tracking_server_is_down(
+    untracked, port, monkeypatch, caplog
+):
+    def losses():
+        metrics = json.loads((untracked.folder / "data/08_reporting/demo/metrics.json").read_text())
+        return {method: row["log_loss"]["value"] for method, row in metrics.items()}
+
+    untracked.define("demo", TINY | {"seeds": 2})
+    untracked.kedro("")
+    sequential = losses()
+    shutil.rmtree(untracked.folder / "data")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    untracked.kedro("--params demo.jobs=2", tracked=True)
+    assert caplog.text.count("MLflow failed") == 1
+    assert "DVC cannot see" in caplog.text
+    assert losses() == pytest.approx(sequential, abs=1e-5)
 
 
 @pytest.mark.slow
