@@ -14,9 +14,11 @@ from distributed import Client, Future, KilledWorker, LocalCluster, wait
 from unskew.errors import ConfigError, TrainingError
 from unskew.training.workers import Kept, Result, Workers, one_core
 
-_SECONDS_TO_CONNECT, _SECONDS_FOR_A_WORKER, _SECONDS_BETWEEN_LOOKS = 15, 60, 0.5
+_SECONDS_TO_CONNECT, _SECONDS_FOR_A_WORKER, _SECONDS_BETWEEN_LOOKS = 15, 120, 0.5
 _ATTEMPTS = 5
 _DYING = "Workers keep dying on this fit. Give them more memory, or start more of them."
+_FULL = "A worker has no memory left for this fit. Give them more, or start more of them."
+_NO_WORKERS = "The Dask scheduler has no workers. Start some with `dask worker`."
 
 
 class Cluster(Workers):
@@ -112,12 +114,17 @@ class Cluster(Workers):
             time.sleep(_SECONDS_BETWEEN_LOOKS)
 
     def _addresses(self) -> list[str]:
+        """Of the workers, once none is paused. Dask pauses one that is short of memory."""
         due = time.monotonic() + _SECONDS_FOR_A_WORKER
-        while not (found := sorted(self._client.nthreads())):
+        while not (paused := self._client.run_on_scheduler(_paused)) or any(paused.values()):
             if time.monotonic() > due:
-                raise TrainingError("The Dask scheduler has no workers. Start some: `dask worker`.")
+                raise TrainingError(_FULL if paused else _NO_WORKERS)
             time.sleep(_SECONDS_BETWEEN_LOOKS)
-        return found
+        return sorted(paused)
+
+
+def _paused(dask_scheduler: Any) -> dict[str, bool]:
+    return {address: own.status.name == "paused" for address, own in dask_scheduler.workers.items()}
 
 
 class Held:

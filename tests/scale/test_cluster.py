@@ -1,6 +1,7 @@
 """One fit, or one search, on a real Dask scheduler and workers on loopback."""
 
 import socket
+import time
 
 import pytest
 from distributed import Client, LocalCluster
@@ -63,6 +64,17 @@ def test_a_scheduler_that_does_not_answer_is_named(parts, monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(unskew.ConfigError, match="No Dask scheduler"):
             unskew.fit(parts, **RATED, **BAYES, cluster=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+
+
+@pytest.mark.parametrize(("workers", "message"), [(0, "has no workers"), (1, "no memory left")])
+def test_a_cluster_that_cannot_work_is_not_waited_for(workers, message, parts, monkeypatch):
+    monkeypatch.setattr(cluster, "_SECONDS_FOR_A_WORKER", 0.1)
+    cramped = LOOPBACK | {"n_workers": workers, "processes": False, "memory_limit": "1MB"}
+    with LocalCluster(**cramped, protocol="tcp") as local:
+        while any(own.status.name != "paused" for own in local.scheduler.workers.values()):
+            time.sleep(0.05)
+        with pytest.raises(unskew.TrainingError, match=message):
+            unskew.fit(parts, **RATED, **BAYES, cluster=local.scheduler_address)
 
 
 @pytest.mark.slow

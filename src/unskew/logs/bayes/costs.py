@@ -9,9 +9,7 @@ from unskew.logs.problem import LogProblem
 def bytes_needed(problem: LogProblem, settings: BayesSettings) -> float:
     sizes, (features, slopes) = sizes_of(problem, settings), _feature_counts(problem)
     width = sizes.rank + 3 + slopes + (12 + slopes) * bool(problem.random)
-    per_id = (
-        12 * (sizes.components + features) + 2 * (12 + settings.draws) * width + 70 * sizes.rank
-    )
+    per_id = 12 * (sizes.components + features) + (32 + settings.draws) * width + 36 * sizes.rank
     here = len(problem.log) / problem.rows  # a log in shards has its room already
     return 50 * here * rows_of(problem, settings) + per_id * sum(problem.shape)
 

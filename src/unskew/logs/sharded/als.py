@@ -1,12 +1,11 @@
 """ALS on a log in shards. A sample of the users comes to this process, to judge any search."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
-from unskew.core.method import open_settings
 from unskew.core.searching import Job
 from unskew.io.threshold import Threshold
 from unskew.logs.data.shards import Shard, Shards
@@ -31,14 +30,13 @@ class AlsFitter(FitterInShards, ListFitter):
         self._problems = {}
 
     def settled(self, candidate: LogCandidate) -> LogCandidate:
-        """A setting that makes no difference to these rows is no reason for a search."""
-        whole, candidate = self.whole, super().settled(candidate)
-        if "emphasis" in open_settings(candidate.settings) and not (
-            "weight" in whole.rest.log.extras or any(whole.shards.map(Shard.has_repeats))
-        ):
-            candidate = candidate.with_settings({"emphasis": 1})
-            candidate = replace(candidate, fixed=candidate.fixed | {"emphasis"})
-        return replace(candidate, method=replace(candidate.method, learner=_AlsInShards))
+        method = replace(candidate.method, learner=_AlsInShards)
+        return replace(super().settled(candidate), method=method)
+
+    @cached_property
+    def _rows_are_equal(self) -> bool:
+        weighted = "weight" in self.whole.rest.log.extras
+        return not (weighted or any(self.whole.shards.map(Shard.has_repeats)))
 
     def problem(self, candidate: LogCandidate, job: Job, final: bool = False) -> LogProblem:
         if final:
