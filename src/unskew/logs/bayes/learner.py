@@ -9,7 +9,6 @@ from unskew.logs.bayes.sampling import sample
 from unskew.logs.bayes.scale import ResponseScale
 from unskew.logs.bayes.selection import Selection
 from unskew.logs.bayes.settings import BayesSettings, negatives_for
-from unskew.logs.bayes.settings import sizes_of as sizes_of
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.tally import Tally
 from unskew.logs.learner import Scoring
