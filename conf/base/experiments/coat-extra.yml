@@ -4,7 +4,7 @@ coat-extra:
   source: {published: coat, positive: ">=4", features: true}
   task: debiasing
   split: {validation: 0.05, test: 0.9}
-  seeds: 3
+  seeds: 10
   methods: [naive, uniform, pooled, eib, ips, snips, dr, dr-jl, mrdr, stable-dr,
     rd-ips, rd-dr, esmm, multi-ips, multi-dr, escm2-ips, escm2-dr, cause, kd-label, autodebias,
     bal-ips, bal-dr, res-ips, res-dr, res-ips-plus, res-dr-plus, bayes, auto]
