@@ -45,6 +45,7 @@ def test_it_is_the_default_says_what_it_chose_and_is_calibrated():
     assert scored["score"].between(scored["low"], scored["high"], "neither").all()
 
 
+@pytest.mark.slow
 def test_no_member_of_a_comparison_trains_on_validation_rows():
     rows = training().validation
     flipped = replace(training(), validation=replace(rows, labels=1 - rows.labels))

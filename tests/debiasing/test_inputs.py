@@ -115,7 +115,7 @@ def test_only_the_neural_backbone_learns_how_features_interact():
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ({"id": ["x", "y"], "a": [1, 2]}, "describes no item"),
+        ({"id": ["x", "y"], "a": [1, 2]}, "describes no user"),
         ({"id": [1, 1], "a": [1, 2]}, "twice"),
         ({"id": [1, 2], "name": ["one", "two"]}, "no feature that varies"),
         ({"id": [1, 2]}, "no feature that varies"),
@@ -123,7 +123,7 @@ def test_only_the_neural_backbone_learns_how_features_interact():
 )
 def test_useless_features_are_refused(table, message):
     with pytest.raises(unskew.DataError, match=message):
-        fit(frames(confounded())[0], item_features=pd.DataFrame(table))
+        fit(frames(confounded())[0], user_features=pd.DataFrame(table))
 
 
 def test_the_history_encoder_learns_from_what_users_chose():

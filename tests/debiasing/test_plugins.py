@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import unskew
-from generated import ROLES, confounded, frames
+from generated import PENALTIES, ROLES, confounded, frames
 
 PAGE = (Path(__file__).parents[2] / "docs/research.md").read_text()
 EXAMPLE = re.search(r"```python\n(.*?)```", PAGE, re.S)[1]
@@ -27,7 +27,7 @@ def install(tmp_path, monkeypatch):
 
 
 def fit(method):
-    return unskew.fit(frames(confounded())[0], **ROLES, method=method)
+    return unskew.fit(frames(confounded())[0], **ROLES, method=method, settings=PENALTIES)
 
 
 def test_the_manuals_recipe_trains_by_name_and_its_model_needs_no_plugin(install, tmp_path):

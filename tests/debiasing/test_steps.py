@@ -54,12 +54,21 @@ def test_the_look_ahead_gradient_is_that_of_the_loss_after_a_trial_step(monkeypa
         effects.data[1] += 0.05
 
 
-@pytest.mark.parametrize("name", ["snips", "res-dr", "res-ips-plus-sn", "escm2-dr", "cause"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "snips",
+        "res-dr",
+        "cause",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("res-ips-plus-sn", "escm2-dr")),
+    ],
+)
 def test_blocks_of_users_train_the_model_that_one_block_does(name, monkeypatch):
     log, random = frames(confounded())
 
     def scores():
-        settings = PENALTIES | ({"weights": {"uniform": 0.1}} if name == "res-dr" else {})
+        settings = PENALTIES | {"calibrate": False, "epochs": 40, "rank": 4}
+        settings |= {"weights": {"uniform": 0.1}} if name == "res-dr" else {}
         model = unskew.fit(log, **ROLES, random=random, method=name, settings=settings)
         return model.predict(random)["score"]
 

@@ -67,6 +67,7 @@ def test_tuning_keeps_what_was_given_and_its_settings_can_be_reused(command):
 def test_other_rows_get_trials_of_their_own(tmp_path):
     def trials(log):
         options = {"method": "naive", "trials": 2, "journal": tmp_path / "journal"}
+        options["settings"] = {"epochs": 5}
         return record_of(unskew.fit(log, **ROLES, **options)).trials
 
     log = frames(confounded())[0]

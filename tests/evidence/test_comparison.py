@@ -61,6 +61,7 @@ def run(data, tamper=lambda split: split, **changes):
     return Result(comparison, evidence, predictions.filter(like="score.").to_numpy(), page)
 
 
+@pytest.mark.slow
 def test_uncalibrated_the_plus_methods_come_far_closer_to_the_truth_by_their_level():
     data = confounded(users=400, items=300, density=0.1, random_rows=10_000, propensities=True)
     methods = "pooled ips dr res-ips-plus res-dr-plus"
