@@ -29,8 +29,8 @@ def _log(lines: list[bytes], **extras: np.ndarray) -> Observations:
     if any(len(column) != len(items) for column in extras.values()):
         raise ValueError("the items and their times differ in number")
     rng = np.random.default_rng(0)
-    ids = [as_ids(rng.permutation(column.max() + 1)[column]) for column in (users, items)]
-    return Observations(Interactions(*ids, np.ones(len(users)), extras=extras))
+    who, what = (as_ids(rng.permutation(column.max() + 1)[column]) for column in (users, items))
+    return Observations(Interactions(who, what, np.ones(len(users)), extras=extras))
 
 
 def _beauty(folder: Path) -> Observations:
