@@ -9,7 +9,7 @@ import tempfile
 from io import BytesIO
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image, ImageOps
 from playwright.sync_api import Route, sync_playwright
 
 from benchmarks.servers import started
@@ -42,7 +42,7 @@ def draw(address: str) -> None:
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_QUIET)
-        page = browser.new_page(viewport={"width": 1000, "height": 2400})
+        page = browser.new_page(viewport={"width": 1700, "height": 2700})
         page.set_default_timeout(180_000)
         page.route("**/*", only_the_graph)
         page.add_init_script("""localStorage.KedroViz = '{"theme": "light"}'""")
@@ -50,7 +50,9 @@ def draw(address: str) -> None:
         page.wait_for_selector(".pipeline-node--task")
         page.wait_for_timeout(5000)  # until the graph has slid into place
         shot = page.locator(".pipeline-flowchart").screenshot(style=_ONLY_THE_CHART)
-    Image.open(BytesIO(shot)).convert("RGB").quantize(32).save(_PICTURE, optimize=True)
+    picture = Image.open(BytesIO(shot)).convert("L")
+    drawn = picture.crop(ImageOps.invert(picture).getbbox())
+    ImageOps.expand(drawn, 20, "white").quantize(16).save(_PICTURE, optimize=True)
 
 
 if __name__ == "__main__":
