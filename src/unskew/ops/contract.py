@@ -3,6 +3,7 @@
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 from warnings import catch_warnings, filterwarnings
 
 import mlflow
@@ -16,7 +17,7 @@ from unskew.ops import pyfunc
 _NEEDED = "filelock numba numpy pandas psutil pyarrow pydantic safetensors scipy torch"
 
 
-def save(model: Model, folder: Path, **identity: str) -> None:
+def save(model: Model, folder: Path, **identity: Any) -> None:
     """`identity` ties it to a run or a logged model."""
     needed = [*_NEEDED.split(), *model._libraries]
     with tempfile.TemporaryDirectory() as scratch, catch_warnings():

@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 from kedro.io import DataCatalog
 from kedro.pipeline import Node
@@ -22,7 +23,8 @@ def ingested(workspace: Path, experiment: Experiment) -> Dataset:
     entries = explicit(completed(loader["catalog"], [experiment]), wanted, loader.credentials)
     catalog = DataCatalog.from_config(rooted(entries, workspace))
     with unwrapped():
-        values = {name: catalog.load(name) for name in wanted} | {parameters: experiment}
+        values: dict[str, Any] = {name: catalog.load(name) for name in wanted}
+    values[parameters] = experiment
     logging.getLogger(Node.__module__).setLevel(logging.CRITICAL)  # or it repeats each error
     for node in graph.nodes:
         values |= node.run({name: values[name] for name in node.inputs})
