@@ -19,6 +19,12 @@ _OF_BENCHMARKS = {
     "bayes-top-n": ("source:logs/top_n.py", "source:logs/scorers"),
     "auto-lone-ids": ("source:logs/auto", _BAYES),
     "budget": ("source:logs/auto", "source:core/auto.py", _BAYES),
+    "scaling": _RECIPES,
+    "lone-ids": (*_RECIPES, "source:logs/rating"),
+    "top-n": ("source:logs/top_n.py", "source:logs/scorers"),
+    "kuairec": ("source:io", "source:logs/readers"),
+    "serving": ("source:ops/server.py", "source:logs/serving"),
+    "orchestration": ("source:pipelines", "source:ops"),
     "cells-memory": ("source:counts",),
 }
 """One that is not listed rests on all the source."""

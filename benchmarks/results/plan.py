@@ -27,6 +27,12 @@ SPEED = (
     "bayes-top-n",
     "auto-lone-ids",
     "budget",
+    "scaling",
+    "lone-ids",
+    "top-n",
+    "kuairec",
+    "serving",
+    "orchestration",
     "cells-memory",
 )
 """Each of these runs alone."""
