@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from benchmarks.results import __main__ as command
-from benchmarks.results import cells, fingerprints, page, running
+from benchmarks.results import cells, fingerprints, grounds, page, plan, running
 from benchmarks.results.claims import Claim, Effect
 from benchmarks.results.records import Runs
 from generated import SMALL
@@ -97,6 +97,12 @@ def test_timed_code_is_the_same_whatever_its_comments(tmp_path, monkeypatch):
 
     monkeypatch.setattr(fingerprints, "PACKAGE", tmp_path)
     assert fingerprint("n = 1") == fingerprint('"""Why."""\nn = (1)  # why') != fingerprint("n = 2")
+
+
+def test_the_code_that_a_benchmark_rests_on_exists():
+    named = {ground for name in plan.NAMES for ground in grounds.of_benchmark(name)}
+    paths = [name.removeprefix("source:") for name in named if name.startswith("source:")]
+    assert [path for path in paths if not (fingerprints.PACKAGE / path).exists()] == []
 
 
 def test_a_failed_run_stops_no_other_and_is_not_recorded(monkeypatch):
