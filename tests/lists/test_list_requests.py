@@ -219,6 +219,7 @@ def test_the_commands(command, tmp_path):
     )
     assert "likely to pick" in said.stdout
     assert pd.read_csv("top.csv").loc[0, ["item", "Title"]].tolist() == ["c08", "The c08"]
+    command("recommend model --where price<9 --out cheap.csv")
     assert "genre=Horror" in command("recommend model --where price --out top.csv", 2).stderr
     found = json.loads(command("similar model --items gone.csv -k 3 --out s.csv --json").stdout)
     assert (found["items"], len(pd.read_csv("s.csv"))) == (1, 3)

@@ -140,7 +140,7 @@ class Recommender(Model):
                 "Users with no unseen item get no list: %d. --keep-seen allows repeats.",
                 lacking,
             )
-        return table.beside(found, "item", show) if table else found
+        return table.beside(found, "item", show) if table and show else found
 
     def similar(
         self,
