@@ -30,7 +30,6 @@ SPEED = (
     "scaling",
     "lone-ids",
     "top-n",
-    "kuairec",
     "serving",
     "orchestration",
     "cells-memory",
