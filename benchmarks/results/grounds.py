@@ -22,7 +22,6 @@ _OF_BENCHMARKS = {
     "scaling": _RECIPES,
     "lone-ids": (*_RECIPES, "source:logs/rating"),
     "top-n": ("source:logs/serving", "source:logs/scorers"),
-    "serving": ("source:ops/server.py", "source:logs/serving"),
     "orchestration": ("source:pipelines", "source:ops"),
     "cells-memory": ("source:counts",),
 }

@@ -30,7 +30,6 @@ SPEED = (
     "scaling",
     "lone-ids",
     "top-n",
-    "serving",
     "orchestration",
     "cells-memory",
 )
