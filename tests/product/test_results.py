@@ -81,6 +81,7 @@ def test_a_figure_is_stale_once_its_method_or_its_settings_change(finished, work
     assert marked() == list(metrics)
 
 
+@pytest.mark.slow
 def test_a_methods_fingerprint_follows_its_code(monkeypatch):
     monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
     first = fingerprints.of("table:zero")
