@@ -64,7 +64,7 @@ def panel_diagnostics(run: Run[PanelSplit, PanelModel]) -> PanelDiagnostics:
     chances, featured = test.binary or bool(test.layout.classes), run.comparison.featured
     slopes = {label: calibration_slope(scored(test, s), chances) for label, s in scores.items()}
     everyone = run.split.training.with_validation_rows() + test
-    model = run.models[featured[0]]
+    model = run.models[run.comparison.chosen]
     found = importances(model, test)
     return PanelDiagnostics(
         warnings=_few_outcomes(test) if chances else [],
@@ -72,7 +72,7 @@ def panel_diagnostics(run: Run[PanelSplit, PanelModel]) -> PanelDiagnostics:
         calibration_slopes={label: slope for label, slope in slopes.items() if slope},
         gaps=gaps_of(everyone),
         regression=regression_of(everyone, run.design.analysis),
-        examined=featured[0],
+        examined=run.comparison.chosen,
         importances=found,
         scenarios=_scenarios(model, test, found, run.design.analysis),
     )
