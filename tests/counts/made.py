@@ -28,9 +28,9 @@ def candidate(method, **settings):
     return method.candidate(quick | settings)
 
 
-def fit(counts, method="low-rank", seed=0, device="cpu", **settings):
+def fit(counts, method="low-rank", seed=0, device="cpu", refit=True, **settings):
     counts = read_counts(counts) if isinstance(counts, pd.DataFrame) else counts
-    training, job = COUNTS.hold_out(counts, seed), Job(seed, torch.device(device), refit=True)
+    training, job = COUNTS.hold_out(counts, seed), Job(seed, torch.device(device), refit=refit)
     return COUNTS.fit(candidate(method, **settings), training, COUNTS.profile(training), job)
 
 

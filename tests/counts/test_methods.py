@@ -106,8 +106,9 @@ def test_auto_keeps_to_its_budget():
 @pytest.mark.parametrize("method", ["low-rank", "autoimpute-sn"])
 def test_it_beats_the_gene_means_on_validation_entries(method, zeros, device):
     settings = {"steps": 100} if "auto" in method else {}
-    model = fit(FRAME, method, device=device, zeros=zeros, **settings)
-    (ours,), (means,) = record_of(model).trials, record_of(fitted("gene-mean", zeros)).trials
+    model = fit(FRAME, method, device=device, refit=False, zeros=zeros, **settings)
+    baseline = fit(FRAME, "gene-mean", refit=False, zeros=zeros)
+    (ours,), (means,) = record_of(model).trials, record_of(baseline).trials
     assert ours["loss"] < 0.9 * means["loss"]
 
 
