@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = sorted(ROOT.glob("docs/tutorials/*.md"))
 
 _BLOCK = re.compile(r"(?<=^```console\n).*?(?=^```$)", re.S | re.M)
-_STEP = re.compile(r"^\$ (.*?<<'END'\n.*?^END$|.*?(?<!\\)$)\n(.*?)(?=^\$ |\Z)", re.S | re.M)
+_STEP = re.compile(r"^\$ ([^\n]*<<'END'\n.*?^END$|.*?(?<!\\)$)\n(.*?)(?=^\$ |\Z)", re.S | re.M)
 _PICTURE = re.compile(r'!\[[^]]*\]\((\S+) "([^"#]+)#?([^"]*)"\)')
 _PORT, _BREAK = "5001", "\x1e"
 
@@ -45,9 +45,7 @@ def run(page: Path, folder: Path, programs: Path = Path(sys.executable).parent) 
     done = subprocess.run(["bash", "-c", script], cwd=folder, env=env, capture_output=True)
     if done.returncode:
         raise RuntimeError(f"A command of {page.name} failed:\n{done.stderr.decode()[-3000:]}")
-    printed = (
-        done.stdout.decode().replace(f"{folder.resolve()}/", "").replace(f":{port}", f":{_PORT}")
-    )
+    printed = _relative(done.stdout.decode(), folder).replace(f":{port}", f":{_PORT}")
     outputs = printed.split(_BREAK)[:-1]
     return ["".join(f"{line.rstrip()}\n" for line in text.splitlines()) for text in outputs]
 
@@ -56,7 +54,16 @@ def refresh(page: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         _rewrite(page, iter(run(page, Path(folder))))
         for picture, html, anchor in pictures(page):
-            _photograph(Path(folder, html), anchor, page.parent / picture)
+            _photograph(
+                _relative(Path(folder, html).read_text(), Path(folder)),
+                anchor,
+                page.parent / picture,
+            )
+
+
+def _relative(text: str, folder: Path) -> str:
+    """Each tutorial works in a folder of its own, inside this one."""
+    return re.sub(re.escape(str(folder.resolve())) + r"/\w+/", "", text)
 
 
 def _rewrite(page: Path, outputs: Iterator[str]) -> None:
@@ -66,13 +73,13 @@ def _rewrite(page: Path, outputs: Iterator[str]) -> None:
     page.write_text(_BLOCK.sub(rewritten, page.read_text()))
 
 
-def _photograph(html: Path, anchor: str, picture: Path) -> None:
+def _photograph(html: str, anchor: str, picture: Path) -> None:
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         tab = browser.new_page(viewport={"width": 860, "height": 640})
-        tab.goto(html.as_uri())
+        tab.set_content(html)
         if anchor:
             tab.locator(f"#{anchor}").evaluate("element => element.scrollIntoView()")
         tab.screenshot(path=picture)
