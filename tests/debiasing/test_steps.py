@@ -67,7 +67,7 @@ def test_blocks_of_users_train_the_model_that_one_block_does(name, monkeypatch):
     log, random = frames(confounded())
 
     def scores():
-        settings = PENALTIES | {"calibrate": False, "epochs": 40, "rank": 4}
+        settings = PENALTIES | {"calibrate": False}
         settings |= {"weights": {"uniform": 0.1}} if name == "res-dr" else {}
         model = unskew.fit(log, **ROLES, random=random, method=name, settings=settings)
         return model.predict(random)["score"]
