@@ -55,6 +55,7 @@ def test_someone_elses_scores_get_off_policy_estimates(command):
     assert "Trust the SNIPS estimate" in command(line).stderr
 
 
+@pytest.mark.slow
 def test_the_promises_hold_in_a_short_run_of_the_validity_benchmark():
     found = rates(150)
     assert found.pop("The propensity test fires with strong confounding") >= 0.9
