@@ -47,7 +47,7 @@ def test_a_random_sample_pulls_the_scores_toward_the_truth(command):
 
     def bias(method):
         roles = "--user 1 --item 2 --label 3 --random random.csv"
-        command(f"fit log.csv {roles} --method {method} --out model")
+        command(f"fit log.csv {roles} --method {method} --set calibrate=false --out model")
         command("predict model random.csv --out scores.parquet")
         return (
             pd.read_parquet("scores.parquet")["score"] - confounded().random.extras["truth"]

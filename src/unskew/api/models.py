@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 from unskew.core.model import Model
 from unskew.errors import ConfigError
 from unskew.io import Source
-from unskew.kinds import readers
 from unskew.kinds.stored import load_model
 from unskew.progress import Progress, silent
 from unskew.roles import Roles, showing_roles
@@ -64,6 +63,7 @@ def fit(
         'table'
     """
     from unskew.core.searching import Job  # only fitting needs torch
+    from unskew.kinds import readers
     from unskew.kinds.tasks import TASKS, method_of
     from unskew.training.checkpoints import Checkpoints
 

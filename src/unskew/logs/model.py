@@ -317,10 +317,11 @@ class Recommender(Model):
         return [*sorted(ids, reverse=True), Field("k", "long", required=False)], answer
 
     @property
-    def _request_columns(self) -> list[str]:
+    def _request_columns(self) -> tuple[str, str]:
         """A request has no order of columns, so a role given by position goes by its name."""
         columns = self._record.columns
-        return [name if isinstance(name := columns[role], str) else role for role in _BY_ROLE]
+        user, item = (name if isinstance(name := columns[r], str) else r for r in _BY_ROLE)
+        return user, item
 
     def _stored(self) -> Stored:
         metadata, arrays = self._ranking.stored()

@@ -67,8 +67,8 @@ class LogReader(Reader):
                 "A log needs --user. If it has no user ids, name the columns that describe each "
                 "request with --context."
             )
-        others = (roles.get(name) for name in _SIDE_FILES)
-        rows, tables = read_own(data, _of_columns(roles), *others, roles.get("positive"))
+        others = {name: roles.get(name) for name in (*_SIDE_FILES, "positive")}
+        rows, tables = read_own(data, _of_columns(roles), **others)
         rows = prepare(rows, roles.get("positive"))
         return Reading(rows, partial(_account, rows, tables))
 

@@ -87,7 +87,7 @@ class Plots:
     def curves(self, by_method: Mapping[str, Sequence[float]], title: str) -> str:
         figure, axes = canvas(title)
         for method, curve in by_method.items():
-            style = self._style(method) | {"markevery": [-1]}
+            style: dict[str, Any] = self._style(method) | {"markevery": [-1]}
             axes.plot(range(1, len(curve) + 1), curve, label=method, linewidth=1.3, **style)
         if max(map(len, by_method.values())) > 10 * min(map(len, by_method.values())):
             axes.set_xscale("log")

@@ -89,7 +89,7 @@ class Ranking:
         earlier = self.users.encode(as_ids(users.ids))
         pairs = users.encode(rows.users), self.items.encode(rows.items)
         if isinstance(self.scorer, FromHistories):
-            scorer = self.scorer.adding(earlier, *pairs, rows)
+            scorer: Scorer = self.scorer.adding(earlier, *pairs, rows)
         else:
             posterior = self.posterior(f"A model of {method} cannot add users from a history")
             from unskew.logs.bayes.folding import folded

@@ -85,7 +85,8 @@ class Blend:
         return credits
 
     def stored(self) -> Stored:
-        signals, arrays = {}, {}
+        signals = {}
+        arrays: dict[str, np.ndarray] = {}
         for name, signal in self.signals.items():
             signals[name], own = signal.stored()
             arrays |= storage.grouped(name, own)

@@ -97,6 +97,7 @@ class Signal:
 
     @cached_property
     def _squares(self) -> np.ndarray:
+        assert self.right is not None
         return np.einsum("ij,ij->j", self.right, self.right)
 
 
