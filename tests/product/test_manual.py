@@ -64,9 +64,11 @@ def results_of(notebook):
     return names["results"]
 
 
+@pytest.mark.slow
 def test_the_notebook_on_a_log_shows_what_it_says():
-    pooled, debiased = results_of("debias_a_log.ipynb").values()
-    assert debiased["log_loss"].high < pooled["log_loss"].low
+    plain, recalibrated, auto = results_of("debias_a_log.ipynb").values()
+    assert recalibrated["log_loss"].high < plain["log_loss"].low
+    assert auto["auc"].value > recalibrated["auc"].value
 
 
 def test_the_clinical_notebook_shows_what_it_says():

@@ -39,8 +39,8 @@ _READINGS = {
     "shown, and repeats are kept.",
     Feedback.CONVERSIONS: "The log is read as clicks with conversions: a pair is observed if it "
     "was clicked, and the label is its conversion.",
-    Feedback.POSITIVES: "The log is read as positives only: negatives are sampled from each user's "
-    "other items, so scores rank items and are not probabilities.",
+    Feedback.POSITIVES: "The log is read as positives only: a user's other items stand in for "
+    "negatives, so scores rank items and are not probabilities.",
 }
 
 

@@ -48,12 +48,14 @@ class Stars:
 class AutoRecSettings(RowSettings):
     learning_rate: float = Field(0.003, gt=0)
     layers: int = Field(1, ge=1)
+    """How many hidden layers."""
 
     usual_units = 500
 
 
 class NormalisedAutoRecSettings(AutoRecSettings):
     k: CountOrMean = 500
+    """Sparsity Normalization's K. `mean` is the mean count of the training rows."""
 
 
 class AutoRec(nn.Module):
