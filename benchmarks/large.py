@@ -22,7 +22,7 @@ from benchmarks.measure import Row, alone
 ROLES = {"user": "user", "item": "item", "label": "label"}
 _ROWS_IN_A_PART = 1_000_000
 _FITS = {
-    "bayes": {"settings": {"sweeps": 10}},
+    "bayes": {"settings": {"sweeps": 21}},  # the fewest that keep all sixteen draws
     "als": {
         "positive": ">=3",
         "settings": {"sweeps": 2, "penalty": 1.5, "unobserved": 0.2, "emphasis": 1},

@@ -43,14 +43,11 @@ def for_debiasing(problem: LogProblem) -> Iterator[LogMember]:
     kind, rule, (users, items) = problem.context.kind, problem.log.positive, problem.shape
     rows = len(problem.log) + len(problem.context.unclicked or ())
     graded = kind is Feedback.RATINGS and rule is not None and rule.comparison != "=="
-    if kind is Feedback.POSITIVES:
-        name, effort = "pooled" if problem.random else "naive", 2
-    else:
-        name, effort = ("res-dr", 4) if problem.random else ("ips", 2)
+    name = "pooled" if problem.random else "naive" if kind is Feedback.POSITIVES else "ips"
     candidate = _named(name, debiasing.METHODS).candidate(
         {"softness": _SOFTNESS * graded, "calibrate": False}
     )
-    yield Member(candidate, effort * (0.4 + 1e-5 * (rows + 4 * (users + items))))
+    yield Member(candidate, 0.8 + 2e-5 * (rows + 4 * (users + items)))
 
     yield Member(EASE.candidate({}), 0.1 + cost(EASE, problem).training)
     yield from _on_numbers(bayes.FOR_DEBIASING, problem)

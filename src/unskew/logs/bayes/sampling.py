@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 import torch
 
 from unskew.core.learner import Trained
@@ -72,6 +73,9 @@ def sample(
             state = _State(chain, summary, monitor, problem.device)
             sweeps = problem.checkpoints.sweeps(sizes.sweeps, state, identity)
         del rows
+        # Reading and sharing out free gigabytes in small pieces, which the allocators would keep.
+        for pool in pa.default_memory_pool(), pa.system_memory_pool():
+            pool.release_unused()
         spaced = np.linspace(sizes.sweeps, sizes.burn_in, settings.draws, endpoint=False)
         kept = set(np.ceil(spaced).astype(int).tolist())
         for sweep in sweeps:

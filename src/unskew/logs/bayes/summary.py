@@ -141,7 +141,8 @@ class Summary:
         zeros = np.zeros(len(users), np.float32), np.zeros(len(items), np.float32)
         mean = Product(users, items, *zeros, link="identity")
 
-        kept = {name: np.stack([d.pop(name) for d in self._draws]) for name in [*self._draws[0]]}
+        del left, right, means["users"]
+        kept = {name: _stacked(self._draws, name) for name in [*self._draws[0]]}
         draws = Draws(kept.pop("users"), kept.pop("items"), kept.pop("units"), kept.pop("gains"))
         noise = np.pad(means["noise"], (0, len(users) - len(means["noise"])), "mean")
         probed = self._rng.permutation(len(chain.items.vectors))[:_PROBED_ITEMS]
@@ -168,6 +169,14 @@ class Summary:
         reading = vars(chain.sources.scales[0]) | {"negatives": negatives}
         doubt = draws.doubt(mean, probed)
         return Posterior(mean, response, noise, doubt, draws, folding, reading)
+
+
+def _stacked(draws: list[dict[str, np.ndarray]], name: str) -> np.ndarray:
+    """Takes that array out of each draw as it goes, so that a large model's are not held twice."""
+    out = np.empty_like(draws[0][name], shape=(len(draws), *np.shape(draws[0][name])), order="C")
+    for at, draw in enumerate(draws):
+        out[at] = draw.pop(name)
+    return out
 
 
 def _expected(side: Side, features: np.ndarray) -> np.ndarray:
