@@ -32,7 +32,7 @@ _FITS = {
         "settings": {"epochs": 2, "penalty": 3, "offset_penalty": 1, "weights": {"uniform": 0.1}},
     },
 }
-_WORKERS, _WORKER_BYTES = 3, 1.3e9
+_WORKERS, _WORKER_BYTES, _KILLED_AFTER = 3, 1.3e9, 8
 
 
 def write_parts(folder: Path, rows: int, users: int, items: int) -> None:
@@ -111,7 +111,8 @@ def on_a_cluster(device: torch.device) -> Iterator[Row]:
                 _watched, folder, method, cluster.scheduler_address, victim
             )
             gap = (unskew.load(folder / "model").predict(pairs)["score"] - expected).abs().max()
-            lost = f"; {seconds[-2]:.0f} s for the one after a worker was killed" if victim else ""
+            after = seconds[_KILLED_AFTER - 1]
+            lost = f"; {after:.0f} s for the one after a worker was killed" if victim else ""
             yield (
                 f"`{method}` on {rows:,} rows, on {_WORKERS} workers of {_WORKER_BYTES / 1e9} GB",
                 f"Scores within {gap:.0e} of one machine's, which takes {whole:.1f} GB",
@@ -121,13 +122,13 @@ def on_a_cluster(device: torch.device) -> Iterator[Row]:
 
 
 def _watched(folder: Path, method: str, address: str, victim: int | None) -> tuple[Any, Any]:
-    """Each sweep's seconds and bytes on loopback. One of our own workers dies after the eighth."""
+    """Seconds and bytes on loopback, from the second sweep on. One of our own workers dies."""
     marks = []
 
     def progress(label: str, done: int, total: int | None) -> None:
         if label.endswith("sweep"):
             marks.append((time.perf_counter(), psutil.net_io_counters(True)["lo"].bytes_sent))
-            if victim and done == 8:
+            if victim and done == _KILLED_AFTER:
                 psutil.Process(victim).kill()
 
     fit_parts(folder, method, cluster=address, progress=progress)
