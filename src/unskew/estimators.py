@@ -64,7 +64,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):  # type: ignore[misc]
         seed: The same seed gives the same model.
         device: `auto`, `cpu` or `cuda`.
 
-    Example:
+    Examples:
         >>> from sklearn.model_selection import cross_val_score
         >>> X, y = visits.drop(columns=["visit", "died"]), visits["died"]
         >>> scores = cross_val_score(unskew.TableClassifier("boosting"), X, y, cv=2)
@@ -91,7 +91,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):  # type: ignore[misc]
 class TableRegressor(RegressorMixin, _TableEstimator):  # type: ignore[misc]
     """Predict a number from a table with gaps. It takes the arguments of `TableClassifier`.
 
-    Example:
+    Examples:
         >>> known = visits.dropna(subset="sodium")
         >>> regressor = unskew.TableRegressor("boosting").fit(known[["age"]], known["sodium"])
         >>> regressor.predict(known[["age"]][:3]).shape

@@ -21,7 +21,7 @@ def check(data: Source, **roles: Unpack[Roles]) -> Account:
     Returns:
         An account that prints as text. Its `summary` has the same as a dict.
 
-    Example:
+    Examples:
         >>> unskew.check(log).summary["proposed_roles"]
         {'user': 'user', 'item': 'item', 'label': 'stars'}
     """

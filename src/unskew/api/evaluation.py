@@ -54,7 +54,7 @@ def evaluate(
     Returns:
         An estimate for each metric, by name.
 
-    Example:
+    Examples:
         >>> scored = log.assign(score=log["stars"])
         >>> unskew.evaluate(scored, user="user", label="stars")["rmse"].value
         0.0

@@ -22,7 +22,7 @@ def example(name: str, out: str | os.PathLike[str] | None = None) -> dict[str, A
     Returns:
         Each table by name: a pandas frame or, for `cells`, an AnnData.
 
-    Example:
+    Examples:
         >>> list(unskew.example("shop"))
         ['log', 'random', 'items']
     """

@@ -65,7 +65,7 @@ def impute(
     Returns:
         The filled values, and what was done.
 
-    Example:
+    Examples:
         >>> filled = unskew.impute(visits, id="visit", label="died", method="mean").values
         >>> int(filled.isna().sum().sum())
         0
@@ -151,7 +151,7 @@ def estimate(
     Returns:
         The regression. Its `terms` maps each name to an `Estimate`, and `table` is a frame.
 
-    Example:
+    Examples:
         >>> found = unskew.estimate(visits, formula="died ~ age + lactate", id="visit", draws=5)
         >>> found.family, list(found.terms)
         ('logistic', ['Intercept', 'age', 'lactate'])

@@ -58,7 +58,7 @@ def fit(
     Returns:
         The model, which reads new rows by the same column names.
 
-    Example:
+    Examples:
         >>> unskew.fit(visits, id="visit", label="died", method="boosting").task
         'table'
     """
@@ -103,7 +103,7 @@ def load(folder: str | os.PathLike[str]) -> Model:
     Returns:
         The model.
 
-    Example:
+    Examples:
         >>> unskew.fit(log, user="user", item="item", method="popular").save("model")
         >>> unskew.load("model").method
         'popular'
@@ -144,7 +144,7 @@ def audit_sparsity(
         The drift, its likely cause, and a `sentence` that says both. With `halve` or
         `shift`, its `scenarios` have the model's accuracy and calibration in each.
 
-    Example:
+    Examples:
         >>> labs = visits[["age", "lactate", "sodium", "excess"]]
         >>> unskew.audit_sparsity(lambda rows: rows.sum(axis=1), labs).outcome
         'sparsity bias'

@@ -54,7 +54,7 @@ def value(
     Returns:
         The `value`, the `logged` mean and the `lift`, with 95% intervals, and the `outcome`.
 
-    Example:
+    Examples:
         >>> shown = log.assign(liked=log["stars"] >= 4, chance=1 / log["item"].nunique())
         >>> same = shown[["item"]].assign(probability=shown["chance"]).drop_duplicates()
         >>> roles = {"item": "item", "label": "liked", "propensity": "chance"}

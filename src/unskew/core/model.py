@@ -57,7 +57,7 @@ class Record(BaseModel):
 class Model(ABC):
     """A fitted model. `unskew.fit`, `unskew.compare` and `unskew.load` make one.
 
-    Example:
+    Examples:
         >>> model = unskew.fit(log, user="user", item="item", label="stars", method="offsets")
         >>> model.predict(log).columns.tolist()
         ['user', 'item', 'score', 'fallback']
@@ -130,7 +130,7 @@ class Model(ABC):
         Returns:
             The columns `user`, `rank`, `item`, `score` and `fallback`.
 
-        Example:
+        Examples:
             >>> model = unskew.fit(log, user="user", item="item", method="ease")
             >>> model.recommend(history=log["item"][:2].tolist(), k=3)["rank"].tolist()
             [1, 2, 3]
@@ -156,7 +156,7 @@ class Model(ABC):
         Returns:
             The columns `item`, `rank`, `similar` and `score`.
 
-        Example:
+        Examples:
             >>> model = unskew.fit(log, user="user", item="item", method="ease")
             >>> model.similar(k=2).columns.tolist()
             ['item', 'rank', 'similar', 'score']
@@ -171,7 +171,7 @@ class Model(ABC):
         Args:
             folder: Where the two files go.
 
-        Example:
+        Examples:
             >>> unskew.fit(log, user="user", item="item", method="als").export("vectors")
         """
         raise self._has_no_items()

@@ -26,7 +26,7 @@ class Support:
 class Valuation:
     """What a policy would earn: the mean label of a row, had that policy chosen the items.
 
-    Example:
+    Examples:
         >>> shown = log.assign(liked=log["stars"] >= 4, chance=1 / log["item"].nunique())
         >>> policy = log[["item"]][:1].assign(probability=1)
         >>> roles = {"item": "item", "label": "liked", "propensity": "chance"}

@@ -110,7 +110,7 @@ def compare(
     Returns:
         The `table` of metrics, the `verdict`, the `model` and the `report`.
 
-    Example:
+    Examples:
         >>> found = unskew.compare(log, user="user", item="item", label="stars", methods="offsets")
         >>> found.table.index.tolist(), found.model.method
         (['offsets'], 'offsets')

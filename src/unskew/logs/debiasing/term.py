@@ -49,7 +49,7 @@ def trains(
     Returns:
         A decorator.
 
-    Example:
+    Examples:
         >>> @trains(Head.OUTCOME, of_total=lambda sums: sums.sqrt())
         ... def root_error(batch):
         ...     return batch.log.mean(batch.log.error)
