@@ -1,5 +1,6 @@
 """`bayes` on a log that is in memory, where slots and propensities may inform it."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
@@ -44,9 +45,13 @@ def _with_unexamined(problem: LogProblem, settings: BayesSettings) -> LogProblem
         return problem
     scale = ResponseScale.of(Tally.of(log.labels, log.positive), log.positive, settings.likelihood)
     if scale.name == "binary":
-        return replace(problem, log=log + missed)
-    extras = {name: column for name, column in log.extras.items() if name != "examination"}
-    return replace(problem, log=replace(log, extras=extras))
+        read = "examination", "prominence", "propensity"
+        return replace(problem, log=_with_only(log, read) + _with_only(missed, read))
+    return replace(problem, log=_with_only(log, log.extras.keys() - {"examination"}))
+
+
+def _with_only(rows: Interactions, extras: Container[str]) -> Interactions:
+    return replace(rows, extras={name: own for name, own in rows.extras.items() if name in extras})
 
 
 def _propensities(rows: Interactions) -> np.ndarray | None:

@@ -48,8 +48,6 @@ def fit_impressions(
     if not (examination or context.levels):
         return fit(candidate, training, profile, job)
 
-    everything = training.with_validation_rows()
-    whole = everything.log + everything.random if everything.random else everything.log
     counts = ranks_only(candidate, context.kind)
     if counts and context.anonymous:
         raise ConfigError(
@@ -58,6 +56,9 @@ def fit_impressions(
         )
     examined, kept = _net_of_position(training, examination, job)
     model = fit(candidate, examined, LogProfile.of(examined.log), job)
+    del examined
+    everything = training.with_validation_rows()
+    whole = everything.log + everything.random if everything.random else everything.log
     notes = examination.sentences if examination else []
     if counts:
         notes.append(f"{candidate.label} only counts clicks, and ignores position and context.")

@@ -71,10 +71,13 @@ class Draws:
 
     def doubt(self, mean: Product, probed: np.ndarray) -> np.ndarray:
         """Each user's posterior variance of appeal, averaged over some items."""
-        centre, total = mean.users @ mean.items[probed].T, 0
-        for users, items, weights in zip(self.users, self.items, self._weights, strict=True):
-            total += np.square(users @ (items[probed] * weights).T - centre).mean(1)
-        return np.asarray(total) / len(self.users)
+        items = (self.items[:, probed] * self._weights[:, None]).transpose(0, 2, 1)
+        doubts = np.empty(len(mean.users), np.float32)
+        for start in range(0, len(mean.users), _PAIRS_PER_BLOCK):
+            at = slice(start, start + _PAIRS_PER_BLOCK)
+            gaps = self.users[:, at] @ items - mean.users[at] @ mean.items[probed].T
+            doubts[at] = np.square(gaps).mean(2).mean(0)
+        return doubts
 
 
 @dataclass(frozen=True, eq=False)
