@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import dask
+import pyarrow as pa
 from distributed import Client, Future, KilledWorker, LocalCluster, wait
 
 from unskew.errors import ConfigError, TrainingError
@@ -143,7 +144,10 @@ def _as_argument(value: Any) -> Any:
 
 def _done(work: Any, first: Any, rest: Held) -> Any:
     with one_core():
-        return work(first.open() if isinstance(first, Held) else first, *rest.open())
+        result = work(first.open() if isinstance(first, Held) else first, *rest.open())
+    # Dask would count what Arrow keeps from reading files against the worker's limit.
+    pa.default_memory_pool().release_unused()
+    return result
 
 
 def _piece(pieces: Sequence[Any], at: int) -> Any:
