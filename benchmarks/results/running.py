@@ -68,7 +68,7 @@ def collect(runs: Runs, name: str) -> Record:
         "metric": by,
         "level": verdict["level"],
         "order": verdict["order"],
-        "ranking": _contrasts(experiment, predictions, "auc", others),
+        "ranking": _contrasts(experiment, predictions, "auc", others) if others else {},
         "verdict": verdict["sentence"],
         "detectable_gain": verdict["detectable_gain"],
         "metrics": metrics,
