@@ -1,4 +1,8 @@
-"""What users stored with a release must keep opening. Never regenerate these samples."""
+"""What users stored with a release must keep opening. Never regenerate these samples.
+
+Commit 8c24dcb made `families/lists`, `families/impressions` and `workspace-lists.tar.xz`, and
+commit 519f9f5 the rest.
+"""
 
 import json
 import shutil
@@ -69,3 +73,17 @@ def test_a_stored_experiment_file_is_still_valid(path):
     values = yaml.safe_load(path.read_text())[path.stem]
     experiment = Experiment.parse(values | {"name": path.stem}, path.name)
     assert [candidate.label for candidate in experiment.candidates] == values["methods"]
+
+
+@pytest.mark.parametrize(
+    "lists",
+    sorted(V1.glob("families/*/*.lists.csv")),
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
+def test_a_list_or_impression_model_gives_the_lists_that_it_gave(lists):
+    model = unskew.load(lists.with_name(lists.name.removesuffix(".lists.csv")))
+    requests = pd.read_csv(lists.with_name("requests.csv"), dtype=str)
+    has_context = requests.shape[1] > 1
+    found = model.recommend(requests if has_context else requests.iloc[:, 0], k=3)
+    expected = pd.read_csv(lists, dtype=dict(found.dtypes))
+    pd.testing.assert_frame_equal(found, expected, atol=1e-4)
