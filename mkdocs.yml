@@ -54,6 +54,8 @@ nav:
       - experiments.md
       - kedro.md
       - operations.md
+      - serving.md
+      - tracking.md
       - scale.md
       - research.md
   - concepts.md

@@ -183,6 +183,11 @@ class Recommender(Model):
     def _libraries(self) -> tuple[str, ...]:  # type: ignore[override]
         return "threadpoolctl", *["lightgbm"] * isinstance(self._order.scorer, FromHistories)
 
+    @property
+    def _holds_rows(self) -> bool:
+        """It stores every id, and who logged what."""
+        return True
+
     def _read_pairs(self, rows: Source) -> tuple[Table, dict[str, Column]]:
         """By the names that training had, or else as `user` and `item`."""
         columns = {role: self._record.columns[role] for role in _BY_ROLE}
