@@ -195,12 +195,17 @@ def test_databricks_gets_its_own_kinds_of_name_and_the_models_files(
     client.get_experiment_by_name.return_value = None
     client.get_registered_model.side_effect = MlflowException("", RESOURCE_DOES_NOT_EXIST)
     client.create_run.return_value.info.artifact_uri = "dbfs:/run"
+    client.get_experiment.return_value.artifact_location = "dbfs:/runs"
     monkeypatch.setattr(mlflow, "MlflowClient", lambda *uris: client)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "databricks://team")
     for name, value in ("UNSKEW_MODEL_PREFIX", "main.ml."), ("UNSKEW_EXPERIMENT_PREFIX", "/Team/"):
         assert not mirror(promoted, Store.for_registering(folder))
         assert name in caplog.messages[-1]
         monkeypatch.setenv(name, value)
+    assert not mirror(promoted, Store.for_registering(folder))
+    assert "UNSKEW_UPLOAD_ROWS=1" in caplog.messages[-1]
+    client.log_artifacts.assert_not_called()
+    monkeypatch.setenv("UNSKEW_UPLOAD_ROWS", "1")
     assert mirror(promoted, Store.for_registering(folder))
     assert client.create_experiment.call_args.args[:2] == ("/Team/shop", None)
     assert client.create_model_version.call_args.args[:2] == ("main.ml.shop", "dbfs:/run/model")

@@ -24,7 +24,9 @@ def mirror(registry: Registry, store: Store, metrics: Mapping[str, float] | None
         identity = sha256((folder / "MLmodel").read_bytes()).hexdigest()
         version = _registered(client, name, identity)
         if version is None:
-            if store.served and registry.open(entry)._holds_rows:
+            # Only a server is sent the files. Any other store points to the workspace's.
+            sends_rows = store.served and registry.open(entry)._holds_rows
+            if sends_rows and not store.artifacts_may_hold_rows(client, experiment):
                 return False
             tags = provenance(store.workspace) | this_process()
             run = client.create_run(experiment, None, tags, f"champion {entry.number}").info

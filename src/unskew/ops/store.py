@@ -13,6 +13,7 @@ from unskew.errors import ConfigError, DataError
 from unskew.ops import own_store
 from unskew.ops.interrupts import uninterrupted
 from unskew.ops.provenance import has_died
+from unskew.safeguards.uploads import Uploads, without_credentials
 
 log = logging.getLogger(__name__)
 
@@ -24,10 +25,13 @@ _EXPERIMENT_PREFIX, _MODEL_PREFIX = "UNSKEW_EXPERIMENT_PREFIX", "UNSKEW_MODEL_PR
 class Store:
     """`uri` is where runs go. By default that is MLFLOW_TRACKING_URI, or else the workspace."""
 
-    def __init__(self, workspace: Path, uri: str | None = None) -> None:
+    def __init__(
+        self, workspace: Path, uri: str | None = None, uploads: Uploads | None = None
+    ) -> None:
         self.workspace, self._own = workspace, own_store.uri_of(workspace / own_store.FILE)
         self.uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or self._own
         self.failed = False
+        self._uploads = uploads or Uploads(workspace)
 
     @classmethod
     def for_registering(cls, workspace: Path) -> "Store":
@@ -41,6 +45,17 @@ class Store:
     def served(self) -> bool:
         """Whether a server decides where artifacts lie."""
         return self.uri.startswith(_SERVERS)
+
+    def artifacts_may_hold_rows(self, client: mlflow.MlflowClient, experiment_id: str) -> bool:
+        """An experiment has its own place for artifacts, whatever kind of store lists it."""
+        return self._uploads.allows_rows(client.get_experiment(experiment_id).artifact_location)
+
+    def tags_may_hold_rows(self) -> bool:
+        """Tags lie in the store itself."""
+        if self.uri.startswith("sqlite"):
+            database = Path(make_url(self.uri).database or "")
+            return self._uploads.allows_rows(str(database.absolute()))
+        return self._uploads.allows_rows(self.uri)
 
     @contextmanager
     def tolerantly(self) -> Iterator[None]:
@@ -118,4 +133,5 @@ def _cause(error: Exception) -> str:
         if package or error.name in ("boto3", "botocore"):
             return f"It needs a driver: pip install '{package or 'boto3'}'"
         return f"It needs a driver: install the package that provides {error.name}."
-    return (str(error).strip().partition("\n")[0] or type(error).__name__)[:400]
+    first_line = str(error).strip().partition("\n")[0] or type(error).__name__
+    return without_credentials(first_line)[:400]

@@ -3,7 +3,7 @@
 import json
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -23,10 +23,12 @@ from unskew.core.comparison import Comparison
 from unskew.core.diagnostics import Diagnostics
 from unskew.core.model import Model, Record, record_of
 from unskew.experiments.experiment import Experiment
+from unskew.experiments.failure import Failure
 from unskew.ops import contract
 from unskew.ops.provenance import provenance, this_process
 from unskew.ops.store import Store
 from unskew.report.text import as_csv, as_latex
+from unskew.safeguards.uploads import Uploads, without_credentials
 from unskew.stats.estimate import intervals
 
 
@@ -41,10 +43,13 @@ def _tolerant(method: Callable[..., None]) -> Callable[..., None]:
 
 
 class Tracker:
-    def __init__(self, experiment: Experiment, workspace: Path) -> None:
+    def __init__(
+        self, experiment: Experiment, workspace: Path, uploads: Uploads | None = None
+    ) -> None:
         self._experiment, self._tags = experiment, provenance(workspace)
         self._children: dict[tuple[str, int], str] = {}
-        self._store, self._parent = Store(workspace), ""
+        self._store = Store(workspace, uploads=uploads)
+        self._parent = ""
         self._begin(experiment)
 
     @_tolerant
@@ -74,6 +79,7 @@ class Tracker:
         report: str,
         splits: Mapping[int, Any],
         models: Callable[[str, int], Model],
+        failures: Sequence[Failure] = (),
     ) -> None:
         seed, verdict = self._experiment.seeds[0], comparison.verdict
         for method, by_seed in comparison.by_seed.items():
@@ -90,15 +96,14 @@ class Tracker:
         self._client.set_tag(self._parent, "verdict", verdict.outcome)
         self._client.set_tag(self._parent, "mlflow.note.content", verdict.sentence)
         # Files come last: they may go to another store, which can fail alone.
-        for name, text in {
-            "report.html": report,
-            "metrics.csv": as_csv(comparison.metrics),
-            "metrics.tex": as_latex(self._experiment, comparison.metrics),
-        }.items():
-            self._client.log_text(self._parent, text, name)
-        self._client.log_dict(self._parent, intervals(comparison.metrics), "metrics.json")
-        self._client.log_dict(self._parent, comparison.verdict_json(), "verdict.json")
-        self._client.log_dict(self._parent, diagnostics.json(comparison), "evidence.json")
+        self._log_text("metrics.csv", as_csv(comparison.metrics))
+        self._log_text("metrics.tex", as_latex(self._experiment, comparison.metrics))
+        self._log_json("metrics.json", intervals(comparison.metrics))
+        self._log_json("verdict.json", comparison.verdict_json())
+        # These two quote each failure's message, which may quote a row.
+        if not failures or self._artifacts_may_hold_rows():
+            self._log_text("report.html", report)
+            self._log_json("evidence.json", diagnostics.json(comparison))
         for method in comparison.by_seed:
             self._log_model(models(method, seed))
 
@@ -108,16 +113,30 @@ class Tracker:
             return
         with self._store.tolerantly():
             if failure:
-                self._client.set_tag(self._parent, "mlflow.note.content", failure[:4000])
+                self._client.set_tag(self._parent, "mlflow.note.content", self._note(failure))
             self._client.set_terminated(self._parent, "FAILED" if failure else "FINISHED")
             for run in self._children.values() if failure or self._store.failed else ():
                 if self._client.get_run(run).info.status == "RUNNING":
                     self._client.set_terminated(run, "FAILED")
 
+    def _note(self, failure: str) -> str:
+        if self._store.tags_may_hold_rows():
+            return without_credentials(failure)[:4000]
+        return "It failed or was interrupted. The reason is in the run's own output."
+
+    def _artifacts_may_hold_rows(self) -> bool:
+        return self._store.artifacts_may_hold_rows(self._client, self._experiment_id)
+
+    def _log_text(self, name: str, text: str) -> None:
+        self._client.log_text(self._parent, without_credentials(text), name)
+
+    def _log_json(self, name: str, document: Mapping[str, Any]) -> None:
+        self._log_text(name, json.dumps(document, indent=2, default=str))
+
     def _log_model(self, model: Model) -> None:
         """Not by MLflow's `log_model`, which would change the caller's own store and run."""
         record, client = record_of(model), self._client
-        if model._holds_rows:  # others may read the store
+        if model._holds_rows and not self._artifacts_may_hold_rows():
             return
         run, status = self._children[record.label, record.seed], LoggedModelStatus.FAILED
         params = client.get_run(run).data.params
@@ -140,9 +159,8 @@ class Tracker:
         self, run: str, params: Mapping[str, Any] | None = None, metrics: list[Metric] | None = None
     ) -> None:
         given = flattened(params or {}).items()
-        self._client.log_batch(
-            run, metrics or [], [Param(k, str(v)) for k, v in given if v is not None]
-        )
+        shown = [Param(k, without_credentials(str(v))) for k, v in given if v is not None]
+        self._client.log_batch(run, metrics or [], shown)
 
     def _inputs(self, split: Any, seed: int) -> Iterator[DatasetInput]:
         for part, rows in split.parts().items():

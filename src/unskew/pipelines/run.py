@@ -23,6 +23,7 @@ from unskew.pipelines.catalog import location
 from unskew.pipelines.datasets import WholeFiles
 from unskew.pipelines.evaluate import Results
 from unskew.pipelines.workers import Workers
+from unskew.safeguards.uploads import Uploads
 from unskew.training.hardware import resolve_device
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ class Run:
             for name in sorted({str(node.namespace) for node in pipeline.nodes})
         }
         self._trackers: dict[str, Tracker] = {}
+        self._uploads = Uploads(workspace)
         self._held = ExitStack()
 
     def begin(self, resuming: bool = False, tracked: bool = True, shared: bool = False) -> None:
@@ -67,7 +69,7 @@ class Run:
                 from unskew.ops.tracking import Tracker  # MLflow is slow to import
 
                 with uninterrupted():  # a run that has begun must be on the list to be ended
-                    self._trackers[name] = Tracker(experiment, self._workspace)
+                    self._trackers[name] = Tracker(experiment, self._workspace, self._uploads)
 
     def track(self, name: str, models: Mapping[int, Model]) -> None:
         """Show a method's models in MLflow at once, rather than when the run ends."""
@@ -98,7 +100,8 @@ class Run:
                 if isinstance(found := results.get(name), Results):
                     findings = found.comparison, found.diagnostics, found.page
                     splits = self._catalog.load(f"{name}.splits")
-                    tracker.log_results(*findings, splits, found.finished.model)
+                    finished = found.finished
+                    tracker.log_results(*findings, splits, finished.model, finished.failures)
                 tracker.end(fault or " ".join(f.sentence for f in self.failures(name)) or None)
 
     def _supplied(self, dataset: str) -> Any:
