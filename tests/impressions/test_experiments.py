@@ -9,12 +9,12 @@ import yaml
 
 from impressions.shown import QUICK, ROLES, world
 from unskew.errors import ConfigError
-from unskew.experiments import gate
 from unskew.experiments.experiment import Experiment
 from unskew.logs.data.prepare import prepare
 from unskew.logs.impressions.published import KUAIRAND, OPEN_BANDIT
 from unskew.logs.readers.own import LogRoles, read_own
 from unskew.progress import silent
+from unskew.retraining import gate
 
 EXPERIMENTS = Path(__file__).parents[2] / "conf/base/experiments"
 WORLD = world(items=80)
@@ -90,15 +90,19 @@ def at_the_gate(log, **roles):
         retrain={"lift": True, "gate": 0.4},
     )
     data = prepare(read_own(log, LogRoles(**ROLES, position="position", **roles))[0], None)
-    split = gate.divide(experiment, data)
-    return experiment, split, gate.train(experiment, split, None, silent)
+    split = gate.split_of_all_rows(experiment, data)
+    training = split.training.with_validation_rows()
+    return experiment, split, experiment.fit_all("bayes", training, silent)
 
 
 def test_the_gate_promotes_the_model_whose_lists_would_earn_more():
     log = world().impressions(5000, 0)
     experiment, split, good = at_the_gate(log, propensity="propensity")
     bad = at_the_gate(log.assign(click=1 - log["click"]), propensity="propensity")[2]
-    up, down = (gate.judge(experiment, split, *pair) for pair in ((good, bad), (bad, good)))
+    up, down = (
+        gate.judge(experiment, split, *pair, same_method=False)
+        for pair in ((good, bad), (bad, good))
+    )
     assert (up.passed, down.passed, up.metric) == (True, False, "value")
     assert up.gain.low > 0 > down.gain.high
 
@@ -106,4 +110,4 @@ def test_the_gate_promotes_the_model_whose_lists_would_earn_more():
 def test_a_gate_on_lift_needs_propensities():
     experiment, split, model = at_the_gate(world().impressions(300, 0))
     with pytest.raises(ConfigError, match="needs propensities"):
-        gate.judge(experiment, split, model, model)
+        gate.judge(experiment, split, model, model, same_method=True)

@@ -12,7 +12,6 @@ from lists.shops import IDS, visits
 from unskew.core.diagnostics import Run
 from unskew.core.model import record_of
 from unskew.core.shares import Shares
-from unskew.experiments import gate
 from unskew.experiments.experiment import Experiment
 from unskew.experiments.judging import compare
 from unskew.experiments.predictions import predict_held_out
@@ -46,7 +45,7 @@ def run(methods, split, tamper=lambda parts: parts):
     return Run(experiment, parts[0], models, predictions, comparison)
 
 
-def test_last_holds_out_the_last_new_items_and_ties_keep_the_files_order():
+def test_last_holds_out_the_last_rows_and_ties_keep_the_files_order():
     rows = [
         ("a", "z", 2),
         ("a", "y", 2),
@@ -57,8 +56,8 @@ def test_last_holds_out_the_last_new_items_and_ties_keep_the_files_order():
         ("c", "x", 9),
     ]
     parts = splits.split(read(pd.DataFrame(rows, columns=[*IDS, "time"])), Shares(by="last"), 0)
-    assert positives(parts.test).sum(axis=1).tolist() == ["ay", "by"]
-    assert positives(parts.training.validation).sum(axis=1).tolist() == ["az"]
+    assert positives(parts.test).sum(axis=1).tolist() == ["by", "ax"]
+    assert positives(parts.training.validation).sum(axis=1).tolist() == ["ay"]
     assert len(parts.training.log) == 4
 
 
@@ -148,18 +147,6 @@ def test_the_report_counts_new_users_and_shows_whom_lists_serve():
     assert figures["ease"]["coverage_10"]["value"] > 3 * figures["popular"]["coverage_10"]["value"]
     records = {label: record_of(model) for label, model in done.models.items()}
     assert "Tail recall" in render(done.design, done.comparison, found, done.split, records)
-
-
-def test_the_gate_goes_by_the_lists():
-    experiments = [
-        Experiment.parse(USUAL | {"methods": name, "split": {"by": "last"}}, "Experiment")
-        for name in ("ease", "popular")
-    ]
-    parts = gate.divide(experiments[0], read())
-    good, poor = (gate.train(experiment, parts, None, silent) for experiment in experiments)
-    judged = gate.judge(experiments[0], parts, good, poor)
-    assert (judged.passed, judged.metric) == (True, "catalogue_ndcg_10")
-    assert not gate.judge(experiments[0], parts, poor, good).passed
 
 
 @pytest.mark.slow

@@ -1,7 +1,8 @@
-"""A workspace that commit 519f9f5 made, with `init`, `stages`, `retrain` and `kedro run`.
+"""Workspaces that releases made, with `init`, `stages`, `retrain` and `kedro run`.
 
-Its reports and its copies of the package were removed, and its path was made `/shop`.
-`scores.json` has what its models then gave. Never regenerate it.
+Commit 519f9f5 made `workspace`, and commit 8c24dcb `workspace-lists`. Their reports and their
+copies of the package were removed, and their path was made `/shop`. `scores.json` has what their
+models then gave. Never regenerate them.
 """
 
 import json
@@ -16,17 +17,21 @@ from kedro.io import DataCatalog
 import unskew
 from unskew.ops.store import Store
 
-ARCHIVE = Path(__file__).parents[1] / "stored/v1/workspace.tar.xz"
+STORED = Path(__file__).parents[1] / "stored/v1"
+
+
+def unpacked(name, workspace, monkeypatch):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    with tarfile.open(STORED / name) as archive:
+        archive.extractall(workspace.folder, filter="data")
+    workspace.folder /= "shop"
+    monkeypatch.chdir(workspace.folder)
+    return workspace
 
 
 @pytest.fixture
 def old(untracked, monkeypatch):
-    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(untracked.folder, filter="data")
-    untracked.folder /= "shop"
-    monkeypatch.chdir(untracked.folder)
-    return untracked
+    return unpacked("workspace.tar.xz", untracked, monkeypatch)
 
 
 def rows_for(name):
@@ -89,8 +94,26 @@ def test_its_stored_stages_are_reported_on_and_dvcs_commands_run(old, monkeypatc
     assert reported("ward")["boosting"]["auc"] == pytest.approx(before, abs=0.02)
 
 
-def test_its_champion_is_challenged_on_the_same_gate(old, command, monkeypatch):
+def test_its_champion_gives_way_to_one_that_has_learnt_every_row(old, command, monkeypatch):
     monkeypatch.chdir(old.folder)
-    result = json.loads(command("retrain shop --force").stdout)
+    result = json.loads(command("retrain shop").stdout)
     assert (result["champion"], result["gate"]["passed"]) == (2, True)
+    assert unskew.load(result["model"])._record.profile.rows == len(pd.read_csv("log.csv"))
     assert json.loads(command("rollback shop").stdout)["champion"] == 1
+
+
+def test_the_workspace_with_lists_scores_reports_and_retrains(untracked, command, monkeypatch):
+    old = unpacked("workspace-lists.tar.xz", untracked, monkeypatch)
+    for folder, expected in json.loads(Path("scores.json").read_text()).items():
+        found = unskew.load(folder).predict(rows_for(folder))["score"]
+        assert found.tolist() == pytest.approx(expected, abs=1e-5)
+    for name in "buys", "stars":
+        before = reported(name)["ease"]["catalogue_ndcg_10"]
+        old.kedro(f"--pipelines evaluate --namespaces {name}")
+        assert reported(name)["ease"]["catalogue_ndcg_10"] == pytest.approx(before)
+
+    assert json.loads(command("rollback buys").stdout)["champion"] == 1
+    assert json.loads(command("retrain buys").stdout)["champion"] == 3
+    log = pd.read_csv("log.csv", dtype={"what": str})
+    log.assign(stars=7 - log["stars"]).to_csv("log.csv", index=False)
+    assert "flipped" in json.loads(command("retrain stars", code=3).stdout)["sentence"]

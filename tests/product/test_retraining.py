@@ -11,10 +11,7 @@ import pytest
 
 import unskew
 from generated import TABLE, patients, ratings
-from unskew.experiments import gate
 from unskew.ops.registry import Registry
-from unskew.pipelines.experiments import load_experiment
-from unskew.progress import silent
 
 SHOP = {
     "source": {"files": {"log": "log.csv", "user": "who", "item": "what", "label": "stars"}},
@@ -72,10 +69,11 @@ def test_a_challenger_is_promoted_or_refused_and_a_promotion_can_be_undone(shop,
     shop.grow(1)
     better = shop.retrain()
     assert (better["outcome"], better["champion"]) == ("promoted", 2)
-    assert better["gate"]["gain"]["low"] > 0
+    assert better["gate"]["gain"]["value"] > 0
     assert better["drift"]["observed_count"] == pytest.approx(1.5, abs=0.2)
     assert "mean count" in better["drift"]["alerts"][0]
-    assert unskew.load(better["model"])._record.trials == [{"loss": pytest.approx(0.7, abs=0.4)}]
+    assert unskew.load(better["model"])._record.trials == [], "nothing is searched again"
+    assert unskew.load(better["model"])._record.profile.rows == len(LOG)
     second = shop.served()
     assert shop.in_mlflow().equals(second)
 
@@ -89,46 +87,63 @@ def test_a_challenger_is_promoted_or_refused_and_a_promotion_can_be_undone(shop,
     assert shop.in_mlflow().equals(first)
 
     shop.workspace.define("shop", SHOP | {"seeds": [5]})
-    assert "--force" in shop.command("retrain shop", code=2).stderr
-    assert shop.retrain("--force")["champion"] == 3
+    assert shop.retrain()["champion"] == 3
 
 
-def test_no_model_trains_on_the_gate_and_the_gate_holds_no_test_row(workspace):
-    workspace.define("shop", SHOP)
-    experiment, seen, gates = load_experiment(workspace.folder, "shop"), set(), set()
-    for share in 0.5, 1:
-        LOG[: int(share * len(LOG))].to_csv(workspace.folder / "log.csv", index=False)
-        data = experiment.source.read("shop", workspace.folder, workspace.folder, silent)
-        split = gate.divide(experiment, data)
-        seen |= set(split.training.with_validation_rows().log.pair_keys())
-        gates |= set(split.test.pair_keys())
-    tests = set(experiment.its_task.split(data, experiment.shares, 0).test.pair_keys())
-    assert len(seen) + len(gates) + len(tests) == len(seen | gates | tests) == len(LOG)
-    assert len(gates) == pytest.approx(0.2 * len(LOG), rel=0.1)
+def test_a_refusal_is_a_run_in_mlflow_and_stands_until_the_data_is_mended(shop):
+    first, known = shop.served(), int(0.4 * len(LOG))
+    spoilt = LOG.assign(stars=LOG["stars"].mask(LOG.index >= known, 6 - LOG["stars"]))
+    spoilt[: 2 * known].to_csv("log.csv", index=False)
+    refusal = shop.retrain(code=3)
+    assert "label_relation" in [fault["check"] for fault in refusal["faults"]]
+    assert "--force" in refusal["sentence"]
+    assert refusal["sentence"] in shop.retrain()["sentence"]
+    assert shop.served().equals(first)
+    (run,) = shop.workspace.runs("shop", "tags.outcome = 'refused'")
+    assert run.data.tags["mlflow.note.content"] == refusal["sentence"]
+    assert run.data.metrics["drift/exposure"] == refusal["drift"]["exposure"]
+
+    shop.grow(1)
+    assert shop.retrain()["outcome"] == "promoted"
 
 
-@pytest.mark.parametrize("name", ["demo", "demo-sparsity"])
-def test_each_experiment_of_a_new_workspace_leaves_rows_for_a_gate(name, tmp_path):
-    experiment = load_experiment(Path(__file__).parents[2], name, overrides=False)
-    data = experiment.source.read(name, tmp_path, tmp_path, silent)
-    assert len(gate.divide(experiment, data).test) > 300
-    with pytest.raises(unskew.ConfigError, match=r"Set it below 0\.0?5,"):
-        gate.divide(experiment.updated({"retrain.gate": 0.9}), data)
+def test_old_versions_are_pruned_but_never_the_champion_or_the_one_before(shop):
+    import mlflow
+
+    def on_disk():
+        return sorted(path.name for path in shop.registry.folder.glob("*-[0-9]*"))
+
+    for _ in range(3):
+        shop.retrain("--force")
+    assert len(on_disk()) == 8
+    shop.command("rollback shop")
+    shop.workspace.define("shop", SHOP | {"retrain": {"gate": 0.2, "keep": 2}})
+    assert shop.retrain()["outcome"] == "unchanged"
+    assert [name[-1] for name in on_disk() if "version" in name] == ["2", "3", "4"]
+    assert "rows-1.parquet" not in on_disk()
+    uri = f"sqlite:///{Path('mlflow.db').absolute()}"
+    versions = mlflow.MlflowClient(uri, uri).search_model_versions("name = 'shop'")
+    assert sorted(version.source[-1] for version in versions) == ["2", "3", "4"]
+    assert json.loads(shop.command("rollback shop").stdout)["champion"] == 2
+
+    shop.workspace.define("shop", SHOP | {"retrain": {"keep": 1}})
+    assert "retrain.keep" in shop.command("retrain shop", code=2).stderr
 
 
-def test_a_tables_champion_is_judged_on_new_columns_and_categories(workspace, command):
+def test_a_tables_champion_is_judged_despite_new_columns_and_categories(workspace, command):
     table = patients(1500)
     clinic = {"source": {"table": {"file": "visits.csv", **TABLE}}, "task": "table"}
     clinic |= {"methods": ["boosting"], "retrain": {"gate": 0.3, "margin": 0.05}}
     workspace.define("shop", SHOP | clinic | {"settings": {"all": {"trees": 60, "penalty": 1}}})
     table[:1000].to_csv("visits.csv", index=False)
     command("retrain shop")
-    table.loc[1000:, ["ward", "excess"]] = "burns", np.nan
+    table.loc[1350:, ["ward", "excess"]] = "burns", np.nan
     table.assign(added=1)[["added", *table.columns[::-1]]].to_csv("visits.csv", index=False)
     facts = json.loads(command("retrain shop").stdout)
     assert facts["gate"]["champion"] > 0.8
-    assert facts["drift"]["exposure"] == pytest.approx(0.28, abs=0.05)
-    assert facts["drift"]["unknown_ids"] > 0.9
+    assert facts["new_rows"] == 500
+    assert facts["drift"]["exposure"] == pytest.approx(0.3 * 0.85, abs=0.05)
+    assert facts["drift"]["unknown_ids"] == pytest.approx(0.3)
 
 
 def test_a_second_retraining_is_told_that_the_first_is_busy(shop):

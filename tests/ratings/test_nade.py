@@ -118,7 +118,7 @@ def test_levels_are_the_labels_or_else_their_bins():
 @pytest.mark.parametrize("method", ["cf-nade-item", "cf-nade-user-sn", "cf-uica-sn"])
 def test_the_scorer_gives_what_the_network_gave(method):
     task, log = TASKS["rating"], ratings()
-    training = splits.hold_out(Observations(Interactions.from_frame(log)), 0.1, seed=0)
+    training = splits.hold_out(Observations(Interactions.from_frame(log)), seed=0)
     candidate, job = task.find(method).candidate(QUICK), Job(0, torch.device("cpu"))
     model = task.fit(candidate, training, task.profile(training), job)
     rows = training.validation.to_frame()

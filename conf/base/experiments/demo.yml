@@ -14,4 +14,3 @@ demo:
     res-ips-plus: {penalty: 4.18, offset_penalty: 0.7}
   metric: log_loss
   device: auto
-  retrain: {gate: 0.025}  # half of the random rows that neither test nor validate

@@ -31,12 +31,12 @@ def serve(model: str, host: str, port: int, workers: int) -> None:
 
 @click.command()
 @click.argument("experiment")
-@click.option("--force", is_flag=True, help="Train and promote, whatever the gate says.")
+@click.option("--force", is_flag=True, help="Promote, whatever the checks and the gate say.")
 @options.as_json
 def retrain(experiment: str, force: bool, as_json: bool) -> None:
-    """Train a challenger, and promote it unless it may be worse than the champion.
+    """Check the new rows, judge a challenger, and serve a model that has learnt every row.
 
-    It always prints JSON. The exit code is 3 if the challenger is refused, and 4 if busy.
+    It always prints JSON. The exit code is 3 for a refusal, and 4 if busy.
 
     \b
     unskew retrain mine

@@ -104,6 +104,11 @@ class Candidate(Generic[Q, P]):
     def with_settings(self, values: Mapping[str, Any]) -> Self:
         return replace(self, settings=self.settings.updated(values))
 
+    def settled_as(self, settings: Mapping[str, Any]) -> Self:
+        """With all the settings that an earlier fit chose, so that nothing is searched again."""
+        chosen = self.method.candidate(settings, self.label)
+        return replace(self, settings=chosen.settings, fixed=frozenset(flattened(settings)))
+
     def bytes_needed(self, problem: Q) -> float:
         return self.method.bytes_needed(problem, self.settings)
 

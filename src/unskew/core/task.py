@@ -20,10 +20,10 @@ from unskew.core.fitting import Fitter, fit
 from unskew.core.imputed import Imputed
 from unskew.core.method import Candidate, Method
 from unskew.core.model import Record
+from unskew.core.retrainable import AnyRetrainable
 from unskew.core.searching import Job
 from unskew.core.shares import Shares
 from unskew.errors import ConfigError, suggest
-from unskew.stats.estimate import Estimate
 from unskew.stats.metrics import Metric
 
 D = TypeVar("D", bound=Dataset)
@@ -104,9 +104,8 @@ class Task(ABC, Generic[D, S, T, M]):
     def hold_out(self, data: D, seed: int) -> T:
         """A training part for a fit that tests nothing."""
 
-    def all_but_test(self, split: S) -> D | None:
-        """A split's other rows, as a data set. Without it, a task cannot be retrained."""
-        return None
+    def retrainable(self) -> AnyRetrainable:
+        raise ConfigError("Only a log, a table or a series can be retrained.")
 
     @abstractmethod
     def profile(self, training: T) -> Config:
@@ -181,10 +180,6 @@ class Task(ABC, Generic[D, S, T, M]):
         """Columns beside the scores that some metrics read, in the same order."""
         return {}
 
-    def lift(self, split: S, challenger: M, champion: M) -> tuple[Estimate, float]:
-        """How much more the challenger would earn on the test rows, and what the champion would."""
-        raise ConfigError("retrain.lift is for a log with propensities. Remove it.")
-
     @abstractmethod
     def metrics(self, design: Design) -> dict[str, Metric]:
         """All that any data set of this task may have."""
@@ -218,10 +213,6 @@ class Task(ABC, Generic[D, S, T, M]):
     @abstractmethod
     def audit(self, model: M, rows: Any, seed: int, **options: Any) -> Audit:
         """The sparsity audit on a user's rows, in the form that the model was trained on."""
-
-    def shift(self, model: M, split: S) -> dict[str, float]:
-        """How a split's training rows differ from those that an earlier model was trained on."""
-        return {}
 
 
 AnyTask: TypeAlias = Task[Any, Any, Any, Any]

@@ -1,1 +1,1 @@
-"""Experiment files: where the data comes from, what is trained on it, and the promotion gate."""
+"""Experiment files: where the data comes from, what is trained on it, and how it is judged."""

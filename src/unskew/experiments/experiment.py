@@ -1,6 +1,6 @@
 """An experiment file, validated."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -14,7 +14,7 @@ from unskew.core.method import Candidate
 from unskew.core.model import Model
 from unskew.core.searching import Job
 from unskew.core.shares import Shares
-from unskew.core.task import AnyTask
+from unskew.core.task import AnyCandidate, AnyTask
 from unskew.errors import ConfigError, DataError, suggest
 from unskew.experiments.sweep import Sweep
 from unskew.kinds.source import DataSource
@@ -31,9 +31,11 @@ class Retraining(Config):
     method: Label | None = None
     """What `unskew retrain` trains. By default `auto` if it is a method, or else the last."""
     gate: float = Field(0.1, gt=0, lt=1)
-    """The share of rows that judges a challenger. Less than what test and validation leave."""
+    """The share of rows that judges a changed method, and the most that judges a fresher fit."""
     margin: float = Field(0.01, ge=0)
-    """The loss to rule out, as a share of the champion's figure."""
+    """The loss that counts as harm, as a share of the champion's figure."""
+    keep: int | None = Field(None, ge=2)
+    """How many of the latest champions stay on disk. By default, all."""
     lift: bool = False
     """Whether the gate judges by what each model's lists would earn, in place of the metric."""
 
@@ -106,11 +108,27 @@ class Experiment(Design):
     def metrics(self) -> dict[str, Metric]:
         return self.its_task.metrics(self)
 
-    def verdict_metric(self, split: Split) -> Metric:
-        usual = {metric.name: metric for metric in self.its_task.usual_metrics(self, split)}
-        if self.metric and self.metric not in usual:
-            raise ConfigError(f"This label has no {self.metric}. {suggest(self.metric, usual)}")
-        return usual[self.metric or next(iter(usual))]
+    def verdict_metric(
+        self, split: Split, candidates: Sequence[AnyCandidate] | None = None
+    ) -> Metric:
+        """The experiment's own, or else the task's first that can compare these candidates."""
+        task = self.its_task
+        candidates = candidates or self.candidates
+        usual = {metric.name: metric for metric in task.usual_metrics(self, split)}
+        estimators = [c for c in candidates if not task.ranks_only(c, split)]
+        if self.metric is None:
+            losses_compare = len(estimators) >= min(2, len(candidates))
+            return next(m for m in usual.values() if losses_compare or not m.needs_probabilities)
+        if self.metric not in usual:
+            raise ConfigError(
+                f"These rows cannot tell methods apart by {self.metric}. {suggest(self.metric, usual)}"
+            )
+        if usual[self.metric].needs_probabilities and not estimators:
+            raise ConfigError(
+                f"{self.metric} is for probabilities, and these methods' scores only rank. "
+                "Leave out the metric, or add a method that estimates the label."
+            )
+        return usual[self.metric]
 
     def accept(self, data: Dataset) -> Dataset:
         """Refuse data that is for another task."""

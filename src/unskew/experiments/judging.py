@@ -116,16 +116,24 @@ def _judge(
             label, variant if _has(rows, label, variant, metric) else "score"
         )
 
+    def judged_variant(label: str) -> Variant:
+        return "recalibrated" if label in simple else "score"
+
     def as_judged(figure: Callable[[str, Variant], Resampled]) -> Callable[[str], Resampled]:
-        return lambda label: figure(label, "recalibrated" if label in simple else "score")
+        return lambda label: figure(label, judged_variant(label))
 
     on_test = figures(untouched)
     pick = partial(favourite, figure=as_judged(figures(choosing)), by=metric, default=default)
-    contender, baseline = pick(others), pick(list(simple))
+    if simple and others:
+        contender, baseline = pick(others), pick(list(simple))
+    else:  # the methods are all of one sort, so the best faces the runner-up
+        labels = [candidate.label for candidate in candidates]
+        contender = pick(labels)
+        baseline = pick([label for label in labels if label != contender])
+        others = [label for label in labels if label != baseline]
     fallback = pick([label for label in (contender, baseline) if label])
     if not (contender and baseline):
-        lacking = "a simple baseline" if contender else "more than baselines"
-        reason = f"among the methods that {metric.title} can score, a verdict needs {lacking}"
+        reason = f"a verdict needs two methods that {metric.title} can score"
         return Verdict.untold(contender, None, metric.name, reason), fallback, []
     if untouched.empty:
         reason = "no test row is left to judge them on"
@@ -139,14 +147,14 @@ def _judge(
             return {}
         order = gain(label, "recalibrated", "recalibrated")
         return {
-            "level": gain(label, "score", "uncalibrated").gain_over(order, True),
+            "level": gain(label, judged_variant(label), "uncalibrated").gain_over(order, True),
             "order": order,
         }
 
     paired = {
         label: {"gain": whole} | level_and_order(label)
         for label in others
-        for whole in [gain(label, "score", "recalibrated")]
+        for whole in [gain(label, judged_variant(label), judged_variant(baseline))]
         if np.isfinite(whole.value) and whole.users.sum() >= FEWEST_USERS
     }
     corrected = {

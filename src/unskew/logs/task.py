@@ -1,8 +1,7 @@
 """The two tasks on interactions."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,41 +15,46 @@ from unskew.core.searching import Job
 from unskew.core.shares import Shares
 from unskew.core.task import AnyMethod, Task
 from unskew.io import Conventions, Source
-from unskew.logs import bayes, cross_fitting, debiasing, rating
+from unskew.logs import bayes, cross_fitting, debiasing, list_evaluation, rating
 from unskew.logs.auto import ensemble
 from unskew.logs.data import splits
 from unskew.logs.data.observations import Feedback, Observations
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.splits import LogSplit, LogTraining
+from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.debiasing import plugins
 from unskew.logs.debiasing.methods import methods_of
 from unskew.logs.debiasing.recipe import Recipe
 from unskew.logs.diagnostics import drift
 from unskew.logs.diagnostics.gather import exposure_diagnostics
-from unskew.logs.diagnostics.shift import shift_of_log
 from unskew.logs.fitting import LogFitter
 from unskew.logs.impressions.diagnostics import impression_diagnostics, lacks_pairs
 from unskew.logs.impressions.fingerprint import fingerprint
 from unskew.logs.impressions.fitting import fit_impressions
-from unskew.logs.impressions.model import ImpressionModel
-from unskew.logs.impressions.of_models import lift_between
+from unskew.logs.impressions.of_models import expected_labels
 from unskew.logs.learner import LogCandidate, ranks_only
-from unskew.logs.lists import evaluation, routing
 from unskew.logs.lists.ensemble import ListEnsemble
-from unskew.logs.lists.fitting import ListFitter, ListTraining, held_back
+from unskew.logs.lists.fitting import (
+    ListFitter,
+    ListTraining,
+    as_picks,
+    for_lists,
+    held_back,
+    ordered_by,
+)
 from unskew.logs.lists.methods import ALS
 from unskew.logs.lists.methods import METHODS as LIST_METHODS
 from unskew.logs.lists.metrics import catalogue_metrics
 from unskew.logs.model import Recommender
+from unskew.logs.plan import FitPlan, Question, check_goal, refusal
+from unskew.logs.retraining.retrainable import RetrainableLog
 from unskew.logs.scorers.time_effects import TimeEffects
 from unskew.logs.serving.item_table import ItemTable
 from unskew.logs.sharded.als import AlsFitter
 from unskew.logs.sharded.fitting import FitterInShards
 from unskew.logs.sharded.log import ShardedLog
-from unskew.stats.estimate import Estimate
 from unskew.stats.metrics import Metric, metrics_of
 
-_HELD_OUT_OF_LOG, _HELD_OUT_OF_RANDOM = 0.1, 0.3
 _FOR_POSITIVES = "popular", "ease", "naive", "pooled", "ips", "auto"
 _FOR_LISTS = "popular", "ease", "als", "graph", "next-item", "auto"
 _ROWS_FOR_ONE_SPLIT = 50_000
@@ -63,22 +67,20 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
     template = "logs/report.html"
 
     def refusal(self, candidate: LogCandidate, data: Observations | LogTraining) -> str | None:
-        if data.random is not None or not candidate.access.needs_random:
-            return routing.refusal(candidate, data)
-        return (
-            f"{candidate.label}, with these settings, trains on a sample of randomly exposed "
-            "pairs. Give one (--random FILE or --random-flag COLUMN; protocol B leaves none to "
-            "train on), or use a method that needs none, such as naive, ips or dr."
-        )
+        return refusal(candidate, data)
 
     def check(self, candidate: LogCandidate, data: Observations | LogTraining) -> None:
-        routing.check_goal(data)
+        if isinstance(data, Observations):
+            check_goal(data)
         super().check(candidate, data)
 
     def plan(self, data: Observations) -> dict[str, Any]:
-        usual = _FOR_POSITIVES if data.context.kind is Feedback.POSITIVES else self.compared
-        usual = _FOR_LISTS if data.log.positive and routing.lists_decide(data) else usual
-        validation, test = (0.2, 0.6) if data.random else (0.1, 0.2)
+        usual = self.compared
+        if Question.of(data).judged_by_lists:
+            usual = _FOR_LISTS
+        elif data.context.kind is Feedback.POSITIVES:
+            usual = _FOR_POSITIVES
+        validation, test = (0.2, 0.6) if splits.judged_part(data) == "random" else (0.1, 0.2)
         return {
             "split": {"validation": validation, "test": test},
             "seeds": 3 if len(data.log) < _ROWS_FOR_ONE_SPLIT else 1,
@@ -86,13 +88,14 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
         }
 
     def split(self, data: Observations, shares: Shares, seed: int) -> LogSplit:
+        check_goal(data)
         return splits.split(data, shares, seed)
 
     def hold_out(self, data: Observations, seed: int) -> LogTraining:
-        return splits.hold_out(data, _HELD_OUT_OF_RANDOM if data.random else _HELD_OUT_OF_LOG, seed)
+        return splits.hold_out(data, seed)
 
-    def all_but_test(self, split: LogSplit) -> Observations:
-        return split.training.with_validation_rows()
+    def retrainable(self) -> RetrainableLog:
+        return RetrainableLog()
 
     def profile(self, training: LogTraining) -> LogProfile:
         return LogProfile.of(training.log)
@@ -114,16 +117,19 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
     def fit(
         self, candidate: LogCandidate, training: LogTraining, profile: Any, job: Job
     ) -> Recommender:
-        """A comparison of ratings measures no lists, so it fits none unless a goal is given."""
-        for_lists = partial(routing.for_lists, training, job.seed)
-        if routing.is_judged_by_lists(candidate, training):
-            model = self._fit_lists(candidate, for_lists(), job)
+        """For a comparison. If lists decide it, every method ends on the validation rows too."""
+        plan = FitPlan.of(candidate, training)
+        if plan.tuned_by_lists:
+            model = self._fit_lists(candidate, for_lists(training, job.seed), job)
             model._record.data_digest = training.digest
+        elif Question.of(training).judged_by_lists and training.validated_on == "log":
+            model = self._fit_scores_and_refit(candidate, training, profile, job)
         else:
             model = self._fit_scores(candidate, training, profile, job)
-            if training.log.positive or training.context.goal:
-                model = self._with_order(model, candidate, training, for_lists, job)
-        return _as_read(model, candidate, training)
+        # A comparison of ratings measures no lists, so it orders none unless a goal is given.
+        if plan.order_budget and (training.log.positive or training.context.goal):
+            model = self._with_order(model, plan, for_lists(training, job.seed), job)
+        return _as_read(model, plan, training)
 
     def fit_all(
         self, candidate: LogCandidate, data: Observations | ShardedLog, job: Job
@@ -131,15 +137,15 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
         if isinstance(data, ShardedLog):
             return self._fit_in_shards(candidate, data, job)
         self.check(candidate, data)
-
-        def for_lists() -> ListTraining:
-            return held_back(routing.liking(data), job.seed)
-
-        if routing.is_judged_by_lists(candidate, data):
-            return _as_read(self._fit_lists(candidate, for_lists(), job), candidate, data)
+        plan = FitPlan.of(candidate, data)
+        if plan.tuned_by_lists:
+            model = self._fit_lists(candidate, held_back(as_picks(data), job.seed), job)
+            return _as_read(model, plan, data)
         training, job = self.hold_out(data, job.seed), replace(job, refit=True)
         model = self._fit_scores(candidate, training, self.profile(training), job)
-        return _as_read(self._with_order(model, candidate, data, for_lists, job), candidate, data)
+        if plan.order_budget:
+            model = self._with_order(model, plan, held_back(as_picks(data), job.seed), job)
+        return _as_read(model, plan, data)
 
     def _fit_in_shards(self, candidate: LogCandidate, data: Any, job: Job) -> Recommender:
         """The workers share each sweep, so trials come one at a time. They use no GPU."""
@@ -149,7 +155,8 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
             workers=None,
             device=torch.device("cpu") if job.workers else job.device,
         )
-        return _as_read(super().fit(candidate, data, data.profile, job), candidate, data.rest)
+        model = super().fit(candidate, data, data.profile, job)
+        return _as_read(model, FitPlan.of(candidate, data.rest), data.rest)
 
     def _fit_scores(
         self, candidate: LogCandidate, training: LogTraining, profile: LogProfile, job: Job
@@ -162,22 +169,28 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
             model._time_effects = TimeEffects.learnt(*pairs, rows.extras["time"], errors)
         return model
 
+    def _fit_scores_and_refit(
+        self, candidate: LogCandidate, training: LogTraining, profile: LogProfile, job: Job
+    ) -> Recommender:
+        """The refit keeps what the first fit made of the validation rows, for the verdict."""
+        first = self._fit_scores(candidate, training, profile, job)
+        refit = replace(job, refit=True, tuning=None)
+        model = self._fit_scores(candidate.settled_as(first.settings), training, profile, refit)
+        model._extras = model._extras | list_evaluation.validation_results(first, training)
+        seconds = first._record.seconds + model._record.seconds
+        search = first._record.model_dump(include={"trials", "curves", "kept"})
+        model._record = model._record.model_copy(update=search | {"seconds": seconds})
+        return model
+
     def _fit_lists(self, candidate: LogCandidate, training: ListTraining, job: Job) -> Recommender:
         return super().fit(candidate, training, self.profile(training), replace(job, refit=True))
 
     def _with_order(
-        self,
-        model: Recommender,
-        candidate: LogCandidate,
-        data: Observations | LogTraining,
-        for_lists: Callable[[], ListTraining],
-        job: Job,
+        self, model: Recommender, plan: FitPlan, training: ListTraining, job: Job
     ) -> Recommender:
-        if not (budget := routing.budget_for_order(candidate, data)):
-            return model
-        auto = self.method("auto").candidate({"budget": budget})
+        auto = self.method("auto").candidate({"budget": plan.order_budget})
         job = replace(job, tuning=None).within("lists")
-        return routing.ordered_by(model, self._fit_lists(auto, for_lists(), job))
+        return ordered_by(model, self._fit_lists(auto, training, job))
 
     def held_out(self, split: LogSplit) -> pd.DataFrame:
         frame = pd.concat(
@@ -189,16 +202,9 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
         return frame.assign(unit=frame["user"], also_logged=frame["key"].isin(logged))
 
     def scores(self, model: Recommender, split: LogSplit, held_out: pd.DataFrame) -> np.ndarray:
-        if isinstance(model, ImpressionModel):
-            scores = model._held_out(held_out, split.training.context.levels)
-        else:
-            columns = [str(model._record.columns[role]) for role in ("user", "item")]
-            rows = held_out[["user", "item"]].set_axis(columns, axis=1)
-            if model._time_effects and "time" in held_out:
-                rows[model._time_column] = held_out["time"].to_numpy()
-            scores = model.predict(rows)["score"].to_numpy()
+        scores = expected_labels(model, held_out, split.training.context.levels)
         scores = cross_fitting.out_of_fold(scores, model, split, held_out)
-        return evaluation.honest_scores(scores, model, split, held_out)
+        return list_evaluation.honest_scores(scores, model, split, held_out)
 
     def metrics(self, design: Design) -> dict[str, Metric]:
         return metrics_of(self.name, design.cutoffs, design.ranking_convention)
@@ -208,14 +214,6 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
 
     def audit(self, model: Recommender, rows: Source, seed: int, **options: Any) -> Audit:
         return drift.audit_recommender(model, drift.read_ratings(model, rows), seed)
-
-    def shift(self, model: Recommender, split: LogSplit) -> dict[str, float]:
-        return shift_of_log(model, split)
-
-    def lift(
-        self, split: LogSplit, challenger: Recommender, champion: Recommender
-    ) -> tuple[Estimate, float]:
-        return lift_between(split, challenger, champion)
 
 
 class Debiasing(Rating):
@@ -229,25 +227,26 @@ class Debiasing(Rating):
         return [*super().names(), *plugins.installed_names()]
 
     def metrics(self, design: Design) -> dict[str, Metric]:
-        of_lists = catalogue_metrics(evaluation.cutoffs(design))
+        of_lists = catalogue_metrics(list_evaluation.cutoffs(design))
         return {metric.name: metric for metric in of_lists} | super().metrics(design)
 
     def usual_metrics(self, design: Design, split: LogSplit) -> list[Metric]:
-        usual = self.metrics(design) if evaluation.applies(split) else super().metrics(design)
-        first = "user_auc" if split.training.context.kind is Feedback.POSITIVES else "log_loss"
-        if evaluation.applies(split) and routing.lists_decide(split.training):
-            first = "catalogue_ndcg_10"
+        usual = self.metrics(design) if list_evaluation.applies(split) else super().metrics(design)
         if split.training.context.anonymous:  # there are no users to rank items for
             usual = {
                 k: m for k, m in usual.items() if not k.startswith(("user_", "ndcg_", "recall_"))
             }
-        return sorted(usual.values(), key=lambda metric: metric.name != first)
+        for name in _constant_metrics(design, split):
+            usual.pop(name, None)
+        deciding = Question.of(split).metric
+        # If it cannot score the methods, their order within each user's rows decides.
+        return sorted(usual.values(), key=lambda m: (m.name != deciding, m.name != "user_auc"))
 
     def details(
         self, model: Recommender, split: LogSplit, held_out: pd.DataFrame, design: Design
     ) -> dict[str, np.ndarray]:
-        if evaluation.applies(split):
-            return evaluation.details(model, split, held_out, design)
+        if list_evaluation.applies(split):
+            return list_evaluation.details(model, split, held_out, design)
         scores = self.scores(model, split, held_out)
         return cross_fitting.variants(scores, model, split, held_out, design)
 
@@ -261,17 +260,33 @@ class Debiasing(Rating):
         if lacks_pairs(run.split):
             return impression_diagnostics(run)
         found = exposure_diagnostics(run)
-        return evaluation.with_lists(found, run) if evaluation.applies(run.split) else found
+        return (
+            list_evaluation.with_lists(found, run) if list_evaluation.applies(run.split) else found
+        )
 
 
-def _as_read(
-    model: Recommender, candidate: LogCandidate, data: Observations | LogTraining
-) -> Recommender:
+def _constant_metrics(design: Design, split: LogSplit) -> Iterator[str]:
+    """Those in which every method would score the same on these test rows."""
+    items = len(Vocabulary.of(split.training.log.items, split.training.validation.items))
+    for k in list_evaluation.cutoffs(design):
+        if items <= k:
+            yield f"catalogue_recall_{k}"
+    rows = np.bincount(split.test.users.codes)
+    positives = np.bincount(split.test.users.codes, split.test.targets)
+    rows_to_order = rows[(positives > 0) & (positives < rows)]
+    for k in design.cutoffs:
+        if len(rows_to_order) == 0:
+            yield f"ndcg_{k}"
+        if not np.any(rows_to_order > k):
+            yield f"recall_{k}"
+
+
+def _as_read(model: Recommender, plan: FitPlan, data: Observations | LogTraining) -> Recommender:
     """With what it takes to show items, to read a history's dates, and to know its own rows."""
     context, model._extras = data.context, model._extras | fingerprint(data)
     if context.item_table is not None:
         model._item_table = ItemTable.kept(context.item_table)
-    model._record.dates, model._record.goal = context.dates, routing.goal_met(candidate, data)
+    model._record.dates, model._record.goal = context.dates, plan.scores_goal
     model._record.conventions = Conventions(**context.conventions)
     return model
 

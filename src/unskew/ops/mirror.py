@@ -1,11 +1,15 @@
-"""Bring MLflow's registry into line with the workspace's. It is safe to repeat."""
+"""Record each retraining in MLflow, and bring its registry into line with the workspace's."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from hashlib import sha256
+from typing import Any
 
 import mlflow
+from mlflow.entities import RunInfo
 from mlflow.exceptions import MlflowException
 
+from unskew.config import flattened
 from unskew.ops.provenance import provenance, this_process
 from unskew.ops.registry import Registry
 from unskew.ops.store import Store
@@ -13,8 +17,8 @@ from unskew.ops.store import Store
 _DIGEST = "unskew.digest"
 
 
-def mirror(registry: Registry, store: Store, metrics: Mapping[str, float] | None = None) -> bool:
-    """Whether the alias `champion` now names the champion. `metrics` describe a new one."""
+def mirror(registry: Registry, store: Store, promotion: Mapping[str, Any]) -> bool:
+    """Whether the alias `champion` now names the champion. `promotion` describes a new one."""
     entry = registry.state().champions[-1]
     folder = registry.path(entry)
     with store.tolerantly():
@@ -26,25 +30,64 @@ def mirror(registry: Registry, store: Store, metrics: Mapping[str, float] | None
         if version is None:
             # Only a server is sent the files. Any other store points to the workspace's.
             sends_rows = store.served and registry.open(entry)._holds_rows
-            if sends_rows and not store.artifacts_may_hold_rows(client, experiment):
+            kept_back = sends_rows and not store.artifacts_may_hold_rows(client, experiment)
+            if kept_back and not promotion:
                 return False
-            tags = provenance(store.workspace) | this_process()
-            run = client.create_run(experiment, None, tags, f"champion {entry.number}").info
-            source, status = folder.as_uri(), "FAILED"
-            try:
-                for metric, value in (metrics or {}).items():
-                    client.log_metric(run.run_id, metric, value)
+            source = folder.as_uri()
+            with _run(client, store, experiment, f"champion {entry.number}", promotion) as run:
+                if kept_back:
+                    return False
                 if store.served:
                     client.log_artifacts(run.run_id, str(folder), "model")
                     source = f"{run.artifact_uri}/model"
-                status = "FINISHED"
-            finally:
-                client.set_terminated(run.run_id, status)
             version = client.create_model_version(
                 name, source, run.run_id, {_DIGEST: identity}
             ).version
         client.set_registered_model_alias(name, "champion", version)
+        _forget_pruned(client, name, registry)
     return not store.failed
+
+
+def log_refusal(name: str, store: Store, refusal: Mapping[str, Any]) -> None:
+    with store.tolerantly():
+        client = store.connect()
+        with _run(client, store, store.experiment_id(client, name), "refused", refusal):
+            pass
+
+
+@contextmanager
+def _run(
+    client: mlflow.MlflowClient,
+    store: Store,
+    experiment: str,
+    name: str,
+    summary: Mapping[str, Any],
+) -> Iterator[RunInfo]:
+    """A run with a retraining's outcome, reasons and figures."""
+    tags = provenance(store.workspace) | this_process()
+    if summary:
+        tags |= {"outcome": summary["outcome"], "mlflow.note.content": summary["sentence"]}
+    if summary.get("faults"):
+        tags["faults"] = ", ".join(fault["check"] for fault in summary["faults"])
+    run = client.create_run(experiment, None, tags, name).info
+    status = "FAILED"
+    try:
+        for key, value in flattened(summary).items():
+            if isinstance(value, float):
+                client.log_metric(run.run_id, key.replace(".", "/"), value)
+        yield run
+        status = "FINISHED"
+    finally:
+        client.set_terminated(run.run_id, status)
+
+
+def _forget_pruned(client: mlflow.MlflowClient, name: str, registry: Registry) -> None:
+    """Delete the versions that point to folders which the workspace no longer has."""
+    own = f"{registry.folder.as_uri()}/"
+    for version in client.search_model_versions(f"name = '{name}'"):
+        source = version.source or ""
+        if source.startswith(own) and not (registry.folder / source.removeprefix(own)).exists():
+            client.delete_model_version(name, version.version)
 
 
 def _registered(client: mlflow.MlflowClient, name: str, identity: str) -> str | None:

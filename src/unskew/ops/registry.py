@@ -5,10 +5,13 @@ or not at all, and serving needs neither MLflow nor the workspace's former place
 """
 
 import logging
+import shutil
 import threading
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from unskew.core.model import Model
@@ -17,6 +20,9 @@ from unskew.files import staged, write_text
 from unskew.kinds.stored import load_model
 from unskew.ops.workspace import exclusively
 
+if TYPE_CHECKING:
+    from unskew.retraining.snapshot import Snapshot
+
 log = logging.getLogger(__name__)
 
 VERSION = 1
@@ -24,8 +30,6 @@ VERSION = 1
 
 class Entry(BaseModel):
     number: int
-    division: str
-    """Stands for how its rows were divided. Models that agree in it share their gate rows."""
     request: str
     """Stands for the method and the settings that the experiment gave."""
 
@@ -37,6 +41,8 @@ class State(BaseModel):
     numbers_used: int = 0
     last_tried: str | None = None
     """Stands for the data and the request of the last challenger, promoted or not."""
+    last_refusal: str | None = None
+    """Why the last challenger was refused, if it was."""
 
 
 class Registry:
@@ -70,8 +76,55 @@ class Registry:
 
     def highest_number(self) -> int:
         """Of the versions on disk. A state that was restored or deleted does not know them all."""
+        return max(self._numbers_on_disk(), default=0)
+
+    def _numbers_on_disk(self) -> list[int]:
         numbers = (folder.name.removeprefix("version-") for folder in self.folder.glob("version-*"))
-        return max((int(number) for number in numbers if number.isdecimal()), default=0)
+        return sorted(int(number) for number in numbers if number.isdecimal())
+
+    def prune(self, keep: int) -> None:
+        """Delete all but the latest `keep` champions, and the latest `keep` versions."""
+        state = self.state()
+        if len(state.champions) > keep:
+            state.champions = state.champions[-keep:]
+            self.write(state)
+        on_disk = self._numbers_on_disk()
+        # After a lost state, the champion before is among the versions that it does not know.
+        kept = {*on_disk[-keep:], *(entry.number for entry in state.champions)}
+        for number in sorted(set(on_disk) - kept):
+            self._rows_file(number).unlink(missing_ok=True)
+            shutil.rmtree(self.folder / f"version-{number}", ignore_errors=True)
+
+    def snapshot(self, entry: Entry) -> "Snapshot | None":
+        """The rows that a version has learnt, if they are on record."""
+        from unskew.retraining.snapshot import Snapshot  # serving does without it
+
+        file = self._rows_file(entry.number)
+        try:
+            return Snapshot.load(file) if file.exists() else None
+        except (OSError, ValueError, KeyError) as error:
+            raise DataError(f"{file} is damaged. Restore it, or delete it.") from error
+
+    def _rows_file(self, number: int) -> Path:
+        """Outside the version's folder, which may be sent to MLflow."""
+        return self.folder / f"rows-{number}.parquet"
+
+    def suspect_keys(self) -> np.ndarray:
+        """Of the rows that have failed a check since the last promotion."""
+        if not self._suspects_file.exists():
+            return np.empty(0, np.uint64)
+        return np.load(self._suspects_file)
+
+    def set_suspect_keys(self, keys: np.ndarray) -> None:
+        with staged(self._suspects_file) as draft:
+            np.save(draft, keys)
+
+    def clear_suspect_keys(self) -> None:
+        self._suspects_file.unlink(missing_ok=True)
+
+    @property
+    def _suspects_file(self) -> Path:
+        return self.folder / "refused-rows.npy"
 
     def path(self, entry: Entry) -> Path:
         """An MLflow model, with unskew's own in `data/model`."""
@@ -80,10 +133,11 @@ class Registry:
     def open(self, entry: Entry) -> Model:
         return load_model(self.path(entry) / "data" / "model")
 
-    def add(self, model: Model, entry: Entry) -> None:
+    def add(self, entry: Entry, model: Model, snapshot: "Snapshot") -> None:
         """It is no champion until the state says so. A version is never written twice."""
         from unskew.ops import contract  # serving does without MLflow
 
+        snapshot.save(self._rows_file(entry.number))
         with staged(self.path(entry), over_a_folder=False) as draft:
             contract.save(model, draft)
 

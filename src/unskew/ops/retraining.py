@@ -1,4 +1,4 @@
-"""Train a challenger, and make it the champion if it passes the gate."""
+"""Retrain an experiment's champion, or roll it back, and keep the registry and MLflow in step."""
 
 import json
 import logging
@@ -10,19 +10,19 @@ from typing import Any
 
 from unskew import __version__
 from unskew.config import Config
-from unskew.core.data import Dataset, Split
+from unskew.core.data import Dataset
 from unskew.core.model import Model
 from unskew.errors import ConfigError, DataError, NewerFormatError
-from unskew.experiments import gate
-from unskew.experiments.alerts import alerts
 from unskew.experiments.experiment import Experiment
-from unskew.ops.mirror import mirror
+from unskew.ops.mirror import log_refusal, mirror
 from unskew.ops.registry import Entry, Registry, State
 from unskew.ops.store import Store
 from unskew.ops.workspace import remove_drafts
 from unskew.progress import Progress
+from unskew.retraining.alerts import alerts
+from unskew.retraining.challenge import Challenge, Champion, Decision, candidate_of
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def retrain(
@@ -36,43 +36,30 @@ def retrain(
     registry = Registry(workspace, experiment.name)
     with registry.locked():
         remove_drafts(registry.folder)
-        state, candidate = registry.state(), gate.candidate_of(experiment)
-        split = gate.divide(experiment, read())
-        entry = Entry(
-            number=max(state.numbers_used, registry.highest_number()) + 1,
-            division=_digest(experiment.shares, experiment.seeds[0], experiment.retrain.gate),
-            request=_digest(candidate.method.name, candidate.settings),
-        )
-        digests = [part.digest for part in split.parts().values()]
-        attempt = _digest(
-            split.training.digest, digests, entry.request, experiment.retrain, __version__
-        )
-        if entry.number > state.numbers_used + 1:
-            log.warning(
-                "state.json does not know version %d, so it is kept but is no champion.",
-                entry.number - 1,
-            )
-        champion, reigning = _whole_champion(registry, state)
-        summary: dict[str, Any] = {"outcome": "unchanged", "sentence": "Nothing has changed."}
-        if force or attempt != state.last_tried or champion is None:
-            comparable = reigning is not None and reigning.division == entry.division
-            if champion and not (comparable or force):
-                raise ConfigError(
-                    "The split, the first seed or the gate's share has changed, so the champion "
-                    "may have trained on today's gate rows. Change it back, or pass --force."
-                )
-            same = champion if reigning and reigning.request == entry.request else None
-            challenger = gate.train(experiment, split, same, progress)
-            summary = _judge(experiment, split, challenger, champion if comparable else None, force)
-            if summary["outcome"] == "promoted":
-                registry.add(challenger, entry)
-                state.champions.append(entry)
-                state.numbers_used = entry.number
+        state = registry.state()
+        data = read()
+        challenge = Challenge(experiment, data, progress)
+        candidate = candidate_of(experiment)
+        request = _digest(candidate.method.name, candidate.settings)
+        attempt = _attempt_digest(experiment, challenge, request)
+        champion = _champion(registry, state, request)
+
+        if champion and attempt == state.last_tried and not force:
+            summary = _unchanged(state)
+        else:
+            decision = challenge.decide(champion, registry.suspect_keys())
+            summary = _summary(decision, force)
+            if decision.passed or force:
+                _promote(registry, state, challenge, decision, request)
+            else:
+                if len(decision.findings.suspect_keys):
+                    registry.set_suspect_keys(decision.findings.suspect_keys)
+                state.last_refusal = decision.sentence
             state.last_tried = attempt
             registry.write(state)
-        figures = summary.get("gate") or {}
-        metrics = {f"gate/{k}": v for k, v in figures.items() if isinstance(v, float)}
-        return summary | _standing(registry, workspace, metrics)
+        if experiment.retrain.keep:
+            registry.prune(experiment.retrain.keep)
+        return summary | _standing(registry, workspace, summary)
 
 
 def rollback(name: str, workspace: Path) -> dict[str, Any]:
@@ -81,8 +68,9 @@ def rollback(name: str, workspace: Path) -> dict[str, Any]:
         raise ConfigError(f"{name} has no earlier champion. `unskew retrain {name}` makes them.")
     with registry.locked():
         state = registry.state()
-        deposed, tried = state.champions.pop(), state.last_tried
-        if _whole_champion(registry, state)[0] is None:
+        deposed = state.champions.pop()
+        tried = state.last_tried
+        if _latest_that_opens(registry, state) is None:
             raise DataError(
                 f"No earlier champion of {name} opens, so version {deposed.number} stays. "
                 f"Restore one in {registry.folder} from a backup."
@@ -92,49 +80,87 @@ def rollback(name: str, workspace: Path) -> dict[str, Any]:
         sentence = (
             f"Version {state.champions[-1].number} serves again, in place of {deposed.number}."
         )
-        return {"outcome": "rolled back", "sentence": sentence} | _standing(registry, workspace, {})
+        summary = {"outcome": "rolled back", "sentence": sentence}
+        return summary | _standing(registry, workspace, summary)
 
 
-def _whole_champion(registry: Registry, state: State) -> tuple[Model | None, Entry | None]:
-    """The latest that opens. Damaged ones leave the state, which asks for a new challenge."""
+def _champion(registry: Registry, state: State, request: str) -> Champion | None:
+    model = _latest_that_opens(registry, state)
+    if model is None:
+        return None
+    entry = state.champions[-1]
+    return Champion(model, registry.snapshot(entry), same_method=entry.request == request)
+
+
+def _latest_that_opens(registry: Registry, state: State) -> Model | None:
+    """Damaged champions leave the state, which asks for a new challenge."""
     while state.champions:
         try:
-            return registry.open(state.champions[-1]), state.champions[-1]
+            return registry.open(state.champions[-1])
         except NewerFormatError:
             raise
         except DataError as error:
-            log.warning("Version %d is passed over. %s", state.champions.pop().number, error)
+            logger.warning("Version %d is passed over. %s", state.champions.pop().number, error)
             state.last_tried = None
-    return None, None
+    return None
 
 
-def _judge(
-    experiment: Experiment, split: Split, challenger: Model, champion: Model | None, force: bool
-) -> dict[str, Any]:
-    if champion is None:
-        return {"outcome": "promoted", "sentence": "No champion could be compared with it."}
-    result, same_task = (
-        gate.judge(experiment, split, challenger, champion),
-        champion.task == experiment.task,
-    )
-    moved = experiment.its_task.shift(champion, split) if same_task else {}
-    for alert in alerts(moved):
-        log.warning(alert)
-    return {
-        "outcome": "promoted" if result.passed or force else "refused",
-        "sentence": result.sentence,
-        "gate": asdict(result),
-        "drift": moved | {"alerts": alerts(moved)},
-    }
+def _promote(
+    registry: Registry, state: State, challenge: Challenge, decision: Decision, request: str
+) -> None:
+    highest = registry.highest_number()
+    if highest > state.numbers_used:
+        logger.warning(
+            "state.json does not know version %d, so it is kept but is no champion.", highest
+        )
+    entry = Entry(number=max(state.numbers_used, highest) + 1, request=request)
+    registry.add(entry, *challenge.fit_on_all_rows(decision))
+    registry.clear_suspect_keys()
+    state.champions.append(entry)
+    state.numbers_used = entry.number
+    state.last_refusal = None
 
 
-def _standing(registry: Registry, workspace: Path, metrics: dict[str, float]) -> dict[str, Any]:
+def _unchanged(state: State) -> dict[str, Any]:
+    sentence = "Nothing has changed."
+    if state.last_refusal:
+        sentence = f"Nothing has changed since the last refusal. {state.last_refusal}"
+    return {"outcome": "unchanged", "sentence": sentence}
+
+
+def _summary(decision: Decision, force: bool) -> dict[str, Any]:
+    summary: dict[str, Any] = {"outcome": "promoted", "sentence": decision.sentence}
+    if not decision.passed and force:
+        summary["sentence"] = f"Promoted by --force, over this refusal: {decision.sentence}"
+    elif not decision.passed:
+        summary["outcome"] = "refused"
+    if decision.drift is not None:
+        summary["new_rows"] = len(decision.new_rows)
+        summary["faults"] = [asdict(fault) for fault in decision.findings.faults]
+        summary["drift"] = decision.drift | {"alerts": alerts(decision.drift)}
+    if decision.gate:
+        summary["gate"] = asdict(decision.gate)
+    return summary
+
+
+def _standing(registry: Registry, workspace: Path, summary: dict[str, Any]) -> dict[str, Any]:
     entry = registry.state().champions[-1]
+    store = Store.for_registering(workspace)
+    if summary["outcome"] == "refused":
+        log_refusal(registry.name, store, summary)
+    promotion = summary if summary["outcome"] == "promoted" else {}
     return {
         "champion": entry.number,
         "model": str(registry.path(entry) / "data" / "model"),
-        "in_mlflow": mirror(registry, Store.for_registering(workspace), metrics),
+        "in_mlflow": mirror(registry, store, promotion),
     }
+
+
+def _attempt_digest(experiment: Experiment, challenge: Challenge, request: str) -> str:
+    """Stands for all that could change the outcome."""
+    rules = experiment.retrain.updated({"keep": None})
+    judging = rules, experiment.source, experiment.metric, experiment.split.by, experiment.seeds[0]
+    return _digest(challenge.data_digest(), request, *judging, __version__)
 
 
 def _digest(*summary: object) -> str:

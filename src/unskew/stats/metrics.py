@@ -110,8 +110,9 @@ class Metric:
 RMSE = Metric("rmse", "RMSE", rmse, False)
 NLL = Metric("nll", "NLL", nll, False)
 MEAN_ERROR = Metric("mean_error", "Mean error", mean_error, False)
+LOG_LOSS = Metric("log_loss", "Log loss", log_loss, False, needs_probabilities=True)
 _LOSSES = (
-    Metric("log_loss", "Log loss", log_loss, False, needs_probabilities=True),
+    LOG_LOSS,
     Metric("brier", "Brier score", squared_error, False, needs_probabilities=True),
 )
 FOR_OUTCOMES = Metric("auc", "AUROC", auc, True), Metric("auprc", "AUPRC", auprc, True), *_LOSSES

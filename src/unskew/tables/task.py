@@ -21,7 +21,6 @@ from unskew.tables.data.splits import PanelSplit, PanelTraining
 from unskew.tables.diagnostics.drift import audit_panel_model, with_scenarios
 from unskew.tables.diagnostics.gather import panel_diagnostics
 from unskew.tables.diagnostics.scenarios import scenarios
-from unskew.tables.diagnostics.shift import shift_of_panel
 from unskew.tables.ensemble import PanelEnsemble
 from unskew.tables.fitting import PanelFitter
 from unskew.tables.methods import listed
@@ -30,8 +29,8 @@ from unskew.tables.metrics import FOR_CLASSES, metrics_for, rows_to_score
 from unskew.tables.model import PanelModel, scores_of
 from unskew.tables.readers import events
 from unskew.tables.readers.reading import read_alike
+from unskew.tables.retraining import RetrainablePanel
 
-_HELD_OUT = 0.15
 _CELLS_FOR_ONE_SPLIT = 1_000_000
 """With more, one split is steady enough, and further ones are slow."""
 
@@ -61,10 +60,10 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
         return splits.split(data, shares, seed)
 
     def hold_out(self, data: Panel, seed: int) -> PanelTraining:
-        return splits.hold_out(data, _HELD_OUT, seed)
+        return splits.hold_out(data, seed)
 
-    def all_but_test(self, split: PanelSplit) -> Panel | None:
-        return split.training.with_validation_rows()
+    def retrainable(self) -> RetrainablePanel:
+        return RetrainablePanel()
 
     def profile(self, training: PanelTraining) -> PanelProfile:
         return PanelProfile.of(training.rows)
@@ -113,13 +112,10 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
         shifts = Imputation.parse({"shift": options.get("shift", [])}, "--shift").shift
         return with_scenarios(found, scenarios(model, panel, halved, shifts, seed))
 
-    def shift(self, model: PanelModel, split: PanelSplit) -> dict[str, float]:
-        return shift_of_panel(model, split)
-
 
 class Density(Supervised):
-    def all_but_test(self, split: PanelSplit) -> None:
-        return None
+    def retrainable(self) -> RetrainablePanel:
+        raise ConfigError("A density model has no label to judge it by, so it is not retrained.")
 
     def audit_on(self, model: PanelModel, split: PanelSplit) -> None:
         return None

@@ -1,4 +1,6 @@
-"""Cut a log by its times. A pair counts from its first row, and its repeats stay with that."""
+"""The order of each user's rows, and the dates that cut a log."""
+
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -10,43 +12,53 @@ _UNITS_PER_SECOND = 1 / 3600, 1, 1e3, 1e6, 1e9
 """Dates are read as hours since 1970. A column of numbers may count from then in any of these."""
 
 
-def steps_back(rows: Interactions, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, how many of its user's pairs began later, and how many pairs the user has.
+def latest_new_items(
+    rows: Interactions, wanted: Callable[[np.ndarray], np.ndarray], seed: int
+) -> np.ndarray:
+    """Mark each user's rows from the first of their latest new items on, later repeats included.
 
-    Rows of equal time keep their order. Without times, the order is drawn by lot.
+    `wanted` gives how many items to mark, from how many each user has. A user's first item is
+    never marked. Rows of equal time keep their order. Without times, pairs are ordered by a hash.
     """
     keys = rows.pair_keys()
-    pair, distinct = pd.factorize(keys)
     times = rows.extras.get("time")
     if times is None:
         times = pd.util.hash_array(keys ^ np.uint64(seed))
     order = np.lexsort((times, rows.users.codes))
-    firsts = order[~pd.Series(pair[order]).duplicated().to_numpy()]
-    users = rows.users.codes[firsts]
-    counts, later = np.bincount(users), np.empty(len(distinct), np.int64)
-    later[pair[firsts]] = counts.cumsum()[users] - 1 - np.arange(len(firsts))
-    return later[pair], counts[rows.users.codes]
+    is_new_item = ~pd.Series(keys[order]).duplicated()
+    by_user = is_new_item.groupby(rows.users.codes[order])
+    items_so_far = by_user.cumsum().to_numpy()
+    items_in_all = by_user.transform("sum").to_numpy()
+    marked = np.empty(len(rows), np.bool_)
+    marked[order] = items_so_far > np.maximum(items_in_all - wanted(items_in_all), 1)
+    return marked
 
 
 def last_rows(rows: Interactions, name: str, parts: int) -> list[Interactions]:
-    """The rest, then a part for each of the users' last pairs. A user's first always stays."""
-    later, counts = steps_back(rows)
-    held = (later < parts) & (later < counts - 1)
-    if not np.any(held & (later == parts - 1)):
+    """The rest, then a part for each of the users' last rows. A user's first always stays.
+
+    Rows of equal time keep their order.
+    """
+    users = rows.users.codes
+    order = np.lexsort((rows.extras["time"], users))
+    later_rows = np.empty(len(rows), np.int64)
+    later_rows[order] = pd.Series(order).groupby(users[order]).cumcount(ascending=False)
+    is_first = later_rows == np.bincount(users)[users] - 1
+    held = (later_rows < parts) & ~is_first
+    if not np.any(held & (later_rows == parts - 1)):
         raise DataError(
-            f"No user of the {name} has {parts + 1} items, so their last rows cannot be held out. "
+            f"No user of the {name} has {parts + 1} rows, so their last rows cannot be held out. "
             "Split by time or at random."
         )
-    return [rows[~held], *(rows[held & (later == step)] for step in reversed(range(parts)))]
+    return [rows[~held], *(rows[held & (later_rows == step)] for step in reversed(range(parts)))]
 
 
 def divided_at(rows: Interactions, name: str, when: str) -> tuple[Interactions, Interactions]:
-    """The pairs that began before a date or time, and the others."""
+    """The rows before a date or time, and the others."""
     times = rows.extras["time"]
-    began = pd.Series(times).groupby(rows.pair_keys()).transform("min").to_numpy()
     for moment in _moments(when):
-        if began.min() < moment <= began.max():
-            return rows[began < moment], rows[began >= moment]
+        if times.min() < moment <= times.max():
+            return rows[times < moment], rows[times >= moment]
     raise ConfigError(
         f"--test-from {when} does not divide the {name}, whose times run from {_span(times)}. "
         "Give a time between those."

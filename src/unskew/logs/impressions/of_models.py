@@ -11,7 +11,7 @@ from unskew.errors import ConfigError, DataError
 from unskew.io.ids import as_ids
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Context
-from unskew.logs.data.requests import anyone
+from unskew.logs.data.requests import Levels, anyone
 from unskew.logs.data.splits import LogSplit
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.impressions.fingerprint import shares_rows, standing_for_users
@@ -30,6 +30,17 @@ _REQUESTS_PER_BLOCK = 1 << 16
 
 def impressions_of(model: Recommender) -> Impressions:
     return model._impressions if isinstance(model, ImpressionModel) else Impressions({}, False)
+
+
+def expected_labels(model: Recommender, rows: pd.DataFrame, levels: Levels) -> np.ndarray:
+    """The scores of a data set's own rows, for the slot, context and time that each one had."""
+    if isinstance(model, ImpressionModel):
+        return model._held_out(rows, levels)
+    columns = [str(model._record.columns[role]) for role in ("user", "item")]
+    pairs = rows[["user", "item"]].set_axis(columns, axis=1)
+    if model._time_effects and "time" in rows:
+        pairs[model._time_column] = rows["time"].to_numpy()
+    return model.predict(pairs)["score"].to_numpy()
 
 
 @dataclass(frozen=True, eq=False)

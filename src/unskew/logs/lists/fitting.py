@@ -11,6 +11,7 @@ from unskew.core.fitting import Fit, train_once
 from unskew.core.method import open_settings
 from unskew.core.model import Record
 from unskew.core.searching import Job
+from unskew.io.threshold import Threshold
 from unskew.logs.data import chronology
 from unskew.logs.data.observations import Observations
 from unskew.logs.data.profile import LogProfile
@@ -41,16 +42,48 @@ class ListTraining(LogTraining):
 
 
 def held_back(data: Observations, seed: int) -> ListTraining:
-    """Each user's latest rows validate or, without times, a random tenth."""
-    later, counts = chronology.steps_back(data.log, seed)
-    share = np.round(_AT_RANDOM * counts)
-    if "time" in data.log.extras:
-        share = np.minimum(np.floor(_LATEST * counts), _MOST_LATEST)
-    held = (later < np.maximum(share, 1)) & (counts > 1)
+    """Each user's latest new items validate or, without times, a random tenth."""
+
+    def items_to_hold(items: np.ndarray) -> np.ndarray:
+        if "time" in data.log.extras:
+            return np.floor(_LATEST * items).clip(1, _MOST_LATEST)
+        return np.round(_AT_RANDOM * items).clip(1)
+
+    held = chronology.latest_new_items(data.log, items_to_hold, seed)
     lots = pd.util.hash_array(data.log.users.categories.to_numpy(object))[data.log.users.codes]
     if len(drawn := np.unique(lots[held])) > MOST_USERS:
         held &= lots < drawn[MOST_USERS]
     return ListTraining(data.log[~held], None, data.log[held], "log", data.context)
+
+
+def for_lists(training: LogTraining, seed: int) -> ListTraining:
+    """A split's rows for a list method. Its validation rows serve if they tell what is picked."""
+    if training.validated_on == "log" and training.log.positive:
+        return ListTraining(training.log, None, training.validation, "log", training.context, True)
+    return held_back(as_picks(training.with_validation_rows()), seed)
+
+
+def as_picks(data: Observations) -> Observations:
+    """The log alone. Of ratings, those above the mean are liked."""
+    rule = data.log.positive
+    if rule is None:
+        above = data.log.labels[data.log.labels > data.log.labels.mean()]
+        rule = Threshold(">=", float(above.min() if len(above) else data.log.labels.min()))
+    return Observations(replace(data.log, positive=rule), None, data.context)
+
+
+def ordered_by(model: Recommender, picks: Recommender) -> Recommender:
+    """The model, whose lists now follow another's order."""
+    own, theirs = model._record, picks._record
+    notes = [note.replace("auto weighs", "To order lists, auto weighs") for note in theirs.notes]
+    changes = {
+        "notes": own.notes + notes,
+        "seconds": own.seconds + theirs.seconds,
+        "picks_positive": theirs.positive,
+    }
+    model._record, model._picks = own.model_copy(update=changes), picks._ranking
+    model._extras = model._extras | picks._extras
+    return model
 
 
 def blend_of(scoring: Scoring) -> Blend:

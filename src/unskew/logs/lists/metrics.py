@@ -16,6 +16,8 @@ CUTOFFS = 10, 20
 BANDS = "head", "middle", "tail"
 """Items by falling popularity, each band with a third of the training rows."""
 TUNED_AT = 20
+REPEAT = -1
+"""The `pair` of a row whose user has the item already, so that no list holds it."""
 _EXPOSURE_POWER = 0.5
 """An item's chance of being seen is taken to grow with this power of its popularity."""
 
@@ -77,8 +79,9 @@ def ideal(positives: np.ndarray, k: int) -> np.ndarray:
 
 
 def _wanted(rows: Scored) -> np.ndarray:
-    """1 for one positive row of each pair."""
-    positive, once = np.flatnonzero(rows.targets > 0), np.zeros(len(rows.users))
+    """1 for one positive row of each pair that a list could hold."""
+    positive = np.flatnonzero((rows.targets > 0) & (rows.details["pair"] != REPEAT))
+    once = np.zeros(len(rows.users))
     once[positive[np.unique(rows.details["pair"][positive], return_index=True)[1]]] = 1
     return once
 

@@ -100,6 +100,7 @@ class Picks:
         users, items = self.users.encode(rows.users), self.items.encode(rows.items)
         logged = rows.targets == 1 if times is None else np.isfinite(times)  # no sampled negative
         kept = logged & (items != UNKNOWN) & (log.counts[users] > 0)
+        kept &= ~log.has(users, items)  # a list never repeats an item
         later = self.catalogue.histories(users[kept], items[kept], rows[kept], len(log))
         present = np.random.default_rng(self.seed).permutation(np.unique(later.users[later.liked]))
         after = later.times >= log.times[log.starts[later.users + 1] - 1]

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from unskew.core.chance import stable_parts
+from unskew.core.chronology import may_train, partition_by_time
 from unskew.core.shares import Shares, Way
 from unskew.errors import ConfigError, DataError
 from unskew.io.stored import Tables
 from unskew.tables.data.panel import Panel
 
 _PARTS = "training", "validation", "test"
+_HELD_OUT = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,16 +69,20 @@ def split(data: Panel, shares: Shares, seed: int) -> PanelSplit:
         if "tests" not in data.rows:
             raise ConfigError("This data has no published test rows. Give split.test instead.")
         tests = data.rows["tests"].to_numpy()
-        return PanelSplit(hold_out(data[~tests], shares.validation, seed), data[tests])
+        return PanelSplit(hold_out(data[~tests], seed, shares.validation), data[tests])
     if shares.by == "time" and "time" not in data.rows:
         raise ConfigError("A split by time needs each row's time. Give --time COLUMN.")
     if shares.by == "group" and data.rows["group"].is_unique:
         raise ConfigError("No two rows share a group. Give --group COLUMN, or split at random.")
     part = deal(data, [shares.validation, shares.test], seed, shares.way)
+    if shares.by == "time":
+        # A group that began early must not train on its rows from the test period.
+        times = data.rows["time"].to_numpy()
+        part[(part < 2) & ~may_train(times, times[part == 2])] = -1
     return PanelSplit(PanelTraining(data[part == 0], data[part == 1]), data[part == 2])
 
 
-def hold_out(data: Panel, share: float, seed: int) -> PanelTraining:
+def hold_out(data: Panel, seed: int, share: float = _HELD_OUT) -> PanelTraining:
     part = deal(data, [share], seed)
     return PanelTraining(data[part == 0], data[part == 1])
 
@@ -100,13 +106,15 @@ def deal(data: Panel, shares: Sequence[float], seed: int, way: Way | None = None
         kinds = 2 if data.binary else 1
         if len(np.unique(kinds * part + data.strata * data.binary)) == kinds * (len(shares) + 1):
             return part
-    if way and way.by == "time":
-        place = data.rows["time"].groupby(group).min().to_numpy()
-    else:
-        # Each kind of group is spread evenly from 0 to 1, so every stretch has its share of all.
-        kinds = pd.Series(chance).groupby(pd.Series(data.strata).groupby(group).max())
-        place = ((kinds.rank() - 0.5) / kinds.transform("size")).to_numpy()
     part = np.empty(len(names), np.int64)
+    if way and way.by == "time":
+        began = data.rows["time"].groupby(group).min().to_numpy()
+        # Ties are shuffled, since a table may be sorted by its label.
+        part[chance] = partition_by_time(began[chance], sizes)
+        return part[group]
+    # Each kind of group is spread evenly from 0 to 1, so every stretch has its share of all.
+    kinds = pd.Series(chance).groupby(pd.Series(data.strata).groupby(group).max())
+    place = ((kinds.rank() - 0.5) / kinds.transform("size")).to_numpy()
     parts = np.arange(len(sizes) + 1).repeat([len(names) - sum(sizes), *sizes])
     part[np.lexsort((chance, place))] = parts
     return part[group]

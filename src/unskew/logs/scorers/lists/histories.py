@@ -68,6 +68,11 @@ class Histories:
         columns = {name: getattr(self, name)[rows] for name in _COLUMNS}
         return replace(self, starts=starts, traits=self.traits[users], **columns)
 
+    def has(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Whether each pair is in its user's history."""
+        width = np.int64(self.n_items + 1)  # an unknown item, -1, matches nothing
+        return np.isin(users * width + items, self.users * width + self.items)
+
     def only(self, rows: np.ndarray) -> Self:
         """The same users, with the rows for which this is true."""
         columns = {name: getattr(self, name)[rows] for name in _COLUMNS}

@@ -124,12 +124,20 @@ def _largest(line: np.ndarray, places: np.ndarray, heap: np.ndarray) -> None:
 
 
 @compiled
+def _is_worse(value: float, place: int, other_value: float, other_place: int) -> bool:
+    """Ties go to the earlier column, so that a short list is the start of a long one."""
+    return value < other_value or (value == other_value and place > other_place)
+
+
+@compiled
 def _replace_least(heap: np.ndarray, places: np.ndarray, value: float, place: int) -> None:
     at = 0
     while 2 * at + 1 < len(heap):
         child = 2 * at + 1
-        child += child + 1 < len(heap) and heap[child + 1] < heap[child]
-        if heap[child] >= value:
+        other = child + 1
+        if other < len(heap) and _is_worse(heap[other], places[other], heap[child], places[child]):
+            child = other
+        if not _is_worse(heap[child], places[child], value, place):
             break
         heap[at], places[at], at = heap[child], places[child], child
     heap[at], places[at] = value, place

@@ -1,0 +1,138 @@
+"""Decide, from the roles, which question a log poses and which parts a fit has.
+
+Fitting, comparing and the promotion gate all ask here, so a model is judged by what it serves.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+from unskew.core.auto import AutoSettings
+from unskew.errors import ConfigError
+from unskew.logs.data.observations import Feedback, Goal, Observations
+from unskew.logs.data.splits import LogSplit, LogTraining
+from unskew.logs.learner import LogCandidate, ranks_only
+from unskew.logs.lists.methods import METHODS as LIST_METHODS
+from unskew.logs.lists.methods import NEXT_ITEM
+
+LIST_METRIC = "catalogue_ndcg_10"
+_ORDER_SHARE_OF_BUDGET = 0.25
+"""What `auto` spends on the order of its lists, on top of what it spends on its scores."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """What a log's models are for. A data set and each of its splits pose the same one."""
+
+    goal: Goal
+    kind: Feedback
+    binary: bool
+    """Whether a row is positive or not. Otherwise its label is a rating."""
+    per_request: bool
+    """Whether the best items depend on a slot or a request, and not on a user alone."""
+
+    @classmethod
+    def of(cls, data: Observations | LogTraining | LogSplit) -> Self:
+        rows = data.training if isinstance(data, LogSplit) else data
+        context = rows.context
+        per_request = _is_per_request(rows)
+        goal: Goal
+        if isinstance(data, LogSplit) and data.tested_on == "random":
+            goal = "liked"  # no one picked the rows of a random sample
+        elif context.goal:
+            goal = context.goal
+        elif per_request or _has_random_sample(rows):
+            goal = "liked"
+        else:
+            goal = "picked"
+        return cls(goal, context.kind, rows.log.positive is not None, per_request)
+
+    @property
+    def judged_by_lists(self) -> bool:
+        return self.goal == "picked" and self.binary
+
+    @property
+    def metric(self) -> str:
+        """What decides a verdict and a promotion, unless the user names another."""
+        if not self.binary:
+            return "rmse"
+        if self.judged_by_lists:
+            return LIST_METRIC
+        if self.kind is Feedback.POSITIVES:
+            return "user_auc"
+        return "log_loss"
+
+
+@dataclass(frozen=True)
+class FitPlan:
+    """The parts of one candidate's model."""
+
+    tuned_by_lists: bool
+    """Whether its scorer is searched by NDCG over the catalogue, and not by a loss on labels."""
+    order_budget: float
+    """Seconds for a second model that orders the lists. With 0, lists follow the scores."""
+    scores_goal: Goal
+    """The question that the order of its own scores answers."""
+
+    @classmethod
+    def of(cls, candidate: LogCandidate, data: Observations | LogTraining) -> Self:
+        question = Question.of(data)
+        if question.goal == "liked":
+            return cls(tuned_by_lists=False, order_budget=0, scores_goal="liked")
+        if _is_list_method(candidate, question):
+            return cls(tuned_by_lists=True, order_budget=0, scores_goal="picked")
+        if ranks_only(candidate, question.kind):
+            return cls(tuned_by_lists=False, order_budget=0, scores_goal="picked")
+
+        # Its scores estimate the label. A named method lists by them, unless --goal says otherwise.
+        budget = 0.0
+        if isinstance(candidate.settings, AutoSettings):
+            budget = candidate.settings.budget
+        elif data.context.goal == "picked":
+            budget = AutoSettings().budget
+        order_budget = _ORDER_SHARE_OF_BUDGET * budget
+        return cls(tuned_by_lists=False, order_budget=order_budget, scores_goal="liked")
+
+
+def check_goal(data: Observations) -> None:
+    """Refuse a --goal that these rows cannot serve."""
+    context = data.context
+    if context.goal == "picked" and _is_per_request(data):
+        raise ConfigError(
+            "With --position or --context, lists hold what is likely to be clicked if shown. "
+            "Leave out --goal."
+        )
+    if context.goal == "liked" and context.kind is Feedback.POSITIVES and not data.random:
+        raise ConfigError(
+            "A log of positives cannot say what users would like if shown. Give --label or a "
+            "random sample, or leave out --goal."
+        )
+
+
+def refusal(candidate: LogCandidate, data: Observations | LogTraining) -> str | None:
+    """Why the candidate cannot learn from these rows, if it cannot."""
+    if data.random is None and candidate.access.needs_random:
+        return (
+            f"{candidate.label}, with these settings, trains on a sample of randomly exposed "
+            "pairs. Give one (--random FILE or --random-flag COLUMN; protocol B leaves none to "
+            "train on), or use a method that needs none, such as naive, ips or dr."
+        )
+    if candidate.method.name == NEXT_ITEM.name and "time" not in data.log.extras:
+        return f"{candidate.label} learns from the order of each user's rows. Give --time COLUMN."
+    return None
+
+
+def _is_list_method(candidate: LogCandidate, question: Question) -> bool:
+    learner = candidate.method.learner
+    if learner is None:  # auto
+        return question.kind is Feedback.POSITIVES
+    return not candidate.calibrated and any(learner is method.learner for method in LIST_METHODS)
+
+
+def _has_random_sample(data: Observations | LogTraining) -> bool:
+    if isinstance(data, LogTraining) and data.validated_on == "random":
+        return True
+    return bool(data.random)
+
+
+def _is_per_request(data: Observations | LogTraining) -> bool:
+    return "position" in data.log.extras or bool(data.context.levels)

@@ -1,0 +1,163 @@
+"""What retraining needs to know about a log."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from unskew.core.design import Design
+from unskew.core.retrainable import Fault, LabelType, Retrainable, ScoredLabels
+from unskew.logs import list_evaluation
+from unskew.logs.data import requests, splits
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.observations import Context, Feedback, Observations
+from unskew.logs.data.splits import LogSplit
+from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
+from unskew.logs.impressions.of_models import expected_labels, lift_between
+from unskew.logs.lists.fitting import as_picks
+from unskew.logs.lists.metrics import CUTOFFS, catalogue_metrics
+from unskew.logs.model import Recommender
+from unskew.logs.plan import LIST_METRIC, Question
+from unskew.logs.retraining.drift import drift_of
+from unskew.logs.retraining.id_checks import id_faults
+from unskew.stats.estimate import Estimate
+from unskew.stats.metrics import LOG_LOSS, RMSE, Metric
+from unskew.stats.scored import Scored
+
+
+class RetrainableLog(Retrainable[Observations, LogSplit, Recommender]):
+    keeps_units_whole = False
+
+    def rows(self, data: Observations, model: Recommender) -> pd.DataFrame:
+        tables = []
+        for part, rows in data.parts().items():
+            identity = _identity(rows, data.context)
+            table = {
+                "part": pd.Categorical([part], ["log", "random"]).repeat(len(rows)),
+                "judged": part == splits.judged_part(data),
+                "key": pd.util.hash_pandas_object(identity, index=False),
+                "unit": pd.util.hash_pandas_object(pd.Series(rows.users), index=False),
+                "time": rows.extras.get("time", np.nan),
+                "target": rows.targets,
+            }
+            tables.append(pd.DataFrame(table))
+        return pd.concat(tables, ignore_index=True)
+
+    def key_columns(self, data: Observations) -> list[str]:
+        first_row = np.arange(1)
+        return [
+            f"{part} {column}"
+            for part, rows in data.parts().items()
+            for column in _identity(rows[first_row], data.context)
+        ]
+
+    def rows_learnt(self, model: Recommender) -> int:
+        return model._record.profile.rows
+
+    def select(self, data: Observations, positions: np.ndarray) -> Observations:
+        in_log = positions < len(data.log)
+        random = data.random[positions[~in_log] - len(data.log)] if data.random else None
+        return Observations(data.log[positions[in_log]], random or None, data.context)
+
+    def label_type(self, data: Observations) -> LabelType:
+        if data.log.positive is None:
+            return "number"
+        if data.context.kind is Feedback.POSITIVES and not data.random:
+            return "none"
+        return "binary"
+
+    def label_meaning(self, subject: Observations | Recommender) -> str:
+        if isinstance(subject, Recommender):
+            kind, rule = subject._record.kind, subject._record.positive
+        else:
+            kind, rule = subject.context.kind, str(subject.log.positive or "")
+        if kind is Feedback.POSITIVES:
+            return "every logged row is a positive"
+        return f"positive means {rule}" if rule else "the labels are ratings"
+
+    def scored_labels(self, model: Recommender, data: Observations) -> ScoredLabels:
+        rows = data.random or data.log
+        known = model._items.encode(rows.items) != UNKNOWN
+        if not data.context.anonymous:
+            known &= model._users.encode(rows.users) != UNKNOWN
+        rows = rows[known]
+        if data.context.kind is Feedback.POSITIVES and (rows.targets == 1).all():
+            # Other rows' items are the negatives, so that popularity alone earns nothing.
+            shuffled = np.random.default_rng(0).permutation(len(rows))
+            rows += replace(rows, items=rows.items[shuffled], labels=np.zeros(len(rows)))
+        scores = np.empty(0)
+        if rows:
+            scores = expected_labels(model, rows.to_frame(), data.context.levels)
+        return ScoredLabels(scores, rows.targets, rows.users.codes)
+
+    def input_faults(
+        self,
+        model: Recommender,
+        known: Observations,
+        batch: Observations,
+        subject: str,
+        fewest_ids: int,
+    ) -> Iterator[Fault]:
+        new, old = batch.log, known.log
+        if batch.random:
+            new, old = batch.random, known.random or batch.random[np.arange(0)]
+        if not batch.context.anonymous:
+            yield from id_faults("user", model._users, old.users, new.users, subject, fewest_ids)
+        yield from id_faults("item", model._items, old.items, new.items, subject, fewest_ids)
+
+    def drift(self, model: Recommender, data: Observations, new: Observations) -> dict[str, float]:
+        return drift_of(model, data, new.log)
+
+    def split_of(self, training: Observations, test: Observations, seed: int) -> LogSplit:
+        return splits.with_test_rows(training, test.random or test.log, seed)
+
+    def all_but_test(self, split: LogSplit) -> Observations:
+        return split.training.with_validation_rows()
+
+    def scored(self, model: Recommender, split: LogSplit, design: Design, metric: Metric) -> Scored:
+        reads_lists = metric.name in {
+            m.name for m in catalogue_metrics(list_evaluation.cutoffs(design))
+        }
+        test = split.test
+        if reads_lists:
+            test = replace(test, positive=as_picks(self.all_but_test(split)).log.positive)
+        rows = test.to_frame().assign(part="test", target=test.targets, key=test.pair_keys())
+        users = Vocabulary.of(test.users)
+        scores = expected_labels(model, rows, split.training.context.levels)
+        details = list_evaluation.details(model, split, rows, design) if reads_lists else {}
+        truth = test.extras.get("truth")
+        return Scored(users.encode(test.users), len(users), test.targets, scores, truth, details)
+
+    def guard_metrics(self, champion: Recommender, split: LogSplit) -> list[Metric]:
+        """A recommender serves both scores and lists, whichever of them decides."""
+        question, guards = Question.of(split), []
+        lists_hold_picks = champion._picks is not None or champion._record.goal == "picked"
+        if question.goal == "picked" and lists_hold_picks:
+            guards += [m for m in catalogue_metrics(CUTOFFS) if m.name == LIST_METRIC]
+        if question.kind is not Feedback.POSITIVES:
+            guards.append(LOG_LOSS if question.binary else RMSE)
+        return guards
+
+    def lift(
+        self, split: LogSplit, challenger: Recommender, champion: Recommender
+    ) -> tuple[Estimate, float]:
+        return lift_between(split, challenger, champion)
+
+
+def _identity(rows: Interactions, context: Context) -> pd.DataFrame:
+    """The columns that stay the same for a row in every export.
+
+    The batches of a log without users do not, nor do the codes of a context's words.
+    """
+    columns = {"item": rows.items}
+    if not context.anonymous:
+        columns["user"] = rows.users
+    for name in ("time", "position"):
+        if name in rows.extras:
+            columns[name] = rows.extras[name]
+    identity = pd.DataFrame(columns)
+    if context.anonymous:
+        numbers = {header: None for header, words in context.levels.items() if words is None}
+        identity = identity.join(requests.as_written(rows.extras, numbers).add_prefix("context "))
+    return identity

@@ -1,0 +1,186 @@
+"""One retraining: check the data, judge a challenger, and fit the model to serve on every row."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unskew.core.data import Dataset, Split
+from unskew.core.model import Model
+from unskew.core.retrainable import Fault
+from unskew.core.searching import Job
+from unskew.core.task import AnyCandidate
+from unskew.errors import ConfigError
+from unskew.experiments.experiment import Experiment
+from unskew.progress import Progress, prefixed
+from unskew.retraining import gate
+from unskew.retraining.checks import DataChecks, Findings
+from unskew.retraining.gate import Gate
+from unskew.retraining.snapshot import Changes, Snapshot, changes_by_part, in_order
+from unskew.stats.verdict import FEWEST_USERS
+
+_IF_DATA_IS_RIGHT = "If the data is right, pass --force."
+_IF_METHOD_IS_WANTED = (
+    "Until the method and its settings are changed back, the champion learns no new rows. "
+    "To serve the challenger anyway, pass --force."
+)
+_IF_HARMED = "Look for a fault in the new rows. To serve the challenger anyway, pass --force."
+
+
+@dataclass(frozen=True, eq=False)
+class Champion:
+    model: Model
+    snapshot: Snapshot | None
+    same_method: bool
+    """Whether the experiment still asks for the method and the settings that made it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    passed: bool
+    sentence: str
+    gate: Gate | None = None
+    findings: Findings = field(default_factory=Findings)
+    drift: dict[str, float] | None = None
+    new_rows: pd.Index = field(default_factory=lambda: pd.Index([]))
+    """Their positions."""
+    settings: dict[str, Any] | None = None
+    """For the model to serve, if they are chosen already."""
+
+
+def candidate_of(experiment: Experiment) -> AnyCandidate:
+    usual = "auto" if "auto" in experiment.methods else experiment.methods[-1]
+    return experiment.candidate(experiment.retrain.method or usual)
+
+
+class Challenge:
+    def __init__(self, experiment: Experiment, data: Dataset, progress: Progress) -> None:
+        if experiment.sweep:
+            raise ConfigError("A sweep cannot be retrained. Remove its `sweep` key.")
+        self._experiment, self._data, self._progress = experiment, data, progress
+        self._task = experiment.its_task
+        self._kind = self._task.retrainable()
+        self._candidate = candidate_of(experiment)
+        self._task.check(self._candidate, data)
+
+    def data_digest(self) -> str:
+        """Changes with any row or feature."""
+        return self._task.hold_out(self._data, 0).digest
+
+    def decide(self, champion: Champion | None, suspect_keys: np.ndarray) -> Decision:
+        if champion is None:
+            return Decision(True, "There is no champion to compare it with.")
+        if mismatch := self._mismatch(champion.model):
+            return Decision(False, f"{mismatch} To replace it, pass --force.")
+
+        kind, model = self._kind, champion.model
+        rows = kind.rows(self._data, model)
+        key_columns = kind.key_columns(self._data)
+        snapshot = champion.snapshot
+        is_exact = snapshot is not None and snapshot.key_columns == key_columns
+        if snapshot is None or not is_exact:
+            snapshot = Snapshot.of_earliest(rows, kind.rows_learnt(model), key_columns)
+        changes = changes_by_part(snapshot, rows)
+        rows = _with_new_rows_marked(changes)
+        new_rows = rows.index[rows["is_new"]]
+        findings = DataChecks(kind, self._data, model, snapshot).run(changes, suspect_keys)
+        if not champion.same_method:
+            findings.correlations.clear()  # they are the old method's
+
+        settings = model.settings if champion.same_method else None
+        if findings.faults:
+            decision = Decision(False, _in_words(findings.faults), settings=settings)
+        elif champion.same_method:
+            decision = self._judge_new_rows(model, snapshot, rows, is_exact)
+        else:
+            decision = self._judge_new_method(model)
+        drift = kind.drift(model, self._data, kind.select(self._data, np.sort(new_rows)))
+        return replace(decision, findings=findings, drift=drift, new_rows=new_rows)
+
+    def fit_on_all_rows(self, decision: Decision) -> tuple[Model, Snapshot]:
+        """The model to serve, and the record of its rows."""
+        candidate = self._candidate
+        if decision.settings is not None:
+            candidate = candidate.settled_as(decision.settings)
+        model = self._fit(candidate, self._data, "all rows")
+        rows = self._kind.rows(self._data, model)
+        rows = in_order(rows.assign(is_new=rows.index.isin(decision.new_rows)))
+        key_columns = self._kind.key_columns(self._data)
+        return model, Snapshot(rows, key_columns, decision.findings.correlations)
+
+    def _mismatch(self, champion: Model) -> str | None:
+        if champion.task != self._task.name:
+            return f"The champion is for another task: {champion.task}."
+        then, now = self._kind.label_meaning(champion), self._kind.label_meaning(self._data)
+        if then != now:
+            return f"For the champion {then}, and in today's data {now}."
+        return None
+
+    def _judge_new_rows(
+        self, champion: Model, snapshot: Snapshot, rows: pd.DataFrame, is_exact: bool
+    ) -> Decision:
+        """The same method, with the champion's settings, on fresher data."""
+        experiment, kind = self._experiment, self._kind
+        candidate = self._candidate.settled_as(champion.settings)
+        new = rows[rows["is_new"]]
+        split: Split | None = None
+        opponent = champion
+        if is_exact and new["judged"].any():
+            split = gate.split_of_new_rows(experiment, kind, self._data, rows)
+        elif new["unit"].nunique() >= FEWEST_USERS:
+            # The champion may have learnt every row that could judge it, as when the log grows
+            # and the random sample does not. So a refit on its rows, less the gate, stands in.
+            split = gate.split_of_all_rows(experiment, self._data)
+            opponent = self._fit(candidate, self._known_part(split, champion, snapshot), "champion")
+        if split is None:
+            sentence = (
+                f"The {len(new):,} new rows pass the checks, and are too few to measure a gain on."
+            )
+            return Decision(True, sentence, settings=champion.settings)
+        challenger = self._fit(candidate, kind.all_but_test(split), "challenger")
+        result = gate.judge(experiment, split, challenger, opponent, same_method=True)
+        sentence = result.sentence if result.passed else f"{result.sentence} {_IF_HARMED}"
+        return Decision(result.passed, sentence, result, settings=champion.settings)
+
+    def _judge_new_method(self, champion: Model) -> Decision:
+        """Both methods train on the same rows, so that fresher data cannot hide a worse method."""
+        experiment = self._experiment
+        reigning = gate.candidate_behind(experiment, champion)
+        if self._task.refusal(reigning, self._data):
+            sentence = (
+                f"{reigning.label} cannot train on today's data. To replace it, pass --force."
+            )
+            return Decision(False, sentence)
+        split = gate.split_of_all_rows(experiment, self._data)
+        training = self._kind.all_but_test(split)
+        challenger = self._fit(self._candidate, training, "challenger")
+        opponent = self._fit(reigning, training, "champion")
+        result = gate.judge(experiment, split, challenger, opponent, same_method=False)
+        sentence = f"The method or its settings have changed. {result.sentence}"
+        if not result.passed:
+            sentence += f" {_IF_METHOD_IS_WANTED}"
+        return Decision(result.passed, sentence, result, settings=challenger.settings)
+
+    def _known_part(self, split: Split, champion: Model, snapshot: Snapshot) -> Dataset:
+        """The split's training rows that the champion learnt. If a table has none, all of it."""
+        training = self._kind.all_but_test(split)
+        positions = []
+        for changes in changes_by_part(snapshot, self._kind.rows(training, champion)).values():
+            known = changes.now[~changes.now["is_new"]]
+            positions.append(known.index if len(known) >= FEWEST_USERS else changes.now.index)
+        return self._kind.select(training, np.sort(np.concatenate(positions)))
+
+    def _fit(self, candidate: AnyCandidate, data: Dataset, step: str) -> Model:
+        progress = prefixed(self._progress, step)
+        job = Job.final(self._experiment.seeds[0], self._experiment.device, progress)
+        return self._task.fit_all(candidate, data, job)
+
+
+def _in_words(faults: list[Fault]) -> str:
+    remedies = dict.fromkeys(fault.remedy for fault in faults)
+    return " ".join([*(fault.finding for fault in faults), *remedies, _IF_DATA_IS_RIGHT])
+
+
+def _with_new_rows_marked(changes: dict[str, Changes]) -> pd.DataFrame:
+    return pd.concat(part.now for part in changes.values() if len(part.now))

@@ -1,0 +1,114 @@
+"""Check new data before any model trains on it.
+
+A gate cannot do this. It measures on the new rows, so it favours a model that learnt their faults.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unskew.core.model import Model
+from unskew.core.retrainable import AnyRetrainable, Fault
+from unskew.retraining import label_checks, volume_checks
+from unskew.retraining.snapshot import Changes, Snapshot
+from unskew.stats.shift import Correlation, rank_correlation
+
+_MOST_PERIODS, _FEWEST_IN_A_PERIOD = 16, 500
+_FEWEST_IDS, _FEWEST_IDS_IN_A_PERIOD = 10, 50
+"""New ids come in bursts, so a short period needs more of them to be suspect."""
+_MOST_SCORED = 100_000
+_TABLES = {"log": "the log", "random": "the random sample", "table": "the table"}
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """New rows that are checked together."""
+
+    rows: pd.DataFrame
+    subject: str
+    fewest_ids: int = _FEWEST_IDS
+
+
+@dataclass(eq=False)
+class Findings:
+    faults: list[Fault] = field(default_factory=list)
+    suspect_keys: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
+    """Those of each batch that failed."""
+    correlations: dict[str, Correlation] = field(default_factory=dict)
+    """As in a snapshot, with today's rows included."""
+
+
+class DataChecks:
+    def __init__(
+        self, kind: AnyRetrainable, data: Any, champion: Model, snapshot: Snapshot
+    ) -> None:
+        self._kind, self._data, self._champion = kind, data, champion
+        self._usual_correlations = snapshot.correlations
+        self._label_type = kind.label_type(data)
+
+    def run(self, parts: dict[str, Changes], suspect_keys: np.ndarray) -> Findings:
+        """`suspect_keys` are from an earlier refusal. Sound rows since then do not excuse them."""
+        findings = Findings(correlations=dict(self._usual_correlations))
+        known_rows = pd.concat(part.now[~part.now["is_new"]] for part in parts.values())
+        known = self._select(known_rows)
+        for part, changes in parts.items():
+            table = _TABLES[part]
+            findings.faults += label_checks.relabelling_faults(changes, table, self._label_type)
+            if len(changes.new) and len(changes.before):
+                self._check_batches(part, changes, known, suspect_keys, findings)
+            lost = list(volume_checks.loss_faults(changes, table))
+            findings.faults += lost or volume_checks.shortfall_faults(changes, table)
+        return findings
+
+    def _check_batches(
+        self, part: str, changes: Changes, known: Any, suspect_keys: np.ndarray, findings: Findings
+    ) -> None:
+        """Report the first batch that fails, since the others overlap it."""
+        usual = self._usual_correlations.get(part)
+        if found := self._correlation(changes.new):
+            findings.correlations[part] = found.pooled_with(usual) if usual else found
+        is_copy = volume_checks.copies(changes)
+        for batch in _batches(changes, _TABLES[part], suspect_keys):
+            rows, subject = batch.rows, batch.subject
+            correlation = found if len(rows) == len(changes.new) else self._correlation(rows)
+            faults = [
+                *self._kind.input_faults(
+                    self._champion, known, self._select(rows), subject, batch.fewest_ids
+                ),
+                *label_checks.rate_faults(changes, rows, subject, self._label_type),
+                *label_checks.relation_faults(correlation, usual, subject, self._label_type),
+                *volume_checks.duplicate_faults(changes, is_copy, rows, subject),
+            ]
+            if faults:
+                findings.faults += faults
+                findings.suspect_keys = np.append(findings.suspect_keys, rows["key"].to_numpy())
+                return
+
+    def _correlation(self, rows: pd.DataFrame) -> Correlation | None:
+        sample = rows.sample(min(len(rows), _MOST_SCORED), random_state=0)
+        return rank_correlation(*self._kind.scored_labels(self._champion, self._select(sample)))
+
+    def _select(self, rows: pd.DataFrame) -> Any:
+        return self._kind.select(self._data, np.sort(rows.index))
+
+
+def _batches(changes: Changes, table: str, suspect_keys: np.ndarray) -> Iterator[Batch]:
+    """All new rows, and those in which one bad day could hide among sound ones."""
+    new = changes.new
+    suspects = new[new["key"].isin(suspect_keys)]
+    if 0 < len(suspects) < len(new):
+        yield Batch(suspects, f"the {len(suspects):,} rows of {table} that were refused earlier")
+    yield Batch(new, f"the {len(new):,} new rows of {table}")
+
+    # Without times, a file's order may follow its labels or its ids.
+    periods = min(len(new) // _FEWEST_IN_A_PERIOD, _MOST_PERIODS) if changes.timed else 0
+    if periods < 2:
+        return
+    for positions in np.array_split(np.arange(len(new)), periods):
+        subject = f"{table}'s new rows {positions[0] + 1:,} to {positions[-1] + 1:,} (by time)"
+        times = new["time"].iloc[[positions[0], positions[-1]]]
+        # Rows of one time stay together, for the same reason.
+        yield Batch(new[new["time"].between(*times)], subject, _FEWEST_IDS_IN_A_PERIOD)
