@@ -16,6 +16,7 @@ from unskew.stats.shift import (
     binomial_z,
     effective_size,
     intraclass_correlation,
+    robust_deviation,
 )
 
 Summary: TypeAlias = Callable[[pd.DataFrame], np.ndarray]
@@ -25,6 +26,7 @@ _MOST_DEVIATIONS = 0.75
 _RECENT_SHARE, _RECENT_BATCHES = 0.2, 5
 """The usual rate is that of the latest rows: this share, or this many times the batch."""
 _FEWEST_FOR_A_NEW_LEVEL = 100
+_FEWEST_BACKTESTS, _MOST_BACKTESTS = 8, 100
 _RELATION_Z = 3.5
 """Lower than for other tests, since a sound model's correlation starts well above the limit."""
 _MOST_RELABELLED, _MOST_POSITIVES_UNDONE, _FEWEST_RELABELLED = 0.2, 0.02, 10
@@ -44,6 +46,8 @@ def rate_faults(
         then, now = read(usual), read(batch)
         if not _is_large_shift(then, now, is_share):
             continue
+        if _is_within_backtest(read(changes.before), now, is_share):
+            continue
         # A shift that the user has accepted with --force is the new level.
         is_new_level = len(last_accepted) >= _FEWEST_FOR_A_NEW_LEVEL
         if is_new_level and not _is_large_shift(read(last_accepted), now, is_share):
@@ -55,7 +59,9 @@ def rate_faults(
         else:
             z = abs(now.mean() - then.mean()) / then.std() * np.sqrt(size)
             figures = f"{now.mean():.3g} in {subject}, against {then.mean():.3g} before"
-        if z > SIGNIFICANT_Z:
+        # As for Student's t, a batch that a few users dominate needs more.
+        users = effective_size(batch["unit"].to_numpy(), correlation=1)
+        if z > SIGNIFICANT_Z * np.sqrt(1 + 2 / users):
             yield Fault("label_rate", f"{name} is {figures}.", _REMEDY)
             return
 
@@ -129,6 +135,17 @@ def _is_large_shift(then: np.ndarray, now: np.ndarray, is_share: bool) -> bool:
         return False
     is_stuck = now.std() == 0 and now[0] != np.median(then)
     return bool(is_stuck or abs(now.mean() - then.mean()) > _MOST_DEVIATIONS * then.std())
+
+
+def _is_within_backtest(history: np.ndarray, now: np.ndarray, is_share: bool) -> bool:
+    """Whether earlier batches of this size varied as much. Real days differ by more than chance."""
+    count = min(len(history) // len(now), _MOST_BACKTESTS)
+    if count < _FEWEST_BACKTESTS:
+        return False
+    totals = np.append(history[-count * len(now) :].reshape(count, -1).sum(1), now.sum())
+    levels = logit((totals + 0.5) / (len(now) + 1)) if is_share else totals
+    earlier, today = levels[:-1], levels[-1]
+    return bool(abs(today - np.median(earlier)) < SIGNIFICANT_Z * robust_deviation(earlier))
 
 
 def _effective_size(values: np.ndarray, usual: pd.DataFrame, batch: pd.DataFrame) -> float:

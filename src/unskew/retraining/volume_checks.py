@@ -7,7 +7,7 @@ import pandas as pd
 
 from unskew.core.retrainable import Fault
 from unskew.retraining.snapshot import Changes, contents, run_hashes
-from unskew.stats.shift import SIGNIFICANT_Z, binomial_z
+from unskew.stats.shift import SIGNIFICANT_Z, binomial_z, robust_deviation
 
 _FEWEST_ROWS, _FEWEST_UNITS = 20, 5
 """Less than this is one basket, or a few users who asked to be deleted."""
@@ -17,7 +17,6 @@ _MOST_NET_LOSS, _MOST_SHRINKING = 0.03, 0.25
 _MOST_COPIES, _RARE = 0.25, 0.01
 _PERIODS, _FEWEST_PERIODS, _FEWEST_PER_PERIOD = 28, 7, 50
 _LEAST_SHORTFALL = 1.4
-_MAD_TO_DEVIATION = 1.4826
 
 
 def loss_faults(changes: Changes, table: str) -> Iterator[Fault]:
@@ -58,8 +57,9 @@ def shortfall_faults(changes: Changes, table: str) -> Iterator[Fault]:
     if len(counts) < _FEWEST_PERIODS or np.median(counts) < _FEWEST_PER_PERIOD:
         return
     arrived, usual = int(np.sum(now > then[-1])), np.median(counts)
-    spread = _MAD_TO_DEVIATION * np.median(np.abs(np.log(counts / usual)))
-    is_outlier = np.log(usual / arrived) > SIGNIFICANT_Z * spread
+    # Weekends are no outliers, however steady the weekdays are.
+    limit = max(SIGNIFICANT_Z * robust_deviation(np.log(counts)), 2 * np.log(usual / counts.min()))
+    is_outlier = np.log(usual / arrived) > limit
     if is_outlier and arrived * _LEAST_SHORTFALL < counts.min():
         yield Fault(
             "rows_lost",

@@ -17,6 +17,11 @@ def binomial_z(rate: float, expected: float, size: float) -> float:
     return float(np.sqrt(2 * size * max(divergence, 0)))
 
 
+def robust_deviation(values: np.ndarray) -> float:
+    """From the median absolute deviation, so that a few bad periods do not widen it."""
+    return float(1.4826 * np.median(np.abs(values - np.median(values))))
+
+
 def intraclass_correlation(values: np.ndarray, clusters: np.ndarray) -> float:
     """The correlation between two rows of one cluster, by the method of moments."""
     codes = pd.factorize(clusters)[0]

@@ -13,8 +13,9 @@ from unskew.core.retrainable import Fault
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.stats.shift import SIGNIFICANT_Z, binomial_z
 
-_MOST_KNOWN_LOST = {"user": 0.75, "item": 0.5}
-"""Of the usual share of known ids. A campaign can bring many new users at once."""
+_MOST_UNKNOWN = {"user": 0.8, "item": 0.5}
+"""A campaign can bring many new users at once."""
+_LEAST_RISE = 0.45
 _MOST_RESPELT, _FEWEST_RESPELT = 0.03, 5
 _FEWEST_FOR_POPULARITY, _LEAST_SKEW, _MOST_SKEW_LOST = 200, 0.1, 0.75
 
@@ -48,7 +49,7 @@ def id_faults(
     latest_ids = Vocabulary.of(latest).ids
     usual = (np.sum(~latest_ids.isin(Vocabulary.of(earlier).ids)) + 0.5) / (len(latest_ids) + 1)
     share = len(unknown) / len(ids)
-    is_large = 1 - share < (1 - _MOST_KNOWN_LOST[side]) * (1 - usual)
+    is_large = share > max(_MOST_UNKNOWN[side], usual + _LEAST_RISE)
     if is_large and len(unknown) >= fewest_ids:
         both_samples = 1 / (1 / len(ids) + 1 / len(latest_ids))
         if binomial_z(share, usual, both_samples) > SIGNIFICANT_Z:
