@@ -24,6 +24,60 @@ def test_intervals_cover_each_slots_examination():
     assert 0.88 <= np.mean(held, 0)[1:].mean() < 1
 
 
+def sparse_clicks(rng, users, rate, examination, spread=0):
+    """`spread` is how much the curve differs between users."""
+    user, item, slot = rng.integers([users, 20, len(examination)], size=(3000, 3)).T
+    own = rng.lognormal(-(spread**2) / 2, spread, (users, len(examination)))
+    clicks = rng.random(3000) < rate * np.array(examination)[slot] * own[user, slot]
+    rows = {"user": user, "item": item, "position": slot + 1, "click": clicks.astype(int)}
+    return pd.DataFrame(rows)
+
+
+@pytest.mark.parametrize(("users", "slots"), [(1, 3), (3, 3), (500, 3), (500, 8)])
+def test_slots_that_are_alike_seldom_show_an_effect(users, slots):
+    rng = np.random.default_rng(0)
+    logs = [sparse_clicks(rng, users, 0.025, [1] * slots) for _ in range(40)]
+    assert np.mean([holds(position_in(log), 1).all() for log in logs]) >= 0.9
+
+
+@pytest.mark.parametrize(("users", "rate", "spread"), [(3, 0.3, 0.3), (1000, 0.025, 0)])
+def test_intervals_cover_with_few_users_or_few_clicks(users, rate, spread):
+    rng, truth = np.random.default_rng(0), [1, 0.7, 0.55]
+    logs = [sparse_clicks(rng, users, rate, truth, spread) for _ in range(50)]
+    assert np.mean([holds(position_in(log), truth)[1:] for log in logs]) >= 0.9
+
+
+def test_the_busiest_slot_is_not_taken_for_the_best():
+    rows = pd.DataFrame({"position": [1] * 1000 + [2] * 1010, "item": "a", "click": 0})
+    rows.loc[[*range(30), *range(1000, 1018)], "click"] = 1
+    second = position_in(rows, user=None)["examination"]["2"]
+    assert (second["value"], second["high"]) == pytest.approx((0.6, 1), abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("header", "values", "slots", "expected"),
+    [
+        ("user_feature_0", 3, True, {}),
+        ("user_feature_1", 40, True, {}),
+        ("user_tier", 3, False, {"context": "user_tier"}),
+        ("device", 3, False, {"context": "device"}),
+        ("user_uuid", 20, True, {"user": "user_uuid"}),
+        ("user_id", 3, True, {"user": "user_id"}),
+    ],
+)
+def test_a_trait_is_not_proposed_as_the_user(header, values, slots, expected):
+    log = world(users=values).impressions(500, 0).sort_values("user", kind="stable")
+    log = log[["user", "item", "click", "position"] if slots else ["user", "item", "click"]]
+    proposed = unskew.check(log.rename(columns={"user": header})).summary["proposed_roles"]
+    assert {role: proposed[role] for role in proposed.keys() & {"user", "context"}} == expected
+
+
+def test_the_users_id_is_proposed_though_a_trait_comes_first():
+    log = world().impressions(300, 0).rename(columns={"user": "visitor_id"})
+    log.insert(0, "user_region", np.arange(len(log)) % 15)
+    assert unskew.check(log).summary["proposed_roles"]["user"] == "visitor_id"
+
+
 @pytest.mark.parametrize("evidence", ["propensities", "random rows"])
 def test_a_personal_ranker_does_not_pass_for_a_position_effect(evidence):
     shop = world(users=20_000, personal=1, skill=1, decay=0.5)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from unskew.errors import DataError
-from unskew.io import Source, cells, first_rows
+from unskew.io import Source, cells, first_rows, read_table
 from unskew.io.header import is_row_index
 from unskew.io.threshold import is_binary
 
@@ -33,6 +33,11 @@ _IN_EVENTS = {
     "value": r"(numeric.)?(value|result|reading)(num)?$",
     "time": r".*(time|date|hour|minute|offset)",
 }
+_ID_OF_USER = rf"({_IN_A_LOG['user']})s?.?(id|no|number|key|hash|name|code)?$"
+_TRAIT_OF_USER = r".*(feature|affinity|segment|(?<![a-z])(age|agent|gender|sex|type|country)$)"
+_FEWEST_USERS = 10
+_ROWS_TO_TELL = 100
+"""In a shorter file, even real users may be few."""
 _WORDS_HEADER = r"(label|event|action|behaviou?r|feedback|interaction)(.?type)?$"
 _POSITIVE_WORD = r"purchase[sd]?|buy|bought|order|transaction|(add.?to.?)?cart|click(ed)?|liked?"
 _TELLING_ROLES = "user", "item", "id", "variable", "counts"
@@ -76,6 +81,12 @@ def propose_roles(source: Source, labelled: bool = False) -> dict[str, Any]:
     in_a_log = _by_name(rows, _IN_A_LOG, numeric=_IN_A_LOG.keys() - {"user", "item"})
     if not ("label" in in_a_log and is_binary(cells.parse(rows[in_a_log["label"]])[0])):
         in_a_log.pop("position", None)
+    if {"user", "item"} <= in_a_log.keys():
+        others = {role: header for role, header in in_a_log.items() if role != "user"}
+        user = _user_column(source, rows.drop(columns=list(others.values())))
+        if user is None:
+            return _without_user(others, in_a_log["user"])
+        in_a_log["user"] = user
     ids, in_events = in_a_log.keys() & {"user", "item"}, _by_name(rows, _IN_EVENTS)
     if len(ids) < 2 and in_events.keys() == _IN_EVENTS.keys():
         return _for_a_table(rows.drop(columns=list(in_events.values())), True) | in_events
@@ -85,6 +96,8 @@ def propose_roles(source: Source, labelled: bool = False) -> dict[str, Any]:
     free = [header for header in rows if header not in in_a_log.values()]
     if slots:
         return in_a_log
+    if ids == {"item"} and free and _is_segment(source, rows[free[0]]):
+        return _without_user(in_a_log, free[0])
     for role in (role for role in ("user", "item") if role not in ids):
         if not free:
             raise DataError(f"No column is left for the {role}. A log needs both ids.")
@@ -93,6 +106,33 @@ def propose_roles(source: Source, labelled: bool = False) -> dict[str, Any]:
         in_a_log["label"] = free[0]
     roles = {role: in_a_log[role] for role in ("user", "item", *_IN_A_LOG) if role in in_a_log}
     return roles if labelled or "label" in roles else roles | _in_words(rows[free])
+
+
+def _user_column(source: Source, rows: pd.DataFrame) -> str | None:
+    """The one that is named as users' ids are, or else the first that does not describe users."""
+    named = [header for header in rows if re.match(_IN_A_LOG["user"], header, re.I)]
+    for header in named:
+        if re.match(_ID_OF_USER, header, re.I):
+            return header
+    for header in named:
+        if not re.match(_TRAIT_OF_USER, header, re.I) and not _is_segment(source, rows[header]):
+            return header
+    return None
+
+
+def _is_segment(source: Source, top: pd.Series) -> bool:
+    """Whether a column has too few values to be users. A file may be sorted by it, so read all."""
+    if top.nunique() >= _FEWEST_USERS:
+        return False
+    column = read_table(source, {"segment": str(top.name)}).frame["segment"]
+    return len(column) >= _ROWS_TO_TELL and column.nunique() < _FEWEST_USERS
+
+
+def _without_user(roles: dict[str, str], segment: str) -> dict[str, str]:
+    """Impressions need no user if they have slots or a context."""
+    if "position" in roles:
+        return roles
+    return roles | {"context": segment}
 
 
 def _in_words(rows: pd.DataFrame) -> dict[str, str]:

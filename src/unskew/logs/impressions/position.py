@@ -4,8 +4,10 @@ Examination can be told from relevance only where like rows were shown in differ
 such a group relevance cancels, which leaves a conditional Poisson likelihood for the slots alone.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -17,8 +19,11 @@ from unskew.errors import DataError
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Observations
 from unskew.logs.data.splits import LogTraining
+from unskew.logs.impressions.slots import in_slots_of_log
 from unskew.stats.curves import Point
 from unskew.stats.estimate import Estimate
+from unskew.stats.few_clusters import Clusters
+from unskew.stats.verdict import FEWEST_USERS
 
 Evidence: TypeAlias = Literal["random rows", "repeats", "propensities", "items", "none"]
 
@@ -77,7 +82,14 @@ class Examination:
             for slot, e in shown
         )
         found = [f"How often each position is looked at, against the best: {curve}."]
+        if all(e.high == 1 for _, e in linked):
+            found.append("No slot is clearly looked at less than another.")
         found.append(_BASIS[self.evidence])
+        if (users := self.estimates[0].n) < FEWEST_USERS:
+            found.append(
+                f"Few users or requests bear on it ({users}), which widens the intervals. If "
+                "--user names segments and not people, give that column as --context."
+            )
         if self.unlinked:
             names = ", ".join(map(str, self.unlinked[:10])) + ", ..." * (len(self.unlinked) > 10)
             found.append(
@@ -114,17 +126,32 @@ class Examination:
 @dataclass(frozen=True)
 class _Curve:
     logs: np.ndarray
-    covariance: np.ndarray
+    clustered: np.ndarray
+    """The covariance of `logs`, by the jackknife over users."""
+    independent: np.ndarray
+    """Their covariance if clicks were independent, from the expected clicks."""
     components: np.ndarray
     """Slots with the same number are joined by clicked groups."""
     evidence: Evidence
-    units: int
+    users: Clusters
 
     def against(self, slot: int) -> tuple[np.ndarray, np.ndarray]:
         """Log examination relative to a slot's, and its standard error."""
-        own = np.diag(self.covariance)
-        variances = own + own[slot] - 2 * self.covariance[slot]
-        return self.logs - self.logs[slot], np.sqrt(variances.clip(0))
+        return self.logs - self.logs[slot], self.errors[slot]
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """Slots × slots: the standard error of each difference.
+
+        With few users or few clicks the clustered variance is often far too small by luck.
+        """
+        variances = np.maximum(_of_differences(self.clustered), _of_differences(self.independent))
+        return np.asarray(np.sqrt(variances.clip(0)))
+
+
+def _of_differences(covariance: np.ndarray) -> np.ndarray:
+    own = np.diag(covariance)
+    return np.asarray(own[:, None] + own - 2 * covariance)
 
 
 def examination_of(rows: Observations | LogTraining) -> Examination | None:
@@ -165,19 +192,34 @@ def examination_of(rows: Observations | LogTraining) -> Examination | None:
 def _relative_to_best(curve: _Curve, slots: list[int], counts: np.ndarray) -> Examination:
     sizes = np.bincount(curve.components, counts) * (np.bincount(curve.components) > 1)
     linked = curve.components == sizes.argmax()
-    logs, errors = curve.against(int(np.argmax(counts * linked)))
-    # A rare slot must not become the best by luck.
-    logs, errors = curve.against(int(np.where(linked, logs - 2 * errors, -np.inf).argmax()))
-    value, low, high = (np.exp(np.minimum(logs + z * errors, 0)) for z in (0, -1.96, 1.96))
-    ends = zip(value.tolist(), (low * linked).tolist(), np.where(linked, high, 1), strict=True)
-    estimates = [Estimate(v, a, float(b), "sandwich variance", curve.units) for v, a, b in ends]
+    logs, errors = curve.against(_best_slot(curve, counts * linked))
+    values = np.exp(np.minimum(logs, 0))
+    critical = curve.users.critical_value()
+    # The best was chosen by its clicks, so a slot is below it only by a test of all pairs.
+    pairs = math.comb(int(linked.sum()), 2)
+    below = linked & (logs + curve.users.critical_value(pairs) * errors < 0)
+    highs = np.exp(np.where(below, logs + critical * errors, 0))
+    # Another slot may be the true best, so a lower end must hold against each of them.
+    against_each = logs[:, None] - logs - critical * curve.errors
+    lows = np.where(linked, np.exp(against_each[:, linked].min(1).clip(max=0)), 0)
+    estimates = [
+        Estimate(float(value), float(low), float(high), "jackknife over users", curve.users.count)
+        for value, low, high in zip(values, lows, highs, strict=True)
+    ]
     return Examination(slots, estimates, curve.evidence, np.array(slots)[~linked].tolist())
+
+
+def _best_slot(curve: _Curve, counts: np.ndarray) -> int:
+    """The highest lower bound against the average row, so that no rare slot wins by luck."""
+    shares, variances = counts / counts.sum(), curve.errors**2
+    errors = np.sqrt((variances @ shares - shares @ variances @ shares / 2).clip(0))
+    return int(np.where(counts > 0, curve.logs - 2 * errors, -np.inf).argmax())
 
 
 def _curves(data: Observations | LogTraining, slots: np.ndarray) -> Iterator[_Curve]:
     log, random = data.log, data.random
     if random and "position" in random.extras:
-        rows = random[np.isin(random.extras["position"], slots)]
+        rows = in_slots_of_log(random, slots)
         yield _fit(rows, np.zeros(len(rows), int), slots, "random rows")
     items = log.items.codes.astype(np.int64)
     if not data.context.anonymous:
@@ -218,11 +260,37 @@ def _fit(
         logs += step / max(1, np.abs(step).max())
         if np.abs(step).max() < 1e-6:
             break
-    residuals = weights * (clicks - (by_group / totals)[groups] * np.exp(logs)[at])
+    means = (by_group / totals)[groups] * np.exp(logs)[at]
+    inverse = np.linalg.inv(curvature)
+
+    def covariance(meat: np.ndarray) -> np.ndarray:
+        return np.asarray(inverse @ (meat + prior) @ inverse)
+
+    # A group that stays in one slot says nothing about slots, so its rows count for nothing.
+    leverage = 1 - (shares * shares).sum(1)[groups]
+    information = weights * means * np.where(leverage > 1e-9, leverage, 0)
+    clusters = Clusters(np.bincount(users, information, len(rows.users.categories)))
+    residuals = weights * (clicks - means) * clusters.jackknife[users]
     shape = len(rows.users.categories), shown.shape[0]
     scores = sparse.csr_array((residuals, (users, at)), (shape[0], size))
     scores -= sparse.csr_array((residuals, (users, groups)), shape) @ shares
-    inverse = np.linalg.inv(curvature)
-    covariance = inverse @ ((scores.T @ scores).toarray() + prior) @ inverse
+    clustered = covariance((scores.T @ scores).toarray())
+    independent = covariance(_expected_meat(weights, means, groups, at, shares))
     components = connected_components(shown.T @ shown, directed=False)[1]
-    return _Curve(logs, covariance, components, evidence, len(np.unique(users)))
+    return _Curve(logs, clustered, independent, components, evidence, clusters)
+
+
+def _expected_meat(
+    weights: np.ndarray,
+    means: np.ndarray,
+    groups: np.ndarray,
+    at: np.ndarray,
+    shares: sparse.csr_array,
+) -> np.ndarray:
+    """The variance of the score if rows were independent, given each group's clicks."""
+    sizes = np.bincount(groups)[groups]
+    hypergeometric = means * (1 - means).clip(0) * sizes / np.maximum(sizes - 1, 1)
+    cells = sparse.csr_array((weights**2 * hypergeometric, (groups, at)), shares.shape)
+    crossed = (cells.T @ shares).toarray()
+    of_shares = (shares.T @ (shares * cells.sum(1)[:, None])).toarray()
+    return np.asarray(np.diag(cells.sum(0)) - crossed - crossed.T + of_shares)
