@@ -3,6 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.special import softmax
+from scipy.stats import ttest_1samp
 
 from benchmarks.impressions import Case, against_obp
 from unskew.logs.impressions.policy import Policy
@@ -28,7 +30,8 @@ def test_every_interval_holds_its_estimate(seed, binary):
     rewards = rng.random(60) < 0.2 if binary else rng.normal(size=60)
     guesses = rng.random((2, 60))
     rows = Weighted(rewards.astype(float), rng.pareto(1.5, 60), *guesses, rng.integers(30, size=60))
-    for estimate in (*rows.estimators().values(), rows.lift(), rows.logged()):
+    unbiased = [rows.estimators()[name] for name in ("ips", "snips", "dr", "sndr")]
+    for estimate in (*unbiased, rows.value(), rows.lift(), rows.logged()):
         assert estimate.low <= estimate.value <= estimate.high
 
 
@@ -37,6 +40,31 @@ def test_copies_of_a_users_rows_do_not_narrow_the_interval():
     columns = rng.normal(size=200), rng.exponential(size=200), *np.zeros((2, 200)), np.arange(200)
     once, often = Weighted(*columns).logged(), Weighted(*(c.repeat(9) for c in columns)).logged()
     assert often.high - often.low == pytest.approx(once.high - once.low, rel=0.02)
+
+
+def test_equal_clusters_get_students_interval():
+    rng = np.random.default_rng(0)
+    users = np.arange(4).repeat(50)
+    rewards = np.tile([-0.1, 0.1], 100) + rng.normal(size=4)[users]
+    found = Weighted(rewards, np.ones(200), *np.zeros((2, 200)), users).logged()
+    expected = ttest_1samp(rewards.reshape(4, 50).mean(1), 0).confidence_interval()
+    assert (found.low, found.high) == pytest.approx(tuple(expected), abs=0.02)
+
+
+@pytest.mark.parametrize("users", [3, 10, 25])
+@pytest.mark.parametrize("imbalance", [0, 1.2])
+def test_intervals_cover_the_value_with_few_users(users, imbalance):
+    rng = np.random.default_rng(0)
+    held = []
+    for _ in range(300):
+        shares = softmax(imbalance * rng.normal(size=users))
+        units = np.append(np.arange(users), rng.choice(users, 600, p=shares))
+        clicks = rng.random(len(units)) < rng.uniform(0.1, 0.5, users)[units]
+        weights = rng.choice([0.5, 1.5], len(units))
+        guesses = np.full((2, len(units)), 0.3)
+        found = Weighted(clicks.astype(float), weights, *guesses, units).value()
+        held.append(found.low <= 0.3 <= found.high)
+    assert 0.91 <= np.mean(held) < 1
 
 
 @pytest.mark.parametrize("most", [2, 50])

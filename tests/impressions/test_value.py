@@ -87,13 +87,58 @@ def test_what_was_never_tried_gives_bounds(how, tmp_path):
     assert found.support.untried == pytest.approx(0.5 if how == "new items" else 0.75, abs=0.05)
     assert found.value.high - found.value.low > found.support.untried
     assert str(found).startswith("Value       between")
+    assert all(estimate.low is None for estimate in found.estimators.values())
     assert "only bounds" in (tmp_path / "page.html").read_text()
 
 
-def test_propensities_that_are_too_small_are_noticed():
-    found = unskew.value(LOG.assign(propensity=LOG["propensity"] / 3), policy=BEST, **LOGGED)
+def test_a_policy_made_from_the_logs_own_rows_is_noticed():
+    log = world(users=2000).impressions(1000, 0)
+    copied = log.drop_duplicates(["user", "position"])[["user", "position", "item"]]
+    found = unskew.value(log, policy=copied.assign(probability=1), **LOGGED)
     assert found.outcome == "cannot tell"
     assert "weights average" in found.sentence
+
+
+@pytest.mark.parametrize("users", [2, 3, 25])
+def test_few_users_widen_the_interval(users):
+    log = world(users=users, personal=0.5).impressions(1000, 0)
+    found = unskew.value(log, policy=EVEN, **LOGGED)
+    by_rows = unskew.value(log, policy=EVEN, **NO_USERS)
+    assert found.value.n == users
+    assert found.value.high - found.value.low > by_rows.value.high - by_rows.value.low
+    assert 0 <= found.logged.low < found.logged.high <= 1
+    assert f"only {users} users" in str(found)
+
+
+def test_one_user_gives_no_interval():
+    with pytest.raises(DataError, match="Every row is of user '7'"):
+        unskew.value(LOG[LOG["user"] == 7], policy=EVEN, **LOGGED)
+
+
+def test_an_estimator_has_its_own_interval_or_none():
+    estimators = unskew.value(LOG, policy=BEST, **LOGGED).json()["estimators"]
+    ends = {name: (e["low"], e["high"]) for name, e in estimators.items() if e["low"] is not None}
+    assert list(ends) == ["ips", "snips", "dr", "sndr"]
+    assert len(set(ends.values())) == 4
+
+
+@pytest.mark.parametrize(
+    ("slots", "cause"),
+    [([0, 1, 2], "no slot 0: it has slots 1, 2, 3"), ([1, 2, 3, 4, 5], "no slots 4, 5")],
+)
+def test_a_policy_for_slots_that_the_log_lacks_is_refused(slots, cause):
+    policy = pd.concat(EVEN.assign(position=slot) for slot in slots)
+    with pytest.raises(DataError, match=cause):
+        unskew.value(LOG, policy=policy, **LOGGED)
+
+
+def test_random_rows_must_count_slots_as_the_log_does():
+    random = WORLD.impressions(300, 0, at_random=True)
+    random["position"] -= 1
+    with pytest.raises(DataError, match="random rows have slots 0, 1, 2"):
+        unskew.value(LOG, policy=BEST, random=random, **LOGGED)
+    with pytest.raises(DataError, match="random rows have slots 0, 1, 2"):
+        unskew.check(LOG, random=random, **LOGGED)
 
 
 @pytest.mark.parametrize("agree", [True, False])

@@ -55,11 +55,11 @@ def value(
         The `value`, the `logged` mean and the `lift`, with 95% intervals, and the `outcome`.
 
     Examples:
-        >>> shown = log.assign(liked=log["stars"] >= 4, chance=1 / log["item"].nunique())
-        >>> same = shown[["item"]].assign(probability=shown["chance"]).drop_duplicates()
-        >>> roles = {"item": "item", "label": "liked", "propensity": "chance"}
-        >>> found = unskew.value(shown, policy=same, **roles)
-        >>> round(found.support.mean_weight, 6)
+        >>> shown = unskew.example("impressions")["week1"]
+        >>> even = shown[["item"]].drop_duplicates().assign(probability=1 / 20)
+        >>> roles = {"item": "item", "label": "click", "propensity": "propensity"}
+        >>> found = unskew.value(shown, policy=even, position="position", **roles)
+        >>> round(found.support.mean_weight, 1)
         1.0
     """
     if (model is None) == (policy is None):

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from unskew.stats.estimate import Estimate
+from unskew.stats.policy_value import PointEstimate
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,9 @@ class Valuation:
     """What a policy would earn: the mean label of a row, had that policy chosen the items.
 
     Examples:
-        >>> shown = log.assign(liked=log["stars"] >= 4, chance=1 / log["item"].nunique())
-        >>> policy = log[["item"]][:1].assign(probability=1)
-        >>> roles = {"item": "item", "label": "liked", "propensity": "chance"}
+        >>> shown = unskew.example("impressions")["week1"]
+        >>> policy = shown[["item"]][:1].assign(probability=1)
+        >>> roles = {"item": "item", "label": "click", "propensity": "propensity"}
         >>> found = unskew.value(shown, policy=policy, **roles)
         >>> found.lift.low <= found.lift.value <= found.lift.high
         True
@@ -41,7 +42,8 @@ class Valuation:
     """The mean label under the logging policy."""
     lift: Estimate
     """The difference between the two."""
-    estimators: dict[str, Estimate]
+    estimators: dict[str, Estimate | PointEstimate]
+    """The value by each estimator. `low` and `high` are None for those that are biased."""
     support: Support
     bounds_only: bool
     """Whether so much is untried that the intervals are bounds, and the points mean nothing."""

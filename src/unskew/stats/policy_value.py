@@ -8,14 +8,30 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import stdtrit
 
 from unskew.stats.estimate import Estimate
+from unskew.stats.few_clusters import Clusters
+from unskew.stats.verdict import FEWEST_USERS
 
 _MODEL_ERROR = 0.6
 """The share by which the reward model is taken to be wrong, on rows whose weights are clipped."""
 _LEVELS = 25
 _HOW = "skewed score interval"
+
+
+@dataclass(frozen=True)
+class PointEstimate:
+    """A figure whose bias is unknown, so that it has no interval."""
+
+    value: float
+    low: None = None
+    high: None = None
+
+    def interval(self) -> dict[str, float | None]:
+        return {"value": self.value, "low": None, "high": None}
+
+    def __str__(self) -> str:
+        return f"{self.value:.4f}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,26 +95,30 @@ class Weighted:
 
     def mean_weight(self) -> tuple[float, float]:
         """And its standard error. It is near 1 if the log tried all that the policy does."""
-        return float(self.weights.mean()), float(np.sqrt(self._variance(self.weights)))
+        if self._few_units:  # they could not show even a gross shortfall
+            variance = self.weights.var() / len(self.weights)
+        else:
+            variance = self._variance(self.weights)
+        return float(self.weights.mean()), float(np.sqrt(variance))
 
-    def estimators(self) -> dict[str, Estimate]:
-        """Those that shrink a weight or trust the model are biased, and borrow their intervals."""
+    def estimators(self) -> dict[str, Estimate | PointEstimate]:
+        """Those that shrink a weight or trust the model are biased, and have no interval."""
         weights, rewards, ones = self.weights, self.rewards, np.ones(len(self.rewards))
         ips, snips, errors = self.ips(), self.snips(), self._residuals
         centred = rewards - snips
         switch = self.switched(self._least_error(self.switched, self._levels))
         shrinkage = self.shrunk(self._least_error(self.shrunk, np.append(self._levels**2, 1e12)))
         return {
-            "direct": _moved_to(self._unclipped, self.direct()),
+            "direct": PointEstimate(self.direct()),
             "ips": self._interval(weights * rewards, weights, rewards, ips * ones),
             "snips": self._interval(
                 snips + self._normalised * centred, self._normalised, centred, snips * ones
             ),
             "dr": self._interval(self.expected + weights * errors, weights, errors, self._fitted),
             "sndr": self._unclipped,
-            "switch_dr": _moved_to(self._unclipped, self.doubly_robust(switch)),
-            "dr_shrinkage": _moved_to(self._unclipped, self.doubly_robust(shrinkage)),
-            "dr_clipped": self.value(),
+            "switch_dr": PointEstimate(self.doubly_robust(switch)),
+            "dr_shrinkage": PointEstimate(self.doubly_robust(shrinkage)),
+            "dr_clipped": PointEstimate(self._steadiest._best),
         }
 
     @cached_property
@@ -173,13 +193,20 @@ class Weighted:
         return means * (1 - means)
 
     @cached_property
-    def _count(self) -> int:
-        return int(np.count_nonzero(np.bincount(self.units)))
+    def _clusters(self) -> Clusters:
+        return Clusters(np.bincount(self.units))
+
+    @property
+    def _few_units(self) -> bool:
+        return self._clusters.count < FEWEST_USERS
 
     def _variance(self, influence: np.ndarray) -> float:
-        """Of the mean, by units."""
-        totals, count = np.bincount(self.units, influence - influence.mean()), self._count
-        return float(totals @ totals / len(influence) ** 2 * count / max(1, count - 1))
+        """Of the mean, by the jackknife over units."""
+        totals = np.bincount(self.units, influence - influence.mean()) * self._clusters.jackknife
+        variance = float(totals @ totals) / len(influence) ** 2
+        if self._few_units:  # they may agree by luck, more closely than their rows allow
+            return max(variance, float(influence.var()) / len(influence))
+        return variance
 
     def _interval(
         self, influence: np.ndarray, weights: np.ndarray, errors: np.ndarray, means: np.ndarray
@@ -190,12 +217,12 @@ class Weighted:
         too low. So the variance moves halfway up to what the weights alone foretell and, as in
         Wilson's interval, grows with the value that is being tested.
         """
-        rows, count, squares = len(influence), self._count, weights**2
+        rows, count, squares = len(influence), self._clusters.count, weights**2
         unlucky = np.mean(squares * (self._noise(means, errors) - errors**2)) / rows
         variance = self._variance(influence) + max(0, unlucky) / 2
         skew = np.mean(errors**3) / (np.mean(errors**2) or 1)
         growth = squares @ weights / (squares.sum() or 1) * skew / rows / 2
-        z2, centre = stdtrit(max(1, count - 1), 0.975) ** 2, float(influence.mean())
+        z2, centre = self._clusters.critical_value() ** 2, float(influence.mean())
         middle, reach = centre + z2 * growth / 2, np.sqrt(z2 * variance + (z2 * growth / 2) ** 2)
         return Estimate(centre, float(middle - reach), float(middle + reach), _HOW, count)
 

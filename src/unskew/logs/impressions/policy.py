@@ -14,6 +14,7 @@ from unskew.logs.data import requests
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Context
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
+from unskew.logs.impressions.slots import named
 from unskew.logs.readers.own import read_slots
 
 _ROUNDING = 0.005
@@ -144,7 +145,19 @@ class PolicyFile:
     def _by(self) -> str:
         return " and ".join(str(self._table.columns[role]) for role in reversed(self._keys))
 
+    def _require_slots_among(self, slots: np.ndarray) -> None:
+        own = np.unique(self._keys["position"])
+        absent = np.setdiff1d(own, slots)
+        if len(absent):
+            raise DataError(
+                f"The log has no {named(absent)}: it has {named(slots)}, and {self._table.origin} "
+                f"has {named(own)}. Number the policy's slots as the log does, and leave out any "
+                "that the log never filled."
+            )
+
     def on(self, rows: Interactions, items: Vocabulary, slots: np.ndarray | None) -> Policy:
+        if slots is not None and "position" in self._keys:
+            self._require_slots_among(slots)
         table, theirs = self._table, dict(rows.extras)
         theirs["rank"] = ranks_of(rows, slots)
         theirs.setdefault("position", np.full(len(rows), np.nan if slots is None else slots[0]))

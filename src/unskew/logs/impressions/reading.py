@@ -12,7 +12,8 @@ from unskew.io.threshold import positive_rule
 from unskew.logs.data.observations import Observations
 from unskew.logs.impressions.of_models import ModelPolicy, impressions_of, trained_on
 from unskew.logs.impressions.policy import PolicyFile
-from unskew.logs.impressions.valuing import valuation_of
+from unskew.logs.impressions.propensity_check import contradiction
+from unskew.logs.impressions.valuing import drawn_evenly, valuation_of
 from unskew.logs.model import Recommender
 from unskew.logs.readers.own import LogRoles, read_own
 
@@ -60,6 +61,24 @@ def value_policy(
 def _read(log: Source, roles: LogRoles, given: Mapping[str, Any]) -> Observations:
     """Any numbers may be rewards, and repeats stay, so the rows are not prepared for training."""
     data, _ = read_own(log, roles, given.get("random"))
+    _require_sound_propensities(data, roles)
     rule = positive_rule(given.get("positive"), *(part.labels for part in data.parts().values()))
     random = data.random and replace(data.random, positive=rule)
     return Observations(replace(data.log, positive=rule), random, data.context)
+
+
+def _require_sound_propensities(data: Observations, roles: LogRoles) -> None:
+    flagged = 0
+    if data.random and roles.random_flag is not None:
+        flagged = len(data.random)
+    if found := contradiction(data.log, data.context, flagged):
+        raise DataError(
+            f"The propensities in column {roles.propensity!r} contradict the log: {found}. Give "
+            "the chance that this request's slot got this item, after any filter or re-ranking. "
+            "Keep one row for each draw, and do not select rows by item or by click."
+        )
+    if data.random and (found := contradiction(drawn_evenly(data.random), data.context)):
+        raise DataError(
+            f"The random rows were not drawn evenly from their items: {found}. Give rows that "
+            "were, or leave out --random and --random-flag."
+        )

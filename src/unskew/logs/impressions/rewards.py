@@ -49,6 +49,8 @@ def predicted_rewards(
         linear = effects(described(at, chances), items)
         return expit(linear) if binary else linear
 
+    if units.max() + 1 < _FOLDS:  # a fold would be empty
+        units = np.arange(len(rows))
     folds = (rng.permutation(units.max() + 1) % _FOLDS)[units]
     shown, expected = np.zeros(len(rows)), np.zeros(len(rows))
     for fold in range(_FOLDS):

@@ -15,9 +15,10 @@ from unskew.logs.data.requests import Levels
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.impressions.policy import Policy
 from unskew.logs.impressions.rewards import predicted_rewards
+from unskew.logs.impressions.slots import in_slots_of_log
 from unskew.stats.estimate import Estimate
 from unskew.stats.off_policy import effective_rows, flipping_gamma
-from unskew.stats.policy_value import Weighted
+from unskew.stats.policy_value import PointEstimate, Weighted
 from unskew.stats.verdict import FEWEST_USERS
 
 PolicyOn: TypeAlias = Callable[[Interactions, Vocabulary, np.ndarray | None], Policy]
@@ -59,9 +60,7 @@ class Trial:
         items = Vocabulary.of(rows.items)
         policy, shown = policy_on(rows, items, slots), items.encode(rows.items)
         weights = np.where(policy.covered, policy.chance_of(shown) / rows.extras["propensity"], 1)
-        units, users = pd.factorize(rows.users.codes)
-        if len(users) < FEWEST_USERS:  # they are segments, and the question is about these alone
-            units = np.arange(len(rows))
+        units = pd.factorize(rows.users.codes)[0]
         predictions = predicted_rewards(rows, shown, units, levels, policy, seed)
         weighted = Weighted(rows.targets, weights, *predictions, units)
         mean, error = weighted.mean_weight()
@@ -123,9 +122,17 @@ def valuation_of(data: Observations, policy_on: PolicyOn, notes: list[str], seed
             "COLUMN, and a log that holds all impressions, clicked or not."
         )
     trial = Trial.of(log, policy_on, slots, data.context.levels, seed)
+    users = len(np.unique(trial.weighted.units))
+    if users == 1 and not data.context.anonymous:
+        raise DataError(
+            f"Every row is of user {log.users[0]!r}, and an interval over users needs two or more. "
+            "Check --user, or leave it out if the rows are independent requests."
+        )
     weighted, support, obstacles = trial.weighted, trial.support, list(trial.obstacles())
     logged = weighted.logged()
     value, lift = trial.bounded(weighted.value()), trial.bounded(weighted.lift(), logged.value)
+    if np.isin(log.targets, (0, 1)).all():
+        logged, lift = _within(logged, 0, 1), _within(lift, -1, 1)
     check = _on_random_rows(data, policy_on, slots, seed)
     if check and (check.low > value.high or check.high < value.low):
         obstacles.append(
@@ -133,6 +140,11 @@ def valuation_of(data: Observations, policy_on: PolicyOn, notes: list[str], seed
             "may be wrong, or the two samples may come from different traffic"
         )
     problems = [f"{reason[0].upper()}{reason[1:]}." for reason in obstacles] + _gaps(support)
+    if users < FEWEST_USERS and not data.context.anonymous:
+        problems.append(
+            f"The log has only {users} users, which widens the intervals. If --user names segments "
+            "and not people, give that column as --context."
+        )
     bounds_only = support.untried > _MOST_UNTRIED
     outcome, sentence = _judged(lift, logged, obstacles, support.untried if bounds_only else 0)
     gammas = [
@@ -144,7 +156,7 @@ def valuation_of(data: Observations, policy_on: PolicyOn, notes: list[str], seed
         value=value,
         logged=logged,
         lift=lift,
-        estimators=weighted.estimators(),
+        estimators=_estimators(trial),
         support=support,
         bounds_only=bounds_only,
         gamma=gammas[0],
@@ -157,12 +169,29 @@ def valuation_of(data: Observations, policy_on: PolicyOn, notes: list[str], seed
     )
 
 
+def _within(estimate: Estimate, lowest: float, highest: float) -> Estimate:
+    """Without the impossible part of its interval."""
+    low = min(max(estimate.low, lowest), estimate.value)
+    high = max(min(estimate.high, highest), estimate.value)
+    return replace(estimate, low=float(low), high=float(high))
+
+
+def _estimators(trial: Trial) -> dict[str, Estimate | PointEstimate]:
+    estimators = trial.weighted.estimators()
+    if trial.support.untried > _MARGIN:  # which biases them all
+        return {name: PointEstimate(estimate.value) for name, estimate in estimators.items()}
+    return estimators
+
+
 def _on_random_rows(
     data: Observations, policy_on: PolicyOn, slots: np.ndarray | None, seed: int
 ) -> Estimate | None:
-    if not data.random or len(data.random) < FEWEST_USERS:
+    random = data.random
+    if random and slots is not None and "position" in random.extras:
+        random = in_slots_of_log(random, slots)
+    if not random or len(random) < FEWEST_USERS:
         return None
-    trial = Trial.of(drawn_evenly(data.random), policy_on, slots, data.context.levels, seed)
+    trial = Trial.of(drawn_evenly(random), policy_on, slots, data.context.levels, seed)
     return trial.bounded(trial.weighted.value())
 
 
