@@ -44,8 +44,8 @@ def evaluate(
             estimated too: `log_loss_ips`, `log_loss_snips`, `log_loss_dr` and so on.
         cutoffs: For NDCG and recall. By default 5, and for lists 10 and 20.
         without_positives: The NDCG of a user who has no positive.
-        lists: Top-N lists with the columns `user`, `item` and `rank`. The test rows then need
-            no score and, if all are positives, no label.
+        lists: Top-N lists with the columns `user`, `item` and `rank`, one for each user. The
+            test rows then need no score and, if all are positives, no label.
         log: With `lists`, the training rows. They add recall by popularity, weighted recall and
             coverage.
         missing: Values that stand for a gap, such as `"label=-1"`. Such rows are left out.

@@ -8,15 +8,20 @@ import pandas as pd
 
 from unskew.core.scores import defined
 from unskew.errors import ConfigError, DataError
-from unskew.io import Column, Source, Table, read_table
+from unskew.io import Column, Source, Table, read_table, read_whole
 from unskew.io.threshold import labels_under, positive_rule
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.lists import metrics
+from unskew.logs.lists.list_ids import ListIds
+from unskew.logs.lists.list_order import Order, order_of
 from unskew.stats.bootstrap import resample
 from unskew.stats.estimate import Estimate
 from unskew.stats.scored import Scored
 
 log = logging.getLogger(__name__)
+
+_TIES_THAT_MATTER = 0.02
+"""The share of the lists' DCG that may hang on how equal scores are ordered."""
 
 
 def evaluate_lists(
@@ -36,13 +41,22 @@ def evaluate_lists(
     user_ids, item_ids = table.ids("user")[wanted], table.ids("item")[wanted]
     pair = {role: columns[role] for role in ("user", "item")}
     given = _read_lists(lists, pair).spelt_as(table, *pair)
-    logged = None
+    order = order_of(given)
+    earlier, logged = None, None
     if training is not None:
         earlier = read_table(training, pair, conventions=table.conventions).complete_in(*pair)
-        logged = earlier.spelt_as(given, "item").spelt_as(table, "item").ids("item")
+        earlier = earlier.spelt_as(given, *pair).spelt_as(table, *pair)
+        logged = earlier.ids("item")
+    k, test = max(cutoffs or metrics.CUTOFFS), _pairs(table)
+    listed = _pairs(given).iloc[order.rows]
+    listed["place"] = listed.groupby("user", observed=True).cumcount()
+    ListIds(
+        given.origin, listed[listed["place"] < k], test[wanted], test, earlier and _pairs(earlier)
+    ).check()
+    _refuse_ties_that_matter(given, order, listed, test[wanted], k)
     users = Vocabulary.of(user_ids)
     items = Vocabulary.of(item_ids, given.ids("item"), *[] if logged is None else [logged])
-    ranked = _ranked(given, users, items, max(cutoffs or metrics.CUTOFFS))
+    ranked = _ranked(given.origin, listed, users, items, k)
     longest = int((ranked >= 0).sum(1).max())
     cutoffs = cutoffs or [k for k in metrics.CUTOFFS if k <= longest] or [longest]
     if longest < max(cutoffs):
@@ -81,31 +95,51 @@ def _read_lists(lists: Source, own: Mapping[str, Column]) -> Table:
     """Its ids are under `user` and `item`, or else under the test rows' headers."""
     order = {"rank": "rank", "score": "score"}
     try:
-        table = read_table(lists, {"user": "user", "item": "item"} | order, order)
+        table = read_whole(lists, {"user": "user", "item": "item"} | order, order)
     except DataError:
         if not all(isinstance(name, str) and not name.isdecimal() for name in own.values()):
             raise
-        table = read_table(lists, {**own, **order}, order)
+        table = read_whole(lists, {**own, **order}, order)
     table.require_rows()
     return table.complete_in("user", "item")
 
 
-def _ranked(given: Table, users: Vocabulary, items: Vocabulary, k: int) -> np.ndarray:
-    """Users × k items, by `rank`, else by falling `score`, else in the file's order."""
-    rows = pd.DataFrame(
-        {"user": users.encode(given.ids("user")), "item": items.encode(given.ids("item"))}
+def _pairs(table: Table) -> pd.DataFrame:
+    return pd.DataFrame({"user": table.ids("user"), "item": table.ids("item")})
+
+
+def _refuse_ties_that_matter(
+    given: Table, order: Order, listed: pd.DataFrame, positives: pd.DataFrame, k: int
+) -> None:
+    if order.tiers is None:
+        return
+    hits = pd.MultiIndex.from_frame(listed[["user", "item"]]).isin(
+        pd.MultiIndex.from_frame(positives)
     )
-    if "rank" in given.columns or "score" in given.columns:
-        keys = given.numbers("rank") if "rank" in given.columns else -given.numbers("score")
-        rows = rows.iloc[np.argsort(keys, kind="stable")]
-    rows = rows[rows["user"] != UNKNOWN]
-    if rows.empty:
+    places = listed["place"].to_numpy()
+    discounts = (places < k) / np.log2(places + 2)
+    best = hits[np.lexsort((~hits, order.tiers))] @ discounts
+    worst = hits[np.lexsort((hits, order.tiers))] @ discounts
+    if best - worst > _TIES_THAT_MATTER * best:
         raise DataError(
-            f"{given.origin} has no list for a test user (such as {users.ids[0]!r}). Check the ids."
+            f"{given.origin}: equal scores leave the order of the lists open, and "
+            f"{1 - worst / best:.0%} of their DCG depends on it. Add a column `rank` that breaks "
+            "ties as they would be served."
         )
-    if lacking := len(users) - rows["user"].nunique():
+
+
+def _ranked(
+    origin: str, listed: pd.DataFrame, users: Vocabulary, items: Vocabulary, k: int
+) -> np.ndarray:
+    """Users × k items, with −1 in empty places."""
+    owners, places = users.encode(listed["user"].array), listed["place"].to_numpy()
+    kept = (owners != UNKNOWN) & (places < k)
+    if not kept.any():
+        raise DataError(
+            f"{origin} has no list for a test user (such as {users.ids[0]!r}). Check the ids."
+        )
+    if lacking := len(users) - len(np.unique(owners[kept])):
         log.warning("%d of the %d test users have no list, and score 0.", lacking, len(users))
-    place = rows.groupby("user").cumcount().to_numpy()
-    ranked, kept = np.full((len(users), min(k, place.max() + 1)), -1), place < k
-    ranked[rows["user"][kept], place[kept]] = rows["item"][kept]
+    ranked = np.full((len(users), places[kept].max() + 1), -1)
+    ranked[owners[kept], places[kept]] = items.encode(listed["item"].array)[kept]
     return ranked
