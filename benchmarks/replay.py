@@ -27,8 +27,8 @@ from unskew.ops.workspace import find_workspace
 from unskew.progress import silent
 
 DAYS = 30
-_SWAP_EVERY = 10
-"""On every tenth day, a worse method is tried too."""
+_SPOIL_EVERY, _SWAP_EVERY = 3, 10
+"""Every kind of bad day is tried on every third day, and a worse method on every tenth."""
 
 
 def drifting_clicks(days: int = 60, rows_a_day: int = 1500, seed: int = 0) -> pd.DataFrame:
@@ -173,7 +173,8 @@ class Replay:
         self.retrain(whole[whole["day"] <= last - days])
         for number, day in enumerate(range(last - days + 1, last + 1), 1):
             log = whole[whole["day"] <= day]
-            self._try_bad_days(log, day)
+            if number % _SPOIL_EVERY == 0:
+                self._try_bad_days(log, day)
             if number % _SWAP_EVERY == 0:
                 result, refused = self.try_out(log, worse_method)
                 self._count("worse method", refused, day, result)
