@@ -179,14 +179,25 @@ def connected(address: str | Client | None, jobs: int = 1) -> Iterator[Client]:
 
 @contextmanager
 def _on_this_machine(jobs: int) -> Iterator[LocalCluster]:
+    """Whoever reaches a scheduler can run code on it, and every user of a host reaches loopback.
+
+    So it takes only clients with this run's TLS credentials.
+    """
     threads = str(os.cpu_count())  # each task then takes its share of them
+    settings = {
+        "distributed.nanny.pre-spawn-environ.OMP_NUM_THREADS": threads,
+        # Even with no dashboard, Dask serves HTTP, outside TLS: its logs, and a proxy.
+        "distributed.scheduler.http.routes": [],
+        "distributed.worker.http.routes": [],
+    }
     with (
-        dask.config.set({"distributed.nanny.pre-spawn-environ.OMP_NUM_THREADS": threads}),
+        dask.config.set(settings),
         LocalCluster(
             n_workers=jobs,
             threads_per_worker=1,
             memory_limit=None,
             host="127.0.0.1",
+            security=True,
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             silence_logs=50,

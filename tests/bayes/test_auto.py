@@ -109,6 +109,26 @@ def test_a_blend_ranks_new_items_by_the_scores_that_it_gives_them():
         assert top["score"].tolist() == pytest.approx(best["score"].tolist(), abs=1e-5)
 
 
+@pytest.mark.parametrize("positive", [None, ">=3"])
+def test_a_blend_moves_with_a_trained_users_new_rows(positive):
+    world = World.drawn("ordinal", 80, 60, 0.4, seed=0)
+    model = unskew.fit(world.log, **ROLES, positive=positive, goal="liked")
+    assert len(model._scorer.members) > 1
+    rows = world.pairs.drop(world.log.index).query("user < 20")
+    row, rest = rows.groupby("user").head(1), rows.groupby("user").tail(-1)
+    before = model.predict(rest)["score"]
+    assert model.predict(rest, history=row)["score"].corr(before) > 0.97
+    low, high = (model.predict(row, history=row.assign(label=n))["score"] for n in (0, 4))
+    assert (low < high).all()
+
+    history = pd.concat([row, row[:1].assign(user=999)])
+    top = model.recommend([3, 999], k=60, history=history, keep_seen=True)
+    scored = model.predict(top, history=history, interval=True)
+    assert top["score"].tolist() == pytest.approx(scored["score"].tolist(), abs=1e-5)
+    assert (top.groupby("user")["score"].diff().dropna() < 1e-5).all()
+    assert scored["score"].between(scored["low"], scored["high"]).all()
+
+
 def test_a_members_setting_is_refused_with_the_fix():
     with pytest.raises(unskew.ConfigError, match=r"unknown setting 'epochs'.*name a method"):
         unskew.fit(ratings(), **ROLES, method="auto", settings={"epochs": 5})

@@ -56,6 +56,25 @@ def test_a_folded_user_is_scored_nearly_as_well_as_a_trained_one(likelihood):
     assert folded < 0.7 * error(model, rows)
 
 
+@pytest.mark.parametrize("likelihood", CUTPOINTS)
+def test_a_trained_users_history_follows_their_log(likelihood):
+    world, model = fitted(likelihood)
+    rows, log = of_trained_ids(world.pairs), of_trained_ids(world.log)
+    others = rows.drop(log.index).groupby("user")
+    assert error(model, rows, history=others.head(1)) < 1.02 * error(model, rows)
+
+    # Given whole, the same rows are folded in with nothing standing in for any of them.
+    later = others.head(30)
+    followed = error(model, rows, history=later)
+    assert followed < 1.1 * error(model, rows, history=pd.concat([log, later]))
+    assert followed < 0.92 * error(model, rows)
+    assert 0.84 < covered(model, rows, later) < 0.96
+
+    own = rows.query("user == 7")
+    alone, together = (model.predict(own, history=h) for h in (later.query("user == 7"), later))
+    assert alone["score"].tolist() == pytest.approx(together["score"].tolist(), abs=1e-4)
+
+
 def test_a_history_touches_only_its_own_users_and_not_the_model(tmp_path):
     world, model = fitted("ordinal")
     history, rows = of_new_users(world.log), world.pairs.query("item == 3")
@@ -183,7 +202,5 @@ def test_what_cannot_be_done_is_refused():
     with pytest.raises(unskew.ConfigError, match="needs a positive rule"):
         unskew.fit(log, **ROLES, method="bayes", settings={"likelihood": "binary"})
     world, model = fitted("binary")
-    with pytest.raises(unskew.DataError, match="no row with an item that the model knows"):
-        model.predict(world.log, history=world.log.assign(item="other"))
     with pytest.raises(unskew.DataError, match="labels of 0 and 1"):
         model.predict(world.log, history=world.log.assign(label=4))

@@ -49,6 +49,39 @@ def test_a_requests_list_leaves_out_what_was_seen_or_excluded():
     assert set(lists["item"].astype(int)) == {3, 4, 6, 7, 8, 9, 10}
 
 
+def test_items_with_a_user_column_hold_for_each_of_that_users_requests(personal, command):
+    everything = personal.recommend(REQUESTS, 20, keep_seen=True)
+    own = pd.DataFrame({"user": "3", "item": ["1", "2", "5"]})
+    named, theirs = everything["item"].isin(own["item"]), everything["user"] == "3"
+    personal.save("model")
+    REQUESTS.to_csv("requests.csv", index=False)
+    own.to_csv("own.csv", index=False)
+    for key, kept in ("exclude", ~(named & theirs)), ("items", named | ~theirs):
+        command(
+            f"recommend model --users requests.csv --{key} own.csv -k 20 --keep-seen --out l.csv"
+        )
+        options = {"k": 20, "keep_seen": True}
+        for found in (
+            personal.recommend("requests.csv", **options, **{key: own}),
+            personal._answer_with(REQUESTS, options | {key: own.to_dict("records")}),
+            pd.read_csv("l.csv", dtype=str),
+        ):
+            assert found["item"].tolist() == everything["item"][kept].tolist()
+    for users in own, "own.csv", "3":  # with no context
+        found = personal.recommend(users, 20, items=own, keep_seen=True)
+        assert sorted(found["item"]) == ["1", "2", "5"]
+
+
+def test_a_request_may_have_no_item_left_or_no_use_for_its_history(personal):
+    assert personal.recommend(REQUESTS, items=[]).empty
+    history = pd.DataFrame({"user": ["3"], "item": ["gone"]})
+    usual = personal.recommend(REQUESTS, 2, keep_seen=True)
+    found = personal.recommend(REQUESTS, 2, keep_seen=True, history=history)
+    assert found.equals(usual.assign(fallback=True))
+    with pytest.raises(DataError, match="1,001 characters"):
+        personal._answer(REQUESTS.assign(device="x" * 1001))
+
+
 def test_a_saved_model_gives_the_same_answers_to_the_commands(model, command):
     asked = requests_for(model)
     model.save("model")
@@ -110,3 +143,5 @@ def test_a_method_that_only_counts_clicks_ignores_context(weeks):
 def test_a_model_with_no_users_asks_for_requests(anonymous):
     with pytest.raises(ConfigError, match="table of requests"):
         anonymous.recommend(["u1"])
+    with pytest.raises(ConfigError, match="Remove their user column"):
+        anonymous.recommend(exclude=pd.DataFrame({"user": ["u1"], "item": [3]}))

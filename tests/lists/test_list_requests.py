@@ -4,6 +4,7 @@ import json
 import re
 from functools import cache
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,9 @@ from pandas.testing import assert_frame_equal
 
 import unskew
 from lists.shops import IDS, aisle, fitted, products, visits
+from unskew.io import cells
+from unskew.logs.serving import lists as lists_module
+from unskew.logs.serving.item_table import ItemTable
 
 STARS = IDS | {"label": "stars", "positive": ">=4"}
 
@@ -63,6 +67,7 @@ def test_seen_items_may_stay_and_each_reason_is_one_of_them(model):
     lists = model().recommend(["u0", "nobody"], k=3, explain=True)
     assert set(lists["because"][:3]) <= set(logged("u0"))
     assert lists["because"][3:].isna().all()
+    assert set(model().recommend(history=["c04"], k=3, explain=True)["because"]) <= {"c04", None}
 
 
 def test_a_user_with_nothing_left_is_counted(caplog):
@@ -96,18 +101,84 @@ def test_conditions_narrow_the_candidates(conditions, expected):
     assert set(fitted().recommend(["u0"], **conditions)["item"]) == expected
 
 
+def test_a_feature_that_the_items_lack_is_named():
+    with pytest.raises(unskew.ConfigError, match="no feature 'colour'"):
+        fitted().recommend(where={"colour": "red"})
+
+
+@pytest.mark.parametrize("model", [fitted, of_stars])
 @pytest.mark.parametrize(
-    ("options", "words"),
+    "conditions",
     [
-        ({"where": {"colour": "red"}}, "no feature 'colour'"),
-        ({"where": {"tags": "Aisle z"}}, "No item has the tags"),
-        ({"where": {"price": ">99"}}, "meets all the conditions"),
-        ({"history": ["gone"]}, "no row with an item that the model knows"),
+        {"where": {"tags": "Aisle z"}},
+        {"where": {"tags": "<3"}},
+        {"where": {"tags": []}},
+        {"where": {"price": ">99"}},
+        {"where": {"price": 77}},
+        {"items": []},
+        {"items": ["gone"]},
+        {"items": ["a01"], "exclude": ["a01"], "history": ["b01"]},
     ],
 )
-def test_a_condition_that_cannot_be_met_is_named(options, words):
-    with pytest.raises(unskew.UnskewError, match=words):
-        fitted().recommend(**options)
+def test_conditions_that_no_item_meets_give_an_empty_list(model, conditions, caplog):
+    options = {"explain": True, "show": "title", "item_features": products()}
+    found = model().recommend(["u0"], **conditions, **options)
+    assert found.empty
+    assert list(found) == list(model().recommend(["u0"], **options))
+    assert "meets all the conditions" in caplog.text
+
+
+def test_a_filter_parses_its_column_once(monkeypatch):
+    table, parse = ItemTable(products().astype(str)), Mock(wraps=cells.parse)
+    monkeypatch.setattr(cells, "parse", parse)
+    for _ in range(2):
+        found = table.matching(
+            {"price": [*np.arange(17.0, 300), *(f"<{n}" for n in range(19, 99))]}
+        )
+        assert {name[1:] for name in found} == {"17", "18"}
+    assert [len(call.args[0]) for call in parse.call_args_list] == [len(products()), 283, 283]
+
+
+@pytest.mark.parametrize("model", [fitted, of_stars, lambda: of_stars("picked")])
+def test_a_history_of_unknown_items_gives_the_usual_list_flagged(model):
+    users = ["u0", "new", "u1", "u2"]
+    history = pd.DataFrame({"user": users[:3], "item": ["gone", "gone", "c04"]})
+    usual = model().recommend(users, k=3)
+    for rows in history, history[:2]:
+        found = model().recommend(users, k=3, history=rows)
+        assert_frame_equal(found[:6], usual[:6].assign(fallback=True))
+        assert not found["fallback"][6:].any()
+        assert set(model().recommend(history=rows)["user"]) == set(rows["user"])
+        scored = model().predict(usual, history=rows)
+        assert scored["score"][:6].tolist() == pytest.approx(usual["score"][:6].tolist())
+        assert scored["fallback"].tolist() == found["fallback"].tolist()
+    assert model()._answer_with(None, {"history": ["gone"], "k": 2})["fallback"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("model", [fitted, of_stars])
+def test_a_history_that_names_no_user_is_of_the_one_who_is_asked_for(model):
+    named = pd.DataFrame({"user": "u0", "item": ["d01", "d02"]})
+    found = model().recommend(["u0"], history=["d01", "d02"])
+    assert_frame_equal(found, model().recommend(history=named))
+    with pytest.raises(unskew.DataError, match="names no user"):
+        model().recommend(["u0", "u1"], history=["d01"])
+
+
+def test_a_history_follows_a_log_of_positives_in_a_factor_model():
+    model = unskew.fit(visits(), **IDS, method="bayes", settings={"sweeps": 40, "rank": 6})
+    users = [f"u{n}" for n in range(0, 300, 6)]
+    found = model.recommend(k=3, history=pd.DataFrame({"user": users, "item": "d01"}))
+    assert (aisle(found["item"]) == "a").mean() > 0.8
+
+
+def test_lists_that_would_not_fit_in_memory_are_refused_at_once(monkeypatch):
+    monkeypatch.setattr(lists_module, "_ENTRIES_THAT_ALWAYS_FIT", 0)
+    monkeypatch.setattr(lists_module, "free_host_bytes", lambda: 1e6)
+    for ask, words in (fitted().recommend, "300 lists of 120"), (fitted().similar, "120 lists"):
+        with pytest.raises(unskew.ConfigError, match=f"{words}.*Lower k"):
+            ask(k=10**20)
+    assert len(fitted().recommend(["u0"], k=10**20, keep_seen=True)) == 120
+    assert len(fitted().recommend(k=10**20, items=visits(), keep_seen=True)) == len(visits())
 
 
 @pytest.mark.parametrize("method", ["auto", "ease", "als", "graph"])
@@ -188,11 +259,36 @@ def test_a_request_takes_the_keywords_of_recommend():
         (None, {"k": 3}, "names no users"),
         (None, {"similar": "a01", "explain": True}, "'explain' has no meaning"),
         (["u0"], {"item_features": "other.csv"}, "'item_features'"),
+        (["u" * 1001], {}, "1,001 characters"),
+        (None, {"history": [{"user": "u" * 1001, "item": "a01"}]}, "1,001 characters"),
+        (None, {"history": [{"user": n, "item": "a01"} for n in range(10_001)]}, "10,001 users"),
+        (None, {"history": [{f"key{n}": 1} for n in range(2000)]}, "2,000 different keys"),
+        (None, {"history": ["a01"] * 100_001}, "100,001 rows"),
+        (["u0"], {"where": {"price": [1] * 600, "PRICE": [1] * 600}}, "1,200 values"),
+        (["u0"], {"show": ["title"] * 101}, "101 values"),
     ],
 )
 def test_a_request_that_makes_no_sense_is_refused(users, options, words):
     with pytest.raises(unskew.UnskewError, match=words):
         fitted()._answer_with(users and pd.DataFrame({"user": users}), options)
+
+
+@pytest.mark.parametrize("key", ["history", "items", "exclude", "similar", "show", "where"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        [[1]] * 90,
+        [None] * 90,
+        [{"item": [1]}] * 90,
+        [{"item": "a01"}, *["a01"] * 90],
+        ["a01", *[{"item": "a01"}] * 90],
+        {str(n): [[1]] for n in range(90)},
+    ],
+)
+def test_a_fault_in_every_element_is_named_once(key, value):
+    with pytest.raises(unskew.ConfigError, match=key) as raised:
+        fitted()._answer_with(pd.DataFrame({"user": ["u0"]}), {key: value})
+    assert len(raised.value.message) < 150
 
 
 @pytest.mark.parametrize("model", [fitted, of_stars])

@@ -12,6 +12,7 @@ import pytest
 import unskew
 from generated import TABLE, patients, ratings
 from unskew.experiments import gate
+from unskew.ops.champion import Champion, model_source
 from unskew.ops.registry import Registry
 from unskew.pipelines.experiments import load_experiment
 from unskew.progress import silent
@@ -47,7 +48,7 @@ class Shop:
         return json.loads(self.command(f"retrain shop {options}", code).stdout)
 
     def served(self, folder=None):
-        return Registry(folder or self.workspace.folder, "shop").champion().predict(LOG[:9])
+        return model_source("shop", folder or self.workspace.folder)().model.predict(LOG[:9])
 
     def in_mlflow(self, uri=None):
         import mlflow
@@ -193,7 +194,8 @@ def test_a_version_is_never_written_twice_whatever_befalls_the_state(shop, misha
     backup = state.read_bytes()
     shop.grow(0.7)
     shop.retrain("--force")
-    shop.registry.champion()  # as a running server has it
+    server = Champion(shop.registry)
+    server.current()
     before = {path: path.read_bytes() for path in shop.registry.folder.glob("*/data/model/*")}
     state.write_bytes(backup) if mishap == "restored" else state.unlink()
     shop.grow(1)
@@ -201,16 +203,17 @@ def test_a_version_is_never_written_twice_whatever_befalls_the_state(shop, misha
     assert json.loads(result.stdout)["champion"] == 3
     assert "does not know version 2" in result.stderr
     assert before == {path: path.read_bytes() for path in before}
-    assert shop.registry.champion().predict(LOG[:9]).equals(shop.served())
+    assert server.current().model.predict(LOG[:9]).equals(shop.served())
 
 
 def test_a_server_follows_a_registry_that_was_made_anew(shop):
-    old = shop.registry.champion()
+    server = Champion(shop.registry)
+    old = server.current()
     shutil.rmtree(shop.registry.folder)
-    assert shop.registry.champion() is old
+    assert server.current() is old
     shop.grow(1)
     assert shop.retrain()["champion"] == 1
-    assert shop.registry.champion().predict(LOG[:9]).equals(shop.served())
+    assert server.current().model.predict(LOG[:9]).equals(shop.served())
 
 
 def test_a_rollback_passes_over_damaged_versions_but_never_leaves_none(shop):

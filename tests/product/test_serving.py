@@ -1,5 +1,7 @@
 import asyncio
 import json
+import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,6 +14,7 @@ from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pandas as pd
+import psutil
 import pytest
 import requests
 import uvicorn
@@ -22,9 +25,10 @@ from packaging.requirements import Requirement
 import unskew
 from generated import EVENTS, PENALTIES, TABLE, patients, ratings, stays
 from unskew.ops import protocol
+from unskew.ops.application import application
 from unskew.ops.batching import Batches
+from unskew.ops.champion import Served, model_source
 from unskew.ops.registry import Entry, Registry, State
-from unskew.ops.server import application, model_source
 
 LOG = ratings().set_axis(["who", "what", "stars"], axis=1)
 PAIRS = pd.DataFrame({"who": ["u1", "new", "u2"], "what": ["007", "007", "7"]})
@@ -48,7 +52,7 @@ def promote(folder, model):
     registry = Registry(folder, "shop")
     entry = Entry(number=registry.state().numbers_used + 1, division="", request="")
     registry.add(model, entry)
-    registry.write(State(champions=[entry], numbers_used=entry.number))
+    registry.write(State(champions=[*registry.state().champions, entry], numbers_used=entry.number))
     return registry.path(entry)
 
 
@@ -96,13 +100,14 @@ def client_of(port):
     session.trust_env = False
     return SimpleNamespace(
         post=lambda **request: session.post(f"{address}/invocations", timeout=60, **request),
-        get=lambda path: session.get(f"{address}/{path}", timeout=60),
+        get=lambda path, **request: session.get(f"{address}/{path}", timeout=60, **request),
     )
 
 
 def answered(model, request):
     body = json.dumps(request).encode()
-    return json.loads(protocol.as_json(protocol.as_records(protocol.answer_json(model, body))))
+    records = protocol.as_records(protocol.answer_json(model, body))
+    return json.loads(protocol.as_json(protocol.Answer(records)))
 
 
 def test_each_new_champion_answers_as_the_commands_would_and_a_refusal_is_explained(
@@ -140,10 +145,74 @@ def test_each_new_champion_answers_as_the_commands_would_and_a_refusal_is_explai
             )
         named_na = post(data="who,what\nNA,007\n", headers=CSV).json()["predictions"]
         assert (named_na[0]["who"], named_na[0]["what"]) == ("NA", "007")
-        for name, rows, expected in questions(models):
+        for version, (name, rows, expected) in enumerate(questions(models), 2):
             promote(tmp_path, models[name])
+            answer = {"predictions": expected.to_dict("records"), "version": version}
             for body in bodies(rows, tensors=True):
-                assert post(**body).json() == {"predictions": expected.to_dict("records")}
+                assert post(**body).json() == answer
+
+
+def test_the_version_is_of_the_model_that_answered(tmp_path, models, monkeypatch):
+    from mlflow.deployments import PredictionsResponse
+
+    def versions():
+        """By the quick way, the usual way, /health and /metrics."""
+        quick = client.post(json={"inputs": [{"who": "u1"}]})
+        usual = client.post(json={"inputs": PAIRS.to_dict("records")})
+        assert len(PredictionsResponse.from_json(usual.text).get_predictions()) == len(PAIRS)
+        gauge = re.search(r"^unskew_model_version (.*)", client.get("metrics").text, re.M)[1]
+        replies = quick, usual, client.get("health")
+        return {float(gauge), *(reply.json()["version"] for reply in replies)}
+
+    begun, may_end, usual_open = threading.Event(), threading.Event(), Registry.open
+
+    def slow_open(registry, entry):
+        begun.set()
+        assert may_end.wait(30)
+        return usual_open(registry, entry)
+
+    first = promote(tmp_path, models["log"])
+    with serving(model_source("shop", tmp_path)) as client, ThreadPoolExecutor() as threads:
+        assert versions() == {1}
+        monkeypatch.setattr(Registry, "open", slow_open)
+        second = promote(tmp_path, models["log"])
+        try:
+            loading = threads.submit(client.get, "health")
+            assert begun.wait(30)
+            assert versions() == {1}
+        finally:
+            may_end.set()
+        assert loading.result().json()["version"] == 2
+        assert versions() == {2}
+
+        shutil.rmtree(first)
+        next(promote(tmp_path, models["log"]).glob("data/model/*.safetensors")).write_bytes(b"")
+        assert versions() == {2}
+        assert model_source("shop", tmp_path)().version == 2
+        shutil.rmtree(second)
+        shutil.rmtree(promote(tmp_path, models["log"]))
+        assert versions() == {2}
+        counts = client.get("metrics").text
+    assert 'unskew_answers_total{version="1"} 4.0' in counts
+    assert 'unskew_answers_total{version="2"} 6.0' in counts
+
+
+def test_neither_a_refusal_nor_an_answer_grows_without_limit(models, monkeypatch):
+    long = "x" * 100_000
+    with serving(lambda: Served(models["log"])) as client:
+        for request in [
+            {"history": [[1]] * 100_000},
+            {"inputs": [{"who": long}], "k": 1000},
+            {"inputs": [{"who": "u1"}], "k": long},
+            {"inputs": [{"who": "u1"}], long: 1},
+            {"inputs": [{long: "u1"}]},
+        ]:
+            reply = client.post(json=request)
+            assert (reply.status_code, len(reply.text) < 1200) == (400, True)
+        monkeypatch.setattr(protocol, "_MOST_CHARACTERS", 10_000)
+        request = {"inputs": [{"who": long[:990]}]}
+        assert client.post(json=request | {"k": 5}).ok
+        assert "characters of text" in client.post(json=request | {"k": 20}).text
 
 
 def test_a_request_may_carry_a_history_filters_and_wishes_but_no_unknown_key():
@@ -151,7 +220,7 @@ def test_a_request_may_carry_a_history_filters_and_wishes_but_no_unknown_key():
     films = films.assign(genre=["horror|cult", "comedy"] * 25, title="Film " + films["what"])
     model = unskew.fit(LOG, user="who", item="what", item_features=films, method="ease")
     one, some = {"inputs": [{"who": "u1"}]}, ["001", "007", "020", "033"]
-    with serving(lambda: model) as client:
+    with serving(lambda: Served(model)) as client:
         for request, wishes in [
             ({}, {"history": some, "k": 3, "explain": True}),
             (one, {"items": some, "keep_seen": True}),
@@ -184,7 +253,7 @@ def test_a_request_may_carry_its_context():
     roles = {"item": "what", "label": "click", "context": "device"}
     model = unskew.fit(log, **roles, method="naive", settings=PENALTIES | {"epochs": 3})
     asked = pd.DataFrame({"device": ["phone"]})
-    with serving(lambda: model) as client:
+    with serving(lambda: Served(model)) as client:
         for rows, expected in [
             (asked, model.recommend(asked)),
             (asked.assign(what="007"), model.predict(asked.assign(what="007"))),
@@ -202,9 +271,9 @@ def test_one_users_list_takes_the_quick_way_to_the_usual_answer(models, form, ce
     column, user, k = protocol.lone_id(json.dumps(request).encode())
 
     async def ask():
-        return await Batches(lambda: models["log"]).list_for(column, user, k)
+        return await Batches(lambda: Served(models["log"])).list_for(column, user, k)
 
-    assert {"predictions": asyncio.run(ask())} == answered(models["log"], request)
+    assert {"predictions": asyncio.run(ask()).records} == answered(models["log"], request)
 
 
 def test_requests_that_come_together_share_a_call_and_each_gets_its_own_list(models):
@@ -212,10 +281,11 @@ def test_requests_that_come_together_share_a_call_and_each_gets_its_own_list(mod
     spy = Mock(wraps=model)
 
     async def ask():
-        batches = Batches(lambda: spy)
+        batches = Batches(lambda: Served(spy, 4))
         return await asyncio.gather(*(batches.list_for("who", *each) for each in asked))
 
-    assert asyncio.run(ask()) == [model.recommend([u], k).to_dict("records") for u, k in asked]
+    expected = [(model.recommend([user], k).to_dict("records"), 4) for user, k in asked]
+    assert asyncio.run(ask()) == expected
     assert spy._usual_lists.call_count == 2
     spy._usual_lists.side_effect = MemoryError
     assert asyncio.run(ask()) == [None] * len(asked)
@@ -293,7 +363,7 @@ def test_health_and_short_requests_are_answered_during_a_long_one_and_all_are_co
 
     model = Mock(task="t", method="m", _answer=answer, _signature=lambda: ([], []))
     model._usual_lists.return_value = None
-    with serving(lambda: model) as client, ThreadPoolExecutor() as threads:
+    with serving(lambda: Served(model)) as client, ThreadPoolExecutor() as threads:
         try:
             slow = threads.submit(client.post, json={"inputs": {"slow": 1}})
             assert begun.wait(30)
@@ -327,13 +397,51 @@ def test_several_workers_follow_the_champion_and_pool_their_counts(workspace, mo
             for _ in range(10):
                 headers = CSV | {"Connection": "close"}
                 reply = client.post(data=rows.to_csv(index=False), headers=headers)
-                assert reply.json() == {"predictions": expected.to_dict("records")}
+                assert reply.json()["predictions"] == expected.to_dict("records")
         counts = client.get("metrics").text
     finally:
         server.terminate()
         server.communicate(timeout=60)
     socket.create_server(("127.0.0.1", port)).close()  # no worker is left
     assert 'unskew_request_seconds_count{status="200"} 20.0' in counts
+    assert 'unskew_answers_total{version="3"} 10.0' in counts
+    assert "unskew_model_version 3.0" in counts
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("workers", "ending"), [(1, "terminate"), (2, "terminate"), (2, "kill")])
+def test_a_server_takes_named_hosts_and_ends_though_a_client_stalls(
+    workspace, models, port, workers, ending
+):
+    promote(workspace.folder, models["log"])
+    hosts = "--allow-host Shop.test:443 --allow-host *.inner.test"
+    server = workspace.start(f"unskew serve shop --port {port} --workers {workers} {hosts}")
+    client, processes = client_of(port), [psutil.Process(server.pid)]
+    try:
+        assert "answers at" in server.stdout.readline()
+        for host in "shop.test", "a.inner.test:8080", "localhost":
+            assert client.get("health", headers={"Host": host}).ok
+        assert client.get("health", headers={"Host": "other.test"}).status_code == 400
+        processes += processes[0].children()
+        with socket.create_connection(("127.0.0.1", port), timeout=60) as stalled:
+            stalled.sendall(
+                b"POST /invocations HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n"
+                b"Content-Type: text/csv\r\nContent-Length: 99\r\n\r\n"
+            )
+            assert b"100 Continue" in stalled.recv(1000)
+            getattr(server, ending)()
+            # The pipes close only when every worker has ended.
+            assert "Traceback" not in server.communicate(timeout=90)[1]
+        socket.create_server(("127.0.0.1", port)).close()
+    finally:
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+
+@pytest.mark.parametrize("name", ["https://shop.test", "shop.*", "a.test,b.test"])
+def test_a_host_that_could_never_match_is_refused(command, name):
+    assert "Give one name" in command(f"serve model --allow-host {name}", 2).stderr
 
 
 def environment_of(requirements, folder):

@@ -4,7 +4,8 @@ import socket
 import time
 
 import pytest
-from distributed import Client, LocalCluster
+import requests
+from distributed import Client, LocalCluster, Security
 
 import unskew
 from scale.alike import ALS, BAYES, FITS, PAIRS, RATED, assert_alike
@@ -56,6 +57,22 @@ def test_what_cannot_be_done_is_named(options, message, parts, address):
     with pytest.raises(unskew.UnskewError) as raised:
         unskew.fit(parts, **options, cluster=address)
     assert message in raised.value.message
+
+
+def test_a_local_cluster_takes_only_its_own_client_and_serves_no_pages():
+    with cluster.connected(None, 1) as client, requests.Session() as session:
+        assert client.submit(abs, -1).result() == 1
+        scheduler = client.scheduler_info()
+        (worker,) = scheduler["workers"].values()
+        for address in scheduler["address"], worker["nanny"], *scheduler["workers"]:
+            assert address.startswith("tls://127.0.0.1:")
+        with pytest.raises((OSError, RuntimeError)):
+            Client(scheduler["address"], security=Security.temporary(), timeout=1)
+        session.trust_env = False
+        for node in scheduler, worker:
+            for page in "health", "metrics", "json/identity.json", "info/main/logs.html":
+                url = f"http://127.0.0.1:{node['services']['dashboard']}/{page}"
+                assert session.get(url, timeout=30).status_code == 404
 
 
 def test_a_scheduler_that_does_not_answer_is_named(parts, monkeypatch):

@@ -26,8 +26,8 @@ _item_features = click.option(
 @click.option(
     "--users", type=PATH, help="A file with the user column, and any context. Default: all."
 )
-@click.option("--items", type=PATH, help="A file with the item column: the only candidates.")
-@click.option("--exclude", type=PATH, help="A file with the item column: items never to list.")
+@click.option("--items", type=PATH, help="The only candidates. With a user column, for that user.")
+@click.option("--exclude", type=PATH, help="Items not to list. With a user column, for that user.")
 @click.option(
     "--where", multiple=True, metavar="COL=VALUE", help="Only such items: genre=Horror, 'price<20'."
 )
@@ -53,8 +53,6 @@ def recommend(
 
     check_output(out)
     loaded = unskew.load(model)
-    for name, role in ("users", "user"), ("items", "item"), ("exclude", "item"):
-        given[name] = given[name] and loaded._listed_in(given[name], role)
     lists = loaded.recommend(where=_conditions(where), **given)
     write_table(lists, out, guard=not no_guard)
     served, about = lists.iloc[:, 0].nunique(), loaded._describe(lists)
@@ -99,7 +97,7 @@ def similar(
 
     check_output(out)
     loaded = unskew.load(model)
-    lists = loaded.similar(loaded._listed_in(items, "item") if items else None, **given)
+    lists = loaded.similar(items, **given)
     write_table(lists, out, guard=not no_guard)
     count = lists["item"].nunique()
     say(f"Wrote lists for {count:,} items to {out}.", {"out": str(out), "items": count}, as_json)

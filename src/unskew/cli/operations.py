@@ -17,8 +17,15 @@ _REFUSED = 3
 @click.argument("model")
 @click.option("--port", default=5001, show_default=True, type=click.IntRange(0, 65535))
 @click.option("--host", default="127.0.0.1", show_default=True, help="Others expose the model.")
+@click.option(
+    "--allow-host",
+    "allowed_hosts",
+    multiple=True,
+    metavar="NAME",
+    help="A name that requests may have as their Host, such as a proxy's. It may be repeated.",
+)
 @click.option("--workers", default=1, type=click.IntRange(1), help="Processes: one for each core.")
-def serve(model: str, host: str, port: int, workers: int) -> None:
+def serve(model: str, host: str, port: int, allowed_hosts: tuple[str, ...], workers: int) -> None:
     """Answer requests at /invocations. MODEL is a folder, or an experiment that has a champion.
 
     \b
@@ -26,7 +33,7 @@ def serve(model: str, host: str, port: int, workers: int) -> None:
     """
     from unskew.ops import server
 
-    server.serve(model, find_workspace(), host, port, workers, click.echo)
+    server.serve(model, find_workspace(), host, port, allowed_hosts, workers, click.echo)
 
 
 @click.command()

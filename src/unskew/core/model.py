@@ -90,7 +90,7 @@ class Model(ABC):
         Args:
             rows: A file or frame whose columns are named as in training.
             interval: Add the 90% posterior interval, as `low` and `high`. For `bayes` and `auto`.
-            history: The logs of new users, so that a recommender can score them without a refit.
+            history: Rows that a recommender has not seen. They follow a known user's log.
 
         Returns:
             One row for each row in, in order: the id columns, `score` and `fallback`.
@@ -98,12 +98,12 @@ class Model(ABC):
 
     def recommend(
         self,
-        users: "Iterable[object] | None" = None,
+        users: "Iterable[object] | Source | None" = None,
         k: int = 10,
-        items: "Iterable[object] | None" = None,
+        items: "Iterable[object] | Source | None" = None,
         *,
         history: "Source | Sequence[object] | None" = None,
-        exclude: "Iterable[object] | None" = None,
+        exclude: "Iterable[object] | Source | None" = None,
         where: "Mapping[str, object] | None" = None,
         show: "str | Sequence[str]" = (),
         item_features: "Source | None" = None,
@@ -113,13 +113,18 @@ class Model(ABC):
     ) -> pd.DataFrame:
         """List each user's best items, leaving out those that they have logged.
 
+        `users`, `items` and `exclude` each take ids, a table or a path. A lone string is the file
+        or the id of that name.
+
         Args:
             users: Their ids. By default, those of `history` or else all that were trained on.
             k: How many items each list has.
-            items: The ids of the only items that may be listed. By default, all.
+            items: The only items that may be listed. By default, all. In a table with a user
+                column, a row is for its user, and users with no row may get any item.
             history: Rows that the model has not seen, with the log's columns. Or the item ids of
-                one anonymous session, oldest first.
-            exclude: The ids of items that may not be listed.
+                one session, oldest first, which is anonymous unless `users` names one.
+            exclude: Items that may not be listed. In a table with a user column, a row is for its
+                user.
             where: For some item features, the value that an item must have, or a list of values.
             show: Item features to add as columns, such as a title.
             item_features: A table for `where` and `show`, in place of the one from training.
@@ -139,7 +144,7 @@ class Model(ABC):
 
     def similar(
         self,
-        items: "Iterable[object] | None" = None,
+        items: "Iterable[object] | Source | None" = None,
         k: int = 10,
         *,
         show: "str | Sequence[str]" = (),
@@ -148,7 +153,7 @@ class Model(ABC):
         """List the items that are most like each item.
 
         Args:
-            items: Their ids. By default, all that the model knows.
+            items: Their ids, or a table or a path that has them. By default, all known items.
             k: How many items each list has.
             show: Features of the similar items to add as columns, such as a title.
             item_features: A table for `show`, in place of the one from training.
@@ -182,10 +187,6 @@ class Model(ABC):
 
     def _has_no_items(self) -> ConfigError:
         return ConfigError(f"A {self.task} model has no items to recommend. Use `predict`.")
-
-    def _listed_in(self, file: Path, role: str) -> "Iterable[object]":
-        """The ids of users or of items in a file that a command was given."""
-        raise self._has_no_items()
 
     def _describe(self, found: pd.DataFrame) -> dict[str, Any]:
         """Which question some lists answer, and how much of the catalogue they reach."""

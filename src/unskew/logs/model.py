@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from scipy import sparse
 from unskew.core import storage
 from unskew.core.model import FALLBACK, SCORE, Field, Model, Record, Stored
 from unskew.errors import ConfigError, DataError
-from unskew.io import Column, Source, Table, read_ids, read_table
+from unskew.io import Column, Source, Table, read_table
 from unskew.io.conventions import Conventions
 from unskew.io.threshold import Threshold
 from unskew.io.times import DateOrder, read_times
@@ -24,13 +24,20 @@ from unskew.logs.data.observations import Feedback, Goal
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.readers.features import Descriptions
-from unskew.logs.readers.history import ANONYMOUS, History, read_history
+from unskew.logs.readers.history import ANONYMOUS, History, NewRows, read_history
 from unskew.logs.scorers.base import FromHistories, Scorer
 from unskew.logs.scorers.time_effects import TimeEffects
 from unskew.logs.serving import lists
 from unskew.logs.serving.item_table import ItemTable
 from unskew.logs.serving.ranking import Ranking
-from unskew.logs.serving.requests import USUAL_K, ListRequest, require_servable, users_and_k
+from unskew.logs.serving.requests import (
+    USUAL_K,
+    ListRequest,
+    require_servable,
+    require_short,
+    users_and_k,
+)
+from unskew.logs.serving.selection import Ids, ItemsByUser, Selection
 
 log = logging.getLogger(__name__)
 
@@ -85,17 +92,21 @@ class Recommender(Model):
     ) -> pd.DataFrame:
         """One row out for each row in, in order: the two id columns, `score` and `fallback`.
 
-        `fallback` is true where the user or the item has no rows, in training or in `history`.
+        `fallback` is true where the user or the item has no rows, in training or in `history`,
+        and for a user whose history has no item that the model knows.
         """
         table, columns = self._read_pairs(rows)
         ids = {role: table.ids(role) for role in columns}
         scored = self._scored(self._ranking, ids["user"], ids["item"], interval)
         if history is not None:
-            folded = self._ranking.adding(self._read_history(history), self.method)
-            theirs = folded.users.encode(ids["user"]) != UNKNOWN
-            again = self._scored(folded, ids["user"][theirs], ids["item"][theirs], interval)
-            for name, values in again.items():
-                scored[name][theirs] = values
+            new = self._read_history(history, ids["user"].unique().tolist())
+            if new.rows:
+                folded = self._ranking.adding(new.rows, self.method)
+                theirs = folded.users.encode(ids["user"]) != UNKNOWN
+                again = self._scored(folded, ids["user"][theirs], ids["item"][theirs], interval)
+                for name, values in again.items():
+                    scored[name][theirs] = values
+            scored["fallback"] |= ids["user"].isin(new.unheeded)
         if self._time_effects and "time" in table.columns:
             self._shift(scored, self._time_effects, table)
         out = pd.DataFrame(index=rows.index if isinstance(rows, pd.DataFrame) else None)
@@ -106,12 +117,12 @@ class Recommender(Model):
 
     def recommend(
         self,
-        users: Iterable[object] | None = None,
+        users: Ids | None = None,
         k: int = 10,
-        items: Iterable[object] | None = None,
+        items: Ids | None = None,
         *,
         history: History | None = None,
-        exclude: Iterable[object] | None = None,
+        exclude: Ids | None = None,
         where: Mapping[str, object] | None = None,
         show: str | Sequence[str] = (),
         item_features: Source | None = None,
@@ -119,32 +130,28 @@ class Recommender(Model):
         explain: bool = False,
         device: str = "cpu",
     ) -> pd.DataFrame:
-        lists.require_k(k)
-        order, table = self._order, self._table(item_features, needed=bool(where or show))
-        matching = table.matching(where) if table and where else None
-        allowed = lists.candidates(order.items, items, exclude, matching)
-        wishes = lists.Wishes(k, allowed, keep_seen, explain, device)
-        new = None if history is None else self._adding(self._read_history(history))
-        usual = new[0] if new else order
-        ids = lists.listed(usual.users.ids[: usual.trained[0]] if users is None else users, "users")
-        if new is None:
-            found = pd.DataFrame(lists.lists(order, self._ranking, ids, wishes)[0])
+        table = self._table(item_features, needed=bool(where or show))
+        wishes = self._wishes(k, items, exclude, where, table, keep_seen, explain, device)
+        order = self._order
+        ids = None if users is None else self._selection.users(users)
+        new = None
+        if history is not None:
+            new = self._read_history(history, [] if ids is None else ids.tolist())
+        if ids is None:
+            ids = (new.users.ids if new else order.users.ids[: order.trained[0]]).to_numpy()
+        lists.require_memory_for(wishes, ids, len(order.items))
+        if new and new.rows:
+            found = self._lists_with(new.rows, ids, wishes)
         else:
-            theirs, parts = lists.positions(new[0].users, ids) != UNKNOWN, []
-            for rankings, wanted in (((order, self._ranking), ~theirs), (new, theirs)):
-                columns, row = lists.lists(*rankings, ids[wanted], wishes)
-                parts.append(pd.DataFrame(columns, np.flatnonzero(wanted)[row]))
-            found = pd.concat(parts).sort_index(kind="stable", ignore_index=True)
-        if lacking := len(ids) - np.sum(found["rank"].to_numpy() == 1):
-            log.warning(
-                "Users with no unseen item get no list: %d. --keep-seen allows repeats.",
-                lacking,
-            )
+            found = pd.DataFrame(lists.lists(order, self._ranking, ids, wishes)[0])
+        if new:
+            found["fallback"] |= found["user"].isin(new.unheeded)
+        self._warn_of_empty_lists(found, len(ids), wishes)
         return table.beside(found, "item", show) if table and show else found
 
     def similar(
         self,
-        items: Iterable[object] | None = None,
+        items: Ids | None = None,
         k: int = 10,
         *,
         show: str | Sequence[str] = (),
@@ -156,7 +163,8 @@ class Recommender(Model):
         order, table = self._order, self._table(item_features, needed=bool(show))
         wanted = np.arange(len(order.items))
         if items is not None:
-            wanted = lists.known_items(order.items, items, "items", "Items")
+            wanted = self._selection.items(items, "--items")
+        lists.require_memory(len(wanted), min(k, len(order.items)), "--items")
         found = similar(order, wanted, k)
         return table.beside(found, "similar", show) if table else found
 
@@ -172,6 +180,10 @@ class Recommender(Model):
     @property
     def _order(self) -> Ranking:
         return self._picks or self._ranking
+
+    @property
+    def _selection(self) -> Selection:
+        return Selection(self._record.columns, self._users, self._order.items)
 
     @property
     def _trained(self) -> tuple[int, int]:
@@ -216,20 +228,71 @@ class Recommender(Model):
         for name in scored.keys() - {"fallback"}:
             scored[name] = (scored[name] + shifts).clip(scale.minimum, scale.maximum)
 
-    def _read_history(self, history: History) -> Interactions:
+    def _wishes(
+        self,
+        k: int,
+        items: Ids | None,
+        exclude: Ids | None,
+        where: Mapping[str, object] | None,
+        table: ItemTable | None,
+        keep_seen: bool = False,
+        explain: bool = False,
+        device: str = "cpu",
+    ) -> lists.Wishes:
+        lists.require_k(k)
+        known = self._order.items
+        wanted, unwanted = [], None
+        allowed_by_user = excluded_by_user = None
+        if items is not None:
+            allowed = self._selection.items_by_user(items, "--items")
+            if isinstance(allowed, ItemsByUser):
+                allowed_by_user = allowed
+            else:
+                wanted.append(allowed)
+        if exclude is not None:
+            excluded = self._selection.items_by_user(exclude, "--exclude")
+            if isinstance(excluded, ItemsByUser):
+                excluded_by_user = excluded
+            else:
+                unwanted = excluded
+        if table and where:
+            matching = lists.positions(known, table.matching(where))
+            wanted.append(matching[matching != UNKNOWN])
+        candidates = lists.candidates(len(known), wanted, unwanted)
+        return lists.Wishes(
+            k, candidates, allowed_by_user, excluded_by_user, keep_seen, explain, device
+        )
+
+    def _warn_of_empty_lists(self, found: pd.DataFrame, asked: int, wishes: lists.Wishes) -> None:
+        if wishes.candidates is not None and not len(wishes.candidates):
+            log.warning("No item that the model knows meets all the conditions.")
+        elif lacking := asked - np.sum(found["rank"].to_numpy() == 1):
+            hint = "" if wishes.keep_seen else " --keep-seen allows repeats."
+            log.warning("Users with no item left get no list: %d.%s", lacking, hint)
+
+    def _read_history(self, history: History, asked: Sequence[str]) -> NewRows:
         record = self._record
         as_logged = record.columns, record.kind, record.positive, self._items, record.dates
-        return read_history(history, *as_logged, record.profile.targets.maximum, record.conventions)
+        best_rating = record.profile.targets.maximum
+        return read_history(history, asked, *as_logged, best_rating, record.conventions)
 
-    def _adding(self, rows: Interactions) -> tuple[Ranking, Ranking]:
-        """What orders, and what scores, the lists of these rows' users."""
-        scores = self._ranking.adding(rows, self.method)
-        if self._picks is None:
-            return scores, scores
-        rows = rows[self._picks.items.encode(rows.items) != UNKNOWN]
-        if rows.positive is None and self._record.picks_positive:
-            rows = replace(rows, positive=Threshold.parse(self._record.picks_positive))
-        return self._picks.adding(rows, self.method) if rows else scores, scores
+    def _lists_with(
+        self, rows: Interactions, ids: np.ndarray, wishes: lists.Wishes
+    ) -> pd.DataFrame:
+        """The lists of these users, some of whom have new rows."""
+        order = scores = self._ranking.adding(rows, self.method)
+        if self._picks:
+            rows = rows[self._picks.items.encode(rows.items) != UNKNOWN]
+            if rows.positive is None and self._record.picks_positive:
+                rows = replace(rows, positive=Threshold.parse(self._record.picks_positive))
+            order = self._picks.adding(rows, self.method, scores.users)
+        theirs = lists.positions(scores.users, ids) != UNKNOWN
+        groups = [((self._order, self._ranking), ~theirs), ((order, scores), theirs)]
+        parts = []
+        for rankings, wanted in groups:
+            columns, row = lists.lists(*rankings, ids[wanted], wishes)
+            parts.append(pd.DataFrame(columns, np.flatnonzero(wanted)[row]))
+        return pd.concat(parts).sort_index(kind="stable", ignore_index=True)
 
     def _scored(
         self, ranking: Ranking, users: pd.Categorical, items: pd.Categorical, interval: bool
@@ -255,9 +318,6 @@ class Recommender(Model):
             return self._item_table
         items = self._order.items, self._record.columns["item"]
         return ItemTable(Descriptions.read(given, "item", *items).as_written())
-
-    def _listed_in(self, file: Path, role: str) -> Iterable[object]:
-        return read_ids(file, role, self._record.columns[role])
 
     def _describe(self, found: pd.DataFrame) -> dict[str, Any]:
         order = self._order
@@ -305,9 +365,10 @@ class Recommender(Model):
         users, k = (None, None) if request is None else users_and_k(request, user)
         if users is None and asked.history is None:
             raise DataError("The request names no users. Give a table of them, or a 'history'.")
+        require_short(users or ())
         history = asked.rows(*own, users)
         k = next(count for count in (asked.k, k, USUAL_K) if count is not None)
-        require_servable(len(users) if users else asked.most_users(own[0]), k, len(self._items))
+        require_servable(len(users or asked.users_in_history(own[0])), k, len(self._items))
         return self.recommend(
             users or (None if history is not None else [ANONYMOUS]),
             k,

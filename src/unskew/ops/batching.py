@@ -6,21 +6,21 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
 
-from unskew.core.model import Model
-from unskew.ops.protocol import Records
+from unskew.ops.champion import Served
+from unskew.ops.protocol import Answer
 
-_Waiting: TypeAlias = list[tuple[str, asyncio.Future[Records | None]]]
+_Waiting: TypeAlias = list[tuple[str, asyncio.Future[Answer | None]]]
 
 
 class Batches:
     """No request waits for company: a batch is whatever came while the last one was scored."""
 
-    def __init__(self, current: Callable[[], Model]) -> None:
+    def __init__(self, current: Callable[[], Served]) -> None:
         self._current, self._thread = current, ThreadPoolExecutor(1)
         self._waiting: defaultdict[tuple[str, int | None], _Waiting] = defaultdict(list)
         self._working: asyncio.Task[None] | None = None
 
-    def list_for(self, column: str, user: str, k: int | None) -> asyncio.Future[Records | None]:
+    def list_for(self, column: str, user: str, k: int | None) -> asyncio.Future[Answer | None]:
         """None, if the request must go the usual way after all."""
         answer = asyncio.get_running_loop().create_future()
         self._waiting[column, k].append((user, answer))
@@ -42,9 +42,11 @@ class Batches:
                 if not answer.done():
                     answer.set_result(lists.get(user))
 
-    def _lists(self, column: str, users: list[str], k: int | None) -> dict[str, Records]:
-        columns, lists = self._current()._usual_lists(column, users, k) or {}, defaultdict(list)
+    def _lists(self, column: str, users: list[str], k: int | None) -> dict[str, Answer]:
+        model, version = self._current()
+        columns = model._usual_lists(column, users, k) or {}
+        lists = defaultdict(list)
         for row in zip(*(values.tolist() for values in columns.values()), strict=True):
             record = dict(zip(columns, row, strict=True))
             lists[record["user"]].append(record)
-        return lists
+        return {user: Answer(records, version) for user, records in lists.items()}

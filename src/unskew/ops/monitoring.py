@@ -2,10 +2,17 @@
 
 import os
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    generate_latest,
+    multiprocess,
+)
 
 from unskew.core.model import FALLBACK
-from unskew.ops.protocol import Records
+from unskew.ops.protocol import Answer
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 """The variable that names where several workers keep their counts."""
@@ -26,6 +33,18 @@ class Monitor:
         self._fallbacks = Counter(
             "unskew_fallback_rows", "Rows in answers that are a fallback.", registry=registry
         )
+        self._answers = Counter(
+            "unskew_answers",
+            "Answers, by the version of the champion that made them.",
+            ["version"],
+            registry=registry,
+        )
+        self._version = Gauge(
+            "unskew_model_version",
+            "The version of the champion that serves, or 0 for a model's folder.",
+            registry=registry,
+            multiprocess_mode="mostrecent",
+        )
         if os.environ.get(SHARED_FOLDER):
             self._registry = CollectorRegistry()
             multiprocess.MultiProcessCollector(self._registry)
@@ -33,9 +52,11 @@ class Monitor:
     def count_request(self, status: int, seconds: float) -> None:
         self._seconds.labels(status).observe(seconds)
 
-    def count_rows(self, answer: Records) -> None:
-        self._rows.inc(len(answer))
-        self._fallbacks.inc(sum(record.get(FALLBACK.name) is True for record in answer))
+    def count_answer(self, answer: Answer) -> None:
+        self._answers.labels(answer.version or 0).inc()
+        self._rows.inc(len(answer.records))
+        self._fallbacks.inc(sum(record.get(FALLBACK.name) is True for record in answer.records))
 
-    def page(self) -> bytes:
+    def page(self, version: int | None) -> bytes:
+        self._version.set(version or 0)
         return generate_latest(self._registry)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 from pydantic_core import from_json, to_json
@@ -16,11 +16,18 @@ Records: TypeAlias = list[dict[str, Any]]
 MOST_BYTES = 32 << 20
 _MOST_BYTES_OF_A_LONE_ID, _LONGEST_QUICK_LIST = 1000, 200
 _MOST_COLUMNS, _MOST_UNUSED_COLUMNS, _MOST_CELLS = 100_000, 1000, 20_000_000
+_MOST_CHARACTERS = 2 * MOST_BYTES
 _TABLES = "dataframe_records", "dataframe_split", "inputs", "instances"
 _FORMS = (
     'Send {"dataframe_records": [{column: value, ...}, ...]} or '
     '{"dataframe_split": {"columns": [...], "data": [[...], ...]}}.'
 )
+
+
+class Answer(NamedTuple):
+    records: Records
+    version: int | None = None
+    """Of the champion that made them."""
 
 
 def answer_csv(model: Model, body: bytes) -> pd.DataFrame:
@@ -65,13 +72,24 @@ def lone_id(body: bytes) -> tuple[str, str, int | None] | None:
 def as_records(answer: pd.DataFrame) -> Records:
     if answer.size > _MOST_CELLS:
         raise DataError(f"The answer would have {answer.size:,} cells. Ask for it in parts.")
+    # A frame holds a long text once, however many rows repeat it. JSON does not.
+    cells = answer.select_dtypes(exclude=["number", "bool"]).to_numpy(object).ravel()
+    characters = sum(len(cell) for cell in cells if isinstance(cell, str))
+    if characters > _MOST_CHARACTERS:
+        raise DataError(
+            f"The answer would have {characters:,} characters of text, and {_MOST_CHARACTERS:,} "
+            "is the most. Ask for it in parts."
+        )
     names, rows = list(map(str, answer.columns)), answer.to_numpy(object).tolist()
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 
-def as_json(records: Records) -> bytes:
-    """A gap is null."""
-    return to_json({"predictions": records}, inf_nan_mode="null", fallback=_plain)
+def as_json(answer: Answer) -> bytes:
+    """A gap is null. MLflow's clients read `predictions`, and allow other keys beside it."""
+    document: dict[str, Any] = {"predictions": answer.records}
+    if answer.version is not None:
+        document["version"] = answer.version
+    return to_json(document, inf_nan_mode="null", fallback=_plain)
 
 
 def _parsed(body: bytes) -> tuple[str, Any, dict[str, Any]]:

@@ -4,20 +4,16 @@ One file says which is the champion, and it is replaced in one step. So a promot
 or not at all, and serving needs neither MLflow nor the workspace's former place.
 """
 
-import logging
-import threading
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from unskew.core.model import Model
-from unskew.errors import DataError, NewerFormatError, UnskewError
+from unskew.errors import DataError, NewerFormatError
 from unskew.files import staged, write_text
 from unskew.kinds.stored import load_model
 from unskew.ops.workspace import exclusively
-
-log = logging.getLogger(__name__)
 
 VERSION = 1
 
@@ -43,10 +39,6 @@ class Registry:
     def __init__(self, workspace: Path, name: str) -> None:
         self.name, self.folder = name, workspace / "data" / "registry" / name
         self._file = self.folder / "state.json"
-        self._serving: tuple[object, Model] | None = None
-        """What stands for the champion that was last asked for, and the model that opened."""
-        self._loading = threading.Lock()
-        self._warned = ""
 
     def locked(self) -> AbstractContextManager[None]:
         return exclusively(self.folder / ".lock", f"a retraining or rollback of {self.name}")
@@ -86,40 +78,3 @@ class Registry:
 
         with staged(self.path(entry), over_a_folder=False) as draft:
             contract.save(model, draft)
-
-    def champion(self) -> Model:
-        """The latest that opens. If none does, the one that is already serving stays."""
-        try:
-            return self._latest_whole()
-        except UnskewError as error:
-            if self._serving is None:
-                raise
-            if error.message != self._warned:
-                log.warning("The loaded model goes on serving. %s", error.message)
-            self._warned = error.message
-            return self._serving[1]
-
-    def _latest_whole(self) -> Model:
-        entries = self.state().champions
-        if not entries:
-            raise DataError(f"{self.name} has no champion. Run `unskew retrain {self.name}`.")
-        identity = self._identity(entries[-1])
-        # While one thread loads a new champion, the others answer with the old.
-        if self._serving and (self._serving[0] == identity or self._loading.locked()):
-            return self._serving[1]
-        with self._loading:
-            for entry in reversed(entries):
-                try:
-                    self._serving, self._warned = (identity, self.open(entry)), ""
-                    return self._serving[1]
-                except DataError as error:
-                    log.warning("Version %d cannot serve. %s", entry.number, error.message)
-                    failure = error
-            raise failure
-
-    def _identity(self, entry: Entry) -> object:
-        """A number alone would miss a registry that was deleted and made anew."""
-        try:
-            return entry.number, (self.path(entry) / "MLmodel").stat().st_mtime_ns
-        except OSError:
-            return entry.number

@@ -1,15 +1,13 @@
 """A recommender that was fitted net of position, reads a request's context, or has no users."""
 
 import logging
-import os
-from collections.abc import Iterable, Mapping
-from copy import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 from scipy import sparse
 from scipy.special import expit
 
@@ -26,8 +24,10 @@ from unskew.logs.impressions.position import Examination
 from unskew.logs.model import Recommender
 from unskew.logs.readers.history import History
 from unskew.logs.scorers.base import Adjustable, Ranker, Scorer
+from unskew.logs.serving import lists
 from unskew.logs.serving.ranking import Ranking
-from unskew.logs.serving.requests import USUAL_K, ListRequest, require_servable
+from unskew.logs.serving.requests import USUAL_K, ListRequest, require_servable, require_short
+from unskew.logs.serving.selection import Ids
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -126,53 +126,68 @@ class ImpressionModel(Recommender):
 
     def recommend(
         self,
-        users: "Iterable[object] | Source | None" = None,
+        users: Ids | None = None,
         k: int = 10,
-        items: Iterable[object] | None = None,
-        **wishes: Any,
+        items: Ids | None = None,
+        *,
+        history: History | None = None,
+        exclude: Ids | None = None,
+        where: Mapping[str, object] | None = None,
+        show: str | Sequence[str] = (),
+        item_features: Source | None = None,
+        keep_seen: bool = False,
+        explain: bool = False,
+        device: str = "cpu",
     ) -> pd.DataFrame:
         """As for any recommender. `users` may also be a table of requests, with their context.
 
         Each request gets a list, beside its context. Without user ids, `request` counts them.
         """
-        own, given = self._impressions, _as_table(users, self._impressions.anonymous)
-        if own.anonymous:
-            self._require_users_for(wishes.get("history"))
-            wishes["keep_seen"] = True
+        own = self._impressions
+        if isinstance(users, Mapping):  # one request, or the columns of several
+            several = any(map(is_list_like, users.values()))
+            users = pd.DataFrame(users if several else [users])
+        self._require_users_for(history)
+        keep_seen = keep_seen or own.anonymous
+        given = self._requests_in(users)
         if given is None or not own.levels:
             if own.effects:
                 log.warning(
                     "With no %s, these lists are for the usual context.", " or ".join(own.levels)
                 )
-            found = super().recommend(None if own.anonymous else users, k, items, **wishes)  # type: ignore[arg-type]
-            return (
-                found.assign(user=1).rename(columns={"user": "request"}) if own.anonymous else found
+            found = super().recommend(
+                None if own.anonymous else users,
+                k,
+                items,
+                history=history,
+                exclude=exclude,
+                where=where,
+                show=show,
+                item_features=item_features,
+                keep_seen=keep_seen,
+                explain=explain,
+                device=device,
             )
-        if wishes.get("explain"):
+            if own.anonymous:
+                return found.assign(user=1).rename(columns={"user": "request"})
+            return found
+        if explain:
             raise ConfigError(
                 "--explain names a logged item, and cannot speak for a context. Omit it."
             )
+        features = self._table(item_features, needed=bool(where or show))
+        wishes = self._wishes(k, items, exclude, where, features, keep_seen, device=device)
         table = self._read(given)
         if not own.anonymous:
             table.refuse("user", table.gaps("user"), "an id")
             table = replace(table, frame=table.frame.drop_duplicates())
-        ids, columns = self._users_in(table), requests.read_context(table, own.levels)
-        rankings, history = [self._ranking], wishes.pop("history", None)
-        if history is not None:
-            rankings.append(self._ranking.adding(self._read_history(history), self.method))
-        latest = (rankings[-1].users.encode(ids) != UNKNOWN) * (len(rankings) - 1)
-        parts = []
-        for number in np.unique(latest):
-            at = np.flatnonzero(latest == number)
-            parts.append(
-                self._lists(rankings[number], ids, columns, at, k=k, items=items, **wishes)
-            )
-        found = pd.concat(parts).sort_index(kind="stable")
-        who = (
-            {"request": found.index + 1}
-            if own.anonymous
-            else {"user": np.asarray(ids)[found.index]}
-        )
+        found = self._lists_in_context(table, history, wishes)
+        if features and show:
+            found = features.beside(found, "item", show)
+        if own.anonymous:
+            who = {"request": found.index + 1}
+        else:
+            who = {"user": np.asarray(table.ids("user"))[found.index]}
         context = {
             header: table.frame[role].to_numpy()[found.index]
             for role, header in requests.roles_of(own.levels).items()
@@ -180,20 +195,73 @@ class ImpressionModel(Recommender):
         }
         return pd.DataFrame(who | context | {name: found[name].to_numpy() for name in found})
 
-    def _lists(
-        self, ranking: Ranking, ids: pd.Categorical, columns: Columns, at: np.ndarray, **wishes: Any
+    def _requests_in(self, users: Ids | None) -> Source | None:
+        """A table of users is one of requests if it has any column of their context."""
+        if users is None:
+            return None
+        own = self._impressions
+        source = self._selection.table_in(users, "user", "--users")
+        if own.anonymous and source is None:
+            raise ConfigError(
+                "This model knows no users. Give a table of requests with their context."
+            )
+        if own.anonymous or source is None:
+            return source
+        headers = {header.strip().casefold() for header in first_rows(source)}
+        return source if headers & set(map(str.casefold, own.levels)) else None
+
+    def _wishes(self, *arguments: Any, **keywords: Any) -> lists.Wishes:
+        wishes = super()._wishes(*arguments, **keywords)
+        if self._impressions.anonymous and (wishes.allowed or wishes.excluded):
+            raise ConfigError(
+                "This model learnt from no user ids, so --items and --exclude cannot be for one "
+                "user. Remove their user column."
+            )
+        return wishes
+
+    def _lists_in_context(
+        self, table: Table, history: History | None, wishes: lists.Wishes
     ) -> pd.DataFrame:
-        """For the requests `at`, indexed by them. A copy of the model takes each for a user."""
-        users, names = ranking.users.encode(ids[at]), at.astype(str).tolist()
-        asked = copy(self)
-        asked._users, asked._seen = Vocabulary(names), ranking.seen[np.append(users, UNKNOWN)]
-        asked._scorer = self._in_context(
-            ranking.scorer, users, {r: c[at] for r, c in columns.items()}
+        """Indexed by each request's place in the table."""
+        ids = self._users_in(table)
+        columns = requests.read_context(table, self._impressions.levels)
+        lists.require_memory_for(wishes, np.asarray(ids), len(self._items))
+        new = None if history is None else self._read_history(history, ids.unique().tolist())
+        theirs = np.zeros(len(ids), np.bool_)
+        parts = []
+        if new and new.rows:
+            folded = self._ranking.adding(new.rows, self.method)
+            theirs = folded.users.encode(ids) != UNKNOWN
+            parts.append(self._lists(folded, ids, columns, np.flatnonzero(theirs), wishes))
+        parts.append(self._lists(self._ranking, ids, columns, np.flatnonzero(~theirs), wishes))
+        found = pd.concat(parts).sort_index(kind="stable")
+        if new:
+            found["fallback"] |= ids.isin(new.unheeded)[found.index]
+        self._warn_of_empty_lists(found, len(ids), wishes)
+        return found
+
+    def _lists(
+        self,
+        ranking: Ranking,
+        ids: pd.Categorical,
+        columns: Columns,
+        at: np.ndarray,
+        wishes: lists.Wishes,
+    ) -> pd.DataFrame:
+        """For the requests `at`, indexed by them. Their ranking takes each for a user."""
+        users, names = ranking.users.encode(ids[at]), at.astype(str).astype(object)
+        context = {role: column[at] for role, column in columns.items()}
+        of_requests = replace(
+            ranking,
+            users=Vocabulary(names),
+            scorer=self._in_context(ranking.scorer, users, context),
+            seen=ranking.seen[np.append(users, UNKNOWN)],
         )
-        found = Recommender.recommend(asked, names, **wishes)
-        found.index = pd.Index(found.pop("user").to_numpy().astype(int))
-        pairs = users[np.searchsorted(at, found.index)], self._items.ids.get_indexer(found["item"])
-        return found.assign(fallback=ranking.lacks_rows(*pairs))
+        found, row = lists.lists(of_requests, of_requests, names, wishes, np.asarray(ids[at]))
+        del found["user"]
+        items = lists.positions(ranking.items, found["item"])
+        found["fallback"] = ranking.lacks_rows(users[row], items)
+        return pd.DataFrame(found, at[row])
 
     @property
     def _reads_requests(self) -> bool:
@@ -247,15 +315,6 @@ class ImpressionModel(Recommender):
         entries = np.ones(len(rows), np.bool_), pairs
         self._seen = sparse.coo_array(entries, self._seen.shape).tocsr()
 
-    def _listed_in(self, file: Path, role: str) -> Any:
-        """A file of users is one of requests, if it has any of their columns."""
-        own = self._impressions
-        if role == "user" and own.levels:
-            headers = {header.strip().casefold() for header in first_rows(file)}
-            if own.anonymous or headers & set(map(str.casefold, own.levels)):
-                return file
-        return super()._listed_in(file, role)
-
     def _answer_with(
         self, request: pd.DataFrame | None, options: Mapping[str, Any]
     ) -> pd.DataFrame:
@@ -280,6 +339,8 @@ class ImpressionModel(Recommender):
         if len(ks) > 1 or any(k % 1 for k in ks):
             raise DataError("The column k must hold one whole number, the same in every row.")
         k = int(ks.pop()) if asked.k is None else asked.k
+        if request is not None:
+            require_short(request.to_numpy(object).ravel())
         require_servable(1 if request is None else len(request), k, len(self._items))
         wishes = asked.model_dump(exclude={"k", "history", "similar"})
         return self.recommend(request if own.levels else None, k, history=history, **wishes)
@@ -315,18 +376,3 @@ class ImpressionModel(Recommender):
             own["effects"] and Effects.restored(own["effects"], storage.under("effects", arrays)),
         )
         return model
-
-
-def _as_table(users: Any, anonymous: bool) -> Source | None:
-    """The requests, if `users` is a table, a path, one request as a dict, or a list of those."""
-    if isinstance(users, Mapping):
-        return pd.DataFrame(users if any(map(np.ndim, users.values())) else [users])
-    if isinstance(users, list | tuple) and users and isinstance(users[0], Mapping):
-        return pd.DataFrame(users)
-    if isinstance(users, os.PathLike) or hasattr(users, "columns"):
-        return users
-    if anonymous and isinstance(users, str):
-        return users
-    if anonymous and users is not None:
-        raise ConfigError("This model knows no users. Give a table of requests with their context.")
-    return None

@@ -37,8 +37,22 @@ class Session:
 History: TypeAlias = Source | Sequence[object] | Session
 
 
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    rows: Interactions
+    """Those whose item the model knows. There may be none."""
+    users: Vocabulary
+    """All whom the history names."""
+
+    @property
+    def unheeded(self) -> pd.Index:
+        """The users who have none of `rows`."""
+        return self.users.ids.difference(Vocabulary.of(self.rows.users).ids)
+
+
 def read_history(
     source: History,
+    asked: Sequence[str],
     columns: Mapping[str, Column],
     kind: Feedback,
     rule: str | None,
@@ -46,14 +60,21 @@ def read_history(
     dates: DateOrder | None = None,
     best_rating: float = 1,
     conventions: Conventions | None = None,
-) -> Interactions:
-    """The rows whose item the model knows, read as its log was."""
+) -> NewRows:
+    """Read it as the model's log was. If it names no user, it is of the one user in `asked`."""
     wanted = {role: columns[role] for role in ("user", "item", "time", "weight") if role in columns}
     if kind is not Feedback.POSITIVES:
         wanted["label"] = columns.get("label", "label")
     if kind is Feedback.CONVERSIONS:
         wanted["conversion"] = columns.get("conversion", "conversion")
     table, user = _table(source, wanted, conventions or Conventions())
+    if user == ANONYMOUS and len(asked) and ANONYMOUS not in asked:
+        if len(set(asked)) > 1:
+            raise DataError(
+                "The history names no user, and several were asked for. Give each of its rows a "
+                f"user, in the column {columns['user']!r}."
+            )
+        user = asked[0]
     count, liked = len(table.frame), 1.0
     if kind is not Feedback.POSITIVES:
         liked = best_rating if rule is None else _positive_label(Threshold.parse(rule))
@@ -81,15 +102,15 @@ def read_history(
         rows = rows[~pd.Series(rows.pair_keys()).duplicated(keep="last").to_numpy()]
 
     known = items.encode(rows.items) != UNKNOWN
-    if not known.any():
-        row = "click" if kind is Feedback.CONVERSIONS else "row"
-        raise DataError(
-            f"{table.origin} has no {row} with an item "
-            f"that the model knows (such as {items.ids[0]!r}). Check the item ids."
-        )
     if not known.all():
-        log.warning("Rows of the history with an unknown item are left out: %d.", np.sum(~known))
-    return rows[known]
+        log.warning(
+            "Rows of the history with an unknown item are left out: %d of %d. The model's ids are "
+            "like %r.",
+            np.sum(~known),
+            len(known),
+            items.ids[0],
+        )
+    return NewRows(rows[known], Vocabulary.of(users))
 
 
 def _table(

@@ -1,42 +1,51 @@
 """Top-N lists as a table, under the conditions that a caller sets."""
 
-import logging
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from unskew.errors import ConfigError, DataError
-from unskew.io.ids import as_ids
+from unskew.errors import ConfigError
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.scorers.base import FromHistories
 from unskew.logs.serving.ranking import Ranking
-
-log = logging.getLogger(__name__)
+from unskew.logs.serving.selection import ItemsByUser
+from unskew.training.memory import free_host_bytes
 
 _FEW = 30
+_BYTES_PER_ENTRY = 160
+"""At the peak of making a list and writing it."""
+_ENTRIES_THAT_ALWAYS_FIT = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Wishes:
+    """Items are positions in the ranking that sets the order."""
+
     k: int
     candidates: np.ndarray | None = None
-    """Positions in the ranking that sets the order. None stands for all."""
+    """For everyone. None stands for all."""
+    allowed: ItemsByUser | None = None
+    """A user who is named here gets no other item."""
+    excluded: ItemsByUser | None = None
     keep_seen: bool = False
     explain: bool = False
     device: str = "cpu"
 
 
 def lists(
-    order: Ranking, scores: Ranking, ids: np.ndarray, wishes: Wishes
+    order: Ranking,
+    scores: Ranking,
+    ids: np.ndarray,
+    wishes: Wishes,
+    owners: np.ndarray | None = None,
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """In the order of one ranking and with the scores of another, which may be the same.
 
-    Gives the columns, and for each row its user's place in `ids`.
+    Gives the columns, and for each row its user's place in `ids`. Where those stand for
+    requests, `owners` has each one's user.
     """
-    users, barred = positions(order.users, ids), None if wishes.keep_seen else order.seen
-    best, numbers = order.best(users, wishes.k, wishes.candidates, barred, users, wishes.device)
+    users = positions(order.users, ids)
+    best, numbers = _best(order, users, ids if owners is None else owners, wishes)
     row, place = (best >= 0).nonzero()
     names = order.items.ids.to_numpy()
     pairs, items = (users[row], best[row, place]), names[best[row, place]]
@@ -61,51 +70,73 @@ def lists(
     return columns, row
 
 
+def _best(
+    order: Ranking, users: np.ndarray, owners: np.ndarray, wishes: Wishes
+) -> tuple[np.ndarray, np.ndarray]:
+    if wishes.candidates is not None and not len(wishes.candidates):
+        return np.full((len(users), 1), -1), np.zeros((len(users), 1))
+    barred = None if wishes.keep_seen else order.seen
+    rows = users
+    if wishes.excluded:
+        excluded = wishes.excluded.matrix[wishes.excluded.rows_of(owners)]
+        barred = excluded if barred is None else barred[users] + excluded
+        rows = np.arange(len(users))
+    if wishes.allowed is None:
+        return order.best(users, wishes.k, wishes.candidates, barred, rows, wishes.device)
+
+    matrix, own = wishes.allowed.matrix, wishes.allowed.rows_of(owners)
+
+    def allowed(block: slice) -> np.ndarray:
+        return matrix[own[block]].toarray() | (own[block] == UNKNOWN)[:, None]
+
+    k = _longest(wishes, owners, len(order.items))
+    return order.best(users, k, wishes.candidates, barred, rows, allowed=allowed)
+
+
 def candidates(
-    known: Vocabulary,
-    items: Iterable[object] | None,
-    exclude: Iterable[object] | None,
-    matching: np.ndarray | None,
+    count: int, wanted: list[np.ndarray], excluded: np.ndarray | None
 ) -> np.ndarray | None:
-    """The positions of the items that may be listed."""
-    if items is None and exclude is None and matching is None:
+    """Of `count` items, those that are in each of `wanted` and are not excluded."""
+    if not wanted and excluded is None:
         return None
-    allowed = np.full(len(known) + 1, items is None)  # the last is where UNKNOWN points
-    if items is not None:
-        allowed[known_items(known, items, "candidate items", "Candidates")] = True
-    if exclude is not None:
-        allowed[positions(known, listed(exclude, "excluded items"))] = False
-    if matching is not None:
-        allowed &= np.bincount(positions(known, matching) % len(allowed), None, len(allowed)) > 0
-    if not allowed[:-1].any():
-        raise DataError("No item that the model knows meets all the conditions. Loosen them.")
-    return np.flatnonzero(allowed[:-1])
-
-
-def known_items(known: Vocabulary, items: Iterable[object], what: str, those: str) -> np.ndarray:
-    codes = positions(known, pd.unique(listed(items, "items")))
-    if (codes == UNKNOWN).all():
-        raise DataError(f"The model knows none of the {what}. Check their ids.")
-    if unknown := np.sum(codes == UNKNOWN):
-        log.warning("%s that the model has not seen are left out: %d.", those, unknown)
-    return codes[codes != UNKNOWN]
-
-
-def listed(names: Iterable[object], what: str) -> np.ndarray:
-    """Ids as text."""
-    given = [names] if isinstance(names, str) else list(names)
-    if all(type(name) is str for name in given):
-        ids = np.array([str(name).strip() for name in given], object)
-    else:
-        ids = np.asarray(as_ids(pd.Series(given, dtype=object)), object)
-    if (ids == "").any():
-        raise DataError(f"The list of {what} has a blank. Remove it.")
-    return ids
+    kept = np.ones(count, np.bool_)
+    for items in wanted:
+        kept &= np.bincount(items, minlength=count) > 0
+    if excluded is not None:
+        kept[excluded] = False
+    return np.flatnonzero(kept)
 
 
 def require_k(k: int) -> None:
     if k < 1:
         raise ConfigError(f"k is {k}. Ask for at least one item.")
+
+
+def require_memory_for(wishes: Wishes, owners: np.ndarray, n_items: int) -> None:
+    require_memory(len(owners), _longest(wishes, owners, n_items), "--users")
+
+
+def require_memory(lists: int, length: int, option: str) -> None:
+    """`option` names a part of the lists."""
+    entries = lists * length
+    if entries <= _ENTRIES_THAT_ALWAYS_FIT:
+        return
+    needed, free = entries * _BYTES_PER_ENTRY, free_host_bytes()
+    if needed > free:
+        raise ConfigError(
+            f"{lists:,} lists of {length:,} items need about {needed / 1e9:,.1f} GB, and "
+            f"{free / 1e9:,.1f} GB are free. Lower k, or ask for a part at a time with {option}."
+        )
+
+
+def _longest(wishes: Wishes, owners: np.ndarray, n_items: int) -> int:
+    """How many items a list can have. A large k is a way to ask for all of them."""
+    most = n_items if wishes.candidates is None else len(wishes.candidates)
+    if wishes.allowed:
+        own = wishes.allowed.rows_of(owners)
+        if (own != UNKNOWN).all():
+            most = min(most, np.diff(wishes.allowed.matrix.indptr)[own].max(initial=1))
+    return int(min(wishes.k, most))
 
 
 def positions(known: Vocabulary, ids: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A scorer with its ids and with who logged what: all that it takes to list items."""
 
-import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,9 +15,9 @@ from unskew.logs import scorers
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.scorers.base import FromHistories, Ordering, Scorer
+from unskew.logs.scorers.blend import BlendedScorer
 from unskew.logs.scorers.posterior import Posterior
-
-log = logging.getLogger(__name__)
+from unskew.logs.scorers.updated import UpdatedBlend
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,8 @@ class Ranking:
     """With an empty last row for unknown users."""
     trained: tuple[int, int]
     """How many users and items have rows. They come first."""
+    of_training: "Ranking | None" = None
+    """If this one is only of users with new rows: the one that they were added to."""
 
     def lacks_rows(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         unknown = (users == UNKNOWN) | (items == UNKNOWN)
@@ -42,15 +44,17 @@ class Ranking:
         barred: sparse.csr_array | None,
         rows: np.ndarray,
         device: str = "cpu",
+        allowed: Callable[[slice], np.ndarray] | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Users × their best items, with −1 where they run out, and the numbers that rank them.
 
-        `rows` gives each user's row of `barred`.
+        `rows` gives each user's row of `barred`. `allowed` gives some users × all items, true
+        where an item may be listed, and keeps the work on the CPU.
         """
         from unskew.logs.scorers.lists.kernels import bar, by_blocks, top  # pairs need no Numba
 
         items = np.arange(len(self.items)) if candidates is None else candidates
-        if device != "cpu":  # only then is torch imported
+        if device != "cpu" and allowed is None:  # only then is torch imported
             from unskew.kernels import arrays
             from unskew.logs.serving import batched
             from unskew.training.hardware import resolve_device
@@ -66,11 +70,14 @@ class Ranking:
             numbers = order(users[block])
             if barred is not None:
                 bar(numbers, barred.indptr, barred.indices, rows[block])
+            if allowed is not None:
+                numbers[~allowed(block)[:, items]] = -np.inf
             best = top(numbers, k)
             theirs = numbers[np.arange(len(best))[:, None], best]
             return np.where(best >= 0, items[best], -1), theirs
 
-        width = len(self.items if isinstance(self.scorer, FromHistories) else items)
+        over_all_items = isinstance(self.scorer, FromHistories) or allowed is not None
+        width = len(self.items if over_all_items else items)
         best, numbers = zip(*by_blocks(some, len(users), width), strict=True)
         return np.concatenate(best), np.concatenate(numbers)
 
@@ -83,25 +90,31 @@ class Ranking:
             return posterior
         raise ConfigError(f"{lacking}. Fit one with bayes or auto.")
 
-    def adding(self, rows: Interactions, method: str) -> Self:
-        """The ranking of these rows' users alone. Its items must all be known."""
-        users = Vocabulary.of(rows.users)
+    def adding(self, rows: Interactions, method: str, users: Vocabulary | None = None) -> Self:
+        """The ranking of these rows' users alone, or of `users`. Its items must all be known.
+
+        A user's rows follow those that they had in training.
+        """
+        if users is None:
+            users = Vocabulary.of(rows.users)
         earlier = self.users.encode(as_ids(users.ids))
         pairs = users.encode(rows.users), self.items.encode(rows.items)
+        logged = self.seen[np.append(earlier, UNKNOWN)]
         if isinstance(self.scorer, FromHistories):
             scorer: Scorer = self.scorer.adding(earlier, *pairs, rows)
         else:
             posterior = self.posterior(f"A model of {method} cannot add users from a history")
             from unskew.logs.bayes.folding import folded
 
-            if again := np.sum((earlier != UNKNOWN) & (earlier < self.trained[0])):
-                log.warning("Known users who are now scored from the history alone: %d.", again)
-            scorer = folded(posterior, earlier, *pairs, rows)
+            scorer = after = folded(posterior, earlier, *pairs, rows, logged[:-1])
+            trained = np.where(earlier < self.trained[0], earlier, UNKNOWN)
+            if isinstance(self.scorer, BlendedScorer) and (trained != UNKNOWN).any():
+                probabilities = rows.positive is not None
+                scorer = UpdatedBlend(self.scorer, posterior, after, trained, probabilities)
         shape = len(users) + 1, len(self.items)
         seen = sparse.coo_array((np.ones(len(rows), np.bool_), pairs), shape).tocsr()
-        seen += self.seen[np.append(earlier, UNKNOWN)]
-        trained = len(users), self.trained[1]
-        return replace(self, users=users, scorer=scorer, seen=seen, trained=trained)
+        counts = len(users), self.trained[1]
+        return type(self)(users, self.items, scorer, seen + logged, counts, of_training=self)
 
     def stored(self) -> Stored:
         metadata, arrays = self.scorer.stored()

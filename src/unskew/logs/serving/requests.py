@@ -1,5 +1,6 @@
 """What a request to a served recommender may ask for, beside or in place of its table."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, TypeAlias
 
 import pandas as pd
@@ -12,24 +13,91 @@ from unskew.logs.readers.history import ANONYMOUS, Session
 
 USUAL_K = 10
 _MOST_ENTRIES = 1_000_000
+_MOST_IDS = 1_000_000
+_MOST_ROWS = 100_000
+_MOST_KEYS = 1000
+_MOST_CELLS = 5_000_000
+_MOST_USERS_IN_HISTORY = 10_000
+_MOST_FEATURES = 100
+_MOST_VALUES = 1000
+_LONGEST_TEXT = 1000
 
-_Texts: TypeAlias = Annotated[list[str], BeforeValidator(lambda v: v if type(v) is list else [v])]
+
+# Pydantic reports a fault for every element and every branch of a union, so these checks run
+# first. They stop at the first fault.
+
+
+def _texts(given: Any, most: int = _MOST_IDS) -> list[Any]:
+    values = given if isinstance(given, list) else [given]
+    _require_at_most(len(values), most, "values")
+    for at, value in enumerate(values, 1):
+        if isinstance(value, bool) or not isinstance(value, str | int | float):
+            raise ValueError(f"value {at} is {value!r:.40}. Give a text or a number.")
+    return values
+
+
+def _texts_or_rows(given: Any) -> list[Any]:
+    if not (isinstance(given, list) and given and isinstance(given[0], dict)):
+        return _texts(given)
+    _require_at_most(len(given), _MOST_ROWS, "rows")
+    keys: set[str] = set()
+    for at, row in enumerate(given, 1):
+        if not isinstance(row, dict) or any(isinstance(v, list | dict) for v in row.values()):
+            raise ValueError(f"row {at} is {row!r:.40}. Give an object of texts and numbers.")
+        keys.update(row)
+    # A row may leave keys out, so a small request could stand for a vast table.
+    _require_at_most(len(keys), _MOST_KEYS, "different keys")
+    _require_at_most(len(keys) * len(given), _MOST_CELLS, "cells")
+    return given
+
+
+def _history(given: Any) -> list[Any]:
+    if not isinstance(given, list):
+        raise ValueError("it must be a list of item ids, or of rows.")
+    _require_at_most(len(given), _MOST_ROWS, "rows")
+    return _texts_or_rows(given)
+
+
+def _features(given: Any) -> list[Any]:
+    return _texts(given, _MOST_FEATURES)
+
+
+def _conditions(given: Any) -> dict[str, list[Any]]:
+    if not isinstance(given, dict):
+        raise ValueError('it must be an object, such as {"genre": "horror"}.')
+    _require_at_most(len(given), _MOST_FEATURES, "features")
+    conditions = {name: _texts(values, _MOST_VALUES) for name, values in given.items()}
+    values = [value for own in conditions.values() for value in own]
+    _require_at_most(len(values), _MOST_VALUES, "values")
+    require_short(values)
+    return conditions
+
+
+def _require_at_most(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise ValueError(f"it has {count:,} {what}, and {most:,} is the most. Send fewer.")
+
+
+_IdsOrRows: TypeAlias = list[str] | list[dict[str, str | bool | None]]
 
 
 class ListRequest(Config):
-    """The keywords of `Model.recommend`, and `similar` for the items of `Model.similar`."""
+    """The keywords of `Model.recommend`, and `similar` for the items of `Model.similar`.
+
+    A lone text becomes a list of one, so no request can name a file.
+    """
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     k: StrictInt | None = None
-    history: list[str] | list[dict[str, str | bool | None]] | None = None
-    items: _Texts | None = None
-    exclude: _Texts | None = None
-    where: dict[str, _Texts] | None = None
-    show: _Texts = Field([])
+    history: Annotated[_IdsOrRows, BeforeValidator(_history)] | None = None
+    items: Annotated[_IdsOrRows, BeforeValidator(_texts_or_rows)] | None = None
+    exclude: Annotated[_IdsOrRows, BeforeValidator(_texts_or_rows)] | None = None
+    where: Annotated[dict[str, list[str]], BeforeValidator(_conditions)] | None = None
+    show: Annotated[list[str], BeforeValidator(_features)] = Field([])
     keep_seen: bool = False
     explain: bool = False
-    similar: _Texts | None = None
+    similar: Annotated[list[str], BeforeValidator(_texts)] | None = None
 
     def rows(self, user: str, item: str, users: list[str] | None) -> Any:
         """The history. Where it names no user, it is the request's one user's, or anonymous."""
@@ -40,6 +108,13 @@ class ListRequest(Config):
         else:
             rows = pd.DataFrame(self.history, dtype=object)
         if user.casefold() in map(str.casefold, rows.columns):
+            named = self.users_in_history(user)
+            require_short(named)
+            if len(named) > _MOST_USERS_IN_HISTORY:
+                raise DataError(
+                    f"The history has {len(named):,} users, and {_MOST_USERS_IN_HISTORY:,} is the "
+                    "most. Send it in parts."
+                )
             return rows
         if users and len(users) > 1:
             raise DataError(
@@ -47,14 +122,13 @@ class ListRequest(Config):
             )
         return Session(rows, users[0] if users else ANONYMOUS)
 
-    def most_users(self, user: str) -> int:
-        """How many its history names."""
+    def users_in_history(self, user: str) -> set[object]:
         rows = (row.items() for row in self.history or () if isinstance(row, dict))
-        return len({id for row in rows for key, id in row if key.casefold() == user.casefold()})
+        return {id for row in rows for key, id in row if key.casefold() == user.casefold()}
 
     def only(self, *keys: str, why: str) -> None:
-        for key in sorted(self.model_fields_set - set(keys)):
-            raise DataError(f"The key {key!r} has no meaning {why}. Remove it.")
+        if others := self.model_fields_set - set(keys):
+            raise DataError(f"The key {min(others)!r} has no meaning {why}. Remove it.")
 
 
 def require_servable(lists: int, k: int, items: int) -> None:
@@ -64,6 +138,16 @@ def require_servable(lists: int, k: int, items: int) -> None:
             f"The request asks for {entries:,} list entries, and {_MOST_ENTRIES:,} is the most. "
             "Lower k, or send it in parts."
         )
+
+
+def require_short(cells: Iterable[object]) -> None:
+    """A list repeats its user and their context in every row."""
+    for cell in cells:
+        if isinstance(cell, str) and len(cell) > _LONGEST_TEXT:
+            raise DataError(
+                f"The text that starts with {cell[:20]!r} has {len(cell):,} characters, and "
+                f"{_LONGEST_TEXT:,} is the most in a request for lists. Shorten it."
+            )
 
 
 def users_and_k(request: pd.DataFrame, user: str) -> tuple[list[str], int | None]:

@@ -84,7 +84,8 @@ def reasons(ranking: Ranking, users: np.ndarray, lists: np.ndarray) -> np.ndarra
     """
     if isinstance(ranking.scorer, FromHistories):
         return ranking.scorer.reasons(users, lists)
-    directions, found = _directions(ranking), np.full(lists.shape, -1)
+    directions = _directions(ranking.of_training or ranking)
+    found = np.full(lists.shape, -1)
     for row, logged in enumerate(ranking.seen[users].tolil().rows):
         if logged:
             scores = ranking.scorer(users[row].repeat(len(logged)), np.array(logged))
