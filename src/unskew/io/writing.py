@@ -36,10 +36,19 @@ def write_table(frame: pd.DataFrame, path: Path, guard: bool) -> None:
             frame = frame.astype(dict.fromkeys(mixed, "string"), copy=False)
             frame.to_parquet(draft, index=False)
         elif extension == ".jsonl":
-            frame.to_json(draft, orient="records", lines=True, double_precision=15)
+            _write_json_lines(frame, draft)
         else:
             (frame,) = guarded(frame) if guard else (frame,)
             _write_text(frame, draft, "\t" if extension == ".tsv" else ",")
+
+
+def _write_json_lines(frame: pd.DataFrame, path: Path) -> None:
+    """In parts, since pandas holds the whole text several times over."""
+    rows = 1 + _CELLS_AT_ONCE // max(1, frame.shape[1])
+    with path.open("w", encoding="utf-8", newline="") as file:
+        for start in range(0, len(frame), rows):
+            part = frame.iloc[start : start + rows]
+            part.to_json(file, orient="records", lines=True, double_precision=15)
 
 
 def _write_text(frame: pd.DataFrame, path: Path, separator: str) -> None:

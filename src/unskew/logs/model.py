@@ -336,7 +336,9 @@ class Recommender(Model):
         k = USUAL_K if k is None else k
         if k < 1 or column not in ("user", self._record.columns["user"]):
             return None
-        return lists.lists(self._order, self._ranking, np.array(users, object), lists.Wishes(k))[0]
+        scores = self._ranking
+        order = self._picks or scores
+        return lists.lists(order, scores, np.array(users, object), lists.Wishes(k))[0]
 
     def _answer(self, request: pd.DataFrame) -> pd.DataFrame:
         """As `predict`. But rows that name no items ask for each user's top `k`."""

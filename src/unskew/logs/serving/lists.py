@@ -12,7 +12,7 @@ from unskew.logs.serving.selection import ItemsByUser
 from unskew.training.memory import free_host_bytes
 
 _FEW = 30
-_BYTES_PER_ENTRY = 160
+_BYTES_PER_ENTRY = 130
 """At the peak of making a list and writing it."""
 _ENTRIES_THAT_ALWAYS_FIT = 1_000_000
 

@@ -1,7 +1,7 @@
 """A scorer with its ids and with who logged what: all that it takes to list items."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
