@@ -173,7 +173,7 @@ def test_a_history_follows_a_log_of_positives_in_a_factor_model():
 
 def test_lists_that_would_not_fit_in_memory_are_refused_at_once(monkeypatch):
     monkeypatch.setattr(lists_module, "_ENTRIES_THAT_ALWAYS_FIT", 0)
-    monkeypatch.setattr(lists_module, "free_host_bytes", lambda: 1e6)
+    monkeypatch.setattr("unskew.training.memory.free_host_bytes", lambda: 1e6)
     for ask, words in (fitted().recommend, "300 lists of 120"), (fitted().similar, "120 lists"):
         with pytest.raises(unskew.ConfigError, match=f"{words}.*Lower k"):
             ask(k=10**20)

@@ -1,10 +1,12 @@
-"""How much of the host's memory this process may still take. Imports no torch."""
+"""How much of the host's memory this process may still take. It imports no torch."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 import psutil
+
+from unskew.errors import ConfigError
 
 _OWN_GROUPS, _ALL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _GROUP_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
@@ -14,6 +16,15 @@ _GROUP_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", 
 def free_host_bytes() -> int:
     available = psutil.virtual_memory().available
     return max(0, min([available, *_under_ulimits(), *_in_control_groups()]))
+
+
+def require_host_memory(needed: float, job: str, remedy: str) -> None:
+    free = free_host_bytes()
+    if needed > free:
+        raise ConfigError(
+            f"{job} needs about {needed / 1e9:,.1f} GB of memory, "
+            f"and {free / 1e9:,.1f} GB are free. {remedy}"
+        )
 
 
 def _under_ulimits() -> Iterator[int]:

@@ -9,7 +9,7 @@ from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.scorers.base import FromHistories
 from unskew.logs.serving.ranking import Ranking
 from unskew.logs.serving.selection import ItemsByUser
-from unskew.training.memory import free_host_bytes
+from unskew.training.memory import require_host_memory
 
 _FEW = 30
 _BYTES_PER_ENTRY = 130
@@ -119,13 +119,11 @@ def require_memory_for(wishes: Wishes, owners: np.ndarray, n_items: int) -> None
 def require_memory(lists: int, length: int, option: str) -> None:
     """`option` names a part of the lists."""
     entries = lists * length
-    if entries <= _ENTRIES_THAT_ALWAYS_FIT:
-        return
-    needed, free = entries * _BYTES_PER_ENTRY, free_host_bytes()
-    if needed > free:
-        raise ConfigError(
-            f"{lists:,} lists of {length:,} items need about {needed / 1e9:,.1f} GB, and "
-            f"{free / 1e9:,.1f} GB are free. Lower k, or ask for a part at a time with {option}."
+    if entries > _ENTRIES_THAT_ALWAYS_FIT:
+        require_host_memory(
+            entries * _BYTES_PER_ENTRY,
+            f"Making {lists:,} lists of {length:,} items",
+            f"Lower k, or ask for a part at a time with {option}.",
         )
 
 
