@@ -13,7 +13,7 @@ from numba.core.caching import CacheImpl
 
 from unskew import ConfigError
 from unskew.jit import kernel
-from unskew.training import hardware
+from unskew.training import hardware, memory
 from unskew.training.cpu import tuned_cpu
 
 CPU = torch.device("cpu")
@@ -44,8 +44,8 @@ def test_free_memory_is_what_a_ulimit_leaves(resource, taken):
 def test_free_memory_is_what_a_control_group_leaves(
     line, folder, limit, use, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(hardware, "_ALL_GROUPS", tmp_path)
-    monkeypatch.setattr(hardware, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "_ALL_GROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
     (tmp_path / "own").write_text(f"3:cpu:/\n{line}\n")
     for group, most in (tmp_path / folder, "5000"), (tmp_path / folder / "step", "max"):
         group.mkdir(parents=True, exist_ok=True)

@@ -17,7 +17,7 @@ from unskew.core.learner import Trained
 from unskew.core.method import Candidate, P, Q, open_settings
 from unskew.core.searching import Job
 from unskew.errors import suggest
-from unskew.training.hardware import free_bytes
+from unskew.training.hardware import require_memory
 
 _USUAL_TRIALS = 4
 """What a search from a good guess takes."""
@@ -136,18 +136,27 @@ def planned(
     """
     members, notes, spent = [listed[0]], [], listed[0].cost(job)
     for member in listed[1:]:
-        candidate, needed = member.candidate, spent + member.cost(job)
+        needed = spent + member.cost(job)
         if needed > budget:
-            reason = f"it needs a budget of {needed + 0.5:,.0f} s"
-        elif candidate.bytes_needed(folds[0].problem(candidate, job)) > free_bytes(job.device) / 2:
-            reason = "too little memory is free"
-        else:
-            members, spent = [*members, member], needed
+            label = member.candidate.label
+            notes.append(f"{label} is left out: it needs a budget of {needed + 0.5:,.0f} s.")
             continue
-        notes.append(f"{candidate.label} is left out: {reason}.")
+        _require_room(member.candidate, folds[0], job, needed)
+        members.append(member)
+        spent = needed
     if (affordable := max(1, int(budget / spent))) < len(folds):
         notes.append(f"The budget of {budget:g} s allows {affordable} of {len(folds)} folds.")
     return members, folds[:affordable], notes
+
+
+def _require_room(candidate: Candidate[Q, P], fitter: Fitter[Q, P], job: Job, cost: float) -> None:
+    """Leaving the member out would make the model depend on the machine."""
+    needed = candidate.bytes_needed(fitter.problem(candidate, job))
+    remedy = (
+        f"Allow the process more memory, set auto's budget below {cost:,.1f} s, which leaves it "
+        "out, or choose one method with --method."
+    )
+    require_memory(needed, job.device, f"auto's member {candidate.label}", remedy)
 
 
 def _in_words(members: Sequence[Member[Q, P]], weighing: Weighing[Q, P], folds: int) -> str:

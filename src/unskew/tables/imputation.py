@@ -23,8 +23,13 @@ from unskew.tables.inference.imputing import Imputer
 from unskew.tables.inference.study import Study
 from unskew.tables.readers import wide
 from unskew.tables.readers.roles import TableRoles
+from unskew.training.memory import require_host_memory
 
 log = logging.getLogger(__name__)
+
+_BYTES_FOR_A_CELL = 10
+_WORKING_COLUMNS = 6
+"""`.imp`, `.id`, and the copies that stacking and writing a column make."""
 
 
 def impute_table(
@@ -47,6 +52,7 @@ def impute_table(
     if several:
         formula = formula_of(asked.formula, study, asked.family) if asked.formula else None
         imputer = Imputer.of(study, formula, asked)
+        _require_room(imputer, len(table.columns))
         draws = imputer.draw(imputer.shifts, progress)
         drawn = drawn_columns(draws)
         warnings += unsettled(drawn)
@@ -91,6 +97,15 @@ def _wants_draws(method: str, asked: Imputation) -> bool:
     for option in sorted(given - {"seed", "skip"}) if "draws" not in given else ():
         raise ConfigError(f"--{option} is for multiple imputation. Give --draws 20 too.")
     return "draws" in given
+
+
+def _require_room(imputer: Imputer, columns: int) -> None:
+    """The completed tables are stacked in memory, so refuse before any time goes on the chains."""
+    draws, rows = imputer.asked.draws, len(imputer.study)
+    stacked = _BYTES_FOR_A_CELL * draws * rows * (columns + _WORKING_COLUMNS)
+    job = f"Stacking {draws:,} completed tables of {rows:,} rows"
+    remedy = "Lower --draws, or pool them with `unskew estimate`, which stacks nothing."
+    require_host_memory(imputer.bytes_needed + stacked, job, remedy)
 
 
 def _warnings(study: Study) -> list[str]:

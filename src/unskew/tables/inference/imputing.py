@@ -14,6 +14,7 @@ from unskew.tables.inference.chains.shifts import Shift, shift_of
 from unskew.tables.inference.formulas.formula import Formula
 from unskew.tables.inference.pooling import Solution
 from unskew.tables.inference.study import Study
+from unskew.training.memory import require_host_memory
 
 _MOST_AUXILIARIES = 25
 """Van Buuren's advice (Flexible Imputation of Missing Data): further columns add little."""
@@ -55,7 +56,14 @@ class Imputer:
         named = {shift.column for shift in shifts} | {s.subgroup[0] for s in shifts if s.subgroup}
         return named.union(self.formula.needs if self.formula else ())
 
+    @property
+    def bytes_needed(self) -> int:
+        """For the values that are drawn. The observed ones are kept only once."""
+        return 8 * self.asked.draws * int(self.study.gaps[list(self.scales)].sum())
+
     def draw(self, shifts: Sequence[Shift], progress: Progress) -> Draws:
+        job = f"Imputing {self.asked.draws:,} times"
+        require_host_memory(self.bytes_needed, job, "Lower --draws.")
         return draw(self.study, self.scales, self.formula, shifts, self.asked, progress)
 
     def regressions(self, draws: Draws) -> list[Solution]:
