@@ -1,13 +1,23 @@
 """Writes that leave either the whole result or nothing."""
 
+import glob
 import os
+import re
 import shutil
+import socket
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import psutil
+
 from unskew.errors import DataError
+from unskew.safeguards.outputs import check_apart
+
+STAGING = ".staging-"
+"""Opens the name of a folder in which a draft is built, beside its target."""
 
 
 @contextmanager
@@ -17,22 +27,27 @@ def staged(target: Path, over_a_folder: bool = True) -> Iterator[Path]:
     A file is replaced atomically. A folder is absent for an instant, but never partial.
     Without `over_a_folder`, the write fails if a folder there holds anything.
     """
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=f".staging-{target.name[:100]}.", dir=target.parent))
-        try:
-            draft = scratch / target.name
-            yield draft
-            if over_a_folder and draft.is_dir() and target.is_dir():
-                target.replace(scratch / f"{target.name}.old")
+    with _explained(target), _draft_of(target) as draft:
+        yield draft
+        if over_a_folder and draft.is_dir() and target.is_dir():
+            _swap([draft], [target])
+        else:
             draft.replace(target)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-    except OSError as error:
-        raise DataError(
-            f"Cannot write {target}: {error.strerror or error}. "
-            "Check the path, its permissions and the free space."
-        ) from error
+
+
+@contextmanager
+def staged_together(targets: Sequence[Path]) -> Iterator[list[Path]]:
+    """Yield a path for each of several files. They all take their targets' places, or none does."""
+    with ExitStack() as stack:
+        drafts = []
+        for target in targets:
+            if target.is_dir():
+                raise DataError(f"{target} is a folder, so it is left as it is. Name a file.")
+            with _explained(target):
+                drafts.append(stack.enter_context(_draft_of(target)))
+        with _explained(*targets):
+            yield drafts
+            _swap(drafts, targets)
 
 
 def write_text(target: Path, text: str) -> None:
@@ -40,8 +55,69 @@ def write_text(target: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
-def check_writable(target: Path) -> None:
-    """Fail now, rather than after the work, if `target` could not be created."""
+def check_writable(target: Path, inputs: Iterable[object] = ()) -> None:
+    """Fail now, rather than after the work, if `target` cannot be created or changes an input."""
     nearest = next(folder for folder in target.absolute().parents if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise DataError(f"Cannot write {target}: {nearest} is not a writable folder.")
+    check_apart(target, inputs)
+
+
+def drafts_of(target: Path) -> list[Path]:
+    """The folders in which any process is building `target`, or was when it was killed."""
+    return list(target.parent.glob(f"{glob.escape(_prefix(target))}*"))
+
+
+@contextmanager
+def _draft_of(target: Path) -> Iterator[Path]:
+    check_apart(target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # The folder's name says whose it is, so a later write can clear what a killed one left.
+    host = zlib.crc32(socket.gethostname().encode())
+    for other in drafts_of(target):
+        owner = re.search(rf"\.{host}-(\d+)-\w+$", other.name)
+        if owner and not psutil.pid_exists(int(owner[1])):
+            shutil.rmtree(other, ignore_errors=True)
+    prefix = f"{_prefix(target)}{host}-{os.getpid()}-"
+    scratch = target.parent / Path(tempfile.mkdtemp(prefix=prefix, dir=target.parent)).name
+    try:
+        yield scratch / target.name
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _prefix(target: Path) -> str:
+    return f"{STAGING}{target.name[:50]}."
+
+
+def _swap(drafts: Sequence[Path], targets: Sequence[Path]) -> None:
+    """All the old ones go before a new one comes, so not even a kill leaves a mixture."""
+    pairs = list(zip(drafts, targets, strict=True))
+    moves = [(target, draft.with_name(".old")) for draft, target in pairs if target.exists()]
+    moves += pairs
+    begun = []
+    try:
+        for origin, destination in moves:
+            begun.append((origin, destination))
+            origin.replace(destination)
+    except BaseException:
+        for origin, destination in reversed(begun):
+            if os.path.lexists(destination) and not os.path.lexists(origin):
+                destination.replace(origin)
+        raise
+
+
+@contextmanager
+def _explained(*targets: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(
+            f"Cannot write {' and '.join(map(_as_named, targets))}: {error.strerror or error}. "
+            "Check the path, its permissions and the free space."
+        ) from error
+
+
+def _as_named(target: Path) -> str:
+    """A write's target may be another's draft, which the user knows by its final name."""
+    return str(Path(*(part for part in target.parts if not part.startswith(STAGING))))

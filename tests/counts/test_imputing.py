@@ -73,11 +73,11 @@ def test_a_header_that_is_one_field_short_stays_so(model, tmp_path):
     assert (tmp_path / "out.csv").read_text().startswith("cell0,cell1,")
 
 
-@pytest.mark.parametrize("given", ["file", "in place", "object", "object, returned"])
+@pytest.mark.parametrize("given", ["file", "object", "object, returned"])
 def test_anndata_gains_a_layer_and_loses_nothing(given, model, expected, caplog):
     caplog.set_level(logging.INFO)
     (data := annotated()).write_h5ad("in.h5ad")
-    out = {"in place": "in.h5ad", "object, returned": None}.get(given, "out.h5ad")
+    out = None if given == "object, returned" else "out.h5ad"
     facts = impute_counts(data if "object" in given else "in.h5ad", out, lambda _: model, "counts")
     found = anndata.read_h5ad(out) if out else facts["imputed"]
     assert same(found.to_df("imputed_2"), expected)
@@ -122,7 +122,7 @@ def test_a_bad_destination_is_refused_before_fitting():
     FRAME.to_csv("in.csv")
     with pytest.raises(ConfigError, match="h5ad"):
         impute_counts("in.csv", "out.xlsx", pytest.fail)
-    with pytest.raises(DataError, match="replace the counts"):
+    with pytest.raises(DataError, match="would change"):
         impute_counts("in.csv", "./in.csv", pytest.fail)
 
 

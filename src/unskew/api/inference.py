@@ -89,7 +89,7 @@ def impute(
         return TASKS[reader.task].impute(data, given, method, settings or {}, path, job)
     if settings or out:
         raise ConfigError("Filling a table takes no settings, and returns its result. Omit them.")
-    asked, page = Imputation.parse(options | {"seed": seed}, "Imputation"), _page_at(report)
+    asked, page = Imputation.parse(options | {"seed": seed}, "Imputation"), _page_at(report, data)
     imputed = readers.TABLES.impute(data, given, method, asked, progress)
     if page:
         from unskew.report.inference_pages import render_draws  # Matplotlib is slow to import
@@ -161,7 +161,7 @@ def estimate(
     options |= _given(weight=None if weight is None else str(weight))
     roles = _given(id=id, group=group, drop=drop, categories=categories)
     roles |= _given(missing=missing, decimal=decimal)
-    asked, page = Analysis.parse(options, "The analysis"), _page_at(report)
+    asked, page = Analysis.parse(options, "The analysis"), _page_at(report, data)
     regression = readers.TABLES.estimate(data, roles, asked, progress)
     if page:
         from unskew.report.inference_pages import render_regression
@@ -181,10 +181,10 @@ def _given(**options: Any) -> dict[str, Any]:
     }
 
 
-def _page_at(report: str | os.PathLike[str] | None) -> Path | None:
+def _page_at(report: str | os.PathLike[str] | None, data: Source) -> Path | None:
     if report is None:
         return None
     if Path(report).suffix.lower() not in (".html", ".htm"):
-        raise ConfigError(f"A report is a web page. End {os.fspath(report)!r} in .html.")
-    check_writable(Path(report))
+        raise ConfigError(f"A report is a web page. End {Path(report).name!r} in .html.")
+    check_writable(Path(report), inputs=[data])
     return Path(report)

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from unskew.core.model import Model
 from unskew.errors import ConfigError
+from unskew.files import check_writable
 from unskew.io import Source
 from unskew.kinds.stored import load_model
 from unskew.progress import Progress, silent
 from unskew.roles import Roles, showing_roles
+from unskew.safeguards.outputs import protecting
 
 if TYPE_CHECKING:
     from unskew.core.audit import Audit
@@ -68,7 +70,10 @@ def fit(
     from unskew.training.checkpoints import Checkpoints
 
     job, given = Job.final(seed, device, progress, trials, journal), settings or {}
-    checkpoints = Checkpoints(Path(checkpoint)) if checkpoint else None
+    with protecting(data, *readers.files_among(roles)):
+        if journal:
+            check_writable(Path(journal))
+        checkpoints = Checkpoints(Path(checkpoint)) if checkpoint else None
     with _workers(cluster, jobs) as workers:
         job = replace(job, workers=workers, checkpoints=checkpoints)
         rows = readers.LOGS.read_in_shards(data, readers.reader_for(roles)[1], method, given, job)

@@ -69,7 +69,7 @@ def value(
     if out is not None:
         if Path(out).suffix.lower() != ".html":
             raise ConfigError(f"The page is HTML. End {out} in .html.")
-        check_writable(Path(out))
+        check_writable(Path(out), inputs=[log, model, policy, random])
     given = {
         "user": user,
         "item": item,

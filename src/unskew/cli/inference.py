@@ -1,5 +1,7 @@
 """The commands that fill gaps, and that draw conclusions which allow for them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,6 @@ import unskew
 from unskew.cli import options
 from unskew.cli.options import PATH
 from unskew.cli.output import say
-from unskew.errors import DataError
 from unskew.progress import on_stderr
 
 _family = click.option(
@@ -56,9 +57,9 @@ def impute(
     unskew impute labs.csv --id patient --draws 20 --out draws.csv --report draws.html
     unskew impute cells.h5ad --counts --out imputed.h5ad
     """
+    from unskew.io import masks
     from unskew.io.writing import check_output, write_table
 
-    _keep_input(data, out)
     given["settings"] = options.assigned(assignments)
     if given["counts"]:
         with on_stderr() as progress:
@@ -66,12 +67,17 @@ def impute(
         summary = result.facts
         say(f"Wrote {out}. {summary['sentence']}", summary | {"out": str(out)}, as_json)
         return
+    report = given.pop("report")
+    beside = masks.mask_beside(out)
     check_output(out)
-    with on_stderr() as progress:
-        result = unskew.impute(data, progress=progress, **given)
-    beside = out.with_suffix(f".mask{out.suffix}")
-    write_table(result.filled, beside, guard=not no_guard)
-    write_table(result.values, out, guard=not no_guard)
+    check_output(beside)
+    masks.check_mask(out)
+    with _written_together(out, beside, report) as drafts:
+        with on_stderr() as progress:
+            result = unskew.impute(data, report=drafts.get(report), progress=progress, **given)
+        write_table(result.filled, drafts[beside], guard=not no_guard)
+        masks.check_mask_columns(out, drafts[beside])
+        write_table(result.values, drafts[out], guard=not no_guard)
     text = f"Wrote {out}. {result.facts['sentence']} {beside} marks the filled cells."
     say(text, result.facts | {"out": str(out), "mask": str(beside)}, as_json)
 
@@ -112,19 +118,27 @@ def estimate(data: Path, out: Path | None, as_json: bool, **given: Any) -> None:
     """
     from unskew.io.writing import check_output, write_table
 
+    report = given.pop("report")
     if out and out.suffix.lower() == ".html":  # as `audit --out` takes it
-        given["report"], out = out, None
+        report, out = out, None
     if out:
-        _keep_input(data, out)
         check_output(out)
-    with on_stderr() as progress:
-        regression = unskew.estimate(data, progress=progress, **given)
-    if out:
-        write_table(regression.table.reset_index(), out, guard=True)
-    written = "".join(f"\nWrote {path}." for path in (out, given["report"]) if path)
+    with _written_together(out, report) as drafts:
+        with on_stderr() as progress:
+            regression = unskew.estimate(
+                data, report=drafts.get(report), progress=progress, **given
+            )
+        if out:
+            write_table(regression.table.reset_index(), drafts[out], guard=True)
+    written = "".join(f"\nWrote {path}." for path in (out, report) if path)
     say(f"{regression}{written}", regression.summary, as_json)
 
 
-def _keep_input(data: Path, out: Path) -> None:
-    if out.exists() and data.exists() and out.samefile(data):
-        raise DataError(f"{out} is the input, which is never overwritten. Choose another --out.")
+@contextmanager
+def _written_together(*targets: Path | None) -> Iterator[dict[Path, Path]]:
+    """A draft for each of the files that were asked for."""
+    from unskew.files import staged_together
+
+    asked = [target for target in targets if target]
+    with staged_together(asked) as drafts:
+        yield dict(zip(asked, drafts, strict=True))

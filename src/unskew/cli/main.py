@@ -1,6 +1,7 @@
 """The `unskew` command."""
 
 import logging
+from functools import wraps
 from typing import Any
 
 import click
@@ -19,12 +20,34 @@ from unskew.cli import (
     workspace,
 )
 from unskew.cli.exits import plain_exits
+from unskew.safeguards.outputs import protecting
+
+_WRITTEN = "out", "report", "journal", "checkpoint", "folder", "settings_from"
+"""Any other path that a command takes is an input. A refit may replace its `settings_from`."""
 
 
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         click.echo(prefix + record.getMessage(), err=True)
+
+
+def _keeping_inputs(command: click.Command) -> None:
+    """Whatever the command writes, it cannot change a file or folder that it was given to read."""
+    callback = command.callback
+    assert callback
+
+    @wraps(callback)
+    def guarded(**given: Any) -> Any:
+        inputs: list[object] = []
+        for parameter in command.params:
+            if isinstance(parameter.type, click.Path) and parameter.name not in _WRITTEN:
+                paths = given[str(parameter.name)]
+                inputs.extend(paths if isinstance(paths, tuple) else [paths])
+        with protecting(*inputs):
+            return callback(**given)
+
+    command.callback = guarded
 
 
 class _Commands(click.Group):
@@ -71,3 +94,7 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="unskew")
 def main() -> None:
     """Train and compare models on data that is missing not at random."""
+
+
+for _command in main.commands.values():
+    _keeping_inputs(_command)

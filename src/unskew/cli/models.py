@@ -49,13 +49,15 @@ def fit(
     from unskew.config import with_dotted
     from unskew.core.model import record_of
     from unskew.core.storage import check_destination
+    from unskew.safeguards.outputs import protecting
 
     earlier = unskew.load(settings_from) if settings_from else None
     settings = with_dotted(earlier.settings if earlier else {}, options.assigned(assignments))
     given["method"] = given["method"] or (earlier and earlier.method)
     given["device"] = settings.pop("device", given["device"])
     check_destination(out)
-    with on_stderr() as progress:
+    # A journal or a checkpoint in the model's folder would leave the model no place to go.
+    with protecting(out), on_stderr() as progress:
         model = unskew.fit(data, settings=settings, progress=progress, **given)
     model.save(out)
     summary = {
@@ -82,10 +84,13 @@ def predict(model: Path, rows: Path, out: Path, no_guard: bool, as_json: bool, *
     \b
     unskew predict model pairs.csv --out scores.csv
     """
-    from unskew.io.writing import check_output, write_table
+    from unskew.files import check_writable
+    from unskew.io.writing import check_format, write_table
 
-    check_output(out)
-    scores = unskew.load(model).predict(rows, **more)
+    check_format(out)
+    loaded = unskew.load(model)
+    check_writable(out)
+    scores = loaded.predict(rows, **more)
     write_table(scores, out, guard=not no_guard)
     fallbacks = int(scores["fallback"].sum())
     summary = {"out": str(out), "rows": len(scores), "fallbacks": fallbacks}

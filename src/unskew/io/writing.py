@@ -18,14 +18,19 @@ _EXTENSIONS = ".csv", ".tsv", ".parquet", ".jsonl"
 _FORMULA = r"\s*(?![-+]\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?$|[-+;]+$)[=+\-@\uff1d\uff0b\uff0d\uff20]"
 """What a spreadsheet would run. A signed number is safe, and so is a gene's strand."""
 _CELLS_AT_ONCE = 1 << 21
+_JSON_CELLS_AT_ONCE = 1 << 18
 
 
 def check_output(path: Path) -> None:
+    check_format(path)
+    check_writable(path)
+
+
+def check_format(path: Path) -> None:
     if path.is_dir():
         raise DataError(f"{path} is a folder. Give --out the name of a file.")
     if path.suffix.lower() not in _EXTENSIONS:
         raise ConfigError(f"Cannot tell the format of {path}. End it in {', '.join(_EXTENSIONS)}.")
-    check_writable(path)
 
 
 def write_table(frame: pd.DataFrame, path: Path, guard: bool) -> None:
@@ -36,10 +41,19 @@ def write_table(frame: pd.DataFrame, path: Path, guard: bool) -> None:
             frame = frame.astype(dict.fromkeys(mixed, "string"), copy=False)
             frame.to_parquet(draft, index=False)
         elif extension == ".jsonl":
-            frame.to_json(draft, orient="records", lines=True, double_precision=15)
+            _write_json_lines(frame, draft)
         else:
             (frame,) = guarded(frame) if guard else (frame,)
             _write_text(frame, draft, "\t" if extension == ".tsv" else ",")
+
+
+def _write_json_lines(frame: pd.DataFrame, path: Path) -> None:
+    """In blocks, since pandas builds the whole text first, at ten times the table's size."""
+    rows = 1 + _JSON_CELLS_AT_ONCE // max(1, frame.shape[1])
+    with path.open("w", encoding="utf-8", newline="") as file:
+        for start in range(0, len(frame), rows):
+            block = frame.iloc[start : start + rows]
+            block.to_json(file, orient="records", lines=True, double_precision=15)
 
 
 def _write_text(frame: pd.DataFrame, path: Path, separator: str) -> None:

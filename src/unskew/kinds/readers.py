@@ -53,3 +53,8 @@ def read_given(data: object, given: Mapping[str, Any]) -> Reading[Dataset]:
 
 def _is_unset(value: object) -> bool:
     return value is None or value is False or (isinstance(value, tuple | list) and not value)
+
+
+def files_among(roles: Mapping[str, Any]) -> list[Any]:
+    """The values of the roles that are further files, such as a random sample."""
+    return [roles[key] for reader in READERS for key in reader.files if key in roles]

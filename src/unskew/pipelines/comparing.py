@@ -13,6 +13,7 @@ import pandas as pd
 from unskew.core.model import Model
 from unskew.experiments.plan import plan
 from unskew.io import Source
+from unskew.kinds.readers import files_among
 from unskew.kinds.source import read_with_source
 from unskew.pipelines import standalone
 from unskew.pipelines.evaluate import Results
@@ -117,7 +118,7 @@ def compare(
     """
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
-        standalone.check_folder(folder)
+        standalone.check_folder(folder, [data, *files_among(roles)])
         source, *rows = read_with_source(data, roles)
         experiment = plan(
             standalone.NAME,

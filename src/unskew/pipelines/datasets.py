@@ -5,9 +5,11 @@ Like any of Kedro's, they take `s3://` and other addresses, `credentials`, `fs_a
 """
 
 import atexit
+import json
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from hashlib import sha256
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -20,10 +22,14 @@ from unskew.core.data import Split
 from unskew.core.model import Model
 from unskew.errors import DataError
 from unskew.experiments.failure import Failure
-from unskew.files import staged
+from unskew.files import staged, write_text
 from unskew.io import stored
 from unskew.kinds.stored import load_data, load_model
+from unskew.safeguards.outputs import check_ours
 
+_DIGESTS = ".written-by-unskew"
+_WRITER = "kedro run"
+_REMEDY = "Move it, or give its catalog entry another path."
 _DOWNLOADS = ExitStack()
 atexit.register(_DOWNLOADS.close)
 
@@ -61,9 +67,21 @@ class FolderDataset(AbstractVersionedDataset[Any, Any]):
 
     def save(self, data: Any) -> None:
         folder = self._get_save_path()
+        if self._protocol == "file":
+            _claim_files(Path(folder), data)
         for name, content in data.items():
             with self._fs.open(str(folder / name), "wb") as file:
                 file.write(content)
+
+    def check_replaceable(self) -> None:
+        """Saving replaces the whole folder, so it must hold nothing of the user's."""
+        if self._protocol == "file" and not self._version:
+            for path in Path(self._filepath).glob("[!.]*"):
+                check_ours(path, self._wrote, _WRITER, _REMEDY)
+
+    def _wrote(self, path: Path) -> bool:
+        """Whether this entry of its folder is one that saving may replace."""
+        return True
 
     def _exists(self) -> bool:
         return not self._fault() and self._fs.exists(str(self._get_load_path()))
@@ -86,6 +104,7 @@ class FolderDataset(AbstractVersionedDataset[Any, Any]):
         """A place for a new folder, which then replaces the old one."""
         path = self._get_save_path()
         if self._protocol == "file":
+            self.check_replaceable()
             with staged(Path(path)) as draft:
                 yield draft
         else:
@@ -126,6 +145,10 @@ class ObservationsDataset(FolderDataset):
         with self._writing() as folder:
             stored.write(folder, data)
 
+    def _wrote(self, path: Path) -> bool:
+        index = json.loads(path.with_name("parts.json").read_bytes())
+        return path.name in ("parts.json", *(f"{table}.parquet" for table in index["rows"]))
+
 
 class SplitsDataset(FolderDataset):
     """A split for each seed. They are read once, however many nodes ask for them."""
@@ -144,6 +167,9 @@ class SplitsDataset(FolderDataset):
         with self._writing() as folder:
             for seed, split in data.items():
                 stored.write(folder / f"seed-{seed}", split)
+
+    def _wrote(self, path: Path) -> bool:
+        return _is_a_seeds_folder(path)
 
     def _release(self) -> None:
         super()._release()
@@ -165,6 +191,9 @@ class MethodDataset(FolderDataset):
         with self._writing() as folder:
             for seed, model in data.items():
                 model.save(folder / f"seed-{seed}")
+
+    def _wrote(self, path: Path) -> bool:
+        return _is_a_seeds_folder(path)
 
     def resolve_load_version(self) -> str | None:
         """After each save Kedro looks for the new version, which a failure does not leave."""
@@ -221,3 +250,21 @@ class WholeFileDataset(FolderDataset):
     def __new__(cls, dataset: dict[str, Any], version: Version | None = None, **entry: Any) -> Any:
         config = dataset | entry | {"versioned": bool(version)}
         return AbstractDataset.from_config(entry["filepath"], config, *version or ())
+
+
+def _is_a_seeds_folder(path: Path) -> bool:
+    return path.is_dir() and path.name.startswith("seed-")
+
+
+def _claim_files(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Simulated files lie among the user's raw data, so a list of digests tells them apart."""
+    listing = folder / _DIGESTS
+    known = set(listing.read_text().split()) if listing.is_file() else set()
+    known |= {sha256(content).hexdigest() for content in contents.values()}
+
+    def is_listed(file: Path) -> bool:
+        return sha256(file.read_bytes()).hexdigest() in known
+
+    for name in contents:
+        check_ours(folder / name, is_listed, _WRITER, _REMEDY)
+    write_text(listing, "\n".join(sorted(known)) + "\n")

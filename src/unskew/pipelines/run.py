@@ -10,19 +10,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fsspec.implementations.local import LocalFileSystem
-from kedro.io import DataCatalog, DatasetError, MemoryDataset
+from kedro.io import AbstractVersionedDataset, DataCatalog, DatasetError, MemoryDataset
 from kedro.pipeline import Pipeline
 
 from unskew.core.model import Model
 from unskew.errors import ConfigError, DataError, UnskewError
 from unskew.experiments.experiment import Experiment
 from unskew.experiments.failure import Failure
+from unskew.files import drafts_of
 from unskew.ops.interrupts import uninterrupted
 from unskew.ops.workspace import exclusively, remove_drafts
 from unskew.pipelines.catalog import location
-from unskew.pipelines.datasets import WholeFiles
+from unskew.pipelines.datasets import FolderDataset, WholeFiles
 from unskew.pipelines.evaluate import Results
 from unskew.pipelines.workers import Workers
+from unskew.safeguards.outputs import check_apart
 from unskew.safeguards.uploads import Uploads
 from unskew.training.hardware import resolve_device
 
@@ -57,6 +59,7 @@ class Run:
                 catalog[name] = MemoryDataset(self._supplied(name), copy_mode="assign")
         for name in self.experiments:
             self._claim(name)
+            self._check_outputs(name)
         due = self._missing() if resuming else self._pipeline.all_outputs()
         for name, experiment in self.experiments.items():
             untrained = [m for m in experiment.methods if f"{name}.{m}_models" in due]
@@ -126,12 +129,25 @@ class Run:
                 vars(catalog[name])["_exists"] = _never
         return {name for name in stored if not catalog.exists(name)}
 
+    def _check_outputs(self, name: str) -> None:
+        """Before any work: no output of the experiment may replace its source, or a user's file."""
+        raw = (
+            self._catalog.get(f"{name}.raw_{key}") for key in self.experiments[name].source.paths
+        )
+        sources = [location(dataset) for dataset in raw if dataset is not None]
+        for output in sorted(self._pipeline.all_outputs()):
+            dataset = self._catalog.get(output)
+            if output.startswith(f"{name}.") and isinstance(dataset, AbstractVersionedDataset):
+                check_apart(Path(location(dataset)), sources)
+                if isinstance(dataset, FolderDataset):
+                    dataset.check_replaceable()
+
     def _claim(self, name: str) -> None:
         data = self._workspace / "data"
         self._held.enter_context(exclusively(data / ".locks" / name, f"the experiment {name}"))
         for stage in data.glob("0[3-8]_*"):
             remove_drafts(stage / name)
-            for draft in stage.glob(f".staging-{name}.*"):
+            for draft in drafts_of(stage / name):
                 shutil.rmtree(draft, ignore_errors=True)
 
 

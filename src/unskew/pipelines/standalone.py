@@ -1,7 +1,10 @@
 """One experiment in a Kedro project of its own, run in this process. Its results go beside it."""
 
 import os
+import shutil
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.resources import as_file, files
 from pathlib import Path
@@ -13,36 +16,62 @@ from kedro.io import DataCatalog, MemoryDataset
 from unskew.core.data import Dataset
 from unskew.core.model import Model
 from unskew.core.storage import check_destination
-from unskew.errors import DataError
 from unskew.experiments.experiment import Experiment
-from unskew.files import check_writable, write_text
+from unskew.files import STAGING, check_writable, drafts_of, staged_together, write_text
 from unskew.ops.scaffold import kedro_files
-from unskew.ops.workspace import exclusively
+from unskew.ops.workspace import exclusively, remove_drafts
 from unskew.pipelines.catalog import explicit, rooted
 from unskew.pipelines.evaluate import Results
 from unskew.pipelines.graph import STAGES, graph_of
 from unskew.pipelines.run import Run, unwrapped
+from unskew.safeguards.outputs import check_ours
 
 NAME = "comparison"
-_RESULTS = "metrics", "verdict", "evidence", "report", "table", "latex", "model"
+_REPORTS = {
+    "metrics": "metrics.json",
+    "table": "metrics.csv",
+    "latex": "metrics.tex",
+    "verdict": "verdict.json",
+    "evidence": "evidence.json",
+    "report": "report.html",
+}
+"""By dataset, the files that go beside the model."""
 _MARK = "# Written by `unskew compare`."
 _CATALOG = "conf/base/catalog.yml"
+_LOCK = ".lock"
+_WRITER = "unskew compare"
+_REMEDY = "Choose another --out."
 
 
-def check_folder(folder: Path) -> None:
-    """Refuse a folder in which the results would replace something that they did not write."""
-    workspace = folder / "workspace"
-    project, catalog = workspace / "pyproject.toml", workspace / _CATALOG
-    ours = project.is_file() and project.read_text().startswith(_MARK)
-    taken = [workspace, *(path for name in _RESULTS[:-1] for path in folder.glob(f"{name}.*"))]
-    model_is_ours = ours and catalog.is_file() and f"{NAME}.model:" in catalog.read_text()
-    for path in taken * (not ours) + [folder / "model"] * (not model_is_ours):
-        if path.exists():
-            raise DataError(
-                f"{path} is not from `unskew compare`, so it is kept. Choose another --out."
-            )
-    check_writable(workspace)
-    check_destination(folder / "model")
+def check_folder(folder: Path, inputs: Sequence[object] = ()) -> None:
+    """Refuse a folder in which the results would replace an input, or a file of the user's."""
+    workspace, model = folder / "workspace", folder / "model"
+    reports = [folder / file for file in _REPORTS.values()]
+    for path in workspace, model, *reports:
+        check_writable(path, inputs)
+    check_ours(workspace, _is_marked_or_only_begun, _WRITER, _REMEDY)
+    for path in reports:
+        check_ours(path, lambda _: _is_marked(workspace), _WRITER, _REMEDY)
+    check_ours(model, lambda _: _names_the_model(workspace), _WRITER, _REMEDY)
+    check_destination(model)
+
+
+def _is_marked(workspace: Path) -> bool:
+    project = workspace / "pyproject.toml"
+    return project.is_file() and project.read_text(encoding="utf-8").startswith(_MARK)
+
+
+def _is_marked_or_only_begun(workspace: Path) -> bool:
+    """The mark is the first file that is written."""
+    if _is_marked(workspace):
+        return True
+    return all(path.name == _LOCK or path.name.startswith(STAGING) for path in workspace.iterdir())
+
+
+def _names_the_model(workspace: Path) -> bool:
+    return (
+        _is_marked(workspace) and f"{NAME}.model:".encode() in (workspace / _CATALOG).read_bytes()
+    )
 
 
 def run_in(
@@ -54,19 +83,25 @@ def run_in(
     """
     workspace, runner = folder.absolute() / "workspace", runners().SequentialRunner()
     pipeline = graph_of(experiment, [stage for stage in STAGES if stage != "ingest"])
-    with exclusively(workspace / ".lock", f"a comparison in {folder}"), unwrapped():
+    with exclusively(workspace / _LOCK, f"a comparison in {folder}"), unwrapped():
+        _clear_remains(folder)
         entries = explicit(_write_project(workspace, experiment), pipeline.datasets())
-        catalog = DataCatalog.from_config(rooted(entries, workspace))
-        catalog[f"params:{NAME}"] = MemoryDataset(experiment, copy_mode="assign")
-        if not kept:
-            catalog[f"{NAME}.model_path"] = "model"
-        run = Run(pipeline, catalog, workspace)
+        run = None
         try:
-            run.begin(tracked=kept)
-            catalog.save(f"{NAME}.observations", rows.pop())
-            runner.run(pipeline, catalog)
+            with _reports_together(folder) as drafts:
+                for dataset, draft in drafts.items():
+                    entries[f"{NAME}.{dataset}"]["filepath"] = str(draft.absolute())
+                catalog = DataCatalog.from_config(rooted(entries, workspace))
+                catalog[f"params:{NAME}"] = MemoryDataset(experiment, copy_mode="assign")
+                if not kept:
+                    catalog[f"{NAME}.model_path"] = "model"
+                run = Run(pipeline, catalog, workspace)
+                run.begin(tracked=kept)
+                catalog.save(f"{NAME}.observations", rows.pop())
+                runner.run(pipeline, catalog)
         except BaseException as error:
-            run.end(f"Failed: {error}" if isinstance(error, Exception) else "Interrupted.")
+            if run:
+                run.end(f"Failed: {error}" if isinstance(error, Exception) else "Interrupted.")
             raise
         results = run.results()[NAME]
         run.end()
@@ -74,14 +109,40 @@ def run_in(
         return results, catalog.load(f"{NAME}.model")
 
 
+@contextmanager
+def _reports_together(folder: Path) -> Iterator[dict[str, Path]]:
+    """Drafts, by dataset. They wait for the model, so that none lies beside an older comparison."""
+    failure = None
+    with staged_together([folder / file for file in _REPORTS.values()]) as drafts:
+        try:
+            yield dict(zip(_REPORTS, drafts, strict=True))
+        except BaseException as error:
+            # A refit that fails or is stopped does not cost a first comparison its reports.
+            if (folder / "model").exists() or not all(draft.exists() for draft in drafts):
+                raise
+            failure = error
+    if failure:
+        raise failure
+
+
+def _clear_remains(folder: Path) -> None:
+    """Of a comparison that was killed. The run itself clears the workspace's `data`."""
+    remove_drafts(folder / "workspace/conf")
+    remove_drafts(folder / "model")
+    drafts = list(folder.glob(f"workspace/{STAGING}*"))
+    for name in "model", *_REPORTS.values():
+        drafts += drafts_of(folder / name)
+    for draft in drafts:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
 def _write_project(workspace: Path, experiment: Experiment) -> dict[str, Any]:
     """So that `kedro run` repeats the comparison. Gives its catalog."""
     content = kedro_files()
     content["pyproject.toml"] = f"{_MARK}\n{content['pyproject.toml']}"
     catalog = yaml.safe_load(content[_CATALOG])
-    for result in _RESULTS:
+    for result, file in (_REPORTS | {"model": "model"}).items():
         entry = catalog[f"{{experiment}}.{result}"]
-        file = "model" if result == "model" else Path(entry["filepath"]).name
         catalog[f"{NAME}.{result}"] = entry | {"filepath": f"../{file}"}
     content[_CATALOG] = yaml.safe_dump(catalog, sort_keys=False)
     values = experiment.model_dump(mode="json", exclude_unset=True, exclude={"name"})

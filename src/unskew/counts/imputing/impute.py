@@ -106,10 +106,8 @@ def _format(out: Path, source: CountsSource) -> str:
         raise ConfigError(f"Cannot write counts as {out.name}. End it in {', '.join(_FORMATS)}.")
     if out.is_dir():
         raise DataError(f"{out} is a folder, so it is left as it is. Name a file.")
-    named = isinstance(source, str | os.PathLike)
-    if suffix != ".h5ad" and named and out.resolve() == Path(source).resolve():
-        raise DataError(f"Writing {out} would replace the counts. Choose another path.")
-    check_writable(out)
+    # An AnnData in backed mode reads its file as it goes.
+    check_writable(out, inputs=[source, getattr(source, "filename", None)])
     return suffix
 
 

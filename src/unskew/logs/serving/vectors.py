@@ -8,10 +8,11 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from unskew.errors import ConfigError, DataError
-from unskew.files import check_writable, staged
+from unskew.files import check_writable, staged_together
 from unskew.logs.scorers.base import FromHistories
 from unskew.logs.scorers.lists.kernels import by_blocks, spans, top
 from unskew.logs.serving.ranking import Ranking
+from unskew.safeguards.outputs import check_ours
 
 _RANK, _MOST_FLOATS = 256, 100_000_000
 _USERS_FOR_A_BASIS, _SCORES_PER_BLOCK = 20_000, 1 << 24
@@ -21,14 +22,26 @@ def export(ranking: Ranking, folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise DataError(f"{folder} is a file. Give --out the name of a folder.")
     paths = folder / "users.parquet", folder / "items.parquet"
-    check_writable(paths[0])
+    for path in paths:
+        check_writable(path)
+        check_ours(path, _is_an_export, "unskew export", "Give --out another folder.")
     sides = zip(("user", "item"), (ranking.users, ranking.items), vectors(ranking), strict=True)
-    with staged(paths[0]) as users, staged(paths[1]) as items:
-        for draft, (side, ids, rows) in zip((users, items), sides, strict=True):
+    with staged_together(paths) as drafts:
+        for draft, (side, ids, rows) in zip(drafts, sides, strict=True):
             flat = pa.array(rows[: len(ids)].astype(np.float32).ravel())
             column = pa.FixedSizeListArray.from_arrays(flat, rows.shape[1])
             names = pa.array(ids.ids.to_numpy(), pa.string())
             parquet.write_table(pa.table({side: names, "vector": column}), draft)
+
+
+def _is_an_export(path: Path) -> bool:
+    """By its exact schema. A user who saves one again with pandas leaves metadata in it."""
+    schema = parquet.read_schema(path)
+    if schema.metadata or schema.names != [path.stem.removesuffix("s"), "vector"]:
+        return False
+    ids, vector = schema.types
+    is_vector = pa.types.is_fixed_size_list(vector) and vector.value_type == pa.float32()
+    return ids == pa.string() and is_vector
 
 
 def vectors(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:

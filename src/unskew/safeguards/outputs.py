@@ -1,0 +1,107 @@
+"""What may be written over: never an input, and never a file that the user did not name.
+
+Every write passes `check_apart`, by way of `unskew.files`.
+"""
+
+import csv
+import glob
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from fnmatch import fnmatch
+from pathlib import Path
+
+from unskew.errors import DataError
+
+_PROTECTED: ContextVar[tuple[object, ...]] = ContextVar("protected", default=())
+
+
+@contextmanager
+def protecting(*inputs: object) -> Iterator[None]:
+    """Refuse any write in this block that would change one of `inputs`."""
+    before = _PROTECTED.set((*_PROTECTED.get(), *inputs))
+    try:
+        yield
+    finally:
+        _PROTECTED.reset(before)
+
+
+def check_apart(target: Path, inputs: Iterable[object] = ()) -> None:
+    """Refuse a target that is, holds or lies within one of `inputs`, or a protected one.
+
+    An input is a file, a folder or a glob. Anything else, such as a frame, is passed over.
+    """
+    for source in (*inputs, *_PROTECTED.get()):
+        if not isinstance(source, str | os.PathLike) or not _would_change(target, Path(source)):
+            continue
+        cause = f"Writing {target} would change {source}, which this work needs."
+        if target.exists() and Path(source).exists() and target.samefile(source):
+            cause = f"{target} is the input, and writing there would change it."
+        raise DataError(f"{cause} Choose another path for the output.")
+
+
+def check_ours(target: Path, is_ours: Callable[[Path], bool], writer: str, remedy: str) -> None:
+    """For a path that `writer` names by itself. `is_ours` recognises its earlier output there."""
+    if not os.path.lexists(target):
+        return
+    try:
+        replaceable = is_ours(target)
+    except (OSError, ValueError, KeyError, csv.Error):  # unskew can read what it wrote
+        replaceable = False
+    if not replaceable:
+        raise DataError(f"{target} is not from `{writer}`, so it is kept. {remedy}")
+
+
+def _would_change(target: Path, source: Path) -> bool:
+    is_glob = not os.path.lexists(source) and any(sign in str(source) for sign in "*?[")
+    if is_glob:
+        if _would_match(target, source):
+            return True
+        matches = map(Path, glob.iglob(str(source), recursive=True))  # noqa: PTH207
+        parts: Iterable[Path] = filter(Path.is_file, matches)
+    elif _lies_within(target, source) or _lies_within(source, target):
+        return True
+    else:
+        parts = source.rglob("*")
+    # A part may be a link to the target, or to something in it.
+    return target.exists() and any(_lies_within(part, target) for part in parts)
+
+
+def _lies_within(path: Path, folder: Path) -> bool:
+    """Or is the same. A link counts both where it lies and where it leads."""
+    leads_to = Path(os.path.realpath(path))
+    lies_in = Path(os.path.realpath(path.parent))
+    places = [leads_to, *leads_to.parents]
+    if path.is_symlink():
+        places += [lies_in, *lies_in.parents]
+    real = Path(os.path.realpath(folder))
+    if not real.exists():
+        return real in places
+    # By inode, which sees through hard links and disks that ignore case.
+    return any(place.exists() and place.samefile(real) for place in places)
+
+
+def _would_match(target: Path, pattern: Path) -> bool:
+    """Whether the glob would read the target as a part, the next time."""
+    if not target.suffix:  # a model's folder, say, and a glob reads only files
+        return False
+    root = next(folder for folder in pattern.absolute().parents if folder.is_dir())
+    wildcards = pattern.absolute().relative_to(root).parts
+    place = Path(os.path.realpath(target.parent), target.name)
+    if not place.is_relative_to(root.resolve()):
+        return False
+    return _matches(place.relative_to(root.resolve()).parts, wildcards)
+
+
+def _matches(names: Sequence[str], wildcards: Sequence[str]) -> bool:
+    """As `glob` would, for a path that need not exist."""
+    if not names or not wildcards:
+        return not names and not wildcards
+    if names[0].startswith(".") and not wildcards[0].startswith("."):
+        return False
+    if wildcards[0] == "**":
+        if len(wildcards) == 1 or _matches(names, wildcards[1:]):
+            return True
+        return _matches(names[1:], wildcards)
+    return fnmatch(names[0], wildcards[0]) and _matches(names[1:], wildcards[1:])
