@@ -4,6 +4,7 @@ stages:
     cmd: PATH=".venv/bin:$PATH" kedro run --pipelines ingest --namespaces demo
     deps:
     - conf/base/catalog.yml
+    - conf/local
     - src/unskew
     params:
     - conf/base/experiments/demo.yml:

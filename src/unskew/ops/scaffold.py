@@ -12,7 +12,18 @@ from unskew.errors import DataError
 from unskew.files import write_text
 
 _IGNORED_BY_GIT = "/data/* /conf/local/* !/conf/local/.gitkeep mlflow.db* mlruns/ .venv/ .viz/"
-_IGNORED_BY_DVC = "__pycache__\n.staging-*\n.lock\n"
+_IGNORED_BY_DVC = (
+    "__pycache__",
+    ".staging-*",
+    ".lock",
+    # DVC watches conf/local for overrides, and not for credentials.
+    "/conf/local/*",
+    "!/conf/local/.gitkeep",
+    "!/conf/local/catalog*",
+    "!/conf/local/experiments",
+    "!/conf/local/globals*",
+    "!/conf/local/parameters*",
+)
 
 
 def template(name: str) -> str:
@@ -36,7 +47,7 @@ def kedro_files() -> dict[str, str]:
 
 def initialise(folder: Path) -> None:
     """Add a workspace to a folder. It overwrites nothing, and can finish an interrupted attempt."""
-    content = kedro_files() | {".dvcignore": _IGNORED_BY_DVC}
+    content = kedro_files()
     for name in "demo.yml", "demo-sparsity.yml":
         content[f"conf/base/experiments/{name}"] = template(name)
     for name, text in content.items():
@@ -46,7 +57,8 @@ def initialise(folder: Path) -> None:
             raise DataError(f"{path} exists, and is kept. Choose a new or empty folder.")
     for name, text in content.items():
         write_text(folder / name, text)
-    _add_to_gitignore(folder, _IGNORED_BY_GIT.split())
+    _add_rules(folder / ".gitignore", _IGNORED_BY_GIT.split())
+    add_to_dvcignore(folder)
     if not (folder / ".dvc").exists():
         _start_dvc(folder)
     write_text(folder / ".dvc/config", _dvc_settings(folder / ".dvc/config"))
@@ -58,11 +70,14 @@ def keep_in_git(workspace: Path, files: Iterable[str]) -> None:
         if file.parts[0] == "data":
             folders = reversed(file.parents[:-2])
             rules = [rule for folder in folders for rule in (f"!/{folder}/", f"/{folder}/*")]
-            _add_to_gitignore(workspace, [*rules, f"!/{file}"])
+            _add_rules(workspace / ".gitignore", [*rules, f"!/{file}"])
 
 
-def _add_to_gitignore(folder: Path, rules: Iterable[str]) -> None:
-    file = folder / ".gitignore"
+def add_to_dvcignore(workspace: Path) -> None:
+    _add_rules(workspace / ".dvcignore", _IGNORED_BY_DVC)
+
+
+def _add_rules(file: Path, rules: Iterable[str]) -> None:
     before = file.read_text(encoding="utf-8").splitlines() if file.is_file() else []
     if added := [rule for rule in rules if rule not in before]:
         write_text(file, "\n".join([*before, *added, ""]))

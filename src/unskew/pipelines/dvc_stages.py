@@ -1,27 +1,26 @@
-"""`dvc.yaml`, derived from the pipelines, the catalog and the experiment files."""
+"""DVC's stages, derived from the pipelines, the catalog and the experiment files."""
 
 import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from unskew import __version__
-from unskew.errors import ConfigError
+from unskew.errors import ConfigError, DataError
 from unskew.experiments.experiment import Experiment
 from unskew.files import write_text
 from unskew.kinds.readers import published
-from unskew.ops.scaffold import keep_in_git
-from unskew.pipelines.catalog import completed
+from unskew.ops.scaffold import add_to_dvcignore, keep_in_git
+from unskew.pipelines import dvc_file
+from unskew.pipelines.dvc_catalog import DvcCatalog
 from unskew.pipelines.experiments import FOLDER, load_experiment, loader_of
 from unskew.pipelines.graph import STAGES, graph_of
+from unskew.safeguards.outputs import check_apart
 
-_HEADER = "# Written by `unskew stages`, from the pipelines. To change it, run that again.\n"
-_CATALOG = "conf/base/catalog.yml"
+_OVERRIDES = "conf/local"
 # Training and evaluation share a stage, so that they share an MLflow run.
 _GROUPS = {
     "ingest": (["ingest"], ["source", "task"]),
@@ -32,21 +31,16 @@ _GROUPS = {
 
 
 def enabled(workspace: Path) -> list[str]:
-    document = _written(workspace)
-    # A file that was written by hand lists them in a variable.
-    by_hand = [
-        n for entry in document.get("vars", []) if "enabled" in entry for n in entry["enabled"]
-    ]
-    metas = (stage.get("meta", {}) for stage in document.get("stages", {}).values())
-    return list(dict.fromkeys([*by_hand, *(m["experiment"] for m in metas if "experiment" in m)]))
+    metas = (stage["meta"] for stage in dvc_file.generated_stages(workspace).values())
+    return list(dict.fromkeys(meta["experiment"] for meta in metas if "experiment" in meta))
 
 
 def write(workspace: Path, names: Sequence[str]) -> None:
     """DVC does not store `metrics.json`. With git's copy, `dvc metrics diff` needs no pull."""
-    write_text(workspace / "dvc.yaml", render(workspace, names))
-    stages = _written(workspace)["stages"].values()
-    ours = (stage for stage in stages if "unskew" in stage.get("meta", {}))
-    keep_in_git(workspace, [file for s in ours for entry in s.get("metrics", ()) for file in entry])
+    write_text(workspace / dvc_file.FILE, render(workspace, names))
+    add_to_dvcignore(workspace)
+    for stage in dvc_file.generated_stages(workspace).values():
+        keep_in_git(workspace, map(_path_of, stage.get("metrics", ())))
 
 
 def render(workspace: Path, names: Sequence[str]) -> str:
@@ -54,23 +48,22 @@ def render(workspace: Path, names: Sequence[str]) -> str:
     stages: dict[str, Any] = {}
     for experiment in map(loader_of(workspace, overrides=False).experiment, names):
         stages |= _stages(workspace, experiment)
-    document = _written(workspace)
-    theirs = {
-        name: stage
-        for name, stage in document.get("stages", {}).items()
-        if "unskew" not in stage.get("meta", {}) and stage.get("foreach") != "${enabled}"
-    }
-    variables = [entry for entry in document.pop("vars", []) if "enabled" not in entry]
-    document = ({"vars": variables} if theirs and variables else {}) | document
-    return _HEADER + yaml.safe_dump(
-        document | {"stages": stages | theirs}, sort_keys=False, width=200
-    )
+        _persist(stages, _versioned_files(workspace, experiment))
+    return dvc_file.with_stages(workspace, stages)
+
+
+def keep_versions(workspace: Path, running: Experiment) -> None:
+    """DVC deletes an output before its stage runs, so it must be told before there are versions."""
+    if running.name not in enabled(workspace):
+        return
+    stages = dvc_file.generated_stages(workspace)
+    if _persist(stages, _versioned_files(workspace, running)):
+        write_text(workspace / dvc_file.FILE, dvc_file.with_stages(workspace, stages))
 
 
 def unseen_by_dvc(workspace: Path, running: Experiment) -> str | None:
     """Why DVC's record of an enabled experiment would not describe this run, if it would not."""
-    written = _written(workspace).get("stages", {})
-    if not any(s.get("meta", {}).get("experiment") == running.name for s in written.values()):
+    if running.name not in enabled(workspace):
         return None
     filed = load_experiment(workspace, running.name, overrides=False)
     if changed := [key for key, value in running if value != getattr(filed, key)]:
@@ -78,70 +71,156 @@ def unseen_by_dvc(workspace: Path, running: Experiment) -> str | None:
             f"DVC cannot see that an override changes the {' and '.join(changed)} of "
             f"{running.name}. Put the change in conf/{FOLDER}/{running.name}.yml."
         )
-    for name, stage in _stages(workspace, filed).items():
-        kept = written.get(name, {})
-        if any(_set(kept.get(key)) != _set(stage.get(key)) for key in ("deps", "outs", "params")):
-            return f"dvc.yaml is out of date for {running.name}. Run `unskew stages`."
+    try:
+        overridden = _overridden_datasets(workspace, filed)
+        due = _stages(workspace, filed)
+    except (ConfigError, DataError) as error:
+        return error.message
+    if overridden:
+        return (
+            f"DVC cannot see that {_OVERRIDES} changes the entry of {overridden[0]}. Move it to "
+            "conf/base/catalog.yml, and run `unskew stages`. Its credentials can stay."
+        )
+    written = dvc_file.generated_stages(workspace)
+    if any(_is_outdated(written.get(name, {}), stage) for name, stage in due.items()):
+        return f"dvc.yaml is out of date for {running.name}. Run `unskew stages`."
     return None
 
 
-def _set(entries: list[Any] | None) -> set[str]:
-    return set(map(str, entries or ()))
+def _is_outdated(written: dict[str, Any], due: dict[str, Any]) -> bool:
+    """Whether it misses a change that the stage should rerun for, or names other files."""
+
+    def files(stage: dict[str, Any], *sections: str) -> set[str]:
+        return {_path_of(entry) for key in sections for entry in stage.get(key, ())} - {_OVERRIDES}
+
+    def keys(stage: dict[str, Any]) -> set[str]:
+        return {key for entry in stage.get("params", ()) for key in entry[_path_of(entry)]}
+
+    watches_every_key = due["meta"].get("experiment") in keys(written)
+    return (
+        files(written, "deps") != files(due, "deps")
+        or files(written, "outs", "metrics") != files(due, "outs", "metrics")
+        or (keys(written) != keys(due) and not watches_every_key)
+        or written.get("always_changed") != due.get("always_changed")
+    )
 
 
-def _written(workspace: Path) -> dict[str, Any]:
-    file = workspace / "dvc.yaml"
-    try:
-        return (yaml.safe_load(file.read_bytes()) if file.exists() else None) or {}
-    except yaml.YAMLError as error:
-        raise ConfigError(f"{file} is not valid YAML: {error}") from error
+def _parts(experiment: Experiment) -> list[Experiment]:
+    """A sweep's points, or else the experiment itself."""
+    if not experiment.sweep:
+        return [experiment]
+    given = experiment.model_dump(exclude_unset=True)
+    points = experiment.sweep.experiments(experiment.name, given)
+    return [Experiment(**values) for values in points.values()]
+
+
+def _datasets(experiment: Experiment, pipelines: Iterable[str]) -> tuple[set[str], set[str]]:
+    """What these pipelines read, and what they write."""
+    graphs = [graph_of(part, pipelines) for part in _parts(experiment)]
+    inputs = {dataset for graph in graphs for dataset in graph.inputs()}
+    outputs = {dataset for graph in graphs for dataset in graph.all_outputs()}
+    if experiment.sweep:
+        outputs |= {f"{experiment.name}.report", f"{experiment.name}.sweep"}
+    return inputs, outputs
+
+
+def _overridden_datasets(workspace: Path, experiment: Experiment) -> list[str]:
+    filed = DvcCatalog(workspace, _parts(experiment), overrides=False)
+    running = DvcCatalog(workspace, _parts(experiment), overrides=True)
+    inputs, outputs = _datasets(experiment, STAGES)
+    return [name for name in sorted(inputs | outputs) if filed.entry(name) != running.entry(name)]
+
+
+def _versioned_files(workspace: Path, experiment: Experiment) -> list[str]:
+    running = DvcCatalog(workspace, _parts(experiment), overrides=True)
+    return running.versioned_files(_datasets(experiment, STAGES)[1])
+
+
+def _persist(stages: dict[str, Any], files: list[str]) -> bool:
+    """Mark these outputs as not to be deleted. Gives whether any lacked the mark."""
+    changed = False
+    for stage in stages.values():
+        for file in files:
+            for section, entry in ("outs", file), ("metrics", {file: {"cache": False}}):
+                if entry in stage.get(section, ()):
+                    stage[section].remove(entry)
+                    stage["outs"].append({file: {"persist": True}})
+                    changed = True
+    return changed
+
+
+def _path_of(entry: str | dict[str, Any]) -> str:
+    return entry if isinstance(entry, str) else next(iter(entry))
 
 
 def _stages(workspace: Path, experiment: Experiment) -> dict[str, Any]:
     name, in_checkout = experiment.name, (workspace / "src/unskew").is_dir()
-    parts = {name: experiment}
-    if experiment.sweep:
-        points = experiment.sweep.experiments(name, experiment.model_dump(exclude_unset=True))
-        parts = {point: Experiment(**values) for point, values in points.items()}
-    catalog = completed(yaml.safe_load((workspace / _CATALOG).read_bytes()), parts.values())
-    sources = [part.source for part in parts.values()]
-    fetched = sorted({published(source.published).name for source in sources if source.published})
-    raw = [f"data/01_raw/{data}" for data in fetched]
+    catalog = DvcCatalog(workspace, _parts(experiment), overrides=False)
+    sources, everything = _datasets(experiment, STAGES)
+    for output in catalog.files(everything):  # which DVC deletes before each run
+        check_apart(workspace / output, [workspace / file for file in catalog.files(sources)])
 
     def stage(run: str, pipelines: Iterable[str], keys: list[str]) -> dict[str, Any]:
-        graphs = [graph_of(part, pipelines) for part in parts.values()]
-        inputs = [f for g in graphs for f in _files(catalog, g.inputs())]
-        outputs = [f for g in graphs for f in _files(catalog, g.all_outputs())]
-        outputs += _files(catalog, [f"{name}.report", f"{name}.sweep"] * bool(experiment.sweep))
-        metrics = [file for file in outputs if file.endswith("/metrics.json")]
-        return {
+        inputs, outputs = _datasets(experiment, pipelines)
+        if handed_on := catalog.unwatched(inputs - sources):
+            raise ConfigError(
+                f"DVC cannot order the stages of {name}, since {handed_on[0]} is not on this "
+                "disk. Give it a local path, and share it with `dvc push`."
+            )
+        deps = _configuration(workspace, name)
+        if "ingest" in pipelines:  # so that a new override is met, and refused
+            deps.append(_OVERRIDES)
+        if in_checkout:
+            deps.append("src/unskew")
+        deps += dict.fromkeys(_watchable(workspace, file) for file in catalog.files(inputs))
+        # DVC refuses a key that the file omits, and would miss its being added.
+        params = [name]
+        if keys and experiment.model_fields_set.issuperset(keys):
+            params = [f"{name}.{key}" for key in keys]
+        files = catalog.files(outputs)
+        metrics = [file for file in files if file.endswith("/metrics.json")]
+        written: dict[str, Any] = {
             "cmd": _command(f"kedro run --pipelines {run}", in_checkout, versioned=True),
-            "deps": [
-                _CATALOG,
-                *["src/unskew"] * in_checkout,
-                *dict.fromkeys(_watchable(workspace, file) for file in inputs),
-            ],
-            "params": [{f"conf/{FOLDER}/{name}.yml": [f"{name}.{key}" for key in keys] or [name]}],
-            "outs": [file for file in outputs if file not in metrics],
-            **({"metrics": [{file: {"cache": False}} for file in metrics]} if metrics else {}),
-            "meta": {"unskew": True, "experiment": name},
+            "deps": deps,
+            "params": [{f"conf/{FOLDER}/{name}.yml": params}],
+            "outs": [file for file in files if file not in metrics],
         }
+        if metrics:
+            written["metrics"] = [{file: {"cache": False}} for file in metrics]
+        if catalog.unwatched(inputs):  # the later stages rerun only if the rows have changed
+            written["always_changed"] = True
+        return written | {"meta": {"unskew": True, "experiment": name}}
 
-    stages = {
-        # Without `persist`, DVC would delete the download before every run.
-        f"fetch-{data}": {
-            "cmd": _command(f"unskew fetch {data}", in_checkout, versioned=False),
-            "outs": [{folder: {"persist": True}}],
-            "meta": {"unskew": True},
-        }
-        for data, folder in zip(fetched, raw, strict=True)
-    }
+    stages = _fetching(experiment, in_checkout)
     if experiment.sweep:  # its summary needs all of its points in one run
         return stages | {f"sweep-{name}": stage(name, STAGES, [])}
     return stages | {
         f"{group}-{name}": stage(f"{','.join(pipelines)} --namespaces {name}", pipelines, keys)
         for group, (pipelines, keys) in _GROUPS.items()
     }
+
+
+def _fetching(experiment: Experiment, in_checkout: bool) -> dict[str, Any]:
+    sources = [part.source for part in _parts(experiment)]
+    fetched = sorted({published(source.published).name for source in sources if source.published})
+    return {
+        f"fetch-{data}": {
+            "cmd": _command(f"unskew fetch {data}", in_checkout, versioned=False),
+            # Without `persist`, DVC would delete the download before every run.
+            "outs": [{f"data/01_raw/{data}": {"persist": True}}],
+            "meta": {"unskew": True},
+        }
+        for data in fetched
+    }
+
+
+def _configuration(workspace: Path, name: str) -> list[str]:
+    """The catalog's files. With an interpolation, any file of conf/base may hold a value."""
+    base = workspace / "conf/base"
+    catalogs = {*base.rglob("catalog*.y*ml"), *base.glob("catalog*/**/*.y*ml")}
+    if any(b"${" in file.read_bytes() for file in (*catalogs, *base.glob(f"*/{name}.y*ml"))):
+        return ["conf/base"]
+    return sorted(file.relative_to(workspace).as_posix() for file in catalogs)
 
 
 def _command(line: str, in_checkout: bool, versioned: bool) -> str:
@@ -155,17 +234,6 @@ def _command(line: str, in_checkout: bool, versioned: bool) -> str:
         return f'set "PATH={path}" && {line}' + f" && rem unskew {__version__}" * noted
     path = '".venv/bin:$PATH"' if in_checkout else f'"$PATH":{shlex.quote(programs)}'
     return f"PATH={path} {line}" + f" # unskew {__version__}" * noted
-
-
-def _files(catalog: Mapping[str, Any], datasets: Iterable[str]) -> list[str]:
-    """Those on this disk. An experiment's models count as one folder, and its journal as none."""
-    paths = set()
-    for name, _, kind in (dataset.partition(".") for dataset in datasets):
-        kind = "{method}_models" if kind == "model" or kind.endswith("_models") else kind
-        entry = catalog.get(f"{name}.{kind}") or catalog.get(f"{{experiment}}.{kind}", {})
-        if "://" not in (path := entry.get("filepath", "://")) and kind != "journal":
-            paths.add(path.replace("{experiment}", name).partition("/{method}")[0])
-    return sorted(paths)
 
 
 def _watchable(workspace: Path, file: str) -> str:

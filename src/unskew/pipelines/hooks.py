@@ -14,7 +14,7 @@ from kedro.pipeline import Pipeline
 from unskew.errors import ConfigError
 from unskew.experiments.failure import Failure, error_for
 from unskew.pipelines.catalog import location
-from unskew.pipelines.dvc_stages import unseen_by_dvc
+from unskew.pipelines.dvc_stages import keep_versions, unseen_by_dvc
 from unskew.pipelines.run import Run
 
 log = logging.getLogger(__name__)
@@ -50,6 +50,7 @@ class ExperimentHooks:
                 if "DVC_STAGE" in os.environ:
                     raise ConfigError(unseen)
                 log.warning(unseen)
+            keep_versions(workspace, experiment)
         try:
             run.begin(resuming=run_params["only_missing_outputs"], shared=shared)
         except BaseException as error:
