@@ -263,6 +263,7 @@ def test_a_tracking_server_is_used_and_its_outage_loses_nothing(
     from unskew.ops.ui import serving
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("UNSKEW_UPLOAD_ROWS", "1")
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
     shop.grow(1)

@@ -120,9 +120,8 @@ class Experiment(Design):
             losses_compare = len(estimators) >= min(2, len(candidates))
             return next(m for m in usual.values() if losses_compare or not m.needs_probabilities)
         if self.metric not in usual:
-            raise ConfigError(
-                f"These rows cannot tell methods apart by {self.metric}. {suggest(self.metric, usual)}"
-            )
+            choices = suggest(self.metric, usual)
+            raise ConfigError(f"These rows cannot tell methods apart by {self.metric}. {choices}")
         if usual[self.metric].needs_probabilities and not estimators:
             raise ConfigError(
                 f"{self.metric} is for probabilities, and these methods' scores only rank. "
