@@ -12,8 +12,8 @@ from unskew.kinds.readers import published
 from unskew.kinds.tasks import TASKS
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.profile import LogProfile
-from unskew.logs.problem import LogProblem
-from unskew.logs.rating.autorec import AutoRec
+from unskew.logs.methods.problem import LogProblem
+from unskew.logs.methods.rating.autorec import AutoRec
 from unskew.ops.workspace import find_workspace
 from unskew.training.cpu import tuned_cpu
 

@@ -10,7 +10,7 @@ import torch
 from scipy import sparse
 
 from benchmarks.measure import Row, alone
-from unskew.core.searching import Job
+from unskew.core.search import Job
 from unskew.counts.imputing.impute import impute_counts
 from unskew.counts.task import COUNTS
 

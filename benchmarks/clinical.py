@@ -13,7 +13,7 @@ from torch import nn
 
 import unskew
 from benchmarks.measure import Row
-from unskew.core.searching import Job
+from unskew.core.search import Job
 from unskew.io.download import fetch
 from unskew.kinds.readers import published
 from unskew.kinds.tasks import TASKS

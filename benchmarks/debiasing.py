@@ -9,13 +9,13 @@ import torch
 from benchmarks import minibatch
 from benchmarks.measure import Row, now
 from unskew.core.method import Method
-from unskew.core.searching import Job
-from unskew.core.shares import Shares
+from unskew.core.search import Job
+from unskew.core.split_config import SplitConfig
 from unskew.kinds.tasks import TASKS
 from unskew.logs.data.profile import LogProfile
-from unskew.logs.data.simulator import Simulation, simulate
 from unskew.logs.data.splits import split
-from unskew.logs.problem import LogProblem
+from unskew.logs.methods.problem import LogProblem
+from unskew.logs.simulators.confounded import Simulation, simulate
 from unskew.training.cpu import tuned_cpu
 from unskew.training.loop import Schedule, train
 
@@ -23,7 +23,7 @@ LIKE_YAHOO = Simulation(
     users=15_400, items=1_000, density=311_704 / 15_400_000, confounding=1, random_rows=54_000
 )
 # 5% of the random rows train, as usual. Many validate, so that the race is not won by noise.
-SHARES = Shares(validation=0.5, test=0.45)
+SHARES = SplitConfig(validation=0.5, test=0.45)
 BASELINE_RATES = 0.001, 0.003, 0.01, 0.03
 PATIENCE, MOST_EPOCHS = 5, 60
 OUR_EPOCHS = 10, 15, 20, 30, 45, 60, 90

@@ -25,10 +25,10 @@ from unskew.io.ids import as_ids
 from unskew.io.published import quietly
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Observations
-from unskew.logs.impressions.policy import Policy
-from unskew.logs.impressions.simulator import ImpressionSimulation, World
-from unskew.logs.impressions.valuing import valuation_of
-from unskew.stats.policy_value import Weighted
+from unskew.logs.policy.target_policy import Policy
+from unskew.logs.policy.valuation import valuation_of
+from unskew.logs.simulators.impressions import ImpressionSimulation, World
+from unskew.stats.policy_value import OffPolicyEstimator
 
 _ROLES = {"user": "user", "item": "item", "label": "click"}
 _USERS, _ITEMS, _ROWS = 2000, 25, 8000
@@ -150,7 +150,7 @@ def against_obp(device: torch.device, worlds: range = _WORLDS[:25]) -> Iterator[
             "estimated_rewards_by_reg_model": rewards[..., None],
         }
         theirs = {name: one.estimate_policy_value(**inputs) for name, one in estimators.items()}
-        ours = Weighted(
+        ours = OffPolicyEstimator(
             clicks,
             chances[each, items] / logged,
             rewards[each, items],

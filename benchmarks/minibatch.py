@@ -12,8 +12,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 from torch.nn.functional import softplus
 
 from unskew.kernels import Entries
-from unskew.logs.debiasing.settings import RecipeSettings
-from unskew.logs.problem import LogProblem
+from unskew.logs.methods.debiasing.settings import RecipeSettings
+from unskew.logs.methods.problem import LogProblem
 
 BATCH = 2048
 PROPENSITY_EPOCHS = 2

@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks import rivals
 from benchmarks.measure import Row
 from benchmarks.rivals import Scores
-from unskew.core.searching import Job
-from unskew.core.shares import Shares
+from unskew.core.search import Job
+from unskew.core.split_config import SplitConfig
 from unskew.kinds.source import DataSource
 from unskew.kinds.tasks import TASKS, method_of
 from unskew.logs.data.interactions import Interactions
@@ -32,7 +32,10 @@ Benchmark = Callable[[torch.device], Iterator[Row]]
 Results = dict[str, list[Scores]]
 """Each model's scores for each split's test rows."""
 
-_PROTOCOL_A, _NINETY_TEN = Shares(validation=0.05, test=0.9), Shares(validation=0.05, test=0.1)
+_PROTOCOL_A, _NINETY_TEN = (
+    SplitConfig(validation=0.05, test=0.9),
+    SplitConfig(validation=0.05, test=0.1),
+)
 _METRICS = metrics_of("debiasing", (5, 50)) | metrics_of("rating")
 
 
@@ -115,7 +118,7 @@ def on_kuairec_clicks(device: torch.device) -> Iterator[Row]:
     yield _times("KuaiRec's positives", results)
 
 
-def _splits(name: str, shares: Shares, count: int, **options: Any) -> list[LogSplit]:
+def _splits(name: str, shares: SplitConfig, count: int, **options: Any) -> list[LogSplit]:
     workspace = find_workspace()
     source = DataSource(published=name, **options)
     data = source.read(name, workspace, workspace / "data" / "01_raw", silent)

@@ -14,16 +14,16 @@ from scipy.special import expit, logit
 from benchmarks.measure import Row
 from unskew.core.comparison import score_column
 from unskew.experiments.experiment import Experiment
-from unskew.experiments.judging import compare
+from unskew.experiments.verdict import compare
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Observations
-from unskew.logs.data.simulator import Simulation, simulate
 from unskew.logs.data.splits import split
 from unskew.logs.diagnostics.propensities import PropensityTest
+from unskew.logs.simulators.confounded import Simulation, simulate
 from unskew.stats.bootstrap import everyone_once, resample
 from unskew.stats.calibration import platt
 from unskew.stats.metrics import log_losses, metrics_of
-from unskew.stats.off_policy import Logged
+from unskew.stats.off_policy import IpsRisk
 from unskew.stats.scored import Scored
 
 WORLD_USERS, USERS, ITEMS, RANDOM_PER_USER = 30_000, 200, 60, 10
@@ -88,7 +88,7 @@ def _estimates(data: Observations, truths: dict[str, float]) -> Iterator[tuple]:
     for metric in METRICS:
         yield metric.title, truths[metric.name], metric.measure(random, draws).estimate()
     users = np.searchsorted(np.unique(_numbers(data.random.users)), _numbers(data.log.users))
-    logged = Logged(users, _numbers(data.log.items), (USERS, ITEMS), data.log.extras["propensity"])
+    logged = IpsRisk(users, _numbers(data.log.items), (USERS, ITEMS), data.log.extras["propensity"])
     risks = logged.risks(log_losses(data.log.targets, World.scored(data.log).scores), draws)
     for name in ("ips", "snips", "dr"):
         yield f"the {name.upper()} risk", truths["log_loss"], risks[name].estimate()

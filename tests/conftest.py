@@ -8,6 +8,8 @@ from hypothesis import settings
 
 from unskew.cli.main import main
 
+pytest_plugins = ["support.impression_fixtures", "support.shard_fixtures", "support.workspaces"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -18,7 +18,7 @@ from mlflow.entities import Run
 from benchmarks.results import plan
 from benchmarks.results.records import Record, Runs
 from unskew.experiments.experiment import Experiment
-from unskew.experiments.judging import scored_by_seed
+from unskew.experiments.verdict import scored_by_seed
 from unskew.io.ids import as_ids
 from unskew.ops.store import Store
 from unskew.stats.bootstrap import Resampled, resample

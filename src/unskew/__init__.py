@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from unskew.api.examples import example
     from unskew.api.inference import estimate, impute
     from unskew.api.models import audit_sparsity, fit, load
-    from unskew.api.valuing import value
+    from unskew.api.valuation import value
     from unskew.core.audit import Audit
     from unskew.core.imputed import Imputed
     from unskew.core.model import Model
@@ -76,7 +76,7 @@ _HOMES = {
     "unskew.api.examples": ("example",),
     "unskew.api.inference": ("estimate", "impute"),
     "unskew.api.models": ("audit_sparsity", "fit", "load"),
-    "unskew.api.valuing": ("value",),
+    "unskew.api.valuation": ("value",),
     "unskew.core.audit": ("Audit",),
     "unskew.core.imputed": ("Imputed",),
     "unskew.core.model": ("Model",),

@@ -1,11 +1,11 @@
 """What it takes to write a debiasing method of your own. docs/research.md has an example."""
 
 from unskew.core.method import Access
-from unskew.logs.debiasing import terms
-from unskew.logs.debiasing.batch import Batch, Head, Pairs
-from unskew.logs.debiasing.recipe import Phase, Recipe
-from unskew.logs.debiasing.steps import Ascent, Descent, LookAhead
-from unskew.logs.debiasing.term import Term, trains
+from unskew.logs.methods.debiasing import terms
+from unskew.logs.methods.debiasing.batch import Batch, Head, Pairs
+from unskew.logs.methods.debiasing.recipe import Phase, Recipe
+from unskew.logs.methods.debiasing.steps import Ascent, Descent, LookAhead
+from unskew.logs.methods.debiasing.term import Term, trains
 
 __all__ = [
     "Access",

@@ -6,7 +6,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from generated import patients
+from support.generated import patients
 from unskew import TableClassifier, TableRegressor
 
 TABLE = patients()

@@ -10,13 +10,12 @@ from pathlib import Path
 import pytest
 
 import unskew
-from generated import patients
+from support.generated import patients
+from support.paths import ROOT
 from unskew.cli.main import main
 from unskew.roles import Roles
 
-ASSUMED = (
-    (Path(__file__).parents[2] / "docs/api.md").read_text().split("```")[1].removeprefix("python")
-)
+ASSUMED = (ROOT / "docs/api.md").read_text().split("```")[1].removeprefix("python")
 PUBLIC = {name: getattr(unskew, name) for name in unskew.__all__}
 FUNCTIONS = [name for name, found in PUBLIC.items() if inspect.isfunction(found)]
 EXAMPLES = [

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 import unskew
 from unskew.core.chronology import partition_by_time
-from unskew.core.shares import Shares
+from unskew.core.split_config import SplitConfig
 from unskew.kinds.readers import read_given
 from unskew.kinds.tasks import TASKS
-from unskew.logs.lists.fitting import held_back
+from unskew.logs.fit.topn import held_back
 
 BY_TIME = {"by": "time", "validation": 0.1, "test": 0.2}
 SEEDS, DISTINCT_TIMES = st.integers(0, 10**6), st.sampled_from([2, 5, 40, 10**6])
@@ -43,7 +43,7 @@ def clicks(seed, distinct_times, rows=600):
 
 def split(table, roles, shares):
     data = read_given(table, {role: name for role, name in roles.items() if name}).data
-    return data, TASKS[data.task].split(data, Shares(**shares), 0)
+    return data, TASKS[data.task].split(data, SplitConfig(**shares), 0)
 
 
 def times_of(rows):

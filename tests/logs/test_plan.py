@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 import unskew
 from benchmarks.replay import drifting_clicks
-from generated import PENALTIES
+from support.generated import PENALTIES
 from unskew.core.model import record_of
 from unskew.experiments.experiment import Experiment
-from unskew.experiments.judging import compare
 from unskew.experiments.predictions import predict_held_out
+from unskew.experiments.verdict import compare
 from unskew.kinds.readers import read_given
 from unskew.logs.plan import Question
 from unskew.progress import silent

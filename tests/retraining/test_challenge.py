@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks import replay
-from generated import PENALTIES, patients, stays
+from support.generated import PENALTIES, patients, stays
 from unskew.core.model import record_of
 from unskew.experiments.experiment import Experiment
 from unskew.kinds.readers import read_given

@@ -14,7 +14,7 @@ import yaml
 from pydantic import create_model
 
 import unskew
-from unskew.core.shares import Shares
+from unskew.core.split_config import SplitConfig
 from unskew.experiments.experiment import Experiment
 from unskew.kinds.stored import load_data
 from unskew.ops.registry import Registry
@@ -56,9 +56,11 @@ def test_a_stored_registry_names_its_champions(tmp_path):
 
 
 def test_a_setting_that_a_release_adds_leaves_a_registrys_digests_as_they_are():
-    later = create_model("Shares", __base__=Shares, added=(int, 3))
+    later = create_model("Shares", __base__=SplitConfig, added=(int, 3))
     given = {"validation": 0.1, "test": 0.2}
-    assert _digest(Shares(**given)) == _digest(later(**given)) != _digest(later(**given, added=4))
+    assert (
+        _digest(SplitConfig(**given)) == _digest(later(**given)) != _digest(later(**given, added=4))
+    )
 
 
 def test_a_stored_split_opens_whole():

@@ -79,7 +79,7 @@ def impute(
     if report is not None and draws is None:
         raise ConfigError("--report shows multiple imputation. Give --draws 20 too.")
     if reader is not readers.TABLES:
-        from unskew.core.searching import Job
+        from unskew.core.search import Job
         from unskew.kinds.tasks import TASKS
 
         for name in options:

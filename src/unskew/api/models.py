@@ -64,7 +64,7 @@ def fit(
         >>> unskew.fit(visits, id="visit", label="died", method="boosting").task
         'table'
     """
-    from unskew.core.searching import Job  # only fitting needs torch
+    from unskew.core.search import Job  # only fitting needs torch
     from unskew.kinds import readers
     from unskew.kinds.tasks import TASKS, method_of
     from unskew.training.checkpoints import Checkpoints
@@ -157,7 +157,7 @@ def audit_sparsity(
     if not isinstance(model, Model):
         if halve or shift:
             raise ConfigError("--halve and --shift are for an unskew model. Leave them out.")
-        from unskew.core.foreign import audit_callable
+        from unskew.core.audit_callable import audit_callable
 
         return audit_callable(model, rows, targets, groups, seed)
     if targets is not None or groups is not None:

@@ -15,7 +15,7 @@ from unskew.config import Config
 from unskew.core.fitting import Fit, Fitter, fit
 from unskew.core.learner import Trained
 from unskew.core.method import Candidate, P, Q, open_settings
-from unskew.core.searching import Job
+from unskew.core.search import Job
 from unskew.errors import suggest
 from unskew.training.hardware import require_memory
 
@@ -55,7 +55,7 @@ class Member(Generic[Q, P]):
 
 
 @dataclass(frozen=True, eq=False)
-class Weighing(Generic[Q, P]):
+class BlendWeights(Generic[Q, P]):
     weights: np.ndarray
     """Each member's share. One with none is dropped, and not fitted again."""
     blend: Callable[[Sequence[Sequence[Fit[Q, P]]]], P]
@@ -81,7 +81,7 @@ class Ensemble(ABC, Generic[Q, P]):
         """The most useful first, and the reasons for any that these rows rule out."""
 
     @abstractmethod
-    def weigh(self, bags: Sequence[Sequence[Fit[Q, P]]]) -> Weighing[Q, P]:
+    def weigh(self, bags: Sequence[Sequence[Fit[Q, P]]]) -> BlendWeights[Q, P]:
         """`bags` has each member's fit on each fold. None has trained on its validation rows."""
 
     def stands_alone(self) -> bool:
@@ -159,7 +159,7 @@ def _require_room(candidate: Candidate[Q, P], fitter: Fitter[Q, P], job: Job, co
     require_memory(needed, job.device, f"auto's member {candidate.label}", remedy)
 
 
-def _in_words(members: Sequence[Member[Q, P]], weighing: Weighing[Q, P], folds: int) -> str:
+def _in_words(members: Sequence[Member[Q, P]], weighing: BlendWeights[Q, P], folds: int) -> str:
     labels = [member.candidate.label for member in members]
     shares = dict(zip(labels, weighing.weights, strict=True)) | dict(weighing.others)
     listed = ", ".join(f"{label} {share:.0%}" for label, share in shares.items())

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 from unskew.config import Config
 from unskew.core.analysis import Analysis
 from unskew.core.method import Candidate
-from unskew.core.shares import Shares
+from unskew.core.split_config import SplitConfig
 from unskew.stats.metrics import WithoutPositives
 
 # Kedro's --params cannot carry commas, so each list also has a spelling without them.
@@ -20,7 +20,7 @@ _Seeds = Annotated[
 
 
 class Design(Config):
-    split: Shares
+    split: SplitConfig
     """How the rows are divided."""
     seeds: _Seeds = Field([0], min_length=1)
     """A list, or how many. Each makes a split."""

@@ -11,7 +11,7 @@ from unskew.config import Config
 from unskew.core.learner import Trained
 from unskew.core.method import Candidate, P, Q, open_settings
 from unskew.core.model import Model, Record
-from unskew.core.searching import Job, Trials, search
+from unskew.core.search import Job, Trials, search
 from unskew.progress import Progress
 from unskew.training.cpu import tuned_cpu
 

@@ -6,7 +6,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import torch
 
 from unskew.progress import Progress
-from unskew.training.search import Guess
+from unskew.training.coordinate_search import Guess
 
 P_co = TypeVar("P_co", covariant=True)
 """A predictor: what training leaves. Each kind of data has its own."""

@@ -9,13 +9,13 @@ from unskew.io import Table
 from unskew.stats.bootstrap import Resampled
 from unskew.stats.estimate import Estimate
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def are_probabilities(scores: np.ndarray, expected: bool) -> bool:
     within = bool(((scores >= 0) & (scores <= 1)).all())
     if expected and not within:
-        log.warning("Some scores lie outside 0 to 1, so log_loss and brier are left out.")
+        logger.warning("Some scores lie outside 0 to 1, so log_loss and brier are left out.")
     return within
 
 

@@ -21,8 +21,8 @@ from unskew.core.imputed import Imputed
 from unskew.core.method import Candidate, Method
 from unskew.core.model import Record
 from unskew.core.retrainable import AnyRetrainable
-from unskew.core.searching import Job
-from unskew.core.shares import Shares
+from unskew.core.search import Job
+from unskew.core.split_config import SplitConfig
 from unskew.errors import ConfigError, suggest
 from unskew.stats.metrics import Metric
 
@@ -98,7 +98,7 @@ class Task(ABC, Generic[D, S, T, M]):
     # Splitting and fitting
 
     @abstractmethod
-    def split(self, data: D, shares: Shares, seed: int) -> S: ...
+    def split(self, data: D, shares: SplitConfig, seed: int) -> S: ...
 
     @abstractmethod
     def hold_out(self, data: D, seed: int) -> T:

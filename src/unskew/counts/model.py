@@ -14,13 +14,13 @@ from unskew.counts.coders import CODERS, BlendedCoders
 from unskew.counts.data.matrix import BLOCK, KINDS, Axis, Counts, slices
 from unskew.counts.data.scale import CountScale, Logs
 from unskew.counts.data.splits import Zeros
-from unskew.counts.readers.reading import CountsSource, genes_of, open_grid
+from unskew.counts.readers.counts_file import CountsSource, genes_of, open_grid
 from unskew.errors import ConfigError, DataError
 
 if TYPE_CHECKING:
     from unskew.io import Source
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 RULES: dict[Zeros, str] = {
     "measured": "A zero is a measurement like any other: every value of a modelled gene is "
@@ -108,7 +108,7 @@ class CountsModel(Model):
         cells = self.scale.applied(counts, places.clip(0))
         if not len(absent):
             return cells
-        log.warning("%s lacks %d modelled genes, which are read as zeros.", file, len(absent))
+        logger.warning("%s lacks %d modelled genes, which are read as zeros.", file, len(absent))
         values = cells.values @ sparse.diags_array((places >= 0).astype(np.float32))
         values.eliminate_zeros()
         return Logs(values.sorted_indices(), cells.factors)

@@ -9,7 +9,7 @@ from unskew.core.reader import Reader, Reading
 from unskew.counts.data.matrix import Axis, Counts
 from unskew.counts.example import cells
 from unskew.counts.readers.account import account
-from unskew.counts.readers.reading import genes_of, open_grid
+from unskew.counts.readers.counts_file import genes_of, open_grid
 from unskew.counts.readers.studies import STUDIES
 from unskew.errors import ConfigError
 

@@ -12,16 +12,16 @@ from unskew.core.audit import Audit
 from unskew.core.design import Design
 from unskew.core.diagnostics import Diagnostics, Run
 from unskew.core.imputed import Imputed
-from unskew.core.searching import Job
-from unskew.core.shares import Shares
+from unskew.core.search import Job
+from unskew.core.split_config import SplitConfig
 from unskew.core.task import AnyCandidate, Task
 from unskew.counts.data import splits
 from unskew.counts.data.matrix import Counts
 from unskew.counts.data.scale import CountScale, variable_genes
 from unskew.counts.data.splits import SCORED_GENES, CountsSplit, CountsTraining
+from unskew.counts.diagnostics.comparison import counts_diagnostics
 from unskew.counts.diagnostics.drift import audit_imputer, can_audit
-from unskew.counts.diagnostics.gather import counts_diagnostics
-from unskew.counts.fitting import CountsEnsemble, CountsFitter
+from unskew.counts.fitter import CountsEnsemble, CountsFitter
 from unskew.counts.imputing.impute import impute_counts
 from unskew.counts.methods.listed import METHODS
 from unskew.counts.model import CountsModel
@@ -46,7 +46,7 @@ class Imputation(Task[Counts, CountsSplit, CountsTraining, CountsModel]):
             "seeds": 3 if len(data) < _CELLS_FOR_ONE_SPLIT else 1,
         }
 
-    def split(self, data: Counts, shares: Shares, seed: int) -> CountsSplit:
+    def split(self, data: Counts, shares: SplitConfig, seed: int) -> CountsSplit:
         return splits.split(data, shares, seed)
 
     def hold_out(self, data: Counts, seed: int) -> CountsTraining:

@@ -12,8 +12,8 @@ from unskew.core.data import Dataset, Split, Training
 from unskew.core.design import Design, Label
 from unskew.core.method import Candidate
 from unskew.core.model import Model
-from unskew.core.searching import Job
-from unskew.core.shares import Shares
+from unskew.core.search import Job
+from unskew.core.split_config import SplitConfig
 from unskew.core.task import AnyCandidate, AnyTask
 from unskew.errors import ConfigError, DataError, suggest
 from unskew.experiments.sweep import Sweep
@@ -100,7 +100,7 @@ class Experiment(Design):
         return self.jobs > 1 or self.cluster is not None
 
     @property
-    def shares(self) -> Shares:
+    def shares(self) -> SplitConfig:
         undecided = self.split.stable is None
         return self.split.updated({"stable": bool(self.source.paths)}) if undecided else self.split
 

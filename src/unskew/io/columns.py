@@ -29,7 +29,7 @@ from unskew.io.joining import JoinedColumn
 from unskew.io.sheet import TOP_ROWS, Sheet, usual_width
 from unskew.io.table import IDS, OTHER, Table
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _Layout: TypeAlias = tuple[Header, dict[str, int]]
 """A sheet's header, and each role's column under it, counted from 0."""
@@ -191,13 +191,13 @@ def _read(
 
 def _batches(sheet: Sheet, header: Header, places: Mapping[str, int]) -> Iterator[pd.DataFrame]:
     if header.start:
-        log.warning("%s: the %d rows above the table are skipped.", sheet.origin, header.start)
+        logger.warning("%s: the %d rows above the table are skipped.", sheet.origin, header.start)
     width = len(sheet.top[header.start]) + (0 in header.positions)
     if 0 in header.positions:
-        log.info("%s: each row starts with a name that has no header, as in R.", sheet.origin)
+        logger.info("%s: each row starts with a name that has no header, as in R.", sheet.origin)
     elif any(any(row[width:]) for row in sheet.top[header.start :]):
         fate = "Those at the end are left out"
-        log.warning("%s: rows have more cells than the header. %s.", sheet.origin, fate)
+        logger.warning("%s: rows have more cells than the header. %s.", sheet.origin, fate)
     own = {role: at for role, at in places.items() if at < width}
     for frame in sheet.load(header.start + header.present, list(own.values()) or [0]):
         frame = frame.set_axis(list(own) or [""], axis=1, copy=False)
@@ -217,5 +217,5 @@ def _without_header(frame: pd.DataFrame, names: Sequence[str], origin: str) -> p
     repeats = [at for at in rows if [*map(plain, frame.iloc[at])] == [*map(plain, names)]]
     if not repeats:
         return frame
-    log.warning("%s: %d rows repeat the header, and are skipped.", origin, len(repeats))
+    logger.warning("%s: %d rows repeat the header, and are skipped.", origin, len(repeats))
     return frame.drop(frame.index[repeats])

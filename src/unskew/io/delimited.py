@@ -23,7 +23,7 @@ from unskew.io.joining import TEXT
 from unskew.io.sheet import Sheet, usual_width
 from unskew.io.text import MOST_LINE_BYTES, as_utf8, check_lines, line_at
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _WHOLE = re.compile(r"0|[1-9][0-9]{0,14}")
 """Text that a number gives back unchanged, even through a float."""
@@ -134,7 +134,7 @@ def _with_quotes_settled(dialect: Dialect, content: bytes, origin: str) -> Diale
         if dialect.name not in _MAY_BE_UNQUOTED or len(widths) > 1:
             raise
         fate = "so quotation marks are read as text, and every line as a row"
-        log.warning("%s: line %d leaves a quote open, %s.", origin, stray.line, fate)
+        logger.warning("%s: line %d leaves a quote open, %s.", origin, stray.line, fate)
         return replace(dialect, quoted=False)
     return dialect
 

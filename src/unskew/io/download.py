@@ -15,7 +15,7 @@ from unskew.files import staged
 from unskew.io.published import Published, plain_or_gzipped
 from unskew.progress import Progress, silent
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 MIRROR = "UNSKEW_DATA_MIRROR"
 _MOST_BYTES = 1 << 31
@@ -48,7 +48,7 @@ def fetch(source: Published, root: Path, progress: Progress = silent) -> Path:
     folder = root / source.name
     if folder.is_dir() and any(folder.iterdir()):
         return folder
-    log.info("%s comes from: %s\nTerms: %s", source.name, source.credit, source.terms)
+    logger.info("%s comes from: %s\nTerms: %s", source.name, source.credit, source.terms)
     with staged(folder) as draft:
         if source.supplied_in:
             _copy_supplied(source, source.supplied_in, draft, folder)

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from unskew.errors import DataError
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _VERSIONED = {
     "Apache Iceberg": "metadata/*.metadata.json*",
@@ -51,7 +51,7 @@ def parts_of(path: Path) -> Parts:
     current = _current(sorted(files), root)
     for stem, count in Counter(_ENDING.sub("", str(file)) for file in current).most_common(1):
         if count > 1:
-            log.warning(
+            logger.warning(
                 "%s has %d endings, and all are read. If they are copies, give one.", stem, count
             )
     return Parts({file: _partitions(file.relative_to(root)) for file in current})

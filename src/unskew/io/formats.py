@@ -38,7 +38,7 @@ from unskew.io.text import as_utf8, check_lines
 
 __all__ = ["UNREADABLE", "Source", "as_frame", "explained", "is_parquet", "rows_of", "sheets_of"]
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 Source: TypeAlias = (
     str
@@ -237,7 +237,7 @@ def _cells(path: Path) -> list[list[str]]:
     except CalamineError as error:
         raise ValueError(error) from error
     if len(filled) > 1:
-        log.warning("%s has %d sheets. Only %r is read.", path, len(filled), filled[0].name)
+        logger.warning("%s has %d sheets. Only %r is read.", path, len(filled), filled[0].name)
     return [row for row in ([_shown(cell) for cell in row] for row in cells) if any(row)]
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from unskew.io import cells
 from unskew.io.conventions import Decimal
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _BOUND = r"^[<>≤≥]=?\s*(?=[-+]?[\d.,])"
 _WITH_A_UNIT = (
@@ -97,7 +97,7 @@ def measurements(
     ):
         if count := uses[odd].sum():
             example = distinct[odd & (uses > 0)][0]
-            log.warning("%s: cells such as '%.40s' %s (%d).", where, example, fate, count)
+            logger.warning("%s: cells such as '%.40s' %s (%d).", where, example, fate, count)
     plain = not (words.any() or bounded.any() or spelt)
     return Measurements(
         np.append(numbers, np.nan)[codes], np.append(gaps, True)[codes], None, plain
@@ -117,10 +117,10 @@ def warn_of_oddities(values: np.ndarray, name: str) -> None:
     negatives, (low, high) = np.unique(known[known < 0]), np.quantile(known, [0.1, 0.9])
     if len(negatives) == 1 and negatives[0] in _USUAL_SENTINELS and len(np.unique(known)) > 10:
         hint = f"--missing '{name}={negatives[0]:g}'"
-        log.warning("%r has one negative value. If it marks a gap, give %s.", name, hint)
+        logger.warning("%r has one negative value. If it marks a gap, give %s.", name, hint)
     if high > low and len(far := known[np.abs(known - np.median(known)) > 200 * (high - low)]):
         fate = "Check them, or name one as a gap with --missing."
-        log.warning(
+        logger.warning(
             "%r has %d values far from all others, such as %g. %s", name, len(far), far[0], fate
         )
 

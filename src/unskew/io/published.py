@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from unskew.errors import DataError
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 Download: TypeAlias = Callable[[str], Path]
 """Takes an address, and gives a temporary copy."""
@@ -66,7 +66,7 @@ class Published:
             if found[what] != count and not self.supplied_in:
                 raise DataError(f"{difference} {fix}")
             if found[what] != count:  # editions differ, and a subset may be meant
-                log.warning("%s Results will not be comparable with published ones.", difference)
+                logger.warning("%s Results will not be comparable with published ones.", difference)
         return data
 
 

@@ -15,7 +15,7 @@ from unskew.io.conventions import EVERY, Conventions
 from unskew.io.header import is_row_index
 from unskew.io.ids import as_ids, lacking, respelt, unified
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 IDS = "user", "item", "id", "group", "variable"
 """The roles whose cells are names."""
@@ -67,7 +67,7 @@ class Table:
         if not rows.any():
             return self
         count, where = int(rows.sum()), self._place(role, int(rows.argmax()))
-        log.warning("Rows with %s are left out: %d, the first in %s.", reason, count, where)
+        logger.warning("Rows with %s are left out: %d, the first in %s.", reason, count, where)
         return replace(self, frame=self.frame[~rows], dropped={**self.dropped, reason: count})
 
     def others(self) -> dict[str, str]:
@@ -123,7 +123,9 @@ class Table:
         rounded = kind.kind == "f" and self.frame[role].abs().max() >= exact
         if rounded or any(re.fullmatch(_ROUNDED, name) for name in some):
             fix = "Export them again as text or whole numbers"
-            log.warning("%s: long ids were saved as floats, which may merge them. %s.", where, fix)
+            logger.warning(
+                "%s: long ids were saved as floats, which may merge them. %s.", where, fix
+            )
 
     def spelt_as(self, other: Self, *roles: str) -> Self:
         """With these roles' ids as another table has them: its 7 for our 7.0."""

@@ -4,7 +4,7 @@ import logging
 
 from unskew.errors import DataError
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 MOST_LINE_BYTES = 4 << 20
 
@@ -21,7 +21,7 @@ def as_utf8(content: bytes, origin: str) -> tuple[bytes, str]:
     if b"\0" in content:
         raise ValueError("it has zero bytes, so it is not text")
     if not encoding.startswith("UTF"):
-        log.warning("%s is not UTF-8, so it is read as %s. Check any accents.", origin, encoding)
+        logger.warning("%s is not UTF-8, so it is read as %s. Check any accents.", origin, encoding)
     return content, encoding
 
 

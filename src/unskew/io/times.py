@@ -10,7 +10,7 @@ from unskew.errors import DataError
 from unskew.io import cells
 from unskew.io.table import Table
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 DateOrder: TypeAlias = Literal["day-first", "month-first"]
 
@@ -71,7 +71,7 @@ def _of_numbers(numbers: np.ndarray, dated: bool | None, where: str) -> tuple[np
             return np.append(_hours(dates), np.nan)[codes], True
     if _are_serials(known) or (dated and known.max() < 2 * _SERIAL_OF_2050):
         day = pd.Timestamp(0) + pd.Timedelta(days=int(known[0]) - _SERIAL_OF_1970)
-        log.info("%s is read as a spreadsheet's dates: %g is %s.", where, known[0], day.date())
+        logger.info("%s is read as a spreadsheet's dates: %g is %s.", where, known[0], day.date())
         return _of_serials(numbers), True
     return numbers, False
 

@@ -12,7 +12,7 @@ from pyarrow import compute, csv
 from unskew.errors import ConfigError, DataError
 from unskew.files import check_writable, staged
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _EXTENSIONS = ".csv", ".tsv", ".parquet", ".jsonl"
 _FORMULA = r"\s*(?![-+]\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?$|[-+;]+$)[=+\-@\uff1d\uff0b\uff0d\uff20]"
@@ -94,7 +94,7 @@ def guarded(*frames: pd.DataFrame) -> list[pd.DataFrame]:
                 safe[-1].isetitem(at, column)
                 count += changed
     if count:
-        log.warning(
+        logger.warning(
             "%d cells that a spreadsheet would run as formulas now start with an apostrophe. "
             "To keep them as they are, pass --no-guard, or write Parquet or JSON Lines.",
             count,

@@ -12,28 +12,28 @@ Array: TypeAlias = Any
 """NumPy's, or a tensor on any device."""
 
 
-def host(array: Array) -> np.ndarray:
+def to_numpy(array: Array) -> np.ndarray:
     return array.cpu().numpy() if isinstance(array, torch.Tensor) else array
 
 
-def placed(array: np.ndarray, device: torch.device | None) -> Array:
+def to_device(array: np.ndarray, device: torch.device | None) -> Array:
     """As a tensor on the device or, without one, still NumPy's. Floats become 32 bits wide."""
     array = np.asarray(array, np.float32 if array.dtype.kind == "f" else None, order="C")
     return array if device is None else torch.tensor(array, device=device)
 
 
-def beside(other: Array, array: np.ndarray) -> Array:
+def to_device_of(other: Array, array: np.ndarray) -> Array:
     """Placed where `other` is."""
-    return placed(array, other.device if isinstance(other, torch.Tensor) else None)
+    return to_device(array, other.device if isinstance(other, torch.Tensor) else None)
 
 
-def joined(parts: Sequence[Array], axis: int = 0) -> Array:
+def concatenate(parts: Sequence[Array], axis: int = 0) -> Array:
     if isinstance(parts[0], torch.Tensor):
         return torch.cat(list(parts), axis)
     return np.concatenate(parts, axis)
 
 
-def zeros_beside(other: Array, rows: int, width: int) -> Array:
+def zeros_on_device_of(other: Array, rows: int, width: int) -> Array:
     return other.new_zeros(rows, width) if isinstance(other, torch.Tensor) else aligned(rows, width)
 
 

@@ -15,7 +15,7 @@ from unskew.io import stored
 _MODELS = {
     **dict.fromkeys(("debiasing", "rating"), "unskew.logs.model:Recommender"),
     **dict.fromkeys(("table", "series", "density"), "unskew.tables.model:PanelModel"),
-    "impressions": "unskew.logs.impressions.model:ImpressionModel",
+    "impressions": "unskew.logs.impression_model:ImpressionModel",
     "counts": "unskew.counts.model:CountsModel",
 }
 _CONTAINERS = {

@@ -39,7 +39,7 @@ from unskew.logs.serving.requests import (
 )
 from unskew.logs.serving.selection import Ids, ItemsByUser, Selection
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _BY_ROLE: dict[str, Column] = {"user": "user", "item": "item"}
 
@@ -265,10 +265,10 @@ class Recommender(Model):
 
     def _warn_of_empty_lists(self, found: pd.DataFrame, asked: int, wishes: lists.Wishes) -> None:
         if wishes.candidates is not None and not len(wishes.candidates):
-            log.warning("No item that the model knows meets all the conditions.")
+            logger.warning("No item that the model knows meets all the conditions.")
         elif lacking := asked - np.sum(found["rank"].to_numpy() == 1):
             hint = "" if wishes.keep_seen else " --keep-seen allows repeats."
-            log.warning("Users with no item left get no list: %d.%s", lacking, hint)
+            logger.warning("Users with no item left get no list: %d.%s", lacking, hint)
 
     def _read_history(self, history: History, asked: Sequence[str]) -> NewRows:
         record = self._record

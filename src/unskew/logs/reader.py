@@ -14,24 +14,24 @@ from unskew.files import staged
 from unskew.io import Table
 from unskew.logs.data.observations import Observations
 from unskew.logs.data.prepare import prepare
-from unskew.logs.data.simulator import Simulation, simulate
-from unskew.logs.examples import impressions, shop
-from unskew.logs.impressions.position import examination_of
-from unskew.logs.impressions.published import KUAIRAND, OPEN_BANDIT
-from unskew.logs.impressions.simulator import ImpressionSimulation, simulate_impressions
-from unskew.logs.lists.measuring import evaluate_lists
+from unskew.logs.evaluation.external_lists import evaluate_lists
+from unskew.logs.evaluation.external_scores import evaluate_pairs
+from unskew.logs.position.examination import examination_of
 from unskew.logs.readers.account import account
+from unskew.logs.readers.beauty_gowalla import BEAUTY, GOWALLA
 from unskew.logs.readers.coat import COAT
+from unskew.logs.readers.impressions import KUAIRAND, OPEN_BANDIT
 from unskew.logs.readers.kuairec import KUAIREC
+from unskew.logs.readers.log_file import LogRoles, read_own
 from unskew.logs.readers.movielens import MOVIELENS
-from unskew.logs.readers.own import LogRoles, read_own
-from unskew.logs.readers.top_n import BEAUTY, GOWALLA
 from unskew.logs.readers.yahoo import YAHOO_R3
-from unskew.logs.scores import evaluate_pairs
+from unskew.logs.simulators.confounded import Simulation, simulate
+from unskew.logs.simulators.examples import impressions, shop
+from unskew.logs.simulators.impressions import ImpressionSimulation, simulate_impressions
 
 if TYPE_CHECKING:
-    from unskew.core.searching import Job
-    from unskew.logs.sharded.log import ShardedLog
+    from unskew.core.search import Job
+    from unskew.logs.data.sharded_log import ShardedLog
 
 __all__ = [
     "ImpressionSimulation",
@@ -84,8 +84,8 @@ class LogReader(Reader):
 
         None means that it is to be read whole.
         """
-        from unskew.logs.sharded.eligibility import is_large, obstacle
-        from unskew.logs.sharded.reading import read_in_shards
+        from unskew.logs.readers.shard_eligibility import is_large, obstacle
+        from unskew.logs.readers.sharded import read_in_shards
 
         try:
             if reason := obstacle(data, roles, method, settings):
@@ -101,7 +101,7 @@ class LogReader(Reader):
     def value(
         self, log: Any, roles: Mapping[str, Any], model: Model | None, policy: Any, seed: int
     ) -> Valuation:
-        from unskew.logs.impressions.reading import value_policy
+        from unskew.logs.policy.inputs import value_policy
 
         return value_policy(log, roles, model, policy, seed)
 

@@ -11,30 +11,27 @@ import torch
 from unskew.core.audit import Audit
 from unskew.core.design import Design
 from unskew.core.diagnostics import Diagnostics, Run
-from unskew.core.searching import Job
-from unskew.core.shares import Shares
+from unskew.core.search import Job
+from unskew.core.split_config import SplitConfig
 from unskew.core.task import AnyMethod, Task
 from unskew.io import Conventions, Source
-from unskew.logs import bayes, cross_fitting, debiasing, list_evaluation, rating
-from unskew.logs.auto import ensemble
 from unskew.logs.data import splits
+from unskew.logs.data.fingerprint import fingerprint
 from unskew.logs.data.observations import Feedback, Observations
 from unskew.logs.data.profile import LogProfile
+from unskew.logs.data.sharded_log import ShardedLog
 from unskew.logs.data.splits import LogSplit, LogTraining
 from unskew.logs.data.vocabulary import Vocabulary
-from unskew.logs.debiasing import plugins
-from unskew.logs.debiasing.methods import methods_of
-from unskew.logs.debiasing.recipe import Recipe
 from unskew.logs.diagnostics import drift
-from unskew.logs.diagnostics.gather import exposure_diagnostics
-from unskew.logs.fitting import LogFitter
-from unskew.logs.impressions.diagnostics import impression_diagnostics, lacks_pairs
-from unskew.logs.impressions.fingerprint import fingerprint
-from unskew.logs.impressions.fitting import fit_impressions
-from unskew.logs.impressions.of_models import expected_labels
-from unskew.logs.learner import LogCandidate, ranks_only
-from unskew.logs.lists.ensemble import ListEnsemble
-from unskew.logs.lists.fitting import (
+from unskew.logs.diagnostics.comparison import exposure_diagnostics
+from unskew.logs.diagnostics.impressions import impression_diagnostics, lacks_pairs
+from unskew.logs.evaluation import list_evaluation
+from unskew.logs.fit import cross_fitting, ensemble
+from unskew.logs.fit.fitter import LogFitter
+from unskew.logs.fit.impressions import fit_impressions
+from unskew.logs.fit.sharded import FitterInShards
+from unskew.logs.fit.sharded_als import AlsFitter
+from unskew.logs.fit.topn import (
     ListFitter,
     ListTraining,
     as_picks,
@@ -42,17 +39,23 @@ from unskew.logs.lists.fitting import (
     held_back,
     ordered_by,
 )
-from unskew.logs.lists.methods import ALS
-from unskew.logs.lists.methods import METHODS as LIST_METHODS
-from unskew.logs.lists.metrics import catalogue_metrics
+from unskew.logs.fit.topn_ensemble import ListEnsemble
+from unskew.logs.methods.bayes.listed import BAYES_FOR_DEBIASING, BAYES_FOR_RATING
+from unskew.logs.methods.debiasing import plugins
+from unskew.logs.methods.debiasing.listed import DEBIASING_METHODS
+from unskew.logs.methods.debiasing.methods import methods_of
+from unskew.logs.methods.debiasing.recipe import Recipe
+from unskew.logs.methods.learner import LogCandidate, ranks_only
+from unskew.logs.methods.rating.listed import RATING_METHODS
+from unskew.logs.methods.topn.listed import ALS
+from unskew.logs.methods.topn.listed import METHODS as LIST_METHODS
+from unskew.logs.methods.topn.metrics import catalogue_metrics
 from unskew.logs.model import Recommender
 from unskew.logs.plan import FitPlan, Question, check_goal, refusal
+from unskew.logs.policy.model_policy import expected_labels
 from unskew.logs.retraining.retrainable import RetrainableLog
 from unskew.logs.scorers.time_effects import TimeEffects
 from unskew.logs.serving.item_table import ItemTable
-from unskew.logs.sharded.als import AlsFitter
-from unskew.logs.sharded.fitting import FitterInShards
-from unskew.logs.sharded.log import ShardedLog
 from unskew.stats.metrics import Metric, metrics_of
 
 _FOR_POSITIVES = "popular", "ease", "naive", "pooled", "ips", "auto"
@@ -61,7 +64,7 @@ _ROWS_FOR_ONE_SPLIT = 50_000
 """With more, one split is steady enough, and further ones are slow."""
 
 
-class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
+class LogTask(Task[Observations, LogSplit, LogTraining, Recommender]):
     unit = "users"
     profile_type = LogProfile
     template = "logs/report.html"
@@ -87,7 +90,7 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
             "methods": [method.name for method in self.servable(usual, data)],
         }
 
-    def split(self, data: Observations, shares: Shares, seed: int) -> LogSplit:
+    def split(self, data: Observations, shares: SplitConfig, seed: int) -> LogSplit:
         check_goal(data)
         return splits.split(data, shares, seed)
 
@@ -216,7 +219,7 @@ class Rating(Task[Observations, LogSplit, LogTraining, Recommender]):
         return drift.audit_recommender(model, drift.read_ratings(model, rows), seed)
 
 
-class Debiasing(Rating):
+class Debiasing(LogTask):
     def find(self, method: object) -> AnyMethod | None:
         """It also takes a recipe, or the name of one that another package offers."""
         if isinstance(method, Recipe):
@@ -296,17 +299,17 @@ DEBIASING = Debiasing(
     "the labels are 0 and 1 or a positive rule such as --positive '>=4' is given",
     (
         *LIST_METHODS,
-        *(m for m in debiasing.METHODS if m.name != "ease"),
-        bayes.FOR_DEBIASING,
+        *(m for m in DEBIASING_METHODS if m.name != "ease"),
+        BAYES_FOR_DEBIASING,
         ensemble.FOR_DEBIASING,
     ),
     ("auto", "res-ips-plus", "ips"),
     ("naive", "uniform", "pooled", "ips", "dr", "res-ips", "res-dr", "res-ips-plus", "auto"),
 )
-RATING = Rating(
+RATING = LogTask(
     "rating",
     "the labels are ratings and no positive rule is given",
-    (*rating.METHODS, bayes.FOR_RATING, ensemble.FOR_RATING),
+    (*RATING_METHODS, BAYES_FOR_RATING, ensemble.FOR_RATING),
     ("auto", "autorec-item-sn"),
     ("offsets", "autorec-item", "autorec-item-sn", "auto"),
 )

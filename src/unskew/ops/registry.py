@@ -127,8 +127,8 @@ class Registry:
 
     def add(self, entry: Entry, model: Model, snapshot: "Snapshot") -> None:
         """It is no champion until the state says so. A version is never written twice."""
-        from unskew.ops import contract  # serving does without MLflow
+        from unskew.ops import mlflow_model  # serving does without MLflow
 
         snapshot.save(self._rows_file(entry.number))
         with staged(self.path(entry), over_a_folder=False) as draft:
-            contract.save(model, draft)
+            mlflow_model.save(model, draft)

@@ -24,7 +24,7 @@ from unskew.ops.application import application
 from unskew.ops.champion import Served, model_source
 from unskew.ops.monitoring import SHARED_FOLDER
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _SECONDS_TO_DRAIN = 5
 """How long open requests may take after SIGTERM. Docker kills a process after ten."""
@@ -58,7 +58,7 @@ def serve(
     shown = address if listener.family == socket.AF_INET else f"[{address}]"
     is_loopback = ipaddress.ip_address(address).is_loopback
     if not is_loopback:
-        log.warning("Anyone who reaches %s can query the model: it asks for no password.", host)
+        logger.warning("Anyone who reaches %s can query the model: it asks for no password.", host)
     hosts = None
     # With no check of the Host header, a web page could reach loopback under a name of its own.
     if named or (is_loopback and listener.family == socket.AF_INET):

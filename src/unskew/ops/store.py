@@ -10,12 +10,12 @@ import mlflow
 from sqlalchemy import NullPool, create_engine, make_url
 
 from unskew.errors import ConfigError, DataError
-from unskew.ops import own_store
+from unskew.ops import local_store
 from unskew.ops.interrupts import uninterrupted
 from unskew.ops.provenance import has_died
 from unskew.safeguards.uploads import Uploads, without_credentials
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _SERVERS = "http://", "https://", "databricks"
 _DATABASES = "postgresql", "mysql", "mssql"
@@ -28,7 +28,7 @@ class Store:
     def __init__(
         self, workspace: Path, uri: str | None = None, uploads: Uploads | None = None
     ) -> None:
-        self.workspace, self._own = workspace, own_store.uri_of(workspace / own_store.FILE)
+        self.workspace, self._own = workspace, local_store.uri_of(workspace / local_store.FILE)
         self.uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or self._own
         self.failed = False
         self._uploads = uploads or Uploads(workspace)
@@ -66,17 +66,17 @@ class Store:
                 yield
         except Exception as error:  # each database driver and cloud library has its own
             if not self.failed:
-                log.warning(
+                logger.warning(
                     "MLflow failed, so the work goes on without it. Results are in data/. %s",
                     _cause(error),
                 )
-            log.debug("MLflow's fault, in full:", exc_info=True)
+            logger.debug("MLflow's fault, in full:", exc_info=True)
             self.failed = True
 
     def connect(self) -> mlflow.MlflowClient:
         """MLflow itself finds the registry: MLFLOW_REGISTRY_URI, or else the one beside `uri`."""
         if self.uri == self._own:
-            own_store.prepare(self.workspace)
+            local_store.prepare(self.workspace)
         for uri in self.uri, os.environ.get("MLFLOW_REGISTRY_URI", ""):
             if uri.startswith(_DATABASES):  # MLflow would retry for 100 seconds
                 create_engine(uri, poolclass=NullPool).connect().close()
@@ -98,7 +98,7 @@ class Store:
                 f"Databricks names an experiment by its path. Set {_EXPERIMENT_PREFIX} to a "
                 "folder there, such as /Users/NAME/."
             )
-        with own_store.lock(self.workspace):
+        with local_store.lock(self.workspace):
             if found := client.get_experiment_by_name(title):
                 if found.lifecycle_stage == "deleted":
                     client.restore_experiment(found.experiment_id)

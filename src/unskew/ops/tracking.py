@@ -24,7 +24,7 @@ from unskew.core.diagnostics import Diagnostics
 from unskew.core.model import Model, Record, record_of
 from unskew.experiments.experiment import Experiment
 from unskew.experiments.failure import Failure
-from unskew.ops import contract
+from unskew.ops import mlflow_model
 from unskew.ops.provenance import provenance, this_process
 from unskew.ops.store import Store
 from unskew.report.text import as_csv, as_latex
@@ -144,7 +144,7 @@ class Tracker:
         try:
             with tempfile.TemporaryDirectory() as scratch:
                 folder = Path(scratch, "model")
-                contract.save(model, folder, run_id=run, model_id=logged.model_id)
+                mlflow_model.save(model, folder, run_id=run, model_id=logged.model_id)
                 client.log_model_artifacts(logged.model_id, str(folder))
             client.log_outputs(run, [LoggedModelOutput(logged.model_id, 0)])
             status = LoggedModelStatus.READY

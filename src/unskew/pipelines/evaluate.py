@@ -13,8 +13,8 @@ from unskew.core.diagnostics import Diagnostics, Run
 from unskew.core.model import Model, record_of
 from unskew.experiments.experiment import Experiment
 from unskew.experiments.failure import Failure, error_for
-from unskew.experiments.judging import compare
 from unskew.experiments.predictions import predict_held_out
+from unskew.experiments.verdict import compare
 from unskew.pipelines.watching import watched
 from unskew.progress import prefixed
 from unskew.report.text import as_csv, as_latex, summary, sweep_summary

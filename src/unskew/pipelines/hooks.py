@@ -17,7 +17,7 @@ from unskew.pipelines.catalog import location
 from unskew.pipelines.dvc_stages import keep_versions, unseen_by_dvc
 from unskew.pipelines.run import Run
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _RESUME = "The other methods are kept. Mend it, and run again with `--only-missing-outputs`."
 
@@ -49,7 +49,7 @@ class ExperimentHooks:
             if unseen := unseen_by_dvc(workspace, experiment):
                 if "DVC_STAGE" in os.environ:
                     raise ConfigError(unseen)
-                log.warning(unseen)
+                logger.warning(unseen)
             keep_versions(workspace, experiment)
         try:
             run.begin(resuming=run_params["only_missing_outputs"], shared=shared)

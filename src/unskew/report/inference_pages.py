@@ -41,7 +41,7 @@ def _page(name: str, data: object, then: Mapping[str, Any], **values: Any) -> st
         words += [word for text in _texts(key, value) for word in (f"--{key}", text)]
     command = shlex.join(words) if "formula" in then else "unskew estimate --help"
     subject = file or "rows given in Python"
-    return fill(f"tables/inference/{name}.html", file=subject, command=command, **values)
+    return fill(f"tables/regression/{name}.html", file=subject, command=command, **values)
 
 
 def _texts(key: str, value: Any) -> list[str]:

@@ -30,7 +30,7 @@ def render_valuation(found: Valuation, log: object, given: Mapping[str, object])
             _named(own, key.upper()) if key in _FILES else str(text),
         ]
     return fill(
-        "logs/impressions/value.html",
+        "logs/policy/value.html",
         found=found,
         estimators={title: found.estimators[name] for name, title in _ESTIMATORS.items()},
         subject=_named(log, "Rows given in Python"),

@@ -9,7 +9,7 @@ import pandas as pd
 from unskew.core.data import Dataset, Split
 from unskew.core.model import Model
 from unskew.core.retrainable import Fault
-from unskew.core.searching import Job
+from unskew.core.search import Job
 from unskew.core.task import AnyCandidate
 from unskew.errors import ConfigError
 from unskew.experiments.experiment import Experiment

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unskew.core.chance import stable_parts
 from unskew.core.chronology import may_train, partition_by_time
 from unskew.core.data import Dataset, Split
+from unskew.core.hash_split import hash_partitions
 from unskew.core.model import Model, record_of
 from unskew.core.retrainable import AnyRetrainable
-from unskew.core.shares import Shares
+from unskew.core.split_config import SplitConfig
 from unskew.core.task import AnyCandidate
 from unskew.experiments.experiment import Experiment
 from unskew.kinds.tasks import method_of
@@ -60,7 +60,7 @@ def split_of_new_rows(
         training = rows[is_early | rows["time"].isna()]
     else:  # there are no times, or the new rows fill in the past
         keys = unseen["unit" if kind.keeps_units_whole else "key"].to_numpy()
-        gate = unseen[stable_parts(keys, [size / len(unseen)], seed) == 0]
+        gate = unseen[hash_partitions(keys, [size / len(unseen)], seed) == 0]
     training = training.drop(gate.index, errors="ignore")
     if kind.keeps_units_whole:
         training = training[~training["unit"].isin(gate["unit"])]
@@ -74,7 +74,7 @@ def split_of_all_rows(experiment: Experiment, data: Dataset) -> Split:
     """For two models that are both trained afresh. It follows the experiment's strategy."""
     by = "random" if experiment.split.by == "published" else experiment.split.by
     share = experiment.retrain.gate
-    shares = Shares(by=by, test=share, validation=0.1 * (1 - share))
+    shares = SplitConfig(by=by, test=share, validation=0.1 * (1 - share))
     return experiment.its_task.split(data, shares, experiment.seeds[0] + _SEED_OFFSET)
 
 

@@ -16,7 +16,7 @@ _PRIOR_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Logged:
+class IpsRisk:
     """Rows that each had a known chance of being here."""
 
     users: np.ndarray

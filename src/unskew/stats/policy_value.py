@@ -35,7 +35,7 @@ class PointEstimate:
 
 
 @dataclass(frozen=True, eq=False)
-class Weighted:
+class OffPolicyEstimator:
     rewards: np.ndarray
     weights: np.ndarray
     predicted: np.ndarray
@@ -87,7 +87,7 @@ class Weighted:
         lift = own._interval(influence, weights, own._residuals, own._fitted)
         return _moved_to(lift, own._best - own.rewards.mean())
 
-    def gain_over(self, other: "Weighted") -> Estimate:
+    def gain_over(self, other: "OffPolicyEstimator") -> Estimate:
         """Over another policy on the same rows."""
         influence = self._influence - other._influence
         weights = self._normalised - other._normalised
@@ -122,7 +122,7 @@ class Weighted:
         }
 
     @cached_property
-    def _steadiest(self) -> "Weighted":
+    def _steadiest(self) -> "OffPolicyEstimator":
         """Near the logging policy a reward model adds more noise to the lift than it removes."""
         removed = np.var((self.weights - 1) * (self.predicted - self.predicted.mean()))
         if np.var(self.expected - self.predicted) <= 2 * removed or self.weights.var() > 1:

@@ -43,24 +43,30 @@ class Verdict:
         paired = of[method].gain_over(of[baseline], by.higher_is_better)
         if np.isnan(paired.value):
             reason = f"{by.title} is undefined on these test rows"
-            return cls.untold(method, baseline, by.name, reason)
+            return cls.inconclusive(method, baseline, by.name, reason)
         gain = paired.estimate(unit)
         if gain.n < FEWEST_USERS:
             reason = f"the test rows hold {gain.n} {unit}, and an interval needs {FEWEST_USERS}"
-            return cls.untold(method, baseline, by.name, reason)
+            return cls.inconclusive(method, baseline, by.name, reason)
 
         size = f"its {by.title} is {in_words(gain, by)}"
-        untold = cls.untold(method, baseline, by.name, size)
-        untold = replace(untold, gain=gain, detectable_gain=_DETECTABLE * paired.standard_error)
+        inconclusive = cls.inconclusive(method, baseline, by.name, size)
+        inconclusive = replace(
+            inconclusive, gain=gain, detectable_gain=_DETECTABLE * paired.standard_error
+        )
         if gain.low > 0:
-            return replace(untold, outcome="gain", sentence=f"{method} beats {baseline}: {size}.")
+            return replace(
+                inconclusive, outcome="gain", sentence=f"{method} beats {baseline}: {size}."
+            )
         if gain.high < _MARGIN * abs(of[baseline].value):
             sentence = f"{method} brings no gain over {baseline}: {size}."
-            return replace(untold, outcome="no gain", sentence=sentence)
-        return untold
+            return replace(inconclusive, outcome="no gain", sentence=sentence)
+        return inconclusive
 
     @classmethod
-    def untold(cls, method: str | None, baseline: str | None, metric: str, reason: str) -> Self:
+    def inconclusive(
+        cls, method: str | None, baseline: str | None, metric: str, reason: str
+    ) -> Self:
         question = f" whether {method} beats {baseline}" if method and baseline else ""
         sentence = f"Cannot tell{question}: {reason}."
         return cls("cannot tell", method, baseline, metric, None, sentence)

@@ -10,15 +10,15 @@ from functools import reduce
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from unskew.core.auto import AutoSettings, Ensemble, Member, Weighing
+from unskew.core.auto import AutoSettings, BlendWeights, Ensemble, Member
 from unskew.core.fitting import Fit
-from unskew.core.searching import Job
+from unskew.core.search import Job
 from unskew.stats.blending import blend_weights
 from unskew.stats.calibration import platt
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.profile import PanelProfile
-from unskew.tables.data.splits import PanelTraining, deal
-from unskew.tables.fitting import PanelFitter
+from unskew.tables.data.splits import PanelTraining, assign_partitions
+from unskew.tables.fitter import PanelFitter
 from unskew.tables.methods.blend import BlendedPredictor, logits, tempered
 from unskew.tables.methods.listed import members_for
 from unskew.tables.metrics import case_losses, chance_of_truth
@@ -40,7 +40,7 @@ class PanelEnsemble(Ensemble[PanelProblem, Predictor]):
         self._rows, self._profile = rows, PanelProfile.of(rows) if job.refit else fitter.profile
         groups = rows.rows["group"].nunique()
         folds = min(_FOLDS, groups)
-        part = deal(rows, [groups // folds / groups] * (folds - 1), job.seed)
+        part = assign_partitions(rows, [groups // folds / groups] * (folds - 1), job.seed)
         self.folds = [
             PanelFitter(PanelTraining(rows[part != fold], rows[part == fold]), self._profile)
             for fold in range(folds)
@@ -51,7 +51,7 @@ class PanelEnsemble(Ensemble[PanelProblem, Predictor]):
     ) -> tuple[Sequence[Member[PanelProblem, Predictor]], list[str]]:
         return members_for(self._profile, steps=self._rows.values.shape[1]), []
 
-    def weigh(self, bags: _Bags) -> Weighing[PanelProblem, Predictor]:
+    def weigh(self, bags: _Bags) -> BlendWeights[PanelProblem, Predictor]:
         held = [rows for fit in bags[0] if (rows := fit.problem.validation)]
         rows = reduce(Panel.__add__, held)
         each = [
@@ -72,7 +72,7 @@ class PanelEnsemble(Ensemble[PanelProblem, Predictor]):
             predictors = [fit.predictor for bag in kept for fit in bag]
             return BlendedPredictor(predictors, shares, calibration)
 
-        return Weighing(weights, blend, len(rows))
+        return BlendWeights(weights, blend, len(rows))
 
 
 def _calibration(rows: Panel, scores: np.ndarray) -> tuple[float, ...] | None:

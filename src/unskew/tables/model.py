@@ -14,7 +14,7 @@ from unskew.tables import predictor
 from unskew.tables.data.panel import Layout, Panel
 from unskew.tables.data.profile import PanelProfile
 from unskew.tables.predictor import Predictor
-from unskew.tables.readers.reading import read_alike
+from unskew.tables.readers.panel_file import read_alike
 
 
 class PanelRecord(Record):

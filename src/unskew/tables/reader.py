@@ -16,14 +16,14 @@ from unskew.progress import Progress
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.simulator import TableSimulation, simulate_table
 from unskew.tables.example import visits
-from unskew.tables.inference.findings import gaps_in_table, gaps_of
 from unskew.tables.readers import wide
 from unskew.tables.readers.account import account
 from unskew.tables.readers.classics import CLASSICS
 from unskew.tables.readers.nhanes import NHANES
+from unskew.tables.readers.panel_file import read_panel
 from unskew.tables.readers.physionet import PHYSIONET
-from unskew.tables.readers.reading import read_panel
 from unskew.tables.readers.roles import TableRoles
+from unskew.tables.regression.findings import gaps_in_table, gaps_of
 from unskew.tables.scores import evaluate_cases
 
 __all__ = ["TableFiles", "TableReader", "TableSimulation", "evaluate_cases"]
@@ -62,7 +62,7 @@ class TableReader(Reader):
         progress: Progress,
     ) -> Imputed:
         """Fill a user's table. Like `estimate`, it needs no torch, and so no task."""
-        from unskew.tables.imputation import impute_table
+        from unskew.tables.imputation.impute_table import impute_table
 
         return impute_table(data, TableRoles.parse(roles, "Column roles"), method, asked, progress)
 
@@ -70,7 +70,7 @@ class TableReader(Reader):
         self, data: Any, roles: Mapping[str, Any], asked: Analysis, progress: Progress
     ) -> Regression:
         # statsmodels is slow to import
-        from unskew.tables.inference.estimating import estimate_file
+        from unskew.tables.regression.estimate import estimate_file
 
         return estimate_file(data, TableRoles.parse(roles, "Column roles"), asked, progress)
 

@@ -9,8 +9,8 @@ from unskew.core.analysis import Imputation
 from unskew.core.audit import Audit
 from unskew.core.design import Design
 from unskew.core.diagnostics import Diagnostics, Run
-from unskew.core.searching import Job
-from unskew.core.shares import Shares
+from unskew.core.search import Job
+from unskew.core.split_config import SplitConfig
 from unskew.core.task import AnyCandidate, Task
 from unskew.errors import ConfigError
 from unskew.stats.metrics import FOR_OUTCOMES, NLL, RMSE, Metric
@@ -18,17 +18,17 @@ from unskew.tables.data import splits
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.profile import PanelProfile
 from unskew.tables.data.splits import PanelSplit, PanelTraining
+from unskew.tables.diagnostics.comparison import panel_diagnostics
 from unskew.tables.diagnostics.drift import audit_panel_model, with_scenarios
-from unskew.tables.diagnostics.gather import panel_diagnostics
 from unskew.tables.diagnostics.scenarios import scenarios
 from unskew.tables.ensemble import PanelEnsemble
-from unskew.tables.fitting import PanelFitter
+from unskew.tables.fitter import PanelFitter
 from unskew.tables.methods import listed
 from unskew.tables.methods.logistic import LogisticSettings
 from unskew.tables.metrics import FOR_CLASSES, metrics_for, rows_to_score
 from unskew.tables.model import PanelModel, scores_of
 from unskew.tables.readers import events
-from unskew.tables.readers.reading import read_alike
+from unskew.tables.readers.panel_file import read_alike
 from unskew.tables.retraining import RetrainablePanel
 
 _CELLS_FOR_ONE_SPLIT = 1_000_000
@@ -56,7 +56,7 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
         seeds = 3 if data.values.size < _CELLS_FOR_ONE_SPLIT else 1
         return {"split": {"validation": 0.15, "test": 0.25}, "seeds": seeds} | super().plan(data)
 
-    def split(self, data: Panel, shares: Shares, seed: int) -> PanelSplit:
+    def split(self, data: Panel, shares: SplitConfig, seed: int) -> PanelSplit:
         return splits.split(data, shares, seed)
 
     def hold_out(self, data: Panel, seed: int) -> PanelTraining:

@@ -18,7 +18,7 @@ from unskew import __version__
 from unskew.errors import DataError
 from unskew.files import check_writable, staged
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _SECONDS_APART = 5
 _WORK_PER_SAVING = 20
@@ -44,7 +44,7 @@ class Checkpoints:
         self.files.add(file := self.folder / f"checkpoint-{name}.safetensors")
         done = _resume(file, state) if file.exists() else 0
         if done:
-            log.warning("Resuming after sweep %d of %d, from %s.", done, count, file)
+            logger.warning("Resuming after sweep %d of %d, from %s.", done, count, file)
         due = time.monotonic() + _SECONDS_APART
         for sweep in range(done + 1, count + 1):
             yield sweep
@@ -56,7 +56,7 @@ class Checkpoints:
     def clear(self) -> None:
         """Only the files of this fit."""
         if not self.files:
-            log.warning("No checkpoint was kept: only bayes and als have sweeps to resume.")
+            logger.warning("No checkpoint was kept: only bayes and als have sweeps to resume.")
         for file in self.files:
             file.unlink(missing_ok=True)
 

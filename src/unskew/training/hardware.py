@@ -10,7 +10,7 @@ import torch
 from unskew.errors import ConfigError, suggest
 from unskew.training.memory import free_host_bytes
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _DEVICES = ("auto", "cpu", "cuda")
 
@@ -33,7 +33,7 @@ def _best_device() -> torch.device:
     if not torch.cuda.is_available():
         return torch.device("cpu")
     if fault := _gpu_fault():
-        log.warning("Training runs on the CPU. %s", fault)
+        logger.warning("Training runs on the CPU. %s", fault)
     return torch.device("cpu" if fault else "cuda")
 
 

@@ -1,4 +1,4 @@
-"""A wider search than `climb`: Optuna, with a fixed number of trials and a journal to resume."""
+"""Hyperparameter search by Optuna, with a fixed number of trials and a journal to resume from."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -12,8 +12,8 @@ import torch
 from unskew.errors import DataError, TrainingError
 from unskew.files import check_writable
 from unskew.progress import Progress, silent
+from unskew.training.coordinate_search import Guess
 from unskew.training.cpu import tuned_cpu
-from unskew.training.search import Guess
 from unskew.training.workers import Workers
 
 _Loss: TypeAlias = Callable[[dict[str, float]], float]

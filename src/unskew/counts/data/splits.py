@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unskew.core.shares import Shares
+from unskew.core.split_config import SplitConfig
 from unskew.counts.data.matrix import BLOCK, KINDS, Counts, entries_of, matrix_of, runs, with_data
 from unskew.counts.data.scale import CountScale
 from unskew.errors import ConfigError, DataError
 from unskew.io.stored import Tables
 
-Way: TypeAlias = Literal["random", "thinning", "entries"]
+SplitStrategy: TypeAlias = Literal["random", "thinning", "entries"]
 """`entries` hides zeros as well as non-zeros. It stands in for thinning where nothing is whole."""
 Zeros: TypeAlias = Literal["missing", "measured"]
 
@@ -41,7 +41,7 @@ class CountsTraining:
 
     train: Counts
     validation: Counts
-    by: Way
+    by: SplitStrategy
     ratio: float
     """The validation part's share over the training part's."""
     whole: Counts | None = None
@@ -92,11 +92,11 @@ class CountsSplit:
         return cls(CountsTraining(train, validation, metadata["by"], ratios[0]), test, ratios[1])
 
 
-def split(counts: Counts, shares: Shares, seed: int) -> CountsSplit:
+def split(counts: Counts, shares: SplitConfig, seed: int) -> CountsSplit:
     shares.require("random", "thinning", of="Counts")
     if not shares.test or shares.random_train or shares.logged_test:
         raise ConfigError("A split of counts takes only by, validation and test. Remove the rest.")
-    by: Way = "thinning" if shares.by == "thinning" else "random"
+    by: SplitStrategy = "thinning" if shares.by == "thinning" else "random"
     if by == "thinning" and counts.kind != "counts":
         raise DataError(
             f"{counts.origin.file} holds {KINDS[counts.kind]}, and thinning needs whole counts. "
@@ -110,7 +110,7 @@ def split(counts: Counts, shares: Shares, seed: int) -> CountsSplit:
 
 def hold_out(counts: Counts, seed: int, zeros: Zeros = "measured") -> CountsTraining:
     """Thinning gives two halves, since a mean of logarithms changes with the depth."""
-    by: Way = "thinning" if counts.kind == "counts" else "entries"
+    by: SplitStrategy = "thinning" if counts.kind == "counts" else "entries"
     by = "random" if zeros == "missing" else by
     share = 0.5 if by == "thinning" else _HIDDEN
     some = counts
@@ -125,7 +125,7 @@ def sample(total: int, most: int, seed: int = 0) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).choice(total, min(total, most), replace=False))
 
 
-def _divided(counts: Counts, shares: Sequence[float], by: Way, seed: int) -> list[Counts]:
+def _divided(counts: Counts, shares: Sequence[float], by: SplitStrategy, seed: int) -> list[Counts]:
     """A part for each share, and then the rest."""
     rng = np.random.default_rng([seed, 2])  # apart from whatever made the data with this seed
     parts: list[list[sparse.csr_array]] = [[] for _ in range(len(shares) + 1)]

@@ -10,7 +10,7 @@ from unskew.core.fitting import train_once
 from unskew.counts.data.matrix import Counts
 from unskew.counts.data.scale import Logs
 from unskew.counts.data.splits import sample
-from unskew.counts.fitting import blended
+from unskew.counts.fitter import blended
 from unskew.counts.methods.listed import METHODS
 from unskew.counts.model import CountsModel
 from unskew.counts.problem import CountsProblem

@@ -20,13 +20,13 @@ from unskew.counts.imputing.latent import latent_space
 from unskew.counts.model import NOT_FOR_TESTING, RULES, CountsModel
 from unskew.counts.readers.account import account
 from unskew.counts.readers.apart import Apart
+from unskew.counts.readers.counts_file import CountsSource, counts_of, open_grid
 from unskew.counts.readers.grid import Grid, SheetLayout
-from unskew.counts.readers.reading import CountsSource, counts_of, open_grid
 from unskew.errors import ConfigError, DataError
 from unskew.files import check_writable, staged
 from unskew.progress import Progress, silent
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _LAYER = "imputed"
 _COMPRESSED = ".gz", ".bz2", ".zst"
@@ -51,7 +51,7 @@ def impute_counts(
     grid = open_grid(source, layer)
     apart = Apart.of(grid, counts_of(grid, cells))
     counts = apart.counts
-    log.info("%s", " ".join(account(counts).lines[:3]))
+    logger.info("%s", " ".join(account(counts).lines[:3]))
     annotated = form == ".h5ad" if form else grid.cells is not None
     kept = _genes_of_x(grid) if annotated else slice(None)
     layout = _layout(grid, counts)
@@ -161,18 +161,20 @@ def _summary(imputed: LazyMatrix, form: str | None, layer: str | None) -> dict[s
 
 def _announce(summary: dict[str, Any], out: Path | None) -> None:
     size = f"about {summary['bytes'] / 1e6:,.1f} MB"
-    log.info("The result takes %s, uncompressed. Its scale is %s.", size, summary["scale"])
+    logger.info("The result takes %s, uncompressed. Its scale is %s.", size, summary["scale"])
     if cells := summary["empty_cells"]:
-        log.warning(
+        logger.warning(
             "%d cells have no modelled gene, and are not imputed: %s", len(cells), _some(cells)
         )
     if genes := summary["empty_genes"]:
-        log.warning(
+        logger.warning(
             "%d genes are in no cell, and are not learned from: %s", len(genes), _some(genes)
         )
     folder = out and next(folder for folder in out.absolute().parents if folder.exists())
     if folder and (free := shutil.disk_usage(folder).free) < summary["bytes"]:
-        log.warning("%s has only %.0f MB free. Lower genes if writing fails.", folder, free / 1e6)
+        logger.warning(
+            "%s has only %.0f MB free. Lower genes if writing fails.", folder, free / 1e6
+        )
 
 
 def _some(names: list[str]) -> str:

@@ -16,9 +16,9 @@ from pyarrow import parquet
 from scipy import sparse
 
 from unskew.counts.data.matrix import Counts
-from unskew.counts.readers.annotated import is_current, load_whole
+from unskew.counts.readers.anndata_file import is_current, load_whole
+from unskew.counts.readers.counts_file import CountsSource
 from unskew.counts.readers.grid import Grid, SheetLayout
-from unskew.counts.readers.reading import CountsSource
 
 KEY = "unskew"
 """Where a result's summary goes, in an AnnData's `uns` and in Parquet's metadata."""

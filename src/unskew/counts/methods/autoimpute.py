@@ -25,8 +25,8 @@ from unskew.kernels import Pattern, sampled_product, sampled_sum, sparse_product
 from unskew.nn.sparsity_norm import SparsityNorm
 from unskew.progress import Progress
 from unskew.training.adam import Adam, Group
+from unskew.training.coordinate_search import Guess
 from unskew.training.loop import Schedule, train
-from unskew.training.search import Guess
 
 Descend: TypeAlias = Callable[[Tensor, float], None]
 

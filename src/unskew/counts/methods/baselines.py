@@ -12,7 +12,7 @@ from unskew.counts.coders import Coder, Constant, Factors, outer
 from unskew.counts.data.splits import sample
 from unskew.counts.problem import CountsProblem, CountsSettings
 from unskew.progress import Progress
-from unskew.training.search import Guess
+from unskew.training.coordinate_search import Guess
 
 _MOST_VALUES = 20_000_000
 """Loadings are learned from this many, which is thousands of cells for each."""

@@ -14,7 +14,7 @@ from unskew.counts.data.matrix import Axis, Counts, kind_of
 from unskew.counts.readers.grid import Grid
 from unskew.errors import DataError
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _OF_A_GENE = re.compile(
     r".*length.*|(gene|tx|transcript|feature|chrom)?[\W_]*(start|end|stop|width|len)(\W*bp\W*)?"
@@ -76,7 +76,7 @@ class Apart:
         if others.all() or whole.genes[others].isin(modelled).any():
             others[:] = False
         if others.any():
-            log.warning(
+            logger.warning(
                 "%s: %d features are no genes, such as %r. They are set apart: not modelled, "
                 "and not part of any cell's total.",
                 *(grid.origin, others.sum(), whole.genes[others][0]),

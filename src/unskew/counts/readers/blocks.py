@@ -20,7 +20,7 @@ from unskew.io import cells
 from unskew.io.formats import rows_of
 from unskew.io.header import first_full_row, has_row_names, is_row_index, names_an_index
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _NUMERAL = re.compile(r"\s*[-+]?[.,]?\d[\d.,\xa0\u202f ]*(e[-+]?\d+)?\s*", re.I)
 _POINTED = re.compile(r"\d+([.,]\d+)+")
@@ -74,7 +74,9 @@ def _describe_rows(
     found = annotation_columns(header) & ~text
     if found.any():
         names = [name for name, is_one in zip(header, found, strict=True) if is_one]
-        log.warning("%s: the columns %s are read as annotations, not counts.", origin, names[:10])
+        logger.warning(
+            "%s: the columns %s are read as annotations, not counts.", origin, names[:10]
+        )
     found |= [bool(name) and names_an_index(name) for name in header]
     found[:1] |= bool(len(header)) and is_row_index(header[0], pd.Series(first))
     return found

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from unskew.counts.data.matrix import Counts
-from unskew.counts.readers.reading import read_counts
+from unskew.counts.readers.counts_file import read_counts
 from unskew.io.published import Published, plain_or_gzipped
 
 _GEO = "https://www.ncbi.nlm.nih.gov/geo/query/acc.cgi?acc="

@@ -12,7 +12,7 @@ from pandas.api.types import union_categoricals
 
 from unskew.io.ids import as_ids
 from unskew.io.threshold import Threshold
-from unskew.logs.data.requests import CONTEXT
+from unskew.logs.data.context_columns import CONTEXT
 
 _EXTRAS = "propensity", "conversion", "time", "truth", "position", "weight", "tested"
 

@@ -10,9 +10,9 @@ import pandas as pd
 from unskew.io.stored import Tables
 from unskew.io.threshold import Threshold
 from unskew.io.times import DateOrder
+from unskew.logs.data.context_columns import Levels
 from unskew.logs.data.features import Features
 from unskew.logs.data.interactions import Interactions
-from unskew.logs.data.requests import Levels
 from unskew.logs.data.vocabulary import Vocabulary
 
 Goal: TypeAlias = Literal["picked", "liked"]

@@ -7,13 +7,13 @@ import numpy as np
 
 from unskew.errors import ConfigError, DataError
 from unskew.io.threshold import IS_ONE, Threshold, is_binary, positive_rule
+from unskew.logs.data.context_columns import anyone
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback, Observations
 from unskew.logs.data.overlap import lack_of_overlap, require_shared_ids
 from unskew.logs.data.repeats import merged
-from unskew.logs.data.requests import anyone
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def prepare(data: Observations, rule: str | None) -> Observations:
@@ -40,10 +40,10 @@ def prepare(data: Observations, rule: str | None) -> Observations:
 
     if data.context.kind is not Feedback.POSITIVES:
         _require_both_outcomes(data.log)
-    log.info(data.context.kind.sentence)
+    logger.info(data.context.kind.sentence)
     known_users = not data.context.anonymous
     if data.random and known_users and (warning := lack_of_overlap(data.log, data.random)):
-        log.warning(warning)
+        logger.warning(warning)
     return data
 
 
@@ -78,7 +78,7 @@ def _positives(data: Observations, positive: Threshold | None) -> Observations:
     if not data.random:
         positive = IS_ONE
     elif (data.random.labels == 1).all():
-        log.warning("Each random row counts as a positive. If they have labels, give --label.")
+        logger.warning("Each random row counts as a positive. If they have labels, give --label.")
         positive = IS_ONE
     why = "The log holds positives only, so the random sample's labels must say what is positive"
     return _under(data, Feedback.POSITIVES, IS_ONE, _needed(positive, why))
@@ -97,7 +97,7 @@ def _conversions(data: Observations, positive: Threshold | None) -> Observations
                 "conversion. Write 0 where a click did not convert, or remove those rows."
             )
         if without := np.sum(converted[~kept] == 1):
-            log.warning("The %s has %d conversions without a click. None counts.", name, without)
+            logger.warning("The %s has %d conversions without a click. None counts.", name, without)
         extras = {name: rows.extras[name] for name in rows.extras if name != "conversion"}
         return replace(rows, labels=converted, extras=extras)[kept]
 
@@ -116,7 +116,7 @@ def _ratings(data: Observations) -> Observations:
             "Leave those out, or give a positive rule such as '>=4'."
         )
     if data.random:
-        log.warning(
+        logger.warning(
             "The labels are ratings, so the random sample is pooled with the log. "
             "To debias with it, give a positive rule such as '>=4'."
         )
@@ -130,7 +130,7 @@ def _ratings(data: Observations) -> Observations:
 
 def warn_of_superseded(read: int, kept: int) -> None:
     if kept < read:
-        log.warning(
+        logger.warning(
             "%d of %d ratings are followed by another for the same user and item. "
             "The last one of each pair is kept.",
             read - kept,

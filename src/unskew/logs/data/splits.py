@@ -11,9 +11,9 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from unskew.core.chance import stable_parts
 from unskew.core.chronology import may_train, partition_by_time
-from unskew.core.shares import Shares, Way
+from unskew.core.hash_split import hash_partitions
+from unskew.core.split_config import SplitConfig, SplitStrategy
 from unskew.errors import ConfigError, DataError
 from unskew.io.stored import Tables
 from unskew.logs.data import chronology
@@ -27,7 +27,7 @@ from unskew.logs.data.observations import (
     stored_parts,
 )
 
-_AT_RANDOM = Way("random", stable=False)
+_AT_RANDOM = SplitStrategy("random", stable=False)
 _HELD_OUT_OF_LOG, _HELD_OUT_OF_RANDOM = 0.1, 0.3
 HELD_OUT_NEGATIVES = 10
 """For each positive, in any part that holds positives only, apart from the training log."""
@@ -97,7 +97,7 @@ class LogSplit:
         return cls(training, parts["test"], metadata["tested_on"], parts.get("logged_test"))
 
 
-def split(data: Observations, shares: Shares, seed: int) -> LogSplit:
+def split(data: Observations, shares: SplitConfig, seed: int) -> LogSplit:
     _check_strategy(data, shares)
     way = shares.way
     tested_on = judged_part(data)
@@ -150,7 +150,7 @@ def judged_part(data: Observations) -> Literal["log", "random"]:
     return "log"
 
 
-def _check_strategy(data: Observations, shares: Shares) -> None:
+def _check_strategy(data: Observations, shares: SplitConfig) -> None:
     strategies = ["random", "time", "last", "group"]
     if "tested" in data.log.extras:
         strategies.append("published")
@@ -159,7 +159,9 @@ def _check_strategy(data: Observations, shares: Shares) -> None:
         raise ConfigError("A split by last needs user ids. Give --user COLUMN, or split by time.")
 
 
-def _protocol_b(data: Observations, shares: Shares, seed: int) -> tuple[LogTraining, Interactions]:
+def _protocol_b(
+    data: Observations, shares: SplitConfig, seed: int
+) -> tuple[LogTraining, Interactions]:
     """The whole random sample tests, and a share of the log validates."""
     if data.random is None:
         raise ConfigError("Protocol B tests on a random sample. Give one, or use protocol A.")
@@ -178,7 +180,11 @@ def _protocol_b(data: Observations, shares: Shares, seed: int) -> tuple[LogTrain
 
 
 def _divide(
-    data: Observations, shares: list[float], seed: int, random_train: float | None, way: Way
+    data: Observations,
+    shares: list[float],
+    seed: int,
+    random_train: float | None,
+    way: SplitStrategy,
 ) -> tuple[LogTraining, list[Interactions]]:
     """The first share validates. The parts for any further shares are returned too."""
     if judged_part(data) == "log":
@@ -221,7 +227,7 @@ def _deal(
     shares: list[float],
     seed: int,
     remainder: float | None = None,
-    way: Way = _AT_RANDOM,
+    way: SplitStrategy = _AT_RANDOM,
 ) -> list[Interactions]:
     """The remainder, then one part for each share, none of them empty.
 
@@ -234,7 +240,7 @@ def _deal(
     if way.test_from and len(shares) == 2:
         rest, test = chronology.divided_at(rows, name, way.test_from)
         earlier = [shares[0] / (1 - shares[1])]
-        return [*_deal(rest, name, earlier, seed, way=Way("time", way.stable)), test]
+        return [*_deal(rest, name, earlier, seed, way=SplitStrategy("time", way.stable)), test]
     if way.by == "time":
         return _deal_by_time(rows, name, shares, remainder)
 
@@ -248,7 +254,7 @@ def _deal(
     place = np.random.default_rng(seed).permutation(len(distinct))
     part = np.searchsorted(ends, place, side="right")
     if way.stable:
-        drawn = stable_parts(distinct, [*shares, remainder or 1], seed)
+        drawn = hash_partitions(distinct, [*shares, remainder or 1], seed)
         # With a handful of rows, chance may leave a part empty.
         if np.isin(range(len(ends)), drawn).all():
             part = drawn

@@ -12,11 +12,11 @@ from unskew.kernels import Entries, Pattern
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.splits import LogSplit
 from unskew.logs.data.vocabulary import UNKNOWN
+from unskew.logs.diagnostics.row_reader import RowReader, reader_of
 from unskew.logs.model import Recommender
-from unskew.logs.rating.rereading import RowReader, reader_of
 from unskew.stats.estimate import Estimate
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _MOST_ROWS, _LONGEST_ROW = 1000, 1 << 14
 """Beyond these, rows and their ratings are sampled."""
@@ -29,7 +29,7 @@ def audit_in_training(model: Recommender, split: LogSplit) -> Audit | None:
         try:
             return _audit(reader, split.training.log, seed=0)
         except DataError as error:  # the comparison stands without it
-            log.warning("%s is not audited. %s", model._record.label, error.message)
+            logger.warning("%s is not audited. %s", model._record.label, error.message)
     return None
 
 

@@ -9,12 +9,12 @@ from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.splits import LogSplit
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
-from unskew.logs.debiasing.nominal import nominal_propensities
-from unskew.logs.debiasing.propensities import resolve
-from unskew.logs.debiasing.settings import RecipeSettings
 from unskew.logs.diagnostics.propensities import Health
-from unskew.logs.problem import LogProblem
-from unskew.stats.off_policy import Logged
+from unskew.logs.methods.debiasing.nominal import nominal_propensities
+from unskew.logs.methods.debiasing.propensities import resolve
+from unskew.logs.methods.debiasing.settings import RecipeSettings
+from unskew.logs.methods.problem import LogProblem
+from unskew.stats.off_policy import IpsRisk
 from unskew.training.hardware import resolve_device
 
 
@@ -27,7 +27,7 @@ class HeldOut:
     """Of the whole log."""
     known: np.ndarray
     """Which of them have ids that training saw. Only those are in `logged`."""
-    logged: Logged
+    logged: IpsRisk
 
 
 class Exposure:
@@ -62,7 +62,7 @@ class Exposure:
         users, items = problem.users.encode(rows.users), problem.items.encode(rows.items)
         known, share = (users != UNKNOWN) & (items != UNKNOWN), len(rows) / self._logged_rows
         chances = share * self.per_row(rows)[known]
-        logged = Logged(users[known], items[known], problem.shape, chances, problem.exposable)
+        logged = IpsRisk(users[known], items[known], problem.shape, chances, problem.exposable)
         return HeldOut(self._part, share, known, logged) if known.any() else None
 
     def health(self, random: Interactions | None) -> Health:

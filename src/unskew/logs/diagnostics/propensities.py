@@ -10,7 +10,7 @@ from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.stats import weighted
 from unskew.stats.bootstrap import Resampled, largest_deviations, resample
 from unskew.stats.estimate import Estimate
-from unskew.stats.off_policy import Logged, effective_rows, flipping_gamma
+from unskew.stats.off_policy import IpsRisk, effective_rows, flipping_gamma
 from unskew.stats.verdict import FEWEST_USERS
 
 _LEVEL = 0.05
@@ -72,7 +72,9 @@ class PropensityTest:
         counts = np.bincount(items.encode(log.items))
         popular = np.append(counts > np.median(counts), False)
         log, shape = log[kept], (len(users), len(items))
-        logged = Logged(users.encode(log.users), items.encode(log.items), shape, propensities[kept])
+        logged = IpsRisk(
+            users.encode(log.users), items.encode(log.items), shape, propensities[kept]
+        )
         sampled_users, draws = users.encode(random.users), resample(len(users))
 
         def rate(who: np.ndarray, weights: np.ndarray, targets: np.ndarray) -> Resampled:

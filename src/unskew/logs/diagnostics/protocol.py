@@ -8,7 +8,7 @@ import numpy as np
 from unskew.core.design import Design
 from unskew.logs.data.observations import Feedback
 from unskew.logs.data.splits import HELD_OUT_NEGATIVES, LogSplit
-from unskew.logs.learner import LogCandidate
+from unskew.logs.methods.learner import LogCandidate
 
 _WITHOUT_POSITIVES = {
     "skip": "are left out of NDCG and recall",

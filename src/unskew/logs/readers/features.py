@@ -19,7 +19,7 @@ from unskew.io.totals import without_totals
 from unskew.logs.data.features import Features
 from unskew.logs.data.vocabulary import Vocabulary
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ class Descriptions:
         used = {name.partition(":")[0] for name in features.names.categories} if features else ()
         if idle := [table.columns[role] for role in roles if role.partition(":")[0] not in used]:
             why = "they do not vary, or no two rows share a value"
-            log.warning("%s: the columns %s are no features: %s.", table.origin, idle[:20], why)
+            logger.warning("%s: the columns %s are no features: %s.", table.origin, idle[:20], why)
         return features or None
 
 
@@ -115,7 +115,7 @@ def _check_ids(ids: pd.Categorical, origin: str, side: str, logged: Vocabulary) 
         )
     if described < len(logged):
         lacking = f"{len(logged) - described:,} of the log's {len(logged):,} {side}s"
-        log.warning("%s has no row for %s. They train without features.", origin, lacking)
+        logger.warning("%s has no row for %s. They train without features.", origin, lacking)
 
 
 def _columns(table: Table, roles: list[str]) -> dict[str, np.ndarray]:

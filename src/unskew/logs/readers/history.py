@@ -19,7 +19,7 @@ from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 ANONYMOUS = "session"
@@ -103,7 +103,7 @@ def read_history(
 
     known = items.encode(rows.items) != UNKNOWN
     if not known.all():
-        log.warning(
+        logger.warning(
             "Rows of the history with an unknown item are left out: %d of %d. The model's ids are "
             "like %r.",
             np.sum(~known),

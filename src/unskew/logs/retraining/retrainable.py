@@ -8,17 +8,17 @@ import pandas as pd
 
 from unskew.core.design import Design
 from unskew.core.retrainable import Fault, LabelType, Retrainable, ScoredLabels
-from unskew.logs import list_evaluation
-from unskew.logs.data import requests, splits
+from unskew.logs.data import context_columns, splits
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Context, Feedback, Observations
 from unskew.logs.data.splits import LogSplit
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
-from unskew.logs.impressions.of_models import expected_labels, lift_between
-from unskew.logs.lists.fitting import as_picks
-from unskew.logs.lists.metrics import CUTOFFS, catalogue_metrics
+from unskew.logs.evaluation import list_evaluation
+from unskew.logs.fit.topn import as_picks
+from unskew.logs.methods.topn.metrics import CUTOFFS, catalogue_metrics
 from unskew.logs.model import Recommender
 from unskew.logs.plan import LIST_METRIC, Question
+from unskew.logs.policy.model_policy import expected_labels, lift_between
 from unskew.logs.retraining.drift import drift_of
 from unskew.logs.retraining.id_checks import id_faults
 from unskew.stats.estimate import Estimate
@@ -159,5 +159,7 @@ def _identity(rows: Interactions, context: Context) -> pd.DataFrame:
     identity = pd.DataFrame(columns)
     if context.anonymous:
         numbers = {header: None for header, words in context.levels.items() if words is None}
-        identity = identity.join(requests.as_written(rows.extras, numbers).add_prefix("context "))
+        identity = identity.join(
+            context_columns.as_written(rows.extras, numbers).add_prefix("context ")
+        )
     return identity

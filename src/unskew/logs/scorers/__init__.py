@@ -1,6 +1,6 @@
 """What a trained recommender reduces to: arrays that score pairs without the training code.
 
-Each kind is a module here with a function `restored`, the inverse of its class's `stored`.
+Each kind is a module with a function `restored`, the inverse of its class's `stored`.
 """
 
 from collections.abc import Mapping
@@ -11,8 +11,13 @@ import numpy as np
 
 from unskew.logs.scorers.base import Scorer
 
-_MODULES = {kind: f"{__name__}.{kind}" for kind in ("product", "levels", "posterior", "blend")}
-_MODULES["lists"] = f"{__name__}.lists.scorer"
+_MODULES = {
+    "product": "unskew.logs.scorers.product",
+    "blend": "unskew.logs.scorers.blend",
+    "levels": "unskew.logs.methods.rating.nade_scorer",
+    "posterior": "unskew.logs.methods.bayes.posterior",
+    "lists": "unskew.logs.methods.topn.scorer",
+}
 
 
 def restored(metadata: Mapping[str, Any], arrays: dict[str, np.ndarray]) -> Scorer:

@@ -14,10 +14,10 @@ from unskew.io.ids import as_ids
 from unskew.logs import scorers
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
+from unskew.logs.methods.bayes.posterior import Posterior
+from unskew.logs.methods.bayes.updated_blend import UpdatedBlend
 from unskew.logs.scorers.base import FromHistories, Ordering, Scorer
 from unskew.logs.scorers.blend import BlendedScorer
-from unskew.logs.scorers.posterior import Posterior
-from unskew.logs.scorers.updated import UpdatedBlend
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Ranking:
         `rows` gives each user's row of `barred`. `allowed` gives some users × all items, true
         where an item may be listed, and keeps the work on the CPU.
         """
-        from unskew.logs.scorers.lists.kernels import bar, by_blocks, top  # pairs need no Numba
+        from unskew.logs.scorers.kernels import bar, by_blocks, top  # pairs need no Numba
 
         items = np.arange(len(self.items)) if candidates is None else candidates
         if device != "cpu" and allowed is None:  # only then is torch imported
@@ -104,7 +104,7 @@ class Ranking:
             scorer: Scorer = self.scorer.adding(earlier, *pairs, rows)
         else:
             posterior = self.posterior(f"A model of {method} cannot add users from a history")
-            from unskew.logs.bayes.folding import folded
+            from unskew.logs.methods.bayes.fold_in import folded
 
             scorer = after = folded(posterior, earlier, *pairs, rows, logged[:-1])
             trained = np.where(earlier < self.trained[0], earlier, UNKNOWN)

@@ -10,7 +10,7 @@ from pyarrow import parquet
 from unskew.errors import ConfigError, DataError
 from unskew.files import check_writable, staged_together
 from unskew.logs.scorers.base import FromHistories
-from unskew.logs.scorers.lists.kernels import by_blocks, spans, top
+from unskew.logs.scorers.kernels import by_blocks, spans, top
 from unskew.logs.serving.ranking import Ranking
 from unskew.safeguards.outputs import check_ours
 

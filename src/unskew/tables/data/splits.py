@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from unskew.core.chance import stable_parts
 from unskew.core.chronology import may_train, partition_by_time
-from unskew.core.shares import Shares, Way
+from unskew.core.hash_split import hash_partitions
+from unskew.core.split_config import SplitConfig, SplitStrategy
 from unskew.errors import ConfigError, DataError
 from unskew.io.stored import Tables
 from unskew.tables.data.panel import Panel
@@ -61,7 +61,7 @@ class PanelSplit:
         return cls(PanelTraining(rows, validation), test)
 
 
-def split(data: Panel, shares: Shares, seed: int) -> PanelSplit:
+def split(data: Panel, shares: SplitConfig, seed: int) -> PanelSplit:
     shares.require("random", "group", "time", "published", of="A table")
     if shares.protocol == "B" or shares.random_train or shares.logged_test:
         raise ConfigError("A table has no random sample. Give its split only validation and test.")
@@ -74,7 +74,7 @@ def split(data: Panel, shares: Shares, seed: int) -> PanelSplit:
         raise ConfigError("A split by time needs each row's time. Give --time COLUMN.")
     if shares.by == "group" and data.rows["group"].is_unique:
         raise ConfigError("No two rows share a group. Give --group COLUMN, or split at random.")
-    part = deal(data, [shares.validation, shares.test], seed, shares.way)
+    part = assign_partitions(data, [shares.validation, shares.test], seed, shares.way)
     if shares.by == "time":
         # A group that began early must not train on its rows from the test period.
         times = data.rows["time"].to_numpy()
@@ -83,11 +83,13 @@ def split(data: Panel, shares: Shares, seed: int) -> PanelSplit:
 
 
 def hold_out(data: Panel, seed: int, share: float = _HELD_OUT) -> PanelTraining:
-    part = deal(data, [share], seed)
+    part = assign_partitions(data, [share], seed)
     return PanelTraining(data[part == 0], data[part == 1])
 
 
-def deal(data: Panel, shares: Sequence[float], seed: int, way: Way | None = None) -> np.ndarray:
+def assign_partitions(
+    data: Panel, shares: Sequence[float], seed: int, way: SplitStrategy | None = None
+) -> np.ndarray:
     """Each row's part: 0 for the remainder, then one for each share of the groups.
 
     By time, groups are in the order of their first rows, and the last share is the latest.
@@ -101,7 +103,7 @@ def deal(data: Panel, shares: Sequence[float], seed: int, way: Way | None = None
         )
     chance = np.random.default_rng(seed).permutation(len(names))
     if way and way.stable and way.by != "time":
-        part = ((stable_parts(names, shares, seed) + 1) % (len(shares) + 1))[group]
+        part = ((hash_partitions(names, shares, seed) + 1) % (len(shares) + 1))[group]
         # With a handful of rows or positives, chance may leave a part without any.
         kinds = 2 if data.binary else 1
         if len(np.unique(kinds * part + data.strata * data.binary)) == kinds * (len(shares) + 1):

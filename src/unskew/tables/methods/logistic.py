@@ -15,7 +15,7 @@ from unskew.progress import Progress
 from unskew.tables.data.profile import PanelProfile
 from unskew.tables.predictor import Predictor
 from unskew.tables.problem import PanelProblem
-from unskew.training.search import Guess
+from unskew.training.coordinate_search import Guess
 
 _NEVER = -15.0
 """The logit of a class that no training row has."""

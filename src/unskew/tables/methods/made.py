@@ -25,7 +25,7 @@ from unskew.tables.data.profile import PanelProfile
 from unskew.tables.methods import networks
 from unskew.tables.predictor import Predictor
 from unskew.tables.problem import PanelProblem
-from unskew.training.search import Guess
+from unskew.training.coordinate_search import Guess
 
 
 class MadeSettings(networks.NetworkSettings):

@@ -22,7 +22,7 @@ from unskew.tables.fillers import Filler
 from unskew.tables.methods import networks
 from unskew.tables.predictor import Predictor
 from unskew.tables.problem import PanelProblem
-from unskew.training.search import Guess
+from unskew.training.coordinate_search import Guess
 
 
 def _as_list(units: Any) -> Any:

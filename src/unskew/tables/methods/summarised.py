@@ -15,7 +15,7 @@ from unskew.tables.data.profile import PanelProfile
 from unskew.tables.data.summaries import summaries, summarised
 from unskew.tables.predictor import Predictor
 from unskew.tables.problem import PanelProblem
-from unskew.training.search import Guess
+from unskew.training.coordinate_search import Guess
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from unskew.progress import Progress
 from unskew.tables.data.profile import PanelProfile
 from unskew.tables.predictor import Predictor
 from unskew.tables.problem import PanelProblem
-from unskew.training.search import Guess
+from unskew.training.coordinate_search import Guess
 
 
 class BoostingSettings(Config):

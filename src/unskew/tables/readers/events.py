@@ -19,7 +19,7 @@ from unskew.tables.readers.roles import TableRoles
 from unskew.tables.readers.stream import Stream, key_of
 from unskew.tables.readers.wide import as_subgroups
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _STEPS, _MOST_COUNTED = 48, 200
 _EVENT = "id", "time", "variable", "value"
@@ -71,7 +71,7 @@ def read(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple[Pa
         width=events.width,
     )
     if meds.DEATH in names:
-        log.warning("%s is no variable, since it would give an outcome away.", names[meds.DEATH])
+        logger.warning("%s is no variable, since it would give an outcome away.", names[meds.DEATH])
     for name in variables.named(roles.subgroups, names, events.origin, "--subgroups"):
         own = stream.values(name, grid) if stream.has_values(name, grid) else None
         rows[SUBGROUP + name] = as_subgroups(stream.firsts(name, own, len(rows)), name, sentinels)
@@ -95,7 +95,7 @@ def read_alike(
     if outcomes is not None:
         cases = read_table(outcomes, layout.columns(True) | ending, ending).complete_in("id")
     if not ending.keys() <= cases.columns.keys():
-        log.warning(
+        logger.warning(
             "The model learnt from events up to each prediction_time, and these have no such "
             "column. All of them are used, so leave out any that came later."
         )
@@ -105,7 +105,7 @@ def read_alike(
     stream = Stream.of(events, rows, grid.dates, grid).placed(grid, rows)
     known = {key_of(_source(variable.name, grid)) for variable in layout.variables}
     if unknown := [name for key, name in stream.names.items() if key not in known | {meds.DEATH}]:
-        log.warning("%s: the model does not use the variables %s.", events.origin, unknown[:20])
+        logger.warning("%s: the model does not use the variables %s.", events.origin, unknown[:20])
     measured = (v.name for v in layout.variables if v.name not in grid.counted)
     columns = {name: stream.values(name, grid) for name in measured if key_of(name) in stream.names}
     values, _ = _gridded(stream, variables.recall(columns, events, layout), layout, len(rows))
@@ -122,7 +122,7 @@ def _tables(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple
     if outcomes is not None:
         cases = without_totals(read_table(outcomes, about_ids, optional, roles.conventions))
     if roles.value is None:
-        log.warning("With no --value, each variable's events are only counted.")
+        logger.warning("With no --value, each variable's events are only counted.")
     return events, cases.complete_in("id", "label", *meds.PREDICTION_TIME)
 
 
@@ -161,7 +161,7 @@ def _counted(stream: Stream, names: list[str], read: Mapping[str, object]) -> li
     commonest = sorted(chosen, key=chosen.__getitem__, reverse=True)[:_MOST_COUNTED]
     kept = {name for name in commonest if chosen[name]}
     if len(chosen) > _MOST_COUNTED:
-        log.warning(
+        logger.warning(
             "%s has %d variables with no value. The %d that most ids have are counted.",
             *(stream.table.origin, len(chosen), _MOST_COUNTED),
         )

@@ -11,7 +11,7 @@ from unskew.io import tags
 from unskew.io.measurements import measurements
 from unskew.tables.data.scale import MOST_LEVELS
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def flags_of(
@@ -28,7 +28,9 @@ def flags_of(
     if known is None:
         kept = sorted(uses, key=lambda tag: (-uses[tag], tag))[:MOST_LEVELS]
         known = sorted(f"{name}={tag}" for tag in kept if uses[tag] > 1)
-        log.info("%r has several values in a cell. The %d commonest are flags.", name, len(known))
+        logger.info(
+            "%r has several values in a cell. The %d commonest are flags.", name, len(known)
+        )
     wanted = {variable: variable.removeprefix(f"{name}=") for variable in known}
     return {
         variable: np.array([np.nan if cell is None else tag in cell for cell in cells], float)

@@ -16,7 +16,7 @@ from unskew.io.threshold import Threshold, are_named
 from unskew.tables.data.panel import Layout
 from unskew.tables.readers.roles import TableRoles
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _MOST_CLASSES, _FEWEST_ROWS, _LIKE_CLASSES = 50, 5, 10
 
@@ -80,7 +80,7 @@ def read_labels(
     if positive is None and len(values) == 2:
         positive = str(Threshold("==", float(values[1])))
         if values.tolist() != [0, 1]:
-            log.info("%s has two values. A score is the chance of %g.", _where(table), values[1])
+            logger.info("%s has two values. A score is the chance of %g.", _where(table), values[1])
     if positive is None:
         return targets, None
     positive = _as_rule(positive)
@@ -118,7 +118,7 @@ def _check_classes(table: Table, places: np.ndarray, names: Sequence[str]) -> No
             f"classes, or name the one to predict, as in --positive {names[int(rows.argmax())]!r}."
         )
     if rare := [name for name, count in zip(names, rows, strict=True) if count < _FEWEST_ROWS]:
-        log.warning(
+        logger.warning(
             "%s: the classes %s have under %d rows each, too few to learn from. Check their "
             "spelling, or merge them.",
             *(_where(table), rare, _FEWEST_ROWS),
@@ -145,7 +145,7 @@ def _by_class(table: Table, positive: str | None, strict: bool) -> tuple[np.ndar
         )
     if positive is None:
         positive = classes[int(np.bincount(places).argmin())]
-        log.warning(
+        logger.warning(
             "A score is the chance of %r, the rarer label. --positive changes that.", positive
         )
     named = Threshold.parse(positive).names or positive.lstrip("= ")
@@ -159,14 +159,14 @@ def _explain_a_regression(table: Table, targets: np.ndarray) -> None:
     others = ~np.isin(targets, values[np.argsort(-rows)[:2]])
     if others.mean() <= 0.05:
         odd = targets[others][0]
-        log.warning(
+        logger.warning(
             "%s has two values in all but %d rows, which have others such as %g. So it is "
             "predicted as a number. If those mark gaps, give --missing '%s=%g'. If they are "
             "classes, give --classes.",
             *(_where(table), others.sum(), odd, table.columns["label"], odd),
         )
     elif len(values) <= _LIKE_CLASSES and not (values % 1).any():
-        log.warning(
+        logger.warning(
             "%s has only the values %s, and is predicted as a number (regression). If they are "
             "classes, give --classes. To predict one of them, give --positive.",
             *(_where(table), ", ".join(f"{value:g}" for value in values)),

@@ -7,7 +7,7 @@ import pandas as pd
 
 from unskew.tables.data.panel import Panel
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _FEWEST_ROWS, _MOST_ROWS, _BINS = 30, 20_000, 32
 _ALMOST_ALL = 0.95
@@ -25,12 +25,12 @@ def warn_of_leaks(panel: Panel) -> None:
         latest = course[np.arange(len(course)), -1 - np.isfinite(course[:, ::-1]).argmax(1)]
         is_a_number = variable.levels is None
         if not panel.layout.grid and is_a_number and _numbers_rows(panel, at):
-            log.warning(
+            logger.warning(
                 "%r only numbers the rows, like an id. Give it as --id, or --drop it.",
                 variable.name,
             )
         elif _gives_away(latest, outcomes, is_a_number, numeric):
-            log.warning(
+            logger.warning(
                 "%r predicts the label almost perfectly. If it is known only afterwards, it "
                 "leaks the label, so --drop it.",
                 panel.layout.source_of(variable),

@@ -18,7 +18,7 @@ from unskew.tables.data.panel import TimeGrid
 from unskew.tables.readers import meds
 from unskew.tables.readers.timeline import Timeline, is_a_calendar
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _BIRTH = re.compile(r"meds_birth|birth|born|dob|date.of.birth|birth.?date")
 
@@ -109,7 +109,9 @@ class Stream:
         late = ~line.covers(len(self.times))[self.line.covers(len(self.times))]
         accounted = self.accounted.without(late, "a time past --until")
         if grid.from_first_event and not grid.start and late.sum() > 0.9 * len(late):
-            log.warning("If each series should begin later than its first reading, give --start.")
+            logger.warning(
+                "If each series should begin later than its first reading, give --start."
+            )
         return replace(self, accounted=accounted, line=line, starts=starts)
 
     def line_of(self, name: str) -> Timeline:
@@ -162,7 +164,9 @@ class Stream:
             choices.insert(0, np.where(self._opens(grid.start), self.times, np.nan))
         starts = self.line.earliest(choices[0], cases)
         if grid.start and (lacking := np.isnan(starts).sum()):
-            log.warning("%d ids have no %r, and begin at their first reading.", lacking, grid.start)
+            logger.warning(
+                "%d ids have no %r, and begin at their first reading.", lacking, grid.start
+            )
         for times in choices[1:]:
             if np.isnan(starts).any():
                 starts = np.where(np.isnan(starts), self.line.earliest(times, cases), starts)

@@ -20,7 +20,7 @@ from unskew.io.measurements import (
 from unskew.tables.data.panel import Layout, Variable
 from unskew.tables.readers.roles import TableRoles
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def named(
@@ -63,7 +63,9 @@ def learn(
         )
         filled = np.sum(~read.gaps)
         if kind == "either" and read.levels and len(read.levels) > max(20, filled / 2):
-            log.warning("%s is left out: nearly every cell has its own text.", _where(table, name))
+            logger.warning(
+                "%s is left out: nearly every cell has its own text.", _where(table, name)
+            )
             continue
         if read.levels is None:
             warn_of_oddities(read.values, name)
@@ -94,7 +96,7 @@ def _recoded(read: Measurements, variable: Variable, where: str) -> Measurements
     known = pd.Index(map(level_key, variable.levels)).get_indexer(list(map(level_key, read.levels)))
     if (known < 0).any():
         new = read.levels[int(known.argmin())]
-        log.warning("%s has categories that training did not see, such as %r.", where, new)
+        logger.warning("%s has categories that training did not see, such as %r.", where, new)
     codes = np.append(known, np.nan)[np.nan_to_num(read.values, nan=-1).astype(int)]
     return replace(read, values=codes)
 

@@ -19,7 +19,7 @@ from unskew.tables.readers.flags import flags_of
 from unskew.tables.readers.labels import Labels, known_targets, learn_labels
 from unskew.tables.readers.roles import TableRoles
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _MOST_COPIES = 0.2
 """With more, equal rows are taken as different cases that happen to agree."""
@@ -89,7 +89,7 @@ def _is_left_out(table: Table, role: str) -> bool:
     if table.is_index(role) and not table.gaps(role).all():
         what = repr(table.columns[role]) if table.columns[role] else table.position(role)
         why = "it has no name" if table.columns[role] == "" else "it is the writer's row index"
-        log.warning("%s: column %s is left out, since %s.", table.origin, what, why)
+        logger.warning("%s: column %s is left out, since %s.", table.origin, what, why)
     return table.is_index(role)
 
 

@@ -1,1 +1,0 @@
-"""`auto` for logs: a blend of `bayes` and a few different methods."""

@@ -1,0 +1,1 @@
+"""Effects of a request's context, such as the device or the hour."""

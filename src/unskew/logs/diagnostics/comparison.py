@@ -1,0 +1,137 @@
+"""What a debiasing comparison rests on: diagnostics of its first split.
+
+They choose nothing and change no figure, so they may read the whole random sample.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import pandas as pd
+
+from unskew.core.comparison import Comparison, score_column
+from unskew.core.diagnostics import Diagnostics, Run
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.observations import Feedback
+from unskew.logs.data.overlap import lack_of_overlap
+from unskew.logs.data.splits import LogSplit
+from unskew.logs.diagnostics.exposure import Exposure
+from unskew.logs.diagnostics.propensities import Health, PropensityTest
+from unskew.logs.diagnostics.protocol import Conventions
+from unskew.logs.diagnostics.random_sample import SampleCheck
+from unskew.logs.diagnostics.selection import Selection
+from unskew.logs.methods.learner import ranks_only
+from unskew.logs.model import Recommender
+from unskew.stats.bootstrap import resample
+from unskew.stats.estimate import Table, intervals
+from unskew.stats.metrics import log_losses
+from unskew.stats.off_policy import flipping_gamma
+from unskew.stats.verdict import Verdict
+
+BIASED = (
+    "There is no random sample, so these figures come from logged rows and share their bias. "
+    "They cannot show whether debiasing works."
+)
+_CLICKS_ARE_NOT_RANDOM = (
+    "Random exposure does not randomise who clicks, so the random sample's conversions are "
+    "still those of people who chose to click."
+)
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    better: str
+    worse: str
+    gamma: float | None
+    sentence: str
+
+    @classmethod
+    def of(cls, better: str, worse: str, gamma: float | None) -> Self:
+        threat = "No hidden confounding"
+        if gamma:
+            threat = f"Confounding that moves the odds of exposure by a factor of Γ = {gamma:.2f}"
+        claim = f"By the weighted log alone, {better} has a lower log loss than {worse}."
+        return cls(better, worse, gamma, f"{claim} {threat} could reverse that.")
+
+
+@dataclass(frozen=True)
+class ExposureDiagnostics(Diagnostics):
+    protocol: Conventions
+    random_sample: SampleCheck | None = None
+    propensities: Health | None = None
+    propensity_test: PropensityTest | None = None
+    risks: Table = field(default_factory=dict)
+    """Each method's log loss over all pairs, by estimator, from held-out logged rows."""
+    sensitivity: Sensitivity | None = None
+    selection: Selection | None = None
+
+    @property
+    def sentences(self) -> list[str]:
+        return [self.protocol.sentence]
+
+    def json(self, comparison: Comparison) -> dict[str, Any]:
+        return super().json(comparison) | {"risks": intervals(self.risks)}
+
+
+def exposure_diagnostics(run: Run[LogSplit, Recommender]) -> ExposureDiagnostics:
+    design, split, comparison = run.design, run.split, run.comparison
+    log, random, kind = split.training.log, split.random_rows, split.training.context.kind
+    exposure = Exposure(design, split, comparison.verdict.method)
+    apart = lack_of_overlap(log, random) if random else None
+    warnings = [apart] if apart else [] if random else [BIASED]
+    if random and kind is Feedback.CONVERSIONS:
+        warnings.append(_CLICKS_ARE_NOT_RANDOM)
+    found = ExposureDiagnostics(
+        Conventions.of(design, split),
+        SampleCheck.of(log, random) if random and kind is not Feedback.CONVERSIONS else None,
+        exposure.health(random),
+        _propensity_test(exposure, random, kind, overlaps=not apart),
+        warnings=warnings,
+        selection=None if apart else Selection.of(log, random, kind),
+    )
+    labels = [candidate.label for candidate in design.candidates if not ranks_only(candidate, kind)]
+    return _with_risks(found, exposure, run.held_out, labels, comparison.verdict)
+
+
+def _propensity_test(
+    exposure: Exposure, random: Interactions | None, kind: Feedback, overlaps: bool
+) -> PropensityTest:
+    if random is None:
+        return PropensityTest.skipped("there is no random sample to compare the log with")
+    if not overlaps:
+        return PropensityTest.skipped("the log and the random sample do not overlap")
+    if kind is Feedback.POSITIVES:
+        return PropensityTest.skipped("a log of positives has no share of positives to compare")
+    if kind is Feedback.CONVERSIONS:
+        return PropensityTest.skipped("the random sample's clicks are not random")
+    if exposure.source == "naive-bayes":
+        return PropensityTest.skipped("naive Bayes matches the sample by construction")
+    return PropensityTest.of(exposure.problem.log, exposure.per_row(exposure.problem.log), random)
+
+
+def _with_risks(
+    found: ExposureDiagnostics,
+    exposure: Exposure,
+    rows: pd.DataFrame,
+    labels: list[str],
+    verdict: Verdict,
+) -> ExposureDiagnostics:
+    held_out = exposure.held_out() if labels else None
+    if held_out is None:
+        return found
+    logged, draws = held_out.logged, resample(held_out.logged.shape[0])
+    rows = rows[rows["part"] == held_out.part][held_out.known]
+    losses = {
+        label: log_losses(rows["target"].to_numpy(), rows[score_column(label)].to_numpy())
+        for label in labels
+    }
+    risks = {
+        label: {name: risk.estimate() for name, risk in logged.risks(loss, draws).items()}
+        for label, loss in losses.items()
+    }
+    sensitivity, pair = None, [m for m in labels if m in (verdict.method, verdict.baseline)]
+    if len(pair) == 2:
+        better, worse = sorted(pair, key=lambda label: risks[label]["snips"].value)
+        gamma = flipping_gamma(losses[worse] - losses[better], held_out.share * logged.weights)
+        sensitivity = Sensitivity.of(better, worse, gamma)
+    warnings = [*found.warnings, logged.warning] if logged.warning else found.warnings
+    return replace(found, warnings=warnings, risks=risks, sensitivity=sensitivity)

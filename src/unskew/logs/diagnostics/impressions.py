@@ -1,0 +1,53 @@
+"""What a comparison on a log of impressions rests on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from unskew.core.comparison import Comparison
+from unskew.core.diagnostics import Run
+from unskew.logs.data.splits import LogSplit
+from unskew.logs.diagnostics.comparison import BIASED, ExposureDiagnostics
+from unskew.logs.diagnostics.protocol import Conventions
+from unskew.logs.model import Recommender
+from unskew.logs.position.examination import Examination, examination_of
+
+_NOTICEABLE = 0.9
+_NO_USERS = "The log has no user ids, so intervals are over batches of requests."
+
+
+@dataclass(frozen=True)
+class ImpressionDiagnostics(ExposureDiagnostics):
+    position: Examination | None = None
+
+    @property
+    def problems(self) -> list[str]:
+        if self.position is None or len(self.position.slots) == 1:
+            return super().problems
+        if not self.position.separable:
+            return self.position.sentences
+        slot, least = min(self.position.by_slot.items(), key=lambda pair: pair[1].high)
+        if least.high > _NOTICEABLE:
+            return ["Position has no clear effect on clicks."]
+        return [
+            f"Position decides much of what is clicked: slot {slot} is looked at {least.value:.0%} "
+            "as often as the best one. The methods here learn net of that."
+        ]
+
+    @property
+    def sentences(self) -> list[str]:
+        return [*super().sentences, *(self.position.sentences if self.position else ())]
+
+    def json(self, comparison: Comparison) -> dict[str, Any]:
+        return super().json(comparison) | {"position": self.position and self.position.json()}
+
+
+def lacks_pairs(split: LogSplit) -> bool:
+    """Whether a row is no sample of a user-item pair, as the diagnostics of exposure assume."""
+    return split.training.context.anonymous or "position" in split.training.log.extras
+
+
+def impression_diagnostics(run: Run[LogSplit, Recommender]) -> ImpressionDiagnostics:
+    training = run.split.training
+    warnings = [BIASED] * (run.split.tested_on == "log") + [_NO_USERS] * training.context.anonymous
+    protocol = Conventions.of(run.design, run.split)
+    return ImpressionDiagnostics(protocol, position=examination_of(training), warnings=warnings)

@@ -1,0 +1,1 @@
+"""Measure scores and lists, a model's or an external program's."""

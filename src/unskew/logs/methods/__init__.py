@@ -1,0 +1,1 @@
+"""The methods for logs. Each family has its settings, learners and scorers in one folder."""

@@ -1,0 +1,1 @@
+"""`bayes`: a Bayesian factorisation for ratings and for debiasing. docs/bayes.md has the model."""

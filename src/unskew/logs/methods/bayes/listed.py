@@ -1,0 +1,18 @@
+"""`bayes` as a method of each task."""
+
+from dataclasses import replace
+
+from unskew.core.method import Access, Method
+from unskew.logs.methods.bayes.costs import bytes_needed
+from unskew.logs.methods.bayes.learner import BayesLearner
+from unskew.logs.methods.bayes.settings import BayesSettings, DebiasingSettings
+
+BAYES_FOR_RATING = Method(
+    "bayes", BayesSettings, BayesLearner, bytes_needed, "rank, components or draws"
+)
+BAYES_FOR_DEBIASING = replace(
+    BAYES_FOR_RATING,
+    settings=DebiasingSettings,
+    access=lambda settings: Access.LOG_AND_ANY_RANDOM,
+    calibrates_itself=True,
+)

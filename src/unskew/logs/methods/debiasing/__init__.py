@@ -1,0 +1,1 @@
+"""Methods that estimate the chance of a positive under random exposure."""

@@ -1,0 +1,7 @@
+"""The debiasing methods."""
+
+from unskew.logs.methods.debiasing.methods import methods_of
+from unskew.logs.methods.debiasing.popular import POPULAR
+from unskew.logs.methods.debiasing.recipes import RECIPES
+
+DEBIASING_METHODS = (POPULAR, *(method for recipe in RECIPES for method in methods_of(recipe)))

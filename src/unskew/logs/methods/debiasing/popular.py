@@ -1,0 +1,36 @@
+"""The baseline that ranks items by their logged positives."""
+
+import numpy as np
+
+from unskew.core.learner import Learner, Trained
+from unskew.core.method import Calibratable, Method
+from unskew.logs.methods.learner import IndexedScorer
+from unskew.logs.methods.problem import LogProblem
+from unskew.logs.scorers.product import Product
+from unskew.progress import Progress
+
+
+class PopularLearner(Learner[IndexedScorer]):
+    """An item's score is the number of users who logged it as positive."""
+
+    def __init__(self, problem: LogProblem, settings: Calibratable) -> None:
+        self._problem, positives = problem, problem.log[problem.log.targets == 1]
+        self._positives = problem.matrix(positives)[:-1].astype(np.float32)
+
+    def train(
+        self, settings: Calibratable, progress: Progress, stop_at: int | None = None
+    ) -> Trained[IndexedScorer]:
+        users, items = (np.zeros((size, 0)) for size in self._positives.shape)
+        counts = self._positives.sum(0)
+        scorer = Product.of_known_ids(users, items, users.sum(1), counts, link="identity")
+        return Trained(IndexedScorer.of(self._problem, scorer))
+
+
+POPULAR = Method(
+    "popular",
+    Calibratable,
+    PopularLearner,
+    bytes_needed=lambda problem, _: 64 * len(problem.log),
+    simple=True,
+    ranks_only=True,
+)

@@ -1,0 +1,1 @@
+"""Top-N methods, which rank the whole catalogue from implicit feedback."""

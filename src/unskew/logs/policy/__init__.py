@@ -1,0 +1,1 @@
+"""Off-policy evaluation, behind `unskew value`."""

@@ -1,0 +1,1 @@
+"""Position bias in ranked impressions."""

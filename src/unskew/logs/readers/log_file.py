@@ -1,0 +1,237 @@
+"""Users' own interactions: tables and column roles in, a data set out."""
+
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator, Field, model_validator
+
+from unskew.config import Config
+from unskew.errors import ConfigError, DataError
+from unskew.io import Column, Conventions, Source, Table, read_table
+from unskew.io.columns import check_named_columns
+from unskew.io.conventions import Columns, Decimal, Sentinels, listed
+from unskew.io.threshold import labels_under
+from unskew.io.times import DateOrder, read_times
+from unskew.io.totals import without_totals
+from unskew.logs.data import context_columns
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.observations import Context, Goal, Observations
+from unskew.logs.data.repeats import Repeats, merged
+from unskew.logs.data.vocabulary import Vocabulary
+from unskew.logs.readers.features import Descriptions
+
+logger = logging.getLogger(__name__)
+
+_ESSENTIAL = "user", "item", "label", "time", "weight"
+_READ_AGAIN = "user", "item", "label", "conversion", "time", "weight", "position"
+_NO_COLUMNS = {"dates", "repeats", "goal", "context", "missing", "decimal", "categories", "drop"}
+
+
+class LogRoles(Config):
+    user: Column | None = None
+    item: Column
+    label: Column | None = None
+    conversion: Column | None = None
+    propensity: Column | None = None
+    random_flag: Column | None = None
+    time: Column | None = None
+    dates: DateOrder | None = None
+    repeats: Repeats | None = None
+    weight: Column | None = None
+    goal: Goal | None = None
+    position: Column | None = None
+    context: Annotated[list[str], BeforeValidator(listed)] = Field([])
+    missing: Sentinels = Field({})
+    decimal: Decimal | None = None
+    categories: Columns = Field([])
+    drop: Columns = Field([])
+
+    @model_validator(mode="after")
+    def _one_meaning_of_observed(self) -> Self:
+        if self.conversion is not None and self.propensity is not None:
+            raise ValueError(
+                "a conversion is observed after a click, and a logged propensity is the chance of "
+                "being shown, not clicked. Leave out the propensity; unskew then models clicks."
+            )
+        if self.conversion is not None and self.position is not None:
+            raise ValueError(
+                "a slot changes the chance of a click, and a conversion is modelled given the "
+                "click. Leave out the position, or the conversion to model clicks."
+            )
+        own = {"conversion": self.conversion, "slot": self.position, "context": self.context}
+        for name in (name for name, given in own.items() if given and self.repeats):
+            raise ValueError(f"each impression has its own {name}. Leave out repeats.")
+        return self
+
+    @property
+    def conventions(self) -> Conventions:
+        return Conventions(missing=self.missing, decimal=self.decimal, categories=self.categories)
+
+    def require_columns(self, *tables: Source | None) -> None:
+        """Those that its options name, in the log or in its features."""
+        named = {"--missing": self.missing, "--categories": self.categories, "--drop": self.drop}
+        check_named_columns(named, self.columns, *tables)
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        named = self.model_dump(include=set(LogRoles.model_fields) - _NO_COLUMNS, exclude_none=True)
+        return named | context_columns.roles_of(self.context)
+
+
+def read_own(
+    log: Source,
+    roles: LogRoles,
+    random: Source | None = None,
+    user_features: Source | None = None,
+    item_features: Source | None = None,
+    positive: str | None = None,
+) -> tuple[Observations, list[Table]]:
+    """The data set, and the tables behind it: the log's, then any random file's."""
+    if random is not None and roles.random_flag is not None:
+        raise ConfigError("Give the random sample as a file or as a flag column, not both.")
+    if user_features is not None and roles.user is None:
+        raise ConfigError("--user-features needs --user. Give it, or use --context instead.")
+    wanted, habits = roles.columns, roles.conventions
+    roles.require_columns(log, user_features, item_features)
+    table = read_table(log, wanted, () if random is None else ["label"], habits)
+    table = without_totals(table).complete_in(*_ESSENTIAL)
+    tables = [table]
+    if random is not None:
+        wanted.pop("propensity", None)
+        optional = "time", "weight", "position"
+        sample = without_totals(read_table(random, wanted, optional, habits))
+        tables.append(sample.complete_in(*_ESSENTIAL).spelt_as(table, "user", "item"))
+        if "label" in wanted.keys() - table.columns.keys():
+            logger.warning("Only the random sample has the column %r.", roles.label)
+    data = _observations(tables, roles, positive)
+    ids = data.log.users, data.log.items
+    return replace(
+        data, context=described(data.context, roles, ids, user_features, item_features)
+    ), tables
+
+
+def read_part(
+    source: Source, roles: LogRoles, positive: str | None, optional: Collection[str]
+) -> tuple[Observations | None, Mapping[str, int]]:
+    """Some of a log's rows, if any are complete, and how many were left out for each reason.
+
+    Repeats are not merged, since a pair may recur in another part.
+    """
+    table = read_table(source, roles.columns, optional, roles.conventions)
+    table = without_totals(table).complete_in(*_ESSENTIAL)
+    if table.frame.empty:
+        return None, table.dropped
+    unmerged = roles.model_copy(update={"repeats": None})
+    return _observations([table], unmerged, positive, whole=False), table.dropped
+
+
+def described(
+    context: Context, roles: LogRoles, ids: Sequence[pd.Categorical], *features: Source | None
+) -> Context:
+    """With the features of the log's users and of its items."""
+    columns = context.columns or {}
+    users, items = (
+        None
+        if source is None
+        else Descriptions.read(source, side, Vocabulary.of(own), columns[side], roles.conventions)
+        for source, side, own in zip(features, ("user", "item"), ids, strict=True)
+    )
+    return replace(
+        context,
+        user_features=users.features(roles.drop) if users else None,
+        item_features=items.features(roles.drop) if items else None,
+        item_table=items.as_written() if items else None,
+    )
+
+
+def _observations(
+    tables: list[Table], roles: LogRoles, positive: str | None, whole: bool = True
+) -> Observations:
+    first = tables[0]
+    for table in tables:
+        table.require_rows()
+    for role, header in context_columns.roles_of(roles.context).items():
+        if isinstance(first.columns[role], int):
+            raise DataError(f"A request names its columns, so give column {header} a header.")
+    levels, flagged = context_columns.levels_of(tables, roles.context), _flagged(first)
+    logged, dated = _interactions(first, roles, positive, levels, "batch", ~flagged, whole)
+    parts = [logged]
+    parts += [_interactions(t, roles, positive, levels, "random batch")[0] for t in tables[1:]]
+    if flagged.any():
+        extras = {name: column for name, column in logged.extras.items() if name != "propensity"}
+        parts = [logged[~flagged], replace(logged, extras=extras)[flagged]]
+    parts = [_in_order(rows) for rows in parts]
+    if roles.repeats:
+        parts = [merged(rows, roles.repeats) for rows in parts]
+    context = Context(
+        columns={"user": "user"} | {r: first.columns[r] for r in _READ_AGAIN if r in first.columns},
+        goal=roles.goal,
+        dated=dated,
+        dates=roles.dates,
+        anonymous=roles.user is None,
+        levels=levels,
+        conventions=first.conventions.model_dump(exclude_defaults=True),
+    )
+    return Observations(parts[0], parts[1] if parts[1:] else None, context)
+
+
+def _flagged(table: Table) -> np.ndarray:
+    if "random_flag" not in table.columns:
+        return np.zeros(len(table.frame), np.bool_)
+    flagged = table.flags("random_flag")
+    if flagged.all() or not flagged.any():
+        raise DataError(
+            f"{table.origin}: column {table.columns['random_flag']!r} flags {np.sum(flagged):,} of "
+            f"{len(flagged):,} rows as random. It must flag some, and leave some for the log."
+        )
+    return flagged
+
+
+def _in_order(rows: Interactions) -> Interactions:
+    """Of repeated ratings the last is kept, which should be the latest."""
+    return rows[np.argsort(rows.extras["time"], kind="stable")] if "time" in rows.extras else rows
+
+
+def _interactions(
+    table: Table,
+    roles: LogRoles,
+    positive: str | None,
+    levels: context_columns.Levels,
+    part: str,
+    logged: np.ndarray | bool = True,
+    has_every_label: bool = False,
+) -> tuple[Interactions, bool]:
+    """The rows, and whether their times were dates."""
+    labels = np.ones(len(table.frame))
+    if "label" in table.columns:
+        labels = labels_under(table, positive, strict=has_every_label)
+    extras, dated = context_columns.read_context(table, levels), False
+    if "propensity" in table.columns:
+        extras["propensity"] = table.probabilities("propensity", where=logged)
+    if "time" in table.columns:
+        extras["time"], dated = read_times(table, roles.dates)
+    if "conversion" in table.columns:
+        filled = ~table.gaps("conversion")
+        extras["conversion"] = np.where(filled, table.flags("conversion", where=filled), np.nan)
+    if "weight" in table.columns:
+        extras["weight"] = table.numbers("weight")
+        table.refuse("weight", extras["weight"] < 0, "a weight of 0 or more")
+    if "position" in table.columns:
+        extras["position"] = read_slots(table)
+    if roles.user is None:
+        users = context_columns.batches(len(labels), extras.get("position"), part)
+    else:
+        users = table.ids("user")
+    return Interactions(users, table.ids("item"), labels, extras=extras), dated
+
+
+def read_slots(table: Table) -> np.ndarray:
+    expected = "a slot's number, such as 1"
+    table.refuse("position", table.gaps("position"), expected)
+    slots = table.numbers("position")
+    table.refuse("position", (slots < 0) | (slots % 1 != 0), expected)
+    return slots

@@ -1,0 +1,198 @@
+"""Each worker reads some of a log's files, and the rows then go to the shards of their users.
+
+Only each part's distinct ids and a tally of the labels come back to this process.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
+
+from unskew.core.search import Job
+from unskew.errors import ConfigError, DataError
+from unskew.io.folders import Parts, parts_of
+from unskew.io.ids import respelt, unified
+from unskew.io.threshold import Threshold
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.observations import Context, Observations
+from unskew.logs.data.prepare import prepare, warn_of_superseded
+from unskew.logs.data.repeats import Repeats, merged
+from unskew.logs.data.sharded_log import ShardedLog, interactions_of
+from unskew.logs.data.shards import Rows, Shard, Shards, runs_of
+from unskew.logs.data.tally import tally_of
+from unskew.logs.data.vocabulary import Vocabulary
+from unskew.logs.readers.log_file import LogRoles, described, read_part
+from unskew.logs.readers.shard_eligibility import rows_in
+from unskew.training.workers import Workers
+
+logger = logging.getLogger(__name__)
+
+_FEWEST_PARTS, _ROWS_IN_A_PART = 16, 8_000_000
+
+
+_Coding: TypeAlias = tuple[Vocabulary, list[np.ndarray]]
+"""The ids, and for each part the places of its names among them."""
+
+
+class _Part(NamedTuple):
+    rows: Rows
+    """By places among its own names."""
+    names: list[pa.Array]
+    context: Context
+    dropped: Mapping[str, int]
+
+
+def read_in_shards(path: Any, roles: LogRoles, given: Mapping[str, Any], job: Job) -> ShardedLog:
+    """`given` has the rule, and any random sample and features, which this process reads."""
+    rule, sampled, workers = given.get("positive"), "random" in given, job.workers or Workers()
+    features = given.get("user_features"), given.get("item_features")
+    roles.require_columns(path, *features)
+    job.progress("reading the parts", 0, None)
+    parts = workers.keep(partial(_read, roles, rule, sampled), _grouped(Path(path), workers.count))
+    outlines = workers.map(_outline, parts)
+    parts = [part for part, own in zip(parts, outlines, strict=True) if own]
+    if not parts:
+        raise DataError(f"{path} has no complete rows. Export it again.")
+    found, counts = zip(*filter(None, outlines), strict=True)
+    context = _shared_context(path, found, warns=bool(job.workers))
+    random = _random(given["random"], roles, rule) if sampled else None
+    codings = [_vocabulary([own.names[at] for own in found]) for at in (0, 1)]
+    logged = codings[0][0], codings[1][0]
+    if random:
+        random = replace(
+            random,
+            users=respelt(random.users, logged[0].ids),
+            items=respelt(random.items, logged[1].ids),
+        )
+        codings = [_widened(*codings[0], random.users), _widened(*codings[1], random.items)]
+    (users, by_user), (items, by_item) = codings
+    rows_by_user = np.zeros(len(users), np.int64)
+    for places, own in zip(by_user, counts, strict=True):
+        np.add.at(rows_by_user, places, own)
+    del outlines, found, counts, codings
+
+    job.progress("sharing out the rows", 0, None)
+    parts = workers.keep(_encoded, parts, by_user, by_item)
+    shards = Shards.of(workers, parts, runs_of(rows_by_user), len(items))
+    if roles.repeats:
+        shards = shards.changed(partial(_merged, len(items), roles.repeats))
+    parsed = Threshold.parse(rule) if rule else None
+    labels = np.unique(tally_of(shards, "label", parsed).labels)
+    stand_in = _stand_in(*logged, labels)
+    context = described(context, roles, (stand_in.users, stand_in.items), *features)
+    rest = prepare(Observations(stand_in, random, context), rule)
+    if sampled and (not rest.random or (rest.random.labels == 1).all()):
+        raise ConfigError(
+            "On a cluster, --random needs labels with both outcomes under a positive rule. "
+            "Give --label and --positive, or leave it out."
+        )
+    extras = {name: np.zeros(0) for name in ("time", "weight") if name in (context.columns or ())}
+    if rest.task == "rating":
+        shards = shards.changed(partial(_merged, len(items), "last"))
+        warn_of_superseded(rows_by_user.sum() * (not roles.repeats), shards.counts().sum())
+    return ShardedLog(
+        shards, users, items, replace(rest, log=replace(rest.log[np.arange(0)], extras=extras))
+    )
+
+
+def _grouped(path: Path, workers: int) -> list[Parts]:
+    """Runs of files of about equal size. Each names its ids anew, so they should be few."""
+    files = list(parts_of(path.absolute()).items())
+    ends = np.cumsum([1 + rows_in(file) for file, _ in files])
+    count = max(_FEWEST_PARTS, workers, ends[-1] // _ROWS_IN_A_PART)
+    groups = (ends - 1) * count // ends[-1]
+    return [Parts(files[at] for at in np.flatnonzero(groups == n)) for n in np.unique(groups)]
+
+
+def _read(roles: LogRoles, rule: str | None, sampled: bool, files: Parts) -> _Part | None:
+    data, dropped = read_part(files, roles, rule, ["label"] * sampled)
+    if data is None:
+        return None
+    rows, ids = data.log, (data.log.users, data.log.items)
+    names = [pa.array(own.categories.to_numpy(), pa.large_string()) for own in ids]
+    columns = {"label": rows.labels, **rows.extras}
+    return _Part(Rows(ids[0].codes, ids[1].codes, columns), names, data.context, dropped)
+
+
+def _outline(part: _Part | None) -> tuple[_Part, np.ndarray] | None:
+    """The part without its rows, and how many each of its users has."""
+    if part is None:
+        return None
+    counts = [
+        np.bincount(ids, minlength=len(own))
+        for ids, own in zip(part.rows[:2], part.names, strict=True)
+    ]
+    names = [compute.if_else(n > 0, own, None) for n, own in zip(counts, part.names, strict=True)]
+    return part._replace(rows=part.rows.at(np.arange(0)), names=names), counts[0].astype(np.int32)
+
+
+def _shared_context(path: Any, parts: tuple[_Part, ...], warns: bool) -> Context:
+    if len({(part.context.dated, *(part.context.columns or ())) for part in parts}) > 1:
+        raise DataError(
+            f"The files of {path} differ in their columns or kinds of time. Align them."
+        )
+    dropped = sum((Counter(part.dropped) for part in parts), Counter[str]())
+    for reason, count in dropped.items() if warns else ():  # the workers' own warnings stay there
+        logger.warning("Rows with %s are left out: %d.", reason, count)
+    return parts[0].context
+
+
+def _vocabulary(names: list[pa.Array]) -> _Coding:
+    """A name that has no rows is null."""
+    coded = pa.chunked_array(names).dictionary_encode()
+    ids = coded.chunks[-1].dictionary.to_numpy(zero_copy_only=False)
+    ids = unified(pd.Categorical.from_codes(np.arange(len(ids)), ids))
+    vocabulary = Vocabulary.of(ids)
+    places = vocabulary.encode(ids)
+    return vocabulary, [places[own.indices.fill_null(0).to_numpy()] for own in coded.chunks]
+
+
+def _widened(logged: Vocabulary, places: list[np.ndarray], more: pd.Categorical) -> _Coding:
+    """With the ids that only the random sample has."""
+    wider = Vocabulary(logged.ids.union(Vocabulary.of(more).ids).sort_values())
+    moved = wider.ids.get_indexer(logged.ids).astype(np.int32)
+    return wider, [moved[own] for own in places]
+
+
+def _encoded(part: _Part, users: np.ndarray, items: np.ndarray) -> Rows:
+    return Rows(users[part.rows.ids], items[part.rows.others], part.rows.columns)
+
+
+def _merged(items: int, rule: Repeats, shard: Shard) -> Shard:
+    """Of repeats, the last is the latest."""
+    if not shard.has_repeats():
+        return shard
+    rows = interactions_of(shard, np.arange(len(shard.starts) - 1), np.arange(items), None)
+    if "time" in rows.extras:
+        rows = rows[np.argsort(rows.extras["time"], kind="stable")]
+    rows = merged(rows, rule)
+    ids, others = (own.codes.astype(np.int32) for own in (rows.users, rows.items))
+    return Shard.of(
+        Rows(ids + shard.first, others, {"label": rows.labels, **rows.extras}), shard.ids
+    )
+
+
+def _random(source: Any, roles: LogRoles, rule: str | None) -> Interactions:
+    data, _ = read_part(source, roles, rule, ("time", "weight"))
+    if data is None:
+        raise DataError("The random sample has no complete rows. Export it again.")
+    return merged(data.log, roles.repeats) if roles.repeats else data.log
+
+
+def _stand_in(users: Vocabulary, items: Vocabulary, labels: np.ndarray) -> Interactions:
+    """Distinct pairs with every id and label of the log: all it takes to tell what kind it is."""
+    rows = np.arange(max(len(users), len(items), len(labels)))
+    shifted = rows + rows // np.lcm(len(users), len(items))
+    return Interactions(
+        pd.Categorical.from_codes(rows % len(users), users.ids),
+        pd.Categorical.from_codes(shifted % len(items), items.ids),
+        labels[rows % len(labels)],
+    )

@@ -1,0 +1,1 @@
+"""Simulated logs whose true probabilities are known."""

@@ -1,0 +1,167 @@
+"""Fill a table's gaps, once or several times, and hand it back in its own units and order."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unskew.core.analysis import Imputation
+from unskew.core.imputed import Imputed
+from unskew.errors import ConfigError, DataError, suggest
+from unskew.io import Source
+from unskew.io.cells import distinct
+from unskew.io.measurements import Measurements
+from unskew.progress import Progress
+from unskew.tables.fillers import NAMES
+from unskew.tables.fillers.single import fill_once
+from unskew.tables.formulas.formula import formula_of
+from unskew.tables.imputation import read_study, skips
+from unskew.tables.imputation.chains.convergence import drawn_columns, unsettled
+from unskew.tables.imputation.chains.draws import Draws
+from unskew.tables.imputation.imputer import Imputer
+from unskew.tables.imputation.study import Study
+from unskew.tables.readers import wide
+from unskew.tables.readers.roles import TableRoles
+from unskew.tables.regression import methods_paragraph
+from unskew.training.memory import require_host_memory
+
+logger = logging.getLogger(__name__)
+
+_BYTES_FOR_A_CELL = 10
+_WORKING_COLUMNS = 6
+"""`.imp`, `.id`, and the copies that stacking and writing a column make."""
+
+
+def impute_table(
+    source: Source, roles: TableRoles, method: str, asked: Imputation, progress: Progress
+) -> Imputed:
+    """The table with its gaps filled, and a mask of the cells that were.
+
+    Columns with a role, and dropped ones, are neither read nor filled. So no label leaks into a
+    table to predict from. Draws are for inference, which needs the label to inform them.
+    """
+    several = _wants_draws(method, asked)
+    table = read_study.read_file(source, roles)
+    if several:
+        found = read_study.variables_of(source, table, roles, asked.formula or "")
+    else:
+        found = wide.read_variables(table, roles)
+    study = skips.declared(read_study.study_of_table(found), asked.skip)
+    warnings = _warnings(study)
+    summary: dict[str, Any] = {}
+    if several:
+        formula = formula_of(asked.formula, study, asked.family) if asked.formula else None
+        imputer = Imputer.of(study, formula, asked)
+        _require_room(imputer, len(table.columns))
+        draws = imputer.draw(imputer.shifts, progress)
+        drawn = drawn_columns(draws)
+        warnings += unsettled(drawn)
+        method, how = "mice", f"{draws.count} times, by chained equations."
+        how = " ".join([how, *methods_paragraph.of_shifts(imputer.shifts, draws)])
+        summary = {"draws": draws.count, "imputed": {c.name: c.summary for c in drawn}}
+    else:
+        method, values = fill_once(found, method, asked.seed, progress)
+        values = skips.with_open_gates(study, values)
+        gappy = np.flatnonzero(study.gaps.any(1) & ~np.isnan(values).all(1)).tolist()
+        draws = Draws(study, 1, {c: values[None, c, study.gaps[c]] for c in gappy}, {})
+        drawn, how = [], f"by {method}."
+    for warning in warnings:
+        logger.warning("%s", warning)
+
+    order = sorted(table.columns, key=table.places.__getitem__)
+    headers = [table.columns[role] for role in order]
+    columns, marks = _completed(found, draws, order)
+    index = table.frame.index
+    index = source.index[index] if isinstance(source, pd.DataFrame) else index
+    mask = pd.DataFrame(marks, index).set_axis(headers, axis=1)
+    if several:
+        if taken := {".imp", ".id"}.intersection(headers):
+            raise DataError(f"{table.origin} has a column {taken.pop()!r} already. Rename it.")
+        numbers = np.divmod(np.arange(draws.count * len(study)), len(study))
+        columns = {".imp": numbers[0] + 1, ".id": numbers[1] + 1} | columns
+        headers, index = [".imp", ".id", *headers], None
+    out = pd.DataFrame(columns, copy=False)
+    out.columns, out.index = headers, out.index if index is None else index
+    cells = int(mask.to_numpy().sum())
+    sentence = f"{cells:,} cells of {len(study):,} rows are filled, {how}"
+    facts = {"method": method, "rows": len(study), "filled": cells, "sentence": sentence}
+    return Imputed(out, mask, facts | summary | {"warnings": warnings}, drawn)
+
+
+def _wants_draws(method: str, asked: Imputation) -> bool:
+    given = asked.model_fields_set
+    if method not in (known := ("auto", *NAMES)):
+        raise ConfigError(f"{method!r} does not fill tables. {suggest(method, known)}")
+    if "draws" in given and method not in ("auto", "mice"):
+        raise ConfigError(f"{method} gives one table, and draws need mice. Leave out --method.")
+    for option in sorted(given - {"seed", "skip"}) if "draws" not in given else ():
+        raise ConfigError(f"--{option} is for multiple imputation. Give --draws 20 too.")
+    return "draws" in given
+
+
+def _require_room(imputer: Imputer, columns: int) -> None:
+    """The completed tables are stacked in memory, so refuse before any time goes on the chains."""
+    draws, rows = imputer.asked.draws, len(imputer.study)
+    stacked = _BYTES_FOR_A_CELL * draws * rows * (columns + _WORKING_COLUMNS)
+    job = f"Stacking {draws:,} completed tables of {rows:,} rows"
+    remedy = "Lower --draws, or pool them with `unskew estimate`, which stacks nothing."
+    require_host_memory(imputer.bytes_needed + stacked, job, remedy)
+
+
+def _warnings(study: Study) -> list[str]:
+    warnings = [
+        f"{name!r} has no values to learn from, so it stays empty."
+        for name, support in zip(study.names, study.support, strict=True)
+        if not len(support)
+    ]
+    if empty := np.isnan(study.values).all(0).sum():
+        warnings.append(f"{empty:,} rows have no values at all, so theirs are only typical ones.")
+    return warnings + [skipped.sentence for skipped in skips.found(study)]
+
+
+def _completed(
+    found: wide.Wide, draws: Draws, order: list[str]
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """By role: each column, with its draws end to end, and which of its cells were filled."""
+    table, study, columns, marks = found.table, draws.study, {}, {}
+    variables = {table.places[found.roles[name]]: at for at, name in enumerate(found.read)}
+    rows = np.tile(np.arange(len(study)), draws.count)
+    for role in order:
+        cells = table.frame[role]
+        cells = cells.astype(object) if cells.dtype == "category" else cells
+        marks[role] = np.zeros(len(study), np.bool_)
+        if (column := variables.get(table.places[role])) is not None:
+            read, values = found.read[study.names[column]], draws.of(column)
+            marks[role] = read.gaps & ~np.isnan(values).all(0)
+            numbers = read.plain and read.levels is None and not _are_codes(table.frame[role])
+            if numbers and (marks[role].any() or cells.dtype == object):
+                columns[role] = values.ravel()
+                continue
+            if marks[role].any():
+                columns[role] = _as_written(cells, read, study, column, values)
+                continue
+        columns[role] = cells.array.take(rows)
+    return columns, marks
+
+
+def _are_codes(column: pd.Series) -> bool:
+    """Whether it has digits that a float would lose, as 00123 has."""
+    if column.dtype.kind != "O":
+        return False
+    return bool(distinct(column)[1].astype(str).str.fullmatch(r"0\d+|\d{16,}").any())
+
+
+def _as_written(
+    cells: pd.Series, read: Measurements, study: Study, column: int, values: np.ndarray
+) -> np.ndarray:
+    """Words, codes and dates are spelt as the column's own cells spell them."""
+    spellings = cells.groupby(read.values).first()
+    drawn, places = np.unique(values[:, read.gaps], return_inverse=True)
+    words = np.array([spellings.get(value) for value in drawn], object)
+    for at in np.flatnonzero(pd.isna(words) & ~np.isnan(drawn)):
+        nearest = spellings.iloc[np.abs(spellings.index - drawn[at]).argmin()]
+        words[at] = nearest if read_study.is_date(nearest) else study.spelt(column, drawn[at])
+    written = np.tile(cells.to_numpy(object), (len(values), 1))
+    written[:, read.gaps] = words[places]
+    return written.ravel()

@@ -1,1 +1,0 @@
-"""Conclusions that survive a table's gaps: multiple imputation, pooling and sensitivity."""

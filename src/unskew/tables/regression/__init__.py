@@ -1,0 +1,1 @@
+"""Regression on multiply imputed tables, behind `unskew estimate`."""
