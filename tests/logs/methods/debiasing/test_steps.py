@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from debiasing.test_terms import BY_NAME, setting_up, value
 
 import unskew
+from logs.methods.debiasing.test_terms import BY_NAME, setting_up, value
 from support.generated import PENALTIES, ROLES, confounded, frames
 from unskew.logs.methods.debiasing import blocks, steps, terms
 from unskew.logs.methods.debiasing.batch import Head
