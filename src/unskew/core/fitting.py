@@ -10,7 +10,6 @@ import numpy as np
 from unskew.config import Config
 from unskew.core.learner import Trained
 from unskew.core.method import Candidate, P, Q, open_settings
-from unskew.core.model import Model, Record
 from unskew.core.search import Job, Trials, search
 from unskew.progress import Progress
 from unskew.training.cpu import tuned_cpu
@@ -60,10 +59,6 @@ class Fitter(ABC, Generic[Q, P]):
         if found.candidate.calibrated:
             return self.calibration(found.candidate, found.predictor)
         return lambda predictor: predictor
-
-    @abstractmethod
-    def model(self, record: Record, fit: Fit[Q, P]) -> Model:
-        """The predictor, with all that it takes to read a user's rows and to be stored."""
 
 
 def fit(candidate: Candidate[Q, P], fitter: Fitter[Q, P], job: Job) -> Fit[Q, P]:

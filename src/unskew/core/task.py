@@ -1,25 +1,21 @@
 """A task is the door to a kind of data: it splits, fits, scores and diagnoses."""
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeAlias, TypeVar, cast
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from unskew.config import Config
 from unskew.core.audit import Audit
-from unskew.core.auto import Ensemble, auto
 from unskew.core.data import Dataset, Training
 from unskew.core.design import Design
 from unskew.core.diagnostics import Diagnostics, M, Run, S
-from unskew.core.fitting import Fitter, fit
 from unskew.core.imputed import Imputed
 from unskew.core.method import Candidate, Method
-from unskew.core.model import Record
 from unskew.core.retrainable import AnyRetrainable
 from unskew.core.search import Job
 from unskew.core.split_config import SplitConfig
@@ -112,35 +108,8 @@ class Task(ABC, Generic[D, S, T, M]):
         """The constants that models take from the training rows: scales, and K."""
 
     @abstractmethod
-    def fitter(
-        self, candidate: AnyCandidate, training: T, profile: Any, job: Job
-    ) -> Fitter[Any, Any]: ...
-
-    @abstractmethod
-    def ensemble(self, fitter: Any, job: Job) -> Ensemble[Any, Any]:
-        """The members of `auto`, for what `fitter` gave."""
-
-    def fit(self, candidate: AnyCandidate, training: T, profile: Config, job: Job) -> M:
-        """Fit one candidate, and record how."""
-        started, fitter = time.perf_counter(), self.fitter(candidate, training, profile, job)
-        if candidate.method.learner:
-            found = fit(candidate, fitter, job)
-        else:
-            found = auto(candidate, fitter, self.ensemble(fitter, job), job)
-        record = Record(
-            method=candidate.method.name,
-            label=candidate.label,
-            task=self.name,
-            settings=found.candidate.settings.model_dump(mode="json"),
-            seed=job.seed,
-            data_digest=training.digest,
-            curves=found.trained.curves,
-            trials=found.trials,
-            seconds=time.perf_counter() - started,
-            kept=found.trained.kept,
-            notes=found.trained.notes,
-        )
-        return cast("M", fitter.model(record, found))
+    def fit(self, candidate: AnyCandidate, training: T, profile: Any, job: Job) -> M:
+        """Fit one candidate on a training part."""
 
     def fit_all(self, candidate: AnyCandidate, data: D, job: Job) -> M:
         """Fit on a whole data set, holding some rows out only while the settings are chosen."""

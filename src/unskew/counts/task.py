@@ -11,6 +11,7 @@ import pandas as pd
 from unskew.core.audit import Audit
 from unskew.core.design import Design
 from unskew.core.diagnostics import Diagnostics, Run
+from unskew.core.fit_record import fit_and_record
 from unskew.core.imputed import Imputed
 from unskew.core.search import Job
 from unskew.core.split_config import SplitConfig
@@ -55,14 +56,13 @@ class Imputation(Task[Counts, CountsSplit, CountsTraining, CountsModel]):
     def profile(self, training: CountsTraining) -> CountScale:
         return CountScale.of(training.train)
 
-    def fitter(
+    def fit(
         self, candidate: AnyCandidate, training: CountsTraining, profile: CountScale, job: Job
-    ) -> CountsFitter:
+    ) -> CountsModel:
         assert isinstance(candidate.settings, CountsSettings)
-        return CountsFitter(training, profile, candidate.settings, job)
-
-    def ensemble(self, fitter: CountsFitter, job: Job) -> CountsEnsemble:
-        return CountsEnsemble(fitter)
+        fitter = CountsFitter(training, profile, candidate.settings, job)
+        make_ensemble = partial(CountsEnsemble, fitter)
+        return fitter.model(*fit_and_record(self.name, candidate, fitter, make_ensemble, job))
 
     def impute(
         self,

@@ -15,7 +15,6 @@ from unskew.io import stored
 _MODELS = {
     **dict.fromkeys(("debiasing", "rating"), "unskew.logs.model:Recommender"),
     **dict.fromkeys(("table", "series", "density"), "unskew.tables.model:PanelModel"),
-    "impressions": "unskew.logs.impression_model:ImpressionModel",
     "counts": "unskew.counts.model:CountsModel",
 }
 _CONTAINERS = {
@@ -29,8 +28,7 @@ _CONTAINERS = {
 
 
 def model_of(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
-    kind = manifest.get("model", manifest["task"])
-    return resolve_name(_MODELS[kind])._restored(manifest, arrays)
+    return resolve_name(_MODELS[manifest["task"]])._restored(manifest, arrays)
 
 
 def load_model(folder: Path) -> Model:

@@ -1,9 +1,10 @@
 """Decide, from the roles, which question a log poses and which parts a fit has.
 
 Fitting, comparing and the promotion gate all ask here, so a model is judged by what it serves.
+`fit/build.py` carries a plan out.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from unskew.core.auto import AutoSettings
@@ -32,7 +33,10 @@ class Question:
 
     @classmethod
     def of(cls, data: Observations | LogTraining | LogSplit) -> Self:
-        rows = data.training if isinstance(data, LogSplit) else data
+        if isinstance(data, LogSplit):
+            rows: Observations | LogTraining = data.training
+        else:
+            rows = data
         context = rows.context
         per_request = _is_per_request(rows)
         goal: Goal
@@ -64,33 +68,59 @@ class Question:
 
 @dataclass(frozen=True)
 class FitPlan:
-    """The parts of one candidate's model."""
+    """The parts of one candidate's model, and how its scorer is trained."""
 
     tuned_by_lists: bool
-    """Whether its scorer is searched by NDCG over the catalogue, and not by a loss on labels."""
-    order_budget: float
-    """Seconds for a second model that orders the lists. With 0, lists follow the scores."""
+    """Whether the scorer is searched by NDCG over the catalogue, and not by a loss on labels."""
     scores_goal: Goal
-    """The question that the order of its own scores answers."""
+    """The question that the order of the scores answers."""
+    order_budget: float = 0
+    """Seconds for a second model that orders the lists. With 0, lists follow the scores."""
+    time_effects: bool = False
+    """Whether the residuals of ratings are modelled by their times."""
+    refits_on_validation: bool = False
+    """In a comparison: whether a scorer of labels is trained again with the validation rows."""
 
     @classmethod
-    def of(cls, candidate: LogCandidate, data: Observations | LogTraining) -> Self:
+    def for_serving(cls, candidate: LogCandidate, data: Observations | LogTraining) -> Self:
+        """Plan the model that `fit` returns."""
         question = Question.of(data)
+        time_effects = (
+            candidate.method.learner is None  # auto
+            and not question.binary
+            and not question.per_request
+            and "time" in data.log.extras
+        )
         if question.goal == "liked":
-            return cls(tuned_by_lists=False, order_budget=0, scores_goal="liked")
+            return cls(tuned_by_lists=False, scores_goal="liked", time_effects=time_effects)
         if _is_list_method(candidate, question):
-            return cls(tuned_by_lists=True, order_budget=0, scores_goal="picked")
+            return cls(tuned_by_lists=True, scores_goal="picked")
         if ranks_only(candidate, question.kind):
-            return cls(tuned_by_lists=False, order_budget=0, scores_goal="picked")
+            return cls(tuned_by_lists=False, scores_goal="picked")
 
-        # Its scores estimate the label. A named method lists by them, unless --goal says otherwise.
+        # The scores estimate the label. A named method lists by them, unless --goal says otherwise.
         budget = 0.0
         if isinstance(candidate.settings, AutoSettings):
             budget = candidate.settings.budget
         elif data.context.goal == "picked":
             budget = AutoSettings().budget
-        order_budget = _ORDER_SHARE_OF_BUDGET * budget
-        return cls(tuned_by_lists=False, order_budget=order_budget, scores_goal="liked")
+        return cls(
+            tuned_by_lists=False,
+            scores_goal="liked",
+            order_budget=_ORDER_SHARE_OF_BUDGET * budget,
+            time_effects=time_effects,
+        )
+
+    @classmethod
+    def for_comparison(cls, candidate: LogCandidate, training: LogTraining) -> Self:
+        """Plan the same model on a split's training part."""
+        plan = cls.for_serving(candidate, training)
+        question = Question.of(training)
+        if not (question.binary or training.context.goal):
+            plan = replace(plan, order_budget=0)  # a comparison of ratings measures no lists
+        # Top-N methods always end on the validation rows, so their rivals must too.
+        refits = question.judged_by_lists and training.validated_on == "log"
+        return replace(plan, refits_on_validation=refits)
 
 
 def check_goal(data: Observations) -> None:

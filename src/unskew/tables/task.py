@@ -1,5 +1,6 @@
 """The three tasks on panels."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from unskew.core.analysis import Imputation
 from unskew.core.audit import Audit
 from unskew.core.design import Design
 from unskew.core.diagnostics import Diagnostics, Run
+from unskew.core.fit_record import fit_and_record
 from unskew.core.search import Job
 from unskew.core.split_config import SplitConfig
 from unskew.core.task import AnyCandidate, Task
@@ -68,13 +70,12 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
     def profile(self, training: PanelTraining) -> PanelProfile:
         return PanelProfile.of(training.rows)
 
-    def fitter(
+    def fit(
         self, candidate: AnyCandidate, training: PanelTraining, profile: PanelProfile, job: Job
-    ) -> PanelFitter:
-        return PanelFitter(training, profile)
-
-    def ensemble(self, fitter: PanelFitter, job: Job) -> PanelEnsemble:
-        return PanelEnsemble(fitter, job)
+    ) -> PanelModel:
+        fitter = PanelFitter(training, profile)
+        make_ensemble = partial(PanelEnsemble, fitter, job)
+        return fitter.model(*fit_and_record(self.name, candidate, fitter, make_ensemble, job))
 
     def held_out(self, split: PanelSplit) -> pd.DataFrame:
         parts = {"validation": split.training.validation, "test": split.test}

@@ -13,7 +13,7 @@ from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.splits import LogSplit
 from unskew.logs.data.vocabulary import UNKNOWN
 from unskew.logs.diagnostics.row_reader import RowReader, reader_of
-from unskew.logs.model import Recommender
+from unskew.logs.serving.parts import RecommenderParts
 from unskew.stats.estimate import Estimate
 
 logger = logging.getLogger(__name__)
@@ -23,40 +23,41 @@ _MOST_ROWS, _LONGEST_ROW = 1000, 1 << 14
 _COLUMNS = 100
 
 
-def audit_in_training(model: Recommender, split: LogSplit) -> Audit | None:
+def audit_in_training(model: RecommenderParts, split: LogSplit) -> Audit | None:
     """Of a model that reads a row of ratings, on the rows that it was trained on."""
     if reader := reader_of(model):
         try:
             return _audit(reader, split.training.log, seed=0)
         except DataError as error:  # the comparison stands without it
-            logger.warning("%s is not audited. %s", model._record.label, error.message)
+            logger.warning("%s is not audited. %s", model.record.label, error.message)
     return None
 
 
-def read_ratings(model: Recommender, data: Source) -> Interactions:
+def read_ratings(model: RecommenderParts, data: Source) -> Interactions:
     """The audit of a debiasing model reads no labels, so its rows need none."""
-    columns = {"label": "label"} | model._record.columns
-    roles = ("user", "item", "label") if model.task == "rating" else ("user", "item")
+    columns = {"label": "label"} | model.record.columns
+    roles = ("user", "item", "label") if model.record.task == "rating" else ("user", "item")
     wanted = {role: columns[role] for role in roles}
-    table = read_table(data, wanted, conventions=model._record.conventions).complete_in(*roles)
+    table = read_table(data, wanted, conventions=model.record.conventions).complete_in(*roles)
     table.require_rows()
     labels = table.numbers("label") if "label" in roles else np.ones(len(table.frame))
     return Interactions(table.ids("user"), table.ids("item"), labels)
 
 
-def audit_recommender(model: Recommender, rows: Interactions, seed: int = 0) -> Audit:
+def audit_recommender(model: RecommenderParts, rows: Interactions, seed: int = 0) -> Audit:
     """`rows` are ratings, such as the model's training log. They may be of new users or items."""
     if reader := reader_of(model):
         return _audit(reader, rows, seed)
     zero = Estimate(0.0, 0.0, 0.0, "exact", 0)
-    if model.method in ("auto", "bayes"):
+    method = model.record.method
+    if method in ("auto", "bayes"):
         sentence = (
-            f"Cannot tell: {model.method} uses how many rows an id has on purpose, when it is "
+            f"Cannot tell: {method} uses how many rows an id has on purpose, when it is "
             "fitted. Its stored scores read no row again, so hiding values moves none of them."
         )
         return Audit("cannot tell", zero, None, None, [], [], [], sentence)
     sentence = (
-        f"No sparsity bias: {model.method} scores a pair from weights that it stores for the user "
+        f"No sparsity bias: {method} scores a pair from weights that it stores for the user "
         "and the item. It reads no row of values, so hiding some moves no prediction."
     )
     return Audit("no sparsity bias", zero, None, None, [], [], [], sentence)

@@ -16,8 +16,8 @@ from unskew.logs.methods.rating.nade_network import Nade
 from unskew.logs.methods.rating.nade_scorer import LevelLogits, Levels
 from unskew.logs.methods.rating.ordinal import nearest
 from unskew.logs.methods.rating.settings import Rows, norm_of
-from unskew.logs.model import Recommender
 from unskew.logs.scorers.product import Product
+from unskew.logs.serving.parts import RecommenderParts
 
 Scores: TypeAlias = Callable[[Entries, np.ndarray, np.ndarray], np.ndarray]
 """Takes some rows' labels, those rows' positions, and some columns. Gives rows × columns."""
@@ -33,26 +33,30 @@ class RowReader:
     scores: Scores
 
 
-def reader_of(model: Recommender) -> RowReader | None:
+def reader_of(model: RecommenderParts) -> RowReader | None:
     """None if the model reads no row of ratings."""
-    name = model.method.removesuffix("-sn")
+    name = model.record.method.removesuffix("-sn")
     if name in _AUTOREC_ROWS:
         side, build = _AUTOREC_ROWS[name], _autorec
     elif name in SIDES:
         side, build = SIDES[name][0], _nade
     else:
         return None
-    ids = (model._items, model._users) if side == "item" else (model._users, model._items)
+    ids = (
+        (model.scores.items, model.scores.users)
+        if side == "item"
+        else (model.scores.users, model.scores.items)
+    )
     return RowReader(side, *ids, build(model, side))
 
 
-def _autorec(model: Recommender, side: Rows) -> Scores:
-    scorer, profile, weights = model._scorer, model._record.profile, model._extras
+def _autorec(model: RecommenderParts, side: Rows) -> Scores:
+    scorer, profile, weights = model.scores.scorer, model.record.profile, model.extras
     assert isinstance(scorer, Product)
     width, hidden = weights["encoder"].shape
-    network = AutoRec(width, hidden, torch.Generator(), model.settings.get("layers", 1))
+    network = AutoRec(width, hidden, torch.Generator(), model.record.settings.get("layers", 1))
     _load(network, weights)
-    stars, norm = Stars.of(profile.targets), norm_of(model.settings, profile, side)
+    stars, norm = Stars.of(profile.targets), norm_of(model.record.settings, profile, side)
     decoder, offsets = (
         (scorer.users, scorer.user_offsets)
         if side == "item"
@@ -68,11 +72,11 @@ def _autorec(model: Recommender, side: Rows) -> Scores:
     return scores
 
 
-def _nade(model: Recommender, side: Rows) -> Scores:
-    scorer, weights = model._scorer, model._extras
+def _nade(model: RecommenderParts, side: Rows) -> Scores:
+    scorer, weights = model.scores.scorer, model.extras
     assert isinstance(scorer, Levels)
     levels, width, hidden = weights["encoder"].shape
-    norm = norm_of(model.settings, model._record.profile, side)
+    norm = norm_of(model.record.settings, model.record.profile, side)
     network = Nade(levels, width, hidden, torch.Generator(), norm)
     _load(network, weights)
 

@@ -1,8 +1,9 @@
-"""What fitting needs to know about a log."""
+"""The fitter of methods that are judged by a loss on labels."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,126 +14,181 @@ from unskew.core.search import Job
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.splits import LogTraining
-from unskew.logs.fit.cross_fitting import CALIBRATION, HeldOutFold, kept_scores, other_folds
+from unskew.logs.fit.cross_fitting import (
+    CALIBRATION,
+    Fold,
+    HeldOutFold,
+    cross_fitted_extras,
+    further_folds,
+)
 from unskew.logs.methods.learner import IndexedScorer, LogCandidate, ranks_only
 from unskew.logs.methods.problem import LogProblem
-from unskew.logs.model import Recommender, RecommenderRecord
+from unskew.logs.serving.parts import DEFAULT_COLUMNS, RecommenderParts, RecommenderRecord
+from unskew.logs.serving.ranking import Ranking
 from unskew.stats.calibration import intercept_for, platt
 from unskew.stats.metrics import log_losses
+
+LogFit: TypeAlias = Fit[LogProblem, IndexedScorer]
+_Adjustment: TypeAlias = Callable[[IndexedScorer], IndexedScorer]
 
 _ENOUGH_HELD_OUT = 1000
 """With this many rows to calibrate and blend on, cross-fitting is only worth it for a verdict."""
 
 
 class LogFitter(Fitter[LogProblem, IndexedScorer]):
+    """A log's training part, with its validation loss and its Platt calibration."""
+
     def __init__(self, training: LogTraining, profile: LogProfile, crossed: bool = True) -> None:
-        """Unless `crossed`, only the validation rows get scores that they had no part in."""
-        self.training, self.profile, self.digest = training, profile, training.digest
-        self._crossed = crossed
+        """Unless `crossed`, only the validation rows get held-out scores."""
+        self.training = training
+        self.profile = profile
+        self.digest = training.digest
+        self._cross_fits = crossed
 
     def settled(self, candidate: LogCandidate) -> LogCandidate:
-        settings, training = candidate.settings, self.training
+        """Calibrate by default where random rows validate and the scores are probabilities."""
+        settings = candidate.settings
         undecided = isinstance(settings, Calibratable) and settings.calibrate is None
         if not undecided or candidate.method.calibrates_itself:
             return candidate
-        wanted = training.validated_on == "random" and not self._ranks_only(candidate)
-        return candidate.with_settings({"calibrate": wanted})
+        calibrate = self.training.validated_on == "random" and not self._ranks_only(candidate)
+        return candidate.with_settings({"calibrate": calibrate})
 
     def problem(self, candidate: LogCandidate, job: Job, final: bool = False) -> LogProblem:
-        rows = self.training.with_validation_rows() if final else self.training
+        if final:
+            data = self.training.with_validation_rows()
+            log = data.log
+            random = data.random
+            validation = None
+            profile = LogProfile.of(log)
+        else:
+            log = self.training.log
+            random = self.training.random
+            validation = self._validation_rows(candidate)
+            profile = self.profile
+        if not candidate.access.uses_random:
+            random = None
         return LogProblem(
-            rows.log,
-            rows.random if candidate.access.uses_random else None,
-            None if final else self._validation(candidate),
-            LogProfile.of(rows.log) if final else self.profile,
-            job.seed,
-            job.device_for(len(rows.log)),
-            rows.context,
-            job.checkpoints,
+            log=log,
+            random=random,
+            validation=validation,
+            profile=profile,
+            seed=job.seed,
+            device=job.device_for(len(log)),
+            context=self.training.context,
+            checkpoints=job.checkpoints,
         )
 
     def refit_adds_rows(self, candidate: LogCandidate) -> bool:
         return self.training.validated_on == "log" or candidate.access.uses_random
 
-    def folds(self, job: Job) -> list[tuple[np.ndarray, LogTraining]]:
-        """The further fits that cross-fitting takes, for a method that trains on random rows."""
-        enough = job.refit and len(self.training.validation) >= _ENOUGH_HELD_OUT
-        return other_folds(self.training) if self._crossed and not enough else []
+    def folds(self, job: Job) -> list[Fold]:
+        """Return the further fits that cross-fitting takes, for a method that uses random rows."""
+        has_enough = job.refit and len(self.training.validation) >= _ENOUGH_HELD_OUT
+        if has_enough or not self._cross_fits:
+            return []
+        return further_folds(self.training)
 
     def losses(self, predictor: IndexedScorer, problem: LogProblem) -> np.ndarray:
         rows = problem.validation or self.training.validation
         scores = predictor.scores(rows)
-        return log_losses(rows.targets, scores) if rows.positive else (scores - rows.targets) ** 2
+        if rows.positive:
+            return log_losses(rows.targets, scores)
+        return (scores - rows.targets) ** 2
 
-    def calibration(
-        self, candidate: LogCandidate, predictor: IndexedScorer
-    ) -> Callable[[IndexedScorer], IndexedScorer]:
-        """Scores that only rank are calibrated too, if only so that a search can compare them."""
-        rows = self._validation(candidate)
+    def calibration(self, candidate: LogCandidate, predictor: IndexedScorer) -> _Adjustment:
+        """Scores that only rank are calibrated too, so that a search can compare their losses."""
+        rows = self._validation_rows(candidate)
         if not (rows.positive and (candidate.calibrated or self._ranks_only(candidate))):
             return super().calibration(candidate, predictor)
         are_logits = not (candidate.method.ranks_only or self._ranks_only(candidate))
         slope, intercept = platt(predictor.logits(rows), rows.targets, are_logits)
         return partial(IndexedScorer.calibrated, slope=slope, intercept=intercept)
 
-    def finishing(
-        self, found: Fit[LogProblem, IndexedScorer], job: Job
-    ) -> Callable[[IndexedScorer], IndexedScorer]:
-        """Calibrate on every non-test random row, and keep what a verdict will ask for."""
-        candidate, rows = found.candidate, self.training.validation
+    def finishing(self, best: LogFit, job: Job) -> _Adjustment:
+        """Calibrate on every non-test random row, and keep the scores that a verdict needs."""
+        candidate = best.candidate
+        validation = self.training.validation
         if self.training.validated_on == "log" or (job.refit and not candidate.calibrated):
-            return super().finishing(found, job)
-        crossed = self._cross_fitted(found, job)
-        if not (candidate.calibrated and rows.positive):
-            return lambda own: own.keeping(kept_scores(crossed))
-        parts = [(found.predictor, rows), *((fold.predictor, fold.rows) for fold in crossed)]
+            return super().finishing(best, job)
+        folds = self._cross_fit(best, job)
+        if not (candidate.calibrated and validation.positive):
+            return lambda predictor: predictor.keeping(cross_fitted_extras(folds))
+
+        logits = [best.predictor.logits(validation)]
+        targets = [validation.targets]
+        for fold in folds:
+            logits.append(fold.predictor.logits(fold.rows))
+            targets.append(fold.rows.targets)
         slope, intercept = platt(
-            np.concatenate([own.logits(held) for own, held in parts]),
-            np.concatenate([held.targets for _, held in parts]),
+            np.concatenate(logits),
+            np.concatenate(targets),
             are_logits=not candidate.method.ranks_only,
         )
-        calibrated = partial(IndexedScorer.calibrated, slope=slope, intercept=intercept)
+        calibrate = partial(IndexedScorer.calibrated, slope=slope, intercept=intercept)
         if not job.refit:
-            extras = kept_scores(crossed, calibrated) | {CALIBRATION: np.array([slope, intercept])}
-            return lambda own: calibrated(own).keeping(extras)
+            extras = cross_fitted_extras(folds, calibrate)
+            extras[CALIBRATION] = np.array([slope, intercept])
+            return lambda predictor: calibrate(predictor).keeping(extras)
+
         # More random rows move a model's level, so the mean score carries over to the final fit,
-        # and not the intercept. It is taken on pairs that neither fit has trained on.
-        fresh = replace(rows, items=rows.items[np.random.default_rng(0).permutation(len(rows))])
-        mean = calibrated(found.predictor).scores(fresh).mean()
-        return lambda own: own.calibrated(slope, intercept_for(mean, slope * own.logits(fresh)))
+        # and not the intercept. It is taken on shuffled pairs, which neither fit has trained on.
+        shuffle = np.random.default_rng(0).permutation(len(validation))
+        unseen_pairs = replace(validation, items=validation.items[shuffle])
+        mean_score = calibrate(best.predictor).scores(unseen_pairs).mean()
 
-    def _cross_fitted(self, found: Fit[LogProblem, IndexedScorer], job: Job) -> list[HeldOutFold]:
-        candidate, random = found.candidate, self.training.random
-        if not candidate.access.uses_random:
-            return [HeldOutFold(found.predictor, random, np.arange(len(random)))] if random else []
-        crossed, progress = [], job.within("cross-fit").progress
-        for places, fold in self.folds(job):
-            problem = LogFitter(fold, self.profile).problem(candidate, job)
-            again = train_once(candidate, problem, progress, stop_at=found.trained.kept)
-            crossed.append(HeldOutFold(again.predictor, fold.validation, places))
-        return crossed
+        def calibrate_to_mean(predictor: IndexedScorer) -> IndexedScorer:
+            level = intercept_for(mean_score, slope * predictor.logits(unseen_pairs))
+            return predictor.calibrated(slope, level)
 
-    def _validation(self, candidate: LogCandidate) -> Interactions:
-        """A method that is calibrated, and trains on the log alone, has every random row for it."""
-        rows, random = self.training.validation, self.training.random
-        spare = candidate.calibrated and not candidate.access.uses_random
-        return rows + random if random and spare else rows
+        return calibrate_to_mean
 
-    def _ranks_only(self, candidate: LogCandidate) -> bool:
-        return ranks_only(candidate, self.training.context.kind)
+    def parts(self, record: Record, fit: LogFit) -> RecommenderParts:
+        """Wrap a trained scorer with its ids, its seen items and its record."""
+        problem = fit.problem
+        predictor = fit.predictor
+        n_users = len(predictor.users)
+        n_items = len(predictor.items)
+        trained = len(problem.users), len(problem.items)
+        seen = problem.seen
+        if (n_users, n_items) != trained:  # some ids are known by their features alone
+            seen = seen.copy()
+            seen.resize(n_users + 1, n_items)
+        scores = Ranking(predictor.users, predictor.items, predictor.scorer, seen, trained)
 
-    def model(self, record: Record, fit: Fit[LogProblem, IndexedScorer]) -> Recommender:
-        problem, scoring, positive = fit.problem, fit.predictor, self.training.validation.positive
-        users, items, seen = scoring.users, scoring.items, problem.seen
+        rule = self.training.validation.positive
         record = RecommenderRecord(
             **dict(record),
             kind=problem.context.kind,
-            positive=positive and str(positive),
-            columns=dict(problem.context.columns or {"user": "user", "item": "item"}),
+            positive=str(rule) if rule else None,
+            columns=dict(problem.context.columns or DEFAULT_COLUMNS),
             profile=problem.profile,
-            described=(len(users) - len(problem.users), len(items) - len(problem.items)),
+            described=scores.described,
         )
-        if any(record.described):
-            seen = seen.copy()
-            seen.resize(len(users) + 1, len(items))
-        return Recommender(record, users, items, scoring.scorer, seen, scoring.extras)
+        return RecommenderParts(record, scores, predictor.extras)
+
+    def _cross_fit(self, best: LogFit, job: Job) -> list[HeldOutFold]:
+        """Give every random training row a predictor that has not trained on it."""
+        candidate = best.candidate
+        random = self.training.random
+        if not random:
+            return []
+        if not candidate.access.uses_random:
+            return [HeldOutFold(best.predictor, random, np.arange(len(random)))]
+        progress = job.within("cross-fit").progress
+        held_out = []
+        for fold in self.folds(job):
+            problem = LogFitter(fold.training, self.profile).problem(candidate, job)
+            fit = train_once(candidate, problem, progress, stop_at=best.trained.kept)
+            held_out.append(HeldOutFold(fit.predictor, fold.training.validation, fold.indices))
+        return held_out
+
+    def _validation_rows(self, candidate: LogCandidate) -> Interactions:
+        """A calibrated method that trains on the log alone validates on every random row."""
+        random = self.training.random
+        if random and candidate.calibrated and not candidate.access.uses_random:
+            return self.training.validation + random
+        return self.training.validation
+
+    def _ranks_only(self, candidate: LogCandidate) -> bool:
+        return ranks_only(candidate, self.training.context.kind)

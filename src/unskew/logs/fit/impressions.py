@@ -1,7 +1,8 @@
-"""Fit any method net of position, and add the effects of context to it.
+"""Fit any method net of position bias, and add the effects of context to it.
 
-Dropping each unclicked row with the chance that it was never looked at leaves a log with no
-position effect, which every method can learn from as it is.
+Under the position-based model, P(click) = examination[slot] · relevance. Dropping each unclicked
+row with its posterior chance of not having been examined leaves a log with no position effect,
+which every method can learn from as it is.
 """
 
 import time
@@ -9,169 +10,202 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit
 
 from unskew.core.search import Job
 from unskew.errors import ConfigError
 from unskew.logs.context.basis import Basis
 from unskew.logs.context.effects import Effects, Rows, at_most, on_their_scale
+from unskew.logs.context.model import ContextModel
 from unskew.logs.data.context_columns import anyone
 from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.observations import Context
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.splits import LogTraining
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.fit.cross_fitting import CROSS_FITTED
-from unskew.logs.impression_model import ImpressionModel, Impressions
 from unskew.logs.methods.bayes.covariates import feature_components
 from unskew.logs.methods.learner import LogCandidate, ranks_only
-from unskew.logs.model import Recommender
 from unskew.logs.position.examination import Examination, examination_of
+from unskew.logs.serving.parts import RecommenderParts
 from unskew.stats.glmm import Term, fit_terms
 
-_MOST_ROWS = 2_000_000
+_MOST_CONTEXT_ROWS = 2_000_000
 """Effects of context are learnt from a sample of this size, which bounds their memory."""
-_TRAITS = 12
+_ITEM_COMPONENTS = 12
+"""Principal components of the item features that may interact with context."""
 
 
 def fit_impressions(
-    fit: Callable[[LogCandidate, LogTraining, LogProfile, Job], Recommender],
+    train: Callable[[LogTraining, LogProfile], RecommenderParts],
     candidate: LogCandidate,
     training: LogTraining,
     profile: LogProfile,
     job: Job,
-) -> Recommender:
-    """`fit` knows nothing of slots or requests. A log that has neither goes straight to it."""
-    started, context, digest = time.perf_counter(), training.context, training.digest
+) -> RecommenderParts:
+    """Wrap `train`, which knows no slots or requests. A log with neither goes straight to it."""
+    started = time.perf_counter()
+    context = training.context
+    digest = training.digest
     examination = examination_of(training)
     if context.anonymous:
-        training = _changed(training, lambda rows: replace(rows, users=anyone(len(rows))))
+        training = _as_one_user(training)
     if not (examination or context.levels):
-        return fit(candidate, training, profile, job)
+        return train(training, profile)
 
-    counts = ranks_only(candidate, context.kind)
-    if counts and context.anonymous:
+    only_counts = ranks_only(candidate, context.kind)
+    if only_counts and context.anonymous:
         raise ConfigError(
             f"{candidate.label} counts each item's users, and this log has no user ids. Give "
             "--user COLUMN, or use a method such as auto, bayes or ips."
         )
-    examined, kept = _net_of_position(training, examination, job)
-    model = fit(candidate, examined, LogProfile.of(examined.log), job)
-    del examined
-    everything = training.with_validation_rows()
-    whole = everything.log + everything.random if everything.random else everything.log
-    notes = examination.sentences if examination else []
-    if counts:
+    examined, examined_random = _drop_unexamined(training, examination, job)
+    parts = train(examined, LogProfile.of(examined.log))
+    del examined  # the context model needs its memory
+    parts = replace(parts, examination=examination, anonymous=context.anonymous)
+
+    learnt_log = context_rows = training.log
+    if job.refit:
+        data = training.with_validation_rows()
+        learnt_log = context_rows = data.log
+        if data.random:
+            context_rows = data.log + data.random
+    notes = []
+    if examination:
+        notes += examination.sentences
+    if only_counts:
         notes.append(f"{candidate.label} only counts clicks, and ignores position and context.")
-    effects = None
-    if context.levels and not counts:
-        effects = _effects(model, whole if job.refit else training.log, training, examination, job)
-    parts = Impressions(context.levels if effects else {}, context.anonymous, examination, effects)
-    found = ImpressionModel.around(model, parts)
-    learnt = everything.log if job.refit else training.log
-    found._mark_seen(learnt)
-    if training.random and CROSS_FITTED in model._extras:
-        scores = _scores(model, training.random)
-        scores[kept] = model._extras[CROSS_FITTED]
-        found._extras[CROSS_FITTED] = found._as_shown(
-            scores, training.random.to_frame(), context.levels
-        )
-    found._record = model._record.model_copy(
-        update={
-            "data_digest": digest,
-            "profile": LogProfile.of(learnt),
-            "notes": notes + model._record.notes,
-            "seconds": time.perf_counter() - started,
-        }
+    elif context.levels:
+        parts = replace(parts, context=_fit_context(parts, context_rows, context, job.seed))
+
+    if training.random and CROSS_FITTED in parts.extras:
+        # The dropped rows were never trained on, so their plain scores are held out too.
+        scores = parts.base_scores(training.random)
+        scores[examined_random] = parts.extras[CROSS_FITTED]
+        scores = parts.as_shown(scores, training.random.to_frame(), context.levels)
+        parts = parts.with_extras({CROSS_FITTED: scores})
+    return _with_seen(parts, learnt_log).with_record(
+        data_digest=digest,
+        profile=LogProfile.of(learnt_log),
+        notes=notes + parts.record.notes,
+        seconds=time.perf_counter() - started,
     )
-    return found
 
 
-def _changed(training: LogTraining, change: Callable[[Interactions], Interactions]) -> LogTraining:
-    log, validation = change(training.log), change(training.validation)
-    random = change(training.random) if training.random else None
-    return replace(training, log=log, random=random, validation=validation)
+def _as_one_user(training: LogTraining) -> LogTraining:
+    """Without user ids, a log's users are only batches of requests, which a model must not fit."""
+
+    def merge_users(rows: Interactions) -> Interactions:
+        return replace(rows, users=anyone(len(rows)))
+
+    training = replace(
+        training, log=merge_users(training.log), validation=merge_users(training.validation)
+    )
+    if training.random:
+        training = replace(training, random=merge_users(training.random))
+    return training
 
 
-def _net_of_position(
+def _drop_unexamined(
     training: LogTraining, examination: Examination | None, job: Job
 ) -> tuple[LogTraining, np.ndarray | slice]:
-    """The rows that were probably looked at, and which of the random ones those are."""
+    """Sample which rows were examined. Return those, and their mask over the random rows."""
     if examination is None or (examination(training.log) == 1).all():
         return training, slice(None)
-    relevance, rng = _rough_relevance(training.log, examination), np.random.default_rng(job.seed)
+    relevance_of = _offset_relevance(training.log, examination)
+    rng = np.random.default_rng(job.seed)
 
-    def looked_at(rows: Interactions) -> np.ndarray:
-        chance, liked = examination(rows), relevance(rows)
-        kept = (rows.targets == 1) | (
-            rng.random(len(rows)) * (1 - chance * liked) < chance * (1 - liked)
-        )
-        return kept | (not kept.any())
+    def sample_examined(rows: Interactions) -> np.ndarray:
+        # P(examined | no click) = e (1 − r) / (1 − e r)
+        e = examination(rows)
+        r = relevance_of(rows)
+        examined = (rows.targets == 1) | (rng.random(len(rows)) * (1 - e * r) < e * (1 - r))
+        return examined | (not examined.any())
 
-    def marked(rows: Interactions, chance: np.ndarray | float) -> Interactions:
-        """`chance` is what stays in doubt about these rows. Their slots' own is `prominence`."""
-        own = examination(rows)
+    def annotate(rows: Interactions, remaining_doubt: np.ndarray | float) -> Interactions:
+        """`prominence` is the slot's chance of examination, and `examination` what is left open."""
+        prominence = examination(rows)
         extras = {
             **rows.extras,
-            "prominence": own,
-            "examination": np.full(len(rows), chance, float),
+            "prominence": prominence,
+            "examination": np.full(len(rows), remaining_doubt, float),
         }
-        if "propensity" in extras:  # a pair is now observed if it was shown and looked at
-            extras["propensity"] = extras["propensity"] * own
+        if "propensity" in extras:  # a pair is now observed if it was shown and examined
+            extras["propensity"] = extras["propensity"] * prominence
         return replace(rows, extras=extras)
 
-    log, validation, random = training.log, training.validation, training.random
-    log, seen, held = marked(log, examination(log)), looked_at(log), looked_at(validation)
-    missed = log[~seen]
+    in_log = sample_examined(training.log)
+    in_validation = sample_examined(training.validation)
+    log = annotate(training.log, examination(training.log))
+    unexamined = log[~in_log]
     if job.refit and training.validated_on == "log":  # only so that the model knows their ids
-        missed += marked(validation[~held], 0)
-    kept = looked_at(random) if random else slice(None)
-    return replace(
+        unexamined += annotate(training.validation[~in_validation], 0)
+    examined = replace(
         training,
-        log=log[seen],
-        random=marked(random[np.asarray(kept)], 1) if random else None,
-        validation=marked(validation[held], 1),
-        context=replace(training.context, unexamined=missed or None),
-    ), kept
+        log=log[in_log],
+        validation=annotate(training.validation[in_validation], 1),
+        context=replace(training.context, unexamined=unexamined or None),
+    )
+    if not training.random:
+        return examined, slice(None)
+    in_random = sample_examined(training.random)
+    return replace(examined, random=annotate(training.random[in_random], 1)), in_random
 
 
-def _rough_relevance(
+def _offset_relevance(
     log: Interactions, examination: Examination
 ) -> Callable[[Interactions], np.ndarray]:
-    """By offsets alone. It only says how likely an unclicked row is to have been missed."""
-    users, items = Vocabulary.of(log.users), Vocabulary.of(log.items)
-    of_items = Term(items.encode(log.items), len(items) + 1)
-    of_users = Term(users.encode(log.users), len(users) + 1)
-    level, _ = fit_terms(
-        [of_items, of_users], log.targets, np.zeros(len(log)), True, examination(log)
-    )
-    return lambda rows: expit(
-        level
-        + of_items.effects[items.encode(rows.items)]
-        + of_users.effects[users.encode(rows.users)]
+    """Fit relevance by user and item offsets, which is enough to say what went unexamined."""
+    users = Vocabulary.of(log.users)
+    items = Vocabulary.of(log.items)
+    item_term = Term(items.encode(log.items), len(items) + 1)
+    user_term = Term(users.encode(log.users), len(users) + 1)
+    intercept, _ = fit_terms(
+        [item_term, user_term], log.targets, np.zeros(len(log)), True, examination(log)
     )
 
+    def relevance(rows: Interactions) -> np.ndarray:
+        item_offsets = item_term.effects[items.encode(rows.items)]
+        user_offsets = user_term.effects[users.encode(rows.users)]
+        return expit(intercept + item_offsets + user_offsets)
 
-def _scores(model: Recommender, rows: Interactions) -> np.ndarray:
-    return model._scorer(model._users.encode(rows.users), model._items.encode(rows.items))
+    return relevance
 
 
-def _effects(
-    model: Recommender,
-    rows: Interactions,
-    training: LogTraining,
-    examination: Examination | None,
-    job: Job,
-) -> Effects:
-    rng, context, items = np.random.default_rng(job.seed), training.context, model._items
-    rows, binary = rows[at_most(_MOST_ROWS, len(rows), rng)], rows.positive is not None
-    traits = feature_components(context.item_features, items, model._trained[1], rng)[:, :_TRAITS]
-    given = Rows(
+def _fit_context(
+    parts: RecommenderParts, rows: Interactions, context: Context, seed: int
+) -> ContextModel:
+    """Fit the effects of context to what the scorer leaves unexplained."""
+    rng = np.random.default_rng(seed)
+    rows = rows[at_most(_MOST_CONTEXT_ROWS, len(rows), rng)]
+    binary = rows.positive is not None
+    items = parts.scores.items
+    examination: np.ndarray | float = 1
+    if parts.examination:
+        examination = parts.examination(rows)
+    observed = Rows(
         rows.extras,
-        items.encode(rows.items) % (len(items) + 1),
+        items.encode(rows.items) % (len(items) + 1),  # unknown items share the last effect
         rows.targets,
         binary,
-        on_their_scale(_scores(model, rows), binary),
-        examination(rows) if examination else 1,
+        on_their_scale(parts.base_scores(rows), binary),
+        examination,
     )
-    traits /= np.float32(traits[:, :1].std() if traits.size else 1) or 1
-    return Effects.of_context(Basis.of(rows.extras, context.levels), given, traits)
+
+    components = feature_components(context.item_features, items, parts.scores.trained[1], rng)
+    components = components[:, :_ITEM_COMPONENTS]
+    if components.size:
+        components /= np.float32(components[:, :1].std()) or 1
+    effects = Effects.of_context(Basis.of(rows.extras, context.levels), observed, components)
+    rating_bounds = None
+    if not binary:
+        rating_bounds = parts.record.rating_bounds
+    return ContextModel(context.levels, effects, rating_bounds)
+
+
+def _with_seen(parts: RecommenderParts, log: Interactions) -> RecommenderParts:
+    """Count every logged pair as seen, the unexamined ones too."""
+    entries = np.ones(len(log), np.bool_), parts.encode(log.users, log.items)
+    seen = sparse.coo_array(entries, parts.scores.seen.shape).tocsr()
+    return replace(parts, scores=replace(parts.scores, seen=seen))

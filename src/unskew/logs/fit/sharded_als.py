@@ -8,11 +8,13 @@ import pandas as pd
 
 from unskew.core.search import Job
 from unskew.io.threshold import Threshold
+from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.sharded_log import ShardedLog
 from unskew.logs.data.shards import Shard, Shards
 from unskew.logs.data.tally import Tally, tally_of
-from unskew.logs.fit.sharded import FitterInShards, ProblemInShards
-from unskew.logs.fit.topn import ListFitter, held_back
+from unskew.logs.fit.sharded import ProblemInShards
+from unskew.logs.fit.topn import ListFitter
+from unskew.logs.fit.topn_rows import ListTraining, hold_out_for_lists
 from unskew.logs.methods.learner import LogCandidate
 from unskew.logs.methods.problem import LogProblem
 from unskew.logs.methods.topn.als_sweeps import WORTH, sides_of
@@ -24,107 +26,145 @@ from unskew.logs.readers.shard_eligibility import MANY_ROWS
 from unskew.training.coordinate_search import Guess
 
 
-class AlsFitter(FitterInShards, ListFitter):
-    def __init__(self, whole: ShardedLog) -> None:
-        super().__init__(whole)
-        self._problems = {}
+class ShardedAlsFitter(ListFitter):
+    """Trials train on every shard, and are judged by the lists of a sample of the users."""
+
+    def __init__(self, data: ShardedLog, job: Job) -> None:
+        empty_log = data.rest.log
+        no_rows = ListTraining(empty_log, data.rest.random, empty_log, "log", data.rest.context)
+        super().__init__(no_rows, data.profile, job)
+        self.data = data
+        self.digest = data.digest
 
     def settled(self, candidate: LogCandidate) -> LogCandidate:
-        method = replace(candidate.method, learner=_AlsInShards)
+        method = replace(candidate.method, learner=_ShardedAls)
         return replace(super().settled(candidate), method=method)
 
     @cached_property
     def _rows_are_equal(self) -> bool:
-        weighted = "weight" in self.whole.rest.log.extras
-        return not (weighted or any(self.whole.shards.map(Shard.has_repeats)))
+        if "weight" in self.data.rest.log.extras:
+            return False
+        return not any(self.data.shards.map(Shard.has_repeats))
 
     def problem(self, candidate: LogCandidate, job: Job, final: bool = False) -> LogProblem:
         if final:
             self._problems = {}
-            return super().problem(candidate, job)
-        whole, counts = self.whole, self.whole.shards.counts()
-        order = np.lexsort((pd.util.hash_array(whole.users.ids.to_numpy()), counts < 2))
-        count = np.clip(np.searchsorted(counts[order].cumsum(), MANY_ROWS), 1, 2 * MOST_USERS)
-        validation_users = whole.of_users(np.isin(np.arange(len(order)), order[:count]))
-        self.training = held_back(replace(whole.rest, log=validation_users), job.seed)
-        rest = whole.without(self.training.validation)
-        self._problems = {False: ProblemInShards.of(rest, job, self.training.log)}
+            return ProblemInShards.of(self.data, job)
+        sample = replace(self.data.rest, log=self._sample_of_users())
+        self.training = hold_out_for_lists(sample, job.seed)
+        remaining = self.data.without(self.training.validation)
+        self._problems = {False: ProblemInShards.of(remaining, job, self.training.log)}
         return self._problems[False]
 
+    def _sample_of_users(self) -> Interactions:
+        """Fetch the users that a fit in memory would validate on: those of the lowest hashes."""
+        row_counts = self.data.shards.counts()
+        user_hashes = pd.util.hash_array(self.data.users.ids.to_numpy())
+        order = np.lexsort((user_hashes, row_counts < 2))
+        affordable = np.searchsorted(row_counts[order].cumsum(), MANY_ROWS)
+        is_chosen = np.zeros(len(order), np.bool_)
+        is_chosen[order[: np.clip(affordable, 1, 2 * MOST_USERS)]] = True
+        return self.data.of_users(is_chosen)
 
-class _AlsInShards(Als):
-    """Its `rows` are the judges' histories, or else all of them in a file, which it never scans."""
+
+class _ShardedAls(Als):
+    """Its `rows` are the validation users' histories, or all of them in a file that it only maps."""
 
     usual_gap = 0
 
     def read(self, problem: LogProblem) -> ImplicitFeedback:
         assert isinstance(problem, ProblemInShards)
         assert problem.positive
-        whole, usual = problem.whole, 1.0
-        if "weight" in whole.rest.log.extras:
-            weights = tally_of(whole.shards, "weight", Threshold(">", 0))
-            if (given := weights.labels > 0).any():
-                usual = Tally(weights.labels[given], weights.counts[given]).median()
-        (*runs, last), (users, items) = whole.shards.runs, (len(whole.users) + 1, len(whole.items))
-        shards = whole.shards.changed(partial(_histories, users, items, problem.positive, usual))
-        self._shards = replace(shards, runs=[*runs, slice(last.start, users)])
-        self._sizes = users, items, int(self._shards.counts().sum())
+        data = problem.data
+        n_users = len(data.users) + 1  # the last stands for any unknown user
+        n_items = len(data.items)
+        usual_weight = _median_weight(data)
+
+        to_histories = partial(_as_histories, n_users, n_items, problem.positive, usual_weight)
+        runs = [*data.shards.runs[:-1], slice(data.shards.runs[-1].start, n_users)]
+        self._shards = replace(data.shards.changed(to_histories), runs=runs)
+        self._sizes = n_users, n_items, int(self._shards.counts().sum())
         self._sides: dict[HistoryWeighting, tuple[Shards, Shards]] = {}
         if problem.log:
             return ImplicitFeedback.of(problem)
-        timed = "time" in whole.rest.log.extras
-        starts, picked, strengths, liked, *times = self._shards.spooled(
-            "strengths", "liked", *["times"] * timed
-        )
-        columns = picked, strengths, liked, times[0] if timed else np.zeros(len(picked))
-        histories = Histories(starts, *columns, np.zeros((users, 0), np.float32), items)
-        lots = pd.util.hash_array(whole.items.ids.to_numpy()) / 2.0**64
-        catalogue = Catalogue(histories, np.zeros((items, 0), np.float32), lots, usual)
-        return ImplicitFeedback(whole.users, whole.items, catalogue, problem.seed)
+
+        if "time" in data.rest.log.extras:
+            starts, items, strengths, liked, times = self._shards.spooled(
+                "strengths", "liked", "times"
+            )
+        else:
+            starts, items, strengths, liked = self._shards.spooled("strengths", "liked")
+            times = np.zeros(len(items))
+        no_traits = np.zeros((n_users, 0), np.float32)
+        histories = Histories(starts, items, strengths, liked, times, no_traits, n_items)
+        item_hashes = pd.util.hash_array(data.items.ids.to_numpy()) / 2.0**64
+        no_attributes = np.zeros((n_items, 0), np.float32)
+        catalogue = Catalogue(histories, no_attributes, item_hashes, usual_weight)
+        return ImplicitFeedback(data.users, data.items, catalogue, problem.seed)
 
     def guesses(self) -> dict[str, Guess]:
-        usual = super().guesses() if self.problem.log else {}
-        return {name: usual[name] for name in usual if name in ("emphasis", *self.starts())}
+        if not self.problem.log:
+            return {}
+        searched = {"emphasis", *self.starts()}
+        return {name: guess for name, guess in super().guesses().items() if name in searched}
 
     @property
     def sizes(self) -> tuple[int, int, int]:
         return self._sizes
 
     def worth_by_item(self, weighting: HistoryWeighting) -> np.ndarray:
-        shards = self._shards.changed(partial(_worth, weighting))
-        return sum(shards.map(partial(_by_item, shards.width)), np.zeros(shards.width))
+        shards = self._shards.changed(partial(_weighted, weighting))
+        return sum(shards.map(partial(_totals_by_item, shards.width)), np.zeros(shards.width))
 
     def sides(self, weighting: HistoryWeighting) -> tuple[Shards, Shards]:
         if weighting not in self._sides:
             self._sides.clear()
-            self._sides[weighting] = sides_of(self._shards.changed(partial(_worth, weighting)))
+            self._sides[weighting] = sides_of(self._shards.changed(partial(_weighted, weighting)))
         return self._sides[weighting]
 
 
-def _histories(users: int, items: int, rule: Threshold, usual: float, shard: Shard) -> Shard:
-    """The last user, who stands for any unknown one, joins the last shard."""
-    (ids, picked, columns), count = (
-        shard.rows(),
-        len(shard.starts) - 1 + (shard.ids.stop == users - 1),
-    )
-    weights = columns["weight"] / usual if "weight" in columns else None
-    own = Histories.of(
-        ids - shard.first,
-        picked,
-        (count, items),
+def _median_weight(data: ShardedLog) -> float:
+    """Return the median of the positive weights, or 1 if there are none."""
+    if "weight" not in data.rest.log.extras:
+        return 1.0
+    weights = tally_of(data.shards, "weight", Threshold(">", 0))
+    is_positive = weights.labels > 0
+    if not is_positive.any():
+        return 1.0
+    return Tally(weights.labels[is_positive], weights.counts[is_positive]).median()
+
+
+def _as_histories(
+    n_users: int, n_items: int, rule: Threshold, usual_weight: float, shard: Shard
+) -> Shard:
+    users, items, columns = shard.rows()
+    shard_users = len(shard.starts) - 1
+    if shard.ids.stop == n_users - 1:  # the unknown user joins the last shard
+        shard_users += 1
+    weights = None
+    if "weight" in columns:
+        weights = columns["weight"] / usual_weight
+    histories = Histories.of(
+        users - shard.first,
+        items,
+        (shard_users, n_items),
         columns.get("time"),
         weights,
         rule(columns["label"]),
     )
-    kept = "strengths", "liked", *["times"] * ("time" in columns)
-    return Shard(shard.first, own.starts, own.items, {name: getattr(own, name) for name in kept})
+    history_columns = {"strengths": histories.strengths, "liked": histories.liked}
+    if "time" in columns:
+        history_columns["times"] = histories.times
+    return Shard(shard.first, histories.starts, histories.items, history_columns)
 
 
-def _worth(weighting: HistoryWeighting, shard: Shard) -> Shard:
-    strengths, liked, nothing = shard.columns["strengths"], shard.columns["liked"], np.zeros(0)
-    rows = Histories(shard.starts, shard.others, strengths, liked, nothing, nothing, 0)
-    return shard._replace(columns={WORTH: weighting.worth(rows)})
+def _weighted(weighting: HistoryWeighting, shard: Shard) -> Shard:
+    unused = np.zeros(0)
+    strengths = shard.columns["strengths"]
+    liked = shard.columns["liked"]
+    histories = Histories(shard.starts, shard.others, strengths, liked, unused, unused, 0)
+    return shard._replace(columns={WORTH: weighting.worth(histories)})
 
 
-def _by_item(items: int, shard: Shard) -> np.ndarray:
-    return np.bincount(shard.others, shard.columns[WORTH], items)
+def _totals_by_item(n_items: int, shard: Shard) -> np.ndarray:
+    return np.bincount(shard.others, shard.columns[WORTH], n_items)

@@ -10,8 +10,8 @@ from unskew.errors import ConfigError, DataError
 from unskew.io import Source
 from unskew.io.threshold import positive_rule
 from unskew.logs.data.observations import Observations
-from unskew.logs.model import Recommender
-from unskew.logs.policy.model_policy import ModelPolicy, impressions_of, trained_on
+from unskew.logs.model import Recommender, parts_of
+from unskew.logs.policy.model_policy import ModelPolicy, trained_on
 from unskew.logs.policy.propensity_check import contradiction
 from unskew.logs.policy.target_policy import PolicyFile
 from unskew.logs.policy.valuation import drawn_evenly, valuation_of
@@ -27,43 +27,64 @@ _NO_TEST = "The model learnt from the random rows, so they cannot test its value
 
 
 def value_policy(
-    log: Source, given: Mapping[str, Any], model: Model | None, policy: Source | None, seed: int
+    log: Source, options: Mapping[str, Any], model: Model | None, policy: Source | None, seed: int
 ) -> Valuation:
-    """`given` holds the roles. A model's context columns are read whether or not they are named."""
-    for role in (role for role in _NEEDED if role not in given):
-        raise ConfigError(f"A policy's value needs {_NEEDED[role]}. Give --{role} COLUMN.")
-    columns = {role: given[role] for role in given.keys() & LogRoles.model_fields.keys()}
+    """Estimate what a model's lists, or the policy in a file, would have earned on a log."""
+    for role, meaning in _NEEDED.items():
+        if role not in options:
+            raise ConfigError(f"A policy's value needs {meaning}. Give --{role} COLUMN.")
+    columns = {role: options[role] for role in options.keys() & LogRoles.model_fields.keys()}
     roles = LogRoles.parse(columns, "Column roles")
-    of_lists = [_NO_SLOTS] * (roles.position is None)
-    if model is None:
-        assert policy is not None
-        data = _read(log, roles, given)
-        file = PolicyFile(policy, data.context)
-        return valuation_of(data, file.on, of_lists * file.has_lists, seed)
+    if model is not None:
+        return _value_model(log, roles, options, model, seed)
+
+    assert policy is not None
+    data = _read(log, roles, options)
+    policy_file = PolicyFile(policy, data.context)
+    notes = []
+    if policy_file.has_lists and roles.position is None:
+        notes.append(_NO_SLOTS)
+    return valuation_of(data, policy_file.on, notes, seed)
+
+
+def _value_model(
+    log: Source, roles: LogRoles, options: Mapping[str, Any], model: Model, seed: int
+) -> Valuation:
     if not isinstance(model, Recommender):
         raise ConfigError(
             f"A {model.task} model picks no items. Give a recommender, or --policy FILE."
         )
-    theirs = list(impressions_of(model).levels)
-    others = [name for name in roles.context if name.casefold() not in map(str.casefold, theirs)]
-    data = _read(log, roles.updated({"context": theirs + others}), given)
-    if trained_on(model, data.log, data.context):
+    parts = parts_of(model)
+
+    # The model's context columns are read whether or not the user names them.
+    model_columns = list(parts.context_levels)
+    folded = {name.casefold() for name in model_columns}
+    other_columns = [name for name in roles.context if name.casefold() not in folded]
+    data = _read(log, roles.updated({"context": model_columns + other_columns}), options)
+    if trained_on(parts, data.log, data.context):
         raise DataError(
             "The model was trained on rows of this log, so it would get credit for clicks that it "
             "remembers. Value it on other rows, such as those logged after its training."
         )
-    if data.random and trained_on(model, data.random, data.context):
-        data, of_lists = replace(data, random=None), [*of_lists, _NO_TEST]
-    lists = ModelPolicy.of(model, data.log, data.context)
-    return valuation_of(data, lists, [lists.note, *of_lists], seed)
+
+    notes = []
+    if roles.position is None:
+        notes.append(_NO_SLOTS)
+    if data.random and trained_on(parts, data.random, data.context):
+        data = replace(data, random=None)
+        notes.append(_NO_TEST)
+    policy = ModelPolicy.of(parts, data.log, data.context)
+    return valuation_of(data, policy, [policy.note, *notes], seed)
 
 
-def _read(log: Source, roles: LogRoles, given: Mapping[str, Any]) -> Observations:
+def _read(log: Source, roles: LogRoles, options: Mapping[str, Any]) -> Observations:
     """Any numbers may be rewards, and repeats stay, so the rows are not prepared for training."""
-    data, _ = read_own(log, roles, given.get("random"))
+    data, _ = read_own(log, roles, options.get("random"))
     _require_sound_propensities(data, roles)
-    rule = positive_rule(given.get("positive"), *(part.labels for part in data.parts().values()))
-    random = data.random and replace(data.random, positive=rule)
+    rule = positive_rule(options.get("positive"), *(part.labels for part in data.parts().values()))
+    random = None
+    if data.random:
+        random = replace(data.random, positive=rule)
     return Observations(replace(data.log, positive=rule), random, data.context)
 
 
@@ -71,14 +92,14 @@ def _require_sound_propensities(data: Observations, roles: LogRoles) -> None:
     flagged = 0
     if data.random and roles.random_flag is not None:
         flagged = len(data.random)
-    if found := contradiction(data.log, data.context, flagged):
+    if reason := contradiction(data.log, data.context, flagged):
         raise DataError(
-            f"The propensities in column {roles.propensity!r} contradict the log: {found}. Give "
+            f"The propensities in column {roles.propensity!r} contradict the log: {reason}. Give "
             "the chance that this request's slot got this item, after any filter or re-ranking. "
             "Keep one row for each draw, and do not select rows by item or by click."
         )
-    if data.random and (found := contradiction(drawn_evenly(data.random), data.context)):
+    if data.random and (reason := contradiction(drawn_evenly(data.random), data.context)):
         raise DataError(
-            f"The random rows were not drawn evenly from their items: {found}. Give rows that "
+            f"The random rows were not drawn evenly from their items: {reason}. Give rows that "
             "were, or leave out --random and --random-flag."
         )

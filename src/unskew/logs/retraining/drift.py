@@ -6,21 +6,22 @@ from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Observations
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.vocabulary import UNKNOWN
-from unskew.logs.model import Recommender
+from unskew.logs.serving.parts import RecommenderParts
 
 _BANDS = 5
 
 
-def drift_of(model: Recommender, data: Observations, new: Interactions) -> dict[str, float]:
-    items = model._items.encode(new.items)
+def drift_of(model: RecommenderParts, data: Observations, new: Interactions) -> dict[str, float]:
+    users, items = model.encode(new.users, new.items)
     unknown = items == UNKNOWN
-    before, now = model._record.profile, LogProfile.of(data.log)
+    before = model.record.profile
+    now = LogProfile.of(data.log)
     if data.context.anonymous:
         growth = now.rows / before.rows
     else:
         growth = now.users.mean / before.users.mean
-        unknown |= model._users.encode(new.users) == UNKNOWN
-    popularity = np.bincount(model._seen.indices, minlength=len(model._items))
+        unknown |= users == UNKNOWN
+    popularity = np.bincount(model.scores.seen.indices, minlength=len(model.scores.items))
     return {
         "observed_count": growth - 1,
         "exposure": _moved_between_bands(popularity, items[items != UNKNOWN]),

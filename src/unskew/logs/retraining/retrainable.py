@@ -14,11 +14,11 @@ from unskew.logs.data.observations import Context, Feedback, Observations
 from unskew.logs.data.splits import LogSplit
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.evaluation import list_evaluation
-from unskew.logs.fit.topn import as_picks
+from unskew.logs.fit.topn_rows import as_implicit
 from unskew.logs.methods.topn.metrics import CUTOFFS, catalogue_metrics
-from unskew.logs.model import Recommender
+from unskew.logs.model import Recommender, parts_of
 from unskew.logs.plan import LIST_METRIC, Question
-from unskew.logs.policy.model_policy import expected_labels, lift_between
+from unskew.logs.policy.model_policy import lift_between
 from unskew.logs.retraining.drift import drift_of
 from unskew.logs.retraining.id_checks import id_faults
 from unskew.stats.estimate import Estimate
@@ -53,11 +53,13 @@ class RetrainableLog(Retrainable[Observations, LogSplit, Recommender]):
         ]
 
     def rows_learnt(self, model: Recommender) -> int:
-        return model._record.profile.rows
+        return parts_of(model).record.profile.rows
 
     def select(self, data: Observations, positions: np.ndarray) -> Observations:
         in_log = positions < len(data.log)
-        random = data.random[positions[~in_log] - len(data.log)] if data.random else None
+        random = None
+        if data.random:
+            random = data.random[positions[~in_log] - len(data.log)]
         return Observations(data.log[positions[in_log]], random or None, data.context)
 
     def label_type(self, data: Observations) -> LabelType:
@@ -69,18 +71,24 @@ class RetrainableLog(Retrainable[Observations, LogSplit, Recommender]):
 
     def label_meaning(self, subject: Observations | Recommender) -> str:
         if isinstance(subject, Recommender):
-            kind, rule = subject._record.kind, subject._record.positive
+            kind = parts_of(subject).record.kind
+            rule = parts_of(subject).record.positive
         else:
-            kind, rule = subject.context.kind, str(subject.log.positive or "")
+            kind = subject.context.kind
+            rule = str(subject.log.positive or "")
         if kind is Feedback.POSITIVES:
             return "every logged row is a positive"
-        return f"positive means {rule}" if rule else "the labels are ratings"
+        if rule:
+            return f"positive means {rule}"
+        return "the labels are ratings"
 
     def scored_labels(self, model: Recommender, data: Observations) -> ScoredLabels:
         rows = data.random or data.log
-        known = model._items.encode(rows.items) != UNKNOWN
+        parts = parts_of(model)
+        users, items = parts.encode(rows.users, rows.items)
+        known = items != UNKNOWN
         if not data.context.anonymous:
-            known &= model._users.encode(rows.users) != UNKNOWN
+            known &= users != UNKNOWN
         rows = rows[known]
         if data.context.kind is Feedback.POSITIVES and (rows.targets == 1).all():
             # Other rows' items are the negatives, so that popularity alone earns nothing.
@@ -88,7 +96,7 @@ class RetrainableLog(Retrainable[Observations, LogSplit, Recommender]):
             rows += replace(rows, items=rows.items[shuffled], labels=np.zeros(len(rows)))
         scores = np.empty(0)
         if rows:
-            scores = expected_labels(model, rows.to_frame(), data.context.levels)
+            scores = parts.expected_labels(rows.to_frame(), data.context.levels)
         return ScoredLabels(scores, rows.targets, rows.users.codes)
 
     def input_faults(
@@ -99,15 +107,17 @@ class RetrainableLog(Retrainable[Observations, LogSplit, Recommender]):
         subject: str,
         fewest_ids: int,
     ) -> Iterator[Fault]:
-        new, old = batch.log, known.log
+        ids = parts_of(model).scores
+        new = batch.random or batch.log
+        old = known.log
         if batch.random:
-            new, old = batch.random, known.random or batch.random[np.arange(0)]
+            old = known.random or batch.random[np.arange(0)]
         if not batch.context.anonymous:
-            yield from id_faults("user", model._users, old.users, new.users, subject, fewest_ids)
-        yield from id_faults("item", model._items, old.items, new.items, subject, fewest_ids)
+            yield from id_faults("user", ids.users, old.users, new.users, subject, fewest_ids)
+        yield from id_faults("item", ids.items, old.items, new.items, subject, fewest_ids)
 
     def drift(self, model: Recommender, data: Observations, new: Observations) -> dict[str, float]:
-        return drift_of(model, data, new.log)
+        return drift_of(parts_of(model), data, new.log)
 
     def split_of(self, training: Observations, test: Observations, seed: int) -> LogSplit:
         return splits.with_test_rows(training, test.random or test.log, seed)
@@ -116,23 +126,27 @@ class RetrainableLog(Retrainable[Observations, LogSplit, Recommender]):
         return split.training.with_validation_rows()
 
     def scored(self, model: Recommender, split: LogSplit, design: Design, metric: Metric) -> Scored:
-        reads_lists = metric.name in {
-            m.name for m in catalogue_metrics(list_evaluation.cutoffs(design))
-        }
+        parts = parts_of(model)
+        list_metrics = catalogue_metrics(list_evaluation.cutoffs(design))
+        reads_lists = any(metric.name == list_metric.name for list_metric in list_metrics)
         test = split.test
         if reads_lists:
-            test = replace(test, positive=as_picks(self.all_but_test(split)).log.positive)
+            test = replace(test, positive=as_implicit(self.all_but_test(split).log).positive)
         rows = test.to_frame().assign(part="test", target=test.targets, key=test.pair_keys())
         users = Vocabulary.of(test.users)
-        scores = expected_labels(model, rows, split.training.context.levels)
-        details = list_evaluation.details(model, split, rows, design) if reads_lists else {}
+        scores = parts.expected_labels(rows, split.training.context.levels)
+        details = {}
+        if reads_lists:
+            details = list_evaluation.details(parts, split, rows, design)
         truth = test.extras.get("truth")
         return Scored(users.encode(test.users), len(users), test.targets, scores, truth, details)
 
     def guard_metrics(self, champion: Recommender, split: LogSplit) -> list[Metric]:
         """A recommender serves both scores and lists, whichever of them decides."""
-        question, guards = Question.of(split), []
-        lists_hold_picks = champion._picks is not None or champion._record.goal == "picked"
+        question = Question.of(split)
+        parts = parts_of(champion)
+        guards = []
+        lists_hold_picks = parts.order is not None or parts.record.goal == "picked"
         if question.goal == "picked" and lists_hold_picks:
             guards += [m for m in catalogue_metrics(CUTOFFS) if m.name == LIST_METRIC]
         if question.kind is not Feedback.POSITIVES:
@@ -142,7 +156,7 @@ class RetrainableLog(Retrainable[Observations, LogSplit, Recommender]):
     def lift(
         self, split: LogSplit, challenger: Recommender, champion: Recommender
     ) -> tuple[Estimate, float]:
-        return lift_between(split, challenger, champion)
+        return lift_between(split, parts_of(challenger), parts_of(champion))
 
 
 def _identity(rows: Interactions, context: Context) -> pd.DataFrame:

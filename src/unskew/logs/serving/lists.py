@@ -1,4 +1,4 @@
-"""Top-N lists as a table, under the conditions that a caller sets."""
+"""Turn a ranking into the columns of top-N lists."""
 
 from dataclasses import dataclass
 
@@ -11,19 +11,19 @@ from unskew.logs.serving.ranking import Ranking
 from unskew.logs.serving.selection import ItemsByUser
 from unskew.training.memory import require_host_memory
 
-_FEW = 30
+_FEW_IDS = 30
 _BYTES_PER_ENTRY = 130
 """At the peak of making a list and writing it."""
 _ENTRIES_THAT_ALWAYS_FIT = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Wishes:
-    """Items are positions in the ranking that sets the order."""
+class ListOptions:
+    """A caller's conditions on lists. Items are positions in the ranking that sets the order."""
 
     k: int
     candidates: np.ndarray | None = None
-    """For everyone. None stands for all."""
+    """The items that anyone may get. None stands for all."""
     allowed: ItemsByUser | None = None
     """A user who is named here gets no other item."""
     excluded: ItemsByUser | None = None
@@ -31,80 +31,96 @@ class Wishes:
     explain: bool = False
     device: str = "cpu"
 
+    @property
+    def has_no_candidates(self) -> bool:
+        return self.candidates is not None and len(self.candidates) == 0
 
-def lists(
+    def longest_list(self, user_ids: np.ndarray, n_items: int) -> int:
+        """Bound the length of these users' lists. A large k is a way to ask for all items."""
+        available = n_items
+        if self.candidates is not None:
+            available = len(self.candidates)
+        if self.allowed:
+            rows = self.allowed.rows_of(user_ids)
+            if (rows != UNKNOWN).all():
+                available = min(available, np.diff(self.allowed.matrix.indptr)[rows].max(initial=1))
+        return int(min(self.k, available))
+
+
+def top_lists(
     order: Ranking,
     scores: Ranking,
     ids: np.ndarray,
-    wishes: Wishes,
-    owners: np.ndarray | None = None,
+    options: ListOptions,
+    user_ids: np.ndarray | None = None,
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """In the order of one ranking and with the scores of another, which may be the same.
+    """List items in the order of one ranking, with the scores of another or the same.
 
-    Gives the columns, and for each row its user's place in `ids`. Where those stand for
-    requests, `owners` has each one's user.
+    Returns the columns, and for each entry the index in `ids` of its list. Where `ids` stand for
+    requests, `user_ids` has each request's user.
     """
+    if user_ids is None:
+        user_ids = ids
     users = positions(order.users, ids)
-    best, numbers = _best(order, users, ids if owners is None else owners, wishes)
-    row, place = (best >= 0).nonzero()
-    names = order.items.ids.to_numpy()
-    pairs, items = (users[row], best[row, place]), names[best[row, place]]
-    if scores.scorer is not order.scorer:
-        pairs = positions(scores.users, ids)[row], positions(scores.items, items)
-    if scores.scorer is order.scorer and isinstance(order.scorer, FromHistories):
-        values = order.scorer.linked(numbers[row, place].astype(np.float64))
+    top_items, rank_values = _top_items(order, users, user_ids, options)
+    list_index, place = (top_items >= 0).nonzero()
+    item_ids = order.items.ids.to_numpy()
+    listed_ids = item_ids[top_items[list_index, place]]
+
+    same_scorer = scores.scorer is order.scorer
+    if same_scorer:
+        pairs = users[list_index], top_items[list_index, place]
+    else:
+        pairs = positions(scores.users, ids)[list_index], positions(scores.items, listed_ids)
+    if same_scorer and isinstance(order.scorer, FromHistories):
+        # Scoring the pairs afresh would compute each user's whole row again.
+        values = order.scorer.linked(rank_values[list_index, place].astype(np.float64))
     else:
         values = scores.scorer(*pairs).astype(np.float64)
+
     columns = {
-        "user": ids[row],
+        "user": ids[list_index],
         "rank": place + 1,
-        "item": items,
+        "item": listed_ids,
         "score": values,
         "fallback": scores.lacks_rows(*pairs),
     }
-    if wishes.explain:
+    if options.explain:
         from unskew.logs.serving.vectors import reasons
 
-        because = reasons(order, users, best)[row, place]
-        columns["because"] = np.append(names, np.array([None]))[because]
-    return columns, row
+        causes = reasons(order, users, top_items)[list_index, place]
+        columns["because"] = np.append(item_ids, np.array([None]))[causes]  # -1 picks the None
+    return columns, list_index
 
 
-def _best(
-    order: Ranking, users: np.ndarray, owners: np.ndarray, wishes: Wishes
+def _top_items(
+    order: Ranking, users: np.ndarray, user_ids: np.ndarray, options: ListOptions
 ) -> tuple[np.ndarray, np.ndarray]:
-    if wishes.candidates is not None and not len(wishes.candidates):
+    if options.has_no_candidates:
         return np.full((len(users), 1), -1), np.zeros((len(users), 1))
-    barred = None if wishes.keep_seen else order.seen
-    rows = users
-    if wishes.excluded:
-        excluded = wishes.excluded.matrix[wishes.excluded.rows_of(owners)]
-        barred = excluded if barred is None else barred[users] + excluded
-        rows = np.arange(len(users))
-    if wishes.allowed is None:
-        return order.best(users, wishes.k, wishes.candidates, barred, rows, wishes.device)
 
-    matrix, own = wishes.allowed.matrix, wishes.allowed.rows_of(owners)
+    barred = None
+    barred_rows = users
+    if not options.keep_seen:
+        barred = order.seen
+    if options.excluded:
+        excluded = options.excluded.matrix[options.excluded.rows_of(user_ids)]
+        if barred is not None:
+            excluded = excluded + barred[users]
+        barred = excluded
+        barred_rows = np.arange(len(users))
+    if options.allowed is None:
+        return order.best(users, options.k, options.candidates, barred, barred_rows, options.device)
+
+    matrix = options.allowed.matrix
+    allowed_rows = options.allowed.rows_of(user_ids)
 
     def allowed(block: slice) -> np.ndarray:
-        return matrix[own[block]].toarray() | (own[block] == UNKNOWN)[:, None]
+        unrestricted = allowed_rows[block] == UNKNOWN
+        return matrix[allowed_rows[block]].toarray() | unrestricted[:, None]
 
-    k = _longest(wishes, owners, len(order.items))
-    return order.best(users, k, wishes.candidates, barred, rows, allowed=allowed)
-
-
-def candidates(
-    count: int, wanted: list[np.ndarray], excluded: np.ndarray | None
-) -> np.ndarray | None:
-    """Of `count` items, those that are in each of `wanted` and are not excluded."""
-    if not wanted and excluded is None:
-        return None
-    kept = np.ones(count, np.bool_)
-    for items in wanted:
-        kept &= np.bincount(items, minlength=count) > 0
-    if excluded is not None:
-        kept[excluded] = False
-    return np.flatnonzero(kept)
+    k = options.longest_list(user_ids, len(order.items))
+    return order.best(users, k, options.candidates, barred, barred_rows, allowed=allowed)
 
 
 def require_k(k: int) -> None:
@@ -112,32 +128,20 @@ def require_k(k: int) -> None:
         raise ConfigError(f"k is {k}. Ask for at least one item.")
 
 
-def require_memory_for(wishes: Wishes, owners: np.ndarray, n_items: int) -> None:
-    require_memory(len(owners), _longest(wishes, owners, n_items), "--users")
-
-
-def require_memory(lists: int, length: int, option: str) -> None:
-    """`option` names a part of the lists."""
-    entries = lists * length
+def require_memory(n_lists: int, length: int, flag: str) -> None:
+    """Refuse lists that would not fit in memory. `flag` asks for a part of them."""
+    entries = n_lists * length
     if entries > _ENTRIES_THAT_ALWAYS_FIT:
         require_host_memory(
             entries * _BYTES_PER_ENTRY,
-            f"Making {lists:,} lists of {length:,} items",
-            f"Lower k, or ask for a part at a time with {option}.",
+            f"Making {n_lists:,} lists of {length:,} items",
+            f"Lower k, or ask for a part at a time with {flag}.",
         )
 
 
-def _longest(wishes: Wishes, owners: np.ndarray, n_items: int) -> int:
-    """How many items a list can have. A large k is a way to ask for all of them."""
-    most = n_items if wishes.candidates is None else len(wishes.candidates)
-    if wishes.allowed:
-        own = wishes.allowed.rows_of(owners)
-        if (own != UNKNOWN).all():
-            most = min(most, np.diff(wishes.allowed.matrix.indptr)[own].max(initial=1))
-    return int(min(wishes.k, most))
-
-
-def positions(known: Vocabulary, ids: np.ndarray) -> np.ndarray:
-    if len(ids) <= _FEW:  # pandas takes longer to set up a search than to make these
-        return np.array([known.ids.get_loc(id) if id in known.ids else UNKNOWN for id in ids], "i4")
-    return known.ids.get_indexer(ids).astype(np.int32)
+def positions(vocabulary: Vocabulary, ids: np.ndarray) -> np.ndarray:
+    """Look up ids, with UNKNOWN for those that the vocabulary lacks."""
+    known = vocabulary.ids
+    if len(ids) <= _FEW_IDS:  # pandas takes longer to set up a search than to look these up
+        return np.array([known.get_loc(id) if id in known else UNKNOWN for id in ids], np.int32)
+    return known.get_indexer(ids).astype(np.int32)

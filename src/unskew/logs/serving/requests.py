@@ -8,10 +8,10 @@ from pydantic import BeforeValidator, ConfigDict, Field, StrictInt
 
 from unskew.config import Config
 from unskew.errors import DataError
-from unskew.io import read_table
+from unskew.io import Table, read_table
 from unskew.logs.readers.history import ANONYMOUS, Session
 
-USUAL_K = 10
+DEFAULT_K = 10
 _MOST_ENTRIES = 1_000_000
 _MOST_IDS = 1_000_000
 _MOST_ROWS = 100_000
@@ -27,47 +27,48 @@ _LONGEST_TEXT = 1000
 # first. They stop at the first fault.
 
 
-def _texts(given: Any, most: int = _MOST_IDS) -> list[Any]:
-    values = given if isinstance(given, list) else [given]
+def _texts(values: Any, most: int = _MOST_IDS) -> list[Any]:
+    if not isinstance(values, list):
+        values = [values]
     _require_at_most(len(values), most, "values")
-    for at, value in enumerate(values, 1):
+    for number, value in enumerate(values, 1):
         if isinstance(value, bool) or not isinstance(value, str | int | float):
-            raise ValueError(f"value {at} is {value!r:.40}. Give a text or a number.")
+            raise ValueError(f"value {number} is {value!r:.40}. Give a text or a number.")
     return values
 
 
-def _texts_or_rows(given: Any) -> list[Any]:
-    if not (isinstance(given, list) and given and isinstance(given[0], dict)):
-        return _texts(given)
-    _require_at_most(len(given), _MOST_ROWS, "rows")
+def _texts_or_rows(value: Any) -> list[Any]:
+    if not (isinstance(value, list) and value and isinstance(value[0], dict)):
+        return _texts(value)
+    _require_at_most(len(value), _MOST_ROWS, "rows")
     keys: set[str] = set()
-    for at, row in enumerate(given, 1):
+    for number, row in enumerate(value, 1):
         if not isinstance(row, dict) or any(isinstance(v, list | dict) for v in row.values()):
-            raise ValueError(f"row {at} is {row!r:.40}. Give an object of texts and numbers.")
+            raise ValueError(f"row {number} is {row!r:.40}. Give an object of texts and numbers.")
         keys.update(row)
     # A row may leave keys out, so a small request could stand for a vast table.
     _require_at_most(len(keys), _MOST_KEYS, "different keys")
-    _require_at_most(len(keys) * len(given), _MOST_CELLS, "cells")
-    return given
+    _require_at_most(len(keys) * len(value), _MOST_CELLS, "cells")
+    return value
 
 
-def _history(given: Any) -> list[Any]:
-    if not isinstance(given, list):
+def _history(value: Any) -> list[Any]:
+    if not isinstance(value, list):
         raise ValueError("it must be a list of item ids, or of rows.")
-    _require_at_most(len(given), _MOST_ROWS, "rows")
-    return _texts_or_rows(given)
+    _require_at_most(len(value), _MOST_ROWS, "rows")
+    return _texts_or_rows(value)
 
 
-def _features(given: Any) -> list[Any]:
-    return _texts(given, _MOST_FEATURES)
+def _features(value: Any) -> list[Any]:
+    return _texts(value, _MOST_FEATURES)
 
 
-def _conditions(given: Any) -> dict[str, list[Any]]:
-    if not isinstance(given, dict):
+def _conditions(value: Any) -> dict[str, list[Any]]:
+    if not isinstance(value, dict):
         raise ValueError('it must be an object, such as {"genre": "horror"}.')
-    _require_at_most(len(given), _MOST_FEATURES, "features")
-    conditions = {name: _texts(values, _MOST_VALUES) for name, values in given.items()}
-    values = [value for own in conditions.values() for value in own]
+    _require_at_most(len(value), _MOST_FEATURES, "features")
+    conditions = {name: _texts(values, _MOST_VALUES) for name, values in value.items()}
+    values = [cell for accepted in conditions.values() for cell in accepted]
     _require_at_most(len(values), _MOST_VALUES, "values")
     require_short(values)
     return conditions
@@ -99,8 +100,20 @@ class ListRequest(Config):
     explain: bool = False
     similar: Annotated[list[str], BeforeValidator(_texts)] | None = None
 
-    def rows(self, user: str, item: str, users: list[str] | None) -> Any:
-        """The history. Where it names no user, it is the request's one user's, or anonymous."""
+    def list_length(self, k_in_table: int | None) -> int:
+        """The key `k` wins over a column of that name."""
+        if self.k is not None:
+            return self.k
+        if k_in_table is not None:
+            return k_in_table
+        return DEFAULT_K
+
+    def list_keywords(self) -> dict[str, Any]:
+        """Return the keys that pass to `Model.recommend` unchanged."""
+        return self.model_dump(exclude={"k", "history", "similar"})
+
+    def history_rows(self, user: str, item: str, users: list[str]) -> Any:
+        """Return the history. Where it names no user, it is of the only user, or anonymous."""
         if not self.history:
             return None
         if isinstance(self.history[0], str):
@@ -116,24 +129,28 @@ class ListRequest(Config):
                     "most. Send it in parts."
                 )
             return rows
-        if users and len(users) > 1:
+        if len(users) > 1:
             raise DataError(
                 f"The request has several users. Give each row of history its {user!r}."
             )
-        return Session(rows, users[0] if users else ANONYMOUS)
+        if users:
+            return Session(rows, users[0])
+        return Session(rows, ANONYMOUS)
 
     def users_in_history(self, user: str) -> set[object]:
         rows = (row.items() for row in self.history or () if isinstance(row, dict))
         return {id for row in rows for key, id in row if key.casefold() == user.casefold()}
 
     def only(self, *keys: str, why: str) -> None:
+        """Refuse a request that has any other key."""
         if others := self.model_fields_set - set(keys):
             raise DataError(f"The key {min(others)!r} has no meaning {why}. Remove it.")
 
 
-def require_servable(lists: int, k: int, items: int) -> None:
+def require_servable(n_lists: int, k: int, n_items: int) -> None:
     """A short request could otherwise ask for more than the server's memory holds."""
-    if (entries := lists * min(k, items)) > _MOST_ENTRIES:
+    entries = n_lists * min(k, n_items)
+    if entries > _MOST_ENTRIES:
         raise DataError(
             f"The request asks for {entries:,} list entries, and {_MOST_ENTRIES:,} is the most. "
             "Lower k, or send it in parts."
@@ -150,11 +167,19 @@ def require_short(cells: Iterable[object]) -> None:
             )
 
 
-def users_and_k(request: pd.DataFrame, user: str) -> tuple[list[str], int | None]:
+def read_users_and_k(request: pd.DataFrame, user: str) -> tuple[list[str], int | None]:
+    """Return a table's distinct users, and the value of any column k."""
+    # Most requests are a column of plain ids, which needs none of the reader's work.
     if list(request) == [user] and all(type(id) is str and id.strip() for id in request[user]):
-        return list(dict.fromkeys(map(str.strip, request[user]))), None  # the usual case, quickly
+        return list(dict.fromkeys(map(str.strip, request[user]))), None
     table = read_table(request, {"user": user, "k": "k"}, optional=["k"])
-    ks = set(table.numbers("k")) if "k" in table.columns else set()
-    if len(ks) > 1 or any(k % 1 for k in ks):
+    return list(table.ids("user").unique()), read_k(table)
+
+
+def read_k(table: Table) -> int | None:
+    if "k" not in table.columns:
+        return None
+    values = set(table.numbers("k"))
+    if len(values) > 1 or any(k % 1 for k in values):
         raise DataError("The column k must hold one whole number, the same in every row.")
-    return list(table.ids("user").unique()), int(ks.pop()) if ks else None
+    return int(values.pop())

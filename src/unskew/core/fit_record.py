@@ -1,0 +1,39 @@
+"""Fit one candidate, `auto` or any other, and record how that went."""
+
+import time
+from collections.abc import Callable
+
+from unskew.core.auto import Ensemble, auto
+from unskew.core.fitting import Fit, Fitter, fit
+from unskew.core.method import Candidate, P, Q
+from unskew.core.model import Record
+from unskew.core.search import Job
+
+
+def fit_and_record(
+    task: str,
+    candidate: Candidate[Q, P],
+    fitter: Fitter[Q, P],
+    make_ensemble: Callable[[], Ensemble[Q, P]],
+    job: Job,
+) -> tuple[Record, Fit[Q, P]]:
+    """`make_ensemble` is called only for `auto`."""
+    started = time.perf_counter()
+    if candidate.method.learner:
+        fitted = fit(candidate, fitter, job)
+    else:
+        fitted = auto(candidate, fitter, make_ensemble(), job)
+    record = Record(
+        method=candidate.method.name,
+        label=candidate.label,
+        task=task,
+        settings=fitted.candidate.settings.model_dump(mode="json"),
+        seed=job.seed,
+        data_digest=fitter.digest,
+        curves=fitted.trained.curves,
+        trials=fitted.trials,
+        seconds=time.perf_counter() - started,
+        kept=fitted.trained.kept,
+        notes=fitted.trained.notes,
+    )
+    return record, fitted

@@ -1,0 +1,78 @@
+"""Read what a caller hands to a fitted recommender: rows to score, requests and histories."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import pandas as pd
+
+from unskew.errors import ConfigError, DataError
+from unskew.io import Column, Source, Table, read_table
+from unskew.logs.data import context_columns
+from unskew.logs.readers.history import History, NewRows, read_history
+from unskew.logs.serving.parts import RecommenderParts
+
+
+def read_rows(
+    parts: RecommenderParts, rows: Source, with_items: bool
+) -> tuple[Table, dict[str, Column]]:
+    """Read ids and context, and return the table with the id columns that served.
+
+    Ids go by their names in training, or else by `user` and `item`.
+    """
+    roles = []
+    if not parts.anonymous:
+        roles.append("user")
+    if with_items:
+        roles.append("item")
+    optional = {}
+    if with_items and parts.time_effects:
+        optional["time"] = time_column(parts)
+    others = context_columns.roles_of(parts.context_levels) | optional
+
+    trained_names = {role: parts.record.columns[role] for role in roles}
+    try:
+        return read_table(rows, trained_names | others, optional), trained_names
+    except DataError:
+        role_names: dict[str, Column] = {role: role for role in roles}
+        with suppress(DataError):
+            return read_table(rows, role_names | others, optional), role_names
+        raise
+
+
+def user_ids(parts: RecommenderParts, table: Table) -> pd.Categorical:
+    if parts.anonymous:
+        return context_columns.anyone(len(table.frame))
+    return table.ids("user")
+
+
+def time_column(parts: RecommenderParts) -> str:
+    return header_of(parts, "time")
+
+
+def header_of(parts: RecommenderParts, role: str) -> str:
+    """Name a role's column. One that training gave by position goes by the role's name."""
+    column = parts.record.columns.get(role)
+    if isinstance(column, str):
+        return column
+    return role
+
+
+def check_history(parts: RecommenderParts, history: object) -> None:
+    if history is not None and parts.anonymous:
+        raise ConfigError("This model learnt from no user ids, so it has no use for --history.")
+
+
+def read_new_rows(parts: RecommenderParts, history: History, users: Sequence[str]) -> NewRows:
+    """Read a history in the way that the model's log was read."""
+    record = parts.record
+    return read_history(
+        history,
+        users,
+        record.columns,
+        record.kind,
+        record.positive,
+        parts.scores.items,
+        record.dates,
+        record.profile.targets.maximum,
+        record.conventions,
+    )
