@@ -71,7 +71,7 @@ class ShardedLog:
         return interactions_of(whole, self.users.ids, self.items.ids, self.rest.log.positive)
 
     def without(self, rows: Interactions) -> Self:
-        """Less these pairs, and the items that have no others."""
+        """Drop these rows, which are their pairs' latest, and the items that have no others."""
         pairs = np.sort(
             Rows(self.users.encode(rows.users), self.items.encode(rows.items), {}).pairs()
         )
@@ -105,9 +105,20 @@ def _of_users(shard: Shard, chosen: np.ndarray) -> Rows:
     return shard.rows().at(chosen.repeat(shard.counts()))
 
 
-def _without(pairs: np.ndarray, shard: Shard) -> Shard:
+def _without(held_pairs: np.ndarray, shard: Shard) -> Shard:
+    """Drop as many of a pair's latest rows as it has entries in `held_pairs`, which is sorted."""
     rows = shard.rows()
-    return Shard.of(rows.at(~among(rows.pairs(), pairs)), shard.ids)
+    pairs = rows.pairs()
+    affected = np.flatnonzero(among(pairs, held_pairs))
+    if "time" in rows.columns:
+        affected = affected[np.argsort(rows.columns["time"][affected], kind="stable")]
+
+    pairs = pairs[affected]
+    held_counts = held_pairs.searchsorted(pairs, "right") - held_pairs.searchsorted(pairs)
+    later_repeats = pd.Series(pairs).groupby(pairs).cumcount(ascending=False).to_numpy()
+    stays = np.ones(len(rows.ids), np.bool_)
+    stays[affected] = later_repeats >= held_counts
+    return Shard.of(rows.at(stays), shard.ids)
 
 
 def _renumbered(places: np.ndarray, shard: Shard) -> Shard:
