@@ -28,6 +28,7 @@ from unskew.ops.ui import page_of_runs
 from unskew.progress import silent
 from unskew.report import glossary
 from unskew.report.advice import advise
+from unskew.report.commands import next_steps, on_model, on_own_files
 from unskew.report.page import render, render_audit, render_sweep
 from unskew.report.plots import Plots
 from unskew.report.templates import number, share
@@ -364,13 +365,14 @@ def test_a_table_gets_its_metrics_subgroups_audit_and_exports(clinic):
 
 
 @pytest.mark.slow
-def test_no_ones_row_reaches_the_report_or_the_tracking_store(clinic):
+def test_no_ones_row_reaches_the_report_or_the_tracking_database(clinic):
     import mlflow
 
     folder, _ = clinic
     logged = sorted(folder.glob("workspace/mlruns/*/models/*/artifacts"))
     models = [unskew.load(path / "data/model") for path in logged]
-    assert {model.method for model in models} == {"zero", "zero-sn"}
+    # knn holds rows, and is logged only because this store is the user's own folder.
+    assert {model.method for model in models} == {"zero", "zero-sn", "knn"}
     for path in folder / "report.html", folder / "evidence.json", folder / "workspace/mlflow.db":
         assert b"case-0" not in path.read_bytes()
     rows = pd.read_csv(folder / "visits.csv")[:20]
@@ -390,3 +392,19 @@ def test_the_ui_opens_on_the_runs_of_the_latest_experiment(clinic):
     latest = client.get_experiment_by_name("comparison").experiment_id
     client.create_experiment("newer, with no runs")
     assert page_of_runs(client).startswith(f"/#/experiments/{latest}/runs")
+
+
+def test_a_report_names_an_address_without_its_password():
+    address = "https://ann:s3cret@files.example/{}.csv"
+    files = {"log": address.format("log"), "random": address.format("random")}
+    source = {"files": files | {"user": "u", "item": "i", "label": "y"}}
+    values = {"name": "shop", "source": source, "task": "debiasing", "methods": ["naive"]}
+    experiment = Experiment.parse(values | {"split": {"validation": 0.1, "test": 0.2}}, "The test")
+    shown = [
+        experiment.source.credit,
+        *next_steps(experiment, "model"),
+        on_model(experiment, "audit", "model"),
+        on_own_files(experiment, "fit"),
+    ]
+    assert "files.example/random.csv" in shown[-1]
+    assert not [text for text in shown if "s3cret" in text]

@@ -17,6 +17,7 @@ from unskew.io.threshold import Threshold
 from unskew.kinds.readers import LOGS, READERS, TABLES, published, read_given, reader_for
 from unskew.logs.reader import ImpressionSimulation, LogFiles, Simulation
 from unskew.progress import Progress
+from unskew.safeguards.uploads import without_credentials
 from unskew.tables.reader import TableFiles, TableSimulation
 
 IN_MEMORY = "<in memory>"
@@ -88,7 +89,9 @@ class DataSource(Config):
             return published(self.published).credit
         if self.origin == "simulated":
             return "Simulated, so the truth is known."
-        return f"The file {self.own_files[0]}." if self.own_files else "Rows given in Python."
+        if not self.own_files:
+            return "Rows given in Python."
+        return f"The file {without_credentials(self.own_files[0])}."
 
     def read(self, name: str, workspace: Path, raw: Path, progress: Progress) -> Dataset:
         """Without a catalog. Published and simulated files are kept in `raw`."""

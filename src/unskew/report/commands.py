@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from unskew.experiments.experiment import Experiment
+from unskew.safeguards.uploads import without_credentials
 
 _NO_FILE = "YOUR_FILE"
 
@@ -20,7 +21,7 @@ def next_steps(experiment: Experiment, model: str) -> list[str]:
     if experiment.its_task.unit == "users":
         recommend = ["recommend", model, "-k", "10", "--out", "top.csv"]
         steps = [recommend, *steps] if experiment.source.own_files else [recommend]
-    return [shlex.join(["unskew", *step]) for step in steps]
+    return [_line(*step) for step in steps]
 
 
 def on_model(experiment: Experiment, command: str, model: str, **options: Any) -> str | None:
@@ -28,7 +29,7 @@ def on_model(experiment: Experiment, command: str, model: str, **options: Any) -
     if _data(experiment) == _NO_FILE:
         return None
     flags = (word for name, value in options.items() for word in _flag(name, value))
-    return shlex.join(["unskew", command, model, _data(experiment), *flags])
+    return _line(command, model, _data(experiment), *flags)
 
 
 def on_own_files(experiment: Experiment, command: str, **options: Any) -> str | None:
@@ -40,7 +41,12 @@ def on_own_files(experiment: Experiment, command: str, **options: Any) -> str | 
     roles = {name: own[name] for name in own if name not in ("log", "file", "types")}
     roles |= {"counts": "counts" in source, "positive": source.get("positive", own.get("positive"))}
     flags = (word for name, value in (roles | options).items() for word in _flag(name, value))
-    return shlex.join(["unskew", command, _data(experiment), *flags])
+    return _line(command, _data(experiment), *flags)
+
+
+def _line(*words: str) -> str:
+    """A report is passed around, so an address in it loses its password."""
+    return shlex.join(["unskew", *map(without_credentials, words)])
 
 
 def _data(experiment: Experiment) -> str:
