@@ -49,8 +49,8 @@ def under_load(device: torch.device) -> Iterator[Row]:
 def promoted(method: str, workspace: Path) -> Path:
     log = long_tailed(_USERS, _ITEMS, _ROWS).to_frame()
     model = unskew.fit(log, user="user", item="item", method=method, **_FITS[method])
-    registry, entry = Registry(workspace, "shop"), Entry(number=1, division="", request="")
-    registry.add(model, entry)
+    registry, entry = Registry(workspace, "shop"), Entry(number=1, request="")
+    registry.add(entry, model)
     registry.write(State(champions=[entry], numbers_used=1))
     return workspace
 

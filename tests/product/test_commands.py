@@ -115,6 +115,7 @@ def test_check_proposes_roles_and_accounts_for_every_row(command, log, header):
 def test_compare_reports_from_an_empty_folder_and_can_be_repeated(command, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     line = f"compare log.csv {COLUMNS} --positive '>=4' --seeds 1 --set rank=4 --out results"
+    line += " --goal liked"
     printed = json.loads(command(f"{line} --json").stdout)
     assert list(printed["metrics"]) == ["naive", "ips", "dr", "auto"]
     assert printed["verdict"] == json.loads(Path("results/verdict.json").read_text())

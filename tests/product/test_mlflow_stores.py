@@ -47,8 +47,8 @@ def experiment():
 @pytest.fixture(scope="module")
 def promoted(model, tmp_path_factory):
     registry = Registry(tmp_path_factory.mktemp("promoted"), "shop")
-    entry = Entry(number=1, division="", request="")
-    registry.add(model, entry)
+    entry = Entry(number=1, request="")
+    registry.add(entry, model)
     registry.write(State(champions=[entry], numbers_used=1))
     return registry
 

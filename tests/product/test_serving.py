@@ -50,8 +50,8 @@ def models():
 
 def promote(folder, model):
     registry = Registry(folder, "shop")
-    entry = Entry(number=registry.state().numbers_used + 1, division="", request="")
-    registry.add(model, entry)
+    entry = Entry(number=registry.state().numbers_used + 1, request="")
+    registry.add(entry, model)
     registry.write(State(champions=[*registry.state().champions, entry], numbers_used=entry.number))
     return registry.path(entry)
 

@@ -17,7 +17,7 @@ from unskew.ops.store import Store
 _DIGEST = "unskew.digest"
 
 
-def mirror(registry: Registry, store: Store, promotion: Mapping[str, Any]) -> bool:
+def mirror(registry: Registry, store: Store, promotion: Mapping[str, Any] | None = None) -> bool:
     """Whether the alias `champion` now names the champion. `promotion` describes a new one."""
     entry = registry.state().champions[-1]
     folder = registry.path(entry)
@@ -34,7 +34,9 @@ def mirror(registry: Registry, store: Store, promotion: Mapping[str, Any]) -> bo
             if kept_back and not promotion:
                 return False
             source = folder.as_uri()
-            with _run(client, store, experiment, f"champion {entry.number}", promotion) as run:
+            with _run(
+                client, store, experiment, f"champion {entry.number}", promotion or {}
+            ) as run:
                 if kept_back:
                     return False
                 if store.served:

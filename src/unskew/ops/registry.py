@@ -125,10 +125,11 @@ class Registry:
     def open(self, entry: Entry) -> Model:
         return load_model(self.path(entry) / "data" / "model")
 
-    def add(self, entry: Entry, model: Model, snapshot: "Snapshot") -> None:
+    def add(self, entry: Entry, model: Model, snapshot: "Snapshot | None" = None) -> None:
         """It is no champion until the state says so. A version is never written twice."""
         from unskew.ops import contract  # serving does without MLflow
 
-        snapshot.save(self._rows_file(entry.number))
+        if snapshot is not None:
+            snapshot.save(self._rows_file(entry.number))
         with staged(self.path(entry), over_a_folder=False) as draft:
             contract.save(model, draft)
