@@ -11,7 +11,7 @@ from unskew.core.chronology import partition_by_time
 from unskew.core.split_config import SplitConfig
 from unskew.kinds.readers import read_given
 from unskew.kinds.tasks import TASKS
-from unskew.logs.fit.topn import held_back
+from unskew.logs.fit.topn_rows import hold_out_for_lists
 
 BY_TIME = {"by": "time", "validation": 0.1, "test": 0.2}
 SEEDS, DISTINCT_TIMES = st.integers(0, 10**6), st.sampled_from([2, 5, 40, 10**6])
@@ -73,7 +73,7 @@ def test_protocol_b_cuts_the_log_where_its_random_sample_begins():
 @given(SEEDS, DISTINCT_TIMES)
 def test_no_user_trains_on_rows_after_their_held_out_ones(seed, distinct_times):
     data, parts = split(clicks(seed, distinct_times), CLICKS, {"by": "last"})
-    within_a_fit = held_back(data, seed)
+    within_a_fit = hold_out_for_lists(data, seed)
     for earlier, later in [
         (parts.training.log, parts.training.validation),
         (parts.training.with_validation_rows().log, parts.test),

@@ -41,4 +41,4 @@ def assert_alike(one, other, log):
     pairs = pd.concat([log[::7], log[:50].assign(user="nobody")])
     ours, theirs = one.predict(pairs)["score"], other.predict(pairs)["score"]
     assert np.abs(ours - theirs).max() < 0.002 * theirs.std()
-    assert (one._seen != other._seen).nnz == 0
+    assert (one._parts.scores.seen != other._parts.scores.seen).nnz == 0

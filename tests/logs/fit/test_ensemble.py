@@ -15,6 +15,8 @@ from unskew.core.auto import planned
 from unskew.core.model import record_of
 from unskew.core.search import Job
 from unskew.logs.data.profile import LogProfile
+from unskew.logs.fit.ensemble import LogEnsemble
+from unskew.logs.fit.fitter import LogFitter
 from unskew.logs.methods.bayes import settings as sizes
 from unskew.logs.task import DEBIASING
 from unskew.stats.blending import blend_weights
@@ -52,15 +54,20 @@ def test_no_member_of_a_comparison_trains_on_validation_rows():
     models = [
         DEBIASING.fit(AUTO, part, LogProfile.of(part.log), JOB) for part in (training(), flipped)
     ]
-    pairs = models[0]._users.encode(rows.users), models[0]._items.encode(rows.items)
-    for one, other in zip(*(model._scorer.members[:2] for model in models), strict=True):
+    pairs = (
+        models[0]._parts.scores.users.encode(rows.users),
+        models[0]._parts.scores.items.encode(rows.items),
+    )
+    for one, other in zip(
+        *(model._parts.scores.scorer.members[:2] for model in models), strict=True
+    ):
         logits = [member.scorer.logits(*pairs) for member in (one, other)]
         assert np.corrcoef(logits)[0, 1] > 0.9999  # only the calibration differs
 
 
 def test_a_smaller_budget_drops_members_and_then_sweeps():
     part = training()
-    ensemble = DEBIASING.ensemble(DEBIASING.fitter(AUTO, part, LogProfile.of(part.log), JOB), JOB)
+    ensemble = LogEnsemble(LogFitter(part, LogProfile.of(part.log)))
 
     def plan(budget, job=JOB):
         listed, reasons = ensemble.members(AUTO.settings.updated({"budget": budget}), job)
@@ -100,7 +107,7 @@ def test_a_blend_ranks_new_items_by_the_scores_that_it_gives_them():
     log = world.log.query("item < 50 and user > 0")
     tables = {"user_features": world.user_features, "item_features": world.item_features}
     model = unskew.fit(log, **ROLES, **tables, goal="liked")
-    assert len(model._scorer.members) > 1
+    assert len(model._parts.scores.scorer.members) > 1
     for user, history in (0, None), (0, world.log.query("user == 0 and item < 9")), (1, None):
         logged = (log if history is None else history).index
         others = world.pairs[world.pairs["user"] == user].drop(logged, errors="ignore")
@@ -113,7 +120,7 @@ def test_a_blend_ranks_new_items_by_the_scores_that_it_gives_them():
 def test_a_blend_moves_with_a_trained_users_new_rows(positive):
     world = World.drawn("ordinal", 80, 60, 0.4, seed=0)
     model = unskew.fit(world.log, **ROLES, positive=positive, goal="liked")
-    assert len(model._scorer.members) > 1
+    assert len(model._parts.scores.scorer.members) > 1
     rows = world.pairs.drop(world.log.index).query("user < 20")
     row, rest = rows.groupby("user").head(1), rows.groupby("user").tail(-1)
     before = model.predict(rest)["score"]

@@ -73,7 +73,10 @@ def test_closed_forms(method, repeating_log, batched, monkeypatch):
 )
 @pytest.mark.parametrize("candidates", [None, np.arange(3, 80, 7)])
 def test_top_n(fit, candidates, repeating_log, batched, monkeypatch):
-    order, users = unskew.fit(repeating_log[:1500], **fit, device="cpu")._order, np.arange(-1, 60)
+    order, users = (
+        unskew.fit(repeating_log[:1500], **fit, device="cpu")._parts.list_ranking,
+        np.arange(-1, 60),
+    )
     candidates = None if candidates is None else candidates[candidates < len(order.items)]
     asked = users, 10, candidates, order.seen, users
     expected, numbers = order.best(*asked)

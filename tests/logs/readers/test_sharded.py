@@ -43,7 +43,7 @@ def test_it_is_the_same_model(name, repeating_log, log_parts, in_shards, tmp_pat
     assert sharded.settings == whole.settings
     losses = [[trial["loss"] for trial in own.trials] for own in (ours, theirs)]
     assert losses[0] == pytest.approx(losses[1], abs=0.01)
-    np.testing.assert_equal(sharded._extras, whole._extras)
+    np.testing.assert_equal(sharded._parts.extras, whole._parts.extras)
 
 
 def test_parts_may_differ_in_form_and_lack_cells(repeating_log, in_shards, tmp_path, caplog):
@@ -56,7 +56,7 @@ def test_parts_may_differ_in_form_and_lack_cells(repeating_log, in_shards, tmp_p
     options = RATED | BAYES | {"positive": "buy"}
     sharded = in_shards(tmp_path, **options)
     assert "Rows with no user are left out: 1" in caplog.text
-    assert "ghost" not in sharded._users.ids
+    assert "ghost" not in sharded._parts.scores.users.ids
     assert_alike(sharded, unskew.fit(tmp_path, **options), repeating_log)
 
 

@@ -42,12 +42,9 @@ def reader_of(model: RecommenderParts) -> RowReader | None:
         side, build = SIDES[name][0], _nade
     else:
         return None
-    ids = (
-        (model.scores.items, model.scores.users)
-        if side == "item"
-        else (model.scores.users, model.scores.items)
-    )
-    return RowReader(side, *ids, build(model, side))
+    if side == "item":
+        return RowReader(side, model.scores.items, model.scores.users, build(model, side))
+    return RowReader(side, model.scores.users, model.scores.items, build(model, side))
 
 
 def _autorec(model: RecommenderParts, side: Rows) -> Scores:

@@ -68,7 +68,7 @@ class ShardedAlsFitter(ListFitter):
 
 
 class _ShardedAls(Als):
-    """Its `rows` are the validation users' histories, or all of them in a file that it only maps."""
+    """Its `rows` are the validation users' histories, or everyone's in a memory-mapped file."""
 
     usual_gap = 0
 

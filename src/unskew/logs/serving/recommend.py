@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -96,7 +97,7 @@ def _with_new_rows(
     return pd.concat(frames).sort_index(kind="stable", ignore_index=True)
 
 
-def _frame_of_requests(request: Mapping[str, object]) -> pd.DataFrame:
+def _frame_of_requests(request: Mapping[Any, object]) -> pd.DataFrame:
     """A mapping is one request, or the columns of several."""
     if any(map(is_list_like, request.values())):
         return pd.DataFrame(request)

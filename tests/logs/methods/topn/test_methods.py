@@ -11,7 +11,7 @@ from scipy import sparse
 import unskew
 from support.shops import IDS, aisle, fitted, products, visits
 from unskew.kinds.readers import read_given
-from unskew.logs.fit.topn import held_back
+from unskew.logs.fit.topn_rows import hold_out_for_lists
 from unskew.logs.methods.problem import LogProblem
 from unskew.logs.methods.topn import als_solver, reranker_training, ridge, svd
 from unskew.logs.methods.topn.feedback import ImplicitFeedback
@@ -128,7 +128,7 @@ def test_a_reranker_learns_and_keeps_trees_only_where_a_line_falls_short(best, s
 def test_queries_walk_through_later_rows_and_never_show_what_they_ask_for():
     log = pd.DataFrame({"user": np.repeat(["a", "b"], 40), "time": np.tile(range(40), 2)})
     log["item"] = [*range(100, 140), *range(139, 99, -1)]
-    training = held_back(read_given(log, IDS | {"time": "time"}).data, 0)
+    training = hold_out_for_lists(read_given(log, IDS | {"time": "time"}).data, 0)
     problem = LogProblem(training.log, None, None, None, 0, None)
     queries = ImplicitFeedback.of(problem).queries(training.validation, points=4)
     assert queries.histories.counts.tolist() == [32, 34, 36, 38] * 2
@@ -220,7 +220,7 @@ def test_auto_serves_a_log_of_any_shape(shape, monkeypatch):
 
 def test_a_reranked_blend_saves_whole_and_predicts_what_it_lists(tmp_path):
     model = fitted()
-    assert model._scorer.blend.reranker
+    assert model._parts.scores.scorer.blend.reranker
     model.save(tmp_path / "model")
     lists = unskew.load(tmp_path / "model").recommend(k=4, show="title")
     assert_frame_equal(lists, model.recommend(k=4, show="title"))
