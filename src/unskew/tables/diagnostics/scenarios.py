@@ -15,10 +15,10 @@ from unskew.stats.metrics import MEAN_ERROR
 from unskew.tables.data.panel import Panel
 from unskew.tables.diagnostics.calibration import calibration_slope
 from unskew.tables.imputation.imputer import Imputer
+from unskew.tables.imputation.methods_paragraph import assumption
 from unskew.tables.imputation.read_study import study_of_panel
 from unskew.tables.metrics import metrics_for, scored
 from unskew.tables.model import PanelModel, scores_of
-from unskew.tables.regression.methods_paragraph import assumption
 
 _DRAWS = 5
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from unskew.errors import ConfigError
-from unskew.tables.imputation.study import Study
+from unskew.tables.data.study import Study
 
 Cells: TypeAlias = np.ndarray | Mapping[int, np.ndarray]
 """Each column's values under its position. Their shapes broadcast together."""

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.interpolate import BSpline
 
 from unskew.errors import ConfigError
+from unskew.tables.data.study import Study
 from unskew.tables.formulas import expressions
 from unskew.tables.formulas.expressions import (
     Expression,
@@ -17,7 +18,6 @@ from unskew.tables.formulas.expressions import (
     number,
     observed,
 )
-from unskew.tables.imputation.study import Study
 
 _MOST_LEVELS = 200
 _LOGARITHMS = "log", "log2", "log10"

@@ -15,6 +15,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from unskew.errors import ConfigError, suggest
+from unskew.tables.data.study import Study
 from unskew.tables.formulas.expressions import (
     Expression,
     called,
@@ -26,7 +27,6 @@ from unskew.tables.formulas.expressions import (
     syntax_of,
 )
 from unskew.tables.formulas.factors import Factor, factor
-from unskew.tables.imputation.study import Study
 
 Family: TypeAlias = Literal["linear", "logistic", "poisson", "cox"]
 _FAMILIES: dict[str, Family] = {

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from unskew.tables.imputation.study import Study
+from unskew.tables.data.study import Study
 
 _MOST_LEVELS, _MOST_ROWS = 8, 20_000
 

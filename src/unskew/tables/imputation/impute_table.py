@@ -13,17 +13,16 @@ from unskew.io import Source
 from unskew.io.cells import distinct
 from unskew.io.measurements import Measurements
 from unskew.progress import Progress
+from unskew.tables.data.study import Study
 from unskew.tables.fillers import NAMES
 from unskew.tables.fillers.single import fill_once
 from unskew.tables.formulas.formula import formula_of
-from unskew.tables.imputation import read_study, skips
+from unskew.tables.imputation import methods_paragraph, read_study, skips
 from unskew.tables.imputation.chains.convergence import drawn_columns, unsettled
 from unskew.tables.imputation.chains.draws import Draws
 from unskew.tables.imputation.imputer import Imputer
-from unskew.tables.imputation.study import Study
 from unskew.tables.readers import wide
 from unskew.tables.readers.roles import TableRoles
-from unskew.tables.regression import methods_paragraph
 from unskew.training.memory import require_host_memory
 
 logger = logging.getLogger(__name__)

@@ -7,13 +7,12 @@ from typing import Self
 from unskew.core.analysis import Analysis, Imputation
 from unskew.errors import ConfigError
 from unskew.progress import Progress
+from unskew.tables.data.study import Study
 from unskew.tables.formulas.formula import Formula
 from unskew.tables.imputation.associations import auxiliaries
 from unskew.tables.imputation.chains.draws import Draws, draw
 from unskew.tables.imputation.chains.plan import scales_of
 from unskew.tables.imputation.chains.shifts import Shift, shift_of
-from unskew.tables.imputation.study import Study
-from unskew.tables.regression.pooling import Solution
 from unskew.training.memory import require_host_memory
 
 _MOST_AUXILIARIES = 25
@@ -65,14 +64,6 @@ class Imputer:
         job = f"Imputing {self.asked.draws:,} times"
         require_host_memory(self.bytes_needed, job, "Lower --draws.")
         return draw(self.study, self.scales, self.formula, shifts, self.asked, progress)
-
-    def regressions(self, draws: Draws) -> list[Solution]:
-        from unskew.tables.regression.analysis_models import (
-            regress,  # statsmodels is slow to import
-        )
-
-        assert self.formula is not None
-        return [regress(self.formula, self.study, draws.completed(at)) for at in range(draws.count)]
 
 
 def _require_distinct(shifts: Sequence[Shift]) -> None:

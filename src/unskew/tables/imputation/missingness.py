@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtri
 
+from unskew.tables.data.study import Study
 from unskew.tables.imputation import skips
 from unskew.tables.imputation.associations import as_numbers, centred, sampled
 from unskew.tables.imputation.skips import Skipped
-from unskew.tables.imputation.study import Study
 
 _MOST_PATTERNS, _MOST_COLUMNS, _MOST_PREDICTORS, _MOST_DIFFERENCES = 8, 200, 3, 8
 _FEWEST_ROWS = 10

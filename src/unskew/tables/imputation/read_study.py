@@ -14,7 +14,7 @@ from unskew.io.measurements import Measurements, level_key
 from unskew.io.table import OTHER
 from unskew.io.times import read_times
 from unskew.tables.data.panel import Panel
-from unskew.tables.imputation.study import Study
+from unskew.tables.data.study import Study
 from unskew.tables.readers import wide
 from unskew.tables.readers.roles import TableRoles
 

@@ -9,8 +9,8 @@ import numpy as np
 from unskew.errors import ConfigError
 from unskew.io import cells
 from unskew.io.measurements import level_key
+from unskew.tables.data.study import Skip, Study
 from unskew.tables.imputation.associations import sampled
-from unskew.tables.imputation.study import Skip, Study
 
 _RULE = re.compile(
     r"(?P<column>[^=]+?)(?:=(?P<implied>.+?))?\s+if\s+(?P<gate>[^=!<>]+)==?(?P<answer>.+)", re.I

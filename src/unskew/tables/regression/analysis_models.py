@@ -11,9 +11,11 @@ from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.regression.linear_model import WLS
 
 from unskew.errors import DataError
+from unskew.stats.cox import RiskSets
+from unskew.tables.data.study import Study
 from unskew.tables.formulas.formula import Formula, matrix
-from unskew.tables.imputation.study import Study
-from unskew.tables.regression.cox import RiskSets
+from unskew.tables.imputation.chains.draws import Draws
+from unskew.tables.imputation.imputer import Imputer
 from unskew.tables.regression.pooling import Solution
 
 
@@ -25,6 +27,13 @@ class _Optimum:
     """Each row's part of the gradient."""
     df: float
     dispersion: float = 1.0
+
+
+def regress_each(imputer: Imputer, draws: Draws) -> list[Solution]:
+    """Fit the analysis model to every completed table."""
+    assert imputer.formula is not None
+    tables = map(draws.completed, range(draws.count))
+    return [regress(imputer.formula, imputer.study, completed) for completed in tables]
 
 
 def regress(formula: Formula, study: Study, values: np.ndarray) -> Solution:

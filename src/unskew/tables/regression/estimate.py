@@ -11,15 +11,14 @@ from unskew.core.regression import Coefficient, Regression
 from unskew.errors import ConfigError, DataError
 from unskew.io import Source
 from unskew.progress import Progress
+from unskew.tables.data.study import Study
 from unskew.tables.formulas.formula import Formula, formula_of
-from unskew.tables.imputation import read_study, skips
+from unskew.tables.imputation import methods_paragraph, read_study, skips
 from unskew.tables.imputation.chains.convergence import drawn_columns, unsettled
 from unskew.tables.imputation.imputer import Imputer
 from unskew.tables.imputation.read_study import STACKED
-from unskew.tables.imputation.study import Study
 from unskew.tables.readers.roles import TableRoles
-from unskew.tables.regression import methods_paragraph
-from unskew.tables.regression.analysis_models import regress, require_overlap
+from unskew.tables.regression.analysis_models import regress, regress_each, require_overlap
 from unskew.tables.regression.heckman import heckman
 from unskew.tables.regression.pooling import Solution, pool
 from unskew.tables.regression.tipping import tipping_of, watched_term
@@ -60,7 +59,7 @@ def estimate(study: Study, asked: Analysis, progress: Progress) -> Regression:
     imputer = Imputer.for_analysis(study, formula, asked)
     term = watched_term(formula.names, asked.term) if asked.tipping else None
     draws = imputer.draw(imputer.shifts, progress)
-    fits = imputer.regressions(draws)
+    fits = regress_each(imputer, draws)
     drawn, named = drawn_columns(draws), {study.names[column] for column in imputer.essential}
     found = _regression(study, formula, fits, methods_paragraph.of_imputation(imputer, draws))
     undeclared = [skipped.sentence for skipped in skips.found(study) if skipped.column in named]

@@ -9,8 +9,8 @@ from statsmodels.regression.linear_model import OLS
 
 from unskew.core.regression import Regression
 from unskew.errors import ConfigError
+from unskew.tables.data.study import Study
 from unskew.tables.formulas.formula import Formula, formula_of, matrix
-from unskew.tables.imputation.study import Study
 from unskew.tables.regression.analysis_models import (
     quiet_statsmodels,
     regress,

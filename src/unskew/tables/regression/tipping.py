@@ -15,7 +15,8 @@ from unskew.tables.imputation.chains.convergence import drawn_columns, unsettled
 from unskew.tables.imputation.chains.draws import Draws
 from unskew.tables.imputation.chains.shifts import Shift
 from unskew.tables.imputation.imputer import Imputer
-from unskew.tables.regression.methods_paragraph import assumption, consequence, rounded
+from unskew.tables.imputation.methods_paragraph import assumption, consequence, rounded
+from unskew.tables.regression.analysis_models import regress_each
 from unskew.tables.regression.pooling import pool
 
 _STEPS, _FURTHEST = (0, 0.5, 1, 2), 4
@@ -96,7 +97,7 @@ class _Sweep:
             imputer, shifts = self.imputer, self.shifts(steps)
             label = ", ".join(f"{shift.name} by {rounded(shift.delta)}" for shift in shifts)
             draws = imputer.draw([*imputer.shifts, *shifts], prefixed(self.progress, label))
-            estimate = pool(imputer.regressions(draws))[self.term]
+            estimate = pool(regress_each(imputer, draws))[self.term]
             self.tried[steps] = self._scenario(steps, draws, estimate)
             self.drifting[steps] = unsettled(drawn_columns(draws))
         return margin(self.tried[steps].estimate, self.side)

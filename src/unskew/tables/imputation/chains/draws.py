@@ -9,11 +9,11 @@ from threadpoolctl import ThreadpoolController
 
 from unskew.core.analysis import Imputation
 from unskew.progress import Progress
+from unskew.tables.data.study import Study
 from unskew.tables.formulas.formula import Formula
 from unskew.tables.imputation.chains.chain import Chain
 from unskew.tables.imputation.chains.plan import Plan, plan_of
 from unskew.tables.imputation.chains.shifts import Shift
-from unskew.tables.imputation.study import Study
 
 _BYTES_FOR_CHAINS, _BYTES_FOR_A_CELL = 1.2e9, 24
 _CELLS_FOR_THREADS = 200_000

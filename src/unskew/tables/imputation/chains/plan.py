@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from unskew.tables.data.study import Study
 from unskew.tables.formulas.expressions import Expression, column_of, constant
 from unskew.tables.formulas.formula import Formula, matrix
 from unskew.tables.imputation.chains.predictors import Predictors
 from unskew.tables.imputation.chains.shifts import Shift
 from unskew.tables.imputation.chains.targets import Target, describes_groups, target_of
-from unskew.tables.imputation.study import Study
 
 _MOST_LEVELS = 32
 """Rarer categories predict nothing, unless the formula names the column."""

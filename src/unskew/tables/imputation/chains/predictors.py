@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from unskew.tables.data.study import Study
 from unskew.tables.formulas.expressions import Cells, Expression
-from unskew.tables.imputation.study import Study
 
 
 @dataclass(frozen=True, eq=False)

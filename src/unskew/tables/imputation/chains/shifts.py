@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unskew.errors import ConfigError
-from unskew.tables.imputation.study import Study
+from unskew.tables.data.study import Study
 
 _BRACKETS = r"\s*\[([^][]+)\]"
 

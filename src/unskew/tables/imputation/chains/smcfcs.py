@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from unskew.stats.cox import RiskSets
 from unskew.tables.imputation.chains import posteriors
 from unskew.tables.imputation.chains.plan import Plan
-from unskew.tables.regression.cox import RiskSets
 
 
 class OutcomeModel:

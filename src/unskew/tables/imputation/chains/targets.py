@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from unskew.tables.data.study import Study
 from unskew.tables.imputation.chains.shifts import Shift
-from unskew.tables.imputation.study import Study
 
 _FEW_VALUES, _PILED_UP = 20, 0.005
 

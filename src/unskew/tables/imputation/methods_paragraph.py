@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from unskew.tables.data.study import Study
 from unskew.tables.imputation.chains.draws import Draws
 from unskew.tables.imputation.chains.shifts import Shift
 from unskew.tables.imputation.imputer import Imputer
-from unskew.tables.imputation.study import Study
 
 
 def of_imputation(imputer: Imputer, draws: Draws) -> list[str]:
