@@ -196,7 +196,8 @@ class Replay:
         self.counts[what] += as_wanted
         self.counts[f"{what} tried"] += 1
         if not as_wanted:
-            self.surprises.append(f"Day {day}, {what}: {result['outcome']}. {result['sentence']}")
+            checks = ", ".join(fault["check"] for fault in result.get("faults", [])) or "the gate"
+            self.surprises.append(f"Day {day}, {what}: {result['outcome']} ({checks}).")
 
     def of(self, *names: str) -> str:
         done = sum(self.counts[name] for name in names)

@@ -27,6 +27,7 @@ LOGS = {
 SETTINGS = {
     "naive": {"rank": 2, "epochs": 30} | PENALTIES,
     "ease": {"penalty": 100, "emphasis": 1},
+    "als": {"rank": 8, "penalty": 2, "unobserved": 0.2, "emphasis": 1},
     "boosting": {"trees": 30, "penalty": 1},
 }
 NO_SUSPECTS = np.empty(0, np.uint64)
@@ -302,3 +303,16 @@ def test_classes_and_series_are_retrained():
     champion = promoted(events[events["stay"] < 300], roles, "boosting")
     decision = challenge_of(events, roles, "boosting").decide(champion, NO_SUSPECTS)
     assert (decision.passed, len(decision.new_rows)) == (True, 100)
+
+
+@pytest.mark.parametrize("lines", [900, 2700])
+def test_one_wholesale_buyer_does_not_speak_for_the_day(lines):
+    roles = PAIRS | {"time": "time"}
+    champion = None
+    for day in range(TODAY - 3, TODAY):
+        champion = promoted(until(day), roles, "als", champion)
+    log = until(TODAY)
+    order = pd.DataFrame({"item": np.resize(log["item"].unique(), lines)})
+    order = order.assign(user=log["user"].iloc[0], time=86_400 * (TODAY + 0.5) + 4 * order.index)
+    decision = challenge_of(pd.concat([log, order]), roles, "als").decide(champion, NO_SUSPECTS)
+    assert "label_relation" not in {fault.check for fault in decision.findings.faults}

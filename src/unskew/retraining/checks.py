@@ -20,6 +20,7 @@ _MOST_PERIODS, _FEWEST_IN_A_PERIOD = 16, 500
 _FEWEST_IDS, _FEWEST_IDS_IN_A_PERIOD = 10, 50
 """New ids come in bursts, so a short period needs more of them to be suspect."""
 _MOST_SCORED = 100_000
+_ROWS_FOR_ANY_UNIT = 20
 _TABLES = {"log": "the log", "random": "the random sample", "table": "the table"}
 
 
@@ -30,6 +31,7 @@ class Batch:
     rows: pd.DataFrame
     subject: str
     fewest_ids: int = _FEWEST_IDS
+    was_refused: bool = False
 
 
 @dataclass(eq=False)
@@ -66,7 +68,7 @@ class DataChecks:
     def _check_batches(
         self, part: str, changes: Changes, known: Any, suspect_keys: np.ndarray, findings: Findings
     ) -> None:
-        """Report the first batch that fails, since the others overlap it."""
+        """Report rows that were refused earlier, and the first other batch: the rest overlap it."""
         usual = self._usual_correlations.get(part)
         if found := self._correlation(changes.new):
             findings.correlations[part] = found.pooled_with(usual) if usual else found
@@ -83,12 +85,17 @@ class DataChecks:
                 *volume_checks.duplicate_faults(changes, is_copy, rows, subject),
             ]
             if faults:
-                findings.faults += faults
+                named = {fault.check for fault in findings.faults}
+                findings.faults += [fault for fault in faults if fault.check not in named]
                 findings.suspect_keys = np.append(findings.suspect_keys, rows["key"].to_numpy())
-                return
+                if not batch.was_refused:
+                    return
 
     def _correlation(self, rows: pd.DataFrame) -> Correlation | None:
+        """One wholesale buyer or one bot must not speak for the batch, so each unit is capped."""
         sample = rows.sample(min(len(rows), _MOST_SCORED), random_state=0)
+        by_unit = sample.groupby("unit")
+        sample = sample[by_unit.cumcount() < max(_ROWS_FOR_ANY_UNIT, by_unit.size().median())]
         return rank_correlation(*self._kind.scored_labels(self._champion, self._select(sample)))
 
     def _select(self, rows: pd.DataFrame) -> Any:
@@ -100,7 +107,8 @@ def _batches(changes: Changes, table: str, suspect_keys: np.ndarray) -> Iterator
     new = changes.new
     suspects = new[new["key"].isin(suspect_keys)]
     if 0 < len(suspects) < len(new):
-        yield Batch(suspects, f"the {len(suspects):,} rows of {table} that were refused earlier")
+        subject = f"the {len(suspects):,} rows of {table} that were refused earlier"
+        yield Batch(suspects, subject, was_refused=True)
     yield Batch(new, f"the {len(new):,} new rows of {table}")
 
     # Without times, a file's order may follow its labels or its ids.

@@ -62,7 +62,7 @@ def rank_correlation(x: np.ndarray, y: np.ndarray, clusters: np.ndarray) -> Corr
     a, b = ((ranks - ranks.mean(0)) / ranks.std(0)).T
     value = float(np.mean(a * b))
     influence = np.bincount(codes, a * b - value * (a**2 + b**2) / 2)
-    robust = np.linalg.norm(influence) / len(a)
-    # A sandwich estimate is too small when the clusters are few.
-    robust *= np.sqrt(1 + SIGNIFICANT_Z**2 / (len(distinct) - 1))
-    return Correlation(value, float(max(robust, len(a) ** -0.5)))
+    error = max(np.linalg.norm(influence) / len(a), len(a) ** -0.5)
+    # A sandwich estimate is too small when the clusters are few, or when a few hold most rows.
+    degrees_of_freedom = effective_size(codes, correlation=1) - 1
+    return Correlation(value, float(error * np.sqrt(1 + SIGNIFICANT_Z**2 / degrees_of_freedom)))
