@@ -13,8 +13,7 @@ import numpy as np
 from unskew.errors import DataError
 from unskew.stats.bootstrap import Resampled
 from unskew.stats.curves import Means, Point
-from unskew.stats.estimate import Estimate
-from unskew.stats.verdict import FEWEST_USERS
+from unskew.stats.estimate import FEWEST_USERS, Estimate
 
 Predict: TypeAlias = Callable[[np.ndarray], np.ndarray]
 """Given which values to keep (a mask like `observed`), one number for each row."""

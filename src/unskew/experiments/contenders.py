@@ -7,8 +7,8 @@ import pandas as pd
 
 from unskew.core.comparison import score_column
 from unskew.stats.bootstrap import Resampled, simultaneous
+from unskew.stats.estimate import FEWEST_USERS
 from unskew.stats.metrics import Metric
-from unskew.stats.verdict import FEWEST_USERS
 
 _MOST_SPLITS = 3
 _TEST_ROWS_KEPT = 2 / 3

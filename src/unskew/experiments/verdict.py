@@ -15,10 +15,10 @@ from unskew.experiments.experiment import Experiment
 from unskew.io.ids import as_ids
 from unskew.stats.bootstrap import Resampled, resample, simultaneous
 from unskew.stats.curves import Means, Point
-from unskew.stats.estimate import Estimate
+from unskew.stats.estimate import FEWEST_USERS, Estimate
 from unskew.stats.metrics import Metric, measure
 from unskew.stats.scored import Scored
-from unskew.stats.verdict import FEWEST_USERS, Verdict
+from unskew.stats.verdict import Verdict
 
 
 def compare(experiment: Experiment, predictions: pd.DataFrame, first: Split) -> Comparison:

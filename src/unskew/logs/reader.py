@@ -16,7 +16,7 @@ from unskew.logs.data.observations import Observations
 from unskew.logs.data.prepare import prepare
 from unskew.logs.evaluation.external_lists import evaluate_lists
 from unskew.logs.evaluation.external_scores import evaluate_pairs
-from unskew.logs.position.examination import examination_of
+from unskew.logs.position.estimation import examination_of
 from unskew.logs.readers.account import account
 from unskew.logs.readers.beauty_gowalla import BEAUTY, GOWALLA
 from unskew.logs.readers.coat import COAT

@@ -18,7 +18,7 @@ from unskew.retraining import gate
 from unskew.retraining.checks import DataChecks, Findings
 from unskew.retraining.gate import Gate
 from unskew.retraining.snapshot import Changes, Snapshot, changes_by_part, in_order
-from unskew.stats.verdict import FEWEST_USERS
+from unskew.stats.estimate import FEWEST_USERS
 
 _IF_DATA_IS_RIGHT = "If the data is right, pass --force."
 _IF_METHOD_IS_WANTED = (

@@ -16,9 +16,8 @@ from unskew.core.task import AnyCandidate
 from unskew.experiments.experiment import Experiment
 from unskew.kinds.tasks import method_of
 from unskew.stats.bootstrap import resample
-from unskew.stats.estimate import Estimate
+from unskew.stats.estimate import FEWEST_USERS, Estimate
 from unskew.stats.metrics import Metric
-from unskew.stats.verdict import FEWEST_USERS
 
 _SEED_OFFSET = 1_000_003
 """So that the gate's draw owes nothing to that of the experiment's test rows."""

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
+FEWEST_USERS = 30
+"""With fewer, a percentile interval is too narrow to trust."""
+
 
 @dataclass(frozen=True)
 class Estimate:

@@ -9,9 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from unskew.stats.estimate import Estimate
+from unskew.stats.estimate import FEWEST_USERS, Estimate
 from unskew.stats.few_clusters import Clusters
-from unskew.stats.verdict import FEWEST_USERS
 
 _MODEL_ERROR = 0.6
 """The share by which the reward model is taken to be wrong, on rows whose weights are clipped."""

@@ -6,15 +6,13 @@ from typing import Literal, Self
 import numpy as np
 
 from unskew.stats.bootstrap import Resampled
-from unskew.stats.estimate import Estimate
+from unskew.stats.estimate import FEWEST_USERS, Estimate
 from unskew.stats.metrics import Metric
 
 _MARGIN = 0.005
 """A gain below this share of the baseline's figure is too small to matter."""
 _DETECTABLE = 1.96 + 0.84
 """In standard errors: for a 95% interval, at a power of 80%."""
-FEWEST_USERS = 30
-"""With fewer, a percentile interval is too narrow to trust."""
 
 
 @dataclass(frozen=True)

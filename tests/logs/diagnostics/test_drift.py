@@ -21,6 +21,7 @@ from unskew.logs.data.observations import Observations
 from unskew.logs.diagnostics import drift
 from unskew.logs.diagnostics.drift import audit_in_training, audit_recommender
 from unskew.logs.diagnostics.row_reader import reader_of
+from unskew.logs.model import parts_of
 
 TASK, CPU = TASKS["rating"], torch.device("cpu")
 READERS = [name for name in TASK.names() if name.startswith(("autorec", "cf-"))]
@@ -35,7 +36,7 @@ def fitted(method, **settings):
 
 
 def audits_of(models, split):
-    audits = {name: audit_in_training(model, split) for name, model in models.items()}
+    audits = {name: audit_in_training(parts_of(model), split) for name, model in models.items()}
     return {name: audit for name, audit in audits.items() if audit}
 
 
@@ -46,7 +47,7 @@ def audits_of(models, split):
 def test_a_saved_model_rereads_its_own_rows_to_its_own_scores(method, settings, tmp_path):
     fitted(method, **settings).save(tmp_path / "model")
     model = unskew.load(tmp_path / "model")
-    reader, rows, columns = reader_of(model), np.array([7, 2, 30]), np.array([4, 0])
+    reader, rows, columns = reader_of(parts_of(model)), np.array([7, 2, 30]), np.array([4, 0])
     other = "user" if reader.side == "item" else "item"
     log = ratings()
     row = pd.Index(reader.rows.ids[rows]).get_indexer(log[reader.side])
@@ -67,15 +68,15 @@ def test_a_model_of_the_first_release_is_audited():
         unskew.load(folder / "models/autorec-item-sn"),
         pd.read_csv(folder / "scores.csv"),
     )
-    users = reader_of(model).columns.ids
+    users = reader_of(parts_of(model)).columns.ids
     rows = pd.DataFrame({"user": users, "item": pairs["item"][0], "label": np.arange(len(users))})
-    found = audit_recommender(model, Interactions.from_frame(rows))
+    found = audit_recommender(parts_of(model), Interactions.from_frame(rows))
     assert (found.outcome, found.drift.n) == ("cannot tell", 1)
     assert 0 < abs(found.drift.value) < 4
 
 
 def test_a_model_that_reads_no_row_has_no_drift_and_says_why():
-    found = audit_recommender(fitted("offsets"), LOG)
+    found = audit_recommender(parts_of(fitted("offsets")), LOG)
     assert found.drift.interval() == {"value": 0, "low": 0, "high": 0}
     assert "It reads no row" in found.sentence
 
@@ -83,15 +84,19 @@ def test_a_model_that_reads_no_row_has_no_drift_and_says_why():
 def test_new_rows_are_read_and_unknown_columns_are_refused():
     model, log = fitted("autorec-item"), ratings()
     renamed = Interactions.from_frame(log.assign(item="new" + log["item"]))
-    assert asdict(audit_recommender(model, renamed)) == asdict(audit_recommender(model, LOG))
+    assert asdict(audit_recommender(parts_of(model), renamed)) == asdict(
+        audit_recommender(parts_of(model), LOG)
+    )
     with pytest.raises(unskew.DataError, match="knows none of these rows' users"):
-        audit_recommender(model, Interactions.from_frame(log.assign(user="new" + log["user"])))
+        audit_recommender(
+            parts_of(model), Interactions.from_frame(log.assign(user="new" + log["user"]))
+        )
 
 
 def test_the_sample_is_bounded(monkeypatch):
     monkeypatch.setattr(drift, "_MOST_ROWS", 30)
     monkeypatch.setattr(drift, "_LONGEST_ROW", 12)
-    found = audit_recommender(fitted("cf-uica"), LOG)
+    found = audit_recommender(parts_of(fitted("cf-uica")), LOG)
     assert found.drift.n == 30
     assert [point.at for point in found.target_by_count] == [12]
 

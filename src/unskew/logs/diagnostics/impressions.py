@@ -9,7 +9,8 @@ from unskew.logs.data.splits import LogSplit
 from unskew.logs.diagnostics.comparison import BIASED, ExposureDiagnostics
 from unskew.logs.diagnostics.protocol import Conventions
 from unskew.logs.model import Recommender
-from unskew.logs.position.examination import Examination, examination_of
+from unskew.logs.position.estimation import examination_of
+from unskew.logs.position.examination import Examination
 
 _NOTICEABLE = 0.9
 _NO_USERS = "The log has no user ids, so intervals are over batches of requests."

@@ -9,9 +9,8 @@ from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.stats import weighted
 from unskew.stats.bootstrap import Resampled, largest_deviations, resample
-from unskew.stats.estimate import Estimate
+from unskew.stats.estimate import FEWEST_USERS, Estimate
 from unskew.stats.off_policy import IpsRisk, effective_rows, flipping_gamma
-from unskew.stats.verdict import FEWEST_USERS
 
 _LEVEL = 0.05
 

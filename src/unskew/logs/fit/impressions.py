@@ -27,7 +27,8 @@ from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.fit.cross_fitting import CROSS_FITTED
 from unskew.logs.methods.bayes.covariates import feature_components
 from unskew.logs.methods.learner import LogCandidate, ranks_only
-from unskew.logs.position.examination import Examination, examination_of
+from unskew.logs.position.estimation import examination_of
+from unskew.logs.position.examination import Examination
 from unskew.logs.serving.parts import RecommenderParts
 from unskew.stats.glmm import Term, fit_terms
 

@@ -90,7 +90,7 @@ class ShardedFitter(LogFitter):
 
 def sharded_fingerprint(data: ShardedLog) -> dict[str, np.ndarray]:
     """Return the fingerprint that the log would have if it were read whole."""
-    return merge_fingerprints(data.map(_shard_fingerprint))
+    return merge_fingerprints(data.map(_shard_fingerprint)) | fingerprint(data.rest)
 
 
 def _shard_fingerprint(rows: Interactions) -> dict[str, np.ndarray]:

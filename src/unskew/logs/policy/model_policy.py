@@ -149,7 +149,7 @@ def lift_between(
 
     # What the rows cannot judge counts against the challenger.
     unsupported = max(new.support.untried, old.support.untried)
-    if new.obstacles() or old.obstacles():
+    if any(new.obstacles()) or any(old.obstacles()):
         unsupported = 1
     doubt = unsupported * float(np.ptp(rows.targets))
     widened = replace(gain, low=gain.low - doubt, high=gain.high + doubt)

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from unskew.stats.bootstrap import resample
-from unskew.stats.estimate import Estimate
+from unskew.stats.estimate import FEWEST_USERS, Estimate
 from unskew.stats.metrics import MEAN_ERROR, measure
-from unskew.stats.verdict import FEWEST_USERS
 from unskew.tables.data.panel import SUBGROUP, Panel
 from unskew.tables.metrics import metrics_for, scored
 
