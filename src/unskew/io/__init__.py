@@ -9,6 +9,7 @@ from unskew.io.columns import (
     read_whole,
 )
 from unskew.io.conventions import Conventions
+from unskew.io.file import File
 from unskew.io.formats import Source
 from unskew.io.header import Column
 from unskew.io.table import Table
@@ -16,6 +17,7 @@ from unskew.io.table import Table
 __all__ = [
     "Column",
     "Conventions",
+    "File",
     "Source",
     "Table",
     "cells",

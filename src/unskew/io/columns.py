@@ -1,10 +1,11 @@
 """Read the columns that a user gave roles, or all of them, from one file or many."""
 
 import logging
+import os
 import re
-from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
-from typing import TypeAlias
+from itertools import chain
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -26,13 +27,16 @@ from unskew.io.header import (
 )
 from unskew.io.ids import spellings
 from unskew.io.joining import JoinedColumn
+from unskew.io.remote import address_of
 from unskew.io.sheet import TOP_ROWS, Sheet, usual_width
 from unskew.io.table import IDS, OTHER, Table
+from unskew.safeguards.uploads import without_credentials
 
 logger = logging.getLogger(__name__)
 
 _Layout: TypeAlias = tuple[Header, dict[str, int]]
 """A sheet's header, and each role's column under it, counted from 0."""
+T = TypeVar("T")
 _USUAL = Conventions()
 
 
@@ -85,16 +89,19 @@ def read_whole(
     def layout(sheet: Sheet) -> _Layout:
         start = header_row(sheet, names)
         headed = header or bool(names or sheet.named) or heads_numbers(sheet.top[start:])
-        found = Header.at(sheet, start, headed)
-        found = found.as_in_training(conventions.width, needed, sheet.origin)
-        places = found.locate(wanted, optional, sheet.origin)
-        taken = {*places.values(), *(sheet.index if isinstance(source, pd.DataFrame) else ())}
-        for at, name in enumerate(found.names):
+        top = Header.at(sheet, start, headed)
+        top = top.as_in_training(conventions.width, needed, sheet.origin)
+        places = top.locate(wanted, optional, sheet.origin)
+        taken = set(places.values())
+        if isinstance(source, pd.DataFrame):
+            taken.update(sheet.index)
+        for at, name in enumerate(top.names):
             role = OTHER + (plain(name) or f"number {at + 1}")
             if role in places:
                 raise DataError(f"{sheet.origin} has two columns named {name!r}. Rename one.")
-            places |= {} if at in taken else {role: at}
-        return found, places
+            if at not in taken:
+                places[role] = at
+        return top, places
 
     return _read(source, layout, conventions)
 
@@ -120,7 +127,7 @@ def first_rows(source: Source) -> pd.DataFrame:
     if sheet.named is None:
         start = first_full_row(sheet.top)
         first, *rest = sheet.top[start:]
-        words = np.isnan(cells.parse(first)[0]).all() and not re.search(r"\d", first[0])
+        words = np.isnan(cells.parse(first, False)[0]).all() and not re.search(r"\d", first[0])
         header = Header.at(sheet, start, words or _is_indexed(first) or has_row_names(first, rest))
         names = header.names[: len(first) + (0 in header.positions)]
         rows = sheet.top[start + header.present :]
@@ -134,19 +141,21 @@ def first_rows(source: Source) -> pd.DataFrame:
 
 
 def check_named_columns(
-    named: Mapping[str, Collection[Column]], roles: Collection[str], *given: Source | None
+    named: Mapping[str, Collection[Column]], roles: Collection[str], *tables: Source | None
 ) -> None:
-    """Each column that an option names must have a role, or be in one of the `given` tables."""
-    if any(named.values()):
-        headers = [name for own in given if own is not None for name in first_rows(own).columns]
-        known = {EVERY, *roles, *map(plain, headers), *map(str, range(1, len(headers) + 1))}
-        for option, names in named.items():
-            for name in (str(name) for name in names if plain(str(name)) not in known):
+    """Each column that an option names must have a role, or be in one of the `tables`."""
+    if not any(named.values()):
+        return
+    headers = [name for table in tables if table is not None for name in first_rows(table).columns]
+    known = {EVERY, *roles, *map(plain, headers), *map(str, range(1, len(headers) + 1))}
+    for option, names in named.items():
+        for name in map(str, names):
+            if plain(name) not in known:
                 raise DataError(f"No file has {name!r} for {option}. {suggest(name, headers)}")
 
 
 def _is_indexed(row: Sequence[str]) -> bool:
-    return len(row) > 1 and names_an_index(row[0]) and bool(np.isnan(cells.parse(row)[0]).all())
+    return len(row) > 1 and names_an_index(row[0]) and bool(np.isnan(cells.parse(row, False)[0]).all())
 
 
 def _names(columns: Collection[Column]) -> set[str]:
@@ -156,54 +165,72 @@ def _names(columns: Collection[Column]) -> set[str]:
 def _read(
     source: Source | bytes, layout_of: Callable[[Sheet], _Layout], conventions: Conventions
 ) -> Table:
-    joined, origins, files, rows = defaultdict[str, JoinedColumn](JoinedColumn), list[str](), {}, 0
-    first = None
-    for sheet in sheets_of(source):
-        header, places = layout_of(sheet)
-        first = first or (sheet.form, sheet.index, sheet.codes, header, places)
-        if places.keys() != first[-1].keys():
-            raise DataError(f"{sheet.origin} and {origins[0]} have different columns. Align them.")
-        origins.append(sheet.origin)
+    sheets = sheets_of(source)
+    first = next(sheets)
+    header, places = layout_of(first)
+    joined = {role: JoinedColumn(keeps_numerals=role.startswith(OTHER)) for role in places}
+    files = {}
+    rows = 0
+    for number, sheet in enumerate(chain([first], sheets), 1):
+        sheet_header, sheet_places = layout_of(sheet) if number > 1 else (header, places)
+        if sheet_places.keys() != places.keys():
+            raise DataError(f"{sheet.origin} and {first.origin} have different columns. Align them.")
         files[rows] = sheet.origin
         with explained(sheet.origin):
-            for batch in _batches(sheet, header, places):
+            for batch in _batches(sheet, sheet_header, sheet_places):
                 rows += len(batch)
                 for role in places:
                     joined[role].add(batch[role])
-    assert first
-    form, index, codes, header, places = first
-    named = any(header.names)
-    columns = {r: header.names[at] if named else header.positions[at] for r, at in places.items()}
+
+    origin = first.origin
+    if isinstance(source, str | os.PathLike) and address_of(source):
+        origin = without_credentials(str(source))
+    if number > 1:
+        origin = f"{without_credentials(str(source))} ({number} files)"
+    has_names = any(header.names)
+    names = header.names if has_names else header.positions
+    columns = {role: names[place] for role, place in places.items()}
     return Table(
-        origin=origins[0] if len(origins) == 1 else f"{source!s} ({len(origins)} files)",
-        form=form,
+        origin=origin,
+        form=first.form,
         frame=pd.DataFrame({role: joined[role].whole() for role in places}, copy=False),
         columns=columns,
         places=places,
         files=files,
-        positions={role: header.positions[at] for role, at in places.items()},
-        width=None if named else len(header.names),
-        index=[role for role, at in places.items() if at in index],
-        codes={role: codes[str(name)] for role, name in columns.items() if name in codes},
+        positions={role: header.positions[place] for role, place in places.items()},
+        width=None if has_names else len(header.names),
+        index=[role for role, place in places.items() if place in first.index],
+        labels=_by_role(first.labels, columns),
+        categories=_by_role(first.categories, columns),
         conventions=conventions,
     )
+
+
+def _by_role(by_name: Mapping[str, T], columns: Mapping[str, Column]) -> dict[str, T]:
+    return {role: by_name[str(name)] for role, name in columns.items() if name in by_name}
 
 
 def _batches(sheet: Sheet, header: Header, places: Mapping[str, int]) -> Iterator[pd.DataFrame]:
     if header.start:
         logger.warning("%s: the %d rows above the table are skipped.", sheet.origin, header.start)
-    width = len(sheet.top[header.start]) + (0 in header.positions)
+    width = len(sheet.top[header.start])
     if 0 in header.positions:
         logger.info("%s: each row starts with a name that has no header, as in R.", sheet.origin)
+        width += 1
     elif any(any(row[width:]) for row in sheet.top[header.start :]):
-        fate = "Those at the end are left out"
-        logger.warning("%s: rows have more cells than the header. %s.", sheet.origin, fate)
-    own = {role: at for role, at in places.items() if at < width}
-    for frame in sheet.load(header.start + header.present, list(own.values()) or [0]):
-        frame = frame.set_axis(list(own) or [""], axis=1, copy=False)
-        if header.present and sheet.named is None and len(own) > 1:
-            frame = _without_header(frame, [header.names[at] for at in own.values()], sheet.origin)
-        for role in places.keys() - own.keys():
+        longer = next(row for row in sheet.top[header.start :] if any(row[width:]))
+        raise DataError(
+            f"{sheet.origin}: the header has {width} cells, and this row {len(longer)}: "
+            f"{', '.join(longer)[:80]}. Quote any cell such as 1,50, or give each column a header."
+        )
+
+    in_file = {role: place for role, place in places.items() if place < width}
+    for frame in sheet.load(header.start + header.present, list(in_file.values()) or [0]):
+        frame = frame.set_axis(list(in_file) or [""], axis=1, copy=False)
+        if header.present and sheet.named is None and len(in_file) > 1:
+            names = [header.names[place] for place in in_file.values()]
+            frame = _without_header(frame, names, sheet.origin)
+        for role in places.keys() - in_file.keys():
             value = sheet.partitions[header.names[places[role]]]
             frame[role] = pd.Categorical.from_codes(np.zeros(len(frame), np.int8), [value])
         yield frame

@@ -1,12 +1,10 @@
-"""CSV and its relatives: whole and by column, or a row at a time."""
+"""CSV and its relatives. CleverCSV finds the dialect, and Arrow parses the table."""
 
+import csv
 import io
 import logging
-import re
-from collections import deque
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,202 +15,272 @@ import pyarrow as pa
 from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
-from unskew.io.compressed import opened
-from unskew.io.dialect import Dialect, StrayQuoteError, lines_of
+from unskew.errors import ConfigError
+from unskew.io.file import File
 from unskew.io.joining import TEXT
-from unskew.io.sheet import Sheet, usual_width
-from unskew.io.text import MOST_LINE_BYTES, as_utf8, check_lines, line_at
+from unskew.io.quotes import stray_quote
+from unskew.io.sheet import TOP_ROWS, Sheet, usual_width
+from unskew.io.text import MOST_LINE_BYTES, as_utf8, check_lines, line_at, opened
 
 logger = logging.getLogger(__name__)
 
-_WHOLE = re.compile(r"0|[1-9][0-9]{0,14}")
-"""Text that a number gives back unchanged, even through a float."""
-_SCANNED_AT_ONCE = 1 << 18
-_WIDEST_MATRIX_ROW = 16 * MOST_LINE_BYTES
-_LEFT_OPEN = r'(^|[\r\n,])"([^"\r\n]|"")*([\r\n]|$)'
-_ESCAPED = r'(^|[\r\n,])"[^"\r\n]*\\"([^"\r\n,]|"([\r\n,]|$))'
-_DOUBLED = r'[^\\\r\n,]""'
-_MAY_BE_UNQUOTED = "tabs", "bars", "::"
+_UNIT = "\x1f"
+"""ASCII's unit separator. It stands for `::` and for no separator, since parsers take one mark."""
+_NAMES = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces", "": "nothing"}
+_SPELT_OUT = {"tab": "\t", "\\t": "\t", "space": " ", "none": ""}
+_OFTEN_UNQUOTED = "\t", "|", "::"
 """Writers that use these often quote nothing, so that a quotation mark is only text."""
+_SNIFFED_LINE, _SNIFFED_TEXT = 4096, 16_384
+_WIDEST_MATRIX_ROW = 16 * MOST_LINE_BYTES
 
 
-def delimited(content: bytes, origin: str) -> Sheet:
-    content, encoding = as_utf8(content, origin)
+@dataclass(frozen=True)
+class _Dialect:
+    separator: str
+    escapes_quotes: bool = False
+    """Whether a quote inside a cell follows a backslash, as R and Spark write it."""
+    quoted: bool = True
+
+    @property
+    def mark(self) -> str:
+        """The one character between cells in `standardised` text."""
+        return self.separator if len(self.separator) == 1 else _UNIT
+
+    def standardised(self, content: bytes) -> bytes:
+        if self.escapes_quotes:
+            content = content.replace(b'\\"', b'""')
+        if self.separator == "::":
+            return content.replace(b"::", _UNIT.encode())
+        if self.separator == " " and b'"' not in content:  # columns may be aligned
+            return b"\n".join(b" ".join(line.split()) for line in content.splitlines())
+        return content
+
+    def reader(self, lines: Iterable[str]) -> Iterator[list[str]]:
+        if self.quoted:
+            return csv.reader(lines, delimiter=self.mark)
+        return csv.reader(lines, delimiter=self.mark, quoting=csv.QUOTE_NONE)
+
+    def form(self, encoding: str) -> str:
+        separator = _NAMES.get(self.separator, self.separator)
+        return f"{encoding.removesuffix('LE').removesuffix('BE')} text, separated by {separator}"
+
+
+def delimited(content: bytes, file: File) -> Sheet:
+    origin = str(file)
+    content, encoding = as_utf8(content, origin, file.encoding)
     check_lines(content, origin)
-    dialect = Dialect.of(_start(content))
-    content = _with_quotes_doubled(dialect.shortened(content), dialect)
-    multiline = _quotes_hold(content, _LEFT_OPEN, dialect)
-    dialect = _with_quotes_settled(dialect, content, origin) if multiline else dialect
-    start = _start(content)
-    top = dialect.top(lines_of(start))
-    rows = [row for _, row in top]
+    dialect = _sniff(content, file.separator)
+    content = dialect.standardised(content)
+    if b'"' in content:
+        dialect = _check_quotes(content, dialect, origin)
+    rows, offsets = _top_rows(content, dialect)
 
     def load(skip: int, columns: Sequence[int]) -> Iterator[pd.DataFrame]:
-        offset = len("".join(islice(lines_of(start), top[skip - 1][0] if skip else 0)).encode())
         width = max(usual_width(rows[skip:]), max(columns) + 1)
-        read = partial(_read, content, offset, dialect, width, multiline)
-        full = [row for row in rows[skip:] if len(row) == width]
-        whole = {at for at in columns if all(_WHOLE.fullmatch(row[at]) for row in full)}
-        table = None
-        if whole and not _pads_numbers(content, dialect):
-            with suppress(pa.ArrowInvalid):  # lower down, such a column has other text too
-                table = read(columns, whole)
-        if table is None:
-            table = read(columns)
-            if all(_empty_cells(column).any() for column in table.columns):
-                table = table.filter(~_spacers(read(range(width))))
-        frame = table.to_pandas(types_mapper={pa.string(): TEXT}.get, split_blocks=True)
-        yield frame.apply(_tidied, args=[dialect]) if dialect.needs_tidying else frame
+        table = _parse(content, offsets[skip], dialect, width, columns)
+        if all(_has_empty_cells(column) for column in table.columns):
+            all_columns = _parse(content, offsets[skip], dialect, width, range(width))
+            table = table.filter(~_spacers(all_columns))
+        yield table.to_pandas(types_mapper={pa.string(): TEXT}.get, split_blocks=True)
 
-    return Sheet(origin, _form(encoding, dialect), rows, load)
+    is_bare_csv = dialect.separator == "," and content[offsets[min(1, len(rows))] :][:1] != b'"'
+    return Sheet(origin, dialect.form(encoding), rows, load, is_bare_csv=is_bare_csv)
 
 
-def streamed(path: Path) -> tuple[str, Iterator[list[str]]]:
-    """The form and the rows of a file that may not fit in memory."""
-    with opened(path) as stream:
+def streamed(file: File) -> tuple[str, Iterator[list[str]]]:
+    """Return the form and the rows of a matrix that may not fit in memory."""
+    with opened(Path(file)) as stream:
         head = stream.read(MOST_LINE_BYTES)
     if len(head) == MOST_LINE_BYTES and b"\0" not in head:
         head = head.rstrip(bytes(range(128, 256)))  # to end on a whole character
-    head, encoding = as_utf8(head, str(path))
-    dialect = Dialect.of(_start(head))
+    head, encoding = as_utf8(head, str(file), file.encoding)
+    dialect = _sniff(head, file.separator)
 
-    def rows() -> Iterator[list[str]]:
-        with io.TextIOWrapper(opened(path), encoding, newline="") as text:
-            yield from dialect.rows(_lines(text), _width(dialect, head))
+    def lines() -> Iterator[str]:
+        with opened(Path(file)) as stream:
+            text = io.TextIOWrapper(stream, encoding, newline="")
+            for number, line in enumerate(iter(partial(text.readline, _WIDEST_MATRIX_ROW), ""), 1):
+                if len(line) == _WIDEST_MATRIX_ROW:
+                    raise ValueError(f"line {number:,} has over {_WIDEST_MATRIX_ROW:,} characters")
+                # No gene's or cell's name spans lines.
+                if stray := stray_quote([line], dialect.separator, 1):
+                    raise stray._replace(line=number).error
+                yield dialect.standardised(line.removeprefix("\ufeff").encode()).decode()
 
-    return _form(encoding, dialect), rows()
-
-
-def _lines(text: io.TextIOWrapper) -> Iterator[str]:
-    for number, line in enumerate(iter(partial(text.readline, _WIDEST_MATRIX_ROW), ""), 1):
-        if len(line) == _WIDEST_MATRIX_ROW:
-            raise ValueError(f"line {number:,} has over {_WIDEST_MATRIX_ROW:,} characters")
-        yield line.removeprefix("\ufeff")
-
-
-def _form(encoding: str, dialect: Dialect) -> str:
-    return f"{re.sub('[LB]E$', '', encoding)} text, separated by {dialect.name}"
+    rows = (row for row in dialect.reader(lines()) if any(map(str.strip, row)))
+    return dialect.form(encoding), rows
 
 
-def _start(content: bytes) -> str:
-    """The first lines, whole."""
-    start = content[:MOST_LINE_BYTES]
-    if len(start) == MOST_LINE_BYTES:
-        start = start[: max(start.rfind(b"\n"), start.rfind(b"\r")) + 1] or start
-    return start.decode(errors="ignore")
+def _sniff(content: bytes, declared: str | None) -> _Dialect:
+    import clevercsv
+
+    sample = _sample(content, 0)
+    # The sniffer can tell an escape only if it sees one.
+    if (escape := content.find(b'\\"')) >= len(sample):
+        sample += _sample(content, content.rfind(b"\n", 0, escape) + 1)
+
+    candidates = [",", "\t", ";", "|"]
+    if "::" in sample:
+        candidates.append(":")
+    if _has_even_words(sample):
+        candidates.append(" ")
+    if declared is not None:
+        declared = _SPELT_OUT.get(declared.lower(), declared)
+        if declared != "::" and len(declared.encode()) > 1:
+            raise ConfigError("--separator is one character, or ::, tab, space or none.")
+        candidates = [declared[:1]]
+
+    sniffed = clevercsv.Detector().detect(sample, delimiters=candidates)
+    if sniffed is None:  # a tie, as in a file of one column
+        return _Dialect("," if declared is None else declared)
+    separator = {":": "::", "": ","}.get(sniffed.delimiter, sniffed.delimiter)
+    return _Dialect(separator if declared is None else declared, sniffed.escapechar == "\\")
 
 
-def _width(dialect: Dialect, content: bytes) -> int:
-    return usual_width([row for _, row in dialect.top(lines_of(_start(content)))])
+def _sample(content: bytes, offset: int) -> str:
+    sample = ""
+    for line in islice(_lines(content, offset), TOP_ROWS):
+        sample += line.rstrip("\r\n")[:_SNIFFED_LINE] + "\n"
+        if len(sample) > _SNIFFED_TEXT:
+            break
+    return sample
 
 
-def _quotes_hold(content: bytes, pattern: str, dialect: Dialect) -> bool:
-    """Search the stretch that has quotation marks. In the pattern, a comma is the separator."""
-    first, last = content.find(b'"'), content.rfind(b'"')
-    quoted = pa.scalar(content[max(0, first - 1) : last + 2], pa.large_binary())
-    pattern = pattern.replace(",", rf"\x{ord(dialect.mark):02x}")
-    return bool(compute.match_substring_regex(quoted, pattern).as_py())
+def _has_even_words(sample: str) -> bool:
+    """Spaces occur in any text, so they may separate only if every row has as many."""
+    lines = (line.strip() for line in sample.split("\n") if line.strip())
+    rows = list(csv.reader(lines, delimiter=" ", skipinitialspace=True, escapechar="\\"))
+    if any(len(line) >= _SNIFFED_LINE for line in sample.split("\n")):
+        return True  # the rows were cut
+    width = usual_width(rows)
+    # R's header has no cell for the row names.
+    has_header = width > 2 and len(rows[0]) == width - 1
+    return width > 1 and all(len(row) == width for row in rows[has_header:])
 
 
-def _with_quotes_doubled(content: bytes, dialect: Dialect) -> bytes:
-    """R and Spark put a backslash before a quotation mark inside a quoted cell."""
-    if b"\\" in content and _quotes_hold(content, _ESCAPED, dialect):
-        return (
-            content if _quotes_hold(content, _DOUBLED, dialect) else content.replace(b'\\"', b'""')
-        )
-    return content
+def _lines(content: bytes, offset: int = 0) -> Iterator[str]:
+    stream = io.BytesIO(content)
+    stream.seek(offset)
+    return io.TextIOWrapper(stream, "utf-8", errors="ignore", newline="")
 
 
-def _with_quotes_settled(dialect: Dialect, content: bytes, origin: str) -> Dialect:
-    """A parser would take a stray quote to open a cell, and lose every row up to the next one."""
-    width, text = _width(dialect, content), content.decode()
+def _top_rows(content: bytes, dialect: _Dialect) -> tuple[list[list[str]], list[int]]:
+    """Return the first rows that are not blank, and the offsets that lie between them."""
+    consumed = 0
+
+    def counted_lines() -> Iterator[str]:
+        nonlocal consumed
+        for line in _lines(content):
+            consumed += len(line.encode())
+            yield line
+
+    rows: list[list[str]] = []
+    offsets = [0]
+    limit = csv.field_size_limit(MOST_LINE_BYTES)
     try:
-        deque(dialect.rows(lines_of(text), width), maxlen=0)
-    except StrayQuoteError as stray:
-        below = islice(lines_of(text), stray.line - 1, None)
-        widths = {line.count(dialect.mark) + 1 for line in below if line.strip()}
-        if dialect.name not in _MAY_BE_UNQUOTED or len(widths) > 1:
-            raise
-        fate = "so quotation marks are read as text, and every line as a row"
-        logger.warning("%s: line %d leaves a quote open, %s.", origin, stray.line, fate)
-        return replace(dialect, quoted=False)
-    return dialect
+        for row in dialect.reader(counted_lines()):
+            cells = [cell.strip() for cell in row]
+            if not dialect.quoted:
+                cells = _unwrapped(pa.array(cells, pa.string())).to_pylist()
+            if any(cells):
+                rows.append(cells)
+                offsets.append(consumed)
+            if len(rows) == TOP_ROWS:
+                break
+    except csv.Error as error:
+        raise ValueError(error) from error
+    finally:
+        csv.field_size_limit(limit)
+    return rows, offsets
 
 
-def _pads_numbers(content: bytes, dialect: Dialect) -> bool:
-    """Whether a cell may be like 007, -07 or 0x7. As a number, that id would merge with another."""
-    text, mark = np.frombuffer(content, np.uint8), ord(dialect.mark)
-    for start in range(0, len(text), _SCANNED_AT_ONCE):
-        some = text[start : start + _SCANNED_AT_ONCE + 2]
-        before, after = some[:-2], some[2:]
-        opens = (before <= ord(",")) | (before == mark)  # also a space, a quote or a line's end
-        if (opens & (some[1:-1] == ord("0")) & (after >= ord("0")) & (after != mark)).any():
-            return True
-    signed = b"-" in content and re.search(rb"-0(?<![\w.]-0)(?!\.)", content)
-    return bool(signed or re.match(rb"0\w", content))
+def _check_quotes(content: bytes, dialect: _Dialect, origin: str) -> _Dialect:
+    """Refuse a stray quote, unless the file is of a kind that quotes nothing."""
+    width = usual_width(_top_rows(content, dialect)[0])
+    stray = stray_quote(_lines(content), dialect.mark, width)
+    if stray is None:
+        return dialect
+    lines_below = islice(_lines(content), stray.line - 1, None)
+    widths = {line.count(dialect.mark) for line in lines_below if line.strip()}
+    if dialect.separator not in _OFTEN_UNQUOTED or len(widths) > 1:
+        raise stray.error
+    outcome = "so quotation marks are read as text, and every line as a row"
+    logger.warning("%s: line %d leaves a quote open, %s.", origin, stray.line, outcome)
+    return replace(dialect, quoted=False)
 
 
-def _read(
-    content: bytes,
-    offset: int,
-    dialect: Dialect,
-    width: int,
-    multiline: bool,
-    columns: Sequence[int],
-    whole: Collection[int] = (),
+def _parse(
+    content: bytes, offset: int, dialect: _Dialect, width: int, columns: Sequence[int]
 ) -> pa.Table:
-    """All but the `whole` columns are text, so that 007, 7 and NA stay three different ids."""
-    schema = pa.schema((str(at), pa.int64() if at in whole else pa.string()) for at in columns)
-    uneven = list[arrow_csv.InvalidRow]()
+    """Parse every cell as text, so that 007, 7 and NA stay three different ids."""
+    schema = pa.schema((str(column), pa.string()) for column in columns)
     if offset >= len(content):
         return schema.empty_table()
+    has_quotes = dialect.quoted and content.find(b'"', offset) >= 0
+    uneven_rows: list[arrow_csv.InvalidRow] = []
 
     def on_uneven(row: arrow_csv.InvalidRow) -> str:
         if not row.text.replace(dialect.mark, "").strip():
             return "skip"
-        uneven.append(row)
+        uneven_rows.append(row)
         return "error"
 
+    read_options = arrow_csv.ReadOptions(
+        column_names=[str(column) for column in range(width)], block_size=2 * MOST_LINE_BYTES
+    )
+    parse_options = arrow_csv.ParseOptions(
+        delimiter=dialect.mark,
+        quote_char='"' if has_quotes else False,
+        newlines_in_values=has_quotes,
+        invalid_row_handler=on_uneven,
+    )
+    convert_options = arrow_csv.ConvertOptions(
+        include_columns=schema.names, column_types=schema, null_values=[], check_utf8=False
+    )
     try:
-        return arrow_csv.read_csv(
-            pa.py_buffer(content)[offset:],
-            arrow_csv.ReadOptions(
-                column_names=[*map(str, range(width))], block_size=2 * MOST_LINE_BYTES
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=dialect.mark,
-                quote_char=dialect.quoted and content.find(b'"', offset) >= 0 and '"',
-                newlines_in_values=dialect.quoted and multiline,
-                invalid_row_handler=on_uneven,
-            ),
-            arrow_csv.ConvertOptions(
-                include_columns=schema.names, column_types=schema, null_values=[], check_utf8=False
-            ),
+        table = arrow_csv.read_csv(
+            pa.py_buffer(content)[offset:], read_options, parse_options, convert_options
         )
     except pa.ArrowInvalid as error:
-        if not uneven:
-            raise
-        text, cells = uneven[0].text, uneven[0].actual_columns
-        found = re.search(rb"(?<![^\r\n])%s(?![^\r\n])" % re.escape(text.encode()), content)
-        line = line_at(content, found.start() if found else 0)
-        raise ValueError(
-            f"line {line:,} has {cells:,} cells and the others {width:,}: {text[:80]!r}"
-        ) from error
+        if uneven_rows:
+            raise _uneven_row(content, uneven_rows[0]) from error
+        raise
+    if not dialect.quoted:
+        table = pa.table(list(map(_unwrapped, table.columns)), schema)
+    if dialect.separator == "::" and has_quotes:
+        restored = [compute.replace_substring(cells, _UNIT, "::") for cells in table.columns]
+        table = pa.table(restored, schema)
+    return table
 
 
-def _tidied(column: pd.Series, dialect: Dialect) -> pd.Series:
-    if column.dtype != TEXT:
-        return column
-    codes, texts = pd.factorize(column)
-    return pd.Series(pd.array(list(map(dialect.tidied, texts)), TEXT).take(codes))
+def _uneven_row(content: bytes, row: arrow_csv.InvalidRow) -> ValueError:
+    """Arrow gives no line's number when it parses in threads."""
+    first_line = row.text.splitlines()[0]
+    numbers = (n for n, line in enumerate(_lines(content), 1) if line.rstrip("\r\n") == first_line)
+    number = next(numbers, line_at(content, len(content)))
+    return ValueError(
+        f"line {number:,} has {row.actual_columns:,} cells and the others "
+        f"{row.expected_columns:,}: {row.text[:80]!r}"
+    )
+
+
+def _unwrapped(cells: pa.Array) -> pa.Array:
+    """Drop quotes that enclose a whole cell, in a file whose other quotes are text."""
+    is_wrapped = compute.match_like(cells, '"%"')
+    return compute.if_else(is_wrapped, compute.utf8_slice_codeunits(cells, 1, -1), cells)
 
 
 def _spacers(table: pa.Table) -> np.ndarray:
-    """Rows of separators only. Where every column has other gaps too, they are cases."""
-    empty = np.column_stack([_empty_cells(column) for column in table.columns])
+    """Mark rows of separators only. Where every column has other gaps too, they are cases."""
+    empty = np.column_stack([_empty_cells(column).to_numpy() for column in table.columns])
     blank = np.asarray(empty.all(axis=1))
     return blank & ~empty[~blank].any(axis=0).all()
 
 
-def _empty_cells(column: pa.ChunkedArray) -> np.ndarray:
-    return compute.equal(compute.utf8_trim_whitespace(column), "").to_numpy()
+def _empty_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    is_empty = compute.equal(compute.binary_length(column), 0)
+    return compute.or_(is_empty, compute.ascii_is_space(column))
+
+
+def _has_empty_cells(column: pa.ChunkedArray) -> bool:
+    return bool(compute.any(_empty_cells(column)).as_py())

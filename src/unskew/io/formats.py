@@ -1,7 +1,5 @@
 """Open whatever a user gives as one or more sheets, each format by its own library."""
 
-import json
-import logging
 import lzma
 import os
 import zipfile
@@ -9,9 +7,9 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,25 +18,27 @@ from pyarrow import parquet
 from scipy import sparse
 
 from unskew.errors import DataError
-from unskew.io.compressed import OPENERS, content_of
+from unskew.io.cells import text_of
 from unskew.io.delimited import delimited, streamed
-from unskew.io.folders import Parts, parts_of
+from unskew.io.delta import delta_sheet
+from unskew.io.file import File, as_file
+from unskew.io.folders import Part, Parts, parts_of
 from unskew.io.frames import (
     ArrowStream,
-    as_cell,
     as_frame,
+    categories_of,
     from_arrow,
     in_memory,
     index_of,
     sheet_of,
     with_plain_cells,
 )
-from unskew.io.sheet import TOP_ROWS, Sheet, check_expansion
-from unskew.io.text import as_utf8, check_lines
+from unskew.io.json_tables import json_sheet
+from unskew.io.sheet import Sheet
+from unskew.io.text import content_of, is_compressed
+from unskew.io.workbooks import is_a_workbook, workbook, workbook_rows
 
 __all__ = ["UNREADABLE", "Source", "as_frame", "explained", "is_parquet", "rows_of", "sheets_of"]
-
-logger = logging.getLogger(__name__)
 
 Source: TypeAlias = (
     str
@@ -55,7 +55,6 @@ _DAMAGED_ARCHIVE = zipfile.BadZipFile, zlib.error, lzma.LZMAError
 UNREADABLE = OSError, ValueError, EOFError, pa.ArrowException, *_DAMAGED_ARCHIVE
 
 _CELLS_AT_ONCE = 1 << 23
-_WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
 _STATISTICS = {
     ".dta": ("read_dta", "a Stata file"),
     ".sav": ("read_sav", "an SPSS file"),
@@ -68,29 +67,36 @@ _UNREAD = {".rds": "R's", ".rda": "R's", ".rdata": "R's", ".pkl": "a pickle", ".
 
 
 def sheets_of(source: Source | bytes) -> Iterator[Sheet]:
-    source = parts_of(Path(source)) if isinstance(source, str | os.PathLike) else source
+    if isinstance(source, str | os.PathLike):
+        source = parts_of(source)
     if isinstance(source, Parts):
-        for path, partitions in source.items():
-            with explained(str(path)):
-                sheet = _open(path)
-            yield replace(sheet, partitions=partitions)
-        return
-    origin = "The request" if isinstance(source, bytes) else "The frame"
-    with explained(origin):
-        sheet = delimited(source, origin) if isinstance(source, bytes) else in_memory(source)
-    yield sheet
+        for part in source:
+            with explained(str(part.file)):
+                sheet = _open_part(part)
+            yield sheet
+    elif isinstance(source, bytes):
+        with explained("The request"):
+            sheet = delimited(source, File("The request"))
+        yield sheet
+    else:
+        with explained("The frame"):
+            sheet = in_memory(source)
+        yield sheet
 
 
-def rows_of(path: Path) -> tuple[str, Iterator[list[str]]]:
-    """A file's form, and its rows as text, one at a time. Text is never in memory whole."""
-    if _is_a_workbook(path):
-        return "a workbook", iter(_cells(path))
-    if _suffix(path) not in (*_READERS, *_UNREAD):
-        return streamed(path)
-    sheet = _open(path)
+def rows_of(source: os.PathLike[str]) -> tuple[str, Iterator[list[str]]]:
+    """Return a file's form, and its rows as text. Delimited text is never in memory whole."""
+    file = as_file(source)
+    if is_a_workbook(Path(file)):
+        return "a workbook", iter(workbook_rows(file))
+    if _suffix(Path(file)) not in (*_READERS, *_UNREAD):
+        return streamed(file)
+    sheet = _open(file)
     frames = sheet.load(1, range(len(sheet.top[0])))
     rows = (list(map(str, row)) for frame in frames for row in frame.itertuples(index=False))
-    return sheet.form, chain([list(sheet.top[0])] if sheet.named else [], rows)
+    if sheet.named:
+        return sheet.form, chain([list(sheet.top[0])], rows)
+    return sheet.form, rows
 
 
 def is_parquet(path: Path) -> bool:
@@ -100,9 +106,10 @@ def is_parquet(path: Path) -> bool:
 
 
 def _suffix(path: Path) -> str:
-    """The extension that names the format, under any compression."""
-    suffixes = [suffix.lower() for suffix in path.suffixes if suffix.lower() not in OPENERS]
-    return suffixes[-1] if suffixes else ""
+    """Return the extension that names the format, under any compression."""
+    if is_compressed(path):
+        path = path.with_suffix("")
+    return path.suffix.lower()
 
 
 @contextmanager
@@ -116,139 +123,94 @@ def explained(origin: str) -> Iterator[None]:
         ) from error
 
 
-def _open(path: Path) -> Sheet:
+def _open_part(part: Part) -> Sheet:
+    if part.delta_version:
+        return delta_sheet(Path(part.file), part.delta_version)
+    return replace(_open(part.file), partitions=part.partitions)
+
+
+def _open(file: File) -> Sheet:
+    path = Path(file)
     suffix = _suffix(path)
     if suffix in _UNREAD:
         raise ValueError(f"its format is {_UNREAD[suffix]}, which unskew does not read")
-    if _is_a_workbook(path):
-        return _workbook(path)
+    if is_a_workbook(path):
+        return workbook(file)
     if is_parquet(path):
         return _parquet(path)
-    return _READERS[suffix](path) if suffix in _READERS else delimited(content_of(path), str(path))
+    if suffix in _READERS:
+        return _READERS[suffix](file)
+    return delimited(content_of(path), file)
 
 
 def _parquet(path: Path) -> Sheet:
     schema = parquet.read_schema(path)
 
     def load(skip: int, columns: Sequence[int]) -> Iterator[pd.DataFrame]:
-        names = [schema.names[at] for at in columns]
+        names = [schema.names[column] for column in columns]
         with parquet.ParquetFile(path) as file:
-            batches = file.iter_batches(_CELLS_AT_ONCE // len(names), columns=names)
-            for batch in batches if file.metadata.num_rows else [schema.empty_table()]:
+            batches = [schema.empty_table()]
+            if file.metadata.num_rows:
+                batches = file.iter_batches(_CELLS_AT_ONCE // len(names), columns=names)
+            for batch in batches:
                 yield with_plain_cells(from_arrow(pa.table(batch.select(names)), keep_text=True))
 
-    return Sheet(str(path), "Parquet", [schema.names], load, True, index_of(schema))
+    # Only the first rows are read for the order of the categories.
+    categories = {}
+    if coded := [field.name for field in schema if pa.types.is_dictionary(field.type)]:
+        with parquet.ParquetFile(path) as file:
+            for batch in islice(file.iter_batches(1, columns=coded), 1):
+                categories = categories_of(from_arrow(pa.table(batch)))
+    # Parquet keeps a dictionary only for text. For numbers, pandas leaves a note.
+    for column in (schema.pandas_metadata or {}).get("columns", ()):
+        if column["pandas_type"] == "categorical":
+            categories.setdefault(column["field_name"], [])
+    return Sheet(
+        origin=str(path),
+        form="Parquet",
+        top=[schema.names],
+        load=load,
+        named=True,
+        index=index_of(schema),
+        categories=categories,
+    )
 
 
-def _arrow(path: Path) -> Sheet:
+def _arrow(file: File) -> Sheet:
     from pyarrow import feather, orc
 
-    read, form = (orc, "ORC") if _suffix(path) == ".orc" else (feather, "an Arrow file")
-    table = read.read_table(str(path))
-    return sheet_of(from_arrow(table), str(path), form, index_of(table.schema))
+    if _suffix(Path(file)) == ".orc":
+        table = orc.read_table(str(file))
+        form = "ORC"
+    else:
+        table = feather.read_table(str(file))
+        form = "an Arrow file"
+    return sheet_of(from_arrow(table), str(file), form, index_of(table.schema))
 
 
-def _array(path: Path) -> Sheet:
-    return replace(in_memory(np.load(path, allow_pickle=False)), origin=str(path))
+def _array(file: File) -> Sheet:
+    return replace(in_memory(np.load(file, allow_pickle=False)), origin=str(file))
 
 
-def _statistics(path: Path) -> Sheet:
-    """Its own marks for a gap are gaps. A column whose every value has a label holds the labels."""
+def _statistics(file: File) -> Sheet:
+    """The program's own missing values are gaps. Labelled codes stay codes."""
     import pyreadstat
 
-    reader, form = _STATISTICS[_suffix(path)]
+    reader, form = _STATISTICS[_suffix(Path(file))]
+    options = {"encoding": file.encoding} if file.encoding and reader != "read_por" else {}
     try:
-        frame, about = getattr(pyreadstat, reader)(str(path))
+        frame, metadata = getattr(pyreadstat, reader)(str(file), **options)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise ValueError(error) from error
-    codes = {}
-    for name, labels in about.variable_value_labels.items():
-        if frame[name].dropna().isin(labels).all() and len(set(labels.values())) == len(labels):
-            frame[name] = frame[name].map(labels)
-            codes[name] = {label: code for code, label in labels.items()}
-    return replace(sheet_of(frame, str(path), form), codes=codes)
+    labels = {}
+    for name, by_code in metadata.variable_value_labels.items():
+        labels[name] = {text_of(code): str(label).strip() for code, label in by_code.items()}
+    return replace(sheet_of(frame, str(file), form), labels=labels)
 
 
-def _json(path: Path) -> Sheet:
-    """JSON Lines, or one document that holds a table."""
-    content, _ = as_utf8(content_of(path), str(path))
-    records, form, unit = _records(_parsed(content)), "JSON", "entry"
-    if records is None:
-        check_lines(content, str(path))
-        records, form, unit = list(map(_parsed, content.splitlines())), "JSON Lines", "line"
-    for number, record in enumerate(records, 1):
-        if not isinstance(record, dict):
-            raise DataError(f"{path}, {unit} {number}: expected one JSON object on each {unit}.")
-    rows = [
-        {key: None if cell is None else str(as_cell(cell)) for key, cell in record.items()}
-        for record in records
-        if record
-    ]
-    return sheet_of(pd.DataFrame(rows, dtype=object), str(path), form)
-
-
-def _records(document: Any) -> list[Any] | None:
-    """Of an array, or of pandas' `split`, `table` and `columns` layouts."""
-    match document:
-        case list():
-            return document
-        case {"columns": list(names), "data": list(rows)} if all(type(r) is list for r in rows):
-            return [dict(zip(map(str, names), row, strict=True)) for row in rows]
-        case {"data": [dict(), *_] as rows}:
-            return rows
-        case dict() if document and all(isinstance(own, dict) for own in document.values()):
-            return pd.DataFrame(document, dtype=object).to_dict("records")
-    return None
-
-
-def _parsed(text: bytes) -> Any:
-    try:
-        return json.loads(text.strip() or "{}", parse_int=str, parse_float=str)
-    except (ValueError, RecursionError):
-        return None
-
-
-def _is_a_workbook(path: Path) -> bool:
-    if _suffix(path) != ".xls":
-        return _suffix(path) in _WORKBOOKS
-    with path.open("rb") as file:  # many tools give this name to text with tabs
-        return file.read(2) in (b"\xd0\xcf", b"PK")
-
-
-def _workbook(path: Path) -> Sheet:
-    rows = _cells(path)
-
-    def load(skip: int, columns: Sequence[int]) -> Iterator[pd.DataFrame]:
-        yield pd.DataFrame({at: [row[at] for row in rows[skip:]] for at in columns}, dtype=object)
-
-    return Sheet(str(path), "an Excel workbook", rows[:TOP_ROWS], load)
-
-
-def _cells(path: Path) -> list[list[str]]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    if _suffix(path) != ".xls":
-        with zipfile.ZipFile(path) as archive:
-            check_expansion(path, sum(member.file_size for member in archive.infolist()))
-    try:
-        book = CalamineWorkbook.from_path(str(path))
-        filled = [sheet for sheet in map(book.get_sheet_by_name, book.sheet_names) if sheet.height]
-        cells = filled[0].to_python(skip_empty_area=False) if filled else []
-    except CalamineError as error:
-        raise ValueError(error) from error
-    if len(filled) > 1:
-        logger.warning("%s has %d sheets. Only %r is read.", path, len(filled), filled[0].name)
-    return [row for row in ([_shown(cell) for cell in row] for row in cells) if any(row)]
-
-
-def _shown(cell: object) -> str:
-    """Excel keeps every number as a float, but shows 7.0 as 7."""
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
-
-
-_READERS: dict[str, Callable[[Path], Sheet]] = {
+_READERS: dict[str, Callable[[File], Sheet]] = {
     ".npy": _array,
     **dict.fromkeys((".feather", ".arrow", ".ipc", ".orc"), _arrow),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), _json),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), json_sheet),
     **dict.fromkeys(_STATISTICS, _statistics),
 }

@@ -10,10 +10,12 @@ import pyarrow as pa
 from scipy import sparse
 
 from unskew.errors import DataError
+from unskew.io.cells import text_of
 from unskew.io.joining import TEXT
 from unskew.io.sheet import Sheet
 
 _TEXTS = pa.string(), pa.large_string(), pa.string_view()
+_MOST_ORDERED = 1000
 _SEVERAL = list, tuple, set, frozenset, dict, np.ndarray
 
 
@@ -80,19 +82,37 @@ def in_memory(data: Any) -> Sheet:
     if not isinstance(data, pd.DataFrame):
         return sheet_of(frame, "The frame", "a frame", index_of(getattr(data, "schema", None)))
     counts_rows = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
-    levels = [] if counts_rows else list(enumerate(frame.index.names))
-    levels = [(at, name) for at, name in levels if name not in frame.columns]
-    frame, width = frame.copy(deep=False), frame.shape[1]
-    for at, name in levels:  # so that an index can have a role
-        values = frame.index.get_level_values(at)
-        frame.insert(frame.shape[1], "" if name is None else name, values, allow_duplicates=True)
+    width = frame.shape[1]
+    frame = frame.copy(deep=False)
+    # The index becomes further columns, so that it can have a role.
+    for level, name in enumerate(frame.index.names):
+        if not counts_rows and name not in data.columns:
+            header = "" if name is None else name
+            values = frame.index.get_level_values(level)
+            frame.insert(frame.shape[1], header, values, allow_duplicates=True)
     return sheet_of(frame, "The frame", "a frame", range(width, frame.shape[1]))
 
 
 def sheet_of(frame: pd.DataFrame, origin: str, form: str, index: Collection[int] = ()) -> Sheet:
     header = [str(name).strip() for name in frame.columns]
-    top = [header] if header else []
-    return Sheet(origin, form, top, lambda _, at: _columns(frame, at), True, index)
+    return Sheet(
+        origin=origin,
+        form=form,
+        top=[header] if header else [],
+        load=lambda skip, columns: _columns(frame, columns),
+        named=True,
+        index=index,
+        categories=categories_of(frame),
+    )
+
+
+def categories_of(frame: pd.DataFrame) -> dict[str, Sequence[str]]:
+    """List the categories of each categorical column, unless they are too many to have an order."""
+    categories: dict[str, Sequence[str]] = {}
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype):
+            categories[str(name).strip()] = list(map(text_of, dtype.categories[:_MOST_ORDERED]))
+    return categories
 
 
 def index_of(schema: object) -> list[int]:
@@ -118,9 +138,10 @@ def _plain(value: Any) -> object:
 
 
 def with_plain_cells(frame: pd.DataFrame) -> pd.DataFrame:
-    for at in np.flatnonzero(
-        [kind.kind in "OS" and kind not in ("category", TEXT) for kind in frame.dtypes]
-    ):
+    """Turn lists and bytes into text."""
+    for at, dtype in enumerate(frame.dtypes):
+        if dtype.kind not in "OS" or dtype in ("category", TEXT):
+            continue
         column = frame.iloc[:, at].astype(object)
         if pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer", "bytes"):
             frame = frame.copy(deep=False)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -37,11 +38,19 @@ class Header:
     def at(cls, sheet: Sheet, start: int, guess: bool) -> Self:
         """`guess` says whether the row has names, for a format that does not."""
         present = guess if sheet.named is None else sheet.named
-        first, below = sheet.top[start], sheet.top[start + 1 :]
+        first = sheet.top[start]
+        below = sheet.top[start + 1 :]
         names = list(first) if present else [""] * len(first)
         unnamed = present and has_row_names(first, below)
-        given = [name for name in sheet.partitions if present and name not in names]
-        names = [""] * unnamed + names + given
+        if unnamed and sheet.is_bare_csv and _may_hold_a_split_number(below):
+            raise DataError(
+                f"{sheet.origin}: each row has one more cell than the header. If a number such as "
+                "1,50 has a decimal comma, quote it. If rows have names, give that column a header."
+            )
+        if unnamed:
+            names.insert(0, "")
+        if present:
+            names += [name for name in sheet.partitions if name not in names]
         return cls(start, present, names, range(1 - unnamed, len(names) + 1 - unnamed))
 
     def as_in_training(self, width: int | None, needed: Collection[Column], origin: str) -> Self:
@@ -64,7 +73,7 @@ class Header:
     def locate(
         self, wanted: Mapping[str, Column], optional: Collection[str], origin: str
     ) -> dict[str, int]:
-        found: dict[str, int] = {}
+        places: dict[str, int] = {}
         for role, column in wanted.items():
             name = str(column)
             matches = [at for at, cell in enumerate(self.names) if cell == name]
@@ -79,12 +88,12 @@ class Header:
                 raise DataError(f"{origin} has no column {name!r} for the {role}. {hint}")
             if len(matches) > 1:
                 raise DataError(f"{origin} has several columns named {name!r}. Give the position.")
-            if matches[0] in found.values():
+            if matches[0] in places.values():
                 raise DataError(
                     f"{origin}: column {name!r} has two roles. Give the {role} its own."
                 )
-            found[role] = matches[0]
-        return found
+            places[role] = matches[0]
+        return places
 
 
 def plain(name: str) -> str:
@@ -97,6 +106,14 @@ def has_row_names(header: Sequence[str], below: Sequence[Sequence[str]]) -> bool
     if 2 * len(rows) <= len(below) or len({row[0] for row in rows} - {""}) < 0.9 * len(rows):
         return False
     return any(row[-1] for row in rows)  # or else each only ends in a separator
+
+
+def _may_hold_a_split_number(rows: Sequence[Sequence[str]]) -> bool:
+    """Return whether some two neighbouring columns hold digits only."""
+    width = usual_width(rows)
+    columns = zip(*(row for row in rows if len(row) == width), strict=True)
+    are_digits = [all(cell.lstrip("-").isdecimal() for cell in column) for column in columns]
+    return any(left and right for left, right in pairwise(are_digits))
 
 
 def names_an_index(name: str) -> bool:
@@ -136,7 +153,7 @@ def first_full_row(top: Sequence[Sequence[str]]) -> int:
 
 def heads_numbers(rows: Sequence[Sequence[str]]) -> bool:
     """Whether the first row has more words than any of the next few, as a header does."""
-    parsed = map(cells.parse, (row[:1000] for row in rows[:20]))
+    parsed = (cells.parse(row[:1000], words=False) for row in rows[:20])
     words = [np.sum(np.isnan(numbers) & ~gaps) for numbers, gaps in parsed]
     return bool(words[0] > max(words[1:], default=0) or words[0] == len(rows[0][:1000]))
 
@@ -153,10 +170,12 @@ def heads_roles(
         return True
     places = {role: int(at) - 1 for role, at in wanted.items() if 0 < int(at) <= len(first)}
     if due := {at: first[at] for role, at in places.items() if role not in ids}:
-        numbers, gaps = cells.parse(list(due.values()))
+        numbers, gaps = cells.parse(list(due.values()), words=False)
         # A label that is a word in the first row is one again below it.
         lone = [
-            cell[:1].isalpha() and not any(row[at : at + 1] == [cell] for row in rows[1:])
+            cell[:1].isalpha()
+            and cell.lower() not in cells.ANSWERS
+            and not any(row[at : at + 1] == [cell] for row in rows[1:])
             for at, cell in due.items()
         ]
         return any(np.isnan(numbers) & ~gaps & lone)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
@@ -19,18 +19,21 @@ _NO_NUMBER = "NULL", "null", "NaN", "nan", "None", "."
 
 
 def as_ids(column: pd.Series | np.ndarray) -> pd.Categorical:
-    """A column as string ids, less the spaces around them. A gap becomes the empty id."""
+    """Return a column as string ids, less the spaces around them. A gap becomes the empty id."""
     codes, names = _factorised(column)
     if names.dtype.kind == "f" and (names == np.floor(names)).all() and (abs(names) < 2**63).all():
         names = names.astype(np.int64)  # pandas turns 7 into 7.0 after a join or a gap
-    gaps = bool(codes.min(initial=0) < 0)
-    if names.dtype.kind in "iu" and not gaps:
+    has_gaps = codes.min(initial=0) < 0
+    if names.dtype.kind in "iu" and not has_gaps:
         texts = pa.array(names).cast(pa.string()).to_numpy(zero_copy_only=False)
         return pd.Categorical.from_codes(codes, pd.Index(texts, dtype=object), validate=False)
-    given = names.tolist()
+
+    cells = names.tolist()
     only_text = pd.api.types.infer_dtype(names) == "string"
-    spelt = [*map(str.strip if only_text else _text, given), *[""] * gaps]
-    if only_text and spelt == given and isinstance(column.dtype, pd.CategoricalDtype):
+    spelt = list(map(str.strip if only_text else _text, cells))
+    if has_gaps:
+        spelt.append("")
+    if only_text and spelt == cells and isinstance(column.dtype, pd.CategoricalDtype):
         return pd.Categorical(column, copy=False)
     return _merged(codes, spelt)
 
@@ -51,8 +54,11 @@ def unified(ids: pd.Categorical) -> pd.Categorical:
 def spellings(name: str) -> list[str]:
     """The ways in which another file may have this id, starting with its own."""
     key = _key(name)
-    others = [f"{key}.0"] if key.isdecimal() else []
-    others += [re.sub("[, ]", "", key)] if _GROUPED.fullmatch(key) else []
+    others = []
+    if key.isdecimal():
+        others.append(f"{key}.0")
+    if _GROUPED.fullmatch(key):
+        others.append(re.sub("[, ]", "", key))
     others += [key.replace(" ", "\xa0"), unicodedata.normalize("NFD", key)]
     return list(dict.fromkeys([name, key, *others]))
 
@@ -60,20 +66,31 @@ def spellings(name: str) -> list[str]:
 def places_in(known: pd.Index, names: pd.Index) -> np.ndarray:
     """Each id's position among those known, in any spelling, or −1."""
     places = known.get_indexer(names)
-    others = [
-        (at, other) for at in np.flatnonzero(places < 0) for other in spellings(names[at])[1:]
-    ]
-    if others:
-        rows, found = np.array([at for at, _ in others]), known.get_indexer([s for _, s in others])
-        places[rows[found >= 0]] = found[found >= 0]
+    rows = []
+    other_spellings = []
+    for row in np.flatnonzero(places < 0):
+        for spelling in spellings(names[row])[1:]:
+            rows.append(row)
+            other_spellings.append(spelling)
+    if rows:
+        matches = known.get_indexer(other_spellings)
+        places[np.array(rows)[matches >= 0]] = matches[matches >= 0]
     return places
 
 
 def respelt(ids: pd.Categorical, known: pd.Index) -> pd.Categorical:
     """With each id as another file spells it."""
-    places, names = places_in(known, ids.categories), ids.categories.to_numpy(object, copy=True)
+    places = places_in(known, ids.categories)
+    names = ids.categories.to_numpy(object, copy=True)
     names[places >= 0] = known[places[places >= 0]]
     return _merged(ids.codes, names.tolist())
+
+
+def relabelled(ids: pd.Categorical, labels: Mapping[str, str]) -> pd.Categorical:
+    """Replace codes by their value labels, unless two share a label."""
+    if len(set(labels.values())) < len(labels):
+        return ids
+    return _merged(ids.codes, [labels.get(name, name) for name in ids.categories])
 
 
 def lacking(names: pd.Index, sentinels: Collection[str]) -> np.ndarray:
@@ -114,12 +131,12 @@ def _merged(codes: np.ndarray, names: list[str]) -> pd.Categorical:
 def _factorised(column: pd.Series | np.ndarray) -> tuple[np.ndarray, np.ndarray | pd.Index]:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return pd.Categorical(column, copy=False).codes, column.dtype.categories
-    numbers = np.asarray(column) if column.dtype in (np.int32, np.int64) else np.zeros(0, int)
-    if len(numbers) and numbers.min() >= 0 and (largest := numbers.max()) < len(numbers):
-        # Serial numbers index a table, which is many times faster than hashing them.
-        present = np.zeros(largest + 1, np.bool_)
-        present[numbers] = True
-        return (present.cumsum(dtype=np.int32) - 1).take(numbers, mode="clip"), np.flatnonzero(
-            present
-        )
+    if column.dtype in (np.int32, np.int64) and len(column):
+        numbers = np.asarray(column)
+        if numbers.min() >= 0 and (largest := numbers.max()) < len(numbers):
+            # Serial numbers index a table, which is many times faster than hashing them.
+            is_present = np.zeros(largest + 1, np.bool_)
+            is_present[numbers] = True
+            ranks = is_present.cumsum(dtype=np.int32) - 1
+            return ranks.take(numbers, mode="clip"), np.flatnonzero(is_present)
     return pd.factorize(column, sort=True)

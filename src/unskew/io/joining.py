@@ -5,16 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pyarrow import compute
 
 from unskew.io import cells
 
 TEXT = pd.ArrowDtype(pa.string())
 """How a file's reader hands over text that is still to be encoded."""
 _FEWEST_AT_ONCE = 1 << 22
+_MOST_DIGITS = 15
+"""A float holds as many."""
+_LEAST_BY_DIGITS = np.array([0, 0, *(10**power for power in range(1, _MOST_DIGITS))])
 
 
 class JoinedColumn:
-    def __init__(self) -> None:
+    """With `keeps_numerals`, a column of numbers stays Arrow text, which casts fastest."""
+
+    def __init__(self, keeps_numerals: bool = False) -> None:
+        self._keeps_numerals = keeps_numerals
         self._parts: list[pd.Series | np.ndarray] = []
         """Cells as they came or, in an array, positions among the texts."""
         self._texts = pa.array([], pa.string())
@@ -22,12 +29,17 @@ class JoinedColumn:
         self._empty = pd.Series([], dtype=object)
 
     def add(self, part: pd.Series) -> None:
+        if part.dtype == TEXT and not (part.empty or self._waiting or len(self._texts)):
+            part = _as_whole_numbers(part)
         if part.empty:
-            self._empty = self._empty if part.dtype == TEXT else part
+            if part.dtype != TEXT:
+                self._empty = part
         elif part.dtype == TEXT:
             self._waiting += part.array.__arrow_array__().chunks
+            self._keeps_numerals = self._keeps_numerals and _starts_with_numerals(part)
             # Each round hashes the known texts again, so it waits for many more than those.
-            if sum(map(len, self._waiting)) > max(_FEWEST_AT_ONCE, 4 * len(self._texts)):
+            is_due = sum(map(len, self._waiting)) > max(_FEWEST_AT_ONCE, 4 * len(self._texts))
+            if is_due and not self._keeps_numerals:
                 self._encode()
         else:
             self._encode()
@@ -37,8 +49,11 @@ class JoinedColumn:
 
     def whole(self) -> pd.Series:
         """Text comes as categories, and so do parts of different types. The parts are let go."""
+        if self._keeps_numerals and self._waiting and not self._parts:
+            return pd.Series(pd.arrays.ArrowExtensionArray(pa.chunked_array(self._waiting)))
         self._encode()
-        parts, self._parts = self._parts or [self._empty], []
+        parts = self._parts or [self._empty]
+        self._parts = []
         texts = pd.Index(self._texts.to_numpy(zero_copy_only=False), dtype=object)
         typed = [part for part in parts if isinstance(part, pd.Series)]
         if not typed:
@@ -55,12 +70,40 @@ class JoinedColumn:
         chunks = pa.chunked_array([self._texts, *self._waiting]).dictionary_encode().chunks
         codes = np.concatenate([chunk.indices.fill_null(-1).to_numpy() for chunk in chunks])
         self._parts.append(codes[len(self._texts) :])
-        self._texts, self._waiting = chunks[-1].dictionary, []
+        self._texts = chunks[-1].dictionary
+        self._waiting = []
+
+
+def _as_whole_numbers(part: pd.Series) -> pd.Series:
+    """Cast text that a number gives back unchanged, which 007 is not. Numbers index far faster."""
+    texts = part.array.__arrow_array__()
+    if texts.null_count or not compute.all(compute.ascii_is_decimal(texts[:100])).as_py():
+        return part
+    numbers = np.empty(len(texts), np.int64)
+    start = 0
+    for chunk in texts.chunks:
+        if len(chunk) == 0:
+            continue
+        lengths = compute.binary_length(chunk).to_numpy()
+        if lengths.max() > _MOST_DIGITS or not compute.all(compute.ascii_is_decimal(chunk)).as_py():
+            return part
+        cast = chunk.cast(pa.int64()).to_numpy()
+        if (cast < _LEAST_BY_DIGITS[lengths]).any():
+            return part
+        numbers[start : start + len(chunk)] = cast
+        start += len(chunk)
+    return pd.Series(numbers, copy=False)
+
+
+def _starts_with_numerals(part: pd.Series) -> bool:
+    top = part.array.__arrow_array__()[:100]
+    return bool(compute.any(compute.match_substring_regex(top, r"^-?\d+(\.\d+)?$")).as_py())
 
 
 def _narrowed(part: pd.Series | np.ndarray) -> pd.Series | np.ndarray:
-    wide = part.dtype == np.int64 and -(2**31) <= part.min() <= part.max() < 2**31
-    return part.astype(np.int32) if wide else part
+    if part.dtype == np.int64 and -(2**31) <= part.min() <= part.max() < 2**31:
+        return part.astype(np.int32)
+    return part
 
 
 def _are_alike(parts: Sequence[pd.Series]) -> bool:
@@ -73,10 +116,10 @@ def _mixed(parts: Sequence[pd.Series | np.ndarray], texts: pd.Index) -> pd.Serie
     names, codes = [texts], []
     for part in parts:
         if isinstance(part, pd.Series):
-            own, distinct = cells.distinct(part)
-            part = np.where(own < 0, -1, own + np.int32(sum(map(len, names))))
+            positions, distinct = cells.distinct(part)
+            part = np.where(positions < 0, -1, positions + np.int32(sum(map(len, names))))
             names.append(distinct)
         codes.append(part)
-    merged, distinct = pd.factorize(np.concatenate([own.to_numpy(object) for own in names]))
+    merged, distinct = pd.factorize(np.concatenate([index.to_numpy(object) for index in names]))
     places = np.append(merged, -1).astype(np.int32)[np.concatenate(codes)]
     return pd.Series(pd.Categorical.from_codes(places, pd.Index(distinct, dtype=object)))

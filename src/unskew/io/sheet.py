@@ -29,8 +29,12 @@ class Sheet:
     """The columns that were a frame's index."""
     partitions: Mapping[str, str] = field(default_factory=dict)
     """Columns that the file's folders give it, and their one value."""
-    codes: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    """Of a column of value labels, as Stata and SPSS have them, the number behind each."""
+    labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By column, the value label of each code, as Stata and SPSS have them."""
+    categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The columns whose type is categorical, each with the order of its categories."""
+    is_bare_csv: bool = False
+    """Whether commas separate it and its rows start unquoted, so that 1,50 is two cells."""
 
     def __post_init__(self) -> None:
         if not self.top:

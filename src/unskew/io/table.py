@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -13,7 +13,10 @@ from unskew.errors import DataError
 from unskew.io import cells
 from unskew.io.conventions import EVERY, Conventions
 from unskew.io.header import is_row_index
-from unskew.io.ids import as_ids, lacking, respelt, unified
+from unskew.io.ids import as_ids, lacking, relabelled, unified
+from unskew.io.raw_column import RawColumn
+from unskew.io.schema import Variable, read_column
+from unskew.io.value_labels import labelled_variable, no_answers
 
 logger = logging.getLogger(__name__)
 
@@ -46,8 +49,10 @@ class Table:
     """For rows that have no header, how many columns they have."""
     index: Collection[str] = ()
     """The roles of the columns that were a frame's index."""
-    codes: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    """Of a role whose cells are value labels, the number behind each."""
+    labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By role, the value label of each code."""
+    categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The roles whose columns the format calls categorical, each with its categories' order."""
     conventions: Conventions = field(default_factory=Conventions)
     _ids: dict[str, pd.Categorical] = field(default_factory=dict, init=False)
 
@@ -59,14 +64,16 @@ class Table:
     def complete_in(self, *roles: str) -> Self:
         """Without the rows that lack one of these, and with a warning that counts them."""
         table = self
-        for role in (role for role in roles if role in self.columns):
-            table = table.without(table.gaps(role), f"no {role}", role)
+        for role in roles:
+            if role in self.columns:
+                table = table.without(table.gaps(role), f"no {role}", role)
         return table
 
     def without(self, rows: np.ndarray, reason: str, role: str = "id") -> Self:
         if not rows.any():
             return self
-        count, where = int(rows.sum()), self._place(role, int(rows.argmax()))
+        count = int(rows.sum())
+        where = self._place(role, int(rows.argmax()))
         logger.warning("Rows with %s are left out: %d, the first in %s.", reason, count, where)
         return replace(self, frame=self.frame[~rows], dropped={**self.dropped, reason: count})
 
@@ -77,6 +84,19 @@ class Table:
             for role, column in self.columns.items()
             if role.startswith(OTHER)
         }
+
+    def raw(self, role: str, name: str | None = None) -> RawColumn:
+        """Return a role's column with all that its format says about it."""
+        return RawColumn(
+            name=name or str(self.columns[role]),
+            origin=self.origin,
+            values=self.frame[role],
+            labels=self.labels.get(role, {}),
+            categories=self.categories.get(role),
+        )
+
+    def where(self, role: str) -> str:
+        return f"{self.origin}, column {self.columns[role]!r}"
 
     def position(self, role: str) -> int:
         return self.positions.get(role, self.places[role] + 1)
@@ -89,13 +109,16 @@ class Table:
         )
 
     def sentinels(self, role: str) -> list[str]:
-        names = role, self.columns[role], self.position(role)
-        return self.conventions.sentinels(*names, *[EVERY] * (role not in (*IDS, "time")))
+        names = [role, self.columns[role], self.position(role)]
+        if role not in (*IDS, "time"):
+            names.append(EVERY)
+        return self.conventions.sentinels(*names)
 
     def gaps(self, role: str) -> np.ndarray:
         if self.frame[role].dtype.kind in "mM":
             return self.frame[role].isna().to_numpy()
-        if self.frame[role].dtype in (np.int32, np.int64) and not self.sentinels(role):
+        is_whole = self.frame[role].dtype in (np.int32, np.int64)
+        if is_whole and not self.sentinels(role) and role not in self.labels:
             return np.zeros(len(self.frame), np.bool_)
         if role not in IDS:
             return self.parsed(role)[1]
@@ -109,29 +132,27 @@ class Table:
             if self.frame[role].dtype.kind not in "iu":
                 self._check_ids(role, ids.categories)
                 ids = unified(ids)
+            if role in self.labels:
+                ids = relabelled(ids, self.labels[role])
             self._ids[role] = ids
         return self._ids[role]
 
     def _check_ids(self, role: str, names: pd.Index) -> None:
-        some, kind = names[:: 1 + len(names) // 100], self.frame[role].dtype
-        where = f"{self.origin}, column {self.columns[role]!r}"
-        if 2 * sum(bool(re.fullmatch(r"\[.+,.+\]", name)) for name in some) > len(some):
+        sample = names[:: 1 + len(names) // 100]
+        if 2 * sum(bool(re.fullmatch(r"\[.+,.+\]", name)) for name in sample) > len(sample):
             raise DataError(
-                f"{where} holds lists, such as {some[-1][:40]}. Give each {role} a row of its own."
+                f"{self.where(role)} holds lists, such as {sample[-1][:40]}. Give each {role} a "
+                "row of its own."
             )
-        exact = 2**24 if kind == np.float32 else 2**53
-        rounded = kind.kind == "f" and self.frame[role].abs().max() >= exact
-        if rounded or any(re.fullmatch(_ROUNDED, name) for name in some):
-            fix = "Export them again as text or whole numbers"
-            logger.warning(
-                "%s: long ids were saved as floats, which may merge them. %s.", where, fix
+        dtype = self.frame[role].dtype
+        largest_exact = 2**24 if dtype == np.float32 else 2**53
+        is_rounded = dtype.kind == "f" and self.frame[role].abs().max() >= largest_exact
+        # Hexadecimal ids may hold an E too, but no plus sign.
+        if is_rounded or any(re.fullmatch(_ROUNDED, name) for name in names if "+" in name):
+            raise DataError(
+                f"{self.where(role)}: long ids were saved as floats, which rounds them and may "
+                "merge them. Export them again as text or whole numbers."
             )
-
-    def spelt_as(self, other: Self, *roles: str) -> Self:
-        """With these roles' ids as another table has them: its 7 for our 7.0."""
-        shared = (role for role in roles if role in self.columns and role in other.columns)
-        ids = {role: respelt(self.ids(role), other.ids(role).categories) for role in shared}
-        return replace(self, frame=self.frame.assign(**ids))
 
     def numbers(self, role: str) -> np.ndarray:
         numbers, _ = self.parsed(role)
@@ -149,34 +170,46 @@ class Table:
         return numbers
 
     def parsed(self, role: str, words: bool = True) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's number or NaN, and whether it is a gap."""
-        column, sentinels = self.frame[role], self.sentinels(role)
+        """Return each cell's number or NaN, and whether it is a gap."""
+        column = self.frame[role]
+        sentinels = self.sentinels(role)
+        if role in self.labels:
+            return self._labelled_numbers(role, sentinels)
         if pd.api.types.is_numeric_dtype(column):
             numbers = column.to_numpy(np.float64, na_value=np.nan)
             gaps = np.isnan(numbers)
         else:
             codes, distinct = cells.distinct(column)
             texts = pd.Series(distinct, dtype=object).astype(str).str.strip()
-            marked = cells.among(texts, sentinels)
-            texts = (
-                texts.map(self.codes[role]) if role in self.codes else self._unmarked(texts, role)
-            )
-            numbers, gaps = cells.parse(texts, words)
-            numbers, gaps = np.append(numbers, np.nan)[codes], np.append(gaps | marked, True)[codes]
+            self._check_points(texts, role)
+            numbers, gaps = cells.parse(texts, words, self.conventions.decimal)
+            if sentinels:
+                gaps |= cells.among(texts, sentinels)
+            numbers = np.append(numbers, np.nan)[codes]
+            gaps = np.append(gaps, True)[codes]
         if not sentinels:
             return numbers, gaps
         gaps |= np.isin(numbers, cells.parse(sentinels, words=False)[0])
         return np.where(gaps, np.nan, numbers), gaps
 
-    def _unmarked(self, texts: pd.Series, role: str) -> pd.Series:
-        if not (decimal := self.conventions.decimal):
-            # Semicolons separate cells where a comma is the decimal mark.
-            doubtful = self.form.endswith("semicolons") and role in ("label", "weight", "score")
-            if doubtful and (cell := cells.pointed_thousands(texts)):
-                raise cells.unclear_mark(cell, f"{self.origin}, column {self.columns[role]!r}")
-            return texts
-        texts = cells.ungrouped(texts, decimal)
-        return texts.str.replace(",", ".") if decimal == "comma" else texts
+    def _labelled_numbers(self, role: str, sentinels: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The codes are the values, except that yes and no are 1 and 0 however they are coded."""
+        column = self.raw(role)
+        variable = labelled_variable(column, sentinels)
+        if variable.levels is not None:
+            variable = Variable(name=variable.name, gaps=no_answers(column))
+        if cells.is_text(column.values) and not variable.is_answer:
+            return replace(self, labels={}).parsed(role)
+        numbers = read_column(column, variable, sentinels, None).values
+        return numbers, np.isnan(numbers)
+
+    def _check_points(self, texts: pd.Series, role: str) -> None:
+        """Semicolons separate cells where a comma is the decimal mark, and a point may group."""
+        is_in_doubt = self.form.endswith("semicolons") and not self.conventions.decimal
+        if not is_in_doubt or role not in ("label", "weight", "score"):
+            return
+        if cell := cells.pointed_thousands(texts):
+            raise cells.unclear_mark(cell, self.where(role))
 
     def refuse(self, role: str, bad: np.ndarray, expected: str) -> None:
         if bad.any():

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unskew.io import cells
-from unskew.io.measurements import level_key
+from unskew.io.cells import level_key
 
 LIST = "[]"
 """In place of a separator: each cell is a list as JSON, Python, NumPy, R or SQL prints one."""
@@ -16,11 +16,12 @@ _A_LIST = re.compile(r"\[(.*)\]|\{(.*)\}|c\((.*)\)|\((['\"].*)\)|character\(0\)(
 _ENTRY = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^,\s][^,]*)""")
 _NUMERAL = re.compile(r"[^\d,]{0,3}(\d[\d. ']*,\d+|\d{1,3}(,\d{2,3})+(\.\d+)?)[^\d,]{0,8}")
 _SIZE_OF_A_LOOK = 5000
+_MOST_CHOICES = 20
 
 
 def separator_of(column: pd.Series) -> str | None:
     """What parts the values in this column's cells, if they hold several."""
-    if column.dtype.kind != "O":
+    if not cells.is_text(column):
         return None
     distinct = cells.distinct(column)[1]
     texts = [str(text).strip() for text in distinct[:: 1 + len(distinct) // _SIZE_OF_A_LOOK]]
@@ -43,9 +44,25 @@ def separator_of(column: pd.Series) -> str | None:
     return None
 
 
+def are_choices(column: pd.Series) -> bool:
+    """Return whether cells such as 1,2 and 2,4 among 1, 2 and 3 may be several answers."""
+    if not cells.is_text(column):
+        return False
+    texts = [str(text).strip() for text in cells.distinct(column)[1][:_SIZE_OF_A_LOOK]]
+    texts = [text for text in texts if not cells.is_gap(text)]
+    if not all(re.fullmatch(r"[1-9]\d?(,[1-9]\d?)*", text) for text in texts):
+        return False
+    several = [text.split(",") for text in texts if "," in text]
+    choices = {choice for text in texts for choice in text.split(",")}
+    # Halves, as in 3,5 and 4,5, and repeats, as in 2,2, are numbers.
+    are_halves = all(parts[1:] == ["5"] for parts in several)
+    has_repeats = any(len(set(parts)) < len(parts) for parts in several)
+    return len(choices) <= _MOST_CHOICES and not (are_halves or has_repeats)
+
+
 def tags_in(text: str, separator: str) -> tuple[str, ...]:
-    found = _entries(text) if separator == LIST else text.split(separator)
-    return tuple(dict.fromkeys(filter(None, map(level_key, found))))
+    tags = _entries(text) if separator == LIST else text.split(separator)
+    return tuple(dict.fromkeys(filter(None, map(level_key, tags))))
 
 
 def tags_of(column: pd.Series, separator: str, gaps: np.ndarray) -> np.ndarray:
@@ -69,9 +86,9 @@ def vectors_of(column: pd.Series, gaps: np.ndarray) -> np.ndarray | None:
 
 
 def _entries(text: str) -> list[str]:
-    if not (found := _A_LIST.fullmatch(text)):
+    if not (match := _A_LIST.fullmatch(text)):
         return [text]  # R writes a list of one as that one
-    inside = "".join(found.groups(""))
+    inside = "".join(match.groups(""))
     if re.fullmatch(r"[-+\d.eE\s]*", inside):  # NumPy prints no commas
         return inside.split()
     if re.search(r"\w[\"']: ", inside):  # objects, whose tags are such as name: Action

@@ -9,7 +9,7 @@ import numpy as np
 
 from unskew.errors import ConfigError, DataError, suggest
 from unskew.io import cells
-from unskew.io.measurements import level_key
+from unskew.io.schema import spelling_key
 from unskew.io.table import Table
 
 _COMPARISONS = {
@@ -34,7 +34,8 @@ class Threshold:
         text = as_text(rule)
         if match := re.fullmatch(rf"(>=|<=|==|>|<|=|)\s*({_NUMBER})", text):
             return cls(match[1] if match[1] in _COMPARISONS else "==", float(match[2]))
-        if not re.match(r"=*\s*[^\s<>=!≤≥]", text):
+        # A label's name may start like a comparison, as >50K does.
+        if not re.match(r"=*\s*([^\s<>=!≤≥]|[<>≤≥]=?\s*\d+\s*[^\W\d])", text):
             raise ConfigError(
                 f"Cannot read the positive rule {rule!r}. Give a comparison and a number, such as "
                 "'>=4', in quotes in a shell. Or name the labels, as in cart,purchase."
@@ -65,9 +66,8 @@ def positive_rule(rule: str | None, *labels: np.ndarray) -> Threshold | None:
         raise ConfigError(
             f"The labels are numbers, so give a positive rule such as '>=4': {rule!r}"
         )
-    if re.fullmatch(_NUMBER, str(rule).strip()) and any(
-        (own > parsed.value).any() for own in labels
-    ):
+    is_bare_number = re.fullmatch(_NUMBER, str(rule).strip())
+    if is_bare_number and any((part > parsed.value).any() for part in labels):
         raise ConfigError(
             f"--positive {str(rule)!r} could mean that label or all from it up. Give a "
             f"comparison, such as '>={rule}' or '=={rule}'."
@@ -99,18 +99,19 @@ def labels_under(table: Table, rule: str | None, strict: bool = False) -> np.nda
 def are_named(table: Table, names: str, strict: bool) -> np.ndarray:
     """Whether each row's label is one of `names`, which commas separate."""
     codes, distinct = cells.distinct(table.frame["label"])
-    texts = [str(label).strip() for label in distinct]
+    labels = table.labels.get("label", {})
+    texts = [labels.get(text, text) for text in map(cells.text_of, distinct)]
     keys = _keys(texts)
-    given = [names] if _keys([names])[0] in keys else [n.strip() for n in names.split(",")]
-    for name, key in zip(given, _keys(given), strict=True):
+    positives = [names] if _keys([names])[0] in keys else [n.strip() for n in names.split(",")]
+    for name, key in zip(positives, _keys(positives), strict=True):
         if strict and key not in keys:
             where = f"{table.origin}, column {table.columns['label']!r}"
             raise ConfigError(f"{where} has no label {name!r}. {suggest(name, sorted(texts))}")
-    return np.append(np.isin(keys, _keys(given)), False)[codes]
+    return np.append(np.isin(keys, _keys(positives)), False)[codes]
 
 
 def _keys(labels: list[str]) -> list[str]:
     """Whatever their case. 4 is 4.0, and yes is 1 or true."""
-    keys = [level_key(label) for label in labels]
+    keys = [spelling_key(label) for label in labels]
     answers = {"yes": "1", "true": "1", "no": "0", "false": "0"}
-    return [answers.get(key, re.sub(r"^(-?\d+)\.0+$", r"\1", key)) for key in keys]
+    return [answers.get(key, key) for key in keys]

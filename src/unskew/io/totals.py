@@ -24,7 +24,7 @@ def without_totals(table: Table) -> Table:
     roles = sorted(table.columns.keys() - {"variable"}, key=table.places.__getitem__)
     naming = [*roles[:_NAMING_COLUMNS], *(role for role in roles if role in IDS)]
     columns = [table.frame[role] for role in dict.fromkeys(naming)]
-    columns = [column for column in columns if column.dtype.kind == "O"]
+    columns = [column for column in columns if cells.is_text(column)]
     summed = [role for role in roles if role not in IDS][:_SUMMED_COLUMNS]
     summed = list(dict.fromkeys([*summed, *{"label"} & {*roles}]))
     totals = _subtotals(table, columns, summed) | _summaries(table, columns, summed)
@@ -39,9 +39,9 @@ def _summaries(table: Table, columns: list[pd.Series], summed: list[str]) -> np.
     named, totals = np.zeros((2, count), np.bool_)
     for row in (*range(count - 1, max(0, count - 1 - _LAST_ROWS), -1), 0):
         for column in columns:
-            found = _SUMMARY.fullmatch(str(column.iloc[row]).strip())
-            if found and (column == column.iloc[row]).sum() == 1:
-                named[row], totals[row] = True, not found["other"]
+            match = _SUMMARY.fullmatch(str(column.iloc[row]).strip())
+            if match and (column == column.iloc[row]).sum() == 1:
+                named[row], totals[row] = True, not match["other"]
     named[1:] = np.logical_and.accumulate(named[:0:-1])[::-1]
     if not named.any() or named.all():
         return named & ~named.all()
@@ -58,16 +58,17 @@ def _subtotals(table: Table, columns: list[pd.Series], summed: list[str]) -> np.
     named = np.zeros(len(table.frame), np.bool_)
     for column in columns if len(named) <= _MOST_SEARCHED else ():
         codes, texts = cells.distinct(column)
-        found = [bool(_SUBTOTAL.fullmatch(str(text).strip())) for text in texts]
-        named |= np.array([*found, False])[codes]
+        match = [bool(_SUBTOTAL.fullmatch(str(text).strip())) for text in texts]
+        named |= np.array([*match, False])[codes]
     if not named.any():
         return named
     agrees, runs = np.zeros(named.sum(), np.bool_), np.cumsum(named)[~named]
     for numbers in _numbers(table, summed):
-        others, own = np.nan_to_num(numbers[~named]), numbers[named]
-        sums, terms = (np.bincount(runs, w, len(own))[: len(own)] for w in (others, others != 0))
-        agrees |= np.isclose(own, sums, 0.005) & (terms > 1)
-        agrees |= np.isclose(own, others.sum(), 0.005) & (own > others.max(initial=0))
+        others = np.nan_to_num(numbers[~named])
+        totals = numbers[named]
+        sums, terms = (np.bincount(runs, w, len(totals))[: len(totals)] for w in (others, others != 0))
+        agrees |= np.isclose(totals, sums, 0.005) & (terms > 1)
+        agrees |= np.isclose(totals, others.sum(), 0.005) & (totals > others.max(initial=0))
     return named & (agrees.mean() > 0.75)
 
 
