@@ -53,7 +53,7 @@ def _write(path: Path) -> float:
 def _impute(source: Path, out: Path, device: torch.device) -> tuple[int, float]:
     def model_for(counts):
         candidate, training = (
-            COUNTS.find(COUNTS.preferred[0]).candidate({}),
+            COUNTS.find(COUNTS.default_method).candidate({}),
             COUNTS.hold_out(counts, 0),
         )
         return COUNTS.fit(candidate, training, COUNTS.profile(training), Job(0, device, refit=True))

@@ -79,8 +79,8 @@ def fit(
         rows = readers.LOGS.read_in_shards(data, readers.reader_for(roles)[1], method, given, job)
         found: Any = rows or readers.read_given(data, roles).data
         task = TASKS[found.task]
-        chosen = task.default(found, given) if method is None else method_of(task, method)
-        model = task.fit_all(chosen.candidate(given), found, job)
+        chosen = method_of(task, task.default_method if method is None else method)
+        model = task.fit_all(task.configure(chosen, given), found, job)
     if checkpoints:
         checkpoints.clear()
     return model

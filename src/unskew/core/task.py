@@ -35,10 +35,10 @@ class Task(ABC, Generic[D, S, T, M]):
     name: str
     arises_when: str
     methods: Sequence[AnyMethod]
-    preferred: Sequence[str]
-    """The default method is the first of these that the data and the given settings suit."""
     compared: Sequence[str]
     """What `unskew compare` runs, of those that the data can serve."""
+    default_method: str = "auto"
+    """The method that is fitted when none is named."""
 
     unit: ClassVar[str]
     """What is independent, and so what intervals resample: "users", say."""
@@ -82,10 +82,25 @@ class Task(ABC, Generic[D, S, T, M]):
         methods = filter(None, map(self.find, names))
         return [method for method in methods if not self.refusal(method.candidate({}), data)]
 
-    def default(self, data: D, settings: Mapping[str, object]) -> AnyMethod:
-        """Settings that `auto` does not have were meant for a single method."""
-        methods, keys = self.servable(self.preferred, data), {k.partition(".")[0] for k in settings}
-        return next((m for m in methods if keys <= m.settings.model_fields.keys()), methods[0])
+    def configure(self, method: AnyMethod, settings: Mapping[str, Any]) -> AnyCandidate:
+        """Give a method a user's settings, or say which methods have one that `auto` lacks."""
+        if method.learner is None:
+            for key in settings:
+                setting = key.partition(".")[0]
+                if setting in method.settings.model_fields:
+                    continue
+                if names := self._methods_with(setting):
+                    raise ConfigError(
+                        f"{method.name} has no setting {setting!r}. These {self.name} methods "
+                        f"have it: {', '.join(names)}. Choose one with --method."
+                    )
+        return method.candidate(settings)
+
+    def _methods_with(self, setting: str) -> list[str]:
+        """Name the methods that have a setting. A `-sn` twin of one of them is left out."""
+        names = [method.name for method in self.methods if setting in method.settings.model_fields]
+        twins = {f"{name}-sn" for name in names}
+        return [name for name in names if name not in twins]
 
     def plan(self, data: D) -> dict[str, Any]:
         """The `split`, `seeds` and `methods` of a sensible experiment on a user's own data."""

@@ -73,7 +73,7 @@ class Imputation(Task[Counts, CountsSplit, CountsTraining, CountsModel]):
         out: Path | None,
         job: Job,
     ) -> Imputed:
-        fit = partial(self.fit_all, self.method(method).candidate(settings), job=job)
+        fit = partial(self.fit_all, self.configure(self.method(method), settings), job=job)
         layer, cells, batch = map(roles.get, ("layer", "cells", "batch"))
         guard = roles.get("guard", True)
         summary = impute_counts(data, out, fit, layer, cells, job.progress, batch, guard)
@@ -119,7 +119,6 @@ COUNTS = Imputation(
     "counts",
     "the data is a count matrix, given with --counts",
     METHODS,
-    ("auto",),
     tuple(method.name for method in METHODS),
 )
 

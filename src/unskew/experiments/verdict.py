@@ -104,7 +104,7 @@ def _judge(
     choosing, untouched = choosing_rows(rows, experiment.seeds, [c.label for c in candidates])
     simple = {c.label: c for c in candidates if c.method.simple}
     others = [c.label for c in candidates if c.label not in simple]
-    default = next((c.label for c in candidates if c.method.name == task.preferred[0]), None)
+    default = next((c.label for c in candidates if c.method.name == task.default_method), None)
 
     def figures(rows: pd.DataFrame) -> Callable[[str, Variant], Resampled]:
         @cache

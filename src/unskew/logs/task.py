@@ -178,14 +178,12 @@ DEBIASING = DebiasingTask(
         BAYES_FOR_DEBIASING,
         ensemble.FOR_DEBIASING,
     ),
-    ("auto", "res-ips-plus", "ips"),
     ("naive", "uniform", "pooled", "ips", "dr", "res-ips", "res-dr", "res-ips-plus", "auto"),
 )
 RATING = LogTask(
     "rating",
     "the labels are ratings and no positive rule is given",
     (*RATING_METHODS, BAYES_FOR_RATING, ensemble.FOR_RATING),
-    ("auto", "autorec-item-sn"),
     ("offsets", "autorec-item", "autorec-item-sn", "auto"),
 )
 TASKS = DEBIASING, RATING

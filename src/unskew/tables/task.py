@@ -133,21 +133,19 @@ TASKS = (
         "table",
         "each row is a case with a label, and no --user or --item is given",
         listed.TABLE,
-        ("auto",),
         ("zero", "zero-sn", "mean", "mean-indicator", "logistic", "boosting", "auto"),
     ),
     Supervised(
         "series",
         "each row is an event, with --time, --variable and --value",
         listed.SERIES,
-        ("auto",),
         ("lstm", "lstm-sn", "logistic", "boosting", "auto"),
     ),
     Density(
         "density",
         "an experiment's table has no label",
         listed.DENSITY,
-        ("made",),
         ("made", "made-sn"),
+        default_method="made",
     ),
 )

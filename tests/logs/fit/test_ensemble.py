@@ -10,7 +10,7 @@ import torch
 
 import unskew
 from benchmarks.posterior import World
-from support.generated import ROLES, confounded, frames, ratings
+from support.generated import ROLES, confounded, frames
 from unskew.core.auto import planned
 from unskew.core.model import record_of
 from unskew.core.search import Job
@@ -134,12 +134,6 @@ def test_a_blend_moves_with_a_trained_users_new_rows(positive):
     assert top["score"].tolist() == pytest.approx(scored["score"].tolist(), abs=1e-5)
     assert (top.groupby("user")["score"].diff().dropna() < 1e-5).all()
     assert scored["score"].between(scored["low"], scored["high"]).all()
-
-
-def test_a_members_setting_is_refused_with_the_fix():
-    with pytest.raises(unskew.ConfigError, match=r"unknown setting 'epochs'.*name a method"):
-        unskew.fit(ratings(), **ROLES, method="auto", settings={"epochs": 5})
-    assert unskew.fit(ratings(), **ROLES, settings={"epochs": 5}).method == "autorec-item-sn"
 
 
 def test_weights_stay_near_equal_on_a_few_rows_and_follow_many():
