@@ -17,15 +17,15 @@ if TYPE_CHECKING:
     from unskew.api.models import audit_sparsity, fit, load
     from unskew.api.valuation import value
     from unskew.core.audit import Audit
-    from unskew.core.imputed import Imputed
     from unskew.core.model import Model
     from unskew.core.reader import Account
-    from unskew.core.regression import Regression
-    from unskew.core.valuation import Valuation
     from unskew.estimators import TableClassifier, TableRegressor
     from unskew.nn import SparsityDropout, SparsityNorm
     from unskew.nn.normalizer import SparsityNormalizer
     from unskew.pipelines.comparing import Compared, compare
+    from unskew.results.imputed import Imputed
+    from unskew.results.regression import Regression
+    from unskew.results.valuation import Valuation
     from unskew.stats.estimate import Estimate
 
 __version__ = "0.1.0"
@@ -78,11 +78,11 @@ _HOMES = {
     "unskew.api.models": ("audit_sparsity", "fit", "load"),
     "unskew.api.valuation": ("value",),
     "unskew.core.audit": ("Audit",),
-    "unskew.core.imputed": ("Imputed",),
+    "unskew.results.imputed": ("Imputed",),
     "unskew.core.model": ("Model",),
     "unskew.core.reader": ("Account",),
-    "unskew.core.regression": ("Regression",),
-    "unskew.core.valuation": ("Valuation",),
+    "unskew.results.regression": ("Regression",),
+    "unskew.results.valuation": ("Valuation",),
     "unskew.estimators": ("TableClassifier", "TableRegressor"),
     "unskew.nn": ("SparsityDropout", "SparsityNorm"),
     "unskew.nn.normalizer": ("SparsityNormalizer",),

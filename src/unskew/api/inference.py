@@ -1,18 +1,19 @@
-"""Fill gaps, and draw conclusions that allow for them."""
+"""`unskew.impute` and `unskew.estimate`: fill gaps, and fit regressions that allow for them."""
 
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, Unpack
 
-from unskew.core.analysis import Analysis, Imputation
-from unskew.core.imputed import Imputed
-from unskew.core.regression import Regression
+from unskew.core.reader import ImputeRequest
 from unskew.errors import ConfigError
 from unskew.files import check_writable, write_text
 from unskew.io import Column, Source
-from unskew.kinds import readers
+from unskew.kinds import analyses
 from unskew.progress import Progress, silent
+from unskew.results.analysis import Analysis
+from unskew.results.imputed import Imputed
+from unskew.results.regression import Regression
 from unskew.roles import Roles, showing_roles
 
 Shifts: TypeAlias = Mapping[str, float] | str | Sequence[str]
@@ -72,29 +73,30 @@ def impute(
         >>> len(unskew.impute(visits, id="visit", draws=5).values) == 5 * len(visits)
         True
     """
-    reader, given = readers.reader_for(roles)
-    options = _given(
-        draws=draws, formula=formula, family=family, shift=shift, skip=skip, iterations=iterations
-    )
     if report is not None and draws is None:
         raise ConfigError("--report shows multiple imputation. Give --draws 20 too.")
-    if reader is not readers.TABLES:
-        from unskew.core.search import Job
-        from unskew.kinds.tasks import TASKS
+    report_path = _checked_report_path(report, data)
 
-        for name in options:
-            raise ConfigError(f"--{name} is for tables, and this is read as {reader.what}.")
-        job, path = Job.final(seed, device, progress), None if out is None else Path(out)
-        given = {**given, "guard": guard}
-        return TASKS[reader.task].impute(data, given, method, settings or {}, path, job)
-    if settings or out:
-        raise ConfigError("Filling a table takes no settings, and returns its result. Omit them.")
-    asked, page = Imputation.parse(options | {"seed": seed}, "Imputation"), _page_at(report, data)
-    imputed = readers.TABLES.impute(data, given, method, asked, progress)
-    if page:
+    table_options = _without_unset(
+        draws=draws, formula=formula, family=family, shift=shift, skip=skip, iterations=iterations
+    )
+    request = ImputeRequest(
+        method=method,
+        table_options=table_options,
+        settings=settings or {},
+        out=None if out is None else Path(out),
+        guard=guard,
+        seed=seed,
+        device=device,
+        progress=progress,
+    )
+    imputed = analyses.impute(data, roles, request)
+
+    if report_path:
         from unskew.report.inference_pages import render_draws  # Matplotlib is slow to import
 
-        write_text(page, render_draws(imputed, data, {**given, **options, "seed": seed}))
+        keywords = {**roles, **table_options, "seed": seed}
+        write_text(report_path, render_draws(imputed, data, keywords))
     return imputed
 
 
@@ -152,28 +154,40 @@ def estimate(
         The regression. Its `terms` maps each name to an `Estimate`, and `table` is a frame.
 
     Examples:
-        >>> found = unskew.estimate(visits, formula="died ~ age + lactate", id="visit", draws=5)
-        >>> found.family, list(found.terms)
+        >>> fit = unskew.estimate(visits, formula="died ~ age + lactate", id="visit", draws=5)
+        >>> fit.family, list(fit.terms)
         ('logistic', ['Intercept', 'age', 'lactate'])
     """
-    options = _given(family=family, shift=shift, tipping=tipping, term=term, selection=selection)
-    options |= _given(formula=formula, draws=draws, skip=skip, iterations=iterations, seed=seed)
-    options |= _given(weight=None if weight is None else str(weight))
-    roles = _given(id=id, group=group, drop=drop, categories=categories)
-    roles |= _given(missing=missing, decimal=decimal)
-    asked, page = Analysis.parse(options, "The analysis"), _page_at(report, data)
-    regression = readers.TABLES.estimate(data, roles, asked, progress)
-    if page:
-        from unskew.report.inference_pages import render_regression
+    options = _without_unset(
+        family=family,
+        shift=shift,
+        tipping=tipping,
+        term=term,
+        selection=selection,
+        formula=formula,
+        draws=draws,
+        skip=skip,
+        iterations=iterations,
+        seed=seed,
+        weight=None if weight is None else str(weight),
+    )
+    roles = _without_unset(
+        id=id, group=group, drop=drop, categories=categories, missing=missing, decimal=decimal
+    )
+    analysis = Analysis.parse(options, "The analysis")
+    report_path = _checked_report_path(report, data)
+    regression = analyses.estimate(data, roles, analysis, progress)
 
-        changed = asked.model_dump(exclude_defaults=True)
-        given = {key: options[key] for key in changed}
-        write_text(page, render_regression(regression, data, given | roles))
+    if report_path:
+        from unskew.report.inference_pages import render_regression  # Matplotlib is slow to import
+
+        non_default = {key: options[key] for key in analysis.model_dump(exclude_defaults=True)}
+        write_text(report_path, render_regression(regression, data, non_default | roles))
     return regression
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    """Without those that are unset. A command gives an empty tuple for a repeatable flag."""
+def _without_unset(**options: Any) -> dict[str, Any]:
+    """Drop None and empty collections. Click passes () for a repeatable flag that is not given."""
     return {
         name: value
         for name, value in options.items()
@@ -181,7 +195,7 @@ def _given(**options: Any) -> dict[str, Any]:
     }
 
 
-def _page_at(report: str | os.PathLike[str] | None, data: Source) -> Path | None:
+def _checked_report_path(report: str | os.PathLike[str] | None, data: Source) -> Path | None:
     if report is None:
         return None
     if Path(report).suffix.lower() not in (".html", ".htm"):

@@ -1,16 +1,16 @@
-"""What a policy would earn."""
+"""`unskew.value`: off-policy evaluation of a model or a policy on logged impressions."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from unskew.core.model import Model
-from unskew.core.valuation import Valuation
 from unskew.errors import ConfigError
 from unskew.files import check_writable, write_text
 from unskew.io import Column, Source
-from unskew.kinds import readers
+from unskew.kinds import analyses
 from unskew.kinds.stored import load_model
+from unskew.results.valuation import Valuation
 
 
 def value(
@@ -58,8 +58,8 @@ def value(
         >>> shown = unskew.example("impressions")["week1"]
         >>> even = shown[["item"]].drop_duplicates().assign(probability=1 / 20)
         >>> roles = {"item": "item", "label": "click", "propensity": "propensity"}
-        >>> found = unskew.value(shown, policy=even, position="position", **roles)
-        >>> round(found.support.mean_weight, 1)
+        >>> valuation = unskew.value(shown, policy=even, position="position", **roles)
+        >>> round(valuation.support.mean_weight, 1)
         1.0
     """
     if (model is None) == (policy is None):
@@ -70,7 +70,8 @@ def value(
         if Path(out).suffix.lower() != ".html":
             raise ConfigError(f"The page is HTML. End {out} in .html.")
         check_writable(Path(out), inputs=[log, model, policy, random])
-    given = {
+
+    columns = {
         "user": user,
         "item": item,
         "label": label,
@@ -82,12 +83,18 @@ def value(
         "random": random,
         "random_flag": random_flag,
     }
-    roles = {role: column for role, column in given.items() if column is not None}
-    loaded = model if model is None or isinstance(model, Model) else load_model(Path(model))
-    found = readers.LOGS.value(log, roles, loaded, policy, seed)
-    if out is not None:
-        from unskew.report.value_page import render_valuation
+    roles = {role: column for role, column in columns.items() if column is not None}
+    if model is None or isinstance(model, Model):
+        recommender = model
+    else:
+        recommender = load_model(Path(model))
+    valuation = analyses.value(log, roles, recommender, policy, seed)
 
-        call = {"model": model, "policy": policy, **roles, "seed": seed or None}
-        write_text(Path(out), render_valuation(found, log, call))
-    return found
+    if out is not None:
+        from unskew.report.value_page import render_valuation  # Matplotlib is slow to import
+
+        keywords: dict[str, object] = {"model": model, "policy": policy, **roles}
+        if seed != 0:
+            keywords["seed"] = seed
+        write_text(Path(out), render_valuation(valuation, log, keywords))
+    return valuation

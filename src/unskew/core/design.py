@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from unskew.config import Config
-from unskew.core.analysis import Analysis
 from unskew.core.method import Candidate
 from unskew.core.split_config import SplitConfig
+from unskew.results.analysis import Analysis
 from unskew.stats.metrics import WithoutPositives
 
 # Kedro's --params cannot carry commas, so each list also has a spelling without them.

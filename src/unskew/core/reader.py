@@ -1,12 +1,16 @@
-"""The light half of the door to a kind of data. Reading decides the task, and needs no torch."""
+"""Base class of data readers. A reader decides which task the data poses. Imports no torch."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from unskew.core.data import Dataset
+from unskew.errors import ConfigError
 from unskew.io.published import Published
+from unskew.progress import Progress
+from unskew.results.imputed import Imputed
 
 D_co = TypeVar("D_co", bound=Dataset, covariant=True)
 
@@ -16,8 +20,9 @@ class Account:
     """How a user's files were read, and what became of every row."""
 
     summary: dict[str, Any]
-    """As `unskew check --json` prints it."""
+    """The account as `unskew check --json` prints it."""
     lines: list[str]
+    """The account as text."""
 
     def __repr__(self) -> str:
         return "\n".join(self.lines)
@@ -25,36 +30,61 @@ class Account:
 
 @dataclass(frozen=True, eq=False)
 class Reading(Generic[D_co]):
+    """A data set, with a function that builds its Account on demand."""
+
     data: D_co
     account: Callable[[], Account]
 
 
+@dataclass(frozen=True, kw_only=True)
+class ImputeRequest:
+    """The arguments of `unskew.impute`, apart from the data and its roles."""
+
+    method: str
+    table_options: Mapping[str, Any]
+    """The options of multiple imputation that the user gave, such as `draws`."""
+    settings: Mapping[str, Any]
+    out: Path | None
+    guard: bool
+    seed: int
+    device: str
+    progress: Progress
+
+
 class Reader(ABC):
+    """Reads one kind of data: logs, tables or count matrices."""
+
     key: ClassVar[str]
-    """What an experiment's `source` calls a user's files of this kind."""
+    """The key under which an experiment's `source` lists a user's files of this kind."""
     what: ClassVar[str]
-    """The kind in words, for messages."""
+    """A description of the kind, for messages."""
     task: ClassVar[str]
-    """The task to ask before any rows are read."""
+    """The task that is assumed before any rows are read."""
     roles: ClassVar[Collection[str]]
+    """The column roles that this kind accepts."""
     files: ClassVar[Sequence[str]]
     """The keys of a `source` that name files. The first is the data itself."""
     published: ClassVar[Sequence[Published]]
+    """The published data sets of this kind."""
     examples: ClassVar[Sequence[Callable[[], dict[str, Any]]]] = ()
-    """Each is named for its example, and makes its tables, by name."""
+    """Functions that simulate an example's tables. A function's name is its example's."""
 
     @abstractmethod
     def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Dataset]:
-        """A user's file, frame or array."""
+        """Read a user's file, frame or array."""
+
+    def impute(self, data: Any, roles: Mapping[str, Any], request: ImputeRequest) -> Imputed:
+        """Fill the gaps in a user's data, and return it in the form in which it came."""
+        raise ConfigError("A log is filled by a model's scores. Use `unskew fit` and `predict`.")
 
     def with_accounting(self, reading: Reading[Any]) -> Dataset:
-        """The data set with its count of rows, for a report to show."""
+        """Return the data set with its row counts attached, for a report to show."""
         return reading.data
 
     def prepared(self, data: Any, positive: str | None, features: bool) -> Dataset:
-        """A published data set, as an experiment asks for it."""
+        """Apply an experiment's positive rule and choice of features to a published data set."""
         return data
 
     def as_source(self, file: str, roles: Mapping[str, Any]) -> dict[str, Any]:
-        """The same file and roles, as the `source` of an experiment."""
+        """Express a file and its roles as the `source` section of an experiment."""
         return {self.key: {"file": file, **roles}}

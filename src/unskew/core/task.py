@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -14,7 +13,6 @@ from unskew.core.audit import Audit
 from unskew.core.data import Dataset, Training
 from unskew.core.design import Design
 from unskew.core.diagnostics import Diagnostics, M, Run, S
-from unskew.core.imputed import Imputed
 from unskew.core.method import Candidate, Method
 from unskew.core.retrainable import AnyRetrainable
 from unskew.core.search import Job
@@ -131,18 +129,6 @@ class Task(ABC, Generic[D, S, T, M]):
         self.check(candidate, data)
         training = self.hold_out(data, job.seed)
         return self.fit(candidate, training, self.profile(training), replace(job, refit=True))
-
-    def impute(
-        self,
-        data: object,
-        roles: Mapping[str, Any],
-        method: str,
-        settings: Mapping[str, Any],
-        out: Path | None,
-        job: Job,
-    ) -> Imputed:
-        """Fill the gaps in a user's file, and give it back in its own form."""
-        raise ConfigError("A log is filled by a model's scores. Use `unskew fit` and `predict`.")
 
     # Scoring
 

@@ -5,13 +5,14 @@ from functools import partial
 from typing import Any
 
 from unskew.config import Config
-from unskew.core.reader import Reader, Reading
+from unskew.core.reader import ImputeRequest, Reader, Reading
 from unskew.counts.data.matrix import Axis, Counts
 from unskew.counts.example import cells
 from unskew.counts.readers.account import account
 from unskew.counts.readers.counts_file import genes_of, open_grid
 from unskew.counts.readers.studies import STUDIES
 from unskew.errors import ConfigError
+from unskew.results.imputed import Imputed
 
 
 class CountsFile(Config):
@@ -37,6 +38,11 @@ class CountsReader(Reader):
         grid = open_grid(data, roles.get("layer"))
         counts = genes_of(grid, roles.get("cells"), roles.get("types"))
         return Reading(counts, partial(account, counts))
+
+    def impute(self, data: Any, roles: Mapping[str, Any], request: ImputeRequest) -> Imputed:
+        from unskew.counts.task import COUNTS  # it fits a model, and so imports torch
+
+        return COUNTS.impute(data, roles, request)
 
     def as_source(self, file: str, roles: Mapping[str, Any]) -> dict[str, Any]:
         return super().as_source(file, {k: v for k, v in roles.items() if k != "counts"})

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from unskew.core.audit import Audit
 from unskew.core.design import Design
 from unskew.core.diagnostics import Diagnostics, Run
 from unskew.core.fit_record import fit_and_record
-from unskew.core.imputed import Imputed
+from unskew.core.reader import ImputeRequest
 from unskew.core.search import Job
 from unskew.core.split_config import SplitConfig
 from unskew.core.task import AnyCandidate, Task
@@ -27,6 +26,7 @@ from unskew.counts.imputing.impute import impute_counts
 from unskew.counts.methods.listed import METHODS
 from unskew.counts.model import CountsModel
 from unskew.counts.problem import CountsSettings
+from unskew.results.imputed import Imputed
 from unskew.stats.metrics import RMSE, Metric
 
 _CELLS_FOR_ONE_SPLIT = 2000
@@ -64,19 +64,14 @@ class Imputation(Task[Counts, CountsSplit, CountsTraining, CountsModel]):
         make_ensemble = partial(CountsEnsemble, fitter)
         return fitter.model(*fit_and_record(self.name, candidate, fitter, make_ensemble, job))
 
-    def impute(
-        self,
-        data: Any,
-        roles: Mapping[str, Any],
-        method: str,
-        settings: Mapping[str, Any],
-        out: Path | None,
-        job: Job,
-    ) -> Imputed:
-        fit = partial(self.fit_all, self.configure(self.method(method), settings), job=job)
+    def impute(self, data: Any, roles: Mapping[str, Any], request: ImputeRequest) -> Imputed:
+        job = Job.final(request.seed, request.device, request.progress)
+        candidate = self.configure(self.method(request.method), request.settings)
+        fit = partial(self.fit_all, candidate, job=job)
         layer, cells, batch = map(roles.get, ("layer", "cells", "batch"))
-        guard = roles.get("guard", True)
-        summary = impute_counts(data, out, fit, layer, cells, job.progress, batch, guard)
+        summary = impute_counts(
+            data, request.out, fit, layer, cells, job.progress, batch, request.guard
+        )
         return Imputed(summary.pop("imputed", None), None, summary)
 
     def held_out(self, split: CountsSplit) -> pd.DataFrame:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from unskew.core.model import Model
 from unskew.core.reader import Account, Reader, Reading
-from unskew.core.valuation import Valuation
 from unskew.errors import ConfigError, DataError
 from unskew.files import staged
 from unskew.io import Table
@@ -28,6 +27,7 @@ from unskew.logs.readers.yahoo import YAHOO_R3
 from unskew.logs.simulators.confounded import Simulation, simulate
 from unskew.logs.simulators.examples import impressions, shop
 from unskew.logs.simulators.impressions import ImpressionSimulation, simulate_impressions
+from unskew.results.valuation import Valuation
 
 if TYPE_CHECKING:
     from unskew.core.search import Job

@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from unskew.core.imputed import Imputed
-from unskew.core.regression import Regression
 from unskew.report.templates import fill
+from unskew.results.imputed import Imputed
+from unskew.results.regression import Regression
 
 _COMMON_ROLES = "id", "group", "drop", "categories", "missing", "decimal"
 

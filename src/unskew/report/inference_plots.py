@@ -7,9 +7,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from unskew.core.imputed import DrawnColumn
-from unskew.core.regression import Tipping, margin
 from unskew.report.plots import canvas, data_url
+from unskew.results.imputed import DrawnColumn
+from unskew.results.regression import Tipping, margin
 
 _OBSERVED, _IMPUTED, _CHANGED, _INK = "#0b5cad", "#d97706", "#fde7c7", "#374151"
 _MOST_CHAINS, _LONGEST_LABEL = 20, 18

@@ -4,8 +4,8 @@ import os
 import shlex
 from collections.abc import Mapping
 
-from unskew.core.valuation import Valuation
 from unskew.report.templates import fill
+from unskew.results.valuation import Valuation
 
 _ESTIMATORS = {
     "dr_clipped": "Clipped DR (the value above)",

@@ -6,13 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from unskew.core.analysis import Analysis, Imputation
-from unskew.core.imputed import Imputed
-from unskew.core.reader import Account, Reader, Reading
-from unskew.core.regression import Regression
+from unskew.core.reader import Account, ImputeRequest, Reader, Reading
+from unskew.errors import ConfigError
 from unskew.files import staged
 from unskew.io import Table
 from unskew.progress import Progress
+from unskew.results.analysis import Analysis, Imputation
+from unskew.results.imputed import Imputed
+from unskew.results.regression import Regression
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.simulator import TableSimulation, simulate_table
 from unskew.tables.example import visits
@@ -53,18 +54,17 @@ class TableReader(Reader):
         panel, tables = wide.panel_of(whole, parsed)
         return Reading(panel, partial(_with_gaps, panel, tables, whole, parsed))
 
-    def impute(
-        self,
-        data: Any,
-        roles: Mapping[str, Any],
-        method: str,
-        asked: Imputation,
-        progress: Progress,
-    ) -> Imputed:
+    def impute(self, data: Any, roles: Mapping[str, Any], request: ImputeRequest) -> Imputed:
         """Fill a user's table. Like `estimate`, it needs no torch, and so no task."""
         from unskew.tables.imputation.impute_table import impute_table
 
-        return impute_table(data, TableRoles.parse(roles, "Column roles"), method, asked, progress)
+        if request.settings or request.out:
+            raise ConfigError(
+                "Filling a table takes no settings, and returns its result. Omit them."
+            )
+        options = Imputation.parse({**request.table_options, "seed": request.seed}, "Imputation")
+        columns = TableRoles.parse(roles, "Column roles")
+        return impute_table(data, columns, request.method, options, request.progress)
 
     def estimate(
         self, data: Any, roles: Mapping[str, Any], asked: Analysis, progress: Progress

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unskew.core.analysis import Imputation
 from unskew.core.audit import Audit
 from unskew.core.design import Design
 from unskew.core.diagnostics import Diagnostics, Run
@@ -15,6 +14,7 @@ from unskew.core.search import Job
 from unskew.core.split_config import SplitConfig
 from unskew.core.task import AnyCandidate, Task
 from unskew.errors import ConfigError
+from unskew.results.analysis import Imputation
 from unskew.stats.metrics import FOR_OUTCOMES, NLL, RMSE, Metric
 from unskew.tables.data import splits
 from unskew.tables.data.panel import Panel

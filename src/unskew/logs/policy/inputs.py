@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from unskew.core.model import Model
-from unskew.core.valuation import Valuation
 from unskew.errors import ConfigError, DataError
 from unskew.io import Source
 from unskew.io.threshold import positive_rule
@@ -16,6 +15,7 @@ from unskew.logs.policy.propensity_check import contradiction
 from unskew.logs.policy.target_policy import PolicyFile
 from unskew.logs.policy.valuation import drawn_evenly, valuation_of
 from unskew.logs.readers.log_file import LogRoles, read_own
+from unskew.results.valuation import Valuation
 
 _NEEDED = {
     "item": "the item that was shown",

@@ -7,7 +7,6 @@ from typing import Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from unskew.core.valuation import Support, Valuation
 from unskew.errors import DataError
 from unskew.logs.data.context_columns import Levels
 from unskew.logs.data.interactions import Interactions
@@ -16,6 +15,7 @@ from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.policy.reward_model import predicted_rewards
 from unskew.logs.policy.target_policy import Policy
 from unskew.logs.position.slots import in_slots_of_log
+from unskew.results.valuation import Support, Valuation
 from unskew.stats.estimate import Estimate
 from unskew.stats.off_policy import effective_rows, flipping_gamma
 from unskew.stats.policy_value import OffPolicyEstimator, PointEstimate

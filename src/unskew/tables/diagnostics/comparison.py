@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from unskew.core.analysis import Analysis
 from unskew.core.comparison import score_column
 from unskew.core.diagnostics import Diagnostics, Run
-from unskew.core.regression import Regression
 from unskew.errors import UnskewError
+from unskew.results.analysis import Analysis
+from unskew.results.regression import Regression
 from unskew.stats.estimate import Estimate
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.splits import PanelSplit

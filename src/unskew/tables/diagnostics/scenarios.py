@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unskew.core.analysis import Imputation
 from unskew.errors import ConfigError, DataError, suggest
 from unskew.io.measurements import level_key
 from unskew.progress import silent
+from unskew.results.analysis import Imputation
 from unskew.stats.bootstrap import Resampled, resample
 from unskew.stats.estimate import Estimate
 from unskew.stats.metrics import MEAN_ERROR

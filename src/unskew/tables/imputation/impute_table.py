@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unskew.core.analysis import Imputation
-from unskew.core.imputed import Imputed
 from unskew.errors import ConfigError, DataError, suggest
 from unskew.io import Source
 from unskew.io.cells import distinct
 from unskew.io.measurements import Measurements
 from unskew.progress import Progress
+from unskew.results.analysis import Imputation
+from unskew.results.imputed import Imputed
 from unskew.tables.data.study import Study
 from unskew.tables.fillers import NAMES
 from unskew.tables.fillers.single import fill_once

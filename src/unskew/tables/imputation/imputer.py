@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from unskew.core.analysis import Analysis, Imputation
 from unskew.errors import ConfigError
 from unskew.progress import Progress
+from unskew.results.analysis import Analysis, Imputation
 from unskew.tables.data.study import Study
 from unskew.tables.formulas.formula import Formula
 from unskew.tables.imputation.associations import auxiliaries

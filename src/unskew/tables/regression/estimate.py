@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from unskew.core.analysis import Analysis
-from unskew.core.regression import Coefficient, Regression
 from unskew.errors import ConfigError, DataError
 from unskew.io import Source
 from unskew.progress import Progress
+from unskew.results.analysis import Analysis
+from unskew.results.regression import Coefficient, Regression
 from unskew.tables.data.study import Study
 from unskew.tables.formulas.formula import Formula, formula_of
 from unskew.tables.imputation import methods_paragraph, read_study, skips

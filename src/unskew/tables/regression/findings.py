@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from unskew.core.analysis import Analysis
-from unskew.core.regression import Regression
 from unskew.errors import ConfigError
 from unskew.io import Table
 from unskew.io.published import quietly
 from unskew.progress import silent
+from unskew.results.analysis import Analysis
+from unskew.results.regression import Regression
 from unskew.tables.data.panel import Panel
 from unskew.tables.imputation import missingness, read_study
 from unskew.tables.imputation.read_study import study_of_panel

@@ -7,8 +7,8 @@ from scipy.special import log_ndtr
 from statsmodels.discrete.discrete_model import Probit
 from statsmodels.regression.linear_model import OLS
 
-from unskew.core.regression import Regression
 from unskew.errors import ConfigError
+from unskew.results.regression import Regression
 from unskew.tables.data.study import Study
 from unskew.tables.formulas.formula import Formula, formula_of, matrix
 from unskew.tables.regression.analysis_models import (

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from unskew.core.regression import Coefficient
+from unskew.results.regression import Coefficient
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.interpolate import RectBivariateSpline
 from scipy.optimize import brentq
 
-from unskew.core.regression import Coefficient, Scenario, Tipping, margin
 from unskew.errors import ConfigError, suggest
 from unskew.progress import Progress, prefixed
+from unskew.results.regression import Coefficient, Scenario, Tipping, margin
 from unskew.tables.imputation.chains.convergence import drawn_columns, unsettled
 from unskew.tables.imputation.chains.draws import Draws
 from unskew.tables.imputation.chains.shifts import Shift

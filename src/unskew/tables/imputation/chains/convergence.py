@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import stdtrit
 
-from unskew.core.imputed import DrawnColumn
+from unskew.results.imputed import DrawnColumn
 from unskew.tables.imputation.chains.draws import Draws
 
 _MOST_BARS, _BINS = 12, 20

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from unskew.core.analysis import Imputation
 from unskew.progress import Progress
+from unskew.results.analysis import Imputation
 from unskew.tables.data.study import Study
 from unskew.tables.formulas.formula import Formula
 from unskew.tables.imputation.chains.chain import Chain

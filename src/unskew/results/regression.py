@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from unskew.core.imputed import DrawnColumn
+from unskew.results.imputed import DrawnColumn
 from unskew.stats.estimate import Estimate
 
 _RATIOS = {"logistic": "Odds ratio", "poisson": "Rate ratio", "cox": "Hazard ratio"}

@@ -1,0 +1,40 @@
+"""Route `impute`, `estimate` and `value` to the reader of the kind of data that serves them.
+
+They enter by a reader and not by a task, because a task imports torch and most of them need none.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from unskew.core.model import Model
+from unskew.core.reader import ImputeRequest
+from unskew.errors import ConfigError
+from unskew.kinds.readers import LOGS, TABLES, reader_for
+from unskew.progress import Progress
+from unskew.results.analysis import Analysis
+from unskew.results.imputed import Imputed
+from unskew.results.regression import Regression
+from unskew.results.valuation import Valuation
+
+
+def impute(data: Any, roles: Mapping[str, Any], request: ImputeRequest) -> Imputed:
+    """Fill a table or a count matrix. The roles decide which it is."""
+    reader, roles = reader_for(roles)
+    if request.table_options and reader is not TABLES:
+        option = next(iter(request.table_options))
+        raise ConfigError(f"--{option} is for tables, and this is read as {reader.what}.")
+    return reader.impute(data, roles, request)
+
+
+def estimate(
+    data: Any, roles: Mapping[str, Any], analysis: Analysis, progress: Progress
+) -> Regression:
+    """Fit a regression to a table with gaps."""
+    return TABLES.estimate(data, roles, analysis, progress)
+
+
+def value(
+    log: Any, roles: Mapping[str, Any], model: Model | None, policy: Any, seed: int
+) -> Valuation:
+    """Estimate what a model or a policy would have earned on a log."""
+    return LOGS.value(log, roles, model, policy, seed)

@@ -1,0 +1,1 @@
+"""The results of `value`, `estimate` and `impute`, and their options. Imports no torch."""
