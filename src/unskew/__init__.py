@@ -11,6 +11,7 @@ from unskew.errors import ConfigError, DataError, TrainingError, UnskewError
 
 if TYPE_CHECKING:
     from unskew.api.checking import check
+    from unskew.api.comparison import Compared, compare
     from unskew.api.evaluation import evaluate
     from unskew.api.examples import example
     from unskew.api.inference import estimate, impute
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from unskew.estimators import TableClassifier, TableRegressor
     from unskew.nn import SparsityDropout, SparsityNorm
     from unskew.nn.normalizer import SparsityNormalizer
-    from unskew.pipelines.comparing import Compared, compare
     from unskew.results.imputed import Imputed
     from unskew.results.regression import Regression
     from unskew.results.valuation import Valuation
@@ -86,7 +86,7 @@ _HOMES = {
     "unskew.estimators": ("TableClassifier", "TableRegressor"),
     "unskew.nn": ("SparsityDropout", "SparsityNorm"),
     "unskew.nn.normalizer": ("SparsityNormalizer",),
-    "unskew.pipelines.comparing": ("Compared", "compare"),
+    "unskew.api.comparison": ("Compared", "compare"),
     "unskew.stats.estimate": ("Estimate",),
 }
 

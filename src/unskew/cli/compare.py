@@ -31,7 +31,7 @@ from unskew.progress import on_stderr
 @options.device
 @options.as_json
 def compare(
-    data: Path, out: Path, assignments: tuple[str, ...], as_json: bool, **given: Any
+    data: Path, out: Path, assignments: tuple[str, ...], as_json: bool, **keywords: Any
 ) -> None:
     """Compare methods on DATA, and write a report with a verdict, and the chosen model.
 
@@ -40,24 +40,37 @@ def compare(
         --positive '>=4' --random random.csv --out results
     unskew compare visits.csv --label died --group patient --out results
     """
+    from unskew.api import comparison as api
     from unskew.experiments.failure import error_for
-    from unskew.pipelines import comparing
     from unskew.report.advice import advise
     from unskew.stats.estimate import intervals
 
     settings = options.assigned(assignments)
     with on_stderr() as progress:
-        found = comparing.compare(data, out=out, settings=settings, progress=progress, **given)
-    comparison, finished = found._results.comparison, found._results.finished
-    model = str(out / "model")
-    advice = advise(finished.experiment, comparison, found._results.diagnostics, model)
-    step = " && ".join(advice.commands[: 1 if advice.method == advice.saved else 2])
+        compared = api.compare(data, out=out, settings=settings, progress=progress, **keywords)
+
+    results = compared._results
+    comparison = results.comparison
+    model_folder = str(out / "model")
+    advice = advise(results.finished.experiment, comparison, results.diagnostics, model_folder)
+    if advice.method == advice.saved:
+        next_step = advice.commands[0]
+    else:
+        # The first command only fits the advised method. The second uses it.
+        next_step = " && ".join(advice.commands[:2])
+
     lines = [
+        repr(compared),
         f"Report: {out / 'report.html'}",
-        f"Model: {model} is {comparison.chosen}, refitted on all rows.",
-        f"Next: {step}",
+        f"Model: {model_folder} is {comparison.chosen}, refitted on all rows.",
+        f"Next: {next_step}",
     ]
-    results = {"metrics": intervals(comparison.metrics), "verdict": comparison.verdict_json()}
-    say("\n".join([repr(found), *lines]), results | {"model": model, "next": step}, as_json)
-    if finished.failures:
-        raise error_for(finished.failures, "The report compares the other methods.")
+    document = {
+        "metrics": intervals(comparison.metrics),
+        "verdict": comparison.verdict_json(),
+        "model": model_folder,
+        "next": next_step,
+    }
+    say("\n".join(lines), document, as_json)
+    if results.finished.failures:
+        raise error_for(results.finished.failures, "The report compares the other methods.")

@@ -6,25 +6,25 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from html import escape
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
 from unskew.core.model import Model
-from unskew.experiments.plan import plan
 from unskew.io import Source
 from unskew.kinds.readers import files_among
 from unskew.kinds.source import read_with_source
-from unskew.pipelines import standalone
-from unskew.pipelines.evaluate import Results
-from unskew.pipelines.watching import watching
 from unskew.progress import Progress, silent
 from unskew.roles import Roles, showing_roles
+from unskew.stats.estimate import Table
 from unskew.stats.verdict import Verdict
+
+if TYPE_CHECKING:
+    from unskew.pipelines.evaluate import Results
 
 
 class Compared:
-    """What `unskew.compare` found. It prints as the command does, and shows itself in a notebook.
+    """The result of `unskew.compare`. It prints as the command does, and renders in a notebook.
 
     Attributes:
         table: A row for each method. Each metric has a column, and two more, such as `auc_low`
@@ -35,27 +35,21 @@ class Compared:
         failed: Why each method that is not in the table could not be trained.
     """
 
-    def __init__(self, results: Results, model: Model) -> None:
-        figures = {
-            label: {
-                name + ending: value
-                for name, estimate in row.items()
-                for ending, value in zip(
-                    ("", "_low", "_high"), estimate.interval().values(), strict=True
-                )
-            }
-            for label, row in results.comparison.metrics.items()
-        }
-        self.table = pd.DataFrame(list(figures.values()), pd.Index(list(figures), name="method"))
+    def __init__(self, results: "Results", model: Model) -> None:
+        self.table = _metrics_frame(results.comparison.metrics)
         self.verdict: Verdict = results.comparison.verdict
-        self.model, self.report, self._results = model, results.page, results
+        self.model = model
+        self.report = results.page
         self.failed = {failure.label: failure.reason for failure in results.finished.failures}
+        self._results = results
 
     def __repr__(self) -> str:
         return str(self._results)
 
     def _repr_html_(self) -> str:
-        comparison, diagnostics = self._results.comparison, self._results.diagnostics
+        comparison = self._results.comparison
+        diagnostics = self._results.diagnostics
+
         cells = pd.DataFrame(list(comparison.metrics.values()), self.table.index)
         if diagnostics.audits:
             cells["drift"] = {label: audit.drift for label, audit in diagnostics.audits.items()}
@@ -71,6 +65,19 @@ class Compared:
             f'<iframe sandbox srcdoc="{escape(self.report)}" '
             'style="width: 100%; height: 80vh; border: 0"></iframe></details>'
         )
+
+
+def _metrics_frame(metrics: Table) -> pd.DataFrame:
+    """Lay out a row for each method, and columns such as `auc`, `auc_low` and `auc_high`."""
+    rows = []
+    for estimates in metrics.values():
+        row = {}
+        for name, estimate in estimates.items():
+            row[name] = estimate.value
+            row[f"{name}_low"] = estimate.low
+            row[f"{name}_high"] = estimate.high
+        rows.append(row)
+    return pd.DataFrame(rows, pd.Index(list(metrics), name="method"))
 
 
 @showing_roles
@@ -112,18 +119,28 @@ def compare(
         The `table` of metrics, the `verdict`, the `model` and the `report`.
 
     Examples:
-        >>> found = unskew.compare(log, user="user", item="item", label="stars", methods="offsets")
-        >>> found.table.index.tolist(), found.model.method
+        >>> result = unskew.compare(log, user="user", item="item", label="stars", methods="offsets")
+        >>> result.table.index.tolist(), result.model.method
         (['offsets'], 'offsets')
     """
+    # A comparison runs as a Kedro pipeline. These imports load Kedro, MLflow and torch.
+    from unskew.experiments.plan import plan
+    from unskew.pipelines import standalone
+    from unskew.pipelines.watching import watching
+
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
+        if out is None:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        else:
+            folder = Path(out)
         standalone.check_folder(folder, [data, *files_among(roles)])
-        source, *rows = read_with_source(data, roles)
+
+        # Only this list refers to the data set, so the run can free it once it is split.
+        source, *datasets = read_with_source(data, roles)
         experiment = plan(
             standalone.NAME,
             source,
-            rows[0],
+            datasets[0],
             methods=methods,
             split=split,
             test_from=test_from,
@@ -134,5 +151,7 @@ def compare(
             cluster=cluster,
             device=device,
         )
+
         stack.enter_context(watching(progress))
-        return Compared(*standalone.run_in(folder, experiment, rows, kept=out is not None))
+        results, model = standalone.run_in(folder, experiment, datasets, kept=out is not None)
+        return Compared(results, model)
