@@ -1,4 +1,4 @@
-"""Which model a report advises, once the audit has had its say, and what to type to use it."""
+"""Combine the verdict with the sparsity audit into advice: which model to use, and how."""
 
 from dataclasses import dataclass
 
@@ -6,17 +6,20 @@ from unskew.core.comparison import Comparison
 from unskew.core.diagnostics import Diagnostics
 from unskew.experiments.experiment import Experiment
 from unskew.report.commands import model_in_workspace, next_steps, on_own_files
+from unskew.stats.verdict import merit
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Advice:
+    """The method that a report recommends, and the commands that put it to use."""
+
     method: str
     saved: str
-    """The method that `folder` holds. If it is not the one advised, the first command fits that."""
+    """The method that `folder` holds. If it is not `method`, the first command fits `method`."""
     folder: str
     commands: list[str]
     safer: str | None = None
-    """If the audit flags `method`: the most accurate that passes, for rows with fewer values."""
+    """If the audit flags `method`: the most accurate method that passes it."""
 
 
 def advise(
@@ -25,25 +28,48 @@ def advise(
     diagnostics: Diagnostics,
     model: str | None = None,
 ) -> Advice:
-    """The verdict's choice, unless the audit flags it and one that passes is about as accurate."""
-    chosen, verdict = comparison.chosen, comparison.verdict
+    """Advise the verdict's choice, unless the audit flags it and passes one about as accurate.
+
+    `model` is the folder of the chosen method, refitted on all rows. Without it, the advice points
+    to the first seed's models in the workspace.
+    """
+    chosen = comparison.chosen
     folder = model or model_in_workspace(experiment, chosen)
     steps = next_steps(experiment, folder)
-    sign = 1 if experiment.metrics[verdict.metric].higher_is_better else -1
-    rows = comparison.metrics.items()
-    merit = {m: sign * row[verdict.metric].value for m, row in rows if verdict.metric in row}
-    passing = [m for m, audit in diagnostics.audits.items() if audit.passes and m in merit]
-    if chosen not in diagnostics.flagged or chosen not in merit or not passing:
-        return Advice(chosen, chosen, folder, steps)
 
-    safer = max(passing, key=merit.__getitem__)
-    tied = verdict.outcome == "cannot tell" and not set(passing).isdisjoint(comparison.featured)
-    as_accurate = tied or merit[safer] >= merit[chosen]
-    if as_accurate and not model:
+    merits = _merits(experiment, comparison)
+    passing = [
+        label for label, audit in diagnostics.audits.items() if audit.passes and label in merits
+    ]
+    if chosen not in diagnostics.flagged or chosen not in merits or not passing:
+        return Advice(method=chosen, saved=chosen, folder=folder, commands=steps)
+
+    safer = max(passing, key=merits.__getitem__)
+    is_tie = comparison.verdict.outcome == "cannot tell"
+    rival_passes = any(label in passing for label in comparison.featured)
+    is_as_accurate = (is_tie and rival_passes) or merits[safer] >= merits[chosen]
+
+    if model:
+        # Only the chosen method was refitted, so the safer one needs a fit of its own.
+        safer_folder = f"{folder}-{safer}"
+        fit_safer = on_own_files(experiment, "fit", method=safer, out=safer_folder)
+        if fit_safer and is_as_accurate:
+            commands = [fit_safer, *next_steps(experiment, safer_folder)]
+            return Advice(method=safer, saved=chosen, folder=folder, commands=commands)
+        if fit_safer:
+            steps.append(fit_safer)
+    elif is_as_accurate:
         folder = model_in_workspace(experiment, safer)
-        return Advice(safer, safer, folder, next_steps(experiment, folder))
-    beside = f"{folder}-{safer}"
-    fit = on_own_files(experiment, "fit", method=safer, out=beside) if model else None
-    if fit and as_accurate:
-        return Advice(safer, chosen, folder, [fit, *next_steps(experiment, beside)])
-    return Advice(chosen, chosen, folder, [*steps, fit] if fit else steps, safer)
+        commands = next_steps(experiment, folder)
+        return Advice(method=safer, saved=safer, folder=folder, commands=commands)
+    return Advice(method=chosen, saved=chosen, folder=folder, commands=steps, safer=safer)
+
+
+def _merits(experiment: Experiment, comparison: Comparison) -> dict[str, float]:
+    """Return each method's figure in the verdict's metric, signed so that higher is better."""
+    metric = experiment.metrics[comparison.verdict.metric]
+    return {
+        label: merit(estimates[metric.name].value, metric)
+        for label, estimates in comparison.metrics.items()
+        if metric.name in estimates
+    }

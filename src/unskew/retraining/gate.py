@@ -18,7 +18,7 @@ from unskew.kinds.tasks import method_of
 from unskew.stats.bootstrap import resample
 from unskew.stats.estimate import Estimate
 from unskew.stats.metrics import Metric
-from unskew.stats.verdict import FEWEST_USERS
+from unskew.stats.verdict import FEWEST_USERS, can_judge
 
 _SEED_OFFSET = 1_000_003
 """So that the gate's draw owes nothing to that of the experiment's test rows."""
@@ -121,7 +121,7 @@ def _measure(
     draws = resample(scored[0].n_users)
     new, old = (metric.measure(rows, draws) for rows in scored)
     paired = new.gain_over(old, metric.higher_is_better)
-    if np.isnan(paired.value) or paired.users.sum() < FEWEST_USERS:
+    if not can_judge(paired):
         sentence = f"The gate has too few {task.unit} for an interval of {metric.title}."
         if not lenient:
             sentence += " Raise retrain.gate."

@@ -1,7 +1,7 @@
-"""Whether one method beats another, judged from a paired interval."""
+"""The verdict's rule: whether one method beats another, judged from a paired interval."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -16,10 +16,40 @@ _DETECTABLE = 1.96 + 0.84
 FEWEST_USERS = 30
 """With fewer, a percentile interval is too narrow to trust."""
 
+Outcome: TypeAlias = Literal["gain", "no gain", "cannot tell"]
+
+
+def can_judge(paired: Resampled) -> bool:
+    """Whether a paired difference is defined, and rests on enough users for an interval."""
+    return bool(np.isfinite(paired.value) and paired.users.sum() >= FEWEST_USERS)
+
+
+def outcome_of(gain: Estimate, baseline: float, tolerance: float = 0) -> Outcome:
+    """Classify a gain by its interval: above zero, below any gain that matters, or neither.
+
+    `baseline` is the figure that the gain is over. A gain must exceed the share `tolerance` of it.
+    """
+    if gain.low > tolerance * abs(baseline):
+        return "gain"
+    if gain.high < _MARGIN * abs(baseline):
+        return "no gain"
+    return "cannot tell"
+
+
+def merit(value: float, metric: Metric) -> float:
+    """Orient a metric's value so that higher is better. An undefined value ranks last."""
+    if np.isnan(value):
+        return -np.inf
+    if metric.higher_is_better:
+        return value
+    return -value
+
 
 @dataclass(frozen=True)
 class Verdict:
-    outcome: Literal["gain", "no gain", "cannot tell"]
+    """The result of testing one method against a baseline."""
+
+    outcome: Outcome
     method: str | None
     baseline: str | None
     metric: str
@@ -54,11 +84,12 @@ class Verdict:
         inconclusive = replace(
             inconclusive, gain=gain, detectable_gain=_DETECTABLE * paired.standard_error
         )
-        if gain.low > 0:
+        outcome = outcome_of(gain, of[baseline].value)
+        if outcome == "gain":
             return replace(
                 inconclusive, outcome="gain", sentence=f"{method} beats {baseline}: {size}."
             )
-        if gain.high < _MARGIN * abs(of[baseline].value):
+        if outcome == "no gain":
             sentence = f"{method} brings no gain over {baseline}: {size}."
             return replace(inconclusive, outcome="no gain", sentence=sentence)
         return inconclusive

@@ -19,7 +19,7 @@ from unskew.results.valuation import Support, Valuation
 from unskew.stats.estimate import Estimate
 from unskew.stats.off_policy import effective_rows, flipping_gamma
 from unskew.stats.policy_value import OffPolicyEstimator, PointEstimate
-from unskew.stats.verdict import FEWEST_USERS
+from unskew.stats.verdict import FEWEST_USERS, outcome_of
 
 PolicyOn: TypeAlias = Callable[[Interactions, Vocabulary, np.ndarray | None], Policy]
 """Takes rows, their items, and the log's slots in order."""
@@ -30,9 +30,9 @@ _MOST_EXCESS = 0.1
 _SURELY = 3.5
 """Standard errors. The mean of heavy weights is skewed, so two would cry wolf."""
 _MARGIN = 0.005
-"""A lift below this share of the logged mean is too small to matter."""
+"""An untried share of the policy below this is too small to matter."""
 _ROUNDING = 1e-5
-"""And one below this share may come from how the propensities were written."""
+"""A lift below this share of the logged mean may come from how the propensities were written."""
 _BY_SLOT = (
     "The figures are for one slot, on average. Each slot is weighted by its own propensity, which "
     "assumes that a click does not depend on the rest of the list."
@@ -220,9 +220,10 @@ def _judged(
             f"with {untried:.0%} of it never tried, its lift lies between {lift.low:+.4f} and "
             f"{lift.high:+.4f}"
         )
-    if not obstacles and lift.low > _ROUNDING * abs(logged.value):
+    outcome = outcome_of(lift, logged.value, _ROUNDING)
+    if not obstacles and outcome == "gain":
         return "gain", f"The policy beats the logging policy: {size}."
-    if not obstacles and lift.high < _MARGIN * abs(logged.value):
+    if not obstacles and outcome == "no gain":
         return "no gain", f"The policy brings no gain over the logging policy: {size}."
     reason = obstacles[0] if obstacles else size
     return "cannot tell", f"Cannot tell whether the policy beats the logging policy: {reason}."
