@@ -38,7 +38,7 @@ from unskew.ops.ui import page_of_runs
 from unskew.progress import silent
 from unskew.report import glossary
 from unskew.report.advice import advise
-from unskew.report.commands import next_steps, on_model, on_own_files
+from unskew.report.experiment_commands import command_on_files, command_on_model, next_steps
 from unskew.report.page import render, render_audit, render_sweep
 from unskew.report.plots import Plots
 from unskew.report.templates import number, share
@@ -413,8 +413,8 @@ def test_a_report_names_an_address_without_its_password():
     shown = [
         experiment.source.credit,
         *next_steps(experiment, "model"),
-        on_model(experiment, "audit", "model"),
-        on_own_files(experiment, "fit"),
+        command_on_model(experiment, "audit", "model"),
+        command_on_files(experiment, "fit"),
     ]
     assert "files.example/random.csv" in shown[-1]
     assert not [text for text in shown if "s3cret" in text]

@@ -1,4 +1,4 @@
-"""Look at data before fitting anything."""
+"""`unskew.check`: say how data is read, before anything is fitted."""
 
 import shlex
 from typing import Unpack
@@ -7,6 +7,7 @@ from unskew.core.reader import Account
 from unskew.io import Source
 from unskew.kinds import readers
 from unskew.kinds.proposal import proposed_beside
+from unskew.report.commands import flag_words
 from unskew.roles import Roles, showing_roles
 
 
@@ -26,13 +27,14 @@ def check(data: Source, **roles: Unpack[Roles]) -> Account:
         {'user': 'user', 'item': 'item', 'label': 'stars'}
     """
     proposed = proposed_beside(data, roles)
-    flags = (
-        f"--{role.replace('_', '-')}" + ("" if column is True else f" {shlex.quote(column)}")
-        for role, column in proposed.items()
-    )
-    proposal = [f"Proposed roles: {' '.join(flags)}"] if proposed else []
-    if "variable" in proposed and not (roles.get("label") or "label" in proposed):
-        lines = [*proposal, "These are events. Add --outcomes FILE and its --label COLUMN."]
+    lines = []
+    if proposed:
+        lines.append(f"Proposed roles: {shlex.join(flag_words(proposed))}")
+
+    has_label = roles.get("label") or "label" in proposed
+    if "variable" in proposed and not has_label:
+        lines.append("These are events. Add --outcomes FILE and its --label COLUMN.")
         return Account({"task": "series", "proposed_roles": proposed}, lines)
+
     account = readers.read_given(data, {**roles, **proposed}).account()
-    return Account(account.summary | {"proposed_roles": proposed}, proposal + account.lines)
+    return Account(account.summary | {"proposed_roles": proposed}, lines + account.lines)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from unskew.core.comparison import Comparison
 from unskew.core.diagnostics import Diagnostics
 from unskew.experiments.experiment import Experiment
-from unskew.report.commands import model_in_workspace, next_steps, on_own_files
+from unskew.report.experiment_commands import command_on_files, model_in_workspace, next_steps
 from unskew.stats.verdict import merit
 
 
@@ -52,7 +52,7 @@ def advise(
     if model:
         # Only the chosen method was refitted, so the safer one needs a fit of its own.
         safer_folder = f"{folder}-{safer}"
-        fit_safer = on_own_files(experiment, "fit", method=safer, out=safer_folder)
+        fit_safer = command_on_files(experiment, "fit", method=safer, out=safer_folder)
         if fit_safer and is_as_accurate:
             commands = [fit_safer, *next_steps(experiment, safer_folder)]
             return Advice(method=safer, saved=chosen, folder=folder, commands=commands)

@@ -1,4 +1,4 @@
-"""What each method and metric is, in a line. The lines are in glossary.yml."""
+"""One-line descriptions of methods and metrics, read from glossary.yml."""
 
 from importlib.resources import files
 
@@ -8,13 +8,16 @@ _LINES = yaml.safe_load((files("unskew.report") / "glossary.yml").read_text("utf
 
 
 def method_line(name: str) -> str:
-    lines, plain = _LINES["methods"], name.removesuffix("-sn")
+    """Describe a method. A `-sn` method with no line of its own builds on its plain twin's."""
+    lines = _LINES["methods"]
+    plain = name.removesuffix("-sn")
     if name not in lines and plain in lines:
         return f"{lines[plain]}, {_LINES['normalised']}"
     return str(lines.get(name, _LINES["unknown"]))
 
 
 def metric_line(name: str) -> str:
-    """Empty for a metric that has none."""
+    """Describe a metric, such as `ndcg_5`. The result is empty if it has no description."""
     stem, _, cutoff = name.rpartition("_")
-    return str(_LINES["metrics"].get(stem if cutoff.isdigit() else name, "")).format(k=cutoff)
+    key = stem if cutoff.isdigit() else name
+    return str(_LINES["metrics"].get(key, "")).format(k=cutoff)

@@ -1,52 +1,61 @@
-"""The pages of `unskew estimate` and `unskew impute --draws`."""
+"""Render the pages of `unskew estimate` and `unskew impute --draws`."""
 
-import os
-import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from unskew.report.templates import fill
-from unskew.results.imputed import Imputed
+from unskew.report.commands import command_line, path_or
+from unskew.report.templates import render_template
+from unskew.results.imputed import DrawnColumn, Imputed
 from unskew.results.regression import Regression
+from unskew.safeguards.uploads import without_credentials
 
-_COMMON_ROLES = "id", "group", "drop", "categories", "missing", "decimal"
-
-
-def render_regression(found: Regression, data: object, given: Mapping[str, Any]) -> str:
-    """`given` has the keywords of the call, from which the page spells its command."""
-    numbers = [column.name for column in found.drawn if len(column.bins) != len(column.observed)]
-    flags = [column.name for column in found.drawn if len(column.bins) == 2]
-    then = {"out": "terms.csv"}
-    if (numbers or flags) and not given.keys() & {"shift", "tipping"}:
-        term = max(found.terms, key=lambda name: (name != "Intercept", abs(found.terms[name].side)))
-        then = {"tipping": [*numbers, *flags][0], "term": term, "report": "tipping.html"}
-    return _page("regression", data, {**given, **then}, regression=found)
+_SHARED_OPTIONS = "formula", "family", "shift", "skip", "iterations", "seed"
+_SHARED_ROLES = "id", "group", "drop", "categories", "missing", "decimal"
+"""The keywords of `impute` that `estimate` takes too."""
 
 
-def render_draws(imputed: Imputed, data: object, given: Mapping[str, Any]) -> str:
-    """Without a formula, its command pools the mean of the column that had the most gaps."""
-    keys = "formula", "family", "shift", "skip", "iterations", "seed", *_COMMON_ROLES
-    then = {key: given[key] for key in keys if given.get(key)}
-    for column in imputed.drawn[:1]:
-        name = f"`{column.name}`"
-        mean = name if column.observed_mean is not None else f"I({name} == {column.bins[0]!r})"
-        then.setdefault("formula", f"{mean} ~ 1")
-    return _page("draws", data, then, imputed=imputed)
+def render_regression(regression: Regression, data: object, keywords: Mapping[str, Any]) -> str:
+    """Render a regression's page. `keywords` are those of the call that made it.
+
+    The page suggests a tipping-point analysis, unless one was done or no column can be shifted.
+    """
+    numeric = [column.name for column in regression.drawn if not column.is_categorical]
+    binary = [column.name for column in regression.drawn if len(column.bins) == 2]
+    shiftable = numeric + binary
+
+    if shiftable and not keywords.keys() & {"shift", "tipping"}:
+        # Prefer a term whose interval excludes zero, since it has a conclusion to overturn.
+        terms = regression.terms
+        term = max(terms, key=lambda name: (name != "Intercept", abs(terms[name].side)))
+        suggestion = {"tipping": shiftable[0], "term": term, "report": "tipping.html"}
+    else:
+        suggestion = {"out": "terms.csv"}
+    return _render("regression", data, {**keywords, **suggestion}, regression=regression)
 
 
-def _page(name: str, data: object, then: Mapping[str, Any], **values: Any) -> str:
-    file = os.fspath(data) if isinstance(data, str | os.PathLike) else None
-    words = ["unskew", "estimate", file or "DATA"]
-    for key, value in then.items():
-        words += [word for text in _texts(key, value) for word in (f"--{key}", text)]
-    command = shlex.join(words) if "formula" in then else "unskew estimate --help"
-    subject = file or "rows given in Python"
-    return fill(f"tables/regression/{name}.html", file=subject, command=command, **values)
+def render_draws(imputed: Imputed, data: object, keywords: Mapping[str, Any]) -> str:
+    """Render a multiple imputation's page. `keywords` are those of the call that made it.
+
+    Without a formula, the page suggests pooling the mean of the column with the most gaps.
+    """
+    shared = (*_SHARED_OPTIONS, *_SHARED_ROLES)
+    options = {key: keywords[key] for key in shared if keywords.get(key)}
+    if imputed.drawn:
+        options.setdefault("formula", _formula_of_mean(imputed.drawn[0]))
+    return _render("draws", data, options, imputed=imputed)
 
 
-def _texts(key: str, value: Any) -> list[str]:
-    """A keyword's value, as the texts of its flag, which may be repeated."""
-    if isinstance(value, Mapping):
-        return [f"{name}={text}" for name, own in value.items() for text in _texts("", own)]
-    texts = list(map(str, value)) if isinstance(value, list | tuple) else [str(value)]
-    return [",".join(texts)] if key in ("drop", "categories") else texts
+def _formula_of_mean(column: DrawnColumn) -> str:
+    """Return a formula for a column's mean or, for text, the share of its commonest value."""
+    if column.observed_mean is None:
+        return f"I(`{column.name}` == {column.bins[0]!r}) ~ 1"
+    return f"`{column.name}` ~ 1"
+
+
+def _render(name: str, data: object, estimate_options: Mapping[str, Any], **context: Any) -> str:
+    if "formula" in estimate_options:
+        command = command_line("estimate", path_or(data, "DATA"), **estimate_options)
+    else:
+        command = command_line("estimate", help=True)
+    file = without_credentials(path_or(data, "rows given in Python"))
+    return render_template(f"tables/regression/{name}.html", file=file, command=command, **context)

@@ -1,6 +1,5 @@
-"""An experiment's report: one HTML page that needs no network and holds no one's rows."""
+"""Render an experiment's report: one HTML page that needs no network and shows no one's rows."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,17 +12,20 @@ from unskew.core.model import Record
 from unskew.experiments.experiment import Experiment
 from unskew.kinds.source import DataSource
 from unskew.report.advice import Advice, advise
-from unskew.report.commands import on_model, on_own_files
+from unskew.report.commands import command_line
+from unskew.report.experiment_commands import command_on_files, command_on_model
 from unskew.report.glossary import method_line
-from unskew.report.plots import MOST_LINES, Plots
-from unskew.report.templates import fill, heading
-from unskew.report.text import as_csv, as_latex, columns
+from unskew.report.plots import MAX_LINES, Plots
+from unskew.report.templates import heading, render_template
+from unskew.report.text import as_csv, as_latex, reported_metrics
 from unskew.stats.estimate import Estimate
 from unskew.stats.metrics import Metric
 from unskew.stats.verdict import in_words
 
 
 class _SweepPoint(NamedTuple):
+    """The results for one value of a sweep."""
+
     name: str
     value: str
     comparison: Comparison
@@ -39,15 +41,16 @@ def render(
     records: Mapping[str, Record],
     model: str | None = None,
 ) -> str:
-    """`split` and `records` are the first seed's.
+    """Render a comparison's report. `split` and `records` are the first seed's.
 
     `model` is the folder of the chosen method, refitted on all rows. Without it, the page points to
     the first seed's model in the workspace.
     """
-    metric, table = experiment.metrics[comparison.verdict.metric], comparison.metrics
-    watched = [label for label, record in records.items() if record.curves.get("validation")]
-    shown = sorted(watched, key=lambda label: label not in comparison.featured)[:MOST_LINES]
-    return fill(
+    table = comparison.metrics
+    metric = experiment.metrics[comparison.verdict.metric]
+    # The verdict's metric comes first.
+    metrics = sorted(reported_metrics(experiment, table), key=lambda m: m.name != metric.name)
+    return render_template(
         experiment.its_task.template,
         experiment.methods,
         experiment=experiment,
@@ -56,91 +59,117 @@ def render(
         verdict=comparison.verdict,
         split=split,
         records=records,
-        about=_about(experiment),
+        about=_method_descriptions(experiment),
         metric=metric,
-        metrics=sorted(columns(experiment, table), key=lambda other: other.name != metric.name),
-        figures=_figures(comparison, metric),
+        metrics=metrics,
+        figures=_estimates_of(metric, comparison),
         gains={pair.method: pair.gain for pair in comparison.gains},
         in_words=in_words,
         advice=advise(experiment, comparison, diagnostics, model),
         refitted=bool(model),
-        command=partial(on_own_files, experiment),
-        on_model=partial(on_model, experiment),
-        curves={label: records[label].curves["validation"] for label in watched if label in shown},
-        chosen={label: _chosen(record) for label, record in records.items()},
-        notes=_notes(records),
+        command=partial(command_on_files, experiment),
+        on_model=partial(command_on_model, experiment),
+        curves=_validation_curves(records, comparison.featured),
+        chosen={label: _searched_settings(record) for label, record in records.items()},
+        notes=_grouped_notes(records),
         exports={"csv": as_csv(table), "tex": as_latex(experiment, table)},
     )
 
 
 def render_sweep(
-    experiment: Experiment, points: Sequence[Comparison], diagnostics: Sequence[Diagnostics]
+    experiment: Experiment, comparisons: Sequence[Comparison], diagnostics: Sequence[Diagnostics]
 ) -> str:
-    """Each of the sweep's values has a comparison in `points`, and its diagnostics."""
-    assert experiment.sweep
-    sweep, metrics = experiment.sweep, columns(experiment, points[0].metrics)
+    """Render a sweep's summary, from a comparison and its diagnostics for each of its values."""
+    sweep = experiment.sweep
+    assert sweep
     runs = sweep.experiments(experiment.name, experiment.model_dump())
-    swept = [
-        _SweepPoint(name, str(value), point, found, advise(Experiment(**runs[name]), point, found))
-        for name, value, point, found in zip(runs, sweep.values, points, diagnostics, strict=True)
-    ]
-    named, plots = any(isinstance(value, str) for value in sweep.values), Plots(experiment.methods)
-    return fill(
+    points = []
+    for name, value, comparison, findings in zip(
+        runs, sweep.values, comparisons, diagnostics, strict=True
+    ):
+        advice = advise(Experiment(**runs[name]), comparison, findings)
+        points.append(_SweepPoint(name, str(value), comparison, findings, advice))
+
+    metrics = reported_metrics(experiment, comparisons[0].metrics)
+    plots = Plots(experiment.methods)
+    if any(isinstance(value, str) for value in sweep.values):
+        # Names have no order, so no line should join them.
+        overview = _plot_each_point(plots, experiment, points)
+    else:
+        overview = _plot_trends(plots, sweep.key, points, metrics)
+    return render_template(
         "sweep.html",
         experiment.methods,
         experiment=experiment,
-        points=swept,
-        about=_about(experiment),
+        points=points,
+        about=_method_descriptions(experiment),
         credits={name: DataSource(**run["source"]).credit for name, run in runs.items()},
         metrics=metrics,
-        overview=_apart(plots, experiment, swept)
-        if named
-        else _trends(plots, sweep.key, swept, metrics),
+        overview=overview,
     )
 
 
 def render_audit(method: str, audit: Audit, model: str = "MODEL", data: str = "DATA") -> str:
-    """`model` and `data` are the paths that were audited."""
-    step = ["check", data] if audit.flagged else ["predict", model, data, "--out", "scores.csv"]
-    return fill(
+    """Render the page of `unskew audit`. `model` and `data` are the paths that were audited."""
+    if audit.flagged:
+        next_step = command_line("check", data)
+    else:
+        next_step = command_line("predict", model, data, out="scores.csv")
+    return render_template(
         "lone_audit.html",
         [method],
         name=method,
         audit=audit,
         about={method: method_line(method)},
-        commands=[shlex.join(["unskew", *step])],
-        repeat=shlex.join(["unskew", "audit", model, data, "--out", "audit.html"]),
+        commands=[next_step],
+        repeat=command_line("audit", model, data, out="audit.html"),
     )
 
 
-def _about(experiment: Experiment) -> dict[str, str]:
-    """Each method's line. A variant's says what it is a variant of."""
-    names = {candidate.label: candidate.method.name for candidate in experiment.candidates}
-    return {
-        label: f"a variant of {name}: " * (label != name) + method_line(name)
-        for label, name in names.items()
-    }
+def _method_descriptions(experiment: Experiment) -> dict[str, str]:
+    descriptions = {}
+    for candidate in experiment.candidates:
+        name = candidate.method.name
+        description = method_line(name)
+        if candidate.label != name:
+            description = f"a variant of {name}: {description}"
+        descriptions[candidate.label] = description
+    return descriptions
 
 
-def _figures(comparison: Comparison, metric: Metric) -> dict[str, Estimate]:
+def _estimates_of(metric: Metric, comparison: Comparison) -> dict[str, Estimate]:
     rows = comparison.metrics.items()
     return {label: row[metric.name] for label, row in rows if metric.name in row}
 
 
-def _apart(plots: Plots, experiment: Experiment, points: Sequence[_SweepPoint]) -> dict[str, str]:
-    """Names have no order, so no line joins them: each gets a plot of the verdict's metric."""
+def _validation_curves(
+    records: Mapping[str, Record], featured: Sequence[str]
+) -> dict[str, list[float]]:
+    """Return as many curves as one plot can hold, preferring those of the featured methods."""
+    labels = [label for label, record in records.items() if record.curves.get("validation")]
+    shown = sorted(labels, key=lambda label: label not in featured)[:MAX_LINES]
+    return {label: records[label].curves["validation"] for label in labels if label in shown}
+
+
+def _plot_each_point(
+    plots: Plots, experiment: Experiment, points: Sequence[_SweepPoint]
+) -> dict[str, str]:
+    """Plot the verdict's metric for each value of a sweep. The images are keyed by title."""
     images = {}
-    for _, value, comparison, *_ in points:
-        metric = experiment.metrics[comparison.verdict.metric]
-        title = f"{value}: {heading(metric)}"
-        images[title] = plots.intervals(_figures(comparison, metric), title)
+    for point in points:
+        metric = experiment.metrics[point.comparison.verdict.metric]
+        title = f"{point.value}: {heading(metric)}"
+        images[title] = plots.intervals(_estimates_of(metric, point.comparison), title)
     return images
 
 
-def _trends(
+def _plot_trends(
     plots: Plots, key: str, points: Sequence[_SweepPoint], metrics: Sequence[Metric]
 ) -> dict[str, str]:
-    tables, values, images = [p.comparison.metrics for p in points], [p.value for p in points], {}
+    """Plot each metric against the swept values. The images are keyed by title."""
+    tables = [point.comparison.metrics for point in points]
+    values = [point.value for point in points]
+    images = {}
     for metric in metrics:
         lines = {
             label: [table[label][metric.name] for table in tables]
@@ -151,19 +180,21 @@ def _trends(
     return images
 
 
-def _notes(records: Mapping[str, Record]) -> dict[str, list[str]]:
-    """Each thing that training noted, once, with the methods that it concerns."""
-    concerned: dict[str, list[str]] = {}
+def _grouped_notes(records: Mapping[str, Record]) -> dict[str, list[str]]:
+    """Map the training notes to the methods that made them. Notes of the same methods merge."""
+    labels_by_note: dict[str, list[str]] = {}
     for label, record in records.items():
         for note in record.notes:
-            concerned.setdefault(note, []).append(label)
-    together: dict[tuple[str, ...], list[str]] = {}
-    for note, labels in concerned.items():
-        together.setdefault(tuple(labels), []).append(note)
-    return {" ".join(notes): list(labels) for labels, notes in together.items()}
+            labels_by_note.setdefault(note, []).append(label)
+
+    notes_by_labels: dict[tuple[str, ...], list[str]] = {}
+    for note, labels in labels_by_note.items():
+        notes_by_labels.setdefault(tuple(labels), []).append(note)
+    return {" ".join(notes): list(labels) for labels, notes in notes_by_labels.items()}
 
 
-def _chosen(record: Record) -> str:
-    searched = {key for trial in record.trials for key in trial}
-    values = flattened(record.settings).items()
-    return ", ".join(f"{key} {value:.3g}" for key, value in values if key in searched - {"loss"})
+def _searched_settings(record: Record) -> str:
+    """List the settings that a search chose, with their values."""
+    searched = {key for trial in record.trials for key in trial} - {"loss"}
+    settings = flattened(record.settings)
+    return ", ".join(f"{key} {value:.3g}" for key, value in settings.items() if key in searched)

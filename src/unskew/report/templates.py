@@ -1,4 +1,4 @@
-"""Fill a page's template. Any page may use this, so it imports no model and no experiment."""
+"""Render Jinja templates, and the filters that they use. Imports no model and no experiment."""
 
 import math
 from collections.abc import Iterable
@@ -18,36 +18,55 @@ _TEMPLATES = Environment(
 )
 
 
-def fill(template: str, methods: Iterable[str] = (), **values: object) -> str:
-    """The template is named by its path in the package. Each of `methods` gets a colour."""
+def render_template(template: str, methods: Iterable[str] = (), **context: object) -> str:
+    """Render the template at this path in the package. Each of `methods` gets its own colour."""
     page = _TEMPLATES.get_template(template)
-    return page.render(version=__version__, plots=Plots(methods), **values)
+    return page.render(version=__version__, plots=Plots(methods), **context)
 
 
 def number(value: float, beside: Iterable[float] = (), sign: str = "") -> str:
-    """With the decimals that suit the largest of it and those `beside` it."""
-    size = max((abs(v) for v in (value, *beside) if math.isfinite(v)), default=0)
-    power = math.floor(math.log10(size)) if size > 1e-7 else 0
-    decimals = 1 - power if power < -3 else max(0, 4 - max(0, power))
+    """Format a number with the decimals that suit the largest of it and those `beside` it."""
+    largest = max((abs(v) for v in (value, *beside) if math.isfinite(v)), default=0)
+    exponent = 0
+    if largest > 1e-7:  # anything smaller is rounding error, and is shown as zero
+        exponent = math.floor(math.log10(largest))
+
+    if exponent < -3:
+        decimals = 1 - exponent  # two significant digits
+    else:
+        decimals = max(0, 4 - max(0, exponent))
     return f"{value:{sign},.{decimals}f}"
 
 
 def share(value: float) -> str:
-    """As a percentage that is 0% or 100% only if it is exactly so."""
-    nearest = min(value, 1 - value)
-    decimals = max(1, -math.floor(math.log10(nearest)) - 2) if nearest > 0 else 0
+    """Format a percentage, so that it reads 0% or 100% only if it is exactly that."""
+    distance = min(value, 1 - value)
+    decimals = 0
+    if distance > 0:
+        decimals = max(1, -math.floor(math.log10(distance)) - 2)
     return f"{value:.{decimals}%}"
 
 
 def listed(names: Iterable[object]) -> str:
-    *most, last = map(str, names)
-    return f"{', '.join(most)} and {last}" if most else last
+    """Join names as in "a, b and c"."""
+    *leading, last = map(str, names)
+    if not leading:
+        return last
+    return f"{', '.join(leading)} and {last}"
 
 
 def heading(metric: Metric) -> str:
-    return f"{metric.title} ({'higher' if metric.higher_is_better else 'lower'} is better)"
+    """Return a metric's title, with the direction in which it is better."""
+    direction = "higher" if metric.higher_is_better else "lower"
+    return f"{metric.title} ({direction} is better)"
 
 
-_TEMPLATES.filters |= {f.__name__: f for f in (number, share, listed, heading, metric_line)}
+_TEMPLATES.filters.update(
+    number=number,
+    share=share,
+    listed=listed,
+    heading=heading,
+    metric_line=metric_line,
+    commas="{:,}".format,
+)
 _TEMPLATES.globals["inference_plots"] = inference_plots
-_TEMPLATES.filters["commas"] = "{:,}".format

@@ -1,6 +1,6 @@
-"""Results as text: for a terminal, a spreadsheet or a paper."""
+"""Format results as text: for a terminal, a spreadsheet or a paper."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from unskew.core.comparison import Comparison
 from unskew.core.diagnostics import Diagnostics
@@ -11,71 +11,79 @@ from unskew.stats.metrics import Metric
 
 
 def summary(experiment: Experiment, comparison: Comparison, diagnostics: Diagnostics) -> str:
-    metrics = columns(experiment, comparison.metrics)
-    rows = [
-        ["Method", *(metric.title for metric in metrics), *["Drift"] * bool(diagnostics.audits)]
+    """Format a comparison for a terminal: its table, its findings and its verdict."""
+    metrics = reported_metrics(experiment, comparison.metrics)
+    header = ["Method", *(metric.title for metric in metrics)]
+    if diagnostics.audits:
+        header.append("Drift")
+
+    drifts = {label: audit.drift for label, audit in diagnostics.audits.items()}
+    rows = [header]
+    for label, estimates in comparison.metrics.items():
+        row = [label, *(_cell(estimates.get(metric.name)) for metric in metrics)]
+        if drifts:
+            row.append(_cell(drifts.get(label)))
+        rows.append(row)
+
+    sentences = [
+        *diagnostics.sentences,
+        *(verdict.sentence for verdict in comparison.normalisation),
+        *comparison.remarks,
+        *diagnostics.warnings,
     ]
-    for label, row in comparison.metrics.items():
-        audit = diagnostics.audits.get(label)
-        drift = [_cell(audit.drift if audit else None)] * bool(diagnostics.audits)
-        rows.append([label, *(_cell(row.get(metric.name)) for metric in metrics), *drift])
-    twins = [verdict.sentence for verdict in comparison.normalisation]
-    sentences = [*diagnostics.sentences, *twins, *comparison.remarks, *diagnostics.warnings]
-    sentences += _caution(experiment, comparison, diagnostics)
+    if comparison.chosen in diagnostics.flagged:
+        sentences.append(_audit_caution(experiment, comparison, diagnostics))
     return "\n".join([*_aligned(rows), "", *sentences, f"Verdict: {comparison.verdict.sentence}"])
 
 
-def sweep_summary(experiment: Experiment, points: Sequence[Comparison]) -> str:
+def sweep_summary(experiment: Experiment, comparisons: Sequence[Comparison]) -> str:
+    """Format the verdict's metric with a row for each method and a column for each swept value."""
     assert experiment.sweep
-    metric = experiment.metrics[points[0].verdict.metric]
+    metric = experiment.metrics[comparisons[0].verdict.metric]
+    tables = [comparison.metrics for comparison in comparisons]
+
     rows = [[f"{metric.title} by {experiment.sweep.key}", *map(str, experiment.sweep.values)]]
-    for label in points[0].metrics:
-        rows.append([label, *(_cell(p.metrics.get(label, {}).get(metric.name)) for p in points)])
+    for label in tables[0]:
+        rows.append([label, *(_cell(table.get(label, {}).get(metric.name)) for table in tables)])
     return "\n".join([*_aligned(rows), ""])
 
 
 def as_csv(table: Table) -> str:
-    """Names of methods and metrics hold no commas or quotes."""
-    lines = (
-        f"{label},{name},{e.value},{e.low},{e.high}\n"
-        for label, row in table.items()
-        for name, e in row.items()
-    )
-    return "method,metric,value,low,high\n" + "".join(lines)
+    """Format a row for each method and metric. Their names hold no commas or quotes to escape."""
+    lines = ["method,metric,value,low,high"]
+    for label, estimates in table.items():
+        for name, estimate in estimates.items():
+            lines.append(f"{label},{name},{estimate.value},{estimate.low},{estimate.high}")
+    return "\n".join(lines) + "\n"
 
 
 def as_latex(experiment: Experiment, table: Table) -> str:
-    """For the booktabs package."""
-    metrics = columns(experiment, table)
-
-    def cell(e: Estimate | None) -> str:
-        return rf"${e.value:.4f}$ {{\scriptsize $[{e.low:.3f}, {e.high:.3f}]$}}" if e else "--"
-
-    def line(first: str, rest: Iterable[str]) -> str:
-        return " & ".join([first.replace("_", r"\_"), *rest]) + r" \\"
-
+    """Format a `tabular` for the booktabs package."""
+    metrics = reported_metrics(experiment, table)
+    body = [
+        _latex_row(label, [_latex_cell(estimates.get(metric.name)) for metric in metrics])
+        for label, estimates in table.items()
+    ]
     lines = [
         rf"\begin{{tabular}}{{l{'r' * len(metrics)}}}",
         r"\toprule",
-        line("Method", (metric.title for metric in metrics)),
+        _latex_row("Method", [metric.title for metric in metrics]),
         r"\midrule",
-        *(line(label, (cell(row.get(m.name)) for m in metrics)) for label, row in table.items()),
+        *body,
         r"\bottomrule",
         r"\end{tabular}",
     ]
     return "\n".join(lines) + "\n"
 
 
-def columns(experiment: Experiment, table: Table) -> list[Metric]:
-    """The metrics that at least one method has."""
+def reported_metrics(experiment: Experiment, table: Table) -> list[Metric]:
+    """Return the metrics that at least one method has."""
     metrics = experiment.metrics.values()
     return [metric for metric in metrics if any(metric.name in row for row in table.values())]
 
 
-def _caution(experiment: Experiment, comparison: Comparison, diagnostics: Diagnostics) -> list[str]:
-    """The verdict is about accuracy alone, so it may choose a method that the audit flags."""
-    if comparison.chosen not in diagnostics.flagged:
-        return []
+def _audit_caution(experiment: Experiment, comparison: Comparison, diagnostics: Diagnostics) -> str:
+    """Warn that the verdict, which goes by accuracy alone, chose a method that the audit flags."""
     advice = advise(experiment, comparison, diagnostics)
     if advice.method != comparison.chosen:
         remedy = f"Use {advice.method}, which passes and is about as accurate."
@@ -83,15 +91,28 @@ def _caution(experiment: Experiment, comparison: Comparison, diagnostics: Diagno
         remedy = f"For rows with fewer values use {advice.safer}, which passes."
     else:
         remedy = "No method here passes."
-    return [f"Accuracy alone chooses {comparison.chosen}, but the audit flags it. {remedy}"]
+    return f"Accuracy alone chooses {comparison.chosen}, but the audit flags it. {remedy}"
 
 
 def _cell(estimate: Estimate | None) -> str:
-    return f"{estimate.value:.4f}" if estimate else "-"
+    if estimate is None:
+        return "-"
+    return f"{estimate.value:.4f}"
+
+
+def _latex_cell(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "--"
+    return rf"${estimate.value:.4f}$ {{\scriptsize $[{estimate.low:.3f}, {estimate.high:.3f}]$}}"
+
+
+def _latex_row(name: str, cells: Sequence[str]) -> str:
+    return " & ".join([name.replace("_", r"\_"), *cells]) + r" \\"
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    """Pad a table's cells: the first column to the left, and the others to the right."""
+    name_width, *widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+        "  ".join([name.ljust(name_width), *map(str.rjust, cells, widths)]) for name, *cells in rows
     ]

@@ -1,11 +1,11 @@
-"""The page of `unskew value`."""
+"""Render the page of `unskew value`."""
 
-import os
-import shlex
 from collections.abc import Mapping
 
-from unskew.report.templates import fill
+from unskew.report.commands import command_line, path_or
+from unskew.report.templates import render_template
 from unskew.results.valuation import Valuation
+from unskew.safeguards.uploads import without_credentials
 
 _ESTIMATORS = {
     "dr_clipped": "Clipped DR (the value above)",
@@ -17,27 +17,25 @@ _ESTIMATORS = {
     "ips": "IPS",
     "direct": "Direct",
 }
-_FILES = "model", "policy", "random"
+_FILE_OPTIONS = "model", "policy", "random"
 
 
-def render_valuation(found: Valuation, log: object, given: Mapping[str, object]) -> str:
-    """`given` has the keywords of the call, from which the page spells its command."""
-    words = ["unskew", "value", _named(log, "LOG")]
-    for key, own in ((key, own) for key, own in given.items() if own is not None):
-        text = ",".join(map(str, own)) if isinstance(own, list | tuple) else own
-        words += [
-            f"--{key.replace('_', '-')}",
-            _named(own, key.upper()) if key in _FILES else str(text),
-        ]
-    return fill(
+def render_valuation(valuation: Valuation, log: object, keywords: Mapping[str, object]) -> str:
+    """Render a valuation's page. `keywords` are those of the call that made it."""
+    options = {key: value for key, value in keywords.items() if value is not None}
+    for key in options.keys() & _FILE_OPTIONS:
+        options[key] = path_or(options[key], key.upper())
+
+    log_file = path_or(log, "LOG")
+    if valuation.outcome == "gain" and "model" in options:
+        next_step = command_line("serve", str(options["model"]))
+    else:
+        next_step = command_line("value", log_file, **options, json=True)
+    return render_template(
         "logs/policy/value.html",
-        found=found,
-        estimators={title: found.estimators[name] for name, title in _ESTIMATORS.items()},
-        subject=_named(log, "Rows given in Python"),
-        serve=given["model"] is not None and shlex.quote(_named(given["model"], "MODEL")),
-        command=shlex.join(words),
+        found=valuation,
+        estimators={title: valuation.estimators[name] for name, title in _ESTIMATORS.items()},
+        subject=without_credentials(path_or(log, "Rows given in Python")),
+        next_step=next_step,
+        command=command_line("value", log_file, **options),
     )
-
-
-def _named(source: object, otherwise: str) -> str:
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else otherwise

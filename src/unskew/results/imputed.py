@@ -24,6 +24,11 @@ class DrawnColumn:
     imputed: list[float]
 
     @property
+    def is_categorical(self) -> bool:
+        """Whether `bins` holds categories. A histogram has one more edge than it has bins."""
+        return len(self.bins) == len(self.observed)
+
+    @property
     def summary(self) -> dict[str, Any]:
         keys = "gaps", "observed_mean", "imputed_mean", "settled"
         return {key: getattr(self, key) for key in keys}
