@@ -1,7 +1,8 @@
-"""Does a model's output follow how many values a row has? The paper's Figure 1, as a test.
+"""The sparsity audit: test whether a model's output depends on how many values a row has.
 
-A model that is right on average stays so when values are hidden at random, since hiding changes
-no one's outcome. So any drift in its mean prediction comes from the count itself.
+It turns Figure 1 of Yi et al. (2020), "Why Not to Use Zero Imputation? Correcting Sparsity Bias in
+Training Neural Networks", into a test. Hiding values at random changes no one's outcome, so any
+drift in a model's mean prediction comes from the count of values itself.
 """
 
 from collections.abc import Callable
@@ -17,29 +18,47 @@ from unskew.stats.estimate import Estimate
 from unskew.stats.verdict import FEWEST_USERS
 
 Predict: TypeAlias = Callable[[np.ndarray], np.ndarray]
-"""Given which values to keep (a mask like `observed`), one number for each row."""
+"""Takes a mask of the values to keep, shaped like `observed`, and returns a number for each row."""
+AuditOutcome: TypeAlias = Literal["sparsity bias", "no sparsity bias", "cannot tell"]
+Cause: TypeAlias = Literal["artefact", "information", "both"]
 
 QUARTER = 0.25
+"""The share of a row's values at which the drift is measured."""
 _SHARES = 0.1, QUARTER, 0.5, 0.75
-_HIDINGS = 4
-"""At a quarter. The interval covers their noise, which averaging makes small."""
-_OF_PREDICTIONS, _OF_TARGETS, _OF_LEVEL = 0.1, 0.02, 0.005
-"""The shares that `_threshold` takes."""
+_REPEATS_AT_QUARTER = 4
+"""Random thinnings that are averaged for the drift. Its interval covers their remaining noise."""
+
+# The drift that matters, as a share of the predictions' standard deviation, of the targets', and
+# of the predictions' mean size. See `_threshold`.
+_SHARE_OF_PREDICTION_SD = 0.1
+_SHARE_OF_TARGET_SD = 0.02
+_SHARE_OF_LEVEL = 0.005
+
+_CAUSE_SENTENCES = {
+    None: "",
+    "artefact": " Rows that really have fewer values show no such change, so it is an artefact.",
+    "information": " Rows that really have fewer values differ as much, so the count carries"
+    " information here. It will mislead wherever values go missing for other reasons.",
+    "both": " Rows that really have fewer values differ too, but by less, so part of it is an"
+    " artefact.",
+}
 
 
 @dataclass(frozen=True)
 class Audit:
-    outcome: Literal["sparsity bias", "no sparsity bias", "cannot tell"]
+    """The result of the sparsity audit."""
+
+    outcome: AuditOutcome
     drift: Estimate
     """The mean prediction for rows thinned to a quarter, less that for the full rows."""
     count_effect: Estimate | None
     """How the target differs in rows that really have a quarter as many values."""
-    cause: Literal["artefact", "information", "both"] | None
+    cause: Cause | None
     """Whether `count_effect` accounts for the drift."""
     target_by_count: list[Point]
     prediction_by_count: list[Point]
     prediction_by_share: list[Point]
-    """The same rows, by the share of their values that is kept."""
+    """The mean prediction for the same rows, by the share of their values that is kept."""
     sentence: str
     threshold: float = 0
     """A drift of this size or less is too small to matter."""
@@ -61,70 +80,101 @@ def audit(
     seed: int = 0,
     spread: float | None = None,
 ) -> Audit:
-    """`observed` has a row for each case, of any shape. Rows of one unit are resampled together.
+    """Measure how the mean prediction drifts as each row's values are hidden.
 
-    A row with fewer than four values cannot be thinned to a quarter, and has no part in the drift.
-    `spread` is the standard deviation of what is predicted, where the targets are only its means.
+    Args:
+        predict: The model.
+        observed: A mask of shape (rows, ...). A row with fewer than four values cannot be thinned
+            to a quarter, and has no part in the drift.
+        targets: Shape (rows,). They tell an artefact from a count that carries information.
+        units: Shape (rows,). Rows of one unit are resampled together.
+        seed: Decides which values are hidden.
+        spread: The standard deviation of what is predicted, where the targets are only its means.
     """
     counts = observed.reshape(len(observed), -1).sum(1)
     thinnable = counts >= 1 / QUARTER
     if not thinnable.any():
         raise DataError("No row has four observed values, so none can be thinned to a quarter.")
-    means, rng = Means(np.arange(len(counts)) if units is None else units), _generator(seed)
-    full = _checked(predict(observed), len(counts))
-    by_share = {
-        share: np.mean(
-            [
-                _checked(predict(thinned(observed, share, rng)), len(counts))
-                for _ in range(_HIDINGS if share == QUARTER else 1)
-            ],
-            axis=0,
-        )
-        for share in _SHARES
-    } | {1.0: full}
+    means = Means(np.arange(len(counts)) if units is None else units)
+
+    by_share = _predictions_by_share(predict, observed, seed)
+    full = by_share[1.0]
     drift = means.of(by_share[QUARTER] - full, thinnable)
-    effect = None if targets is None else _count_effect(means, targets, counts)
-    threshold = _threshold(full[thinnable], spread or _spread(targets))
-    found = Audit(
-        _outcome(drift.estimate(), threshold),
-        drift.estimate("rows"),
-        effect.estimate("rows") if effect else None,
-        None,
-        [] if targets is None else means.curve(targets, counts),
-        means.curve(full, counts),
-        [Point(s, means.of(p, thinnable).estimate("rows")) for s, p in by_share.items()],
-        "",
-        threshold,
+    drift_estimate = drift.estimate("rows")
+    threshold = _threshold(full[thinnable], spread or _standard_deviation(targets))
+    outcome = _outcome(drift_estimate, threshold)
+
+    count_effect = None
+    cause = None
+    target_by_count = []
+    if targets is not None:
+        count_effect = _count_effect(means, targets, counts)
+        target_by_count = means.curve(targets, counts)
+        if outcome == "sparsity bias":
+            cause = _cause(drift, count_effect)
+
+    return Audit(
+        outcome=outcome,
+        drift=drift_estimate,
+        count_effect=count_effect.estimate("rows") if count_effect else None,
+        cause=cause,
+        target_by_count=target_by_count,
+        prediction_by_count=means.curve(full, counts),
+        prediction_by_share=[
+            Point(share, means.of(predictions, thinnable).estimate("rows"))
+            for share, predictions in by_share.items()
+        ],
+        sentence=_sentence(outcome, drift_estimate, threshold, cause),
+        threshold=threshold,
     )
-    if found.flagged and targets is not None:
-        found = replace(found, cause=_cause(drift, effect))
-    return replace(found, sentence=_in_words(found))
 
 
 def thinned(observed: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """Each row keeps that share of its values, rounded at random, and at least one."""
+    """Return a mask that keeps a random share of each row's values, and at least one."""
     flat = observed.reshape(len(observed), -1)
     rows, columns = flat.nonzero()
     counts = flat.sum(1)
+    # Rounding at random keeps the expected share exact.
     quota = np.maximum(1, np.floor(share * counts + rng.random(len(counts))))
+
+    # Adding noise below 1 to the row numbers shuffles the values within each row.
     order = np.argsort(rows + rng.random(len(rows)))
-    keep = order[np.arange(len(rows)) - (counts.cumsum() - counts)[rows] < quota[rows]]
-    kept = np.zeros_like(flat)
-    kept[rows[keep], columns[keep]] = True
-    return kept.reshape(observed.shape)
+    row_starts = counts.cumsum() - counts
+    rank_in_row = np.arange(len(rows)) - row_starts[rows]
+    chosen = order[rank_in_row < quota[rows]]
+
+    mask = np.zeros_like(flat)
+    mask[rows[chosen], columns[chosen]] = True
+    return mask.reshape(observed.shape)
 
 
-def _generator(seed: int) -> np.random.Generator:
-    return np.random.default_rng([seed, 1])  # apart from whatever made the data with this seed
+def _predictions_by_share(
+    predict: Predict, observed: np.ndarray, seed: int
+) -> dict[float, np.ndarray]:
+    """Predict from the rows thinned to each share, and from the full rows under the key 1.0."""
+    # The 1 keeps this stream apart from any that simulated the data with the same seed.
+    rng = np.random.default_rng([seed, 1])
+    full = _checked(predict(observed), len(observed))
+
+    by_share = {}
+    for share in _SHARES:
+        repeats = _REPEATS_AT_QUARTER if share == QUARTER else 1
+        predictions = [
+            _checked(predict(thinned(observed, share, rng)), len(observed)) for _ in range(repeats)
+        ]
+        by_share[share] = np.mean(predictions, axis=0)
+    by_share[1.0] = full
+    return by_share
 
 
-def _checked(predictions: np.ndarray, rows: int) -> np.ndarray:
+def _checked(predictions: np.ndarray, n_rows: int) -> np.ndarray:
+    """Return the predictions as one finite number for each row, or refuse them."""
     predictions = np.asarray(predictions, np.float64)
-    if predictions.shape == (rows, 2) and np.allclose(predictions.sum(1), 1, atol=1e-4):
+    if predictions.shape == (n_rows, 2) and np.allclose(predictions.sum(1), 1, atol=1e-4):
         predictions = predictions[:, 1]  # as from `predict_proba`
-    if predictions.size != rows:
+    if predictions.size != n_rows:
         raise DataError(
-            f"The model gave an array of shape {predictions.shape} for {rows:,} rows. "
+            f"The model gave an array of shape {predictions.shape} for {n_rows:,} rows. "
             "Make it give one number for each row."
         )
     if not np.isfinite(predictions).all():
@@ -133,64 +183,68 @@ def _checked(predictions: np.ndarray, rows: int) -> np.ndarray:
 
 
 def _count_effect(means: Means, targets: np.ndarray, counts: np.ndarray) -> Resampled | None:
-    """The least-squares change in the target from the mean count to a quarter of it."""
-    known, counts = np.isfinite(targets), counts.astype(np.float64)
-    if len(np.unique(counts[known])) < 2:
+    """Return the least-squares change in the target from the mean count to a quarter of it."""
+    labelled = np.isfinite(targets)
+    counts = counts.astype(np.float64)
+    if len(np.unique(counts[labelled])) < 2:
         return None
-    x, y, xy, xx = (means.of(v, known) for v in (counts, targets, counts * targets, counts**2))
+
+    x = means.of(counts, labelled)
+    y = means.of(targets, labelled)
+    xy = means.of(counts * targets, labelled)
+    xx = means.of(counts**2, labelled)
     with np.errstate(divide="ignore", invalid="ignore"):  # a resample may hold one count only
         slope = (xy.values - x.values * y.values) / (xx.values - x.values**2)
     slope[~np.isfinite(slope)] = np.nan
     return replace(x, values=slope * (QUARTER - 1) * x.value)
 
 
-def _spread(targets: np.ndarray | None) -> float:
-    return float(np.nanstd(targets)) if targets is not None and np.isfinite(targets).any() else 0
+def _standard_deviation(targets: np.ndarray | None) -> float:
+    if targets is None or not np.isfinite(targets).any():
+        return 0
+    return float(np.nanstd(targets))
 
 
-def _threshold(predictions: np.ndarray, spread: float) -> float:
-    """A share of the predictions' spread, with a floor for a model that is nearly constant.
+def _threshold(predictions: np.ndarray, target_sd: float) -> float:
+    """Return the largest drift that does not matter.
 
-    The floor is a share of the targets' spread or, without one, of the predictions' level.
+    It is a share of the predictions' spread, with a floor for a model that is nearly constant.
     """
-    floor = _OF_TARGETS * spread or _OF_LEVEL * np.abs(predictions).mean()
-    return float(max(_OF_PREDICTIONS * predictions.std(), floor))
+    if target_sd:
+        floor = _SHARE_OF_TARGET_SD * target_sd
+    else:
+        floor = _SHARE_OF_LEVEL * np.abs(predictions).mean()
+    return float(max(_SHARE_OF_PREDICTION_SD * predictions.std(), floor))
 
 
-def _outcome(
-    drift: Estimate, threshold: float
-) -> Literal["sparsity bias", "no sparsity bias", "cannot tell"]:
+def _outcome(drift: Estimate, threshold: float) -> AuditOutcome:
     if drift.n < FEWEST_USERS:
         return "cannot tell"
-    if drift.low * drift.high > 0 and abs(drift.value) > threshold:
+    excludes_zero = drift.low * drift.high > 0
+    if excludes_zero and abs(drift.value) > threshold:
         return "sparsity bias"
-    return "no sparsity bias" if max(-drift.low, drift.high) <= 2 * threshold else "cannot tell"
+    if max(-drift.low, drift.high) <= 2 * threshold:
+        return "no sparsity bias"
+    return "cannot tell"
 
 
-def _cause(
-    drift: Resampled, effect: Resampled | None
-) -> Literal["artefact", "information", "both"]:
-    sign = np.sign(drift.value)
-    if effect is None or replace(effect, values=sign * effect.values).estimate().low <= 0:
+def _cause(drift: Resampled, count_effect: Resampled | None) -> Cause:
+    """Decide whether the count's real effect explains none, all or part of the drift."""
+    if count_effect is None:
         return "artefact"
-    return "both" if drift.gain_over(effect, sign > 0).estimate().low > 0 else "information"
+    sign = np.sign(drift.value)
+    effect_along_drift = replace(count_effect, values=sign * count_effect.values)
+    if effect_along_drift.estimate().low <= 0:
+        return "artefact"
+    unexplained = drift.gain_over(count_effect, higher_is_better=sign > 0)
+    if unexplained.estimate().low > 0:
+        return "both"
+    return "information"
 
 
-_CAUSES = {
-    None: "",
-    "artefact": " Rows that really have fewer values show no such change, so it is an artefact.",
-    "information": " Rows that really have fewer values differ as much, so the count carries"
-    " information here. It will mislead wherever values go missing for other reasons.",
-    "both": " Rows that really have fewer values differ too, but by less, so part of it is an"
-    " artefact.",
-}
-
-
-def _in_words(found: Audit) -> str:
-    drift = found.drift
-    size = (
-        f"hiding three quarters of a row's values moves the mean prediction by {drift.value:+.3g} "
-        f"(95% interval {drift.low:+.3g} to {drift.high:+.3g}), and a move of up to "
-        f"{found.threshold:.2g} is too small to matter."
+def _sentence(outcome: AuditOutcome, drift: Estimate, threshold: float, cause: Cause | None) -> str:
+    return (
+        f"{outcome.capitalize()}: hiding three quarters of a row's values moves the mean "
+        f"prediction by {drift.value:+.3g} (95% interval {drift.low:+.3g} to {drift.high:+.3g}), "
+        f"and a move of up to {threshold:.2g} is too small to matter.{_CAUSE_SENTENCES[cause]}"
     )
-    return f"{found.outcome.capitalize()}: {size}{_CAUSES[found.cause]}"

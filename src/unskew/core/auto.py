@@ -19,70 +19,86 @@ from unskew.core.search import Job
 from unskew.errors import suggest
 from unskew.training.hardware import require_memory
 
-_USUAL_TRIALS = 4
-"""What a search from a good guess takes."""
+_TYPICAL_TRIALS = 4
+"""How many trials a search takes from a good first guess."""
 
 
 class AutoSettings(Config):
+    """The settings of `auto`."""
+
     budget: float = Field(600, gt=0)
     """In seconds of one ordinary core."""
 
     @model_validator(mode="before")
     @classmethod
     def _name_unknown_keys(cls, values: Any) -> Any:
-        for key in values.keys() - cls.model_fields if isinstance(values, Mapping) else ():
-            raise ValueError(
-                f"unknown setting {key!r}. {suggest(str(key), cls.model_fields)} auto chooses the "
-                "rest itself. To give others, name a method with --method."
-            )
+        if not isinstance(values, Mapping):
+            return values
+        for key in values:
+            if key not in cls.model_fields:
+                raise ValueError(
+                    f"unknown setting {key!r}. {suggest(str(key), cls.model_fields)} auto chooses "
+                    "the rest itself. To give others, name a method with --method."
+                )
         return values
 
 
 @dataclass(frozen=True)
 class Member(Generic[Q, P]):
+    """A candidate that `auto` may fit, with its estimated cost."""
+
     candidate: Candidate[Q, P]
     seconds: float
-    """For one fit."""
+    """The estimated time of one fit."""
     searched: bool = False
     """Whether its open settings are worth a search. Otherwise they stay at their guesses."""
 
     def cost(self, job: Job) -> float:
-        """Of choosing its settings, and of any final fit."""
-        trials = job.tuning.trials + 1 if job.tuning else _USUAL_TRIALS if self.searched else 1
-        return self.seconds * (
-            (trials if open_settings(self.candidate.settings) else 1) + job.refit
-        )
+        """Estimate the seconds that it takes to choose the settings, and to make any final fit."""
+        if not open_settings(self.candidate.settings):
+            n_fits = 1
+        elif job.tuning:
+            n_fits = job.tuning.trials + 1  # the best trial is trained again
+        elif self.searched:
+            n_fits = _TYPICAL_TRIALS
+        else:
+            n_fits = 1
+        if job.refit:
+            n_fits += 1
+        return self.seconds * n_fits
 
 
 @dataclass(frozen=True, eq=False)
 class BlendWeights(Generic[Q, P]):
+    """The members' weights, and the function that blends their fits by them."""
+
     weights: np.ndarray
-    """Each member's share. One with none is dropped, and not fitted again."""
+    """Each member's weight. A member whose weight is zero is dropped, and not fitted again."""
     blend: Callable[[Sequence[Sequence[Fit[Q, P]]]], P]
-    """Takes the fits of the members that have a share."""
+    """Takes the fits of the members whose weight is not zero."""
     rows: int
-    """How many held-out rows or values decided."""
+    """How many held-out rows or values the weights were learnt on."""
     others: Mapping[str, float] = field(default_factory=dict)
-    """The shares of what is no member."""
+    """The weights of any terms of the blend that are not members."""
 
 
 class Ensemble(ABC, Generic[Q, P]):
-    """What a task tells `auto`: its members, and how their scores add up."""
+    """What a task tells `auto`: its members, and how their scores are combined."""
 
     bagged: ClassVar[bool] = False
     """Whether the folds cover all rows between them, so that their fits are the final ones."""
 
     def __init__(self, fitter: Fitter[Q, P]) -> None:
         self.folds: Sequence[Fitter[Q, P]] = [fitter]
-        """Each member is fitted on every one that the budget allows."""
+        """Each member is fitted on as many of these as the budget allows."""
 
     @abstractmethod
     def members(self, settings: Any, job: Job) -> tuple[Sequence[Member[Q, P]], list[str]]:
-        """The most useful first, and the reasons for any that these rows rule out."""
+        """Return the members, most useful first, and why these rows rule out any others."""
 
     @abstractmethod
     def weigh(self, bags: Sequence[Sequence[Fit[Q, P]]]) -> BlendWeights[Q, P]:
-        """`bags` has each member's fit on each fold. None has trained on its validation rows."""
+        """Learn the weights on validation rows. `bags[m][f]` is member m's fit on fold f."""
 
     def stands_alone(self) -> bool:
         """Whether a lone member's predictor is the whole result, with nothing to weigh."""
@@ -92,65 +108,93 @@ class Ensemble(ABC, Generic[Q, P]):
 def auto(
     candidate: Candidate[Q, P], fitter: Fitter[Q, P], ensemble: Ensemble[Q, P], job: Job
 ) -> Fit[Q, P]:
+    """Fit the members that the budget allows, and return their blend."""
     assert isinstance(candidate.settings, AutoSettings)
     refit = job.refit and not ensemble.bagged
-    job = replace(job, tuning=None) if ensemble.bagged else job  # averaging does a search's work
-    listed, reasons = ensemble.members(candidate.settings, job)
-    members, folds, cuts = planned(
-        listed, ensemble.folds, candidate.settings.budget, replace(job, refit=refit)
+    if ensemble.bagged:
+        job = replace(job, tuning=None)  # averaging does a search's work
+    offered, exclusions = ensemble.members(candidate.settings, job)
+    members, folds, budget_notes = planned(
+        offered, ensemble.folds, candidate.settings.budget, replace(job, refit=refit)
     )
-
-    def fitted(member: Member[Q, P], fold: int, refit: bool) -> Fit[Q, P]:
-        step = f"fold {fold + 1} of {len(folds)}, " * (len(folds) > 1) + member.candidate.label
-        own = replace(job, seed=job.seed + fold, refit=refit, trust_guesses=not member.searched)
-        if not open_settings(member.candidate.settings):
-            own = replace(own, tuning=None)
-        return fit(member.candidate, folds[fold], own.within(step))
+    plan_notes = [*exclusions, *budget_notes]
 
     if len(members) == 1 and ensemble.stands_alone():
-        only = fitted(members[0], 0, refit)
-        notes = [f"auto uses {only.candidate.label} alone.", *reasons, *cuts, *only.trained.notes]
+        only = _fit_member(members[0], folds, 0, job, refit)
+        notes = [f"auto uses {only.candidate.label} alone.", *plan_notes, *only.trained.notes]
         return Fit(candidate, only.problem, replace(only.trained, notes=notes))
-    bags = [[fitted(member, fold, False) for fold in range(len(folds))] for member in members]
-    trials = [t for bag in bags for t in bag[0].trials if job.tuning and len(t) > 1]
-    weighing = ensemble.weigh(bags)
-    notes = [_in_words(members, weighing, len(folds)), *reasons, *cuts]
-    bags = [bag for bag, weight in zip(bags, weighing.weights, strict=True) if weight]
+
+    bags = [
+        [_fit_member(member, folds, fold, job, refit=False) for fold in range(len(folds))]
+        for member in members
+    ]
+    trials = []
+    if job.tuning:
+        # A member with nothing to tune has one trial, which holds only its loss.
+        trials = [trial for bag in bags for trial in bag[0].trials if len(trial) > 1]
+    weighting = ensemble.weigh(bags)
+    bags = [bag for bag, weight in zip(bags, weighting.weights, strict=True) if weight]
+
     if refit:
-        settled = [Member(bag[0].candidate, 0) for bag in bags]
+        settled = [Member(bag[0].candidate, seconds=0) for bag in bags]
         del bags  # the final fits need their memory
-        bags = [[fitted(member, 0, True)] for member in settled]
+        bags = [[_fit_member(member, folds, 0, job, refit=True)] for member in settled]
+
     first = bags[0][0]
-    problem = fitter.problem(candidate, job, job.refit) if ensemble.bagged else first.problem
-    curves, kept = ({}, None) if ensemble.bagged else (first.trained.curves, first.trained.kept)
-    blend = Trained(weighing.blend(bags), curves, kept, notes + first.trained.notes)
-    return Fit(candidate, problem, blend, trials)
+    notes = [_describe_weights(members, weighting, len(folds)), *plan_notes, *first.trained.notes]
+    if ensemble.bagged:
+        problem = fitter.problem(candidate, job, final=job.refit)
+        trained = Trained(weighting.blend(bags), notes=notes)
+    else:
+        problem = first.problem
+        trained = Trained(weighting.blend(bags), first.trained.curves, first.trained.kept, notes)
+    return Fit(candidate, problem, trained, trials)
 
 
 def planned(
-    listed: Sequence[Member[Q, P]], folds: Sequence[Fitter[Q, P]], budget: float, job: Job
+    offered: Sequence[Member[Q, P]], folds: Sequence[Fitter[Q, P]], budget: float, job: Job
 ) -> tuple[list[Member[Q, P]], Sequence[Fitter[Q, P]], list[str]]:
-    """The members and folds that fit in the budget, and what was left out and why.
+    """Return the members and the folds that the budget allows, and notes on what it left out.
 
     The first member's first fold always runs. Further members come before further folds.
     """
-    members, notes, spent = [listed[0]], [], listed[0].cost(job)
-    for member in listed[1:]:
+    members = [offered[0]]
+    notes = []
+    spent = offered[0].cost(job)
+    for member in offered[1:]:
         needed = spent + member.cost(job)
         if needed > budget:
+            # The half second rounds up, so that the budget which is named suffices.
             label = member.candidate.label
             notes.append(f"{label} is left out: it needs a budget of {needed + 0.5:,.0f} s.")
             continue
-        _require_room(member.candidate, folds[0], job, needed)
+        _require_member_memory(member.candidate, folds[0], job, needed)
         members.append(member)
         spent = needed
-    if (affordable := max(1, int(budget / spent))) < len(folds):
-        notes.append(f"The budget of {budget:g} s allows {affordable} of {len(folds)} folds.")
-    return members, folds[:affordable], notes
+
+    n_folds = max(1, int(budget / spent))
+    if n_folds < len(folds):
+        notes.append(f"The budget of {budget:g} s allows {n_folds} of {len(folds)} folds.")
+    return members, folds[:n_folds], notes
 
 
-def _require_room(candidate: Candidate[Q, P], fitter: Fitter[Q, P], job: Job, cost: float) -> None:
-    """Leaving the member out would make the model depend on the machine."""
+def _fit_member(
+    member: Member[Q, P], folds: Sequence[Fitter[Q, P]], fold: int, job: Job, refit: bool
+) -> Fit[Q, P]:
+    step = member.candidate.label
+    if len(folds) > 1:
+        step = f"fold {fold + 1} of {len(folds)}, {step}"
+
+    job = replace(job, seed=job.seed + fold, refit=refit, trust_guesses=not member.searched)
+    if not open_settings(member.candidate.settings):
+        job = replace(job, tuning=None)
+    return fit(member.candidate, folds[fold], job.within(step))
+
+
+def _require_member_memory(
+    candidate: Candidate[Q, P], fitter: Fitter[Q, P], job: Job, cost: float
+) -> None:
+    """Refuse a member that would not fit. Dropping it would make the model depend on the host."""
     needed = candidate.bytes_needed(fitter.problem(candidate, job))
     remedy = (
         f"Allow the process more memory, set auto's budget below {cost:,.1f} s, which leaves it "
@@ -159,9 +203,13 @@ def _require_room(candidate: Candidate[Q, P], fitter: Fitter[Q, P], job: Job, co
     require_memory(needed, job.device, f"auto's member {candidate.label}", remedy)
 
 
-def _in_words(members: Sequence[Member[Q, P]], weighing: BlendWeights[Q, P], folds: int) -> str:
+def _describe_weights(
+    members: Sequence[Member[Q, P]], weighting: BlendWeights[Q, P], n_folds: int
+) -> str:
     labels = [member.candidate.label for member in members]
-    shares = dict(zip(labels, weighing.weights, strict=True)) | dict(weighing.others)
-    listed = ", ".join(f"{label} {share:.0%}" for label, share in shares.items())
-    bagged = f" Each is the mean of {folds} fits." * (folds > 1)
-    return f"auto weighs {listed}, by {weighing.rows:,} held-out values.{bagged}"
+    weights = dict(zip(labels, weighting.weights, strict=True)) | dict(weighting.others)
+    listed = ", ".join(f"{label} {weight:.0%}" for label, weight in weights.items())
+    sentence = f"auto weighs {listed}, by {weighting.rows:,} held-out values."
+    if n_folds > 1:
+        sentence += f" Each is the mean of {n_folds} fits."
+    return sentence

@@ -1,15 +1,15 @@
-"""Splits by time, for any kind of data. No training row is later than a test row."""
+"""Split rows of any kind by time. No training row is later than a test row."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-_MOST_RESIZING = 2
+_MAX_RESIZING = 2
 """A cut moves to keep tied rows together, unless a part would change size by over this factor."""
 
 
 def partition_by_time(times: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
-    """Each row's part: 0 for the earliest rows, then 1, 2, ... with about these sizes.
+    """Return each row's part: 0 for the earliest rows, then 1, 2, ... with about these sizes.
 
     Rows of equal time, such as one basket, stay in one part where the sizes allow it. Otherwise
     they are cut in the order given.
@@ -37,10 +37,11 @@ def may_train(times: np.ndarray, test_times: np.ndarray) -> np.ndarray:
 
 
 def _nearest_cut(cuts: np.ndarray, exact_start: int, end: int) -> int:
+    """Return the change of time nearest to `exact_start`, if it keeps both parts' sizes similar."""
     size = end - exact_start
     sizes = end - cuts
-    similar_size = (sizes * _MOST_RESIZING >= size) & (sizes <= size * _MOST_RESIZING)
-    allowed = cuts[similar_size & (cuts * _MOST_RESIZING >= exact_start)]
+    similar_size = (sizes * _MAX_RESIZING >= size) & (sizes <= size * _MAX_RESIZING)
+    allowed = cuts[similar_size & (cuts * _MAX_RESIZING >= exact_start)]
     if len(allowed) == 0:
         return exact_start
     return int(allowed[np.abs(allowed - exact_start).argmin()])

@@ -1,4 +1,4 @@
-"""What the code above the kinds of data may assume of a data set and of its splits."""
+"""The protocols that every kind's data sets and splits follow."""
 
 from collections.abc import Mapping
 from typing import Protocol
@@ -7,18 +7,22 @@ from unskew.io.stored import Storable
 
 
 class Part(Protocol):
+    """A set of rows, such as the test part of a split."""
+
     @property
     def digest(self) -> str:
-        """Changes with any of its rows."""
+        """A hash that changes with any of the rows."""
 
 
 class Dataset(Storable, Protocol):
+    """All the rows that a reader read."""
+
     @property
     def task(self) -> str:
         """The name of the task that it poses."""
 
     def census(self) -> dict[str, int]:
-        """Its sizes, to check against a publisher's."""
+        """Count its rows, users and the like, to check against a publisher's figures."""
 
 
 class Training(Part, Protocol):
@@ -26,6 +30,8 @@ class Training(Part, Protocol):
 
 
 class Split(Storable, Protocol):
+    """A data set that is divided into a training part and held-out parts."""
+
     @property
     def training(self) -> Training: ...
 

@@ -1,4 +1,4 @@
-"""What an experiment compares, and how. It is all of an experiment that a task may know."""
+"""The part of an experiment that a task may see: what is compared, and how."""
 
 from abc import abstractmethod
 from typing import Annotated, Any, Literal
@@ -11,15 +11,28 @@ from unskew.core.split_config import SplitConfig
 from unskew.results.analysis import Analysis
 from unskew.stats.metrics import WithoutPositives
 
-# Kedro's --params cannot carry commas, so each list also has a spelling without them.
+
+def _split_at_spaces(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.split()
+    return value
+
+
+def _count_to_range(value: Any) -> Any:
+    if isinstance(value, int):
+        return list(range(value))
+    return value
+
+
 Label = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
-_Labels = Annotated[list[Label], BeforeValidator(lambda v: v.split() if isinstance(v, str) else v)]
-_Seeds = Annotated[
-    list[NonNegativeInt], BeforeValidator(lambda v: list(range(v)) if isinstance(v, int) else v)
-]
+# Kedro's --params cannot carry commas, so each list also has a spelling without them.
+_Labels = Annotated[list[Label], BeforeValidator(_split_at_spaces)]
+_Seeds = Annotated[list[NonNegativeInt], BeforeValidator(_count_to_range)]
 
 
 class Design(Config):
+    """The split, the methods and the metric of an experiment."""
+
     split: SplitConfig
     """How the rows are divided."""
     seeds: _Seeds = Field([0], min_length=1)
@@ -39,7 +52,7 @@ class Design(Config):
 
     @abstractmethod
     def candidate(self, label: str) -> Candidate[Any, Any]:
-        """The method of that name, with this experiment's settings for it."""
+        """Return the method of that name, with this experiment's settings for it."""
 
     @property
     def candidates(self) -> list[Candidate[Any, Any]]:
@@ -47,4 +60,9 @@ class Design(Config):
 
     @property
     def ranking_convention(self) -> WithoutPositives:
-        return self.without_positives or ("one" if self.split.protocol == "B" else "skip")
+        """How NDCG counts a user with no test positive. By default, the protocol decides."""
+        if self.without_positives:
+            return self.without_positives
+        if self.split.protocol == "B":
+            return "one"
+        return "skip"

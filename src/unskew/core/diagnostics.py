@@ -1,4 +1,4 @@
-"""What a comparison rests on, besides its metrics. Each task adds diagnostics of its own."""
+"""A comparison's findings besides its metrics. Each task subclasses them with its own."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -20,13 +20,13 @@ S = TypeVar("S", bound=Split)
 
 @dataclass(frozen=True, eq=False)
 class Run(Generic[S, M]):
-    """A finished comparison, as diagnostics see it. They describe its first seed."""
+    """The input of a task's diagnostics. `split` and `models` are those of the first seed."""
 
     design: Design
     split: S
     models: Mapping[str, M]
     predictions: pd.DataFrame
-    """Every seed's."""
+    """The held-out predictions of every seed."""
     comparison: Comparison
 
     @property
@@ -37,9 +37,11 @@ class Run(Generic[S, M]):
 
 @dataclass(frozen=True, kw_only=True)
 class Diagnostics:
+    """The warnings and sparsity audits that every task reports."""
+
     warnings: list[str] = field(default_factory=list)
     audits: dict[str, Audit] = field(default_factory=dict)
-    """By method, for those that read rows with gaps."""
+    """The audit of each method that reads rows with gaps."""
 
     @property
     def problems(self) -> list[str]:
@@ -53,7 +55,7 @@ class Diagnostics:
 
     @property
     def sentences(self) -> list[str]:
-        """What stands beside the figures in a terminal."""
+        """The findings that a terminal shows below the table of metrics."""
         if not self.audits:
             return []
         return [
@@ -64,11 +66,12 @@ class Diagnostics:
 
     @property
     def flagged(self) -> list[str]:
+        """The methods that have sparsity bias."""
         return [label for label, audit in self.audits.items() if audit.flagged]
 
     @property
     def remedies(self) -> list[Remedy]:
-        """For each audited method that also ran with Sparsity Normalization."""
+        """The effect of Sparsity Normalization on each audited method that also ran with it."""
         return [
             Remedy(label, f"{label}-sn", audit, self.audits[f"{label}-sn"])
             for label, audit in self.audits.items()
@@ -76,12 +79,16 @@ class Diagnostics:
         ]
 
     def json(self, comparison: Comparison) -> dict[str, Any]:
+        """Return the content of `evidence.json`."""
         return asdict(self) | {
             "detectable_gain": comparison.verdict.detectable_gain,
             "gains": [asdict(gain) for gain in comparison.gains],
             "remedies": {remedy.normalised: remedy.outcome for remedy in self.remedies},
             "overlap": comparison.overlap,
             "without_overlap": intervals(comparison.without_overlap),
-            "calibration": {m: list(map(asdict, c)) for m, c in comparison.calibration.items()},
+            "calibration": {
+                label: [asdict(point) for point in curve]
+                for label, curve in comparison.calibration.items()
+            },
             "by_seed": comparison.by_seed,
         }

@@ -1,4 +1,4 @@
-"""Fit one candidate, `auto` or any other, and record how that went."""
+"""Fit one candidate, `auto` or any other, and build the Record of that fit."""
 
 import time
 from collections.abc import Callable
@@ -17,12 +17,13 @@ def fit_and_record(
     make_ensemble: Callable[[], Ensemble[Q, P]],
     job: Job,
 ) -> tuple[Record, Fit[Q, P]]:
-    """`make_ensemble` is called only for `auto`."""
+    """Fit a candidate of the named task. `make_ensemble` is called only for `auto`."""
     started = time.perf_counter()
     if candidate.method.learner:
         fitted = fit(candidate, fitter, job)
     else:
         fitted = auto(candidate, fitter, make_ensemble(), job)
+
     record = Record(
         method=candidate.method.name,
         label=candidate.label,

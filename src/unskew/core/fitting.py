@@ -1,4 +1,4 @@
-"""The one way to fit: search, stop early, calibrate and refit. It knows no kind of data."""
+"""Fit a method to any kind of data: search, stop early, calibrate and refit."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -17,8 +17,10 @@ from unskew.training.cpu import tuned_cpu
 
 @dataclass(frozen=True, eq=False)
 class Fit(Generic[Q, P]):
+    """A trained candidate, with the problem that it was trained on."""
+
     candidate: Candidate[Q, P]
-    """With the settings that were chosen."""
+    """The candidate, with the settings that were chosen."""
     problem: Q
     trained: Trained[P]
     trials: Trials = field(default_factory=list)
@@ -32,15 +34,15 @@ class Fitter(ABC, Generic[Q, P]):
     """One training part, and what fitting needs to know about its kind of data."""
 
     digest: str
-    """Stands for the rows."""
+    """A hash of the rows."""
 
     def settled(self, candidate: Candidate[Q, P]) -> Candidate[Q, P]:
-        """With the defaults that depend on the rows."""
+        """Return the candidate with the defaults that depend on the rows filled in."""
         return candidate
 
     @abstractmethod
     def problem(self, candidate: Candidate[Q, P], job: Job, final: bool = False) -> Q:
-        """The rows that the candidate may see. A `final` problem trains on validation rows too."""
+        """Return the rows that the candidate may see. If `final`, validation rows train too."""
 
     def refit_adds_rows(self, candidate: Candidate[Q, P]) -> bool:
         """Whether the candidate may train on rows such as those that validate."""
@@ -48,16 +50,16 @@ class Fitter(ABC, Generic[Q, P]):
 
     @abstractmethod
     def losses(self, predictor: P, problem: Q) -> np.ndarray:
-        """One for each validation row."""
+        """Return the loss of each validation row."""
 
     def calibration(self, candidate: Candidate[Q, P], predictor: P) -> Callable[[P], P]:
-        """What makes a predictor's scores estimates of the label, learnt on validation rows."""
+        """Learn, on validation rows, a step that makes a predictor's scores estimate the label."""
         return lambda predictor: predictor
 
-    def finishing(self, found: Fit[Q, P], job: Job) -> Callable[[P], P]:
-        """What is done to the final predictor, learnt from the fit that the search chose."""
-        if found.candidate.calibrated:
-            return self.calibration(found.candidate, found.predictor)
+    def finishing(self, selected: Fit[Q, P], job: Job) -> Callable[[P], P]:
+        """Learn, from the fit that the search selected, a step to apply to the final predictor."""
+        if selected.candidate.calibrated:
+            return self.calibration(selected.candidate, selected.predictor)
         return lambda predictor: predictor
 
 
@@ -66,15 +68,20 @@ def fit(candidate: Candidate[Q, P], fitter: Fitter[Q, P], job: Job) -> Fit[Q, P]
     candidate = fitter.settled(candidate)
     if job.refit and not (job.tuning or _needs_validation(candidate)):
         return train_once(candidate, fitter.problem(candidate, job, final=True), job.progress)
-    found = _search(candidate, fitter, job)
-    finish = fitter.finishing(found, job)
+
+    fitted = _search(candidate, fitter, job)
+    finish = fitter.finishing(fitted, job)
+
     if job.refit and fitter.refit_adds_rows(candidate):
-        settings, trials, stop_at = found.candidate.settings, found.trials, found.trained.kept
-        del found  # the final fit needs its memory
-        problem, watch = fitter.problem(candidate, job, final=True), job.within("final fit")
-        found = train_once(candidate, problem, watch.progress, settings, stop_at)
-        found = replace(found, trials=trials)
-    return replace(found, trained=replace(found.trained, predictor=finish(found.predictor)))
+        settings = fitted.candidate.settings
+        trials = fitted.trials
+        stop_at = fitted.trained.kept
+        del fitted  # the final fit needs its memory
+
+        problem = fitter.problem(candidate, job, final=True)
+        progress = job.within("final fit").progress
+        fitted = replace(train_once(candidate, problem, progress, settings, stop_at), trials=trials)
+    return replace(fitted, trained=replace(fitted.trained, predictor=finish(fitted.predictor)))
 
 
 def train_once(
@@ -84,7 +91,7 @@ def train_once(
     settings: Config | None = None,
     stop_at: int | None = None,
 ) -> Fit[Q, P]:
-    """With no search: by the candidate's own settings, or by those that a search chose for it."""
+    """Train without a search, with `settings` or else with the candidate's."""
     settings = settings or candidate.settings
     with tuned_cpu(candidate.bytes_needed(problem)):
         trained = candidate.learner(problem).train(settings, progress, stop_at)
@@ -102,11 +109,10 @@ def _search(candidate: Candidate[Q, P], fitter: Fitter[Q, P], job: Job) -> Fit[Q
         learner = candidate.learner(problem)
 
         def trial(settings: Config, progress: Progress) -> tuple[Fit[Q, P], np.ndarray]:
-            found = Fit(
-                replace(candidate, settings=settings), problem, learner.train(settings, progress)
-            )
-            calibration = fitter.calibration(candidate, found.predictor)
-            return found, fitter.losses(calibration(found.predictor), problem)
+            trained = learner.train(settings, progress)
+            calibrate = fitter.calibration(candidate, trained.predictor)
+            losses = fitter.losses(calibrate(trained.predictor), problem)
+            return Fit(replace(candidate, settings=settings), problem, trained), losses
 
         best, trials = search(candidate, learner.guesses(), trial, fitter.digest, job)
     return replace(best, trials=trials)

@@ -1,4 +1,4 @@
-"""A row's lot, drawn from its key alone, so that it keeps its side of a split as the data grows."""
+"""Assign rows to splits by hashing their keys, so that a row keeps its part as the data grows."""
 
 from collections.abc import Sequence
 
@@ -7,8 +7,9 @@ import pandas as pd
 
 
 def hash_partitions(keys: np.ndarray, shares: Sequence[float], seed: int) -> np.ndarray:
-    """For each key, the index of its share, or the number of shares if it falls in none."""
-    salt = pd.util.hash_array(np.array([seed + 1], np.uint64))
-    hashes = pd.util.hash_array(keys.astype(object) if keys.dtype.kind == "U" else keys)
-    lots = pd.util.hash_array(hashes ^ salt) / 2.0**64
-    return np.searchsorted(np.cumsum(shares), lots, side="right")
+    """Return the index of each key's share, or the number of shares if it falls in none."""
+    if keys.dtype.kind == "U":
+        keys = keys.astype(object)  # pandas hashes strings only as objects
+    salt = pd.util.hash_array(np.array([seed + 1], np.uint64))  # 0 would hash to 0
+    uniforms = pd.util.hash_array(pd.util.hash_array(keys) ^ salt) / 2.0**64
+    return np.searchsorted(np.cumsum(shares), uniforms, side="right")

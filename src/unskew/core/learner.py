@@ -1,4 +1,4 @@
-"""All that a method must provide in order to be fitted, whatever its kind of data."""
+"""The protocol that a method implements in order to be fitted, whatever its kind of data."""
 
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
@@ -9,7 +9,7 @@ from unskew.progress import Progress
 from unskew.training.coordinate_search import Guess
 
 P_co = TypeVar("P_co", covariant=True)
-"""A predictor: what training leaves. Each kind of data has its own."""
+"""The type of predictor that training produces. Each kind of data has its own."""
 
 
 class Problem(Protocol):
@@ -20,11 +20,13 @@ class Problem(Protocol):
 
     @property
     def size(self) -> str:
-        """In words, such as "900 rows of 12 columns"."""
+        """The size in words, such as "900 rows of 12 columns"."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trained(Generic[P_co]):
+    """The result of training once."""
+
     predictor: P_co
     curves: dict[str, list[float]] = field(default_factory=dict)
     """Each loss, by epoch."""
@@ -35,10 +37,10 @@ class Trained(Generic[P_co]):
 
 
 class Learner(Protocol[P_co]):
-    """It is made from a problem and settings, and does once whatever all its trials share."""
+    """Trains one method on one problem. Its constructor does the work that all trials share."""
 
     def guesses(self) -> dict[str, Guess]:
-        """Where the search starts, for each setting that can be searched."""
+        """Return the starting point of each setting that can be searched."""
         return {}
 
     def train(self, settings: Any, progress: Progress, stop_at: int | None = None) -> Trained[P_co]:

@@ -1,4 +1,4 @@
-"""A method of any task, and a method with its settings."""
+"""Method describes a way to train. Candidate is a method with its settings."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,24 +14,35 @@ from unskew.core.learner import Learner, Problem
 from unskew.training.hardware import require_memory
 
 Q = TypeVar("Q", bound=Problem)
+"""The type of a kind of data's problems."""
 P = TypeVar("P")
+"""The type of its predictors."""
 
-_AUTO_IS_NONE = BeforeValidator(lambda value: None if value == "auto" else value)
+
+def _none_for(word: str) -> BeforeValidator:
+    """Make a validator that reads this word as None."""
+    return BeforeValidator(lambda value: None if value == word else value)
+
+
+_AUTO_IS_NONE = _none_for("auto")
 Searched = Annotated[Annotated[float, Field(ge=0)] | None, _AUTO_IS_NONE]
 """A setting that is chosen on validation rows unless it is given."""
 
-CountOrMean = Annotated[PositiveFloat | None, BeforeValidator(lambda k: None if k == "mean" else k)]
+CountOrMean = Annotated[PositiveFloat | None, _none_for("mean")]
 """Sparsity Normalization's K. None stands for the mean count."""
 
 
 class Calibratable(Config):
+    """Base class of the settings of methods whose scores can be calibrated."""
+
     calibrate: bool | None = None
     """By default, a method that estimates a probability is calibrated on a random sample."""
 
 
 def open_settings(settings: Config) -> list[str]:
-    """Those that are `Searched` and not given. Each of a recipe's `weights` is."""
-    searched = {k for k, f in type(settings).model_fields.items() if _AUTO_IS_NONE in f.metadata}
+    """Name the `Searched` settings that have no value. A recipe's `weights` all count as such."""
+    fields = type(settings).model_fields
+    searched = {name for name, spec in fields.items() if _AUTO_IS_NONE in spec.metadata}
     return [
         key
         for key, value in flattened(settings.model_dump()).items()
@@ -44,6 +55,7 @@ class Access(Enum):
 
     LOG = auto()
     LOG_AND_ANY_RANDOM = auto()
+    """The log, and the random sample if there is one."""
     LOG_AND_RANDOM = auto()
     RANDOM = auto()
 
@@ -65,22 +77,27 @@ class Method(Generic[Q, P]):
     learner: Callable[[Q, Any], Learner[P]] | None
     """Takes a problem and the settings. `auto` has none, since its members do the learning."""
     bytes_needed: Callable[[Q, Any], float] = lambda problem, settings: 0
+    """Estimates the peak memory of training."""
     shrink_with: str = "the number of rows"
-    """The settings that lower `bytes_needed`."""
+    """What to lower if memory is short, for the message that says so."""
     access: Callable[[Any], Access] = lambda settings: Access.LOG
     simple: bool = False
     """Whether it is a baseline that the others must beat."""
     ranks_only: bool = False
+    """Whether its scores only order items, and do not estimate the label."""
     calibrates_itself: bool = False
     """Whether it learns its level from the random sample as it trains."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Values that replace the defaults of the settings class."""
 
-    def candidate(self, given: Mapping[str, Any], label: str | None = None) -> "Candidate[Q, P]":
+    def candidate(self, settings: Mapping[str, Any], label: str | None = None) -> "Candidate[Q, P]":
+        """Validate a user's settings, nested or dotted, and attach them to this method."""
         label = label or self.name
-        values = with_dotted({}, flattened(self.defaults) | flattened(given))
-        settings = self.settings.parse(values, f"Settings of {label}")
-        fixed = {key for key, value in flattened(given).items() if value not in (None, "auto")}
-        return Candidate(label, self, settings, frozenset(fixed))
+        overrides = flattened(settings)
+        values = with_dotted({}, flattened(self.defaults) | overrides)
+        parsed = self.settings.parse(values, f"Settings of {label}")
+        fixed = {key for key, value in overrides.items() if value not in (None, "auto")}
+        return Candidate(label, self, parsed, frozenset(fixed))
 
 
 @dataclass(frozen=True)
@@ -105,7 +122,7 @@ class Candidate(Generic[Q, P]):
         return replace(self, settings=self.settings.updated(values))
 
     def settled_as(self, settings: Mapping[str, Any]) -> Self:
-        """With all the settings that an earlier fit chose, so that nothing is searched again."""
+        """Fix every setting as an earlier fit chose it, so that nothing is searched again."""
         chosen = self.method.candidate(settings, self.label)
         return replace(self, settings=chosen.settings, fixed=frozenset(flattened(settings)))
 
@@ -113,7 +130,7 @@ class Candidate(Generic[Q, P]):
         return self.method.bytes_needed(problem, self.settings)
 
     def learner(self, problem: Q) -> Learner[P]:
-        """Refused if the work would not fit in memory."""
+        """Build the learner, unless its work would not fit in memory."""
         assert self.method.learner
         remedy = f"Lower {self.method.shrink_with}, or use fewer rows."
         work = f"{self.label} on {problem.size}"

@@ -1,4 +1,4 @@
-"""What every fitted model has, whatever its task."""
+"""Base class of fitted models, and the record of how one was made. Imports no torch."""
 
 import os
 from abc import ABC, abstractmethod
@@ -30,7 +30,8 @@ class Field(NamedTuple):
     required: bool = True
 
 
-SCORE, FALLBACK = Field("score", "double"), Field("fallback", "boolean")
+SCORE = Field("score", "double")
+FALLBACK = Field("fallback", "boolean")
 
 
 class Record(BaseModel):
@@ -65,10 +66,11 @@ class Model(ABC):
 
     _record: Record
     _libraries: ClassVar[tuple[str, ...]] = ()
-    """What scoring imports, besides what every model does."""
+    """The libraries that scoring needs, besides those that every model needs."""
 
     @property
     def method(self) -> str:
+        """The name of the method that trained it."""
         return self._record.method
 
     @property
@@ -188,14 +190,14 @@ class Model(ABC):
     def _has_no_items(self) -> ConfigError:
         return ConfigError(f"A {self.task} model has no items to recommend. Use `predict`.")
 
-    def _describe(self, found: pd.DataFrame) -> dict[str, Any]:
-        """Which question some lists answer, and how much of the catalogue they reach."""
+    def _describe(self, lists: pd.DataFrame) -> dict[str, Any]:
+        """Summarise recommendation lists: their goal, coverage and popularity."""
         raise self._has_no_items()
 
     def _answer_with(
         self, request: pd.DataFrame | None, options: "Mapping[str, Any]"
     ) -> pd.DataFrame:
-        """What a server replies to a request that has further keys, and perhaps no table."""
+        """Answer an HTTP request that has options, and perhaps no table."""
         raise DataError(
             f"The request has the key {next(iter(options))!r}, which a {self.task} model does not "
             "take. Remove it."
@@ -204,19 +206,19 @@ class Model(ABC):
     def _usual_lists(
         self, column: str, users: list[str], k: int | None
     ) -> "Mapping[str, np.ndarray] | None":
-        """The columns of `recommend(users, k)`, with no frame built.
+        """Return the columns of `recommend(users, k)` without the cost of building a frame.
 
-        None if a request whose only column is `column` asks this model for something else.
+        Return None if a request whose only column is `column` asks this model for something else.
         """
         return None
 
     def _answer(self, request: pd.DataFrame) -> pd.DataFrame:
-        """What a server replies."""
+        """Answer an HTTP request that is only a table."""
         return self.predict(request)
 
     @abstractmethod
     def _signature(self) -> tuple[list[Field], list[Field]]:
-        """The columns of a request, or none if any may come, and those of its answer."""
+        """Return the columns of a request, or none if any may come, and those of its answer."""
 
     @property
     def _holds_rows(self) -> bool:
@@ -225,18 +227,20 @@ class Model(ABC):
 
     @abstractmethod
     def _stored(self) -> Stored:
-        """All but the record."""
+        """Return all that must be saved, apart from the record."""
 
     @classmethod
     @abstractmethod
-    def _restored(cls, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self: ...
+    def _restored(cls, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        """Rebuild a model from what `stored_whole` returned."""
 
 
 def record_of(model: Model) -> Record:
-    """For unskew's own use. As an attribute of Model, it would be part of the public API."""
+    """Return a model's record. It is no attribute, so that it stays out of the public API."""
     return model._record
 
 
 def stored_whole(model: Model) -> Stored:
+    """Return the manifest, with the record in it, and the arrays."""
     metadata, arrays = model._stored()
     return model._record.model_dump(mode="json") | metadata, arrays

@@ -1,4 +1,4 @@
-"""Whether Sparsity Normalization removed a method's sparsity bias."""
+"""Judge whether Sparsity Normalization removed a method's sparsity bias."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,6 +8,8 @@ from unskew.core.audit import Audit
 
 @dataclass(frozen=True)
 class Remedy:
+    """The audits of a method without and with Sparsity Normalization."""
+
     plain: str
     normalised: str
     before: Audit
@@ -15,13 +17,18 @@ class Remedy:
 
     @property
     def outcome(self) -> Literal["removed", "reduced", "not reduced", "added", "not needed"]:
-        """Only a method that passes the audit counts as cured."""
+        """What happened to the bias. It counts as removed only if the audit is passed."""
         if not self.before.flagged:
-            return "added" if self.after.flagged else "not needed"
+            if self.after.flagged:
+                return "added"
+            return "not needed"
         if self.after.passes:
             return "removed"
-        largest = max(-self.after.drift.low, self.after.drift.high)
-        return "reduced" if largest < abs(self.before.drift.value) else "not reduced"
+
+        largest_remaining = max(-self.after.drift.low, self.after.drift.high)
+        if largest_remaining < abs(self.before.drift.value):
+            return "reduced"
+        return "not reduced"
 
     @property
     def sentence(self) -> str:
@@ -29,11 +36,11 @@ class Remedy:
 
     @property
     def wording(self) -> str:
-        """The sentence, with a field for each method's name."""
+        """The sentence, with the format fields `plain` and `normalised` for the methods' names."""
+        remainder = "still has some" if self.after.flagged else "may still have some"
         finding = {
             "removed": "removes the bias of {plain}",
-            "reduced": "reduces the bias of {plain}, but {normalised} "
-            + ("still has some" if self.after.flagged else "may still have some"),
+            "reduced": "reduces the bias of {plain}, but {normalised} " + remainder,
             "not reduced": "does not clearly reduce the bias of {plain}",
             "added": "adds a bias that was not found in {plain}",
             "not needed": "has no clear bias to remove in {plain}",

@@ -1,4 +1,4 @@
-"""What retraining needs to know about a kind of data."""
+"""The interface through which retraining inspects, splits and scores a kind of data."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ class ScoredLabels(NamedTuple):
 
 
 class Retrainable(ABC, Generic[D, S, M]):
-    """Generic in the kind's data set, split and model."""
+    """A kind's part in retraining. It is generic in the kind's data set, split and model."""
 
     keeps_units_whole: ClassVar[bool]
     """Whether a unit's rows must stay on one side of a split, as a patient's must."""
@@ -48,7 +48,7 @@ class Retrainable(ABC, Generic[D, S, M]):
 
     @abstractmethod
     def rows(self, data: D, model: M) -> pd.DataFrame:
-        """A line for each row, as `model` reads it, indexed by position.
+        """Describe each row as `model` reads it, indexed by position.
 
         `key` is a hash of what identifies the row, apart from its label, in any export. `unit` is
         a hash of its user or group. `part` names its table, and `judged` marks the table that
@@ -57,15 +57,15 @@ class Retrainable(ABC, Generic[D, S, M]):
 
     @abstractmethod
     def key_columns(self, data: D) -> list[str]:
-        """What `key` is made from. Keys that are made from other columns cannot be compared."""
+        """Name the columns that `key` hashes. Keys made from other columns cannot be compared."""
 
     @abstractmethod
     def rows_learnt(self, model: M) -> int:
-        """How many rows of the main table it trained on."""
+        """Count the rows of the main table that the model trained on."""
 
     @abstractmethod
     def select(self, data: D, positions: np.ndarray) -> D:
-        """The rows at these ascending positions of `rows`."""
+        """Return the rows at these ascending positions of `rows`."""
 
     # Checking the new rows
 
@@ -74,40 +74,42 @@ class Retrainable(ABC, Generic[D, S, M]):
 
     @abstractmethod
     def label_meaning(self, subject: D | M) -> str:
-        """In words, such as "positive means >=4". A champion is comparable only if it agrees."""
+        """Describe the label, as in "positive means >=4". Champion and data must agree on it."""
 
     @abstractmethod
     def scored_labels(self, model: M, data: D) -> ScoredLabels:
-        """For rows of one table, less those whose score would be a fallback."""
+        """Score the rows of one table, leaving out those whose score would be a fallback."""
 
     @abstractmethod
     def input_faults(
         self, model: M, known: D, batch: D, subject: str, fewest_ids: int
     ) -> Iterator[Fault]:
-        """Those of a batch's ids and variables. `subject` names the batch in a sentence."""
+        """Yield the faults in a batch's ids and variables. `subject` names it in a sentence."""
 
     @abstractmethod
     def drift(self, model: M, data: D, new: D) -> dict[str, float]:
-        """How the new rows differ from those that the model trained on."""
+        """Measure how the new rows differ from those that the model trained on."""
 
     # The gate
 
     @abstractmethod
-    def split_of(self, training: D, test: D, seed: int) -> S: ...
+    def split_of(self, training: D, test: D, seed: int) -> S:
+        """Build a split from these two parts. Its validation rows come from `training`."""
 
     @abstractmethod
-    def all_but_test(self, split: S) -> D: ...
+    def all_but_test(self, split: S) -> D:
+        """Return the split's training and validation rows as one data set."""
 
     @abstractmethod
     def scored(self, model: M, split: S, design: Design, metric: Metric) -> Scored:
-        """The split's test rows, with all that the metric reads."""
+        """Score the split's test rows, with all that the metric reads."""
 
     def guard_metrics(self, champion: M, split: S) -> list[Metric]:
-        """For whatever else the champion serves, besides what the verdict's metric measures."""
+        """List metrics for whatever the champion serves that the verdict's metric misses."""
         return []
 
     def lift(self, split: S, challenger: M, champion: M) -> tuple[Estimate, float]:
-        """How much more the challenger would earn on the test rows, and what the champion would."""
+        """Return the challenger's lift over the champion, and the champion's own value."""
         raise ConfigError("retrain.lift is for a log with propensities. Remove it.")
 
 

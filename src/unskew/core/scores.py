@@ -1,4 +1,4 @@
-"""What measuring anyone's scores has in common, whatever the kind of data."""
+"""Steps of `unskew.evaluate` that every kind of data shares."""
 
 import logging
 
@@ -13,14 +13,20 @@ logger = logging.getLogger(__name__)
 
 
 def are_probabilities(scores: np.ndarray, expected: bool) -> bool:
-    within = bool(((scores >= 0) & (scores <= 1)).all())
-    if expected and not within:
+    """Whether all scores lie between 0 and 1. It warns if they were `expected` to and do not."""
+    in_range = bool(((scores >= 0) & (scores <= 1)).all())
+    if expected and not in_range:
         logger.warning("Some scores lie outside 0 to 1, so log_loss and brier are left out.")
-    return within
+    return in_range
 
 
 def defined(measured: dict[str, Resampled], table: Table, unit: str) -> dict[str, Estimate]:
-    found = {name: f.estimate(unit) for name, f in measured.items() if np.isfinite(f.value)}
-    if not found:
+    """Return the estimates of the metrics that are defined, and refuse rows on which none is."""
+    estimates = {
+        name: figure.estimate(unit)
+        for name, figure in measured.items()
+        if np.isfinite(figure.value)
+    }
+    if not estimates:
         raise DataError(f"{table.origin}: no metric is defined on these rows. Check the labels.")
-    return found
+    return estimates

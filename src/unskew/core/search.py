@@ -23,13 +23,15 @@ from unskew.training.workers import Workers
 
 Result = TypeVar("Result")
 Trials: TypeAlias = list[dict[str, float]]
+"""The settings of each trial, with its mean validation `loss`."""
 
-_ROWS_FOR_A_GPU = 200_000
+_MIN_ROWS_FOR_GPU = 200_000
+"""On fewer, a GPU would spend its time waiting for the next kernel."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """How to go about one fit."""
+    """The options of one fit that are not a method's settings."""
 
     seed: int
     device: torch.device
@@ -43,16 +45,18 @@ class Job:
     """Other processes, to share the trials."""
     checkpoints: Checkpoints | None = None
     insists: bool = False
-    """Whether even a small job goes to the device."""
+    """Whether the user named the device, so that even a small fit runs on it."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker gets it without what belongs to this process."""
-        here = replace(self, progress=silent, workers=None, checkpoints=None)
-        return Job, tuple(vars(here).values())
+        """Pickle the job for a worker, without the parts that belong to this process."""
+        portable = replace(self, progress=silent, workers=None, checkpoints=None)
+        return Job, tuple(vars(portable).values())
 
     def device_for(self, rows: int) -> torch.device:
-        """On a few rows, a GPU would spend its time waiting for the next kernel."""
-        return self.device if self.insists or rows >= _ROWS_FOR_A_GPU else torch.device("cpu")
+        """Choose the device for a fit on this many rows."""
+        if self.insists or rows >= _MIN_ROWS_FOR_GPU:
+            return self.device
+        return torch.device("cpu")
 
     @classmethod
     def final(
@@ -63,52 +67,78 @@ class Job:
         trials: int | None = None,
         journal: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """A fit that ends on all rows, from options as a user gives them."""
+        """Validate a user's options, and make the job of a fit that ends on all rows."""
         if not 0 <= seed < 2**63:
             raise ConfigError(f"The seed is {seed}. Give a whole number from 0 to 2**63 - 1.")
         if (trials is not None or journal) and (trials or 0) < 1:
             raise ConfigError("Tuning needs at least one trial. Give their number: --trials 30.")
-        tuning = Tuning(trials, Path(journal) if journal else None) if trials else None
-        return cls(seed, resolve_device(device), True, tuning, progress, insists=device != "auto")
+
+        tuning = None
+        if trials:
+            tuning = Tuning(trials, Path(journal) if journal else None)
+        return cls(
+            seed=seed,
+            device=resolve_device(device),
+            refit=True,
+            tuning=tuning,
+            progress=progress,
+            insists=device != "auto",
+        )
 
     def within(self, step: str) -> Self:
-        """The same job, whose progress is shown under the name of a step."""
+        """Return the same job, with its progress shown under the name of a step."""
         return replace(self, progress=prefixed(self.progress, step))
 
 
 def search(
     candidate: Candidate[Q, P],
     guesses: Mapping[str, Guess],
-    attempt: Callable[[Config, Progress], tuple[Result, np.ndarray]],
+    train: Callable[[Config, Progress], tuple[Result, np.ndarray]],
     digest: str,
     job: Job,
 ) -> tuple[Result, Trials]:
-    """The best attempt, and all that were made. Each gives its loss on every validation row."""
+    """Search by coordinates or, if the job says so, with Optuna. Return the best and all trials.
+
+    `train` takes settings, and returns its result with the loss of each validation row. `digest` is
+    a hash of the rows.
+    """
+    settings = candidate.settings
     trials: Trials = []
 
-    def trial(values: dict[str, float]) -> tuple[Result, np.ndarray]:
-        watch = prefixed(job.progress, f"trial {len(trials) + 1}")
-        result, losses = attempt(candidate.settings.updated(values), watch)
+    def run_trial(values: dict[str, float]) -> tuple[Result, np.ndarray]:
+        progress = prefixed(job.progress, f"trial {len(trials) + 1}")
+        result, losses = train(settings.updated(values), progress)
         trials.append(values | {"loss": float(losses.mean())})
         return result, losses
 
-    free = {name: guess for name, guess in guesses.items() if name not in candidate.fixed}
-    if not (job.tuning and free):
-        left_open = {
-            name: guesses[name] for name in open_settings(candidate.settings) if name in guesses
-        }
-        return coordinate_search(
-            left_open, trial, most=1 if job.trust_guesses else MOST_TRIALS
-        ), trials
-    # Other rows, settings or code make another study, so a stale trial is never reused.
-    identity = f"{digest} {candidate.method.name} {candidate.settings!r} {free} {__version__}"
-    study = f"{candidate.label} seed {job.seed} {sha256(identity.encode()).hexdigest()[:12]}"
-    settings, here = candidate.settings, job.workers is None
+    # Optuna varies every setting that the user has not fixed, and the quick search only open ones.
+    tunable = {name: guess for name, guess in guesses.items() if name not in candidate.fixed}
+    if not (job.tuning and tunable):
+        open_guesses = {name: guesses[name] for name in open_settings(settings) if name in guesses}
+        max_trials = 1 if job.trust_guesses else MOST_TRIALS
+        return coordinate_search(open_guesses, run_trial, most=max_trials), trials
 
-    def loss_there(values: dict[str, float]) -> float:
-        return float(attempt(settings.updated(values), silent)[1].mean())
+    def loss_in_process(values: dict[str, float]) -> float:
+        _, losses = run_trial(values)
+        return float(losses.mean())
 
-    loss_of = (lambda values: float(trial(values)[1].mean())) if here else loss_there
-    tried = job.tuning.search(study, free, loss_of, job.seed, job.workers, job.progress)
-    best = min(tried, key=lambda values: values["loss"])
-    return trial({name: best[name] for name in free})[0], tried
+    def loss_on_worker(values: dict[str, float]) -> float:
+        _, losses = train(settings.updated(values), silent)
+        return float(losses.mean())
+
+    objective = loss_in_process if job.workers is None else loss_on_worker
+    study = _study_name(candidate, tunable, digest, job.seed)
+    tuned = job.tuning.search(study, tunable, objective, job.seed, job.workers, job.progress)
+
+    # The trials kept only their losses, so the best one is trained again.
+    best = min(tuned, key=lambda values: values["loss"])
+    result, _ = run_trial({name: best[name] for name in tunable})
+    return result, tuned
+
+
+def _study_name(
+    candidate: Candidate[Q, P], tunable: dict[str, Guess], digest: str, seed: int
+) -> str:
+    """Name an Optuna study by its rows, settings and code, so that no stale trial is reused."""
+    identity = f"{digest} {candidate.method.name} {candidate.settings!r} {tunable} {__version__}"
+    return f"{candidate.label} seed {seed} {sha256(identity.encode()).hexdigest()[:12]}"

@@ -1,4 +1,4 @@
-"""How an experiment divides its data."""
+"""The `split` section of an experiment: how its rows are divided."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -8,8 +8,13 @@ from pydantic import BeforeValidator, Field, model_validator
 from unskew.config import Config
 from unskew.errors import ConfigError
 
+_TOLERANCE = 1e-9
+"""Allows for rounding in a sum of shares."""
+
 
 class SplitStrategy(NamedTuple):
+    """The fields of a SplitConfig that decide which rows go where, apart from the shares."""
+
     by: str
     stable: bool
     test_from: str | None = None
@@ -41,11 +46,12 @@ class SplitConfig(Config):
     @model_validator(mode="before")
     @classmethod
     def _last_needs_no_shares(cls, values: Any) -> Any:
-        by_last = isinstance(values, Mapping) and values.get("by") == "last"
-        return {"validation": 0.1, "test": 0.1, **values} if by_last else values
+        if isinstance(values, Mapping) and values.get("by") == "last":
+            return {"validation": 0.1, "test": 0.1, **values}
+        return values
 
     @model_validator(mode="after")
-    def _add_up(self) -> Self:
+    def _check_shares(self) -> Self:
         if self.test_from and self.by != "time":
             raise ValueError(f"a date to test from is for a split by time, not by {self.by}.")
         if self.protocol == "B":
@@ -56,16 +62,21 @@ class SplitConfig(Config):
                 raise ValueError("the publisher has chosen the test rows. Give only validation.")
         elif self.test is None:
             raise ValueError("test is required.")
-        elif self.validation + self.test + (self.random_train or 2e-9) > 1 + 1e-9:
-            raise ValueError("the shares add up to more than 1, or leave nothing to train on.")
+        else:
+            # Without `random_train`, more than rounding error must be left to train on.
+            training = self.random_train or 2 * _TOLERANCE
+            if self.validation + self.test + training > 1 + _TOLERANCE:
+                raise ValueError("the shares add up to more than 1, or leave nothing to train on.")
         return self
 
     @property
     def way(self) -> SplitStrategy:
         return SplitStrategy(self.by, bool(self.stable), self.test_from)
 
-    def require(self, *ways: str, of: str) -> None:
-        if self.by not in ways:
-            raise ConfigError(f"{of} cannot be split by {self.by}. Use {' or '.join(ways)}.")
-        if self.test_from and "last" not in ways:
+    def require(self, *strategies: str, of: str) -> None:
+        """Refuse a split by anything but these strategies. `of` names the data in the message."""
+        if self.by not in strategies:
+            raise ConfigError(f"{of} cannot be split by {self.by}. Use {' or '.join(strategies)}.")
+        # Only logs can be split by `last`, and only they take a date.
+        if self.test_from and "last" not in strategies:
             raise ConfigError(f"{of} is split by shares of its rows. Leave out --test-from.")

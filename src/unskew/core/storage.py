@@ -34,6 +34,7 @@ def check_destination(folder: Path) -> None:
 
 
 def write(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """Create a model folder, or replace the model in one atomically."""
     check_destination(folder)
     if not _holds_a_model(folder):
         try:
@@ -44,6 +45,7 @@ def write(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray])
         except DataError:
             if not _holds_a_model(folder):  # otherwise another writer came first
                 raise
+
     # Without the lock, each of two writers could remove the other's weights.
     with FileLock(folder / ".lock"):
         current = _write_into(folder, manifest, arrays)
@@ -52,6 +54,7 @@ def write(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray])
 
 
 def read(folder: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Return a model folder's manifest and arrays, after checking the arrays' digest."""
     if not _holds_a_model(folder):
         raise DataError(
             f"{folder} is not an unskew model: it has no readable {MANIFEST}. "
@@ -63,6 +66,7 @@ def read(folder: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             f"{folder} has model format {manifest.get('version')}, and this unskew reads up to "
             f"{VERSION}. Upgrade unskew."
         )
+
     digest = str(manifest.get("weights_sha256"))
     weights = _weights_path(folder, digest)
     try:
@@ -77,29 +81,41 @@ def read(folder: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 
 
 def pack_ids(ids: list[str]) -> np.ndarray:
+    """Encode ids as the bytes of a JSON list, since safetensors holds no strings."""
     return np.frombuffer(json.dumps(ids).encode(), np.uint8)
 
 
 def unpack_ids(packed: np.ndarray) -> list[str]:
+    """Decode the result of `pack_ids`."""
     return json.loads(packed.tobytes())
 
 
 def under(group: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {k.removeprefix(f"{group}."): v for k, v in arrays.items() if k.startswith(f"{group}.")}
+    """Select the arrays whose names start with `group.`, and remove that prefix."""
+    prefix = f"{group}."
+    return {
+        name.removeprefix(prefix): array
+        for name, array in arrays.items()
+        if name.startswith(prefix)
+    }
 
 
 def grouped(group: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The inverse of `under`."""
+    """Put `group.` before each array's name."""
     return {f"{group}.{name}": array for name, array in arrays.items()}
 
 
 def _write_into(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Path:
+    """Write the weights and then the manifest, and return the path of the weights."""
     with staged(folder / MANIFEST) as draft:
         unnamed = draft.with_name("weights")
-        try:  # straight from the arrays, since a large model has no room for a copy
-            save_file({name: np.ascontiguousarray(own) for name, own in arrays.items()}, unnamed)
+        contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        try:
+            # Straight to the file, since a large model has no room for a copy in memory.
+            save_file(contiguous, unnamed)
         except SafetensorError as error:
             raise OSError(error) from error
+
         with unnamed.open("rb") as file:
             digest = file_digest(file, "sha256").hexdigest()
         header = {"format": FORMAT, "version": VERSION, "weights_sha256": digest}

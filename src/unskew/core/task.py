@@ -1,4 +1,4 @@
-"""A task is the door to a kind of data: it splits, fits, scores and diagnoses."""
+"""Base class of tasks. A task splits, fits, scores and diagnoses one kind of data."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -28,18 +28,19 @@ AnyMethod: TypeAlias = Method[Any, Any]
 
 @dataclass(frozen=True)
 class Task(ABC, Generic[D, S, T, M]):
-    """Generic in its data set, its split, a split's training part, and its model."""
+    """A learning problem. It is generic in its data set, split, training part and model."""
 
     name: str
     arises_when: str
+    """Which data poses this task, as a clause for messages."""
     methods: Sequence[AnyMethod]
     compared: Sequence[str]
-    """What `unskew compare` runs, of those that the data can serve."""
+    """The methods that `unskew compare` runs by default, if the data can serve them."""
     default_method: str = "auto"
     """The method that is fitted when none is named."""
 
     unit: ClassVar[str]
-    """What is independent, and so what intervals resample: "users", say."""
+    """The independent unit that intervals resample, such as "users"."""
     profile_type: ClassVar[type[Config]]
     template: ClassVar[str]
     """The report's page, by its path in the package."""
@@ -49,34 +50,40 @@ class Task(ABC, Generic[D, S, T, M]):
     # Choosing methods
 
     def find(self, method: object) -> AnyMethod | None:
-        """The method of this name, if the task has one."""
-        return next((known for known in self.methods if known.name == method), None)
+        """Return the method of this name, or None if the task has none."""
+        return next((listed for listed in self.methods if listed.name == method), None)
 
     def method(self, name: object) -> AnyMethod:
-        if found := self.find(name):
-            return found
-        raise ConfigError(f"There is no {self.name} method {name!r}. {self.choices(str(name))}")
+        """Return the method of this name, or raise an error that lists the choices."""
+        method = self.find(name)
+        if method is None:
+            raise ConfigError(f"There is no {self.name} method {name!r}. {self.choices(str(name))}")
+        return method
 
-    def choices(self, given: str = "") -> str:
+    def choices(self, unknown: str = "") -> str:
+        """List the methods for an error message, and suggest the one nearest to an unknown name."""
         plain = [name for name in self.names() if not name.endswith("-sn")]
         normalised = [name for name in self.names() if name.endswith("-sn")]
-        more = "Most also take the suffix -sn."
         if len(normalised) < 4:
-            more = f"With Sparsity Normalization: {', '.join(normalised)}."
-        return f"{suggest(given.removesuffix('-sn'), plain)} {more}"
+            variants = f"With Sparsity Normalization: {', '.join(normalised)}."
+        else:
+            variants = "Most also take the suffix -sn."
+        return f"{suggest(unknown.removesuffix('-sn'), plain)} {variants}"
 
     def names(self) -> list[str]:
         return [method.name for method in self.methods]
 
     def refusal(self, candidate: AnyCandidate, data: D | T) -> str | None:
-        """Why the candidate cannot learn from this data set or training part, if it cannot."""
+        """Say why the candidate cannot learn from this data set or training part, if it cannot."""
         return None
 
     def check(self, candidate: AnyCandidate, data: D | T) -> None:
+        """Raise the `refusal`, if there is one."""
         if refusal := self.refusal(candidate, data):
             raise ConfigError(refusal)
 
     def servable(self, names: Sequence[str], data: D) -> list[AnyMethod]:
+        """Return those of the named methods that can learn from the data."""
         methods = filter(None, map(self.find, names))
         return [method for method in methods if not self.refusal(method.candidate({}), data)]
 
@@ -101,24 +108,26 @@ class Task(ABC, Generic[D, S, T, M]):
         return [name for name in names if name not in twins]
 
     def plan(self, data: D) -> dict[str, Any]:
-        """The `split`, `seeds` and `methods` of a sensible experiment on a user's own data."""
+        """Propose the `split`, `seeds` and `methods` of an experiment on a user's data."""
         return {"methods": [method.name for method in self.servable(self.compared, data)]}
 
     # Splitting and fitting
 
     @abstractmethod
-    def split(self, data: D, shares: SplitConfig, seed: int) -> S: ...
+    def split(self, data: D, shares: SplitConfig, seed: int) -> S:
+        """Divide a data set into training, validation and test rows."""
 
     @abstractmethod
     def hold_out(self, data: D, seed: int) -> T:
-        """A training part for a fit that tests nothing."""
+        """Hold out validation rows only, for a fit that tests nothing."""
 
     def retrainable(self) -> AnyRetrainable:
+        """Return what retraining needs to know about this task's data."""
         raise ConfigError("Only a log, a table or a series can be retrained.")
 
     @abstractmethod
     def profile(self, training: T) -> Config:
-        """The constants that models take from the training rows: scales, and K."""
+        """Compute the constants that models take from the training rows, such as scales and K."""
 
     @abstractmethod
     def fit(self, candidate: AnyCandidate, training: T, profile: Any, job: Job) -> M:
@@ -134,7 +143,7 @@ class Task(ABC, Generic[D, S, T, M]):
 
     @abstractmethod
     def held_out(self, split: S) -> pd.DataFrame:
-        """A row for each validation and test case.
+        """Return a row for each validation and test case.
 
         The columns are `part`, `target`, `unit` (an id) and `key`, which is the same for a case
         in every split. `also_logged` may mark the test cases that a model can remember.
@@ -142,24 +151,24 @@ class Task(ABC, Generic[D, S, T, M]):
 
     @abstractmethod
     def scores(self, model: M, split: S, held_out: pd.DataFrame) -> np.ndarray:
-        """In the order of `held_out`."""
+        """Score the held-out cases, in their order."""
 
     def details(
         self, model: M, split: S, held_out: pd.DataFrame, design: Design
     ) -> dict[str, np.ndarray]:
-        """Columns beside the scores that some metrics read, in the same order."""
+        """Return any further columns that metrics read, in the order of `held_out`."""
         return {}
 
     @abstractmethod
     def metrics(self, design: Design) -> dict[str, Metric]:
-        """All that any data set of this task may have."""
+        """Return, by name, every metric that a data set of this task may have."""
 
     def usual_metrics(self, design: Design, split: S) -> list[Metric]:
-        """Those that this data set has. The verdict is about the first, unless told otherwise."""
+        """Return the metrics of this data set. By default, the verdict is about the first."""
         return list(self.metrics(design).values())
 
     def ranks_only(self, candidate: AnyCandidate, split: S) -> bool:
-        """Whether the candidate's scores are no estimates of the target."""
+        """Whether the candidate's scores only order the cases, and do not estimate the target."""
         return False
 
     def is_biased(self, split: S) -> bool:
@@ -171,18 +180,20 @@ class Task(ABC, Generic[D, S, T, M]):
     def diagnose(self, run: Run[S, M]) -> Diagnostics:
         """Audit each model that reads rows with gaps, and add the task's own findings."""
         audits = {label: self.audit_on(model, run.split) for label, model in run.models.items()}
-        return replace(self.findings(run), audits={k: v for k, v in audits.items() if v})
+        audited = {label: audit for label, audit in audits.items() if audit}
+        return replace(self.findings(run), audits=audited)
 
     def findings(self, run: Run[S, M]) -> Diagnostics:
+        """Return the diagnostics that are particular to this task."""
         return Diagnostics()
 
     @abstractmethod
     def audit_on(self, model: M, split: S) -> Audit | None:
-        """The sparsity audit on a split's own rows, if the model and the rows allow one."""
+        """Run the sparsity audit on a split's rows, if the model and the rows allow one."""
 
     @abstractmethod
     def audit(self, model: M, rows: Any, seed: int, **options: Any) -> Audit:
-        """The sparsity audit on a user's rows, in the form that the model was trained on."""
+        """Run the sparsity audit on a user's rows, in the form that the model was trained on."""
 
 
 AnyTask: TypeAlias = Task[Any, Any, Any, Any]

@@ -1,4 +1,4 @@
-"""What a user asks of a table with gaps: how to draw them, and which regression to pool."""
+"""The options of multiple imputation, and of the regression that is pooled over it."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
@@ -8,21 +8,30 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 from unskew.config import Config
 
 
-def _pairs(given: Any) -> Any:
-    """From a mapping, or from `COLUMN=DELTA` texts."""
-    if isinstance(given, Mapping):
-        return [(str(name), delta) for name, delta in given.items()]
-    entries = _listed(given)
-    for entry in (entry for entry in entries if isinstance(entry, str) and "=" not in entry):
+def _as_shift_pairs(shifts: Any) -> Any:
+    """Turn a mapping, or texts like `COLUMN=DELTA`, into (column, delta) pairs."""
+    if isinstance(shifts, Mapping):
+        return [(str(column), delta) for column, delta in shifts.items()]
+    return [_as_shift_pair(entry) for entry in _as_list(shifts)]
+
+
+def _as_shift_pair(entry: Any) -> Any:
+    if not isinstance(entry, str):
+        return entry
+    if "=" not in entry:
         raise ValueError(f"cannot use {entry!r}. Write it like weight=5.")
-    return [entry.rpartition("=")[::2] if isinstance(entry, str) else entry for entry in entries]
+    # The column may hold a condition with its own "=", as in `change[arm=active]=5`.
+    column, _, delta = entry.rpartition("=")
+    return column, delta
 
 
-def _listed(given: Any) -> Any:
-    return [given] if isinstance(given, str) else given
+def _as_list(texts: Any) -> Any:
+    if isinstance(texts, str):
+        return [texts]
+    return texts
 
 
-_Texts = Annotated[list[str], BeforeValidator(_listed)]
+_Texts = Annotated[list[str], BeforeValidator(_as_list)]
 
 
 class Imputation(Config):
@@ -38,7 +47,7 @@ class Imputation(Config):
     """The analysis to come, so that the draws keep its interactions."""
     family: str | None = None
     """`linear`, `logistic`, `poisson` or `cox`. By default, the outcome decides."""
-    shift: Annotated[list[tuple[str, float]], BeforeValidator(_pairs)] = Field([])
+    shift: Annotated[list[tuple[str, float]], BeforeValidator(_as_shift_pairs)] = Field([])
     """By column, how far its missing values lie above what the observed ones suggest."""
     skip: _Texts = Field([])
     """Questions that some rows were not asked, such as `smokes_now=0 if ever_smoked=0`."""
@@ -56,7 +65,7 @@ class Analysis(Imputation):
     tipping: _Texts = Field([], max_length=2)
     """One or two columns whose shift is varied until a conclusion changes."""
     term: str | None = None
-    """The term whose conclusion that is."""
+    """The term whose conclusion `tipping` watches."""
     selection: str | None = None
     """For a Heckman model: columns that affect only whether the outcome is observed."""
 

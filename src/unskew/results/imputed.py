@@ -1,4 +1,4 @@
-"""What filling a table or a count matrix gives."""
+"""The result of filling a table or a count matrix."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,12 +6,12 @@ from typing import Any
 
 @dataclass(frozen=True)
 class DrawnColumn:
-    """What multiple imputation drew for one column."""
+    """A summary of the values that multiple imputation drew for one column."""
 
     name: str
     gaps: int
     observed_mean: float | None
-    """None for words."""
+    """None for a column of text."""
     imputed_mean: float | None
     settled: bool
     """False if the chains were still drifting when they stopped."""
@@ -22,6 +22,7 @@ class DrawnColumn:
     observed: list[float]
     """The share of the observed values in each bin."""
     imputed: list[float]
+    """The share of the imputed values in each bin."""
 
     @property
     def is_categorical(self) -> bool:
@@ -30,8 +31,13 @@ class DrawnColumn:
 
     @property
     def summary(self) -> dict[str, Any]:
-        keys = "gaps", "observed_mean", "imputed_mean", "settled"
-        return {key: getattr(self, key) for key in keys}
+        """The column as `--json` prints it."""
+        return {
+            "gaps": self.gaps,
+            "observed_mean": self.observed_mean,
+            "imputed_mean": self.imputed_mean,
+            "settled": self.settled,
+        }
 
 
 @dataclass(frozen=True, eq=False)

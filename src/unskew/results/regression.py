@@ -1,4 +1,4 @@
-"""What `unskew estimate` finds: a regression whose intervals allow for a table's gaps."""
+"""The result of `unskew.estimate`: a regression whose intervals allow for a table's gaps."""
 
 import math
 from dataclasses import dataclass, field
@@ -10,18 +10,20 @@ from unskew.results.imputed import DrawnColumn
 from unskew.stats.estimate import Estimate
 
 _RATIOS = {"logistic": "Odds ratio", "poisson": "Rate ratio", "cox": "Hazard ratio"}
+_MAX_EXPONENT = 700
+"""`math.exp` overflows a little above this."""
 
 
 @dataclass(frozen=True)
 class Coefficient(Estimate):
-    """A term's estimate, with what a paper's table gives beside it."""
+    """A term's estimate, with its standard error and its test."""
 
     standard_error: float
     df: float | None
     """The degrees of freedom of its t interval. None for a normal one."""
     p: float
     missing_information: float
-    """The share of the information about this term that the gaps cost."""
+    """The fraction of missing information (Rubin, 1987) about this term."""
 
     @property
     def side(self) -> int:
@@ -30,18 +32,32 @@ class Coefficient(Estimate):
 
     @property
     def summary(self) -> dict[str, float | None]:
-        keys = "missing_information", "standard_error", "df", "p"
-        return {**self.interval(), **{key: getattr(self, key) for key in keys}}
+        """The coefficient as `--json` prints it."""
+        return {
+            **self.interval(),
+            "missing_information": self.missing_information,
+            "standard_error": self.standard_error,
+            "df": self.df,
+            "p": self.p,
+        }
 
     def quoted(self, ratio: bool = False) -> str:
-        """As a paper gives it. A `ratio` is the exponential."""
-        value, low, high = (
-            math.exp(min(x, 700)) if ratio else x for x in (self.value, self.low, self.high)
-        )
-        reach = min(value - low, high - value)
-        decimals = max(0, 1 - math.floor(math.log10(reach))) if reach > 0 else 4
-        form = f".{decimals}f" if decimals < 9 and abs(high) < 1e9 else ".3g"
-        return f"{value:{form}} ({low:{form}} to {high:{form}})"
+        """Format it as "0.52 (0.31 to 0.73)" or, with `ratio`, its exponential likewise."""
+        figures = [self.value, self.low, self.high]
+        if ratio:
+            figures = [math.exp(min(figure, _MAX_EXPONENT)) for figure in figures]
+        value, low, high = figures
+
+        # Show two significant digits of the interval's shorter arm.
+        shorter_arm = min(value - low, high - value)
+        decimals = 4
+        if shorter_arm > 0:
+            decimals = max(0, 1 - math.floor(math.log10(shorter_arm)))
+        if decimals < 9 and abs(high) < 1e9:
+            spec = f".{decimals}f"
+        else:
+            spec = ".3g"
+        return f"{value:{spec}} ({low:{spec}} to {high:{spec}})"
 
 
 @dataclass(frozen=True)
@@ -73,21 +89,32 @@ class Tipping:
 
     @property
     def unshifted(self) -> Coefficient:
+        """The term's estimate if the values are missing at random."""
         return next(scenario.estimate for scenario in self.scenarios if not any(scenario.shifts))
 
     @property
     def summary(self) -> dict[str, Any]:
+        """The analysis as `--json` prints it."""
         scenarios = [
             {"shifts": s.shifts, "differences": s.differences} | s.estimate.interval()
             for s in self.scenarios
         ]
-        keys = "term", "columns", "shifts", "sentence"
-        return {key: getattr(self, key) for key in keys} | {"scenarios": scenarios}
+        return {
+            "term": self.term,
+            "columns": self.columns,
+            "shifts": self.shifts,
+            "sentence": self.sentence,
+            "scenarios": scenarios,
+        }
 
 
 def margin(estimate: Estimate, side: int) -> float:
-    """How far an interval is from leaving `side`. It is negative once it has."""
-    return {1: estimate.low, -1: -estimate.high, 0: min(-estimate.low, estimate.high)}[side]
+    """Return how far an interval is from leaving a `Coefficient.side`: negative once it has."""
+    if side > 0:
+        return estimate.low
+    if side < 0:
+        return -estimate.high
+    return min(-estimate.low, estimate.high)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -97,21 +124,21 @@ class Regression:
     formula: str
     family: str
     outcome: str
-    """If it has two values, this names the one that counts as 1."""
+    """The outcome's name. If it has two values, this includes the one that counts as 1."""
     rows: int
     complete_rows: int
-    """Those that have every column of the formula."""
+    """How many rows have every column of the formula."""
     draws: int
-    """0 if nothing was imputed."""
+    """The number of imputations, or 0 if nothing was imputed."""
     terms: dict[str, Coefficient]
-    """By name. For all but a linear model, they are the logarithms of ratios."""
+    """The coefficients, by name. For all but a linear model, they are logarithms of ratios."""
     complete_cases: dict[str, Coefficient]
     """The same model on the complete rows alone. Empty if those cannot carry it."""
     method: list[str]
     """How it was done and what it assumes, in sentences for a paper."""
     warnings: list[str] = field(default_factory=list)
     drawn: list[DrawnColumn] = field(default_factory=list)
-    """For the formula's columns that have gaps, and any shifted ones."""
+    """The imputations of the formula's columns that have gaps, and of any shifted ones."""
     tipping: Tipping | None = None
     selection: dict[str, Coefficient] = field(default_factory=dict)
     """Of a Heckman model: the probit for the outcome's being observed."""
@@ -128,54 +155,89 @@ class Regression:
     @property
     def findings(self) -> list[str]:
         """Which intervals exclude zero, and where the complete cases would say otherwise."""
-        terms = {name: term for name, term in self.terms.items() if name != "Intercept"}
-        clear = [f"{name}, {term.quoted()}" for name, term in terms.items() if term.side]
-        found = [f"The 95% interval excludes zero for: {'; '.join(clear) or 'no term'}."]
-        others = [n for n, t in terms.items() if self.complete_cases.get(n, t).side != t.side]
-        if others:
-            found.append(f"Complete cases alone would conclude otherwise for {', '.join(others)}.")
-        return found
+        terms = _without_intercept(self.terms)
+        significant = [f"{name}, {term.quoted()}" for name, term in terms.items() if term.side]
+        sentences = [f"The 95% interval excludes zero for: {'; '.join(significant) or 'no term'}."]
+
+        disputed = [
+            name
+            for name, term in terms.items()
+            if name in self.complete_cases and self.complete_cases[name].side != term.side
+        ]
+        if disputed:
+            sentences.append(
+                f"Complete cases alone would conclude otherwise for {', '.join(disputed)}."
+            )
+        return sentences
 
     @property
     def table(self) -> pd.DataFrame:
         """A row for each term, with the complete-case result beside it."""
         pooled = pd.DataFrame([term.summary for term in self.terms.values()], list(self.terms))
-        complete = {name: term.interval() for name, term in self.complete_cases.items()}
-        beside = pd.DataFrame.from_dict(complete, "index").add_prefix("complete_case_")
-        return pooled.join(beside).rename_axis("term")
+        intervals = {name: term.interval() for name, term in self.complete_cases.items()}
+        complete = pd.DataFrame.from_dict(intervals, "index").add_prefix("complete_case_")
+        return pooled.join(complete).rename_axis("term")
 
     @property
     def summary(self) -> dict[str, Any]:
-        """As `unskew estimate --json` prints it."""
-        keys = "formula", "family", "outcome", "rows", "complete_rows", "draws", "method"
+        """The result as `unskew estimate --json` prints it."""
         return {
-            **{
-                part: {name: term.summary for name, term in getattr(self, part).items()}
-                for part in ("terms", "complete_cases", "selection")
-            },
-            **{key: getattr(self, key) for key in (*keys, "warnings")},
+            "terms": _summaries(self.terms),
+            "complete_cases": _summaries(self.complete_cases),
+            "selection": _summaries(self.selection),
+            "formula": self.formula,
+            "family": self.family,
+            "outcome": self.outcome,
+            "rows": self.rows,
+            "complete_rows": self.complete_rows,
+            "draws": self.draws,
+            "method": self.method,
+            "warnings": self.warnings,
             "imputed": {column.name: column.summary for column in self.drawn},
-            "tipping": self.tipping and self.tipping.summary,
+            "tipping": self.tipping.summary if self.tipping else None,
         }
 
     @property
     def printed(self) -> pd.DataFrame:
-        """The table in words and rounded figures."""
-        every = terms = list(self.terms.items())
-        complete = list(self.complete_cases.items())
-        columns = {"Estimate (95% interval)": {name: term.quoted() for name, term in every}}
-        if self.ratio:  # an intercept's exponential is no ratio
-            terms, complete = ([t for t in own if t[0] != "Intercept"] for own in (terms, complete))
-            columns[self.ratio] = {name: term.quoted(ratio=True) for name, term in terms}
-        columns["p"] = {name: f"{t.p:.3f}" if t.p >= 0.001 else "<0.001" for name, t in every}
+        """The table with headings in words, and rounded figures as text."""
+        columns = {"Estimate (95% interval)": _quoted(self.terms, ratio=False)}
+        if self.ratio:
+            columns[self.ratio] = _quoted(self.terms, ratio=True)
+        columns["p"] = {name: _format_p(term.p) for name, term in self.terms.items()}
         if self.draws:
-            columns["Missing information"] = {n: f"{t.missing_information:.0%}" for n, t in every}
+            columns["Missing information"] = {
+                name: f"{term.missing_information:.0%}" for name, term in self.terms.items()
+            }
+
+        complete = _quoted(self.complete_cases, ratio=bool(self.ratio))
         if self.complete_rows < self.rows and complete:
-            heading = f"Complete cases: {(self.ratio or 'estimate').lower()}"
-            columns[heading] = {name: term.quoted(bool(self.ratio)) for name, term in complete}
+            columns[f"Complete cases: {(self.ratio or 'estimate').lower()}"] = complete
         return pd.DataFrame(columns, list(self.terms)).fillna("-")
 
     def __repr__(self) -> str:
-        table = self.printed.to_string(col_space={name: len(name) + 1 for name in self.printed})
-        tipping = ["", self.tipping.sentence] if self.tipping else []
-        return "\n".join([self.title, "", table, "", *self.method, *tipping])
+        printed = self.printed
+        table = printed.to_string(col_space={name: len(name) + 1 for name in printed})
+        lines = [self.title, "", table, "", *self.method]
+        if self.tipping:
+            lines += ["", self.tipping.sentence]
+        return "\n".join(lines)
+
+
+def _without_intercept(terms: dict[str, Coefficient]) -> dict[str, Coefficient]:
+    return {name: term for name, term in terms.items() if name != "Intercept"}
+
+
+def _summaries(terms: dict[str, Coefficient]) -> dict[str, dict[str, float | None]]:
+    return {name: term.summary for name, term in terms.items()}
+
+
+def _quoted(terms: dict[str, Coefficient], ratio: bool) -> dict[str, str]:
+    if ratio:
+        terms = _without_intercept(terms)  # an intercept's exponential is no ratio
+    return {name: term.quoted(ratio) for name, term in terms.items()}
+
+
+def _format_p(p: float) -> str:
+    if p >= 0.001:
+        return f"{p:.3f}"
+    return "<0.001"

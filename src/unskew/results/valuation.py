@@ -1,10 +1,11 @@
-"""What `unskew.value` finds."""
+"""The result of off-policy evaluation by `unskew.value`."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any
 
 from unskew.stats.estimate import Estimate
 from unskew.stats.policy_value import PointEstimate
+from unskew.stats.verdict import Outcome
 
 
 @dataclass(frozen=True)
@@ -13,7 +14,7 @@ class Support:
 
     rows: int
     effective_rows: float
-    """How many unweighted rows would be as informative."""
+    """The effective sample size: how many unweighted rows would be as informative."""
     mean_weight: float
     """Near 1, if the propensities are right and the log tried all that the policy does."""
     largest_weight: float
@@ -31,17 +32,19 @@ class Valuation:
         >>> shown = unskew.example("impressions")["week1"]
         >>> policy = shown[["item"]][:1].assign(probability=1)
         >>> roles = {"item": "item", "label": "click", "propensity": "propensity"}
-        >>> found = unskew.value(shown, policy=policy, **roles)
-        >>> found.lift.low <= found.lift.value <= found.lift.high
+        >>> lift = unskew.value(shown, policy=policy, **roles).lift
+        >>> lift.low <= lift.value <= lift.high
         True
     """
 
-    outcome: Literal["gain", "no gain", "cannot tell"]
+    outcome: Outcome
+    """One of "gain", "no gain" and "cannot tell"."""
     value: Estimate
+    """The mean label under the policy."""
     logged: Estimate
     """The mean label under the logging policy."""
     lift: Estimate
-    """The difference between the two."""
+    """`value` less `logged`."""
     estimators: dict[str, Estimate | PointEstimate]
     """The value by each estimator. `low` and `high` are None for those that are biased."""
     support: Support
@@ -64,6 +67,7 @@ class Valuation:
 
     @property
     def health(self) -> str:
+        """The `support` in words."""
         support = self.support
         return (
             f"The {support.rows:,} rows are worth {support.effective_rows:,.0f} unweighted ones. "
@@ -73,25 +77,33 @@ class Valuation:
         )
 
     def json(self) -> dict[str, Any]:
-        """As `unskew value --json` prints it."""
-        figures = {
-            name: getattr(self, name) for name in ("value", "logged", "lift", "on_random_rows")
+        """Return the result as `unskew value --json` prints it."""
+        document = asdict(self)
+        document["value"] = self.value.interval()
+        document["logged"] = self.logged.interval()
+        document["lift"] = self.lift.interval()
+        if self.on_random_rows:
+            document["on_random_rows"] = self.on_random_rows.interval()
+        document["estimators"] = {
+            name: estimate.interval() for name, estimate in self.estimators.items()
         }
-        return (
-            asdict(self)
-            | {name: figure and figure.interval() for name, figure in figures.items()}
-            | {"estimators": {name: e.interval() for name, e in self.estimators.items()}}
-        )
+        return document
 
     def __repr__(self) -> str:
-        def line(name: str, e: Estimate, bounded: bool) -> str:
-            return f"{name:<12}" + (f"between {e.low:.4f} and {e.high:.4f}" if bounded else str(e))
-
-        figures = [
-            line("Value", self.value, self.bounds_only),
-            line("Logged", self.logged, False),
-            line("Lift", self.lift, self.bounds_only),
-            *([line("Random rows", self.on_random_rows, False)] if self.on_random_rows else []),
+        lines = [
+            _line("Value", self.value, self.bounds_only),
+            _line("Logged", self.logged),
+            _line("Lift", self.lift, self.bounds_only),
         ]
-        said = [self.sentence, self.confounding, self.health, *self.problems, *self.notes]
-        return "\n".join([*figures, "", *filter(None, dict.fromkeys(said))])
+        if self.on_random_rows:
+            lines.append(_line("Random rows", self.on_random_rows))
+
+        sentences = [self.sentence, self.confounding, self.health, *self.problems, *self.notes]
+        distinct = [sentence for sentence in dict.fromkeys(sentences) if sentence]
+        return "\n".join([*lines, "", *distinct])
+
+
+def _line(name: str, estimate: Estimate, bounds_only: bool = False) -> str:
+    if bounds_only:
+        return f"{name:<12}between {estimate.low:.4f} and {estimate.high:.4f}"
+    return f"{name:<12}{estimate}"
