@@ -9,6 +9,8 @@ from unskew.errors import ConfigError, suggest
 
 
 class Config(BaseModel):
+    """Base class of all settings. They are immutable, finite, and have no unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @classmethod
@@ -21,29 +23,37 @@ class Config(BaseModel):
             raise ConfigError(f"{where}: {faults}") from None
 
     def updated(self, values: Mapping[str, Any]) -> Self:
-        """A copy with new values. A dot in a key reaches into a group: `weights.joint`."""
+        """Return a copy with new values. A dot in a key reaches into a group: `weights.joint`."""
         return self.parse(with_dotted(self.model_dump(), values), "Settings")
 
     @model_validator(mode="before")
     @classmethod
     def _name_unknown_keys(cls, values: Any) -> Any:
-        for key in values if isinstance(values, Mapping) else ():
+        if not isinstance(values, Mapping):
+            return values
+        for key in values:
             if key not in cls.model_fields:
                 raise ValueError(f"unknown setting {key!r}. {suggest(str(key), cls.model_fields)}")
         return values
 
 
 def with_dotted(nested: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a copy of `nested` with new values, whose keys may be dotted: `weights.joint`."""
     merged = dict(nested)
     for key, value in values.items():
         first, dot, rest = key.partition(".")
-        inner = merged.get(first)
-        group = inner if isinstance(inner, Mapping) else {}
-        merged[first] = with_dotted(group, {rest: value}) if dot else value
+        if not dot:
+            merged[key] = value
+            continue
+        group = merged.get(first)
+        if not isinstance(group, Mapping):
+            group = {}
+        merged[first] = with_dotted(group, {rest: value})
     return merged
 
 
 def flattened(nested: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn nested mappings into one whose keys are dotted."""
     flat: dict[str, Any] = {}
     for key, value in nested.items():
         if isinstance(value, Mapping):
@@ -54,6 +64,7 @@ def flattened(nested: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _explain(fault: Mapping[str, Any]) -> str:
+    """Put one of pydantic's validation errors into a sentence."""
     key = ".".join(map(str, fault["loc"]))
     if fault["type"] == "missing":
         return f"{key} is required."

@@ -1,14 +1,17 @@
-"""Faults that the user can mend. Each message names the cause and the fix."""
+"""Errors that the user can mend. Each message names the cause and the fix."""
 
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+# Matches a flag with any sample value, such as `--draws 20`, outside of quoted text.
 _FLAG = re.compile(
     r"""(?P<verbatim>`[^`]*`|(?<!\w)'[^']*'(?!\w))"""  # a command to type, or a user's own text
     r"""|(?<![^\s(])--(?P<name>[a-z][a-z-]*)(?![\w/=])(?: (?P<value>[A-Z]{3,}\b|\d+\b|'[^']*'))?"""
 )
 _SWITCHES = {"counts", "classes", "interval", "explain", "keep_seen"}
+"""Flags that take no value. Their keywords take True."""
+_MAX_CHOICES = 40
 
 
 class UnskewError(Exception):
@@ -20,7 +23,7 @@ class UnskewError(Exception):
 
     @property
     def message(self) -> str:
-        """As a command prints it."""
+        """The message as a command prints it, with flags."""
         return super().__str__()
 
     def __str__(self) -> str:
@@ -47,17 +50,28 @@ class BusyError(UnskewError):
     """Another process is doing the same work. The exit code is 4."""
 
 
-def _as_keyword(found: re.Match[str]) -> str:
-    if found["verbatim"]:
-        return found[0]
-    name = "settings" if found["name"] == "set" else found["name"].replace("-", "_")
-    return f"`{name}={found['value'] or 'True' * (name in _SWITCHES)}`"
+def _as_keyword(match: re.Match[str]) -> str:
+    """Rewrite a match of `_FLAG` as a keyword of the Python API."""
+    if match["verbatim"]:
+        return match[0]
+
+    keyword = match["name"].replace("-", "_")
+    if keyword == "set":
+        keyword = "settings"
+    value = match["value"] or ""
+    if not value and keyword in _SWITCHES:
+        value = "True"
+    return f"`{keyword}={value}`"
 
 
-def suggest(given: str, known: Iterable[str]) -> str:
-    """The sentences that follow "there is no such name"."""
-    known = list(known)
-    nearest = get_close_matches(given, known, n=1)
-    guess = f"Did you mean {nearest[0]!r}? " if nearest else ""
-    more = ", ..." if len(known) > 40 else ""
-    return f"{guess}Choose from: {', '.join(known[:40])}{more}."
+def suggest(unknown: str, choices: Iterable[str]) -> str:
+    """Write the sentences that follow "there is no such name": the nearest choice, and all."""
+    choices = list(choices)
+    listed = ", ".join(choices[:_MAX_CHOICES])
+    if len(choices) > _MAX_CHOICES:
+        listed += ", ..."
+
+    nearest = get_close_matches(unknown, choices, n=1)
+    if nearest:
+        return f"Did you mean {nearest[0]!r}? Choose from: {listed}."
+    return f"Choose from: {listed}."

@@ -14,9 +14,12 @@ from unskew.errors import DataError
 from unskew.io.formats import as_frame
 
 _LABEL = "label of the estimator"
+"""The column that carries y. Its name is unlikely to be one of X's."""
 
 
 class _TableEstimator(BaseEstimator):  # type: ignore[misc]
+    """Base class of the classifier and the regressor. It adapts X and y to `unskew.fit`."""
+
     def __init__(
         self,
         method: str = "auto",
@@ -25,16 +28,21 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
         seed: int = 0,
         device: str = "auto",
     ) -> None:
-        self.method, self.settings, self.categories = method, settings, categories
-        self.seed, self.device = seed, device
+        self.method = method
+        self.settings = settings
+        self.categories = categories
+        self.seed = seed
+        self.device = device
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        tags.input_tags.categorical = True
         return tags
 
     def _fit(self, X: Any, targets: np.ndarray, **roles: Any) -> Self:
-        rows = self._rows(X, reset=True)
+        rows = self._as_frame(X, reset=True)
         check_consistent_length(rows, targets)
         options = self.get_params(deep=False) | roles
         self.model_ = fit(rows.assign(**{_LABEL: targets}), label=_LABEL, **options)
@@ -42,11 +50,14 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self)
-        return self.model_.predict(self._rows(X, reset=False))
+        return self.model_.predict(self._as_frame(X, reset=False))
 
-    def _rows(self, X: Any, reset: bool) -> pd.DataFrame:
-        """As scikit-learn has it, columns are matched by their order."""
-        X = X.toarray() if hasattr(X, "toarray") else np.asarray(X) if isinstance(X, list) else X
+    def _as_frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        """Convert X to a frame. Columns are matched by their order, as in scikit-learn."""
+        if hasattr(X, "toarray"):  # a sparse matrix
+            X = X.toarray()
+        elif isinstance(X, list):
+            X = np.asarray(X)
         rows = as_frame(X)
         validate_data(self, X, reset=reset, skip_check_array=True)
         if reset:
@@ -80,12 +91,14 @@ class TableClassifier(ClassifierMixin, _TableEstimator):  # type: ignore[misc]
         return self._fit(X, codes, classes=True)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        chances = self._scores(X).filter(regex="^score").to_numpy()
-        return np.hstack([1 - chances, chances]) if len(self.classes_) == 2 else chances
+        probabilities = self._scores(X).filter(regex="^score").to_numpy()
+        if len(self.classes_) == 2:  # the model scores only the second class
+            return np.hstack([1 - probabilities, probabilities])
+        return probabilities
 
     def predict(self, X: Any) -> np.ndarray:
-        chances = self.predict_proba(X)
-        return self.classes_[chances.argmax(1)]
+        probabilities = self.predict_proba(X)
+        return self.classes_[probabilities.argmax(1)]
 
 
 class TableRegressor(RegressorMixin, _TableEstimator):  # type: ignore[misc]
@@ -101,10 +114,16 @@ class TableRegressor(RegressorMixin, _TableEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
         targets = np.ravel(y).astype(np.float64)
         values = np.unique(targets)
-        # Two values are modelled as a probability, whose mean lies between them.
-        self._ends = values if len(values) == 2 else None
-        return self._fit(X, targets if self._ends is None else targets == values[1])
+        if len(values) == 2:
+            # Two values are modelled as a probability, whose mean lies between them.
+            self._ends: np.ndarray | None = values
+            return self._fit(X, targets == values[1])
+        self._ends = None
+        return self._fit(X, targets)
 
     def predict(self, X: Any) -> np.ndarray:
-        score = self._scores(X)["score"].to_numpy()
-        return score if self._ends is None else self._ends[0] + np.ptp(self._ends) * score
+        scores = self._scores(X)["score"].to_numpy()
+        if self._ends is None:
+            return scores
+        low, high = self._ends
+        return low + (high - low) * scores

@@ -1,4 +1,4 @@
-"""Writes that leave either the whole result or nothing."""
+"""Write files and folders so that a failure leaves the whole result or nothing."""
 
 import glob
 import os
@@ -17,7 +17,7 @@ from unskew.errors import DataError
 from unskew.safeguards.outputs import check_apart
 
 STAGING = ".staging-"
-"""Opens the name of a folder in which a draft is built, beside its target."""
+"""The start of the name of a folder in which a draft is built, beside its target."""
 
 
 @contextmanager
@@ -27,7 +27,7 @@ def staged(target: Path, over_a_folder: bool = True) -> Iterator[Path]:
     A file is replaced atomically. A folder is absent for an instant, but never partial.
     Without `over_a_folder`, the write fails if a folder there holds anything.
     """
-    with _explained(target), _draft_of(target) as draft:
+    with _explaining_os_errors(target), _draft_of(target) as draft:
         yield draft
         if over_a_folder and draft.is_dir() and target.is_dir():
             _swap([draft], [target])
@@ -43,14 +43,15 @@ def staged_together(targets: Sequence[Path]) -> Iterator[list[Path]]:
         for target in targets:
             if target.is_dir():
                 raise DataError(f"{target} is a folder, so it is left as it is. Name a file.")
-            with _explained(target):
+            with _explaining_os_errors(target):
                 drafts.append(stack.enter_context(_draft_of(target)))
-        with _explained(*targets):
+        with _explaining_os_errors(*targets):
             yield drafts
             _swap(drafts, targets)
 
 
 def write_text(target: Path, text: str) -> None:
+    """Write a UTF-8 file atomically."""
     with staged(target) as draft:
         draft.write_text(text, encoding="utf-8")
 
@@ -64,20 +65,23 @@ def check_writable(target: Path, inputs: Iterable[object] = ()) -> None:
 
 
 def drafts_of(target: Path) -> list[Path]:
-    """The folders in which any process is building `target`, or was when it was killed."""
+    """List the folders in which any process is building `target`, or was when it was killed."""
     return list(target.parent.glob(f"{glob.escape(_prefix(target))}*"))
 
 
 @contextmanager
 def _draft_of(target: Path) -> Iterator[Path]:
+    """Yield a path in a scratch folder beside `target`, and remove that folder afterwards."""
     check_apart(target)
     target.parent.mkdir(parents=True, exist_ok=True)
-    # The folder's name says whose it is, so a later write can clear what a killed one left.
+
+    # The folder's name holds its host and process, so a later write can clear a killed one's.
     host = zlib.crc32(socket.gethostname().encode())
-    for other in drafts_of(target):
-        owner = re.search(rf"\.{host}-(\d+)-\w+$", other.name)
+    for leftover in drafts_of(target):
+        owner = re.search(rf"\.{host}-(\d+)-\w+$", leftover.name)
         if owner and not psutil.pid_exists(int(owner[1])):
-            shutil.rmtree(other, ignore_errors=True)
+            shutil.rmtree(leftover, ignore_errors=True)
+
     prefix = f"{_prefix(target)}{host}-{os.getpid()}-"
     scratch = target.parent / Path(tempfile.mkdtemp(prefix=prefix, dir=target.parent)).name
     try:
@@ -87,14 +91,19 @@ def _draft_of(target: Path) -> Iterator[Path]:
 
 
 def _prefix(target: Path) -> str:
+    # The name is cut so that the folder's stays within the file system's limit.
     return f"{STAGING}{target.name[:50]}."
 
 
 def _swap(drafts: Sequence[Path], targets: Sequence[Path]) -> None:
-    """All the old ones go before a new one comes, so not even a kill leaves a mixture."""
+    """Move the drafts into place, and undo that on any error.
+
+    Every old file is moved away before a new one comes, so not even a kill leaves a mixture.
+    """
     pairs = list(zip(drafts, targets, strict=True))
     moves = [(target, draft.with_name(".old")) for draft, target in pairs if target.exists()]
     moves += pairs
+
     begun = []
     try:
         for origin, destination in moves:
@@ -108,16 +117,17 @@ def _swap(drafts: Sequence[Path], targets: Sequence[Path]) -> None:
 
 
 @contextmanager
-def _explained(*targets: Path) -> Iterator[None]:
+def _explaining_os_errors(*targets: Path) -> Iterator[None]:
+    """Turn an OSError into a DataError that names the targets."""
     try:
         yield
     except OSError as error:
         raise DataError(
-            f"Cannot write {' and '.join(map(_as_named, targets))}: {error.strerror or error}. "
+            f"Cannot write {' and '.join(map(_final_name, targets))}: {error.strerror or error}. "
             "Check the path, its permissions and the free space."
         ) from error
 
 
-def _as_named(target: Path) -> str:
-    """A write's target may be another's draft, which the user knows by its final name."""
+def _final_name(target: Path) -> str:
+    """Return a path without its staging folders, since a target may be another write's draft."""
     return str(Path(*(part for part in target.parts if not part.startswith(STAGING))))

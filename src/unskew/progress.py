@@ -1,4 +1,4 @@
-"""The core reports progress through a callback; this module also draws it on a terminal."""
+"""The callback by which the core reports progress, and one that draws it on a terminal."""
 
 import sys
 import time
@@ -13,16 +13,17 @@ _SECONDS_BETWEEN_LINES = 5
 
 
 def silent(label: str, done: int, total: int | None) -> None:
-    """The callback of a caller who does not watch."""
+    """Ignore progress. This is the default callback."""
 
 
 def prefixed(progress: Progress, prefix: str) -> Progress:
+    """Wrap a callback, so that each label starts with the name of a step."""
     return lambda label, done, total: progress(f"{prefix}: {label}", done, total)
 
 
 @contextmanager
 def on_stderr() -> Iterator[Progress]:
-    """A bar on a terminal, or a line every few seconds when stderr goes to a file."""
+    """Yield a callback that draws a bar or, if stderr is no terminal, writes occasional lines."""
     if not sys.stderr.isatty():
         yield _occasional_lines()
         return
@@ -45,6 +46,9 @@ def _occasional_lines() -> Progress:
         nonlocal due
         if time.monotonic() >= due:
             due = time.monotonic() + _SECONDS_BETWEEN_LINES
-            sys.stderr.write(f"{label} {done:,}" + (f" of {total:,}\n" if total else "\n"))
+            line = f"{label} {done:,}"
+            if total:
+                line += f" of {total:,}"
+            sys.stderr.write(f"{line}\n")
 
     return write

@@ -55,8 +55,8 @@ def showing_roles(function: Callable[P, R]) -> Callable[P, R]:
     signature = inspect.signature(function)
     named = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
     roles = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-        for name, kind in Roles.__annotations__.items()
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
+        for name, hint in Roles.__annotations__.items()
     ]
     vars(function)["__signature__"] = signature.replace(parameters=[*named, *roles])
     return function

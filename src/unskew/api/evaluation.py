@@ -1,4 +1,4 @@
-"""Measure anyone's scores."""
+"""`unskew.evaluate`: measure scores or lists that any model made."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
@@ -59,16 +59,20 @@ def evaluate(
         >>> unskew.evaluate(scored, user="user", label="stars")["rmse"].value
         0.0
     """
-    positive_cutoffs = cutoffs is None or min(cutoffs, default=0) >= 1
-    if not positive_cutoffs or without_positives not in ("skip", "zero", "one"):
+    valid_cutoffs = cutoffs is None or min(cutoffs, default=0) >= 1
+    if not valid_cutoffs or without_positives not in ("skip", "zero", "one"):
         raise ConfigError("Give cutoffs of 1 or more, and without_positives as skip, zero or one.")
     conventions = Conventions.parse({"missing": missing or {}, "decimal": decimal}, "Column roles")
+
     if lists is not None:
         if user is None or item is None or (id, group, propensity) != (None, None, None):
             raise ConfigError("--lists takes --user, --item and any --label, and no other column.")
-        columns = {"user": user, "item": item} | ({} if label is None else {"label": label})
-        test = _rows(scores, columns, conventions)
+        columns = {"user": user, "item": item}
+        if label is not None:
+            columns["label"] = label
+        test = _read_rows(scores, columns, conventions)
         return readers.evaluate_lists(test, lists, log, columns, positive, cutoffs)
+
     if label is None or log is not None:
         raise ConfigError(
             "Give --label COLUMN to measure scores, or --lists FILE to measure lists."
@@ -77,15 +81,17 @@ def evaluate(
         raise ConfigError("Estimates over all pairs need the items. Give --item COLUMN.")
     if item is not None and user is None:
         raise ConfigError("Items are ranked for users. Give --user COLUMN too.")
+
     ids = {"user": user, "item": item, "id": id, "group": group}
-    _, wanted = readers.reader_for(ids | {"label": label, "propensity": propensity})
-    table = _rows(scores, wanted | {"score": score}, conventions)
+    _, columns = readers.reader_for(ids | {"label": label, "propensity": propensity})
+    table = _read_rows(scores, columns | {"score": score}, conventions)
     if user is None:
         return readers.evaluate_cases(table, positive)
     return readers.evaluate_pairs(table, positive, cutoffs or (5,), without_positives)
 
 
-def _rows(source: Source, wanted: Mapping[str, Column], conventions: Conventions) -> Table:
-    check_named_columns({"--missing": conventions.missing}, wanted, source)
-    table = read_table(source, wanted, conventions=conventions)
+def _read_rows(source: Source, columns: Mapping[str, Column], conventions: Conventions) -> Table:
+    """Read these columns, and drop rows of totals and rows that lack an id or a label."""
+    check_named_columns({"--missing": conventions.missing}, columns, source)
+    table = read_table(source, columns, conventions=conventions)
     return without_totals(table).complete_in("user", "item", "label")

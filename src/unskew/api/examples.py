@@ -1,4 +1,4 @@
-"""Simulated data to try things on."""
+"""`unskew.example`: simulated data for the tutorials."""
 
 import os
 from pathlib import Path
@@ -26,16 +26,16 @@ def example(name: str, out: str | os.PathLike[str] | None = None) -> dict[str, A
         >>> list(unskew.example("shop"))
         ['log', 'random', 'items']
     """
-    makers = {make.__name__: make for reader in READERS for make in reader.examples}
-    if name not in makers:
-        raise ConfigError(f"There is no example {name!r}. {suggest(name, makers)}")
-    tables = makers[name]()
+    simulators = {simulate.__name__: simulate for reader in READERS for simulate in reader.examples}
+    if name not in simulators:
+        raise ConfigError(f"There is no example {name!r}. {suggest(name, simulators)}")
+    tables = simulators[name]()
     if out is not None:
-        _write(tables, Path(out))
+        _write_tables(tables, Path(out))
     return tables
 
 
-def _write(tables: dict[str, Any], out: Path) -> None:
+def _write_tables(tables: dict[str, Any], out: Path) -> None:
     if out.exists():
         raise ConfigError(f"{out} exists already. Give --out a new folder.")
     with staged(out, over_a_folder=False) as draft:

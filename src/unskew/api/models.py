@@ -1,4 +1,4 @@
-"""Fit, open and audit one model."""
+"""`unskew.fit`, `unskew.load` and `unskew.audit_sparsity`: train, open and audit one model."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -69,30 +69,40 @@ def fit(
     from unskew.kinds.tasks import TASKS, method_of
     from unskew.training.checkpoints import Checkpoints
 
-    job, given = Job.final(seed, device, progress, trials, journal), settings or {}
+    job = Job.final(seed, device, progress, trials, journal)
+    settings = settings or {}
     with protecting(data, *readers.files_among(roles)):
         if journal:
             check_writable(Path(journal))
         checkpoints = Checkpoints(Path(checkpoint)) if checkpoint else None
-    with _workers(cluster, jobs) as workers:
+
+    with _connect_workers(cluster, jobs) as workers:
         job = replace(job, workers=workers, checkpoints=checkpoints)
-        rows = readers.LOGS.read_in_shards(data, readers.reader_for(roles)[1], method, given, job)
-        found: Any = rows or readers.read_given(data, roles).data
-        task = TASKS[found.task]
-        chosen = method_of(task, task.default_method if method is None else method)
-        model = task.fit_all(task.configure(chosen, given), found, job)
+        _, named_roles = readers.reader_for(roles)
+        dataset: Any = readers.LOGS.read_in_shards(data, named_roles, method, settings, job)
+        if dataset is None:
+            dataset = readers.read_given(data, roles).data
+
+        task = TASKS[dataset.task]
+        if method is None:
+            method = task.default_method
+        candidate = task.configure(method_of(task, method), settings)
+        model = task.fit_all(candidate, dataset, job)
+
     if checkpoints:
         checkpoints.clear()
     return model
 
 
 @contextmanager
-def _workers(cluster: Any, jobs: int) -> Iterator["Workers | None"]:
+def _connect_workers(cluster: Any, jobs: int) -> Iterator["Workers | None"]:
+    """Yield the Dask workers that share a fit, or None if it runs in this process alone."""
     if jobs < 1 or (cluster and jobs > 1):
         raise ConfigError("Give --jobs a number from 1, or give --cluster in its place.")
     if not cluster and jobs == 1:
         yield None
         return
+
     from unskew.cluster import Cluster, connected  # Dask is slow to import
 
     with connected(cluster, jobs) as client:
@@ -160,13 +170,21 @@ def audit_sparsity(
         from unskew.core.audit_callable import audit_callable
 
         return audit_callable(model, rows, targets, groups, seed)
+
     if targets is not None or groups is not None:
         raise ConfigError("An unskew model finds its label and groups in the rows. Leave them out.")
     from unskew.kinds.tasks import TASKS
 
     task = TASKS[model.task]
-    given = {"outcomes": outcomes, "layer": layer, "cells": cells, "halve": halve, "shift": shift}
-    options = {name: value for name, value in given.items() if value is not None}
-    for name in options.keys() - set(task.audit_options):
-        raise ConfigError(f"--{name} is not for a {model.task} model. Omit it.")
+    keywords = {
+        "outcomes": outcomes,
+        "layer": layer,
+        "cells": cells,
+        "halve": halve,
+        "shift": shift,
+    }
+    options = {name: value for name, value in keywords.items() if value is not None}
+    for name in options:
+        if name not in task.audit_options:
+            raise ConfigError(f"--{name} is not for a {model.task} model. Omit it.")
     return task.audit(model, rows, seed, **options)

@@ -1,4 +1,4 @@
-"""The command that says how a user's files are read."""
+"""`unskew check`: say how a user's files are read."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ import click
 import unskew
 from unskew.cli import options
 from unskew.cli.options import PATH
-from unskew.cli.output import say
+from unskew.cli.output import print_result
 
 
 @click.command()
@@ -22,4 +22,4 @@ def check(data: Path, as_json: bool, **roles: Any) -> None:
     unskew check log.csv
     """
     account = unskew.check(data, **roles)
-    say(str(account), account.summary, as_json)
+    print_result(str(account), account.summary, as_json)

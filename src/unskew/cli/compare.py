@@ -1,4 +1,4 @@
-"""The command that compares methods on a user's files."""
+"""`unskew compare`: compare methods on a user's files."""
 
 from pathlib import Path
 from typing import Any
@@ -7,7 +7,7 @@ import click
 
 from unskew.cli import options
 from unskew.cli.options import PATH
-from unskew.cli.output import say
+from unskew.cli.output import print_result
 from unskew.progress import on_stderr
 
 
@@ -45,7 +45,7 @@ def compare(
     from unskew.report.advice import advise
     from unskew.stats.estimate import intervals
 
-    settings = options.assigned(assignments)
+    settings = options.parse_settings(assignments)
     with on_stderr() as progress:
         compared = api.compare(data, out=out, settings=settings, progress=progress, **keywords)
 
@@ -71,6 +71,6 @@ def compare(
         "model": model_folder,
         "next": next_step,
     }
-    say("\n".join(lines), document, as_json)
+    print_result("\n".join(lines), document, as_json)
     if results.finished.failures:
         raise error_for(results.finished.failures, "The report compares the other methods.")

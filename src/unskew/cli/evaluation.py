@@ -1,4 +1,4 @@
-"""The command that measures anyone's scores."""
+"""`unskew evaluate`: measure scores or lists that any model made."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ import click
 import unskew
 from unskew.cli import options
 from unskew.cli.options import PATH
-from unskew.cli.output import say
+from unskew.cli.output import print_result
 
 
 @click.command()
@@ -46,4 +46,4 @@ def evaluate(scores: Path, cutoffs: tuple[int, ...], as_json: bool, **roles: Any
     estimates = unskew.evaluate(scores, cutoffs=cutoffs or None, **roles)
     width = max(14, *map(len, estimates)) + 2
     text = "\n".join(f"{name:<{width}}{estimate}" for name, estimate in estimates.items())
-    say(text, {name: estimate.interval() for name, estimate in estimates.items()}, as_json)
+    print_result(text, {name: estimate.interval() for name, estimate in estimates.items()}, as_json)

@@ -1,4 +1,4 @@
-"""The command that writes data to try things on."""
+"""`unskew example`: write a tutorial's simulated data."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import click
 
 import unskew
 from unskew.cli import options
-from unskew.cli.output import say
+from unskew.cli.output import print_result
 
 
 @click.command()
@@ -24,4 +24,6 @@ def example(name: str, out: Path | None, as_json: bool) -> None:
     folder = out or Path(name)
     unskew.example(name, folder)
     files = sorted(path.name for path in folder.iterdir())
-    say(f"Wrote {', '.join(files)} in {folder}", {"out": str(folder), "files": files}, as_json)
+    print_result(
+        f"Wrote {', '.join(files)} in {folder}", {"out": str(folder), "files": files}, as_json
+    )

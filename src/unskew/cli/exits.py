@@ -13,15 +13,20 @@ from unskew.errors import BusyError, UnskewError
 
 
 class BadInput(click.ClickException):
+    """Ends a command on a fault that the user can mend."""
+
     exit_code = 2
 
 
 class Busy(click.ClickException):
+    """Ends a command whose work another process is doing."""
+
     exit_code = 4
 
 
 @contextmanager
 def plain_exits() -> Iterator[None]:
+    """Turn unskew's errors into one message and an exit code, and let SIGTERM unwind."""
     # Otherwise Python spends seconds at exit collecting torch's and MLflow's modules.
     atexit.register(gc.freeze)
     # Unwinding on SIGTERM removes staged files and ends open MLflow runs.
@@ -29,11 +34,20 @@ def plain_exits() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause: BaseException | None = error
-        while cause and not isinstance(cause, UnskewError):  # Kedro wraps what a dataset raises
-            cause = cause.__cause__
-        if not isinstance(cause, UnskewError):
+        cause = _unskew_error_behind(error)
+        if cause is None:
             raise
-        raise (Busy if isinstance(cause, BusyError) else BadInput)(cause.message) from error
+        if isinstance(cause, BusyError):
+            raise Busy(cause.message) from error
+        raise BadInput(cause.message) from error
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def _unskew_error_behind(error: BaseException | None) -> UnskewError | None:
+    """Search an error's chain of causes, since Kedro wraps whatever a dataset raises."""
+    while error is not None:
+        if isinstance(error, UnskewError):
+            return error
+        error = error.__cause__
+    return None

@@ -1,4 +1,4 @@
-"""The commands that fill gaps, and that draw conclusions which allow for them."""
+"""`unskew impute` and `unskew estimate`: fill gaps, and fit regressions that allow for them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ import click
 import unskew
 from unskew.cli import options
 from unskew.cli.options import PATH
-from unskew.cli.output import say
+from unskew.cli.output import print_result
 from unskew.progress import on_stderr
 
 _family = click.option(
@@ -30,7 +30,7 @@ _report = click.option("--report", type=PATH, metavar="FILE.html", help="Draw th
 
 @click.command()
 @click.argument("data", type=PATH)
-@options.roles_for_filling
+@options.impute_roles
 @click.option("--method", default="auto", show_default=True, help="Such as mice or autoimpute-sn.")
 @click.option("--out", required=True, type=PATH, help="A table, or for counts an .h5ad file too.")
 @click.option("--draws", type=int, help="Tables: complete it this many times, for inference.")
@@ -46,7 +46,12 @@ _report = click.option("--report", type=PATH, metavar="FILE.html", help="Draw th
 @options.device
 @options.as_json
 def impute(
-    data: Path, out: Path, no_guard: bool, assignments: tuple[str, ...], as_json: bool, **given: Any
+    data: Path,
+    out: Path,
+    no_guard: bool,
+    assignments: tuple[str, ...],
+    as_json: bool,
+    **keywords: Any,
 ) -> None:
     """Fill the gaps of a table, or the zeros of a count matrix.
 
@@ -57,29 +62,45 @@ def impute(
     unskew impute labs.csv --id patient --draws 20 --out draws.csv --report draws.html
     unskew impute cells.h5ad --counts --out imputed.h5ad
     """
+    keywords["settings"] = options.parse_settings(assignments)
+    if keywords["counts"]:
+        text, document = _impute_counts(data, out, not no_guard, keywords)
+    else:
+        text, document = _impute_table(data, out, not no_guard, keywords)
+    print_result(text, document, as_json)
+
+
+def _impute_counts(
+    data: Path, out: Path, guard: bool, keywords: dict[str, Any]
+) -> tuple[str, dict[str, Any]]:
+    """Impute a matrix, which the API writes a block at a time. Return the text and the JSON."""
+    with on_stderr() as progress:
+        imputed = unskew.impute(data, out=out, guard=guard, progress=progress, **keywords)
+    return f"Wrote {out}. {imputed.facts['sentence']}", imputed.facts | {"out": str(out)}
+
+
+def _impute_table(
+    data: Path, out: Path, guard: bool, keywords: dict[str, Any]
+) -> tuple[str, dict[str, Any]]:
+    """Write the filled table, its mask and any report together. Return the text and the JSON."""
     from unskew.io import masks
     from unskew.io.writing import check_output, write_table
 
-    given["settings"] = options.assigned(assignments)
-    if given["counts"]:
-        with on_stderr() as progress:
-            result = unskew.impute(data, out=out, guard=not no_guard, progress=progress, **given)
-        summary = result.facts
-        say(f"Wrote {out}. {summary['sentence']}", summary | {"out": str(out)}, as_json)
-        return
-    report = given.pop("report")
-    beside = masks.mask_beside(out)
+    report = keywords.pop("report")
+    mask = masks.mask_beside(out)
     check_output(out)
-    check_output(beside)
+    check_output(mask)
     masks.check_mask(out)
-    with _written_together(out, beside, report) as drafts:
+
+    with _written_together(out, mask, report) as drafts:
         with on_stderr() as progress:
-            result = unskew.impute(data, report=drafts.get(report), progress=progress, **given)
-        write_table(result.filled, drafts[beside], guard=not no_guard)
-        masks.check_mask_columns(out, drafts[beside])
-        write_table(result.values, drafts[out], guard=not no_guard)
-    text = f"Wrote {out}. {result.facts['sentence']} {beside} marks the filled cells."
-    say(text, result.facts | {"out": str(out), "mask": str(beside)}, as_json)
+            imputed = unskew.impute(data, report=drafts.get(report), progress=progress, **keywords)
+        write_table(imputed.filled, drafts[mask], guard=guard)
+        masks.check_mask_columns(out, drafts[mask])
+        write_table(imputed.values, drafts[out], guard=guard)
+
+    text = f"Wrote {out}. {imputed.facts['sentence']} {mask} marks the filled cells."
+    return text, imputed.facts | {"out": str(out), "mask": str(mask)}
 
 
 @click.command()
@@ -108,7 +129,7 @@ def impute(
 @_report
 @options.seed
 @options.as_json
-def estimate(data: Path, out: Path | None, as_json: bool, **given: Any) -> None:
+def estimate(data: Path, out: Path | None, as_json: bool, **keywords: Any) -> None:
     """Fit a regression to a table with gaps, pooled over multiple imputations.
 
     \b
@@ -118,27 +139,30 @@ def estimate(data: Path, out: Path | None, as_json: bool, **given: Any) -> None:
     """
     from unskew.io.writing import check_output, write_table
 
-    report = given.pop("report")
+    report = keywords.pop("report")
     if out and out.suffix.lower() == ".html":  # as `audit --out` takes it
-        report, out = out, None
+        report = out
+        out = None
     if out:
         check_output(out)
+
     with _written_together(out, report) as drafts:
         with on_stderr() as progress:
             regression = unskew.estimate(
-                data, report=drafts.get(report), progress=progress, **given
+                data, report=drafts.get(report), progress=progress, **keywords
             )
         if out:
             write_table(regression.table.reset_index(), drafts[out], guard=True)
+
     written = "".join(f"\nWrote {path}." for path in (out, report) if path)
-    say(f"{regression}{written}", regression.summary, as_json)
+    print_result(f"{regression}{written}", regression.summary, as_json)
 
 
 @contextmanager
 def _written_together(*targets: Path | None) -> Iterator[dict[Path, Path]]:
-    """A draft for each of the files that were asked for."""
+    """Yield a draft for each target that is not None. All are put in place, or none is."""
     from unskew.files import staged_together
 
-    asked = [target for target in targets if target]
-    with staged_together(asked) as drafts:
-        yield dict(zip(asked, drafts, strict=True))
+    paths = [target for target in targets if target]
+    with staged_together(paths) as drafts:
+        yield dict(zip(paths, drafts, strict=True))

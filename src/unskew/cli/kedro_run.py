@@ -23,17 +23,24 @@ def cli() -> None:
 @cli.command(params=project.run.params, help=project.run.help)
 @click.pass_context
 def run(context: click.Context, /, **options: Any) -> None:
-    chosen = options["pipelines"] or options["pipeline"] or options["conf_source"]
-    if not chosen and Path("conf", FOLDER, f"{DEMO}.yml").exists():
+    is_specified = options["pipelines"] or options["pipeline"] or options["conf_source"]
+    if not is_specified and Path("conf", FOLDER, f"{DEMO}.yml").exists():
         options["pipelines"] = [DEMO]  # for `__default__`, Kedro would build every pipeline
+
     with plain_exits(), unwrapped():
         try:
             context.invoke(project.run, **options)
         except MissingConfigException as error:
             raise ConfigError(f"{error}. Check `--conf-source` and `--env`.") from error
         except ValueError:
-            known = sorted(set(pipelines) - {"__default__"})
-            for kind in "pipelines", "namespaces":
-                for name in set(options[kind] or ()) - {*known, "__default__"}:
-                    raise ConfigError(f"--{kind} has no {name!r}. {suggest(name, known)}") from None
+            _check_pipeline_names(options)
             raise
+
+
+def _check_pipeline_names(options: dict[str, Any]) -> None:
+    """Explain an unknown pipeline or namespace, for which Kedro raises a bare ValueError."""
+    known = sorted(set(pipelines) - {"__default__"})
+    for option in "pipelines", "namespaces":
+        for name in options[option] or ():
+            if name not in known and name != "__default__":
+                raise ConfigError(f"--{option} has no {name!r}. {suggest(name, known)}") from None

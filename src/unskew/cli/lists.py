@@ -1,4 +1,4 @@
-"""The commands that make lists of items, and the vectors behind them."""
+"""`unskew recommend`, `similar` and `export`: write lists of items, or the vectors behind them."""
 
 import re
 from pathlib import Path
@@ -9,9 +9,10 @@ import click
 import unskew
 from unskew.cli import options
 from unskew.cli.options import PATH
-from unskew.cli.output import say
+from unskew.cli.output import print_result
 
-_QUESTIONS = {
+_CONDITION = re.compile(r"(?P<column>[^=<>]+)(?:==?|(?=[<>]))(?P<value>.+)")
+_GOALS = {
     "picked": "what each user is likely to pick and like (goal: picked)",
     "liked": "what each user would like if shown (goal: liked)",
 }
@@ -41,7 +42,7 @@ _item_features = click.option(
 @options.table_out
 @options.as_json
 def recommend(
-    model: Path, where: tuple[str, ...], out: Path, no_guard: bool, as_json: bool, **given: Any
+    model: Path, where: tuple[str, ...], out: Path, no_guard: bool, as_json: bool, **keywords: Any
 ) -> None:
     """List each user's best items, leaving out those in their log.
 
@@ -53,28 +54,35 @@ def recommend(
 
     check_output(out)
     loaded = unskew.load(model)
-    lists = loaded.recommend(where=_conditions(where), **given)
+    lists = loaded.recommend(where=_parse_conditions(where), **keywords)
     write_table(lists, out, guard=not no_guard)
-    served, about = lists.iloc[:, 0].nunique(), loaded._describe(lists)
-    text = (
-        f"Wrote lists for {served:,} {lists.columns[0]}s to {out}. "
-        f"They hold {_QUESTIONS[about['goal']]}. "
-        f"They cover {about['coverage']:.1%} of the catalogue, with items "
-        f"{about['popularity']:.1f} times as popular as the average."
-    )
-    text = text if served else f"Wrote {out}, which holds no list."
-    say(text, {"out": str(out), "users": served, **about}, as_json)
+
+    list_owner = lists.columns[0]
+    n_lists = lists.iloc[:, 0].nunique()
+    summary = loaded._describe(lists)
+    if n_lists:
+        text = (
+            f"Wrote lists for {n_lists:,} {list_owner}s to {out}. "
+            f"They hold {_GOALS[summary['goal']]}. "
+            f"They cover {summary['coverage']:.1%} of the catalogue, with items "
+            f"{summary['popularity']:.1f} times as popular as the average."
+        )
+    else:
+        text = f"Wrote {out}, which holds no list."
+    print_result(text, {"out": str(out), "users": n_lists, **summary}, as_json)
 
 
-def _conditions(given: tuple[str, ...]) -> dict[str, list[str]]:
-    conditions: dict[str, list[str]] = {}
-    for condition in given:
-        if not (parts := re.fullmatch(r"([^=<>]+)(?:==?|(?=[<>]))(.+)", condition)):
+def _parse_conditions(conditions: tuple[str, ...]) -> dict[str, list[str]]:
+    """Group the values of `--where` by column. A comparison keeps its sign, as in "<20"."""
+    by_column: dict[str, list[str]] = {}
+    for condition in conditions:
+        match = _CONDITION.fullmatch(condition)
+        if not match:
             raise unskew.ConfigError(
                 f"Cannot use --where {condition}. Write it like genre=Horror or 'price<20'."
             )
-        conditions.setdefault(parts[1].strip(), []).append(parts[2])
-    return conditions
+        by_column.setdefault(match["column"].strip(), []).append(match["value"])
+    return by_column
 
 
 @click.command()
@@ -86,7 +94,7 @@ def _conditions(given: tuple[str, ...]) -> dict[str, list[str]]:
 @options.table_out
 @options.as_json
 def similar(
-    model: Path, items: Path | None, out: Path, no_guard: bool, as_json: bool, **given: Any
+    model: Path, items: Path | None, out: Path, no_guard: bool, as_json: bool, **keywords: Any
 ) -> None:
     """List the items that are most like each item.
 
@@ -97,10 +105,12 @@ def similar(
 
     check_output(out)
     loaded = unskew.load(model)
-    lists = loaded.similar(items, **given)
+    lists = loaded.similar(items, **keywords)
     write_table(lists, out, guard=not no_guard)
     count = lists["item"].nunique()
-    say(f"Wrote lists for {count:,} items to {out}.", {"out": str(out), "items": count}, as_json)
+    print_result(
+        f"Wrote lists for {count:,} items to {out}.", {"out": str(out), "items": count}, as_json
+    )
 
 
 @click.command()
@@ -115,4 +125,4 @@ def export(model: Path, out: Path, as_json: bool) -> None:
     """
     unskew.load(model).export(out)
     text = f"Wrote users.parquet and items.parquet in {out}. Rank items by inner product."
-    say(text, {"out": str(out)}, as_json)
+    print_result(text, {"out": str(out)}, as_json)

@@ -22,38 +22,46 @@ from unskew.cli import (
 from unskew.cli.exits import plain_exits
 from unskew.safeguards.outputs import protecting
 
-_WRITTEN = "out", "report", "journal", "checkpoint", "folder", "settings_from"
+_OUTPUT_PARAMETERS = "out", "report", "journal", "checkpoint", "folder", "settings_from"
 """Any other path that a command takes is an input. A refit may replace its `settings_from`."""
 
 
-class _Stderr(logging.Handler):
+class _StderrHandler(logging.Handler):
+    """Prints log records on stderr, with no decoration but "Warning:"."""
+
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         click.echo(prefix + record.getMessage(), err=True)
 
 
-def _keeping_inputs(command: click.Command) -> None:
-    """Whatever the command writes, it cannot change a file or folder that it was given to read."""
+def _protect_inputs(command: click.Command) -> None:
+    """Wrap a command, so that it cannot change a file or folder that it was given to read."""
     callback = command.callback
     assert callback
 
     @wraps(callback)
-    def guarded(**given: Any) -> Any:
+    def guarded(**keywords: Any) -> Any:
         inputs: list[object] = []
         for parameter in command.params:
-            if isinstance(parameter.type, click.Path) and parameter.name not in _WRITTEN:
-                paths = given[str(parameter.name)]
-                inputs.extend(paths if isinstance(paths, tuple) else [paths])
+            if isinstance(parameter.type, click.Path) and parameter.name not in _OUTPUT_PARAMETERS:
+                paths = keywords[str(parameter.name)]
+                if isinstance(paths, tuple):
+                    inputs.extend(paths)
+                else:
+                    inputs.append(paths)
         with protecting(*inputs):
-            return callback(**given)
+            return callback(**keywords)
 
     command.callback = guarded
 
 
 class _Commands(click.Group):
+    """Runs each command with unskew's log on stderr, and with plain exits."""
+
     def invoke(self, ctx: click.Context) -> Any:
-        logger, handler = logging.getLogger("unskew"), _Stderr()
-        level = logger.level
+        logger = logging.getLogger("unskew")
+        handler = _StderrHandler()
+        previous_level = logger.level
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
         try:
@@ -61,7 +69,7 @@ class _Commands(click.Group):
                 return super().invoke(ctx)
         finally:
             logger.removeHandler(handler)
-            logger.setLevel(level)
+            logger.setLevel(previous_level)
 
 
 @click.group(
@@ -97,4 +105,4 @@ def main() -> None:
 
 
 for _command in main.commands.values():
-    _keeping_inputs(_command)
+    _protect_inputs(_command)

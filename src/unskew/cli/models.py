@@ -1,4 +1,4 @@
-"""The commands that train, use and audit one model."""
+"""`unskew fit`, `predict` and `audit`: train, use and audit one model."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ import click
 import unskew
 from unskew.cli import options
 from unskew.cli.options import PATH
-from unskew.cli.output import say
+from unskew.cli.output import print_result
 from unskew.progress import on_stderr
 
 
@@ -37,7 +37,7 @@ def fit(
     assignments: tuple[str, ...],
     settings_from: Path | None,
     as_json: bool,
-    **given: Any,
+    **keywords: Any,
 ) -> None:
     """Train one model. Columns go by header, or by position from 1.
 
@@ -51,24 +51,32 @@ def fit(
     from unskew.core.storage import check_destination
     from unskew.safeguards.outputs import protecting
 
-    earlier = unskew.load(settings_from) if settings_from else None
-    settings = with_dotted(earlier.settings if earlier else {}, options.assigned(assignments))
-    given["method"] = given["method"] or (earlier and earlier.method)
-    given["device"] = settings.pop("device", given["device"])
+    base_settings = {}
+    if settings_from:
+        earlier = unskew.load(settings_from)
+        base_settings = earlier.settings
+        if not keywords["method"]:
+            keywords["method"] = earlier.method
+    settings = with_dotted(base_settings, options.parse_settings(assignments))
+    keywords["method"] = keywords["method"] or None
+    keywords["device"] = settings.pop("device", keywords["device"])
+
     check_destination(out)
     # A journal or a checkpoint in the model's folder would leave the model no place to go.
     with protecting(out), on_stderr() as progress:
-        model = unskew.fit(data, settings=settings, progress=progress, **given)
+        model = unskew.fit(data, settings=settings, progress=progress, **keywords)
     model.save(out)
+
+    notes = record_of(model).notes
     summary = {
         "out": str(out),
         "task": model.task,
         "method": model.method,
         "settings": model.settings,
+        "notes": notes,
     }
-    notes = record_of(model).notes
     lines = [f"Saved a {model.task} model ({model.method}) in {out}", *notes]
-    say("\n".join(lines), summary | {"notes": notes}, as_json)
+    print_result("\n".join(lines), summary, as_json)
 
 
 @click.command()
@@ -78,7 +86,9 @@ def fit(
 @click.option("--interval", is_flag=True, help="Add the 90% posterior interval: low and high.")
 @options.history
 @options.as_json
-def predict(model: Path, rows: Path, out: Path, no_guard: bool, as_json: bool, **more: Any) -> None:
+def predict(
+    model: Path, rows: Path, out: Path, no_guard: bool, as_json: bool, **keywords: Any
+) -> None:
     """Score each row of ROWS. Its columns are named as in training.
 
     \b
@@ -90,24 +100,27 @@ def predict(model: Path, rows: Path, out: Path, no_guard: bool, as_json: bool, *
     check_format(out)
     loaded = unskew.load(model)
     check_writable(out)
-    scores = loaded.predict(rows, **more)
+    scores = loaded.predict(rows, **keywords)
     write_table(scores, out, guard=not no_guard)
+
     fallbacks = int(scores["fallback"].sum())
     summary = {"out": str(out), "rows": len(scores), "fallbacks": fallbacks}
-    say(f"Wrote {len(scores):,} scores to {out} ({fallbacks:,} fallbacks)", summary, as_json)
+    print_result(
+        f"Wrote {len(scores):,} scores to {out} ({fallbacks:,} fallbacks)", summary, as_json
+    )
 
 
 @click.command()
 @click.argument("model", type=PATH)
 @click.argument("data", type=PATH)
 @click.option("--outcomes", type=PATH, help="Events: a file with each id's label.")
-@options.of_counts
+@options.count_roles
 @click.option("--halve", metavar="A,B", help="Try it with each measured half as often.")
 @click.option("--shift", multiple=True, metavar="COL=DELTA", help="Try it with its gaps measured.")
 @click.option("--out", type=PATH, help="Also write the three plots, as an HTML page.")
 @options.seed
 @options.as_json
-def audit(model: Path, data: Path, out: Path | None, as_json: bool, **given: Any) -> None:
+def audit(model: Path, data: Path, out: Path | None, as_json: bool, **keywords: Any) -> None:
     """Test whether MODEL predicts from how many values a row of DATA has.
 
     \b
@@ -121,11 +134,12 @@ def audit(model: Path, data: Path, out: Path | None, as_json: bool, **given: Any
         if out.suffix.lower() != ".html":
             raise unskew.ConfigError(f"The audit's page is HTML. End {out} in .html.")
         check_writable(out)
+
     loaded = unskew.load(model)
-    given["shift"] = given["shift"] or None
-    found = unskew.audit_sparsity(loaded, data, **given)
+    keywords["shift"] = keywords["shift"] or None  # click passes () if it is not given
+    result = unskew.audit_sparsity(loaded, data, **keywords)
     if out:
         from unskew.report.page import render_audit
 
-        write_text(out, render_audit(loaded.method, found, str(model), str(data)))
-    say(found.sentence, asdict(found), as_json)
+        write_text(out, render_audit(loaded.method, result, str(model), str(data)))
+    print_result(result.sentence, asdict(result), as_json)

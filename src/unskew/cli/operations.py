@@ -1,4 +1,4 @@
-"""The commands that keep a model in service."""
+"""`unskew serve`, `retrain`, `rollback` and `schedule`: keep a model in service."""
 
 import json
 from functools import partial
@@ -6,11 +6,11 @@ from functools import partial
 import click
 
 from unskew.cli import options
-from unskew.cli.output import say
+from unskew.cli.output import print_result
 from unskew.ops.workspace import find_workspace
 from unskew.progress import on_stderr
 
-_REFUSED = 3
+_EXIT_REFUSED = 3
 
 
 @click.command()
@@ -60,7 +60,7 @@ def retrain(experiment: str, force: bool, as_json: bool) -> None:
         summary = retraining.retrain(loaded, read, workspace, force, progress)
     click.echo(json.dumps(summary, indent=1))
     if summary["outcome"] == "refused":
-        raise SystemExit(_REFUSED)
+        raise SystemExit(_EXIT_REFUSED)
 
 
 @click.command()
@@ -100,10 +100,10 @@ def schedule(experiment: str, scheduler: str, every: str, at: str, as_json: bool
     \b
     unskew schedule mine --for systemd --every week
     """
-    from unskew.ops.schedule import schedule as written_out
+    from unskew.ops.schedule import schedule as render_schedule
     from unskew.pipelines.experiments import load_experiment
 
     workspace = find_workspace()
     name = load_experiment(workspace, experiment).name
-    text = written_out(name, workspace, scheduler, every, at)
-    say(text, {"for": scheduler, "text": text}, as_json)
+    text = render_schedule(name, workspace, scheduler, every, at)
+    print_result(text, {"for": scheduler, "text": text}, as_json)

@@ -14,10 +14,13 @@ PATH = click.Path(path_type=Path)
 
 
 def column(name: str, meaning: str) -> Decorator:
+    """Make an option that names a column."""
     return click.option(name, metavar="COL", help=meaning)
 
 
-def _together(*options: Decorator) -> Decorator:
+def _option_group(*options: Decorator) -> Decorator:
+    """Combine options into one decorator, which lists them in this order."""
+
     def add(command: Any) -> Any:
         for option in reversed(options):
             command = option(command)
@@ -42,13 +45,13 @@ history = click.option(
 no_guard = click.option(
     "--no-guard", is_flag=True, help="Write text like =1+1 as it is, in CSV too."
 )
-table_out = _together(
+table_out = _option_group(
     click.option("--out", required=True, type=PATH, help="A .csv, .tsv, .parquet or .jsonl file."),
     no_guard,
 )
 
 _label = column("--label", "What to predict. A log without it is all positives.")
-_of_a_log = _together(
+_log_roles = _option_group(
     column("--user", "Logs: the user ids."),
     column("--item", "Logs: the item ids."),
     click.option("--random", type=PATH, help="Logs: randomly exposed rows, with the same columns."),
@@ -69,7 +72,7 @@ _of_a_log = _together(
     click.option("--user-features", type=PATH, help="Logs: a table with user ids first."),
     click.option("--item-features", type=PATH, help="Logs: a table with item ids first."),
 )
-_of_a_table = _together(
+_table_roles = _option_group(
     column("--time", "When each row happened."),
     click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="For 03/04/25."),
     column("--id", "Tables: each case's id."),
@@ -79,7 +82,7 @@ _of_a_table = _together(
     click.option("--missing", multiple=True, metavar="COL=VALUE", help="A gap's stand-in."),
     click.option("--decimal", type=click.Choice(["point", "comma"]), help="For 1,234."),
 )
-_of_events = _together(
+_event_roles = _option_group(
     column("--variable", "Events: what was measured."),
     column("--value", "Events: the reading."),
     click.option("--outcomes", type=PATH, help="Events: a file with each id's label."),
@@ -87,7 +90,7 @@ _of_events = _together(
     click.option("--until", type=float, help="Events: leave out those after this time."),
     click.option("--steps", type=int, help="Events: how many steps of time. Default: up to 48."),
 )
-of_counts = _together(
+count_roles = _option_group(
     click.option("--layer", help="Counts: the layer of an .h5ad file that holds them."),
     click.option(
         "--cells", type=click.Choice(["rows", "columns"]), help="Counts: where cells are."
@@ -95,21 +98,24 @@ of_counts = _together(
 )
 _counts = click.option("--counts", is_flag=True, help="DATA is a matrix of cells and genes.")
 _classes = click.option("--classes", is_flag=True, help="Tables: the label's numbers are classes.")
-roles = _together(
-    _label, positive, _classes, _of_a_log, _of_a_table, _of_events, _counts, of_counts
+roles = _option_group(
+    _label, positive, _classes, _log_roles, _table_roles, _event_roles, _counts, count_roles
 )
-roles_for_filling = _together(
+impute_roles = _option_group(
     column("--label", "A column to keep out of it."),
-    _of_a_table,
+    _table_roles,
     _counts,
-    of_counts,
+    count_roles,
     column("--batch", "Counts: each cell's batch, whose effect the latent space leaves out."),
 )
 
 
-def assigned(assignments: tuple[str, ...]) -> dict[str, str]:
-    """Values stay text, which the method's settings then convert."""
+def parse_settings(assignments: tuple[str, ...]) -> dict[str, str]:
+    """Parse each `--set KEY=VALUE`. The values stay text, which a method's settings convert."""
+    settings = {}
     for assignment in assignments:
         if "=" not in assignment:
             raise ConfigError(f"Cannot use --set {assignment}. Write it like --set rank=16.")
-    return {key.strip(): value for key, value in (a.split("=", 1) for a in assignments)}
+        key, value = assignment.split("=", 1)
+        settings[key.strip()] = value
+    return settings

@@ -1,9 +1,10 @@
-"""A command's result on stdout."""
+"""Print a command's result on stdout."""
 
 import json
 
 import click
 
 
-def say(text: str, document: object, as_json: bool) -> None:
+def print_result(text: str, document: object, as_json: bool) -> None:
+    """Print the text or, with `as_json`, the document."""
     click.echo(json.dumps(document, indent=1) if as_json else text)

@@ -1,4 +1,4 @@
-"""The command that says what a policy would earn."""
+"""`unskew value`: estimate what a policy would earn."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ import click
 import unskew
 from unskew.cli import options
 from unskew.cli.options import PATH, column
-from unskew.cli.output import say
+from unskew.cli.output import print_result
 
 
 @click.command()
@@ -28,12 +28,12 @@ from unskew.cli.output import say
 @click.option("--out", type=PATH, help="Also write an HTML page.")
 @options.seed
 @options.as_json
-def value(log: Path, as_json: bool, **given: Any) -> None:
+def value(log: Path, as_json: bool, **keywords: Any) -> None:
     """Estimate the mean label that LOG would have had under another policy.
 
     \b
     unskew value week2.csv --user user --item item --label click \\
         --position slot --propensity p --model model --out value.html
     """
-    found = unskew.value(log, **given)
-    say(str(found), found.json(), as_json)
+    valuation = unskew.value(log, **keywords)
+    print_result(str(valuation), valuation.json(), as_json)

@@ -1,4 +1,4 @@
-"""The commands that act on a workspace."""
+"""`unskew fetch`, `ui`, `init` and `stages`: the commands that act on a workspace."""
 
 import webbrowser
 from contextlib import suppress
@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from unskew.cli import options
-from unskew.cli.output import say
+from unskew.cli.output import print_result
 from unskew.ops.workspace import find_workspace
 from unskew.progress import on_stderr
 
@@ -31,9 +31,9 @@ def fetch(name: str, as_json: bool) -> None:
     with on_stderr() as progress:
         folder = download.fetch(source, find_workspace() / "data" / "01_raw", progress)
     census = source.read(folder).census()
-    what, count = next(iter(census.items()))
-    text = f"{source.name} is in {folder}, with {count:,} {what}."
-    say(text, {"folder": str(folder), "counts": census}, as_json)
+    unit, count = next(iter(census.items()))
+    text = f"{source.name} is in {folder}, with {count:,} {unit}."
+    print_result(text, {"folder": str(folder), "counts": census}, as_json)
 
 
 @click.command()
@@ -60,6 +60,7 @@ def ui(port: int, no_browser: bool) -> None:
     if store.served:
         click.echo("The runs are in your Databricks workspace, under Experiments.")
         return
+
     store.require_runs()
     click.echo("Starting MLflow. Ctrl-C stops it.", err=True)
     with suppress(KeyboardInterrupt), serving(store.uri, port) as (address, server):
@@ -82,7 +83,7 @@ def init(folder: Path, as_json: bool) -> None:
     initialise(folder)
     dvc_stages.write(folder.absolute(), dvc_stages.enabled(folder) or ["demo"])
     text = f"{folder} is a workspace. Run `kedro run` in it, or add to conf/base/experiments."
-    say(text, {"folder": str(folder)}, as_json)
+    print_result(text, {"folder": str(folder)}, as_json)
 
 
 @click.command()
@@ -99,4 +100,4 @@ def stages(experiments: tuple[str, ...], as_json: bool) -> None:
     workspace = find_workspace()
     names = list(dict.fromkeys(experiments)) or dvc_stages.enabled(workspace) or ["demo"]
     dvc_stages.write(workspace, names)
-    say(f"`dvc repro` now builds {', '.join(names)}.", {"experiments": names}, as_json)
+    print_result(f"`dvc repro` now builds {', '.join(names)}.", {"experiments": names}, as_json)

@@ -1,4 +1,4 @@
-"""An experiment file, validated."""
+"""Experiment: the validated content of an experiment file, which also trains its methods."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
@@ -25,9 +25,12 @@ from unskew.training.hardware import resolve_device
 from unskew.training.tuning import Tuning
 
 _ALL = "all"
+"""The entry of `settings` that applies to every method."""
 
 
 class Retraining(Config):
+    """The `retrain` section of an experiment file."""
+
     method: Label | None = None
     """What `unskew retrain` trains. By default `auto` if it is a method, or else the last."""
     gate: float = Field(0.1, gt=0, lt=1)
@@ -41,6 +44,8 @@ class Retraining(Config):
 
 
 class Experiment(Design):
+    """An experiment file: where the data comes from, what is trained, and how it is run."""
+
     name: str
     """The file's name, which is also its one top-level key. Do not give it again."""
     source: DataSource
@@ -68,21 +73,14 @@ class Experiment(Design):
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         try:
-            candidates = [
-                self.candidate(label) for label in (*self.methods, *self.settings) if label != _ALL
-            ]
-            known = {
-                key for candidate in candidates for key in candidate.method.settings.model_fields
-            }
-            for key in self.settings.get(_ALL, {}).keys() - known:
-                raise ConfigError(
-                    f"no method has the setting {key!r}. {suggest(key, sorted(known))}"
-                )
+            self._check_settings()
             self.source.check()
             if self.retrain.method:
                 self.candidate(self.retrain.method)
         except ConfigError as error:
+            # Pydantic collects only ValueErrors into its report.
             raise ValueError(error.message) from None
+
         for key, values in (("methods", self.methods), ("seeds", self.seeds)):
             if len(set(values)) < len(values):
                 raise ValueError(f"{key} lists an entry twice. Remove one.")
@@ -91,8 +89,20 @@ class Experiment(Design):
             raise ValueError(f"there is no metric {self.metric!r}. {choices}")
         return self
 
+    def _check_settings(self) -> None:
+        """Validate each method's settings, and refuse a shared one that no method has."""
+        labels = [label for label in (*self.methods, *self.settings) if label != _ALL]
+        methods = [self.candidate(label).method for label in labels]
+        known = {key for method in methods for key in method.settings.model_fields}
+        for key in self.settings.get(_ALL, {}):
+            if key not in known:
+                raise ConfigError(
+                    f"no method has the setting {key!r}. {suggest(key, sorted(known))}"
+                )
+
     @property
     def its_task(self) -> AnyTask:
+        """The Task that `task` names."""
         return TASKS[self.task]
 
     @property
@@ -101,8 +111,10 @@ class Experiment(Design):
 
     @property
     def shares(self) -> SplitConfig:
-        undecided = self.split.stable is None
-        return self.split.updated({"stable": bool(self.source.paths)}) if undecided else self.split
+        """The `split` section, with `stable` filled in: by default, a user's own files are."""
+        if self.split.stable is None:
+            return self.split.updated({"stable": bool(self.source.paths)})
+        return self.split
 
     @property
     def metrics(self) -> dict[str, Metric]:
@@ -111,26 +123,30 @@ class Experiment(Design):
     def verdict_metric(
         self, split: Split, candidates: Sequence[AnyCandidate] | None = None
     ) -> Metric:
-        """The experiment's own, or else the task's first that can compare these candidates."""
+        """Return the metric that was named, or else the task's first that suits the candidates."""
         task = self.its_task
         candidates = candidates or self.candidates
-        usual = {metric.name: metric for metric in task.usual_metrics(self, split)}
-        estimators = [c for c in candidates if not task.ranks_only(c, split)]
+        available = {metric.name: metric for metric in task.usual_metrics(self, split)}
+        n_estimating = sum(not task.ranks_only(candidate, split) for candidate in candidates)
+
         if self.metric is None:
-            losses_compare = len(estimators) >= min(2, len(candidates))
-            return next(m for m in usual.values() if losses_compare or not m.needs_probabilities)
-        if self.metric not in usual:
-            choices = suggest(self.metric, usual)
+            # A loss can compare only methods that estimate the label, and it takes two of them.
+            can_use_loss = n_estimating >= min(2, len(candidates))
+            return next(m for m in available.values() if can_use_loss or not m.needs_probabilities)
+
+        if self.metric not in available:
+            choices = suggest(self.metric, available)
             raise ConfigError(f"These rows cannot tell methods apart by {self.metric}. {choices}")
-        if usual[self.metric].needs_probabilities and not estimators:
+        metric = available[self.metric]
+        if metric.needs_probabilities and n_estimating == 0:
             raise ConfigError(
                 f"{self.metric} is for probabilities, and these methods' scores only rank. "
                 "Leave out the metric, or add a method that estimates the label."
             )
-        return usual[self.metric]
+        return metric
 
     def accept(self, data: Dataset) -> Dataset:
-        """Refuse data that is for another task."""
+        """Return the data, unless it poses another task."""
         if data.task != self.task:
             raise ConfigError(
                 f"Experiment {self.name}: the task is {self.task}, which is for when "
@@ -145,18 +161,23 @@ class Experiment(Design):
         progress: Progress,
         journal: Path | None = None,
     ) -> Iterator[Model]:
-        """Every method on every seed's split."""
+        """Train every method on every seed's split."""
         self.check(splits)
         for seed, label in product(self.seeds, self.methods):
             yield self.fit(label, seed, splits[seed].training, profiles[seed], progress, journal)
 
     def check(self, splits: Mapping[int, Split]) -> None:
         """Refuse splits that lack a seed, or that cannot serve the metric and every method."""
-        for seed in set(self.seeds) - splits.keys():
-            raise DataError(f"There is no split for seed {seed}. Run the whole experiment again.")
-        self.verdict_metric(splits[self.seeds[0]])
+        for seed in self.seeds:
+            if seed not in splits:
+                raise DataError(
+                    f"There is no split for seed {seed}. Run the whole experiment again."
+                )
+
+        first_split = splits[self.seeds[0]]
+        self.verdict_metric(first_split)
         for candidate in self.candidates:
-            self.its_task.check(candidate, splits[self.seeds[0]].training)
+            self.its_task.check(candidate, first_split.training)
 
     def fit(
         self,
@@ -167,19 +188,22 @@ class Experiment(Design):
         progress: Progress,
         journal: Path | None,
     ) -> Model:
+        """Fit one method on one split's training part."""
         tuning = Tuning(self.trials, journal) if self.trials else None
         job = Job(seed, resolve_device(self.device), tuning=tuning, progress=progress)
         return self.its_task.fit(self.candidate(label), training, profile, job)
 
     def fit_all(self, label: str, data: Dataset, progress: Progress) -> Model:
-        """As `unskew fit` would, with this experiment's settings."""
+        """Fit a method on all rows as `unskew fit` would, with this experiment's settings."""
         job = Job.final(self.seeds[0], self.device, progress, self.trials)
         return self.its_task.fit_all(self.candidate(label), data, job)
 
     def candidate(self, label: str) -> Candidate[Any, Any]:
-        given = dict(self.settings.get(label, {}))
-        method = method_of(self.its_task, str(given.pop("method", label)))
-        common = self.settings.get(_ALL, {}).items()
-        return method.candidate(
-            {k: v for k, v in common if k in method.settings.model_fields} | given, label
-        )
+        settings = dict(self.settings.get(label, {}))
+        method = method_of(self.its_task, str(settings.pop("method", label)))
+        shared = {
+            key: value
+            for key, value in self.settings.get(_ALL, {}).items()
+            if key in method.settings.model_fields
+        }
+        return method.candidate(shared | settings, label)

@@ -1,4 +1,4 @@
-"""A method that could not be trained. It takes the place of its models, so the others go on."""
+"""Record a method that could not be trained, so that the other methods can go on."""
 
 import traceback
 from collections.abc import Iterable
@@ -10,13 +10,17 @@ from unskew.errors import TrainingError, UnskewError
 
 @dataclass(frozen=True)
 class Failure:
+    """Stands in for the models of a method that failed."""
+
     label: str
     reason: str
+    """The message of an error that the user can mend, or else a traceback."""
 
     @classmethod
     def of(cls, label: str, error: Exception) -> Self:
-        mendable = isinstance(error, UnskewError) and error.message
-        return cls(label, mendable or "".join(traceback.format_exception(error)).strip())
+        if isinstance(error, UnskewError) and error.message:
+            return cls(label, error.message)
+        return cls(label, "".join(traceback.format_exception(error)).strip())
 
     @property
     def is_a_bug(self) -> bool:
@@ -28,6 +32,10 @@ class Failure:
 
 
 def error_for(failures: Iterable[Failure], remedy: str = "") -> Exception:
+    """Combine failures into one error. If any is a bug, it is not shown as the user's fault."""
     failures = list(failures)
-    message = "\n".join([*(f"{f.label} failed. {f.reason}" for f in failures), remedy]).strip()
-    return (RuntimeError if any(f.is_a_bug for f in failures) else TrainingError)(message)
+    lines = [f"{failure.label} failed. {failure.reason}" for failure in failures]
+    message = "\n".join([*lines, remedy]).strip()
+    if any(failure.is_a_bug for failure in failures):
+        return RuntimeError(message)
+    return TrainingError(message)

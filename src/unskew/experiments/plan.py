@@ -1,4 +1,4 @@
-"""A sensible experiment for a user's own data."""
+"""Plan the experiment that `unskew compare` runs on a user's data."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,22 +17,29 @@ def plan(
     split: str | None = None,
     test_from: object = None,
     settings: Mapping[str, Any] | None = None,
-    **keys: Any,
+    **other_keys: Any,
 ) -> Experiment:
-    """Checked against the data. Whatever is None is chosen to suit it."""
-    task, by = TASKS[data.task], split or (test_from is not None and "time")
+    """Build an experiment and check it against the data. The task chooses whatever is None."""
+    task = TASKS[data.task]
     values: dict[str, Any] = {"source": source, "task": task.name} | task.plan(data)
-    if by:
-        values["split"] = values["split"] | {"by": by}
+
+    if not split and test_from is not None:
+        split = "time"
+    if split:
+        values["split"] = values["split"] | {"by": split}
     if test_from is not None:
         values["split"] = values["split"] | {"test_from": test_from}
-    if by in ("time", "last"):
+    if split in ("time", "last"):
         values["seeds"] = 1  # every seed would give the same split
+
+    if isinstance(methods, str):
+        methods = methods.replace(",", " ")
     if methods:
-        values["methods"] = methods.replace(",", " ") if isinstance(methods, str) else methods
+        values["methods"] = methods
     if settings:
         values["settings"] = {"all": with_dotted({}, settings)}
-    values |= {key: value for key, value in keys.items() if value is not None}
+    values |= {key: value for key, value in other_keys.items() if value is not None}
+
     experiment = Experiment.parse(values | {"name": name, "refit": True}, "The comparison")
     for candidate in experiment.candidates:
         task.check(candidate, data)

@@ -1,4 +1,4 @@
-"""Every model's scores on its own split's held-out rows, in one table."""
+"""Collect every model's scores on its split's held-out rows into one table."""
 
 from collections.abc import Callable, Mapping
 
@@ -16,8 +16,13 @@ from unskew.experiments.experiment import Experiment
 def predict_held_out(
     experiment: Experiment, splits: Mapping[int, Split], models: Callable[[str, int], Model]
 ) -> pd.DataFrame:
-    """A row for each seed and held-out row, with a column of scores for each method."""
-    frames, candidates, task = [], experiment.candidates, experiment.its_task
+    """Return a row for each seed and held-out row, with a column of scores for each method.
+
+    `models` returns the model of a method and a seed.
+    """
+    task = experiment.its_task
+    candidates = experiment.candidates
+    frames = []
     for seed in experiment.seeds:
         split = splits[seed]
         frame = task.held_out(split).assign(seed=seed)
@@ -26,7 +31,8 @@ def predict_held_out(
             _check_current(model, split.training.digest, candidate, experiment)
             frame[score_column(candidate.label)] = task.scores(model, split, frame)
             details = task.details(model, split, frame, experiment)
-            frame = frame.assign(**{f"{k}.{candidate.label}": v for k, v in details.items()})
+            columns = {f"{name}.{candidate.label}": values for name, values in details.items()}
+            frame = frame.assign(**columns)
         frames.append(frame)
     return pd.concat(frames, ignore_index=True)
 
@@ -34,12 +40,16 @@ def predict_held_out(
 def _check_current(
     model: Model, digest: str, candidate: AnyCandidate, experiment: Experiment
 ) -> None:
-    """A model left from another split may have trained on this one's test rows."""
+    """Refuse a model of another split or settings. It may have trained on these test rows."""
     record = record_of(model)
-    stored, asked = flattened(record.settings), candidate.settings.model_dump(mode="json")
+    stored = flattened(record.settings)
+    requested = flattened(candidate.settings.model_dump(mode="json"))
     searched = {key for trial in record.trials for key in trial} - candidate.fixed
-    same = all(v in (None, stored.get(k)) or k in searched for k, v in flattened(asked).items())
-    if not same or (record.data_digest, record.method) != (digest, candidate.method.name):
+
+    same_settings = all(
+        value in (None, stored.get(key)) or key in searched for key, value in requested.items()
+    )
+    if not same_settings or record.data_digest != digest or record.method != candidate.method.name:
         raise DataError(
             f"The stored {candidate.label} model for seed {record.seed} was trained on other "
             f"rows or settings. Run `kedro run --pipelines {experiment.name}`."
