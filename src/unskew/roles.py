@@ -35,9 +35,13 @@ class Roles(TypedDict, total=False):
     classes: bool
     drop: str | Sequence[Column] | None
     categories: str | Sequence[Column] | None
+    numbers: str | Sequence[Column] | None
     subgroups: str | Sequence[Column] | None
     missing: str | Sequence[str] | Mapping[str, Any] | None
     decimal: Literal["point", "comma"] | None
+    encoding: str | None
+    separator: str | None
+    sheet: str | int | None
     variable: Column | None
     value: Column | None
     outcomes: Source | None
@@ -55,8 +59,8 @@ def showing_roles(function: Callable[P, R]) -> Callable[P, R]:
     signature = inspect.signature(function)
     named = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
     roles = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-        for name, kind in Roles.__annotations__.items()
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
+        for name, hint in Roles.__annotations__.items()
     ]
     vars(function)["__signature__"] = signature.replace(parameters=[*named, *roles])
     return function

@@ -155,7 +155,9 @@ def check_named_columns(
 
 
 def _is_indexed(row: Sequence[str]) -> bool:
-    return len(row) > 1 and names_an_index(row[0]) and bool(np.isnan(cells.parse(row, False)[0]).all())
+    return (
+        len(row) > 1 and names_an_index(row[0]) and bool(np.isnan(cells.parse(row, False)[0]).all())
+    )
 
 
 def _names(columns: Collection[Column]) -> set[str]:
@@ -174,7 +176,9 @@ def _read(
     for number, sheet in enumerate(chain([first], sheets), 1):
         sheet_header, sheet_places = layout_of(sheet) if number > 1 else (header, places)
         if sheet_places.keys() != places.keys():
-            raise DataError(f"{sheet.origin} and {first.origin} have different columns. Align them.")
+            raise DataError(
+                f"{sheet.origin} and {first.origin} have different columns. Align them."
+            )
         files[rows] = sheet.origin
         with explained(sheet.origin):
             for batch in _batches(sheet, sheet_header, sheet_places):

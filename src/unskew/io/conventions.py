@@ -1,6 +1,6 @@
 """What a user says about cells, and what a model keeps so as to read more rows alike."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 

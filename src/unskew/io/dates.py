@@ -62,7 +62,9 @@ def date_order(texts: pd.Series, where: str) -> DateOrder | None:
     else:
         fix = "Give --dates day-first or month-first."
     example = texts[parts.index[0]]
-    raise DataError(f"{where}: cannot tell the day from the month in dates such as {example!r}. {fix}")
+    raise DataError(
+        f"{where}: cannot tell the day from the month in dates such as {example!r}. {fix}"
+    )
 
 
 def hours_of_dates(texts: pd.Series, order: DateOrder | None, where: str) -> np.ndarray:

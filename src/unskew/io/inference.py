@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from unskew.errors import DataError
-from unskew.io import cells, dates
+from unskew.io import cells, dates, tags
 from unskew.io.cells import Decimal, level_key
 from unskew.io.conventions import EVERY
 from unskew.io.dates import DateOrder
@@ -106,6 +106,11 @@ def _ask_about_marks(column: RawColumn, notation: Notation) -> None:
         raise _Question(
             f"has {notation.commas[column.name]!r}, and the file also has {point!r}. Give "
             f"--decimal comma if both are numbers, or --categories {column.name!r}."
+        )
+    if notation.commas.keys() == {column.name} and tags.are_choices(column.values):
+        raise _Question(
+            f"has {notation.commas[column.name]!r}, which may be a number or several choices. Give "
+            f"--decimal comma, or --categories {column.name!r}."
         )
     if column.name in notation.ambiguous and notation.decimal is None and not notation.commas:
         cell = notation.ambiguous[column.name]
@@ -238,7 +243,9 @@ def _are_categories(words: list[str], numerals: list[str], counts: Mapping[str, 
     if len(numerals) >= max(_MOST_REMARKS, 5 * len(words)):
         return False
     are_grades = all(re.fullmatch(r"\d+ ?(\+|[a-z]|- ?\d+)", word, re.I) for word in words)
-    return are_grades or sum(map(counts.__getitem__, words)) > sum(map(counts.__getitem__, numerals))
+    return are_grades or sum(map(counts.__getitem__, words)) > sum(
+        map(counts.__getitem__, numerals)
+    )
 
 
 def _ask_about_codes(column: RawColumn, values: np.ndarray) -> None:

@@ -65,7 +65,9 @@ class RawColumn:
 
     def counts(self, sentinels: Collection[str]) -> dict[str, int]:
         """Count the cells, without those that are one of `sentinels`."""
-        rows = zip(self.distinct.texts, self.distinct.counts, self.is_marked(sentinels), strict=True)
+        rows = zip(
+            self.distinct.texts, self.distinct.counts, self.is_marked(sentinels), strict=True
+        )
         return {text: int(count) for text, count, is_marked in rows if not is_marked}
 
     def is_marked(self, sentinels: Collection[str]) -> np.ndarray:

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -93,6 +93,22 @@ class Table:
             values=self.frame[role],
             labels=self.labels.get(role, {}),
             categories=self.categories.get(role),
+        )
+
+    def with_copy(self, role: str, copy: str) -> Self:
+        """Repeat a role's column under another role."""
+
+        def extended(by_role: Mapping[str, Any]) -> dict[str, Any]:
+            return {**by_role, copy: by_role[role]} if role in by_role else dict(by_role)
+
+        return replace(
+            self,
+            frame=self.frame.assign(**{copy: self.frame[role]}),
+            columns=extended(self.columns),
+            places=extended(self.places),
+            positions=extended(self.positions),
+            labels=extended(self.labels),
+            categories=extended(self.categories),
         )
 
     def where(self, role: str) -> str:

@@ -1,7 +1,7 @@
 """The column that has the role of time: numbers, clock readings or dates."""
 
 import logging
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from unskew.io import cells, dates
 from unskew.io.dates import DateOrder
 from unskew.io.table import Table
 
-__all__ = ["DateOrder", "TimeScale", "read_times", "time_scale"]
+__all__ = ["DateOrder", "TimeScale", "are_hours_since_1970", "read_times", "time_scale"]
 
 logger = logging.getLogger(__name__)
 
@@ -63,6 +63,12 @@ def read_times(
     return times
 
 
+def are_hours_since_1970(numbers: Any) -> Any:
+    """Mark the numbers that, as hours, lie between 1990 and 2050."""
+    first, last = dates.hours_of_serials(np.array([_SERIAL_OF_1990, _SERIAL_OF_2050]))
+    return (numbers > first) & (numbers < last)
+
+
 def _plain_times(table: Table, role: str) -> np.ndarray:
     column = table.frame[role]
     if column.dtype.kind == "m":
@@ -100,8 +106,9 @@ def _dates(table: Table, role: str, order: DateOrder | None) -> np.ndarray:
 
 
 def _hours_of_numbers(numbers: np.ndarray) -> np.ndarray:
-    """Read a spreadsheet's serial days, and dates such as 20240501."""
+    """Read a spreadsheet's serial days, dates such as 20240501, and hours as they are."""
     hours = np.where(numbers < 2 * _SERIAL_OF_2050, dates.hours_of_serials(numbers), np.nan)
+    hours = np.where(are_hours_since_1970(numbers), numbers, hours)
     is_compact = _may_be_compact(numbers)
     hours[is_compact] = _hours_of_compact(numbers[is_compact])
     return hours

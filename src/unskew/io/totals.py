@@ -66,7 +66,9 @@ def _subtotals(table: Table, columns: list[pd.Series], summed: list[str]) -> np.
     for numbers in _numbers(table, summed):
         others = np.nan_to_num(numbers[~named])
         totals = numbers[named]
-        sums, terms = (np.bincount(runs, w, len(totals))[: len(totals)] for w in (others, others != 0))
+        sums, terms = (
+            np.bincount(runs, w, len(totals))[: len(totals)] for w in (others, others != 0)
+        )
         agrees |= np.isclose(totals, sums, 0.005) & (terms > 1)
         agrees |= np.isclose(totals, others.sum(), 0.005) & (totals > others.max(initial=0))
     return named & (agrees.mean() > 0.75)

@@ -9,12 +9,13 @@ from unskew.core import storage
 from unskew.core.model import FALLBACK, SCORE, Field, Model, Record, Stored
 from unskew.errors import ConfigError
 from unskew.io import Source
-from unskew.io.measurements import level_key
+from unskew.io.cells import level_key
 from unskew.tables import predictor
 from unskew.tables.data.panel import Layout, Panel
 from unskew.tables.data.profile import PanelProfile
 from unskew.tables.predictor import Predictor
 from unskew.tables.readers.panel_file import read_alike
+from unskew.tables.readers.units import out_of_range, require_same_units
 
 
 class PanelRecord(Record):
@@ -26,7 +27,8 @@ class PanelModel(Model):
     """A score is a probability for a two-valued label, and otherwise on the label's scale.
 
     Among three or more classes, each has a `score_CLASS`, and `prediction` is the likeliest.
-    For a density a score is the row's log probability. A row with no usable value is a fallback.
+    For a density a score is the row's log probability. A row is a fallback if it has no usable
+    value, or one far outside the range of training.
     """
 
     _record: PanelRecord
@@ -39,24 +41,41 @@ class PanelModel(Model):
         return f"<Model {self.method}: {len(self._record.layout.variables):,} variables>"
 
     def predict(
-        self, rows: Source, *, interval: bool = False, history: Source | None = None
+        self,
+        rows: Source,
+        *,
+        interval: bool = False,
+        history: Source | None = None,
+        force: bool = False,
     ) -> pd.DataFrame:
         """For events, one row out for each id, in the order of their first lines."""
         if interval or history is not None:
             raise ConfigError(f"A {self.task} model takes no interval or history. Leave them out.")
         layout = self._record.layout
+        scales = self._record.profile.scales
         panel = read_alike(rows, layout)
-        same_rows = isinstance(rows, pd.DataFrame) and layout.grid is None
-        out = pd.DataFrame(index=rows.index if same_rows else None)  # type: ignore[union-attr]
+        if not force:
+            require_same_units(panel, scales)
+
+        result = pd.DataFrame()
+        if isinstance(rows, pd.DataFrame) and layout.grid is None:
+            result = pd.DataFrame(index=rows.index)
+        names = [field.name for field in self._answers]
         if layout.id is not None:
-            taken = [field.name for field in self._answers]
-            keeps_its_name = isinstance(layout.id, str) and layout.id not in taken
-            out[layout.id if keeps_its_name else "id"] = panel.rows["id"].to_numpy()
-        usable = panel.observed & [scale.share > 0 for scale in self._record.profile.scales]
+            keeps_its_name = isinstance(layout.id, str) and layout.id not in names
+            result[layout.id if keeps_its_name else "id"] = panel.rows["id"].to_numpy()
+
         scores = self._predictor(panel.values)
-        columns = [self._classes[scores.argmax(1)], *scores.T] if layout.classes else [scores]
-        answers = zip(self._answers, [*columns, ~usable.any((1, 2))], strict=True)
-        return out.assign(**{field.name: column for field, column in answers})
+        columns = [scores]
+        if layout.classes:
+            columns = [self._classes[scores.argmax(1)], *scores.T]
+        is_usable = panel.observed & [scale.share > 0 for scale in scales]
+        columns.append(~is_usable.any((1, 2)) | out_of_range(panel, scales))
+        return result.assign(**dict(zip(names, columns, strict=True)))
+
+    def _answer(self, request: pd.DataFrame) -> pd.DataFrame:
+        """Requests are scored together, so one's units must not refuse another. Rows are flagged."""
+        return self.predict(request, force=True)
 
     @property
     def _classes(self) -> np.ndarray:
@@ -78,15 +97,15 @@ class PanelModel(Model):
 
     def _signature(self) -> tuple[list[Field], list[Field]]:
         layout = self._record.layout
-        own = [] if layout.id is None else [Field(str(layout.id))]
+        ids = [] if layout.id is None else [Field(str(layout.id))]
         if layout.grid:
             cells = [Field(str(column)) for column in layout.grid.columns.values()]
         else:
-            numbers = {variable.name for variable in layout.variables if variable.levels is None}
+            numbers = {v.name for v in layout.variables if v.levels is None and not v.is_date}
             columns = map(layout.source_of, layout.variables)
             kinds = {name: "double" if name in numbers else "string" for name in columns}
             cells = [Field(name, kind, required=False) for name, kind in kinds.items()]
-        return [*own, *cells], [*own, *self._answers]
+        return [*ids, *cells], [*ids, *self._answers]
 
     @property
     def _holds_rows(self) -> bool:

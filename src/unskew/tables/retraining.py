@@ -7,7 +7,7 @@ import pandas as pd
 
 from unskew.core.design import Design
 from unskew.core.retrainable import Fault, LabelType, Retrainable, ScoredLabels
-from unskew.io.measurements import level_key
+from unskew.io.cells import level_key
 from unskew.stats.metrics import Metric
 from unskew.stats.scored import Scored
 from unskew.stats.shift import SIGNIFICANT_Z, binomial_z

@@ -5,12 +5,16 @@ A column of words is held as each word's place among its levels. A gap, or an un
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from unskew.io import Table, cells
+from unskew.io import Table
+from unskew.io.declared import declared_in
+from unskew.io.inference import categories_in, infer_columns
+from unskew.io.schema import UNKNOWN_LEVEL, Measurements, Variable, read_column, spelling_key
 
 logger = logging.getLogger(__name__)
 
@@ -30,40 +34,60 @@ def roles_of(headers: Iterable[object]) -> dict[str, str]:
 
 
 def levels_of(tables: Sequence[Table], headers: Iterable[str]) -> Levels:
-    """Numbers if every cell is one or a gap, and otherwise the commonest words."""
+    """Infer which columns are numbers, and keep the commonest words of the others."""
+    names = roles_of(headers)
+    columns = []
+    for role, header in names.items():
+        column = tables[0].raw(role, header)
+        if len(tables) > 1:
+            parts = [table.frame[role] for table in tables if role in table.columns]
+            column = replace(column, values=pd.concat(parts, ignore_index=True))
+        columns.append(column)
+    inferred = infer_columns(columns, declared_in(tables[0], names), tables[0].form).columns
+
     levels: dict[str, Sequence[str] | None] = {}
-    for role, header in roles_of(headers).items():
-        counts = pd.concat(t.frame[role].value_counts() for t in tables if role in t.columns)
-        numbers, gaps = cells.parse(counts.index)
-        if np.isfinite(numbers[~gaps]).all():
-            levels[header] = None
-            continue
-        words = counts[~gaps].groupby(_plain(counts.index[~gaps])).sum()
-        if 2 * counts[np.isfinite(numbers)].sum() > words.sum():
-            odd = counts.index[~gaps & ~np.isfinite(numbers)][0]
-            logger.warning("%r is no number, so the column %r is read as categories.", odd, header)
-        kept = words[words > 1].nlargest(_MOST_LEVELS)
-        if 2 * kept.sum() < words.sum():
-            logger.warning("Most values of the column %r are too rare to learn from.", header)
-        levels[header] = sorted(kept.index)
+    for column in columns:
+        read = inferred[column.name]
+        if read.levels is None and not _are_plain_numbers(read):
+            read = categories_in(column)
+        levels[column.name] = None if read.levels is None else _commonest(read)
     return levels
 
 
+def _are_plain_numbers(read: Measurements) -> bool:
+    """A model stores only a context's levels, so any other number must need no type to be read."""
+    variable = read.variable
+    return not (variable.is_date or variable.unit or variable.codes or read.bounds is not None)
+
+
+def _commonest(read: Measurements) -> list[str]:
+    levels = read.levels or []
+    keys = [spelling_key(level) for level in levels]
+    if len(set(keys)) < len(keys):  # they differ only in case
+        keys = levels
+    counts = pd.Series(np.bincount(read.values[~read.gaps].astype(int), minlength=len(keys)), keys)
+    commonest = counts[counts > 1].nlargest(_MOST_LEVELS)
+    if 2 * commonest.sum() < counts.sum():
+        logger.warning(
+            "Most values of the column %r are too rare to learn from.", read.variable.name
+        )
+    return sorted(commonest.index)
+
+
 def read_context(table: Table, levels: Levels) -> dict[str, np.ndarray]:
-    """Each column under its role. One that the table lacks is all gaps."""
+    """Return each column under its role. One that the table lacks is all gaps."""
     columns = {}
     for role, header in roles_of(levels).items():
+        words = levels[header]
         if role not in table.columns:
             columns[role] = np.full(len(table.frame), np.nan)
-            continue
-        codes, distinct = cells.distinct(table.frame[role])
-        if (words := levels[header]) is None:
-            values, gaps = cells.parse(distinct)
-            table.refuse(role, np.append(~np.isfinite(values) & ~gaps, False)[codes], "a number")
+        elif words is None:
+            columns[role], gaps = table.parsed(role)
+            table.refuse(role, ~np.isfinite(columns[role]) & ~gaps, "a number")
         else:
-            places = pd.Index(words, dtype=object).get_indexer(_plain(distinct))
-            values = np.where(places < 0, np.nan, places)
-        columns[role] = np.append(values, np.nan)[codes]
+            variable = Variable(name=header, levels=list(words))
+            codes = read_column(table.raw(role), variable, table.sentinels(role), None).values
+            columns[role] = np.where(codes == UNKNOWN_LEVEL, np.nan, codes)
     return columns
 
 
@@ -71,7 +95,8 @@ def as_written(columns: Mapping[str, np.ndarray] | pd.DataFrame, levels: Levels)
     """The inverse of `read_context`: the columns under their headers, with their words."""
     written = {}
     for role, header in roles_of(levels).items():
-        values, words = np.asarray(columns[role]), levels[header]
+        values = np.asarray(columns[role])
+        words = levels[header]
         if words is not None:
             values = pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), words)
         written[header] = values
@@ -92,8 +117,3 @@ def batches(rows: int, positions: np.ndarray | None, part: str) -> pd.Categorica
 
 def anyone(rows: int) -> pd.Categorical:
     return pd.Categorical.from_codes(np.zeros(rows, np.int8), pd.Index([ANYONE], dtype=object))
-
-
-def _plain(words: pd.Index) -> np.ndarray:
-    texts = pd.Series(words, dtype=object).astype(str).str.normalize("NFKC")
-    return texts.str.strip().str.casefold().str.replace(r"(?<=\d)\.0$", "", regex=True).to_numpy()

@@ -173,6 +173,7 @@ def _finish(
     parts = parts.with_record(
         goal=plan.scores_goal,
         dates=context.dates,
+        dated=context.dated,
         conventions=Conventions(**context.conventions),
     )
     return Recommender(parts)

@@ -11,11 +11,14 @@ import pandas as pd
 
 from unskew.errors import DataError
 from unskew.io import Column, Conventions, Source, Table, cells, read_every_column, tags
-from unskew.io.conventions import Decimal
+from unskew.io.cells import level_key
+from unskew.io.dates import DateOrder
+from unskew.io.declared import declared_in
 from unskew.io.header import plain
 from unskew.io.ids import respelt
-from unskew.io.measurements import decimal_mark, level_key, measurements
-from unskew.io.totals import without_totals
+from unskew.io.inference import infer_columns
+from unskew.io.non_cases import only_cases
+from unskew.io.schema import Measurements
 from unskew.logs.data.features import Features
 from unskew.logs.data.vocabulary import Vocabulary
 
@@ -45,7 +48,7 @@ class Descriptions:
         """`column` is the one that holds these ids in the log."""
         table = read_every_column(source, logged.ids, conventions or Conventions())
         table.require_rows()
-        table = without_totals(table)
+        table = only_cases(table)
         key = _column_of_ids(table, side, logged, column)
         ids = respelt(table.ids(key), logged.ids)
         _check_ids(ids, table.origin, side, logged)
@@ -63,11 +66,14 @@ class Descriptions:
         frame = pd.DataFrame(dict(enumerate(texts))).set_axis(list(map(str, headers)), axis=1)
         return frame.loc[:, ~frame.columns.duplicated()]
 
-    def features(self, drop: Collection[Column] = ()) -> Features | None:
+    def features(
+        self, drop: Collection[Column] = (), dates: DateOrder | None = None
+    ) -> Features | None:
         """None for items that have only titles, which lists can still show."""
-        table, dropped = self.table, {plain(str(column)) for column in drop}
+        table = self.table
+        dropped = {plain(str(column)) for column in drop}
         roles = [role for role in self._roles if plain(str(table.columns[role])) not in dropped]
-        columns = _columns(table, roles)
+        columns = _columns(table, roles, dates)
         features = Features.encode(self.ids, pd.DataFrame(columns)) if columns else None
         if not features and not (self.side == "item" and self._roles):
             raise DataError(
@@ -118,32 +124,37 @@ def _check_ids(ids: pd.Categorical, origin: str, side: str, logged: Vocabulary) 
         logger.warning("%s has no row for %s. They train without features.", origin, lacking)
 
 
-def _columns(table: Table, roles: list[str]) -> dict[str, np.ndarray]:
-    """Numbers, categories as text, and tags as tuples. A gap is NaN or None."""
-    codes = {plain(str(column)) for column in table.conventions.categories}
-    coded = [role for role in roles if plain(str(table.columns[role])) in codes]
-    separators = {role: tags.separator_of(table.frame[role]) for role in roles if role not in coded}
-    separators |= {role: " " for role in separators if role.endswith(":token_seq")}  # RecBole's
-    single = (table.frame[role] for role, separator in separators.items() if not separator)
-    decimal = table.conventions.decimal or decimal_mark(single, table.origin, table.form)
+def _columns(table: Table, roles: list[str], dates: DateOrder | None) -> dict[str, np.ndarray]:
+    """Read numbers, categories as text, and tags as tuples. A gap is NaN or None."""
+    names = {role: str(table.columns[role]) for role in roles}
+    if len(set(names.values())) < len(names):
+        names = {role: role for role in roles}
+    declared = declared_in(table, names, dates)
+    separators = {}
+    for role, name in names.items():
+        if role.endswith(":token_seq"):  # RecBole's
+            separators[role] = " "
+        elif name not in declared.categories:
+            separators[role] = tags.separator_of(table.frame[role]) or ""
+    single = [table.raw(role, name) for role, name in names.items() if not separators.get(role)]
+    read = infer_columns(single, declared, table.form).columns
+
     columns: dict[str, np.ndarray] = {}
-    for role in roles:
-        if separator := separators.get(role):
-            columns |= _several(table, role, separator)
+    for role, name in names.items():
+        if name in read:
+            columns[role] = _values(read[name])
         else:
-            columns[role] = _single(
-                table, role, decimal, "categories" if role in coded else "either"
-            )
+            columns |= _several(table, role, separators[role])
     return columns
 
 
-def _single(table: Table, role: str, decimal: Decimal, kind: str) -> np.ndarray:
-    where = f"{table.origin}, {table.columns[role]!r}"
-    read = measurements(table.frame[role], where, table.sentinels(role), decimal, kind)
+def _values(read: Measurements) -> np.ndarray:
     if read.levels is None:
         return read.values
-    levels = np.array([*map(level_key, read.levels), None], object)
-    return levels[np.nan_to_num(read.values, nan=-1).astype(int)]
+    names = [level_key(level) for level in read.levels]
+    if len(set(names)) < len(names):  # they differ only in case
+        names = read.levels
+    return np.array([*names, None], object)[np.nan_to_num(read.values, nan=-1).astype(int)]
 
 
 def _several(table: Table, role: str, separator: str) -> dict[str, np.ndarray]:

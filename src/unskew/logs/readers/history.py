@@ -14,7 +14,7 @@ from unskew.io.conventions import Conventions
 from unskew.io.header import plain
 from unskew.io.ids import as_ids
 from unskew.io.threshold import Threshold, labels_under
-from unskew.io.times import DateOrder, read_times
+from unskew.io.times import TimeScale, read_times
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
@@ -57,9 +57,9 @@ def read_history(
     kind: Feedback,
     rule: str | None,
     items: Vocabulary,
-    dates: DateOrder | None = None,
-    best_rating: float = 1,
-    conventions: Conventions | None = None,
+    scale: TimeScale,
+    best_rating: float,
+    conventions: Conventions,
 ) -> NewRows:
     """Read it as the model's log was. If it names no user, it is of the one user in `asked`."""
     wanted = {role: columns[role] for role in ("user", "item", "time", "weight") if role in columns}
@@ -67,7 +67,7 @@ def read_history(
         wanted["label"] = columns.get("label", "label")
     if kind is Feedback.CONVERSIONS:
         wanted["conversion"] = columns.get("conversion", "conversion")
-    table, user = _table(source, wanted, conventions or Conventions())
+    table, user = _table(source, wanted, conventions)
     if user == ANONYMOUS and len(asked) and ANONYMOUS not in asked:
         if len(set(asked)) > 1:
             raise DataError(
@@ -75,17 +75,19 @@ def read_history(
                 f"user, in the column {columns['user']!r}."
             )
         user = asked[0]
-    count, liked = len(table.frame), 1.0
+    count = len(table.frame)
+    liked = 1.0
     if kind is not Feedback.POSITIVES:
         liked = best_rating if rule is None else _positive_label(Threshold.parse(rule))
     labels = labels_under(table, rule) if "label" in table.columns else np.full(count, liked)
     extras = {}
     if "time" in table.columns:
-        extras["time"], _ = read_times(table, dates)
+        extras["time"] = read_times(table, scale)
     if "weight" in table.columns:
         extras["weight"] = table.numbers("weight")
         table.refuse("weight", extras["weight"] < 0, "a weight of 0 or more")
-    kept, positive = np.ones(len(labels), np.bool_), Threshold.parse(rule) if rule else None
+    kept = np.ones(len(labels), np.bool_)
+    positive = Threshold.parse(rule) if rule else None
     if "conversion" in table.columns:
         kept = (labels != 0) & ~table.gaps("conversion")
         labels = table.flags("conversion", where=kept).astype(float)
@@ -121,7 +123,8 @@ def _table(
     The user or the label may be absent only where no column is left that could be meant for it.
     """
     named = {role: name if isinstance(name, str) else role for role, name in wanted.items()}
-    item, user = named["item"], None
+    item = named["item"]
+    user = None
     is_flat = isinstance(source, np.ndarray) and source.ndim == 1
     if isinstance(source, Session):
         source, user = source.rows, source.user
@@ -130,7 +133,9 @@ def _table(
     if len(headers := {plain(str(header)) for header in first_rows(source).columns}) == 1:
         source = pd.DataFrame({item: read_ids(source, "item", wanted["item"])})
         headers = {plain(item)}
-    optional = ["time", "weight", *["label"] * ("conversion" in wanted)]
+    optional = ["time", "weight"]
+    if "conversion" in wanted:
+        optional.append("label")
     if headers <= set(map(plain, named.values())):
         wanted, optional = named, [role for role in named if role != "item"]
     elif user:

@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field, model_validator
 
-from unskew.config import Config
 from unskew.errors import ConfigError, DataError
 from unskew.io import Column, Conventions, Source, Table, read_table
 from unskew.io.columns import check_named_columns
-from unskew.io.conventions import Columns, Decimal, Sentinels, listed
+from unskew.io.conventions import listed
+from unskew.io.ids import respelt
+from unskew.io.non_cases import only_cases
+from unskew.io.options import CellOptions
 from unskew.io.threshold import labels_under
-from unskew.io.times import DateOrder, read_times
-from unskew.io.totals import without_totals
+from unskew.io.times import TimeScale, read_times, time_scale
 from unskew.logs.data import context_columns
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Context, Goal, Observations
@@ -28,10 +29,10 @@ logger = logging.getLogger(__name__)
 
 _ESSENTIAL = "user", "item", "label", "time", "weight"
 _READ_AGAIN = "user", "item", "label", "conversion", "time", "weight", "position"
-_NO_COLUMNS = {"dates", "repeats", "goal", "context", "missing", "decimal", "categories", "drop"}
+_NO_COLUMNS = {"repeats", "goal", "context", *CellOptions.model_fields}
 
 
-class LogRoles(Config):
+class LogRoles(CellOptions):
     user: Column | None = None
     item: Column
     label: Column | None = None
@@ -39,16 +40,11 @@ class LogRoles(Config):
     propensity: Column | None = None
     random_flag: Column | None = None
     time: Column | None = None
-    dates: DateOrder | None = None
     repeats: Repeats | None = None
     weight: Column | None = None
     goal: Goal | None = None
     position: Column | None = None
     context: Annotated[list[str], BeforeValidator(listed)] = Field([])
-    missing: Sentinels = Field({})
-    decimal: Decimal | None = None
-    categories: Columns = Field([])
-    drop: Columns = Field([])
 
     @model_validator(mode="after")
     def _one_meaning_of_observed(self) -> Self:
@@ -62,18 +58,29 @@ class LogRoles(Config):
                 "a slot changes the chance of a click, and a conversion is modelled given the "
                 "click. Leave out the position, or the conversion to model clicks."
             )
-        own = {"conversion": self.conversion, "slot": self.position, "context": self.context}
-        for name in (name for name, given in own.items() if given and self.repeats):
-            raise ValueError(f"each impression has its own {name}. Leave out repeats.")
+        details = {"conversion": self.conversion, "slot": self.position, "context": self.context}
+        for name, column in details.items():
+            if column and self.repeats:
+                raise ValueError(f"each impression has its own {name}. Leave out repeats.")
         return self
 
     @property
     def conventions(self) -> Conventions:
-        return Conventions(missing=self.missing, decimal=self.decimal, categories=self.categories)
+        return Conventions(
+            missing=self.missing,
+            decimal=self.decimal,
+            categories=self.categories,
+            numbers=self.numbers,
+        )
 
     def require_columns(self, *tables: Source | None) -> None:
         """Those that its options name, in the log or in its features."""
-        named = {"--missing": self.missing, "--categories": self.categories, "--drop": self.drop}
+        named = {
+            "--missing": self.missing,
+            "--categories": self.categories,
+            "--numbers": self.numbers,
+            "--drop": self.drop,
+        }
         check_named_columns(named, self.columns, *tables)
 
     @property
@@ -95,38 +102,45 @@ def read_own(
         raise ConfigError("Give the random sample as a file or as a flag column, not both.")
     if user_features is not None and roles.user is None:
         raise ConfigError("--user-features needs --user. Give it, or use --context instead.")
-    wanted, habits = roles.columns, roles.conventions
+    log = roles.main_file(log)
+    random, user_features, item_features = map(
+        roles.side_file, (random, user_features, item_features)
+    )
+    wanted = roles.columns
     roles.require_columns(log, user_features, item_features)
-    table = read_table(log, wanted, () if random is None else ["label"], habits)
-    table = without_totals(table).complete_in(*_ESSENTIAL)
+    table = read_table(log, wanted, () if random is None else ["label"], roles.conventions)
+    table = only_cases(table).complete_in(*_ESSENTIAL)
     tables = [table]
     if random is not None:
         wanted.pop("propensity", None)
         optional = "time", "weight", "position"
-        sample = without_totals(read_table(random, wanted, optional, habits))
-        tables.append(sample.complete_in(*_ESSENTIAL).spelt_as(table, "user", "item"))
+        sample = only_cases(read_table(random, wanted, optional, roles.conventions))
+        tables.append(sample.complete_in(*_ESSENTIAL))
         if "label" in wanted.keys() - table.columns.keys():
             logger.warning("Only the random sample has the column %r.", roles.label)
     data = _observations(tables, roles, positive)
     ids = data.log.users, data.log.items
-    return replace(
-        data, context=described(data.context, roles, ids, user_features, item_features)
-    ), tables
+    context = described(data.context, roles, ids, user_features, item_features)
+    return replace(data, context=context), tables
 
 
 def read_part(
-    source: Source, roles: LogRoles, positive: str | None, optional: Collection[str]
+    source: Source,
+    roles: LogRoles,
+    positive: str | None,
+    optional: Collection[str],
+    scale: TimeScale | None = None,
 ) -> tuple[Observations | None, Mapping[str, int]]:
     """Some of a log's rows, if any are complete, and how many were left out for each reason.
 
     Repeats are not merged, since a pair may recur in another part.
     """
     table = read_table(source, roles.columns, optional, roles.conventions)
-    table = without_totals(table).complete_in(*_ESSENTIAL)
+    table = only_cases(table).complete_in(*_ESSENTIAL)
     if table.frame.empty:
         return None, table.dropped
     unmerged = roles.model_copy(update={"repeats": None})
-    return _observations([table], unmerged, positive, whole=False), table.dropped
+    return _observations([table], unmerged, positive, False, scale), table.dropped
 
 
 def described(
@@ -134,22 +148,28 @@ def described(
 ) -> Context:
     """With the features of the log's users and of its items."""
     columns = context.columns or {}
-    users, items = (
-        None
-        if source is None
-        else Descriptions.read(source, side, Vocabulary.of(own), columns[side], roles.conventions)
-        for source, side, own in zip(features, ("user", "item"), ids, strict=True)
-    )
+
+    def read(side: str, source: Source | None, logged: pd.Categorical) -> Descriptions | None:
+        if source is None:
+            return None
+        known = Vocabulary.of(logged)
+        return Descriptions.read(source, side, known, columns[side], roles.conventions)
+
+    users, items = map(read, ("user", "item"), features, ids)
     return replace(
         context,
-        user_features=users.features(roles.drop) if users else None,
-        item_features=items.features(roles.drop) if items else None,
+        user_features=users.features(roles.drop, roles.dates) if users else None,
+        item_features=items.features(roles.drop, roles.dates) if items else None,
         item_table=items.as_written() if items else None,
     )
 
 
 def _observations(
-    tables: list[Table], roles: LogRoles, positive: str | None, whole: bool = True
+    tables: list[Table],
+    roles: LogRoles,
+    positive: str | None,
+    is_whole: bool = True,
+    scale: TimeScale | None = None,
 ) -> Observations:
     first = tables[0]
     for table in tables:
@@ -157,10 +177,16 @@ def _observations(
     for role, header in context_columns.roles_of(roles.context).items():
         if isinstance(first.columns[role], int):
             raise DataError(f"A request names its columns, so give column {header} a header.")
-    levels, flagged = context_columns.levels_of(tables, roles.context), _flagged(first)
-    logged, dated = _interactions(first, roles, positive, levels, "batch", ~flagged, whole)
+    if scale is None and "time" in first.columns:
+        scale = time_scale(first, roles.dates)
+    scale = scale or TimeScale(False, roles.dates)
+    levels = context_columns.levels_of(tables, roles.context)
+    flagged = _flagged(first)
+    logged = _interactions(first, roles, positive, levels, scale, "batch", ~flagged, is_whole)
     parts = [logged]
-    parts += [_interactions(t, roles, positive, levels, "random batch")[0] for t in tables[1:]]
+    for table in tables[1:]:
+        sample = _interactions(table, roles, positive, levels, scale, "random batch")
+        parts.append(spelt_as(sample, logged.users.categories, logged.items.categories))
     if flagged.any():
         extras = {name: column for name, column in logged.extras.items() if name != "propensity"}
         parts = [logged[~flagged], replace(logged, extras=extras)[flagged]]
@@ -170,13 +196,18 @@ def _observations(
     context = Context(
         columns={"user": "user"} | {r: first.columns[r] for r in _READ_AGAIN if r in first.columns},
         goal=roles.goal,
-        dated=dated,
-        dates=roles.dates,
+        dated=scale.dated,
+        dates=scale.order,
         anonymous=roles.user is None,
         levels=levels,
         conventions=first.conventions.model_dump(exclude_defaults=True),
     )
     return Observations(parts[0], parts[1] if parts[1:] else None, context)
+
+
+def spelt_as(rows: Interactions, users: pd.Index, items: pd.Index) -> Interactions:
+    """Give a random sample's ids the spelling that the log has: its 7 for their 7.0."""
+    return replace(rows, users=respelt(rows.users, users), items=respelt(rows.items, items))
 
 
 def _flagged(table: Table) -> np.ndarray:
@@ -201,19 +232,19 @@ def _interactions(
     roles: LogRoles,
     positive: str | None,
     levels: context_columns.Levels,
+    scale: TimeScale,
     part: str,
     logged: np.ndarray | bool = True,
     has_every_label: bool = False,
-) -> tuple[Interactions, bool]:
-    """The rows, and whether their times were dates."""
+) -> Interactions:
     labels = np.ones(len(table.frame))
     if "label" in table.columns:
         labels = labels_under(table, positive, strict=has_every_label)
-    extras, dated = context_columns.read_context(table, levels), False
+    extras = context_columns.read_context(table, levels)
     if "propensity" in table.columns:
         extras["propensity"] = table.probabilities("propensity", where=logged)
     if "time" in table.columns:
-        extras["time"], dated = read_times(table, roles.dates)
+        extras["time"] = read_times(table, scale)
     if "conversion" in table.columns:
         filled = ~table.gaps("conversion")
         extras["conversion"] = np.where(filled, table.flags("conversion", where=filled), np.nan)
@@ -226,7 +257,7 @@ def _interactions(
         users = context_columns.batches(len(labels), extras.get("position"), part)
     else:
         users = table.ids("user")
-    return Interactions(users, table.ids("item"), labels, extras=extras), dated
+    return Interactions(users, table.ids("item"), labels, extras=extras)
 
 
 def read_slots(table: Table) -> np.ndarray:

@@ -9,9 +9,10 @@ from pyarrow import parquet
 
 from unskew.io.folders import parts_of
 from unskew.io.formats import explained
+from unskew.io.options import CellOptions
 
 _OF_ANY_LOG = {"user", "item", "label", "positive", "time", "dates", "weight", "repeats"}
-_OF_READING = {"missing", "decimal", "categories", "drop"}
+_OF_READING = set(CellOptions.model_fields)
 _ROLES = {
     "bayes": _OF_ANY_LOG | _OF_READING | {"random", "user_features", "item_features"},
     "als": _OF_ANY_LOG | _OF_READING,
@@ -33,10 +34,9 @@ def obstacle(
         return (
             "A cluster's workers read the log themselves. Save it as parts, and give their folder."
         )
-    for role in sorted(roles.keys() - _ROLES[method]):
-        return (
-            f"On a cluster, {method} cannot use --{role.replace('_', '-')}. Leave one of them out."
-        )
+    if unusable := roles.keys() - _ROLES[method]:
+        flag = "--" + min(unusable).replace("_", "-")
+        return f"On a cluster, {method} cannot use {flag}. Leave one of them out."
     for name in "calibrate", "memory":
         if str(settings.get(name, 0)).lower() not in ("0", "0.0", "false", "none"):
             return f"On a cluster, {method} cannot use the setting {name}. Leave one of them out."
@@ -51,11 +51,13 @@ def is_large(data: Any, roles: Mapping[str, Any], method: object) -> bool:
         method == "bayes" and {"time", "label"} <= roles.keys() and "positive" not in roles
     )
     least = _TOO_MANY_FOR_TIME_EFFECTS if may_have_time_effects else MANY_ROWS
-    return sum(map(rows_in, parts_of(Path(data)))) >= least
+    return sum(rows_in(Path(part.file)) for part in parts_of(data)) >= least
 
 
 def rows_in(file: Path) -> int:
     """A guess, unless it is Parquet."""
+    if not file.exists():  # reading it will say so
+        return 0
     if file.suffix.lower() not in (".parquet", ".pq"):
         return file.stat().st_size // _BYTES_IN_A_LINE
     with explained(str(file)):

@@ -18,9 +18,11 @@ from pyarrow import compute
 
 from unskew.core.search import Job
 from unskew.errors import ConfigError, DataError
+from unskew.io import read_table
 from unskew.io.folders import Parts, parts_of
-from unskew.io.ids import respelt, unified
+from unskew.io.ids import unified
 from unskew.io.threshold import Threshold
+from unskew.io.times import TimeScale, time_scale
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Context, Observations
 from unskew.logs.data.prepare import prepare, warn_of_superseded
@@ -29,13 +31,14 @@ from unskew.logs.data.sharded_log import ShardedLog, interactions_of
 from unskew.logs.data.shards import Rows, Shard, Shards, runs_of
 from unskew.logs.data.tally import tally_of
 from unskew.logs.data.vocabulary import Vocabulary
-from unskew.logs.readers.log_file import LogRoles, described, read_part
+from unskew.logs.readers.log_file import LogRoles, described, read_part, spelt_as
 from unskew.logs.readers.shard_eligibility import rows_in
 from unskew.training.workers import Workers
 
 logger = logging.getLogger(__name__)
 
-_FEWEST_PARTS, _ROWS_IN_A_PART = 16, 8_000_000
+_FEWEST_PARTS = 16
+_ROWS_IN_A_PART = 8_000_000
 
 
 _Coding: TypeAlias = tuple[Vocabulary, list[np.ndarray]]
@@ -50,34 +53,37 @@ class _Part(NamedTuple):
     dropped: Mapping[str, int]
 
 
-def read_in_shards(path: Any, roles: LogRoles, given: Mapping[str, Any], job: Job) -> ShardedLog:
-    """`given` has the rule, and any random sample and features, which this process reads."""
-    rule, sampled, workers = given.get("positive"), "random" in given, job.workers or Workers()
-    features = given.get("user_features"), given.get("item_features")
+def read_in_shards(path: Any, roles: LogRoles, options: Mapping[str, Any], job: Job) -> ShardedLog:
+    """`options` has the rule, and any random sample and features, which this process reads."""
+    rule = options.get("positive")
+    sampled = "random" in options
+    workers = job.workers or Workers()
+    path = roles.main_file(path)
+    features = [roles.side_file(options.get(f"{side}_features")) for side in ("user", "item")]
     roles.require_columns(path, *features)
     job.progress("reading the parts", 0, None)
-    parts = workers.keep(partial(_read, roles, rule, sampled), _grouped(Path(path), workers.count))
+    groups = _grouped(path, workers.count)
+    scale = _time_scale(groups[0], roles)
+    parts = workers.keep(partial(_read, roles, rule, sampled, scale), groups)
     outlines = workers.map(_outline, parts)
-    parts = [part for part, own in zip(parts, outlines, strict=True) if own]
+    parts = [part for part, outline in zip(parts, outlines, strict=True) if outline]
     if not parts:
         raise DataError(f"{path} has no complete rows. Export it again.")
-    found, counts = zip(*filter(None, outlines), strict=True)
-    context = _shared_context(path, found, warns=bool(job.workers))
-    random = _random(given["random"], roles, rule) if sampled else None
-    codings = [_vocabulary([own.names[at] for own in found]) for at in (0, 1)]
+    headers, counts = zip(*filter(None, outlines), strict=True)
+    context = _shared_context(path, headers, warns=bool(job.workers))
+    random = None
+    if sampled:
+        random = _random(roles.side_file(options["random"]), roles, rule, scale)
+    codings = [_vocabulary([header.names[at] for header in headers]) for at in (0, 1)]
     logged = codings[0][0], codings[1][0]
     if random:
-        random = replace(
-            random,
-            users=respelt(random.users, logged[0].ids),
-            items=respelt(random.items, logged[1].ids),
-        )
+        random = spelt_as(random, logged[0].ids, logged[1].ids)
         codings = [_widened(*codings[0], random.users), _widened(*codings[1], random.items)]
     (users, by_user), (items, by_item) = codings
     rows_by_user = np.zeros(len(users), np.int64)
-    for places, own in zip(by_user, counts, strict=True):
-        np.add.at(rows_by_user, places, own)
-    del outlines, found, counts, codings
+    for places, part_counts in zip(by_user, counts, strict=True):
+        np.add.at(rows_by_user, places, part_counts)
+    del outlines, headers, counts, codings
 
     job.progress("sharing out the rows", 0, None)
     parts = workers.keep(_encoded, parts, by_user, by_item)
@@ -103,21 +109,36 @@ def read_in_shards(path: Any, roles: LogRoles, given: Mapping[str, Any], job: Jo
     )
 
 
-def _grouped(path: Path, workers: int) -> list[Parts]:
+def _time_scale(files: Parts, roles: LogRoles) -> TimeScale | None:
+    """The first files settle the scale for all. A part that does not fit it is refused."""
+    if roles.time is None:
+        return None
+    return time_scale(read_table(files, {"time": roles.time}, (), roles.conventions), roles.dates)
+
+
+def _grouped(path: Any, workers: int) -> list[Parts]:
     """Runs of files of about equal size. Each names its ids anew, so they should be few."""
-    files = list(parts_of(path.absolute()).items())
-    ends = np.cumsum([1 + rows_in(file) for file, _ in files])
+    # Workers may have another working directory.
+    files = [
+        replace(part, file=replace(part.file, path=Path(part.file).absolute()))
+        for part in parts_of(path)
+    ]
+    ends = np.cumsum([1 + rows_in(Path(part.file)) for part in files])
     count = max(_FEWEST_PARTS, workers, ends[-1] // _ROWS_IN_A_PART)
     groups = (ends - 1) * count // ends[-1]
     return [Parts(files[at] for at in np.flatnonzero(groups == n)) for n in np.unique(groups)]
 
 
-def _read(roles: LogRoles, rule: str | None, sampled: bool, files: Parts) -> _Part | None:
-    data, dropped = read_part(files, roles, rule, ["label"] * sampled)
+def _read(
+    roles: LogRoles, rule: str | None, sampled: bool, scale: TimeScale | None, files: Parts
+) -> _Part | None:
+    optional = ["label"] if sampled else []
+    data, dropped = read_part(files, roles, rule, optional, scale)
     if data is None:
         return None
-    rows, ids = data.log, (data.log.users, data.log.items)
-    names = [pa.array(own.categories.to_numpy(), pa.large_string()) for own in ids]
+    rows = data.log
+    ids = rows.users, rows.items
+    names = [pa.array(side.categories.to_numpy(), pa.large_string()) for side in ids]
     columns = {"label": rows.labels, **rows.extras}
     return _Part(Rows(ids[0].codes, ids[1].codes, columns), names, data.context, dropped)
 
@@ -127,10 +148,10 @@ def _outline(part: _Part | None) -> tuple[_Part, np.ndarray] | None:
     if part is None:
         return None
     counts = [
-        np.bincount(ids, minlength=len(own))
-        for ids, own in zip(part.rows[:2], part.names, strict=True)
+        np.bincount(ids, minlength=len(side))
+        for ids, side in zip(part.rows[:2], part.names, strict=True)
     ]
-    names = [compute.if_else(n > 0, own, None) for n, own in zip(counts, part.names, strict=True)]
+    names = [compute.if_else(n > 0, side, None) for n, side in zip(counts, part.names, strict=True)]
     return part._replace(rows=part.rows.at(np.arange(0)), names=names), counts[0].astype(np.int32)
 
 
@@ -140,8 +161,9 @@ def _shared_context(path: Any, parts: tuple[_Part, ...], warns: bool) -> Context
             f"The files of {path} differ in their columns or kinds of time. Align them."
         )
     dropped = sum((Counter(part.dropped) for part in parts), Counter[str]())
-    for reason, count in dropped.items() if warns else ():  # the workers' own warnings stay there
-        logger.warning("Rows with %s are left out: %d.", reason, count)
+    if warns:  # the workers' own warnings stay there
+        for reason, count in dropped.items():
+            logger.warning("Rows with %s are left out: %d.", reason, count)
     return parts[0].context
 
 
@@ -152,14 +174,14 @@ def _vocabulary(names: list[pa.Array]) -> _Coding:
     ids = unified(pd.Categorical.from_codes(np.arange(len(ids)), ids))
     vocabulary = Vocabulary.of(ids)
     places = vocabulary.encode(ids)
-    return vocabulary, [places[own.indices.fill_null(0).to_numpy()] for own in coded.chunks]
+    return vocabulary, [places[chunk.indices.fill_null(0).to_numpy()] for chunk in coded.chunks]
 
 
 def _widened(logged: Vocabulary, places: list[np.ndarray], more: pd.Categorical) -> _Coding:
     """With the ids that only the random sample has."""
     wider = Vocabulary(logged.ids.union(Vocabulary.of(more).ids).sort_values())
     moved = wider.ids.get_indexer(logged.ids).astype(np.int32)
-    return wider, [moved[own] for own in places]
+    return wider, [moved[codes] for codes in places]
 
 
 def _encoded(part: _Part, users: np.ndarray, items: np.ndarray) -> Rows:
@@ -174,14 +196,16 @@ def _merged(items: int, rule: Repeats, shard: Shard) -> Shard:
     if "time" in rows.extras:
         rows = rows[np.argsort(rows.extras["time"], kind="stable")]
     rows = merged(rows, rule)
-    ids, others = (own.codes.astype(np.int32) for own in (rows.users, rows.items))
+    ids, others = (side.codes.astype(np.int32) for side in (rows.users, rows.items))
     return Shard.of(
         Rows(ids + shard.first, others, {"label": rows.labels, **rows.extras}), shard.ids
     )
 
 
-def _random(source: Any, roles: LogRoles, rule: str | None) -> Interactions:
-    data, _ = read_part(source, roles, rule, ("time", "weight"))
+def _random(
+    source: Any, roles: LogRoles, rule: str | None, scale: TimeScale | None
+) -> Interactions:
+    data, _ = read_part(source, roles, rule, ("time", "weight"), scale)
     if data is None:
         raise DataError("The random sample has no complete rows. Export it again.")
     return merged(data.log, roles.repeats) if roles.repeats else data.log

@@ -7,6 +7,8 @@ import pandas as pd
 
 from unskew.errors import ConfigError, DataError
 from unskew.io import Column, Source, Table, read_table
+from unskew.io.conventions import EVERY
+from unskew.io.header import plain
 from unskew.logs.data import context_columns
 from unskew.logs.readers.history import History, NewRows, read_history
 from unskew.logs.serving.parts import RecommenderParts
@@ -30,12 +32,19 @@ def read_rows(
     others = context_columns.roles_of(parts.context_levels) | optional
 
     trained_names = {role: parts.record.columns[role] for role in roles}
+    # An id is never a gap here, since every row gets an answer.
+    missing = {
+        name: values
+        for name, values in parts.record.conventions.missing.items()
+        if name == EVERY or plain(name) in map(plain, map(str, others.values()))
+    }
+    conventions = parts.record.conventions.updated({"missing": missing})
     try:
-        return read_table(rows, trained_names | others, optional), trained_names
+        return read_table(rows, trained_names | others, optional, conventions), trained_names
     except DataError:
         role_names: dict[str, Column] = {role: role for role in roles}
         with suppress(DataError):
-            return read_table(rows, role_names | others, optional), role_names
+            return read_table(rows, role_names | others, optional, conventions), role_names
         raise
 
 
@@ -72,7 +81,7 @@ def read_new_rows(parts: RecommenderParts, history: History, users: Sequence[str
         record.kind,
         record.positive,
         parts.scores.items,
-        record.dates,
+        record.time_scale,
         record.profile.targets.maximum,
         record.conventions,
     )

@@ -10,7 +10,7 @@ from unskew.core import storage
 from unskew.core.model import Record, Stored
 from unskew.io import Column
 from unskew.io.conventions import Conventions
-from unskew.io.times import DateOrder
+from unskew.io.times import DateOrder, TimeScale, are_hours_since_1970
 from unskew.logs.context.effects import Effects
 from unskew.logs.context.model import ContextModel
 from unskew.logs.data.context_columns import Levels, anyone
@@ -36,12 +36,18 @@ class RecommenderRecord(Record):
     described: tuple[int, int] = 0, 0
     """How many of the last users, and of the last items, are known by their features alone."""
     dates: DateOrder | None = None
+    dated: bool = False
+    """Whether the log's times were dates."""
     conventions: Conventions = Conventions()
     """How the log marked gaps and wrote decimals."""
     goal: Goal | None = None
     """The question that the order of the scores answers."""
     picks_positive: str | None = None
     """The rule for a liked row in the model that orders the lists, if there is one."""
+
+    @property
+    def time_scale(self) -> TimeScale:
+        return TimeScale(self.dated, self.dates)
 
     @property
     def rating_bounds(self) -> tuple[float, float] | None:
@@ -161,6 +167,8 @@ class RecommenderParts:
 
     @classmethod
     def restored(cls, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        if "dated" not in manifest:
+            manifest = manifest | {"dated": _holds_dates(arrays)}
         record = RecommenderRecord.model_validate(manifest)
         order = examination = context = time_effects = item_table = None
         if picks := manifest.get("picks"):
@@ -189,3 +197,11 @@ class RecommenderParts:
             time_effects=time_effects,
             item_table=item_table,
         )
+
+
+def _holds_dates(arrays: dict[str, np.ndarray]) -> bool:
+    """Migrate a model that has no record of its time scale, by the times that it stores."""
+    for name, times in arrays.items():
+        if name.endswith(".times") and len(times):
+            return bool(are_hours_since_1970(times[len(times) // 2]))
+    return False

@@ -1,7 +1,5 @@
 """Score pairs of user and item."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -85,20 +83,10 @@ def _adjust_to_rows(
     """Move each score and its interval to the row's time or context, in place."""
     score_columns = result.keys() - {"fallback"}
     if parts.time_effects and "time" in table.columns:
-        times = _read_times(parts, table)
+        times = read_times(table, parts.record.time_scale, optional=True)
         for name in score_columns:
             result[name] = parts.at_times(result[name], users, items, times)
     if parts.context:
         context = parts.context.read(table)
         for name in score_columns:
             result[name] = parts.context.adjust(result[name], context, items)
-
-
-def _read_times(parts: RecommenderParts, table: Table) -> np.ndarray:
-    """A row to score may leave its time blank, which gives NaN."""
-    times = np.full(len(table.frame), np.nan)
-    has_time = ~table.gaps("time")
-    if has_time.any():
-        timed_rows = replace(table, frame=table.frame[has_time])
-        times[has_time] = read_times(timed_rows, parts.record.dates)[0]
-    return times

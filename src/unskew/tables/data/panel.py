@@ -1,6 +1,5 @@
 """Rows × time steps × variables, with gaps. A table has one step."""
 
-import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,21 +11,15 @@ import pandas as pd
 from pydantic import Field
 
 from unskew.config import Config
+from unskew.io.conventions import EVERY
+from unskew.io.schema import Variable, unless_used
 from unskew.io.stored import Tables
+from unskew.io.times import TimeScale
+
+__all__ = ["SUBGROUP", "Layout", "Panel", "TimeGrid", "Variable", "rows_of"]
 
 SUBGROUP = "subgroup."
 """Starts the name of each column of `Panel.rows` by which results are broken down."""
-
-
-def _unless_used(default: Any) -> Any:
-    """A field that is not written while it is empty, so that stored splits keep their digests."""
-    return Field(default, exclude_if=operator.not_)
-
-
-class Variable(Config):
-    name: str
-    levels: list[str] | None = None
-    """The categories that its values are positions in. None for a number."""
 
 
 class TimeGrid(Config):
@@ -42,22 +35,26 @@ class TimeGrid(Config):
     until: float | None
     """Events after this are left out."""
     steps: int
-    start: str | None = _unless_used(None)
+    start: str | None = unless_used(None)
     """The variable or column that gives the time at which each id's series begins."""
-    from_first_reading: bool = _unless_used(False)
+    from_first_reading: bool = unless_used(False)
     """Whether only an event that has a value can be the first."""
-    dated: bool = _unless_used(False)
+    dated: bool = unless_used(False)
     """Whether the times were dates, so that later numbers are a spreadsheet's dates."""
-    counted: list[str] = _unless_used([])
+    counted: list[str] = unless_used([])
     """Variables whose events have no value. Each step holds their count so far."""
-    static: list[str] = _unless_used([])
+    static: list[str] = unless_used([])
     """Variables whose events have no time. They lie in the first step."""
-    to_prediction_time: bool = _unless_used(False)
+    to_prediction_time: bool = unless_used(False)
     """Whether the outcomes gave the time at which each series ends."""
+
+    @property
+    def scale(self) -> TimeScale:
+        return TimeScale(self.dated, self.dates)
 
 
 class Layout(Config):
-    """All that it takes to read more rows in the same way."""
+    """The schema: all that it takes to read more rows in the same way."""
 
     variables: list[Variable]
     id: str | int | None = None
@@ -65,24 +62,31 @@ class Layout(Config):
     label: str | int | None = None
     positive: str | None = None
     """For a two-valued label: a rule such as "==1", or the positive class."""
-    classes: list[str] | None = _unless_used(None)
+    classes: list[str] | None = unless_used(None)
     """For a label of three or more classes. A target is then a position among them."""
     missing: dict[str, list[str]] = Field({})
     """By variable, the values that stand for a gap."""
     decimal: Literal["point", "comma"] | None = None
     """A decimal mark that a few later rows might not show."""
     grid: TimeGrid | None = None
-    tags: dict[str, str] = _unless_used({})
+    tags: dict[str, str] = unless_used({})
     """Columns with several values in a cell, and their separators. Each is a flag, COLUMN=TAG."""
-    width: int | None = _unless_used(None)
+    width: int | None = unless_used(None)
     """For rows that had no header, how many columns they had."""
+    label_codes: dict[str, str] = unless_used({})
+    """The value label of each of the label's codes."""
+
+    def sentinels(self, name: str) -> list[str]:
+        return [*self.missing.get(EVERY, []), *self.missing.get(name, [])]
 
     def source_of(self, variable: Variable) -> str:
         """The column that a variable is read from."""
         return next((c for c in self.tags if variable.name.startswith(f"{c}=")), variable.name)
 
     def columns(self, labelled: bool) -> dict[str, str | int]:
-        roles = {"id": self.id} | ({"label": self.label, "group": self.group} if labelled else {})
+        roles = {"id": self.id}
+        if labelled:
+            roles |= {"label": self.label, "group": self.group}
         return {role: column for role, column in roles.items() if column is not None}
 
 
@@ -103,15 +107,14 @@ class Panel:
         return replace(self, values=self.values[rows], rows=self.rows.iloc[rows])
 
     def __add__(self, other: "Panel") -> Self:
-        values, rows = (
-            np.concatenate([self.values, other.values]),
-            pd.concat([self.rows, other.rows]),
-        )
-        return replace(self, values=values, rows=rows)
+        values = np.concatenate([self.values, other.values])
+        return replace(self, values=values, rows=pd.concat([self.rows, other.rows]))
 
     @property
     def task(self) -> Literal["table", "series", "density"]:
-        return "density" if self.layout.label is None else "series" if self.layout.grid else "table"
+        if self.layout.label is None:
+            return "density"
+        return "series" if self.layout.grid else "table"
 
     @property
     def observed(self) -> np.ndarray:
@@ -152,24 +155,23 @@ class Panel:
         """
         if layout == self.layout:
             return self
-        steps, own = layout.grid.steps if layout.grid else 1, self.layout
+        steps = 1
+        stretch = 0.0
+        if layout.grid and self.layout.grid:
+            steps = layout.grid.steps
+            stretch = self.layout.grid.span / self.layout.grid.steps / layout.grid.span * steps
         values = np.full((len(self), steps, len(layout.variables)), np.nan, np.float32)
-        stretch = (
-            own.grid.span / own.grid.steps / layout.grid.span * steps
-            if own.grid and layout.grid
-            else 0
-        )
-        places = {variable.name.casefold(): at for at, variable in enumerate(own.variables)}
-        for column, wanted in enumerate(layout.variables):
-            at = places.get(wanted.name.casefold())
-            if at is None or (wanted.levels is None) != (own.variables[at].levels is None):
+        by_name = {v.name.casefold(): column for column, v in enumerate(self.layout.variables)}
+        for column, variable in enumerate(layout.variables):
+            position = by_name.get(variable.name.casefold())
+            if position is None:
                 continue
-            source = self.values[..., at]
-            if wanted.levels is not None:
-                known, have = (
-                    [x.casefold() for x in v.levels or ()] for v in (wanted, own.variables[at])
-                )
-                codes = np.append(pd.Index(known).get_indexer(have), np.nan)
+            levels = self.layout.variables[position].levels
+            if (variable.levels is None) != (levels is None):
+                continue
+            source = self.values[..., position]
+            if levels is not None:
+                codes = np.append(variable.positions(levels), np.nan)
                 source = codes[np.nan_to_num(source, nan=-1).astype(int)]
             for step, cells in enumerate(source.T):
                 filled = ~np.isnan(cells)
@@ -177,8 +179,10 @@ class Panel:
         return replace(self, values=values, layout=layout)
 
     def census(self) -> dict[str, int]:
-        positives = {"positives": int(self.targets.sum())} if self.binary else {}
-        return {"rows": len(self), "variables": self.values.shape[2]} | positives
+        census = {"rows": len(self), "variables": self.values.shape[2]}
+        if self.binary:
+            census["positives"] = int(self.targets.sum())
+        return census
 
     def stored(self) -> Tables:
         flat = self.values.reshape(-1, self.values.shape[2])
@@ -192,7 +196,8 @@ class Panel:
 
     @classmethod
     def restored(cls, metadata: Mapping[str, Any], tables: dict[str, pd.DataFrame]) -> Self:
-        rows, values = tables["rows"], np.ascontiguousarray(tables["values"].to_numpy(np.float32))
+        rows = tables["rows"]
+        values = np.ascontiguousarray(tables["values"].to_numpy(np.float32))
         values = values.reshape(len(rows), -1, values.shape[1])
         return cls(values, rows, Layout(**metadata["layout"]), metadata["accounting"])
 

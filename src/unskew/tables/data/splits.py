@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from unskew.core.chronology import may_train, partition_by_time
-from unskew.core.hash_split import hash_partitions
 from unskew.core.split_config import SplitConfig, SplitStrategy
 from unskew.errors import ConfigError, DataError
 from unskew.io.stored import Tables
@@ -44,10 +43,10 @@ class PanelSplit:
         return dict(zip(_PARTS, panels, strict=True))
 
     def stored(self) -> Tables:
-        metadata, tables = dict[str, Any](), dict[str, pd.DataFrame]()
+        tables = {}
         for part, panel in self.parts().items():
-            metadata, own = panel.stored()
-            tables |= {f"{part}.{name}": table for name, table in own.items()}
+            metadata, part_tables = panel.stored()
+            tables |= {f"{part}.{name}": table for name, table in part_tables.items()}
         return metadata | {"holds": "split of a panel"}, tables
 
     @classmethod
@@ -103,11 +102,9 @@ def assign_partitions(
         )
     chance = np.random.default_rng(seed).permutation(len(names))
     if way and way.stable and way.by != "time":
-        part = ((hash_partitions(names, shares, seed) + 1) % (len(shares) + 1))[group]
-        # With a handful of rows or positives, chance may leave a part without any.
-        kinds = 2 if data.binary else 1
-        if len(np.unique(kinds * part + data.strata * data.binary)) == kinds * (len(shares) + 1):
-            return part
+        # Ordered by a hash of their names, most groups stay in their parts as the table grows.
+        chance = pd.util.hash_array(pd.util.hash_array(names.astype(object)) ^ np.uint64(seed))
+        chance = chance.argsort().argsort()
     part = np.empty(len(names), np.int64)
     if way and way.by == "time":
         began = data.rows["time"].groupby(group).min().to_numpy()

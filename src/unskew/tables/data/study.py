@@ -9,7 +9,7 @@ import numpy as np
 
 from unskew.errors import DataError, suggest
 from unskew.io import cells
-from unskew.io.measurements import level_key
+from unskew.io.cells import level_key
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unskew.core.analysis import Imputation
-from unskew.core.imputed import Imputed
 from unskew.errors import ConfigError, DataError, suggest
 from unskew.io import Source
-from unskew.io.cells import distinct
-from unskew.io.measurements import Measurements
+from unskew.io.cells import distinct, is_text
+from unskew.io.joining import TEXT
+from unskew.io.schema import Measurements
 from unskew.progress import Progress
+from unskew.results.analysis import Imputation
+from unskew.results.imputed import Imputed
 from unskew.tables.data.study import Study
 from unskew.tables.fillers import NAMES
 from unskew.tables.fillers.single import fill_once
@@ -33,25 +34,25 @@ _WORKING_COLUMNS = 6
 
 
 def impute_table(
-    source: Source, roles: TableRoles, method: str, asked: Imputation, progress: Progress
+    source: Source, roles: TableRoles, method: str, options: Imputation, progress: Progress
 ) -> Imputed:
     """The table with its gaps filled, and a mask of the cells that were.
 
     Columns with a role, and dropped ones, are neither read nor filled. So no label leaks into a
     table to predict from. Draws are for inference, which needs the label to inform them.
     """
-    several = _wants_draws(method, asked)
+    several = _wants_draws(method, options)
     table = read_study.read_file(source, roles)
     if several:
-        found = read_study.variables_of(source, table, roles, asked.formula or "")
+        variables = read_study.variables_of(table, roles, options.formula or "")
     else:
-        found = wide.read_variables(table, roles)
-    study = skips.declared(read_study.study_of_table(found), asked.skip)
+        variables = wide.read_variables(table, roles)
+    study = skips.declared(read_study.study_of_table(variables), options.skip)
     warnings = _warnings(study)
     summary: dict[str, Any] = {}
     if several:
-        formula = formula_of(asked.formula, study, asked.family) if asked.formula else None
-        imputer = Imputer.of(study, formula, asked)
+        formula = formula_of(options.formula, study, options.family) if options.formula else None
+        imputer = Imputer.of(study, formula, options)
         _require_room(imputer, len(table.columns))
         draws = imputer.draw(imputer.shifts, progress)
         drawn = drawn_columns(draws)
@@ -60,7 +61,7 @@ def impute_table(
         how = " ".join([how, *methods_paragraph.of_shifts(imputer.shifts, draws)])
         summary = {"draws": draws.count, "imputed": {c.name: c.summary for c in drawn}}
     else:
-        method, values = fill_once(found, method, asked.seed, progress)
+        method, values = fill_once(variables, method, options.seed, progress)
         values = skips.with_open_gates(study, values)
         gappy = np.flatnonzero(study.gaps.any(1) & ~np.isnan(values).all(1)).tolist()
         draws = Draws(study, 1, {c: values[None, c, study.gaps[c]] for c in gappy}, {})
@@ -70,7 +71,7 @@ def impute_table(
 
     order = sorted(table.columns, key=table.places.__getitem__)
     headers = [table.columns[role] for role in order]
-    columns, marks = _completed(found, draws, order)
+    columns, marks = _completed(variables, draws, order)
     index = table.frame.index
     index = source.index[index] if isinstance(source, pd.DataFrame) else index
     mask = pd.DataFrame(marks, index).set_axis(headers, axis=1)
@@ -88,14 +89,14 @@ def impute_table(
     return Imputed(out, mask, facts | summary | {"warnings": warnings}, drawn)
 
 
-def _wants_draws(method: str, asked: Imputation) -> bool:
-    given = asked.model_fields_set
+def _wants_draws(method: str, options: Imputation) -> bool:
+    given = options.model_fields_set
     if method not in (known := ("auto", *NAMES)):
         raise ConfigError(f"{method!r} does not fill tables. {suggest(method, known)}")
     if "draws" in given and method not in ("auto", "mice"):
         raise ConfigError(f"{method} gives one table, and draws need mice. Leave out --method.")
-    for option in sorted(given - {"seed", "skip"}) if "draws" not in given else ():
-        raise ConfigError(f"--{option} is for multiple imputation. Give --draws 20 too.")
+    if "draws" not in given and (needless := given - {"seed", "skip"}):
+        raise ConfigError(f"--{min(needless)} is for multiple imputation. Give --draws 20 too.")
     return "draws" in given
 
 
@@ -120,18 +121,21 @@ def _warnings(study: Study) -> list[str]:
 
 
 def _completed(
-    found: wide.Wide, draws: Draws, order: list[str]
+    variables: wide.Wide, draws: Draws, order: list[str]
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """By role: each column, with its draws end to end, and which of its cells were filled."""
-    table, study, columns, marks = found.table, draws.study, {}, {}
-    variables = {table.places[found.roles[name]]: at for at, name in enumerate(found.read)}
+    table = variables.table
+    study = draws.study
+    columns = {}
+    marks = {}
+    positions = {table.places[variables.roles[name]]: at for at, name in enumerate(variables.read)}
     rows = np.tile(np.arange(len(study)), draws.count)
     for role in order:
         cells = table.frame[role]
-        cells = cells.astype(object) if cells.dtype == "category" else cells
+        cells = cells.astype(object) if cells.dtype in ("category", TEXT) else cells
         marks[role] = np.zeros(len(study), np.bool_)
-        if (column := variables.get(table.places[role])) is not None:
-            read, values = found.read[study.names[column]], draws.of(column)
+        if (column := positions.get(table.places[role])) is not None:
+            read, values = variables.read[study.names[column]], draws.of(column)
             marks[role] = read.gaps & ~np.isnan(values).all(0)
             numbers = read.plain and read.levels is None and not _are_codes(table.frame[role])
             if numbers and (marks[role].any() or cells.dtype == object):
@@ -146,7 +150,7 @@ def _completed(
 
 def _are_codes(column: pd.Series) -> bool:
     """Whether it has digits that a float would lose, as 00123 has."""
-    if column.dtype.kind != "O":
+    if not is_text(column):
         return False
     return bool(distinct(column)[1].astype(str).str.fullmatch(r"0\d+|\d{16,}").any())
 
@@ -160,7 +164,7 @@ def _as_written(
     words = np.array([spellings.get(value) for value in drawn], object)
     for at in np.flatnonzero(pd.isna(words) & ~np.isnan(drawn)):
         nearest = spellings.iloc[np.abs(spellings.index - drawn[at]).argmin()]
-        words[at] = nearest if read_study.is_date(nearest) else study.spelt(column, drawn[at])
+        words[at] = nearest if read.variable.is_date else study.spelt(column, drawn[at])
     written = np.tile(cells.to_numpy(object), (len(values), 1))
     written[:, read.gaps] = words[places]
     return written.ravel()

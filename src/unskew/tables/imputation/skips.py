@@ -8,7 +8,7 @@ import numpy as np
 
 from unskew.errors import ConfigError
 from unskew.io import cells
-from unskew.io.measurements import level_key
+from unskew.io.cells import level_key
 from unskew.tables.data.study import Skip, Study
 from unskew.tables.imputation.associations import sampled
 

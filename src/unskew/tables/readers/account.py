@@ -14,11 +14,13 @@ _MOST_LISTED = 60
 
 def account(data: Panel, tables: Sequence[Table]) -> Account:
     warn_of_leaks(data)
-    layout, observed, kept = data.layout, data.observed, {"cases": len(data)}
+    layout = data.layout
+    observed = data.observed
+    kept = {}
     if layout.grid:
-        kept = {"readings": len(tables[0].frame) - tables[0].merged} | (
-            kept if len(tables) > 1 else {}
-        )
+        kept["readings"] = len(tables[0].frame) - tables[0].merged
+    if not layout.grid or len(tables) > 1:
+        kept["cases"] = len(data)
     shares = observed.any(1).mean(0)
     files, read_as = files_of(tables)
     summary: dict[str, Any] = {
@@ -35,6 +37,9 @@ def account(data: Panel, tables: Sequence[Table]) -> Account:
             variable.name: {
                 "categories": variable.levels and len(variable.levels),
                 "observed": share,
+                "type": variable.description,
+                "levels": variable.levels,
+                "missing": [*layout.sentinels(variable.name), *variable.gaps],
             }
             for variable, share in zip(layout.variables, shares.tolist(), strict=True)
         },
@@ -54,10 +59,12 @@ def account(data: Panel, tables: Sequence[Table]) -> Account:
     if summary["empty_cases"]:
         lines.append(f"{summary['empty_cases']:,} cases have no value, and will be fallbacks.")
     for name, variable in list(summary["variables"].items())[:_MOST_LISTED]:
-        kind = f"{variable['categories']} categories" if variable["categories"] else "a number"
-        kind = "a count of events" if grid and name in grid.counted else kind
+        kind = "a count of events" if grid and name in grid.counted else variable["type"]
+        if variable["missing"]:
+            kind += f", with {' and '.join(variable['missing'])} for a gap"
         share = variable["observed"]
         shown = share if share in (0, 1) else min(max(share, 0.001), 0.999)  # so any gap shows
         lines.append(f"{shown:>12.1%} observed: {name}, {kind}")
-    lines += ["--json lists the other variables."] * (len(shares) > _MOST_LISTED)
+    if len(shares) > _MOST_LISTED:
+        lines.append("--json lists the other variables.")
     return Account(summary, lines)

@@ -10,18 +10,21 @@ import pandas as pd
 from unskew.errors import ConfigError, DataError
 from unskew.io import Conventions, Source, Table, read_table
 from unskew.io.ids import places_in
-from unskew.io.times import DateOrder, read_times
-from unskew.io.totals import without_totals
+from unskew.io.non_cases import only_cases
+from unskew.io.raw_column import RawColumn
+from unskew.io.times import TimeScale, read_times, time_scale
 from unskew.tables.data.panel import SUBGROUP, Layout, Panel, TimeGrid, Variable, rows_of
 from unskew.tables.readers import meds, timeline, variables
 from unskew.tables.readers.labels import known_targets, learn_labels
 from unskew.tables.readers.roles import TableRoles
 from unskew.tables.readers.stream import Stream, key_of
-from unskew.tables.readers.wide import as_subgroups
+from unskew.tables.readers.wide import subgroups_of
 
 logger = logging.getLogger(__name__)
 
-_STEPS, _MOST_COUNTED = 48, 200
+_STEPS = 48
+_MOST_COUNTED = 200
+_FEWEST_TO_TELL = 20
 _EVENT = "id", "time", "variable", "value"
 _COUNT = " (count)"
 """Ends the name of a count, where the same events' values are a variable too."""
@@ -35,19 +38,21 @@ def read(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple[Pa
         )
     events, cases = _tables(source, roles, outcomes)
     labels = learn_labels(cases, roles)
-    rows = _cases(cases, labels.targets, roles.dates)
-    stream = Stream.of(events, rows, roles.dates)
+    scale = time_scale(events, roles.dates)
+    rows = _cases(cases, labels.targets, scale)
+    stream = Stream.of(events, rows, scale)
     names = stream.names
     dropped = variables.named(roles.drop, names, events.origin, "--drop")
-    sentinels = variables.sentinels_by_name(roles, names, events.origin, cases.columns["label"])
-    categories = variables.named(roles.categories, names, events.origin, "--categories")
+    label = cases.columns["label"]
+    declared = variables.declared_by(roles, names, events.origin, [label])
 
     grid = stream.grid(roles.start, roles.until, rows)
     stream = stream.placed(grid, rows)
+    if not (grid.to_prediction_time or grid.until):
+        _require_a_common_end(stream)
     used = [name for key, name in names.items() if name not in dropped and key != meds.DEATH]
-    columns = {name: stream.values(name, grid) for name in used if stream.has_values(name, grid)}
-    decimal = roles.decimal or variables.mark_of(columns, events)
-    read = variables.learn(columns, events, sentinels, categories, decimal)
+    columns = [stream.column(name, grid) for name in used if stream.has_values(name, grid)]
+    read, decimal = variables.learn(columns, events, declared)
     counted = _counted(stream, used, read)
     variables.require_some([*read, *counted], events)
     times = stream.line.times[stream.line.times >= (0 if grid.from_first_event else -np.inf)]
@@ -58,36 +63,55 @@ def read(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple[Pa
         "counted": counted,
         "columns": stream.columns(list(read)),
     }
-    levels = {name: own.levels for name, own in read.items()} | dict.fromkeys(counted)
+    measured = [measurements.variable for measurements in read.values()]
     layout = Layout(
-        variables=[Variable(name=name, levels=own) for name, own in levels.items()],
+        variables=[*measured, *(Variable(name=name) for name in counted)],
         id=events.columns["id"],
-        label=cases.columns["label"],
+        label=label,
+        label_codes=dict(cases.labels.get("label", {})),
         positive=labels.positive,
         classes=labels.classes,
-        missing=sentinels,
-        decimal=decimal if decimal == "comma" else roles.decimal,
+        missing=dict(declared.missing),
+        decimal=decimal,
         grid=grid.model_copy(update=steps),
         width=events.width,
     )
     if meds.DEATH in names:
         logger.warning("%s is no variable, since it would give an outcome away.", names[meds.DEATH])
     for name in variables.named(roles.subgroups, names, events.origin, "--subgroups"):
-        own = stream.values(name, grid) if stream.has_values(name, grid) else None
-        rows[SUBGROUP + name] = as_subgroups(stream.firsts(name, own, len(rows)), name, sentinels)
+        firsts = RawColumn(name, events.origin, stream.firsts(name, grid, len(rows)))
+        rows[SUBGROUP + name] = subgroups_of(firsts, layout)
     if (tests := meds.held_out(source, rows["id"])) is not None:
         rows["tests"] = tests
-    values, kept = _gridded(stream, {n: own.values for n, own in read.items()}, layout, len(rows))
-    tables = [replace(stream.accounted, merged=len(stream.accounted.frame) - kept)]
-    panel = Panel(values, rows.drop(columns="end"), layout)
-    return panel, tables + [cases] * (outcomes is not None)
+    readings = {name: measurements.values for name, measurements in read.items()}
+    values, n_used = _gridded(stream, readings, layout, len(rows))
+    tables = [replace(stream.accounted, merged=len(stream.accounted.frame) - n_used)]
+    if outcomes is not None:
+        tables.append(cases)
+    return Panel(values, rows.drop(columns="end"), layout), tables
+
+
+def _require_a_common_end(stream: Stream) -> None:
+    """Series that were cut at one time of prediction end alike. Whole stays do not."""
+    lengths = stream.line.lengths()
+    if len(lengths) < _FEWEST_TO_TELL:
+        return
+    short, long = lengths.quantile([0.25, 0.9])
+    if short < long / 2:
+        unit = " hours" if stream.scale.dated else ""
+        raise DataError(
+            f"The series in {stream.table.origin} last from {lengths.min():g} to "
+            f"{lengths.max():g}{unit}, and nothing says when the label is predicted. Later events "
+            "would give it away. Give --until TIME, or a column prediction_time beside the labels."
+        )
 
 
 def read_alike(
     source: Source, layout: Layout, labelled: bool, outcomes: Source | None = None
 ) -> Panel:
-    grid, conventions = layout.grid, Conventions(width=layout.width)
+    grid = layout.grid
     assert grid
+    conventions = Conventions(width=layout.width)
     wanted = layout.columns(labelled and outcomes is None) | grid.columns
     ending = meds.PREDICTION_TIME if grid.to_prediction_time else {}
     events = read_table(source, wanted | ending, ["label", "text", *ending], conventions)
@@ -95,19 +119,25 @@ def read_alike(
     if outcomes is not None:
         cases = read_table(outcomes, layout.columns(True) | ending, ending).complete_in("id")
     if not ending.keys() <= cases.columns.keys():
+        if "label" in cases.columns:
+            raise DataError(
+                f"The model learnt from events up to each prediction_time, and {cases.origin} has "
+                "labels with no such column. Later events would give them away, so add it."
+            )
         logger.warning(
             "The model learnt from events up to each prediction_time, and these have no such "
             "column. All of them are used, so leave out any that came later."
         )
-    rows = _cases(cases, known_targets(cases, layout), grid.dates, grid.dated, strict=False)
+    scale = grid.scale
+    rows = _cases(cases, known_targets(cases, layout), scale, strict=False)
     if outcomes is not None:
         rows = rows[places_in(events.ids("id").categories, pd.Index(rows["id"])) >= 0]
-    stream = Stream.of(events, rows, grid.dates, grid).placed(grid, rows)
+    stream = Stream.of(events, rows, scale, grid).placed(grid, rows)
     known = {key_of(_source(variable.name, grid)) for variable in layout.variables}
     if unknown := [name for key, name in stream.names.items() if key not in known | {meds.DEATH}]:
         logger.warning("%s: the model does not use the variables %s.", events.origin, unknown[:20])
     measured = (v.name for v in layout.variables if v.name not in grid.counted)
-    columns = {name: stream.values(name, grid) for name in measured if key_of(name) in stream.names}
+    columns = [stream.column(name, grid) for name in measured if key_of(name) in stream.names]
     values, _ = _gridded(stream, variables.recall(columns, events, layout), layout, len(rows))
     return Panel(values, rows.drop(columns="end").reset_index(drop=True), layout)
 
@@ -117,10 +147,12 @@ def _tables(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple
     about_ids = roles.columns("id", "label", "group") | meds.PREDICTION_TIME
     wanted = roles.columns(*_EVENT, "start") | meds.text_column(roles.value)
     optional = set(_OPTIONAL) - (set() if "text" in wanted else {"value"})
-    wanted |= about_ids if outcomes is None else {}
-    events = cases = read_table(source, wanted, optional, roles.conventions)
+    if outcomes is None:
+        wanted |= about_ids
+    events = cases = read_table(roles.main_file(source), wanted, optional, roles.conventions)
     if outcomes is not None:
-        cases = without_totals(read_table(outcomes, about_ids, optional, roles.conventions))
+        outcomes = roles.side_file(outcomes)
+        cases = only_cases(read_table(outcomes, about_ids, optional, roles.conventions))
     if roles.value is None:
         logger.warning("With no --value, each variable's events are only counted.")
     return events, cases.complete_in("id", "label", *meds.PREDICTION_TIME)
@@ -129,15 +161,14 @@ def _tables(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple
 def _cases(
     table: Table,
     targets: np.ndarray,
-    dates: DateOrder | None,
-    dated: bool | None = None,
+    scale: TimeScale,
     strict: bool = True,
 ) -> pd.DataFrame:
     """A case for each id or, where labels have a prediction time, for each of those."""
     cases = pd.DataFrame({"id": table.ids("id"), "target": targets, "end": np.nan})
     cases["group"] = table.ids("group" if "group" in table.columns else "id")
     for role in meds.PREDICTION_TIME.keys() & table.columns.keys():
-        cases["end"] = read_times(table, dates, role, dated)[0]
+        cases["end"] = read_times(table, scale, role)
     cases = cases.drop_duplicates().astype({"id": object, "group": object})
     if not strict:
         cases = cases.groupby(["id", "end"], sort=False, dropna=False).first().reset_index()
@@ -153,11 +184,11 @@ def _cases(
 
 def _counted(stream: Stream, names: list[str], read: Mapping[str, object]) -> list[str]:
     """The variables that count events with no value, such as diagnoses."""
-    chosen = {
-        name + _COUNT * (name in read): len(np.unique(stream.line_of(name).cases))
-        for name in names
-        if name not in read or stream.often_lacks_a_value(name)
-    }
+    chosen = {}
+    for name in names:
+        if name not in read or stream.often_lacks_a_value(name):
+            counter = name + _COUNT if name in read else name
+            chosen[counter] = len(np.unique(stream.line_of(name).cases))
     commonest = sorted(chosen, key=chosen.__getitem__, reverse=True)[:_MOST_COUNTED]
     kept = {name for name in commonest if chosen[name]}
     if len(chosen) > _MOST_COUNTED:

@@ -5,34 +5,39 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 import numpy as np
-import pandas as pd
 
 from unskew.io import tags
-from unskew.io.measurements import measurements
+from unskew.io.cells import is_gap, level_key
+from unskew.io.raw_column import RawColumn
 from unskew.tables.data.scale import MOST_LEVELS
 
 logger = logging.getLogger(__name__)
 
 
 def flags_of(
-    column: pd.Series,
-    name: str,
+    column: RawColumn,
     separator: str,
     sentinels: Collection[str],
-    known: Sequence[str] | None = None,
+    flags: Sequence[str] | None = None,
 ) -> dict[str, np.ndarray]:
-    """The variables `known` from training, or else one for each of the commonest values."""
-    gaps = measurements(column, name, sentinels, "point", "categories").gaps
-    cells = tags.tags_of(column, separator, gaps)
-    uses = Counter(tag for cell in cells if cell for tag in cell)
-    if known is None:
-        kept = sorted(uses, key=lambda tag: (-uses[tag], tag))[:MOST_LEVELS]
-        known = sorted(f"{name}={tag}" for tag in kept if uses[tag] > 1)
+    """Read the `flags` that training had, or else make one for each of the commonest tags."""
+    distinct = column.distinct
+    gaps = column.is_marked(sentinels)
+    gaps |= np.array([is_gap(t) and level_key(t) != "none" for t in distinct.texts], np.bool_)
+    tags_by_cell = [tags.tags_in(text, separator) for text in distinct.texts]
+    if flags is None:
+        uses = Counter[str]()
+        for position in np.flatnonzero(~gaps):
+            uses.update(dict.fromkeys(tags_by_cell[position], distinct.counts[position]))
+        commonest = sorted(uses, key=lambda tag: (-uses[tag], tag))[:MOST_LEVELS]
+        flags = sorted(f"{column.name}={tag}" for tag in commonest if uses[tag] > 1)
         logger.info(
-            "%r has several values in a cell. The %d commonest are flags.", name, len(known)
+            "%r has several values in a cell. The %d commonest are flags.", column.name, len(flags)
         )
-    wanted = {variable: variable.removeprefix(f"{name}=") for variable in known}
-    return {
-        variable: np.array([np.nan if cell is None else tag in cell for cell in cells], float)
-        for variable, tag in wanted.items()
-    }
+
+    values = {}
+    for flag in flags:
+        tag = flag.removeprefix(f"{column.name}=")
+        has_tag = np.array([tag in cell for cell in tags_by_cell], float)
+        values[flag] = distinct.by_row(np.where(gaps, np.nan, has_tag), np.nan)
+    return values

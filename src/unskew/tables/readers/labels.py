@@ -10,15 +10,20 @@ import numpy as np
 import pandas as pd
 
 from unskew.errors import ConfigError, DataError
-from unskew.io import Conventions, Table, cells
-from unskew.io.measurements import level_key, measurements
+from unskew.io import Column, Conventions, Table, cells
+from unskew.io.cells import level_key
+from unskew.io.gap_codes import suspected_codes
+from unskew.io.inference import categories_in
 from unskew.io.threshold import Threshold, are_named
+from unskew.io.value_labels import labelled_variable
 from unskew.tables.data.panel import Layout
 from unskew.tables.readers.roles import TableRoles
 
 logger = logging.getLogger(__name__)
 
-_MOST_CLASSES, _FEWEST_ROWS, _LIKE_CLASSES = 50, 5, 10
+_MOST_CLASSES = 50
+_FEWEST_ROWS = 5
+_LIKE_CLASSES = 10
 
 
 class Labels(NamedTuple):
@@ -32,27 +37,53 @@ def learn_labels(table: Table, roles: TableRoles) -> Labels:
     """Decide what kind of label it is, and say so where that may surprise."""
     table.require_rows()
     numbers = _numbers(table)
-    if roles.positive is None and (roles.classes or _are_words(numbers) or "label" in table.codes):
+    is_a_number = any(_is_the_label(table, column) for column in roles.numbers)
+    is_named = _has_named_codes(table) and not is_a_number
+    has_classes = roles.classes or is_named or "label" in table.categories
+    positive = roles.positive
+    if positive is None and (has_classes or _are_words(numbers)):
         places, names = _classes(table)
         if len(names) > 2:
             _check_classes(table, places, names)
             return Labels(places.astype(float), classes=names)
-    labels = Labels(*read_labels(table, roles.positive))
+        if is_named or ("label" in table.categories and _are_words(numbers)):
+            positive = _event_among(names)
+            logger.info("%s: a score is the chance of %r.", _where(table), positive)
+    labels = Labels(*read_labels(table, positive))
     if labels.targets.min() == labels.targets.max():
         raise DataError(
             f"{table.origin}: every row has the same outcome in column {table.columns['label']!r}. "
             "Add rows with another, or change --positive."
         )
-    if labels.positive is None:
+    if labels.positive is None and not is_a_number:
         _explain_a_regression(table, labels.targets)
     return labels
+
+
+def _is_the_label(table: Table, column: Column) -> bool:
+    names = "label", table.columns["label"], table.position("label")
+    return level_key(str(column)) in {level_key(str(name)) for name in names}
+
+
+def _has_named_codes(table: Table) -> bool:
+    if "label" not in table.labels:
+        return False
+    variable = labelled_variable(table.raw("label"), table.sentinels("label"))
+    return variable.is_answer or variable.levels is not None
+
+
+def _event_among(names: Sequence[str]) -> str:
+    """Choose yes, or else the class that the format puts last, as a regression does."""
+    return next((name for name in names if cells.ANSWERS.get(level_key(name))), names[-1])
 
 
 def known_targets(table: Table, layout: Layout) -> np.ndarray:
     """As training read them. NaN where there is no label, or one of a class that it did not see."""
     targets = np.full(len(table.frame), np.nan)
-    own = {"label": layout.missing.get(str(layout.label), [])}
-    table = replace(table, conventions=Conventions(missing=own, decimal=layout.decimal))
+    missing = {"label": layout.missing.get(str(layout.label), [])}
+    table = replace(table, conventions=Conventions(missing=missing, decimal=layout.decimal))
+    if layout.label_codes:
+        table = replace(table, labels={"label": layout.label_codes, **table.labels})
     if "label" in table.columns and (known := ~table.gaps("label")).any():
         table = table.complete_in("label")
         if layout.classes:
@@ -73,7 +104,8 @@ def read_labels(
     """
     table.require_rows()
     numbers = _numbers(table)
-    if _are_words(numbers) or _names_a_class(positive, numbers):
+    is_a_code_name = positive in table.labels.get("label", {}).values()
+    if _are_words(numbers) or is_a_code_name or _names_a_class(positive, numbers):
         return _by_class(table, positive, strict)
     targets = table.numbers("label")
     values = np.unique(targets)
@@ -88,7 +120,7 @@ def read_labels(
 
 
 def _where(table: Table) -> str:
-    return f"{table.origin}, column {table.columns['label']!r}"
+    return table.where("label")
 
 
 def _numbers(table: Table) -> np.ndarray:
@@ -102,10 +134,10 @@ def _are_words(numbers: np.ndarray) -> bool:
 def _classes(table: Table) -> tuple[np.ndarray, list[str]]:
     """Each row's position among the classes' names, which are sorted."""
     numbers = _numbers(table)
-    if np.isfinite(numbers).all() and "label" not in table.codes:
+    if np.isfinite(numbers).all() and "label" not in table.labels:
         values, places = np.unique(numbers, return_inverse=True)
         return places, [f"{value:.15g}" for value in values]
-    read = measurements(table.frame["label"], _where(table), (), "point", "categories")
+    read = categories_in(table.raw("label"))
     return read.values.astype(int), read.levels or []
 
 
@@ -137,7 +169,8 @@ def _names_a_class(positive: str | None, numbers: np.ndarray) -> bool:
 
 
 def _by_class(table: Table, positive: str | None, strict: bool) -> tuple[np.ndarray, str]:
-    (places, classes), where = _classes(table), _where(table)
+    places, classes = _classes(table)
+    where = _where(table)
     if positive is None and len(classes) > 2:
         raise ConfigError(
             f"{where} has {len(classes):,} different words, such as {classes[0]!r} and "
@@ -148,8 +181,11 @@ def _by_class(table: Table, positive: str | None, strict: bool) -> tuple[np.ndar
         logger.warning(
             "A score is the chance of %r, the rarer label. --positive changes that.", positive
         )
-    named = Threshold.parse(positive).names or positive.lstrip("= ")
-    spelt = {level_key(name): name for name in classes}.get(level_key(named), named)
+    spellings = {level_key(name): name for name in classes}
+    named = positive.lstrip("= ")
+    if level_key(named) not in spellings and strict:
+        named = Threshold.parse(positive).names or named
+    spelt = spellings.get(level_key(named), named)
     return are_named(table, named, strict).astype(float), spelt
 
 
@@ -157,15 +193,17 @@ def _explain_a_regression(table: Table, targets: np.ndarray) -> None:
     """Where a numeric label may have been meant as classes."""
     values, rows = np.unique(targets, return_counts=True)
     others = ~np.isin(targets, values[np.argsort(-rows)[:2]])
-    if others.mean() <= 0.05:
-        odd = targets[others][0]
-        logger.warning(
-            "%s has two values in all but %d rows, which have others such as %g. So it is "
-            "predicted as a number. If those mark gaps, give --missing '%s=%g'. If they are "
-            "classes, give --classes.",
-            *(_where(table), others.sum(), odd, table.columns["label"], odd),
+    odd = suspected_codes(targets)
+    if 0 < others.mean() <= 0.05 and not (values % 1).any() and len(values) <= _LIKE_CLASSES:
+        odd = odd or list(np.unique(targets[others]))
+    if odd:
+        name = table.columns["label"]
+        raise DataError(
+            f"{_where(table)} has {odd[0]:g} in {np.sum(targets == odd[0]):,} rows, apart from its "
+            f"usual values. Give --missing '{name}={odd[0]:g}' if that marks a gap, --classes if "
+            f"it is a class, or --numbers {name!r} to predict a number."
         )
-    elif len(values) <= _LIKE_CLASSES and not (values % 1).any():
+    if len(values) <= _LIKE_CLASSES and not (values % 1).any():
         logger.warning(
             "%s has only the values %s, and is predicted as a number (regression). If they are "
             "classes, give --classes. To predict one of them, give --positive.",

@@ -1,4 +1,4 @@
-"""Columns that give the label away, or only number the rows, for `check` to warn of."""
+"""Columns that give the label away, for `check` to warn of."""
 
 import logging
 
@@ -9,46 +9,31 @@ from unskew.tables.data.panel import Panel
 
 logger = logging.getLogger(__name__)
 
-_FEWEST_ROWS, _MOST_ROWS, _BINS = 30, 20_000, 32
-_ALMOST_ALL = 0.95
+_FEWEST_ROWS = 30
+_MOST_ROWS = 20_000
+_BINS = 32
+_OF_A_NUMBER = 0.95
+_OF_CLASSES = 0.9
+"""The share of the label's variance that only a leak explains."""
 
 
 def warn_of_leaks(panel: Panel) -> None:
     if len(panel) < _FEWEST_ROWS or panel.layout.label is None:
         return
-    some = slice(None, None, 1 + len(panel) // _MOST_ROWS)
-    targets = panel.targets[some]
+    sample = slice(None, None, 1 + len(panel) // _MOST_ROWS)
+    targets = panel.targets[sample]
     numeric = not (panel.binary or panel.layout.classes)
     outcomes = targets[:, None] if numeric else pd.get_dummies(targets).to_numpy(float)
     for at, variable in enumerate(panel.layout.variables):
-        course = panel.values[some, :, at]
+        course = panel.values[sample, :, at]
         latest = course[np.arange(len(course)), -1 - np.isfinite(course[:, ::-1]).argmax(1)]
         is_a_number = variable.levels is None
-        if not panel.layout.grid and is_a_number and _numbers_rows(panel, at):
-            logger.warning(
-                "%r only numbers the rows, like an id. Give it as --id, or --drop it.",
-                variable.name,
-            )
-        elif _gives_away(latest, outcomes, is_a_number, numeric):
+        if _gives_away(latest, outcomes, is_a_number, numeric):
             logger.warning(
                 "%r predicts the label almost perfectly. If it is known only afterwards, it "
                 "leaks the label, so --drop it.",
                 panel.layout.source_of(variable),
             )
-
-
-def _numbers_rows(panel: Panel, at: int) -> bool:
-    """Whole numbers that all differ, and that follow the rows' order or leave few out."""
-    values = panel.values[:, 0, at].astype(float)
-    if not (values % 1 == 0).all():
-        return False
-    steps = np.diff(values)
-    if np.ptp(values) and ((steps >= 0).all() or (steps <= 0).all()) and values.max() > 2**24:
-        return True  # single precision has merged neighbours
-    if len(np.unique(values)) < len(values):
-        return False
-    ordered, dense = (steps > 0).all() or (steps < 0).all(), np.ptp(values) < 1.5 * len(values)
-    return bool(ordered or dense or "id" in panel.layout.variables[at].name.lower())
 
 
 def _gives_away(values: np.ndarray, outcomes: np.ndarray, is_a_number: bool, numeric: bool) -> bool:
@@ -60,9 +45,8 @@ def _gives_away(values: np.ndarray, outcomes: np.ndarray, is_a_number: bool, num
         if len(np.unique(values[known])) > _BINS:
             ranks = pd.Series(values).rank(pct=True).to_numpy()
             values = np.ceil(ranks * min(_BINS, known.sum() // 10))
-    return _explained_by_groups(pd.factorize(values)[0] + 1, outcomes) > _ALMOST_ALL - 0.05 * (
-        not numeric
-    )
+    explained = _explained_by_groups(pd.factorize(values)[0] + 1, outcomes)
+    return explained > (_OF_A_NUMBER if numeric else _OF_CLASSES)
 
 
 def _explained_by_order(values: np.ndarray, outcomes: np.ndarray, numeric: bool) -> bool:

@@ -4,26 +4,20 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from unskew.config import Config
 from unskew.io import Column, Conventions
-from unskew.io.conventions import EVERY, Columns, Decimal, Sentinels
+from unskew.io.conventions import EVERY, Columns
+from unskew.io.options import CellOptions
 from unskew.io.threshold import as_text
-from unskew.io.times import DateOrder
 
 
-class TableRoles(Config):
+class TableRoles(CellOptions):
     label: Column | None = None
     positive: Annotated[str, BeforeValidator(as_text)] | None = None
     classes: bool = False
     id: Column | None = None
     group: Column | None = None
     time: Column | None = None
-    drop: Columns = Field([])
-    categories: Columns = Field([])
     subgroups: Columns = Field([])
-    missing: Sentinels = Field({})
-    decimal: Decimal | None = None
-    dates: DateOrder | None = None
     variable: Column | None = None
     value: Column | None = None
     start: str | None = None

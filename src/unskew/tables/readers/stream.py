@@ -11,9 +11,10 @@ import pandas as pd
 
 from unskew.errors import DataError, suggest
 from unskew.io import Table
+from unskew.io.cells import level_key
 from unskew.io.ids import places_in
-from unskew.io.measurements import level_key
-from unskew.io.times import DateOrder, read_times
+from unskew.io.raw_column import RawColumn
+from unskew.io.times import TimeScale, read_times
 from unskew.tables.data.panel import TimeGrid
 from unskew.tables.readers import meds
 from unskew.tables.readers.timeline import Timeline, is_a_calendar
@@ -40,8 +41,7 @@ class Stream:
     valued: np.ndarray
     """Whether a row has a value."""
     times: np.ndarray
-    dated: bool
-    dates: DateOrder | None
+    scale: TimeScale
     line: Timeline
     starts: np.ndarray | None = None
     """When each case's series begins, once they are `placed`."""
@@ -51,7 +51,7 @@ class Stream:
         cls,
         table: Table,
         cases: pd.DataFrame,
-        dates: DateOrder | None,
+        scale: TimeScale,
         like: TimeGrid | None = None,
     ) -> Self:
         """`cases` has each one's `id`, and the time at which it must `end`, if any."""
@@ -66,15 +66,17 @@ class Stream:
         table = table.without(owners < 0, "no outcome")
         table = table.without(untimed[owners >= 0], "no time", "time")
         owners = owners[(owners >= 0) & ~untimed]
-        times, dated = read_times(table, dates, dated=like.dated if like else None, optional=True)
+        times = read_times(table, scale, optional=True)
         codes = table.ids("variable").remove_unused_categories()
         keys, distinct = pd.factorize(codes.categories.map(key_of), sort=True)
         first = pd.Series(np.arange(len(codes))).groupby(keys[codes.codes]).first()
         names = dict(zip(distinct, codes[first.to_numpy()], strict=True))
-        valued = ~table.gaps("value") if "value" in table.columns else np.zeros(len(codes), bool)
+        valued = np.zeros(len(codes), np.bool_)
+        if "value" in table.columns:
+            valued = ~table.gaps("value")
         line = Timeline.of(owners, ids, times, cases["end"].to_numpy())
         accounted = table.without(~line.covers(len(codes)), "a time past their prediction_time")
-        return cls(table, accounted, names, keys[codes.codes], valued, times, dated, dates, line)
+        return cls(table, accounted, names, keys[codes.codes], valued, times, scale, line)
 
     def grid(self, start: str | None, until: float | None, cases: pd.DataFrame) -> TimeGrid:
         """How time is counted. Its steps are still to be chosen."""
@@ -85,15 +87,15 @@ class Stream:
             )
         readings = self.line.where(self._are_readings[self.line.events])
         readings = readings if len(readings.events) else self.line
-        relative = self.dated or bool(start) or is_a_calendar(readings.times, readings.cases)
+        relative = self.scale.dated or bool(start) or is_a_calendar(readings.times, readings.cases)
         untimed = np.unique(self.variables[np.isnan(self.times)])
         return TimeGrid(
             columns={},
             from_first_event=relative,
             from_first_reading=relative,
             start=start,
-            dates=self.dates,
-            dated=self.dated,
+            dates=self.scale.order,
+            dated=self.scale.dated,
             span=1,
             until=until,
             steps=1,
@@ -128,28 +130,32 @@ class Stream:
         is_meds = meds.text_column(self.table.columns.get("value"))
         return bool(is_meds and key_of(name) != meds.BIRTH and blank.sum() > 0.1 * len(blank))
 
-    def values(self, name: str, grid: TimeGrid) -> pd.Series:
-        """The cells of a variable's entries."""
+    def column(self, name: str, grid: TimeGrid) -> RawColumn:
+        """Return the cells of a variable's entries."""
+        return RawColumn(name, self.table.origin, self._values(name, grid))
+
+    def _values(self, name: str, grid: TimeGrid) -> pd.Series:
         line = self.line_of(name)
         if self._is_an_age(name, grid):
-            return pd.Series(-line.times / (meds.HOURS_A_YEAR if self.dated else 1))
+            return pd.Series(-line.times / (meds.HOURS_A_YEAR if self.scale.dated else 1))
         role = "text" if self._is_text(name) or "value" not in self.table.columns else "value"
         if role not in self.table.columns:
             return pd.Series(np.full(len(line.events), np.nan))
         column = self.table.frame[role].iloc[line.events].reset_index(drop=True)
         return column.cat.remove_unused_categories() if column.dtype == "category" else column
 
-    def firsts(self, name: str, values: pd.Series | None, cases: int) -> pd.Series:
+    def firsts(self, name: str, grid: TimeGrid, cases: int) -> pd.Series:
         """Each case's first value of a variable or, with none, whether it has such an event."""
-        own = self.line_of(name).cases
-        if values is None:
-            return pd.Series(np.isin(np.arange(cases), own)).astype(int)
-        return values.groupby(own).first().reindex(range(cases))
+        owners = self.line_of(name).cases
+        if not self.has_values(name, grid):
+            return pd.Series(np.isin(np.arange(cases), owners)).astype(int)
+        return self._values(name, grid).groupby(owners).first().reindex(range(cases))
 
     def columns(self, measured: list[str]) -> dict[str, str | int]:
         """Those that later events must have too."""
         roles = ["time", "variable", "value", "start"]
-        roles += ["text"] * any(map(self._is_text, measured))
+        if any(map(self._is_text, measured)):
+            roles.append("text")
         return {role: self.table.columns[role] for role in roles if role in self.table.columns}
 
     def _starts(self, grid: TimeGrid, cases: int) -> np.ndarray:
@@ -159,7 +165,7 @@ class Stream:
             marks = self._are_readings, ~self._are_births
             choices = [*(np.where(mark, self.times, np.nan) for mark in marks), self.times]
         if "start" in self.table.columns:
-            choices.insert(0, read_times(self.table, self.dates, "start", self.dated, True)[0])
+            choices.insert(0, read_times(self.table, self.scale, "start", optional=True))
         elif grid.start:
             choices.insert(0, np.where(self._opens(grid.start), self.times, np.nan))
         starts = self.line.earliest(choices[0], cases)
@@ -174,8 +180,8 @@ class Stream:
 
     def _opens(self, start: str) -> np.ndarray:
         """The rows of this variable, or of one below it, as ADMISSION//URGENT is."""
-        own = [f"{key}//".startswith(f"{key_of(start)}//") for key in self.names]
-        return np.array(own, np.bool_)[self.variables]
+        opens = [f"{key}//".startswith(f"{key_of(start)}//") for key in self.names]
+        return np.array(opens, np.bool_)[self.variables]
 
     def _is_an_age(self, name: str, grid: TimeGrid) -> bool:
         return grid.from_first_reading and key_of(name) == meds.BIRTH
@@ -198,8 +204,9 @@ class Stream:
 
     @cached_property
     def _entries(self) -> dict[str, np.ndarray]:
-        own, keys = self.variables[self.line.events], list(self.names)
-        return {keys[at]: rows for at, rows in pd.Series(own).groupby(own).indices.items()}
+        codes = self.variables[self.line.events]
+        keys = list(self.names)
+        return {keys[code]: rows for code, rows in pd.Series(codes).groupby(codes).indices.items()}
 
 
 def _of_static_variables(table: Table, like: TimeGrid | None) -> np.ndarray:

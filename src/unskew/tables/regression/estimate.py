@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from unskew.core.analysis import Analysis
-from unskew.core.regression import Coefficient, Regression
 from unskew.errors import ConfigError, DataError
 from unskew.io import Source
 from unskew.progress import Progress
+from unskew.results.analysis import Analysis
+from unskew.results.regression import Coefficient, Regression
 from unskew.tables.data.study import Study
 from unskew.tables.formulas.formula import Formula, formula_of
 from unskew.tables.imputation import methods_paragraph, read_study, skips
@@ -37,7 +37,7 @@ def estimate_file(
         weights = table.numbers("weight")
         table.refuse("weight", weights < 0, "a weight of 0 or more")
         table = table.without(weights == 0, "a weight of 0", "weight")
-    read = read_study.variables_of(source, table, roles, f"{asked.formula} {asked.selection or ''}")
+    read = read_study.variables_of(table, roles, f"{asked.formula} {asked.selection or ''}")
     found = estimate(read_study.study_of_table(read), asked, progress)
     for warning in found.warnings:
         logger.warning("%s", warning)

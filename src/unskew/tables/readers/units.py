@@ -1,0 +1,65 @@
+"""Values that lie far outside training's range, as those in other units do."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from unskew.errors import DataError
+from unskew.tables.data.panel import Panel
+from unskew.tables.data.scale import VariableScale
+
+_FEWEST_VALUES = 5
+_FAR_FOR_A_FILE = 1
+_FAR_FOR_A_ROW = 5
+"""In ranges of the training values. A single real case may lie far further out than most."""
+
+
+def out_of_range(panel: Panel, scales: Sequence[VariableScale]) -> np.ndarray:
+    """Mark the rows that have a value far from any that training saw."""
+    is_far = np.zeros(len(panel), np.bool_)
+    for position in _measured(panel, scales):
+        is_far |= _are_far(panel.values[..., position], scales[position], _FAR_FOR_A_ROW).any(1)
+    return is_far
+
+
+def require_same_units(panel: Panel, scales: Sequence[VariableScale]) -> None:
+    """Refuse a file in which most values of some column are far from training's."""
+    findings = []
+    for position in _measured(panel, scales):
+        values = panel.values[..., position]
+        values = values[~np.isnan(values)]
+        scale = scales[position]
+        if len(values) >= _FEWEST_VALUES and _are_far(values, scale, _FAR_FOR_A_FILE).mean() > 0.5:
+            findings.append(
+                f"{panel.layout.variables[position].name!r} is near {np.median(values):.4g}, and "
+                f"ran from {scale.low:.4g} to {scale.high:.4g} in training"
+            )
+    if findings:
+        raise DataError(
+            f"These rows may be in other units: {'; '.join(findings[:10])}. Convert them, or pass "
+            "--force if they are right."
+        )
+
+
+def _measured(panel: Panel, scales: Sequence[VariableScale]) -> list[int]:
+    """List the variables that have a range. Dates and counts of events rightly outgrow theirs."""
+    counted = panel.layout.grid.counted if panel.layout.grid else []
+    return [
+        position
+        for position, (variable, scale) in enumerate(
+            zip(panel.layout.variables, scales, strict=True)
+        )
+        if variable.levels is None
+        and not (variable.is_date or variable.name in counted)
+        and scale.share > 0
+        and scale.high > scale.low
+    ]
+
+
+def _are_far(values: np.ndarray, scale: VariableScale, ranges: float) -> np.ndarray:
+    reach = ranges * (scale.high - scale.low)
+    is_far = (values > scale.high + reach) | (values < scale.low - reach)
+    # A smaller unit cannot take a positive measure below zero, so there it is a matter of ratio.
+    if scale.low > 0:
+        is_far |= (values > 0) & (values < min(scale.low / 2, scale.mean / 10) / ranges)
+    return is_far
