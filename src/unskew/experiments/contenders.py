@@ -6,12 +6,8 @@ import pandas as pd
 
 from unskew.core.comparison import score_column
 from unskew.stats.bootstrap import Resampled, simultaneous
-from unskew.stats.estimate import FEWEST_USERS
 from unskew.stats.metrics import Metric
-<<<<<<< HEAD
-=======
 from unskew.stats.verdict import can_judge, merit
->>>>>>> h-core
 
 _MAX_SELECTION_SPLITS = 3
 _MIN_TEST_SHARE = 2 / 3

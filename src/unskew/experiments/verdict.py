@@ -19,12 +19,6 @@ from unskew.experiments.experiment import Experiment
 from unskew.io.ids import as_ids
 from unskew.stats.bootstrap import Resampled, resample, simultaneous
 from unskew.stats.curves import Means, Point
-<<<<<<< HEAD
-from unskew.stats.estimate import FEWEST_USERS, Estimate
-from unskew.stats.metrics import Metric, measure
-from unskew.stats.scored import Scored
-from unskew.stats.verdict import Verdict
-=======
 from unskew.stats.estimate import Estimate, Table
 from unskew.stats.metrics import Metric, measure
 from unskew.stats.scored import Scored
@@ -34,7 +28,6 @@ _Measurements: TypeAlias = dict[str, dict[int, dict[str, Resampled]]]
 """Bootstrapped metrics, by method, then by seed, then by metric."""
 
 _CALIBRATION_BINS = 10
->>>>>>> h-core
 
 
 def compare(experiment: Experiment, predictions: pd.DataFrame, first_split: Split) -> Comparison:

@@ -18,10 +18,7 @@ from unskew.kinds.tasks import method_of
 from unskew.stats.bootstrap import resample
 from unskew.stats.estimate import FEWEST_USERS, Estimate
 from unskew.stats.metrics import Metric
-<<<<<<< HEAD
-=======
-from unskew.stats.verdict import FEWEST_USERS, can_judge
->>>>>>> h-core
+from unskew.stats.verdict import can_judge
 
 _SEED_OFFSET = 1_000_003
 """So that the gate's draw owes nothing to that of the experiment's test rows."""

@@ -15,17 +15,11 @@ from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.policy.reward_model import predicted_rewards
 from unskew.logs.policy.target_policy import Policy
 from unskew.logs.position.slots import in_slots_of_log
-<<<<<<< HEAD
+from unskew.results.valuation import Support, Valuation
 from unskew.stats.estimate import FEWEST_USERS, Estimate
 from unskew.stats.off_policy import effective_rows, flipping_gamma
 from unskew.stats.policy_value import OffPolicyEstimator, PointEstimate
-=======
-from unskew.results.valuation import Support, Valuation
-from unskew.stats.estimate import Estimate
-from unskew.stats.off_policy import effective_rows, flipping_gamma
-from unskew.stats.policy_value import OffPolicyEstimator, PointEstimate
-from unskew.stats.verdict import FEWEST_USERS, outcome_of
->>>>>>> h-core
+from unskew.stats.verdict import outcome_of
 
 PolicyOn: TypeAlias = Callable[[Interactions, Vocabulary, np.ndarray | None], Policy]
 """Takes rows, their items, and the log's slots in order."""
