@@ -1,0 +1,243 @@
+"""The result of `unskew.estimate`: a regression whose intervals allow for a table's gaps."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from unskew.results.imputed import DrawnColumn
+from unskew.stats.estimate import Estimate
+
+_RATIOS = {"logistic": "Odds ratio", "poisson": "Rate ratio", "cox": "Hazard ratio"}
+_MAX_EXPONENT = 700
+"""`math.exp` overflows a little above this."""
+
+
+@dataclass(frozen=True)
+class Coefficient(Estimate):
+    """A term's estimate, with its standard error and its test."""
+
+    standard_error: float
+    df: float | None
+    """The degrees of freedom of its t interval. None for a normal one."""
+    p: float
+    missing_information: float
+    """The fraction of missing information (Rubin, 1987) about this term."""
+
+    @property
+    def side(self) -> int:
+        """1 or -1 if the interval lies above or below zero, and 0 if it includes zero."""
+        return (self.low > 0) - (self.high < 0)
+
+    @property
+    def summary(self) -> dict[str, float | None]:
+        """The coefficient as `--json` prints it."""
+        return {
+            **self.interval(),
+            "missing_information": self.missing_information,
+            "standard_error": self.standard_error,
+            "df": self.df,
+            "p": self.p,
+        }
+
+    def quoted(self, ratio: bool = False) -> str:
+        """Format it as "0.52 (0.31 to 0.73)" or, with `ratio`, its exponential likewise."""
+        figures = [self.value, self.low, self.high]
+        if ratio:
+            figures = [math.exp(min(figure, _MAX_EXPONENT)) for figure in figures]
+        value, low, high = figures
+
+        # Show two significant digits of the interval's shorter arm.
+        shorter_arm = min(value - low, high - value)
+        decimals = 4
+        if shorter_arm > 0:
+            decimals = max(0, 1 - math.floor(math.log10(shorter_arm)))
+        if decimals < 9 and abs(high) < 1e9:
+            spec = f".{decimals}f"
+        else:
+            spec = ".3g"
+        return f"{value:{spec}} ({low:{spec}} to {high:{spec}})"
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """The watched term, under one assumption about the missing values."""
+
+    shifts: list[float]
+    differences: list[float]
+    """For each shifted column, the mean of its imputed values less that of its observed ones."""
+    estimate: Coefficient
+    planned: bool
+    """False if it was tried only in the search for the tipping point."""
+
+
+@dataclass(frozen=True)
+class Tipping:
+    """How far the missing values of one or two columns must move to change a conclusion."""
+
+    term: str
+    columns: list[str]
+    units: list[str]
+    """What each column's shift is measured in."""
+    scenarios: list[Scenario]
+    """In order of their shifts. For two columns they form a grid."""
+    shifts: list[float] | None
+    """The smallest that change the conclusion, one for each column. None if none tried does."""
+    sentence: str
+    warnings: list[str]
+
+    @property
+    def unshifted(self) -> Coefficient:
+        """The term's estimate if the values are missing at random."""
+        return next(scenario.estimate for scenario in self.scenarios if not any(scenario.shifts))
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The analysis as `--json` prints it."""
+        scenarios = [
+            {"shifts": s.shifts, "differences": s.differences} | s.estimate.interval()
+            for s in self.scenarios
+        ]
+        return {
+            "term": self.term,
+            "columns": self.columns,
+            "shifts": self.shifts,
+            "sentence": self.sentence,
+            "scenarios": scenarios,
+        }
+
+
+def margin(estimate: Estimate, side: int) -> float:
+    """Return how far an interval is from leaving a `Coefficient.side`: negative once it has."""
+    if side > 0:
+        return estimate.low
+    if side < 0:
+        return -estimate.high
+    return min(-estimate.low, estimate.high)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Regression:
+    """The result of `unskew.estimate`. It prints as a table."""
+
+    formula: str
+    family: str
+    outcome: str
+    """The outcome's name. If it has two values, this includes the one that counts as 1."""
+    rows: int
+    complete_rows: int
+    """How many rows have every column of the formula."""
+    draws: int
+    """The number of imputations, or 0 if nothing was imputed."""
+    terms: dict[str, Coefficient]
+    """The coefficients, by name. For all but a linear model, they are logarithms of ratios."""
+    complete_cases: dict[str, Coefficient]
+    """The same model on the complete rows alone. Empty if those cannot carry it."""
+    method: list[str]
+    """How it was done and what it assumes, in sentences for a paper."""
+    warnings: list[str] = field(default_factory=list)
+    drawn: list[DrawnColumn] = field(default_factory=list)
+    """The imputations of the formula's columns that have gaps, and of any shifted ones."""
+    tipping: Tipping | None = None
+    selection: dict[str, Coefficient] = field(default_factory=dict)
+    """Of a Heckman model: the probit for the outcome's being observed."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.family.capitalize()} regression of {self.outcome}, on {self.rows:,} rows"
+
+    @property
+    def ratio(self) -> str | None:
+        """What the exponential of a term is called."""
+        return _RATIOS.get(self.family)
+
+    @property
+    def findings(self) -> list[str]:
+        """Which intervals exclude zero, and where the complete cases would say otherwise."""
+        terms = _without_intercept(self.terms)
+        significant = [f"{name}, {term.quoted()}" for name, term in terms.items() if term.side]
+        sentences = [f"The 95% interval excludes zero for: {'; '.join(significant) or 'no term'}."]
+
+        disputed = [
+            name
+            for name, term in terms.items()
+            if name in self.complete_cases and self.complete_cases[name].side != term.side
+        ]
+        if disputed:
+            sentences.append(
+                f"Complete cases alone would conclude otherwise for {', '.join(disputed)}."
+            )
+        return sentences
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each term, with the complete-case result beside it."""
+        pooled = pd.DataFrame([term.summary for term in self.terms.values()], list(self.terms))
+        intervals = {name: term.interval() for name, term in self.complete_cases.items()}
+        complete = pd.DataFrame.from_dict(intervals, "index").add_prefix("complete_case_")
+        return pooled.join(complete).rename_axis("term")
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The result as `unskew estimate --json` prints it."""
+        return {
+            "terms": _summaries(self.terms),
+            "complete_cases": _summaries(self.complete_cases),
+            "selection": _summaries(self.selection),
+            "formula": self.formula,
+            "family": self.family,
+            "outcome": self.outcome,
+            "rows": self.rows,
+            "complete_rows": self.complete_rows,
+            "draws": self.draws,
+            "method": self.method,
+            "warnings": self.warnings,
+            "imputed": {column.name: column.summary for column in self.drawn},
+            "tipping": self.tipping.summary if self.tipping else None,
+        }
+
+    @property
+    def printed(self) -> pd.DataFrame:
+        """The table with headings in words, and rounded figures as text."""
+        columns = {"Estimate (95% interval)": _quoted(self.terms, ratio=False)}
+        if self.ratio:
+            columns[self.ratio] = _quoted(self.terms, ratio=True)
+        columns["p"] = {name: _format_p(term.p) for name, term in self.terms.items()}
+        if self.draws:
+            columns["Missing information"] = {
+                name: f"{term.missing_information:.0%}" for name, term in self.terms.items()
+            }
+
+        complete = _quoted(self.complete_cases, ratio=bool(self.ratio))
+        if self.complete_rows < self.rows and complete:
+            columns[f"Complete cases: {(self.ratio or 'estimate').lower()}"] = complete
+        return pd.DataFrame(columns, list(self.terms)).fillna("-")
+
+    def __repr__(self) -> str:
+        printed = self.printed
+        table = printed.to_string(col_space={name: len(name) + 1 for name in printed})
+        lines = [self.title, "", table, "", *self.method]
+        if self.tipping:
+            lines += ["", self.tipping.sentence]
+        return "\n".join(lines)
+
+
+def _without_intercept(terms: dict[str, Coefficient]) -> dict[str, Coefficient]:
+    return {name: term for name, term in terms.items() if name != "Intercept"}
+
+
+def _summaries(terms: dict[str, Coefficient]) -> dict[str, dict[str, float | None]]:
+    return {name: term.summary for name, term in terms.items()}
+
+
+def _quoted(terms: dict[str, Coefficient], ratio: bool) -> dict[str, str]:
+    if ratio:
+        terms = _without_intercept(terms)  # an intercept's exponential is no ratio
+    return {name: term.quoted(ratio) for name, term in terms.items()}
+
+
+def _format_p(p: float) -> str:
+    if p >= 0.001:
+        return f"{p:.3f}"
+    return "<0.001"
