@@ -7,5 +7,8 @@ from unskew.pipelines.graph import Registry
 
 
 def register_pipelines() -> Registry:
-    """They follow the session's configuration, since an override may add a method's node."""
-    return Registry((ExperimentContext.latest_loader or loader_of(find_workspace())).experiments)
+    """Return the pipelines of the session's configuration, in which an override may add a node."""
+    loader = ExperimentContext.latest_loader
+    if not loader:
+        loader = loader_of(find_workspace())
+    return Registry(loader.experiments)

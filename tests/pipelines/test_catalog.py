@@ -5,14 +5,15 @@ import shutil
 import sqlite3
 from unittest.mock import patch
 
+import fsspec
 import pytest
 import yaml
+from fsspec.implementations.local import LocalFileSystem
 from kedro.pipeline import Pipeline
 
 import unskew
 from support.generated import ROLES, ratings
 from unskew.pipelines import evaluate, ingest, mask_split, sn_normalize, train_debias
-from unskew.pipelines.datasets import WholeFiles
 from unskew.pipelines.experiments import loader_of
 from unskew.pipelines.graph import Registry
 
@@ -148,7 +149,7 @@ def test_a_raw_file_can_be_any_entry_that_loads_a_table_and_retraining_reads_it_
     assert set(model.recommend()["user"]) == set(ratings()["user"][:500])
 
 
-@pytest.mark.parametrize("form", ["folder", "gztar"])
+@pytest.mark.parametrize("form", ["folder", "gztar", "zip"])
 def test_another_conf_source_decides_the_experiments_and_their_nodes(shop, form):
     shop.define("other", STARS | {"methods": ["offsets", "again"]})
     variant = {"method": "offsets", "penalty": 9, "epochs": 2}
@@ -182,5 +183,4 @@ def test_kedros_own_types_write_a_file_whole_or_not_at_all(shop, monkeypatch):
     monkeypatch.setattr(evaluate, "intervals", lambda table: {"half": 1, "rest": object()})
     assert "not JSON serializable" in shop.kedro("--pipelines evaluate", code=2).stderr
     assert metrics.read_text() == before
-    with WholeFiles().open(str(metrics), "r") as file:
-        assert file.read() == before
+    assert type(fsspec.filesystem("file")) is LocalFileSystem

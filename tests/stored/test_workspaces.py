@@ -17,6 +17,7 @@ from kedro.io import DataCatalog
 import unskew
 from support.paths import STORED
 from unskew.ops.store import Store
+from unskew.pipelines.experiments import loader_of
 
 
 def unpacked(name, workspace, monkeypatch):
@@ -68,12 +69,14 @@ def test_its_models_and_mlflows_give_the_scores_that_they_gave(old):
         assert found.tolist() == pytest.approx(scores[folder], abs=1e-5)
 
 
-def test_its_catalog_loads_what_it_loaded(old):
-    catalog = DataCatalog.from_config(yaml.safe_load(Path("conf/base/catalog.yml").read_text()))
+def test_its_catalog_is_migrated_on_reading_and_loads_what_it_loaded(old):
+    stored = Path("conf/base/catalog.yml").read_bytes()
+    catalog = DataCatalog.from_config(loader_of(old.folder)["catalog"])
     assert catalog.load("shop.metrics") == reported("shop")
-    assert catalog.load("shop.models")("offsets", 1).method == "offsets"
+    assert catalog.load("shop.offsets_models")[1].method == "offsets"
     assert list(catalog.load("shop.splits")) == [0, 1]
     assert catalog.load("raw_folder").name == "01_raw"
+    assert Path("conf/base/catalog.yml").read_bytes() == stored
 
 
 def test_its_stored_stages_are_reported_on_and_dvcs_commands_run(old, monkeypatch):

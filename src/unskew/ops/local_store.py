@@ -18,19 +18,21 @@ from unskew.errors import NewerFormatError
 logger = logging.getLogger(__name__)
 
 FILE = "mlflow.db"
-_PLACES = {
-    "experiments": ["artifact_location"],
-    "runs": ["artifact_uri"],
-    "logged_models": ["artifact_location"],
-    "model_versions": ["source", "storage_location"],
-}
-"""The columns in which MLflow keeps absolute paths."""
-_HOME = "unskew.workspace"
+_PATH_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
+"""The tables and columns in which MLflow keeps absolute paths."""
+_DEFAULT_EXPERIMENT = "0"
+_LOCATION_TAG = "unskew.workspace"
 """A tag of the Default experiment: where the workspace was when its paths were written."""
 
 
 def uri_of(file: Path) -> str:
-    """Quoted, since a folder's name may hold `?` or `%`."""
+    """Return a SQLite file's URI. It is quoted, since a folder's name may hold `?` or `%`."""
     return URL.create("sqlite", database=str(file)).render_as_string()
 
 
@@ -39,18 +41,19 @@ def lock(workspace: Path) -> FileLock:
 
 
 def prepare(workspace: Path) -> None:
+    """Make the store ready for this MLflow and this folder."""
     file = workspace / FILE
     with lock(workspace):  # two processes that create it at once corrupt each other's migration
         if not (file.exists() and file.stat().st_size):
-            _change_a_copy(file, _open)
+            _migrate_atomically(file, _open)
         try:
             _open(uri_of(file))
         except MlflowException as error:
             if "out-of-date database schema" not in error.message:
                 raise
-            _change_a_copy(file, _upgrade)
+            _migrate_atomically(file, _upgrade)
             logger.info("%s is upgraded for MLflow %s.", file, mlflow.__version__)
-        _follow(workspace)
+        _follow_move(workspace)
 
 
 def _open(uri: str) -> None:
@@ -67,34 +70,57 @@ def _upgrade(uri: str) -> None:
         raise NewerFormatError(f"A newer MLflow wrote {FILE}. Upgrade mlflow.") from error
 
 
-def _change_a_copy(file: Path, change: Callable[[str], None]) -> None:
-    """A migration is many transactions, and SQLite's backup is one. It renames no open file."""
+def _migrate_atomically(file: Path, change: Callable[[str], None]) -> None:
+    """Apply a change to a copy of the database, and copy the result back.
+
+    A migration is many transactions, and SQLite's backup is one. It also renames no open file.
+    """
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         draft = Path(scratch, FILE)
-        with closing(_database(file)) as real, closing(_database(draft)) as copy:
+        with closing(_connect(file)) as real, closing(_connect(draft)) as copy:
             real.backup(copy)
             change(uri_of(draft))
             copy.backup(real)
 
 
-def _follow(workspace: Path) -> None:
-    """In SQL, since MLflow neither moves artifacts nor tags an experiment that a user deleted."""
-    here = f"{workspace.as_uri()}/"
-    with closing(_database(workspace / FILE)) as database, database:
-        query = "SELECT value FROM experiment_tags WHERE experiment_id = 0 AND key = ?"
-        (before,) = database.execute(query, [_HOME]).fetchone() or [None]
-        if before == here:
-            return
-        for old, new in {(before, here), (unquote(before), unquote(here))} if before else ():
-            for table, column in ((t, c) for t, columns in _PLACES.items() for c in columns):
+def _follow_move(workspace: Path) -> None:
+    """Record where the workspace is, and repoint its artifacts if it has moved."""
+    uri = uri_of(workspace / FILE)
+    client = mlflow.MlflowClient(uri, uri)
+    default = client.get_experiment(_DEFAULT_EXPERIMENT)
+    recorded = default.tags.get(_LOCATION_TAG)
+    current = f"{workspace.as_uri()}/"
+    if recorded == current:
+        return
+    if recorded is None and default.lifecycle_stage == "active":
+        client.set_experiment_tag(_DEFAULT_EXPERIMENT, _LOCATION_TAG, current)
+    else:
+        _relocate(workspace / FILE, recorded, current)
+
+
+def _relocate(file: Path, recorded: str | None, current: str) -> None:
+    """Replace the prefix of every stored path, and the tag, in one transaction.
+
+    This is unskew's only SQL on MLflow's tables. MLflow has no call or command that changes the
+    artifact location of a run or a model, or that tags an experiment which a user has deleted.
+    """
+    prefixes = set()
+    if recorded:  # MLflow stores some paths quoted and others not
+        prefixes = {(recorded, current), (unquote(recorded), unquote(current))}
+
+    with closing(_connect(file)) as database, database:
+        for old, new in prefixes:
+            for table, column in _PATH_COLUMNS:
                 database.execute(
                     f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
                     f"WHERE instr({column}, :old) = 1",
                     {"old": old, "new": new},
                 )
-        query = "REPLACE INTO experiment_tags (experiment_id, key, value) VALUES (0, ?, ?)"
-        database.execute(query, [_HOME, here])
+        database.execute(
+            "REPLACE INTO experiment_tags (experiment_id, key, value) VALUES (?, ?, ?)",
+            [int(_DEFAULT_EXPERIMENT), _LOCATION_TAG, current],
+        )
 
 
-def _database(file: Path) -> sqlite3.Connection:
+def _connect(file: Path) -> sqlite3.Connection:
     return sqlite3.connect(file, timeout=60)

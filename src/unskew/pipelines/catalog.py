@@ -1,89 +1,100 @@
-"""The catalog as a run needs it: with the experiments' raw files, and whatever its age."""
+"""Prepare a catalog's entries for a run: add the raw files, and resolve patterns and paths."""
 
 import os
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
 
-from kedro.io import AbstractDataset, AbstractVersionedDataset, CatalogConfigResolver
+from kedro.io import AbstractVersionedDataset, CatalogConfigResolver, DataCatalog
 from kedro.io.catalog_config_resolver import DEFAULT_RUNTIME_PATTERN
+from kedro.io.core import get_protocol_and_path
 
 from unskew.experiments.experiment import Experiment
 from unskew.kinds.readers import published
 
 Entries: TypeAlias = dict[str, dict[str, Any]]
+"""A catalog's configuration, by the name or pattern of each dataset."""
 
-_OURS = "unskew.pipelines.datasets"
-_RAW = {"type": f"{_OURS}.FolderDataset", "metadata": {"kedro-viz": {"layer": "raw"}}}
-
-
-def completed(written: Entries, experiments: Iterable[Experiment]) -> Entries:
-    """An entry that the user wrote is never replaced."""
-    resolver = _resolver({name: {} for name in written})
-    raw = {name: entry for e in experiments for name, entry in _raw(e, written).items()}
-    raw = {name: entry for name, entry in raw.items() if not resolver.match_dataset_pattern(name)}
-    return raw | _by_method(written) | written
+DATASETS_MODULE = "unskew.pipelines.datasets"
+_RAW_ENTRY = {
+    "type": f"{DATASETS_MODULE}.FolderDataset",
+    "metadata": {"kedro-viz": {"layer": "raw"}},
+}
 
 
-def explicit(
+def add_raw_entries(entries: Entries, experiments: Iterable[Experiment]) -> Entries:
+    """Return the entries with one more for each raw file that no name or pattern covers."""
+    resolver = _resolver({name: {} for name in entries})
+    raw: Entries = {}
+    for experiment in experiments:
+        for name, entry in _raw_entries(experiment, entries).items():
+            if not resolver.match_dataset_pattern(name):
+                raw[name] = entry
+    return raw | entries
+
+
+def resolve_patterns(
     entries: Entries, names: Iterable[str], credentials: dict[str, Any] | None = None
 ) -> Entries:
-    """An entry for each name that has one, and no patterns.
+    """Return the entries with the patterns replaced by an entry for each name that they match.
 
-    Kedro would take a brace in the workspace's own path for one of a pattern's fields.
+    Otherwise Kedro would take a brace in the workspace's own path for a field of a pattern.
     """
     resolver = _resolver(entries, credentials)
-    return resolver.config | {
+    resolved = {
         name: resolver.resolve_pattern(name)
         for name in names
         if resolver.match_dataset_pattern(name)
     }
+    return resolver.config | resolved
 
 
-def rooted(entries: Entries, workspace: Path) -> Entries:
-    """With paths from the workspace, as a session would make them."""
-    local = {name for name, entry in entries.items() if "://" not in entry.get("filepath", "://")}
-    return entries | {
-        name: entries[name] | {"filepath": os.path.normpath(workspace / entries[name]["filepath"])}
-        for name in local
-    }
+def resolve_paths(entries: Entries, workspace: Path) -> Entries:
+    """Return the entries with local paths taken from the workspace, as in a Kedro session."""
+    resolved = dict(entries)
+    for name, entry in entries.items():
+        if "filepath" in entry and "://" not in entry["filepath"]:
+            resolved[name] = entry | {"filepath": os.path.normpath(workspace / entry["filepath"])}
+    return resolved
 
 
-def location(dataset: AbstractDataset[Any, Any]) -> str:
-    """Where this run puts it, as a user would type that."""
-    if not isinstance(dataset, AbstractVersionedDataset):
+def save_location(catalog: DataCatalog, name: str) -> str:
+    """Return where this run saves a dataset, as a user would type it, or else its type's name."""
+    dataset = catalog[name]
+    filepath = catalog.config_resolver.resolve_pattern(name).get("filepath")
+    if not (filepath and isinstance(dataset, AbstractVersionedDataset)):
         return type(dataset).__name__
-    version, protocol = dataset.resolve_save_version(), getattr(dataset, "_protocol", "file")
-    path = dataset._get_versioned_path(version) if version else dataset._filepath
+
+    protocol, bare_path = get_protocol_and_path(filepath)
+    path = PurePosixPath(bare_path)
+    if version := dataset.resolve_save_version():
+        path = path / version / path.name
     if protocol != "file":
         return f"{protocol}://{path}"
-    whole = Path(os.path.normpath(path))
-    return str(whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole)
+
+    local_path = Path(os.path.normpath(path))
+    if local_path.is_relative_to(Path.cwd()):
+        local_path = local_path.relative_to(Path.cwd())
+    return str(local_path)
 
 
-def _raw(experiment: Experiment, written: Mapping[str, Any]) -> Entries:
-    name, source = experiment.name, experiment.source
+def _raw_entries(experiment: Experiment, entries: Entries) -> Entries:
+    source = experiment.source
     if source.origin == "own":
-        root = written.get("workspace", {}).get("filepath", ".")
-        paths = {k: p if "://" in p else str(Path(root, p)) for k, p in source.paths.items()}
-        return {f"{name}.raw_{key}": _RAW | {"filepath": path} for key, path in paths.items()}
-    shared = _RAW | written.get("raw_folder", {"filepath": "data/01_raw"})
-    folder = published(source.published).name if source.published else name
-    return {f"{name}.raw": shared | {"filepath": f"{shared['filepath']}/{folder}"}}
+        # A stored catalog may have an entry `workspace`, from which these paths start.
+        root = entries.get("workspace", {}).get("filepath", ".")
+        files = {}
+        for key, path in source.paths.items():
+            if "://" not in path:
+                path = str(Path(root, path))
+            files[f"{experiment.name}.raw_{key}"] = _RAW_ENTRY | {"filepath": path}
+        return files
 
-
-def _by_method(written: Entries) -> Entries:
-    """A catalog of release 0.1 has one entry for all of an experiment's models."""
-    return {
-        name.removesuffix("models") + ending: entry
-        | {"type": f"{_OURS}.{kind}", "filepath": f"{entry['filepath']}/{folder}"}
-        for name, entry in written.items()
-        if name.endswith(".models") and entry.get("type") == f"{_OURS}.ModelsDataset"
-        for ending, kind, folder in [
-            ("{method}_models", "MethodDataset", "{method}"),
-            ("model", "ModelDataset", "chosen.model"),
-        ]
-    }
+    parent = _RAW_ENTRY | entries.get("raw_folder", {"filepath": "data/01_raw"})
+    folder = experiment.name
+    if source.published:
+        folder = published(source.published).name
+    return {f"{experiment.name}.raw": parent | {"filepath": f"{parent['filepath']}/{folder}"}}
 
 
 def _resolver(entries: Entries, credentials: dict[str, Any] | None = None) -> CatalogConfigResolver:

@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,29 +32,31 @@ _GROUPS = {
 
 
 def enabled(workspace: Path) -> list[str]:
+    """Return the experiments that have stages in `dvc.yaml`."""
     metas = (stage["meta"] for stage in dvc_file.generated_stages(workspace).values())
     return list(dict.fromkeys(meta["experiment"] for meta in metas if "experiment" in meta))
 
 
 def write(workspace: Path, names: Sequence[str]) -> None:
-    """DVC does not store `metrics.json`. With git's copy, `dvc metrics diff` needs no pull."""
+    """Write these experiments' stages to `dvc.yaml`, and update the ignore files."""
     write_text(workspace / dvc_file.FILE, render(workspace, names))
     add_to_dvcignore(workspace)
+    # DVC does not store `metrics.json`. With git's copy, `dvc metrics diff` needs no pull.
     for stage in dvc_file.generated_stages(workspace).values():
         keep_in_git(workspace, map(_path_of, stage.get("metrics", ())))
 
 
 def render(workspace: Path, names: Sequence[str]) -> str:
-    """Stages that the user added themselves are kept."""
+    """Return the text of `dvc.yaml` for these experiments, with any stages of the user's."""
     stages: dict[str, Any] = {}
     for experiment in map(loader_of(workspace, overrides=False).experiment, names):
-        stages |= _stages(workspace, experiment)
+        stages |= _build_stages(workspace, experiment)
         _persist(stages, _versioned_files(workspace, experiment))
     return dvc_file.with_stages(workspace, stages)
 
 
 def keep_versions(workspace: Path, running: Experiment) -> None:
-    """DVC deletes an output before its stage runs, so it must be told before there are versions."""
+    """Mark versioned outputs as `persist`, since DVC deletes any other before its stage runs."""
     if running.name not in enabled(workspace):
         return
     stages = dvc_file.generated_stages(workspace)
@@ -62,18 +65,18 @@ def keep_versions(workspace: Path, running: Experiment) -> None:
 
 
 def unseen_by_dvc(workspace: Path, running: Experiment) -> str | None:
-    """Why DVC's record of an enabled experiment would not describe this run, if it would not."""
+    """Return why DVC's record of an enabled experiment would not describe this run, or None."""
     if running.name not in enabled(workspace):
         return None
-    filed = load_experiment(workspace, running.name, overrides=False)
-    if changed := [key for key, value in running if value != getattr(filed, key)]:
+    base = load_experiment(workspace, running.name, overrides=False)
+    if changed := [key for key, value in running if value != getattr(base, key)]:
         return (
             f"DVC cannot see that an override changes the {' and '.join(changed)} of "
             f"{running.name}. Put the change in conf/{FOLDER}/{running.name}.yml."
         )
     try:
-        overridden = _overridden_datasets(workspace, filed)
-        due = _stages(workspace, filed)
+        overridden = _overridden_datasets(workspace, base)
+        expected = _build_stages(workspace, base)
     except (ConfigError, DataError) as error:
         return error.message
     if overridden:
@@ -82,13 +85,13 @@ def unseen_by_dvc(workspace: Path, running: Experiment) -> str | None:
             "conf/base/catalog.yml, and run `unskew stages`. Its credentials can stay."
         )
     written = dvc_file.generated_stages(workspace)
-    if any(_is_outdated(written.get(name, {}), stage) for name, stage in due.items()):
+    if any(_is_outdated(written.get(name, {}), stage) for name, stage in expected.items()):
         return f"dvc.yaml is out of date for {running.name}. Run `unskew stages`."
     return None
 
 
-def _is_outdated(written: dict[str, Any], due: dict[str, Any]) -> bool:
-    """Whether it misses a change that the stage should rerun for, or names other files."""
+def _is_outdated(written: dict[str, Any], expected: dict[str, Any]) -> bool:
+    """Return whether a written stage names other files, or misses a change to rerun for."""
 
     def files(stage: dict[str, Any], *sections: str) -> set[str]:
         return {_path_of(entry) for key in sections for entry in stage.get(key, ())} - {_OVERRIDES}
@@ -96,27 +99,27 @@ def _is_outdated(written: dict[str, Any], due: dict[str, Any]) -> bool:
     def keys(stage: dict[str, Any]) -> set[str]:
         return {key for entry in stage.get("params", ()) for key in entry[_path_of(entry)]}
 
-    watches_every_key = due["meta"].get("experiment") in keys(written)
+    watches_every_key = expected["meta"].get("experiment") in keys(written)
     return (
-        files(written, "deps") != files(due, "deps")
-        or files(written, "outs", "metrics") != files(due, "outs", "metrics")
-        or (keys(written) != keys(due) and not watches_every_key)
-        or written.get("always_changed") != due.get("always_changed")
+        files(written, "deps") != files(expected, "deps")
+        or files(written, "outs", "metrics") != files(expected, "outs", "metrics")
+        or (keys(written) != keys(expected) and not watches_every_key)
+        or written.get("always_changed") != expected.get("always_changed")
     )
 
 
-def _parts(experiment: Experiment) -> list[Experiment]:
-    """A sweep's points, or else the experiment itself."""
+def _points(experiment: Experiment) -> list[Experiment]:
+    """Return a sweep's points, or else the experiment itself."""
     if not experiment.sweep:
         return [experiment]
-    given = experiment.model_dump(exclude_unset=True)
-    points = experiment.sweep.experiments(experiment.name, given)
+    settings = experiment.model_dump(exclude_unset=True)
+    points = experiment.sweep.experiments(experiment.name, settings)
     return [Experiment(**values) for values in points.values()]
 
 
 def _datasets(experiment: Experiment, pipelines: Iterable[str]) -> tuple[set[str], set[str]]:
-    """What these pipelines read, and what they write."""
-    graphs = [graph_of(part, pipelines) for part in _parts(experiment)]
+    """Return the datasets that these pipelines read, and those that they write."""
+    graphs = [graph_of(part, pipelines) for part in _points(experiment)]
     inputs = {dataset for graph in graphs for dataset in graph.inputs()}
     outputs = {dataset for graph in graphs for dataset in graph.all_outputs()}
     if experiment.sweep:
@@ -125,19 +128,19 @@ def _datasets(experiment: Experiment, pipelines: Iterable[str]) -> tuple[set[str
 
 
 def _overridden_datasets(workspace: Path, experiment: Experiment) -> list[str]:
-    filed = DvcCatalog(workspace, _parts(experiment), overrides=False)
-    running = DvcCatalog(workspace, _parts(experiment), overrides=True)
+    base = DvcCatalog(workspace, _points(experiment), overrides=False)
+    running = DvcCatalog(workspace, _points(experiment), overrides=True)
     inputs, outputs = _datasets(experiment, STAGES)
-    return [name for name in sorted(inputs | outputs) if filed.entry(name) != running.entry(name)]
+    return [name for name in sorted(inputs | outputs) if base.entry(name) != running.entry(name)]
 
 
 def _versioned_files(workspace: Path, experiment: Experiment) -> list[str]:
-    running = DvcCatalog(workspace, _parts(experiment), overrides=True)
+    running = DvcCatalog(workspace, _points(experiment), overrides=True)
     return running.versioned_files(_datasets(experiment, STAGES)[1])
 
 
 def _persist(stages: dict[str, Any], files: list[str]) -> bool:
-    """Mark these outputs as not to be deleted. Gives whether any lacked the mark."""
+    """Mark these outputs as not to be deleted. Return whether any lacked the mark."""
     changed = False
     for stage in stages.values():
         for file in files:
@@ -150,58 +153,85 @@ def _persist(stages: dict[str, Any], files: list[str]) -> bool:
 
 
 def _path_of(entry: str | dict[str, Any]) -> str:
-    return entry if isinstance(entry, str) else next(iter(entry))
+    """Return the path of a stage's entry, which is a path or maps one to its options."""
+    if isinstance(entry, str):
+        return entry
+    return next(iter(entry))
 
 
-def _stages(workspace: Path, experiment: Experiment) -> dict[str, Any]:
-    name, in_checkout = experiment.name, (workspace / "src/unskew").is_dir()
-    catalog = DvcCatalog(workspace, _parts(experiment), overrides=False)
-    sources, everything = _datasets(experiment, STAGES)
-    for output in catalog.files(everything):  # which DVC deletes before each run
+def _build_stages(workspace: Path, experiment: Experiment) -> dict[str, Any]:
+    """Return an experiment's DVC stages by name."""
+    name = experiment.name
+    catalog = DvcCatalog(workspace, _points(experiment), overrides=False)
+    sources, outputs = _datasets(experiment, STAGES)
+    for output in catalog.files(outputs):  # DVC deletes these before each run
         check_apart(workspace / output, [workspace / file for file in catalog.files(sources)])
 
-    def stage(run: str, pipelines: Iterable[str], keys: list[str]) -> dict[str, Any]:
-        inputs, outputs = _datasets(experiment, pipelines)
-        if handed_on := catalog.unwatched(inputs - sources):
-            raise ConfigError(
-                f"DVC cannot order the stages of {name}, since {handed_on[0]} is not on this "
-                "disk. Give it a local path, and share it with `dvc push`."
-            )
-        deps = _configuration(workspace, name)
-        if "ingest" in pipelines:  # so that a new override is met, and refused
-            deps.append(_OVERRIDES)
-        if in_checkout:
-            deps.append("src/unskew")
-        deps += dict.fromkeys(_watchable(workspace, file) for file in catalog.files(inputs))
-        # DVC refuses a key that the file omits, and would miss its being added.
-        params = [name]
-        if keys and experiment.model_fields_set.issuperset(keys):
-            params = [f"{name}.{key}" for key in keys]
-        files = catalog.files(outputs)
-        metrics = [file for file in files if file.endswith("/metrics.json")]
-        written: dict[str, Any] = {
-            "cmd": _command(f"kedro run --pipelines {run}", in_checkout, versioned=True),
-            "deps": deps,
-            "params": [{f"conf/{FOLDER}/{name}.yml": params}],
-            "outs": [file for file in files if file not in metrics],
-        }
-        if metrics:
-            written["metrics"] = [{file: {"cache": False}} for file in metrics]
-        if catalog.unwatched(inputs):  # the later stages rerun only if the rows have changed
-            written["always_changed"] = True
-        return written | {"meta": {"unskew": True, "experiment": name}}
-
-    stages = _fetching(experiment, in_checkout)
+    stages = _fetch_stages(experiment, _is_checkout(workspace))
+    build = partial(_build_stage, workspace, experiment, catalog)
     if experiment.sweep:  # its summary needs all of its points in one run
-        return stages | {f"sweep-{name}": stage(name, STAGES, [])}
-    return stages | {
-        f"{group}-{name}": stage(f"{','.join(pipelines)} --namespaces {name}", pipelines, keys)
-        for group, (pipelines, keys) in _GROUPS.items()
+        stages[f"sweep-{name}"] = build(name, STAGES, [])
+        return stages
+    for group, (pipelines, keys) in _GROUPS.items():
+        selection = f"{','.join(pipelines)} --namespaces {name}"
+        stages[f"{group}-{name}"] = build(selection, pipelines, keys)
+    return stages
+
+
+def _build_stage(
+    workspace: Path,
+    experiment: Experiment,
+    catalog: DvcCatalog,
+    selection: str,
+    pipelines: Iterable[str],
+    keys: list[str],
+) -> dict[str, Any]:
+    """Return the stage that runs `kedro run --pipelines SELECTION`, and watches these keys."""
+    name = experiment.name
+    sources, _ = _datasets(experiment, STAGES)
+    inputs, outputs = _datasets(experiment, pipelines)
+    if remote := catalog.unwatched(inputs - sources):
+        raise ConfigError(
+            f"DVC cannot order the stages of {name}, since {remote[0]} is not on this "
+            "disk. Give it a local path, and share it with `dvc push`."
+        )
+
+    in_checkout = _is_checkout(workspace)
+    deps = _config_deps(workspace, name)
+    if "ingest" in pipelines:  # so that a new override is met, and refused
+        deps.append(_OVERRIDES)
+    if in_checkout:
+        deps.append("src/unskew")
+    deps += dict.fromkeys(_watchable_path(workspace, file) for file in catalog.files(inputs))
+
+    # DVC refuses a key that the file omits, and would miss its being added.
+    params = [name]
+    if keys and experiment.model_fields_set.issuperset(keys):
+        params = [f"{name}.{key}" for key in keys]
+
+    files = catalog.files(outputs)
+    metrics = [file for file in files if file.endswith("/metrics.json")]
+    stage: dict[str, Any] = {
+        "cmd": _command(f"kedro run --pipelines {selection}", in_checkout, versioned=True),
+        "deps": deps,
+        "params": [{f"conf/{FOLDER}/{name}.yml": params}],
+        "outs": [file for file in files if file not in metrics],
     }
+    if metrics:
+        stage["metrics"] = [{file: {"cache": False}} for file in metrics]
+    if catalog.unwatched(inputs):  # the later stages rerun only if the rows have changed
+        stage["always_changed"] = True
+    stage["meta"] = {"unskew": True, "experiment": name}
+    return stage
 
 
-def _fetching(experiment: Experiment, in_checkout: bool) -> dict[str, Any]:
-    sources = [part.source for part in _parts(experiment)]
+def _is_checkout(workspace: Path) -> bool:
+    """Return whether the workspace is unskew's own repository, whose source DVC can watch."""
+    return (workspace / "src/unskew").is_dir()
+
+
+def _fetch_stages(experiment: Experiment, in_checkout: bool) -> dict[str, Any]:
+    sources = [part.source for part in _points(experiment)]
     fetched = sorted({published(source.published).name for source in sources if source.published})
     return {
         f"fetch-{data}": {
@@ -214,8 +244,8 @@ def _fetching(experiment: Experiment, in_checkout: bool) -> dict[str, Any]:
     }
 
 
-def _configuration(workspace: Path, name: str) -> list[str]:
-    """The catalog's files. With an interpolation, any file of conf/base may hold a value."""
+def _config_deps(workspace: Path, name: str) -> list[str]:
+    """Return the catalog's files, or all of conf/base if an interpolation may read any of it."""
     base = workspace / "conf/base"
     catalogs = {*base.rglob("catalog*.y*ml"), *base.glob("catalog*/**/*.y*ml")}
     if any(b"${" in file.read_bytes() for file in (*catalogs, *base.glob(f"*/{name}.y*ml"))):
@@ -224,20 +254,31 @@ def _configuration(workspace: Path, name: str) -> list[str]:
 
 
 def _command(line: str, in_checkout: bool, versioned: bool) -> str:
-    """It finds the program even if its environment is not active.
+    """Return a shell command that finds the program even if its environment is not active.
 
     Without the source to watch, an upgrade reruns a `versioned` stage by changing its command.
     """
-    programs, noted = str(Path(sys.executable).parent), versioned and not in_checkout
+    programs = str(Path(sys.executable).parent)
     if sys.platform == "win32":
-        path = r".venv\Scripts;%PATH%" if in_checkout else f"%PATH%;{programs}"
-        return f'set "PATH={path}" && {line}' + f" && rem unskew {__version__}" * noted
-    path = '".venv/bin:$PATH"' if in_checkout else f'"$PATH":{shlex.quote(programs)}'
-    return f"PATH={path} {line}" + f" # unskew {__version__}" * noted
+        path = f"%PATH%;{programs}"
+        if in_checkout:
+            path = r".venv\Scripts;%PATH%"
+        command = f'set "PATH={path}" && {line}'
+        comment = "&& rem"
+    else:
+        path = f'"$PATH":{shlex.quote(programs)}'
+        if in_checkout:
+            path = '".venv/bin:$PATH"'
+        command = f"PATH={path} {line}"
+        comment = "#"
+
+    if versioned and not in_checkout:
+        command += f" {comment} unskew {__version__}"
+    return command
 
 
-def _watchable(workspace: Path, file: str) -> str:
-    """DVC takes no glob, so it watches the folder that the glob searches."""
+def _watchable_path(workspace: Path, file: str) -> str:
+    """Return a file, or for a glob the folder that it searches, since DVC takes no glob."""
     if not (workspace / file).exists() and (wild := re.search(r"[*?[]", file)):
         file = os.path.dirname(file[: wild.start()])  # noqa: PTH120
         if (workspace / file).resolve() in (workspace.resolve(), (workspace / "data").resolve()):

@@ -22,7 +22,7 @@ from unskew.stats.estimate import intervals
 
 
 @dataclass(frozen=True)
-class Finished:
+class TrainedMethods:
     """The methods that were trained, which are all that the later nodes know of."""
 
     experiment: Experiment
@@ -37,7 +37,7 @@ class Finished:
 class Results:
     """What a run hands to its caller, and to MLflow."""
 
-    finished: Finished
+    finished: TrainedMethods
     comparison: Comparison
     diagnostics: Diagnostics
     page: str
@@ -46,21 +46,26 @@ class Results:
         return summary(self.finished.experiment, self.comparison, self.diagnostics)
 
 
-def gather(experiment: Experiment, *trained: Mapping[int, Model] | Failure) -> Finished:
-    failures = [found for found in trained if isinstance(found, Failure)]
-    by_label = zip(experiment.methods, trained, strict=True)
-    models = {label: found for label, found in by_label if not isinstance(found, Failure)}
+def gather(experiment: Experiment, *outcomes: Mapping[int, Model] | Failure) -> TrainedMethods:
+    """Separate the trained methods from the failed ones. Raise if all have failed."""
+    models = {}
+    failures = []
+    for label, outcome in zip(experiment.methods, outcomes, strict=True):
+        if isinstance(outcome, Failure):
+            failures.append(outcome)
+        else:
+            models[label] = outcome
     if not models:
         raise error_for(failures)
-    return Finished(experiment.model_copy(update={"methods": list(models)}), models, failures)
+    return TrainedMethods(experiment.model_copy(update={"methods": list(models)}), models, failures)
 
 
-def predict(finished: Finished, splits: Mapping[int, Split]) -> pd.DataFrame:
+def predict(finished: TrainedMethods, splits: Mapping[int, Split]) -> pd.DataFrame:
     return predict_held_out(finished.experiment, splits, finished.model)
 
 
 def judge(
-    finished: Finished, predictions: pd.DataFrame, splits: Mapping[int, Split]
+    finished: TrainedMethods, predictions: pd.DataFrame, splits: Mapping[int, Split]
 ) -> tuple[Comparison, dict[str, Any]]:
     comparison = compare(finished.experiment, predictions, splits[finished.experiment.seeds[0]])
     return comparison, comparison.verdict_json()
@@ -72,22 +77,25 @@ def export(experiment: Experiment, comparison: Comparison) -> tuple[dict[str, An
 
 
 def diagnose(
-    finished: Finished,
+    finished: TrainedMethods,
     comparison: Comparison,
     predictions: pd.DataFrame,
     splits: Mapping[int, Split],
 ) -> tuple[Diagnostics, dict[str, Any]]:
-    experiment, seed = finished.experiment, finished.experiment.seeds[0]
-    first = {label: finished.model(label, seed) for label in experiment.methods}
-    found = experiment.its_task.diagnose(
-        Run(experiment, splits[seed], first, predictions, comparison)
+    """Run the task's diagnostics on the first seed's models, and warn of any failed method."""
+    experiment = finished.experiment
+    seed = experiment.seeds[0]
+    models = {label: finished.model(label, seed) for label in experiment.methods}
+    diagnostics = experiment.its_task.diagnose(
+        Run(experiment, splits[seed], models, predictions, comparison)
     )
-    found = replace(found, warnings=[*(f.sentence for f in finished.failures), *found.warnings])
-    return found, found.json(comparison)
+    failures = [failure.sentence for failure in finished.failures]
+    diagnostics = replace(diagnostics, warnings=[*failures, *diagnostics.warnings])
+    return diagnostics, diagnostics.json(comparison)
 
 
 def report(
-    finished: Finished,
+    finished: TrainedMethods,
     comparison: Comparison,
     diagnostics: Diagnostics,
     splits: Mapping[int, Split],
@@ -95,25 +103,30 @@ def report(
 ) -> tuple[str, Results]:
     from unskew.report.page import render  # Matplotlib is slow to import
 
-    experiment, seed = finished.experiment, finished.experiment.seeds[0]
+    experiment = finished.experiment
+    seed = experiment.seeds[0]
     records = {label: record_of(finished.model(label, seed)) for label in experiment.methods}
     page = render(experiment, comparison, diagnostics, splits[seed], records, model_path)
     return page, Results(finished, comparison, diagnostics, page)
 
 
 def refit(experiment: Experiment, comparison: Comparison, data: Dataset, report: str) -> Model:
-    """It waits for the report, so that a failure here cannot cost the comparison."""
+    """Fit the chosen method on all rows.
+
+    The report is an input only so that it is saved first, and a failure here cannot cost it.
+    """
     with watched() as progress:
         watch = prefixed(progress, f"{comparison.chosen} on all rows")
         return experiment.fit_all(comparison.chosen, data, watch)
 
 
 def summarise(experiment: Experiment, *judged: Any) -> tuple[dict[str, Any], str, str]:
-    """`judged` is each point's comparison, followed by its diagnostics."""
+    """Summarise a sweep. `judged` holds each point's comparison, followed by its diagnostics."""
     from unskew.report.page import render_sweep
 
     assert experiment.sweep
-    points, diagnostics = judged[::2], judged[1::2]
+    points = judged[::2]
+    diagnostics = judged[1::2]
     by_value = zip(map(str, experiment.sweep.values), points, strict=True)
     metrics = {value: intervals(comparison.metrics) for value, comparison in by_value}
     document = {"key": experiment.sweep.key, "metrics": metrics}
@@ -125,7 +138,12 @@ def summarise(experiment: Experiment, *judged: Any) -> tuple[dict[str, Any], str
 
 
 def create_pipeline(methods: Sequence[str] = ("auto",), refitting: bool = False) -> Pipeline:
-    experiment, trained = "params:experiment", [f"{label}_models" for label in methods]
+    experiment = "params:experiment"
+    trained = [f"{label}_models" for label in methods]
+    report_inputs = ["finished", "comparison", "diagnostics", "splits"]
+    if refitting:
+        report_inputs.append("model_path")
+
     nodes = [
         Node(gather, [experiment, *trained], "finished", name="gather"),
         Node(predict, ["finished", "splits"], "predictions", name="predict"),
@@ -137,18 +155,16 @@ def create_pipeline(methods: Sequence[str] = ("auto",), refitting: bool = False)
             ["diagnostics", "evidence"],
             name="diagnose",
         ),
-        Node(
-            report,
-            ["finished", "comparison", "diagnostics", "splits", *["model_path"] * refitting],
-            ["report", "results"],
-            name="report",
-        ),
+        Node(report, report_inputs, ["report", "results"], name="report"),
     ]
-    last = Node(refit, [experiment, "comparison", "observations", "report"], "model", name="refit")
-    return Pipeline([*nodes, *[last] * refitting])
+    if refitting:
+        refit_inputs = [experiment, "comparison", "observations", "report"]
+        nodes.append(Node(refit, refit_inputs, "model", name="refit"))
+    return Pipeline(nodes)
 
 
 def summary_of(sweep: str, points: Iterable[str]) -> Pipeline:
+    """Return the node that summarises the points of a sweep."""
     judged = (f"{point}.{name}" for point in points for name in ("comparison", "diagnostics"))
     inputs = [f"params:{sweep}", *judged]
     outputs = [f"{sweep}.{name}" for name in ("sweep", "report", "results")]

@@ -1,4 +1,4 @@
-"""Raw files in, a validated data set out."""
+"""The `ingest` stage: read, fetch or simulate the raw files, and validate their rows."""
 
 import tempfile
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from unskew.pipelines.watching import watched
 
 
 def read(experiment: Experiment, **files: Any) -> Dataset:
-    """Each of `files` is a path, or the table that a catalog entry of another type loads."""
+    """Read a user's files. Each is a path, or a table that its catalog entry has loaded."""
     return experiment.source.read_own(files)
 
 
@@ -27,7 +27,7 @@ def read_published(experiment: Experiment, folder: Path) -> Dataset:
 
 
 def simulate(experiment: Experiment) -> tuple[dict[str, bytes], Dataset]:
-    """The rows, and the same as files that a user can try the commands on."""
+    """Return simulated files, on which a user can try the commands, and the same rows."""
     with tempfile.TemporaryDirectory() as folder:
         rows = experiment.source.simulate(Path(folder))
         return {file.name: file.read_bytes() for file in Path(folder).iterdir()}, rows
@@ -40,11 +40,11 @@ def validate(experiment: Experiment, rows: Dataset) -> Dataset:
 def create_pipeline(
     origin: Literal["own", "published", "simulated"] = "own", files: Sequence[str] = ("log",)
 ) -> Pipeline:
-    """`files` are the keys under which the source lists a user's own."""
+    """Build the stage. `files` are the keys under which the source lists a user's files."""
     experiment = "params:experiment"
-    own = {"experiment": experiment} | {key: f"raw_{key}" for key in files}
+    read_inputs = {"experiment": experiment} | {key: f"raw_{key}" for key in files}
     reading = {
-        "own": [Node(read, own, "rows", name="read")],
+        "own": [Node(read, read_inputs, "rows", name="read")],
         "published": [
             Node(fetch, [experiment, "raw"], "fetched", name="fetch"),
             Node(read_published, [experiment, "fetched"], "rows", name="read"),

@@ -1,4 +1,4 @@
-"""One split of the data set for each seed."""
+"""The `mask_split` stage: split the data set once for each seed."""
 
 from kedro.pipeline import Node, Pipeline
 
@@ -7,7 +7,8 @@ from unskew.experiments.experiment import Experiment
 
 
 def split(experiment: Experiment, data: Dataset) -> dict[int, Split]:
-    task, shares = experiment.its_task, experiment.shares
+    task = experiment.its_task
+    shares = experiment.shares
     return {seed: task.split(data, shares, seed) for seed in experiment.seeds}
 
 

@@ -1,4 +1,4 @@
-"""An experiment's rows for a command that runs no pipeline, from where a run would read them."""
+"""Read an experiment's rows through its catalog, for a command that runs no pipeline."""
 
 import logging
 from pathlib import Path
@@ -9,22 +9,29 @@ from kedro.pipeline import Node
 
 from unskew.core.data import Dataset
 from unskew.experiments.experiment import Experiment
-from unskew.pipelines.catalog import completed, explicit, rooted
+from unskew.pipelines.catalog import add_raw_entries, resolve_paths, resolve_patterns
 from unskew.pipelines.experiments import loader_of
 from unskew.pipelines.graph import graph_of
 from unskew.pipelines.run import unwrapped
 
 
 def ingested(workspace: Path, experiment: Experiment) -> Dataset:
-    """What the `ingest` nodes make of the raw files as they are now. It is not stored."""
-    loader, graph = loader_of(workspace), graph_of(experiment, ["ingest"])
-    parameters, rows = f"params:{experiment.name}", f"{experiment.name}.observations"
-    wanted = (graph.inputs() or {rows}) - {parameters}
-    entries = explicit(completed(loader["catalog"], [experiment]), wanted, loader.credentials)
-    catalog = DataCatalog.from_config(rooted(entries, workspace))
+    """Run the `ingest` nodes on the raw files as they are now, and store nothing."""
+    graph = graph_of(experiment, ["ingest"])
+    parameters = f"params:{experiment.name}"
+    rows = f"{experiment.name}.observations"
+    inputs = graph.inputs() - {parameters}
+    if not graph.nodes:  # the source was in memory, and only its rows were stored
+        inputs = {rows}
+
+    loader = loader_of(workspace)
+    entries = add_raw_entries(loader["catalog"], [experiment])
+    entries = resolve_patterns(entries, inputs, loader.credentials)
+    catalog = DataCatalog.from_config(resolve_paths(entries, workspace))
     with unwrapped():
-        values: dict[str, Any] = {name: catalog.load(name) for name in wanted}
+        values: dict[str, Any] = {name: catalog.load(name) for name in inputs}
     values[parameters] = experiment
+
     logging.getLogger(Node.__module__).setLevel(logging.CRITICAL)  # or it repeats each error
     for node in graph.nodes:
         values |= node.run({name: values[name] for name in node.inputs})

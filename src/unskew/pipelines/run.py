@@ -1,4 +1,4 @@
-"""Around one run of a graph: its locks, its Dask workers, its MLflow runs and its results.
+"""What surrounds one run of a pipeline: its locks, Dask workers, MLflow runs and results.
 
 All of this happens in the process that starts the run, so it holds under every runner.
 """
@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fsspec.implementations.local import LocalFileSystem
 from kedro.io import AbstractVersionedDataset, DataCatalog, DatasetError, MemoryDataset
 from kedro.pipeline import Pipeline
 
@@ -20,10 +19,12 @@ from unskew.experiments.failure import Failure
 from unskew.files import drafts_of
 from unskew.ops.interrupts import uninterrupted
 from unskew.ops.workspace import exclusively, remove_drafts
-from unskew.pipelines.catalog import location
-from unskew.pipelines.datasets import FolderDataset, WholeFiles
+from unskew.pipelines.catalog import save_location
+from unskew.pipelines.datasets import FolderDataset
 from unskew.pipelines.evaluate import Results
-from unskew.pipelines.workers import Workers
+from unskew.pipelines.filesystems import AtomicFileSystem, local_file_system
+from unskew.pipelines.resuming import invalidate_outdated, missing_outputs
+from unskew.pipelines.workers import SharedWorkers
 from unskew.safeguards.outputs import check_apart
 from unskew.safeguards.uploads import Uploads
 from unskew.training.hardware import resolve_device
@@ -32,86 +33,129 @@ if TYPE_CHECKING:
     from unskew.ops.tracking import Tracker
 
 
-class Run:
-    """Call `begin` before the runner starts, and `end` however it stops."""
+class PipelineRun:
+    """One run of a pipeline. Call `begin` before the runner starts, and `end` however it stops.
+
+    Attributes:
+        experiments: Those that the pipeline has nodes of, by name.
+        report_locations: Where each experiment's report goes, once the run has begun.
+    """
 
     def __init__(self, pipeline: Pipeline, catalog: DataCatalog, workspace: Path) -> None:
-        self._pipeline, self._catalog, self._workspace = pipeline, catalog, workspace
+        self._pipeline = pipeline
+        self._catalog = catalog
+        self._workspace = workspace
         self.experiments = {
             name: Experiment.model_validate(catalog.load(f"params:{name}"))
             for name in sorted({str(node.namespace) for node in pipeline.nodes})
         }
+        self.report_locations: dict[str, str] = {}
         self._trackers: dict[str, Tracker] = {}
         self._uploads = Uploads(workspace)
-        self._held = ExitStack()
+        self._resources = ExitStack()
 
-    def begin(self, resuming: bool = False, tracked: bool = True, shared: bool = False) -> None:
-        """`resuming` is --only-missing-outputs. With `shared`, nodes run in other processes."""
-        catalog = self._catalog
-        for name in self._pipeline.datasets():
-            if type(getattr(catalog.get(name), "_fs", None)) is LocalFileSystem:
-                vars(catalog[name])["_fs"] = WholeFiles()
-        for name in () if shared else self._pipeline.all_outputs():
-            if name not in catalog:  # by default, every load would copy the rows
-                catalog[name] = MemoryDataset(copy_mode="assign")
-        for name in sorted(self._pipeline.inputs()):
-            if name not in catalog and not name.endswith(".workers"):
-                catalog[name] = MemoryDataset(self._supplied(name), copy_mode="assign")
+    def begin(
+        self, only_missing: bool = False, tracked: bool = True, multiprocess: bool = False
+    ) -> None:
+        """Prepare the catalog, take the locks, and start the workers and the MLflow runs.
+
+        Args:
+            only_missing: Whether the run has `--only-missing-outputs`.
+            tracked: Whether it is logged to MLflow.
+            multiprocess: Whether its nodes run in other processes.
+        """
+        self._prepare_catalog(multiprocess)
         for name in self.experiments:
-            self._claim(name)
+            self._lock(name)
             self._check_outputs(name)
-        due = self._missing() if resuming else self._pipeline.all_outputs()
-        for name, experiment in self.experiments.items():
-            untrained = [m for m in experiment.methods if f"{name}.{m}_models" in due]
-            if untrained and not experiment.cluster:
-                resolve_device(experiment.device)
-            if f"{name}.workers" in self._pipeline.inputs():
-                workers = self._held.enter_context(Workers(untrained))
-                catalog[f"{name}.workers"] = MemoryDataset(workers, copy_mode="assign")
-            if tracked and not experiment.sweep and (untrained or f"{name}.report" in due):
-                from unskew.ops.tracking import Tracker  # MLflow is slow to import
+            if f"{name}.report" in self._pipeline.all_outputs():
+                self.report_locations[name] = save_location(self._catalog, f"{name}.report")
 
-                with uninterrupted():  # a run that has begun must be on the list to be ended
-                    self._trackers[name] = Tracker(experiment, self._workspace, self._uploads)
+        pending = self._pipeline.all_outputs()
+        if only_missing:
+            invalidate_outdated(self._pipeline, self._catalog)
+            pending = missing_outputs(self._pipeline, self._catalog)
+
+        for name, experiment in self.experiments.items():
+            untrained = [m for m in experiment.methods if f"{name}.{m}_models" in pending]
+            if untrained and not experiment.cluster:
+                resolve_device(experiment.device)  # refuses a missing GPU before any work
+            if f"{name}.workers" in self._pipeline.inputs():
+                workers = self._resources.enter_context(SharedWorkers(untrained))
+                self._catalog[f"{name}.workers"] = MemoryDataset(workers, copy_mode="assign")
+            if tracked and not experiment.sweep and (untrained or f"{name}.report" in pending):
+                self._start_tracking(name)
 
     def track(self, name: str, models: Mapping[int, Model]) -> None:
-        """Show a method's models in MLflow at once, rather than when the run ends."""
+        """Log a method's models to MLflow at once, rather than when the run ends."""
         for model in models.values():
             self._trackers[name].log_training(model, self._catalog.load(f"{name}.splits"))
 
     def results(self) -> dict[str, Results | str]:
-        """Of each experiment that got as far as its report. A sweep's are text."""
-        datasets = {name: f"{name}.results" for name in self.experiments}
-        made = self._pipeline.outputs()
-        return {
-            name: self._catalog.load(dataset)
-            for name, dataset in datasets.items()
-            if dataset in made and self._catalog.exists(dataset)
-        }
+        """Return the results of each experiment that reached its report. A sweep's are text."""
+        outputs = self._pipeline.outputs()
+        results = {}
+        for name in self.experiments:
+            dataset = f"{name}.results"
+            if dataset in outputs and self._catalog.exists(dataset):
+                results[name] = self._catalog.load(dataset)
+        return results
 
     def failures(self, name: str) -> list[Failure]:
-        used = self._pipeline.datasets()
-        labels = [m for m in self.experiments[name].methods if f"{name}.{m}_models" in used]
-        found = {label: self._catalog.load(f"{name}.{label}_models") for label in labels}
-        return [Failure(m, f.reason) for m, f in found.items() if isinstance(f, Failure)]
+        """Return the failures of those of an experiment's methods that this run uses."""
+        datasets = self._pipeline.datasets()
+        failures = []
+        for label in self.experiments[name].methods:
+            if f"{name}.{label}_models" not in datasets:
+                continue
+            trained = self._catalog.load(f"{name}.{label}_models")
+            if isinstance(trained, Failure):
+                failures.append(Failure(label, trained.reason))
+        return failures
 
     def end(self, fault: str | None = None) -> None:
-        """Track the results that there are. A `fault` is why the run stopped early."""
-        with self._held, uninterrupted():
-            results = self.results() if self._trackers else {}
+        """Log whatever results exist, and free the locks. `fault` says why it stopped early."""
+        with self._resources, uninterrupted():
+            if not self._trackers:
+                return
+            results_by_name = self.results()
             for name, tracker in self._trackers.items():
-                if isinstance(found := results.get(name), Results):
-                    findings = found.comparison, found.diagnostics, found.page
-                    splits = self._catalog.load(f"{name}.splits")
-                    finished = found.finished
-                    tracker.log_results(*findings, splits, finished.model, finished.failures)
-                tracker.end(fault or " ".join(f.sentence for f in self.failures(name)) or None)
+                results = results_by_name.get(name)
+                if isinstance(results, Results):
+                    tracker.log_results(
+                        results.comparison,
+                        results.diagnostics,
+                        results.page,
+                        self._catalog.load(f"{name}.splits"),
+                        results.finished.model,
+                        results.finished.failures,
+                    )
+                reason = fault
+                if not reason:
+                    reason = " ".join(failure.sentence for failure in self.failures(name))
+                tracker.end(reason or None)
 
-    def _supplied(self, dataset: str) -> Any:
-        """An input that is not stored, and that no node of this run makes."""
+    def _prepare_catalog(self, multiprocess: bool) -> None:
+        catalog = self._catalog
+        # The catalog builds a dataset when it is first asked for it.
+        with local_file_system(AtomicFileSystem):
+            for name in self._pipeline.datasets():
+                catalog.get(name)
+
+        if not multiprocess:
+            for name in self._pipeline.all_outputs():
+                if name not in catalog:  # by default, every load would copy the rows
+                    catalog[name] = MemoryDataset(copy_mode="assign")
+
+        for name in sorted(self._pipeline.inputs()):
+            if name not in catalog and not name.endswith(".workers"):
+                catalog[name] = MemoryDataset(self._free_input(name), copy_mode="assign")
+
+    def _free_input(self, dataset: str) -> Any:
+        """Return the value of an input that is not stored, and that no node of this run makes."""
         name, _, kind = dataset.partition(".")
         if kind == "model_path":
-            return location(self._catalog[f"{name}.model"])
+            return save_location(self._catalog, f"{name}.model")
         if kind == "candidates":  # `--nodes` chose a method's training alone
             return self.experiments[name]
         raise ConfigError(
@@ -119,41 +163,37 @@ class Run:
             "Choose a whole stage with `--tags`, or the last node with `--to-nodes`."
         )
 
-    def _missing(self) -> set[str]:
-        """Kedro would keep a report from before a method was trained, so that counts as missing."""
-        catalog, pipeline = self._catalog, self._pipeline
-        stored = {name for name in pipeline.all_outputs() if _is_stored(catalog.get(name))}
-        untrained = {n for n in stored if n.endswith("_models") and not catalog.exists(n)}
-        if consumed := untrained & pipeline.all_inputs():
-            for name in stored & pipeline.from_inputs(*consumed).all_outputs():
-                vars(catalog[name])["_exists"] = _never
-        return {name for name in stored if not catalog.exists(name)}
-
     def _check_outputs(self, name: str) -> None:
-        """Before any work: no output of the experiment may replace its source, or a user's file."""
-        raw = (
-            self._catalog.get(f"{name}.raw_{key}") for key in self.experiments[name].source.paths
-        )
-        sources = [location(dataset) for dataset in raw if dataset is not None]
+        """Refuse an experiment whose outputs would replace its source, or a file of the user's."""
+        catalog = self._catalog
+        raw_names = [f"{name}.raw_{key}" for key in self.experiments[name].source.paths]
+        sources = [save_location(catalog, raw) for raw in raw_names if raw in catalog]
         for output in sorted(self._pipeline.all_outputs()):
-            dataset = self._catalog.get(output)
+            dataset = catalog.get(output)
             if output.startswith(f"{name}.") and isinstance(dataset, AbstractVersionedDataset):
-                check_apart(Path(location(dataset)), sources)
+                check_apart(Path(save_location(catalog, output)), sources)
                 if isinstance(dataset, FolderDataset):
                     dataset.check_replaceable()
 
-    def _claim(self, name: str) -> None:
+    def _lock(self, name: str) -> None:
+        """Take an experiment's lock, and remove the drafts that a killed run of it left."""
         data = self._workspace / "data"
-        self._held.enter_context(exclusively(data / ".locks" / name, f"the experiment {name}"))
+        self._resources.enter_context(exclusively(data / ".locks" / name, f"the experiment {name}"))
         for stage in data.glob("0[3-8]_*"):
             remove_drafts(stage / name)
             for draft in drafts_of(stage / name):
                 shutil.rmtree(draft, ignore_errors=True)
 
+    def _start_tracking(self, name: str) -> None:
+        from unskew.ops.tracking import Tracker  # MLflow is slow to import
+
+        with uninterrupted():  # an MLflow run that has begun must be on the list to be ended
+            self._trackers[name] = Tracker(self.experiments[name], self._workspace, self._uploads)
+
 
 @contextmanager
 def unwrapped() -> Iterator[None]:
-    """Kedro wraps whatever a dataset raises. This raises our own error, or makes one of it."""
+    """Turn Kedro's `DatasetError` into the unskew error that caused it, or into a `DataError`."""
     try:
         yield
     except DatasetError as error:
@@ -165,11 +205,3 @@ def unwrapped() -> Iterator[None]:
         raise DataError(
             f"{str(error).strip()}\nCheck its catalog entry, and that the earlier stages have run."
         ) from error
-
-
-def _is_stored(dataset: Any) -> bool:
-    return dataset is not None and not dataset._EPHEMERAL
-
-
-def _never() -> bool:
-    return False

@@ -1,4 +1,4 @@
-"""Scales, K and the sparsity profile, from each split's training rows only.
+"""The `sn_normalize` stage: fit scales, K and the sparsity profile on each split's training rows.
 
 It fits constants and a layer applies them. Files scaled here would be wrong for any model
 that changes the mask later.

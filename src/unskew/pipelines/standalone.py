@@ -1,4 +1,4 @@
-"""One experiment in a Kedro project of its own, run in this process. Its results go beside it."""
+"""Run one experiment in this process, in a new Kedro project, with its results beside that."""
 
 import os
 import shutil
@@ -20,10 +20,10 @@ from unskew.experiments.experiment import Experiment
 from unskew.files import STAGING, check_writable, drafts_of, staged_together, write_text
 from unskew.ops.scaffold import kedro_files
 from unskew.ops.workspace import exclusively, remove_drafts
-from unskew.pipelines.catalog import explicit, rooted
+from unskew.pipelines.catalog import resolve_paths, resolve_patterns
 from unskew.pipelines.evaluate import Results
 from unskew.pipelines.graph import STAGES, graph_of
-from unskew.pipelines.run import Run, unwrapped
+from unskew.pipelines.run import PipelineRun, unwrapped
 from unskew.safeguards.outputs import check_ours
 
 NAME = "comparison"
@@ -35,8 +35,8 @@ _REPORTS = {
     "evidence": "evidence.json",
     "report": "report.html",
 }
-"""By dataset, the files that go beside the model."""
-_MARK = "# Written by `unskew compare`."
+"""The files that go beside the model, by dataset."""
+_MARKER = "# Written by `unskew compare`."
 _CATALOG = "conf/base/catalog.yml"
 _LOCK = ".lock"
 _WRITER = "unskew compare"
@@ -45,57 +45,60 @@ _REMEDY = "Choose another --out."
 
 def check_folder(folder: Path, inputs: Sequence[object] = ()) -> None:
     """Refuse a folder in which the results would replace an input, or a file of the user's."""
-    workspace, model = folder / "workspace", folder / "model"
+    workspace = folder / "workspace"
+    model = folder / "model"
     reports = [folder / file for file in _REPORTS.values()]
     for path in workspace, model, *reports:
         check_writable(path, inputs)
-    check_ours(workspace, _is_marked_or_only_begun, _WRITER, _REMEDY)
+    check_ours(workspace, _has_marker_or_is_empty, _WRITER, _REMEDY)
     for path in reports:
-        check_ours(path, lambda _: _is_marked(workspace), _WRITER, _REMEDY)
-    check_ours(model, lambda _: _names_the_model(workspace), _WRITER, _REMEDY)
+        check_ours(path, lambda _: _has_marker(workspace), _WRITER, _REMEDY)
+    check_ours(model, lambda _: _catalog_has_model(workspace), _WRITER, _REMEDY)
     check_destination(model)
 
 
-def _is_marked(workspace: Path) -> bool:
+def _has_marker(workspace: Path) -> bool:
     project = workspace / "pyproject.toml"
-    return project.is_file() and project.read_text(encoding="utf-8").startswith(_MARK)
+    return project.is_file() and project.read_text(encoding="utf-8").startswith(_MARKER)
 
 
-def _is_marked_or_only_begun(workspace: Path) -> bool:
-    """The mark is the first file that is written."""
-    if _is_marked(workspace):
+def _has_marker_or_is_empty(workspace: Path) -> bool:
+    # The marker is written first, so a killed run without it left only its lock and drafts.
+    if _has_marker(workspace):
         return True
     return all(path.name == _LOCK or path.name.startswith(STAGING) for path in workspace.iterdir())
 
 
-def _names_the_model(workspace: Path) -> bool:
+def _catalog_has_model(workspace: Path) -> bool:
     return (
-        _is_marked(workspace) and f"{NAME}.model:".encode() in (workspace / _CATALOG).read_bytes()
+        _has_marker(workspace) and f"{NAME}.model:".encode() in (workspace / _CATALOG).read_bytes()
     )
 
 
 def run_in(
     folder: Path, experiment: Experiment, rows: list[Dataset], kept: bool
 ) -> tuple[Results, Model]:
-    """The data set is taken out of `rows`, so that it is not in memory beside its splits.
+    """Run an experiment in `folder`, and return its results and its refitted model.
 
-    A folder that is not `kept` gets no MLflow store.
+    The data set is popped from `rows`, so that it is not in memory beside its splits. A folder
+    that is not `kept` gets no MLflow store.
     """
-    workspace, runner = folder.absolute() / "workspace", runners().SequentialRunner()
+    workspace = folder.absolute() / "workspace"
+    runner = runners().SequentialRunner()
     pipeline = graph_of(experiment, [stage for stage in STAGES if stage != "ingest"])
     with exclusively(workspace / _LOCK, f"a comparison in {folder}"), unwrapped():
-        _clear_remains(folder)
-        entries = explicit(_write_project(workspace, experiment), pipeline.datasets())
+        _remove_leftovers(folder)
+        entries = resolve_patterns(_write_project(workspace, experiment), pipeline.datasets())
         run = None
         try:
-            with _reports_together(folder) as drafts:
+            with _staged_reports(folder) as drafts:
                 for dataset, draft in drafts.items():
                     entries[f"{NAME}.{dataset}"]["filepath"] = str(draft.absolute())
-                catalog = DataCatalog.from_config(rooted(entries, workspace))
+                catalog = DataCatalog.from_config(resolve_paths(entries, workspace))
                 catalog[f"params:{NAME}"] = MemoryDataset(experiment, copy_mode="assign")
                 if not kept:
                     catalog[f"{NAME}.model_path"] = "model"
-                run = Run(pipeline, catalog, workspace)
+                run = PipelineRun(pipeline, catalog, workspace)
                 run.begin(tracked=kept)
                 catalog.save(f"{NAME}.observations", rows.pop())
                 runner.run(pipeline, catalog)
@@ -103,6 +106,7 @@ def run_in(
             if run:
                 run.end(f"Failed: {error}" if isinstance(error, Exception) else "Interrupted.")
             raise
+
         results = run.results()[NAME]
         run.end()
         assert isinstance(results, Results)
@@ -110,8 +114,11 @@ def run_in(
 
 
 @contextmanager
-def _reports_together(folder: Path) -> Iterator[dict[str, Path]]:
-    """Drafts, by dataset. They wait for the model, so that none lies beside an older comparison."""
+def _staged_reports(folder: Path) -> Iterator[dict[str, Path]]:
+    """Yield a draft for each report, by dataset.
+
+    They wait for the model, so that no report lies beside the model of an older comparison.
+    """
     failure = None
     with staged_together([folder / file for file in _REPORTS.values()]) as drafts:
         try:
@@ -125,8 +132,8 @@ def _reports_together(folder: Path) -> Iterator[dict[str, Path]]:
         raise failure
 
 
-def _clear_remains(folder: Path) -> None:
-    """Of a comparison that was killed. The run itself clears the workspace's `data`."""
+def _remove_leftovers(folder: Path) -> None:
+    """Remove a killed comparison's drafts. The run itself clears the workspace's `data`."""
     remove_drafts(folder / "workspace/conf")
     remove_drafts(folder / "model")
     drafts = list(folder.glob(f"workspace/{STAGING}*"))
@@ -137,9 +144,9 @@ def _clear_remains(folder: Path) -> None:
 
 
 def _write_project(workspace: Path, experiment: Experiment) -> dict[str, Any]:
-    """So that `kedro run` repeats the comparison. Gives its catalog."""
+    """Write a project in which `kedro run` repeats the comparison, and return its catalog."""
     content = kedro_files()
-    content["pyproject.toml"] = f"{_MARK}\n{content['pyproject.toml']}"
+    content["pyproject.toml"] = f"{_MARKER}\n{content['pyproject.toml']}"
     catalog = yaml.safe_load(content[_CATALOG])
     for result, file in (_REPORTS | {"model": "model"}).items():
         entry = catalog[f"{{experiment}}.{result}"]
@@ -147,24 +154,26 @@ def _write_project(workspace: Path, experiment: Experiment) -> dict[str, Any]:
     content[_CATALOG] = yaml.safe_dump(catalog, sort_keys=False)
     values = experiment.model_dump(mode="json", exclude_unset=True, exclude={"name"})
     content[f"conf/base/experiments/{NAME}.yml"] = yaml.safe_dump(
-        {NAME: _literal(values)}, sort_keys=False, allow_unicode=True
+        {NAME: _escape_interpolations(values)}, sort_keys=False, allow_unicode=True
     )
     for name, text in content.items():
         write_text(workspace / name, text)
     return catalog
 
 
-def _literal(value: Any) -> Any:
-    """Kedro would take `${` in a user's path or column for an interpolation."""
+def _escape_interpolations(value: Any) -> Any:
+    """Escape `${` in a user's paths and columns, which Kedro would take for interpolation."""
     if isinstance(value, dict):
-        return {key: _literal(inner) for key, inner in value.items()}
+        return {key: _escape_interpolations(inner) for key, inner in value.items()}
     if isinstance(value, list):
-        return list(map(_literal, value))
-    return value.replace("${", "\\${") if isinstance(value, str) else value
+        return list(map(_escape_interpolations, value))
+    if isinstance(value, str):
+        return value.replace("${", "\\${")
+    return value
 
 
 def runners() -> Any:
-    """`kedro.runner`. Importing it replaces the process's logging, unless a file says not to."""
+    """Import `kedro.runner`, with a configuration that stops it replacing the host's logging."""
     if "kedro.runner" not in sys.modules and "KEDRO_LOGGING_CONFIG" not in os.environ:
         with as_file(files("unskew.ops") / "template" / "guest-logging.yml") as path:
             os.environ["KEDRO_LOGGING_CONFIG"] = str(path)

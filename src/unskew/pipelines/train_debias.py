@@ -1,4 +1,4 @@
-"""A node for each method, which trains it on every seed's split."""
+"""The `train_debias` stage: a node for each method, which trains it on every seed's split."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial, update_wrapper
@@ -12,12 +12,12 @@ from unskew.core.model import Model
 from unskew.experiments.experiment import Experiment
 from unskew.experiments.failure import Failure
 from unskew.pipelines.watching import watched
-from unskew.pipelines.workers import Workers
+from unskew.pipelines.workers import SharedWorkers
 from unskew.progress import prefixed
 
 
 def check_methods(experiment: Experiment, splits: Mapping[int, Split]) -> Experiment:
-    """A method that the data cannot serve is refused before any time goes on the others."""
+    """Refuse a method that the data cannot serve, before any time goes on the others."""
     experiment.check(splits)
     return experiment
 
@@ -27,13 +27,14 @@ def train(
     splits: Mapping[int, Split],
     profiles: Mapping[str, Any],
     journal: Path,
-    workers: Workers | None = None,
+    workers: SharedWorkers | None = None,
     *,
     label: str,
 ) -> dict[int, Model] | Failure:
-    typed = experiment.its_task.profile_type
-    constants = {int(seed): typed(**profile) for seed, profile in profiles.items()}
-    place = f"[{sorted(experiment.methods).index(label) + 1}/{len(experiment.methods)}]"
+    """Return one method's models by seed. A failure is returned, so that the others go on."""
+    profile_type = experiment.its_task.profile_type
+    constants = {int(seed): profile_type(**profile) for seed, profile in profiles.items()}
+    counter = f"[{sorted(experiment.methods).index(label) + 1}/{len(experiment.methods)}]"
     with watched() as progress:
         if workers:
             return workers.models(label, experiment, splits, constants, progress, journal)
@@ -44,7 +45,7 @@ def train(
                     seed,
                     splits[seed].training,
                     constants[seed],
-                    prefixed(progress, f"{place} {label}, seed {seed}"),
+                    prefixed(progress, f"{counter} {label}, seed {seed}"),
                     journal,
                 )
                 for seed in experiment.seeds
@@ -54,18 +55,21 @@ def train(
 
 
 def create_pipeline(methods: Sequence[str] = ("auto",), on_dask: bool = False) -> Pipeline:
-    inputs = ["candidates", "splits", "profiles", "journal", *["workers"] * on_dask]
+    inputs = ["candidates", "splits", "profiles", "journal"]
+    if on_dask:
+        inputs.append("workers")
     check = Node(check_methods, ["params:experiment", "splits"], "candidates", name="check_methods")
     training = (
-        Node(_for(label), inputs, f"{label}_models", name=f"train_{label}") for label in methods
+        Node(_bind_label(label), inputs, f"{label}_models", name=f"train_{label}")
+        for label in methods
     )
     return Pipeline([check, *training])
 
 
-class _Bound(partial[Any]):
-    """A plain partial would lose its name on the way to one of ParallelRunner's workers."""
+class _NamedPartial(partial[Any]):
+    """A partial that keeps its name when it is pickled for one of ParallelRunner's workers."""
 
 
-def _for(label: str) -> Any:
-    """Kedro wants a name and types, which a partial gets from the function that it wraps."""
-    return update_wrapper(_Bound(train, label=label), train)
+def _bind_label(label: str) -> Any:
+    """Return `train` for one method, with the name and annotations that Kedro asks of a node."""
+    return update_wrapper(_NamedPartial(train, label=label), train)

@@ -12,16 +12,18 @@ _WATCHER: ContextVar[Progress | None] = ContextVar("watcher", default=None)
 
 @contextmanager
 def watching(progress: Progress) -> Iterator[None]:
-    """For the caller of a pipeline."""
-    before = _WATCHER.set(progress)
+    """Send the progress of the nodes that run within the block to `progress`."""
+    token = _WATCHER.set(progress)
     try:
         yield
     finally:
-        _WATCHER.reset(before)
+        _WATCHER.reset(token)
 
 
 def watched() -> AbstractContextManager[Progress]:
-    """For a node."""
+    """Return a context that gives a node the callback for its progress."""
     if multiprocessing.parent_process():  # several workers' bars would overwrite each other
         return nullcontext(silent)
-    return nullcontext(watcher) if (watcher := _WATCHER.get()) else on_stderr()
+    if watcher := _WATCHER.get():
+        return nullcontext(watcher)
+    return on_stderr()

@@ -1,4 +1,4 @@
-"""How the nodes of an experiment with `jobs` or `cluster` share one Dask cluster."""
+"""Share one Dask cluster among the training nodes of an experiment with `jobs` or `cluster`."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,15 +13,15 @@ from unskew.experiments.failure import Failure
 from unskew.progress import Progress, silent
 
 
-class Workers(ExitStack):
+class SharedWorkers(ExitStack):
     """Starts every method's fits at the first request, and hands them out a method at a time."""
 
     def __init__(self, labels: Sequence[str]) -> None:
         super().__init__()
         self._labels = labels
-        self._ending: Iterator[Model | Failure] | None = None
-        self._ended: defaultdict[str, dict[int, Model]] = defaultdict(dict)
-        self._failed: dict[str, Failure] = {}
+        self._outcomes: Iterator[Model | Failure] | None = None
+        self._models: defaultdict[str, dict[int, Model]] = defaultdict(dict)
+        self._failures: dict[str, Failure] = {}
 
     def models(
         self,
@@ -32,16 +32,23 @@ class Workers(ExitStack):
         progress: Progress,
         journal: Path,
     ) -> dict[int, Model] | Failure:
-        if self._ending is None:
+        """Wait for one method, and return its models by seed, or its failure."""
+        if self._outcomes is None:
             from unskew.ops.cluster import train  # Dask is slow to import
 
-            due = experiment.model_copy(update={"methods": sorted(self._labels)})
-            fits = train(due, splits, profiles, silent, journal)
-            self._ending = self.enter_context(closing(fits))
-        while label not in self._failed and len(self._ended[label]) < len(experiment.seeds):
-            progress(f"{label} on the workers", len(self._ended[label]), len(experiment.seeds))
-            if isinstance(found := next(self._ending), Failure):
-                self._failed[found.label] = found
+            pending = experiment.model_copy(update={"methods": sorted(self._labels)})
+            outcomes = train(pending, splits, profiles, silent, journal)
+            self._outcomes = self.enter_context(closing(outcomes))
+
+        while label not in self._failures and len(self._models[label]) < len(experiment.seeds):
+            progress(f"{label} on the workers", len(self._models[label]), len(experiment.seeds))
+            outcome = next(self._outcomes)
+            if isinstance(outcome, Failure):
+                self._failures[outcome.label] = outcome
             else:
-                self._ended[record_of(found).label][record_of(found).seed] = found
-        return self._failed.get(label) or self._ended.pop(label)
+                record = record_of(outcome)
+                self._models[record.label][record.seed] = outcome
+
+        if label in self._failures:
+            return self._failures[label]
+        return self._models.pop(label)
