@@ -3,7 +3,7 @@
 import argparse
 
 from benchmarks.known import BENCHMARKS
-from benchmarks.measure import hardware
+from benchmarks.measure import COLUMNS, hardware
 from unskew.ops.provenance import provenance
 from unskew.ops.store import Store
 from unskew.ops.workspace import find_workspace
@@ -29,7 +29,7 @@ if __name__ == "__main__":
         parser.error(f"there is no benchmark {name!r}")
 
     device = resolve_device(options.device)
-    print(f"{hardware(device)}\n\n| Work | Result | Detail |\n|---|---|---|")
+    print(f"{hardware(device)}\n\n| {' | '.join(COLUMNS)} |\n|---|---|---|")
     for name in options.names or BENCHMARKS:
         rows = []
         for row in BENCHMARKS[name](device):

@@ -19,6 +19,7 @@ from unskew.io.ids import as_ids
 from unskew.logs.data.interactions import Interactions
 
 Row: TypeAlias = tuple[str, str, str]
+COLUMNS: Row = "Work", "Result", "Detail"
 
 
 def hardware(device: torch.device) -> str:

@@ -1,4 +1,4 @@
-"""The speed of a sweep: `bayes` against its first release, ALS against implicit, and on a GPU."""
+"""The speed of a sweep: `bayes` against a core's limits, ALS against implicit, and on a GPU."""
 
 import importlib.util
 import os
@@ -26,7 +26,6 @@ from unskew.io.download import fetch
 from unskew.kinds.readers import published
 from unskew.ops.workspace import find_workspace
 
-_EARLIER, _ROOT = "519f9f5", Path(__file__).parents[1]
 _SHAPES = {14: (1_000_000, 100_000), 30: (70_000, 10_000)}
 """Users and items by the rank that ten million rows then get."""
 _TIMING = """
@@ -47,26 +46,20 @@ _IDS, _RANK, _SWEEPS = {"user": "user", "item": "item"}, 64, (2, 3, 4, 6, 8, 11,
 def of_bayes(device: torch.device) -> Iterator[Row]:
     rows = int(os.environ.get("UNSKEW_BENCH_ROWS", 10_000_000))
     with tempfile.TemporaryDirectory() as scratch:
-        archive = subprocess.check_output(["git", "archive", _EARLIER, "src"], cwd=_ROOT)
-        subprocess.run(["tar", "-x", "-C", scratch], input=archive, check=True)
         for rank, shape in _SHAPES.items():
             users, items = (count * rows // 10_000_000 for count in shape)
             write_parts(folder := Path(scratch, str(rank)), rows, users, items)
-            runs = [
-                subprocess.Popen(
-                    [sys.executable, "-c", _TIMING, folder / "log", str(rank)],
-                    env=os.environ | {"PYTHONPATH": f"{root}/src", "OMP_NUM_THREADS": "1"},
-                    stdout=subprocess.PIPE,
-                )
-                for root in (_ROOT, scratch)
-            ]
-            ours, earlier = (float(run.communicate()[0]) for run in runs)
+            printed = subprocess.check_output(
+                [sys.executable, "-c", _TIMING, folder / "log", str(rank)],
+                env=os.environ | {"OMP_NUM_THREADS": "1"},
+            )
+            sweep = float(printed)
             arithmetic, memory = _least_seconds(rows, users + items, rank + 1)
             yield (
                 f"`bayes`, rank {rank}, {rows:,} rows of {users:,} users and {items:,} items",
-                f"{earlier / ours:.1f}× as fast as at {_EARLIER}",
-                f"{ours:.2f} CPU s against {earlier:.2f}. At peak rates, arithmetic is "
-                f"{arithmetic / ours:.0%} of that, and reading its operands {memory / ours:.0%}",
+                f"{sweep:.2f} CPU s a sweep",
+                f"At peak rates, arithmetic is {arithmetic / sweep:.0%} of that, and reading its "
+                f"operands {memory / sweep:.0%}",
             )
 
 

@@ -1,4 +1,4 @@
-"""Repeat runs and write the results pages. Without names: every run that is missing or stale.
+"""Repeat runs and write the results pages. Without names: every run that has no record.
 
 Each run is recorded as it ends, so after an interruption only those under way start again.
 """
@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from datetime import date
 
 import torch
 
@@ -20,7 +21,12 @@ from unskew.ops.workspace import find_workspace
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.results", description=__doc__)
 parser.add_argument("names", nargs="*", help="experiments, values of sweeps, or benchmarks")
-parser.add_argument("--check", action="store_true", help="run nothing, and mark what is stale")
+parser.add_argument(
+    "--before",
+    type=date.fromisoformat,
+    default=date.min,
+    help="also repeat the runs that are older than this day, as YYYY-MM-DD",
+)
 parser.add_argument("--pages", action="store_true", help="only write the pages")
 
 
@@ -29,7 +35,7 @@ def repeat(runs: Runs, names: Sequence[str]) -> list[str]:
     failed = []
     for alone in False, True:
         pool = ThreadPoolExecutor(1 if alone else torch.get_num_threads())
-        due = [name for name in names if (name in plan.SPEED) == alone]
+        due = [name for name in names if (name in plan.TIMED) == alone]
         started = {pool.submit(running.start, runs, name, alone): name for name in due}
         try:
             for future in as_completed(started):
@@ -43,12 +49,6 @@ def repeat(runs: Runs, names: Sequence[str]) -> list[str]:
     return failed
 
 
-def outdated(runs: Runs) -> list[str]:
-    return [
-        point for name in plan.NAMES for point in runs.points(name) if not runs.is_current(point)
-    ]
-
-
 if __name__ == "__main__":
     options, runs = parser.parse_args(), Runs(find_workspace())
     for name in options.names:
@@ -56,13 +56,12 @@ if __name__ == "__main__":
             parser.error(f"there is no run {name!r}. {suggest(name, plan.NAMES)}")
     os.environ["MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR"] = "false"
     names = [point for name in options.names for point in runs.points(name)]
-    if options.check or not (names or options.pages):
-        runs.check()
-        names = names if options.check else outdated(runs)
+    if not (names or options.pages):
+        names = runs.due(plan.NAMES, options.before)
     failed = repeat(runs, names)
     pictures.draw(runs, runs.workspace / "docs/images")
     (runs.workspace / "docs/results").mkdir(exist_ok=True)
     for path, text in page.render(runs).items():
         write_text(runs.workspace / path, text)
-    print(f"Wrote the pages. Missing or stale: {', '.join(outdated(runs)) or 'nothing'}.")
+    print(f"Wrote the pages. Without a record: {', '.join(runs.due(plan.NAMES)) or 'nothing'}.")
     sys.exit(f"Failed: {', '.join(failed)}." if failed else 0)

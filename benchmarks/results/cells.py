@@ -2,28 +2,26 @@
 
 from collections.abc import Iterable, Sequence
 
-from benchmarks.results.records import Record, Runs, is_stale
+from benchmarks.results.records import Record
 from unskew.experiments.experiment import Experiment
 from unskew.nn.sparsity_norm import dropout_severity
 
 __all__ = [
     "change",
-    "changes",
     "drift",
     "figure",
     "figures",
     "gain",
     "header",
-    "mark",
-    "mark_row",
     "number",
+    "origins",
     "percent",
     "reach",
     "row",
     "severity",
 ]
 
-_NOT_RUN, _MOST_NAMED = "–", 6
+_NOT_RUN = "–"
 
 
 def number(value: float, digits: int = 3, sign: str = "") -> str:
@@ -31,47 +29,21 @@ def number(value: float, digits: int = 3, sign: str = "") -> str:
     return (text.replace("0.", ".", 1) if abs(round(value, digits)) < 1 else text).replace("-", "−")
 
 
-def mark(record: Record | None, *grounds: str) -> str:
-    """The sign of a stale figure. Without `grounds`, of a record with any such figure."""
-    return "†" if record and is_stale(record, *grounds) else ""
-
-
-def mark_row(record: Record, work: str) -> str:
-    """A row of accuracy rests on the methods that it names, and one of time on source too."""
-    methods = [name for name in record["fingerprints"] if not name.startswith("source:")]
-    if "time" in work or not methods:
-        return mark(record)
-    named = [name for name in methods if f"`{name.partition(':')[2]}`" in work]
-    return mark(record, *named or methods)
-
-
-def changes(runs: Runs, name: str) -> str:
-    """Why a run is not current."""
-    records = runs.recorded(name)
-    changed = list(dict.fromkeys(key for record in records for key in record["stale"]))
-    words = ["many of its methods"] if len(changed) > _MOST_NAMED else map(_in_words, changed)
-    missing = [
-        f"`{point}` has no record" for point in runs.points(name) if point not in runs.records
-    ]
-    return ", ".join([*words, *missing]) or "–"
-
-
-def _in_words(name: str) -> str:
-    kind, _, subject = name.rpartition(":")
-    if kind == "source":
-        return f"the code in `unskew/{subject}`"
-    return {"settings": "its file", "audit": "the audit"}.get(subject, f"`{subject}`")
+def origins(records: Iterable[Record]) -> str:
+    """The commits of these records, each once with its date, from the oldest."""
+    dated = sorted({(record["date"], record["commit"][:7]) for record in records})
+    return ", ".join(f"{commit} ({date})" for date, commit in dated) or _NOT_RUN
 
 
 def figure(record: Record | None, method: str, metric: str = "", digits: int = 3) -> str:
     """By default, the metric of the record's verdict."""
     found = record and record["metrics"].get(method, {}).get(metric or record["metric"])
-    return number(found[0], digits) + mark(record, method) if found else _NOT_RUN
+    return number(found[0], digits) if found else _NOT_RUN
 
 
 def figures(record: Record, method: str, *metrics: str, table: str = "metrics") -> str:
     values = (number(record[table][method][metric][0]) for metric in metrics)
-    return " / ".join(values) + mark(record, method)
+    return " / ".join(values)
 
 
 def percent(share: float, sign: str = "") -> str:
@@ -87,11 +59,11 @@ def reach(record: Record, method: str, *metrics: str) -> str:
 def gain(record: Record | None, method: str, baseline: str | None, digits: int = 4) -> str:
     """Without `baseline`, over the only one that `method` was set against."""
     found = record["contrasts"].get(method, {}) if record else {}
-    contrast = found.get(baseline := baseline or next(iter(found), ""))
+    contrast = found.get(baseline or next(iter(found), ""))
     if not contrast:
         return _NOT_RUN
     value, low, high = (number(end, digits, "+") for end in contrast["gain"])
-    return f"{_marked(value, contrast)} ({low} to {high}){mark(record, method, baseline)}"
+    return f"{_marked(value, contrast)} ({low} to {high})"
 
 
 def change(record: Record | None, plain: str, digits: int) -> str:
@@ -118,7 +90,7 @@ def drift(record: Record | None, plain: str) -> str:
     return " → ".join(
         number(audit["drift"][0], 3, "+") + "\\*" * (audit["outcome"] == "sparsity bias")
         for audit in map(record["audits"].get, twins)
-    ) + mark(record, *twins, "audit")
+    )
 
 
 def row(*cells: str | Iterable[str]) -> str:

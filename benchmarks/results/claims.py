@@ -5,7 +5,7 @@ from statistics import mean
 from typing import NamedTuple
 
 from benchmarks.results.cells import percent
-from benchmarks.results.records import Record, is_stale
+from benchmarks.results.records import Record
 
 MATTERS = 0.005
 """The share of the baseline's figure from which a gain matters, as in every verdict."""
@@ -17,12 +17,11 @@ class Effect(NamedTuple):
     value: float
     low: float
     high: float
-    stale: bool = False
     matters: float = MATTERS
 
     @classmethod
-    def of(cls, gain: Iterable[float], baseline: float, stale: bool) -> "Effect":
-        return cls(*(end / abs(baseline) for end in gain), stale)
+    def of(cls, gain: Iterable[float], baseline: float) -> "Effect":
+        return cls(*(end / abs(baseline) for end in gain))
 
     @property
     def clear(self) -> bool:
@@ -57,10 +56,6 @@ class Claim(NamedTuple):
         return "right direction, but small" if clear and not self.denies else "cannot tell"
 
     @property
-    def stale(self) -> bool:
-        return any(effect.stale for effect in self.effects)
-
-    @property
     def tally(self) -> list[str]:
         """For the claim, against it, all comparisons, and the mean effect."""
         if not self.effects:
@@ -88,7 +83,6 @@ def gains(records: Iterable[Record], pairs: Sequence[tuple[str, str]] = ()) -> l
         Effect.of(
             record["contrasts"][method][baseline]["gain"],
             record["metrics"][baseline][record["metric"]][0],
-            is_stale(record, method, baseline),
         )
         for record in records
         for method, baseline in pairs or twins(record["contrasts"])

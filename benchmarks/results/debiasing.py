@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from benchmarks.results.claims import Claim, Effect, gains
-from benchmarks.results.records import Record, Runs, is_stale
+from benchmarks.results.records import Record, Runs
 
 MAP = {"None": "map-none", "Mild": "map-mild", "Strong": "map-strong"}
 EXPERIMENTS = (
@@ -70,4 +70,4 @@ def _shortfalls(coat: list[Record]) -> Iterator[Effect]:
         for metric, published in _PUBLISHED_RES_IPS.items():
             value, low, high = record["metrics"]["res-ips"][metric]
             gaps = (published - ours for ours in (value, high, low))
-            yield Effect.of(gaps, published, is_stale(record, "res-ips"))
+            yield Effect.of(gaps, published)

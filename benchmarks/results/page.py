@@ -22,6 +22,7 @@ def render(runs: Runs) -> dict[Path, str]:
     )
     templates.globals |= {name: getattr(cells, name) for name in cells.__all__}
     templates.globals |= {"runs": runs, "records": runs.records, "plan": plan}
+    templates.filters["record"] = runs.records.get
     templates.globals |= {"debiasing": debiasing, "sparsity": sparsity}
     return {
         Path("docs", "" if name == _OPENING else "results", name): templates.get_template(name)

@@ -33,8 +33,38 @@ SPEED = (
     "orchestration",
     "cells-memory",
 )
+"""The timings on the page of peers, and that of single cells."""
+ESTIMATES = (
+    "value-coverage",
+    "value-obp",
+    "open-bandit",
+    "position",
+    "imputation-coverage",
+    "imputation-mice-coverage",
+)
+TIMED = (
+    *SPEED,
+    "lists-beauty",
+    "lists-gowalla",
+    "lists-movielens",
+    "lists-million",
+    "impressions-scale",
+    "imputation-mice",
+    "imputation-memory",
+    "large",
+    "large-res-dr",
+    "cluster",
+    "sweep",
+    "als",
+    "autorec-1m",
+    "autorec-10m",
+    "serving",
+    "reading",
+)
 """Each of these runs alone."""
-NAMES = (*PEERS, *EXPERIMENTS, *VALIDITY, *SPEED)
+NAMES = (*PEERS, *EXPERIMENTS, *VALIDITY, *ESTIMATES, *TIMED)
+BY_HAND = "lists-parts", "nhanes-study"
+"""Records that no run of `make results` writes."""
 
 CONTRASTS = (*debiasing.CONTRASTS, ("autoimpute-sn", "autoimpute-scaled"))
 """Paired wherever both ran, as is each `-sn` method with its twin."""

@@ -1,27 +1,24 @@
-"""The figures of past runs, one file each, and which of them today's code would not give again.
+"""The figures of past runs, one file each.
 
 They are committed, so the pages can be checked and mended without hours of training.
 """
 
-import hashlib
 import json
 from collections.abc import Iterable
+from datetime import date
 from pathlib import Path
 from typing import Any
 
-from benchmarks.results import fingerprints, grounds
 from unskew.experiments.experiment import Experiment
 from unskew.files import write_text
 from unskew.pipelines.experiments import loader_of
 
 Record = dict[str, Any]
-"""Its `fingerprints` give, for each thing that it rests on, a name for `fingerprints.of` and the
-fingerprint at the time of the run. Its `stale` lists those things that have changed since."""
+"""Every record has a `name`, a `commit` and an ISO `date`. An experiment's has its `metrics`,
+`contrasts` and `audits`. A benchmark's has `columns` and `rows`, and may have `notes`: paragraphs
+that hold for these figures only, and so go when the run is repeated."""
 
 FOLDER = Path("benchmarks/results/records")
-STALE = Path("benchmarks/results/stale.json")
-"""What the last check found, by run id, so that a repeated run starts clean."""
-_NO_EFFECT = {"name", "jobs", "cluster", "device", "retrain"}
 
 
 class Runs:
@@ -30,9 +27,10 @@ class Runs:
     def __init__(self, workspace: Path) -> None:
         self.workspace = workspace
         self._settings = loader_of(workspace)["parameters"]
-        files = sorted((workspace / FOLDER).glob("*.json"))
-        self.records: dict[str, Record] = {file.stem: _read(file) for file in files}
-        self._mark(_read(workspace / STALE) if (workspace / STALE).exists() else {})
+        self.records: dict[str, Record] = {
+            file.stem: json.loads(file.read_text("utf-8"))
+            for file in sorted((workspace / FOLDER).glob("*.json"))
+        }
 
     def is_experiment(self, name: str) -> bool:
         return name in self._settings
@@ -48,63 +46,21 @@ class Runs:
     def recorded(self, *names: str) -> list[Record]:
         return [self.records[p] for name in names for p in self.points(name) if p in self.records]
 
-    def is_current(self, name: str) -> bool:
-        return all(p in self.records and not self.records[p]["stale"] for p in self.points(name))
+    def due(self, names: Iterable[str], before: date = date.min) -> list[str]:
+        """Return those points of these runs that have no record, or one from `before` that day."""
+        return [
+            point
+            for name in names
+            for point in self.points(name)
+            if point not in self.records or self.records[point]["date"] < before.isoformat()
+        ]
 
     def add(self, record: Record) -> None:
-        """Keep the figures of a run that today's code has just made."""
-        name = record["name"]
-        named = self._grounds(name)
-        taken = self._fingerprints(named.values())
-        record = _rounded(record) | {"fingerprints": {k: [v, taken[v]] for k, v in named.items()}}
-        if self.is_experiment(name):
-            record["settings"] = _digest(self._settings[name])
-        (self.workspace / FOLDER).mkdir(parents=True, exist_ok=True)
+        """Store the figures of a run, in place of any earlier ones."""
+        record = _rounded(record)
         text = json.dumps(record, ensure_ascii=False)
-        write_text(self.workspace / FOLDER / f"{name}.json", text + "\n")
-        self.records[name] = record | {"stale": []}
-
-    def check(self) -> None:
-        """Set every record's fingerprints against those of today's code."""
-        kept = {record["run"]: record["fingerprints"] for record in self.records.values()}
-        now = self._fingerprints(n for of in kept.values() for n, then in of.values() if then)
-        stale = {
-            run: [key for key, (n, then) in of.items() if not fingerprints.same(then, now.get(n))]
-            for run, of in kept.items()
-        }
-        lines = (f'"{run}": {json.dumps(keys)}' for run, keys in stale.items() if keys)
-        write_text(self.workspace / STALE, "{\n" + ",\n".join(lines) + "\n}\n")
-        self._mark(stale)
-
-    def _mark(self, stale: dict[str, list[str]]) -> None:
-        for name, record in self.records.items():
-            record["stale"] = stale.get(record["run"], [])
-            if self.is_experiment(name) and record["settings"] != _digest(self._settings[name]):
-                record["stale"] = ["settings"]
-
-    def _grounds(self, name: str) -> dict[str, str]:
-        if self.is_experiment(name):
-            return grounds.of_experiment(self.experiment(name))
-        return grounds.of_benchmark(name)
-
-    def _fingerprints(self, names: Iterable[str]) -> dict[str, fingerprints.Fingerprint]:
-        return fingerprints.take(names, self.workspace / "data/fingerprints")
-
-
-def is_stale(record: Record, *parts: str) -> bool:
-    """Whether the figures that rest on these are, or without them, any of the record's."""
-    changed = set(record["stale"])
-    return bool(changed & {"settings", *parts} if parts else changed)
-
-
-def _read(file: Path) -> Any:
-    return json.loads(file.read_text("utf-8"))
-
-
-def _digest(settings: dict[str, Any]) -> str:
-    """Of what the experiment's file says. A default that changes shows in the fingerprints."""
-    given = {key: value for key, value in settings.items() if key not in _NO_EFFECT}
-    return hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:12]
+        write_text(self.workspace / FOLDER / f"{record['name']}.json", text + "\n")
+        self.records[record["name"]] = record
 
 
 def _rounded(value: Any) -> Any:

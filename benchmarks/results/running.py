@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterable
 from dataclasses import asdict
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +16,7 @@ import pandas as pd
 from mlflow import MlflowClient
 from mlflow.entities import Run
 
+from benchmarks.measure import COLUMNS
 from benchmarks.results import plan
 from benchmarks.results.records import Record, Runs
 from unskew.experiments.experiment import Experiment
@@ -38,7 +40,7 @@ def start(runs: Runs, name: str, alone: bool) -> str | None:
         text=True,
     )
     if "| Skipped" in done.stdout:
-        return "A peer is not installed. Install `.[peers]`."
+        return "A peer is not installed. Install `.[peers]`, or what the run's page names."
     return done.stderr[-600:] if done.returncode else None
 
 
@@ -50,8 +52,8 @@ def collect(runs: Runs, name: str) -> Record:
         [home.experiment_id], f"attributes.run_name = '{name}'", max_results=1
     )
     if not runs.is_experiment(name):
-        hardware = {"hardware": run.data.tags["hardware"]}
-        return _origin(run) | hardware | _artifact(client, run, "benchmark.json")
+        heading = {"hardware": run.data.tags["hardware"], "columns": list(COLUMNS)}
+        return _origin(run) | heading | _artifact(client, run, "benchmark.json")
 
     metrics, verdict, evidence = (
         _artifact(client, run, f"{kind}.json") for kind in ("metrics", "verdict", "evidence")
@@ -121,4 +123,10 @@ def _pairs(experiment: Experiment, metrics: Record, by: str) -> list[tuple[str, 
 
 def _origin(run: Run) -> Record:
     commit = run.data.tags.get("mlflow.source.git.commit", "")
-    return {"name": run.info.run_name, "run": run.info.run_id, "commit": commit[:10]}
+    started = datetime.fromtimestamp(run.info.start_time / 1000, UTC)
+    return {
+        "name": run.info.run_name,
+        "run": run.info.run_id,
+        "commit": commit[:10],
+        "date": started.date().isoformat(),
+    }

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from benchmarks.results.claims import Claim, Effect, gains, twins
-from benchmarks.results.records import Record, Runs, is_stale
+from benchmarks.results.records import Record, Runs
 
 _AUDITED = "ml100k", "nhanes", "cells"
 
@@ -57,7 +57,7 @@ def claims(runs: Runs) -> Iterator[Claim]:
 
 def flagged(runs: Runs) -> list[bool]:
     """For each network that the audit flags, whether it flags it with SN too."""
-    outcomes = ((a["outcome"], b["outcome"]) for a, b, _ in _audits(runs.recorded(*_AUDITED)))
+    outcomes = ((a["outcome"], b["outcome"]) for a, b in _audits(runs.recorded(*_AUDITED)))
     return [cured == plain for plain, cured in outcomes if plain == "sparsity bias"]
 
 
@@ -67,27 +67,26 @@ def _upper_half(runs: Runs, *sweeps: str) -> list[Record]:
     )
 
 
-def _audits(records: list[Record]) -> Iterator[tuple[Record, Record, bool]]:
-    """Without SN, with it, and whether they are stale."""
+def _audits(records: list[Record]) -> Iterator[tuple[Record, Record]]:
+    """Each network's audit without SN, and with it."""
     for record in records:
         for cured, plain in twins(record["audits"]):
-            stale = is_stale(record, plain, cured, "audit")
-            yield record["audits"][plain], record["audits"][cured], stale
+            yield record["audits"][plain], record["audits"][cured]
 
 
 def _drifts(records: list[Record]) -> Iterator[Effect]:
     """The audit has applied the rule already, with its threshold as the size that matters."""
     intervals = {"sparsity bias": (1, 1), "no sparsity bias": (0, 0), "cannot tell": (0, 1)}
-    for plain, _, stale in _audits(records):
-        yield Effect(plain["outcome"] == "sparsity bias", *intervals[plain["outcome"]], stale)
+    for plain, _ in _audits(records):
+        yield Effect(plain["outcome"] == "sparsity bias", *intervals[plain["outcome"]])
 
 
 def _cures(records: list[Record]) -> Iterator[Effect]:
     """The share of a flagged drift that SN removes. Its ends pair the two drifts' worst ends."""
-    for plain, cured, stale in _audits(records):
+    for plain, cured in _audits(records):
         if plain["outcome"] == "sparsity bias":
             (before, least, most), (after, low, high) = _size(plain), _size(cured)
-            yield Effect(1 - after / before, 1 - high / least, 1 - low / most, stale, matters=0.5)
+            yield Effect(1 - after / before, 1 - high / least, 1 - low / most, matters=0.5)
 
 
 def _size(audit: Record) -> tuple[float, float, float]:
@@ -99,7 +98,7 @@ def _against_peers(runs: Runs) -> Iterator[Effect]:
     for record in runs.recorded("peers-100k", "peers-1m"):
         for work, result, detail in record["rows"]:
             if found := re.search(r"`(\S+-sn)` against (.+)", work):
-                network, peer = found.groups()
+                peer = found[2]
                 gain = map(float, re.findall(r"[+-][\d.]+", result))
                 theirs = float(re.findall(rf"{peer} ([\d.]+)", detail)[0])
-                yield Effect.of(gain, theirs, is_stale(record, f"rating:{network}"))
+                yield Effect.of(gain, theirs)

@@ -1,17 +1,18 @@
-"""The results pages come from recorded runs, by one rule, and say which of those are stale."""
+"""The results pages come from recorded runs, by one rule, and say when those were made."""
 
 import json
 import re
-import shutil
+from datetime import date, timedelta
+from pathlib import Path
 
 import pytest
-import torch
 
+from benchmarks.known import BENCHMARKS
+from benchmarks.measure import COLUMNS
 from benchmarks.results import __main__ as command
-from benchmarks.results import cells, fingerprints, grounds, page, plan, running
+from benchmarks.results import page, plan, running
 from benchmarks.results.claims import Claim, Effect
 from benchmarks.results.records import Runs
-from support.generated import SMALL
 from support.paths import ROOT
 
 LARGE, SMALL_GAIN = Effect(0.02, 0.01, 0.03), Effect(0.004, 0.001, 0.007)
@@ -53,56 +54,46 @@ def test_a_claim_needs_most_of_its_comparisons_at_a_size_that_matters(effects, s
     assert Claim("", "", effects, denies=True).status == denied
 
 
-def test_a_figure_is_stale_once_its_method_or_its_settings_change(finished, workspace, monkeypatch):
-    today = {}
-    monkeypatch.setattr(
-        fingerprints, "take", lambda names, _: {n: today.get(n, [1.0, 0.5]) for n in names}
-    )
-    made = Runs(finished.folder)
-    made.add(running.collect(made, "demo"))
-    shutil.copytree(finished.folder / "benchmarks", workspace.folder / "benchmarks")
+def test_every_results_page_has_a_template():
+    pages = {path.relative_to(ROOT) for path in ROOT.glob("docs/results/*.md")}
+    assert pages <= page.render(Runs(ROOT)).keys()
+
+
+def test_every_planned_run_can_be_repeated_and_every_record_says_when_it_was_made():
+    runs = Runs(ROOT)
+    assert [n for n in plan.NAMES if n not in BENCHMARKS and not runs.is_experiment(n)] == []
+    for name, record in runs.records.items():
+        assert re.fullmatch(r"[0-9a-f]{10}", record["commit"]), name
+        assert date.fromisoformat(record["date"])
+
+
+def test_a_repeated_benchmark_replaces_its_table_and_its_notes():
+    runs = Runs(ROOT)
+    heading = {"name": "lists-gowalla", "commit": "abcdef0123", "date": "2030-01-02"}
+    runs.records["lists-gowalla"] = heading | {"columns": COLUMNS, "rows": [["Fit", "9 s", ""]]}
+    text = page.render(runs)[Path("docs/results/lists.md")]
+    assert "|\n\n| Name | Work | Result | Detail |\n" in text
+    assert "| `lists-gowalla` | Fit | 9 s |" in text
+    assert "abcdef0 (2030-01-02)" in text
+    assert "does not lead in NDCG" not in text
+
+
+def test_a_run_is_recorded_with_its_figures_its_commit_and_its_date(finished):
+    runs = Runs(finished.folder)
+    runs.add(running.collect(runs, "demo"))
+    record = Runs(finished.folder).records["demo"]
+
     metrics = json.loads((finished.folder / "data/08_reporting/demo/metrics.json").read_text())
     pooled, debiased = (metrics[name]["log_loss"]["value"] for name in ("pooled", "res-ips"))
-    gain, low, high = made.records["demo"]["contrasts"]["res-ips"]["pooled"]["gain"]
+    gain, low, high = record["contrasts"]["res-ips"]["pooled"]["gain"]
     assert low < gain == pytest.approx(pooled - debiased, 1e-4)
     assert gain < high
 
-    def marked():
-        Runs(workspace.folder).check()
-        record = Runs(workspace.folder).records["demo"]
-        return [method for method in metrics if "†" in cells.figure(record, method)]
-
-    assert marked() == []
-    today["debiasing:res-ips"] = [1.0, 0.501]
-    assert marked() == ["res-ips"]
-    assert not Runs(workspace.folder).is_current("demo")
-    workspace.define("demo", SMALL | {"seeds": 3})
-    assert marked() == list(metrics)
-
-
-@pytest.mark.slow
-def test_a_methods_fingerprint_follows_its_code(monkeypatch):
-    monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
-    first = fingerprints.of("table:zero")
-    assert fingerprints.same(first, fingerprints.of("table:zero"))
-    linear = torch.nn.functional.linear
-    monkeypatch.setattr(torch.nn.functional, "linear", lambda *a: 1.01 * linear(*a))
-    assert not fingerprints.same(first, fingerprints.of("table:zero"))
-
-
-def test_timed_code_is_the_same_whatever_its_comments(tmp_path, monkeypatch):
-    def fingerprint(source):
-        (tmp_path / "kernel.py").write_text(source)
-        return fingerprints.of("source:")
-
-    monkeypatch.setattr(fingerprints, "PACKAGE", tmp_path)
-    assert fingerprint("n = 1") == fingerprint('"""Why."""\nn = (1)  # why') != fingerprint("n = 2")
-
-
-def test_the_code_that_a_benchmark_rests_on_exists():
-    named = {ground for name in plan.NAMES for ground in grounds.of_benchmark(name)}
-    paths = [name.removeprefix("source:") for name in named if name.startswith("source:")]
-    assert [path for path in paths if not (fingerprints.PACKAGE / path).exists()] == []
+    assert record["commit"] == finished.run("git rev-parse HEAD").stdout[:10]
+    day = date.fromisoformat(record["date"])
+    assert abs(day - date.today()) <= timedelta(days=1)
+    assert runs.due(["demo", "audit"], before=day) == ["audit"]
+    assert runs.due(["demo"], before=day + timedelta(days=1)) == ["demo"]
 
 
 def test_a_failed_run_stops_no_other_and_is_not_recorded(monkeypatch):
