@@ -112,7 +112,7 @@ def coverage(device: torch.device, logs: int = 4) -> Iterator[Row]:
         )
 
 
-def _obp_estimators() -> dict:
+def obp_estimators() -> dict:
     from obp import ope
 
     return {
@@ -126,12 +126,13 @@ def _obp_estimators() -> dict:
     }
 
 
-def against_obp(device: torch.device, worlds: range = _WORLDS[:25]) -> Iterator[Row]:
+def against_obp(device: torch.device) -> Iterator[Row]:
     """Equal values from equal inputs, and the error of the default against each of OBP's."""
     if not find_spec("obp"):
         yield "Against OBP", *_NO_OBP
         return
-    estimators, errors, gaps = _obp_estimators(), [], []
+    worlds = _WORLDS[:25]
+    estimators, errors, gaps = obp_estimators(), [], []
     for scenario, seed in itertools.product(_SCENARIOS, worlds):
         case = Case.drawn(*scenario, seed)
         log = case.world.impressions(_ROWS, seed)

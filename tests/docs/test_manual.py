@@ -2,7 +2,6 @@
 
 import json
 import re
-from difflib import SequenceMatcher
 from pathlib import Path
 
 import pytest
@@ -17,24 +16,59 @@ from unskew.experiments.experiment import Experiment
 from unskew.kinds.tasks import TASKS
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+NUMBER = re.compile(r"(?<![\w.])[+-]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?%?")
+"""Digits that follow a letter, as in the id `f110`, are part of a word."""
 
 
 def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
 
 
-def words(printed):
-    """Figures may differ a little between machines."""
-    return re.findall(r"[^\W\d]+", printed)
+def agrees(shown, printed):
+    """Whether the words and signs are the same, and the numbers close."""
+    if NUMBER.sub(" # ", shown).split() != NUMBER.sub(" # ", printed).split():
+        return False
+    return all(map(is_close, NUMBER.findall(shown), NUMBER.findall(printed)))
+
+
+def is_close(shown, printed):
+    """Sums differ a little between machines: by 2%, or by a few units of the last digit shown."""
+    slack = 0
+    if shown.endswith("%"):
+        slack = 2
+    elif "." in shown:
+        slack = 3 * 10 ** -len(shown.partition(".")[2])
+    expected, value = (float(text.replace(",", "").rstrip("%")) for text in (shown, printed))
+    return value == pytest.approx(expected, rel=0.02, abs=slack)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("0.0371", "0.0374", True),
+        ("6,046", "6,050", True),
+        ("30%", "31%", True),
+        (" 0.1408", "     0.1408", True),
+        ("auto beats pooled", "pooled beats auto", False),
+        ("lower", "higher", False),
+        ("0.0371", "0.0731", False),
+        (" 0.1408", " -0.1408", False),
+        ("version 1", "version 2", False),
+        ("f110", "f111", False),
+    ],
+)
+def test_the_check_of_a_tutorial_allows_only_small_changes_of_numbers(old, new, expected):
+    shown = "auto beats pooled: 0.0371 lower on 6,046 rows, lift 0.1408. version 1 gives f110 30%."
+    assert old in shown
+    assert agrees(shown, shown.replace(old, new)) is expected
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", tutorials.PAGES, ids=lambda page: page.stem)
 def test_a_tutorial_prints_what_it_shows(page, tmp_path):
-    printed = tutorials.run(page, tmp_path)
-    for (command, shown), found in zip(tutorials.steps(page), printed, strict=True):
-        alike = SequenceMatcher(None, words(shown), words(found), autojunk=False).ratio()
-        assert alike > 0.7, f"{command} now prints\n{found}\nRun `make tutorials`."
+    outputs = tutorials.run(page, tmp_path)
+    for (command, shown), printed in zip(tutorials.steps(page), outputs, strict=True):
+        assert agrees(shown, printed), f"{command} now prints\n{printed}\nRun `make tutorials`."
     assert all((tmp_path / html).is_file() for _, html, _ in tutorials.pictures(page))
 
 

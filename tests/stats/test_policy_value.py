@@ -1,12 +1,13 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import sparse
 from scipy.special import softmax
 from scipy.stats import ttest_1samp
 
-from benchmarks.impressions import Case, against_obp
+from benchmarks.impressions import Case
 from unskew.logs.policy.target_policy import Policy
 from unskew.stats.policy_value import OffPolicyEstimator
 
@@ -24,17 +25,38 @@ def test_the_estimators_on_four_rows():
     assert rows.doubly_robust(rows.shrunk(4)) == pytest.approx(0.375 + shrunk / 4)
 
 
-@given(st.integers(0, 1000), st.booleans())
-def test_every_interval_holds_its_estimate(seed, binary):
-    rng = np.random.default_rng(seed)
-    rewards = rng.random(60) < 0.2 if binary else rng.normal(size=60)
-    guesses = rng.random((2, 60))
-    rows = OffPolicyEstimator(
-        rewards.astype(float), rng.pareto(1.5, 60), *guesses, rng.integers(30, size=60)
-    )
-    unbiased = [rows.estimators()[name] for name in ("ips", "snips", "dr", "sndr")]
-    for estimate in (*unbiased, rows.value(), rows.lift(), rows.logged()):
-        assert estimate.low <= estimate.value <= estimate.high
+@pytest.mark.parametrize("binary", [True, False])
+def test_every_interval_covers_its_truth_about_95_times_in_100(binary):
+    """Three items, a policy that prefers the one least logged, and a wrong reward model."""
+    logging_policy = np.array([0.6, 0.3, 0.1])
+    new_policy = np.array([0.2, 0.3, 0.5])
+    mean_rewards = np.array([0.2, 0.3, 0.5])
+    predicted = np.array([0.3, 0.25, 0.35])
+    value = new_policy @ mean_rewards
+    logged = logging_policy @ mean_rewards
+    truths = dict.fromkeys(["ips", "snips", "dr", "sndr", "value"], value)
+    truths |= {"logged": logged, "lift": value - logged}
+
+    rng = np.random.default_rng(0)
+    rows = 400
+    covered = {name: [] for name in truths}
+    for _ in range(500):
+        items = rng.choice(3, rows, p=logging_policy)
+        if binary:
+            rewards = rng.binomial(1, mean_rewards[items]).astype(float)
+        else:
+            rewards = rng.normal(mean_rewards[items], 0.5)
+        weights = (new_policy / logging_policy)[items]
+        expected = np.full(rows, new_policy @ predicted)
+        log = OffPolicyEstimator(rewards, weights, predicted[items], expected, np.arange(rows))
+        estimates = log.estimators()
+        estimates |= {"value": log.value(), "logged": log.logged(), "lift": log.lift()}
+        for name, truth in truths.items():
+            covered[name].append(estimates[name].low <= truth <= estimates[name].high)
+
+    # The margin is three standard errors.
+    coverage = {name: np.mean(hits) for name, hits in covered.items()}
+    assert coverage == pytest.approx(dict.fromkeys(truths, 0.95), abs=0.03)
 
 
 def test_copies_of_a_users_rows_do_not_narrow_the_interval():
@@ -94,8 +116,26 @@ def test_intervals_cover_the_truth_under_heavy_weights_and_rare_clicks():
     assert 0.9 <= np.mean(held) < 1
 
 
-@pytest.mark.slow
 def test_the_points_equal_those_of_open_bandit_pipeline():
-    pytest.importorskip("obp", reason="Open Bandit Pipeline is not installed")
-    _, result, _ = next(against_obp(None, worlds=range(1)))
-    assert float(result.split()[2]) < 1e-12
+    """`python -m benchmarks.record_obp` recorded the log and OBP's estimates."""
+    recorded = json.loads(Path(__file__).with_name("open_bandit_pipeline.json").read_text())
+    arrays = {name: np.array(values) for name, values in recorded["log"].items()}
+    policy = arrays["action_dist"]
+    predicted = arrays["estimated_rewards_by_reg_model"]
+    rows = np.arange(len(policy))
+    shown = rows, arrays["action"]
+    log = OffPolicyEstimator(
+        arrays["reward"].astype(float),
+        policy[shown] / arrays["pscore"],
+        predicted[shown],
+        (policy * predicted).sum(1),
+        rows,
+    )
+
+    names = {"DM": "direct", "IPS": "ips", "SNIPS": "snips", "DR": "dr", "SNDR": "sndr"}
+    points = {name: log.estimators()[key].value for name, key in names.items()}
+    for threshold in 10, 30, 100:
+        points[f"Switch-DR {threshold}"] = log.doubly_robust(log.switched(threshold))
+    for penalty in 100, 1000, 10_000:
+        points[f"DRos {penalty}"] = log.doubly_robust(log.shrunk(penalty))
+    assert points == pytest.approx(recorded["estimates"], rel=1e-12)
