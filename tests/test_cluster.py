@@ -82,7 +82,7 @@ def test_a_local_cluster_takes_only_its_own_client_and_serves_no_pages():
 
 
 def test_a_scheduler_that_does_not_answer_is_named(log_parts, monkeypatch):
-    monkeypatch.setattr(cluster, "_SECONDS_TO_CONNECT", 0.2)
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(unskew.ConfigError, match="No Dask scheduler"):
@@ -93,7 +93,7 @@ def test_a_scheduler_that_does_not_answer_is_named(log_parts, monkeypatch):
 
 @pytest.mark.parametrize(("workers", "message"), [(0, "has no workers"), (1, "no memory left")])
 def test_a_cluster_that_cannot_work_is_not_waited_for(workers, message, log_parts, monkeypatch):
-    monkeypatch.setattr(cluster, "_SECONDS_FOR_A_WORKER", 0.1)
+    monkeypatch.setattr(cluster, "_WORKER_WAIT_SECONDS", 0.1)
     cramped = LOOPBACK | {"n_workers": workers, "processes": False, "memory_limit": "1MB"}
     with LocalCluster(**cramped, protocol="tcp") as local:
         while any(own.status.name != "paused" for own in local.scheduler.workers.values()):

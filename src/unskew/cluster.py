@@ -15,7 +15,9 @@ from distributed import Client, Future, KilledWorker, LocalCluster, wait
 from unskew.errors import ConfigError, TrainingError
 from unskew.training.workers import Kept, Result, Workers, one_core
 
-_SECONDS_TO_CONNECT, _SECONDS_FOR_A_WORKER, _SECONDS_BETWEEN_LOOKS = 15, 120, 0.5
+_CONNECT_SECONDS = 15
+_WORKER_WAIT_SECONDS = 120
+_POLL_SECONDS = 0.5
 _ATTEMPTS = 5
 _DYING = "Workers keep dying on this fit. Give them more memory, or start more of them."
 _FULL = "A worker has no memory left for this fit. Give them more, or start more of them."
@@ -30,18 +32,18 @@ class Cluster(Workers):
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        super().__init__(len(self._addresses()))
+        super().__init__(len(self._active_workers()))
 
     def map(self, work: Callable[..., Result], *columns: Sequence[Any]) -> list[Result]:
         for _ in range(_ATTEMPTS):
-            homes = self._homes(columns[0])
-            tasks = self._submit(work, columns, homes, allow_other_workers=False)
+            addresses = self._locate(columns[0])
+            tasks = self._submit(work, columns, addresses, allow_other_workers=False)
             with suppress(CancelledError):
-                return self._results(tasks, set(homes))
+                return self._gather(tasks, set(addresses))
         raise TrainingError(_DYING)
 
     def keep(self, work: Callable[..., Any], *columns: Sequence[Any]) -> list[Kept]:
-        return self._submit(work, columns, self._homes(columns[0]), allow_other_workers=True)
+        return self._submit(work, columns, self._locate(columns[0]), allow_other_workers=True)
 
     def exchange(
         self,
@@ -50,46 +52,58 @@ class Cluster(Workers):
         join: Callable[..., Any],
         count: int,
     ) -> list[Kept]:
-        homes, client = self._homes(shards), self._client
-        cuts = self._submit(cut, [shards], homes, allow_other_workers=True)
+        client = self._client
+        addresses = self._locate(shards)
+        cuts = self._submit(cut, [shards], addresses, allow_other_workers=True)
         shards.clear()
-        # A piece is taken out as soon as it is cut, so that the whole can go.
-        loosely: dict[str, Any] = {"allow_other_workers": True, "pure": False, "priority": 1}
+
+        # With priority, a piece is taken out as soon as it is cut, so that its shard can be freed.
+        options: dict[str, Any] = {"allow_other_workers": True, "pure": False, "priority": 1}
         pieces = [
-            client.map(_piece, [whole] * count, range(count), workers=home, **loosely)
-            for whole, home in zip(cuts, homes, strict=True)
+            client.map(_take_piece, [cut_shard] * count, range(count), workers=address, **options)
+            for cut_shard, address in zip(cuts, addresses, strict=True)
         ]
         del cuts
-        sent, homes = self._sent(join), self._homes(range(count))
+
+        remote_join = self._broadcast(join)
+        targets = self._locate(range(count))
         return [
-            client.submit(_joined, sent, at, *own, workers=homes[at], **loosely)
-            for at, own in enumerate(zip(*pieces, strict=True))
+            client.submit(
+                _join_pieces, remote_join, index, *parts, workers=targets[index], **options
+            )
+            for index, parts in enumerate(zip(*pieces, strict=True))
         ]
 
     def _submit(
-        self, work: Any, columns: Sequence[Sequence[Any]], homes: list[str], **placing: bool
+        self, work: Any, columns: Sequence[Sequence[Any]], addresses: list[str], **placing: bool
     ) -> list[Kept]:
-        sent, submit = self._sent(work), self._client.submit
+        remote_work = self._broadcast(work)
         return [
-            submit(
-                _done, sent, _as_argument(first), Held(rest), workers=home, pure=False, **placing
+            self._client.submit(
+                _run_task,
+                remote_work,
+                _as_argument(first),
+                Opaque(rest),
+                workers=address,
+                pure=False,
+                **placing,
             )
-            for home, first, *rest in zip(homes, *columns, strict=True)
+            for address, first, *rest in zip(addresses, *columns, strict=True)
         ]
 
-    def _sent(self, value: Any) -> Kept:
-        """As a task's result, it reaches each worker once and outlives any of them."""
-        return self._client.submit(Held.open, Held(value), pure=False)
+    def _broadcast(self, value: Any) -> Kept:
+        """Make a value a task's result, so that it reaches each worker once and outlives any."""
+        return self._client.submit(Opaque.open, Opaque(value), pure=False)
 
-    def _results(self, tasks: list[Kept], homes: set[str]) -> list[Any]:
-        """Tasks that are bound to a dead worker would wait for ever, so they are cancelled."""
+    def _gather(self, tasks: list[Kept], addresses: set[str]) -> list[Any]:
+        """Return the tasks' results. Cancel them if a worker dies, or they would wait for ever."""
         with ThreadPoolExecutor(1) as pool:
             gathering = pool.submit(self._client.gather, tasks)
             try:
                 while True:
                     with suppress(TimeoutError):
-                        return gathering.result(_SECONDS_BETWEEN_LOOKS)
-                    if gathering.done() or not homes <= set(self._addresses()):
+                        return gathering.result(_POLL_SECONDS)
+                    if gathering.done() or not addresses <= set(self._active_workers()):
                         raise CancelledError
             except KilledWorker as error:
                 raise TrainingError(_DYING) from error
@@ -97,39 +111,52 @@ class Cluster(Workers):
                 if not gathering.done():
                     self._client.cancel(tasks)
 
-    def _homes(self, shards: Sequence[Any]) -> list[str]:
-        """Where each is, once it is made. Other values are dealt out in turn."""
+    def _locate(self, shards: Sequence[Any]) -> list[str]:
+        """Return the worker that holds each shard. Local values go to the workers in turn."""
         if not isinstance(shards[0], Future):
-            addresses = self._addresses()
-            return [addresses[at % len(addresses)] for at in range(len(shards))]
+            addresses = self._active_workers()
+            return [addresses[index % len(addresses)] for index in range(len(shards))]
         while True:
             with suppress(TimeoutError), self._client.as_current():
-                wait(shards, _SECONDS_TO_CONNECT)
-                for failed in (shard for shard in shards if shard.status == "error"):
-                    error = failed.exception()
-                    raise TrainingError(_DYING) if isinstance(error, KilledWorker) else error
+                wait(shards, _CONNECT_SECONDS)
+                _raise_first_error(shards)
                 holders = self._client.who_has(shards)
                 if all(holders.values()):
                     return [min(holders[shard.key]) for shard in shards]
-            self._addresses()
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            self._active_workers()  # raises if the cluster stays empty or paused
+            time.sleep(_POLL_SECONDS)
 
-    def _addresses(self) -> list[str]:
-        """Of the workers, once none is paused. Dask pauses one that is short of memory."""
-        due = time.monotonic() + _SECONDS_FOR_A_WORKER
-        while not (paused := self._client.run_on_scheduler(_paused)) or any(paused.values()):
-            if time.monotonic() > due:
-                raise TrainingError(_FULL if paused else _NO_WORKERS)
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
-        return sorted(paused)
+    def _active_workers(self) -> list[str]:
+        """Return the workers' addresses once none is paused, as Dask does when memory is short."""
+        deadline = time.monotonic() + _WORKER_WAIT_SECONDS
+        while True:
+            paused = self._client.run_on_scheduler(_paused_by_address)
+            if paused and not any(paused.values()):
+                return sorted(paused)
+            if time.monotonic() > deadline:
+                if paused:
+                    raise TrainingError(_FULL)
+                raise TrainingError(_NO_WORKERS)
+            time.sleep(_POLL_SECONDS)
 
 
-def _paused(dask_scheduler: Any) -> dict[str, bool]:
-    return {address: own.status.name == "paused" for address, own in dask_scheduler.workers.items()}
+def _paused_by_address(dask_scheduler: Any) -> dict[str, bool]:
+    workers = dask_scheduler.workers
+    return {address: worker.status.name == "paused" for address, worker in workers.items()}
 
 
-class Held:
-    """Keeps Dask from looking inside a value for tasks."""
+def _raise_first_error(futures: Sequence[Any]) -> None:
+    failed = [future for future in futures if future.status == "error"]
+    if not failed:
+        return
+    error = failed[0].exception()
+    if isinstance(error, KilledWorker):
+        raise TrainingError(_DYING)
+    raise error
+
+
+class Opaque:
+    """Wraps a value, so that Dask does not search it for tasks."""
 
     def __init__(self, value: Any) -> None:
         self._value = value
@@ -139,37 +166,45 @@ class Held:
 
 
 def _as_argument(value: Any) -> Any:
-    return value if isinstance(value, Future) else Held(value)
+    if isinstance(value, Future):
+        return value
+    return Opaque(value)
 
 
-def _done(work: Any, first: Any, rest: Held) -> Any:
+def _run_task(work: Any, first: Any, rest: Opaque) -> Any:
+    if isinstance(first, Opaque):
+        first = first.open()
     with one_core():
-        result = work(first.open() if isinstance(first, Held) else first, *rest.open())
+        result = work(first, *rest.open())
     # Dask would count what Arrow keeps from reading files against the worker's limit.
     pa.default_memory_pool().release_unused()
     return result
 
 
-def _piece(pieces: Sequence[Any], at: int) -> Any:
-    return pieces[at]
+def _take_piece(pieces: Sequence[Any], index: int) -> Any:
+    return pieces[index]
 
 
-def _joined(join: Any, at: int, *pieces: Any) -> Any:
-    return join(at, *pieces)
+def _join_pieces(join: Any, index: int, *pieces: Any) -> Any:
+    return join(index, *pieces)
 
 
 @contextmanager
 def connected(address: str | Client | None, jobs: int = 1) -> Iterator[Client]:
-    """To the scheduler at an address, or else to `jobs` new workers on this machine."""
+    """Yield a client of the scheduler at an address, or else of `jobs` new local workers."""
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", "Sending large graph")
         if isinstance(address, Client):
             yield address
             return
-        scheduler = address or stack.enter_context(_on_this_machine(jobs))
+        scheduler: str | LocalCluster
+        if address:
+            scheduler = address
+        else:
+            scheduler = stack.enter_context(_local_cluster(jobs))
         try:
-            client = Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+            client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise ConfigError(
                 f"No Dask scheduler answers at {address}. Start it, or correct the address."
@@ -178,10 +213,10 @@ def connected(address: str | Client | None, jobs: int = 1) -> Iterator[Client]:
 
 
 @contextmanager
-def _on_this_machine(jobs: int) -> Iterator[LocalCluster]:
-    """Whoever reaches a scheduler can run code on it, and every user of a host reaches loopback.
+def _local_cluster(jobs: int) -> Iterator[LocalCluster]:
+    """Start workers on this machine, which accept only clients with this run's TLS credentials.
 
-    So it takes only clients with this run's TLS credentials.
+    Whoever reaches a scheduler can run code on it, and every user of a host reaches loopback.
     """
     threads = str(os.cpu_count())  # each task then takes its share of them
     settings = {

@@ -13,15 +13,16 @@ _Waiting: TypeAlias = list[tuple[str, asyncio.Future[Answer | None]]]
 
 
 class Batches:
-    """No request waits for company: a batch is whatever came while the last one was scored."""
+    """Scores single-user requests together. A batch is whatever came during the last one."""
 
     def __init__(self, current: Callable[[], Served]) -> None:
-        self._current, self._thread = current, ThreadPoolExecutor(1)
+        self._current = current
+        self._thread = ThreadPoolExecutor(1)
         self._waiting: defaultdict[tuple[str, int | None], _Waiting] = defaultdict(list)
         self._working: asyncio.Task[None] | None = None
 
     def list_for(self, column: str, user: str, k: int | None) -> asyncio.Future[Answer | None]:
-        """None, if the request must go the usual way after all."""
+        """Queue a request. Its future gives None if it must be answered on its own after all."""
         answer = asyncio.get_running_loop().create_future()
         self._waiting[column, k].append((user, answer))
         if self._working is None or self._working.done():
@@ -31,12 +32,12 @@ class Batches:
     async def _work(self) -> None:
         loop = asyncio.get_running_loop()
         while self._waiting:
-            column, k = oldest = next(iter(self._waiting))
-            batch = self._waiting.pop(oldest)
+            column, k = next(iter(self._waiting))  # the oldest group
+            batch = self._waiting.pop((column, k))
             users = list(dict.fromkeys(user for user, _ in batch))
             try:
                 lists = await loop.run_in_executor(self._thread, self._lists, column, users, k)
-            except Exception:  # each request meets it again alone, and only the guilty one fails
+            except Exception:  # each request is retried alone, so only the faulty one fails
                 lists = {}
             for user, answer in batch:
                 if not answer.done():

@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 
 class Served(NamedTuple):
-    """A request takes both at once, so its answer names the model that made it."""
+    """A model and its version, read together so that an answer names the model that made it."""
 
     model: Model
     version: int | None = None
@@ -24,7 +24,7 @@ class Served(NamedTuple):
 
 
 def model_source(name: str, workspace: Path) -> Callable[[], Served]:
-    """A folder's model, or whichever is an experiment's champion at each call."""
+    """Return a function that gives a folder's model, or an experiment's current champion."""
     registry = Registry(workspace, name)
     if registry.folder.is_dir() and not Path(name, MANIFEST).exists():
         return Champion(registry).current
@@ -39,6 +39,8 @@ class _Loaded(NamedTuple):
 
 
 class Champion:
+    """Keeps an experiment's champion loaded, and reloads it when the registry changes."""
+
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
         self._loaded: _Loaded | None = None
@@ -46,7 +48,7 @@ class Champion:
         self._last_warning = ""
 
     def current(self) -> Served:
-        """The latest that opens. If none does, the one that is already serving stays."""
+        """Return the latest champion that opens, or else the one that is already serving."""
         try:
             return self._latest()
         except UnskewError as error:
@@ -94,7 +96,7 @@ class Champion:
         raise faults[0]
 
     def _identity(self, entry: Entry) -> object:
-        """A number alone would miss a registry that was deleted and made anew."""
+        """Identify a version. Its number alone would miss a registry that was made anew."""
         try:
             return entry.number, (self._registry.path(entry) / "MLmodel").stat().st_mtime_ns
         except OSError:

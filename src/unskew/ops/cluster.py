@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from distributed import KilledWorker, as_completed, get_worker
 
-from unskew.cluster import Held, connected
+from unskew.cluster import Opaque, connected
 from unskew.config import Config
 from unskew.core.model import Model, Stored, stored_whole
 from unskew.experiments.experiment import Experiment
@@ -25,20 +25,24 @@ def train(
     progress: Progress,
     journal: Path,
 ) -> Generator[Model | Failure, None, None]:
-    """As `Experiment.train`, but in the order in which the fits end."""
-    threads = None if experiment.cluster else max(1, torch.get_num_threads() // experiment.jobs)
-    shared_journal = None if experiment.cluster else journal  # another host may not see the file
+    """Yield what `Experiment.train` would, but in the order in which the fits end."""
+    threads = None
+    shared_journal = None  # another host may not see the file
+    if not experiment.cluster:
+        threads = max(1, torch.get_num_threads() // experiment.jobs)
+        shared_journal = journal
+
     with connected(experiment.cluster, experiment.jobs) as client:
         # As a task's result, a split reaches each worker once and outlives any of them.
         # Scattered data would be lost with the worker that held it.
         data = {
-            seed: client.submit(Held.open, Held(splits[seed].training), pure=False)
+            seed: client.submit(Opaque.open, Opaque(splits[seed].training), pure=False)
             for seed in experiment.seeds
         }
         labels = {
             client.submit(
                 _fit,
-                Held((experiment, label, seed, profiles[seed], shared_journal, threads)),
+                Opaque((experiment, label, seed, profiles[seed], shared_journal, threads)),
                 data[seed],
                 key=f"{experiment.name}-{label}-{seed}-{client.id}",
             ): label
@@ -56,9 +60,9 @@ def train(
             progress("fits on the cluster", done, len(labels))
 
 
-def _fit(request: Held, training: Any) -> Stored:
+def _fit(request: Opaque, training: Any) -> Stored:
     experiment, label, seed, profile, journal, threads = request.open()
-    if threads:  # on our own workers, which are numbered from 0
+    if threads:  # only on local workers, which are numbered from 0
         torch.set_num_threads(threads)
         if torch.cuda.is_available():
             torch.cuda.set_device(int(str(get_worker().name)) % torch.cuda.device_count())

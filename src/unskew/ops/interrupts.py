@@ -8,24 +8,26 @@ from contextlib import contextmanager
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """A second signal acts at once, in case the work hangs."""
+    """Delay a signal until the block ends. A second one acts at once, in case the work hangs."""
     if threading.current_thread() is not threading.main_thread():  # no other gets signals
         yield
         return
-    held: list[int] = []
+    pending: list[int] = []
 
     def hold(number: int, _: object) -> None:
-        held.append(number)
-        if len(held) > 1:
+        pending.append(number)
+        if len(pending) > 1:
             release()
 
     def release() -> None:
-        for number, handler in usual.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
-        while held:
-            signal.raise_signal(held.pop())
+        while pending:
+            signal.raise_signal(pending.pop())
 
-    usual = {number: signal.signal(number, hold) for number in (signal.SIGINT, signal.SIGTERM)}
+    previous_handlers = {
+        number: signal.signal(number, hold) for number in (signal.SIGINT, signal.SIGTERM)
+    }
     try:
         yield
     finally:

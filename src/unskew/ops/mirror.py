@@ -18,26 +18,31 @@ _DIGEST = "unskew.digest"
 
 
 def mirror(registry: Registry, store: Store, promotion: Mapping[str, Any] | None = None) -> bool:
-    """Whether the alias `champion` now names the champion. `promotion` describes a new one."""
+    """Register the champion, and return whether MLflow's alias `champion` now names it.
+
+    `promotion` is the summary of the retraining that has just promoted it, if there was one.
+    """
     entry = registry.state().champions[-1]
     folder = registry.path(entry)
     with store.tolerantly():
-        name, client = store.model_name(registry.name), store.connect()
+        name = store.model_name(registry.name)
+        client = store.connect()
         experiment = store.experiment_id(client, registry.name)
         store.end_abandoned_runs(client, experiment)
+
         identity = sha256((folder / "MLmodel").read_bytes()).hexdigest()
-        version = _registered(client, name, identity)
+        version = _find_version(client, name, identity)
         if version is None:
             # Only a server is sent the files. Any other store points to the workspace's.
             sends_rows = store.served and registry.open(entry)._holds_rows
-            kept_back = sends_rows and not store.artifacts_may_hold_rows(client, experiment)
-            if kept_back and not promotion:
+            withheld = sends_rows and not store.artifacts_may_hold_rows(client, experiment)
+            if withheld and not promotion:
                 return False
             source = folder.as_uri()
-            with _run(
+            with _retraining_run(
                 client, store, experiment, f"champion {entry.number}", promotion or {}
             ) as run:
-                if kept_back:
+                if withheld:
                     return False
                 if store.served:
                     client.log_artifacts(run.run_id, str(folder), "model")
@@ -45,27 +50,29 @@ def mirror(registry: Registry, store: Store, promotion: Mapping[str, Any] | None
             version = client.create_model_version(
                 name, source, run.run_id, {_DIGEST: identity}
             ).version
+
         client.set_registered_model_alias(name, "champion", version)
-        _forget_pruned(client, name, registry)
+        _delete_pruned_versions(client, name, registry)
     return not store.failed
 
 
 def log_refusal(name: str, store: Store, refusal: Mapping[str, Any]) -> None:
+    """Log a refused challenger as a run of its own."""
     with store.tolerantly():
         client = store.connect()
-        with _run(client, store, store.experiment_id(client, name), "refused", refusal):
+        with _retraining_run(client, store, store.experiment_id(client, name), "refused", refusal):
             pass
 
 
 @contextmanager
-def _run(
+def _retraining_run(
     client: mlflow.MlflowClient,
     store: Store,
     experiment: str,
     name: str,
     summary: Mapping[str, Any],
 ) -> Iterator[RunInfo]:
-    """A run with a retraining's outcome, reasons and figures."""
+    """Yield a run that has a retraining's outcome, reasons and figures."""
     tags = provenance(store.workspace) | this_process()
     if summary:
         tags |= {"outcome": summary["outcome"], "mlflow.note.content": summary["sentence"]}
@@ -83,17 +90,20 @@ def _run(
         client.set_terminated(run.run_id, status)
 
 
-def _forget_pruned(client: mlflow.MlflowClient, name: str, registry: Registry) -> None:
+def _delete_pruned_versions(client: mlflow.MlflowClient, name: str, registry: Registry) -> None:
     """Delete the versions that point to folders which the workspace no longer has."""
-    own = f"{registry.folder.as_uri()}/"
+    prefix = f"{registry.folder.as_uri()}/"
     for version in client.search_model_versions(f"name = '{name}'"):
         source = version.source or ""
-        if source.startswith(own) and not (registry.folder / source.removeprefix(own)).exists():
+        if (
+            source.startswith(prefix)
+            and not (registry.folder / source.removeprefix(prefix)).exists()
+        ):
             client.delete_model_version(name, version.version)
 
 
-def _registered(client: mlflow.MlflowClient, name: str, identity: str) -> str | None:
-    """The model's version in MLflow, if it has one.
+def _find_version(client: mlflow.MlflowClient, name: str, identity: str) -> str | None:
+    """Return the model's version in MLflow, or None. Register its name if that is new.
 
     Unity Catalog can neither search for a model by name nor give a search's tags.
     """
@@ -103,7 +113,7 @@ def _registered(client: mlflow.MlflowClient, name: str, identity: str) -> str | 
         if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND"):
             raise
         client.create_registered_model(name)
-    versions = (found.version for found in client.search_model_versions(f"name = '{name}'"))
+    versions = (match.version for match in client.search_model_versions(f"name = '{name}'"))
     for version in sorted(versions, key=int, reverse=True):
         if client.get_model_version(name, version).tags.get(_DIGEST) == identity:
             return version

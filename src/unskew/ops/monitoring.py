@@ -16,17 +16,20 @@ from unskew.ops.protocol import Answer
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 """The variable that names where several workers keep their counts."""
-_SECONDS = 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10
+_LATENCY_BUCKETS = 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10
 
 
 class Monitor:
+    """A server's Prometheus metrics, summed over its workers if it has several."""
+
     def __init__(self) -> None:
-        self._registry = registry = CollectorRegistry()
+        registry = CollectorRegistry()
+        self._registry = registry
         self._seconds = Histogram(
             "unskew_request_seconds",
             "Requests to /invocations, by HTTP status.",
             ["status"],
-            buckets=_SECONDS,
+            buckets=_LATENCY_BUCKETS,
             registry=registry,
         )
         self._rows = Counter("unskew_rows", "Rows in answers.", registry=registry)

@@ -17,21 +17,29 @@ _CLOCK_SLACK = 60
 
 
 def provenance(workspace: Path) -> dict[str, str]:
-    """The run's commit is the workspace's, or where that has none, unskew's own."""
-    tags = {"version.unskew": unskew.__version__, "version.torch": version("torch")}
-    source, commit = str(workspace), _git(workspace, "rev-parse", "HEAD")
-    if commit:
+    """Return a run's tags. Its commit is the workspace's, or where that has none, unskew's."""
+    tags = {
+        "version.unskew": unskew.__version__,
+        "version.torch": version("torch"),
+        "mlflow.source.name": str(workspace),
+        "mlflow.source.type": "LOCAL",
+    }
+    package_commit = _package_commit()
+    if package_commit:
+        tags["commit.unskew"] = package_commit
+
+    if workspace_commit := _git(workspace, "rev-parse", "HEAD"):
         edited = bool(_git(workspace, "status", "--porcelain", "--untracked-files=no"))
         tags["uncommitted_changes"] = str(edited).lower()
-    if own := _own_commit():
-        tags["commit.unskew"] = own
-    if own and not commit:
-        source, commit = "unskew", own
-    tags |= {"mlflow.source.name": source, "mlflow.source.type": "LOCAL"}
-    return tags | ({"mlflow.source.git.commit": commit} if commit else {})
+        tags["mlflow.source.git.commit"] = workspace_commit
+    elif package_commit:
+        tags["mlflow.source.name"] = "unskew"
+        tags["mlflow.source.git.commit"] = package_commit
+    return tags
 
 
 def this_process() -> dict[str, str]:
+    """Return the tags from which `has_died` can later tell whether this process has ended."""
     process = psutil.Process()
     return {
         "process.host": socket.gethostname(),
@@ -41,19 +49,20 @@ def this_process() -> dict[str, str]:
 
 
 def has_died(tags: Mapping[str, str]) -> bool:
-    """Whether the tags name a process on this machine that has ended. Its id may be another's."""
+    """Return whether the tags name a process on this machine that has ended."""
     if tags.get("process.host") != socket.gethostname():
         return False
     try:
         process = psutil.Process(int(tags["process.id"]))
+        # A process that started later has only been given the same id.
         later = process.create_time() - float(tags.get("process.start", "inf"))
         return later > _CLOCK_SLACK or process.status() == psutil.STATUS_ZOMBIE
     except psutil.Error as error:
         return isinstance(error, psutil.NoSuchProcess)
 
 
-def _own_commit() -> str:
-    """Of the checkout that unskew runs from, or of the git address that pip installed."""
+def _package_commit() -> str:
+    """Return the commit of the checkout that unskew runs from, or that pip installed."""
     package = Path(unskew.__file__).parent
     if _git(package, "ls-files", "__init__.py"):
         return _git(package, "rev-parse", "HEAD")
@@ -68,4 +77,6 @@ def _git(folder: Path, *arguments: str) -> str:
         done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True)
     except OSError:  # git is not installed
         return ""
-    return done.stdout.strip() if done.returncode == 0 else ""
+    if done.returncode:
+        return ""
+    return done.stdout.strip()

@@ -25,25 +25,32 @@ VERSION = 1
 
 
 class Entry(BaseModel):
+    """One promoted version."""
+
     number: int
     request: str
-    """Stands for the method and the settings that the experiment gave."""
+    """A digest of the method and the settings that the experiment gave."""
 
 
 class State(BaseModel):
+    """The contents of `state.json`."""
+
     version: int = VERSION
     champions: list[Entry] = []
     """The last one serves. Those before it are what `rollback` restores."""
     numbers_used: int = 0
     last_tried: str | None = None
-    """Stands for the data and the request of the last challenger, promoted or not."""
+    """A digest of the data and the request of the last challenger, promoted or not."""
     last_refusal: str | None = None
     """Why the last challenger was refused, if it was."""
 
 
 class Registry:
+    """The versions and the state of one experiment's champion, on disk."""
+
     def __init__(self, workspace: Path, name: str) -> None:
-        self.name, self.folder = name, workspace / "data" / "registry" / name
+        self.name = name
+        self.folder = workspace / "data" / "registry" / name
         self._file = self.folder / "state.json"
 
     def locked(self) -> AbstractContextManager[None]:
@@ -67,7 +74,7 @@ class Registry:
         write_text(self._file, state.model_dump_json(indent=1) + "\n")
 
     def highest_number(self) -> int:
-        """Of the versions on disk. A state that was restored or deleted does not know them all."""
+        """Return the highest version on disk, which a restored or deleted state may not know."""
         return max(self._numbers_on_disk(), default=0)
 
     def _numbers_on_disk(self) -> list[int]:
@@ -82,27 +89,29 @@ class Registry:
             self.write(state)
         on_disk = self._numbers_on_disk()
         # After a lost state, the champion before is among the versions that it does not know.
-        kept = {*on_disk[-keep:], *(entry.number for entry in state.champions)}
-        for number in sorted(set(on_disk) - kept):
+        retained = {*on_disk[-keep:], *(entry.number for entry in state.champions)}
+        for number in sorted(set(on_disk) - retained):
             self._rows_file(number).unlink(missing_ok=True)
             shutil.rmtree(self.folder / f"version-{number}", ignore_errors=True)
 
     def snapshot(self, entry: Entry) -> "Snapshot | None":
-        """The rows that a version has learnt, if they are on record."""
+        """Return the rows that a version has learnt, if they are on record."""
         from unskew.retraining.snapshot import Snapshot  # serving does without it
 
         file = self._rows_file(entry.number)
         try:
-            return Snapshot.load(file) if file.exists() else None
+            if not file.exists():
+                return None
+            return Snapshot.load(file)
         except (OSError, ValueError, KeyError) as error:
             raise DataError(f"{file} is damaged. Restore it, or delete it.") from error
 
     def _rows_file(self, number: int) -> Path:
-        """Outside the version's folder, which may be sent to MLflow."""
+        # Outside the version's folder, which may be sent to MLflow.
         return self.folder / f"rows-{number}.parquet"
 
     def suspect_keys(self) -> np.ndarray:
-        """Of the rows that have failed a check since the last promotion."""
+        """Return the keys of the rows that have failed a check since the last promotion."""
         if not self._suspects_file.exists():
             return np.empty(0, np.uint64)
         return np.load(self._suspects_file)
@@ -119,14 +128,14 @@ class Registry:
         return self.folder / "refused-rows.npy"
 
     def path(self, entry: Entry) -> Path:
-        """An MLflow model, with unskew's own in `data/model`."""
+        """Return a version's folder: an MLflow model, with unskew's model in `data/model`."""
         return self.folder / f"version-{entry.number}"
 
     def open(self, entry: Entry) -> Model:
         return load_model(self.path(entry) / "data" / "model")
 
     def add(self, entry: Entry, model: Model, snapshot: "Snapshot | None" = None) -> None:
-        """It is no champion until the state says so. A version is never written twice."""
+        """Write a new version, never over an old one. It is no champion until the state says so."""
         from unskew.ops import mlflow_model  # serving does without MLflow
 
         if snapshot is not None:

@@ -32,7 +32,7 @@ def retrain(
     force: bool,
     progress: Progress,
 ) -> dict[str, Any]:
-    """What happened. Its `outcome` is "promoted", "refused" or "unchanged"."""
+    """Challenge the champion. The summary's `outcome` is "promoted", "refused" or "unchanged"."""
     registry = Registry(workspace, experiment.name)
     with registry.locked():
         remove_drafts(registry.folder)
@@ -59,10 +59,11 @@ def retrain(
             registry.write(state)
         if experiment.retrain.keep:
             registry.prune(experiment.retrain.keep)
-        return summary | _standing(registry, workspace, summary)
+        return summary | _mirror_champion(registry, workspace, summary)
 
 
 def rollback(name: str, workspace: Path) -> dict[str, Any]:
+    """Restore the latest earlier champion that opens, and return a summary."""
     registry = Registry(workspace, name)
     if len(registry.state().champions) < 2:
         raise ConfigError(f"{name} has no earlier champion. `unskew retrain {name}` makes them.")
@@ -81,7 +82,7 @@ def rollback(name: str, workspace: Path) -> dict[str, Any]:
             f"Version {state.champions[-1].number} serves again, in place of {deposed.number}."
         )
         summary = {"outcome": "rolled back", "sentence": sentence}
-        return summary | _standing(registry, workspace, summary)
+        return summary | _mirror_champion(registry, workspace, summary)
 
 
 def _champion(registry: Registry, state: State, request: str) -> Champion | None:
@@ -93,7 +94,7 @@ def _champion(registry: Registry, state: State, request: str) -> Champion | None
 
 
 def _latest_that_opens(registry: Registry, state: State) -> Model | None:
-    """Damaged champions leave the state, which asks for a new challenge."""
+    """Open the latest sound champion. Drop damaged ones from the state, for a new challenge."""
     while state.champions:
         try:
             return registry.open(state.champions[-1])
@@ -143,7 +144,9 @@ def _summary(decision: Decision, force: bool) -> dict[str, Any]:
     return summary
 
 
-def _standing(registry: Registry, workspace: Path, summary: dict[str, Any]) -> dict[str, Any]:
+def _mirror_champion(
+    registry: Registry, workspace: Path, summary: dict[str, Any]
+) -> dict[str, Any]:
     entry = registry.state().champions[-1]
     store = Store.for_registering(workspace)
     if summary["outcome"] == "refused":
@@ -157,14 +160,14 @@ def _standing(registry: Registry, workspace: Path, summary: dict[str, Any]) -> d
 
 
 def _attempt_digest(experiment: Experiment, challenge: Challenge, request: str) -> str:
-    """Stands for all that could change the outcome."""
+    """Return a digest of all that could change the outcome."""
     rules = experiment.retrain.updated({"keep": None})
     judging = rules, experiment.source, experiment.metric, experiment.split.by, experiment.seeds[0]
     return _digest(challenge.data_digest(), request, *judging, __version__)
 
 
 def _digest(*summary: object) -> str:
-    """Defaults are left out, so a setting that a later release adds changes no stored digest."""
+    """Hash without defaults, so that a setting of a later release changes no stored digest."""
     plain = [
         fact.model_dump(mode="json", exclude_defaults=True) if isinstance(fact, Config) else fact
         for fact in summary

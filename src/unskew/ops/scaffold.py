@@ -31,7 +31,7 @@ def template(name: str) -> str:
 
 
 def kedro_files() -> dict[str, str]:
-    """By their paths in a workspace."""
+    """Return the text of a Kedro project's files, by their paths in a workspace."""
     project = (
         '[tool.kedro]\npackage_name = "unskew"\nproject_name = "unskew"\n'
         f'kedro_init_version = "{version("kedro")}"\nsource_dir = "."\n'
@@ -51,16 +51,15 @@ def initialise(folder: Path) -> None:
     for name in "demo.yml", "demo-sparsity.yml":
         content[f"conf/base/experiments/{name}"] = template(name)
     for name, text in content.items():
-        if (path := folder / name).exists() and (
-            path.is_dir() or path.read_bytes() != text.encode()
-        ):
+        path = folder / name
+        if path.exists() and (path.is_dir() or path.read_bytes() != text.encode()):
             raise DataError(f"{path} exists, and is kept. Choose a new or empty folder.")
     for name, text in content.items():
         write_text(folder / name, text)
     _add_rules(folder / ".gitignore", _IGNORED_BY_GIT.split())
     add_to_dvcignore(folder)
     if not (folder / ".dvc").exists():
-        _start_dvc(folder)
+        _init_dvc(folder)
     write_text(folder / ".dvc/config", _dvc_settings(folder / ".dvc/config"))
 
 
@@ -78,28 +77,39 @@ def add_to_dvcignore(workspace: Path) -> None:
 
 
 def _add_rules(file: Path, rules: Iterable[str]) -> None:
-    before = file.read_text(encoding="utf-8").splitlines() if file.is_file() else []
-    if added := [rule for rule in rules if rule not in before]:
-        write_text(file, "\n".join([*before, *added, ""]))
+    existing = []
+    if file.is_file():
+        existing = file.read_text(encoding="utf-8").splitlines()
+    if added := [rule for rule in rules if rule not in existing]:
+        write_text(file, "\n".join([*existing, *added, ""]))
 
 
-def _start_dvc(folder: Path) -> None:
+def _init_dvc(folder: Path) -> None:
     def succeeds(*command: str) -> bool:
         return subprocess.run(command, cwd=folder, capture_output=True).returncode == 0
 
-    place = ["--no-scm"]
+    options = ["--no-scm"]
     if shutil.which("git"):
-        within_one = succeeds("git", "rev-parse") and not (folder / ".git").exists()
-        place = ["--subdir"] if within_one else [] if succeeds("git", "init") else place
+        inside_repository = succeeds("git", "rev-parse") and not (folder / ".git").exists()
+        if inside_repository:
+            options = ["--subdir"]
+        elif succeeds("git", "init"):
+            options = []
+
     dvc = sys.executable, "-m", "dvc", "init"
     # DVC refuses a folder that the repository around it ignores.
-    if not (succeeds(*dvc, *place) or succeeds(*dvc, "--no-scm", "--force")):
+    if not (succeeds(*dvc, *options) or succeeds(*dvc, "--no-scm", "--force")):
         raise DataError(f"DVC could not start in {folder}. Run `dvc init` there to see why.")
 
 
 def _dvc_settings(config: Path) -> str:
-    text = config.read_text() if config.is_file() else ""
+    """Return DVC's configuration with analytics and update checks off, unless it chooses."""
+    text = ""
+    if config.is_file():
+        text = config.read_text()
     if "analytics" in text:
         return text
     silent = "[core]\n    analytics = false\n    check_update = false\n"
-    return text.replace("[core]\n", silent) if "[core]\n" in text else silent + text
+    if "[core]\n" in text:
+        return text.replace("[core]\n", silent)
+    return silent + text

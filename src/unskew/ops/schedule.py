@@ -60,15 +60,15 @@ with DAG(
 
 
 def schedule(name: str, workspace: Path, scheduler: str, every: str, at: str) -> str:
-    """Every path is absolute, since a scheduler has neither your folder nor your PATH."""
+    """Return a scheduler's job. Its paths are absolute, since it has no folder and no PATH."""
     clock = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", at)
     if not clock:
         raise ConfigError(f"Cannot read the time {at!r}. Write it like 03:00.")
-    time, unit = {"h": int(clock[1]), "m": int(clock[2])}, f"unskew-{name}"
-    cron, command = (
-        _CRON[every].format(**time),
-        f"{shlex.quote(sys.executable)} -m unskew retrain {name}",
-    )
+    time = {"h": int(clock[1]), "m": int(clock[2])}
+    unit = f"unskew-{name}"
+    cron = _CRON[every].format(**time)
+    command = f"{shlex.quote(sys.executable)} -m unskew retrain {name}"
+
     if scheduler == "airflow":
         return _AIRFLOW.format(unit=unit, cron=cron, command=command, workspace=str(workspace))
     if scheduler == "systemd":
@@ -78,4 +78,5 @@ def schedule(name: str, workspace: Path, scheduler: str, every: str, at: str) ->
             unit=unit, name=name, workspace=folder, python=python, calendar=calendar
         )
     line = f"cd {shlex.quote(str(workspace))} && {command} >> retrain-{name}.log 2>&1"
+    # To cron, a bare % ends the command.
     return f"{cron} " + line.replace("%", "'\\%'")

@@ -29,9 +29,9 @@ logger = logging.getLogger(__name__)
 _SECONDS_TO_DRAIN = 5
 """How long open requests may take after SIGTERM. Docker kills a process after ten."""
 _HOST = re.compile(r"(?P<name>\*|(\*\.)?[\w.-]+|\[[\da-f:.]+\])(:\d+)?", re.ASCII)
-_ORDERS = "UNSKEW_WORKER_ORDERS"
+_WORKER_ARGUMENTS = "UNSKEW_WORKER_ORDERS"
 """The variable by which workers learn what to serve."""
-_LEAN: dict[str, Any] = {
+_UVICORN_OPTIONS: dict[str, Any] = {
     "log_level": "warning",
     "access_log": False,
     "lifespan": "off",
@@ -50,70 +50,78 @@ def serve(
     workers: int,
     say: Callable[[str], None],
 ) -> None:
-    named = [_host_name(given) for given in allowed_hosts]
+    """Serve a model's folder or an experiment's champion, until the process is stopped."""
+    extra_hosts = [_host_name(allowed) for allowed in allowed_hosts]
     current = model_source(name, workspace)
     method = current().model.method
+
     listener = _listen(host, port)
     address, port = listener.getsockname()[:2]
-    shown = address if listener.family == socket.AF_INET else f"[{address}]"
+    shown = address
+    if listener.family == socket.AF_INET6:
+        shown = f"[{address}]"
     is_loopback = ipaddress.ip_address(address).is_loopback
     if not is_loopback:
         logger.warning("Anyone who reaches %s can query the model: it asks for no password.", host)
     hosts = None
     # With no check of the Host header, a web page could reach loopback under a name of its own.
-    if named or (is_loopback and listener.family == socket.AF_INET):
-        hosts = [shown, "localhost", "127.0.0.1", *named]
-    app = _warmed(current, hosts) if workers == 1 else None
+    if extra_hosts or (is_loopback and listener.family == socket.AF_INET):
+        hosts = [shown, "localhost", "127.0.0.1", *extra_hosts]
+
+    app = None
+    if workers == 1:
+        app = _warm_application(current, hosts)
     say(f"{method} answers at http://{shown}:{port}/invocations")
     if app:
         # uvicorn raises the signal again once it has drained. An orderly exit would then wait
         # for a thread that is still scoring.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        uvicorn.Server(uvicorn.Config(app, **_LEAN)).run([listener])
+        uvicorn.Server(uvicorn.Config(app, **_UVICORN_OPTIONS)).run([listener])
         return
+
     del current  # each worker loads its own
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # or each would take every core
     with tempfile.TemporaryDirectory() as counts:
         os.environ[SHARED_FOLDER] = counts
-        os.environ[_ORDERS] = json.dumps([name, str(workspace), hosts])
+        os.environ[_WORKER_ARGUMENTS] = json.dumps([name, str(workspace), hosts])
         uvicorn.run(
             f"{__name__}:worker",
             factory=True,
             fd=listener.fileno(),
             workers=workers,
             timeout_worker_healthcheck=120,  # loading a large model is no sign of a hang
-            **_LEAN,
+            **_UVICORN_OPTIONS,
         )
 
 
 def worker() -> ASGIApp:
-    """The application of one of several processes."""
+    """Return the application of one of several processes."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    name, workspace, hosts = json.loads(os.environ[_ORDERS])
-    return _warmed(model_source(name, Path(workspace)), hosts)
+    name, workspace, hosts = json.loads(os.environ[_WORKER_ARGUMENTS])
+    return _warm_application(model_source(name, Path(workspace)), hosts)
 
 
 def _end_with_parent() -> None:
-    """A parent that is killed cannot stop its workers, and they would keep the port."""
+    """Stop when the parent ends. One that is killed cannot stop its workers itself."""
     parent = multiprocessing.parent_process()
     assert parent
     parent.join()
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _host_name(given: str) -> str:
-    """As Starlette compares it: with no port."""
-    parts = _HOST.fullmatch(given.lower())
+def _host_name(host: str) -> str:
+    """Return the name as Starlette compares it, with no port."""
+    parts = _HOST.fullmatch(host.lower())
     if not parts:
         raise ConfigError(
-            f"Cannot use --allow-host {given!r}. Give one name, such as api.example.com or "
+            f"Cannot use --allow-host {host!r}. Give one name, such as api.example.com or "
             "'*.example.com', with no scheme or path."
         )
     return parts["name"]
 
 
-def _warmed(current: Callable[[], Served], hosts: list[str] | None) -> ASGIApp:
-    """So that no request waits for an import, a compilation or a full garbage collection."""
+def _warm_application(current: Callable[[], Served], hosts: list[str] | None) -> ASGIApp:
+    """Build the application, so that no request waits for an import, a compilation or the GC."""
     current().model._usual_lists("user", ["anyone"], None)
     gc.freeze()
     # A request's products are too small to share, and BLAS's idle threads would spin between them.

@@ -19,24 +19,30 @@ logger = logging.getLogger(__name__)
 
 _SERVERS = "http://", "https://", "databricks"
 _DATABASES = "postgresql", "mysql", "mssql"
-_EXPERIMENT_PREFIX, _MODEL_PREFIX = "UNSKEW_EXPERIMENT_PREFIX", "UNSKEW_MODEL_PREFIX"
+_EXPERIMENT_PREFIX = "UNSKEW_EXPERIMENT_PREFIX"
+_MODEL_PREFIX = "UNSKEW_MODEL_PREFIX"
 
 
 class Store:
-    """`uri` is where runs go. By default that is MLFLOW_TRACKING_URI, or else the workspace."""
+    """An MLflow store. By default its `uri` is MLFLOW_TRACKING_URI, or else the workspace's."""
 
     def __init__(
         self, workspace: Path, uri: str | None = None, uploads: Uploads | None = None
     ) -> None:
-        self.workspace, self._own = workspace, local_store.uri_of(workspace / local_store.FILE)
-        self.uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or self._own
+        self.workspace = workspace
+        self._local_uri = local_store.uri_of(workspace / local_store.FILE)
+        self.uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or self._local_uri
         self.failed = False
         self._uploads = uploads or Uploads(workspace)
 
     @classmethod
     def for_registering(cls, workspace: Path) -> "Store":
-        """A registry's server cannot read this machine's files, so it gets the model's run too."""
-        store, registry = cls(workspace), os.environ.get("MLFLOW_REGISTRY_URI", "")
+        """Return the store for a champion's run.
+
+        A registry's server cannot read this machine's files, so it gets the run too.
+        """
+        store = cls(workspace)
+        registry = os.environ.get("MLFLOW_REGISTRY_URI", "")
         if registry.startswith(_SERVERS) and not store.served:
             return cls(workspace, registry.replace("databricks-uc", "databricks", 1))
         return store
@@ -47,11 +53,11 @@ class Store:
         return self.uri.startswith(_SERVERS)
 
     def artifacts_may_hold_rows(self, client: mlflow.MlflowClient, experiment_id: str) -> bool:
-        """An experiment has its own place for artifacts, whatever kind of store lists it."""
+        """Return whether users' rows may go to the place where an experiment keeps artifacts."""
         return self._uploads.allows_rows(client.get_experiment(experiment_id).artifact_location)
 
     def tags_may_hold_rows(self) -> bool:
-        """Tags lie in the store itself."""
+        """Return whether users' rows may go to the store itself, where tags lie."""
         if self.uri.startswith("sqlite"):
             database = Path(make_url(self.uri).database or "")
             return self._uploads.allows_rows(str(database.absolute()))
@@ -59,7 +65,7 @@ class Store:
 
     @contextmanager
     def tolerantly(self) -> Iterator[None]:
-        """A store that fails must not cost a finished model. Only its first fault is shown."""
+        """Swallow the store's errors, which must not cost a finished model. Warn of the first."""
         try:
             # Stopped in mid-query, SQLite stays locked and the run can no longer be ended.
             with uninterrupted():
@@ -68,14 +74,14 @@ class Store:
             if not self.failed:
                 logger.warning(
                     "MLflow failed, so the work goes on without it. Results are in data/. %s",
-                    _cause(error),
+                    _describe_error(error),
                 )
             logger.debug("MLflow's fault, in full:", exc_info=True)
             self.failed = True
 
     def connect(self) -> mlflow.MlflowClient:
-        """MLflow itself finds the registry: MLFLOW_REGISTRY_URI, or else the one beside `uri`."""
-        if self.uri == self._own:
+        """Return a client. Its registry is MLFLOW_REGISTRY_URI, or else the one beside `uri`."""
+        if self.uri == self._local_uri:
             local_store.prepare(self.workspace)
         for uri in self.uri, os.environ.get("MLFLOW_REGISTRY_URI", ""):
             if uri.startswith(_DATABASES):  # MLflow would retry for 100 seconds
@@ -83,15 +89,16 @@ class Store:
         return mlflow.MlflowClient(self.uri)
 
     def require_runs(self) -> None:
-        """For a reader of the store, to whom its fault is an error."""
+        """Raise a `DataError` unless the store exists and opens."""
         if self.uri.startswith("sqlite") and not Path(make_url(self.uri).database or "").is_file():
             raise DataError(f"There are no runs in {self.uri} yet. Run an experiment: `kedro run`.")
         try:
             self.connect()
         except Exception as error:
-            raise DataError(f"MLflow cannot open its store. {_cause(error)}") from error
+            raise DataError(f"MLflow cannot open its store. {_describe_error(error)}") from error
 
     def experiment_id(self, client: mlflow.MlflowClient, name: str) -> str:
+        """Return an experiment's id, and create or restore the experiment if need be."""
         title = os.environ.get(_EXPERIMENT_PREFIX, "") + name
         if self.uri.startswith("databricks") and not title.startswith("/"):
             raise ConfigError(
@@ -99,11 +106,13 @@ class Store:
                 "folder there, such as /Users/NAME/."
             )
         with local_store.lock(self.workspace):
-            if found := client.get_experiment_by_name(title):
-                if found.lifecycle_stage == "deleted":
-                    client.restore_experiment(found.experiment_id)
-                return found.experiment_id
-            artifacts = None if self.served else (self.workspace / "mlruns" / name).as_uri()
+            if existing := client.get_experiment_by_name(title):
+                if existing.lifecycle_stage == "deleted":
+                    client.restore_experiment(existing.experiment_id)
+                return existing.experiment_id
+            artifacts = None
+            if not self.served:
+                artifacts = (self.workspace / "mlruns" / name).as_uri()
             kind = {"mlflow.experimentKind": "custom_model_development"}
             return client.create_experiment(title, artifacts, kind)
 
@@ -118,16 +127,16 @@ class Store:
         return title
 
     def end_abandoned_runs(self, client: mlflow.MlflowClient, experiment_id: str) -> None:
-        """A process that was killed outright had no chance to end its runs."""
+        """Mark as failed the runs of processes that were killed before they could end them."""
         experiments = [experiment_id]
-        if self.uri == self._own:
-            experiments = [found.experiment_id for found in client.search_experiments()]
+        if self.uri == self._local_uri:
+            experiments = [listed.experiment_id for listed in client.search_experiments()]
         for run in client.search_runs(experiments, "attributes.status = 'RUNNING'"):
             if has_died(run.data.tags):
                 client.set_terminated(run.info.run_id, "FAILED")
 
 
-def _cause(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     if isinstance(error, ModuleNotFoundError) and error.name:
         package = {"psycopg": "psycopg[binary]", "psycopg2": "psycopg2-binary"}.get(error.name)
         if package or error.name in ("boto3", "botocore"):

@@ -33,6 +33,8 @@ from unskew.stats.estimate import intervals
 
 
 def _tolerant(method: Callable[..., None]) -> Callable[..., None]:
+    """Make a tracker's method swallow the store's errors, and do nothing after the first."""
+
     @wraps(method)
     def unless_failed(self: "Tracker", *arguments: Any) -> None:
         if not self._store.failed:
@@ -43,10 +45,13 @@ def _tolerant(method: Callable[..., None]) -> Callable[..., None]:
 
 
 class Tracker:
+    """Logs one run of an experiment. Creating it starts the parent run, and `end` ends it."""
+
     def __init__(
         self, experiment: Experiment, workspace: Path, uploads: Uploads | None = None
     ) -> None:
-        self._experiment, self._tags = experiment, provenance(workspace)
+        self._experiment = experiment
+        self._tags = provenance(workspace)
         self._children: dict[tuple[str, int], str] = {}
         self._store = Store(workspace, uploads=uploads)
         self._parent = ""
@@ -62,6 +67,7 @@ class Tracker:
 
     @_tolerant
     def log_training(self, model: Model, splits: Mapping[int, Any]) -> None:
+        """Log a model's settings, curves, trials and inputs as a child run."""
         record = record_of(model)
         tags = {"mlflow.parentRunId": self._parent, "method": record.method}
         run = self._start(f"{record.label} seed {record.seed}", tags, record.seconds)
@@ -81,20 +87,26 @@ class Tracker:
         models: Callable[[str, int], Model],
         failures: Sequence[Failure] = (),
     ) -> None:
-        seed, verdict = self._experiment.seeds[0], comparison.verdict
+        """Log the metrics, the verdict, the reports, and each method's first model."""
+        seed = self._experiment.seeds[0]
+        verdict = comparison.verdict
         for method, by_seed in comparison.by_seed.items():
-            for each, values in by_seed.items():
-                if (method, each) not in self._children:  # an earlier run trained it
-                    self.log_training(models(method, each), splits)
-                self._log(self._children[method, each], metrics=_metrics(values))
+            for child_seed, values in by_seed.items():
+                if (method, child_seed) not in self._children:  # an earlier run trained it
+                    self.log_training(models(method, child_seed), splits)
+                self._log(self._children[method, child_seed], metrics=_metrics(values))
             if audit := diagnostics.audits.get(method):
                 drift = {"drift": audit.drift.value}
                 self._log(self._children[method, seed], metrics=_metrics(drift))
+
         # Methods are compared by their own runs, whose metrics share names and so share charts.
-        gain = {"gain": verdict.gain.value} if verdict.gain else {}
+        gain = {}
+        if verdict.gain:
+            gain["gain"] = verdict.gain.value
         self._log(self._parent, metrics=_metrics(gain | diagnostics.figures))
         self._client.set_tag(self._parent, "verdict", verdict.outcome)
         self._client.set_tag(self._parent, "mlflow.note.content", verdict.sentence)
+
         # Files come last: they may go to another store, which can fail alone.
         self._log_text("metrics.csv", as_csv(comparison.metrics))
         self._log_text("metrics.tex", as_latex(self._experiment, comparison.metrics))
@@ -108,14 +120,18 @@ class Tracker:
             self._log_model(models(method, seed))
 
     def end(self, failure: str | None = None) -> None:
-        """Even after a fault of the store, which may have been only its artifacts'."""
+        """End the runs, even after an error of the store, which may have hit only artifacts."""
         if not self._parent:
             return
         with self._store.tolerantly():
+            status = "FINISHED"
             if failure:
+                status = "FAILED"
                 self._client.set_tag(self._parent, "mlflow.note.content", self._note(failure))
-            self._client.set_terminated(self._parent, "FAILED" if failure else "FINISHED")
-            for run in self._children.values() if failure or self._store.failed else ():
+            self._client.set_terminated(self._parent, status)
+            if not (failure or self._store.failed):
+                return
+            for run in self._children.values():
                 if self._client.get_run(run).info.status == "RUNNING":
                     self._client.set_terminated(run, "FAILED")
 
@@ -134,11 +150,14 @@ class Tracker:
         self._log_text(name, json.dumps(document, indent=2, default=str))
 
     def _log_model(self, model: Model) -> None:
-        """Not by MLflow's `log_model`, which would change the caller's own store and run."""
-        record, client = record_of(model), self._client
+        """Log a model without MLflow's `log_model`, which would change the caller's active run."""
+        record = record_of(model)
+        client = self._client
         if model._holds_rows and not self._artifacts_may_hold_rows():
             return
-        run, status = self._children[record.label, record.seed], LoggedModelStatus.FAILED
+
+        run = self._children[record.label, record.seed]
+        status = LoggedModelStatus.FAILED
         params = client.get_run(run).data.params
         logged = client.create_logged_model(self._experiment_id, record.label, run, params=params)
         try:
@@ -152,14 +171,15 @@ class Tracker:
             client.finalize_logged_model(logged.model_id, status)
 
     def _start(self, name: str, tags: dict[str, str], seconds_ago: float = 0) -> str:
-        start, tags = _now() - int(1000 * seconds_ago), self._tags | this_process() | tags
+        start = _now() - int(1000 * seconds_ago)
+        tags = self._tags | this_process() | tags
         return self._client.create_run(self._experiment_id, start, tags, name).info.run_id
 
     def _log(
         self, run: str, params: Mapping[str, Any] | None = None, metrics: list[Metric] | None = None
     ) -> None:
-        given = flattened(params or {}).items()
-        shown = [Param(k, without_credentials(str(v))) for k, v in given if v is not None]
+        values = flattened(params or {}).items()
+        shown = [Param(k, without_credentials(str(v))) for k, v in values if v is not None]
         self._client.log_batch(run, metrics or [], shown)
 
     def _inputs(self, split: Any, seed: int) -> Iterator[DatasetInput]:
@@ -170,10 +190,14 @@ class Tracker:
 
 
 def _curves(record: Record) -> Iterator[Metric]:
-    """A curve is a loss, unless its name has a group of its own, as `sampler/...` has."""
+    """Yield the curves as metrics, under `loss/` unless they have a group, like `sampler/`."""
     for name, curve in record.curves.items():
-        kept = curve[record.kept - 1] if record.kept and record.kept <= len(curve) else None
-        yield from _steps(name if "/" in name else f"loss/{name}", curve, kept)
+        chosen = None
+        if record.kept and record.kept <= len(curve):
+            chosen = curve[record.kept - 1]
+        if "/" not in name:
+            name = f"loss/{name}"
+        yield from _steps(name, curve, chosen)
 
 
 def _trials(record: Record) -> Iterator[Metric]:
@@ -183,16 +207,17 @@ def _trials(record: Record) -> Iterator[Metric]:
         return sum(settings.get(name) != value for name, value in trial.items())
 
     # A search may keep a trial whose loss is only level with the lowest.
-    kept = min(record.trials, key=lambda trial: (differences(trial), trial["loss"]), default={})
-    for name, value in kept.items():
+    chosen = min(record.trials, key=lambda trial: (differences(trial), trial["loss"]), default={})
+    for name, value in chosen.items():
         tried = [trial[name] for trial in record.trials if name in trial]
         yield from _steps(f"trial/{name}", tried, value)
 
 
-def _steps(name: str, values: list[float], kept: float | None) -> Iterator[Metric]:
-    """MLflow's summaries show a metric's last step, so the one that was kept is repeated there."""
-    repeated = [] if kept is None or kept == values[-1] else [kept]
-    return (Metric(name, value, _now(), step) for step, value in enumerate(values + repeated, 1))
+def _steps(name: str, values: list[float], chosen: float | None) -> Iterator[Metric]:
+    """Return a metric's steps. MLflow's summaries show the last, so `chosen` is repeated there."""
+    if chosen is not None and chosen != values[-1]:
+        values = [*values, chosen]
+    return (Metric(name, value, _now(), step) for step, value in enumerate(values, 1))
 
 
 def _metrics(values: Mapping[str, float]) -> list[Metric]:

@@ -31,7 +31,7 @@ def serving(store: str, port: int) -> Iterator[tuple[str, subprocess.Popen[bytes
         stdout=sys.stderr,
     )
     try:
-        while not _answers(address):
+        while not _is_healthy(address):
             if server.poll() is not None:
                 raise ConfigError("MLflow could not serve the store. Its reason is printed above.")
             time.sleep(0.3)
@@ -45,8 +45,8 @@ def serving(store: str, port: int) -> Iterator[tuple[str, subprocess.Popen[bytes
 
 
 def page_of_runs(client: MlflowClient) -> str:
-    """The path of the latest experiment's table of runs. MLflow's own first page shows none."""
-    experiments = [found.experiment_id for found in client.search_experiments()]
+    """Return the path of the latest experiment's runs. MLflow's first page shows none."""
+    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
     latest = client.search_runs(experiments, max_results=1)
     if not latest:
         return "/#/experiments"
@@ -60,7 +60,7 @@ def _check_free(port: int) -> None:
         raise ConfigError(f"Port {port} is not free. Choose another with --port.") from error
 
 
-def _answers(address: str) -> bool:
+def _is_healthy(address: str) -> bool:
     try:
         with build_opener(ProxyHandler({})).open(f"{address}/health", timeout=2):
             return True

@@ -11,7 +11,7 @@ from unskew.errors import BusyError, DataError
 
 
 def find_workspace() -> Path:
-    """The nearest Kedro project at or above the current folder, or else the current folder."""
+    """Return the nearest Kedro project at or above the current folder, or else that folder."""
     from kedro.utils import find_kedro_project
 
     return find_kedro_project(Path.cwd()) or Path.cwd()
@@ -19,10 +19,10 @@ def find_workspace() -> Path:
 
 @contextmanager
 def exclusively(lock: Path, job: str) -> Iterator[None]:
-    """The system frees the lock when its process dies, so none is ever left to remove."""
-    held = FileLock(lock, timeout=0, thread_local=False)
+    """Hold a lock, or raise `BusyError`. The system frees it when its process dies."""
+    file_lock = FileLock(lock, timeout=0, thread_local=False)
     try:
-        held.acquire()
+        file_lock.acquire()
     except Timeout:
         raise BusyError(f"Another process is running {job}. Wait for it to end.") from None
     except OSError as error:
@@ -30,10 +30,10 @@ def exclusively(lock: Path, job: str) -> Iterator[None]:
     try:
         yield
     finally:
-        held.release()
+        file_lock.release()
 
 
 def remove_drafts(folder: Path) -> None:
-    """What a killed process was writing. Call it only under that work's lock."""
+    """Delete what a killed process was writing. Call it only under that work's lock."""
     for draft in list(folder.rglob(".staging-*")):
         shutil.rmtree(draft, ignore_errors=True)
