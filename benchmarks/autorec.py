@@ -80,7 +80,7 @@ def _dense(problem: LogProblem) -> Callable[[], Tensor]:
 
     net = AutoRec(ratings.shape[1], HIDDEN, problem.generator()).to(problem.device)
     counts = (ratings != 0).sum(1)
-    net.typical_input.copy_((counts / counts.sum()) @ ratings)
+    net.mean_input.copy_((counts / counts.sum()) @ ratings)
     groups = [
         {"params": [net.encoder, net.decoder], "weight_decay": PENALTY},
         {"params": [net.encoder_bias, net.decoder_bias], "lr": 10 * RATE},

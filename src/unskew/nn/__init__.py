@@ -1,4 +1,4 @@
-"""Layers."""
+"""PyTorch layers: Sparsity Normalization, embeddings and matrix factorisation."""
 
 from unskew.nn.sparsity_norm import SparsityDropout, SparsityNorm
 

@@ -1,74 +1,93 @@
-"""A vector and an offset for each user, or for each item."""
+"""A vector of factors and an offset for each user, or for each item."""
 
 from collections.abc import Callable
 from copy import copy
-from typing import Self
+from typing import Self, TypeAlias
 
 import torch
 from torch import Tensor, nn
 
 from unskew.kernels import Entries, sparse_product
 
-_SPREAD = 0.1
+SliceParameter: TypeAlias = Callable[[nn.Parameter], nn.Parameter]
+"""Returns a block's rows of a parameter, as a new parameter in the same memory."""
+
+_HIDDEN_INIT_STD = 0.1
 
 
 class Embedding(nn.Module):
-    """Linear in the id's own row and its descriptors, plus a hidden layer on both if asked.
+    """An id's row of a table, plus a linear map of its features, plus a hidden layer on both.
 
-    Descriptors are a sparse row for each id: its features, or its history.
+    `features` has a sparse row for each id. It and the hidden layer are optional.
     """
 
     def __init__(
         self,
-        size: int,
+        n_ids: int,
         rank: int,
         generator: torch.Generator,
-        spread: float = 0,
-        descriptors: Entries | None = None,
+        init_std: float = 0,
+        features: Entries | None = None,
         hidden: int = 0,
     ) -> None:
         super().__init__()
+        self.features = features
+        self.has_hidden_layer = hidden > 0 and rank > 0
+        n_features = features.pattern.shape[1] if features else 0
 
-        def drawn(deviation: float, *shape: int) -> nn.Parameter:
-            noise = torch.randn(shape, generator=generator) if deviation else torch.zeros(shape)
-            return nn.Parameter(deviation * noise)
+        self.table = _normal_parameter((n_ids, rank), init_std, generator)
+        self.offsets = nn.Parameter(torch.zeros(n_ids))
+        self.feature_factors = nn.Parameter(torch.zeros(n_features, rank))
+        self.feature_offsets = nn.Parameter(torch.zeros(n_features, 1))
 
-        self.descriptors, self.has_tower = descriptors, bool(hidden and rank)
-        self.table, self.offsets = drawn(spread, size, rank), drawn(0, size)
-        width = descriptors.pattern.shape[1] if descriptors else 0
-        self.factor_map, self.offset_map = drawn(0, width, rank), drawn(0, width, 1)
-        if self.has_tower:
-            self.hidden_map, self.bias = drawn(_SPREAD, width, hidden), drawn(_SPREAD, hidden)
-            self.into_tower = drawn(_SPREAD, rank, hidden)
-            self.out_of_tower = drawn(_SPREAD, hidden, 1 + rank)
+        if self.has_hidden_layer:
+            std = _HIDDEN_INIT_STD
+            self.feature_hidden_weights = _normal_parameter((n_features, hidden), std, generator)
+            self.hidden_bias = _normal_parameter((hidden,), std, generator)
+            self.hidden_weights = _normal_parameter((rank, hidden), std, generator)
+            # The first output adds to the offset, and the others to the factors.
+            self.output_weights = _normal_parameter((hidden, 1 + rank), std, generator)
 
-    def block(self, ids: slice, cut: Callable[[nn.Parameter], nn.Parameter]) -> Self:
-        """The same embedding, in the same memory, for a run of ids."""
-        part = copy(self)
-        part._parameters = dict(self._parameters)
-        part.table, part.offsets = cut(self.table), cut(self.offsets)
-        part.descriptors = self.descriptors.block(ids) if self.descriptors else None
-        return part
+    def block(self, ids: slice, slice_parameter: SliceParameter) -> Self:
+        """Return a view of this embedding for a range of ids."""
+        view = copy(self)
+        view._parameters = dict(self._parameters)  # a shallow copy would share the dict
+        view.table = slice_parameter(self.table)
+        view.offsets = slice_parameter(self.offsets)
+        if self.features:
+            view.features = self.features.block(ids)
+        return view
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        if self.descriptors is None and not self.has_tower:
+        """Return the factors (ids, rank) and the offsets (ids,)."""
+        if self.features is None and not self.has_hidden_layer:
             return self.table, self.offsets
-        vectors = self._plus_described(self.table, "factor_map")
-        offsets = self._plus_described(self.offsets[:, None], "offset_map")[:, 0]
-        if not self.has_tower:
-            return vectors, offsets
-        inputs = self.table @ _bounded(self.into_tower) + self.bias
-        hidden = self._plus_described(inputs, "hidden_map").relu()
-        added = hidden @ _bounded(self.out_of_tower)
-        return vectors + added[:, 1:], offsets + added[:, 0]
 
-    def _plus_described(self, values: Tensor, map_name: str) -> Tensor:
-        if self.descriptors is None or not values.shape[1]:
+        factors = self._add_features(self.table, self.feature_factors)
+        offsets = self._add_features(self.offsets[:, None], self.feature_offsets)[:, 0]
+        if not self.has_hidden_layer:
+            return factors, offsets
+
+        inputs = self.table @ _clip_norm(self.hidden_weights) + self.hidden_bias
+        hidden = self._add_features(inputs, self.feature_hidden_weights).relu()
+        outputs = hidden @ _clip_norm(self.output_weights)
+        return factors + outputs[:, 1:], offsets + outputs[:, 0]
+
+    def _add_features(self, values: Tensor, weights: Tensor) -> Tensor:
+        """Return values + features @ weights."""
+        if self.features is None or values.shape[1] == 0:
             return values
-        rows = self.descriptors
-        return values + sparse_product(rows.pattern, rows.values, self.get_parameter(map_name))
+        return values + sparse_product(self.features.pattern, self.features.values, weights)
 
 
-def _bounded(weights: Tensor) -> Tensor:
-    """A tower that could magnify the table at will would escape the table's penalty."""
+def _normal_parameter(
+    shape: tuple[int, ...], std: float, generator: torch.Generator
+) -> nn.Parameter:
+    if std == 0:
+        return nn.Parameter(torch.zeros(shape))
+    return nn.Parameter(std * torch.randn(shape, generator=generator))
+
+
+def _clip_norm(weights: Tensor) -> Tensor:
+    """Limit the norm to 1: a layer that could magnify the table would escape its penalty."""
     return weights / weights.norm().clamp(min=1)

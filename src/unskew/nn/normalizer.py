@@ -22,36 +22,51 @@ class SparsityNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.k = k
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Set `k_`, from `k` or from the rows of X."""
         if self.k is not None and not (isinstance(self.k, Real) and 0 < self.k < np.inf):
             raise ValueError(f"k is {self.k!r}. Give a positive number, or None.")
-        counts = _counts(self._checked(X, reset=True))
-        self.k_ = self.k or float(counts.mean()) or 1.0
+
+        mean_count = float(_observed_counts(self._validate(X, reset=True)).mean())
+        if self.k is not None:
+            self.k_ = self.k
+        elif mean_count > 0:
+            self.k_ = mean_count
+        else:
+            self.k_ = 1.0
         return self
 
     def transform(self, X: Any) -> Any:
+        """Return a normalised copy of X, which is sparse if X is."""
         check_is_fitted(self)
-        X = self._checked(X, reset=False)
-        scale = (self.k_ / np.maximum(_counts(X), 1)).astype(X.dtype)
+        X = self._validate(X, reset=False)
+        scale = (self.k_ / np.maximum(_observed_counts(X), 1)).astype(X.dtype)
         if not sparse.issparse(X):
             return np.nan_to_num(X) * scale[:, None]
         X = X.copy()
         X.data = np.nan_to_num(X.data) * scale.repeat(np.diff(X.indptr))
         return X
 
-    def _checked(self, X: Any, reset: bool) -> Any:
-        floats = [np.float64, np.float32]
+    def _validate(self, X: Any, reset: bool) -> Any:
         return validate_data(
-            self, X, reset=reset, accept_sparse="csr", dtype=floats, ensure_all_finite="allow-nan"
+            self,
+            X,
+            reset=reset,
+            accept_sparse="csr",
+            dtype=[np.float64, np.float32],
+            ensure_all_finite="allow-nan",
         )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 
-def _counts(X: Any) -> np.ndarray:
+def _observed_counts(X: Any) -> np.ndarray:
+    """Count the observed values in each row."""
     if not sparse.issparse(X):
         return (~np.isnan(X)).sum(1)
-    return np.diff(np.append(0, np.cumsum(~np.isnan(X.data)))[X.indptr])
+    running_count = np.append(0, np.cumsum(~np.isnan(X.data)))
+    return np.diff(running_count[X.indptr])

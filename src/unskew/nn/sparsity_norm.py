@@ -1,4 +1,8 @@
-"""Sparsity Normalization (Yi et al., ICLR 2020), for inputs and for dropout."""
+"""Sparsity Normalization, for inputs and for dropout.
+
+Yi et al., "Why Not to Use Zero Imputation? Correcting Sparsity Bias in Training Neural Networks",
+ICLR 2020.
+"""
 
 import math
 from typing import Self
@@ -8,6 +12,9 @@ from torch import Tensor, nn
 
 from unskew.errors import ConfigError
 from unskew.kernels import Pattern
+
+# The value of `rows_seen` that marks K as set by `fit`.
+_FITTED = -1
 
 
 class SparsityNorm(nn.Module):
@@ -35,7 +42,7 @@ class SparsityNorm(nn.Module):
         if self.k is not None:
             raise ConfigError(f"K is fixed at {self.k}. To fit it, make the layer without k.")
         self.mean_count.copy_(mask.bool().sum(-1).float().mean())
-        self.rows_seen.fill_(-1)
+        self.rows_seen.fill_(_FITTED)
         return self
 
     def forward(self, values: Tensor, mask: Tensor | Pattern | None = None) -> Tensor:
@@ -47,33 +54,42 @@ class SparsityNorm(nn.Module):
         if isinstance(mask, Pattern):
             return values * self._scale(mask.counts).index_select(0, mask.rows)
         if values.layout != torch.strided:
-            return self._sparse(values)
-        observed = ~values.isnan() if mask is None else mask.bool().expand_as(values)
-        kept = torch.where(observed, values, 0)
-        scale = self._scale(observed.sum(-1, keepdim=True))
-        return kept * (scale.to(kept.dtype) if kept.is_floating_point() else scale)
+            return self._normalise_sparse(values)
 
-    def _sparse(self, matrix: Tensor) -> Tensor:
+        if mask is None:
+            observed = ~values.isnan()
+        else:
+            observed = mask.bool().expand_as(values)
+        zero_filled = torch.where(observed, values, 0)
+        scale = self._scale(observed.sum(-1, keepdim=True))
+        if zero_filled.is_floating_point():
+            scale = scale.to(zero_filled.dtype)
+        return zero_filled * scale
+
+    def _normalise_sparse(self, matrix: Tensor) -> Tensor:
         if matrix.dim() != 2:
             raise ConfigError(f"A sparse input has {matrix.dim()} axes. Give a matrix of rows.")
+
         entries = matrix.to_sparse_coo().coalesce()
         rows = entries.indices()[0]
         scaled = entries.values() * self._scale(rows.bincount(minlength=len(matrix)))[rows]
-        result = torch.sparse_coo_tensor(
+        normalised = torch.sparse_coo_tensor(
             entries.indices(), scaled, matrix.shape, is_coalesced=True, check_invariants=False
         )
-        return result if matrix.is_sparse else result.to_sparse(layout=matrix.layout)
+        if matrix.layout == torch.sparse_coo:
+            return normalised
+        return normalised.to_sparse(layout=matrix.layout)
 
     def _scale(self, counts: Tensor) -> Tensor:
+        """Return K / count for each row. In training, first update the running mean count."""
         if self.k is not None:
             return self.k / counts.clamp(min=1)
         if self.training and counts.numel():
             # Branching on a tensor would break a compiled graph.
-            new = counts.numel() * (self.rows_seen >= 0)
-            self.rows_seen.add_(new)
-            self.mean_count.lerp_(
-                counts.to(self.mean_count).mean(), (new / self.rows_seen).to(self.mean_count)
-            )
+            n_new_rows = counts.numel() * (self.rows_seen >= 0)
+            self.rows_seen.add_(n_new_rows)
+            batch_share = (n_new_rows / self.rows_seen).to(self.mean_count)
+            self.mean_count.lerp_(counts.to(self.mean_count).mean(), batch_share)
         return self.mean_count.clone() / counts.clamp(min=1)
 
     def extra_repr(self) -> str:
@@ -93,18 +109,19 @@ class SparsityDropout(nn.Module):
         self.p = p
 
     def forward(self, values: Tensor) -> Tensor:
+        """Drop units along the last axis."""
         if not self.training:
             return values
-        kept = torch.rand_like(values) >= self.p
-        scale = values.shape[-1] / kept.sum(-1, keepdim=True).clamp(min=1)
-        return values * kept * scale.to(values.dtype)
+        keep_mask = torch.rand_like(values) >= self.p
+        scale = values.shape[-1] / keep_mask.sum(-1, keepdim=True).clamp(min=1)
+        return values * keep_mask * scale.to(values.dtype)
 
     def extra_repr(self) -> str:
         return f"p={self.p}"
 
 
 def dropout_severity(p: float, units: int) -> float:
-    """How much the number of kept units varies between rows, as a share of its mean.
+    """Return the coefficient of variation of the number of units that dropout keeps in a row.
 
     That number is binomial, so this is √(p / (n (1 − p))). It is the noise that SN removes.
     """

@@ -11,8 +11,7 @@ from torch import nn
 from unskew.kernels import Entries
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.methods.rating.autorec import AutoRec, Stars
-from unskew.logs.methods.rating.nade import SIDES
-from unskew.logs.methods.rating.nade_network import Nade
+from unskew.logs.methods.rating.nade import SIDES, Nade
 from unskew.logs.methods.rating.nade_scorer import LevelLogits, Levels
 from unskew.logs.methods.rating.ordinal import nearest
 from unskew.logs.methods.rating.settings import Rows, norm_of

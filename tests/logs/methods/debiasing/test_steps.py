@@ -3,8 +3,8 @@ import pytest
 import torch
 
 import unskew
-from logs.methods.debiasing.test_terms import BY_NAME, setting_up, value
-from support.generated import PENALTIES, ROLES, confounded, frames
+from logs.methods.debiasing.test_terms import BY_NAME, random_heads, value
+from support.generated import PENALTIES, ROLES, congradiented, frames
 from unskew.logs.methods.debiasing import blocks, steps, terms
 from unskew.logs.methods.debiasing.batch import Head
 
@@ -15,7 +15,7 @@ def parameters_of(heads, *which):
 
 def test_the_adversary_raises_the_risk_but_stays_within_gamma():
     recipe = BY_NAME["rd-ips"]
-    heads, phase = setting_up(recipe), recipe.phases[0]
+    heads, phase = random_heads(recipe), recipe.phases[0]
     before, step = value(terms.robust_ips, heads).item(), phase.rule(phase.terms, heads, 0)
     for _ in range(50):
         step(0.1)
@@ -27,7 +27,7 @@ def test_the_adversary_raises_the_risk_but_stays_within_gamma():
 def test_the_look_ahead_gradient_is_that_of_the_loss_after_a_trial_step(monkeypatch):
     monkeypatch.setattr(steps, "_step_size", lambda group, ids: 0.5)
     meta, real = BY_NAME["autodebias"].phases
-    heads = setting_up(BY_NAME["autodebias"])
+    heads = random_heads(BY_NAME["autodebias"])
     groups = heads.groups([Head.OUTCOME], block=0) + heads.groups([Head.OUTCOME])
     outcome = parameters_of(heads, Head.OUTCOME)
 
@@ -43,14 +43,14 @@ def test_the_look_ahead_gradient_is_that_of_the_loss_after_a_trial_step(monkeypa
             parameter.data.copy_(values)
         return result
 
-    objective = meta.rule(meta.terms, heads, 0)._objective(cut=1)(0)
+    objective = meta.rule(meta.terms, heads, 0)._objective(item_shift=1)(0)
     for head in meta.heads:
-        effects = heads.networks[head].by_label
-        (found,) = torch.autograd.grad(objective, effects, retain_graph=True)
+        effects = heads.networks[head].label_offsets
+        (gradient,) = torch.autograd.grad(objective, effects, retain_graph=True)
         effects.data[1] += 0.05
         above = after_a_trial_step()
         effects.data[1] -= 0.1
-        assert found[1].item() == pytest.approx((above - after_a_trial_step()) / 0.1, 0.02)
+        assert gradient[1].item() == pytest.approx((above - after_a_trial_step()) / 0.1, 0.02)
         effects.data[1] += 0.05
 
 
@@ -64,7 +64,7 @@ def test_the_look_ahead_gradient_is_that_of_the_loss_after_a_trial_step(monkeypa
     ],
 )
 def test_blocks_of_users_train_the_model_that_one_block_does(name, monkeypatch):
-    log, random = frames(confounded())
+    log, random = frames(congradiented())
 
     def scores():
         settings = PENALTIES | {"calibrate": False}
@@ -72,6 +72,6 @@ def test_blocks_of_users_train_the_model_that_one_block_does(name, monkeypatch):
         model = unskew.fit(log, **ROLES, random=random, method=name, settings=settings)
         return model.predict(random)["score"]
 
-    whole = scores()
+    one_block = scores()
     monkeypatch.setitem(blocks.ROWS_PER_BLOCK, "cpu", 700)
-    assert 0 < (scores() - whole).abs().mean() < 0.01
+    assert 0 < (scores() - one_block).abs().mean() < 0.01

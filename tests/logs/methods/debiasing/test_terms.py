@@ -8,8 +8,8 @@ from scipy.special import expit, logit
 from support.generated import interactions
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.methods.debiasing import head_specs, terms
-from unskew.logs.methods.debiasing.batch import Constants, Head
-from unskew.logs.methods.debiasing.blocks import cut_into_blocks
+from unskew.logs.methods.debiasing.batch import Head, LossConstants
+from unskew.logs.methods.debiasing.blocks import split_into_blocks
 from unskew.logs.methods.debiasing.heads import Heads
 from unskew.logs.methods.debiasing.network import HeadNetwork
 from unskew.logs.methods.debiasing.recipes import RECIPES
@@ -73,19 +73,19 @@ def rows_of(matrix, copies=1):
     return interactions([(u, i, matrix[u, i]) for u, i in cells] * copies, "==1")
 
 
-def setting_up(recipe, loss="cross_entropy", floor=0.0, copies=1):
+def random_heads(recipe, loss="cross_entropy", floor=0.0, copies=1):
     """The recipe's heads with random weights, and a batch whose sample is every pair."""
     log, generator = rows_of(LOG, copies), torch.Generator().manual_seed(0)
     problem = LogProblem(log, rows_of(RANDOM), None, LogProfile.of(log), 0, torch.device("cpu"))
-    facts = head_specs.Dimensions(7, 4, 12, DENSITY, 0.4, 1, 2, 2, 1, 1, GAMMA)
-    usual = head_specs.USUAL | recipe.forms
+    dimensions = head_specs.Dimensions(7, 4, 12, DENSITY, 0.4, 1, 2, 2, 1, 1, GAMMA)
+    specs = head_specs.DEFAULTS | recipe.forms
     networks = {
-        head: HeadNetwork(usual[head](facts), LOG.shape, generator) for head in recipe.heads
+        head: HeadNetwork(specs[head](dimensions), LOG.shape, generator) for head in recipe.heads
     }
     for parameter in torch.nn.ModuleList(networks.values()).parameters():
         parameter.data.normal_(0, 0.4, generator=generator)
-    (block,), random = cut_into_blocks(problem, 10, None, False), problem.entries(problem.random)
-    constants = Constants(loss, DENSITY, floor, TEMPERING, BASE_RATE, GAMMA)
+    (block,), random = split_into_blocks(problem, 10, None, False), problem.entries(problem.random)
+    constants = LossConstants(loss, DENSITY, floor, TEMPERING, BASE_RATE, GAMMA)
     return Heads(networks, [block.with_random(random, random)], constants)
 
 
@@ -105,15 +105,15 @@ def by_hand(heads, loss, risk):
         net = heads.networks.get(head)
         if net is None:
             return np.zeros(LOG.shape)
-        total = np.full(LOG.shape, float(net.form.start))
-        if net.ids:
-            users, items = net.ids.users, net.ids.items
-            offsets = users.offsets[:, None] + items.offsets + net.ids.level
+        total = np.full(LOG.shape, float(net.spec.initial_logit))
+        if net.factorisation:
+            users, items = net.factorisation.users, net.factorisation.items
+            offsets = users.offsets[:, None] + items.offsets + net.factorisation.intercept
             total += (users.table @ items.table.T + offsets).numpy()
-        if net.form.sees_label:
-            total += net.by_label.numpy()[label, 0]
-        if net.form.sees_covariates:
-            total += np.einsum("uik,kui->ui", net.slopes.numpy()[label + 0 * o], phi[1:])
+        if net.spec.uses_label:
+            total += net.label_offsets.numpy()[label, 0]
+        if net.spec.uses_covariates:
+            total += np.einsum("uik,kui->ui", net.label_slopes.numpy()[label + 0 * o], phi[1:])
         return total
 
     def entropy(y, q):
@@ -164,21 +164,23 @@ def by_hand(heads, loss, risk):
         "imputed_evenness": np.mean(w2 * np.log(w2)),
         "moments": np.square(gaps).sum() / (2 * 0.25 * 0.75),
     }
-    if risk == "naive" and T in heads.networks and heads.networks[T].form.rank:
-        ours, theirs = (heads.networks[head].ids.items.table for head in (OUT, T))
-        losses["alignment"] = float((ours - theirs).abs().sum()) / 7
+    if risk == "naive" and T in heads.networks and heads.networks[T].spec.rank:
+        outcome_items, teacher_items = (
+            heads.networks[head].factorisation.items.table for head in (OUT, T)
+        )
+        losses["alignment"] = float((outcome_items - teacher_items).abs().sum()) / 7
     return losses | {"consistency": (losses[risk] - losses["uniform"]) ** 2}
 
 
 def value(term, heads):
-    return term.of_total(term(heads.batch(0, list(Head), cut=1)))
+    return term.of_total(term(heads.batch(0, list(Head), item_shift=1)))
 
 
 @pytest.mark.parametrize("loss", ["cross_entropy", "squared"])
 @pytest.mark.parametrize("name", BY_NAME)
 def test_every_term_equals_its_formula(name, loss):
     recipe = BY_NAME[name]
-    heads = setting_up(recipe, loss)
+    heads = random_heads(recipe, loss)
     expected = by_hand(heads, loss, risk=next(iter(EXPECTED[name][-1])))
     for term in (term for phase in (*recipe.warm_up, *recipe.phases) for term in phase.terms):
         assert value(term, heads).item() == pytest.approx(expected[term.name], 1e-3), term.name
@@ -186,14 +188,14 @@ def test_every_term_equals_its_formula(name, loss):
 
 @pytest.mark.parametrize("name", BY_NAME)
 def test_every_term_trains_just_its_own_heads(name):
-    recipe, heads = BY_NAME[name], setting_up(BY_NAME[name])
+    recipe, heads = BY_NAME[name], random_heads(BY_NAME[name])
 
     def reached(term):
         def moves(head):
             groups = heads.groups([head]) + heads.groups([head], block=0)
             parameters = [group.parameters[0] for group in groups]
-            found = torch.autograd.grad(value(term, heads), parameters, materialize_grads=True)
-            return any(gradient.any() for gradient in found)
+            gradients = torch.autograd.grad(value(term, heads), parameters, materialize_grads=True)
+            return any(gradient.any() for gradient in gradients)
 
         return set(filter(moves, recipe.heads))
 
@@ -204,12 +206,12 @@ def test_every_term_trains_just_its_own_heads(name):
 @pytest.mark.parametrize("copies", [1, 2])
 @pytest.mark.parametrize(("floor", "propensity"), [(0, 0.25), (0.5, 0.5)])
 def test_ips_and_dr_in_plain_numbers_whatever_the_repeats(copies, floor, propensity):
-    heads = setting_up(BY_NAME["dr"], "squared", floor, copies)
+    heads = random_heads(BY_NAME["dr"], "squared", floor, copies)
     for head, chance in ((OUT, 0.6), (P, 0.25)):
         network = heads.networks[head]
         for parameter in network.parameters():
             parameter.data.zero_()
-        network.ids.level.data.fill_(logit(chance) - network.form.start)
+        network.factorisation.intercept.data.fill_(logit(chance) - network.spec.initial_logit)
     # The doubled squared error is 0.32 for each of 4 positives and 0.72 for each of 3 negatives.
     errors, imputed = 4 * 0.32 + 3 * 0.72, 0.2 * 0.32 + 0.8 * 0.72
     assert value(terms.ips, heads).item() == pytest.approx(errors / propensity / 12)

@@ -19,8 +19,8 @@ from unskew.logs.data import splits
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Observations
 from unskew.logs.methods.rating import nade_scorer as scorer_module
-from unskew.logs.methods.rating.nade_network import Autoregressive, Nade
-from unskew.logs.methods.rating.ordinal import levels_of, nearest, ordinal_cost
+from unskew.logs.methods.rating.nade import AutoregressiveModel, Nade
+from unskew.logs.methods.rating.ordinal import level_values, nearest, ordinal_cost
 from unskew.nn.sparsity_norm import SparsityNorm
 
 QUICK = {"penalty": 3, "hidden": 8, "epochs": 20}
@@ -46,7 +46,7 @@ def network_of(sides, k, device):
     norm = SparsityNorm(k) if k else None
     nades = [Nade(LEVELS, width, 4, generator, norm) for width in SHAPE[::-1][:sides]]
     log = Entries(pattern, levels[levels >= 0].int().to(device))
-    network = Autoregressive(log, nades)
+    network = AutoregressiveModel(log, nades)
     for parameter in network.parameters():
         parameter.data.normal_(0, 0.4, generator=generator)
     return network.to(device), levels.to(device), generator
@@ -69,7 +69,7 @@ def literal_cost(p, r):
 @pytest.mark.parametrize("sides", [1, 2])
 def test_the_loss_and_its_gradients_equal_the_dense_networks(sides, k, device):
     network, levels, generator = network_of(sides, k, device)
-    times, cuts = network.draw(generator)
+    times, cuts = network.sample_ordering(generator)
     rated, when = levels >= 0, torch.zeros(SHAPE, device=device)
     when[rated] = times
     cut = cuts[0][:, None].expand(SHAPE)
@@ -92,7 +92,7 @@ def test_the_loss_estimates_the_mean_cost_of_a_rating(sides):
     for parameter in network.requires_grad_(False).parameters():
         parameter.zero_()  # so that a rating's cost does not depend on its context
     known = levels[levels >= 0]
-    losses = [float(network.loss(*network.draw(generator))) for _ in range(400)]
+    losses = [float(network.loss(*network.sample_ordering(generator))) for _ in range(400)]
     expected = float(ordinal_cost(torch.zeros(LEVELS, len(known)), known).mean())
     assert np.mean(losses) == pytest.approx(expected, abs=4 * np.std(losses) / 20)
 
@@ -100,7 +100,7 @@ def test_the_loss_estimates_the_mean_cost_of_a_rating(sides):
 @pytest.mark.parametrize("cut", [0.0, 1.0])
 def test_a_draw_with_no_context_or_no_target_is_finite(cut):
     network, _, generator = network_of(2, 2.5, torch.device("cpu"))
-    times, cuts = network.draw(generator)
+    times, cuts = network.sample_ordering(generator)
     loss = network.loss(times, [torch.full_like(c, cut) for c in cuts])
     assert all(g.isfinite().all() for g in torch.autograd.grad(loss, [*network.parameters()]))
     assert (loss > 0) == (cut == 0)
@@ -108,11 +108,11 @@ def test_a_draw_with_no_context_or_no_target_is_finite(cut):
 
 def test_levels_are_the_labels_or_else_their_bins():
     half_stars = np.array([4.5, 0.5, 3, 4.5, 5])
-    assert levels_of(half_stars, 4).tolist() == [0.5, 3, 4.5, 5]
+    assert level_values(half_stars, 4).tolist() == [0.5, 3, 4.5, 5]
     assert nearest(np.array([0.5, 3, 4.5]), np.array([-9, 1.7, 1.8, 9])).tolist() == [0, 0, 1, 2]
-    assert levels_of(np.array([1, 1, 1, 2, 10, 12.0]), 2).tolist() == [1.25, 11]
+    assert level_values(np.array([1, 1, 1, 2, 10, 12.0]), 2).tolist() == [1.25, 11]
     mostly_full = np.append(np.ones(5000), np.linspace(0, 0.9, 50))
-    assert len(levels_of(mostly_full, 5)) == 5
+    assert len(level_values(mostly_full, 5)) == 5
 
 
 @pytest.mark.parametrize("method", ["cf-nade-item", "cf-nade-user-sn", "cf-uica-sn"])

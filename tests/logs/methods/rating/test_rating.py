@@ -19,7 +19,7 @@ def test_sparse_autorec_equals_the_dense_masked_network(layers, device):
     for array in net.state_dict().values():
         array.normal_(0, 0.3, generator=generator)
     net, stars = net.to(device), stars.to(device)
-    codes = torch.sigmoid((stars - net.typical_input) @ net.encoder + net.encoder_bias) - 0.5
+    codes = torch.sigmoid((stars - net.mean_input) @ net.encoder + net.encoder_bias) - 0.5
     for weights, bias in zip(net.middle, net.middle_bias, strict=True):
         codes = torch.sigmoid(codes @ (weights + 4 * torch.eye(5, device=device)) + bias) - 0.5
     dense = (codes @ net.decoder.T + net.decoder_bias)[stars > 0]

@@ -1,4 +1,4 @@
-"""Each head's size, start and prior, as functions of the data and the settings."""
+"""Each head's default size, initial value and prior, as functions of the data and the settings."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,11 +13,13 @@ _RESIDUAL_OFFSET_PENALTY = 10
 
 @dataclass(frozen=True)
 class Dimensions:
-    logged: int
-    random: int
-    all_pairs: int
+    """The sizes of the data, and the settings, on which a head's specification depends."""
+
+    n_logged: int
+    n_random: int
+    n_pairs: int
     density: float
-    rate: float
+    positive_rate: float
     """The share of positives among the rows that the outcome is learnt from."""
     noise_edge: float
     """The top singular value of unit noise on the observed entries.
@@ -32,117 +34,110 @@ class Dimensions:
 
 
 @dataclass(frozen=True)
-class HeadForm:
-    rows: float
-    """How many rows the head's loss is evidence from. Its penalties are divided by this."""
+class HeadSpec:
+    """A head's architecture and L2 penalties."""
+
+    n_rows: float
+    """The number of rows that the head's mean loss stands for. It divides the penalties."""
     rank: int | None
-    """With None, the head does not see who the user and the item are."""
+    """With 0 the head has only user and item offsets, and with None not even those."""
     penalty: float = 0
     offset_penalty: float = _RESIDUAL_OFFSET_PENALTY
-    level_penalty: float = 0
-    start: float = 0
-    sees_features: bool = False
-    sees_label: bool = False
-    sees_covariates: bool = False
+    intercept_penalty: float = 0
+    """λ on the intercept and on the labels' effects."""
+    initial_logit: float = 0
+    uses_features: bool = False
+    uses_label: bool = False
+    uses_covariates: bool = False
     """Whether each label's effect varies with popularity and activity."""
-    borrows_users: bool = False
+    shares_user_table: bool = False
+    """Whether the head uses the outcome's user factors."""
 
 
-def outcome(dimensions: Dimensions) -> HeadForm:
-    penalties = dimensions.penalty, dimensions.offset_penalty
-    return HeadForm(
-        dimensions.logged,
-        dimensions.rank,
-        *penalties,
-        start=logit(dimensions.rate),
-        sees_features=True,
+def outcome(dimensions: Dimensions) -> HeadSpec:
+    """Specify an outcome model whose loss is a mean over the log."""
+    return HeadSpec(
+        n_rows=dimensions.n_logged,
+        rank=dimensions.rank,
+        penalty=dimensions.penalty,
+        offset_penalty=dimensions.offset_penalty,
+        initial_logit=logit(dimensions.positive_rate),
+        uses_features=True,
     )
 
 
-def outcome_of_random_rows(dimensions: Dimensions) -> HeadForm:
-    return replace(outcome(dimensions), rows=dimensions.random)
+def outcome_on_random_rows(dimensions: Dimensions) -> HeadSpec:
+    """Specify an outcome model whose loss is a mean over the random sample."""
+    return replace(outcome(dimensions), n_rows=dimensions.n_random)
 
 
-def outcome_of_all_pairs(dimensions: Dimensions) -> HeadForm:
-    return replace(outcome(dimensions), rows=dimensions.all_pairs)
+def outcome_on_all_pairs(dimensions: Dimensions) -> HeadSpec:
+    """Specify an outcome model whose loss is an unweighted mean over all pairs."""
+    return replace(outcome(dimensions), n_rows=dimensions.n_pairs)
 
 
-def outcome_under_largest_weights(dimensions: Dimensions) -> HeadForm:
-    """The adversary multiplies the loss by up to Γ, which must not dilute the penalty."""
-    return replace(outcome(dimensions), rows=dimensions.logged / dimensions.gamma)
-
-
-def outcome_that_echoes_its_imputer(dimensions: Dimensions) -> HeadForm:
-    """Each label reaches it twice, so it overfits sooner. The factor is from simulations."""
-    return replace(outcome(dimensions), rows=dimensions.logged / 1.2)
-
-
-def propensity(dimensions: Dimensions) -> HeadForm:
-    # The sample of all pairs about triples the variance of the noise.
-    penalties = 1.7 * dimensions.noise_edge, _PROPENSITY_OFFSET_PENALTY
-    start = logit(dimensions.density)
-    return HeadForm(
-        dimensions.all_pairs, dimensions.nuisance_rank, *penalties, start=start, sees_features=True
+def propensity(dimensions: Dimensions) -> HeadSpec:
+    """Specify p̂, which starts at the log's density."""
+    return HeadSpec(
+        n_rows=dimensions.n_pairs,
+        rank=dimensions.nuisance_rank,
+        # Sampling from all pairs about triples the variance of the noise, and 1.7 ≈ √3.
+        penalty=1.7 * dimensions.noise_edge,
+        offset_penalty=_PROPENSITY_OFFSET_PENALTY,
+        initial_logit=logit(dimensions.density),
+        uses_features=True,
     )
 
 
-def imputation(dimensions: Dimensions) -> HeadForm:
+def imputation(dimensions: Dimensions) -> HeadSpec:
+    """Specify m̂: a smaller outcome model, whose loss has weights of about 1 / density."""
     return replace(
         outcome(dimensions),
-        rows=dimensions.logged * dimensions.density,
+        n_rows=dimensions.n_logged * dimensions.density,
         rank=dimensions.nuisance_rank,
     )
 
 
-def imputation_of_logged_rows(dimensions: Dimensions) -> HeadForm:
-    return replace(imputation(dimensions), rows=dimensions.logged)
-
-
-def imputation_under_squared_weights(dimensions: Dimensions) -> HeadForm:
-    return replace(imputation(dimensions), rows=dimensions.logged * dimensions.density**2)
-
-
-def imputation_by_label(dimensions: Dimensions) -> HeadForm:
-    return HeadForm(
-        dimensions.random, None, level_penalty=1, start=logit(dimensions.rate), sees_label=True
+def propensity_residual(dimensions: Dimensions) -> HeadSpec:
+    """Specify Δp, a factorisation that starts at zero."""
+    return HeadSpec(
+        n_rows=dimensions.n_pairs, rank=dimensions.nuisance_rank, penalty=dimensions.noise_edge
     )
 
 
-def propensity_residual(dimensions: Dimensions) -> HeadForm:
-    return HeadForm(dimensions.all_pairs, dimensions.nuisance_rank, dimensions.noise_edge)
-
-
-def imputation_residual(dimensions: Dimensions) -> HeadForm:
-    # Only one scalar condition speaks to this head, so even its level needs a prior.
-    level = _RESIDUAL_OFFSET_PENALTY
-    return HeadForm(
-        dimensions.random, dimensions.nuisance_rank, dimensions.noise_edge, level_penalty=level
+def imputation_residual(dimensions: Dimensions) -> HeadSpec:
+    """Specify Δm, a factorisation that starts at zero."""
+    return HeadSpec(
+        n_rows=dimensions.n_random,
+        rank=dimensions.nuisance_rank,
+        penalty=dimensions.noise_edge,
+        # Only one scalar condition trains this head, so even its intercept needs a prior.
+        intercept_penalty=_RESIDUAL_OFFSET_PENALTY,
     )
 
 
-def label_residual(dimensions: Dimensions) -> HeadForm:
-    return HeadForm(
-        dimensions.random, None, level_penalty=0.5, sees_label=True, sees_covariates=True
+def label_residual(dimensions: Dimensions) -> HeadSpec:
+    """Specify Δr: an effect for each label, linear in popularity and activity."""
+    return HeadSpec(
+        n_rows=dimensions.n_random,
+        rank=None,
+        intercept_penalty=0.5,
+        uses_label=True,
+        uses_covariates=True,
     )
 
 
-def weight(dimensions: Dimensions) -> HeadForm:
-    return HeadForm(dimensions.random, 0, level_penalty=1, sees_label=True)
+def weight(dimensions: Dimensions) -> HeadSpec:
+    """Specify the logarithm of a learnt weight: a sum of user, item and label effects."""
+    return HeadSpec(n_rows=dimensions.n_random, rank=0, intercept_penalty=1, uses_label=True)
 
 
-def adversary(dimensions: Dimensions) -> HeadForm:
-    return HeadForm(dimensions.logged, 0, offset_penalty=1, level_penalty=1, sees_label=True)
+def teacher(dimensions: Dimensions) -> HeadSpec:
+    """Specify a teacher that has only offsets, since a random sample is too small for factors."""
+    return replace(outcome_on_random_rows(dimensions), rank=0, offset_penalty=2)
 
 
-def teacher(dimensions: Dimensions) -> HeadForm:
-    return replace(outcome_of_random_rows(dimensions), rank=0, offset_penalty=2)
-
-
-def twin_for_random_rows(dimensions: Dimensions) -> HeadForm:
-    return replace(outcome(dimensions), borrows_users=True)
-
-
-USUAL: dict[Head, Callable[[Dimensions], HeadForm]] = {
+DEFAULTS: dict[Head, Callable[[Dimensions], HeadSpec]] = {
     Head.OUTCOME: outcome,
     Head.PROPENSITY: propensity,
     Head.IMPUTATION: imputation,

@@ -1,4 +1,4 @@
-"""One head's parameters."""
+"""The parameters of one head, and their priors."""
 
 from collections.abc import Callable, Iterator
 from copy import copy
@@ -7,67 +7,88 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from unskew.kernels import Entries
-from unskew.logs.methods.debiasing.head_specs import HeadForm
-from unskew.nn.embedding import Embedding
+from unskew.logs.methods.debiasing.head_specs import HeadSpec
+from unskew.logs.methods.debiasing.side_features import NO_FEATURES, SideFeatures
+from unskew.nn.embedding import Embedding, SliceParameter
 from unskew.nn.factorisation import Factorisation
 from unskew.training.adam import Group
 
-_INITIAL_SPREAD = 0.05
-_PACES = {"hidden_map": 4}
-"""A tower's output weights are bounded, so its input weights have far to go."""
+# The rows of `HeadNetwork.label_effects`.
+NEGATIVE, POSITIVE, UNLOGGED = range(3)
+
+_ITEM_INIT_STD = 0.05
+_PER_USER_PARAMETERS = "factorisation.users.table", "factorisation.users.offsets"
+# The hidden layer's output weights are bounded, so its input weights have far to go.
+_RATE_MULTIPLES = {"feature_hidden_weights": 4}
 
 
 class HeadNetwork(nn.Module):
-    """A factorisation of users and items, an effect for each label, or the sum of both."""
+    """A logit for each pair: a matrix factorisation, an effect of the label, or the sum of both."""
 
     def __init__(
         self,
-        form: HeadForm,
+        spec: HeadSpec,
         shape: tuple[int, int],
         generator: torch.Generator,
-        descriptors: tuple[Entries | None, Entries | None] = (None, None),
+        features: SideFeatures = NO_FEATURES,
         hidden: int = 0,
     ) -> None:
         super().__init__()
-        self.form, self.frozen = form, False
-        self.ids: Factorisation | None = None
-        if form.rank is not None:
-            # With one side at zero the output starts at exactly `start`, and a residual at zero.
-            users = Embedding(shape[0], form.rank, generator, 0, descriptors[0], hidden)
-            items = Embedding(
-                shape[1], form.rank, generator, _INITIAL_SPREAD, descriptors[1], hidden
-            )
-            self.ids = Factorisation(users, items, form.start)
-        # The rows are for a negative, a positive and a pair that is not logged.
-        if form.sees_label:
-            self.by_label = nn.Parameter(torch.zeros(3, 1))
-        if form.sees_covariates:
-            self.slopes = nn.Parameter(torch.zeros(3, 2))
+        self.spec = spec
+        self.frozen = False
+
+        self.factorisation: Factorisation | None = None
+        if spec.rank is not None:
+            n_users, n_items = shape
+            # With the user factors at zero, the output starts at exactly `spec.initial_logit`.
+            users = Embedding(n_users, spec.rank, generator, 0, features.users, hidden)
+            items = Embedding(n_items, spec.rank, generator, _ITEM_INIT_STD, features.items, hidden)
+            self.factorisation = Factorisation(users, items, spec.initial_logit)
+
+        if spec.uses_label:
+            self.label_offsets = nn.Parameter(torch.zeros(3, 1))
+        if spec.uses_covariates:
+            self.label_slopes = nn.Parameter(torch.zeros(3, 2))
+
+    def freeze(self) -> None:
+        """Stop training this head, which lets its logits be cached."""
+        self.requires_grad_(False)
+        self.frozen = True
 
     def label_effects(self, covariates: Callable[[], Tensor]) -> Tensor:
-        effects = self.by_label if self.ids else self.by_label + self.form.start
-        return effects + self.slopes @ covariates()[1:] if self.form.sees_covariates else effects
+        """Return each label's effect on the logit: (3, pairs) with covariates, else (3, 1)."""
+        effects: Tensor = self.label_offsets
+        if self.factorisation is None:
+            effects = effects + self.spec.initial_logit
+        if self.spec.uses_covariates:
+            # The first covariate is the constant, whose coefficients are the offsets.
+            effects = effects + self.label_slopes @ covariates()[1:]
+        return effects
 
-    def block(self, users: slice, cut: Callable[[nn.Parameter], nn.Parameter]) -> Self:
-        """The same head, in the same memory, for a run of users. Their gradients stay small."""
-        if self.ids is None:
+    def block(self, users: slice, slice_parameter: SliceParameter) -> Self:
+        """Return a view of this head for a range of users, whose gradients have only their rows."""
+        if self.factorisation is None:
             return self
-        part, ids = copy(self), copy(self.ids)
-        ids._modules = ids._modules | {"users": self.ids.users.block(users, cut)}
-        part._modules = {"ids": ids}
-        return part
+        view = copy(self)
+        view._modules = {"factorisation": self.factorisation.block(users, slice_parameter)}
+        return view
 
     def groups(self, per_user: bool) -> Iterator[Group]:
-        """Either the parameters that have a row for each user, or all the others."""
-        form = self.form
-        penalties = {
-            **dict.fromkeys(("table", "factor_map", "hidden_map"), form.penalty),
-            **dict.fromkeys(("offsets", "offset_map", "slopes"), form.offset_penalty),
-            **dict.fromkeys(("level", "by_label"), form.level_penalty),
-            **dict.fromkeys(("into_tower", "bias", "out_of_tower", "gains"), 1),
-        }
-        for name, parameter in self.named_parameters():
-            if parameter.numel() and per_user == (name in ("ids.users.table", "ids.users.offsets")):
-                role = name.rpartition(".")[2]
-                yield Group([parameter], penalties[role], form.rows, _PACES.get(role, 1))
+        """Yield either the parameters that have a row for each user, or all the others."""
+        for path, parameter in self.named_parameters():
+            is_per_user = path in _PER_USER_PARAMETERS
+            if parameter.numel() == 0 or is_per_user != per_user:
+                continue
+            name = path.rpartition(".")[2]
+            rate_multiple = _RATE_MULTIPLES.get(name, 1)
+            yield Group([parameter], self._penalty(name), self.spec.n_rows, rate_multiple)
+
+    def _penalty(self, name: str) -> float:
+        if name in ("table", "feature_factors", "feature_hidden_weights"):
+            return self.spec.penalty
+        if name in ("offsets", "feature_offsets", "label_slopes"):
+            return self.spec.offset_penalty
+        if name in ("intercept", "label_offsets"):
+            return self.spec.intercept_penalty
+        # The hidden layer's weights and the gains on shared tables get a standard normal prior.
+        return 1

@@ -14,22 +14,29 @@ class PopularLearner(Learner[IndexedScorer]):
     """An item's score is the number of users who logged it as positive."""
 
     def __init__(self, problem: LogProblem, settings: Calibratable) -> None:
-        self._problem, positives = problem, problem.log[problem.log.targets == 1]
+        self._problem = problem
+        positives = problem.log[problem.log.targets == 1]
+        # The matrix's last row is for unknown users.
         self._positives = problem.matrix(positives)[:-1].astype(np.float32)
 
     def train(
         self, settings: Calibratable, progress: Progress, stop_at: int | None = None
     ) -> Trained[IndexedScorer]:
-        users, items = (np.zeros((size, 0)) for size in self._positives.shape)
+        # A factorisation of rank 0, whose item offsets are the counts.
+        n_users, n_items = self._positives.shape
+        user_factors = np.zeros((n_users, 0))
+        item_factors = np.zeros((n_items, 0))
         counts = self._positives.sum(0)
-        scorer = Product.of_known_ids(users, items, users.sum(1), counts, link="identity")
+        scorer = Product.of_known_ids(
+            user_factors, item_factors, np.zeros(n_users), counts, link="identity"
+        )
         return Trained(IndexedScorer.of(self._problem, scorer))
 
 
 POPULAR = Method(
-    "popular",
-    Calibratable,
-    PopularLearner,
+    name="popular",
+    settings=Calibratable,
+    learner=PopularLearner,
     bytes_needed=lambda problem, _: 64 * len(problem.log),
     simple=True,
     ranks_only=True,

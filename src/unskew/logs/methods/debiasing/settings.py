@@ -7,12 +7,15 @@ from pydantic import Field, field_validator
 from unskew.core.method import Calibratable, CountOrMean, Searched
 from unskew.errors import suggest
 from unskew.logs.methods.debiasing.batch import Loss
-from unskew.logs.methods.debiasing.propensities import Choice
+from unskew.logs.methods.debiasing.propensities import PropensitySource
 from unskew.training.loop import Schedule
 
 
 class RecipeSettings(Schedule, Calibratable):
-    model_config = {"defer_build": True}  # noqa: RUF012  # each method has a subclass; few are used
+    """The settings of a recipe. `settings_class` gives each recipe a subclass for its terms."""
+
+    # Few of the subclasses are ever used, so their validators are built on demand.
+    model_config = {"defer_build": True}  # noqa: RUF012
     default_weights: ClassVar[dict[str, float]] = {}
 
     backbone: Literal["mf", "neural"] = "mf"
@@ -33,7 +36,7 @@ class RecipeSettings(Schedule, Calibratable):
     """Labels rise across the threshold over this many standard deviations. 0.35 suits stars."""
     loss: Loss = "cross_entropy"
     """The error of a prediction. `dr` defaults to `squared`."""
-    propensity: Choice = "auto"
+    propensity: PropensitySource = "auto"
     """Where propensities come from. `auto` takes the log's own, or else fits them."""
     max_weight: float = Field(5, ge=1)
     """Where weights are clipped, as a multiple of the average. The `-plus` methods have 50."""
@@ -54,18 +57,23 @@ class RecipeSettings(Schedule, Calibratable):
 
     @field_validator("weights")
     @classmethod
-    def _complete_weights(cls, given: dict[str, Any]) -> dict[str, Any]:
-        for name in given.keys() - cls.default_weights.keys():
+    def _complete_weights(cls, weights: dict[str, Any]) -> dict[str, Any]:
+        unknown = [name for name in weights if name not in cls.default_weights]
+        if unknown:
+            name = unknown[0]
             raise ValueError(f"there is no term {name!r}. {suggest(name, cls.default_weights)}")
-        return cls.default_weights | given
+        return cls.default_weights | weights
 
 
 class NormalisedRecipeSettings(RecipeSettings):
+    """The settings of a recipe's `-sn` form."""
+
     k: CountOrMean = None
     """Sparsity Normalization's K for a user's history. By default it is the mean count."""
 
 
-def settings_of(weights: dict[str, float], normalised: bool) -> type[RecipeSettings]:
+def settings_class(weights: dict[str, float], normalised: bool) -> type[RecipeSettings]:
+    """Make the settings class of a recipe whose terms have these default weights."""
     base: Any = NormalisedRecipeSettings if normalised else RecipeSettings
 
     class Settings(base):  # type: ignore[misc]

@@ -12,8 +12,10 @@ from unskew.logs.methods.debiasing.settings import RecipeSettings
 from unskew.logs.methods.problem import LogProblem
 
 
-def for_training(problem: LogProblem, settings: RecipeSettings) -> LogProblem:
-    log, kind = problem.log, problem.context.kind
+def with_training_targets(problem: LogProblem, settings: RecipeSettings) -> LogProblem:
+    """Add sampled negatives to a log of positives, or soften the labels of ratings if asked."""
+    log = problem.log
+    kind = problem.context.kind
     if kind is Feedback.POSITIVES:
         return replace(problem, log=with_negatives(log, settings.negatives, log, problem.seed))
     if kind is Feedback.RATINGS and settings.softness:
@@ -22,17 +24,23 @@ def for_training(problem: LogProblem, settings: RecipeSettings) -> LogProblem:
 
 
 def _with_soft_labels(problem: LogProblem, softness: float) -> LogProblem:
-    """Targets that rise smoothly across the threshold, so that five stars say more than four."""
-    log, width = problem.log, softness * problem.log.labels.std()
-    positive, negative = log.labels[log.targets == 1], log.labels[log.targets == 0]
-    if negative.max() < positive.min():
-        middle = (negative.max() + positive.min()) / 2
-    elif positive.max() < negative.min():
-        middle, width = (positive.max() + negative.min()) / 2, -width
+    """Make targets rise smoothly across the threshold, so that five stars say more than four."""
+    log = problem.log
+    width = softness * log.labels.std()
+    positive_labels = log.labels[log.targets == 1]
+    negative_labels = log.labels[log.targets == 0]
+    if negative_labels.max() < positive_labels.min():
+        threshold = (negative_labels.max() + positive_labels.min()) / 2
+    elif positive_labels.max() < negative_labels.min():
+        threshold = (positive_labels.max() + negative_labels.min()) / 2
+        width = -width
     else:
         raise ConfigError(f"softness needs a rule that orders the labels, not {log.positive}.")
 
-    def softened(rows: Interactions) -> Interactions:
-        return replace(rows, labels=expit((rows.labels - middle) / width), positive=None)
+    def soften(rows: Interactions) -> Interactions:
+        return replace(rows, labels=expit((rows.labels - threshold) / width), positive=None)
 
-    return replace(problem, log=softened(log), random=problem.random and softened(problem.random))
+    random = problem.random
+    if random:
+        random = soften(random)
+    return replace(problem, log=soften(log), random=random)

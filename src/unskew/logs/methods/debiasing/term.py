@@ -1,4 +1,4 @@
-"""A loss, and the heads that get its gradient."""
+"""A loss term, and the heads that get its gradient."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -8,36 +8,36 @@ from torch import Tensor
 from unskew.logs.methods.debiasing.batch import Batch, Head
 
 
-def _as_it_is(total: Tensor) -> Tensor:
+def _identity(total: Tensor) -> Tensor:
     return total
 
 
 @dataclass(frozen=True)
 class Term:
-    """To every head that it does not train, a term is blind.
+    """A loss whose gradient reaches only the heads that it trains.
 
-    Without that stop, IPS would lower its loss by inflating the propensities.
+    Without that stop-gradient, IPS would lower its loss by inflating the propensities.
     """
 
     name: str
     sums: Callable[[Batch], Tensor]
-    """A sum over pairs, or several in one vector."""
+    """Computes a sum over one block's pairs, or several sums in one vector."""
     trains: frozenset[Head]
-    of_total: Callable[[Tensor], Tensor] = _as_it_is
-    """From the sums to the loss, applied after the blocks' parts are added up."""
+    of_total: Callable[[Tensor], Tensor] = _identity
+    """Turns the sums into the loss, after those of all blocks are added up."""
 
     def __call__(self, batch: Batch) -> Tensor:
-        return self.sums(batch._training_only(self.trains))
+        return self.sums(batch._detached_except(self.trains))
 
     def training(self, *heads: Head) -> "Term":
-        """The same loss, for other heads."""
+        """Return the same loss, with its gradient going to `heads` instead."""
         return replace(self, trains=frozenset(heads))
 
 
 def trains(
-    *heads: Head, of_total: Callable[[Tensor], Tensor] = _as_it_is
+    *heads: Head, of_total: Callable[[Tensor], Tensor] = _identity
 ) -> Callable[[Callable[[Batch], Tensor]], Term]:
-    """Make a function of a `Batch` a term that has its name.
+    """Turn a function of a `Batch` into a term of the same name.
 
     A large log reaches it one block of users at a time, so it must return a sum over pairs, as
     `Pairs.mean` and `Pairs.over_all_pairs` do, or a stack of such sums.
@@ -56,10 +56,14 @@ def trains(
         >>> root_error.name
         'root_error'
     """
-    return lambda sums: Term(sums.__name__, sums, frozenset(heads), of_total)
+
+    def decorate(sums: Callable[[Batch], Tensor]) -> Term:
+        return Term(sums.__name__, sums=sums, trains=frozenset(heads), of_total=of_total)
+
+    return decorate
 
 
-def trained_by(terms: Iterable[Term]) -> list[Head]:
-    """Always in the same order, with the outcome first."""
-    reached = {head for term in terms for head in term.trains}
-    return [head for head in Head if head in reached]
+def heads_trained_by(terms: Iterable[Term]) -> list[Head]:
+    """List the heads that any of `terms` trains, in the order of `Head`, so the outcome first."""
+    trained = {head for term in terms for head in term.trains}
+    return [head for head in Head if head in trained]

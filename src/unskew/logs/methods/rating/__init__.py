@@ -1,1 +1,1 @@
-"""Methods that predict a rating."""
+"""Methods that predict a rating: an offsets baseline, AutoRec, CF-NADE and CF-UIcA."""

@@ -11,90 +11,107 @@ from unskew.core.model import Stored
 from unskew.logs.scorers.base import Ranker, Scorer
 
 _FLOATS_PER_BLOCK = 1 << 20
-_ARRAYS = "codes", "decoder", "offsets"
+_STORED_ARRAYS = "codes", "decoder", "offsets"
 
 
 @dataclass(frozen=True, eq=False)
 class LevelLogits:
-    """What one encoder adds to each level's logit: codes[row] · decoder[column] + offsets[column].
+    """What one network adds to each level's logit: codes[row] · decoder[column] + offsets[column].
 
     Each array ends with a row for unknown ids, which is where UNKNOWN (−1) points.
     """
 
     codes: np.ndarray
-    """Rows × units."""
+    """(rows, hidden)"""
     decoder: np.ndarray
-    """Columns × levels × units."""
+    """(columns, levels, hidden)"""
     offsets: np.ndarray
-    """Columns × levels."""
+    """(columns, levels)"""
 
     @classmethod
-    def of_known_ids(cls, *arrays: np.ndarray) -> Self:
-        """An unknown row or column is scored as the average known one."""
-        means = (known.mean(0, np.float64, keepdims=True) for known in arrays)
-        return cls(*(np.concatenate(p, dtype=np.float32) for p in zip(arrays, means, strict=True)))
+    def of_known_ids(cls, codes: np.ndarray, decoder: np.ndarray, offsets: np.ndarray) -> Self:
+        """Add the rows for unknown ids, which are scored as the average known id."""
+        return cls(_append_mean(codes), _append_mean(decoder), _append_mean(offsets))
 
     def logits(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Return the logits of the pairs (rows[i], columns[i]), of shape (pairs, levels)."""
         products = np.einsum("ij,ikj->ik", self.codes[rows], self.decoder[columns])
         return products.astype(np.float64) + self.offsets[columns]
 
 
+def _append_mean(array: np.ndarray) -> np.ndarray:
+    mean = array.mean(0, np.float64, keepdims=True)
+    return np.concatenate([array, mean], dtype=np.float32)
+
+
 @dataclass(frozen=True, eq=False)
 class Levels(Scorer):
-    """score = values · softmax(the sum of the sides' logits)"""
+    """Scores a pair by its expected rating: values · softmax(the sum of the sides' logits)."""
 
     values: np.ndarray
+    """The rating that each level stands for."""
     sides: Mapping[str, LevelLogits]
-    """By what their rows are: `user`, `item` or both."""
+    """The networks, by whose rows they read: `user`, `item` or both."""
 
     def __call__(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        pairs = {"user": (users, items), "item": (items, users)}
+        floats_per_pair = max(side.decoder[0].size for side in self.sides.values())
+        block_size = _FLOATS_PER_BLOCK // floats_per_pair + 1
+
         scores = np.empty(len(users))
-        size = _FLOATS_PER_BLOCK // max(side.decoder[0].size for side in self.sides.values()) + 1
-        for start in range(0, len(scores), size):
-            block = slice(start, start + size)
-            logits = sum(
-                side.logits(*(ids[block] for ids in pairs[name]))
-                for name, side in self.sides.items()
-            )
+        for start in range(0, len(scores), block_size):
+            block = slice(start, start + block_size)
+            logits = sum(self._side_logits(name, users[block], items[block]) for name in self.sides)
             scores[block] = (softmax(logits, axis=1) * self.values).sum(1)
         return scores
 
+    def _side_logits(self, name: str, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        if name == "user":
+            return self.sides[name].logits(rows=users, columns=items)
+        return self.sides[name].logits(rows=items, columns=users)
+
     def ranker(self, items: np.ndarray) -> Ranker:
+        """Return a function that fills a buffer (users, items) with the scores of these items."""
         import torch  # scoring pairs does without it
 
-        def tensor(array: np.ndarray) -> torch.Tensor:
-            return torch.from_numpy(array)
-
         values = torch.tensor(self.values, dtype=torch.float32)
-        if by_user := self.sides.get("user"):
-            decoder = tensor(by_user.decoder[items]).permute(1, 0, 2).flatten(0, 1)
-            offsets = tensor(by_user.offsets[items]).T
-        if by_item := self.sides.get("item"):
-            codes = tensor(by_item.codes[items])
+        user_side = self.sides.get("user")
+        if user_side:
+            # (levels · items, hidden), so that one product gives the logits of every level.
+            item_decoder = torch.from_numpy(user_side.decoder[items]).permute(1, 0, 2).flatten(0, 1)
+            item_offsets = torch.from_numpy(user_side.offsets[items]).T
+        item_side = self.sides.get("item")
+        if item_side:
+            item_codes = torch.from_numpy(item_side.codes[items])
 
         def rank(users: np.ndarray, buffer: torch.Tensor) -> torch.Tensor:
-            size = _FLOATS_PER_BLOCK // (len(values) * len(items)) + 1
-            for start in range(0, len(users), size):
-                some = users[start : start + size]
-                logits = torch.zeros(len(some), len(values), len(items))
-                if by_user:
-                    logits += (tensor(by_user.codes[some]) @ decoder.T).view_as(logits) + offsets
-                if by_item:
-                    logits += tensor(by_item.decoder[some]) @ codes.T
-                    logits += tensor(by_item.offsets[some])[..., None]
-                buffer[start : start + size] = values @ logits.softmax(1)
+            block_size = _FLOATS_PER_BLOCK // (len(values) * len(items)) + 1
+            for start in range(0, len(users), block_size):
+                block_users = users[start : start + block_size]
+                logits = torch.zeros(len(block_users), len(values), len(items))
+                if user_side:
+                    user_codes = torch.from_numpy(user_side.codes[block_users])
+                    logits += (user_codes @ item_decoder.T).view_as(logits) + item_offsets
+                if item_side:
+                    logits += torch.from_numpy(item_side.decoder[block_users]) @ item_codes.T
+                    logits += torch.from_numpy(item_side.offsets[block_users])[..., None]
+                buffer[start : start + block_size] = values @ logits.softmax(1)
             return buffer
 
         return rank
 
     def stored(self) -> Stored:
-        arrays = {f"{n}.{a}": getattr(side, a) for n, side in self.sides.items() for a in _ARRAYS}
-        return {"scorer": "levels", "sides": list(self.sides)}, arrays | {"values": self.values}
+        """Return the metadata and the arrays that `restored` reads."""
+        arrays = {}
+        for name, side in self.sides.items():
+            for field in _STORED_ARRAYS:
+                arrays[f"{name}.{field}"] = getattr(side, field)
+        arrays["values"] = self.values
+        return {"scorer": "levels", "sides": list(self.sides)}, arrays
 
 
 def restored(metadata: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Levels:
-    sides = {
-        name: LevelLogits(*(arrays[f"{name}.{a}"] for a in _ARRAYS)) for name in metadata["sides"]
-    }
+    """Rebuild a scorer from what `Levels.stored` returned."""
+    sides = {}
+    for name in metadata["sides"]:
+        sides[name] = LevelLogits(**{field: arrays[f"{name}.{field}"] for field in _STORED_ARRAYS})
     return Levels(arrays["values"], sides)

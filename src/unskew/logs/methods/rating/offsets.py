@@ -1,4 +1,9 @@
-"""The baseline for ratings: the mean, plus a shrunken offset for each user and item."""
+"""The baseline for ratings: the mean, plus a shrunken offset for each user and item.
+
+    r̂ = μ + a[user] + b[item],    loss = Σ_observed (r − r̂)² + λ/2 (‖a‖² + ‖b‖²)
+
+These are the baseline estimates of Koren, "Factorization Meets the Neighborhood", KDD 2008.
+"""
 
 from dataclasses import replace
 
@@ -17,49 +22,60 @@ from unskew.training.loop import Schedule
 
 
 class OffsetsSettings(Schedule):
+    """The settings of the offsets baseline."""
+
     penalty: Searched = None
     """On the squared offsets."""
 
 
 class OffsetsLearner(NetworkLearner):
+    """Fits a factorisation of rank 0 to the standardised ratings."""
+
     def __init__(self, problem: LogProblem, settings: OffsetsSettings) -> None:
         self._problem = problem
-        self._log, self.validation = problem.logged(), problem.entries(problem.validation)
+        self._log = problem.logged()
+        self.validation = problem.entries(problem.validation)
 
     def guesses(self) -> dict[str, Guess]:
+        """Return the starting point of the search for λ."""
         return {"penalty": Guess(8, 2)}
 
     def start(self, settings: OffsetsSettings) -> TrainingSetup:
-        problem, scale = self._problem, self._problem.profile.targets
-        users, items = (Embedding(size, 0, problem.generator()) for size in problem.shape)
+        """Make a fresh model and its training step. Losses are RMSEs in the labels' units."""
+        problem = self._problem
+        scale = problem.profile.targets
+        n_users, n_items = problem.shape
+        users = Embedding(n_users, rank=0, generator=problem.generator())
+        items = Embedding(n_items, rank=0, generator=problem.generator())
         network = Factorisation(users, items).to(problem.device)
-        offsets = [users.offsets, items.offsets]
-        groups = Group(offsets, settings.penalty or 0, len(problem.log)), Group([network.level])
-        optimiser = Adam(groups, betas=(0.7, 0.9))
 
-        def error(entries: Entries) -> Tensor:
+        offsets = Group([users.offsets, items.offsets], settings.penalty or 0, len(problem.log))
+        optimiser = Adam([offsets, Group([network.intercept])], betas=(0.7, 0.9))
+
+        def mean_squared_error(entries: Entries) -> Tensor:
             standardised = (entries.values - scale.mean) / scale.deviation
             return (network().at(entries.pattern) - standardised).square().mean()
 
         def step(rate: float) -> dict[str, Tensor]:
-            loss = error(self._log)
+            loss = mean_squared_error(self._log)
             optimiser.descend(loss, rate)
             return {"training": scale.deviation * loss.sqrt()}
 
-        def scorer() -> Product:
-            known = Product.of_known_ids(*to_numpy(*network()), link="identity")
-            bounds = scale.minimum, scale.maximum
-            return replace(known.rescaled(scale.deviation, scale.mean), bounds=bounds)
+        def rmse(entries: Entries) -> Tensor:
+            return scale.deviation * mean_squared_error(entries).sqrt()
 
-        return TrainingSetup(
-            network, [step], lambda rows: scale.deviation * error(rows).sqrt(), scorer
-        )
+        def scorer() -> Product:
+            standardised = Product.of_known_ids(*to_numpy(*network()), link="identity")
+            in_label_units = standardised.rescaled(scale.deviation, scale.mean)
+            return replace(in_label_units, bounds=(scale.minimum, scale.maximum))
+
+        return TrainingSetup(network, [step], rmse, scorer)
 
 
 OFFSETS = Method(
-    "offsets",
-    OffsetsSettings,
-    OffsetsLearner,
+    name="offsets",
+    settings=OffsetsSettings,
+    learner=OffsetsLearner,
     bytes_needed=lambda problem, _: 64 * len(problem.log),
     simple=True,
 )

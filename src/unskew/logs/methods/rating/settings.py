@@ -1,4 +1,4 @@
-"""What the networks that read a row of ratings share."""
+"""The settings that AutoRec and CF-NADE share, as networks that read a row of ratings."""
 
 import math
 from collections.abc import Mapping
@@ -17,6 +17,8 @@ Rows: TypeAlias = Literal["user", "item"]
 
 
 class RowSettings(Schedule):
+    """The settings of a network that reads rows of ratings."""
+
     epochs: int = Field(100, ge=1)
     """Steps of Adam, each on the whole log."""
     hidden: int | None = Field(None, ge=1)
@@ -24,16 +26,31 @@ class RowSettings(Schedule):
     penalty: Searched = None
     """λ, on the squared weights."""
 
-    usual_units: ClassVar[int]
+    default_units: ClassVar[int]
 
     def units(self, problem: LogProblem) -> int:
-        """By default the usual number, or fewer where ids have too few ratings to fill them."""
-        enough = math.ceil(self.usual_units / 10 * len(problem.log) / sum(problem.shape))
-        return self.hidden or min(self.usual_units, enough)
+        """Return `hidden`, or by default a number of units that the ratings can support."""
+        if self.hidden:
+            return self.hidden
+        # Below 10 ratings for each id, the default shrinks in proportion.
+        supported = math.ceil(self.default_units / 10 * len(problem.log) / sum(problem.shape))
+        return min(self.default_units, supported)
+
+
+def row_matrix_shape(problem: LogProblem, rows: Rows) -> tuple[int, int]:
+    """Return the shape of the rating matrix whose rows are the users, or the items."""
+    n_users, n_items = problem.shape
+    if rows == "item":
+        return n_items, n_users
+    return n_users, n_items
 
 
 def norm_of(settings: Mapping[str, Any], profile: LogProfile, rows: Rows) -> SparsityNorm | None:
-    """Only the -sn methods have the setting `k`."""
-    if "k" not in settings:
+    """Return the Sparsity Normalization layer of an `-sn` method, and None for any other."""
+    if "k" not in settings:  # only the -sn methods have this setting
         return None
-    return SparsityNorm(settings["k"] or (profile.items if rows == "item" else profile.users).mean)
+    if settings["k"]:
+        return SparsityNorm(settings["k"])
+    if rows == "item":
+        return SparsityNorm(profile.items.mean)
+    return SparsityNorm(profile.users.mean)
