@@ -11,26 +11,29 @@ from typing import Any
 
 import numba
 
-_one_at_a_time = threading.Lock()
-"""Numba's `workqueue` threading layer aborts the process when two threads use it at once."""
+# Numba's `workqueue` threading layer aborts the process when two threads use it at once.
+_parallel_lock = threading.Lock()
+# Its `omp` layer aborts a forked process, which lacks the threads of its parent.
 _forked_from_openmp = False
-"""Its `omp` layer aborts a forked process, which lacks the threads of its parent."""
 
 
 def kernel(*, parallel: bool = False, **options: Any) -> Callable[[Any], Any]:
-    """`numba.njit`, cached on disk where it can be. Only Python may call a parallel kernel."""
+    """Decorate a function with `numba.njit`, cached on disk where that is possible.
+
+    A parallel kernel is wrapped in Python, so other compiled code cannot call it.
+    """
 
     def decorate(function: Any) -> Any:
-        compiled = _compiled(function, parallel=parallel, **options)
+        compiled = _compile(function, parallel=parallel, **options)
         if not parallel:
             return compiled
-        serial = cache(lambda: _compiled(_renamed(function), **options))
+        serial = cache(lambda: _compile(_serial_copy(function), **options))
 
         @wraps(function)
         def guarded(*arguments: Any, **keywords: Any) -> Any:
             if _forked_from_openmp:
                 return serial()(*arguments, **keywords)
-            with _one_at_a_time:
+            with _parallel_lock:
                 return compiled(*arguments, **keywords)
 
         return guarded
@@ -38,28 +41,32 @@ def kernel(*, parallel: bool = False, **options: Any) -> Callable[[Any], Any]:
     return decorate
 
 
-def _compiled(function: Any, **options: Any) -> Any:
+def _compile(function: Any, **options: Any) -> Any:
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no folder for the cache can be written, so each process compiles
         return numba.njit(**options)(function)
 
 
-def _renamed(function: Any) -> FunctionType:
-    """Numba's cache tells functions apart by name, and not by their options."""
+def _serial_copy(function: Any) -> FunctionType:
+    """Copy a function under a new name: Numba's cache goes by name, and ignores options."""
     copy = FunctionType(
-        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+        function.__code__,
+        function.__globals__,
+        argdefs=function.__defaults__,
+        closure=function.__closure__,
     )
     copy.__qualname__ = f"{function.__qualname__}_serial"
     return copy
 
 
 def _after_fork() -> None:
-    global _one_at_a_time, _forked_from_openmp
-    _one_at_a_time = threading.Lock()  # a thread that was left behind may hold the old one
+    global _parallel_lock, _forked_from_openmp
+    _parallel_lock = threading.Lock()  # a thread that was left behind may hold the old one
     with suppress(ValueError):  # no layer has started, so nothing has trained
         _forked_from_openmp = numba.threading_layer() == "omp"
-        if torch := sys.modules.get("torch"):
+        torch = sys.modules.get("torch")
+        if torch:
             torch.set_num_threads(1)  # or it would wait for ever for its parent's threads
 
 

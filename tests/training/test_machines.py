@@ -23,14 +23,15 @@ linux = pytest.mark.skipif(not psutil.LINUX, reason="it is about Linux")
 @linux
 @pytest.mark.parametrize(("resource", "taken"), [("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")])
 def test_free_memory_is_what_a_ulimit_leaves(resource, taken):
-    process, resource = psutil.Process(), getattr(psutil, resource)
-    usual = process.rlimit(resource)
-    process.rlimit(resource, (getattr(process.memory_info(), taken) + 400_000_000, usual[1]))
+    process = psutil.Process()
+    resource = getattr(psutil, resource)
+    limits = process.rlimit(resource)
+    process.rlimit(resource, (getattr(process.memory_info(), taken) + 400_000_000, limits[1]))
     try:
         with pytest.raises(ConfigError, match=r"0\.4 GB are free"):
             hardware.require_memory(5e8, CPU, "The fit", "")
     finally:
-        process.rlimit(resource, usual)
+        process.rlimit(resource, limits)
 
 
 @pytest.mark.parametrize(
@@ -44,9 +45,9 @@ def test_free_memory_is_what_a_ulimit_leaves(resource, taken):
 def test_free_memory_is_what_a_control_group_leaves(
     line, folder, limit, use, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(memory, "_ALL_GROUPS", tmp_path)
-    monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
-    (tmp_path / "own").write_text(f"3:cpu:/\n{line}\n")
+    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(memory, "_PROCESS_CGROUPS", tmp_path / "cgroup")
+    (tmp_path / "cgroup").write_text(f"3:cpu:/\n{line}\n")
     for group, most in (tmp_path / folder, "5000"), (tmp_path / folder / "step", "max"):
         group.mkdir(parents=True, exist_ok=True)
         (group / limit).write_text(f"{most}\n")

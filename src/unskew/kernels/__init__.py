@@ -1,4 +1,4 @@
-"""Products whose cost follows the observed entries, with their gradients."""
+"""Differentiable sparse matrix products, whose cost is linear in the observed entries."""
 
 from unskew.kernels.pattern import Entries, Pattern
 from unskew.kernels.products import sampled_product, sampled_sum, sparse_product

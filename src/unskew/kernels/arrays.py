@@ -1,4 +1,4 @@
-"""What NumPy and PyTorch spell differently. With these, one routine serves both kinds of array."""
+"""Operations that NumPy and PyTorch spell differently, so that one routine can serve both."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -9,36 +9,48 @@ import torch
 from unskew.kernels.simd import aligned
 
 Array: TypeAlias = Any
-"""NumPy's, or a tensor on any device."""
+"""A NumPy array, or a tensor on any device."""
 
 
 def to_numpy(array: Array) -> np.ndarray:
-    return array.cpu().numpy() if isinstance(array, torch.Tensor) else array
+    """Return the array as a NumPy array in the host's memory."""
+    if isinstance(array, torch.Tensor):
+        return array.cpu().numpy()
+    return array
 
 
 def to_device(array: np.ndarray, device: torch.device | None) -> Array:
-    """As a tensor on the device or, without one, still NumPy's. Floats become 32 bits wide."""
-    array = np.asarray(array, np.float32 if array.dtype.kind == "f" else None, order="C")
-    return array if device is None else torch.tensor(array, device=device)
+    """Return a tensor on the device or, without one, a contiguous array. Floats become float32."""
+    dtype = np.float32 if array.dtype.kind == "f" else None
+    array = np.asarray(array, dtype, order="C")
+    if device is None:
+        return array
+    return torch.tensor(array, device=device)
 
 
-def to_device_of(other: Array, array: np.ndarray) -> Array:
-    """Placed where `other` is."""
-    return to_device(array, other.device if isinstance(other, torch.Tensor) else None)
+def to_device_of(reference: Array, array: np.ndarray) -> Array:
+    """Return `array` as the same kind of array as `reference`, and on its device."""
+    if isinstance(reference, torch.Tensor):
+        return to_device(array, reference.device)
+    return to_device(array, None)
 
 
 def concatenate(parts: Sequence[Array], axis: int = 0) -> Array:
+    """Join arrays, or tensors, along an axis."""
     if isinstance(parts[0], torch.Tensor):
         return torch.cat(list(parts), axis)
     return np.concatenate(parts, axis)
 
 
-def zeros_on_device_of(other: Array, rows: int, width: int) -> Array:
-    return other.new_zeros(rows, width) if isinstance(other, torch.Tensor) else aligned(rows, width)
+def zeros_on_device_of(reference: Array, rows: int, width: int) -> Array:
+    """Return a matrix of zeros of the same kind as `reference`, and on its device."""
+    if isinstance(reference, torch.Tensor):
+        return reference.new_zeros(rows, width)
+    return aligned(rows, width)
 
 
 def as_tensors(device: torch.device) -> torch.device | None:
-    """Where the batched PyTorch code runs, or None for the compiled loops."""
+    """Return the device for the batched PyTorch code, or None where the compiled loops run."""
     if device.type == "cpu":
         return None
     # PyTorch loads its GPU solvers at their first use, and fails if two threads get there at once.

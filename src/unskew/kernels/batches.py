@@ -7,39 +7,52 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_FLOATS = 1 << 27
-"""In one batch, at first."""
-_MOST_PADDING = 1.5
+_INITIAL_FLOATS_PER_BATCH = 1 << 27
+# A batch's longest row is at most this many times its shortest, plus a few entries.
+_MAX_PADDING_RATIO = 1.5
+_FREE_PADDING = 4
 
-Batched: TypeAlias = Callable[[Tensor, Tensor, Tensor], None]
-"""Takes some rows, rows × the places of their entries, and whether each place is a real one."""
+BatchFunction: TypeAlias = Callable[[Tensor, Tensor, Tensor], None]
+"""Takes the rows (n,), their entries' positions (n, length), and a mask of the real ones."""
 
 
 class Batches:
-    """Row r owns entries starts[r] to starts[r + 1], whose columns are `others`."""
+    """A CSR matrix on a device, with row pointers `starts` and column indices `others`."""
 
     def __init__(self, starts: np.ndarray, others: np.ndarray, device: torch.device) -> None:
         counts = np.diff(starts)
         order = np.argsort(counts, kind="stable")
-        self._lengths, self._floats = counts[order].clip(1), _FLOATS
-        self._order, self.starts, self.counts, self.others = (
-            torch.tensor(array, device=device) for array in (order, starts, counts, others)
-        )
+        self.starts = torch.tensor(starts, device=device)
+        self.counts = torch.tensor(counts, device=device)
+        self.others = torch.tensor(others, device=device)
+        self._rows_by_length = torch.tensor(order, device=device)
+        self._lengths = counts[order].clip(min=1)
+        self._floats_per_batch = _INITIAL_FLOATS_PER_BATCH
 
-    def work_through(self, work: Batched, floats_per_entry: int, floats_per_row: int) -> None:
-        """Rows of like length go together. Batches shrink for good if memory runs out."""
-        lengths, done = self._lengths, 0
-        while done < len(lengths):
-            end = int(np.searchsorted(lengths, _MOST_PADDING * lengths[done] + 4, "right"))
-            per_row = lengths[end - 1] * floats_per_entry + floats_per_row
-            end = min(end, done + max(1, self._floats // per_row))
+    def work_through(self, work: BatchFunction, floats_per_entry: int, floats_per_row: int) -> None:
+        """Call `work` on batches of rows of similar length.
+
+        If memory runs out, the batch is retried at half the size, and later ones stay that small.
+        """
+        lengths = self._lengths
+        start = 0
+        while start < len(lengths):
+            max_length = _MAX_PADDING_RATIO * lengths[start] + _FREE_PADDING
+            stop = int(np.searchsorted(lengths, max_length, "right"))
+            row_floats = lengths[stop - 1] * floats_per_entry + floats_per_row
+            stop = min(stop, start + max(1, self._floats_per_batch // row_floats))
             try:
-                rows = self._order[done:end]
-                steps = torch.arange(lengths[end - 1] * bool(len(self.others)), device=rows.device)
-                real = steps < self.counts[rows, None]
-                work(rows, (self.starts[rows, None] + steps) * real, real)
-                done = end
+                self._run_batch(work, start, stop)
+                start = stop
             except torch.OutOfMemoryError:
-                if end == done + 1:
+                if stop == start + 1:
                     raise
-                self._floats = (end - done) * per_row // 2
+                self._floats_per_batch = (stop - start) * row_floats // 2
+
+    def _run_batch(self, work: BatchFunction, start: int, stop: int) -> None:
+        rows = self._rows_by_length[start:stop]
+        # Padding points at entry 0, so a matrix with no entries can have none.
+        length = self._lengths[stop - 1] if len(self.others) else 0
+        slots = torch.arange(length, device=rows.device)
+        mask = slots < self.counts[rows, None]
+        work(rows, (self.starts[rows, None] + slots) * mask, mask)

@@ -5,9 +5,10 @@ tiles that fit the level-2 cache. A thread owns a run of rows holding an equal s
 entries and adds them up in a fixed order, so results do not depend on the number of threads.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numba
@@ -21,20 +22,38 @@ from unskew.kernels.pattern import Pattern
 from unskew.kernels.simd import add_scaled, dot, load, prefetch, store, zeros
 
 _LANES = (8, 16, 32, 64)
-_AHEAD = np.uint64(24)
-"""How many entries ahead to prefetch."""
+_PREFETCH_DISTANCE = np.uint64(24)  # in entries
 _TILE_BYTES = 1024 * 1024
+# With fewer entries of a row in a tile, revisiting the row costs more than the cache saves.
 _ENTRIES_PER_VISIT = 96
-"""With fewer entries of a row in a tile, revisiting the row costs more than the cache saves."""
-_PLANS: WeakKeyDictionary[Pattern, dict[tuple[int, int], tuple[np.ndarray, ...]]]
-_PLANS = WeakKeyDictionary()
+
+
+class _Plan(NamedTuple):
+    """A pattern's arrays, and their division among threads and tiles: a loop's first arguments."""
+
+    starts: np.ndarray
+    cols: np.ndarray
+    thread_rows: np.ndarray
+    """The row at which each thread begins, followed by the number of rows."""
+    tile_ends: np.ndarray
+    """The column at which each tile ends."""
+
+
+# Each pattern's plans, by the numbers of lanes and threads.
+_PLANS: WeakKeyDictionary[Pattern, dict[tuple[int, int], _Plan]] = WeakKeyDictionary()
 
 
 def sparse_product(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
+    """Return `A @ dense`, where A holds `values` at the pattern's entries."""
     lanes = _lanes(dense)
     plan = _plan(pattern, lanes)
     out = torch.empty(pattern.shape[0], dense.shape[1])
-    sums = out if dense.shape[1] == lanes else torch.empty(len(out), lanes)
+
+    # The loop writes whole panels, so it can write to `out` only if that is exactly one.
+    sums = out
+    if dense.shape[1] != lanes:
+        sums = torch.empty(len(out), lanes)
+
     for panel, columns in zip(_panels(dense, lanes), out.split(lanes, dim=1), strict=True):
         _sparse_loop(lanes)(*plan, _array(values), panel, _array(sums))
         if sums is not out:
@@ -43,27 +62,32 @@ def sparse_product(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
 
 
 def sampled_product(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
+    """Return `left @ right.T` at the pattern's entries."""
     lanes = _lanes(left)
     plan = _plan(pattern, lanes)
     out = torch.zeros(len(pattern))
-    for panels in zip(_panels(left, lanes), _panels(right, lanes), strict=True):
-        _sampled_loop(lanes)(*plan, *panels, _array(out))
+    for left_panel, right_panel in zip(_panels(left, lanes), _panels(right, lanes), strict=True):
+        _sampled_loop(lanes)(*plan, left_panel, right_panel, _array(out))
     return out
 
 
 def sampled_sum(pattern: Pattern, by_row: Tensor, by_col: Tensor) -> Tensor:
+    """Return `by_row[:, None] + by_col` at the pattern's entries."""
     out = torch.empty(len(pattern))
     _sum_loop(*map(_array, (pattern.rows, pattern.cols, by_row, by_col, out)))
     return out
 
 
 def margins(pattern: Pattern, values: Tensor) -> tuple[Tensor, Tensor]:
-    by_row, by_col = torch.empty(pattern.shape[0]), torch.zeros(pattern.shape[1])
+    """Return the row sums and the column sums."""
+    by_row = torch.empty(pattern.shape[0])
+    by_col = torch.zeros(pattern.shape[1])
     _margins_loop(*map(_array, (pattern.starts, pattern.cols, values, by_row, by_col)))
     return by_row, by_col
 
 
 def take(values: Tensor, order: Tensor) -> Tensor:
+    """Return `values[order]`."""
     out = torch.empty(len(order))
     _take_loop(*map(_array, (values, order, out)))
     return out
@@ -71,16 +95,18 @@ def take(values: Tensor, order: Tensor) -> Tensor:
 
 def _array(tensor: Tensor) -> np.ndarray:
     array = tensor.detach().contiguous().numpy()
-    # Unsigned indices spare Numba the check for negative ones.
-    return array.view(np.uint32) if array.dtype == np.int32 else array
+    if array.dtype == np.int32:
+        return array.view(np.uint32)  # unsigned indices spare Numba the check for negative ones
+    return array
 
 
 def _lanes(dense: Tensor) -> int:
+    """Return the narrowest vector that holds a row of `dense`, or else the widest."""
     return next((lanes for lanes in _LANES if lanes >= dense.shape[1]), _LANES[-1])
 
 
 def _panels(dense: Tensor, lanes: int) -> Iterator[np.ndarray]:
-    """Contiguous copies of `lanes` columns at a time, the last one padded with zeros."""
+    """Yield contiguous copies of `lanes` columns at a time, the last one padded with zeros."""
     if dense.shape[1] == lanes:
         yield _array(dense)
         return
@@ -91,7 +117,7 @@ def _panels(dense: Tensor, lanes: int) -> Iterator[np.ndarray]:
         yield _array(panel)
 
 
-def _plan(pattern: Pattern, lanes: int) -> tuple[np.ndarray, ...]:
+def _plan(pattern: Pattern, lanes: int) -> _Plan:
     threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
     plans = _PLANS.setdefault(pattern, {})
     if (lanes, threads) not in plans:
@@ -99,57 +125,71 @@ def _plan(pattern: Pattern, lanes: int) -> tuple[np.ndarray, ...]:
     return plans[lanes, threads]
 
 
-def _new_plan(pattern: Pattern, lanes: int, threads: int) -> tuple[np.ndarray, ...]:
-    """The pattern's arrays, the rows at which threads' shares begin, and the tiles' ends."""
+def _new_plan(pattern: Pattern, lanes: int, threads: int) -> _Plan:
     n_rows, n_cols = pattern.shape
     starts = _array(pattern.starts)
-    shares = np.append(
-        np.searchsorted(starts, np.arange(threads) * len(pattern) // threads), n_rows
-    )
-    to_fit_cache = -(-n_cols * lanes * 4 // _TILE_BYTES)
-    tiles = max(1, min(to_fit_cache, len(pattern) // max(1, n_rows * _ENTRIES_PER_VISIT)))
-    return starts, _array(pattern.cols), shares, np.arange(1, tiles + 1) * n_cols // tiles
+    first_entries = np.arange(threads) * len(pattern) // threads
+    thread_rows = np.append(np.searchsorted(starts, first_entries), n_rows)
+
+    panel_bytes = n_cols * lanes * 4
+    tiles_to_fit_cache = math.ceil(panel_bytes / _TILE_BYTES)
+    tiles_worth_visiting = len(pattern) // max(1, n_rows * _ENTRIES_PER_VISIT)
+    n_tiles = max(1, min(tiles_to_fit_cache, tiles_worth_visiting))
+    tile_ends = np.arange(1, n_tiles + 1) * n_cols // n_tiles
+
+    return _Plan(starts, _array(pattern.cols), thread_rows, tile_ends)
 
 
 @cache
 def _sparse_loop(lanes: int) -> Callable[..., None]:
+    """Compile the sparse product for one panel. The closure makes `lanes` a constant."""
+
     @kernel(parallel=True)
     def loop(
-        starts: Any, cols: Any, shares: Any, tile_ends: Any, values: Any, dense: Any, out: Any
+        starts: Any, cols: Any, thread_rows: Any, tile_ends: Any, values: Any, dense: Any, out: Any
     ) -> None:
-        resume, last = starts.astype(np.uint64), np.uint64(len(cols) - 1)
-        for share in prange(len(shares) - 1):
+        next_entry = starts.astype(np.uint64)  # where each row resumes in the next tile
+        last = np.uint64(len(cols) - 1)
+        for thread in prange(len(thread_rows) - 1):
             for tile_end in tile_ends:
-                for row in range(shares[share], shares[share + 1]):
-                    entry, end = resume[row], np.uint64(starts[row + 1])
-                    total = zeros(lanes) if tile_end == tile_ends[0] else load(out, row, lanes)
+                for row in range(thread_rows[thread], thread_rows[thread + 1]):
+                    entry = next_entry[row]
+                    end = np.uint64(starts[row + 1])
+                    if tile_end == tile_ends[0]:
+                        total = zeros(lanes)
+                    else:
+                        total = load(out, row, lanes)
                     while entry < end and cols[entry] < tile_end:
-                        prefetch(dense, cols[min(entry + _AHEAD, last)], lanes)
+                        prefetch(dense, cols[min(entry + _PREFETCH_DISTANCE, last)], lanes)
                         total = add_scaled(total, values[entry], load(dense, cols[entry], lanes))
                         entry += np.uint64(1)
                     store(out, row, total)
-                    resume[row] = entry
+                    next_entry[row] = entry
 
     return loop
 
 
 @cache
 def _sampled_loop(lanes: int) -> Callable[..., None]:
+    """Compile the sampled product for one pair of panels, which it adds to `out`."""
+
     @kernel(parallel=True)
     def loop(
-        starts: Any, cols: Any, shares: Any, tile_ends: Any, left: Any, right: Any, out: Any
+        starts: Any, cols: Any, thread_rows: Any, tile_ends: Any, left: Any, right: Any, out: Any
     ) -> None:
-        resume, last = starts.astype(np.uint64), np.uint64(len(cols) - 1)
-        for share in prange(len(shares) - 1):
+        next_entry = starts.astype(np.uint64)  # where each row resumes in the next tile
+        last = np.uint64(len(cols) - 1)
+        for thread in prange(len(thread_rows) - 1):
             for tile_end in tile_ends:
-                for row in range(shares[share], shares[share + 1]):
-                    entry, end = resume[row], np.uint64(starts[row + 1])
+                for row in range(thread_rows[thread], thread_rows[thread + 1]):
+                    entry = next_entry[row]
+                    end = np.uint64(starts[row + 1])
                     vector = load(left, row, lanes)
                     while entry < end and cols[entry] < tile_end:
-                        prefetch(right, cols[min(entry + _AHEAD, last)], lanes)
+                        prefetch(right, cols[min(entry + _PREFETCH_DISTANCE, last)], lanes)
                         out[entry] += dot(vector, load(right, cols[entry], lanes))
                         entry += np.uint64(1)
-                    resume[row] = entry
+                    next_entry[row] = entry
 
     return loop
 
@@ -160,6 +200,7 @@ def _sum_loop(rows: Any, cols: Any, by_row: Any, by_col: Any, out: Any) -> None:
         out[entry] = by_row[rows[entry]] + by_col[cols[entry]]
 
 
+# Serial, since threads would race to add to the same column.
 @kernel()
 def _margins_loop(starts: Any, cols: Any, values: Any, by_row: Any, by_col: Any) -> None:
     for row in range(len(by_row)):

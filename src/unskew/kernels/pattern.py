@@ -1,4 +1,4 @@
-"""Which entries of a matrix are observed."""
+"""The sparsity pattern of a matrix: which of its entries are observed."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,38 +19,48 @@ class Pattern:
 
     shape: tuple[int, int]
     starts: Tensor
-    """Row r owns entries starts[r] to starts[r + 1]."""
+    """Row r has entries starts[r] to starts[r + 1]."""
     cols: Tensor
+    """The column of each entry, as int32."""
 
     @classmethod
     def of(
         cls, rows: ArrayLike, cols: ArrayLike, shape: tuple[int, int], device: torch.device
     ) -> tuple["Pattern", np.ndarray]:
-        """The pattern of these positions, and the order that puts their values in line with it."""
-        rows, cols = np.asarray(rows), np.asarray(cols)
-        _, by_col = _group(cols, shape[1])
-        starts, by_row = _group(rows[by_col], shape[0])
+        """Return the pattern of these positions, and the order that aligns their values with it."""
+        rows = np.asarray(rows)
+        cols = np.asarray(cols)
+
+        # A stable sort by column and then by row, so that each row's columns ascend.
+        _, by_col = _counting_sort(cols, shape[1])
+        starts, by_row = _counting_sort(rows[by_col], shape[0])
         order = by_col[by_row]
+
         sorted_cols = cols[order].astype(np.int32, copy=False)
-        on_device = (torch.from_numpy(part).to(device) for part in (starts, sorted_cols))
-        return cls(shape, *on_device), order
+        pattern = cls(
+            shape=shape,
+            starts=torch.from_numpy(starts).to(device),
+            cols=torch.from_numpy(sorted_cols).to(device),
+        )
+        return pattern, order
 
     def __len__(self) -> int:
         return len(self.cols)
 
     def block(self, rows: slice) -> tuple["Pattern", slice]:
-        """A run of rows as a pattern of its own, and which of the entries it holds."""
+        """Return the pattern of a range of rows, and the range of entries that it holds."""
         starts = self.starts[rows.start : rows.stop + 1]
         entries = slice(int(starts[0]), int(starts[-1]))
         shape = len(starts) - 1, self.shape[1]
         return Pattern(shape, starts - entries.start, self.cols[entries]), entries
 
     def subset(self, entries: Tensor) -> "Pattern":
-        """The pattern of some of the entries, given in ascending order."""
+        """Return the pattern of the entries at these positions, which must ascend."""
         return Pattern(self.shape, torch.searchsorted(entries, self.starts), self.cols[entries])
 
     @property
     def device(self) -> torch.device:
+        """The device that holds the pattern."""
         return self.cols.device
 
     @cached_property
@@ -65,8 +75,8 @@ class Pattern:
 
     @cached_property
     def transposed(self) -> tuple["Pattern", Tensor]:
-        """The same entries column by column, and where each of them lies in this pattern."""
-        starts, by_col = _group(self.cols.cpu().numpy(), self.shape[1])
+        """The transposed pattern, and the position in this pattern of each of its entries."""
+        starts, by_col = _counting_sort(self.cols.cpu().numpy(), self.shape[1])
         order = torch.from_numpy(by_col).to(self.device)
         shape = self.shape[1], self.shape[0]
         return Pattern(shape, torch.from_numpy(starts).to(self.device), self.rows[order]), order
@@ -74,18 +84,19 @@ class Pattern:
 
 @dataclass(frozen=True, eq=False)
 class Entries:
-    """A pattern with its values."""
+    """A sparse matrix: a pattern, and a value for each of its entries."""
 
     pattern: Pattern
     values: Tensor
 
     def block(self, rows: slice) -> "Entries":
+        """Return a range of rows as a matrix of its own."""
         pattern, entries = self.pattern.block(rows)
         return Entries(pattern, self.values[entries])
 
 
-def _group(keys: np.ndarray, n_keys: int) -> tuple[np.ndarray, np.ndarray]:
-    """A stable counting sort, by way of SciPy: where each key starts, and the sorting order.
+def _counting_sort(keys: np.ndarray, n_keys: int) -> tuple[np.ndarray, np.ndarray]:
+    """Sort stably, by SciPy's conversion to CSR. Return where each key starts, and the order.
 
     SciPy also checks the keys' range, which the compiled kernels rely on.
     """

@@ -13,26 +13,41 @@ from numba.core import cgutils, types
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_jitable, register_model
 
-_FAST = ("reassoc", "contract", "nsz")
-_FEATURES = numba.config.CPU_FEATURES
-LANES = 16 if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 8
-"""So many that eight running sums and their operands fit the processor's registers."""
+# LLVM may reorder sums and fuse multiply-adds, but must still respect NaN and infinity.
+_FAST_MATH = ("reassoc", "contract", "nsz")
+_CACHE_LINE_BYTES = 64
+
+
+def _register_lanes() -> int:
+    features = numba.config.CPU_FEATURES
+    if features is None:
+        features = get_host_cpu_features()
+    if "+avx512f" in features:
+        return 16
+    return 8
+
+
+LANES = _register_lanes()
+"""Floats in a vector, so that eight running sums and their operands fit the registers."""
 
 
 @register_jitable
 def aligned(rows: int, width: int) -> np.ndarray:
-    """Zeros that begin where a line of the cache does, or every load would read two lines."""
-    room = np.zeros(rows * width + 16, np.float32)
-    skipped = (64 - np.int64(room.ctypes.data) % 64) // 4
-    return room[skipped : skipped + rows * width].reshape(rows, width)
+    """Return float32 zeros that start on a cache line, so that no load straddles two lines."""
+    buffer = np.zeros(rows * width + _CACHE_LINE_BYTES // 4, np.float32)
+    skipped = (_CACHE_LINE_BYTES - np.int64(buffer.ctypes.data) % _CACHE_LINE_BYTES) // 4
+    return buffer[skipped : skipped + rows * width].reshape(rows, width)
 
 
 class Vector(types.Type):  # type: ignore[misc]
+    """The Numba type of a vector of `lanes` float32 values."""
+
     def __init__(self, lanes: int) -> None:
         super().__init__(f"float32x{lanes}")
         self.lanes = lanes
 
     def llvm(self) -> Any:
+        """Return the same type in LLVM."""
         return ir.VectorType(ir.FloatType(), self.lanes)
 
 
@@ -51,7 +66,7 @@ def _row_address(context: Any, builder: Any, signature: Any, args: Any, vector: 
 
 @intrinsic(prefer_literal=True)
 def load(typing: Any, table: Any, row: Any, lanes: Any) -> Any:
-    """A row of a contiguous table that is `lanes` wide. `lanes` must be a constant."""
+    """Load a row of a contiguous table that is `lanes` wide. `lanes` must be a constant."""
     vector = Vector(lanes.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -63,6 +78,7 @@ def load(typing: Any, table: Any, row: Any, lanes: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def zeros(typing: Any, lanes: Any) -> Any:
+    """Return a vector of zeros."""
     vector = Vector(lanes.literal_value)
     return vector(lanes), lambda *_: ir.Constant(vector.llvm(), None)
 
@@ -73,18 +89,23 @@ def prefetch(typing: Any, table: Any, row: Any, lanes: Any) -> Any:
     vector = Vector(lanes.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        word, pointer = ir.IntType(32), cgutils.voidptr_t
-        shape = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        int32 = ir.IntType(32)
+        pointer = cgutils.voidptr_t
+        function_type = ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
+        fetch = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
         first = builder.bitcast(_row_address(context, builder, signature, args, vector), pointer)
-        for line in range(0, 4 * vector.lanes, 64):
-            builder.call(fetch, [builder.gep(first, [word(line)]), word(0), word(3), word(1)])
+        for offset in range(0, 4 * vector.lanes, _CACHE_LINE_BYTES):
+            address = builder.gep(first, [int32(offset)])
+            # The flags ask for a read, into every level of the cache, of data and not code.
+            builder.call(fetch, [address, int32(0), int32(3), int32(1)])
 
     return types.none(table, row, lanes), emit
 
 
 @intrinsic
 def store(typing: Any, table: Any, row: Any, vector: Any) -> Any:
+    """Write a vector to a row of a contiguous table."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _row_address(context, builder, signature, args, vector), align=4)
 
@@ -93,22 +114,29 @@ def store(typing: Any, table: Any, row: Any, vector: Any) -> Any:
 
 @intrinsic
 def add_scaled(typing: Any, total: Any, scale: Any, vector: Any) -> Any:
-    """`total + scale * vector`, with one scale or a vector of them."""
+    """Return `total + scale * vector`, with one scale or a vector of them."""
+    scale_type = types.float32
+    if scale == vector:
+        scale_type = vector
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         scales = args[1]
-        if scale != vector:
+        if scale != vector:  # broadcast it to every lane
             blank = ir.Constant(vector.llvm(), None)
             first_lane = builder.insert_element(blank, scales, ir.IntType(32)(0))
             from_first = ir.Constant(ir.VectorType(ir.IntType(32), vector.lanes), None)
             scales = builder.shuffle_vector(first_lane, blank, from_first)
-        return builder.fadd(args[0], builder.fmul(scales, args[2], flags=_FAST), flags=_FAST)
+        return builder.fadd(
+            args[0], builder.fmul(scales, args[2], flags=_FAST_MATH), flags=_FAST_MATH
+        )
 
-    return vector(total, vector if scale == vector else types.float32, vector), emit
+    return vector(total, scale_type, vector), emit
 
 
 @intrinsic
 def dot(typing: Any, left: Any, right: Any) -> Any:
+    """Return the dot product of two vectors."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         scalar = ir.FloatType()
         reduce = cgutils.get_or_insert_function(
@@ -116,21 +144,22 @@ def dot(typing: Any, left: Any, right: Any) -> Any:
             ir.FunctionType(scalar, [scalar, left.llvm()]),
             f"llvm.vector.reduce.fadd.v{left.lanes}f32",
         )
-        return builder.call(reduce, [scalar(0), builder.fmul(*args, flags=_FAST)], fastmath=_FAST)
+        products = builder.fmul(*args, flags=_FAST_MATH)
+        return builder.call(reduce, [scalar(0), products], fastmath=_FAST_MATH)
 
     return types.float32(left, right), emit
 
 
 @intrinsic
-def inverse_root(typing: Any, vector: Any, least: Any) -> Any:
-    """`1 / sqrt(max(vector, least))`"""
+def inverse_root(typing: Any, vector: Any, floor: Any) -> Any:
+    """Return `1 / sqrt(max(vector, floor))`, lane by lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        shape = ir.FunctionType(vector.llvm(), [vector.llvm()])
+        function_type = ir.FunctionType(vector.llvm(), [vector.llvm()])
         root = cgutils.get_or_insert_function(
-            builder.module, shape, f"llvm.sqrt.v{vector.lanes}f32"
+            builder.module, function_type, f"llvm.sqrt.v{vector.lanes}f32"
         )
         larger = builder.select(builder.fcmp_ordered(">", *args), *args)
         return builder.fdiv(vector.llvm()([1.0] * vector.lanes), builder.call(root, [larger]))
 
-    return vector(vector, least), emit
+    return vector(vector, floor), emit

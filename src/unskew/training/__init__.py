@@ -1,1 +1,1 @@
-"""The one training loop, and what it runs on."""
+"""The training loop and its optimiser, the search for settings, and devices and workers."""

@@ -1,4 +1,4 @@
-"""Products of tall matrices that stand side by side, on all cores and without joining them."""
+"""Products of X = [A | B | ...], for tall matrices, in blocks of rows and without forming X."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,29 +8,40 @@ import numpy as np
 from unskew.kernels.arrays import Array, concatenate, to_device_of, to_numpy, zeros_on_device_of
 from unskew.training.workers import Workers
 
-_ROWS_IN_CACHE, _ROWS_ON_A_GPU = 1 << 11, 1 << 19
+_CPU_BLOCK_ROWS = 1 << 11  # so that a block fits the cache
+_GPU_BLOCK_ROWS = 1 << 19
 
 
 def gram_of(arrays: Sequence[Array]) -> np.ndarray:
-    return np.array(_by_blocks(arrays, lambda _, block: to_numpy(block.T @ block)), float).sum(0)
+    """Return XᵀX. The blocks' products are added up in float64."""
+    block_grams = _map_blocks(arrays, lambda _, block: to_numpy(block.T @ block))
+    return np.array(block_grams, np.float64).sum(0)
 
 
 def rotated(arrays: Sequence[Array], matrix: np.ndarray) -> Array:
-    """Times the matrix."""
+    """Return X @ matrix, on the device of X."""
     first = arrays[0]
-    out, matrix = (
-        zeros_on_device_of(first, len(first), matrix.shape[1]),
-        to_device_of(first, matrix),
-    )
-    _by_blocks(arrays, lambda run, block: out.__setitem__(run, block @ matrix))
-    return out
+    product = zeros_on_device_of(first, len(first), matrix.shape[1])
+    right = to_device_of(first, matrix)
+
+    def multiply(rows: slice, block: Array) -> None:
+        product[rows] = block @ right
+
+    _map_blocks(arrays, multiply)
+    return product
 
 
-def _by_blocks(arrays: Sequence[Array], work: Callable[[slice, Array], Any]) -> list[Any]:
-    size, threads = (
-        (_ROWS_IN_CACHE, None) if isinstance(arrays[0], np.ndarray) else (_ROWS_ON_A_GPU, 1)
-    )
-    runs = [slice(start, start + size) for start in range(0, len(arrays[0]), size)]
-    return Workers(threads).map(
-        lambda run: work(run, concatenate([a[run] for a in arrays], 1)), runs
-    )
+def _map_blocks(arrays: Sequence[Array], function: Callable[[slice, Array], Any]) -> list[Any]:
+    """Call `function(rows, X[rows])` for each block of rows: on a CPU, on all cores."""
+    if isinstance(arrays[0], np.ndarray):
+        block_size = _CPU_BLOCK_ROWS
+        workers = Workers()
+    else:
+        block_size = _GPU_BLOCK_ROWS
+        workers = Workers(threads=1)
+
+    def apply(rows: slice) -> Any:
+        return function(rows, concatenate([array[rows] for array in arrays], axis=1))
+
+    starts = range(0, len(arrays[0]), block_size)
+    return workers.map(apply, [slice(start, start + block_size) for start in starts])

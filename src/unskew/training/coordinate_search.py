@@ -1,8 +1,7 @@
-"""Choose penalties on validation rows, by walking uphill from a good guess."""
+"""Choose settings on validation rows, by coordinate search on a geometric grid around a guess."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import product
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -10,19 +9,23 @@ import numpy as np
 Result = TypeVar("Result")
 
 MOST_TRIALS = 20
-_LEAST_GAIN = 0.0005
-"""As a share of the loss."""
+_MIN_RELATIVE_GAIN = 0.0005
 
 
 @dataclass(frozen=True)
 class Guess:
+    """The grid of one setting: start · factor^n, for any integer n."""
+
     start: float
     factor: float
-    """Neighbouring values differ by this multiple."""
+
+    def at(self, steps: int) -> float:
+        """Return the value that is `steps` from the start, rounded to three digits."""
+        return float(f"{self.start * self.factor**steps:.3g}")
 
 
 Trial: TypeAlias = Callable[[dict[str, float]], tuple[Result, np.ndarray]]
-"""Trains with some settings. Gives the result, and the loss on each validation row."""
+"""Trains with the given settings, and returns the result and the loss on each validation row."""
 
 
 def coordinate_search(
@@ -35,29 +38,39 @@ def coordinate_search(
     """
     tried: set[tuple[int, ...]] = set()
 
-    def run(place: np.ndarray) -> tuple[Result, np.ndarray]:
-        tried.add(tuple(place))
-        rungs = zip(guesses.items(), place.tolist(), strict=True)
-        return trial({name: float(f"{g.start * g.factor**rung:.3g}") for (name, g), rung in rungs})
+    def run(point: np.ndarray) -> tuple[Result, np.ndarray]:
+        tried.add(tuple(point))
+        steps = dict(zip(guesses, point.tolist(), strict=True))
+        return trial({name: guess.at(steps[name]) for name, guess in guesses.items()})
 
-    here = np.zeros(len(guesses), dtype=int)
-    best, losses = run(here)
+    best_point = np.zeros(len(guesses), dtype=int)
+    best_result, best_losses = run(best_point)
     moves = _moves(len(guesses))
     while len(tried) < most:
-        move = next((move for move in moves if tuple(here + move) not in tried), None)
+        move = next((move for move in moves if tuple(best_point + move) not in tried), None)
         if move is None:
             break
-        result, new_losses = run(here + move)
-        gains = losses - new_losses
-        noise = gains.std() / np.sqrt(len(gains))
-        if gains.mean() > max(noise, _LEAST_GAIN * losses.mean()):
-            here, best, losses = here + move, result, new_losses
+
+        result, losses = run(best_point + move)
+        if _is_clear_gain(best_losses, losses):
+            best_point = best_point + move
+            best_result = result
+            best_losses = losses
             moves = [move, *_moves(len(guesses))]  # keep going the same way first
         del result  # it may be large, and the next trial needs the room
-    return best
+    return best_result
 
 
-def _moves(settings: int) -> list[np.ndarray]:
-    """All penalties up together, since one alone lets another part overfit; then each alone."""
-    singles = [sign * axis for axis, sign in product(np.eye(settings, dtype=int), (1, -1))]
-    return [np.ones(settings, dtype=int), *singles]
+def _is_clear_gain(old_losses: np.ndarray, new_losses: np.ndarray) -> bool:
+    gains = old_losses - new_losses
+    standard_error = gains.std() / np.sqrt(len(gains))
+    return bool(gains.mean() > max(standard_error, _MIN_RELATIVE_GAIN * old_losses.mean()))
+
+
+def _moves(n_settings: int) -> list[np.ndarray]:
+    """List the steps to a point's neighbours, in the order in which to try them."""
+    # First all penalties go up together, since raising one alone lets another part overfit.
+    moves = [np.ones(n_settings, dtype=int)]
+    for axis in np.eye(n_settings, dtype=int):
+        moves += [axis, -axis]
+    return moves

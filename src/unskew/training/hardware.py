@@ -16,29 +16,39 @@ _DEVICES = ("auto", "cpu", "cuda")
 
 
 def resolve_device(name: str) -> torch.device:
+    """Return the device that the setting names. `auto` is a GPU if there is one that works."""
     if name not in _DEVICES:
         raise ConfigError(f"There is no device {name!r}. {suggest(name, _DEVICES)}")
-    if name == "cuda" and not torch.cuda.is_available():
+    if name == "auto":
+        return _best_device()
+    if name == "cpu":
+        return torch.device("cpu")
+
+    if not torch.cuda.is_available():
         raise ConfigError(
             "The device is 'cuda', but PyTorch finds no GPU. Set the device to 'cpu' or 'auto', "
             "or install a CUDA build of PyTorch on a machine with an NVIDIA GPU."
         )
-    if name == "cuda" and (fault := _gpu_fault()):
+    fault = _gpu_fault()
+    if fault:
         raise ConfigError(f"The device is 'cuda'. {fault} Or set the device to 'cpu' or 'auto'.")
-    return _best_device() if name == "auto" else torch.device(name)
+    return torch.device("cuda")
 
 
 @cache
 def _best_device() -> torch.device:
     if not torch.cuda.is_available():
         return torch.device("cpu")
-    if fault := _gpu_fault():
+    fault = _gpu_fault()
+    if fault:
         logger.warning("Training runs on the CPU. %s", fault)
-    return torch.device("cpu" if fault else "cuda")
+        return torch.device("cpu")
+    return torch.device("cuda")
 
 
 def _gpu_fault() -> str | None:
-    """PyTorch calls a GPU available even if its build has no kernels for it, so run one."""
+    """Return why PyTorch cannot use the GPU, or None if it can."""
+    # PyTorch calls a GPU available even if its build has no kernels for it, so run one.
     try:
         torch.ones(1, device="cuda").add(1).item()
     except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
@@ -48,6 +58,7 @@ def _gpu_fault() -> str | None:
 
 
 def require_memory(needed: float, device: torch.device, job: str, remedy: str) -> None:
+    """Raise a `ConfigError` that names the job and the remedy, unless `needed` bytes are free."""
     free = free_bytes(device)
     if needed > free:
         raise ConfigError(
@@ -58,12 +69,16 @@ def require_memory(needed: float, device: torch.device, job: str, remedy: str) -
 
 @contextmanager
 def out_of_memory_explained() -> Iterator[None]:
-    """For a job that took more than its estimate, or whose memory another process took."""
+    """Turn a failed allocation into a `ConfigError`.
+
+    A job may take more than its estimate, or another process may take its memory.
+    """
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        exhausted = isinstance(error, MemoryError | torch.OutOfMemoryError)
-        if not (exhausted or "DefaultCPUAllocator" in str(error)):
+        # On a CPU, PyTorch raises a plain RuntimeError.
+        is_memory_error = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        if not is_memory_error and "DefaultCPUAllocator" not in str(error):
             raise
         raise ConfigError(
             "Training ran out of memory, and no model was saved. Choose a smaller model, "
@@ -72,6 +87,7 @@ def out_of_memory_explained() -> Iterator[None]:
 
 
 def free_bytes(device: torch.device) -> int:
+    """Return the memory that a job could take on the device, with what PyTorch has cached."""
     if device.type == "cuda":
         reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + reusable

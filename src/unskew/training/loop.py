@@ -16,11 +16,13 @@ from unskew.progress import Progress, silent
 Step: TypeAlias = Callable[[float], dict[str, Tensor]]
 """Updates some parameters at the given learning rate, and returns its losses by name."""
 
+# Reading a loss makes the host wait for a GPU, so losses are read in batches.
 _EPOCHS_PER_CHECK = 10
-"""Reading a loss makes the host wait for a GPU, so losses are read in batches."""
 
 
 class Schedule(Config):
+    """The length of training, and its learning rate."""
+
     epochs: int = Field(60, ge=1)
     """Passes over the training rows."""
     learning_rate: float = Field(0.1, gt=0)
@@ -29,15 +31,17 @@ class Schedule(Config):
     """Stop after this many epochs with no gain on the validation rows, and keep the best."""
 
     def rate(self, epoch: int) -> float:
-        """Level for half the run, then down to zero, which settles Adam's jitter."""
+        """Return the learning rate of an epoch, from 0. Its linear decay settles Adam's jitter."""
         return self.learning_rate * min(1, 2 * (1 - epoch / self.epochs))
 
 
 @dataclass
 class History:
+    """The losses of a run by name, with one value for each epoch."""
+
     curves: dict[str, list[float]] = field(default_factory=dict)
     kept: int = 0
-    """The number of epochs behind the weights that were kept."""
+    """The epoch whose weights the network ends with."""
 
 
 def train(
@@ -55,42 +59,56 @@ def train(
     epochs = min(schedule.epochs, stop_at or schedule.epochs)
     history = History(kept=epochs)
     unread: list[dict[str, Tensor]] = []
-    best: tuple[float, dict[str, Tensor]] = math.inf, {}
+    best_loss = math.inf
+    best_weights: dict[str, Tensor] = {}
+
     for epoch in range(1, epochs + 1):
-        rate = schedule.rate(epoch - 1)
-        unread.append({name: loss.detach() for step in steps for name, loss in step(rate).items()})
-        if validate:
-            with torch.no_grad():
-                unread[-1]["validation"] = validate()
+        unread.append(_run_epoch(steps, schedule.rate(epoch - 1), validate))
         progress("epoch", epoch, epochs)
+
         if validate and schedule.patience:
-            _read(unread, history)
-            if history.curves["validation"][-1] < best[0]:
-                weights = {name: value.clone() for name, value in network.state_dict().items()}
-                best, history.kept = (history.curves["validation"][-1], weights), epoch
+            _read_losses(unread, history)
+            validation_loss = history.curves["validation"][-1]
+            if validation_loss < best_loss:
+                best_loss = validation_loss
+                best_weights = {name: value.clone() for name, value in network.state_dict().items()}
+                history.kept = epoch
             elif epoch - history.kept >= schedule.patience:
                 break
         elif epoch % _EPOCHS_PER_CHECK == 0 or epoch == epochs:
-            _read(unread, history)
-    if best[1]:
-        network.load_state_dict(best[1])
+            _read_losses(unread, history)
+
+    if best_weights:
+        network.load_state_dict(best_weights)
     if not all(parameter.isfinite().all() for parameter in network.parameters()):
-        raise _diverged("a weight", epochs)
+        raise _divergence_error("a weight", epochs)
     return history
 
 
-def _read(unread: list[dict[str, Tensor]], history: History) -> None:
+def _run_epoch(
+    steps: Sequence[Step], rate: float, validate: Callable[[], Tensor] | None
+) -> dict[str, Tensor]:
+    """Take each step once, and return the losses, which stay on the device."""
+    losses = {name: loss.detach() for step in steps for name, loss in step(rate).items()}
+    if validate:
+        with torch.no_grad():
+            losses["validation"] = validate()
+    return losses
+
+
+def _read_losses(unread: list[dict[str, Tensor]], history: History) -> None:
+    """Move losses from the device to the history, and raise if any is not finite."""
     for name in unread[0]:
         curve = history.curves.setdefault(name, [])
         for loss in torch.stack([losses[name] for losses in unread]).tolist():
             if not math.isfinite(loss):
-                raise _diverged(f"the {name} loss", len(curve) + 1)
+                raise _divergence_error(f"the {name} loss", len(curve) + 1)
             curve.append(loss)
     unread.clear()
 
 
-def _diverged(what: str, epoch: int) -> TrainingError:
+def _divergence_error(quantity: str, epoch: int) -> TrainingError:
     return TrainingError(
-        f"Training diverged: {what} is not finite at epoch {epoch}. No model was saved. "
+        f"Training diverged: {quantity} is not finite at epoch {epoch}. No model was saved. "
         "Lower learning_rate or raise penalty."
     )

@@ -8,17 +8,21 @@ import psutil
 
 from unskew.errors import ConfigError
 
-_OWN_GROUPS, _ALL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-_GROUP_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
-"""For versions 2 and 1 of Linux's control groups: the limit, and the use that cannot be evicted."""
+_PROCESS_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+# By controller, which is "" in version 2 of Linux's control groups and "memory" in version 1:
+# the file that holds the limit, and the key in memory.stat of the use that cannot be evicted.
+_CGROUP_FIELDS = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
 
 
 def free_host_bytes() -> int:
+    """Return the available memory, or less where a ulimit or a control group leaves less."""
     available = psutil.virtual_memory().available
-    return max(0, min([available, *_under_ulimits(), *_in_control_groups()]))
+    return max(0, min([available, *_ulimit_headroom(), *_cgroup_headroom()]))
 
 
 def require_host_memory(needed: float, job: str, remedy: str) -> None:
+    """Raise a `ConfigError` that names the job and the remedy, unless `needed` bytes are free."""
     free = free_host_bytes()
     if needed > free:
         raise ConfigError(
@@ -27,25 +31,32 @@ def require_host_memory(needed: float, job: str, remedy: str) -> None:
         )
 
 
-def _under_ulimits() -> Iterator[int]:
-    """What `ulimit -v` and `ulimit -d` leave."""
-    if psutil.LINUX:
-        process = psutil.Process()
-        used = process.memory_info()
-        for resource, taken in (psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data):
-            if (limit := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
-                yield limit - taken
+def _ulimit_headroom() -> Iterator[int]:
+    """Yield the bytes left under `ulimit -v` and `ulimit -d`, where those are set."""
+    if not psutil.LINUX:
+        return
+    process = psutil.Process()
+    usage = process.memory_info()
+    for resource, used in (psutil.RLIMIT_AS, usage.vms), (psutil.RLIMIT_DATA, usage.data):
+        soft_limit, _ = process.rlimit(resource)
+        if soft_limit != psutil.RLIM_INFINITY:
+            yield soft_limit - used
 
 
-def _in_control_groups() -> Iterator[int]:
-    """What a container, a systemd unit or a batch job leaves. Any group above may set the limit."""
-    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
+def _cgroup_headroom() -> Iterator[int]:
+    """Yield the bytes left under each limit of a container, a systemd unit or a batch job."""
+    if not _PROCESS_CGROUPS.exists():
+        return
+    for line in _PROCESS_CGROUPS.read_text().splitlines():
         _, controller, path = line.split(":", 2)
-        if controller not in _GROUP_FILES:
+        if controller not in _CGROUP_FIELDS:
             continue
-        (limit, used), own = _GROUP_FILES[controller], PurePosixPath(path.lstrip("/"))
-        for group in own, *own.parents:
-            folder = _ALL_GROUPS / controller / group
+        limit_file, usage_key = _CGROUP_FIELDS[controller]
+
+        # Any group above the process's may set a limit too.
+        process_group = PurePosixPath(path.lstrip("/"))
+        for group in [process_group, *process_group.parents]:
+            folder = _CGROUP_ROOT / controller / group
             with suppress(OSError, ValueError, KeyError):  # hidden by the container, or "max"
-                uses = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                yield int((folder / limit).read_text()) - int(uses[used])
+                usage = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                yield int((folder / limit_file).read_text()) - int(usage[usage_key])

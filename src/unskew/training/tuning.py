@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import torch
 
@@ -16,13 +16,23 @@ from unskew.training.coordinate_search import Guess
 from unskew.training.cpu import tuned_cpu
 from unskew.training.workers import Workers
 
-_Loss: TypeAlias = Callable[[dict[str, float]], float]
-_REACH = 3
-"""A setting is searched this many of its guess's steps either way."""
+if TYPE_CHECKING:  # Optuna is slow to import, so the functions that need it import it
+    from optuna import Study
+    from optuna.distributions import BaseDistribution
+
+_Values: TypeAlias = dict[str, float]
+_LossFunction: TypeAlias = Callable[[_Values], float]
+_Space: TypeAlias = "dict[str, BaseDistribution]"
+
+# A setting is searched this many of its guess's steps either way.
+_RANGE_IN_STEPS = 3
+_JOURNAL_START = b'{"op_code"'
 
 
 @dataclass(frozen=True)
 class Tuning:
+    """A search by the tree-structured Parzen estimator (Bergstra et al., NeurIPS 2011)."""
+
     trials: int
     journal: Path | None = None
 
@@ -30,84 +40,124 @@ class Tuning:
         self,
         name: str,
         guesses: Mapping[str, Guess],
-        loss_of: _Loss,
+        loss_of: _LossFunction,
         seed: int,
         workers: Workers | None = None,
         progress: Progress = silent,
-    ) -> list[dict[str, float]]:
-        """Every trial's values and `loss`. The first is the guess; stored ones are not rerun.
+    ) -> list[_Values]:
+        """Return every trial's values and `loss`. The first trial is the guess.
 
-        With `workers`, trials go in rounds of one for each, proposed from the earlier rounds.
+        Trials in the journal are not rerun. With `workers`, trials go in rounds of one for each
+        worker, proposed from the earlier rounds.
         """
         import optuna
-        from optuna.distributions import BaseDistribution, FloatDistribution
-        from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
-        from optuna.trial import create_trial
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        storage = None
-        if self.journal:
-            file = _opened(self.journal)
-            # The usual lock is a symbolic link, which Windows does not let a user make.
-            storage = JournalStorage(JournalFileBackend(file, JournalFileOpenLock(file)))
-        stored = optuna.create_study(storage=storage, study_name=name, load_if_exists=True)
-        space: dict[str, BaseDistribution] = {
-            key: FloatDistribution(g.start / g.factor**_REACH, g.start * g.factor**_REACH, log=True)
-            for key, g in guesses.items()
-        }
+        study = _open_study(name, self.journal)
+        space = _search_space(guesses)
 
-        def proposed(number: int) -> dict[str, float]:
-            """It depends only on finished trials, so an interruption changes nothing."""
-            if not number:
-                return {key: guess.start for key, guess in guesses.items()}
-            sampler = optuna.samplers.TPESampler(seed=(seed * 100_003 + number) % 2**32)
-            adviser = optuna.create_study(sampler=sampler)
-            adviser.add_trials(stored.trials)
-            return adviser.ask(space).params
+        round_size = 1
+        remote_losses = []
+        if workers:
+            round_size = workers.count
+            # The function holds the data, so it is sent to each worker only once.
+            remote_losses = workers.keep(lambda _: loss_of, range(round_size))
 
-        at_once = workers.count if workers else 1
-        kept = workers.keep(lambda _: loss_of, range(at_once)) if workers else []
-        while (done := len(stored.trials)) < self.trials:
-            some = list(map(proposed, range(done, min(done + at_once, self.trials))))
+        while len(study.trials) < self.trials:
+            done = len(study.trials)
+            numbers = range(done, min(done + round_size, self.trials))
+            proposals = [_propose(study, guesses, space, seed, number) for number in numbers]
             if workers:
                 progress("trial", done, self.trials)
-                losses = workers.map(partial(_on_a_worker, at_once), kept[: len(some)], some)
+                run = partial(_run_trial_on_worker, round_size)
+                losses = workers.map(run, remote_losses[: len(proposals)], proposals)
             else:
-                losses = [_tried(loss_of, values) for values in some]
-            for values, loss in zip(some, losses, strict=True):
-                if isinstance(loss, TrainingError):
-                    if not stored.trials:
-                        raise loss
-                    loss = 2 * max(trial.values[0] for trial in stored.trials)
-                stored.add_trial(create_trial(params=values, distributions=space, value=loss))
-        return [trial.params | {"loss": trial.values[0]} for trial in stored.trials[: self.trials]]
+                losses = [_run_trial(loss_of, values) for values in proposals]
+            for values, loss in zip(proposals, losses, strict=True):
+                _record_trial(study, space, values, loss)
+
+        return [trial.params | {"loss": trial.values[0]} for trial in study.trials[: self.trials]]
 
 
-def _tried(loss_of: _Loss, values: dict[str, float]) -> float | TrainingError:
+def _open_study(name: str, journal: Path | None) -> "Study":
+    import optuna
+    from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
+
+    storage = None
+    if journal:
+        _prepare_journal(journal)
+        # The default lock is a symbolic link, which Windows does not let a user make.
+        lock = JournalFileOpenLock(str(journal))
+        storage = JournalStorage(JournalFileBackend(str(journal), lock))
+    return optuna.create_study(storage=storage, study_name=name, load_if_exists=True)
+
+
+def _prepare_journal(journal: Path) -> None:
+    """Repair a journal, and refuse any other file, to which Optuna would append."""
+    check_writable(journal)
+    content = journal.read_bytes() if journal.is_file() else b""
+    if journal.is_dir() or not _JOURNAL_START.startswith(content[: len(_JOURNAL_START)]):
+        raise DataError(f"{journal} is not a tuning journal, so it is left as it is. Give another.")
+
+    journal.parent.mkdir(parents=True, exist_ok=True)
+    # A line that a crash cut short would spoil the next one.
+    if content and not content.endswith(b"\n"):
+        os.truncate(journal, content.rfind(b"\n") + 1)
+
+
+def _search_space(guesses: Mapping[str, Guess]) -> _Space:
+    from optuna.distributions import FloatDistribution
+
+    space: _Space = {}
+    for name, guess in guesses.items():
+        ratio = guess.factor**_RANGE_IN_STEPS
+        space[name] = FloatDistribution(guess.start / ratio, guess.start * ratio, log=True)
+    return space
+
+
+def _propose(
+    study: "Study", guesses: Mapping[str, Guess], space: _Space, seed: int, number: int
+) -> _Values:
+    """Return the values of trial `number`."""
+    import optuna
+
+    if number == 0:
+        return {name: guess.start for name, guess in guesses.items()}
+    # A fresh sampler depends only on finished trials, so an interruption changes nothing.
+    sampler = optuna.samplers.TPESampler(seed=(seed * 100_003 + number) % 2**32)
+    scratch_study = optuna.create_study(sampler=sampler)
+    scratch_study.add_trials(study.trials)
+    return scratch_study.ask(space).params
+
+
+def _record_trial(
+    study: "Study", space: _Space, values: _Values, loss: float | TrainingError
+) -> None:
+    """Add a trial. One that diverged gets twice the worst loss, unless it is the first."""
+    from optuna.trial import create_trial
+
+    if isinstance(loss, TrainingError):
+        if not study.trials:
+            raise loss
+        loss = 2 * max(trial.values[0] for trial in study.trials)
+    study.add_trial(create_trial(params=values, distributions=space, value=loss))
+
+
+def _run_trial(loss_of: _LossFunction, values: _Values) -> float | TrainingError:
     try:
         return loss_of(values)
     except TrainingError as error:
         return error
 
 
-def _on_a_worker(sharing: int, loss_of: _Loss, values: dict[str, float]) -> float | TrainingError:
-    """It takes only its share of the cores, in case all the workers are on one machine."""
-    allowed = torch.get_num_threads()
-    torch.set_num_threads(max(1, allowed // sharing))
+def _run_trial_on_worker(
+    n_workers: int, loss_of: _LossFunction, values: _Values
+) -> float | TrainingError:
+    """Run a trial on a share of the cores, in case all the workers are on one machine."""
+    all_threads = torch.get_num_threads()
+    torch.set_num_threads(max(1, all_threads // n_workers))
     try:
         with tuned_cpu():
-            return _tried(loss_of, values)
+            return _run_trial(loss_of, values)
     finally:
-        torch.set_num_threads(allowed)
-
-
-def _opened(journal: Path) -> str:
-    """Optuna would append to any file, and a line that a crash cut short would spoil the next."""
-    check_writable(journal)
-    content = journal.read_bytes() if journal.is_file() else b""
-    if journal.is_dir() or not b'{"op_code"'.startswith(content[:10]):
-        raise DataError(f"{journal} is not a tuning journal, so it is left as it is. Give another.")
-    journal.parent.mkdir(parents=True, exist_ok=True)
-    if not content.endswith(b"\n") and content:
-        os.truncate(journal, content.rfind(b"\n") + 1)
-    return str(journal)
+        torch.set_num_threads(all_threads)

@@ -1,4 +1,4 @@
-"""Where work on the shards of a data set is done. `unskew.cluster` does the same on Dask."""
+"""Map functions over the shards of a data set, in threads. `unskew.cluster` does so on Dask."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,21 +11,24 @@ from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
 Kept: TypeAlias = Any
-"""Stands for a value that stays with a worker. Only work that is sent there can read it."""
+"""A handle to a value that stays on a worker. Only a function that is sent there can read it."""
 
-_pools = cache(ThreadpoolController)
+# Finding the loaded BLAS libraries is slow, so it is done once.
+_thread_pools = cache(ThreadpoolController)
 
 
 class Workers:
-    """The threads of this process. Each piece of work has one core, so that no result depends on
-    how many there are. Work must not change its arguments, since it may be repeated.
+    """A pool of threads in this process.
+
+    Each task has one core, so that no result depends on the number of workers. A task must not
+    change its arguments, since it may be repeated.
     """
 
     def __init__(self, threads: int | None = None) -> None:
         self.count = threads or min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
 
     def map(self, work: Callable[..., Result], *columns: Sequence[Any]) -> list[Result]:
-        """`work(shard, ...)` for each row of the columns, of which the first may be `Kept`."""
+        """Apply `work` as the built-in `map` does. The first column may hold `Kept` handles."""
         with one_core():
             if min(self.count, len(columns[0])) < 2:
                 return list(map(work, *columns))
@@ -36,7 +39,7 @@ class Workers:
                 pool.shutdown(cancel_futures=True)  # so that an interrupt need not wait
 
     def keep(self, work: Callable[..., Any], *columns: Sequence[Any]) -> list[Kept]:
-        """The same, but the results stay where they were made."""
+        """Apply `work` as `map` does, but leave the results on the workers, and return handles."""
         return self.map(work, *columns)
 
     def exchange(
@@ -46,18 +49,20 @@ class Workers:
         join: Callable[..., Any],
         count: int,
     ) -> list[Kept]:
-        """Cut each shard into `count` pieces, and keep `join(n, *pieces)` of all the n-th ones.
+        """Cut each shard into `count` pieces, and keep `join(n, *pieces)` of the n-th ones.
 
-        It empties the list, so that the old shards can go as soon as they are cut.
+        It empties `shards`, so that each old shard is freed as soon as it is cut.
         """
-        held = dict(enumerate(shards))
+        # Tasks pop their inputs from these dicts, which hold the only references.
+        uncut = dict(enumerate(shards))
         shards.clear()
-        pieces = self.map(lambda at: cut(held.pop(at)), range(len(held)))
-        held = dict(enumerate(zip(*pieces, strict=True)))
+        pieces = self.map(lambda index: cut(uncut.pop(index)), range(len(uncut)))
+
+        unjoined = dict(enumerate(zip(*pieces, strict=True)))
         del pieces
-        return self.map(lambda at: join(at, *held.pop(at)), range(count))
+        return self.map(lambda index: join(index, *unjoined.pop(index)), range(count))
 
 
 def one_core() -> Any:
-    """A context in which BLAS starts no threads, on which it would add in another order."""
-    return _pools().limit(limits=1, user_api="blas")
+    """Return a context that limits BLAS to one thread, since more would add in another order."""
+    return _thread_pools().limit(limits=1, user_api="blas")
