@@ -1,4 +1,4 @@
-"""Adam, fused into one pass over each group of parameters."""
+"""PyTorch's fused Adam, called through its functional interface."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from torch.optim.adam import adam
 
 @dataclass(frozen=True)
 class Group:
+    """Parameters that share an L2 penalty and a learning rate."""
+
     parameters: Sequence[Tensor]
     penalty: float = 0.0
     """λ in `loss + λ‖θ‖² / (2 · rows)`. It is part of the loss, so this is not AdamW."""
@@ -19,50 +21,59 @@ class Group:
     """A multiple of the learning rate."""
 
 
+class _GroupState:
+    """Adam's running moments and step count, for each parameter of a group."""
+
+    def __init__(self, parameters: Sequence[Tensor]) -> None:
+        self.first_moments = [torch.zeros_like(parameter) for parameter in parameters]
+        self.second_moments = [torch.zeros_like(parameter) for parameter in parameters]
+        self.steps = [torch.zeros((), device=parameter.device) for parameter in parameters]
+
+
+# `torch.optim.Adam(fused=True)` runs the same kernel and gives the same numbers, but it imports
+# torch._dynamo. With PyTorch 2.13 that took a process that fits `ips` to 2,400 rows from 4.6 to
+# 6.1 seconds of CPU time, and from 489 to 555 MB.
 class Adam:
-    """Calls torch's functional Adam, because `torch.optim.Adam` takes two seconds to import."""
+    """Adam (Kingma and Ba, ICLR 2015), with the learning rate given at each step."""
 
     def __init__(self, groups: Sequence[Group], betas: tuple[float, float]) -> None:
         self._betas = betas
-        self._groups = [(group, _fresh_state(group.parameters)) for group in groups]
+        self._groups = [(group, _GroupState(group.parameters)) for group in groups]
         self.parameters = [parameter for group in groups for parameter in group.parameters]
 
     def descend(self, loss: Tensor, rate: float) -> None:
+        """Take a step that lowers `loss`."""
         self.update(gradients_of(loss, self.parameters), rate)
 
-    def update(self, all_gradients: Sequence[Tensor], rate: float) -> None:
+    @torch.no_grad()
+    def update(self, gradients: Sequence[Tensor], rate: float) -> None:
         """Take a step, given a gradient for each of `self.parameters`."""
-        found = iter(all_gradients)
-        with torch.no_grad():
-            for group, (means, squares, steps) in self._groups:
+        remaining = iter(gradients)
+        for group, state in self._groups:
+            adam(
+                params=list(group.parameters),
                 # The fused kernel reads memory in order, whatever the strides say.
-                gradients = [next(found).contiguous() for _ in group.parameters]
-                adam(
-                    list(group.parameters),
-                    gradients,
-                    means,
-                    squares,
-                    [],
-                    steps,
-                    fused=True,
-                    amsgrad=False,
-                    beta1=self._betas[0],
-                    beta2=self._betas[1],
-                    lr=rate * group.pace,
-                    weight_decay=group.penalty / group.rows,
-                    eps=1e-8 / group.rows,
-                    maximize=False,
-                )
+                grads=[next(remaining).contiguous() for _ in group.parameters],
+                exp_avgs=state.first_moments,
+                exp_avg_sqs=state.second_moments,
+                max_exp_avg_sqs=[],
+                state_steps=state.steps,
+                fused=True,
+                amsgrad=False,
+                beta1=self._betas[0],
+                beta2=self._betas[1],
+                lr=rate * group.pace,
+                weight_decay=group.penalty / group.rows,
+                # The gradients of a mean shrink with its number of rows, so ε must too.
+                eps=1e-8 / group.rows,
+                maximize=False,
+            )
 
 
 def gradients_of(
     loss: Tensor, parameters: Sequence[Tensor], differentiable: bool = False
 ) -> Sequence[Tensor]:
+    """Return the gradient for each parameter, which is zero if the loss does not use it."""
     return torch.autograd.grad(
         loss, parameters, create_graph=differentiable, materialize_grads=True
     )
-
-
-def _fresh_state(parameters: Sequence[Tensor]) -> tuple[list[Tensor], ...]:
-    means, squares = ([torch.zeros_like(p) for p in parameters] for _ in range(2))
-    return means, squares, [torch.zeros((), device=p.device) for p in parameters]
