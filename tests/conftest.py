@@ -7,6 +7,9 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from unskew.cli.main import main
+from unskew.process import set_environment_defaults
+
+set_environment_defaults()  # as a command does, since tests call MLflow and Kedro without one
 
 pytest_plugins = ["support.impression_fixtures", "support.shard_fixtures", "support.workspaces"]
 

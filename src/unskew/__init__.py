@@ -3,7 +3,6 @@
 The names in `__all__` are the public API. Everything in a submodule may change.
 """
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -58,17 +57,6 @@ __all__ = [
     "load",
     "value",
 ]
-
-# Each tool reads its switch when it is imported, and this package is imported first.
-os.environ.setdefault("KEDRO_DISABLE_TELEMETRY", "true")
-os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
-# By default, a tracking server that is down would stall a run for minutes.
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-os.environ.setdefault("DVC_NO_ANALYTICS", "1")
-# By default OpenMP's idle threads spin for milliseconds, which stalls runs that share cores.
-os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 _HOMES = {
     "unskew.api.checking": ("check",),

@@ -13,6 +13,7 @@ import pyarrow as pa
 from distributed import Client, Future, KilledWorker, LocalCluster, wait
 
 from unskew.errors import ConfigError, TrainingError
+from unskew.process import OPENMP_SPIN_COUNT, restoring_environment
 from unskew.training.workers import Kept, Result, Workers, one_core
 
 _SECONDS_TO_CONNECT, _SECONDS_FOR_A_WORKER, _SECONDS_BETWEEN_LOOKS = 15, 120, 0.5
@@ -186,12 +187,21 @@ def _on_this_machine(jobs: int) -> Iterator[LocalCluster]:
     threads = str(os.cpu_count())  # each task then takes its share of them
     settings = {
         "distributed.nanny.pre-spawn-environ.OMP_NUM_THREADS": threads,
+        "distributed.nanny.pre-spawn-environ.GOMP_SPINCOUNT": OPENMP_SPIN_COUNT,
         # Even with no dashboard, Dask serves HTTP, outside TLS: its logs, and a proxy.
         "distributed.scheduler.http.routes": [],
         "distributed.worker.http.routes": [],
     }
     with (
         dask.config.set(settings),
+        # Dask passes these to its workers by setting them in this process.
+        restoring_environment(
+            [
+                *dask.config.get("distributed.nanny.pre-spawn-environ"),
+                "PYTHONHASHSEED",
+                "__DASK_PARENT_PID",
+            ]
+        ),
         LocalCluster(
             n_workers=jobs,
             threads_per_worker=1,

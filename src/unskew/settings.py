@@ -1,6 +1,12 @@
 """Kedro's settings for this project."""
 
+# ruff: noqa: E402
 import os
+
+from unskew.process import set_environment_defaults
+
+# Kedro loads this file first, and the imports below load tools that read their switches at once.
+set_environment_defaults()
 
 from unskew.pipelines.context import ExperimentContext
 from unskew.pipelines.experiments import LAYERS, ExperimentLoader

@@ -13,6 +13,7 @@ from unskew.errors import ConfigError, suggest
 from unskew.pipelines.experiments import FOLDER
 from unskew.pipelines.graph import DEMO
 from unskew.pipelines.run import unwrapped
+from unskew.process import claim_process
 
 
 @click.group(name="unskew")
@@ -23,6 +24,7 @@ def cli() -> None:
 @cli.command(params=project.run.params, help=project.run.help)
 @click.pass_context
 def run(context: click.Context, /, **options: Any) -> None:
+    claim_process()
     chosen = options["pipelines"] or options["pipeline"] or options["conf_source"]
     if not chosen and Path("conf", FOLDER, f"{DEMO}.yml").exists():
         options["pipelines"] = [DEMO]  # for `__default__`, Kedro would build every pipeline

@@ -20,6 +20,7 @@ from unskew.cli import (
     workspace,
 )
 from unskew.cli.exits import plain_exits
+from unskew.process import claim_process
 from unskew.safeguards.outputs import protecting
 
 _WRITTEN = "out", "report", "journal", "checkpoint", "folder", "settings_from"
@@ -94,6 +95,7 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="unskew")
 def main() -> None:
     """Train and compare models on data that is missing not at random."""
+    claim_process()
 
 
 for _command in main.commands.values():

@@ -5,6 +5,9 @@ The switch belongs to a thread, and `torch.set_flush_denormal` sets only the cal
 """
 
 import platform
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -16,11 +19,27 @@ from numba.extending import intrinsic
 
 from unskew.jit import kernel
 
+# Flush-to-zero and denormals-are-zero, in the x86 control register MXCSR.
 _FLUSH_BITS = 0x8040
-"""Flush-to-zero and denormals-are-zero, in the x86 control register MXCSR."""
 
 
-def flush_denormals(on: bool) -> None:
+@contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """Flush denormals to zero, and afterwards return to the calling thread's earlier mode."""
+    was_flushing = is_flushing()
+    _set_flushing(True)
+    try:
+        yield
+    finally:
+        _set_flushing(was_flushing)
+
+
+def is_flushing() -> bool:
+    """Return whether this thread flushes denormals, which PyTorch has no function to tell."""
+    return sys.float_info.min / 2 == 0
+
+
+def _set_flushing(on: bool) -> None:
     torch.set_flush_denormal(on)
     if platform.machine().lower() in ("x86_64", "amd64"):
         _on_every_thread(_FLUSH_BITS if on else 0, numba.get_num_threads())
@@ -28,18 +47,21 @@ def flush_denormals(on: bool) -> None:
 
 @intrinsic
 def _set_flush_bits(typing: Any, bits: Any) -> Any:
+    """Replace the flush bits of this thread's MXCSR."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        word = ir.IntType(32)
-        slot = cgutils.alloca_once(builder, word)
+        int32 = ir.IntType(32)
+        slot = cgutils.alloca_once(builder, int32)
         address = builder.bitcast(slot, cgutils.voidptr_t)
-        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
-        read, write = (
-            cgutils.get_or_insert_function(builder.module, shape, f"llvm.x86.sse.{name}")
-            for name in ("stmxcsr", "ldmxcsr")
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
+        read = cgutils.get_or_insert_function(builder.module, function_type, "llvm.x86.sse.stmxcsr")
+        write = cgutils.get_or_insert_function(
+            builder.module, function_type, "llvm.x86.sse.ldmxcsr"
         )
+
         builder.call(read, [address])
-        others = builder.and_(builder.load(slot), word(~_FLUSH_BITS))
-        builder.store(builder.or_(others, args[0]), slot)
+        other_bits = builder.and_(builder.load(slot), int32(~_FLUSH_BITS))
+        builder.store(builder.or_(other_bits, args[0]), slot)
         builder.call(write, [address])
 
     return types.none(types.int32), emit

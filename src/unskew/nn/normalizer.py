@@ -18,6 +18,8 @@ class SparsityNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     `k` is by default the training rows' mean count, which `fit` keeps as `k_`.
     """
 
+    k_: float
+
     def __init__(self, k: float | None = None) -> None:
         self.k = k
 

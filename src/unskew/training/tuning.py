@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import torch
 
@@ -50,9 +50,6 @@ class Tuning:
         Trials in the journal are not rerun. With `workers`, trials go in rounds of one for each
         worker, proposed from the earlier rounds.
         """
-        import optuna
-
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
         study = _open_study(name, self.journal)
         space = _search_space(guesses)
 
@@ -79,8 +76,19 @@ class Tuning:
         return [trial.params | {"loss": trial.values[0]} for trial in study.trials[: self.trials]]
 
 
-def _open_study(name: str, journal: Path | None) -> "Study":
+def _create_study(**options: Any) -> "Study":
+    """Call `optuna.create_study`, without the line that it logs."""
     import optuna
+
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        return optuna.create_study(**options)
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def _open_study(name: str, journal: Path | None) -> "Study":
     from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 
     storage = None
@@ -89,7 +97,7 @@ def _open_study(name: str, journal: Path | None) -> "Study":
         # The default lock is a symbolic link, which Windows does not let a user make.
         lock = JournalFileOpenLock(str(journal))
         storage = JournalStorage(JournalFileBackend(str(journal), lock))
-    return optuna.create_study(storage=storage, study_name=name, load_if_exists=True)
+    return _create_study(storage=storage, study_name=name, load_if_exists=True)
 
 
 def _prepare_journal(journal: Path) -> None:
@@ -125,7 +133,7 @@ def _propose(
         return {name: guess.start for name, guess in guesses.items()}
     # A fresh sampler depends only on finished trials, so an interruption changes nothing.
     sampler = optuna.samplers.TPESampler(seed=(seed * 100_003 + number) % 2**32)
-    scratch_study = optuna.create_study(sampler=sampler)
+    scratch_study = _create_study(sampler=sampler)
     scratch_study.add_trials(study.trials)
     return scratch_study.ask(space).params
 

@@ -46,7 +46,11 @@ class SupervisedSettings(NetworkSettings):
 def seeded(problem: PanelProblem) -> Iterator[None]:
     """Layers draw from torch's global generator, which belongs to the caller."""
     with torch.random.fork_rng([problem.device] if problem.device.type == "cuda" else []):
-        torch.manual_seed(problem.seed)
+        # `torch.manual_seed` would also reseed the GPUs whose state is not put back.
+        torch.default_generator.manual_seed(problem.seed)
+        if problem.device.type == "cuda":
+            with torch.cuda.device(problem.device):
+                torch.cuda.manual_seed(problem.seed)
         yield
 
 
