@@ -4,7 +4,7 @@ import torch
 
 import unskew
 from logs.methods.debiasing.test_terms import BY_NAME, random_heads, value
-from support.generated import PENALTIES, ROLES, congradiented, frames
+from support.generated import PENALTIES, ROLES, confounded, frames
 from unskew.logs.methods.debiasing import blocks, steps, terms
 from unskew.logs.methods.debiasing.batch import Head
 
@@ -64,7 +64,7 @@ def test_the_look_ahead_gradient_is_that_of_the_loss_after_a_trial_step(monkeypa
     ],
 )
 def test_blocks_of_users_train_the_model_that_one_block_does(name, monkeypatch):
-    log, random = frames(congradiented())
+    log, random = frames(confounded())
 
     def scores():
         settings = PENALTIES | {"calibrate": False}
