@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("small_shards")
 @pytest.fixture(autouse=True)
 def at_every_sweep(monkeypatch):
     monkeypatch.setattr(checkpoints, "_SECONDS_APART", 0)
-    monkeypatch.setattr(checkpoints, "_WORK_PER_SAVING", 0)
+    monkeypatch.setattr(checkpoints, "_WORK_TO_SAVE_RATIO", 0)
 
 
 def sweeps_of(repeating_log, folder, stop_at=None, **options):
