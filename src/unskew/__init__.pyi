@@ -20,6 +20,7 @@ from .errors import TrainingError as TrainingError
 from .errors import UnskewError as UnskewError
 from .estimators import TableClassifier as TableClassifier
 from .estimators import TableRegressor as TableRegressor
+from .io.file import File as File
 from .nn import SparsityDropout as SparsityDropout
 from .nn import SparsityNorm as SparsityNorm
 from .nn.normalizer import SparsityNormalizer as SparsityNormalizer

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from unskew.errors import ConfigError
 from unskew.io import Column, Conventions, Source, Table, read_table
 from unskew.io.columns import check_named_columns
+from unskew.io.file import with_options
 from unskew.io.non_cases import only_cases
 from unskew.kinds import readers
 from unskew.stats.estimate import Estimate
@@ -28,6 +29,9 @@ def evaluate(
     log: Source | None = None,
     missing: str | Sequence[str] | Mapping[str, Any] | None = None,
     decimal: Literal["point", "comma"] | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    sheet: str | int | None = None,
 ) -> dict[str, Estimate]:
     """Measure anyone's scores or lists, with 95% intervals over users, groups or rows.
 
@@ -50,6 +54,9 @@ def evaluate(
             coverage.
         missing: Values that stand for a gap, such as `"label=-1"`. Such rows are left out.
         decimal: The decimal mark, where numbers such as 1,234 leave it unclear.
+        encoding: Of text that is not UTF-8.
+        separator: Of delimited text, where it is in doubt.
+        sheet: A workbook's sheet, by name or position.
 
     Returns:
         An estimate for each metric, by name.
@@ -63,6 +70,9 @@ def evaluate(
     if not valid_cutoffs or without_positives not in ("skip", "zero", "one"):
         raise ConfigError("Give cutoffs of 1 or more, and without_positives as skip, zero or one.")
     conventions = Conventions.parse({"missing": missing or {}, "decimal": decimal}, "Column roles")
+    scores = with_options(scores, encoding, separator, sheet)
+    lists = with_options(lists, encoding)
+    log = with_options(log, encoding)
 
     if lists is not None:
         if user is None or item is None or (id, group, propensity) != (None, None, None):

@@ -122,6 +122,11 @@ def estimate(
     categories: str | Sequence[Column] | None = None,
     missing: str | Sequence[str] | Mapping[str, Any] | None = None,
     decimal: Literal["point", "comma"] | None = None,
+    numbers: str | Sequence[Column] | None = None,
+    dates: Literal["day-first", "month-first"] | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    sheet: str | int | None = None,
 ) -> Regression:
     """Fit a regression to a table with gaps, with intervals that allow for them.
 
@@ -149,6 +154,11 @@ def estimate(
         categories: Columns whose numbers are codes.
         missing: Values that stand for a gap, such as `"weight=-1"`.
         decimal: For numbers such as 1,234.
+        numbers: Columns whose 99 or −1 is a real value.
+        dates: For dates such as 03/04/25.
+        encoding: Of text that is not UTF-8.
+        separator: Of delimited text, where it is in doubt.
+        sheet: A workbook's sheet, by name or position.
 
     Returns:
         The regression. Its `terms` maps each name to an `Estimate`, and `table` is a frame.
@@ -172,7 +182,17 @@ def estimate(
         weight=None if weight is None else str(weight),
     )
     roles = _without_unset(
-        id=id, group=group, drop=drop, categories=categories, missing=missing, decimal=decimal
+        id=id,
+        group=group,
+        drop=drop,
+        categories=categories,
+        missing=missing,
+        decimal=decimal,
+        numbers=numbers,
+        dates=dates,
+        encoding=encoding,
+        separator=separator,
+        sheet=sheet,
     )
     analysis = Analysis.parse(options, "The analysis")
     report_path = _checked_report_path(report, data)

@@ -8,6 +8,7 @@ from unskew.core.model import Model
 from unskew.errors import ConfigError
 from unskew.files import check_writable, write_text
 from unskew.io import Column, Source
+from unskew.io.file import with_options
 from unskew.kinds import analyses
 from unskew.kinds.stored import load_model
 from unskew.results.valuation import Valuation
@@ -30,6 +31,9 @@ def value(
     random_flag: Column | None = None,
     out: str | os.PathLike[str] | None = None,
     seed: int = 0,
+    encoding: str | None = None,
+    separator: str | None = None,
+    sheet: str | int | None = None,
 ) -> Valuation:
     """Estimate the mean label that a log would have had under another policy.
 
@@ -50,6 +54,9 @@ def value(
         random_flag: Or a 0/1 column that marks such rows.
         out: An HTML page to write.
         seed: Decides the folds of the reward model.
+        encoding: Of text that is not UTF-8.
+        separator: Of delimited text, where it is in doubt.
+        sheet: A workbook's sheet, by name or position.
 
     Returns:
         The `value`, the `logged` mean and the `lift`, with 95% intervals, and the `outcome`.
@@ -71,6 +78,8 @@ def value(
             raise ConfigError(f"The page is HTML. End {out} in .html.")
         check_writable(Path(out), inputs=[log, model, policy, random])
 
+    log = with_options(log, encoding, separator, sheet)
+    policy = with_options(policy, encoding)
     columns = {
         "user": user,
         "item": item,
@@ -80,7 +89,7 @@ def value(
         "position": position,
         "context": context,
         "time": time,
-        "random": random,
+        "random": with_options(random, encoding),
         "random_flag": random_flag,
     }
     roles = {role: column for role, column in columns.items() if column is not None}

@@ -35,6 +35,7 @@ from unskew.cli.output import print_result
 )
 @click.option("--missing", multiple=True, metavar="COL=VALUE", help="A gap's stand-in.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="For 1,234.")
+@options.file_roles
 @options.as_json
 def evaluate(scores: Path, cutoffs: tuple[int, ...], as_json: bool, **roles: Any) -> None:
     """Measure anyone's scores or lists, with 95% intervals over users, groups or rows.

@@ -120,10 +120,7 @@ def _impute_table(
 @options.column("--group", "Clusters, such as the patient, for clustered errors.")
 @options.column("--weight", "Survey weights.")
 @options.column("--id", "Each case's id.")
-@click.option("--drop", metavar="A,B", help="Columns to leave out of the imputation.")
-@click.option("--categories", metavar="A,B", help="Columns whose numbers are codes.")
-@click.option("--missing", multiple=True, metavar="COL=VALUE", help="A gap's stand-in.")
-@click.option("--decimal", type=click.Choice(["point", "comma"]), help="For 1,234.")
+@options.cell_roles
 @click.option("--iterations", default=10, show_default=True, help="Each chain's length.")
 @click.option("--out", type=PATH, help="A file for the table of terms, such as terms.csv.")
 @_report

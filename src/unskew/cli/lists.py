@@ -41,6 +41,7 @@ _item_features = click.option(
 @click.option("--device", default="cpu", show_default=True, help="cpu, cuda or auto.")
 @options.table_out
 @options.as_json
+@options.reading("users", "items", "history", "exclude", "item_features")
 def recommend(
     model: Path, where: tuple[str, ...], out: Path, no_guard: bool, as_json: bool, **keywords: Any
 ) -> None:
@@ -93,6 +94,7 @@ def _parse_conditions(conditions: tuple[str, ...]) -> dict[str, list[str]]:
 @_item_features
 @options.table_out
 @options.as_json
+@options.reading("items", "item_features")
 def similar(
     model: Path, items: Path | None, out: Path, no_guard: bool, as_json: bool, **keywords: Any
 ) -> None:

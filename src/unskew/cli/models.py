@@ -85,7 +85,9 @@ def fit(
 @options.table_out
 @click.option("--interval", is_flag=True, help="Add the 90% posterior interval: low and high.")
 @options.history
+@click.option("--force", is_flag=True, help="Score a file whose units or genes look wrong.")
 @options.as_json
+@options.reading("rows", "history")
 def predict(
     model: Path, rows: Path, out: Path, no_guard: bool, as_json: bool, **keywords: Any
 ) -> None:
@@ -120,6 +122,7 @@ def predict(
 @click.option("--out", type=PATH, help="Also write the three plots, as an HTML page.")
 @options.seed
 @options.as_json
+@options.reading("data", "outcomes")
 def audit(model: Path, data: Path, out: Path | None, as_json: bool, **keywords: Any) -> None:
     """Test whether MODEL predicts from how many values a row of DATA has.
 

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -39,6 +40,20 @@ device = click.option("--device", default="auto", show_default=True, help="auto,
 assignments = click.option(
     "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change a setting."
 )
+file_roles = _option_group(
+    click.option("--encoding", help="Of text that is not UTF-8, such as cp1251."),
+    click.option("--separator", help="One character, ::, tab, space or none."),
+    click.option("--sheet", help="A workbook's sheet, by name or position."),
+)
+cell_roles = _option_group(
+    click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="For 03/04/25."),
+    click.option("--drop", metavar="A,B", help="Columns to leave out."),
+    click.option("--categories", metavar="A,B", help="Columns whose numbers are codes."),
+    click.option("--numbers", metavar="A,B", help="Columns whose 99 or -1 is a real value."),
+    click.option("--missing", multiple=True, metavar="COL=VALUE", help="A gap's stand-in."),
+    click.option("--decimal", type=click.Choice(["point", "comma"]), help="For 1,234."),
+    file_roles,
+)
 history = click.option(
     "--history", type=PATH, help="New users' rows, to score them without a refit."
 )
@@ -74,13 +89,9 @@ _log_roles = _option_group(
 )
 _table_roles = _option_group(
     column("--time", "When each row happened."),
-    click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="For 03/04/25."),
     column("--id", "Tables: each case's id."),
     column("--group", "Tables: rows that must stay together, such as a patient's."),
-    click.option("--drop", metavar="A,B", help="Columns to leave out."),
-    click.option("--categories", metavar="A,B", help="Columns whose numbers are codes."),
-    click.option("--missing", multiple=True, metavar="COL=VALUE", help="A gap's stand-in."),
-    click.option("--decimal", type=click.Choice(["point", "comma"]), help="For 1,234."),
+    cell_roles,
 )
 _event_roles = _option_group(
     column("--variable", "Events: what was measured."),
@@ -108,6 +119,24 @@ impute_roles = _option_group(
     count_roles,
     column("--batch", "Counts: each cell's batch, whose effect the latent space leaves out."),
 )
+
+
+def reading(main: str, *others: str) -> Decorator:
+    """Add the file options to a command without roles, and attach them to these parameters."""
+
+    def add(command: Any) -> Any:
+        @wraps(command)
+        def with_files(encoding: Any, separator: Any, sheet: Any, **keywords: Any) -> Any:
+            from unskew.io.file import with_options
+
+            keywords[main] = with_options(keywords[main], encoding, separator, sheet)
+            for name in others:
+                keywords[name] = with_options(keywords[name], encoding)
+            return command(**keywords)
+
+        return file_roles(with_files)
+
+    return add
 
 
 def parse_settings(assignments: tuple[str, ...]) -> dict[str, str]:

@@ -27,6 +27,7 @@ from unskew.cli.output import print_result
 @column("--random-flag", "Or a 0/1 column that marks such rows.")
 @click.option("--out", type=PATH, help="Also write an HTML page.")
 @options.seed
+@options.file_roles
 @options.as_json
 def value(log: Path, as_json: bool, **keywords: Any) -> None:
     """Estimate the mean label that LOG would have had under another policy.

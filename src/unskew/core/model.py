@@ -85,7 +85,12 @@ class Model(ABC):
 
     @abstractmethod
     def predict(
-        self, rows: "Source", *, interval: bool = False, history: "Source | None" = None
+        self,
+        rows: "Source",
+        *,
+        interval: bool = False,
+        history: "Source | None" = None,
+        force: bool = False,
     ) -> pd.DataFrame:
         """Score some rows.
 
@@ -93,6 +98,7 @@ class Model(ABC):
             rows: A file or frame whose columns are named as in training.
             interval: Add the 90% posterior interval, as `low` and `high`. For `bayes` and `auto`.
             history: Rows that a recommender has not seen. They follow a known user's log.
+            force: Score a table that seems to be in other units, or cells that lack many genes.
 
         Returns:
             One row for each row in, in order: the id columns, `score` and `fallback`.

@@ -133,7 +133,8 @@ def _sniff(content: bytes, declared: str | None) -> _Dialect:
     sniffed = clevercsv.Detector().detect(sample, delimiters=candidates)
     if sniffed is None:  # a tie, as in a file of one column
         return _Dialect("," if declared is None else declared)
-    separator = {":": "::", "": ","}.get(sniffed.delimiter, sniffed.delimiter)
+    delimiter = sniffed.delimiter or ""
+    separator = {":": "::", "": ","}.get(delimiter, delimiter)
     return _Dialect(separator if declared is None else declared, sniffed.escapechar == "\\")
 
 

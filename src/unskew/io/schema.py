@@ -96,7 +96,7 @@ class Measurements:
     plain: bool = True
     """Whether the numbers say all that the cells said."""
     bounds: np.ndarray | None = None
-    """−1 for a cell such as <5 and 1 for >90, whose values are their limits. None if it has none."""
+    """−1 for a cell such as <5 and 1 for >90, which are read as their limits."""
 
     @property
     def levels(self) -> list[str] | None:

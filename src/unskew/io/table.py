@@ -13,7 +13,7 @@ from unskew.errors import DataError
 from unskew.io import cells
 from unskew.io.conventions import EVERY, Conventions
 from unskew.io.header import is_row_index
-from unskew.io.ids import as_ids, lacking, relabelled, unified
+from unskew.io.ids import as_ids, lacking, relabelled, respelt, unified
 from unskew.io.raw_column import RawColumn
 from unskew.io.schema import Variable, read_column
 from unskew.io.value_labels import labelled_variable, no_answers
@@ -169,6 +169,14 @@ class Table:
                 f"{self.where(role)}: long ids were saved as floats, which rounds them and may "
                 "merge them. Export them again as text or whole numbers."
             )
+
+    def spelt_as(self, other: Self, *roles: str) -> Self:
+        """Give these roles' ids the spelling that another table has: its 7 for our 7.0."""
+        shared = (role for role in roles if role in self.columns and role in other.columns)
+        ids = {role: respelt(self.ids(role), other.ids(role).categories) for role in shared}
+        table = replace(self, frame=self.frame.assign(**ids))
+        table._ids.update(ids)  # or else they would be unified again
+        return table
 
     def numbers(self, role: str) -> np.ndarray:
         numbers, _ = self.parsed(role)

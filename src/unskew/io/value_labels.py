@@ -26,7 +26,7 @@ def labelled_variable(
             return Variable(name=column.name, unit="", codes=labels, gaps=gaps)
 
     numbers, _ = cells.parse(codes, words=False)
-    in_order = [codes[position] for position in np.lexsort((codes, numbers))]
+    in_order = [codes[position] for position in np.lexsort((np.array(codes), numbers))]
     levels = list(dict.fromkeys(labels.get(code, code) for code in in_order))
     return Variable(name=column.name, levels=levels, codes=labels)
 

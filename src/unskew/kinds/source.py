@@ -13,6 +13,7 @@ from unskew.core.reader import Reader
 from unskew.counts.reader import CountsFile
 from unskew.errors import ConfigError, suggest
 from unskew.io.download import fetch
+from unskew.io.remote import address_of
 from unskew.io.threshold import Threshold
 from unskew.kinds.readers import LOGS, READERS, TABLES, published, read_given, reader_for
 from unskew.logs.reader import ImpressionSimulation, LogFiles, Simulation
@@ -96,7 +97,9 @@ class DataSource(Config):
     def read(self, name: str, workspace: Path, raw: Path, progress: Progress) -> Dataset:
         """Without a catalog. Published and simulated files are kept in `raw`."""
         if self._own:
-            return self.read_own({key: workspace / path for key, path in self.paths.items()})
+            return self.read_own(
+                {key: address_of(p) or workspace / p for key, p in self.paths.items()}
+            )
         if self.published:
             return self.read_published(fetch(published(self.published), raw, progress))
         return self.simulate(raw / name)
@@ -144,7 +147,9 @@ def read_with_source(data: object, given: Mapping[str, Any]) -> tuple[dict[str, 
     rows = reader.with_accounting(read_given(data, roles))
 
     def place(file: object) -> str:
-        return str(Path(file).absolute()) if isinstance(file, str | os.PathLike) else IN_MEMORY
+        if not isinstance(file, str | os.PathLike):
+            return IN_MEMORY
+        return address_of(file) or str(Path(file).absolute())
 
     roles |= {key: place(roles[key]) for key in reader.files if key in roles}
     return reader.as_source(place(data), roles), rows

@@ -42,7 +42,12 @@ class Recommender(Model):
         return f"<Model {self.method}: {users}, {len(scores.items):,} items>"
 
     def predict(
-        self, rows: Source, *, interval: bool = False, history: History | None = None
+        self,
+        rows: Source,
+        *,
+        interval: bool = False,
+        history: History | None = None,
+        force: bool = False,
     ) -> pd.DataFrame:
         """Return one row for each row in, in order: the id columns, `score` and `fallback`.
 

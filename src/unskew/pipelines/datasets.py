@@ -4,11 +4,10 @@ Like any of Kedro's, they take `s3://` and other addresses, `credentials`, `fs_a
 `versioned: true`. Users' catalogs name this module and its classes.
 """
 
-import atexit
 import json
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -23,15 +22,13 @@ from unskew.errors import DataError
 from unskew.experiments.failure import Failure
 from unskew.files import staged, write_text
 from unskew.io import stored
+from unskew.io.remote import local_copy
 from unskew.kinds.stored import load_data, load_model
 from unskew.safeguards.outputs import check_ours
 
 _DIGESTS_FILE = ".written-by-unskew"
 _WRITER = "kedro run"
 _REMEDY = "Move it, or give its catalog entry another path."
-_DOWNLOADS = ExitStack()
-"""Local copies of remote raw files, which a later node may still read."""
-atexit.register(_DOWNLOADS.close)
 
 
 class FolderDataset(AbstractVersionedDataset[Any, Any]):
@@ -51,7 +48,10 @@ class FolderDataset(AbstractVersionedDataset[Any, Any]):
         super().__init__(PurePosixPath(path), version, self._fs.exists, self._fs.glob)
 
     def load(self) -> Any:
-        return _DOWNLOADS.enter_context(self._local_copy(self._get_load_path()))
+        path = self._get_load_path()
+        if self._protocol == "file":
+            return Path(path)
+        return local_copy(self._fs, get_filepath_str(path, self._protocol))
 
     def save(self, data: Any) -> None:
         folder = self._get_save_path()

@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import textwrap
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -38,6 +39,8 @@ _MARKERS = "osD^v"
 _DASHES = "-", "--", ":", "-."
 
 # Lengths are in inches. At this width, 10-point text is 11 pixels high on a phone.
+_TITLE_WIDTH = 44
+"""In characters."""
 _WIDTH = 3.8
 _INTERVAL_ROW_HEIGHT = 0.23
 _LEGEND_ROW_HEIGHT = 0.21
@@ -212,7 +215,9 @@ def _audits_to_draw(audits: Mapping[str, Audit], featured: Collection[str]) -> d
 def new_figure(title: str, height: float = 2.6) -> tuple[Figure, Axes]:
     """Start a figure in the report's style. `height` is in inches."""
     figure = Figure((_WIDTH, height), layout="constrained")
-    figure.suptitle(title, x=0.01, ha="left", fontsize=10, fontweight="bold", wrap=True)
+    # Matplotlib's own wrapping parses a user's dollar signs as TeX, whatever it is told.
+    title = textwrap.fill(title, _TITLE_WIDTH)
+    figure.suptitle(title, x=0.01, ha="left", fontsize=10, fontweight="bold")
     axes = figure.subplots()
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_axisbelow(True)

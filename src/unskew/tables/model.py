@@ -74,7 +74,7 @@ class PanelModel(Model):
         return result.assign(**dict(zip(names, columns, strict=True)))
 
     def _answer(self, request: pd.DataFrame) -> pd.DataFrame:
-        """Requests are scored together, so one's units must not refuse another. Rows are flagged."""
+        """Requests are scored together, so odd units flag their rows and refuse no others."""
         return self.predict(request, force=True)
 
     @property

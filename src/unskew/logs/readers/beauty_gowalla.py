@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from unskew.io.compressed import content_of
 from unskew.io.ids import as_ids
 from unskew.io.published import Published, plain_or_gzipped
+from unskew.io.text import content_of
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Observations
 

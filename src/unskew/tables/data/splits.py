@@ -43,7 +43,7 @@ class PanelSplit:
         return dict(zip(_PARTS, panels, strict=True))
 
     def stored(self) -> Tables:
-        tables = {}
+        tables: dict[str, pd.DataFrame] = {}
         for part, panel in self.parts().items():
             metadata, part_tables = panel.stored()
             tables |= {f"{part}.{name}": table for name, table in part_tables.items()}

@@ -32,7 +32,7 @@ def gaps_of(panel: Panel) -> missingness.Gaps | None:
 def gaps_in_table(table: Table, roles: TableRoles) -> missingness.Gaps | None:
     """With the rows that have no label, which a panel lacks."""
     with quietly():  # its cells have been read before
-        found = read_study.variables_of(None, table, roles)
+        found = read_study.variables_of(table, roles)
         return missingness.describe(read_study.study_of_table(found))
 
 
