@@ -3,10 +3,6 @@
 The names in `__init__.pyi` are the public API. Everything in a submodule may change.
 """
 
-import os
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
 import lazy_loader
 
 __version__ = "0.1.0"
