@@ -9,6 +9,7 @@ import numpy as np
 
 from unskew.stats import weighted
 from unskew.stats.bootstrap import Resampled
+from unskew.stats.dcg import discount, ideal_dcg
 from unskew.stats.scored import Scored
 
 WithoutPositives: TypeAlias = Literal["skip", "zero", "one"]
@@ -37,12 +38,8 @@ def user_auc(rows: Scored, draws: np.ndarray) -> Resampled:
 
 
 def ndcg(rows: Scored, draws: np.ndarray, k: int, otherwise: float | None) -> Resampled:
-    def discount(rank: np.ndarray) -> np.ndarray:
-        return (rank <= k) / np.log2(rank + 1)
-
-    ideal = np.append(0, discount(np.arange(1, k + 1)).cumsum())
-    hits = np.minimum(rows.positives, k).astype(int)
-    return _mean_over_users(rows.credit(discount), ideal[hits], draws, rows.counts > 0, otherwise)
+    gains = rows.credit(partial(discount, k=k))
+    return _mean_over_users(gains, ideal_dcg(rows.positives, k), draws, rows.counts > 0, otherwise)
 
 
 def recall(rows: Scored, draws: np.ndarray, k: int, otherwise: float | None) -> Resampled:

@@ -51,9 +51,9 @@ def test_it_is_the_same_model_and_loads_anywhere(name, repeating_log, batched, t
 
 @pytest.mark.parametrize("method", ["ease", "next-item", "graph"])
 def test_closed_forms(method, repeating_log, batched, monkeypatch):
-    monkeypatch.setattr(ridge, "INPUTS", 60)
+    monkeypatch.setattr(ridge, "MAX_INPUTS", 60)
     monkeypatch.setattr(ridge, "in_parallel", map)  # the stand-in holds on one thread only
-    monkeypatch.setattr(svd, "_MOST_FOR_EXACT", 0)
+    monkeypatch.setattr(svd, "_MAX_EXACT_SIZE", 0)
     settings = dict.fromkeys(["memory", "discount", "disliked"], 0) | {"emphasis": 1}
     own = (
         {"rank": 8, "projection": 1, "smoothness": 1, "sharpening": 1}

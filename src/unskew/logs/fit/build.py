@@ -27,7 +27,7 @@ from unskew.logs.fit.topn import ListFitter
 from unskew.logs.fit.topn_ensemble import ListEnsemble
 from unskew.logs.fit.topn_rows import ListTraining, hold_out_for_lists, list_training_of
 from unskew.logs.methods.learner import LogCandidate
-from unskew.logs.methods.topn.listed import ALS
+from unskew.logs.methods.topn.als import ALS
 from unskew.logs.model import Recommender
 from unskew.logs.plan import FitPlan
 from unskew.logs.scorers.time_effects import TimeEffects
@@ -121,7 +121,7 @@ class RecommenderBuilder:
             rows = training.with_validation_rows().log
         users, items = parts.encode(rows.users, rows.items)
         residuals = rows.labels - parts.scores.scorer(users, items)
-        time_effects = TimeEffects.learnt(users, items, rows.extras["time"], residuals)
+        time_effects = TimeEffects.fit(users, items, rows.extras["time"], residuals)
         return replace(parts, time_effects=time_effects)
 
     def _refit(
@@ -169,7 +169,7 @@ def _finish(
     """Add what the model needs to show items and to read more rows as its log was read."""
     context = data.context
     if context.item_table is not None:
-        parts = replace(parts, item_table=ItemTable.kept(context.item_table))
+        parts = replace(parts, item_table=ItemTable.from_features(context.item_table))
     parts = parts.with_record(
         goal=plan.scores_goal,
         dates=context.dates,

@@ -1,6 +1,7 @@
-"""Which members a log can support, and how their scores are weighed."""
+"""`auto` for labels: choose the members that a log supports, calibrate them, and blend them."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,8 +20,8 @@ from unskew.logs.fit.cross_fitting import CROSS_FITTED
 from unskew.logs.fit.ensemble_members import (
     LogMember,
     LogMethod,
-    for_debiasing,
-    for_rating,
+    debiasing_members,
+    rating_members,
     shrink_to_budget,
 )
 from unskew.logs.fit.fitter import LogFitter
@@ -35,112 +36,161 @@ FOR_DEBIASING: LogMethod = Method(
     "auto", AutoSettings, None, access=lambda settings: Access.LOG_AND_ANY_RANDOM
 )
 
-_FEWEST_TO_WEIGH = 20
-_FEWEST_ROWS_PER_ID = 2
-_LEAST_WEIGHT = 0.03
+_MIN_VALIDATION_ROWS = 20
+_MIN_ROWS_PER_ID = 2
+_MIN_WEIGHT = 0.03
 """A member with less is not worth its time and space."""
-_WORTH_OF_BAYES = 200
-"""In calibrating another member, the probabilities of `bayes` count as this many rows."""
+_BAYES_PSEUDO_ROWS = 200
+"""In calibrating another member, the probabilities of `bayes` count as this many labels."""
 
-_Calibration = tuple[float, float] | None
-_Fit = Fit[LogProblem, IndexedScorer]
-_Bags = Sequence[Sequence[_Fit]]
+_Calibration: TypeAlias = tuple[float, float]
+_Fit: TypeAlias = Fit[LogProblem, IndexedScorer]
+_Bags: TypeAlias = Sequence[Sequence[_Fit]]
+"""Each member's fits. Members are not bagged here, so each has one."""
 
 
 class LogEnsemble(Ensemble[LogProblem, IndexedScorer]):
+    """A weighted mean of calibrated members, of which the first is always `bayes`."""
+
     def __init__(self, fitter: LogFitter) -> None:
         super().__init__(LogFitter(fitter.training, fitter.profile, crossed=False))
-        self._fitter, self._training = fitter, fitter.training
+        self._cross_fitter = fitter
+        self._training = fitter.training
 
     def members(self, settings: AutoSettings, job: Job) -> tuple[Sequence[LogMember], list[str]]:
-        """They are cross-fitted too, if the budget allows that for all of them."""
-        problem, rows = self.folds[0].problem(FOR_DEBIASING.candidate({}), job), self._training
-        listed = list((for_debiasing if rows.validation.positive else for_rating)(problem))
-        if listed[0].seconds > settings.budget:
-            only, reason = shrink_to_budget(listed[0].candidate, problem, settings.budget)
-            return [only], [reason]
-        folds = len(self._fitter.folds(job))
-        again = folds * sum(m.seconds for m in listed if m.candidate.access.uses_random)
-        if folds and again + sum(member.cost(job) for member in listed) <= settings.budget:
-            self.folds = [self._fitter]
-        if len(rows.validation) < _FEWEST_TO_WEIGH:
-            return listed[:1], ["Too few rows are held out to weigh other methods."]
-        if len(rows.log) < _FEWEST_ROWS_PER_ID * min(problem.shape):
-            return listed[:1], ["Users and items have too few rows for other methods to learn."]
-        return listed, []
+        """List the members, and turn cross-fitting on if the budget allows it for all of them."""
+        training = self._training
+        problem = self.folds[0].problem(FOR_DEBIASING.candidate({}), job)
+        if training.validation.positive:
+            members = debiasing_members(problem)
+        else:
+            members = rating_members(problem)
+        bayes = members[0]
+        if bayes.seconds > settings.budget:
+            smaller_bayes, note = shrink_to_budget(bayes.candidate, problem, settings.budget)
+            return [smaller_bayes], [note]
+
+        n_folds = len(self._cross_fitter.folds(job))
+        seconds_per_fold = sum(
+            member.seconds for member in members if member.candidate.access.uses_random
+        )
+        seconds = n_folds * seconds_per_fold + sum(member.cost(job) for member in members)
+        if n_folds and seconds <= settings.budget:
+            self.folds = [self._cross_fitter]
+
+        if len(training.validation) < _MIN_VALIDATION_ROWS:
+            return [bayes], ["Too few rows are held out to weigh other methods."]
+        if len(training.log) < _MIN_ROWS_PER_ID * min(problem.shape):
+            return [bayes], ["Users and items have too few rows for other methods to learn."]
+        return members, []
 
     def stands_alone(self) -> bool:
         return True
 
     def weigh(self, bags: _Bags) -> BlendWeights[LogProblem, IndexedScorer]:
-        training, fits = self._training, [fit for (fit,) in bags]
-        rows, columns = _held_out(fits, training)
-        calibrations = _calibrate(fits, columns, rows, training)
-        scores = np.column_stack(columns)
-        # On a pair that is also logged, a member would gain weight by remembering its label.
-        fresh = ~pd.Series(rows.pair_keys()).isin(training.log.pair_keys()).to_numpy()
-        fresh |= training.context.anonymous or not fresh.any()
-        weights = blend_weights(scores[fresh], rows.targets[fresh], rows.positive is not None)
-        # bayes always stays, for intervals and new users.
-        weights[1:] *= weights[1:] >= _LEAST_WEIGHT
-        weights /= weights.sum()
-        crossed = (scores @ weights)[len(training.validation) :]
+        training = self._training
+        fits = [fit for (fit,) in bags]
+        rows, raw_scores = _score_held_out_rows(fits, training)
+        calibrations, scores = _calibrate(fits, raw_scores, rows, training)
+        weights = _fit_weights(scores, rows, training)
+        cross_fitted_scores = (scores @ weights)[len(training.validation) :]
 
-        def blend(kept: _Bags) -> IndexedScorer:
-            shares, problem = zip(kept, np.flatnonzero(weights), strict=True), kept[0][0].problem
-            members = [_adjusted(fit.predictor, calibrations[at]) for (fit,), at in shares]
-            blended = _blend(members, weights[weights > 0], problem)
-            for_a_verdict = crossed.size and problem.validation is not None
-            return blended.keeping({CROSS_FITTED: crossed} if for_a_verdict else {})
+        def blend(final_bags: _Bags) -> IndexedScorer:
+            predictors = []
+            for (fit,), index in zip(final_bags, np.flatnonzero(weights), strict=True):
+                predictor = fit.predictor
+                if index in calibrations:
+                    predictor = predictor.calibrated(*calibrations[index])
+                predictors.append(predictor)
+
+            problem = final_bags[0][0].problem
+            blended = _blend(predictors, weights[weights > 0], problem)
+            # A model that has not trained on the validation rows keeps these for a verdict.
+            if cross_fitted_scores.size and problem.validation is not None:
+                return blended.with_extras({CROSS_FITTED: cross_fitted_scores})
+            return blended
 
         return BlendWeights(weights, blend, len(rows))
 
 
-def _held_out(fits: Sequence[_Fit], training: LogTraining) -> tuple[Interactions, list[np.ndarray]]:
-    """The validation rows and then any cross-fitted ones, with each member's scores for them."""
-    rows, predictors = training.validation, [fit.predictor for fit in fits]
-    if training.random and all(CROSS_FITTED in own.extras for own in predictors):
-        columns = [np.append(own.scores(rows), own.extras[CROSS_FITTED]) for own in predictors]
-        return rows + training.random, columns
-    return rows, [own.scores(rows) for own in predictors]
+def _score_held_out_rows(
+    fits: Sequence[_Fit], training: LogTraining
+) -> tuple[Interactions, list[np.ndarray]]:
+    """Return the validation rows and any cross-fitted random rows, with each member's scores."""
+    predictors = [fit.predictor for fit in fits]
+    scores = [predictor.scores(training.validation) for predictor in predictors]
+    if not training.random or any(CROSS_FITTED not in member.extras for member in predictors):
+        return training.validation, scores
+    scores = [
+        np.append(validation_scores, predictor.extras[CROSS_FITTED])
+        for validation_scores, predictor in zip(scores, predictors, strict=True)
+    ]
+    return training.validation + training.random, scores
 
 
 def _calibrate(
-    fits: Sequence[_Fit], columns: list[np.ndarray], rows: Interactions, training: LogTraining
-) -> list[_Calibration]:
-    """Each member's calibration, which is applied to its column of scores in place."""
-    # bayes calibrates itself, unless its negatives were sampled.
-    sampled = training.context.kind is Feedback.POSITIVES and not training.random
-    trust = _WORTH_OF_BAYES / (_WORTH_OF_BAYES + len(rows))
+    fits: Sequence[_Fit], raw_scores: list[np.ndarray], rows: Interactions, training: LogTraining
+) -> tuple[dict[int, _Calibration], np.ndarray]:
+    """Fit Platt scaling for the members that need it.
+
+    Returns the calibrations by member index, and calibrated scores of shape rows × members.
+    """
+    if not rows.positive:
+        return {}, np.column_stack(raw_scores)
+
+    # The other members' targets are shrunk towards the probabilities of bayes.
+    shrinkage = _BAYES_PSEUDO_ROWS / (_BAYES_PSEUDO_ROWS + len(rows))
     if training.validated_on == "log" and "propensity" in rows.extras:
-        trust = 1  # logged rows would pull the others back to the level that bayes has left
-    calibrations: list[_Calibration] = [None] * len(fits)
-    for at in range(not sampled, len(fits)) if rows.positive else ():
-        logits = columns[at] if fits[at].candidate.method.ranks_only else logits_of(columns[at])
-        targets = (1 - trust) * rows.targets + trust * columns[0] if at else rows.targets
-        slope, intercept = calibrations[at] = platt(logits, targets)
-        columns[at] = expit(slope * logits + intercept)
-    return calibrations
+        shrinkage = 1  # logged labels would bring back the bias that bayes has removed
+    has_sampled_negatives = training.context.kind is Feedback.POSITIVES and not training.random
+
+    calibrations = {}
+    scores = list(raw_scores)
+    for index, fit in enumerate(fits):
+        if index > 0:
+            targets = (1 - shrinkage) * rows.targets + shrinkage * scores[0]
+        elif has_sampled_negatives:
+            targets = rows.targets
+        else:
+            continue  # bayes has calibrated itself
+        logits = scores[index]
+        if not fit.candidate.method.ranks_only:
+            logits = logits_of(logits)
+        slope, intercept = platt(logits, targets)
+        calibrations[index] = slope, intercept
+        scores[index] = expit(slope * logits + intercept)
+    return calibrations, np.column_stack(scores)
 
 
-def _adjusted(scoring: IndexedScorer, calibration: _Calibration) -> IndexedScorer:
-    return scoring.calibrated(*calibration) if calibration else scoring
+def _fit_weights(scores: np.ndarray, rows: Interactions, training: LogTraining) -> np.ndarray:
+    """Weigh the members by their held-out loss, and drop those with little weight."""
+    # On a pair that is also logged, a member would gain weight by remembering its label.
+    is_used = ~pd.Series(rows.pair_keys()).isin(training.log.pair_keys()).to_numpy()
+    if training.context.anonymous or not is_used.any():
+        is_used[:] = True
+    weights = blend_weights(scores[is_used], rows.targets[is_used], rows.positive is not None)
+
+    is_dropped = weights < _MIN_WEIGHT
+    is_dropped[0] = False  # bayes always stays, for intervals and new users
+    weights[is_dropped] = 0
+    return weights / weights.sum()
 
 
 def _blend(
     members: Sequence[IndexedScorer], weights: np.ndarray, problem: LogProblem
 ) -> IndexedScorer:
-    first = members[0]
+    leading = members[0]
     if len(members) == 1:
-        return first
-    users, items = as_ids(first.users.ids), as_ids(first.items.ids)
+        return leading
+    user_ids = as_ids(leading.users.ids)
+    item_ids = as_ids(leading.items.ids)
     weighted = [
         WeightedScorer(
-            member.adjustable,
-            float(weight),
-            np.append(member.users.encode(users), np.int32(UNKNOWN)),
-            np.append(member.items.encode(items), np.int32(UNKNOWN)),
+            scorer=member.adjustable,
+            weight=float(weight),
+            users=np.append(member.users.encode(user_ids), np.int32(UNKNOWN)),
+            items=np.append(member.items.encode(item_ids), np.int32(UNKNOWN)),
         )
         for member, weight in zip(members, weights, strict=True)
     ]
-    return IndexedScorer(BlendedScorer(weighted, problem.shape), first.users, first.items)
+    return IndexedScorer(BlendedScorer(weighted, problem.shape), leading.users, leading.items)

@@ -113,7 +113,7 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
             return super().finishing(best, job)
         folds = self._cross_fit(best, job)
         if not (candidate.calibrated and validation.positive):
-            return lambda predictor: predictor.keeping(cross_fitted_extras(folds))
+            return lambda predictor: predictor.with_extras(cross_fitted_extras(folds))
 
         logits = [best.predictor.logits(validation)]
         targets = [validation.targets]
@@ -129,7 +129,7 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
         if not job.refit:
             extras = cross_fitted_extras(folds, calibrate)
             extras[CALIBRATION] = np.array([slope, intercept])
-            return lambda predictor: calibrate(predictor).keeping(extras)
+            return lambda predictor: calibrate(predictor).with_extras(extras)
 
         # More random rows move a model's level, so the mean score carries over to the final fit,
         # and not the intercept. It is taken on shuffled pairs, which neither fit has trained on.

@@ -17,11 +17,11 @@ from unskew.logs.fit.topn import ListFitter
 from unskew.logs.fit.topn_rows import ListTraining, hold_out_for_lists
 from unskew.logs.methods.learner import LogCandidate
 from unskew.logs.methods.problem import LogProblem
-from unskew.logs.methods.topn.als_sweeps import WORTH, sides_of
-from unskew.logs.methods.topn.feedback import MOST_USERS, ImplicitFeedback
+from unskew.logs.methods.topn.als import AlsLearner
+from unskew.logs.methods.topn.als_sweeps import CONFIDENCE, shard_both_ways
+from unskew.logs.methods.topn.feedback import MAX_VALIDATION_USERS, ImplicitFeedback
 from unskew.logs.methods.topn.histories import Histories, HistoryWeighting
 from unskew.logs.methods.topn.item_statistics import Catalogue
-from unskew.logs.methods.topn.learners import Als
 from unskew.logs.readers.shard_eligibility import MANY_ROWS
 from unskew.training.coordinate_search import Guess
 
@@ -63,16 +63,16 @@ class ShardedAlsFitter(ListFitter):
         order = np.lexsort((user_hashes, row_counts < 2))
         affordable = np.searchsorted(row_counts[order].cumsum(), MANY_ROWS)
         is_chosen = np.zeros(len(order), np.bool_)
-        is_chosen[order[: np.clip(affordable, 1, 2 * MOST_USERS)]] = True
+        is_chosen[order[: np.clip(affordable, 1, 2 * MAX_VALIDATION_USERS)]] = True
         return self.data.of_users(is_chosen)
 
 
-class _ShardedAls(Als):
-    """Its `rows` are the validation users' histories, or everyone's in a memory-mapped file."""
+class _ShardedAls(AlsLearner):
+    """Its `histories` are the validation users', or everyone's in a memory-mapped file."""
 
-    usual_gap = 0
+    median_gap = 0
 
-    def read(self, problem: LogProblem) -> ImplicitFeedback:
+    def read_feedback(self, problem: LogProblem) -> ImplicitFeedback:
         assert isinstance(problem, ProblemInShards)
         assert problem.positive
         data = problem.data
@@ -105,21 +105,23 @@ class _ShardedAls(Als):
     def guesses(self) -> dict[str, Guess]:
         if not self.problem.log:
             return {}
-        searched = {"emphasis", *self.starts()}
+        searched = {"emphasis", *self.method_guesses()}
         return {name: guess for name, guess in super().guesses().items() if name in searched}
 
     @property
     def sizes(self) -> tuple[int, int, int]:
         return self._sizes
 
-    def worth_by_item(self, weighting: HistoryWeighting) -> np.ndarray:
+    def confidence_by_item(self, weighting: HistoryWeighting) -> np.ndarray:
         shards = self._shards.changed(partial(_weighted, weighting))
         return sum(shards.map(partial(_totals_by_item, shards.width)), np.zeros(shards.width))
 
-    def sides(self, weighting: HistoryWeighting) -> tuple[Shards, Shards]:
+    def confidence_shards(self, weighting: HistoryWeighting) -> tuple[Shards, Shards]:
         if weighting not in self._sides:
             self._sides.clear()
-            self._sides[weighting] = sides_of(self._shards.changed(partial(_weighted, weighting)))
+            self._sides[weighting] = shard_both_ways(
+                self._shards.changed(partial(_weighted, weighting))
+            )
         return self._sides[weighting]
 
 
@@ -163,8 +165,8 @@ def _weighted(weighting: HistoryWeighting, shard: Shard) -> Shard:
     strengths = shard.columns["strengths"]
     liked = shard.columns["liked"]
     histories = Histories(shard.starts, shard.others, strengths, liked, unused, unused, 0)
-    return shard._replace(columns={WORTH: weighting.worth(histories)})
+    return shard._replace(columns={CONFIDENCE: weighting.confidence(histories)})
 
 
 def _totals_by_item(n_items: int, shard: Shard) -> np.ndarray:
-    return np.bincount(shard.others, shard.columns[WORTH], n_items)
+    return np.bincount(shard.others, shard.columns[CONFIDENCE], n_items)

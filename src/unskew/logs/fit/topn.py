@@ -17,12 +17,13 @@ from unskew.logs.fit.fitter import LogFit, LogFitter
 from unskew.logs.fit.topn_rows import ListTraining
 from unskew.logs.methods.learner import IndexedScorer, LogCandidate
 from unskew.logs.methods.problem import LogProblem
-from unskew.logs.methods.topn.blend import SHORTLIST, Blend, best_unseen
+from unskew.logs.methods.topn.blend import SHORTLIST, Blend, top_unseen
 from unskew.logs.methods.topn.feedback import EvaluationCases, ImplicitFeedback
-from unskew.logs.methods.topn.metrics import TUNED_AT, discounted, ideal
+from unskew.logs.methods.topn.metrics import TUNING_CUTOFF
 from unskew.logs.methods.topn.scorer import ListScorer
 from unskew.logs.scorers.kernels import by_blocks
 from unskew.logs.serving.parts import RecommenderParts
+from unskew.stats.dcg import dcg, ideal_dcg
 
 _FEWEST_TUNING_USERS = 500
 _MOST_TUNING_USERS = 8000
@@ -69,7 +70,7 @@ class ListFitter(LogFitter):
         feedback = ImplicitFeedback.of(self._problems[False])
         affordable = _SCORES_PER_TRIAL // len(feedback.items)
         count = np.clip(affordable, _FEWEST_TUNING_USERS, _MOST_TUNING_USERS)
-        return feedback.queries(self.training.validation)[:count]
+        return feedback.evaluation_cases(self.training.validation)[:count]
 
     def losses(self, predictor: IndexedScorer, problem: LogProblem) -> np.ndarray:
         blend = blend_of(predictor)
@@ -79,10 +80,10 @@ class ListFitter(LogFitter):
 
         def top_items(block: slice) -> np.ndarray:
             histories = cases[block].histories
-            return best_unseen(blend.scores(histories), histories, TUNED_AT)
+            return top_unseen(blend.scores(histories), histories, TUNING_CUTOFF)
 
-        lists = np.concatenate(by_blocks(top_items, len(cases), cases.wanted.n_items))
-        return 1 - discounted(cases.hits(lists)) / ideal(cases.wanted.counts, TUNED_AT)
+        lists = np.concatenate(by_blocks(top_items, len(cases), cases.relevant.n_items))
+        return 1 - dcg(cases.hits(lists)) / ideal_dcg(cases.relevant.counts, TUNING_CUTOFF)
 
     def calibration(
         self, candidate: LogCandidate, predictor: IndexedScorer
@@ -112,7 +113,7 @@ class ListFitter(LogFitter):
             is_known = items[rows] >= 0
             histories = blend.catalogue.log[distinct_users[block]]
             grid = blend.scores(histories)
-            matches = best_unseen(grid, histories, SHORTLIST)[grid_rows] == items[rows, None]
+            matches = top_unseen(grid, histories, SHORTLIST)[grid_rows] == items[rows, None]
             scores[rows] = grid[grid_rows, items[rows]] * is_known
             ranks[rows] = np.where(matches.any(1) & is_known, matches.argmax(1) + 1, np.inf)
 

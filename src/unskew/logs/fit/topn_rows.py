@@ -10,7 +10,7 @@ from unskew.logs.data import chronology
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Observations
 from unskew.logs.data.splits import LogTraining
-from unskew.logs.methods.topn.feedback import MOST_USERS
+from unskew.logs.methods.topn.feedback import MAX_VALIDATION_USERS
 
 _SHARE_HELD_AT_RANDOM = 0.1
 _SHARE_HELD_BY_TIME = 0.2
@@ -38,8 +38,8 @@ def hold_out_for_lists(data: Observations, seed: int) -> ListTraining:
     # Users are sampled by a hash of their ids, so that the order of the rows has no say.
     user_hashes = pd.util.hash_array(log.users.categories.to_numpy(object))[log.users.codes]
     validation_hashes = np.unique(user_hashes[held_out])
-    if len(validation_hashes) > MOST_USERS:
-        held_out &= user_hashes < validation_hashes[MOST_USERS]
+    if len(validation_hashes) > MAX_VALIDATION_USERS:
+        held_out &= user_hashes < validation_hashes[MAX_VALIDATION_USERS]
     return ListTraining(log[~held_out], None, log[held_out], "log", data.context)
 
 

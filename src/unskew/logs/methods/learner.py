@@ -1,4 +1,4 @@
-"""What training a recommender leaves, and the learner that all its networks share."""
+"""The result of training on a log, and the base class of the learners that train a network."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -23,21 +23,25 @@ from unskew.training.loop import Schedule, Step, train
 
 @dataclass(frozen=True, eq=False)
 class IndexedScorer:
-    """A scorer, and the ids that its positions stand for."""
+    """A scorer with the ids that its positions stand for.
+
+    Each vocabulary has the problem's ids, followed by any others that the scorer knows.
+    """
 
     scorer: Scorer
     users: Vocabulary
     items: Vocabulary
-    """Each has the problem's ids, and then any others that the scorer knows."""
     extras: dict[str, np.ndarray] = field(default_factory=dict)
-    """Weights to store although scoring does not read them."""
+    """Arrays to store with the model, although scoring does not read them."""
 
     @classmethod
     def of(cls, problem: LogProblem, scorer: Scorer) -> Self:
+        """Index a scorer that knows exactly the problem's ids."""
         return cls(scorer, problem.users, problem.items)
 
     @property
     def adjustable(self) -> Adjustable:
+        """The scorer, which must be one that can be calibrated and blended."""
         assert isinstance(self.scorer, Adjustable)
         return self.scorer
 
@@ -50,7 +54,7 @@ class IndexedScorer:
     def calibrated(self, slope: float, intercept: float) -> Self:
         return replace(self, scorer=self.adjustable.calibrated(slope, intercept))
 
-    def keeping(self, extras: dict[str, np.ndarray]) -> Self:
+    def with_extras(self, extras: dict[str, np.ndarray]) -> Self:
         return replace(self, extras=self.extras | extras)
 
 
@@ -58,36 +62,41 @@ LogCandidate: TypeAlias = Candidate[LogProblem, IndexedScorer]
 
 
 def ranks_only(candidate: LogCandidate, kind: Feedback) -> bool:
-    """Whether its scores are no estimates of the label."""
+    """Tell whether a candidate's scores only rank items, and do not estimate the label."""
     return kind is Feedback.POSITIVES or (candidate.method.ranks_only and not candidate.calibrated)
 
 
 @dataclass(frozen=True)
 class TrainingSetup:
-    """A fresh network, and how to train, watch and export it."""
+    """An untrained network, and the functions that train, validate and export it."""
 
     network: nn.Module
     steps: Sequence[Step]
     watched_loss: Callable[[Entries], Tensor]
+    """The validation loss, for early stopping."""
     scorer: Callable[[], Scorer]
+    """Exports the network's present weights."""
     extras: Callable[[], dict[str, np.ndarray]] = dict
 
 
 class NetworkLearner(ABC):
-    """A learner that descends a loss, and so only has to say how to start."""
+    """A learner that trains a network by gradient descent. A subclass only sets the network up."""
 
     _problem: LogProblem
     validation: Entries | None
-    """The rows for `Untrained.watched_loss`."""
+    """The rows for `TrainingSetup.watched_loss`."""
 
     @abstractmethod
-    def start(self, settings: Any) -> TrainingSetup: ...
+    def start(self, settings: Any) -> TrainingSetup:
+        """Initialise a network for these settings."""
 
     def train(
         self, settings: Schedule, progress: Progress, stop_at: int | None = None
     ) -> Trained[IndexedScorer]:
-        fresh = self.start(settings)
-        validate = partial(fresh.watched_loss, self.validation) if self.validation else None
-        history = train(fresh.network, fresh.steps, settings, validate, stop_at, progress)
-        scoring = replace(IndexedScorer.of(self._problem, fresh.scorer()), extras=fresh.extras())
-        return Trained(scoring, history.curves, history.kept)
+        setup = self.start(settings)
+        validate = None
+        if self.validation:
+            validate = partial(setup.watched_loss, self.validation)
+        history = train(setup.network, setup.steps, settings, validate, stop_at, progress)
+        predictor = IndexedScorer.of(self._problem, setup.scorer()).with_extras(setup.extras())
+        return Trained(predictor, history.curves, history.kept)

@@ -1,4 +1,4 @@
-"""Training rows as positions, ready for a device."""
+"""The input of a learner: the training rows, their vocabularies, a seed and a device."""
 
 import math
 from dataclasses import dataclass, field
@@ -21,10 +21,11 @@ from unskew.training.workers import Workers
 
 @dataclass(frozen=True, eq=False)
 class ShardedProblem:
-    """The same as a `LogProblem`, with the log in shards of users that may be elsewhere."""
+    """A `LogProblem` whose log is in shards of users, which other processes may hold."""
 
     log: Shards
     rows: int
+    """The number of logged rows."""
     users: Vocabulary
     items: Vocabulary
     positive: Threshold | None
@@ -36,13 +37,17 @@ class ShardedProblem:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of users and of items."""
         return len(self.users), len(self.items)
 
 
 @dataclass(frozen=True, eq=False)
 class LogProblem:
+    """Everything that a learner may read, for a log in memory."""
+
     log: Interactions
     random: Interactions | None
+    """The rows that were exposed at random, if the method may train on them."""
     validation: Interactions | None
     profile: LogProfile
     seed: int
@@ -52,96 +57,122 @@ class LogProblem:
 
     @property
     def rows(self) -> int:
+        """The number of logged rows."""
         return len(self.log)
 
     @property
     def positive(self) -> Threshold | None:
+        """The rule that makes a label positive, or None for ratings."""
         return self.log.positive
-
-    def sharded(self, columns: dict[str, np.ndarray]) -> "ShardedProblem":
-        """The log with these columns beside its labels, for the threads of this process."""
-        users, items = self.users.encode(self.log.users), self.items.encode(self.log.items)
-        rows = Rows(users, items, columns | {"label": self.log.labels})
-        runs = runs_of(np.bincount(users, minlength=len(self.users)))
-        log = Shards.of(Workers(), [rows], runs, len(self.items))
-        given = self.positive, self.random, self.context, self.seed, self.device, self.checkpoints
-        return ShardedProblem(log, self.rows, self.users, self.items, *given)
 
     @cached_property
     def users(self) -> Vocabulary:
-        return Vocabulary.of(*(part.users for part in self._parts))
+        return Vocabulary.of(*(part.users for part in self._training_parts))
 
     @cached_property
     def items(self) -> Vocabulary:
-        return Vocabulary.of(*(part.items for part in self._parts))
+        return Vocabulary.of(*(part.items for part in self._training_parts))
 
     @property
-    def _parts(self) -> list[Interactions]:
+    def _training_parts(self) -> list[Interactions]:
         parts = self.log, self.random, self.context.unclicked, self.context.unexamined
         return [part for part in parts if part]
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of users and of items."""
         return len(self.users), len(self.items)
 
     @property
     def size(self) -> str:
-        return "{:,} rows, {:,} users and {:,} items".format(self.rows, *self.shape)
+        """The problem's size in words, for messages."""
+        n_users, n_items = self.shape
+        return f"{self.rows:,} rows, {n_users:,} users and {n_items:,} items"
 
     def generator(self) -> torch.Generator:
-        """Always on the CPU, so that a seed gives the same start on every device."""
+        """Make a seeded generator. It is on the CPU, so that every device gets the same start."""
         return torch.Generator().manual_seed(self.seed)
+
+    def sharded(self, columns: dict[str, np.ndarray]) -> ShardedProblem:
+        """Cut the log, with these further columns, into shards for the threads of this process."""
+        users = self.users.encode(self.log.users)
+        items = self.items.encode(self.log.items)
+        rows = Rows(users, items, columns | {"label": self.log.labels})
+        runs = runs_of(np.bincount(users, minlength=len(self.users)))
+        return ShardedProblem(
+            log=Shards.of(Workers(), [rows], runs, len(self.items)),
+            rows=self.rows,
+            users=self.users,
+            items=self.items,
+            positive=self.positive,
+            random=self.random,
+            context=self.context,
+            seed=self.seed,
+            device=self.device,
+            checkpoints=self.checkpoints,
+        )
 
     def entries(
         self, rows: Interactions | None, by_item: bool = False, values: np.ndarray | None = None
     ) -> Entries | None:
-        """Those of `rows` whose ids are known, as a users × items matrix or its transpose.
+        """Put rows on the device as a sparse users × items matrix, or as its transpose.
 
-        The entries hold the rows' targets, or else `values`.
+        The entries hold `values`, which default to the rows' targets. Rows with an unknown id are
+        dropped, and the result is None if no row is left.
         """
         if rows is None:
             return None
-        users, items = self.users.encode(rows.users), self.items.encode(rows.items)
-        known = (users != UNKNOWN) & (items != UNKNOWN)
-        if not known.any():
+        users = self.users.encode(rows.users)
+        items = self.items.encode(rows.items)
+        is_known = (users != UNKNOWN) & (items != UNKNOWN)
+        if not is_known.any():
             return None
-        users, items, (n_users, n_items) = users[known], items[known], self.shape
+
+        users = users[is_known]
+        items = items[is_known]
+        n_users, n_items = self.shape
         if by_item:
             pattern, order = Pattern.of(items, users, (n_items, n_users), self.device)
         else:
             pattern, order = Pattern.of(users, items, (n_users, n_items), self.device)
-        values = (rows.targets if values is None else values)[known][order]
+
+        if values is None:
+            values = rows.targets
+        values = values[is_known][order]
         return Entries(pattern, torch.tensor(values, dtype=torch.float32, device=self.device))
 
     def logged(self, by_item: bool = False, values: np.ndarray | None = None) -> Entries:
+        """Return the `entries` of the log itself."""
         entries = self.entries(self.log, by_item, values)
         assert entries, "the vocabularies hold every logged id"
         return entries
 
     @cached_property
     def exposable(self) -> sparse.csr_array | None:
-        """The pairs that could have been logged. None stands for all of them."""
+        """The pairs that could have been logged. None stands for all pairs."""
         if self.context.unclicked is None:
             return None
         return self.matrix(self.log + self.context.unclicked)[:-1]
 
     @property
     def all_pairs(self) -> int:
-        """|D|"""
-        return math.prod(self.shape) if self.exposable is None else self.exposable.nnz
+        """The number of pairs that could have been logged, |D|."""
+        if self.exposable is None:
+            return math.prod(self.shape)
+        return self.exposable.nnz
 
     @property
     def density(self) -> float:
-        """|B| / |D|, kept off 0 and 1."""
+        """The share of those pairs that were logged, smoothed so that it is neither 0 nor 1."""
         return (self.seen.nnz + 0.5) / (self.all_pairs + 1)
 
     @cached_property
     def seen(self) -> sparse.csr_array:
-        """Who logged what, with an empty last row for unknown users."""
+        """The `matrix` of the log itself."""
         return self.matrix(self.log)
 
     def matrix(self, rows: Interactions) -> sparse.csr_array:
-        """Which pairs occur in `rows`, with an empty last row."""
+        """Mark the rows' pairs in a users × items matrix. Its last row, for UNKNOWN, is empty."""
         pairs = self.users.encode(rows.users), self.items.encode(rows.items)
         shape = len(self.users) + 1, len(self.items)
         return sparse.coo_array((np.ones(len(rows), np.bool_), pairs), shape).tocsr()

@@ -1,6 +1,6 @@
-"""What a trained recommender reduces to: arrays that score pairs without the training code.
+"""Scorers: the arrays of a trained recommender, which score pairs without the training code.
 
-Each kind is a module with a function `restored`, the inverse of its class's `stored`.
+Each kind of scorer has a module with a function `restored`, the inverse of its class's `stored`.
 """
 
 from collections.abc import Mapping
@@ -11,7 +11,8 @@ import numpy as np
 
 from unskew.logs.scorers.base import Scorer
 
-_MODULES = {
+# Imported on demand, so that loading a model imports only the code that it needs.
+_MODULE_BY_KIND = {
     "product": "unskew.logs.scorers.product",
     "blend": "unskew.logs.scorers.blend",
     "levels": "unskew.logs.methods.rating.nade_scorer",
@@ -21,4 +22,6 @@ _MODULES = {
 
 
 def restored(metadata: Mapping[str, Any], arrays: dict[str, np.ndarray]) -> Scorer:
-    return import_module(_MODULES[metadata.get("scorer", "product")]).restored(metadata, arrays)
+    """Rebuild a stored scorer of any kind."""
+    kind = metadata.get("scorer", "product")
+    return import_module(_MODULE_BY_KIND[kind]).restored(metadata, arrays)

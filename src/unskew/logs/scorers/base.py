@@ -1,4 +1,4 @@
-"""What every scorer does."""
+"""The interfaces of scorers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -14,30 +14,34 @@ if TYPE_CHECKING:
     from unskew.logs.data.interactions import Interactions
 
 Ranker: TypeAlias = Callable[[np.ndarray, "Tensor"], "Tensor"]
-"""Takes some users and a users × items buffer. Gives numbers that rank each user's items."""
+"""Maps users and a users × items buffer to values that rank each user's items as the scores do."""
 Ordering: TypeAlias = Callable[[np.ndarray], np.ndarray]
-"""The same with arrays. Its result is the caller's to change."""
+"""A `Ranker` for NumPy, which needs no buffer. The caller may overwrite its result."""
+
+_MAX_USERS_FOR_ITEMS_FIRST = 32
 
 
-def inner_products(users: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """Users × items. For a few users, BLAS is three times as fast with the items on the left."""
-    few = 1 < len(users) <= 32
-    return np.ascontiguousarray((items @ users.T).T if few else users @ items.T)
+def inner_products(user_vectors: np.ndarray, item_vectors: np.ndarray) -> np.ndarray:
+    """Return the users × items matrix of inner products, in C order."""
+    # For a few users, BLAS is three times as fast with the items on the left.
+    if 1 < len(user_vectors) <= _MAX_USERS_FOR_ITEMS_FIRST:
+        return np.ascontiguousarray((item_vectors @ user_vectors.T).T)
+    return np.ascontiguousarray(user_vectors @ item_vectors.T)
 
 
 class Scorer(ABC):
-    """Users and items are positions. UNKNOWN (−1) stands for an id that training did not see."""
+    """Scores users and items by position. UNKNOWN (−1) is any id that training did not see."""
 
     @abstractmethod
     def __call__(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """Each pair's score."""
+        """Score each pair of a user and an item."""
 
     @abstractmethod
     def ranker(self, items: np.ndarray) -> Ranker:
-        """Does once whatever every block of users shares."""
+        """Prepare to rank these items, doing once the work that all blocks of users share."""
 
     def ordering(self, items: np.ndarray) -> Ordering:
-        """`items` are distinct and ascending."""
+        """Prepare to rank these items with NumPy. They must be distinct and ascending."""
         import torch  # scoring pairs does without it
 
         rank = self.ranker(items)
@@ -45,15 +49,15 @@ class Scorer(ABC):
 
     @abstractmethod
     def stored(self) -> Stored:
-        """The metadata names this kind under `scorer`."""
+        """Return metadata and arrays. The metadata names the kind of scorer under `scorer`."""
 
     def vectors(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """Of all users and all items, if their inner products rank as the scores do."""
+        """Return user and item vectors whose inner products rank as the scores do, if any exist."""
         return None
 
     @property
     def leading(self) -> "Scorer":
-        """Itself or, of a blend, the member that may give intervals and fold in users."""
+        """The member of a blend that gives intervals and folds in users, or else this scorer."""
         return self
 
 
@@ -62,48 +66,52 @@ class Adjustable(Scorer):
 
     @abstractmethod
     def logits(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """What calibration starts from."""
+        """Return each pair's value before the link function, which is the input of calibration."""
 
     @abstractmethod
     def calibrated(self, slope: float, intercept: float) -> Self:
-        """With σ(slope · logits + intercept) as its score."""
+        """Return a copy whose score is σ(slope · logit + intercept)."""
 
     @abstractmethod
     def grid(self, items: np.ndarray) -> Ranker:
-        """A ranker whose numbers are the scores themselves."""
+        """Return a ranker whose values are the scores themselves."""
 
 
 class FromHistories(Scorer):
-    """A scorer that reads a user's rows when asked, and so takes new ones at once."""
+    """A scorer that reads a user's history at query time, so new rows need no training."""
 
     @property
     @abstractmethod
-    def is_a_blend(self) -> bool: ...
+    def is_a_blend(self) -> bool:
+        """Whether `auto` built it, in which case it gives intervals."""
 
     @abstractmethod
-    def adding(
-        self, earlier: np.ndarray, users: np.ndarray, items: np.ndarray, rows: "Interactions"
+    def with_new_rows(
+        self, old_positions: np.ndarray, users: np.ndarray, items: np.ndarray, rows: "Interactions"
     ) -> Self:
-        """For these rows' users alone. `earlier` gives each one's present position, if any."""
+        """Return a scorer of these rows' users alone, with the rows appended to their histories.
+
+        `old_positions` has each such user's position in this scorer, or UNKNOWN.
+        """
 
     @abstractmethod
-    def linked(self, logits: np.ndarray) -> np.ndarray:
-        """The scores, from the numbers of its `ordering`."""
+    def apply_link(self, logits: np.ndarray) -> np.ndarray:
+        """Turn the values of `ordering` into scores."""
 
     @abstractmethod
-    def untouched(self, users: np.ndarray) -> np.ndarray:
-        """Users × items: the scores before any re-ranking."""
+    def scores_before_reranking(self, users: np.ndarray) -> np.ndarray:
+        """Return the first-stage scores, of shape users × all items."""
 
     @abstractmethod
-    def likeness(self, items: np.ndarray) -> np.ndarray:
-        """These items × all items: the scores for a user who has only that one."""
+    def item_similarities(self, items: np.ndarray) -> np.ndarray:
+        """Return, for each of these items, all items' scores for a user who has only that one."""
 
     @abstractmethod
-    def reasons(self, users: np.ndarray, lists: np.ndarray) -> np.ndarray:
-        """For each place of each user's list, their item that adds most to its score, or −1."""
+    def explain(self, users: np.ndarray, lists: np.ndarray) -> np.ndarray:
+        """Return, for each listed item, the history item that adds most to its score, or −1."""
 
     @abstractmethod
     def interval(
         self, users: np.ndarray, items: np.ndarray, around: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Where each pair's score stays in 90% of resamples of the user's rows."""
+        """Return the bounds that each score stays within in 90% of resamples of the history."""

@@ -1,4 +1,4 @@
-"""The scorer of `auto`: a weighted mean of other scorers."""
+"""The scorer of `auto` for labels: a weighted mean of other scorers."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,65 +17,83 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class WeightedScorer:
+    """A member of a blend."""
+
     scorer: Adjustable
     weight: float
     users: np.ndarray
-    """Its own position for each of the blend's users, and then UNKNOWN."""
+    """The member's position for each of the blend's users, followed by UNKNOWN."""
     items: np.ndarray
+    """The same for items."""
+
+    def __call__(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Score pairs that are given in the blend's positions. The weight is not applied."""
+        return self.scorer(self.users[users], self.items[items])
 
 
 @dataclass(frozen=True, eq=False)
 class BlendedScorer(Scorer):
-    """The first member has the blend's own positions, and alone scores ids known by features."""
+    """A weighted mean of scorers, in the positions of the first.
+
+    Ids that are known only by their features are scored by the first member alone.
+    """
 
     members: Sequence[WeightedScorer]
     trained: Sequence[int]
-    """How many users and items come before those."""
+    """The numbers of users and of items that have training rows. They come first."""
 
     @property
     def leading(self) -> Scorer:
         return self.members[0].scorer
 
     def __call__(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        scores = [m.scorer(m.users[users], m.items[items]) for m in self.members]
-        blended = sum(m.weight * own for m, own in zip(self.members, scores, strict=True))
-        described = (users >= self.trained[0]) | (items >= self.trained[1])
+        by_member = [member(users, items) for member in self.members]
+        mean = sum(
+            member.weight * scores for member, scores in zip(self.members, by_member, strict=True)
+        )
+        is_cold = (users >= self.trained[0]) | (items >= self.trained[1])
+        blended = np.where(is_cold, by_member[0], mean)
         # Rounding must not carry a mean of scores past the highest or the lowest of them.
-        return np.where(described, scores[0], blended).clip(np.min(scores, 0), np.max(scores, 0))
+        return blended.clip(np.min(by_member, 0), np.max(by_member, 0))
 
     def ranker(self, items: np.ndarray) -> Ranker:
         import torch
 
         grids = [member.scorer.grid(member.items[items]) for member in self.members]
-        described = torch.from_numpy(items >= self.trained[1])
+        is_cold_item = torch.from_numpy(items >= self.trained[1])
 
         def rank(users: np.ndarray, buffer: "Tensor") -> "Tensor":
-            first = grids[0](users, buffer).clone()
-            total = self.members[0].weight * first
+            leading_scores = grids[0](users, buffer).clone()
+            mean = self.members[0].weight * leading_scores
             for member, grid in zip(self.members[1:], grids[1:], strict=True):
-                total.add_(grid(member.users[users], buffer), alpha=member.weight)
-            alone = torch.from_numpy(users >= self.trained[0])[:, None] | described
-            return torch.where(alone, first, total, out=buffer)
+                mean.add_(grid(member.users[users], buffer), alpha=member.weight)
+            is_cold = torch.from_numpy(users >= self.trained[0])[:, None] | is_cold_item
+            return torch.where(is_cold, leading_scores, mean, out=buffer)
 
         return rank
 
     def stored(self) -> Stored:
-        metadata: list[dict[str, Any]] = []
+        members: list[dict[str, Any]] = []
         arrays: dict[str, np.ndarray] = {}
-        for n, member in enumerate(self.members):
-            own, weights = member.scorer.stored()
-            metadata.append(own | {"weight": member.weight})
-            arrays |= storage.grouped(str(n), weights)
-            arrays |= {f"users.{n}": member.users, f"items.{n}": member.items}
-        return {"scorer": "blend", "members": metadata, "trained": self.trained}, arrays
+        for index, member in enumerate(self.members):
+            member_metadata, member_arrays = member.scorer.stored()
+            members.append(member_metadata | {"weight": member.weight})
+            arrays |= storage.grouped(str(index), member_arrays)
+            arrays[f"users.{index}"] = member.users
+            arrays[f"items.{index}"] = member.items
+        return {"scorer": "blend", "members": members, "trained": self.trained}, arrays
 
 
 def restored(metadata: Mapping[str, Any], arrays: dict[str, np.ndarray]) -> BlendedScorer:
     members = []
-    for n, own in enumerate(metadata["members"]):
-        scorer = scorers.restored(own, storage.under(str(n), arrays))
+    for index, member_metadata in enumerate(metadata["members"]):
+        scorer = scorers.restored(member_metadata, storage.under(str(index), arrays))
         assert isinstance(scorer, Adjustable)
-        members.append(
-            WeightedScorer(scorer, own["weight"], arrays[f"users.{n}"], arrays[f"items.{n}"])
+        member = WeightedScorer(
+            scorer=scorer,
+            weight=member_metadata["weight"],
+            users=arrays[f"users.{index}"],
+            items=arrays[f"items.{index}"],
         )
+        members.append(member)
     return BlendedScorer(members, metadata["trained"])

@@ -1,4 +1,4 @@
-"""Items' features as the user wrote them, to filter lists by and to show beside them."""
+"""The items' features as the user wrote them, to filter lists by and to show beside them."""
 
 import heapq
 import logging
@@ -17,107 +17,142 @@ from unskew.io.threshold import Threshold
 
 logger = logging.getLogger(__name__)
 
-_MOST_COLUMNS = 40
+_MAX_COLUMNS = 40
+_ROWS_TO_INFER_TYPE = 20
+_MAX_SUGGESTIONS = 30
 _SEPARATORS = re.compile(r"[|;,]")
 
 
 class ItemTable:
+    """A table of text cells, whose first column holds the items' ids."""
+
     def __init__(self, frame: pd.DataFrame) -> None:
-        """Its cells are text, and its first column holds the ids."""
         self._frame = frame.drop_duplicates(frame.columns[0])
         self._ids = pd.Index(self._frame.iloc[:, 0], dtype=object)
         self._indexes: dict[str, _FeatureIndex] = {}
 
     @classmethod
-    def kept(cls, frame: pd.DataFrame) -> Self:
-        """A wide table is mostly an embedding, which no one filters by. Its words come first."""
-        numeric = [np.isfinite(cells.parse(pd.Index(frame[name][:20]))[0]).all() for name in frame]
-        order = np.argsort([False, *numeric[1:]], kind="stable")
-        return cls(frame.iloc[:, np.sort(order[:_MOST_COLUMNS])].rename(columns=str))
+    def from_features(cls, frame: pd.DataFrame) -> Self:
+        """Keep a limited number of columns, and prefer text to numbers."""
+        # A wide table is mostly an embedding, which no one filters by.
+        is_numeric = [
+            np.isfinite(_as_numbers(frame[name][:_ROWS_TO_INFER_TYPE])).all() for name in frame
+        ]
+        is_numeric[0] = np.False_  # the ids always stay
+        columns = np.argsort(is_numeric, kind="stable")[:_MAX_COLUMNS]
+        return cls(frame.iloc[:, np.sort(columns)].rename(columns=str))
 
     def matching(self, where: Mapping[str, Any]) -> np.ndarray:
-        """The ids of the items that have, in every named column, one of its values.
+        """Return the ids of the items that have, in every named column, one of its values.
 
         A value such as `<20` is a bound, and every bound must hold.
         """
-        kept = np.ones(len(self._ids), np.bool_)
-        for name, wanted in where.items():
-            header = self._header(name)
+        is_match = np.ones(len(self._ids), np.bool_)
+        for name, values in where.items():
+            header = self._find_header(name)
             if header not in self._indexes:
                 self._indexes[header] = _FeatureIndex(self._frame[header])
-            values = wanted if is_list_like(wanted) else [wanted]
-            kept &= self._indexes[header].matching({str(value).strip() for value in values})
-        return self._ids[kept].to_numpy()
+            if not is_list_like(values):
+                values = [values]
+            is_match &= self._indexes[header].matching({str(value).strip() for value in values})
+        return self._ids[is_match].to_numpy()
 
-    def beside(self, lists: pd.DataFrame, ids: str, show: str | Sequence[str]) -> pd.DataFrame:
-        """The lists, with further columns about the items in their column `ids`."""
-        rows, added = self._ids.get_indexer(lists[ids]), {}
-        for header in map(self._header, show.split(",") if isinstance(show, str) else show):
-            values = np.where(rows >= 0, self._frame[header].to_numpy()[rows], "")
-            added[f"item_{header}" if header in lists else header] = values
-        return lists.assign(**added)
+    def beside(
+        self, lists: pd.DataFrame, id_column: str, show: str | Sequence[str]
+    ) -> pd.DataFrame:
+        """Add the features that `show` names to the lists, for the items in `id_column`."""
+        if isinstance(show, str):
+            show = show.split(",")
+        rows = self._ids.get_indexer(lists[id_column])
+        columns = {}
+        for header in map(self._find_header, show):
+            name = header
+            if header in lists:
+                name = f"item_{header}"
+            columns[name] = np.where(rows >= 0, self._frame[header].to_numpy()[rows], "")
+        return lists.assign(**columns)
 
     def stored(self) -> dict[str, np.ndarray]:
-        columns = enumerate(self._frame.items())
-        return {str(at): storage.pack_ids([name, *column]) for at, (name, column) in columns}
+        """Pack each column into one array, with its header first."""
+        return {
+            str(index): storage.pack_ids([header, *column])
+            for index, (header, column) in enumerate(self._frame.items())
+        }
 
     @classmethod
     def restored(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        columns = (storage.unpack_ids(arrays[str(at)]) for at in range(len(arrays)))
+        columns = (storage.unpack_ids(arrays[str(index)]) for index in range(len(arrays)))
         return cls(pd.DataFrame({column[0]: column[1:] for column in columns}, dtype=object))
 
-    def _header(self, name: str) -> str:
-        headers = {_plain(header): header for header in self._frame.columns[1:]}
-        if (plain := _plain(str(name))) not in headers:
+    def _find_header(self, name: str) -> str:
+        headers = {_normalise(header): header for header in self._frame.columns[1:]}
+        key = _normalise(str(name))
+        if key not in headers:
             raise ConfigError(
                 f"The items have no feature {name!r}. {suggest(name, headers.values())}"
             )
-        return headers[plain]
+        return headers[key]
 
 
 class _FeatureIndex:
-    """One column, parsed once, so that a filter costs little more than the rows that it finds."""
+    """An inverted index of one column, so that a filter costs little more than its matches."""
 
     def __init__(self, column: pd.Series) -> None:
         self._name = column.name
-        self._numbers = cells.parse(pd.Index(column))[0]
+        self._numbers = _as_numbers(column)
         self._has_numbers = bool(np.isfinite(self._numbers).any())
-        # A cell such as `Comedy|Horror` has each of its parts.
-        whole = column.map(_plain).reset_index(drop=True)
-        parts = pd.concat([whole, whole.str.split(_SEPARATORS).explode().str.strip()])
-        rows = parts.index.to_numpy()
-        self._rows = {str(part): rows[at] for part, at in parts.groupby(parts).indices.items()}
+
+        # A cell such as `Comedy|Horror` matches its whole text, and each of its parts.
+        texts = column.map(_normalise).reset_index(drop=True)
+        terms = pd.concat([texts, texts.str.split(_SEPARATORS).explode().str.strip()])
+        rows = terms.index.to_numpy()
+        self._rows_by_term = {
+            str(term): rows[entries] for term, entries in terms.groupby(terms).indices.items()
+        }
 
     def matching(self, values: set[str]) -> np.ndarray:
+        """Mark the rows that meet all the bounds among `values`, and equal any of the others."""
         # In a column of words, a text such as `<20` is a value like any other.
-        bounds = {value for value in values if self._has_numbers and value.startswith(("<", ">"))}
+        bounds = set()
+        if self._has_numbers:
+            bounds = {value for value in values if value.startswith(("<", ">"))}
+
         if bounds and bounds == values:
-            found = np.ones(len(self._numbers), np.bool_)
+            is_match = np.ones(len(self._numbers), np.bool_)
         else:
-            found = self._any_of(values - bounds)
+            is_match = self._equal_to_any(values - bounds)
         for bound in bounds:
-            within = Threshold.parse(bound)(self._numbers)
-            within[self._rows.get(_plain(bound), [])] = True
-            found &= within
-        return found
+            meets_bound = Threshold.parse(bound)(self._numbers)
+            meets_bound[self._rows_by_term.get(_normalise(bound), [])] = True  # the same text
+            is_match &= meets_bound
+        return is_match
 
-    def _any_of(self, values: set[str]) -> np.ndarray:
-        """Numbers compare as numbers."""
-        found = np.zeros(len(self._numbers), np.bool_)
-        others = []
+    def _equal_to_any(self, values: set[str]) -> np.ndarray:
+        """Match values as text, and those that match no text as numbers."""
+        is_match = np.zeros(len(self._numbers), np.bool_)
+        unmatched = []
         for value in values:
-            if _plain(value) in self._rows:
-                found[self._rows[_plain(value)]] = True
+            if _normalise(value) in self._rows_by_term:
+                is_match[self._rows_by_term[_normalise(value)]] = True
             else:
-                others.append(value)
-        if others and not self._has_numbers:
-            common = heapq.nlargest(30, self._rows, key=lambda part: len(self._rows[part]))
-            hint = suggest(_plain(min(others)), common)
-            logger.warning("No item has the %s %.80r. %s", self._name, min(others), hint)
-        elif others:
-            found |= np.isin(self._numbers, cells.parse(pd.Index(others))[0])
-        return found
+                unmatched.append(value)
+
+        if unmatched and self._has_numbers:
+            is_match |= np.isin(self._numbers, _as_numbers(unmatched))
+        elif unmatched:
+            self._warn_of_unknown(min(unmatched))
+        return is_match
+
+    def _warn_of_unknown(self, value: str) -> None:
+        rows = self._rows_by_term
+        common_terms = heapq.nlargest(_MAX_SUGGESTIONS, rows, key=lambda term: len(rows[term]))
+        hint = suggest(_normalise(value), common_terms)
+        logger.warning("No item has the %s %.80r. %s", self._name, value, hint)
 
 
-def _plain(text: str) -> str:
+def _as_numbers(texts: pd.Series | list[str]) -> np.ndarray:
+    return cells.parse(pd.Index(texts))[0]
+
+
+def _normalise(text: str) -> str:
     return text.strip().casefold()

@@ -74,7 +74,7 @@ def top_lists(
         pairs = positions(scores.users, ids)[list_index], positions(scores.items, listed_ids)
     if same_scorer and isinstance(order.scorer, FromHistories):
         # Scoring the pairs afresh would compute each user's whole row again.
-        values = order.scorer.linked(rank_values[list_index, place].astype(np.float64))
+        values = order.scorer.apply_link(rank_values[list_index, place].astype(np.float64))
     else:
         values = scores.scorer(*pairs).astype(np.float64)
 
@@ -86,9 +86,9 @@ def top_lists(
         "fallback": scores.lacks_rows(*pairs),
     }
     if options.explain:
-        from unskew.logs.serving.vectors import reasons
+        from unskew.logs.serving.vectors import explain
 
-        causes = reasons(order, users, top_items)[list_index, place]
+        causes = explain(order, users, top_items)[list_index, place]
         columns["because"] = np.append(item_ids, np.array([None]))[causes]  # -1 picks the None
     return columns, list_index
 

@@ -55,7 +55,9 @@ def _score(
     if interval:
         source = ranking.scorer
         if not (isinstance(source, FromHistories) and source.is_a_blend):
-            source = ranking.posterior(f"A model of {parts.record.method} gives no intervals")
+            source = ranking.require_posterior(
+                f"A model of {parts.record.method} gives no intervals"
+            )
         result["low"], result["high"] = source.interval(users, items, around=result["score"])
     return result
 
@@ -71,7 +73,7 @@ def _rescore_with_history(
     """Overwrite the results of the users who have new rows."""
     new = inputs.read_new_rows(parts, history, user_ids.unique().tolist())
     if new.rows:
-        folded_in = parts.scores.adding(new.rows, parts.record.method)
+        folded_in = parts.scores.with_new_rows(new.rows, parts.record.method)
         has_history = folded_in.users.encode(user_ids) != UNKNOWN
         rescored = _score(parts, folded_in, user_ids[has_history], item_ids[has_history], interval)
         for name, values in rescored.items():

@@ -1,8 +1,8 @@
-"""A scorer with its ids and with who logged what: all that it takes to list items."""
+"""A scorer with its ids and its users' logged items, which is all that it takes to list items."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -16,105 +16,145 @@ from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.methods.bayes.posterior import Posterior
 from unskew.logs.methods.bayes.updated_blend import UpdatedBlend
-from unskew.logs.scorers.base import FromHistories, Ordering, Scorer
+from unskew.logs.scorers.base import FromHistories, Scorer
 from unskew.logs.scorers.blend import BlendedScorer
+
+if TYPE_CHECKING:
+    from unskew.logs.scorers.top_k import TopK
 
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
+    """Ranks items for users. Its methods take and return positions in its vocabularies."""
+
     users: Vocabulary
     items: Vocabulary
     scorer: Scorer
     seen: sparse.csr_array
-    """With an empty last row for unknown users."""
+    """The logged pairs, as users × items with an empty last row for unknown users."""
     trained: tuple[int, int]
-    """How many users and items have rows. They come first."""
-    of_training: "Ranking | None" = None
-    """If this one is only of users with new rows: the one that they were added to."""
+    """The numbers of users and of items that have rows. They come first."""
+    parent: "Ranking | None" = None
+    """The ranking that `with_new_rows` made this one from."""
+
+    @property
+    def described(self) -> tuple[int, int]:
+        """The numbers of users and of items that are known only by their features."""
+        return len(self.users) - self.trained[0], len(self.items) - self.trained[1]
 
     def lacks_rows(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        unknown = (users == UNKNOWN) | (items == UNKNOWN)
-        return unknown | (users >= self.trained[0]) | (items >= self.trained[1])
+        """Tell for each pair whether its user or its item has no rows."""
+        is_unknown = (users == UNKNOWN) | (items == UNKNOWN)
+        return is_unknown | (users >= self.trained[0]) | (items >= self.trained[1])
 
     def best(
         self,
         users: np.ndarray,
         k: int,
         candidates: np.ndarray | None,
-        barred: sparse.csr_array | None,
-        rows: np.ndarray,
+        excluded: sparse.csr_array | None,
+        excluded_rows: np.ndarray,
         device: str = "cpu",
         allowed: Callable[[slice], np.ndarray] | None = None,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Users × their best items, with −1 where they run out, and the numbers that rank them.
+    ) -> "TopK":
+        """List each user's `k` best items among `candidates`, with the values that rank them.
 
-        `rows` gives each user's row of `barred`. `allowed` gives some users × all items, true
-        where an item may be listed, and keeps the work on the CPU.
+        `excluded_rows` has each user's row of `excluded`. `allowed` maps a block of `users` to a
+        mask of shape block × all items, and keeps the work on the CPU.
         """
-        from unskew.logs.scorers.kernels import bar, by_blocks, top  # pairs need no Numba
+        # Scoring pairs needs no Numba, which is slow to import.
+        from unskew.logs.scorers.kernels import by_blocks
+        from unskew.logs.scorers.top_k import Exclusions, TopK, top_k
 
-        items = np.arange(len(self.items)) if candidates is None else candidates
-        if device != "cpu" and allowed is None:  # only then is torch imported
-            from unskew.kernels import arrays
-            from unskew.logs.serving import batched
-            from unskew.training.hardware import resolve_device
+        items = candidates
+        if items is None:
+            items = np.arange(len(self.items))
+        if device != "cpu" and allowed is None:
+            from unskew.logs.serving.batched import top_k_on_gpu  # imports torch
 
-            there = arrays.as_tensors(resolve_device(device))
-            if there and (found := batched.best(self.scorer, users, k, items, barred, rows, there)):
-                return found
-        if barred is not None and candidates is not None:
-            barred, rows = barred[rows][:, candidates], np.arange(len(rows))
-        order = self.ordering(items)
+            lists = top_k_on_gpu(self.scorer, users, k, items, excluded, excluded_rows, device)
+            if lists is not None:
+                return lists
 
-        def some(block: slice) -> tuple[np.ndarray, np.ndarray]:
-            numbers = order(users[block])
-            if barred is not None:
-                bar(numbers, barred.indptr, barred.indices, rows[block])
+        if excluded is not None and candidates is not None:
+            excluded = excluded[excluded_rows][:, candidates]
+            excluded_rows = np.arange(len(excluded_rows))
+        order = self.scorer.ordering(items)
+
+        def rank_block(block: slice) -> TopK:
+            values = order(users[block])
             if allowed is not None:
-                numbers[~allowed(block)[:, items]] = -np.inf
-            best = top(numbers, k)
-            theirs = numbers[np.arange(len(best))[:, None], best]
-            return np.where(best >= 0, items[best], -1), theirs
+                values[~allowed(block)[:, items]] = -np.inf
+            exclusions = None
+            if excluded is not None:
+                exclusions = Exclusions(excluded.indptr, excluded.indices, excluded_rows[block])
+            columns, top_values = top_k(values, k, exclusions)
+            return TopK(np.where(columns >= 0, items[columns], -1), top_values)
 
-        over_all_items = isinstance(self.scorer, FromHistories) or allowed is not None
-        width = len(self.items if over_all_items else items)
-        best, numbers = zip(*by_blocks(some, len(users), width), strict=True)
-        return np.concatenate(best), np.concatenate(numbers)
+        # The size of a block depends on how many columns it holds in memory.
+        n_columns = len(items)
+        if isinstance(self.scorer, FromHistories) or allowed is not None:
+            n_columns = len(self.items)
+        return TopK.concatenate(by_blocks(rank_block, len(users), n_columns))
 
-    def ordering(self, items: np.ndarray) -> Ordering:
-        scorer = self.scorer.mean if isinstance(self.scorer, Posterior) else self.scorer
-        return scorer.ordering(items)
+    def require_posterior(self, refusal: str) -> Posterior:
+        """Return the scorer's posterior. If it has none, raise an error that starts `refusal`."""
+        posterior = self.scorer.leading
+        if not isinstance(posterior, Posterior):
+            raise ConfigError(f"{refusal}. Fit one with bayes or auto.")
+        return posterior
 
-    def posterior(self, lacking: str) -> Posterior:
-        if isinstance(posterior := self.scorer.leading, Posterior):
-            return posterior
-        raise ConfigError(f"{lacking}. Fit one with bayes or auto.")
+    def with_new_rows(
+        self, rows: Interactions, method: str, users: Vocabulary | None = None
+    ) -> Self:
+        """Return a ranking of `users` alone, who default to those of the rows.
 
-    def adding(self, rows: Interactions, method: str, users: Vocabulary | None = None) -> Self:
-        """The ranking of these rows' users alone, or of `users`. Its items must all be known.
-
-        A user's rows follow those that they had in training.
+        A user's new rows follow those that they had in training. All items must be known.
         """
         if users is None:
             users = Vocabulary.of(rows.users)
-        earlier = self.users.encode(as_ids(users.ids))
-        pairs = users.encode(rows.users), self.items.encode(rows.items)
-        logged = self.seen[np.append(earlier, UNKNOWN)]
-        if isinstance(self.scorer, FromHistories):
-            scorer: Scorer = self.scorer.adding(earlier, *pairs, rows)
-        else:
-            posterior = self.posterior(f"A model of {method} cannot add users from a history")
-            from unskew.logs.methods.bayes.fold_in import folded
+        old_positions = self.users.encode(as_ids(users.ids))
+        row_users = users.encode(rows.users)
+        row_items = self.items.encode(rows.items)
+        seen_in_training = self.seen[np.append(old_positions, UNKNOWN)]
 
-            scorer = after = folded(posterior, earlier, *pairs, rows, logged[:-1])
-            trained = np.where(earlier < self.trained[0], earlier, UNKNOWN)
-            if isinstance(self.scorer, BlendedScorer) and (trained != UNKNOWN).any():
-                probabilities = rows.positive is not None
-                scorer = UpdatedBlend(self.scorer, posterior, after, trained, probabilities)
-        shape = len(users) + 1, len(self.items)
-        seen = sparse.coo_array((np.ones(len(rows), np.bool_), pairs), shape).tocsr()
-        counts = len(users), self.trained[1]
-        return type(self)(users, self.items, scorer, seen + logged, counts, of_training=self)
+        scorer: Scorer
+        if isinstance(self.scorer, FromHistories):
+            scorer = self.scorer.with_new_rows(old_positions, row_users, row_items, rows)
+        else:
+            before = self.require_posterior(f"A model of {method} cannot add users from a history")
+            from unskew.logs.methods.bayes.fold_in import fold_in  # imports Numba
+
+            after = fold_in(
+                before, old_positions, row_users, row_items, rows, seen_in_training[:-1]
+            )
+            scorer = self._follow_posterior(before, after, old_positions, rows)
+
+        entries = np.ones(len(rows), np.bool_), (row_users, row_items)
+        newly_seen = sparse.coo_array(entries, (len(users) + 1, len(self.items))).tocsr()
+        return type(self)(
+            users=users,
+            items=self.items,
+            scorer=scorer,
+            seen=newly_seen + seen_in_training,
+            trained=(len(users), self.trained[1]),
+            parent=self,
+        )
+
+    def _follow_posterior(
+        self, before: Posterior, after: Posterior, old_positions: np.ndarray, rows: Interactions
+    ) -> Scorer:
+        """Move a blend's scores with its posterior's, for the users that it was trained on."""
+        trained_positions = np.where(old_positions < self.trained[0], old_positions, UNKNOWN)
+        if not isinstance(self.scorer, BlendedScorer) or (trained_positions == UNKNOWN).all():
+            return after
+        return UpdatedBlend(
+            blend=self.scorer,
+            before=before,
+            after=after,
+            old_positions=trained_positions,
+            probabilities=rows.positive is not None,
+        )
 
     def stored(self) -> Stored:
         metadata, arrays = self.scorer.stored()
@@ -136,11 +176,10 @@ class Ranking:
         seen = sparse.csr_array(
             (entries, arrays["seen.items"], arrays["seen.starts"]), (len(users) + 1, len(items))
         )
-        scorer = scorers.restored(metadata, storage.under("scorer", arrays))
-        trained = len(users) - described[0], len(items) - described[1]
-        return cls(users, items, scorer, seen, trained)
-
-    @property
-    def described(self) -> tuple[int, int]:
-        """How many of the last users, and of the last items, are known by their features alone."""
-        return len(self.users) - self.trained[0], len(self.items) - self.trained[1]
+        return cls(
+            users=users,
+            items=items,
+            scorer=scorers.restored(metadata, storage.under("scorer", arrays)),
+            seen=seen,
+            trained=(len(users) - described[0], len(items) - described[1]),
+        )

@@ -79,12 +79,12 @@ def _with_new_rows(
 ) -> pd.DataFrame:
     """List items for users of whom some have new rows, and so are folded in."""
     record = parts.record
-    new_order = new_scores = parts.scores.adding(rows, record.method)
+    new_order = new_scores = parts.scores.with_new_rows(rows, record.method)
     if parts.order:
         rows = rows[parts.order.items.encode(rows.items) != UNKNOWN]
         if rows.positive is None and record.picks_positive:
             rows = replace(rows, positive=Threshold.parse(record.picks_positive))
-        new_order = parts.order.adding(rows, record.method, new_scores.users)
+        new_order = parts.order.with_new_rows(rows, record.method, new_scores.users)
 
     has_history = positions(new_scores.users, ids) != UNKNOWN
     frames = []
@@ -108,7 +108,7 @@ def _requests_in(parts: RecommenderParts, users: Ids | None) -> Source | None:
     """A table of users is one of requests if it has any context column."""
     if users is None or not parts.reads_requests:
         return None
-    source = selection_of(parts).table_in(users, "user", "--users")
+    source = selection_of(parts).as_source(users, "user", "--users")
     if parts.anonymous and source is None:
         raise ConfigError("This model knows no users. Give a table of requests with their context.")
     if parts.anonymous or source is None:
@@ -156,7 +156,7 @@ def _lists_by_request(
         new = inputs.read_new_rows(parts, history, ids.unique().tolist())
     groups = [(parts.scores, np.ones(len(ids), np.bool_))]
     if new and new.rows:
-        folded_in = parts.scores.adding(new.rows, parts.record.method)
+        folded_in = parts.scores.with_new_rows(new.rows, parts.record.method)
         has_history = folded_in.users.encode(ids) != UNKNOWN
         groups = [(folded_in, has_history), (parts.scores, ~has_history)]
 

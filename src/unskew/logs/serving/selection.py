@@ -1,4 +1,4 @@
-"""The users or items that a caller names: as ids, in a table, or in a file."""
+"""Read the users or items that a caller names: as ids, in a table, or in a file."""
 
 import glob
 import logging
@@ -23,92 +23,115 @@ logger = logging.getLogger(__name__)
 
 Ids: TypeAlias = Iterable[object] | Source
 
+_OTHER_ROLE = {"user": "item", "item": "user"}
+_PATH_CHARACTERS = re.compile(r"[./\\*]")
+
 
 @dataclass(frozen=True, eq=False)
 class ItemsByUser:
+    """A set of items for each of some users."""
+
     users: pd.Index
     matrix: sparse.csr_array
     """Users × the model's items, with an empty last row for users who are not named."""
 
     @classmethod
     def of(cls, users: pd.Categorical, items: np.ndarray, n_items: int) -> Self:
-        named = Vocabulary.of(users)
-        known = items != UNKNOWN
-        pairs = named.encode(users)[known], items[known]
-        entries = np.ones(known.sum(), np.bool_)
-        matrix = sparse.coo_array((entries, pairs), (len(named) + 1, n_items))
-        return cls(named.ids, matrix.tocsr())
+        """Group item positions by user id. A user whose items are all UNKNOWN gets an empty set."""
+        vocabulary = Vocabulary.of(users)
+        is_known = items != UNKNOWN
+        pairs = vocabulary.encode(users)[is_known], items[is_known]
+        entries = np.ones(is_known.sum(), np.bool_)
+        matrix = sparse.coo_array((entries, pairs), (len(vocabulary) + 1, n_items))
+        return cls(vocabulary.ids, matrix.tocsr())
 
     def rows_of(self, ids: np.ndarray) -> np.ndarray:
-        """Each id's row, or UNKNOWN."""
+        """Return each user's row of the matrix, or UNKNOWN."""
         return places_in(self.users, pd.Index(ids, dtype=object))
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """Reads the arguments of one model's `recommend` and `similar`."""
+    """Reads the arguments of one model's `recommend` and `similar`.
+
+    Each `option` is the flag, such as `--items`, by which messages name the argument.
+    """
 
     columns: Mapping[str, Column]
-    """As in training."""
+    """The column of each role in the training log."""
     known_users: Vocabulary
     known_items: Vocabulary
 
-    def users(self, given: Ids) -> np.ndarray:
-        source = self.table_in(given, "user", "--users")
+    def users(self, argument: Ids) -> np.ndarray:
+        """Return the users' ids, known or not."""
+        source = self.as_source(argument, "user", "--users")
         if source is None:
-            return listed(given, "--users")
-        return np.asarray(self._ids_in(source, "user"), object)
+            return _as_id_array(argument, "--users")
+        return np.asarray(self._read_ids(source, "user"), object)
 
-    def items(self, given: Ids, option: str) -> np.ndarray:
-        """The positions of those that the model knows, in their order."""
-        source = self.table_in(given, "item", option)
+    def items(self, argument: Ids, option: str) -> np.ndarray:
+        """Return the positions of the items that the model knows, in the order given."""
+        source = self.as_source(argument, "item", option)
         if source is None:
-            ids = pd.unique(listed(given, option))
-            found = self.known_items.ids.get_indexer(ids)
+            ids = pd.unique(_as_id_array(argument, option))
+            positions = self.known_items.ids.get_indexer(ids)
         else:
-            found = self.known_items.encode(self._ids_in(source, "item"))
-        _check_known(found, source, option)
-        return found[found != UNKNOWN]
+            positions = self.known_items.encode(self._read_ids(source, "item"))
+        _report_unknown_items(positions, source, option)
+        return positions[positions != UNKNOWN]
 
-    def items_by_user(self, given: Ids, option: str) -> np.ndarray | ItemsByUser:
-        """As `items`, unless a table says whose each row is."""
-        source = self.table_in(given, "item", option)
+    def items_by_user(self, argument: Ids, option: str) -> np.ndarray | ItemsByUser:
+        """Return each user's items if a table has a user column, and otherwise `items`."""
+        source = self.as_source(argument, "item", option)
         if source is None:
-            return self.items(given, option)
-        top = first_rows(source)
-        wanted = {role: self._column(top, role) for role in ("user", "item")}
-        # With no user column, one column of ids needs no header.
-        if top.shape[1] == 1 or (wanted["user"] not in top and sum(map(bool, top)) == 1):
+            return self.items(argument, option)
+
+        preview = first_rows(source)
+        columns = {role: self._find_column(preview, role) for role in ("user", "item")}
+        # With no user column, one column of ids needs no header. An index column has a blank one.
+        n_named_columns = sum(bool(header) for header in preview)
+        if preview.shape[1] == 1 or (columns["user"] not in preview and n_named_columns == 1):
             return self.items(source, option)
-        if isinstance(wanted["user"], int) and not isinstance(wanted["item"], int):
-            wanted["user"] = "user"
-        table = read_table(source, wanted, optional=["user"]).complete_in("item")
+        # If the items were found by their header, a column number from training does not apply.
+        if isinstance(columns["user"], int) and not isinstance(columns["item"], int):
+            columns["user"] = "user"
+
+        table = read_table(source, columns, optional=["user"]).complete_in("item")
         items = self.known_items.encode(table.ids("item"))
-        _check_known(items, source, option)
+        _report_unknown_items(items, source, option)
         if "user" not in table.columns:
-            self._refuse_unnamed_users(top.drop(columns=wanted["item"], errors="ignore"), option)
+            other_columns = preview.drop(columns=columns["item"], errors="ignore")
+            self._refuse_unnamed_users(other_columns, option)
             return items[items != UNKNOWN]
+
         table.refuse("user", table.gaps("user"), "the user whom the row is for")
         users = table.ids("user")
-        if isinstance(wanted["user"], int) and _none_known(self.known_users.encode(users)):
+        if isinstance(columns["user"], int) and _all_unknown(self.known_users.encode(users)):
             raise DataError(
-                f"{table.origin}: column {wanted['user']} held the user in training, and has no "
+                f"{table.origin}: column {columns['user']} held the user in training, and has no "
                 f"known user here. To apply {option} to everyone, keep only the item column."
             )
         return ItemsByUser.of(users, items, len(self.known_items))
 
-    def table_in(self, given: Any, role: str, option: str) -> Source | None:
-        """The table or the path that was given. None if it is one id or several."""
-        if isinstance(given, str):
-            return given if self._is_path(given, role, option) else None
-        if isinstance(given, list | tuple) and given and all(isinstance(r, Mapping) for r in given):
-            return pd.DataFrame(given, dtype=object)
-        is_table = hasattr(given, "columns") or getattr(given, "ndim", 1) == 2
-        return given if is_table or isinstance(given, os.PathLike) else None
+    def as_source(self, argument: Any, role: str, option: str) -> Source | None:
+        """Return an argument that is a table or a path, and None for one id or several."""
+        if isinstance(argument, str):
+            if self._is_path(argument, role, option):
+                return argument
+            return None
+        if _is_list_of_records(argument):
+            return pd.DataFrame(argument, dtype=object)
+        is_table = hasattr(argument, "columns") or getattr(argument, "ndim", 1) == 2
+        if is_table or isinstance(argument, os.PathLike):
+            return argument
+        return None
 
     def _is_path(self, text: str, role: str, option: str) -> bool:
-        known = self.known_users if role == "user" else self.known_items
-        is_id = text.strip() in known.ids
+        """Tell a path from an id, and refuse a text that could be both or is neither."""
+        vocabulary = self.known_items
+        if role == "user":
+            vocabulary = self.known_users
+        is_id = text.strip() in vocabulary.ids
         is_file = os.path.exists(text) or any(glob.iglob(text))  # noqa: PTH110, PTH207
         if is_id and is_file:
             raise ConfigError(
@@ -116,7 +139,7 @@ class Selection:
                 "a `Path`, or the id in a list."
             )
         # A new user gets a list that is flagged, but a mistyped file must not pass for one.
-        is_new_user = role == "user" and not re.search(r"[./\\*]", text)
+        is_new_user = role == "user" and not _PATH_CHARACTERS.search(text)
         if not (is_id or is_file or is_new_user):
             raise DataError(
                 f"{option} is {text!r}, which is neither a file nor a known {role}. Correct the "
@@ -124,71 +147,86 @@ class Selection:
             )
         return is_file
 
-    def _ids_in(self, source: Source, role: str) -> pd.Categorical:
-        top = first_rows(source)
-        other = "item" if role == "user" else "user"
-        if list(top) == [self._column(top, other)]:
+    def _read_ids(self, source: Source, role: str) -> pd.Categorical:
+        preview = first_rows(source)
+        other_role = _OTHER_ROLE[role]
+        if list(preview) == [self._find_column(preview, other_role)]:
             raise DataError(
-                f"The table of {role}s has only the column {top.columns[0]!r}, which holds "
-                f"{other}s. Give one with the column {self.columns[role]!r}."
+                f"The table of {role}s has only the column {preview.columns[0]!r}, which holds "
+                f"{other_role}s. Give one with the column {self.columns[role]!r}."
             )
-        return read_ids(source, role, self._column(top, role))
+        return read_ids(source, role, self._find_column(preview, role))
 
-    def _column(self, top: pd.DataFrame, role: str) -> Column:
-        """By its header in training, or else by the role's name."""
-        trained = self.columns[role]
-        headers = {plain(header): header for header in top}
+    def _find_column(self, preview: pd.DataFrame, role: str) -> Column:
+        """Find a role's column by its header in training, or else by the role's name."""
+        training_column = self.columns[role]
         names = [role, f"{role}_id", f"{role}id", f"{role} id", f"{role}s"]
-        if isinstance(trained, str):
-            names.insert(0, plain(trained))
-        return next((headers[name] for name in names if name in headers), trained)
+        if isinstance(training_column, str):
+            names.insert(0, plain(training_column))
+        headers = {plain(header): header for header in preview}
+        for name in names:
+            if name in headers:
+                return headers[name]
+        return training_column
 
-    def _refuse_unnamed_users(self, others: pd.DataFrame, option: str) -> None:
-        """Numbers prove nothing: a price or a stock may well be some user's id."""
-        for header, cells in others.items():
+    def _refuse_unnamed_users(self, other_columns: pd.DataFrame, option: str) -> None:
+        """Refuse a column under another name that mostly holds known users."""
+        for header, cells in other_columns.items():
+            # Numbers prove nothing: a price or a stock may well be some user's id.
             words = cells[pd.to_numeric(cells, errors="coerce").isna()]
-            if 2 * sum(word in self.known_users.ids for word in words) > len(cells):
+            n_known_users = sum(word in self.known_users.ids for word in words)
+            if 2 * n_known_users > len(cells):
                 raise DataError(
                     f"The column {header!r} of {option} holds users. Name it 'user' to apply each "
                     "row to its user, or remove it to apply all rows to everyone."
                 )
 
 
-def listed(given: Any, option: str) -> np.ndarray:
-    """One id or several, as text."""
-    if isinstance(given, Mapping | bytes):
-        raise _not_ids(given, option)
-    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if all(type(name) is str for name in names):
-        ids = np.array([name.strip() for name in names], object)
+def _is_list_of_records(argument: Any) -> bool:
+    if not isinstance(argument, list | tuple) or not argument:
+        return False
+    return all(isinstance(row, Mapping) for row in argument)
+
+
+def _as_id_array(argument: Any, option: str) -> np.ndarray:
+    """Convert one id or several to an array of text."""
+    if isinstance(argument, Mapping | bytes):
+        raise _not_ids_error(argument, option)
+    if isinstance(argument, Iterable) and not isinstance(argument, str):
+        values = list(argument)
     else:
-        for name in names:
-            if isinstance(name, Iterable | os.PathLike) and not is_scalar(name):
-                raise _not_ids(name, option)
-        ids = np.asarray(as_ids(pd.Series(names, dtype=object)), object)
+        values = [argument]
+
+    if all(type(value) is str for value in values):  # the common case is much faster without pandas
+        ids = np.array([value.strip() for value in values], object)
+    else:
+        for value in values:
+            if isinstance(value, Iterable | os.PathLike) and not is_scalar(value):
+                raise _not_ids_error(value, option)
+        ids = np.asarray(as_ids(pd.Series(values, dtype=object)), object)
     if (ids == "").any():
         raise DataError(f"The list for {option} has a blank. Remove it.")
     return ids
 
 
-def _not_ids(value: object, option: str) -> ConfigError:
+def _not_ids_error(value: object, option: str) -> ConfigError:
     return ConfigError(
         f"{option} cannot take a {type(value).__name__} for ids. Give a list of ids, a table, or "
         "one path."
     )
 
 
-def _none_known(positions: np.ndarray) -> bool:
+def _all_unknown(positions: np.ndarray) -> bool:
     return len(positions) > 0 and bool((positions == UNKNOWN).all())
 
 
-def _check_known(items: np.ndarray, source: Source | None, option: str) -> None:
-    """A few ids may all be new. A file of candidates that has no known one is the wrong file."""
-    unknown = np.sum(items == UNKNOWN)
+def _report_unknown_items(items: np.ndarray, source: Source | None, option: str) -> None:
+    """Warn of unknown items. A file of candidates with no known item is refused as a mistake."""
+    n_unknown = np.sum(items == UNKNOWN)
     if option == "--exclude":
-        if source is not None and _none_known(items):
+        if source is not None and _all_unknown(items):
             logger.warning("The model knows none of the items to exclude. Check their ids.")
-    elif isinstance(source, str | os.PathLike) and _none_known(items):
+    elif isinstance(source, str | os.PathLike) and _all_unknown(items):
         raise DataError(f"The model knows none of the items in {source}. Check their ids.")
-    elif unknown:
-        logger.warning("Items that the model has not seen are left out: %d.", unknown)
+    elif n_unknown:
+        logger.warning("Items that the model has not seen are left out: %d.", n_unknown)

@@ -1,5 +1,6 @@
-"""Vectors for a nearest-neighbour index, and what they say about which items go together."""
+"""User and item embeddings: their export, similar items, and explanations of lists."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,120 +10,151 @@ from pyarrow import parquet
 
 from unskew.errors import ConfigError, DataError
 from unskew.files import check_writable, staged_together
-from unskew.logs.scorers.base import FromHistories
-from unskew.logs.scorers.kernels import by_blocks, spans, top
+from unskew.logs.data.vocabulary import Vocabulary
+from unskew.logs.scorers.base import FromHistories, Ordering
+from unskew.logs.scorers.kernels import by_blocks, spans
+from unskew.logs.scorers.top_k import Exclusions, TopK, top_k
 from unskew.logs.serving.ranking import Ranking
 from unskew.safeguards.outputs import check_ours
 
-_RANK, _MOST_FLOATS = 256, 100_000_000
-_USERS_FOR_A_BASIS, _SCORES_PER_BLOCK = 20_000, 1 << 24
+_MIN_RANK = 32
+_MAX_RANK = 256
+_MAX_FLOATS = 100_000_000
+_MAX_SAMPLED_USERS = 20_000
+_POWER_ITERATIONS = 2
+_SCORES_PER_BLOCK = 1 << 24
 
 
 def export(ranking: Ranking, folder: Path) -> None:
+    """Write vectors for a nearest-neighbour index, as `users.parquet` and `items.parquet`."""
     if folder.exists() and not folder.is_dir():
         raise DataError(f"{folder} is a file. Give --out the name of a folder.")
     paths = folder / "users.parquet", folder / "items.parquet"
     for path in paths:
         check_writable(path)
         check_ours(path, _is_an_export, "unskew export", "Give --out another folder.")
-    sides = zip(("user", "item"), (ranking.users, ranking.items), vectors(ranking), strict=True)
-    with staged_together(paths) as drafts:
-        for draft, (side, ids, rows) in zip(drafts, sides, strict=True):
-            flat = pa.array(rows[: len(ids)].astype(np.float32).ravel())
-            column = pa.FixedSizeListArray.from_arrays(flat, rows.shape[1])
-            names = pa.array(ids.ids.to_numpy(), pa.string())
-            parquet.write_table(pa.table({side: names, "vector": column}), draft)
+
+    vectors = ranking.scorer.vectors()
+    if vectors is None:
+        vectors = _factorise_scores(ranking)
+    user_vectors, item_vectors = vectors
+    with staged_together(paths) as (users_draft, items_draft):
+        parquet.write_table(_vector_table("user", ranking.users, user_vectors), users_draft)
+        parquet.write_table(_vector_table("item", ranking.items, item_vectors), items_draft)
+
+
+def _vector_table(role: str, vocabulary: Vocabulary, vectors: np.ndarray) -> pa.Table:
+    values = pa.array(vectors[: len(vocabulary)].astype(np.float32).ravel())
+    return pa.table(
+        {
+            role: pa.array(vocabulary.ids.to_numpy(), pa.string()),
+            "vector": pa.FixedSizeListArray.from_arrays(values, vectors.shape[1]),
+        }
+    )
 
 
 def _is_an_export(path: Path) -> bool:
-    """By its exact schema. A user who saves one again with pandas leaves metadata in it."""
+    """Recognise an export by its exact schema. One that pandas saved again has metadata."""
     schema = parquet.read_schema(path)
     if schema.metadata or schema.names != [path.stem.removesuffix("s"), "vector"]:
         return False
-    ids, vector = schema.types
-    is_vector = pa.types.is_fixed_size_list(vector) and vector.value_type == pa.float32()
-    return ids == pa.string() and is_vector
+    id_type, vector_type = schema.types
+    is_vector = pa.types.is_fixed_size_list(vector_type) and vector_type.value_type == pa.float32()
+    return id_type == pa.string() and is_vector
 
 
-def vectors(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
-    """Of users and of items: the scorer's own, or else those that come closest to its scores."""
-    return ranking.scorer.vectors() or _distilled(ranking)
-
-
-def _distilled(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
-    """A randomised SVD of the scores, a block of users at a time."""
-    scorer, count, items = ranking.scorer, len(ranking.users), len(ranking.items)
-    grid = (
-        scorer.untouched
-        if isinstance(scorer, FromHistories)
-        else ranking.ordering(np.arange(items))
-    )
-    rng, size = np.random.default_rng(0), max(8, _SCORES_PER_BLOCK // items)
-    rank = min(_RANK, items, count, max(32, _MOST_FLOATS // max(count, items)))
-    sample = rng.permutation(count)[:_USERS_FOR_A_BASIS]
-    basis = rng.standard_normal((items, rank), np.float32)
-    for _ in range(2):
-        blocks = (grid(sample[block]) for block in spans(len(sample), size))
-        basis = np.linalg.qr(sum(scores.T @ (scores @ basis) for scores in blocks))[0]
-    users = np.concatenate([grid(np.arange(count)[block]) @ basis for block in spans(count, size)])
-    squares, rotation = np.linalg.eigh(users.T @ users)
-    shares = (squares.clip(squares[-1] * 1e-8 + 1e-30) / count) ** 0.25
-    return users @ rotation / shares, basis @ rotation * shares
-
-
-def neighbours(ranking: Ranking, items: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Items × the other items that are most like them, or −1, and how much so."""
+def similar(ranking: Ranking, items: np.ndarray, k: int) -> pd.DataFrame:
+    """List the `k` other items that are most similar to each of `items`."""
     if isinstance(ranking.scorer, FromHistories):
-        likeness = ranking.scorer.likeness
+        similarities_of = ranking.scorer.item_similarities
     else:
-        directions = _directions(ranking)
+        similarities_of = partial(_cosines, _unit_item_vectors(ranking))
 
-        def likeness(items: np.ndarray) -> np.ndarray:
-            return directions[items] @ directions.T
+    def rank_block(block: slice) -> TopK:
+        queries = items[block]
+        itself = Exclusions(np.arange(len(queries) + 1), queries, np.arange(len(queries)))
+        return top_k(similarities_of(queries), k, itself)
 
-    def some(block: slice) -> tuple[np.ndarray, np.ndarray]:
-        scores = likeness(items[block])
-        scores[np.arange(len(scores)), items[block]] = -np.inf
-        best = top(scores, k)
-        return best, np.take_along_axis(scores, best, 1)
+    neighbours, scores = TopK.concatenate(by_blocks(rank_block, len(items), len(ranking.items)))
+    rows, ranks = (neighbours >= 0).nonzero()
+    item_ids = ranking.items.ids.to_numpy()
+    return pd.DataFrame(
+        {
+            "item": item_ids[items[rows]],
+            "rank": ranks + 1,
+            "similar": item_ids[neighbours[rows, ranks]],
+            "score": scores[rows, ranks].astype(np.float64),
+        }
+    )
 
-    best, scores = zip(*by_blocks(some, len(items), len(ranking.items)), strict=True)
-    return np.concatenate(best), np.concatenate(scores)
+
+def _cosines(unit_vectors: np.ndarray, items: np.ndarray) -> np.ndarray:
+    return unit_vectors[items] @ unit_vectors.T
 
 
-def reasons(ranking: Ranking, users: np.ndarray, lists: np.ndarray) -> np.ndarray:
-    """For each place of each user's list, the logged item that adds most to its score, or −1.
+def explain(ranking: Ranking, users: np.ndarray, lists: np.ndarray) -> np.ndarray:
+    """Return, for each listed item, the logged item that adds most to its score, or −1.
 
-    Where a score is no sum over logged items, it is the nearest of those that the user scores best.
+    If scores are not sums over logged items, it is the most similar of the better-scored half.
     """
     if isinstance(ranking.scorer, FromHistories):
-        return ranking.scorer.reasons(users, lists)
-    directions = _directions(ranking.of_training or ranking)
-    found = np.full(lists.shape, -1)
-    for row, logged in enumerate(ranking.seen[users].tolil().rows):
-        if logged:
-            scores = ranking.scorer(users[row].repeat(len(logged)), np.array(logged))
-            liked = np.array(logged)[scores >= np.median(scores)]
-            found[row] = liked[(directions[liked] @ directions[lists[row]].T).argmax(0)]
-    return found
+        return ranking.scorer.explain(users, lists)
+
+    # Correlations are taken over the training users, and not over a few users with new rows.
+    unit_vectors = _unit_item_vectors(ranking.parent or ranking)
+    causes = np.full(lists.shape, -1)
+    for row, seen_items in enumerate(ranking.seen[users].tolil().rows):
+        if not seen_items:
+            continue
+        history = np.array(seen_items)
+        scores = ranking.scorer(users[row].repeat(len(history)), history)
+        liked = history[scores >= np.median(scores)]
+        causes[row] = liked[(unit_vectors[liked] @ unit_vectors[lists[row]].T).argmax(0)]
+    return causes
 
 
-def _directions(ranking: Ranking) -> np.ndarray:
-    """Unit vectors whose products are the correlations, over users, of two items' scores."""
-    users, items = ranking.scorer.leading.vectors() or _distilled(ranking)
-    squares, rotation = np.linalg.eigh(np.atleast_2d(np.cov(users.T, bias=True)))
-    if squares[-1] < 1e-12:
+def _unit_item_vectors(ranking: Ranking) -> np.ndarray:
+    """Return vectors whose inner products are the correlations, over users, of items' scores."""
+    vectors = ranking.scorer.leading.vectors()
+    if vectors is None:
+        vectors = _factorise_scores(ranking)
+    user_vectors, item_vectors = vectors
+
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(user_vectors.T, bias=True)))
+    if variances[-1] < 1e-12:
         raise ConfigError(
             "This model ranks items alike for everyone, so it knows of none that go together. "
             "Fit one with auto, ease or als."
         )
-    spread = items[: len(ranking.items)] @ (rotation * np.sqrt(squares.clip(0)))
-    return (spread / (np.linalg.norm(spread, axis=1, keepdims=True) + 1e-30)).astype(np.float32)
+    scaled = item_vectors[: len(ranking.items)] @ (axes * np.sqrt(variances.clip(0)))
+    return (scaled / (np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-30)).astype(np.float32)
 
 
-def similar(ranking: Ranking, items: np.ndarray, k: int) -> pd.DataFrame:
-    best, scores = neighbours(ranking, items, k)
-    row, place = (best >= 0).nonzero()
-    ids = ranking.items.ids.to_numpy()
-    columns = {"item": ids[items[row]], "rank": place + 1, "similar": ids[best[row, place]]}
-    return pd.DataFrame(columns | {"score": scores[row, place].astype(np.float64)})
+def _factorise_scores(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
+    """Find user and item vectors by a randomised SVD of the scores, a block of users at a time."""
+    n_users = len(ranking.users)
+    n_items = len(ranking.items)
+    score: Ordering
+    if isinstance(ranking.scorer, FromHistories):
+        score = ranking.scorer.scores_before_reranking
+    else:
+        score = ranking.scorer.ordering(np.arange(n_items))
+    block_size = max(8, _SCORES_PER_BLOCK // n_items)
+    affordable_rank = max(_MIN_RANK, _MAX_FLOATS // max(n_users, n_items))
+    rank = min(_MAX_RANK, n_items, n_users, affordable_rank)
+
+    rng = np.random.default_rng(0)
+    sample = rng.permutation(n_users)[:_MAX_SAMPLED_USERS]
+    basis = rng.standard_normal((n_items, rank), np.float32)
+    for _ in range(_POWER_ITERATIONS):
+        blocks = (score(sample[block]) for block in spans(len(sample), block_size))
+        basis = np.linalg.qr(sum(scores.T @ (scores @ basis) for scores in blocks)).Q
+
+    all_users = np.arange(n_users)
+    projected = np.concatenate(
+        [score(all_users[block]) @ basis for block in spans(n_users, block_size)]
+    )
+    # Each side takes the square root of the singular values.
+    squares, rotation = np.linalg.eigh(projected.T @ projected)
+    scales = (squares.clip(squares[-1] * 1e-8 + 1e-30) / n_users) ** 0.25
+    return projected @ rotation / scales, basis @ rotation * scales

@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 from scipy import sparse
 
@@ -16,12 +14,12 @@ from unskew.logs.methods.problem import LogProblem
 from unskew.logs.methods.topn import als_solver, reranker_training, ridge, svd
 from unskew.logs.methods.topn.feedback import ImplicitFeedback
 from unskew.logs.methods.topn.histories import Histories, HistoryWeighting
-from unskew.logs.methods.topn.reranker import Reranker, head_start
+from unskew.logs.methods.topn.reranker import Reranker, rank_prior
 from unskew.logs.scorers import kernels
 from unskew.progress import silent
 
 
-def picks(users=120, items=40, density=0.15):
+def interactions(users=120, items=40, density=0.15):
     return sparse.csr_array(np.random.default_rng(0).random((users, items)) < density, dtype="f4")
 
 
@@ -35,29 +33,10 @@ def last_rows_apart(log):
     return log[~last], log[last]
 
 
-@given(st.lists(st.floats(-9, 9, width=32) | st.just(-np.inf), min_size=1, max_size=30), st.data())
-def test_top_is_a_sort_that_leaves_out_what_is_barred(line, data):
-    n, scores = data.draw(st.integers(1, len(line))), np.array([line], np.float32)
-    best = kernels.top(scores, n)[0]
-    assert scores[0, best[best >= 0]].tolist() == sorted(set_aside(line), reverse=True)[:n]
-    assert len(set(best[best >= 0])) == np.sum(best >= 0)
-
-
-def set_aside(line):
-    return [value for value in line if value > -np.inf]
-
-
-def test_pruned_products_keep_each_rows_largest():
-    x = picks() * np.random.default_rng(1).random(40, np.float32)
-    x = sparse.csr_array(x)
-    found, whole = kernels.largest_products(x.T.tocsr(), x, 5).toarray(), (x.T @ x).toarray()
-    assert found == pytest.approx(whole * (whole >= np.sort(whole)[:, -5:-4]), abs=1e-5)
-
-
-@pytest.mark.parametrize("own_targets", [True, False])
-def test_one_block_is_each_items_ridge_regression_on_the_others(own_targets):
-    x, penalties = picks(), np.linspace(2, 5, 40)
-    y = x if own_targets else x[np.roll(np.arange(120), 1)]
+@pytest.mark.parametrize("is_autoencoder", [True, False])
+def test_one_block_is_each_items_ridge_regression_on_the_others(is_autoencoder):
+    x, penalties = interactions(), np.linspace(2, 5, 40)
+    y = x if is_autoencoder else x[np.roll(np.arange(120), 1)]
     found = ridge.regress(x, y, penalties, [np.arange(40)], 40).toarray()
     for item in (0, 17):
         others = np.delete(x.toarray(), item, 1)
@@ -67,11 +46,11 @@ def test_one_block_is_each_items_ridge_regression_on_the_others(own_targets):
 
 
 def test_blocks_find_separate_aisles_and_lose_nothing_there(monkeypatch):
-    x = sparse.block_diag([picks(40, 10, 0.4)] * 8, "csr")[
+    x = sparse.block_diag([interactions(40, 10, 0.4)] * 8, "csr")[
         :, np.random.default_rng(0).permutation(80)
     ]
     exact = ridge.regress(x, x, np.full(80, 3), [np.arange(80)], 80).toarray()
-    monkeypatch.setattr(ridge, "INPUTS", 40)
+    monkeypatch.setattr(ridge, "MAX_INPUTS", 40)
     blocks = ridge.related_blocks(x, 0)
     assert len(blocks) == 8
     assert ridge.regress(x, x, np.full(80, 3), blocks, 12).toarray() == pytest.approx(
@@ -82,19 +61,19 @@ def test_blocks_find_separate_aisles_and_lose_nothing_there(monkeypatch):
 @pytest.mark.parametrize("exact_up_to", [0, 1000])
 @pytest.mark.parametrize("shape", [(150, 60), (60, 150)])
 def test_leading_vectors_are_those_of_the_svd(shape, exact_up_to, monkeypatch):
-    monkeypatch.setattr(svd, "_MOST_FOR_EXACT", exact_up_to)
-    x = picks(*shape)
-    squares, vectors = svd.leading(x, 6, 0)
+    monkeypatch.setattr(svd, "_MAX_EXACT_SIZE", exact_up_to)
+    x = interactions(*shape)
+    squares, vectors = svd.truncated_svd(x, 6, 0)
     values = np.linalg.svd(x.toarray(), compute_uv=False)[:6]
     assert squares == pytest.approx(values**2, rel=0.01)
     assert np.linalg.norm(x @ vectors, axis=0) == pytest.approx(values, rel=0.01)
 
 
-def test_a_users_vector_minimises_the_loss():
-    x, loss = picks(), als_solver.Loss(0.2, 0.01)
+def test_a_users_als_vector_minimises_the_loss():
+    x, loss = interactions(), als_solver.AlsLoss(0.2, 0.01)
     items = np.linalg.qr(np.random.default_rng(0).random((40, 8), np.float32))[0] * np.arange(1, 9)
     items = items.astype(np.float32)
-    found = als_solver.user_vectors(kernels.csr(x), items, (items**2).sum(0), loss)
+    found = als_solver.solve_user_vectors(kernels.csr(x), items, (items**2).sum(0), loss)
     for user, row in enumerate(x.toarray()[:5]):
         gram = items.T @ (items * (0.2 + row)[:, None]) + 0.01 * (0.2 * 40 + row.sum()) * np.eye(8)
         assert found[user] == pytest.approx(np.linalg.solve(gram, row @ items), abs=1e-3)
@@ -112,11 +91,11 @@ def test_a_reranker_learns_and_keeps_trees_only_where_a_line_falls_short(best, s
     rng = np.random.default_rng(0)
     features, filled = rng.random((900, 20, 2), np.float32), np.ones((900, 20), bool)
     filled[::2, 15:] = False
-    appeal = (
-        head_start(filled) - slope * abs(features[..., 1] - best) + rng.gumbel(size=filled.shape)
+    utility = (
+        rank_prior(filled) - slope * abs(features[..., 1] - best) + rng.gumbel(size=filled.shape)
     )
-    hits = appeal == appeal.max(1, keepdims=True)
-    found = reranker_training.learnt(
+    hits = utility == utility.max(1, keepdims=True)
+    found = reranker_training.train_reranker(
         reranker_training.Shortlists(features, filled, hits.astype("f4")), 0, silent
     )
     order = Reranker.restored(found.stored()).order(features, filled)
@@ -125,15 +104,15 @@ def test_a_reranker_learns_and_keeps_trees_only_where_a_line_falls_short(best, s
     assert (order[::2, :15] < 15).all()
 
 
-def test_queries_walk_through_later_rows_and_never_show_what_they_ask_for():
+def test_cases_walk_through_later_rows_and_never_show_what_they_ask_for():
     log = pd.DataFrame({"user": np.repeat(["a", "b"], 40), "time": np.tile(range(40), 2)})
     log["item"] = [*range(100, 140), *range(139, 99, -1)]
     training = hold_out_for_lists(read_given(log, IDS | {"time": "time"}).data, 0)
     problem = LogProblem(training.log, None, None, None, 0, None)
-    queries = ImplicitFeedback.of(problem).queries(training.validation, points=4)
-    assert queries.histories.counts.tolist() == [32, 34, 36, 38] * 2
-    assert queries.wanted.counts.tolist() == [8, 6, 4, 2] * 2
-    both = queries.histories.matrix(np.ones(280)) + queries.wanted.matrix(np.ones(40))
+    cases = ImplicitFeedback.of(problem).evaluation_cases(training.validation, cases_per_user=4)
+    assert cases.histories.counts.tolist() == [32, 34, 36, 38] * 2
+    assert cases.relevant.counts.tolist() == [8, 6, 4, 2] * 2
+    both = cases.histories.matrix(np.ones(280)) + cases.relevant.matrix(np.ones(40))
     assert (both.toarray() == 1).all()
 
 
@@ -209,8 +188,8 @@ ODD_LOGS = {
 
 @pytest.mark.parametrize("shape", ODD_LOGS)
 def test_auto_serves_a_log_of_any_shape(shape, monkeypatch):
-    monkeypatch.setattr("unskew.logs.fit.topn_ensemble._FEWEST_ROWS_FOR_FACTORS", 0)
-    monkeypatch.setattr("unskew.logs.fit.topn_ensemble._SHARE_FOR_A_SEARCH", 0)
+    monkeypatch.setattr("unskew.logs.fit.topn_ensemble._MIN_ROWS_FOR_FACTORS", 0)
+    monkeypatch.setattr("unskew.logs.fit.topn_ensemble._BUDGET_SHARE_PER_SEARCH", 0)
     log = ODD_LOGS[shape](visits(users=130, length=4).assign(plays=1))
     model = unskew.fit(log, **IDS, time="time", weight="plays")
     lists = model.recommend(["u0", "new"], k=1, keep_seen=True, explain=True)

@@ -23,7 +23,7 @@ from unskew.logs.methods.bayes.response_scale import ResponseScale
 _NEWTON_STEPS = 4
 
 
-def folded(
+def fold_in(
     posterior: Posterior,
     earlier: np.ndarray,
     users: np.ndarray,

@@ -11,7 +11,7 @@ from scipy.special import logit, ndtr, stdtrit
 from unskew.core import storage
 from unskew.core.model import Stored
 from unskew.logs.scorers import product
-from unskew.logs.scorers.base import Adjustable, Ranker
+from unskew.logs.scorers.base import Adjustable, Ordering, Ranker
 from unskew.logs.scorers.product import Product
 
 if TYPE_CHECKING:
@@ -115,13 +115,13 @@ class Posterior(Adjustable):
 
     def __call__(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         deviation = np.sqrt(self.noise[users] + self.doubt[users])
-        return self.response(self.mean.raw(users, items), deviation)
+        return self.response(self.mean.logits(users, items), deviation)
 
     def interval(
         self, users: np.ndarray, items: np.ndarray, around: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Moved from this scorer's own scores to `around`, which may be a blend's."""
-        appeal, reach = self.mean.raw(users, items), np.empty(len(users))
+        appeal, reach = self.mean.logits(users, items), np.empty(len(users))
         for start in range(0, len(users), _PAIRS_PER_BLOCK):
             at = slice(start, start + _PAIRS_PER_BLOCK)
             reach[at] = sum(np.square(self.draws.appeal(users[at], items[at]) - appeal[at]))
@@ -140,6 +140,9 @@ class Posterior(Adjustable):
 
     def vectors(self) -> tuple[np.ndarray, np.ndarray] | None:
         return self.mean.vectors()
+
+    def ordering(self, items: np.ndarray) -> Ordering:
+        return self.mean.ordering(items)
 
     def ranker(self, items: np.ndarray) -> Ranker:
         return self.mean.ranker(items)

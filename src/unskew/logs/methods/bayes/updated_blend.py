@@ -26,7 +26,7 @@ class UpdatedBlend(Scorer):
     before: Posterior
     after: Posterior
     """Of the users with new rows alone."""
-    earlier: np.ndarray
+    old_positions: np.ndarray
     """Each one's position in the blend. Those who are UNKNOWN there are scored by `after`."""
     probabilities: bool
     """If so, scores move in log odds."""
@@ -36,9 +36,11 @@ class UpdatedBlend(Scorer):
         return self.after
 
     def __call__(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        earlier, after = self.earlier[users], self.after(users, items)
-        moved = self._moved(self.blend(earlier, items), self.before(earlier, items), after)
-        return np.where(earlier == UNKNOWN, after, moved)
+        old_positions, after = self.old_positions[users], self.after(users, items)
+        moved = self._moved(
+            self.blend(old_positions, items), self.before(old_positions, items), after
+        )
+        return np.where(old_positions == UNKNOWN, after, moved)
 
     def ranker(self, items: np.ndarray) -> Ranker:
         of_blend = self.blend.ranker(items)
@@ -46,12 +48,12 @@ class UpdatedBlend(Scorer):
         of_after = self.after.grid(items)
 
         def rank(users: np.ndarray, buffer: "Tensor") -> "Tensor":
-            earlier = self.earlier[users]
-            blend = of_blend(earlier, buffer).numpy().copy()
-            before = of_before(earlier, buffer).numpy().copy()
+            old_positions = self.old_positions[users]
+            blend = of_blend(old_positions, buffer).numpy().copy()
+            before = of_before(old_positions, buffer).numpy().copy()
             after = of_after(users, buffer).numpy().copy()
             moved = self._moved(blend, before, after)
-            buffer.numpy()[:] = np.where(earlier[:, None] == UNKNOWN, after, moved)
+            buffer.numpy()[:] = np.where(old_positions[:, None] == UNKNOWN, after, moved)
             return buffer
 
         return rank

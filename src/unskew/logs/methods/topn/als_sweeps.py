@@ -1,6 +1,6 @@
-"""Implicit ALS over shards of users and of items, in compiled loops or in batched PyTorch.
+"""Alternate implicit ALS over shards of users and of items, in compiled loops or in PyTorch.
 
-`scorers.lists.least_squares` has the loss, and the loops, with which a model also adds users.
+`als` has the loss, and `als_solver` the compiled loops.
 """
 
 from dataclasses import dataclass, replace
@@ -17,121 +17,160 @@ from unskew.kernels.arrays import Array, concatenate, to_device, to_device_of, t
 from unskew.kernels.batches import Batches
 from unskew.logs.data.shards import Shard, Shards
 from unskew.logs.methods.problem import LogProblem
-from unskew.logs.methods.topn.als_solver import SETTLED, Loss, Terms, improve
+from unskew.logs.methods.topn.als_solver import (
+    TOLERANCE,
+    AlsLoss,
+    DiagonalTerms,
+    conjugate_gradients,
+)
 from unskew.progress import Progress
 from unskew.training.blocked_gram import rotated
 from unskew.training.workers import Workers
 
-WORTH = "worth"
-"""The column of each row's weight in the loss."""
-_STEPS = 2
+CONFIDENCE = "confidence"
+"""The column of a shard that holds each row's weight in the loss."""
+
+_USERS = 0
+_ITEMS = 1
+_STEPS_PER_SWEEP = 2
+"""Each solve starts from the last sweep's vectors, so a few conjugate-gradient steps suffice."""
 
 
 @dataclass(eq=False)
 class _State:
+    """What a checkpoint saves."""
+
     vectors: list[Array]
-    """Of the users, and of the items."""
+    """The users' vectors, and the items'."""
     gram: np.ndarray
-    """Of those that were improved last."""
+    """The Gram matrix of the side that was updated last."""
     device: torch.device
 
     changing = "vectors", "gram"
 
 
-class _OnDevice(NamedTuple):
+class _DeviceShard(NamedTuple):
     rows: Batches
-    weights: Tensor
+    confidence: Tensor
 
     @classmethod
-    def of(cls, device: torch.device, shard: Shard) -> "_OnDevice":
-        return cls(
-            Batches(shard.starts, shard.others, device), to_device(shard.columns[WORTH], device)
-        )
+    def of(cls, device: torch.device, shard: Shard) -> "_DeviceShard":
+        rows = Batches(shard.starts, shard.others, device)
+        return cls(rows, to_device(shard.columns[CONFIDENCE], device))
 
 
-def sides_of(picks: sparse.csr_array | Shards) -> tuple[Shards, Shards]:
-    """By user and by item."""
-    by_user = picks if isinstance(picks, Shards) else Shards.of_matrix(picks, WORTH)
-    return by_user, by_user.transposed()
+def shard_both_ways(confidence: sparse.csr_array | Shards) -> tuple[Shards, Shards]:
+    """Return a users × items matrix in shards of users, and in shards of items."""
+    if not isinstance(confidence, Shards):
+        confidence = Shards.of_matrix(confidence, CONFIDENCE)
+    return confidence, confidence.transposed()
 
 
 def factorise(
     sides: tuple[Shards, Shards],
-    loss: Loss,
+    loss: AlsLoss,
     rank: int,
-    sweeps: int,
+    n_sweeps: int,
     problem: LogProblem,
     progress: Progress,
 ) -> np.ndarray:
-    """The items' vectors, whose Gram matrix is diagonal."""
-    device, (n_users, n_items) = arrays.as_tensors(problem.device), map(len, sides)
+    """Run ALS, and return the item vectors in the basis where their Gram matrix is diagonal."""
+    by_user, by_item = sides
+    state = _initial_state(len(by_user), len(by_item), rank, problem)
+    sweeps = iter(range(1, n_sweeps + 1))
+    if problem.checkpoints:
+        identity = by_user.digest(loss, rank, problem.seed, problem.device)
+        sweeps = problem.checkpoints.sweeps(n_sweeps, state, identity)
+
+    device = arrays.as_tensors(problem.device)
+    if device:
+        by_user = _move_to(device, by_user)
+        by_item = _move_to(device, by_item)
+
+    for sweep in sweeps:
+        _update_side(state, by_user, loss, side=_USERS, fixed_side=_ITEMS)
+        _update_side(state, by_item, loss, side=_ITEMS, fixed_side=_USERS)
+        progress("sweep", sweep, n_sweeps)
+    _, rotation = np.linalg.eigh(state.gram)
+    return to_numpy(rotated([state.vectors[_ITEMS]], rotation))
+
+
+def _initial_state(n_users: int, n_items: int, rank: int, problem: LogProblem) -> _State:
+    device = arrays.as_tensors(problem.device)
+    users = np.zeros((n_users, rank), np.float32)
     items = np.random.default_rng(problem.seed).standard_normal((n_items, rank), np.float32)
     items *= 0.1 / np.sqrt(rank, dtype=np.float32)
-    vectors = [to_device(own, device) for own in (np.zeros((n_users, rank), np.float32), items)]
-    state, due = _State(vectors, items.T @ items, problem.device), iter(range(1, sweeps + 1))
-    if problem.checkpoints:
-        identity = sides[0].digest(loss, rank, problem.seed, problem.device)
-        due = problem.checkpoints.sweeps(sweeps, state, identity)
-    del items, vectors
-    ready = [
-        replace(side.in_few(), workers=Workers(1)).changed(partial(_OnDevice.of, device))
-        if device
-        else side
-        for side in sides
-    ]
-    for sweep in due:
-        for own, other in (0, 1), (1, 0):
-            squares, rotation = np.linalg.eigh(state.gram)
-            fixed = state.vectors[other] = rotated([state.vectors[other]], rotation)
-            work = partial(
-                _improved,
-                fixed,
-                to_device_of(fixed, rotation),
-                loss.terms(squares.clip(0), len(fixed)),
-            )
-            parts, grams = zip(*ready[own].map(work, state.vectors[own]), strict=True)
-            state.vectors[own] = None  # their memory is needed
-            state.vectors[own], state.gram = concatenate(parts), np.array(grams, float).sum(0)
-            del parts, work, fixed
-        progress("sweep", sweep, sweeps)
-    return to_numpy(rotated(state.vectors[1:], np.linalg.eigh(state.gram)[1]))
+    vectors = [to_device(users, device), to_device(items, device)]
+    return _State(vectors, items.T @ items, problem.device)
 
 
-def _improved(
-    fixed: Array, rotation: Array, terms: Terms, shard: Shard | _OnDevice, vectors: Array
+def _move_to(device: torch.device, shards: Shards) -> Shards:
+    return replace(shards.in_few(), workers=Workers(1)).changed(partial(_DeviceShard.of, device))
+
+
+def _update_side(state: _State, shards: Shards, loss: AlsLoss, side: int, fixed_side: int) -> None:
+    """Rotate both sides so that the fixed one's Gram matrix is diagonal, and update the other."""
+    gram_diagonal, rotation = np.linalg.eigh(state.gram)
+    fixed = rotated([state.vectors[fixed_side]], rotation)
+    state.vectors[fixed_side] = fixed
+    terms = loss.diagonal_terms(gram_diagonal.clip(0), len(fixed))
+
+    update = partial(_update_shard, fixed, to_device_of(fixed, rotation), terms)
+    vectors, grams = zip(*shards.map(update, state.vectors[side]), strict=True)
+    state.vectors[side] = None  # free the old vectors before the new ones are copied
+    state.vectors[side] = concatenate(vectors)
+    state.gram = np.array(grams, float).sum(0)
+
+
+def _update_shard(
+    fixed: Array, rotation: Array, terms: DiagonalTerms, shard: Shard | _DeviceShard, vectors: Array
 ) -> tuple[Array, np.ndarray]:
-    """A shard's vectors, in the basis that `fixed` was turned to, and their Gram matrix."""
+    """Return a shard's updated vectors, in the basis of `fixed`, and their Gram matrix."""
     vectors = vectors @ rotation
     if isinstance(shard, Shard):
-        rows = shard.starts.astype(np.int32), shard.others.view(np.uint32), shard.columns[WORTH]
-        improve(rows, vectors, fixed, terms, _STEPS)
+        starts = shard.starts.astype(np.int32)
+        confidence = starts, shard.others.view(np.uint32), shard.columns[CONFIDENCE]
+        conjugate_gradients(confidence, vectors, fixed, terms, _STEPS_PER_SWEEP)
     else:
-        _improve_in_batches(shard, vectors, fixed, terms)
+        _batched_conjugate_gradients(shard, vectors, fixed, terms)
     return vectors, to_numpy(vectors.T @ vectors)
 
 
-def _improve_in_batches(shard: _OnDevice, vectors: Tensor, fixed: Tensor, terms: Terms) -> None:
-    shared, typical = (to_device_of(fixed, own) for own in (terms.shared, terms.typical))
+def _batched_conjugate_gradients(
+    shard: _DeviceShard, vectors: Tensor, fixed: Tensor, terms: DiagonalTerms
+) -> None:
+    """Do what `conjugate_gradients` does, for padded batches of ids at once."""
+    shared = to_device_of(fixed, terms.shared)
+    per_confidence = to_device_of(fixed, terms.per_confidence)
 
-    def solve(ids: Tensor, at: Tensor, real: Tensor) -> None:
-        others, weights, x = fixed[shard.rows.others[at]], shard.weights[at] * real, vectors[ids]
-        total = weights.sum(1, keepdim=True)
-        diagonal = shared + terms.penalty * total
-        scale = 1 / (diagonal + total * typical)
+    def solve(ids: Tensor, entries: Tensor, is_real: Tensor) -> None:
+        others = fixed[shard.rows.others[entries]]
+        weights = shard.confidence[entries] * is_real
+        total_confidence = weights.sum(1, keepdim=True)
+        diagonal = shared + terms.penalty * total_confidence
+        preconditioner = 1 / (diagonal + total_confidence * per_confidence)
 
-        def applied(x: Tensor, target: float) -> Tensor:
+        def half_gradient(x: Tensor, target: float) -> Tensor:
             errors = weights * ((others @ x[..., None])[..., 0] - target)
             return diagonal * x + (errors[:, None] @ others)[:, 0]
 
-        residual = applied(x, 1)
-        direction = scale * residual
-        size = (direction * residual).sum(1, keepdim=True)
-        for _ in range(_STEPS):
-            image, unsettled = applied(direction, 0), size >= SETTLED
-            length = (size / (direction * image).sum(1, keepdim=True)).where(unsettled, 0)
-            x, residual = x - length * direction, residual - length * image
-            before, size = size, (scale * residual * residual).sum(1, keepdim=True)
-            direction = scale * residual + (size / before).where(unsettled, 0) * direction
+        x = vectors[ids]
+        residual = half_gradient(x, 1)
+        direction = preconditioner * residual
+        squared_norm = (direction * residual).sum(1, keepdim=True)
+        for _ in range(_STEPS_PER_SWEEP):
+            is_active = squared_norm >= TOLERANCE
+            hessian_product = half_gradient(direction, 0)
+            curvature = (direction * hessian_product).sum(1, keepdim=True)
+            step_size = (squared_norm / curvature).where(is_active, 0)
+            x = x - step_size * direction
+            residual = residual - step_size * hessian_product
+
+            previous_norm = squared_norm
+            squared_norm = (preconditioner * residual * residual).sum(1, keepdim=True)
+            momentum = (squared_norm / previous_norm).where(is_active, 0)
+            direction = preconditioner * residual + momentum * direction
         vectors[ids] = x
 
-    shard.rows.work_through(solve, fixed.shape[1] + 8, 10 * fixed.shape[1])
+    rank = fixed.shape[1]
+    shard.rows.work_through(solve, rank + 8, 10 * rank)

@@ -1,4 +1,4 @@
-"""What the log says of each item, for the re-ranker to weigh beside the methods' scores."""
+"""Statistics of each item in the training log, which break ties and inform the re-ranker."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,100 +8,120 @@ import numpy as np
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.methods.topn.histories import Histories
 
-_WINDOWS = 0.005, 0.05
-"""How far back "lately" reaches, as shares of the log's whole span."""
-_MOST_FEATURES = 8
-_TINY = 1e-6
+_RECENCY_WINDOWS = 0.005, 0.05
+"""The lengths of the windows for recent popularity, as shares of the log's time span."""
+_MAX_FEATURE_COMPONENTS = 8
+_MAX_TIE_BREAK = 1e-6
+_PRIOR_ROWS = 2
+"""An item's statistics are shrunk as if it had this many more rows."""
 
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
+    """The training rows and the item features that a top-N model keeps."""
+
     log: Histories
-    """All training rows."""
     attributes: np.ndarray
-    """Items × a few numbers that sum up their side features."""
+    """The leading components of the items' features, of shape items × components."""
     lots: np.ndarray
-    """Between 0 and 1 for each item. They break ties, which an id's number must not."""
+    """A hash of each item's id, between 0 and 1, so that ties do not go by the order of ids."""
     usual_weight: float
-    """Of a row whose strength is 1."""
+    """The median of the log's weights, which gives a row a strength of 1."""
 
     @cached_property
     def tie_breaks(self) -> np.ndarray:
-        """Too small to reorder scores that differ. Items with more positives come first."""
-        fans = np.bincount(self.log.items, self.log.liked, self.log.n_items) + self.lots
-        return (_TINY * (1 + fans.argsort().argsort()) / len(fans)).astype(np.float32)
+        """Scores too small to reorder others that differ. They rise with an item's positives."""
+        positives = np.bincount(self.log.items, self.log.liked, self.log.n_items)
+        ranks = 1 + (positives + self.lots).argsort().argsort()
+        return (_MAX_TIE_BREAK * ranks / len(ranks)).astype(np.float32)
+
+    def new_histories(
+        self, users: np.ndarray, items: np.ndarray, rows: Interactions, n_users: int
+    ) -> Histories:
+        """Read further rows as the log was read. Without times, they follow it in their order."""
+        weights = None
+        if "weight" in rows.extras:
+            weights = rows.extras["weight"] / self.usual_weight
+        return Histories.of(
+            users=users,
+            items=items,
+            shape=(n_users, self.log.n_items),
+            times=rows.extras.get("time", np.full(len(rows), self._last_time)),
+            weights=weights,
+            liked=rows.targets == 1,
+        )
+
+    def reranker_features(self, histories: Histories, items: np.ndarray) -> list[np.ndarray]:
+        """Describe shortlists of shape users × ranks. Each feature broadcasts to that shape."""
+        features = [statistic[items] for statistic in self._item_statistics]
+        features += [component[items] for component in self.attributes.T[:_MAX_FEATURE_COMPONENTS]]
+
+        log_popularity = self._item_statistics[0]
+        lengths = np.maximum(histories.counts, 1)
+        totals = np.bincount(histories.users, log_popularity[histories.items], len(histories))
+        history_popularity = (totals / lengths)[:, None]
+        features += [lengths[:, None], history_popularity, features[0] - history_popularity]
+        features += list(histories.traits[:, :_MAX_FEATURE_COMPONENTS].T[..., None])
+
+        if self.log.median_gap:
+            features += self._time_features(histories, items)
+        return features
+
+    def _time_features(self, histories: Histories, items: np.ndarray) -> list[np.ndarray]:
+        """Describe each item's recent popularity as of the user's last row, and that row's time."""
+        # The appended 1, the end of the log, is the time of a user with no rows.
+        times = np.append(np.nan_to_num(self._relative(histories.times), nan=1), 1)
+        last_rows = np.where(histories.counts > 0, histories.starts[1:] - 1, -1)
+        previous_rows = np.where(histories.counts > 1, last_rows - 1, last_rows)
+        now = times[last_rows].clip(0, 1)[:, None]
+
+        keys = 2.0 * items + now
+        window_ends = np.searchsorted(self._sorted_keys, keys, "right")
+        features = []
+        for window in _RECENCY_WINDOWS:
+            recent_rows = window_ends - np.searchsorted(self._sorted_keys, keys - window)
+            features.append(recent_rows / (self.log.popularity[items] + _PRIOR_ROWS))
+
+        last_gap = times[last_rows] - times[previous_rows]
+        return [*features, now, last_gap[:, None]]
+
+    def _relative(self, times: np.ndarray) -> np.ndarray:
+        """Rescale times so that the log's first row is at 0, and its last at 1."""
+        start, duration = self._time_span
+        return (times - start) / duration
 
     @cached_property
-    def end(self) -> float:
-        """The time of the log's last row."""
+    def _last_time(self) -> float:
         return float(self.log.times.max())
 
-    def histories(
-        self, users: np.ndarray, items: np.ndarray, rows: Interactions, count: int
-    ) -> Histories:
-        """Further rows, of `count` users. Without times they follow the log, in their order."""
-        times = rows.extras.get("time", np.full(len(rows), self.end))
-        weights = rows.extras["weight"] / self.usual_weight if "weight" in rows.extras else None
-        shape = count, self.log.n_items
-        return Histories.of(users, items, shape, times, weights, rows.targets == 1)
-
-    def describe(self, users: Histories, items: np.ndarray) -> list[np.ndarray]:
-        """Columns for each user's (row's) items. Each broadcasts to the shape of `items`."""
-        fame, counts = self._of_items[0], np.maximum(users.counts, 1)
-        taste = (np.bincount(users.users, fame[users.items], len(users)) / counts)[:, None]
-        columns = [
-            of_item[items] for of_item in (*self._of_items, *self.attributes.T[:_MOST_FEATURES])
-        ]
-        columns += [counts[:, None], taste, columns[0] - taste]
-        columns += list(users.traits[:, :_MOST_FEATURES].T[..., None])
-        return columns + (self._timely(users, items) if self.log.usual_gap else [])
-
-    def _timely(self, users: Histories, items: np.ndarray) -> list[np.ndarray]:
-        """A user is placed at their last row. Nothing later than that row counts as "lately"."""
-        moments = np.append(np.nan_to_num(self._moments(users.times), nan=1), 1)
-        last = np.where(users.counts > 0, users.starts[1:] - 1, -1)
-        before = np.where(users.counts > 1, last - 1, last)
-        now = moments[last].clip(0, 1)[:, None]
-        keys = 2.0 * items + now
-        until = np.searchsorted(self._timeline, keys, "right")
-        shares = [
-            (until - np.searchsorted(self._timeline, keys - window))
-            / (self.log.popularity[items] + 2)
-            for window in _WINDOWS
-        ]
-        return [*shares, now, (moments[last] - moments[before])[:, None]]
-
-    def _moments(self, times: np.ndarray) -> np.ndarray:
-        """0 for the log's first row, and 1 for its last."""
-        return (times - self._span[0]) / self._span[1]
-
     @cached_property
-    def _span(self) -> tuple[float, float]:
+    def _time_span(self) -> tuple[float, float]:
         return self.log.times.min(), np.ptp(self.log.times)
 
     @cached_property
-    def _timeline(self) -> np.ndarray:
-        """Every row, by item and then by time, so that two searches count an item's window."""
-        return np.sort(2.0 * self.log.items + self._moments(self.log.times))
+    def _sorted_keys(self) -> np.ndarray:
+        """Each row's 2 · item + relative time, so that two searches count an item's recent rows."""
+        return np.sort(2.0 * self.log.items + self._relative(self.log.times))
 
     @cached_property
-    def _of_items(self) -> list[np.ndarray]:
+    def _item_statistics(self) -> list[np.ndarray]:
+        """Each item's log popularity, followed by some means over its rows."""
         log = self.log
 
-        def mean(values: np.ndarray) -> np.ndarray:
-            """Over each item's rows, and two typical ones."""
-            totals = np.bincount(log.items, values, log.n_items) + 2 * values.mean()
-            return (totals / (log.popularity + 2)).astype(np.float32)
+        def mean_by_item(values: np.ndarray) -> np.ndarray:
+            totals = np.bincount(log.items, values, log.n_items) + _PRIOR_ROWS * values.mean()
+            return (totals / (log.popularity + _PRIOR_ROWS)).astype(np.float32)
 
-        counts = log.counts[log.users]
-        columns = [
+        history_lengths = log.counts[log.users]
+        statistics = [
             np.log1p(log.popularity),
-            mean(np.log(counts)),
-            mean(log.liked),
-            mean(log.strengths),
+            mean_by_item(np.log(history_lengths)),
+            mean_by_item(log.liked),
+            mean_by_item(log.strengths),
         ]
-        if log.usual_gap:
-            lateness = (log.places + 0.5) / counts
-            age = 1 - self._moments(log.times)
-            columns += [mean(lateness), *(mean(np.exp2(-age / window)) for window in _WINDOWS)]
-        return columns
+        if log.median_gap:
+            relative_positions = (log.positions + 0.5) / history_lengths
+            statistics.append(mean_by_item(relative_positions))
+            age = 1 - self._relative(log.times)
+            statistics += [mean_by_item(np.exp2(-age / window)) for window in _RECENCY_WINDOWS]
+        return statistics

@@ -1,5 +1,6 @@
-"""Metrics of lists over the whole catalogue. They read where each held-out row stands in its
-user's list, so they need nothing of size users × items.
+"""Metrics of lists over the whole catalogue.
+
+They read the rank of each held-out row in its user's list, so nothing is of size users × items.
 """
 
 from collections.abc import Sequence
@@ -9,111 +10,128 @@ import numpy as np
 
 from unskew.stats import weighted
 from unskew.stats.bootstrap import Resampled
+from unskew.stats.dcg import discount, ideal_dcg
 from unskew.stats.metrics import Metric
 from unskew.stats.scored import Scored
 
 CUTOFFS = 10, 20
+TUNING_CUTOFF = 20
+"""Settings are chosen by NDCG at this rank."""
 BANDS = "head", "middle", "tail"
-"""Items by falling popularity, each band with a third of the training rows."""
-TUNED_AT = 20
+"""Groups of items by falling popularity, each with a third of the training rows."""
 REPEAT = -1
-"""The `pair` of a row whose user has the item already, so that no list holds it."""
+"""The `pair` of a row whose user has the item already, so that no list can hold it."""
+
 _EXPOSURE_POWER = 0.5
-"""An item's chance of being seen is taken to grow with this power of its popularity."""
+"""An item's propensity is taken to grow with this power of its popularity."""
 
 
 def catalogue_metrics(cutoffs: Sequence[int]) -> list[Metric]:
-    return [
-        Metric(f"catalogue_{name.lower()}_{k}", f"Catalogue {name}@{k}", partial(f, k=k), True)
-        for k in cutoffs
-        for name, f in (("NDCG", _ndcg), ("Recall", _recall))
-    ]
+    """Return NDCG and recall at each cutoff."""
+    metrics = []
+    for k in cutoffs:
+        metrics += [
+            Metric(f"catalogue_ndcg_{k}", f"Catalogue NDCG@{k}", partial(_ndcg, k=k), True),
+            Metric(f"catalogue_recall_{k}", f"Catalogue Recall@{k}", partial(_recall, k=k), True),
+        ]
+    return metrics
 
 
 def breakdown(k: int) -> list[Metric]:
-    """Whom the lists serve: recall by popularity and weighted against it, and coverage."""
-    by_band = [
-        Metric(f"{band}_recall_{k}", f"{band.title()} recall", partial(_recall, k=k, band=at), True)
-        for at, band in enumerate(BANDS)
+    """Return the metrics of popularity bias: recall by band, weighted recall and coverage."""
+    metrics = [
+        Metric(f"{name}_recall_{k}", f"{name.title()} recall", partial(_recall, k=k, band=n), True)
+        for n, name in enumerate(BANDS)
     ]
-    return [
-        *by_band,
+    metrics += [
         Metric(f"weighted_recall_{k}", "Weighted recall", partial(_weighted_recall, k=k), True),
         Metric(f"coverage_{k}", "Coverage", _coverage, True),
     ]
+    return metrics
 
 
 def details(
     lists: np.ndarray, users: np.ndarray, items: np.ndarray, popularity: np.ndarray, k: int
 ) -> dict[str, np.ndarray]:
-    """What the metrics read of some held-out rows, besides a number for each `pair`.
+    """Compute the columns that the metrics read of held-out rows, apart from `pair`.
 
-    `lists` is users × items, with −1 in empty places, and `users` points into it. An item of −1 is
-    one that no training row has. Coverage is of each list's first `k`.
+    `lists` has the shape users × ranks and is padded with −1, and `users` indexes it. An item of −1
+    is one that no training row has. The columns are:
+
+    - `place`: the item's rank in its user's list, from 1, or ∞ if it is not listed;
+    - `band`: the index in `BANDS` of the item's popularity;
+    - `rarity`: the item's inverse propensity;
+    - `reach`: the user's share of the catalogue coverage at `k`.
     """
-    place = np.full(len(users), np.inf)
-    for at in reversed(range(lists.shape[1])):
-        place[(lists[users, at] == items) & (items >= 0)] = at + 1
-    counts, falling = np.append(popularity, 0)[items], np.sort(popularity)[::-1]
-    ends = np.searchsorted(falling.cumsum(), falling.sum() * np.arange(1, len(BANDS)) / len(BANDS))
-    # Users share the credit for an item that several of them are shown.
-    shown = np.bincount(lists[:, :k].ravel() + 1, minlength=1)
-    reach = ((lists[:, :k] >= 0) / shown[lists[:, :k] + 1]).sum(1) / np.count_nonzero(popularity)
+    ranks = np.full(len(users), np.inf)
+    for index in reversed(range(lists.shape[1])):  # so that a repeated item keeps its best rank
+        ranks[(lists[users, index] == items) & (items >= 0)] = index + 1
+
+    item_popularity = np.append(popularity, 0)[items]
     return {
-        "place": place,
-        "band": (counts[:, None] < falling[ends]).sum(1),
-        "rarity": np.maximum(counts, 1) ** -_EXPOSURE_POWER,
-        "reach": reach[users],
+        "place": ranks,
+        "band": (item_popularity[:, None] < _band_thresholds(popularity)).sum(1),
+        "rarity": np.maximum(item_popularity, 1) ** -_EXPOSURE_POWER,
+        "reach": _coverage_shares(lists[:, :k], np.count_nonzero(popularity))[users],
     }
 
 
-def discounted(gains: np.ndarray) -> np.ndarray:
-    """Each list's DCG, from users × places."""
-    return np.asarray(gains @ (1 / np.log2(np.arange(gains.shape[1]) + 2)))
+def _band_thresholds(popularity: np.ndarray) -> np.ndarray:
+    """Return the lowest popularity in each band but the last."""
+    descending = np.sort(popularity)[::-1]
+    rows_up_to_band = descending.sum() * np.arange(1, len(BANDS)) / len(BANDS)
+    return descending[np.searchsorted(descending.cumsum(), rows_up_to_band)]
 
 
-def ideal(positives: np.ndarray, k: int) -> np.ndarray:
-    """The best DCG that a list of `k` can have, for users with these numbers of positives."""
-    best = np.append(0, (1 / np.log2(np.arange(k) + 2)).cumsum())
-    return np.asarray(best[np.minimum(positives, k).astype(int)])
+def _coverage_shares(lists: np.ndarray, n_items: int) -> np.ndarray:
+    """Split coverage among the users. Those who are shown the same item share the credit for it."""
+    times_listed = np.bincount(lists.ravel() + 1, minlength=1)  # shifted, for the padding of −1
+    return ((lists >= 0) / times_listed[lists + 1]).sum(1) / n_items
 
 
-def _wanted(rows: Scored) -> np.ndarray:
-    """1 for one positive row of each pair that a list could hold."""
-    positive = np.flatnonzero((rows.targets > 0) & (rows.details["pair"] != REPEAT))
-    once = np.zeros(len(rows.users))
-    once[positive[np.unique(rows.details["pair"][positive], return_index=True)[1]]] = 1
-    return once
+def _relevance(rows: Scored) -> np.ndarray:
+    """Mark with a 1 one positive row of each pair that a list could hold."""
+    pairs = rows.details["pair"]
+    positives = np.flatnonzero((rows.targets > 0) & (pairs != REPEAT))
+    _, first_of_pair = np.unique(pairs[positives], return_index=True)
+    relevance = np.zeros(len(rows.users))
+    relevance[positives[first_of_pair]] = 1
+    return relevance
 
 
 def _ndcg(rows: Scored, draws: np.ndarray, k: int) -> Resampled:
-    wanted, place = _wanted(rows), rows.details["place"]
-    possible = ideal(rows.per_user(wanted), k)
-    return _mean(rows.per_user(wanted * (place <= k) / np.log2(place + 1)), possible, draws)
+    relevance = _relevance(rows)
+    gains = rows.per_user(relevance * discount(rows.details["place"], k))
+    return _mean_ratio(gains, ideal_dcg(rows.per_user(relevance), k), draws)
 
 
 def _recall(rows: Scored, draws: np.ndarray, k: int, band: int | None = None) -> Resampled:
-    wanted = _wanted(rows) * (band is None or rows.details["band"] == band)
-    return _mean(rows.per_user(wanted * (rows.details["place"] <= k)), rows.per_user(wanted), draws)
+    relevance = _relevance(rows)
+    if band is not None:
+        relevance *= rows.details["band"] == band
+    hits = rows.per_user(relevance * (rows.details["place"] <= k))
+    return _mean_ratio(hits, rows.per_user(relevance), draws)
 
 
 def _weighted_recall(rows: Scored, draws: np.ndarray, k: int) -> Resampled:
-    """Normalised over all users. Within a user, the weight of a lone test row would cancel."""
-    wanted = _wanted(rows)
-    counts, weights = rows.per_user(wanted), wanted * rows.details["rarity"]
-    weights /= np.maximum(counts, 1)[rows.users]
-    found = rows.per_user(weights * (rows.details["place"] <= k))
-    return Resampled(weighted.ratio(found, rows.per_user(weights), draws), counts > 0)
+    """Weigh recall by inverse propensity, after Yang et al. (2018)."""
+    relevance = _relevance(rows)
+    n_relevant = rows.per_user(relevance)
+    weights = relevance * rows.details["rarity"]
+    weights /= np.maximum(n_relevant, 1)[rows.users]
+    hits = rows.per_user(weights * (rows.details["place"] <= k))
+    # Normalised over all users, since within a user the weight of a lone test row would cancel.
+    return Resampled(weighted.ratio(hits, rows.per_user(weights), draws), n_relevant > 0)
 
 
 def _coverage(rows: Scored, draws: np.ndarray) -> Resampled:
-    present = rows.counts > 0
-    reach = rows.per_user(rows.details["reach"]) / np.maximum(rows.counts, 1)
-    return Resampled(weighted.ratio(reach, present / present.sum(), draws), present)
+    has_rows = rows.counts > 0
+    shares = rows.per_user(rows.details["reach"]) / np.maximum(rows.counts, 1)
+    return Resampled(weighted.ratio(shares, has_rows / has_rows.sum(), draws), has_rows)
 
 
-def _mean(got: np.ndarray, possible: np.ndarray, draws: np.ndarray) -> Resampled:
-    """Over the users for whom something is possible."""
-    counted = possible > 0
-    shares = np.divide(got, possible, out=np.zeros(len(got)), where=counted)
-    return Resampled(weighted.ratio(shares, counted.astype(float), draws), counted)
+def _mean_ratio(achieved: np.ndarray, possible: np.ndarray, draws: np.ndarray) -> Resampled:
+    """Average achieved / possible over the users for whom `possible` is positive."""
+    is_counted = possible > 0
+    ratios = np.divide(achieved, possible, out=np.zeros(len(achieved)), where=is_counted)
+    return Resampled(weighted.ratio(ratios, is_counted.astype(float), draws), is_counted)

@@ -1,9 +1,11 @@
-"""Learn to reorder the top of each list, by the softmax loss of its held-out positives.
+"""Train the re-ranker by the listwise softmax loss of ListNet (Cao et al., 2007).
 
-The linear part needs few users, and trees join it where there are enough to show that they help.
+    loss(shortlist) = −Σ_items gain · log softmax(logits)
+
+The linear part needs few users. Trees are added only if held-out shortlists show that they help.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +15,16 @@ from scipy.special import log_softmax, softmax
 from unskew.logs.methods.topn.reranker import Reranker
 from unskew.progress import Progress
 
-_FEWEST = 100
+_MIN_SHORTLISTS = 100
 """With fewer shortlists that have a hit, there is only noise to learn."""
-_MOST_FOR_SLOPES, _PENALTY, _STEPS = 8000, 30, 40
-_MOST_JUDGES, _MOST_TREES, _PATIENCE = 2000, 250, 20
-_PARAMETERS = {
+_MAX_SCALING_SHORTLISTS = 1000
+_MAX_LINEAR_SHORTLISTS = 8000
+_LINEAR_PENALTY = 30
+_LINEAR_ITERATIONS = 40
+_MAX_VALIDATION_SHORTLISTS = 2000
+_MAX_TREES = 250
+_PATIENCE = 20
+_LIGHTGBM_PARAMETERS = {
     "learning_rate": 0.12,
     "num_leaves": 24,
     "min_sum_hessian_in_leaf": 15,
@@ -33,90 +40,123 @@ _PARAMETERS = {
 
 @dataclass(frozen=True, eq=False)
 class Shortlists:
-    """Each array is users × places, and `features` has a third axis."""
+    """The re-ranker's training examples."""
 
     features: np.ndarray
-    filled: np.ndarray
+    """Of shape users × ranks × features."""
+    is_filled: np.ndarray
+    """Of shape users × ranks, and false for padding."""
     gains: np.ndarray
-    """What each hit is worth, and 0 for a miss."""
+    """Of shape users × ranks, and 0 for an item that is not relevant."""
 
     @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+    def concatenate(cls, blocks: list[Self]) -> Self:
+        return cls(
+            features=np.concatenate([block.features for block in blocks]),
+            is_filled=np.concatenate([block.is_filled for block in blocks]),
+            gains=np.concatenate([block.gains for block in blocks]),
+        )
 
     def __len__(self) -> int:
         return len(self.gains)
 
     def __getitem__(self, users: slice | np.ndarray) -> Self:
-        return type(self)(self.features[users], self.filled[users], self.gains[users])
+        return type(self)(self.features[users], self.is_filled[users], self.gains[users])
 
     @property
-    def flat(self) -> np.ndarray:
+    def flat_features(self) -> np.ndarray:
         return self.features.reshape(-1, self.features.shape[2])
 
     def logits(self, reranker: Reranker) -> np.ndarray:
-        return reranker.logits(self.features, self.filled)
+        return reranker.logits(self.features, self.is_filled)
 
     def losses(self, logits: np.ndarray) -> np.ndarray:
-        chances = log_softmax(logits.reshape(self.gains.shape), axis=1)
-        return np.asarray(-(self.gains * chances).sum(1), np.float64)
+        """Return each shortlist's loss."""
+        log_probabilities = log_softmax(logits.reshape(self.gains.shape), axis=1)
+        return np.asarray(-(self.gains * log_probabilities).sum(1), np.float64)
 
     def derivatives(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of the summed loss by each logit: the first and the second."""
-        chances = softmax(logits.reshape(self.gains.shape).astype(np.float32), axis=1)
-        expected = self.gains.sum(1, keepdims=True) * chances
-        return (expected - self.gains).ravel(), (expected * (1 - chances)).ravel()
+        """Return the gradient and the Hessian's diagonal of the total loss by the logits, flat."""
+        probabilities = softmax(logits.reshape(self.gains.shape).astype(np.float32), axis=1)
+        expected_gains = self.gains.sum(1, keepdims=True) * probabilities
+        gradient = expected_gains - self.gains
+        hessian = expected_gains * (1 - probabilities)
+        return gradient.ravel(), hessian.ravel()
 
 
-def learnt(shortlists: Shortlists, seed: int, progress: Progress) -> Reranker | None:
-    if len(shortlists) < _FEWEST:
+def train_reranker(shortlists: Shortlists, seed: int, progress: Progress) -> Reranker | None:
+    """Train a re-ranker, or return None if there are too few shortlists."""
+    if len(shortlists) < _MIN_SHORTLISTS:
         return None
-    linear = _linear(shortlists[:_MOST_FOR_SLOPES])
-    count = min(len(shortlists) // 5, _MOST_JUDGES)
-    judges = shortlists[:count]
-    boosted = Reranker(linear.slopes, _trees(linear, shortlists[count:], judges, seed, progress))
-    gains = judges.losses(judges.logits(linear)) - judges.losses(judges.logits(boosted))
-    return boosted if gains.mean() > gains.std() / np.sqrt(count) else linear
+    linear = _train_linear(shortlists[:_MAX_LINEAR_SHORTLISTS])
+
+    n_validation = min(len(shortlists) // 5, _MAX_VALIDATION_SHORTLISTS)
+    validation = shortlists[:n_validation]
+    trees = _train_trees(linear, shortlists[n_validation:], validation, seed, progress)
+    boosted = Reranker(linear.slopes, trees)
+
+    # The trees stay if they lower the validation loss by more than one standard error.
+    linear_losses = validation.losses(validation.logits(linear))
+    improvements = linear_losses - validation.losses(validation.logits(boosted))
+    if improvements.mean() > improvements.std() / np.sqrt(n_validation):
+        return boosted
+    return linear
 
 
-def _linear(shortlists: Shortlists) -> Reranker:
-    sample = shortlists.features[:1000]
-    spreads = np.sqrt((sample - sample[:, :1]).var(1).mean(0))
-    # What is the same all along a list cannot reorder it.
-    units = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 1e-12)
+def _train_linear(shortlists: Shortlists) -> Reranker:
+    """Minimise the loss with a ridge penalty on the weights of the standardised features."""
+    # Only variation within a list can reorder it, so a feature that has none gets no weight.
+    sample = shortlists.features[:_MAX_SCALING_SHORTLISTS]
+    deviations = np.sqrt((sample - sample[:, :1]).var(1).mean(0))
+    scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 1e-12)
 
-    def reranker(weights: np.ndarray) -> Reranker:
-        return Reranker((weights * units).astype(np.float32))
+    def as_reranker(weights: np.ndarray) -> Reranker:
+        return Reranker((weights * scales).astype(np.float32))
 
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = shortlists.logits(reranker(weights))
-        slope = np.einsum("i,ij->j", shortlists.derivatives(logits)[0], shortlists.flat) * units
-        total = shortlists.losses(logits).sum() + _PENALTY * weights @ weights
-        return total, slope + 2 * _PENALTY * weights
+    def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = shortlists.logits(as_reranker(weights))
+        logit_gradient, _ = shortlists.derivatives(logits)
+        gradient = np.einsum("i,ij->j", logit_gradient, shortlists.flat_features) * scales
+        loss = shortlists.losses(logits).sum() + _LINEAR_PENALTY * weights @ weights
+        return loss, gradient + 2 * _LINEAR_PENALTY * weights
 
-    start, options = np.zeros(len(units)), {"maxiter": _STEPS}
-    return reranker(minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x)
+    optimum = minimize(
+        loss_and_gradient,
+        np.zeros(len(scales)),
+        jac=True,
+        method="L-BFGS-B",
+        options={"maxiter": _LINEAR_ITERATIONS},
+    )
+    return as_reranker(optimum.x)
 
 
-def _trees(
-    linear: Reranker, learners: Shortlists, judges: Shortlists, seed: int, progress: Progress
+def _train_trees(
+    linear: Reranker, training: Shortlists, validation: Shortlists, seed: int, progress: Progress
 ) -> Any:
+    """Boost from the linear model's logits, with early stopping."""
     import lightgbm
 
-    def rows(part: Shortlists, **options: Any) -> Any:
-        start = part.logits(linear).ravel()
-        return lightgbm.Dataset(part.flat, part.gains.ravel(), init_score=start, **options)
+    def as_dataset(shortlists: Shortlists, reference: Any = None) -> Any:
+        return lightgbm.Dataset(
+            shortlists.flat_features,
+            shortlists.gains.ravel(),
+            init_score=shortlists.logits(linear).ravel(),
+            reference=reference,
+        )
 
-    def shown(state: Any) -> None:
+    def report_progress(state: Any) -> None:
         progress("tree", state.iteration + 1, state.end_iteration)
 
-    training = rows(learners)
-    own = {"objective": lambda logits, _: learners.derivatives(logits), "seed": seed % 2**31}
+    training_set = as_dataset(training)
+    parameters = _LIGHTGBM_PARAMETERS | {
+        "objective": lambda logits, _: training.derivatives(logits),
+        "seed": seed % 2**31,
+    }
     return lightgbm.train(
-        _PARAMETERS | own,
-        training,
-        _MOST_TREES,
-        [rows(judges, reference=training)],
-        feval=lambda logits, _: ("loss", judges.losses(logits).mean(), False),
-        callbacks=[shown, lightgbm.early_stopping(_PATIENCE, verbose=False)],
+        parameters,
+        training_set,
+        num_boost_round=_MAX_TREES,
+        valid_sets=[as_dataset(validation, reference=training_set)],
+        feval=lambda logits, _: ("loss", validation.losses(logits).mean(), False),
+        callbacks=[report_progress, lightgbm.early_stopping(_PATIENCE, verbose=False)],
     )

@@ -1,7 +1,7 @@
-"""Ridge regression of every item on the others, without ever forming items².
+"""Ridge regression of every item on the others, without forming an items × items matrix.
 
 The items are cut into blocks of related ones. Each block is regressed exactly on the inputs that
-go with it most, and keeps its largest weights. A small catalogue is solved exactly.
+co-occur with it most, and keeps its largest weights. A small catalogue is one block, and is exact.
 """
 
 import numpy as np
@@ -11,39 +11,61 @@ from scipy import linalg, sparse
 from unskew.kernels.arrays import to_device, to_numpy
 from unskew.logs.scorers.kernels import Csr, compiled, csr, in_parallel, times_dense
 
-INPUTS = 1024
-"""Of one block's regression. Three times as many ranked no better."""
-_VAST = 200_000
-_DIRECTIONS, _SMOOTHINGS = 32, 6
+MAX_INPUTS = 1024
+"""The limit on the inputs of one block's regression. Three times as many ranked no better."""
+_VAST_CATALOGUE = 200_000
+_EMBEDDING_SIZE = 32
+_SMOOTHING_STEPS = 6
 
 
-def most_inputs(items: int) -> int:
-    """In a vast catalogue most items have few neighbours, and half as many inputs hold them."""
-    return min(items, INPUTS // (1 + (items > _VAST)))
+def inputs_per_block(n_items: int) -> int:
+    """Return how many inputs a block's regression may have."""
+    if n_items > _VAST_CATALOGUE:  # most items then have few neighbours
+        return min(n_items, MAX_INPUTS // 2)
+    return min(n_items, MAX_INPUTS)
 
 
-def related_blocks(picks: sparse.csr_array, seed: int) -> list[np.ndarray]:
-    """Groups of items that share users, each small enough to leave room for other inputs."""
-    n_items = picks.shape[1]
-    to_users, to_items = _averaging(picks), _averaging(picks.T.tocsr())
-    places = np.random.default_rng(seed).standard_normal((n_items, _DIRECTIONS), np.float32)
-    for _ in range(_SMOOTHINGS):  # each walk to the users and back draws related items together
-        places = times_dense(to_items, times_dense(to_users, places))
-        places -= places.mean(0)
-    places /= np.linalg.norm(places, axis=1, keepdims=True) + 1e-30
+def solving_seconds(n_items: int) -> float:
+    """Estimate the time to solve all blocks' systems on one core."""
+    n_inputs = inputs_per_block(n_items)
+    seconds = n_items * n_inputs * (n_inputs * 6e-11 + 1.5e-8)
+    if n_items > n_inputs:  # the blocks' inputs overlap
+        return 2 * seconds
+    return seconds
 
-    def halved(items: np.ndarray) -> list[np.ndarray]:
-        if len(items) <= max(most_inputs(n_items) // 3, 1):
+
+def related_blocks(interactions: sparse.csr_array, seed: int) -> list[np.ndarray]:
+    """Group items that share users, by halving an embedding along its principal axis."""
+    n_items = interactions.shape[1]
+    embedding = _embed_items(interactions, seed)
+    # A block fills at most a third of its inputs, which leaves room for neighbours outside it.
+    max_block_size = max(inputs_per_block(n_items) // 3, 1)
+
+    def bisect(items: np.ndarray) -> list[np.ndarray]:
+        if len(items) <= max_block_size:
             return [items]
-        centred = places[items] - places[items].mean(0)
-        widest = np.linalg.eigh(centred.T @ centred)[1][:, -1]
-        low, high = np.array_split(items[np.argsort(centred @ widest)], 2)
-        return halved(low) + halved(high)
+        centred = embedding[items] - embedding[items].mean(0)
+        _, axes = np.linalg.eigh(centred.T @ centred)
+        low, high = np.array_split(items[np.argsort(centred @ axes[:, -1])], 2)
+        return bisect(low) + bisect(high)
 
-    return halved(np.arange(n_items))
+    return bisect(np.arange(n_items))
 
 
-def _averaging(matrix: sparse.csr_array) -> sparse.csr_array:
+def _embed_items(interactions: sparse.csr_array, seed: int) -> np.ndarray:
+    """Smooth random vectors over the user-item graph, which draws related items together."""
+    mean_by_user = _normalise_rows(interactions)
+    mean_by_item = _normalise_rows(interactions.T.tocsr())
+    shape = interactions.shape[1], _EMBEDDING_SIZE
+    embedding = np.random.default_rng(seed).standard_normal(shape, np.float32)
+    for _ in range(_SMOOTHING_STEPS):
+        embedding = times_dense(mean_by_item, times_dense(mean_by_user, embedding))
+        embedding -= embedding.mean(0)
+    embedding /= np.linalg.norm(embedding, axis=1, keepdims=True) + 1e-30
+    return embedding
+
+
+def _normalise_rows(matrix: sparse.csr_array) -> sparse.csr_array:
     return sparse.diags_array(1 / np.maximum(matrix.sum(1), 1e-9)) @ matrix
 
 
@@ -52,109 +74,148 @@ def regress(
     targets: sparse.csr_array,
     penalties: np.ndarray,
     blocks: list[np.ndarray],
-    kept: int,
+    weights_per_item: int,
     device: torch.device | None = None,
 ) -> sparse.csr_array:
-    """B, items × items, that minimises |targets − inputs·B|² + Σ penalties·B² with a zero diagonal.
+    """Find the items × items matrix B that minimises ‖targets − inputs·B‖² + Σ penalties_i ‖B_i‖².
 
-    It has at most `kept` weights for each target, and is exact if one block holds every item.
-    With a device, the blocks' systems are solved there.
+    B has a zero diagonal, and at most `weights_per_item` entries for each target. With a device,
+    the blocks' systems are solved there.
     """
-    by_input = inputs.T.tocsr()
-    by_target = by_input if targets is inputs else targets.T.tocsr()
-    spread = np.sqrt(by_input.power(2).sum(1) + penalties)
+    is_autoencoder = targets is inputs
+    inputs_by_item = inputs.T.tocsr()
+    targets_by_item = inputs_by_item
+    if not is_autoencoder:
+        targets_by_item = targets.T.tocsr()
+    input_norms = np.sqrt(inputs_by_item.power(2).sum(1) + penalties)
 
-    def solve(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        own = by_target[block]
-        shared = sparse.csr_array(np.ones((1, len(block)), np.float32)) @ own @ inputs
-        outside = ~np.isin(shared.indices, block, kind="table")
-        others = shared.indices[outside]
-        if (room := most_inputs(len(penalties)) - len(block)) < len(others):
-            others = others[np.argpartition(-shared.data[outside] / spread[others], room)[:room]]
-        # With the block last, its corner of the inverse needs little of the Cholesky factor.
-        chosen = np.append(others, block).astype(np.int32)
-        gram, cross = _equations(
-            by_input[chosen], None if targets is inputs else own, penalties[chosen]
-        )
-        count = min(kept, len(chosen))
+    def solve_block(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each target's input items and their weights, both of shape targets × k."""
+        block_targets = targets_by_item[block]
+        input_items = _select_inputs(block, block_targets, inputs, input_norms)
+        block_inputs = inputs_by_item[input_items]
+        examples = csr(block_inputs.T.tocsr())
+        gram = _penalised_gram(csr(block_inputs), examples, penalties[input_items])
+        cross = None
+        if not is_autoencoder:
+            cross = _dense_product(csr(block_targets), examples, len(gram), False)
+
+        k = min(weights_per_item, len(input_items))
         if device:
-            return _largest_on(device, gram, cross, len(block), chosen, count)
-        weights = _solution(gram, cross, len(block))
-        largest = np.argpartition(-np.abs(weights), count - 1)[:, :count]
-        return chosen[largest], np.take_along_axis(weights, largest, 1)
+            largest, weights = _solve_and_prune_on(device, gram, cross, len(block), k)
+        else:
+            largest, weights = _solve_and_prune(gram, cross, len(block), k)
+        return input_items[largest], weights
 
-    sources, weights = zip(*in_parallel(solve, blocks), strict=True)
-    counts = np.concatenate([np.full(len(part), part.shape[1]) for part in sources])
-    flat = (np.concatenate([part.ravel() for part in parts]) for parts in (weights, sources))
-    shape = inputs.shape[1], inputs.shape[1]
-    by_block = sparse.csr_array((*flat, np.append(0, counts.cumsum()).astype(np.int32)), shape)
-    solution = by_block[np.argsort(np.concatenate(blocks))].T.tocsr()
-    solution.eliminate_zeros()
-    return solution
+    return _assemble(blocks, in_parallel(solve_block, blocks), inputs.shape[1])
 
 
-def _equations(
-    inputs: sparse.csr_array, targets: sparse.csr_array | None, penalties: np.ndarray
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """The upper triangle of inputs × inputs, and any targets × inputs, from a row for each."""
-    rows = csr(inputs.T.tocsr())
-    gram = _products(csr(inputs), rows, len(penalties), True)
-    # With no penalty, two items of the same users would leave no solution.
+def _select_inputs(
+    block: np.ndarray, block_targets: sparse.csr_array, inputs: sparse.csr_array, norms: np.ndarray
+) -> np.ndarray:
+    """Return the items outside the block that co-occur with it most, followed by the block."""
+    ones = sparse.csr_array(np.ones((1, len(block)), np.float32))
+    cooccurrences = ones @ block_targets @ inputs
+    is_outside = ~np.isin(cooccurrences.indices, block, kind="table")
+    neighbours = cooccurrences.indices[is_outside]
+
+    room = inputs_per_block(len(norms)) - len(block)
+    if room < len(neighbours):
+        similarities = cooccurrences.data[is_outside] / norms[neighbours]
+        neighbours = neighbours[np.argpartition(-similarities, room)[:room]]
+    # With the block last, its rows of the inverse need only a corner of the Cholesky factor.
+    return np.append(neighbours, block).astype(np.int32)
+
+
+def _penalised_gram(by_item: Csr, by_example: Csr, penalties: np.ndarray) -> np.ndarray:
+    """Return the upper triangle of XᵀX + diag(penalties), from Xᵀ and X."""
+    gram = _dense_product(by_item, by_example, len(penalties), True)
+    # With no penalty, two items of the same users would make the matrix singular.
     gram[np.diag_indices_from(gram)] += np.maximum(penalties, 1e-4 * gram.diagonal() + 1e-6)
-    return gram, None if targets is None else _products(csr(targets), rows, len(gram), False)
+    return gram
 
 
-def _largest_on(
-    device: torch.device,
-    gram: np.ndarray,
-    cross: np.ndarray | None,
-    targets: int,
-    inputs: np.ndarray,
-    kept: int,
+def _solve_and_prune(
+    gram: np.ndarray, cross: np.ndarray | None, n_targets: int, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Of `_solution`, in PyTorch: each target's most weighty inputs, and their weights."""
-    upper, first = to_device(gram, device), len(gram) - targets
-    precision = torch.cholesky_inverse(torch.linalg.cholesky(upper + upper.triu(1).T))
-    inverse = precision[first:]
-    if cross is None:
-        weights = -inverse / inverse.diagonal(first)[:, None]
-    else:
-        weights = to_device(cross, device) @ precision
-        weights -= inverse * (weights.diagonal(first) / inverse.diagonal(first))[:, None]
-    weights.diagonal(first).zero_()
-    largest = weights.abs().topk(kept).indices
-    return inputs[to_numpy(largest)], to_numpy(weights.gather(1, largest))
+    """Solve one block, and return the indices and values of each target's `k` largest weights.
 
-
-def _solution(gram: np.ndarray, cross: np.ndarray | None, count: int) -> np.ndarray:
-    """Targets × inputs. They stand for the same items as the last `count` inputs, of which none
-    may predict itself. Without `cross`, they are those inputs.
+    The targets are the same items as the last `n_targets` inputs, and none may predict itself.
+    `cross` is YᵀX, or None if the targets are those inputs themselves, as in EASE.
     """
+    # The targets' rows of P = gram⁻¹ = L⁻ᵀL⁻¹.
     factor = linalg.cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
-    corner = linalg.lapack.strtri(factor[-count:, -count:], lower=True)[0]
-    inverse = np.zeros((len(gram), count), np.float32, order="F")
-    inverse[-count:] = corner
+    inverse = np.zeros((len(gram), n_targets), np.float32, order="F")
+    inverse[-n_targets:] = linalg.lapack.strtri(factor[-n_targets:, -n_targets:], lower=True)[0]
     inverse = linalg.blas.strsm(1, factor, inverse, lower=True, trans_a=True, overwrite_b=True).T
-    own = np.arange(count), np.arange(len(gram) - count, len(gram))
-    if cross is None:  # EASE
-        weights = -inverse / inverse[own][:, None]
+
+    diagonal = np.arange(n_targets), np.arange(len(gram) - n_targets, len(gram))
+    if cross is None:
+        weights = -inverse / inverse[diagonal][:, None]
     else:
         weights = linalg.cho_solve((factor, True), cross.T, check_finite=False).T
-        weights -= inverse * (weights[own] / inverse[own])[:, None]
-    weights[own] = 0
-    return weights
+        multipliers = weights[diagonal] / inverse[diagonal]  # Lagrange's, for the zero diagonal
+        weights -= inverse * multipliers[:, None]
+    weights[diagonal] = 0
+
+    largest = np.argpartition(-np.abs(weights), k - 1)[:, :k]
+    return largest, np.take_along_axis(weights, largest, 1)
+
+
+def _solve_and_prune_on(
+    device: torch.device, gram: np.ndarray, cross: np.ndarray | None, n_targets: int, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Do what `_solve_and_prune` does, in PyTorch."""
+    upper = to_device(gram, device)
+    precision = torch.cholesky_inverse(torch.linalg.cholesky(upper + upper.triu(1).T))
+    first_target = len(gram) - n_targets
+    inverse = precision[first_target:]
+
+    if cross is None:
+        weights = -inverse / inverse.diagonal(first_target)[:, None]
+    else:
+        weights = to_device(cross, device) @ precision
+        multipliers = weights.diagonal(first_target) / inverse.diagonal(first_target)
+        weights -= inverse * multipliers[:, None]
+    weights.diagonal(first_target).zero_()
+
+    largest = weights.abs().topk(k).indices
+    return to_numpy(largest), to_numpy(weights.gather(1, largest))
+
+
+def _assemble(
+    blocks: list[np.ndarray], solutions: list[tuple[np.ndarray, np.ndarray]], n_items: int
+) -> sparse.csr_array:
+    """Join the blocks' input items and weights into one matrix of inputs × targets."""
+    input_items, weights = zip(*solutions, strict=True)
+    lengths = np.concatenate([np.full(len(part), part.shape[1]) for part in input_items])
+    values = np.concatenate([part.ravel() for part in weights])
+    columns = np.concatenate([part.ravel() for part in input_items])
+    starts = np.append(0, lengths.cumsum()).astype(np.int32)
+    in_block_order = sparse.csr_array((values, columns, starts), (n_items, n_items))
+
+    matrix = in_block_order[np.argsort(np.concatenate(blocks))].T.tocsr()
+    matrix.eliminate_zeros()
+    return matrix
 
 
 @compiled
-def _products(left: Csr, right: Csr, width: int, upper: bool) -> np.ndarray:
-    """left · right as a dense matrix, or only its upper triangle."""
-    (starts, inner, factors), (bounds, columns, values) = left, right
-    out = np.zeros((len(starts) - 1, width), np.float32)
-    for row in range(len(out)):
-        sums, least = out[row], row if upper else 0
-        for entry in range(starts[row], starts[row + 1]):
-            factor, begin, at = factors[entry], bounds[inner[entry]], bounds[inner[entry] + 1] - 1
-            while at >= begin and columns[at] >= least:
-                sums[columns[at]] += factor * values[at]
-                at -= 1
-    return out
+def _dense_product(left: Csr, right: Csr, n_columns: int, upper_only: bool) -> np.ndarray:
+    """Return left · right as a dense matrix. The columns of `right` must be sorted in each row."""
+    left_starts, left_columns, left_values = left
+    right_starts, right_columns, right_values = right
+    product = np.zeros((len(left_starts) - 1, n_columns), np.float32)
+    for row in range(len(product)):
+        sums = product[row]
+        first_column = 0
+        if upper_only:
+            first_column = row
+        for entry in range(left_starts[row], left_starts[row + 1]):
+            factor = left_values[entry]
+            start = right_starts[left_columns[entry]]
+            # Walk backwards, so as to stop at the diagonal.
+            index = right_starts[left_columns[entry] + 1] - 1
+            while index >= start and right_columns[index] >= first_column:
+                sums[right_columns[index]] += factor * right_values[index]
+                index -= 1
+    return product

@@ -1,4 +1,4 @@
-"""A blend and its users' histories, as the scorer of a recommender."""
+"""The scorer of a top-N model: a blend, and the histories of the users whom it serves."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -20,46 +20,58 @@ from unskew.logs.scorers.kernels import by_blocks
 if TYPE_CHECKING:
     from torch import Tensor
 
-_OF_HISTORIES = "starts", "items", "strengths", "liked", "times", "traits"
+_STORED_HISTORY_ARRAYS = "starts", "items", "strengths", "liked", "times", "traits"
 
 
 @dataclass(frozen=True, eq=False)
 class ListScorer(FromHistories, Adjustable):
-    """It scores all items for a user at once, so a pair costs as much as a list."""
+    """Scores all items for a user at once, so one pair costs as much as a whole list."""
 
     blend: Blend
     histories: Histories
-    """The last is empty, and is where UNKNOWN (−1) points."""
+    """The last history is empty, and is where UNKNOWN (−1) points."""
     calibration: tuple[float, float] | None = None
+    """The slope and the intercept of a logistic link."""
+
+    @property
+    def is_a_blend(self) -> bool:
+        return self.blend.normalised
 
     def __call__(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return self.linked(self.logits(users, items))
+        return self.apply_link(self.logits(users, items))
 
     def logits(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """An unknown item scores 0, as one does that has nothing to do with the user."""
-        order = np.argsort(users, kind="stable")
-        distinct, firsts, row = np.unique(users[order], return_index=True, return_inverse=True)
-        ends, logits = np.append(firsts, len(users)), np.empty(len(users))
+        """Score each distinct user once. An unknown item gets 0, as an unrelated item does."""
+        by_user = np.argsort(users, kind="stable")
+        distinct_users, starts, user_index = np.unique(
+            users[by_user], return_index=True, return_inverse=True
+        )
+        starts = np.append(starts, len(users))
+        logits = np.empty(len(users))
 
-        def fill(block: slice) -> None:
-            pairs = slice(ends[block.start], ends[block.stop])
-            scores = self.blend.scores(self.histories[distinct[block]])
-            logits[order[pairs]] = scores[row[pairs] - block.start, items[order[pairs]]]
+        def score_block(block: slice) -> None:
+            span = slice(starts[block.start], starts[block.stop])
+            pairs = by_user[span]
+            scores = self.blend.scores(self.histories[distinct_users[block]])
+            logits[pairs] = scores[user_index[span] - block.start, items[pairs]]
 
-        by_blocks(fill, len(distinct), self.histories.n_items)
+        by_blocks(score_block, len(distinct_users), self.histories.n_items)
         return np.where(items == UNKNOWN, 0, logits)
 
-    def linked(self, logits: np.ndarray) -> np.ndarray:
+    def apply_link(self, logits: np.ndarray) -> np.ndarray:
         if self.calibration is None:
             return logits
-        return expit(self.calibration[0] * logits + self.calibration[1])
+        slope, intercept = self.calibration
+        return expit(slope * logits + intercept)
 
     def calibrated(self, slope: float, intercept: float) -> Self:
         return replace(self, calibration=(float(slope), float(intercept)))
 
     def ordering(self, items: np.ndarray) -> Ordering:
-        at = slice(None) if len(items) == self.histories.n_items else items
-        return lambda users: self.blend.scores(self.histories[users])[:, at]
+        selected: slice | np.ndarray = items
+        if len(items) == self.histories.n_items:
+            selected = slice(None)  # a slice makes no copy
+        return lambda users: self.blend.scores(self.histories[users])[:, selected]
 
     def ranker(self, items: np.ndarray) -> Ranker:
         return self.grid(items)
@@ -69,76 +81,90 @@ class ListScorer(FromHistories, Adjustable):
 
         def score(users: np.ndarray, buffer: "Tensor") -> "Tensor":
             logits = self.blend.scores(self.histories[users])[:, items] * (items != UNKNOWN)
-            return buffer.copy_(torch.from_numpy(self.linked(logits)))
+            return buffer.copy_(torch.from_numpy(self.apply_link(logits)))
 
         return score
 
-    @property
-    def is_a_blend(self) -> bool:
-        return self.blend.normalised
-
-    def adding(
-        self, earlier: np.ndarray, users: np.ndarray, items: np.ndarray, rows: Interactions
+    def with_new_rows(
+        self, old_positions: np.ndarray, users: np.ndarray, items: np.ndarray, rows: Interactions
     ) -> Self:
-        before = self.histories[np.append(earlier, UNKNOWN)]
-        added = self.blend.catalogue.histories(users, items, rows, len(before))
-        return replace(self, histories=before.joined(added))
+        old = self.histories[np.append(old_positions, UNKNOWN)]
+        new = self.blend.catalogue.new_histories(users, items, rows, len(old))
+        return replace(self, histories=old.followed_by(new))
 
-    def untouched(self, users: np.ndarray) -> np.ndarray:
-        return self.blend.summed(self.histories[users])[0]
+    def scores_before_reranking(self, users: np.ndarray) -> np.ndarray:
+        return self.blend.first_stage(self.histories[users]).total
 
     def vectors(self) -> tuple[np.ndarray, np.ndarray] | None:
-        first, *others = self.blend.signals.values()
-        return None if others or first.links is not None else first.vectors(self.histories)
+        signal, *other_signals = self.blend.signals.values()
+        if other_signals or signal.links is not None:
+            return None
+        return signal.user_vectors(self.histories), signal.scaled_item_vectors()
 
-    def likeness(self, items: np.ndarray) -> np.ndarray:
-        shape = len(items), self.histories.n_items
-        signals = {name: s for name, s in self.blend.signals.items() if s.reads_history}
-        blend = replace(self.blend, signals=signals or self.blend.signals)
-        traits = self.histories.traits[np.full(len(items), UNKNOWN)]
-        return blend.summed(Histories.of(np.arange(len(items)), items, shape, traits=traits))[0]
+    def item_similarities(self, items: np.ndarray) -> np.ndarray:
+        blend = self.blend
+        # A signal that ignores the history would add the same scores for every item.
+        personal = {name: signal for name, signal in blend.signals.items() if signal.reads_history}
+        if personal:
+            blend = replace(blend, signals=personal)
+        one_item_each = Histories.of(
+            users=np.arange(len(items)),
+            items=items,
+            shape=(len(items), self.histories.n_items),
+            traits=self.histories.traits[np.full(len(items), UNKNOWN)],
+        )
+        return blend.first_stage(one_item_each).total
 
-    def reasons(self, users: np.ndarray, lists: np.ndarray) -> np.ndarray:
-        found = np.full(lists.shape, -1)
+    def explain(self, users: np.ndarray, lists: np.ndarray) -> np.ndarray:
+        causes = np.full(lists.shape, -1)
 
-        def fill(block: slice) -> None:
-            theirs = self.histories[users[block]]
-            credits = self.blend.credits(theirs, lists[block].clip(0))
-            for user in np.flatnonzero(theirs.counts):
-                rows = slice(theirs.starts[user], theirs.starts[user + 1])
-                most = theirs.items[rows][credits[rows].argmax(0)]
-                found[block.start + user] = np.where(credits[rows].max(0) > 0, most, -1)
+        def explain_block(block: slice) -> None:
+            histories = self.histories[users[block]]
+            contributions = self.blend.contributions(histories, lists[block].clip(0))
+            for user in np.flatnonzero(histories.counts):
+                rows = slice(histories.starts[user], histories.starts[user + 1])
+                strongest = histories.items[rows][contributions[rows].argmax(0)]
+                is_positive = contributions[rows].max(0) > 0
+                causes[block.start + user] = np.where(is_positive, strongest, -1)
 
-        by_blocks(fill, len(users), self.histories.n_items)
-        return found
+        by_blocks(explain_block, len(users), self.histories.n_items)
+        return causes
 
     def interval(
         self, users: np.ndarray, items: np.ndarray, around: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        def variances(block: slice) -> np.ndarray:
-            theirs = self.histories[users[block]]
-            credits = self.blend.credits(theirs, items[block, None].clip(0))[:, 0]
-            return np.bincount(theirs.users, credits**2, len(theirs))
+        def block_variances(block: slice) -> np.ndarray:
+            histories = self.histories[users[block]]
+            contributions = self.blend.contributions(histories, items[block, None].clip(0))[:, 0]
+            # Under a Poisson bootstrap, the variance of a sum is the sum of its squared terms.
+            return np.bincount(histories.users, contributions**2, len(histories))
 
-        parts = by_blocks(variances, len(users), self.histories.n_items)
-        reach = ndtri(0.95) * np.sqrt(np.concatenate(parts)) * (items != UNKNOWN)
-        return around - reach, around + reach
+        variances = np.concatenate(by_blocks(block_variances, len(users), self.histories.n_items))
+        half_width = ndtri(0.95) * np.sqrt(variances) * (items != UNKNOWN)
+        return around - half_width, around + half_width
 
     def stored(self) -> Stored:
-        (metadata, arrays), catalogue = self.blend.stored(), self.blend.catalogue
-        metadata |= {"calibration": self.calibration, "usual_weight": catalogue.usual_weight}
-        return metadata | {"scorer": "lists"}, {
-            **storage.grouped("blend", arrays),
-            **storage.grouped(
-                "log", {name: getattr(catalogue.log, name) for name in _OF_HISTORIES}
-            ),
+        catalogue = self.blend.catalogue
+        metadata, blend_arrays = self.blend.stored()
+        metadata |= {
+            "calibration": self.calibration,
+            "usual_weight": catalogue.usual_weight,
+            "scorer": "lists",
+        }
+        history_arrays = {name: getattr(catalogue.log, name) for name in _STORED_HISTORY_ARRAYS}
+        return metadata, {
+            **storage.grouped("blend", blend_arrays),
+            **storage.grouped("log", history_arrays),
             "attributes": catalogue.attributes,
             "lots": catalogue.lots,
         }
 
 
 def restored(metadata: Mapping[str, Any], arrays: dict[str, np.ndarray]) -> ListScorer:
-    log = Histories(**storage.under("log", arrays), n_items=len(arrays["lots"]))
-    catalogue = Catalogue(log, arrays["attributes"], arrays["lots"], metadata["usual_weight"])
+    histories = Histories(**storage.under("log", arrays), n_items=len(arrays["lots"]))
+    catalogue = Catalogue(histories, arrays["attributes"], arrays["lots"], metadata["usual_weight"])
     blend = Blend.restored(metadata, storage.under("blend", arrays), catalogue)
-    return ListScorer(blend, log, metadata["calibration"] and tuple(metadata["calibration"]))
+    calibration = None
+    if metadata["calibration"]:
+        calibration = tuple(metadata["calibration"])
+    return ListScorer(blend, histories, calibration)

@@ -1,4 +1,4 @@
-"""What a fitted list method reduces to: a way from any history to a score for every item."""
+"""The form of every fitted top-N method: a map from a weighted history to all items' scores."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -10,102 +10,125 @@ from scipy import sparse
 
 from unskew.core.model import Stored
 from unskew.core.storage import grouped, under
-from unskew.logs.methods.topn.als_solver import Loss, user_vectors
+from unskew.logs.methods.topn.als_solver import AlsLoss, solve_user_vectors
 from unskew.logs.methods.topn.histories import Histories, HistoryWeighting
 from unskew.logs.scorers.base import inner_products
-from unskew.logs.scorers.kernels import Csr, add_dense_product, add_product, csr
+from unskew.logs.scorers.kernels import Csr, add_dense_product, add_sparse_product, csr
 
 
 @dataclass(frozen=True, eq=False)
 class Signal:
-    """scores = (x · links + x · left · rightᵀ) · scale, where x is a user's weighted history."""
+    """scores = (x · links + user_vector · rightᵀ) · scale, where x is the weighted history.
+
+    Either term may be absent. The user's vector is x · left if there is a `left`, the ALS solution
+    for x if there is a `loss`, and otherwise a 1 followed by the user's features.
+    """
 
     scale: np.ndarray
+    """A factor for each item."""
     weighting: HistoryWeighting = field(default_factory=HistoryWeighting)
     links: sparse.csr_array | None = None
-    """Items × items."""
+    """Item-item weights, from the history's item to the scored item."""
     left: np.ndarray | None = None
+    """The vectors of history items, of shape items × rank."""
     right: np.ndarray | None = None
-    """Items × rank. Without `left`, a user's vector is not a sum but one of the next two."""
-    loss: Loss | None = None
-    """If given, the vector is fitted to the history under this. Otherwise it is (1, traits)."""
-
-    def scores(self, users: Histories) -> np.ndarray:
-        """Users × items."""
-        history = self._history(users)
-        if self.right is None:
-            scores = np.zeros((len(users), users.n_items), np.float32)
-        else:
-            scores = inner_products(self._vectors(users, history), self.right)
-        if self.links is not None:
-            add_product(history, csr(self.links), scores)
-        scores *= self.scale
-        return scores
-
-    def vectors(self, users: Histories) -> tuple[np.ndarray, np.ndarray]:
-        """Of these users and of all items. Their products are the scores, less the links."""
-        assert self.right is not None
-        return self._vectors(users, self._history(users)), self.right * self.scale[:, None]
-
-    def credits(self, users: Histories, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """What each of these rows of the histories adds to the score of the item beside it."""
-        weights, sources = self.weighting(users), users.items[rows]
-        credits = np.zeros(len(rows)) if self.links is None else self.links[sources, items]
-        if self.right is not None and self.left is not None:
-            credits += np.einsum("ij,ij->i", self.left[sources], self.right[items])
-        elif self.right is not None and self.loss:  # to first order: own rows count as typical
-            totals = np.bincount(users.users, weights)[users.users[rows]]
-            curvature = self.loss.curvature(self._squares, len(self.right), totals)
-            credits += (self.right[sources] * self.right[items] / curvature).sum(1)
-        return weights[rows] * credits * self.scale[items]
+    """The vectors of scored items, of shape items × rank."""
+    loss: AlsLoss | None = None
 
     @property
     def reads_history(self) -> bool:
+        """Whether the scores depend on a user's rows, and not only on their features."""
         return any(part is not None for part in (self.links, self.left, self.loss))
 
-    def stored(self) -> Stored:
-        arrays = {"scale": self.scale, "left": self.left, "right": self.right}
+    def scores(self, histories: Histories) -> np.ndarray:
+        """Score all items, in an array of shape users × items."""
+        weighted = self._weighted(histories)
+        if self.right is None:
+            scores = np.zeros((len(histories), histories.n_items), np.float32)
+        else:
+            scores = inner_products(self._user_vectors(weighted, histories.traits), self.right)
         if self.links is not None:
-            arrays |= grouped("links", sparse_arrays(self.links))
-        metadata = {"attention": asdict(self.weighting), "loss": self.loss and asdict(self.loss)}
-        return metadata, {name: array for name, array in arrays.items() if array is not None}
+            add_sparse_product(weighted, csr(self.links), scores)
+        scores *= self.scale
+        return scores
+
+    def user_vectors(self, histories: Histories) -> np.ndarray:
+        """Return the users' vectors, of shape users × rank."""
+        return self._user_vectors(self._weighted(histories), histories.traits)
+
+    def scaled_item_vectors(self) -> np.ndarray:
+        """Return the vectors whose products with `user_vectors` are the low-rank part's scores."""
+        assert self.right is not None
+        return self.right * self.scale[:, None]
+
+    def contributions(
+        self, histories: Histories, rows: np.ndarray, items: np.ndarray
+    ) -> np.ndarray:
+        """Return what the history row `rows[n]` adds to its user's score of `items[n]`."""
+        weights = self.weighting(histories)
+        history_items = histories.items[rows]
+        if self.links is None:
+            similarities = np.zeros(len(rows))
+        else:
+            similarities = self.links[history_items, items]
+
+        if self.right is not None and self.left is not None:
+            similarities += np.einsum("ij,ij->i", self.left[history_items], self.right[items])
+        elif self.right is not None and self.loss:
+            # Hu et al.'s (2008) explanation, with a diagonal in place of the user's Hessian.
+            total_confidence = np.bincount(histories.users, weights)[histories.users[rows]]
+            hessians = self.loss.approximate_hessians(
+                self._gram_diagonal, len(self.right), total_confidence
+            )
+            similarities += (self.right[history_items] * self.right[items] / hessians).sum(1)
+        return weights[rows] * similarities * self.scale[items]
+
+    def stored(self) -> Stored:
+        metadata: dict[str, Any] = {"attention": asdict(self.weighting), "loss": None}
+        if self.loss:
+            metadata["loss"] = asdict(self.loss)
+        dense = {"scale": self.scale, "left": self.left, "right": self.right}
+        arrays = {name: array for name, array in dense.items() if array is not None}
+        if self.links is not None:
+            links = {name: getattr(self.links, name) for name in ("data", "indices", "indptr")}
+            arrays |= grouped("links", links)
+        return metadata, arrays
 
     @classmethod
     def restored(cls, metadata: Mapping[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        links, loss = under("links", arrays), metadata["loss"]
+        links = None
+        if stored_links := under("links", arrays):
+            n_items = len(stored_links["indptr"]) - 1
+            csr_arrays = stored_links["data"], stored_links["indices"], stored_links["indptr"]
+            links = sparse.csr_array(csr_arrays, (n_items, n_items))
+        loss = None
+        if metadata["loss"]:
+            loss = AlsLoss(**metadata["loss"])
         return cls(
-            arrays["scale"],
-            HistoryWeighting(**metadata["attention"]),
-            sparse_matrix(links) if links else None,
-            arrays.get("left"),
-            arrays.get("right"),
-            loss and Loss(**loss),
+            scale=arrays["scale"],
+            weighting=HistoryWeighting(**metadata["attention"]),
+            links=links,
+            left=arrays.get("left"),
+            right=arrays.get("right"),
+            loss=loss,
         )
 
-    def _history(self, users: Histories) -> Csr:
-        return users.starts.astype(np.int32), users.items.view(np.uint32), self.weighting(users)
+    def _weighted(self, histories: Histories) -> Csr:
+        starts = histories.starts.astype(np.int32)
+        return starts, histories.items.view(np.uint32), self.weighting(histories)
 
-    def _vectors(self, users: Histories, history: Csr) -> np.ndarray:
+    def _user_vectors(self, weighted: Csr, user_features: np.ndarray) -> np.ndarray:
         assert self.right is not None
+        n_users = len(weighted[0]) - 1
         if self.loss:
-            return user_vectors(history, self.right, self._squares, self.loss)
+            return solve_user_vectors(weighted, self.right, self._gram_diagonal, self.loss)
         if self.left is None:
-            return np.column_stack([np.ones(len(users), np.float32), users.traits])
-        vectors = np.zeros((len(users), self.left.shape[1]), np.float32)
-        add_dense_product(history, self.left, 0, vectors)
+            return np.column_stack([np.ones(n_users, np.float32), user_features])
+        vectors = np.zeros((n_users, self.left.shape[1]), np.float32)
+        add_dense_product(weighted, self.left, 0, vectors)
         return vectors
 
     @cached_property
-    def _squares(self) -> np.ndarray:
+    def _gram_diagonal(self) -> np.ndarray:
         assert self.right is not None
         return np.einsum("ij,ij->j", self.right, self.right)
-
-
-def sparse_arrays(matrix: sparse.csr_array) -> dict[str, np.ndarray]:
-    return {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
-
-
-def sparse_matrix(arrays: Mapping[str, np.ndarray]) -> sparse.csr_array:
-    """The inverse of `sparse_arrays`, for a square matrix."""
-    size = len(arrays["indptr"]) - 1
-    return sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), (size, size))

@@ -1,4 +1,4 @@
-"""The leading singular vectors of a sparse matrix, by subspace iteration."""
+"""The truncated SVD of a sparse matrix, by randomised subspace iteration (Halko et al., 2011)."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,45 +11,68 @@ from unskew.kernels.arrays import Array, to_device, to_device_of, to_numpy
 from unskew.kernels.portable import multiplier
 from unskew.logs.scorers.kernels import times_dense
 
-_ROUNDS, _SPARE = 5, 0.15
-_MOST_FOR_EXACT = 1200
+_ITERATIONS = 5
+_OVERSAMPLING = 0.15
+_MAX_EXACT_SIZE = 1200
+"""If the shorter side is no longer than this, its Gram matrix is decomposed exactly."""
 
 
-def leading(
+def truncated_svd(
     matrix: sparse.csr_array, rank: int, seed: int, device: torch.device | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The squared singular values, largest first, and the right vectors as columns.
+    """Return the squared singular values, largest first, and the right vectors as columns.
 
-    With a device, the iteration runs there.
+    Negligible values are dropped, so there may be fewer than `rank`. With a device, the iteration
+    runs there.
     """
-    rank, transposed = min(rank, *matrix.shape), matrix.T.tocsr()
-    wide = matrix.shape[0] < matrix.shape[1]
-    inner, outer = (transposed, matrix) if wide else (matrix, transposed)
-    size = inner.shape[1]  # the shorter side, on which the work is done
-    if size <= max(_MOST_FOR_EXACT, 2 * rank):
-        squares, vectors = linalg.eigh((outer @ inner).toarray(), driver="evd")
+    rank = min(rank, *matrix.shape)
+    transposed = matrix.T.tocsr()
+    if matrix.shape[0] >= matrix.shape[1]:
+        return _decompose_tall(matrix, transposed, rank, seed, device)
+    # Work on the shorter side, and derive the right vectors from the left ones.
+    squares, left_vectors = _decompose_tall(transposed, matrix, rank, seed, device)
+    return squares, times_dense(transposed, left_vectors) / np.sqrt(squares)
+
+
+def _decompose_tall(
+    matrix: sparse.csr_array,
+    transposed: sparse.csr_array,
+    rank: int,
+    seed: int,
+    device: torch.device | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    n_columns = matrix.shape[1]
+    if n_columns <= max(_MAX_EXACT_SIZE, 2 * rank):
+        squares, vectors = linalg.eigh((transposed @ matrix).toarray(), driver="evd")
     else:
-        columns = round(rank * (1 + _SPARE)) + 8
-        basis = np.random.default_rng(seed).standard_normal((size, columns), np.float32)
+        basis_size = round(rank * (1 + _OVERSAMPLING)) + 8
+        basis = np.random.default_rng(seed).standard_normal((n_columns, basis_size), np.float32)
         basis = to_device(basis, device)
-        forth, back = _product(inner, device), _product(outer, device)
-        for _ in range(_ROUNDS):
-            basis = _orthonormal(back(forth(back(forth(basis)))))
-        image = forth(basis)
+        multiply = _multiplier(matrix, device)
+        multiply_transposed = _multiplier(transposed, device)
+        for _ in range(_ITERATIONS):
+            basis = multiply_transposed(multiply(basis))
+            basis = multiply_transposed(multiply(basis))
+            basis = _orthonormalise(basis)
+        image = multiply(basis)
         squares, rotation = linalg.eigh(to_numpy(image.T @ image), driver="evd")
         vectors = to_numpy(basis @ to_device_of(basis, rotation))
-    kept = np.flatnonzero(squares > 1e-5 * squares[-1])[::-1][:rank]
-    squares, vectors = squares[kept], np.ascontiguousarray(vectors[:, kept], np.float32)
-    return squares, times_dense(transposed, vectors) / np.sqrt(squares) if wide else vectors
+
+    leading = np.flatnonzero(squares > 1e-5 * squares[-1])[::-1][:rank]
+    return squares[leading], np.ascontiguousarray(vectors[:, leading], np.float32)
 
 
-def _product(matrix: sparse.csr_array, device: torch.device | None) -> Callable[[Array], Array]:
-    return multiplier(matrix, device) if device else partial(times_dense, matrix)
+def _multiplier(matrix: sparse.csr_array, device: torch.device | None) -> Callable[[Array], Array]:
+    if device:
+        return multiplier(matrix, device)
+    return partial(times_dense, matrix)
 
 
-def _orthonormal(vectors: Array) -> Array:
-    """Through their Gram matrix, which is several times faster than QR. Dependent ones go."""
+def _orthonormalise(vectors: Array) -> Array:
+    """Return an orthonormal basis of the columns, without the linearly dependent ones."""
+    # Going through the Gram matrix is several times faster than QR.
     vectors /= (vectors * vectors).sum(0) ** 0.5 + 1e-30
     squares, rotation = linalg.eigh(to_numpy(vectors.T @ vectors), driver="evd")
-    kept = squares > 1e-6 * squares[-1]
-    return vectors @ to_device_of(vectors, rotation[:, kept] / np.sqrt(squares[kept]))
+    is_independent = squares > 1e-6 * squares[-1]
+    whitening = rotation[:, is_independent] / np.sqrt(squares[is_independent])
+    return vectors @ to_device_of(vectors, whitening)
