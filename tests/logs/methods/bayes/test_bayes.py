@@ -70,8 +70,10 @@ def test_a_trained_users_history_follows_their_log(likelihood):
     assert followed < 0.92 * error(model, rows)
     assert 0.84 < covered(model, rows, later) < 0.96
 
-    own = rows.query("user == 7")
-    alone, together = (model.predict(own, history=h) for h in (later.query("user == 7"), later))
+    one_user = rows.query("user == 7")
+    alone, together = (
+        model.predict(one_user, history=h) for h in (later.query("user == 7"), later)
+    )
     assert alone["score"].tolist() == pytest.approx(together["score"].tolist(), abs=1e-4)
 
 

@@ -12,15 +12,17 @@ from unskew.kernels.arrays import to_device, to_numpy
 from unskew.kernels.batches import Batches
 from unskew.logs.data.tally import Tally
 from unskew.logs.methods.bayes import compiled, convergence, portable
-from unskew.logs.methods.bayes.fold_in import _as_normal
+from unskew.logs.methods.bayes.fold_in import _gaussian_approximation
 from unskew.logs.methods.bayes.likelihoods import Ordinal
-from unskew.logs.methods.bayes.priors import Regression, Steadiness
+from unskew.logs.methods.bayes.priors import RegressionPrior, NoisePrecision
 from unskew.logs.methods.bayes.response_scale import ResponseScale
 from unskew.logs.methods.bayes.summary import LowRankSum
-from unskew.logs.methods.bayes.sweep import latent
+from unskew.logs.methods.bayes.sweep import draw_residuals
 
 on_both = pytest.mark.parametrize(
-    ("loops", "device"), [(compiled, None), (portable, torch.device("cpu"))], ids=["loops", "torch"]
+    ("backend", "device"),
+    [(compiled, None), (portable, torch.device("cpu"))],
+    ids=["loops", "torch"],
 )
 
 
@@ -31,100 +33,109 @@ def rng():
 
 @on_both
 @pytest.mark.parametrize("size", [1, 3, 16, 37])
-def test_a_step_solves_its_system(rng, loops, device, size):
+def test_each_conditional_is_solved(rng, backend, device, size):
     counts, width = rng.permutation([0, 0, 1, 5, 63, 64, 65, 200, *range(2, 14)]), 48
     starts, others = np.append(0, counts.cumsum()), rng.integers(50, size=counts.sum(), dtype="i4")
-    free = np.sort(rng.choice(size + 2, size, replace=False))
+    columns = np.sort(rng.choice(size + 2, size, replace=False))
     table, (weights, residuals) = rng.normal(size=(50, width)), rng.random((2, len(others)))
     precisions = np.stack(
         [np.cov(rng.normal(size=(size, 4 * size))).reshape(size, size) for _ in "ab"]
     )
-    shares, (pulls, noise) = rng.random(len(counts)), rng.normal(size=(2, len(counts), size))
-    rows = Batches(starts, others, device) if device else compiled.Grouping(starts, others)
-    given = table, free, weights, residuals, precisions, shares, pulls, noise
+    multiples, (gradients, noise) = rng.random(len(counts)), rng.normal(size=(2, len(counts), size))
+    rows = Batches(starts, others, device) if device else compiled.GroupedRows(starts, others)
+    arguments = table, columns, weights, residuals, precisions, multiples, gradients, noise
     means, spreads = map(
-        to_numpy, loops.steps(rows, *(to_device(array, device) for array in given))
+        to_numpy,
+        backend.solve_conditionals(rows, *(to_device(array, device) for array in arguments)),
     )
-    for one, own in enumerate(map(slice, starts[:-1], starts[1:])):
-        designs = table[others[own]][:, free]
-        system = precisions[0] + shares[one] * precisions[1] + designs.T * weights[own] @ designs
-        pull = pulls[one] + designs.T @ (weights * residuals)[own]
-        assert np.allclose(system @ means[one], pull, atol=1e-3)
-        assert np.allclose(np.linalg.cholesky(system).T @ spreads[one], noise[one], atol=1e-3)
+    for owner, span in enumerate(map(slice, starts[:-1], starts[1:])):
+        designs = table[others[span]][:, columns]
+        system = (
+            precisions[0] + multiples[owner] * precisions[1] + designs.T * weights[span] @ designs
+        )
+        gradient = gradients[owner] + designs.T @ (weights * residuals)[span]
+        assert np.allclose(system @ means[owner], gradient, atol=1e-3)
+        assert np.allclose(np.linalg.cholesky(system).T @ spreads[owner], noise[owner], atol=1e-3)
 
     vectors = rng.normal(size=(len(counts), size + 2))
-    appeal = to_numpy(loops.appeal(rows, to_device(vectors, device), to_device(table, device)))
+    scores = to_numpy(
+        backend.latent_scores(rows, to_device(vectors, device), to_device(table, device))
+    )
     assert np.allclose(
-        appeal, (vectors.repeat(counts, 0) * table[others, : size + 2]).sum(1), atol=1e-4
+        scores, (vectors.repeat(counts, 0) * table[others, : size + 2]).sum(1), atol=1e-4
     )
 
 
 @on_both
-def test_random_numbers_are_even_independent_and_exactly_normal(loops, device):
+def test_random_numbers_are_even_independent_and_exactly_normal(backend, device):
     like = to_device(np.zeros(200_000), device)
-    shares, normals = (
-        to_numpy(draw(2**32 - 500, like)) for draw in (loops.uniforms, loops.normals)
+    uniforms, normals = (
+        to_numpy(draw(2**32 - 500, like)) for draw in (backend.uniforms, backend.normals)
     )
-    assert stats.kstest(shares, "uniform").pvalue > 0.01
-    assert max(abs(np.corrcoef(shares[:-lag], shares[lag:])[0, 1]) for lag in (1, 2, 31)) < 0.01
-    assert np.allclose(normals, ndtri(shares.astype(float)), atol=1e-5)
+    assert stats.kstest(uniforms, "uniform").pvalue > 0.01
+    assert max(abs(np.corrcoef(uniforms[:-lag], uniforms[lag:])[0, 1]) for lag in (1, 2, 31)) < 0.01
+    assert np.allclose(normals, ndtri(uniforms.astype(float)), atol=1e-5)
 
 
 @on_both
 @pytest.mark.parametrize(
     "bounds", [(-1e6, -9), (-1e6, 1), (-1, 0.5), (2, 2.1), (11, 1e6), (40, 1e6)]
 )
-def test_truncated_quantiles(loops, device, bounds):
+def test_truncated_quantiles(backend, device, bounds):
     lows, highs, precisions = (
         to_device(np.full(500, value), device) for value in (*np.divide(bounds, 2), 4.0)
     )
-    expected = stats.truncnorm.ppf(to_numpy(loops.uniforms(7, lows)).astype(float), *bounds)
-    drawn = 2 * to_numpy(loops.truncated(7, lows, highs, precisions))
+    expected = stats.truncnorm.ppf(to_numpy(backend.uniforms(7, lows)).astype(float), *bounds)
+    drawn = 2 * to_numpy(backend.truncated_normals(7, lows, highs, precisions))
     assert np.allclose(drawn, expected, atol=1e-3 if bounds[0] < 12 else 0.3)
 
 
 def test_cutpoints_follow_their_posterior(rng):
-    appeal, deviation = rng.normal(size=30).astype("f4"), rng.uniform(0.5, 1.5, 30).astype("f4")
-    grades = np.searchsorted([-0.5, 0.7], appeal + deviation * rng.normal(size=30)).astype("u1")
+    scores, deviation = rng.normal(size=30).astype("f4"), rng.uniform(0.5, 1.5, 30).astype("f4")
+    grades = np.searchsorted([-0.5, 0.7], scores + deviation * rng.normal(size=30)).astype("u1")
     likelihood, weights = Ordinal(np.bincount(grades), 30), deviation**-2
     start, drawn = likelihood.cutpoints, []
     for sweep in range(2500):
-        bounds = likelihood.grades.astype("f4")
-        latents = appeal + latent({"cell": grades}, bounds, appeal, weights, [30 * sweep])[0]
-        places = (latents - bounds[2, grades]) / bounds[3, grades]
-        likelihood.draw(compiled.moments(grades, 3, weights, places, appeal), rng)
+        bounds = likelihood.grade_table.astype("f4")
+        latents = (
+            scores + draw_residuals({"cell": grades}, bounds, scores, weights, [30 * sweep])[0]
+        )
+        positions = (latents - bounds[2, grades]) / bounds[3, grades]
+        likelihood.draw(compiled.moments(grades, 3, weights, positions, scores), rng)
         drawn.append(likelihood.cutpoints)
 
     grid = np.stack(np.meshgrid(*[np.linspace(-3, 3, 120)] * 2), -1).reshape(-1, 2)
     grid = grid[grid[:, 0] < grid[:, 1]]
     bounds = np.pad(grid, ((0, 0), (1, 1)), constant_values=((0, 0), (-np.inf, np.inf)))
-    below, upto = (ndtr((bounds[:, grades + end] - appeal) / deviation) for end in (0, 1))
+    below, upto = (ndtr((bounds[:, grades + end] - scores) / deviation) for end in (0, 1))
     density = (upto - below).prod(1) * stats.norm.pdf(grid, start, 2).prod(1) * np.diff(grid)[:, 0]
     mean = np.average(grid, 0, density)
     assert np.mean(drawn, 0) == pytest.approx(mean, abs=0.04)
     assert np.var(drawn, 0) == pytest.approx(np.average((grid - mean) ** 2, 0, density), rel=0.2)
 
 
-def test_a_prior_learns_its_map_and_its_covariance(rng):
-    known, groups = rng.normal(size=(3000, 22)), np.repeat([0, 1], [2, 20])
+def test_a_prior_learns_its_coefficients_and_its_covariance(rng):
+    covariates, groups = rng.normal(size=(3000, 22)), np.repeat([0, 1], [2, 20])
     weights, covariance = np.array([[1, -2], [0.5, 0]]), np.array([[0.5, 0.3], [0.3, 1]])
-    vectors = known[:, :2] @ weights + rng.multivariate_normal([0, 0], covariance, 3000)
-    prior = Regression(known.T @ known, groups, 2, 0.1, correlated=True)
+    vectors = covariates[:, :2] @ weights + rng.multivariate_normal([0, 0], covariance, 3000)
+    prior = RegressionPrior(covariates.T @ covariates, groups, 2, 0.1, correlated=True)
     for _ in range(20):
-        apart = vectors - known @ prior.map
-        prior.draw(3000, known.T @ apart, apart.T @ apart, rng)
+        deviations = vectors - covariates @ prior.coefficients
+        prior.draw(3000, covariates.T @ deviations, deviations.T @ deviations, rng)
         assert np.abs(np.linalg.inv(prior.precision) - covariance).max() < 0.12
-    assert np.abs(prior.map[:2] - weights).max() < 0.12
-    assert np.square(prior.map[2:]).mean() < 1e-3
+    assert np.abs(prior.coefficients[:2] - weights).max() < 0.12
+    assert np.square(prior.coefficients[2:]).mean() < 1e-3
 
 
-def test_steadiness_finds_the_noisy_ids_and_how_much_they_differ(rng):
-    truth, steadiness = rng.gamma(4, 1 / 4, 600), Steadiness(np.full(600, 40))
-    misfits = rng.chisquare(40, 600) / truth
+def test_noise_precision_finds_the_noisy_ids_and_how_much_they_differ(rng):
+    truth, noise_precision = rng.gamma(4, 1 / 4, 600), NoisePrecision(np.full(600, 40))
+    squared_errors = rng.chisquare(40, 600) / truth
     for _ in range(30):
-        steadiness.draw(steadiness.gammas(rng) / (steadiness.shape + misfits / 2), rng)
-    assert 3 < steadiness.shape < 5.5
-    assert np.corrcoef(steadiness.values, truth)[0, 1] > 0.75
+        noise_precision.update(
+            noise_precision.standard_gammas(rng) / (noise_precision.shape + squared_errors / 2), rng
+        )
+    assert 3 < noise_precision.shape < 5.5
+    assert np.corrcoef(noise_precision.values, truth)[0, 1] > 0.75
 
 
 @pytest.mark.parametrize("rule", [None, ">=0.3", "<0.3"])
@@ -135,7 +146,7 @@ def test_a_thinned_tally_gives_the_scale_of_all_labels(rng, rule):
     assert len(tallies[1].labels) < 5000
     assert np.allclose(thinned.edges, exact.edges, atol=0.01)
     if rule:
-        assert (np.take(thinned.values, thinned.read(labels, rule)) == rule(labels)).all()
+        assert (np.take(thinned.values, thinned.encode(labels, rule)) == rule(labels)).all()
 
 
 def test_the_running_sum_survives_factors_that_turn(rng):
@@ -147,19 +158,19 @@ def test_the_running_sum_survives_factors_that_turn(rng):
 
 
 def test_folding_in_has_the_slope_and_curvature_of_a_grade():
-    grades, appeal, step = np.array([0, 1, 2, 2]), np.array([0.4, -1, 0.2, -6]), 1e-3
+    grades, scores, step = np.array([0, 1, 2, 2]), np.array([0.4, -1, 0.2, -6]), 1e-3
     bounds = np.array([-np.inf, -0.5, 0.7, np.inf])
     before, at, after = (
-        np.log(np.subtract(*(ndtr((appeal + h - bounds[grades + e]) / 1.5) for e in (0, 1))))
+        np.log(np.subtract(*(ndtr((scores + h - bounds[grades + e]) / 1.5) for e in (0, 1))))
         for h in (-step, 0, step)
     )
-    weights, residuals = _as_normal(grades, appeal, bounds[1:-1], 1.5**2)
+    weights, residuals = _gaussian_approximation(grades, scores, bounds[1:-1], 1.5**2)
     assert weights == pytest.approx((2 * at - before - after) / step**2, rel=1e-3)
     assert weights * residuals == pytest.approx((after - before) / (2 * step), rel=1e-3)
 
 
 def test_the_diagnostics_tell_a_settled_chain_from_a_drifting_one(rng):
     settled = lfilter([1], [1, -0.5], rng.normal(size=(1500, 40)), axis=0)
-    assert np.median(convergence.effective_draws(settled)) == pytest.approx(500, rel=0.15)
+    assert np.median(convergence.effective_sample_size(settled)) == pytest.approx(500, rel=0.15)
     assert convergence.split_r_hat(settled).max() < 1.05
     assert convergence.split_r_hat(settled + np.linspace(0, 3, 1500)[:, None]).min() > 1.1

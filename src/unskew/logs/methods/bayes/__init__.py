@@ -1,1 +1,1 @@
-"""`bayes`: a Bayesian factorisation for ratings and for debiasing. docs/bayes.md has the model."""
+"""Bayesian matrix factorisation by Gibbs sampling. `learner` states the model."""

@@ -1,103 +1,156 @@
-"""The blocked Gibbs sampler."""
+"""The blocked Gibbs sampler. `learner` states its model."""
 
 import numpy as np
 
 from unskew.kernels.arrays import to_device_of, to_numpy
 from unskew.logs.data.shards import Rows
-from unskew.logs.methods.bayes import sweep
-from unskew.logs.methods.bayes.joint_exposure import JointExposure
+from unskew.logs.methods.bayes.joint_exposure import ITEMS, USERS, JointExposure
 from unskew.logs.methods.bayes.layout import Part
 from unskew.logs.methods.bayes.likelihoods import Gaussian, Ordinal
 from unskew.logs.methods.bayes.side import Side
 from unskew.logs.methods.bayes.sources import Sources
+from unskew.logs.methods.bayes.sweep import draw_residuals
 
-_GAIN_SCALE = 0.07
-"""The prior's, around 1 for a part that is drawn, and around 0 for a standardised fact."""
+_GAIN_PRIOR_SCALE = 0.07
+"""Around a mean of 1 for a sampled part, and around 0 for a standardised product of covariates."""
+_RANDOM_SOURCE = 1
 
 
 class Chain:
-    """The last source is the one whose labels are predicted."""
+    """The state of the Markov chain. The last source is the one whose labels are predicted."""
 
-    changing = "users", "items", "likelihoods", "_gains", "_joint", "_rng"
+    changing = "users", "items", "likelihoods", "_part_gains", "_joint", "_rng"
 
     def __init__(
         self,
         sources: Sources,
-        counts: np.ndarray,
+        cell_counts: np.ndarray,
         parts: list[Part],
-        sides: tuple[Side, Side],
+        users: Side,
+        items: Side,
         joint: JointExposure | None,
         rng: np.random.Generator,
     ) -> None:
-        """`counts` are those of the sources' cells."""
-        self.sources, self.parts, self._joint, self._rng = sources, parts, joint, rng
-        self.users, self.items = sides
-        self._part_of = np.arange(len(parts)).repeat([part.width for part in parts])
-        self._usual = np.array([part.is_drawn for part in parts], np.float32)
-        logged = np.array([part.logged for part in parts], np.float32)
-        self._gains = np.stack([logged, self._usual])[: len(sources.scales)]
-        self.likelihoods = [
-            Gaussian(scale, counts[0, own])
-            if scale.gaussian
-            else Ordinal(counts[0, own], counts[1, own].sum())
-            for scale, own in zip(sources.scales, sources.cells, strict=True)
-        ]
+        """`cell_counts` comes from `Sources.count_by_cell`."""
+        self.sources = sources
+        self.parts = parts
+        self.users = users
+        self.items = items
+        self._joint = joint
+        self._rng = rng
+
+        self._part_of_column = np.arange(len(parts)).repeat([part.width for part in parts])
+        self._gain_prior_means = np.array([part.is_sampled for part in parts], np.float32)
+        log_gains = np.array([part.in_log for part in parts], np.float32)
+        self._part_gains = np.stack([log_gains, self._gain_prior_means])[: len(sources.scales)]
+
+        n_rows, n_examined = cell_counts
+        self.likelihoods: list[Gaussian | Ordinal] = []
+        for scale, cells in zip(sources.scales, sources.cells, strict=True):
+            if scale.gaussian:
+                self.likelihoods.append(Gaussian(scale, n_rows[cells]))
+            else:
+                self.likelihoods.append(Ordinal(n_rows[cells], n_examined[cells].sum()))
 
     @property
     def gains(self) -> np.ndarray:
-        """For each source and column."""
-        return self._gains[:, self._part_of]
+        """A copy of the gains, of shape sources × columns."""
+        return self._part_gains[:, self._part_of_column]
 
     @property
-    def favoured(self) -> np.ndarray:
-        """The moments of the rows' favour and residuals."""
-        return self.users.sums["favoured"]
+    def propensity_moments(self) -> np.ndarray:
+        """The last sweep's input to `PropensityResiduals.selection_bias`."""
+        return self.users.sums["propensity_moments"]
+
+    @property
+    def centre(self) -> float:
+        """The latent score at which predictions rise fastest.
+
+        Scores and cutpoints can drift together, so only scores relative to this are identified.
+        """
+        cutpoints = self.likelihoods[-1].cutpoints
+        if not len(cutpoints):
+            return 0.0
+        return np.average(cutpoints, weights=np.diff(self.sources.scales[-1].values))
 
     def sweep(self) -> None:
-        rng, joint, grades, cells = self._rng, self._joint, self._grades, self.sources.cells
+        """Draw every variable once: the gains, the items, the users, and the likelihoods."""
         if self.sources.random:
             self._draw_gains(self.sources.random)
-        if joint:
-            joint.draw_gain(to_numpy(self.users.vectors), to_numpy(self.items.vectors), rng)
-        precisions = [likelihood.precision for likelihood in self.likelihoods]
-        # Binary labels cannot tell an id's noise from the size of its vector.
-        steadies = self.sources.scales[0].name != "binary"
-        for side, own, other in (1, self.items, self.users), (0, self.users, self.items):
-            further = (
-                joint.further(side, to_numpy(own.vectors), to_numpy(other.vectors))
-                if joint
-                else None
+        if self._joint:
+            self._joint.draw_gain(
+                to_numpy(self.users.vectors), to_numpy(self.items.vectors), self._rng
             )
-            given = other.designs(self.gains, precisions), grades, cells[-1].stop, further, rng
-            own.draw(*given, steadies=steadies, reports=own is self.users)
-        for likelihood, of_source in zip(self.likelihoods, cells, strict=True):
-            likelihood.draw(self.users.sums["cells"][of_source], rng)
+
+        self._draw_side(ITEMS, self.items, self.users)
+        self._draw_side(USERS, self.users, self.items)
+
+        cell_moments = self.users.sums["cell_moments"]
+        for likelihood, cells in zip(self.likelihoods, self.sources.cells, strict=True):
+            likelihood.draw(cell_moments[cells], self._rng)
+
+    def _draw_side(self, index: int, side: Side, other_side: Side) -> None:
+        exposure = None
+        if self._joint:
+            exposure = self._joint.term(index, to_numpy(side.vectors), to_numpy(other_side.vectors))
+        source_precisions = [likelihood.precision for likelihood in self.likelihoods]
+        side.draw(
+            other_side.designs(self.gains, source_precisions),
+            self._grade_table,
+            self.sources.n_cells,
+            exposure,
+            self._rng,
+            # Binary labels cannot tell an id's noise from the length of its vector.
+            with_noise_precision=self.sources.scales[0].name != "binary",
+            with_statistics=index == USERS,
+        )
 
     @property
-    def _grades(self) -> np.ndarray | None:
-        graded = [own.grades for own in self.likelihoods if isinstance(own, Ordinal)]
-        return np.hstack(graded, dtype=np.float32) if graded else None
+    def _grade_table(self) -> np.ndarray | None:
+        tables = [
+            likelihood.grade_table
+            for likelihood in self.likelihoods
+            if isinstance(likelihood, Ordinal)
+        ]
+        if not tables:
+            return None
+        return np.hstack(tables, dtype=np.float32)
 
     def _draw_gains(self, random: Rows) -> None:
-        """A Bayesian regression of the random rows' latent values on the parts of their appeal."""
-        users, items, old = self.users, self.items, self._gains[1].copy()
-        products = users.vectors[to_device_of(users.vectors, random.ids)]
-        products *= items.vectors[to_device_of(products, random.others)]
-        design = to_numpy(products @ to_device_of(products, np.eye(len(old))[self._part_of]))
-        weights = users.steadiness.values[random.ids] * items.steadiness.values[random.others]
-        weights *= self.likelihoods[1].precision
+        """Regress the random rows' latent values on the parts of their latent scores."""
+        old_gains = self._part_gains[_RANDOM_SOURCE].copy()
+        design = self._part_scores(random)
+        weights = self.users.noise_precision.values[random.ids]
+        weights *= self.items.noise_precision.values[random.others]
+        weights *= self.likelihoods[_RANDOM_SOURCE].precision
         counters = self._rng.integers(2**32, size=2).tolist()
-        residuals, weights = sweep.latent(
-            random.columns, self._grades, design @ old, weights, counters
+        residuals, weights = draw_residuals(
+            random.columns, self._grade_table, design @ old_gains, weights, counters
         )
+
         design = design.astype(np.float64)
-        weighted = design.T * weights
-        # Student's t around the usual gains: a few rows leave them there, and many move them far.
-        sizes = np.where(self._usual, 1, np.square(design).mean(0) + 0.01)
-        spread = 2 * _GAIN_SCALE**2 + sizes * (old - self._usual) ** 2
-        prior = sizes * self._rng.gamma(1.5, 2 / spread)
-        prior[-1] = 1  # the level
-        root = np.linalg.cholesky(weighted @ design + np.diag(prior))
-        pull = weighted @ residuals + prior * (self._usual - old)
-        noisy = np.linalg.solve(root, pull) + self._rng.standard_normal(len(old))
-        self._gains[1] += np.linalg.solve(root.T, noisy)
+        prior_precisions = self._draw_gain_precisions(design, old_gains)
+        weighted_design = design.T * weights
+        factor = np.linalg.cholesky(weighted_design @ design + np.diag(prior_precisions))
+        gradient = weighted_design @ residuals
+        gradient += prior_precisions * (self._gain_prior_means - old_gains)
+        whitened = np.linalg.solve(factor, gradient) + self._rng.standard_normal(len(old_gains))
+        self._part_gains[_RANDOM_SOURCE] += np.linalg.solve(factor.T, whitened)
+
+    def _part_scores(self, rows: Rows) -> np.ndarray:
+        """Return each part's term of the rows' latent scores, of shape rows × parts."""
+        products = self.users.vectors[to_device_of(self.users.vectors, rows.ids)]
+        products *= self.items.vectors[to_device_of(products, rows.others)]
+        column_to_part = np.eye(len(self.parts))[self._part_of_column]
+        return to_numpy(products @ to_device_of(products, column_to_part))
+
+    def _draw_gain_precisions(self, design: np.ndarray, gains: np.ndarray) -> np.ndarray:
+        """Draw the precisions that make each gain's prior a Student's t of two degrees of freedom.
+
+        A few random rows then leave the gains at their prior means, and many can move them far.
+        """
+        mean_squares = np.where(self._gain_prior_means, 1, np.square(design).mean(0) + 0.01)
+        squares = 2 * _GAIN_PRIOR_SCALE**2 + mean_squares * (gains - self._gain_prior_means) ** 2
+        precisions = mean_squares * self._rng.gamma(1.5, 2 / squares)
+        precisions[-1] = 1  # the level has a wide normal prior
+        return precisions

@@ -1,6 +1,7 @@
-"""The sampler's loops over a shard's rows, for one core. `portable` has the same for a GPU.
+"""The sampler's backend for one CPU core: loops over a shard's rows. `portable` is its twin.
 
 Matrices are cut into panels that are one vector register wide, so one loop serves every width.
+`load` and `store` address a matrix by panel, and not by entry.
 """
 
 from typing import Any, NamedTuple
@@ -22,263 +23,332 @@ from unskew.kernels.simd import (
 from unskew.logs.methods.bayes import random_normal
 
 PADDING = 16
-"""A table's width is a multiple of this."""
-_GATHERED = 64
-"""How many designs are held in the level-1 cache at a time."""
-_AHEAD, _IN_CACHE = 32, 512
+"""The width of a table of designs must be a multiple of this."""
+
+_DESIGNS_IN_CACHE = 64
+_VALUES_IN_CACHE = 512
+"""Work is cut into pieces of these sizes, which stay in the level-1 cache."""
+_PREFETCH_DISTANCE = 32
 _ONES = np.ones(LANES, np.float32)
 _loop = kernel(nogil=True, error_model="numpy", fastmath={"contract"})
-_at = np.uint64
+_unsigned = np.uint64
 """Unsigned indices spare Numba the check for negative ones."""
 
 
-class Grouping(NamedTuple):
-    """An id's rows lie between two `starts`. Each names its design, a row of some table."""
+class GroupedRows(NamedTuple):
+    """An id's rows lie between two `starts`. `others` has each row's index among the designs."""
 
     starts: np.ndarray
     others: np.ndarray
 
 
 @_loop
-def scaled(rows: Grouping, values: Any, by_id: Any) -> Any:
-    """In place: each row's value times its id's."""
-    for one in range(len(by_id)):
-        for row in range(_at(rows.starts[one]), _at(rows.starts[one + 1])):
-            values[row] *= by_id[one]
-    return values
+def scale_by_id(rows: GroupedRows, values: Any, factors: Any) -> None:
+    """Multiply each row's value, in place, by its id's factor."""
+    for owner in range(len(factors)):
+        for row in range(_unsigned(rows.starts[owner]), _unsigned(rows.starts[owner + 1])):
+            values[row] *= factors[owner]
 
 
 @_loop
-def taken(values: Any, places: Any) -> Any:
-    out = np.empty(len(places), np.float32)
-    for row in range(len(out)):
-        out[row] = values[_at(places[row])]
-    return out
+def gather(values: Any, indices: Any) -> Any:
+    """Return values[indices], faster than NumPy does for narrow indices."""
+    gathered = np.empty(len(indices), np.float32)
+    for row in range(len(gathered)):
+        gathered[row] = values[_unsigned(indices[row])]
+    return gathered
 
 
 @_loop
-def misfits(rows: Grouping, weights: Any, residuals: Any) -> Any:
-    """Each id's weighted sum of squares."""
-    out = np.empty(len(rows.starts) - 1, np.float32)
-    for one in range(len(out)):
+def squared_errors(rows: GroupedRows, weights: Any, residuals: Any) -> Any:
+    """Return each id's weighted sum of squared residuals."""
+    sums = np.empty(len(rows.starts) - 1, np.float32)
+    for owner in range(len(sums)):
         total = 0.0
-        for row in range(_at(rows.starts[one]), _at(rows.starts[one + 1])):
+        for row in range(_unsigned(rows.starts[owner]), _unsigned(rows.starts[owner + 1])):
             total += weights[row] * residuals[row] * residuals[row]
-        out[one] = total
-    return out
-
-
-@_loop
-def appeal(rows: Grouping, vectors: Any, table: Any) -> Any:
-    """Each row's design times its id's vector."""
-    (starts, designs), panels = rows, table.shape[1] // LANES
-    out, last = np.empty(len(designs), np.float32), len(designs) - 1
-    vector = aligned(1, table.shape[1])[0]
-    for one in range(len(vectors)):
-        for column in range(min(len(vector), vectors.shape[1])):
-            vector[column] = vectors[one, column]
-        for row in range(starts[one], starts[one + 1]):
-            at, ahead = designs[_at(row)] * panels, designs[_at(min(row + _AHEAD, last))] * panels
-            total = zeros(LANES)
-            for panel in range(panels):
-                prefetch(table, ahead + panel, LANES)
-                total = add_scaled(
-                    total, load(vector, panel, LANES), load(table, at + panel, LANES)
-                )
-            out[_at(row)] = dot(total, load(_ONES, 0, LANES))
-    return out
-
-
-@_loop
-def uniforms(counter: int, like: Any) -> Any:
-    out = np.empty(like.size, np.float32)
-    for at in range(len(out)):
-        out[at] = random_normal.uniform(counter + at)
-    return out.reshape(like.shape)
-
-
-@_loop
-def normals(counter: int, like: Any) -> Any:
-    return _quantiles(uniforms(counter, like).ravel()).reshape(like.shape)
-
-
-@_loop
-def _quantiles(shares: Any) -> Any:
-    """In two loops, since the processor overlaps the turns of a short one better."""
-    out = np.empty_like(shares)
-    for at in range(len(out)):
-        out[at] = random_normal.depth_of(shares[at])
-    for at in range(len(out)):
-        out[at] = random_normal.quantile(shares[at], out[at])
-    return out
-
-
-@_loop
-def below(values: Any) -> Any:
-    out = np.empty_like(values)
-    for at in range(len(out)):
-        out[at] = random_normal.below(values[at])
-    return out
-
-
-@_loop
-def truncated(counter: int, lows: Any, highs: Any, precisions: Any) -> Any:
-    """Normal noise between these bounds."""
-    out, work = np.empty_like(lows), np.empty((3, _IN_CACHE), np.float32)
-    units, starts, ends = work[0], work[1], work[2]
-    for first in range(0, len(out), _IN_CACHE):
-        some = slice(first, first + _IN_CACHE)
-        low, high, precision, noise = lows[some], highs[some], precisions[some], out[some]
-        for at in range(len(noise)):  # mirrored, since only the lower tail has precise shares
-            root = np.sqrt(precision[at])
-            units[at] = unit = -root if low[at] + high[at] > 0 else root
-            starts[at] = min(low[at] * unit, high[at] * unit)
-            ends[at] = max(low[at] * unit, high[at] * unit)
-        least, most = below(starts[: len(noise)]), below(ends[: len(noise)])
-        shares = uniforms(counter + first, noise)
-        for at in range(len(noise)):
-            share = shares[at] if units[at] > 0 else np.float32(1) - shares[at]
-            shares[at] = least[at] + share * (most[at] - least[at])
-        drawn = _quantiles(shares)
-        for at in range(len(noise)):
-            noise[at] = min(max(drawn[at], starts[at]), ends[at]) / units[at]
-    return out
-
-
-@_loop
-def moments(cells: Any, count: int, weights: Any, x: Any, y: Any) -> Any:
-    """For each cell, the weighted sums of 1, x, x², y and x · y."""
-    sums = np.zeros((count, 5))
-    for row in range(len(cells)):
-        cell, weight, own = cells[row], np.float64(weights[row]), np.float64(x[row])
-        sums[cell, 0] += weight
-        sums[cell, 1] += weight * own
-        sums[cell, 2] += weight * own * own
-        sums[cell, 3] += weight * y[row]
-        sums[cell, 4] += weight * own * y[row]
+        sums[owner] = total
     return sums
 
 
 @_loop
-def steps(  # type: ignore[no-untyped-def]
-    rows, table, free, weights, residuals, precisions, shares, pulls, noise
-):
-    """For an id whose rows have the designs x, in the columns `free`, and the residuals e:
+def latent_scores(rows: GroupedRows, vectors: Any, designs: Any) -> Any:
+    """Return the inner product of each row's design and its id's vector."""
+    starts, design_index = rows
+    n_panels = designs.shape[1] // LANES
+    last_row = len(design_index) - 1
+    scores = np.empty(len(design_index), np.float32)
+    vector = aligned(1, designs.shape[1])[0]
+    for owner in range(len(vectors)):
+        for column in range(min(len(vector), vectors.shape[1])):
+            vector[column] = vectors[owner, column]
+        for row in range(starts[owner], starts[owner + 1]):
+            design = design_index[_unsigned(row)] * n_panels
+            upcoming = design_index[_unsigned(min(row + _PREFETCH_DISTANCE, last_row))] * n_panels
+            total = zeros(LANES)
+            for panel in range(n_panels):
+                prefetch(designs, upcoming + panel, LANES)
+                total = add_scaled(
+                    total, load(vector, panel, LANES), load(designs, design + panel, LANES)
+                )
+            scores[_unsigned(row)] = dot(total, load(_ONES, 0, LANES))
+    return scores
 
-        A = precisions[0] + share · precisions[1] + Σ w x xᵀ = L Lᵀ,    b = pull + Σ w e x
 
-    Gives A⁻¹ b and L⁻ᵀ noise for each. The systems of several ids are solved at once, in lanes.
+@_loop
+def uniforms(counter: int, like: Any) -> Any:
+    """Draw uniforms in the shape of `like`, from successive counters."""
+    draws = np.empty(like.size, np.float32)
+    for index in range(len(draws)):
+        draws[index] = random_normal.uniform(counter + index)
+    return draws.reshape(like.shape)
+
+
+@_loop
+def normals(counter: int, like: Any) -> Any:
+    """Draw standard normals in the shape of `like`, from successive counters."""
+    return _quantiles(uniforms(counter, like).ravel()).reshape(like.shape)
+
+
+@_loop
+def _quantiles(probabilities: Any) -> Any:
+    # Two loops, since the processor overlaps the iterations of a short one better.
+    values = np.empty_like(probabilities)
+    for index in range(len(values)):
+        values[index] = random_normal.tail_depth(probabilities[index])
+    for index in range(len(values)):
+        values[index] = random_normal.quantile(probabilities[index], values[index])
+    return values
+
+
+@_loop
+def cdf(values: Any) -> Any:
+    """Return the standard normal's distribution function at each value."""
+    probabilities = np.empty_like(values)
+    for index in range(len(values)):
+        probabilities[index] = random_normal.cdf(values[index])
+    return probabilities
+
+
+@_loop
+def truncated_normals(counter: int, lows: Any, highs: Any, precisions: Any) -> Any:
+    """Draw from N(0, 1 / precision) between each row's bounds, by inverting the cdf."""
+    draws = np.empty_like(lows)
+    scratch = np.empty((3, _VALUES_IN_CACHE), np.float32)
+    scales = scratch[0]
+    standard_lows = scratch[1]
+    standard_highs = scratch[2]
+    for first in range(0, len(draws), _VALUES_IN_CACHE):
+        piece = slice(first, first + _VALUES_IN_CACHE)
+        low = lows[piece]
+        high = highs[piece]
+        precision = precisions[piece]
+        out = draws[piece]
+
+        # Only the lower tail has precise probabilities, so a negative scale mirrors the upper one.
+        for index in range(len(out)):
+            scale = np.sqrt(precision[index])
+            if low[index] + high[index] > 0:
+                scale = -scale
+            scales[index] = scale
+            standard_lows[index] = min(low[index] * scale, high[index] * scale)
+            standard_highs[index] = max(low[index] * scale, high[index] * scale)
+
+        cdf_low = cdf(standard_lows[: len(out)])
+        cdf_high = cdf(standard_highs[: len(out)])
+        probabilities = uniforms(counter + first, out)
+        for index in range(len(out)):
+            uniform = probabilities[index]
+            if scales[index] <= 0:
+                uniform = np.float32(1) - uniform
+            probabilities[index] = cdf_low[index] + uniform * (cdf_high[index] - cdf_low[index])
+
+        standard = _quantiles(probabilities)
+        for index in range(len(out)):
+            clipped = min(max(standard[index], standard_lows[index]), standard_highs[index])
+            out[index] = clipped / scales[index]
+    return draws
+
+
+@_loop
+def moments(cells: Any, n_cells: int, weights: Any, x: Any, y: Any) -> Any:
+    """Return each cell's weighted sums of 1, x, x², y and x · y, in an array of cells × 5."""
+    sums = np.zeros((n_cells, 5))
+    for row in range(len(cells)):
+        cell = cells[row]
+        weight = np.float64(weights[row])
+        value = np.float64(x[row])
+        sums[cell, 0] += weight
+        sums[cell, 1] += weight * value
+        sums[cell, 2] += weight * value * value
+        sums[cell, 3] += weight * y[row]
+        sums[cell, 4] += weight * value * y[row]
+    return sums
+
+
+@_loop
+def solve_conditionals(
+    rows: GroupedRows,
+    designs: Any,
+    columns: Any,
+    weights: Any,
+    residuals: Any,
+    precisions: Any,
+    multiples: Any,
+    gradients: Any,
+    standard_normals: Any,
+) -> Any:
+    """Solve each id's Gaussian conditional. With its rows' designs x in `columns` and residuals e:
+
+        A = precisions[0] + multiple · precisions[1] + Σ w x xᵀ = L Lᵀ,    b = gradient + Σ w e x
+
+    Returns A⁻¹ b, the step to the mean, and L⁻ᵀ standard_normal, which has the covariance A⁻¹. The
+    systems of several ids are solved at once, one in each lane of a register.
     """
-    (count, size), reach = pulls.shape, free[-1] + 1
-    width = -(-reach // LANES) * LANES
-    sums, gathered = aligned(width + 1, width), aligned(_GATHERED, width)
-    # A's lower triangle row by row, and then b, each entry with a lane for each id.
-    lower = [free[j] * width + free[i] for i in range(size) for j in range(i + 1)]
-    places = np.array(lower + [width * width + column for column in free], np.uint32)
-    system, flat = aligned(len(places), LANES), sums.ravel()
-    drawn, own = aligned(size, LANES), np.zeros(LANES, np.float32)
-    means, spreads = np.empty_like(pulls), np.empty_like(pulls)
-    solved = system[len(places) - size :]
-    for first in range(0, count, LANES):
-        lanes = min(LANES, count - first)
-        for lane in range(lanes):
-            _add_up(rows, first + lane, table, reach, weights, residuals, gathered, sums)
-            for entry in range(len(places)):
-                system[entry, lane] = flat[places[entry]]
+    n_ids, size = gradients.shape
+    n_columns = columns[-1] + 1
+    width = -(-n_columns // LANES) * LANES
+    sums = aligned(width + 1, width)
+    flat_sums = sums.ravel()
+    gathered = aligned(_DESIGNS_IN_CACHE, width)
+
+    # `system` holds A's lower triangle row by row, and then b. `sources` finds them in `sums`.
+    triangle = [columns[j] * width + columns[i] for i in range(size) for j in range(i + 1)]
+    sources = np.array(triangle + [width * width + column for column in columns], np.uint32)
+    system = aligned(len(sources), LANES)
+    lane_steps = system[len(sources) - size :]
+    lane_noise = aligned(size, LANES)
+    lane_multiples = np.zeros(LANES, np.float32)
+
+    steps = np.empty_like(gradients)
+    noise = np.empty_like(gradients)
+    for first in range(0, n_ids, LANES):
+        n_lanes = min(LANES, n_ids - first)
+        for lane in range(n_lanes):
+            owner = first + lane
+            _accumulate(rows, owner, designs, n_columns, weights, residuals, gathered, sums)
+            for entry in range(len(sources)):
+                system[entry, lane] = flat_sums[sources[entry]]
             for k in range(size):
-                solved[k, lane] += pulls[first + lane, k]
-                drawn[k, lane] = noise[first + lane, k]
-            own[lane] = shares[first + lane]
-        system[:, lanes:] = 0
-        _factorise(system, precisions, own)
-        _solve_back(system, solved, drawn)
-        for lane in range(lanes):
+                lane_steps[k, lane] += gradients[owner, k]
+                lane_noise[k, lane] = standard_normals[owner, k]
+            lane_multiples[lane] = multiples[owner]
+        system[:, n_lanes:] = 0
+
+        _cholesky_and_forward_solve(system, precisions, lane_multiples)
+        _back_solve(system, lane_steps, lane_noise)
+        for lane in range(n_lanes):
             for k in range(size):
-                means[first + lane, k], spreads[first + lane, k] = solved[k, lane], drawn[k, lane]
-    return means, spreads
+                steps[first + lane, k] = lane_steps[k, lane]
+                noise[first + lane, k] = lane_noise[k, lane]
+    return steps, noise
 
 
 @kernel(forceinline=True, error_model="numpy")
-def _add_up(rows, one, table, reach, weights, residuals, gathered, sums):  # type: ignore[no-untyped-def]
-    """`sums` gets the upper triangle of Σ w x xᵀ, and Σ w e x as its last row."""
-    (starts, designs), stride = rows, table.shape[1] // LANES
-    panels, last, end = sums.shape[1] // LANES, len(designs) - 1, starts[one + 1]
-    pull = sums.shape[1] * panels
-    for panel in range(panels):
-        store(sums, pull + panel, zeros(LANES))
-    for first in range(starts[one], max(end, starts[one] + 1), _GATHERED):
-        count = min(_GATHERED, end - first)
-        for panel in range(panels):
-            total = load(sums, pull + panel, LANES)
+def _accumulate(
+    rows: GroupedRows,
+    owner: int,
+    designs: Any,
+    n_columns: int,
+    weights: Any,
+    residuals: Any,
+    gathered: Any,
+    sums: Any,
+) -> None:
+    """Put one id's upper triangle of Σ w x xᵀ in `sums`, and Σ w e x in its last row."""
+    starts, design_index = rows
+    panels_per_design = designs.shape[1] // LANES
+    n_panels = sums.shape[1] // LANES
+    last_row = len(design_index) - 1
+    start = starts[owner]
+    end = starts[owner + 1]
+    gradient = sums.shape[1] * n_panels
+    for panel in range(n_panels):
+        store(sums, gradient + panel, zeros(LANES))
+
+    # An id with no rows still gets one empty piece, which clears the triangle.
+    for first in range(start, max(end, start + 1), _DESIGNS_IN_CACHE):
+        count = min(_DESIGNS_IN_CACHE, end - first)
+        for panel in range(n_panels):
+            total = load(sums, gradient + panel, LANES)
             for n in range(count):
-                row = _at(first + n)
-                prefetch(
-                    table, designs[_at(min(first + n + _GATHERED, last))] * stride + panel, LANES
-                )
-                design = load(table, designs[row] * stride + panel, LANES)
-                store(
-                    gathered,
-                    n * panels + panel,
-                    add_scaled(zeros(LANES), np.sqrt(weights[row]), design),
-                )
+                row = _unsigned(first + n)
+                upcoming = design_index[_unsigned(min(first + n + _DESIGNS_IN_CACHE, last_row))]
+                prefetch(designs, upcoming * panels_per_design + panel, LANES)
+                design = load(designs, design_index[row] * panels_per_design + panel, LANES)
+                weighted = add_scaled(zeros(LANES), np.sqrt(weights[row]), design)
+                store(gathered, n * n_panels + panel, weighted)
                 total = add_scaled(total, weights[row] * residuals[row], design)
-            store(sums, pull + panel, total)
-        for j in range(0, reach, 8):
-            for panel in range(j // LANES, panels):
-                _add_eight_rows(sums, gathered, count, j, panel, first == starts[one])
+            store(sums, gradient + panel, total)
+        for j in range(0, n_columns, 8):
+            for panel in range(j // LANES, n_panels):
+                _add_eight_gram_rows(sums, gathered, count, j, panel, first == start)
 
 
 @kernel(forceinline=True)
-def _add_eight_rows(sums, gathered, count, j, panel, afresh):  # type: ignore[no-untyped-def]
-    """Eight running sums keep the processor's multipliers busy."""
-    panels = sums.shape[1] // LANES
-    a = b = c = d = e = f = g = h = zeros(LANES)
+def _add_eight_gram_rows(
+    sums: Any, gathered: Any, count: int, first_row: int, panel: int, overwrite: bool
+) -> None:
+    """Add one panel of eight rows of gatheredᵀ · gathered. Eight sums keep the multipliers busy."""
+    n_panels = sums.shape[1] // LANES
+    j = _unsigned(first_row)
+    sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = sum6 = sum7 = zeros(LANES)
     for n in range(count):
-        design, at = load(gathered, n * panels + panel, LANES), _at(j)
-        a = add_scaled(a, gathered[n, at], design)
-        b = add_scaled(b, gathered[n, at + _at(1)], design)
-        c = add_scaled(c, gathered[n, at + _at(2)], design)
-        d = add_scaled(d, gathered[n, at + _at(3)], design)
-        e = add_scaled(e, gathered[n, at + _at(4)], design)
-        f = add_scaled(f, gathered[n, at + _at(5)], design)
-        g = add_scaled(g, gathered[n, at + _at(6)], design)
-        h = add_scaled(h, gathered[n, at + _at(7)], design)
-    for k, total in enumerate((a, b, c, d, e, f, g, h)):
-        at = (j + k) * panels + panel
-        store(sums, at, total if afresh else add_scaled(total, 1, load(sums, at, LANES)))
+        design = load(gathered, n * n_panels + panel, LANES)
+        sum0 = add_scaled(sum0, gathered[n, j], design)
+        sum1 = add_scaled(sum1, gathered[n, j + _unsigned(1)], design)
+        sum2 = add_scaled(sum2, gathered[n, j + _unsigned(2)], design)
+        sum3 = add_scaled(sum3, gathered[n, j + _unsigned(3)], design)
+        sum4 = add_scaled(sum4, gathered[n, j + _unsigned(4)], design)
+        sum5 = add_scaled(sum5, gathered[n, j + _unsigned(5)], design)
+        sum6 = add_scaled(sum6, gathered[n, j + _unsigned(6)], design)
+        sum7 = add_scaled(sum7, gathered[n, j + _unsigned(7)], design)
+    for k, total in enumerate((sum0, sum1, sum2, sum3, sum4, sum5, sum6, sum7)):
+        target = (first_row + k) * n_panels + panel
+        if overwrite:
+            store(sums, target, total)
+        else:
+            store(sums, target, add_scaled(total, 1, load(sums, target, LANES)))
 
 
 @_loop
-def _factorise(system: Any, precisions: Any, shares: Any) -> None:
-    """In place: A becomes L, with the reciprocals of its diagonal, and b becomes L⁻¹ b."""
+def _cholesky_and_forward_solve(system: Any, precisions: Any, multiples: Any) -> None:
+    """Add the precisions to A. Then turn A into L, with its diagonal inverted, and b into L⁻¹ b."""
     size = precisions.shape[1]
     for j in range(size):
-        row = j * (j + 1) // 2
-        for i in range(j, size + 1):
-            at, taken = i * (i + 1) // 2, zeros(LANES)
+        row_j = j * (j + 1) // 2
+        for i in range(j, size + 1):  # b follows A as if it were one more row
+            row_i = i * (i + 1) // 2
+            explained = zeros(LANES)
             for k in range(j):
-                taken = add_scaled(taken, load(system, at + k, LANES), load(system, row + k, LANES))
-            entry = load(system, at + j, LANES)
+                explained = add_scaled(
+                    explained, load(system, row_i + k, LANES), load(system, row_j + k, LANES)
+                )
+            entry = load(system, row_i + j, LANES)
             if i < size:
                 entry = add_scaled(entry, precisions[0, i, j], load(_ONES, 0, LANES))
-                entry = add_scaled(entry, precisions[1, i, j], load(shares, 0, LANES))
-            left = add_scaled(entry, -1, taken)
+                entry = add_scaled(entry, precisions[1, i, j], load(multiples, 0, LANES))
+            remainder = add_scaled(entry, -1, explained)
             if i > j:
-                store(system, at + j, add_scaled(zeros(LANES), load(system, row + j, LANES), left))
+                inverse_pivot = load(system, row_j + j, LANES)
+                store(system, row_i + j, add_scaled(zeros(LANES), inverse_pivot, remainder))
             else:  # rounding must not leave a pivot at zero or below
-                least = add_scaled(zeros(LANES), 1e-6, entry)
-                store(system, at + j, inverse_root(left, least))
+                floor = add_scaled(zeros(LANES), 1e-6, entry)
+                store(system, row_i + j, inverse_root(remainder, floor))
 
 
 @_loop
-def _solve_back(root: Any, one: Any, other: Any) -> None:
-    """In place, each vector becomes L⁻ᵀ times itself."""
-    for j in range(len(one) - 1, -1, -1):
-        x, y = zeros(LANES), zeros(LANES)
-        for i in range(len(one) - 1, j, -1):
-            entry = load(root, i * (i + 1) // 2 + j, LANES)
-            x = add_scaled(x, entry, load(one, i, LANES))
-            y = add_scaled(y, entry, load(other, i, LANES))
-        scale = load(root, j * (j + 3) // 2, LANES)
-        store(one, j, add_scaled(zeros(LANES), scale, add_scaled(load(one, j, LANES), -1, x)))
-        store(other, j, add_scaled(zeros(LANES), scale, add_scaled(load(other, j, LANES), -1, y)))
+def _back_solve(factor: Any, first: Any, second: Any) -> None:
+    """Multiply two vectors, in place, by L⁻ᵀ."""
+    for j in range(len(first) - 1, -1, -1):
+        first_sum = zeros(LANES)
+        second_sum = zeros(LANES)
+        for i in range(len(first) - 1, j, -1):
+            entry = load(factor, i * (i + 1) // 2 + j, LANES)
+            first_sum = add_scaled(first_sum, entry, load(first, i, LANES))
+            second_sum = add_scaled(second_sum, entry, load(second, i, LANES))
+        inverse_pivot = load(factor, j * (j + 3) // 2, LANES)
+        first_remainder = add_scaled(load(first, j, LANES), -1, first_sum)
+        store(first, j, add_scaled(zeros(LANES), inverse_pivot, first_remainder))
+        second_remainder = add_scaled(load(second, j, LANES), -1, second_sum)
+        store(second, j, add_scaled(zeros(LANES), inverse_pivot, second_remainder))

@@ -1,35 +1,53 @@
-"""What a fit will take, estimated from the sizes of its data."""
+"""Estimates of the memory and time that a fit takes. The constants come from measurements."""
 
-from unskew.logs.methods.bayes.covariates import MOST_FEATURES
-from unskew.logs.methods.bayes.layout import MOST_SLOPES
-from unskew.logs.methods.bayes.settings import BayesSettings, rows_of, sizes_of
+from unskew.logs.data.features import Features
+from unskew.logs.methods.bayes.covariates import MAX_FEATURE_COMPONENTS
+from unskew.logs.methods.bayes.layout import MAX_SLOPES
+from unskew.logs.methods.bayes.settings import BayesSettings, count_sampler_rows, sizes_of
 from unskew.logs.methods.problem import LogProblem
 
 
 def bytes_needed(problem: LogProblem, settings: BayesSettings) -> float:
-    sizes, (features, slopes) = sizes_of(problem, settings), _feature_counts(problem)
-    width = sizes.rank + 3 + slopes + (12 + slopes) * bool(problem.random)
-    per_id = 12 * (sizes.components + features) + (32 + settings.draws) * width + 36 * sizes.rank
-    here = len(problem.log) / problem.rows  # a log in shards has its room already
-    return 50 * here * rows_of(problem, settings) + per_id * sum(problem.shape)
+    """Estimate the peak memory of a fit in this process."""
+    sizes = sizes_of(problem, settings)
+    n_features, n_slopes = _count_features_and_slopes(problem)
+    width = sizes.rank + 3 + n_slopes
+    if problem.random:
+        width += 12 + n_slopes
+    per_id = 12 * (sizes.components + n_features) + (32 + settings.draws) * width + 36 * sizes.rank
+
+    share_in_memory = len(problem.log) / problem.rows  # a log in shards has its room already
+    for_rows = 50 * share_in_memory * count_sampler_rows(problem, settings)
+    return for_rows + per_id * sum(problem.shape)
 
 
 def seconds_needed(problem: LogProblem, settings: BayesSettings) -> tuple[float, float]:
-    """To set up, and for each sweep, on one ordinary core."""
-    sizes, (features, slopes) = sizes_of(problem, settings), _feature_counts(problem)
-    rows, (users, items) = rows_of(problem, settings), problem.shape
-    covariates = sizes.components + features
+    """Estimate the seconds for the set-up, and for each sweep, on one ordinary core."""
+    sizes = sizes_of(problem, settings)
+    n_features, n_slopes = _count_features_and_slopes(problem)
+    n_covariates = sizes.components + n_features
+    n_rows = count_sampler_rows(problem, settings)
+    n_users, n_items = problem.shape
 
-    def side(ids: int, width: int) -> float:
-        return rows * (20 + width**2 / 30) + ids * (1000 + 5 * width**2 + covariates * width / 4)
+    def side_ns(n_ids: int, width: int) -> float:
+        per_id = 1000 + 5 * width**2 + n_covariates * width / 4
+        return n_rows * (20 + width**2 / 30) + n_ids * per_id
 
-    sweep = 100 * rows + side(users, sizes.rank + slopes) + side(items, sizes.rank)
-    set_up = rows * (1500 + 8 * sizes.components) + (users + items) * (5000 + covariates**2)
-    return 1e-9 * set_up, 0.004 + 1e-9 * (sweep + 300 * covariates**2)
+    setup_ns = n_rows * (1500 + 8 * sizes.components)
+    setup_ns += (n_users + n_items) * (5000 + n_covariates**2)
+    sweep_ns = 100 * n_rows + side_ns(n_users, sizes.rank + n_slopes) + side_ns(n_items, sizes.rank)
+    sweep_ns += 300 * n_covariates**2
+    return 1e-9 * setup_ns, 0.004 + 1e-9 * sweep_ns
 
 
-def _feature_counts(problem: LogProblem) -> tuple[int, int]:
-    """At most how many components of features there are, and how many slopes."""
-    tables = problem.context.user_features, problem.context.item_features
-    users, items = (min(MOST_FEATURES, len(t.names.categories)) if t else 0 for t in tables)
-    return users + items, min(MOST_SLOPES, items)
+def _count_features_and_slopes(problem: LogProblem) -> tuple[int, int]:
+    """Bound the number of both sides' feature components, and of the users' slopes."""
+    user_components = _count_components(problem.context.user_features)
+    item_components = _count_components(problem.context.item_features)
+    return user_components + item_components, min(MAX_SLOPES, item_components)
+
+
+def _count_components(features: Features | None) -> int:
+    if not features:
+        return 0
+    return min(MAX_FEATURE_COMPONENTS, len(features.names.categories))

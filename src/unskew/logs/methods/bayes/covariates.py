@@ -1,10 +1,10 @@
-"""What is known of users, or of items, before any label is read."""
+"""The covariates of the priors: what is known of a user or an item before any label is read."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property, partial
-from typing import Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -12,166 +12,212 @@ from scipy import sparse
 from unskew.logs.data.features import Features
 from unskew.logs.data.shards import Shard, Shards
 from unskew.logs.data.vocabulary import Vocabulary
-from unskew.logs.methods.bayes.exposure_sets import MEMBER, Sets, product
+from unskew.logs.methods.bayes.exposure_sets import MEMBERSHIP, ExposureSets, sum_over_sets
 
-MOST_FEATURES = 64
+MAX_FEATURE_COMPONENTS = 64
+_POWER_ITERATIONS = 3
 _IDS_PER_BLOCK = 1 << 12
-_Product: TypeAlias = Callable[[np.ndarray], np.ndarray]
+
+_LinearMap: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 
 class CovariateGroup(IntEnum):
-    LEVEL = 0
+    """The kinds of covariate, in the order of their columns. Each is shrunk by its own factor."""
+
+    INTERCEPT = 0
     COUNT = 1
+    """The logarithm of the size of the id's exposure set."""
     EXPOSURE = 2
-    """The leading components of the set of items that a user logged, or the reverse."""
-    COMPANY = 3
-    """The features of that set."""
+    """The leading singular components of that set."""
+    EXPOSURE_FEATURES = 3
+    """The features of that set's members."""
     FEATURES = 4
+    """The id's own features."""
 
 
 @dataclass(frozen=True, eq=False)
-class Describer:
-    """Turns exposure sets and features into covariates. A group's rows have a mean square of 1."""
+class CovariateEncoder:
+    """Turns exposure sets and features into covariates. Each group has a mean squared norm of 1."""
 
     projection: np.ndarray
+    """The components and the features of the other side's ids."""
     centre: np.ndarray
     scale: np.ndarray
     counts: np.ndarray
-    """The least and the most in training. No prior knows what lies beyond them."""
+    """The smallest and the largest size of a set in training. The count is clipped to them."""
 
     def __call__(self, sets: sparse.csr_array, features: np.ndarray) -> np.ndarray:
-        counts = np.diff(sets.indptr).clip(*self.counts).astype(np.float32)[:, None]
-        projected = product(sets, self.projection)
-        projected /= np.sqrt(np.diff(sets.indptr).clip(1), dtype=np.float32)[:, None]
-        parts = np.ones_like(counts), np.log1p(counts), projected, features
-        covariates = np.hstack(parts, dtype=np.float32)
+        sizes = np.diff(sets.indptr)
+        counts = sizes.clip(*self.counts).astype(np.float32)[:, None]
+        projected = sum_over_sets(sets, self.projection)
+        projected /= np.sqrt(sizes.clip(1), dtype=np.float32)[:, None]
+
+        columns = np.ones_like(counts), np.log1p(counts), projected, features
+        covariates = np.hstack(columns, dtype=np.float32)
         covariates -= self.centre
         covariates /= self.scale
         return covariates
 
 
+class EncodedShard(NamedTuple):
+    """A shard with the covariates of its ids."""
+
+    shard: Shard
+    covariates: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Covariates:
-    """Of all ids of one side. Each shard keeps its own ids' rows."""
+    """A summary of one side's covariates. Their values stay with the shards."""
 
     groups: np.ndarray
+    """The `CovariateGroup` of each column."""
     gram: np.ndarray
-    describer: Describer
+    encoder: CovariateEncoder
 
     @classmethod
     def of(
-        cls, sets: Sets, components: np.ndarray, own: np.ndarray, others: np.ndarray
+        cls,
+        sets: ExposureSets,
+        other_components: np.ndarray,
+        features: np.ndarray,
+        other_features: np.ndarray,
     ) -> tuple[Self, Shards]:
-        """`own` and `others` are the features of this side and of the other.
+        """Encode and standardise a side's covariates. Also returns them, as `EncodedShard`s."""
+        widths = 1, 1, other_components.shape[1], other_features.shape[1], features.shape[1]
+        groups = np.repeat(np.arange(len(CovariateGroup)), widths)
+        projection = other_components
+        if other_features.size:
+            projection = np.hstack([other_components, other_features])
+        unscaled_encoder = CovariateEncoder(
+            projection, centre=np.zeros(1), scale=np.ones(1), counts=np.quantile(sets.sizes, (0, 1))
+        )
+        unscaled = sets.shards.changed(partial(_encode, unscaled_encoder), features)
 
-        The shards are pairs: each of `sets`, and its ids' covariates.
-        """
-        sizes = 1, 1, components.shape[1], others.shape[1], own.shape[1]
-        groups = np.repeat(np.arange(len(CovariateGroup)), sizes)
-        projection = np.hstack([components, others]) if others.size else components
-        plain = Describer(projection, np.zeros(1), np.ones(1), np.quantile(sets.sizes, (0, 1)))
-        raw = sets.shards.changed(partial(_described, plain), own)
-        means, squares = sum(raw.map(_powers)) / len(own)  # type: ignore[misc]
-        centre = (means * (groups != CovariateGroup.LEVEL)).astype(np.float32)
-        squares = np.bincount(groups, squares - centre * (2 * means - centre))
-        scale = np.sqrt(np.where(squares > 1e-8, squares, 1), dtype=np.float32)[groups]
-        known = raw.changed(partial(_standardised, centre, scale))
-        gram = np.sum(known.map(_gram_of_known), 0)
-        return cls(groups, gram, replace(plain, centre=centre, scale=scale)), known
+        means, mean_squares = sum(unscaled.map(_sums_and_squares)) / len(features)  # type: ignore[misc]
+        centre = (means * (groups != CovariateGroup.INTERCEPT)).astype(np.float32)
+        variances = np.bincount(groups, mean_squares - centre * (2 * means - centre))
+        scale = np.sqrt(np.where(variances > 1e-8, variances, 1), dtype=np.float32)[groups]
+
+        shards = unscaled.changed(partial(_standardise, centre, scale))
+        gram = np.sum(shards.map(_shard_gram), 0)
+        return cls(groups, gram, replace(unscaled_encoder, centre=centre, scale=scale)), shards
 
     def columns(self, *groups: CovariateGroup) -> np.ndarray:
+        """Return the indices of these groups' covariates."""
         return np.flatnonzero(np.isin(self.groups, groups))
 
     @cached_property
     def from_features(self) -> np.ndarray:
-        """A ridge regression of all covariates on the level and features, for ids without rows."""
-        given = self.columns(CovariateGroup.LEVEL, CovariateGroup.FEATURES)
-        ridge = self.gram[np.ix_(given, given)] + np.eye(len(given))
-        guess = np.linalg.solve(ridge, self.gram[given])
-        guess[:, given] = np.eye(len(given))
-        return guess.astype(np.float32)
+        """Ridge weights from the intercept and features to all covariates, for ids without rows."""
+        observed = self.columns(CovariateGroup.INTERCEPT, CovariateGroup.FEATURES)
+        penalised_gram = self.gram[np.ix_(observed, observed)] + np.eye(len(observed))
+        weights = np.linalg.solve(penalised_gram, self.gram[observed])
+        weights[:, observed] = np.eye(len(observed))
+        return weights.astype(np.float32)
 
 
-Described: TypeAlias = tuple[Shard, np.ndarray]
+def _encode(encoder: CovariateEncoder, shard: Shard, features: np.ndarray) -> EncodedShard:
+    sets = shard.matrix(MEMBERSHIP, len(encoder.projection))
+    return EncodedShard(shard, encoder(sets, features))
 
 
-def _described(describer: Describer, shard: Shard, features: np.ndarray) -> Described:
-    return shard, describer(shard.matrix(MEMBER, len(describer.projection)), features)
+def _sums_and_squares(encoded: EncodedShard) -> np.ndarray:
+    values = encoded.covariates
+    return np.stack([values.sum(0, float), np.einsum("ij,ij->j", values, values, dtype=float)])
 
 
-def _powers(described: Described) -> np.ndarray:
-    known = described[1]
-    return np.stack([known.sum(0, float), np.einsum("ij,ij->j", known, known, dtype=float)])
+def _standardise(centre: np.ndarray, scale: np.ndarray, encoded: EncodedShard) -> EncodedShard:
+    return EncodedShard(encoded.shard, (encoded.covariates - centre) / scale)
 
 
-def _standardised(centre: np.ndarray, scale: np.ndarray, described: Described) -> Described:
-    return described[0], (described[1] - centre) / scale
-
-
-def _gram_of_known(described: Described) -> np.ndarray:
-    return _gram(described[1])
+def _shard_gram(encoded: EncodedShard) -> np.ndarray:
+    return _gram(encoded.covariates)
 
 
 def exposure_components(
-    of_users: Sets, of_items: Sets, count: int, rng: np.random.Generator
+    user_sets: ExposureSets, item_sets: ExposureSets, n_components: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Matching components of items and of users, which project the other side's sets."""
-    # Halfway to even weights, so that the busiest ids do not take all the components.
-    by_user, by_item = (
-        sets.times(np.ones((sets.shards.width, 1))).clip(1) ** -0.25
-        for sets in (of_users, of_items)
-    )
+    """Return the items' and the users' singular vectors of the matrix of logged pairs."""
+    user_weights = _degree_weights(user_sets)
+    item_weights = _degree_weights(item_sets)
 
-    def forth(basis: np.ndarray) -> np.ndarray:
-        image = of_users.times(by_item * basis)
-        return np.multiply(image, by_user, out=image)
+    def multiply(item_basis: np.ndarray) -> np.ndarray:
+        image = user_sets.times(item_weights * item_basis)
+        image *= user_weights
+        return image
 
-    def back(image: np.ndarray) -> np.ndarray:
-        return by_item * of_items.times(np.multiply(image, by_user, out=image))
+    def multiply_transposed(image: np.ndarray) -> np.ndarray:
+        image *= user_weights  # in place, since it is large and not used again
+        return item_weights * item_sets.times(image)
 
-    items = _leading(forth, back, (len(by_user), len(by_item)), count, rng)
-    users = forth(items)
-    users /= np.sqrt(np.einsum("ij,ij->j", users, users, dtype=float))
-    return items, users
+    shape = len(user_weights), len(item_weights)
+    item_components = _singular_vectors(multiply, multiply_transposed, shape, n_components, rng)
+    user_components = multiply(item_components)
+    user_components /= np.sqrt(np.einsum("ij,ij->j", user_components, user_components, dtype=float))
+    return item_components, user_components
+
+
+def _degree_weights(sets: ExposureSets) -> np.ndarray:
+    # Halfway to symmetric normalisation, so that the busiest ids do not take all the components.
+    degrees = sets.times(np.ones((sets.shards.width, 1)))
+    return degrees.clip(1) ** -0.25
 
 
 def feature_components(
-    features: Features | None, ids: Vocabulary, trained: int, rng: np.random.Generator
+    features: Features | None, ids: Vocabulary, n_trained: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """At most 64 dense columns, strongest first, centred and scaled on the `trained` first ids."""
+    """Return the leading principal components of the ids' features, of shape ids × components.
+
+    They are fitted, centred and scaled on the first `n_trained` ids.
+    """
     if not features:
         return np.zeros((len(ids), 0), np.float32)
     matrix = features.matrix(ids).astype(np.float32)
-    seen = matrix[:trained]
-    dense = matrix @ _leading(seen.dot, seen.T.dot, seen.shape, MOST_FEATURES, rng)
-    size = np.square(dense[:trained]).sum(dtype=np.float64)
-    dense -= dense[:trained].mean(0, np.float64)
-    squares, axes = _axes(dense[:trained], size)
-    return dense @ axes / np.float32(np.sqrt(squares.sum() / trained) or 1)
+    trained = matrix[:n_trained]
+    basis = _singular_vectors(
+        trained.dot, trained.T.dot, trained.shape, MAX_FEATURE_COMPONENTS, rng
+    )
+    projected = matrix @ basis
+
+    uncentred_squares = np.square(projected[:n_trained]).sum(dtype=np.float64)
+    projected -= projected[:n_trained].mean(0, np.float64)
+    squares, axes = _principal_axes(projected[:n_trained], uncentred_squares)
+    root_mean_square = np.sqrt(squares.sum() / n_trained)
+    return projected @ axes / np.float32(root_mean_square or 1)
 
 
-def _leading(
-    forth: _Product, back: _Product, shape: tuple[int, int], count: int, rng: np.random.Generator
+def _singular_vectors(
+    multiply: _LinearMap,
+    multiply_transposed: _LinearMap,
+    shape: tuple[int, int],
+    count: int,
+    rng: np.random.Generator,
 ) -> np.ndarray:
-    """Up to `count` right singular vectors of a matrix, from its and its transpose's products."""
+    """Find up to `count` leading right singular vectors of a matrix, by subspace iteration."""
     basis = rng.standard_normal((shape[1], min(count, *shape)), np.float32)
-    for _ in range(3):
-        basis = back(forth(basis))
-        squares, axes = _axes(basis)
+    for _ in range(_POWER_ITERATIONS):
+        basis = multiply_transposed(multiply(basis))
+        squares, axes = _principal_axes(basis)
         basis = basis @ (axes / np.sqrt(squares, dtype=np.float32))
-    return basis @ _axes(forth(basis))[1]
+    return basis @ _principal_axes(multiply(basis))[1]
 
 
-def _axes(dense: np.ndarray, size: float = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Sums of squares along the principal axes, falling, and those axes. Noise is left out."""
-    squares, axes = np.linalg.eigh(_gram(dense))
-    kept = np.flatnonzero(squares > 1e-11 * max(size, squares.max(initial=0)))[::-1]
-    return squares[kept], axes[:, kept].astype(np.float32)
+def _principal_axes(points: np.ndarray, reference: float = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sums of squares along the principal axes, largest first, and those axes.
+
+    Axes that hold only rounding noise, relative to the largest or to `reference`, are dropped.
+    """
+    squares, axes = np.linalg.eigh(_gram(points))
+    noise_floor = 1e-11 * max(reference, squares.max(initial=0))
+    leading = np.flatnonzero(squares > noise_floor)[::-1]
+    return squares[leading], axes[:, leading].astype(np.float32)
 
 
-def _gram(dense: np.ndarray) -> np.ndarray:
-    gram = np.zeros((dense.shape[1],) * 2)
-    for start in range(0, len(dense), _IDS_PER_BLOCK):
-        block = dense[start : start + _IDS_PER_BLOCK].astype(np.float64)
+def _gram(points: np.ndarray) -> np.ndarray:
+    """Compute pointsᵀ · points in double precision, without a whole copy in it."""
+    gram = np.zeros((points.shape[1], points.shape[1]))
+    for start in range(0, len(points), _IDS_PER_BLOCK):
+        block = points[start : start + _IDS_PER_BLOCK].astype(np.float64)
         gram += block.T @ block
     return gram

@@ -1,14 +1,15 @@
 """Add users from their histories, with the items and the priors held at each stored draw.
 
-Given those, a user's posterior is normal, or nearly so. Newton's method finds its mode, so
-scores are free of sampling noise and do not depend on who else is added.
+Given those, a user's posterior is normal, or nearly so. Newton's method finds its mode, so scores
+are free of sampling noise and do not depend on who else is added.
 
-A model keeps which items a trained user logged, but not the labels. So that user's posterior
-stands in for those rows: normal around each stored draw, with the rows' Fisher information. The
-new rows update it.
+A model keeps which items a trained user logged, but not the labels. So that user's posterior stands
+in for those old rows: normal around each stored draw, with the rows' Fisher information. The new
+rows update it.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,144 +17,279 @@ from scipy.special import log_ndtr, ndtr
 
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.methods.bayes import compiled
-from unskew.logs.methods.bayes.covariates import Describer
-from unskew.logs.methods.bayes.posterior import Posterior
+from unskew.logs.methods.bayes.covariates import CovariateEncoder
+from unskew.logs.methods.bayes.posterior import FoldInState, Posterior
 from unskew.logs.methods.bayes.response_scale import ResponseScale
 
 _NEWTON_STEPS = 4
+_OPEN_END = 1e3
+"""Stands for infinity as a grade's bound."""
+_MIN_CURVATURE = 1e-4
+
+
+class _Rows(NamedTuple):
+    users: np.ndarray
+    items: np.ndarray
+    labels: np.ndarray
+    """Encoded by the log's scale. Those of old rows are never used."""
+    is_new: np.ndarray
+
+    def followed_by(self, later: "_Rows") -> "_Rows":
+        return _Rows(*map(np.append, self, later))
+
+    def select(self, rows: np.ndarray) -> "_Rows":
+        return _Rows(*(column[rows] for column in self))
 
 
 def fold_in(
     posterior: Posterior,
-    earlier: np.ndarray,
+    old_positions: np.ndarray,
     users: np.ndarray,
     items: np.ndarray,
     history: Interactions,
     logged: sparse.csr_array,
 ) -> Posterior:
-    """A posterior of these users alone.
+    """Return a posterior of the history's users alone.
 
-    `earlier` gives each one's place in the old, if any, and `logged` their items in training.
+    `users` and `items` are the positions of the history's rows. For each user, `old_positions` has
+    the position in `posterior` or UNKNOWN, and `logged` has a row with their items in training.
     """
-    kept, draws, reading = posterior.folding, posterior.draws, dict(posterior.reading)
-    negatives, scale = reading.pop("negatives"), ResponseScale(**reading)
-    count, labels, free = len(earlier), scale.read(history.labels, history.positive), kept.free
-    added = _sets(users, items, (count, draws.items.shape[1]))
+    scale_fields = dict(posterior.reading)
+    negatives_per_row = scale_fields.pop("negatives")
+    scale = ResponseScale(**scale_fields)
+    state = posterior.folding
+    shape = len(old_positions), posterior.draws.items.shape[1]
 
-    # A history that repeats a user's whole log needs no stand-in for it.
-    old_users, old_items = logged.nonzero()
-    repeated = np.isin(
-        np.ravel_multi_index((old_users, old_items), added.shape),
-        np.ravel_multi_index((users, items), added.shape),
+    labels = scale.encode(history.labels, history.positive)
+    new_rows = _Rows(users, items, labels, np.ones(len(users), np.bool_))
+    old_rows = _old_rows(logged, new_rows, shape)
+    has_old_rows = np.bincount(old_rows.users, minlength=len(old_positions)) > 0
+    old_sets = _exposure_sets(old_rows, shape)
+    sets = old_sets + _exposure_sets(new_rows, shape)
+
+    # A stored draw reflects the old covariates already, so only their change moves its prior.
+    covariates = _encode_covariates(state, sets, old_positions)
+    covariates[has_old_rows] -= _encode_covariates(state, old_sets, old_positions)[has_old_rows]
+
+    rows = new_rows.followed_by(old_rows)
+    if negatives_per_row:
+        negatives = _negatives(
+            sets,
+            counts=negatives_per_row * np.bincount(rows.users),
+            old_counts=negatives_per_row * np.diff(old_sets.indptr),
+            n_items=len(state.projection),
+            label=scale.encode(np.zeros(1), history.positive),
+        )
+        rows = rows.followed_by(negatives)
+    rows = rows.select(np.argsort(rows.users, kind="stable"))
+
+    solver = _Solver(posterior, scale.gaussian, rows, covariates, old_positions, has_old_rows)
+    return solver.updated_posterior()
+
+
+@dataclass(eq=False)
+class _Solver:
+    """Updates the users' vectors under each stored draw. The rows are sorted by user."""
+
+    posterior: Posterior
+    is_gaussian: bool
+    rows: _Rows
+    covariates: np.ndarray
+    old_positions: np.ndarray
+    has_old_rows: np.ndarray
+
+    def __post_init__(self) -> None:
+        self._state = self.posterior.folding
+        self._n_users = len(self.old_positions)
+        self._items, design_index = np.unique(self.rows.items, return_inverse=True)
+        starts = np.searchsorted(self.rows.users, np.arange(self._n_users + 1))
+        self._grouped = compiled.GroupedRows(starts, design_index.astype(np.int32))
+        self._row_positions = np.arange(len(self.rows.users)) - starts[self.rows.users]
+
+    def updated_posterior(self) -> Posterior:
+        posterior = self.posterior
+        draws = posterior.draws
+        # The mean has its own basis. This maps all items' scores to the closest user vector in it.
+        to_mean_basis = np.linalg.pinv(posterior.mean.items.astype(np.float64), 1e-5)
+        to_mean_basis = to_mean_basis.astype(np.float32)
+
+        means = posterior.mean.users[self.old_positions] * self.has_old_rows[:, None]
+        user_draws = np.empty((len(draws), self._n_users, len(self._state.logged)), np.float32)
+        for draw in range(len(draws)):
+            stored = draws.users[draw, self.old_positions] * draws.units[draw, 0]
+            stored = (stored * self.has_old_rows[:, None]).astype(np.float32)
+            modes, noise = self._solve(draw, stored)
+            user_draws[draw] = modes
+            user_draws[draw][:, self._state.free] += noise
+            change = (modes - stored) * (draws.gains[draw] * draws.units[draw, 1])
+            means += change @ (to_mean_basis @ draws.items[draw]).T / len(draws)
+
+        mean = replace(
+            posterior.mean, users=means, user_offsets=np.zeros(self._n_users, np.float32)
+        )
+        units = draws.units.copy()
+        units[:, 0] = 1  # these users' draws are not quantised
+        draws = replace(draws, users=user_draws, units=units)
+        return replace(
+            posterior,
+            mean=mean,
+            draws=draws,
+            noise=posterior.noise[self.old_positions],
+            doubt=draws.user_variances(mean, self._state.probed),
+        )
+
+    def _solve(self, draw: int, stored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the users' modes under one draw, and noise that turns each into a sample."""
+        state = self._state
+        is_old = ~self.rows.is_new
+        designs = self._designs(draw)
+        old_scores = compiled.latent_scores(self._grouped, stored, designs)[is_old]
+        old_weights = self._old_row_weights(draw, old_scores)
+
+        # All users share their random numbers, so that none depends on who else is added.
+        rng = np.random.default_rng(draw)
+        normals = np.tile(rng.standard_normal(len(state.free), np.float32), (self._n_users, 1))
+        precisions = np.stack([state.precision[draw], state.precision[draw]])
+        no_exposure_term = np.zeros(self._n_users, np.float32)
+
+        def newton_step(
+            weights: np.ndarray, residuals: np.ndarray, prior_gradients: np.ndarray
+        ) -> tuple[np.ndarray, np.ndarray]:
+            return compiled.solve_conditionals(
+                self._grouped,
+                designs,
+                state.free,
+                weights.astype(np.float32),
+                residuals.astype(np.float32),
+                precisions,
+                no_exposure_term,
+                prior_gradients,
+                normals,
+            )
+
+        prior_means = stored + self.covariates @ state.loading[draw]
+        modes = prior_means.copy()
+        for _ in range(_NEWTON_STEPS):
+            latent_scores = compiled.latent_scores(self._grouped, modes, designs)
+            weights, residuals = self._weights_and_residuals(draw, latent_scores)
+            weights[is_old] = old_weights
+            residuals[is_old] = old_scores - latent_scores[is_old]
+            prior_gradients = (prior_means - modes)[:, state.free] @ precisions[0]
+            step, noise = newton_step(weights, residuals, prior_gradients)
+            modes[:, state.free] += step
+            if self.is_gaussian:  # one step is exact
+                break
+
+        if self.has_old_rows.any():
+            # A stored draw has its noise already. It stays a draw if the new labels get noise too.
+            label_normals = rng.standard_normal(self._row_positions.max() + 1)[self._row_positions]
+            label_noise = self.rows.is_new * label_normals / np.sqrt(weights)
+            step, _ = newton_step(weights, label_noise, np.zeros_like(prior_gradients))
+            noise[self.has_old_rows] = step[self.has_old_rows]
+        return modes, noise
+
+    def _designs(self, draw: int) -> np.ndarray:
+        draws = self.posterior.draws
+        vectors = draws.items[draw, self._items] * draws.units[draw, 1] * self._state.logged
+        padding = -vectors.shape[1] % compiled.PADDING
+        return np.pad(vectors.astype(np.float32), ((0, 0), (0, padding)))
+
+    def _old_row_weights(self, draw: int, latent_scores: np.ndarray) -> np.ndarray:
+        variance = self._state.noise[draw]
+        if self.is_gaussian:
+            return np.full(len(latent_scores), 1 / variance)
+        return _fisher_information(latent_scores, self._state.cutpoints[draw], variance)
+
+    def _weights_and_residuals(
+        self, draw: int, latent_scores: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        variance = self._state.noise[draw]
+        labels = self.rows.labels
+        if self.is_gaussian:
+            return np.full(len(labels), 1 / variance), labels - latent_scores
+        return _gaussian_approximation(labels, latent_scores, self._state.cutpoints[draw], variance)
+
+
+def _old_rows(logged: sparse.csr_array, new_rows: _Rows, shape: tuple[int, int]) -> _Rows:
+    """Return the users' training rows, except for users whose history repeats all of them."""
+    users, items = logged.nonzero()
+    is_repeated = np.isin(
+        np.ravel_multi_index((users, items), shape),
+        np.ravel_multi_index((new_rows.users, new_rows.items), shape),
     )
-    follows = np.bincount(old_users[~repeated], minlength=count) > 0
-    old_users, old_items = old_users[follows[old_users]], old_items[follows[old_users]]
-    old_sets = _sets(old_users, old_items, added.shape)
-    sets = old_sets + added
-
-    describer = Describer(kept.projection.astype(np.float32), kept.centre, kept.scale, kept.counts)
-    covariates = describer(sets[:, : len(kept.projection)], kept.features[earlier])
-    old_covariates = describer(old_sets[:, : len(kept.projection)], kept.features[earlier])
-    covariates[follows] -= old_covariates[follows]
-
-    is_new = np.arange(len(users) + len(old_users)) < len(users)
-    users, items = np.append(users, old_users), np.append(items, old_items)
-    labels = np.pad(labels, (0, len(old_users)))
-    if negatives:
-        whose, which, place = _negatives(sets, negatives * np.bincount(users), len(kept.projection))
-        users, items = np.append(users, whose), np.append(items, which)
-        labels = np.append(labels, scale.read(np.zeros(1), history.positive).repeat(len(whose)))
-        is_new = np.append(is_new, place >= negatives * np.diff(old_sets.indptr)[whose])
-
-    order = np.argsort(users, kind="stable")
-    users, labels, is_new = users[order], labels[order], is_new[order]
-    used, design_of = np.unique(items[order], return_inverse=True)
-    starts, to_mean = np.searchsorted(users, np.arange(count + 1)), _inverse(posterior.mean.items)
-    rows, shares = compiled.Grouping(starts, design_of.astype(np.int32)), np.zeros(count, "f4")
-    places = np.arange(len(users)) - starts[users]
-    means = posterior.mean.users[earlier] * follows[:, None]
-    drawn = np.empty((len(draws.gains), count, len(kept.logged)), np.float32)
-    for n, (gains, units) in enumerate(zip(draws.gains, draws.units[:, 1], strict=True)):
-        table = (draws.items[n, used] * units * kept.logged).astype(np.float32)
-        table = np.pad(table, ((0, 0), (0, -table.shape[1] % compiled.PADDING)))
-        stored = (draws.users[n, earlier] * draws.units[n, 0] * follows[:, None]).astype("f4")
-        old_appeal = compiled.appeal(rows, stored, table)[~is_new]
-        old_weights = np.full(len(old_appeal), 1 / kept.noise[n])
-        if not scale.gaussian:
-            old_weights = _information(old_appeal, kept.cutpoints[n], kept.noise[n])
-
-        centres = stored + covariates @ kept.loading[n]
-        precisions = np.stack([kept.precision[n]] * 2)
-        rng = np.random.default_rng(n)
-        noise = np.tile(rng.standard_normal(len(free), "f4"), (count, 1))
-        vectors = centres.copy()
-        for _ in range(1 if scale.gaussian else _NEWTON_STEPS):
-            appeal = compiled.appeal(rows, vectors, table)
-            weights, residuals = np.full(len(users), 1 / kept.noise[n]), labels - appeal
-            if not scale.gaussian:
-                weights, residuals = _as_normal(labels, appeal, kept.cutpoints[n], kept.noise[n])
-            weights[~is_new] = old_weights
-            residuals[~is_new] = old_appeal - appeal[~is_new]
-            pulls = (centres - vectors)[:, free] @ precisions[0]
-            system = table, free, weights.astype("f4"), residuals.astype("f4"), precisions, shares
-            step, spread = compiled.steps(rows, *system, pulls, noise)
-            vectors[:, free] += step
-        if follows.any():
-            # A stored draw has its spread already. It stays a draw if the new labels get noise.
-            errors = is_new * rng.standard_normal(places.max() + 1)[places] / np.sqrt(weights)
-            system = table, free, weights.astype("f4"), errors.astype("f4"), precisions, shares
-            spread[follows] = compiled.steps(rows, *system, np.zeros_like(pulls), noise)[0][follows]
-        drawn[n] = vectors
-        drawn[n][:, free] += spread
-        means += (vectors - stored) * (gains * units) @ (to_mean @ draws.items[n]).T / len(drawn)
-
-    mean = replace(posterior.mean, users=means, user_offsets=np.zeros(count, np.float32))
-    units = draws.units.copy()
-    units[:, 0] = 1
-    draws = replace(draws, users=drawn, units=units)
-    noise, doubt = posterior.noise[earlier], draws.doubt(mean, kept.probed)
-    return replace(posterior, mean=mean, draws=draws, noise=noise, doubt=doubt)
+    needs_old_rows = np.bincount(users[~is_repeated], minlength=shape[0]) > 0
+    labels = np.zeros(len(users), new_rows.labels.dtype)
+    rows = _Rows(users, items, labels, np.zeros(len(users), np.bool_))
+    return rows.select(needs_old_rows[users])
 
 
-def _sets(users: np.ndarray, items: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
-    return sparse.coo_array((np.ones(len(users), np.bool_), (users, items)), shape).tocsr()
+def _exposure_sets(rows: _Rows, shape: tuple[int, int]) -> sparse.csr_array:
+    entries = np.ones(len(rows.users), np.bool_), (rows.users, rows.items)
+    return sparse.coo_array(entries, shape).tocsr()
 
 
-def _information(appeal: np.ndarray, cutpoints: np.ndarray, noise: float) -> np.ndarray:
-    """The Fisher information that a row's grade has about its appeal."""
-    bounds = np.concatenate([[-1e3], cutpoints, [1e3]])
-    gaps = (bounds - appeal[:, None]) / np.sqrt(noise)
-    chances = np.diff(ndtr(gaps)).clip(1e-9)
-    slopes = np.diff(np.exp(-(gaps**2) / 2)) / np.sqrt(2 * np.pi)
-    return (slopes**2 / chances).sum(1).clip(1e-4, 1) / noise
+def _encode_covariates(
+    state: FoldInState, sets: sparse.csr_array, old_positions: np.ndarray
+) -> np.ndarray:
+    projection = state.projection.astype(np.float32)
+    encoder = CovariateEncoder(projection, state.centre, state.scale, state.counts)
+    # Items that had no rows in training have no components.
+    return encoder(sets[:, : len(projection)], state.features[old_positions])
 
 
-def _inverse(items: np.ndarray) -> np.ndarray:
-    """Takes a score for every item to the user's vector that comes closest to giving them."""
-    return np.linalg.pinv(items.astype(np.float64), 1e-5).astype(np.float32)
+def _negatives(
+    sets: sparse.csr_array,
+    counts: np.ndarray,
+    old_counts: np.ndarray,
+    n_items: int,
+    label: np.ndarray,
+) -> _Rows:
+    """Give each user the first `counts` items of one fixed shuffle, less those in their set.
 
-
-def _negatives(sets: sparse.csr_array, counts: np.ndarray, items: int) -> list[np.ndarray]:
-    """Each user's are the start of one fixed shuffle of the items, less their own.
-
-    Gives their users, their items and their places in the shuffle.
+    The first `old_counts` of them stand for the negatives that training had.
     """
     users = np.arange(len(counts)).repeat(counts)
-    place = np.arange(len(users)) - (counts.cumsum() - counts)[users]
-    drawn = np.random.default_rng(0).permutation(items)[place % items]
-    return [ids[~sets[users, drawn]] for ids in (users, drawn, place)]
+    positions = np.arange(len(users)) - (counts.cumsum() - counts)[users]
+    items = np.random.default_rng(0).permutation(n_items)[positions % n_items]
+    rows = _Rows(users, items, label.repeat(len(users)), positions >= old_counts[users])
+    return rows.select(~sets[users, items])
 
 
-def _as_normal(
-    grades: np.ndarray, appeal: np.ndarray, cutpoints: np.ndarray, noise: float
+def _grade_bounds(cutpoints: np.ndarray) -> np.ndarray:
+    return np.concatenate([[-_OPEN_END], cutpoints, [_OPEN_END]])
+
+
+def _fisher_information(
+    latent_scores: np.ndarray, cutpoints: np.ndarray, variance: float
+) -> np.ndarray:
+    """Return the information that each row's grade has about its latent score."""
+    z_scores = (_grade_bounds(cutpoints) - latent_scores[:, None]) / np.sqrt(variance)
+    probabilities = np.diff(ndtr(z_scores)).clip(1e-9)
+    derivatives = np.diff(np.exp(-(z_scores**2) / 2)) / np.sqrt(2 * np.pi)
+    return (derivatives**2 / probabilities).sum(1).clip(_MIN_CURVATURE, 1) / variance
+
+
+def _gaussian_approximation(
+    grades: np.ndarray, latent_scores: np.ndarray, cutpoints: np.ndarray, variance: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The weights and residuals of normal rows with the slope and curvature of these grades."""
-    bounds, deviation = np.concatenate([[-1e3], cutpoints, [1e3]]), np.sqrt(noise)
-    low, high = ((bounds[grades + end] - appeal) / deviation for end in (0, 1))
-    # Only the lower tail has precise probabilities.
-    upto, below = log_ndtr(np.minimum(high, -low)), log_ndtr(np.minimum(low, -high))
-    chance = upto + np.log1p(-np.exp(below - upto)) + np.log(2 * np.pi) / 2
-    at_low, at_high = (np.exp(-(end**2) / 2 - chance) for end in (low, high))
-    slope = at_low - at_high
-    curvature = (slope**2 + high * at_high - low * at_low).clip(1e-4, 1)
-    return curvature / noise, slope / curvature * deviation
+    """Return the weights and residuals of Gaussian rows that approximate these grades.
+
+    Their log-likelihoods have the same first and second derivatives at the latent scores.
+    """
+    bounds = _grade_bounds(cutpoints)
+    deviation = np.sqrt(variance)
+    low = (bounds[grades] - latent_scores) / deviation
+    high = (bounds[grades + 1] - latent_scores) / deviation
+
+    # Only the lower tail has precise probabilities, so an interval in the upper one is mirrored.
+    log_cdf_high = log_ndtr(np.minimum(high, -low))
+    log_cdf_low = log_ndtr(np.minimum(low, -high))
+    log_probability = log_cdf_high + np.log1p(-np.exp(log_cdf_low - log_cdf_high))
+    log_normaliser = log_probability + np.log(2 * np.pi) / 2
+    density_at_low = np.exp(-(low**2) / 2 - log_normaliser)
+    density_at_high = np.exp(-(high**2) / 2 - log_normaliser)
+
+    slope = density_at_low - density_at_high
+    curvature = slope**2 + high * density_at_high - low * density_at_low
+    curvature = curvature.clip(_MIN_CURVATURE, 1)
+    return curvature / variance, slope / curvature * deviation

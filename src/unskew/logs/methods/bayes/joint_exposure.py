@@ -10,52 +10,68 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unskew.logs.methods.bayes.exposure_sets import Sets
+from unskew.logs.methods.bayes.exposure_sets import ExposureSets
 
-_FIRST_GAIN, _FIRST_SWEEPS = 0.5, 10
-"""The gain is held until the factors have left zero, where it would be anything."""
+USERS = 0
+ITEMS = 1
+
+_INITIAL_GAIN = 0.5
+_WARM_UP_SWEEPS = 10
+"""The gain is held until the factors have left zero, where it is not identified."""
 
 
-class Further(NamedTuple):
-    """A Gaussian term for each id's factors: its share of one precision, and its own pull."""
+class ExposureTerm(NamedTuple):
+    """A Gaussian term in the conditional of each id's factors."""
 
     precision: np.ndarray
-    shares: np.ndarray
-    pulls: np.ndarray
-    """From where the factors are now."""
+    """Of shape rank × rank, and shared by all ids."""
+    multiples: np.ndarray
+    """Each id's multiple of that precision."""
+    gradients: np.ndarray
+    """The gradient of the term's log density at each id's present factors."""
 
 
 class JointExposure:
-    """Side 0 is the users, and side 1 the items."""
+    """The selection model's state in the sampler."""
 
-    changing = "gain", "_sweeps"
+    changing = "_gain", "_n_sweeps"
 
-    def __init__(self, sets: tuple[Sets, Sets], rank: int) -> None:
-        self.rank, self.gain, self._sweeps, self._sets = rank, _FIRST_GAIN, 0, sets
-        self._counts = [own.sizes.astype(np.float64) for own in sets]
-        self._total = self._counts[0].sum()
-        # A pair is logged once at most, so a likely one varies less than a count would.
-        usual_chance = np.prod([counts @ counts for counts in self._counts]) / self._total**3
-        self._variance = 1 - min(usual_chance, 0.5)
+    def __init__(self, sets: tuple[ExposureSets, ExposureSets], rank: int) -> None:
+        self._sets = sets
+        self._rank = rank
+        self._gain = _INITIAL_GAIN
+        self._n_sweeps = 0
+
+        self._set_sizes = [side.sizes.astype(np.float64) for side in sets]
+        self._n_pairs = self._set_sizes[USERS].sum()
+        # A pair is logged once at most, so a likely one varies less than a Poisson count would.
+        mean_probability = np.prod([sizes @ sizes for sizes in self._set_sizes]) / self._n_pairs**3
+        self._dispersion = 1 - min(mean_probability, 0.5)
 
     def draw_gain(self, users: np.ndarray, items: np.ndarray, rng: np.random.Generator) -> None:
-        """Under a standard normal prior."""
-        self._sweeps += 1
-        if self._sweeps > _FIRST_SWEEPS:
-            (users, of_users), (items, of_items) = self._centred(0, users), self._centred(1, items)
-            precision = 1 + self._total * self._variance * np.sum(of_users * of_items)
-            pull = np.sum(users * self._sets[0].times(items))
-            self.gain = rng.normal(pull / precision, precision**-0.5)
+        """Draw the gain from its Gaussian conditional, under a standard normal prior."""
+        self._n_sweeps += 1
+        if self._n_sweeps <= _WARM_UP_SWEEPS:
+            return
+        user_factors, user_covariance = self._centre(USERS, users)
+        item_factors, item_covariance = self._centre(ITEMS, items)
+        precision = 1 + self._n_pairs * self._dispersion * np.sum(user_covariance * item_covariance)
+        logged_total = np.sum(user_factors * self._sets[USERS].times(item_factors))
+        self._gain = rng.normal(logged_total / precision, precision**-0.5)
 
-    def further(self, side: int, own: np.ndarray, others: np.ndarray) -> Further:
-        """`own` and `others` are the vectors of this side and of the other, factors first."""
-        others, spread = self._centred(1 - side, self.gain * others)
-        shares = self._variance * self._counts[side]
-        pulls = self._sets[side].times(others) - shares[:, None] * (own[:, : self.rank] @ spread)
-        return Further(spread, shares, pulls)
+    def term(self, side: int, vectors: np.ndarray, other_vectors: np.ndarray) -> ExposureTerm:
+        """Return what exposure adds to the conditionals of the USERS or of the ITEMS."""
+        other_factors, covariance = self._centre(1 - side, self._gain * other_vectors)
+        multiples = self._dispersion * self._set_sizes[side]
+        expected = multiples[:, None] * (vectors[:, : self._rank] @ covariance)
+        return ExposureTerm(covariance, multiples, self._sets[side].times(other_factors) - expected)
 
-    def _centred(self, side: int, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The factors less those of the average logged row, which μ explains, and their spread."""
-        shares, factors = self._counts[side] / self._total, vectors[:, : self.rank]
-        factors = factors - shares @ factors
-        return factors, factors.T * shares @ factors
+    def _centre(self, side: int, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Subtract the factors' mean over logged pairs, which μ explains.
+
+        Returns the centred factors and their covariance.
+        """
+        weights = self._set_sizes[side] / self._n_pairs
+        factors = vectors[:, : self._rank]
+        centred = factors - weights @ factors
+        return centred, centred.T * weights @ centred

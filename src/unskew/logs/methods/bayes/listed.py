@@ -1,4 +1,4 @@
-"""`bayes` as a method of each task."""
+"""The entries of `bayes` for the rating task and for the debiasing task."""
 
 from dataclasses import replace
 
@@ -8,7 +8,11 @@ from unskew.logs.methods.bayes.learner import BayesLearner
 from unskew.logs.methods.bayes.settings import BayesSettings, DebiasingSettings
 
 BAYES_FOR_RATING = Method(
-    "bayes", BayesSettings, BayesLearner, bytes_needed, "rank, components or draws"
+    name="bayes",
+    settings=BayesSettings,
+    learner=BayesLearner,
+    bytes_needed=bytes_needed,
+    shrink_with="rank, components or draws",
 )
 BAYES_FOR_DEBIASING = replace(
     BAYES_FOR_RATING,

@@ -1,46 +1,50 @@
-"""The loops of `compiled` as batched PyTorch, for any device, with the same random numbers."""
+"""The sampler's backend in batched PyTorch, for any device.
+
+Each function does what its namesake in `compiled` does, with the same random numbers.
+"""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from unskew.kernels.batches import Batches
-from unskew.logs.methods.bayes.random_normal import FAR, MIXING
+from unskew.logs.methods.bayes.random_normal import HASH_ROUNDS, MAX_DEVIATIONS
 
-_WORD = (1 << 32) - 1
+_LOW_32_BITS = (1 << 32) - 1
 _ROWS_PER_BLOCK = 1 << 21
 
 
-def scaled(rows: Batches, values: Tensor, by_id: Tensor) -> Tensor:
-    return values.mul_(by_id.repeat_interleave(rows.counts, output_size=len(values)))
+def scale_by_id(rows: Batches, values: Tensor, factors: Tensor) -> None:
+    values.mul_(factors.repeat_interleave(rows.counts, output_size=len(values)))
 
 
-def taken(values: Tensor, places: Tensor) -> Tensor:
-    return values.index_select(0, places.int())
+def gather(values: Tensor, indices: Tensor) -> Tensor:
+    return values.index_select(0, indices.int())
 
 
-def misfits(rows: Batches, weights: Tensor, residuals: Tensor) -> Tensor:
-    """`index_add_` would use atomics, whose order varies between runs."""
-    running = functional.pad((weights * residuals**2).cumsum(0, dtype=torch.float64), (1, 0))
-    return running[rows.starts].diff().float()
+def squared_errors(rows: Batches, weights: Tensor, residuals: Tensor) -> Tensor:
+    # `index_add_` would use atomics, whose order varies between runs.
+    running_sums = (weights * residuals**2).cumsum(0, dtype=torch.float64)
+    return functional.pad(running_sums, (1, 0))[rows.starts].diff().float()
 
 
-def appeal(rows: Batches, vectors: Tensor, table: Tensor) -> Tensor:
-    width = min(vectors.shape[1], table.shape[1])
-    out = table.new_empty(len(rows.others) + 1)  # the last place takes the padding
+def latent_scores(rows: Batches, vectors: Tensor, designs: Tensor) -> Tensor:
+    width = min(vectors.shape[1], designs.shape[1])
+    n_rows = len(rows.others)
+    scores = designs.new_empty(n_rows + 1)  # the last entry takes the batches' padding
 
-    def fill(ids: Tensor, at: Tensor, real: Tensor) -> None:
-        products = table[rows.others[at], :width] @ vectors[ids, :width, None]
-        out[at.where(real, len(rows.others))] = products[..., 0]
+    def score_batch(ids: Tensor, entries: Tensor, is_real: Tensor) -> None:
+        products = designs[rows.others[entries], :width] @ vectors[ids, :width, None]
+        scores[entries.where(is_real, n_rows)] = products[..., 0]
 
-    rows.work_through(fill, width + 8, width)
-    return out[:-1]
+    rows.work_through(score_batch, width + 8, width)
+    return scores[:-1]
 
 
 def uniforms(counter: int, like: Tensor) -> Tensor:
-    bits = torch.arange(counter, counter + like.numel(), device=like.device) & _WORD
-    for shift, factor in MIXING:
-        bits = (bits ^ bits >> shift) * factor & _WORD
+    bits = torch.arange(counter, counter + like.numel(), device=like.device) & _LOW_32_BITS
+    for shift, multiplier in HASH_ROUNDS:
+        bits = (bits ^ bits >> shift) * multiplier & _LOW_32_BITS
     return (((bits >> 9).float() + 0.5) * 2.0**-23).reshape(like.shape)
 
 
@@ -48,60 +52,68 @@ def normals(counter: int, like: Tensor) -> Tensor:
     return torch.special.ndtri(uniforms(counter, like))
 
 
-def below(values: Tensor) -> Tensor:
-    return torch.special.erfc(values.clamp(min=-FAR - 0.5) * -(0.5**0.5)) / 2
+def cdf(values: Tensor) -> Tensor:
+    return torch.special.erfc(values.clamp(min=-MAX_DEVIATIONS) * -(0.5**0.5)) / 2
 
 
-def truncated(counter: int, lows: Tensor, highs: Tensor, precisions: Tensor) -> Tensor:
-    root, shares, flipped = precisions.sqrt(), uniforms(counter, lows), lows + highs > 0
-    start, end = (-highs).where(flipped, lows) * root, (-lows).where(flipped, highs) * root
-    least, most = below(start), below(end)
-    shares = least + (1 - shares).where(flipped, shares) * (most - least)
-    drawn = torch.special.ndtri(shares.clamp(1e-36, 1 - 2.0**-24)).clamp(start, end)
-    return (-drawn).where(flipped, drawn) / root
+def truncated_normals(counter: int, lows: Tensor, highs: Tensor, precisions: Tensor) -> Tensor:
+    scales = precisions.sqrt()
+    is_mirrored = lows + highs > 0
+    standard_lows = (-highs).where(is_mirrored, lows) * scales
+    standard_highs = (-lows).where(is_mirrored, highs) * scales
+
+    draws = uniforms(counter, lows)
+    draws = (1 - draws).where(is_mirrored, draws)
+    cdf_low = cdf(standard_lows)
+    probabilities = cdf_low + draws * (cdf(standard_highs) - cdf_low)
+    draws = torch.special.ndtri(probabilities.clamp(1e-36, 1 - 2.0**-24))
+    draws = draws.clamp(standard_lows, standard_highs)
+    return (-draws).where(is_mirrored, draws) / scales
 
 
-def moments(cells: Tensor, count: int, weights: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    sums = weights.new_zeros((count, 5), dtype=torch.float64)
-    each = torch.arange(count, device=cells.device)[:, None]
-    for at, w, a, b in zip(
-        *(t.split(_ROWS_PER_BLOCK) for t in (cells, weights, x, y)), strict=True
-    ):
-        sums += (at == each).double() @ torch.stack(
-            [w, w * a, w * a * a, w * b, w * a * b], 1
-        ).double()
+def moments(cells: Tensor, n_cells: int, weights: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    sums = weights.new_zeros((n_cells, 5), dtype=torch.float64)
+    all_cells = torch.arange(n_cells, device=cells.device)[:, None]
+    for start in range(0, len(cells), _ROWS_PER_BLOCK):
+        block = slice(start, start + _ROWS_PER_BLOCK)
+        w = weights[block]
+        wx = w * x[block]
+        terms = torch.stack([w, wx, wx * x[block], w * y[block], wx * y[block]], 1)
+        sums += (cells[block] == all_cells).double() @ terms.double()
     return sums
 
 
-def steps(
+def solve_conditionals(
     rows: Batches,
-    table: Tensor,
-    free: Tensor,
+    designs: Tensor,
+    columns: Tensor,
     weights: Tensor,
     residuals: Tensor,
     precisions: Tensor,
-    shares: Tensor,
-    pulls: Tensor,
-    noise: Tensor,
+    multiples: Tensor,
+    gradients: Tensor,
+    standard_normals: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    table, size = table[:, free], len(free)
-    found = pulls.new_empty((*pulls.shape, 2))
+    designs = designs[:, columns]
+    solutions = gradients.new_empty((*gradients.shape, 2))
 
-    def solve(ids: Tensor, at: Tensor, real: Tensor) -> None:
-        designs = table[rows.others[at]]
-        weighted = (designs * (weights[at] * real)[..., None]).mT
-        system = torch.baddbmm(
-            precisions[0] + shares[ids, None, None] * precisions[1], weighted, designs
+    def solve_batch(ids: Tensor, entries: Tensor, is_real: Tensor) -> None:
+        batch_designs = designs[rows.others[entries]]
+        weighted = (batch_designs * (weights[entries] * is_real)[..., None]).mT
+        systems = precisions[0] + multiples[ids, None, None] * precisions[1]
+        systems = torch.baddbmm(systems, weighted, batch_designs)
+        right_sides = torch.baddbmm(
+            gradients[ids, :, None], weighted, residuals[entries][..., None]
         )
-        pull = torch.baddbmm(pulls[ids, :, None], weighted, residuals[at][..., None])
-        root, failed = torch.linalg.cholesky_ex(system)
+
+        factors, failed = torch.linalg.cholesky_ex(systems)
         if failed.any():  # rounding left a pivot at zero or below
-            system.diagonal(dim1=1, dim2=2).mul_(1 + 1e-4 * (failed > 0)[:, None])
-            root = torch.linalg.cholesky(system.double()).float()
-        sides = torch.cat(
-            [torch.linalg.solve_triangular(root, pull, upper=False), noise[ids, :, None]], 2
-        )
-        found[ids] = torch.linalg.solve_triangular(root.mT, sides, upper=True)
+            systems.diagonal(dim1=1, dim2=2).mul_(1 + 1e-4 * (failed > 0)[:, None])
+            factors = torch.linalg.cholesky(systems.double()).float()
+        whitened = torch.linalg.solve_triangular(factors, right_sides, upper=False)
+        both = torch.cat([whitened, standard_normals[ids, :, None]], 2)
+        solutions[ids] = torch.linalg.solve_triangular(factors.mT, both, upper=True)
 
-    rows.work_through(solve, 2 * size + 8, 4 * size * size)
-    return found[..., 0], found[..., 1]
+    size = len(columns)
+    rows.work_through(solve_batch, 2 * size + 8, 4 * size * size)
+    return solutions[..., 0], solutions[..., 1]

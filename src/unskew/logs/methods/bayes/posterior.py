@@ -1,4 +1,7 @@
-"""The scorer of `bayes`: each pair's mean appeal, and a few draws that say how sure that is."""
+"""The scorer of `bayes`: each pair's mean latent score, and a few draws for its uncertainty.
+
+The fields of these classes are stored under their names.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -18,12 +21,15 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _COVERAGE = 0.9
-_PAIRS_PER_BLOCK = 1 << 14
+_BLOCK_SIZE = 1 << 14
 
 
 @dataclass(frozen=True)
 class Response:
-    """score = floor + slope · appeal + Σ step · Φ((appeal − cutpoint) / deviation), in bounds."""
+    """The expected target for a latent score s whose latent value has the given deviation.
+
+    score = floor + slope · s + Σ step · Φ((s − cutpoint) / deviation), clipped to the bounds
+    """
 
     cutpoints: Sequence[float]
     steps: Sequence[float]
@@ -31,105 +37,137 @@ class Response:
     slope: float
     bounds: Sequence[float]
     calibration: Sequence[float] | None = None
-    """A slope and an intercept for the logit of that."""
+    """A slope and an intercept to apply to the logit of that score."""
 
-    def __call__(self, appeal: Any, deviation: Any, normal: Any = ndtr) -> Any:
-        score = self.floor + self.slope * appeal
+    def __call__(self, latent_score: Any, deviation: Any, cdf: Any = ndtr) -> Any:
+        """Take arrays, or tensors together with PyTorch's `cdf` of the standard normal."""
+        score = self.floor + self.slope * latent_score
         for cutpoint, step in zip(self.cutpoints, self.steps, strict=True):
-            score += step * normal((appeal - cutpoint) / deviation)
+            score += step * cdf((latent_score - cutpoint) / deviation)
         score = score.clip(*self.bounds)
         if not self.calibration:
             return score
+        # σ(slope · logit(score) + intercept), in operators that arrays and tensors share.
         slope, intercept = self.calibration
-        return (1 / (1 + math.exp(-intercept) * (1 / score - 1) ** slope)).clip(*self.bounds)
+        odds_against = math.exp(-intercept) * (1 / score - 1) ** slope
+        return (1 / (1 + odds_against)).clip(*self.bounds)
 
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """In each draw, appeal = Σ gains · user · item. A vector takes one byte for each column."""
+    """A few whole draws, in each of which latent score = Σ_columns gain · user · item."""
 
     users: np.ndarray
+    """Quantised to int8, of shape draws × users × columns."""
     items: np.ndarray
     units: np.ndarray
-    """What 1 stands for, by draw, side and column."""
+    """The value of a quantised 1, of shape draws × 2 sides × columns."""
     gains: np.ndarray
+    """Of shape draws × columns."""
+
+    def __len__(self) -> int:
+        return len(self.gains)
 
     @staticmethod
-    def packed(users: np.ndarray, items: np.ndarray, gains: np.ndarray) -> dict[str, np.ndarray]:
-        """One draw's row of each array."""
-        units = np.stack([np.abs(side).max(0).clip(1e-12) / 127 for side in (users, items)])
-        small = (np.rint(side / units[n]).astype(np.int8) for n, side in enumerate((users, items)))
-        return dict(zip(("users", "items"), small, strict=True), units=units, gains=gains)
+    def quantise(users: np.ndarray, items: np.ndarray) -> dict[str, np.ndarray]:
+        """Return one draw's entry of `users`, `items` and `units`."""
+        units = np.stack([np.abs(vectors).max(0).clip(1e-12) / 127 for vectors in (users, items)])
+        return {
+            "users": np.rint(users / units[0]).astype(np.int8),
+            "items": np.rint(items / units[1]).astype(np.int8),
+            "units": units,
+        }
 
     @property
-    def _weights(self) -> np.ndarray:
-        return self.gains * self.units[:, 0] * self.units[:, 1]
+    def _column_weights(self) -> np.ndarray:
+        return (self.gains * self.units[:, 0] * self.units[:, 1])[:, None]
 
-    def appeal(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """Draws × pairs."""
-        return (self.users[:, users] * self._weights[:, None] * self.items[:, items]).sum(2)
+    def latent_scores(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Return the pairs' latent scores, of shape draws × pairs."""
+        return (self.users[:, users] * self._column_weights * self.items[:, items]).sum(2)
 
-    def doubt(self, mean: Product, probed: np.ndarray) -> np.ndarray:
-        """Each user's posterior variance of appeal, averaged over some items."""
-        items = (self.items[:, probed] * self._weights[:, None]).transpose(0, 2, 1)
-        doubts = np.empty(len(mean.users), np.float32)
-        for start in range(0, len(mean.users), _PAIRS_PER_BLOCK):
-            at = slice(start, start + _PAIRS_PER_BLOCK)
-            gaps = self.users[:, at] @ items - mean.users[at] @ mean.items[probed].T
-            doubts[at] = np.square(gaps).mean(2).mean(0)
-        return doubts
+    def user_variances(self, mean: Product, items: np.ndarray) -> np.ndarray:
+        """Return each user's posterior variance of the latent score, averaged over these items."""
+        item_draws = (self.items[:, items] * self._column_weights).transpose(0, 2, 1)
+        variances = np.empty(len(mean.users), np.float32)
+        for start in range(0, len(mean.users), _BLOCK_SIZE):
+            block = slice(start, start + _BLOCK_SIZE)
+            deviations = self.users[:, block] @ item_draws - mean.users[block] @ mean.items[items].T
+            variances[block] = np.square(deviations).mean(2).mean(0)
+        return variances
 
 
 @dataclass(frozen=True, eq=False)
-class Folding:
-    """What it takes to add a user. The first four have a row for each draw."""
+class FoldInState:
+    """What `fold_in` needs to add a user. The first four fields have an entry for each draw."""
 
     loading: np.ndarray
+    """The coefficients from a user's covariates to the prior mean of their vector."""
     precision: np.ndarray
+    """The prior precision matrix of the sampled columns."""
     cutpoints: np.ndarray
+    """The cutpoints of the log's labels."""
     noise: np.ndarray
-    """The variance of a logged row's latent value around its appeal."""
+    """The variance of a logged row's latent value around its latent score."""
     projection: np.ndarray
+    """This and the next three are the fields of the users' `CovariateEncoder`."""
     centre: np.ndarray
     scale: np.ndarray
     counts: np.ndarray
     features: np.ndarray
+    """The components of each user's features."""
     free: np.ndarray
+    """The indices of the sampled columns of a user's vector."""
     logged: np.ndarray
+    """Whether each column enters the latent score of a logged row."""
     probed: np.ndarray
+    """The items over which a user's posterior variance is averaged."""
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior(Adjustable):
-    """A user's scores rise with the mean appeal, so ranking needs only one product."""
+    """Scores a pair by the posterior predictive mean of its target.
+
+    A user's scores rise with the mean latent score, so ranking needs only one matrix product.
+    """
 
     mean: Product
+    """The posterior mean of the latent scores."""
     response: Response
     noise: np.ndarray
-    """Each user's variance of a label's latent value around its appeal."""
+    """Each user's variance of a latent value around its latent score."""
     doubt: np.ndarray
+    """Each user's posterior variance of the latent score."""
     draws: Draws
-    folding: Folding
+    folding: FoldInState
     reading: Mapping[str, Any]
-    """How the log's labels were read."""
+    """The fields of the log's `ResponseScale`, and the number of `negatives` for each row."""
 
     def __call__(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        deviation = np.sqrt(self.noise[users] + self.doubt[users])
-        return self.response(self.mean.logits(users, items), deviation)
+        return self.response(self.mean.logits(users, items), self._predictive_deviations(users))
+
+    def _predictive_deviations(self, users: np.ndarray) -> np.ndarray:
+        return np.sqrt(self.noise[users] + self.doubt[users])
 
     def interval(
         self, users: np.ndarray, items: np.ndarray, around: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Moved from this scorer's own scores to `around`, which may be a blend's."""
-        appeal, reach = self.mean.logits(users, items), np.empty(len(users))
-        for start in range(0, len(users), _PAIRS_PER_BLOCK):
-            at = slice(start, start + _PAIRS_PER_BLOCK)
-            reach[at] = sum(np.square(self.draws.appeal(users[at], items[at]) - appeal[at]))
+        """Return 90% credible intervals, shifted to the scores `around`, which may be a blend's."""
+        latent_scores = self.mean.logits(users, items)
+        squared_deviations = np.empty(len(users))
+        for start in range(0, len(users), _BLOCK_SIZE):
+            block = slice(start, start + _BLOCK_SIZE)
+            drawn = self.draws.latent_scores(users[block], items[block])
+            squared_deviations[block] = sum(np.square(drawn - latent_scores[block]))
         # Student's t allows for a variance that comes from a few draws.
-        count, deviation = len(self.draws.gains), np.sqrt(self.noise[users])
-        reach = stdtrit(count, (1 + _COVERAGE) / 2) * np.sqrt(reach / count)
-        shift, bounds = around - self(users, items), self.response.bounds
-        low, high = (self.response(appeal + way * reach, deviation) + shift for way in (-1, 1))
+        n_draws = len(self.draws)
+        half_widths = stdtrit(n_draws, (1 + _COVERAGE) / 2) * np.sqrt(squared_deviations / n_draws)
+
+        noise_deviations = np.sqrt(self.noise[users])
+        shifts = around - self(users, items)
+        low = self.response(latent_scores - half_widths, noise_deviations) + shifts
+        high = self.response(latent_scores + half_widths, noise_deviations) + shifts
+        bounds = self.response.bounds
         return np.minimum(low.clip(*bounds), around), np.maximum(high.clip(*bounds), around)
 
     def logits(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
@@ -150,23 +188,23 @@ class Posterior(Adjustable):
     def grid(self, items: np.ndarray) -> Ranker:
         import torch
 
-        appeal = self.mean.ranker(items)
+        latent_scores = self.mean.ranker(items)  # exact, since the mean has no user offsets
 
         def score(users: np.ndarray, buffer: "Tensor") -> "Tensor":
-            deviation = torch.from_numpy(np.sqrt(self.noise[users] + self.doubt[users]))
-            return self.response(appeal(users, buffer), deviation[:, None], torch.special.ndtr)
+            deviations = torch.from_numpy(self._predictive_deviations(users))[:, None]
+            return self.response(latent_scores(users, buffer), deviations, torch.special.ndtr)
 
         return score
 
     def stored(self) -> Stored:
-        metadata, arrays = self.mean.stored()
+        metadata, mean_arrays = self.mean.stored()
         metadata |= {
             "scorer": "posterior",
             "response": asdict(self.response),
             "reading": self.reading,
         }
         return metadata, {
-            **storage.grouped("mean", arrays),
+            **storage.grouped("mean", mean_arrays),
             **storage.grouped("draws", vars(self.draws)),
             **storage.grouped("folding", vars(self.folding)),
             "noise": self.noise,
@@ -176,11 +214,11 @@ class Posterior(Adjustable):
 
 def restored(metadata: Mapping[str, Any], arrays: dict[str, np.ndarray]) -> Posterior:
     return Posterior(
-        product.restored(metadata, storage.under("mean", arrays)),
-        Response(**metadata["response"]),
-        arrays["noise"],
-        arrays["doubt"],
-        Draws(**storage.under("draws", arrays)),
-        Folding(**storage.under("folding", arrays)),
-        metadata["reading"],
+        mean=product.restored(metadata, storage.under("mean", arrays)),
+        response=Response(**metadata["response"]),
+        noise=arrays["noise"],
+        doubt=arrays["doubt"],
+        draws=Draws(**storage.under("draws", arrays)),
+        folding=FoldInState(**storage.under("folding", arrays)),
+        reading=metadata["reading"],
     )

@@ -1,93 +1,114 @@
-"""The priors. Each is drawn afresh in every sweep, so no regulariser is a setting."""
+"""The hierarchical priors. Every sweep draws their parameters, so no regulariser is a setting."""
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.special import gammaln
 
-_SHAPES = np.geomspace(2, 1000, 4096)
-_OF_SHAPES = _SHAPES * np.log(_SHAPES) - gammaln(_SHAPES)
+_SHAPE_GRID = np.geomspace(2, 1000, 4096)
+_LOG_NORMALISERS = _SHAPE_GRID * np.log(_SHAPE_GRID) - gammaln(_SHAPE_GRID)
+"""Of the density of Gamma(shape, rate = shape), for each shape of the grid."""
 
 
-class Regression:
-    """Some columns of one side's vectors, as a linear map of what is known of each id.
+class RegressionPrior:
+    """The prior of some columns of one side's vectors, as a regression on the ids' covariates.
 
-        vector ~ N(covariates · map, Λ⁻¹),    a row of the map ~ N(0, (λ Λ)⁻¹)
+        vector ~ N(covariates · coefficients, Λ⁻¹),    a row of coefficients ~ N(0, (λ Λ)⁻¹)
 
-    There is one λ for each group of covariates (after Simm et al., 2017). Λ is Wishart if the
-    columns are `correlated`, and otherwise a Gamma multiple of the identity.
+    There is one shrinkage λ for each group of covariates (after Simm et al., 2017). The precision Λ
+    is Wishart if the columns are `correlated`, and otherwise a Gamma multiple of the identity.
     """
 
-    changing = "map", "precision", "_floor", "_shrinkage"
+    changing = "coefficients", "precision", "_prior_scatter", "_shrinkage"
 
     def __init__(
-        self, gram: np.ndarray, groups: np.ndarray, size: int, variance: float, correlated: bool
+        self, gram: np.ndarray, groups: np.ndarray, width: int, variance: float, correlated: bool
     ) -> None:
-        """`gram` and `groups` are those of the covariates."""
-        self._gram, self._groups = gram, groups
-        self._variance, self._correlated = variance, correlated
-        self._shrinkage, self.map = np.ones(groups.max(initial=-1) + 1), np.zeros((len(gram), size))
-        self.precision, self._floor = np.eye(size) / variance, size * variance
+        """`gram` and `groups` describe the covariates, and `width` counts the columns."""
+        self._gram = gram
+        self._groups = groups
+        self._initial_variance = variance
+        self._correlated = correlated
+
+        self.coefficients = np.zeros((len(gram), width))
+        self.precision = np.eye(width) / variance
+        self._prior_scatter = width * variance
+        self._shrinkage = np.ones(groups.max(initial=-1) + 1)
 
     def draw(
-        self, count: int, moments: np.ndarray, squares: np.ndarray, rng: np.random.Generator
+        self, n_ids: int, cross_products: np.ndarray, squares: np.ndarray, rng: np.random.Generator
     ) -> None:
-        """From the sums, over `count` ids, of covariates × deviation and deviation × deviation.
+        """Draw Λ, the coefficients and λ, given XᵀD and DᵀD for covariates X and deviations D.
 
-        A deviation is from the present map, so that little cancels in them.
+        D is taken from the present prior means, so that little cancels in these sums.
         """
-        gram, groups, size = self._gram, self._groups, len(squares)
-        root = cholesky(gram + np.diag(self._shrinkage[groups]), check_finite=False)
-        mean = cho_solve((root, False), moments + gram @ self.map, check_finite=False)
-        # With the map integrated out, Λ moves further in a sweep.
-        moved = mean - self.map
-        explained = moved.T @ (moments - gram @ moved / 2)
-        scatter = squares - explained - explained.T + mean.T * self._shrinkage[groups] @ mean
+        gram = self._gram
+        penalties = self._shrinkage[self._groups]
+        factor = cholesky(gram + np.diag(penalties), check_finite=False)
+        right_side = cross_products + gram @ self.coefficients
+        mean = cho_solve((factor, False), right_side, check_finite=False)
+
+        # With the coefficients integrated out, Λ moves further in a sweep.
+        change = mean - self.coefficients
+        explained = change.T @ (cross_products - gram @ change / 2)
+        scatter = squares - explained - explained.T + mean.T * penalties @ mean
+        self._draw_precision(n_ids, scatter, rng)
+
+        noise = solve_triangular(factor, rng.standard_normal(mean.shape), check_finite=False)
+        precision_factor = np.linalg.cholesky(self.precision)
+        self.coefficients = mean + np.linalg.solve(precision_factor.T, noise.T).T
+
+        squared_norms = np.square(self.coefficients @ precision_factor).sum(1)
+        group_norms = np.bincount(self._groups, squared_norms)
+        group_sizes = len(squares) * np.bincount(self._groups)
+        self._shrinkage = rng.gamma((1 + group_sizes) / 2, 2 / (1 + group_norms))
+
+    def _draw_precision(self, n_ids: int, scatter: np.ndarray, rng: np.random.Generator) -> None:
+        width = len(scatter)
         if self._correlated:
-            self.precision = _wishart(count + size + 1, scatter + self._floor * np.eye(size), rng)
-            # An inferred floor lets the variance of idle directions fall towards zero.
-            rate = 1 / (size * self._variance) + self.precision.trace() / 2
-            self._floor = rng.gamma(1 + size * (size + 1) / 2, 1 / rate)
+            total_scatter = scatter + self._prior_scatter * np.eye(width)
+            self.precision = _draw_wishart(n_ids + width + 1, total_scatter, rng)
+            # Sampling the prior's scatter lets the variance of unused factors fall towards zero.
+            rate = 1 / (width * self._initial_variance) + self.precision.trace() / 2
+            self._prior_scatter = rng.gamma(1 + width * (width + 1) / 2, 1 / rate)
         else:
-            rate = (self._variance + scatter.trace()) / 2
-            self.precision = np.eye(size) * rng.gamma((1 + count * size) / 2, 1 / rate)
-
-        noise = solve_triangular(root, rng.standard_normal(mean.shape), check_finite=False)
-        spread = np.linalg.cholesky(self.precision)
-        self.map = mean + np.linalg.solve(spread.T, noise.T).T
-        sizes = np.bincount(groups, np.square(self.map @ spread).sum(1))
-        self._shrinkage = rng.gamma((1 + size * np.bincount(groups)) / 2, 2 / (1 + sizes))
+            rate = (self._initial_variance + scatter.trace()) / 2
+            self.precision = np.eye(width) * rng.gamma((1 + n_ids * width) / 2, 1 / rate)
 
 
-def _wishart(freedom: float, scatter: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """By Bartlett's decomposition, with the inverse of `scatter` as its scale."""
+def _draw_wishart(degrees: float, scatter: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw from Wishart(degrees, scatter⁻¹) by Bartlett's decomposition."""
     triangle = np.tril(rng.standard_normal(scatter.shape), -1)
-    triangle += np.diag(np.sqrt(rng.chisquare(freedom - np.arange(len(scatter)))))
-    root = np.linalg.solve(np.linalg.cholesky(scatter).T, triangle)
-    return root @ root.T
+    triangle += np.diag(np.sqrt(rng.chisquare(degrees - np.arange(len(scatter)))))
+    factor = np.linalg.solve(np.linalg.cholesky(scatter).T, triangle)
+    return factor @ factor.T
 
 
-class Steadiness:
-    """A multiple of the noise's precision for each id, from a Gamma with an inferred shape.
+class NoisePrecision:
+    """Each id's multiple of the noise's precision, with the prior Gamma(shape, rate = shape).
 
-    An id's is `gamma / (shape + misfit / 2)`, which its shard works out.
+    Its conditional is Gamma(shape + rows / 2, rate = shape + squared error / 2). Only a shard knows
+    its ids' errors, so it divides the `standard_gammas` by those rates.
     """
 
     changing = "values", "shape"
 
-    def __init__(self, rows: np.ndarray) -> None:
-        self._halves, self.values, self.shape = rows / 2, np.ones(len(rows), np.float32), 10.0
+    def __init__(self, row_counts: np.ndarray) -> None:
+        self._half_counts = row_counts / 2
+        self.values = np.ones(len(row_counts), np.float32)
+        self.shape = 10.0
 
     @property
-    def usual_variance(self) -> float:
-        """The multiple of the noise's variance in an average row."""
-        return float(self._halves @ (1 / self.values) / self._halves.sum())
+    def mean_variance(self) -> float:
+        """The multiple of the noise's variance, averaged over rows."""
+        return float(self._half_counts @ (1 / self.values) / self._half_counts.sum())
 
-    def gammas(self, rng: np.random.Generator) -> np.ndarray:
-        return rng.standard_gamma(self.shape + self._halves).astype(np.float32)
+    def standard_gammas(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.standard_gamma(self.shape + self._half_counts).astype(np.float32)
 
-    def draw(self, values: np.ndarray, rng: np.random.Generator) -> None:
-        """The shape, given new values. Its prior is even on a logarithmic scale."""
+    def update(self, values: np.ndarray, rng: np.random.Generator) -> None:
+        """Take new values, and draw the shape on a grid, under a log-uniform prior."""
         self.values = values
-        evidence = _OF_SHAPES + _SHAPES * np.mean(np.log(values) - values, dtype=np.float64)
-        shares = np.exp(len(values) * (evidence - evidence.max())).cumsum()
-        self.shape = float(np.interp(rng.random() * shares[-1], shares, _SHAPES))
+        statistic = np.mean(np.log(values) - values, dtype=np.float64)
+        mean_log_likelihoods = _LOG_NORMALISERS + _SHAPE_GRID * statistic
+        cdf = np.exp(len(values) * (mean_log_likelihoods - mean_log_likelihoods.max())).cumsum()
+        self.shape = float(np.interp(rng.random() * cdf[-1], cdf, _SHAPE_GRID))

@@ -1,6 +1,7 @@
-"""Random draws for compiled loops. Each depends on a counter alone, never on a thread.
+"""Uniform draws, and the normal's cdf and quantile, for compiled loops.
 
-They are in single precision and call no library, so that the compiler can work on several at once.
+A draw depends only on its counter, and never on a thread. Everything is in single precision and
+calls no library, so that the compiler can vectorise it.
 """
 
 from typing import Any
@@ -9,91 +10,108 @@ import numpy as np
 
 from unskew.jit import kernel
 
-FAR = 12.0
-"""Beyond this many deviations, the normal's tail is too small for a float."""
-MIXING = (17, 0xED5AD4BB), (11, 0xAC4C1B51), (15, 0x31848BAB), (14, 1)
-"""The shifts and factors of Wellons's integer hash, triple32."""
+MAX_DEVIATIONS = 12.5
+"""Beyond this, the normal's tail is too small for a single-precision float."""
+HASH_ROUNDS = (17, 0xED5AD4BB), (11, 0xAC4C1B51), (15, 0x31848BAB), (14, 1)
+"""The shifts and multipliers of Wellons's integer hash, triple32."""
 
-_f = np.float32
+_f32 = np.float32
 _inlined = kernel(forceinline=True, error_model="numpy", fastmath={"contract"})
 
 
-def _terms(*coefficients: float) -> tuple[np.float32, ...]:
-    """Of a polynomial, highest power first."""
-    return tuple(map(_f, coefficients))
+def _coefficients(*values: float) -> tuple[np.float32, ...]:
+    """Return a polynomial's coefficients, highest power first, in single precision."""
+    return tuple(map(_f32, values))
 
 
-# Wichura's (1988) rational approximations of the quantile, to seven digits.
-_BODY = _terms(59.10937472, 159.29113202, 50.434271938, 3.3871327179)
-_UNDER_BODY = _terms(67.1875636, 78.757757664, 17.895169469, 1)
-_TAIL = _terms(0.17023821103, 1.3067284816, 2.75681539, 1.4234372777)
-_UNDER_TAIL = _terms(0.12021132975, 0.7370016425, 1)
-_END = _terms(0.017337203997, 0.42868294337, 3.081226386, 6.657905115)
-_UNDER_END = _terms(0.012258202635, 0.24197894225, 1)
+# Wichura's (1988) rational approximations of the quantile, to seven digits, in three regions.
+_CENTRE_NUMERATOR = _coefficients(59.10937472, 159.29113202, 50.434271938, 3.3871327179)
+_CENTRE_DENOMINATOR = _coefficients(67.1875636, 78.757757664, 17.895169469, 1)
+_TAIL_NUMERATOR = _coefficients(0.17023821103, 1.3067284816, 2.75681539, 1.4234372777)
+_TAIL_DENOMINATOR = _coefficients(0.12021132975, 0.7370016425, 1)
+_FAR_TAIL_NUMERATOR = _coefficients(0.017337203997, 0.42868294337, 3.081226386, 6.657905115)
+_FAR_TAIL_DENOMINATOR = _coefficients(0.012258202635, 0.24197894225, 1)
 # A Chebyshev fit of erfc (Press et al., 1992), with a relative error near 1e-7 everywhere.
 _ERFC = (
-    *_terms(0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807),
-    *_terms(-0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223),
+    *_coefficients(0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807),
+    *_coefficients(-0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223),
 )
-_EXP = _terms(1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1, 1)
-_ARTANH = _terms(2 / 7, 2 / 5, 2 / 3, 2)
-_LN_2, _ROOT_HALF = _terms(np.log(2), np.sqrt(0.5))
+_EXP_SERIES = _coefficients(1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1, 1)
+_ARTANH_SERIES = _coefficients(2 / 7, 2 / 5, 2 / 3, 2)
+_LN_2 = _f32(np.log(2))
+_SQRT_HALF = _f32(np.sqrt(0.5))
+_SQRT_HALF_BITS = 0x3F3504F3
 
 
 @_inlined
 def uniform(counter: Any) -> Any:
-    """Kept off 0 and 1."""
+    """Hash a counter to a number strictly between 0 and 1."""
     bits = np.uint32(counter)
-    for shift, factor in MIXING:
-        bits = np.uint32((bits ^ bits >> np.uint32(shift)) * np.uint32(factor))
-    return (_f(np.int32(bits >> np.uint32(9))) + _f(0.5)) * _f(2.0**-23)
+    for shift, multiplier in HASH_ROUNDS:
+        bits = np.uint32((bits ^ bits >> np.uint32(shift)) * np.uint32(multiplier))
+    return (_f32(np.int32(bits >> np.uint32(9))) + _f32(0.5)) * _f32(2.0**-23)
 
 
 @_inlined
-def depth_of(share: Any) -> Any:
-    """The first step to its quantile."""
-    return np.sqrt(-_log(max(min(share, _f(1) - share), _f(1e-36))))
+def tail_depth(probability: Any) -> Any:
+    """Return √(−log of the smaller tail), which is the first step to the quantile."""
+    return np.sqrt(-_log(max(min(probability, _f32(1) - probability), _f32(1e-36))))
 
 
 @_inlined
-def quantile(share: Any, depth: Any) -> Any:
-    centred = share - _f(0.5)
-    inner = _f(0.180625) - centred * centred
-    near, far, inside = depth - _f(1.6), depth - _f(5), inner > 0
-    above = _polynomial(_END, far) if far > 0 else _polynomial(_TAIL, near)
-    under = _polynomial(_UNDER_END, far) if far > 0 else _polynomial(_UNDER_TAIL, near)
-    above = centred * _polynomial(_BODY, inner) if inside else above if centred > 0 else -above
-    return above / (_polynomial(_UNDER_BODY, inner) if inside else under)
+def quantile(probability: Any, depth: Any) -> Any:
+    """Return the standard normal's quantile, given the probability's `tail_depth`."""
+    centred = probability - _f32(0.5)
+    centre_argument = _f32(0.180625) - centred * centred
+    tail_argument = depth - _f32(1.6)
+    far_tail_argument = depth - _f32(5)
+
+    if far_tail_argument > 0:
+        numerator = _polynomial(_FAR_TAIL_NUMERATOR, far_tail_argument)
+        denominator = _polynomial(_FAR_TAIL_DENOMINATOR, far_tail_argument)
+    else:
+        numerator = _polynomial(_TAIL_NUMERATOR, tail_argument)
+        denominator = _polynomial(_TAIL_DENOMINATOR, tail_argument)
+    if centre_argument > 0:
+        numerator = centred * _polynomial(_CENTRE_NUMERATOR, centre_argument)
+        denominator = _polynomial(_CENTRE_DENOMINATOR, centre_argument)
+    elif centred <= 0:
+        numerator = -numerator
+    return numerator / denominator
 
 
 @_inlined
-def below(value: Any) -> Any:
-    """The distribution function."""
-    size = min(abs(value), _f(FAR + 0.5)) * _ROOT_HALF
-    t = _f(1) / (_f(1) + _f(0.5) * size)
-    tail = _f(0.5) * t * _exp(_polynomial(_ERFC, t) - size * size)
-    return tail if value < 0 else _f(1) - tail
+def cdf(value: Any) -> Any:
+    """Return the standard normal's distribution function."""
+    x = min(abs(value), _f32(MAX_DEVIATIONS)) * _SQRT_HALF
+    t = _f32(1) / (_f32(1) + _f32(0.5) * x)
+    tail = _f32(0.5) * t * _exp(_polynomial(_ERFC, t) - x * x)
+    if value < 0:
+        return tail
+    return _f32(1) - tail
 
 
 @_inlined
-def _polynomial(terms: Any, x: Any) -> Any:
-    total = terms[0]
-    for term in terms[1:]:
-        total = total * x + term
+def _polynomial(coefficients: Any, x: Any) -> Any:
+    total = coefficients[0]
+    for coefficient in coefficients[1:]:
+        total = total * x + coefficient
     return total
 
 
 @_inlined
 def _exp(x: Any) -> Any:
-    twos = np.floor(x * (_f(1) / _LN_2) + _f(0.5))
-    power = np.int32((np.int32(twos) + 127) << 23).view(np.float32)
-    return power * _polynomial(_EXP, x - twos * _LN_2)
+    """exp(x) = 2ⁿ exp(x − n ln 2), where 2ⁿ is built from its exponent bits."""
+    exponent = np.floor(x * (_f32(1) / _LN_2) + _f32(0.5))
+    power_of_two = np.int32((np.int32(exponent) + 127) << 23).view(np.float32)
+    return power_of_two * _polynomial(_EXP_SERIES, x - exponent * _LN_2)
 
 
 @_inlined
 def _log(x: Any) -> Any:
-    bits = _f(x).view(np.int32)
-    twos = np.int32(np.int32(bits - 0x3F3504F3) >> 23)  # which leaves between √½ and √2
-    rest = np.int32(bits - (twos << 23)).view(np.float32)
-    ratio = (rest - _f(1)) / (rest + _f(1))
-    return _f(twos) * _LN_2 + ratio * _polynomial(_ARTANH, ratio * ratio)
+    """log(2ⁿ m) = n ln 2 + 2 artanh((m − 1) / (m + 1)), with m between √½ and √2."""
+    bits = _f32(x).view(np.int32)
+    exponent = np.int32(np.int32(bits - _SQRT_HALF_BITS) >> 23)
+    mantissa = np.int32(bits - (exponent << 23)).view(np.float32)
+    ratio = (mantissa - _f32(1)) / (mantissa + _f32(1))
+    return _f32(exponent) * _LN_2 + ratio * _polynomial(_ARTANH_SERIES, ratio * ratio)

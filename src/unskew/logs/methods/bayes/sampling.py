@@ -1,5 +1,6 @@
-"""From a log in shards to a posterior."""
+"""Set the sampler up on a log in shards, run it, and summarise its draws."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,18 +15,18 @@ from unskew.logs.data.observations import Feedback
 from unskew.logs.data.shards import Shards
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.methods.bayes.chain import Chain
-from unskew.logs.methods.bayes.convergence import Monitor
+from unskew.logs.methods.bayes.convergence import ConvergenceMonitor
 from unskew.logs.methods.bayes.covariates import (
     CovariateGroup,
     Covariates,
     exposure_components,
     feature_components,
 )
-from unskew.logs.methods.bayes.exposure_sets import Sets
+from unskew.logs.methods.bayes.exposure_sets import ExposureSets
 from unskew.logs.methods.bayes.joint_exposure import JointExposure
-from unskew.logs.methods.bayes.layout import Half, parts_of, spans_of
-from unskew.logs.methods.bayes.propensity_residuals import Selection
-from unskew.logs.methods.bayes.settings import BayesSettings, Sizes, negatives_for, sizes_of
+from unskew.logs.methods.bayes.layout import PartSide, column_spans, model_parts
+from unskew.logs.methods.bayes.propensity_residuals import PropensityResiduals
+from unskew.logs.methods.bayes.settings import BayesSettings, Sizes, negatives_per_row, sizes_of
 from unskew.logs.methods.bayes.side import Side
 from unskew.logs.methods.bayes.sources import Sources
 from unskew.logs.methods.bayes.summary import Summary
@@ -38,104 +39,147 @@ from unskew.training.workers import Workers, one_core
 
 @dataclass(eq=False)
 class _State:
+    """What a checkpoint saves."""
+
     chain: Chain
     summary: Summary
-    monitor: Monitor
+    monitor: ConvergenceMonitor
     device: torch.device
 
     changing = "chain", "summary", "monitor"
 
 
-def sample(
+def sample_posterior(
     problem: ShardedProblem,
     settings: BayesSettings,
     progress: Progress,
     jointly: bool = False,
-    selection: Selection | None = None,
+    propensities: PropensityResiduals | None = None,
 ) -> Trained[IndexedScorer]:
-    rng, context = np.random.default_rng(problem.seed), problem.context
-    sizes, negatives = sizes_of(problem, settings), negatives_for(problem, settings)
+    """Fit `bayes`. With `jointly`, the factors also explain which pairs were logged."""
+    rng = np.random.default_rng(problem.seed)
+    context = problem.context
+    sizes = sizes_of(problem, settings)
     with one_core():
-        users = _with_described(problem.users, context.user_features)
-        items = _with_described(problem.items, context.item_features)
-        features = (
-            feature_components(context.user_features, users, len(problem.users), rng),
-            feature_components(context.item_features, items, len(problem.items), rng),
-        )
+        users = _with_cold_ids(problem.users, context.user_features)
+        items = _with_cold_ids(problem.items, context.item_features)
+        user_features = feature_components(context.user_features, users, len(problem.users), rng)
+        item_features = feature_components(context.item_features, items, len(problem.items), rng)
+
         progress("preparing the sampler", 0, None)
+        negatives = negatives_per_row(problem, settings)
         sources, rows = Sources.of(problem, settings.likelihood, negatives)
-        chain = _chain(problem, sources, rows, sizes, features, jointly, rng)
-        summary, monitor = Summary(chain, features, selection, rng), Monitor(chain, rng)
-        sweeps = iter(range(1, sizes.sweeps + 1))
-        if problem.checkpoints:
-            described = (table.digest for table in context.tables().values())
-            identity = rows.digest(*described, settings, jointly, problem.seed, problem.device)
-            state = _State(chain, summary, monitor, problem.device)
-            sweeps = problem.checkpoints.sweeps(sizes.sweeps, state, identity)
+        chain = _build_chain(
+            problem, sources, rows, sizes, user_features, item_features, jointly, rng
+        )
+        summary = Summary(chain, user_features, item_features, propensities, rng)
+        monitor = ConvergenceMonitor(chain, rng)
+        state = _State(chain, summary, monitor, problem.device)
+        sweeps = _remaining_sweeps(problem, rows, state, settings, jointly)
         del rows
-        # Reading and sharing out free gigabytes in small pieces, which the allocators would keep.
-        for pool in pa.default_memory_pool(), pa.system_memory_pool():
-            pool.release_unused()
+        # Reading and sharding free gigabytes in small pieces, which the allocators would keep.
+        pa.default_memory_pool().release_unused()
+        pa.system_memory_pool().release_unused()
+
         spaced = np.linspace(sizes.sweeps, sizes.burn_in, settings.draws, endpoint=False)
-        kept = set(np.ceil(spaced).astype(int).tolist())
+        saved_sweeps = set(np.ceil(spaced).astype(int).tolist())
         for sweep in sweeps:
             chain.sweep()
-            monitor.add(summary.turn())
+            monitor.record()
             if sweep > sizes.burn_in:
-                summary.add(keep_draw=sweep in kept)
+                summary.add(save_draw=sweep in saved_sweeps)
             progress("sweep", sweep, sizes.sweeps)
-        posterior = summary.posterior(negatives)
-    form = f"bayes has rank {sizes.rank} and the {sources.scales[0].name} likelihood."
-    notes = [form, monitor.note(sizes.burn_in)]
+        posterior = summary.posterior()
+
+    notes = [
+        f"bayes has rank {sizes.rank} and the {sources.scales[0].name} likelihood.",
+        monitor.note(sizes.burn_in),
+    ]
     return Trained(IndexedScorer(posterior, users, items), monitor.curves(), notes=notes)
 
 
-def _with_described(trained: Vocabulary, features: Features | None) -> Vocabulary:
-    """The trained ids, and then those that have only features."""
+def _with_cold_ids(trained: Vocabulary, features: Features | None) -> Vocabulary:
+    """Append the ids that have features but no rows."""
     if not features:
         return trained
-    described = Vocabulary.of(features.ids[trained.encode(features.ids) == UNKNOWN])
-    return Vocabulary(trained.ids.append(described.ids.drop("", errors="ignore")))
+    cold = Vocabulary.of(features.ids[trained.encode(features.ids) == UNKNOWN])
+    return Vocabulary(trained.ids.append(cold.ids.drop("", errors="ignore")))
 
 
-def _chain(
+def _remaining_sweeps(
+    problem: ShardedProblem, rows: Shards, state: _State, settings: BayesSettings, jointly: bool
+) -> Iterator[int]:
+    """Number the sweeps from 1, or resume them from a checkpoint of the same fit."""
+    n_sweeps = sizes_of(problem, settings).sweeps
+    if not problem.checkpoints:
+        return iter(range(1, n_sweeps + 1))
+    feature_digests = [table.digest for table in problem.context.tables().values()]
+    identity = rows.digest(feature_digests, settings, jointly, problem.seed, problem.device)
+    return problem.checkpoints.sweeps(n_sweeps, state, identity)
+
+
+def _build_chain(
     problem: ShardedProblem,
     sources: Sources,
     rows: Shards,
     sizes: Sizes,
-    features: tuple[np.ndarray, np.ndarray],
+    user_features: np.ndarray,
+    item_features: np.ndarray,
     jointly: bool,
     rng: np.random.Generator,
 ) -> Chain:
     device = arrays.as_tensors(problem.device)
-    by_item = rows.transposed()
-    sets = (Sets(rows.in_few()), Sets(by_item.in_few())) if device else (Sets(rows), Sets(by_item))
-    users, items = (own[:count] for own, count in zip(features, problem.shape, strict=True))
-    of_items, of_users = exposure_components(*sets, sizes.components, rng)
-    item_side, known_of_items = Covariates.of(sets[1], of_users, items, users)
-    # Only users are ever added later, and these components are as large as their covariates.
-    item_side = replace(
-        item_side, describer=replace(item_side.describer, projection=of_users[:0].copy())
+    user_sets = ExposureSets(rows)
+    item_sets = ExposureSets(rows.transposed())
+    if device:
+        user_sets = ExposureSets(user_sets.shards.in_few())
+        item_sets = ExposureSets(item_sets.shards.in_few())
+
+    n_users, n_items = problem.shape
+    user_features = user_features[:n_users]
+    item_features = item_features[:n_items]
+    item_components, user_components = exposure_components(
+        user_sets, item_sets, sizes.components, rng
     )
-    del of_users
-    user_side, known_of_users = Covariates.of(sets[0], of_items, users, items)
-    groups = list(CovariateGroup)
+    item_covariates, item_shards = Covariates.of(
+        item_sets, user_components, item_features, user_features
+    )
+    # Items are never folded in, so their projection, which has a row for each user, can be freed.
+    item_covariates = replace(
+        item_covariates,
+        encoder=replace(item_covariates.encoder, projection=user_components[:0].copy()),
+    )
+    del user_components
+    user_covariates, user_shards = Covariates.of(
+        user_sets, item_components, user_features, item_features
+    )
+
+    prior_groups = list(CovariateGroup)
     if jointly or problem.context.kind is Feedback.POSITIVES:
-        # There the exposure set is an outcome, which a prior must not read.
-        groups = [CovariateGroup.LEVEL, CovariateGroup.COUNT, CovariateGroup.FEATURES]
-    parts = parts_of(user_side, item_side, sizes.rank, with_random=bool(problem.random))
-
-    def side(own: Sets, covariates: Covariates, known: Shards, halves: list[Half]) -> Side:
-        counts = own.shards.counts()
-        block = partial(Block.of, known.width, sources.scales[0].cells, device)
-        known = replace(known, workers=Workers(1)) if device else known
-        blocks = known.changed(block, counts.cumsum() - counts)
-        placed = list(zip(halves, spans_of(parts), strict=True))
-        return Side(blocks, counts, covariates, covariates.columns(*groups), placed)
-
-    sides = (
-        side(sets[0], user_side, known_of_users, [part.users for part in parts]),
-        side(sets[1], item_side, known_of_items, [part.items for part in parts]),
+        # The exposure set is then an outcome, which a prior must not read.
+        prior_groups = [CovariateGroup.INTERCEPT, CovariateGroup.COUNT, CovariateGroup.FEATURES]
+    parts = model_parts(
+        user_covariates, item_covariates, sizes.rank, with_random=bool(problem.random)
     )
-    joint = JointExposure(sets, sizes.rank) if jointly else None
-    return Chain(sources, sources.counts(rows), parts, sides, joint, rng)
+
+    def build_side(
+        sets: ExposureSets, covariates: Covariates, shards: Shards, part_sides: list[PartSide]
+    ) -> Side:
+        row_counts = sets.shards.counts()
+        if device:
+            shards = replace(shards, workers=Workers(1))
+        to_block = partial(Block.of, shards.width, sources.scales[0].n_cells, device)
+        return Side(
+            blocks=shards.changed(to_block, row_counts.cumsum() - row_counts),
+            row_counts=row_counts,
+            covariates=covariates,
+            prior_covariates=covariates.columns(*prior_groups),
+            parts=list(zip(part_sides, column_spans(parts), strict=True)),
+        )
+
+    users = build_side(user_sets, user_covariates, user_shards, [part.users for part in parts])
+    items = build_side(item_sets, item_covariates, item_shards, [part.items for part in parts])
+    joint = None
+    if jointly:
+        joint = JointExposure((user_sets, item_sets), sizes.rank)
+    return Chain(sources, sources.count_by_cell(rows), parts, users, items, joint, rng)

@@ -1,4 +1,6 @@
-"""The settings of `bayes`. None is a regulariser; they trade accuracy for time and size."""
+"""The settings of `bayes`. None is a regulariser: they trade accuracy for time and size."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from pydantic import Field
@@ -9,12 +11,17 @@ from unskew.logs.data.observations import Feedback
 from unskew.logs.methods.bayes.response_scale import Likelihood
 from unskew.logs.methods.problem import LogProblem, ShardedProblem
 
-_FEWEST_SWEEPS, _MOST_SWEEPS = 100, 400
+_FEWEST_SWEEPS = 100
+_MOST_SWEEPS = 400
 _ROW_VISITS = 200_000_000
-_FEWEST_COMPONENTS, _MOST_COVARIATES = 32, 1 << 27
+"""The work that sets the default number of sweeps between those bounds."""
+_ROW_VISITS_PER_ID = 40
+_MAX_COVARIATE_FLOATS = 1 << 27
 
 
 class BayesSettings(Config):
+    """The settings of `bayes` for ratings."""
+
     likelihood: Likelihood = "auto"
     """`auto` is `binary` for two distinct labels and `ordinal` for up to 12. With more, ratings
     are `gaussian`, and under a positive rule they are cut into about ten grades."""
@@ -27,43 +34,65 @@ class BayesSettings(Config):
     draws: int = Field(16, ge=4)
     """How many are saved, for intervals and histories."""
 
-    def sized(self, rows: int, shape: tuple[int, int]) -> "Sizes":
-        """By default, as much as the rows of an average id can inform."""
-        ids = sum(shape)
-        per_id = rows / ids
-        # With two offsets, these ranks fill the kernel's panels.
-        rank = 6 if per_id < 4 else 14 if per_id < 40 else 30
-        # More factors than a side has ids leave a busy id's equations too near singular.
-        rank = self.rank or min(rank, max(1, min(shape) // 2))
-        usual = np.clip(_ROW_VISITS // (rows + 40 * ids), _FEWEST_SWEEPS, _MOST_SWEEPS)
-        affordable = min(256, int(4 * per_id), max(_FEWEST_COMPONENTS, _MOST_COVARIATES // ids))
-        components = affordable if self.components is None else self.components
-        return Sizes(rank=rank, sweeps=self.sweeps or int(usual), components=components)
-
 
 class DebiasingSettings(BayesSettings, Calibratable):
+    """The settings of `bayes` for labels with a positive rule."""
+
     negatives: int = Field(3, ge=1)
     """Sampled for each row of a log of positives."""
 
 
-class Sizes(Config):
+@dataclass(frozen=True)
+class Sizes:
+    """The sizes of a fit, with defaults in place of the settings that were left open."""
+
     rank: int
     sweeps: int
     components: int
 
     @property
     def burn_in(self) -> int:
+        """The number of initial sweeps that the posterior leaves out."""
         return max(5, self.sweeps // 6)
 
 
-def negatives_for(problem: LogProblem | ShardedProblem, settings: BayesSettings) -> int:
-    positives = problem.context.kind is Feedback.POSITIVES
-    return settings.negatives if positives and isinstance(settings, DebiasingSettings) else 0
+def negatives_per_row(problem: LogProblem | ShardedProblem, settings: BayesSettings) -> int:
+    if problem.context.kind is Feedback.POSITIVES and isinstance(settings, DebiasingSettings):
+        return settings.negatives
+    return 0
 
 
-def rows_of(problem: LogProblem | ShardedProblem, settings: BayesSettings) -> int:
-    return problem.rows * (1 + negatives_for(problem, settings)) + len(problem.random or ())
+def count_sampler_rows(problem: LogProblem | ShardedProblem, settings: BayesSettings) -> int:
+    """Count the logged rows, their sampled negatives, and the random sample."""
+    return problem.rows * (1 + negatives_per_row(problem, settings)) + len(problem.random or ())
 
 
 def sizes_of(problem: LogProblem | ShardedProblem, settings: BayesSettings) -> Sizes:
-    return settings.sized(rows_of(problem, settings), problem.shape)
+    """Fill in the open settings, with a model as large as the rows of an average id can inform."""
+    n_rows = count_sampler_rows(problem, settings)
+    n_ids = sum(problem.shape)
+    rows_per_id = n_rows / n_ids
+
+    rank = settings.rank
+    if rank is None:
+        rank = _default_rank(rows_per_id, problem.shape)
+    sweeps = settings.sweeps
+    if sweeps is None:
+        affordable = _ROW_VISITS // (n_rows + _ROW_VISITS_PER_ID * n_ids)
+        sweeps = int(np.clip(affordable, _FEWEST_SWEEPS, _MOST_SWEEPS))
+    components = settings.components
+    if components is None:
+        components = min(256, int(4 * rows_per_id), max(32, _MAX_COVARIATE_FLOATS // n_ids))
+    return Sizes(rank=rank, sweeps=sweeps, components=components)
+
+
+def _default_rank(rows_per_id: float, shape: tuple[int, int]) -> int:
+    # With the two offsets, these ranks fill whole vector registers.
+    if rows_per_id < 4:
+        rank = 6
+    elif rows_per_id < 40:
+        rank = 14
+    else:
+        rank = 30
+    # More factors than a side has ids leave a busy id's equations nearly singular.
+    return min(rank, max(1, min(shape) // 2))

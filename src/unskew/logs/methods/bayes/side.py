@@ -2,126 +2,193 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from unskew.kernels.arrays import Array, concatenate, to_device_of, zeros_on_device_of
 from unskew.logs.data.shards import Shards
-from unskew.logs.methods.bayes import compiled, sweep
+from unskew.logs.methods.bayes import compiled
 from unskew.logs.methods.bayes.covariates import Covariates
-from unskew.logs.methods.bayes.joint_exposure import Further
-from unskew.logs.methods.bayes.layout import Drawn, Half
-from unskew.logs.methods.bayes.priors import Regression, Steadiness
+from unskew.logs.methods.bayes.joint_exposure import ExposureTerm
+from unskew.logs.methods.bayes.layout import PartSide, Sampled
+from unskew.logs.methods.bayes.priors import NoisePrecision, RegressionPrior
+from unskew.logs.methods.bayes.sweep import Block, SweepInputs, draw_block
+
+
+class Designs(NamedTuple):
+    """One side's ids as the other side's regressors, with a row for each source and id."""
+
+    vectors: Array
+    row_precision: Array
+
+
+class _PriorScope(NamedTuple):
+    covariates: np.ndarray
+    """The indices of the covariates that a prior reads."""
+    columns: slice
+    """The columns of the vectors that it governs."""
 
 
 class Side:
-    changing = "vectors", "steadiness", "sums", "_priors"
+    """One side's vectors, noise precisions and priors."""
+
+    changing = "vectors", "noise_precision", "sums", "_priors"
 
     def __init__(
         self,
         blocks: Shards,
-        rows: np.ndarray,
+        row_counts: np.ndarray,
         covariates: Covariates,
-        informing: np.ndarray,
-        halves: Sequence[tuple[Half, slice]],
+        prior_covariates: np.ndarray,
+        parts: Sequence[tuple[PartSide, slice]],
     ) -> None:
-        """`rows` counts each id's. The priors may read the covariates `informing`."""
-        self._blocks, self.rows, self.covariates = blocks, rows, covariates
-        self._copied = np.zeros((len(covariates.groups), halves[-1][1].stop), np.float32)
-        self._priors: list[Regression] = []
-        self._places: list[tuple[np.ndarray, slice]] = []
-        for half, span in halves:
-            if not isinstance(half, Drawn):
-                self._copied[half, span] = np.eye(len(half))
-                continue
-            read = informing if half.informed else informing[:0]
-            known = covariates.gram[np.ix_(read, read)], covariates.groups[read]
-            size = span.stop - span.start
-            self._priors.append(Regression(*known, size, half.variance, correlated=not span.start))
-            self._places.append((read, span))
-        self.free = np.r_[tuple(span for _, span in self._places)]
-        self.vectors = self.means = concatenate(blocks.map(partial(_start, self._copied)))
-        self.steadiness = Steadiness(rows)
+        """`prior_covariates` are the indices of the covariates that the priors may read."""
+        self._blocks = blocks
+        self.row_counts = row_counts
+        self.covariates = covariates
+
+        _, last_columns = parts[-1]
+        self._copying = np.zeros((len(covariates.groups), last_columns.stop), np.float32)
+        self._priors: list[RegressionPrior] = []
+        self._scopes: list[_PriorScope] = []
+        for part, columns in parts:
+            if isinstance(part, Sampled):
+                self._add_prior(part, prior_covariates, columns)
+            else:
+                self._copying[part, columns] = np.eye(len(part))
+        self.sampled_columns = np.r_[tuple(scope.columns for scope in self._scopes)]
+
+        self.vectors = concatenate(blocks.map(partial(_initial_vectors, self._copying)))
+        self.means = self.vectors
+        self.noise_precision = NoisePrecision(row_counts)
         self.sums: dict[str, np.ndarray] = {}
 
-    @property
-    def loading(self) -> np.ndarray:
-        """Takes an id's covariates to the prior mean of its whole vector."""
-        loading = self._copied.copy()
-        for place, prior in zip(self._places, self._priors, strict=True):
-            loading[place] = prior.map
-        return loading
+    def _add_prior(self, part: Sampled, regressors: np.ndarray, columns: slice) -> None:
+        if not part.uses_covariates:
+            regressors = regressors[:0]
+        prior = RegressionPrior(
+            gram=self.covariates.gram[np.ix_(regressors, regressors)],
+            groups=self.covariates.groups[regressors],
+            width=columns.stop - columns.start,
+            variance=part.variance,
+            correlated=columns.start == 0,  # only the factors are
+        )
+        self._priors.append(prior)
+        self._scopes.append(_PriorScope(regressors, columns))
 
     @property
-    def precision(self) -> np.ndarray:
-        """The prior's, for the `free` columns."""
+    def coefficients(self) -> np.ndarray:
+        """The map from an id's covariates to the prior mean of its whole vector."""
+        coefficients = self._copying.copy()
+        for scope, prior in zip(self._scopes, self._priors, strict=True):
+            coefficients[scope.covariates, scope.columns] = prior.coefficients
+        return coefficients
+
+    @property
+    def prior_precision(self) -> np.ndarray:
+        """The precision matrix of the sampled columns."""
         return block_diag(*(prior.precision for prior in self._priors))
 
-    def designs(self, gains: np.ndarray, precisions: list[float]) -> tuple[Array, Array]:
-        """The other side's table and trusts: a row for each source and each of these ids."""
-        count, used = len(self.vectors), np.flatnonzero(gains.any(0))[-1] + 1
-        table = zeros_on_device_of(
-            self.vectors, len(gains) * count, used + -used % compiled.PADDING
-        )
-        for source, own in enumerate(gains[:, :used]):
-            part = table[source * count : (source + 1) * count, :used]
-            part[:] = self.vectors[:, :used]
-            if (own != 1).any():
-                part *= to_device_of(table, own)
-        trusts = np.outer(np.array(precisions, np.float32), self.steadiness.values)
-        return table, to_device_of(table, trusts.ravel())
+    def designs(self, gains: np.ndarray, source_precisions: list[float]) -> Designs:
+        """Scale the vectors by each source's gains, which have the shape sources × columns."""
+        n_ids = len(self.vectors)
+        width = np.flatnonzero(gains.any(0))[-1] + 1  # later columns add nothing to any score
+        padded_width = width + -width % compiled.PADDING
+        designs = zeros_on_device_of(self.vectors, len(gains) * n_ids, padded_width)
+        for source, source_gains in enumerate(gains[:, :width]):
+            source_designs = designs[source * n_ids : (source + 1) * n_ids, :width]
+            source_designs[:] = self.vectors[:, :width]
+            if (source_gains != 1).any():
+                source_designs *= to_device_of(designs, source_gains)
+
+        by_source = np.array(source_precisions, np.float32)
+        row_precision = np.outer(by_source, self.noise_precision.values).ravel()
+        return Designs(designs, to_device_of(designs, row_precision))
 
     def draw(
         self,
-        designs: tuple[Array, Array],
-        grades: np.ndarray | None,
-        cells: int,
-        further: Further | None,
+        designs: Designs,
+        grade_table: np.ndarray | None,
+        n_cells: int,
+        exposure: ExposureTerm | None,
         rng: np.random.Generator,
         *,
-        steadies: bool,
-        reports: bool,
+        with_noise_precision: bool,
+        with_statistics: bool,
     ) -> None:
-        """The priors, and then the vectors. With `reports`, `means` and `sums` follow them."""
-        at, put = 0, partial(to_device_of, self.vectors)
-        for (read, _), prior in zip(self._places, self._priors, strict=True) if self.sums else ():
-            own = slice(at, at := at + len(prior.precision))
-            sums = self.sums["moments"][read, own], self.sums["squares"][own, own]
-            prior.draw(len(self.rows), *sums, rng)
-        precisions = np.stack([self.precision, np.zeros((len(self.free),) * 2)])
-        if further:  # it reads the factors alone, which come first
-            precisions[1, : len(further.precision), : len(further.precision)] = further.precision
-        into = np.eye(self.vectors.shape[1])[self.free]
-        given = sweep.Given(
-            *designs,
-            None if grades is None else put(grades),
-            cells,
-            put(self.free),
-            put(into.T),
-            put(into),
-            put(self.loading[:, self.free]),
-            put(precisions),
-            self.steadiness.shape,
-            rng.integers(2**32, size=3).tolist(),
-            reports,
+        """Draw the priors' parameters, and then the vectors.
+
+        With `with_statistics`, `means` are the conditional means and `sums` has sums over rows.
+        """
+        if self.sums:  # the first sweep has none, and keeps the initial priors
+            self._draw_priors(rng)
+
+        to_device = partial(to_device_of, self.vectors)
+        scatter = np.eye(self.vectors.shape[1])[self.sampled_columns]
+        if grade_table is not None:
+            grade_table = to_device(grade_table)
+        inputs = SweepInputs(
+            designs=designs.vectors,
+            row_precision=designs.row_precision,
+            grade_table=grade_table,
+            n_cells=n_cells,
+            sampled_columns=to_device(self.sampled_columns),
+            select=to_device(scatter.T),
+            scatter=to_device(scatter),
+            coefficients=to_device(self.coefficients[:, self.sampled_columns]),
+            precisions=to_device(self._stack_precisions(exposure)),
+            noise_shape=self.noise_precision.shape,
+            counters=rng.integers(2**32, size=3).tolist(),
+            with_statistics=with_statistics,
         )
-        drawn = self._blocks.map(
-            partial(sweep.draw, given),
+
+        standard_gammas = None
+        if with_noise_precision:
+            standard_gammas = to_device(self.noise_precision.standard_gammas(rng))
+        if exposure:
+            exposure_multiples = to_device(exposure.multiples)
+            exposure_gradients = to_device(exposure.gradients)
+        else:
+            exposure_multiples = to_device(np.zeros(len(self.row_counts), np.float32))
+            exposure_gradients = None
+        draws = self._blocks.map(
+            partial(draw_block, inputs),
             self.vectors,
-            put(self.steadiness.values),
-            put(self.steadiness.gammas(rng)) if steadies else None,
-            put(further.shares if further else np.zeros(len(self.rows), np.float32)),
-            put(further.pulls) if further else None,
+            to_device(self.noise_precision.values),
+            standard_gammas,
+            exposure_multiples,
+            exposure_gradients,
         )
-        vectors, means, steadiness, parts = zip(*drawn, strict=True)
+
+        vectors, means, noise_precisions, block_sums = zip(*draws, strict=True)
         self.vectors = concatenate(vectors)
-        self.means = concatenate(means) if reports else self.vectors
-        self.sums = {name: np.sum([own[name] for own in parts], 0) for name in parts[0]}
-        if steadies:
-            self.steadiness.draw(np.concatenate(steadiness), rng)
+        self.means = self.vectors
+        if with_statistics:
+            self.means = concatenate(means)
+        self.sums = {name: np.sum([sums[name] for sums in block_sums], 0) for name in block_sums[0]}
+        if with_noise_precision:
+            self.noise_precision.update(np.concatenate(noise_precisions), rng)
+
+    def _draw_priors(self, rng: np.random.Generator) -> None:
+        start = 0
+        for scope, prior in zip(self._scopes, self._priors, strict=True):
+            columns = slice(start, start + len(prior.precision))  # among the sampled ones
+            cross_products = self.sums["cross_products"][scope.covariates, columns]
+            squares = self.sums["squares"][columns, columns]
+            prior.draw(len(self.row_counts), cross_products, squares, rng)
+            start = columns.stop
+
+    def _stack_precisions(self, exposure: ExposureTerm | None) -> np.ndarray:
+        prior_precision = self.prior_precision
+        exposure_precision = np.zeros_like(prior_precision)
+        if exposure:  # it reads only the factors, which come first
+            rank = len(exposure.precision)
+            exposure_precision[:rank, :rank] = exposure.precision
+        return np.stack([prior_precision, exposure_precision])
 
 
-def _start(copied: np.ndarray, block: sweep.Block) -> Array:
-    """Every drawn column starts at zero, and so does the appeal."""
-    return block.known @ to_device_of(block.known, copied)
+def _initial_vectors(copying: np.ndarray, block: Block) -> Array:
+    """Fill in the copied columns. The sampled ones start at zero."""
+    return block.covariates @ to_device_of(block.covariates, copying)

@@ -1,4 +1,7 @@
-"""The rows that the sampler explains. The sources are the log, and then any random sample."""
+"""The rows that the sampler explains. Their sources are the log, and then any random sample.
+
+A row's `cell` tells both its source and its grade. The log's cells come first.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,121 +13,182 @@ import pandas as pd
 from unskew.io.threshold import Threshold
 from unskew.logs.data.shards import Rows, Shard, Shards, among
 from unskew.logs.data.tally import Tally, tally_of
-from unskew.logs.methods.bayes.exposure_sets import MEMBER
+from unskew.logs.methods.bayes.exposure_sets import MEMBERSHIP, STRENGTH
+from unskew.logs.methods.bayes.propensity_residuals import LOG_PROPENSITY_RESIDUAL
 from unskew.logs.methods.bayes.response_scale import Likelihood, ResponseScale
 from unskew.logs.methods.problem import ShardedProblem
 
 
 @dataclass(frozen=True, eq=False)
 class Sources:
-    """A row's `cell` tells its source and its grade: the log's grades come first."""
+    """Encodes a log's shards, with their sampled negatives and their share of the random sample."""
 
     scales: list[ResponseScale]
+    """One for each source."""
     random: Rows | None
-    """As the sampler reads them, by user."""
-    _rule: Threshold | None
-    _negatives: int
-    _logged_items: np.ndarray
-    _seed: int
-    _once: bool
+    """The encoded random sample, sorted by user."""
+    rule: Threshold | None
+    negatives_per_row: int
+    negative_pool: np.ndarray
+    """The items from which negatives are drawn."""
+    seed: int
+    drops_overlap: bool
     """Whether a pair that is in both sources counts only as random."""
 
     @classmethod
     def of(
-        cls, problem: ShardedProblem, likelihood: Likelihood, negatives: int
+        cls, problem: ShardedProblem, likelihood: Likelihood, negatives_per_row: int
     ) -> tuple[Self, Shards]:
-        """And all their rows, by user."""
-        rule, sample, random = problem.positive, problem.random, None
-        tallies = [tally_of(problem.log, "label", rule)]
-        tallies += [Tally(np.zeros(1), np.array([negatives * problem.rows]))] * bool(negatives)
-        if sample and not negatives:
-            tallies.append(Tally.of(sample.labels, rule))
-        scales = [ResponseScale.of(Tally.joined(*tallies), rule, likelihood)]
-        if sample:
-            own = Tally.of(sample.labels, sample.positive), sample.positive, likelihood
-            scales.append(ResponseScale.of(*own) if negatives else scales[0])
-            ids = problem.users.encode(sample.users), problem.items.encode(sample.items)
-            random = Rows(*ids, {**sample.extras, "label": sample.labels})
-            random = _read(random, scales[1], sample.positive, scales[0].cells)
-            random = random.at(_in_order(random))
-        items = np.flatnonzero(problem.log.counts_of_others()) if negatives else np.zeros(0, int)
-        once = bool(sample) and not problem.context.anonymous
-        sources = cls(scales, random, rule, negatives, items.astype(np.int32), problem.seed, once)
-        rows = problem.log.changed(sources._rows_of)
-        if once and not sources.counts(rows)[0][: scales[0].cells].any():
-            rows = problem.log.changed(replace(sources, _once=False)._rows_of)
+        """Choose the sources' scales. Also returns all their rows, encoded, in shards of users."""
+        scales = _choose_scales(problem, likelihood, negatives_per_row)
+        negative_pool = np.zeros(0, np.int32)
+        if negatives_per_row:
+            negative_pool = np.flatnonzero(problem.log.counts_of_others()).astype(np.int32)
+        sources = cls(
+            scales=scales,
+            random=_encode_random_sample(problem, scales),
+            rule=problem.positive,
+            negatives_per_row=negatives_per_row,
+            negative_pool=negative_pool,
+            seed=problem.seed,
+            drops_overlap=bool(problem.random) and not problem.context.anonymous,
+        )
+
+        rows = problem.log.changed(sources._encode_shard)
+        if sources.drops_overlap:
+            row_counts, _ = sources.count_by_cell(rows)
+            if not row_counts[sources.cells[0]].any():  # the overlap was the whole log
+                rows = problem.log.changed(replace(sources, drops_overlap=False)._encode_shard)
         return sources, rows
 
     @property
     def cells(self) -> list[slice]:
-        first = self.scales[0].cells
-        return [slice(0, first), slice(first, first + self.scales[-1].cells)][: len(self.scales)]
+        """The cells of each source."""
+        spans = []
+        start = 0
+        for scale in self.scales:
+            spans.append(slice(start, start + scale.n_cells))
+            start += scale.n_cells
+        return spans
 
-    def counts(self, rows: Shards) -> np.ndarray:
-        """For each cell: its rows, and how many of them are expected to have been looked at."""
-        return np.sum(rows.map(partial(_counts, self.cells[-1].stop)), 0)
+    @property
+    def n_cells(self) -> int:
+        return sum(scale.n_cells for scale in self.scales)
 
-    def _rows_of(self, shard: Shard) -> Shard:
+    def count_by_cell(self, rows: Shards) -> np.ndarray:
+        """Count each cell's rows, and its expected examined rows, in an array of 2 × cells."""
+        return np.sum(rows.map(partial(_count_by_cell, self.n_cells)), 0)
+
+    def _encode_shard(self, shard: Shard) -> Shard:
         log = shard.rows()
-        logged, parts = np.sort(log.pairs()), [_read(log, self.scales[0], self._rule, 0)]
-        if self._negatives:
-            parts.append(self._negatives_of(shard, logged))
+        logged_pairs = np.sort(log.pairs())
+        parts = [_encode(log, self.scales[0], self.rule, first_cell=0)]
+        if self.negatives_per_row:
+            parts.append(self._sample_negatives(shard, logged_pairs))
         if self.random:
-            ends = np.searchsorted(self.random.ids, (shard.ids.start, shard.ids.stop))
-            random = self.random.at(slice(*ends))
-            if self._once:  # or a label that repeats itself would look like foresight
+            start, end = np.searchsorted(self.random.ids, (shard.ids.start, shard.ids.stop))
+            random = self.random.at(slice(start, end))
+            if self.drops_overlap:  # or a repeated label would look like a good prediction
                 parts = [part.at(~among(part.pairs(), random.pairs())) for part in parts]
             parts.append(random)
-        if any(
-            "examination" in own for own in (parts[0][2], self.random[2] if self.random else ())
-        ):
-            for ids, _, columns in parts:
-                columns.setdefault("examination", np.ones(len(ids), np.float32))
+
+        if any("examination" in part.columns for part in parts):
+            for part in parts:
+                part.columns.setdefault("examination", np.ones(len(part.ids), np.float32))
         rows = Rows.joined(*parts)
-        rows = rows.at(_in_order(rows))
-        if "strength" in log.columns:
-            places = np.searchsorted(rows.pairs(), log.pairs())
-            member = np.bincount(places, log.columns["strength"], len(rows.ids)).astype(np.float32)
-        else:
-            member = np.zeros(len(rows.ids), np.bool_)
-            member[np.searchsorted(rows.pairs(), logged)] = True
-        starts = np.searchsorted(
-            rows.ids, np.arange(shard.ids.start, shard.ids.stop + 1, dtype="i4")
-        )
-        return Shard(shard.first, starts, rows.others, rows.columns | {MEMBER: member})
+        rows = rows.at(_canonical_order(rows))
 
-    def _negatives_of(self, shard: Shard, logged: np.ndarray) -> Rows:
-        """Items drawn evenly, for each row's user. A draw that hits a logged pair is dropped."""
-        users, counts = shard.rows().ids.repeat(self._negatives), shard.counts() * self._negatives
-        turns = np.arange(len(users)) - (counts.cumsum() - counts).repeat(counts)
-        lots = pd.util.hash_array(pd.util.hash_array(Rows(users, turns, {}).pairs()) + self._seed)
-        items = self._logged_items[lots % len(self._logged_items)]
+        columns = rows.columns | {MEMBERSHIP: _membership(rows, log, logged_pairs)}
+        user_bounds = np.arange(shard.ids.start, shard.ids.stop + 1, dtype=np.int32)
+        return Shard(shard.first, np.searchsorted(rows.ids, user_bounds), rows.others, columns)
+
+    def _sample_negatives(self, shard: Shard, logged_pairs: np.ndarray) -> Rows:
+        """Draw items uniformly for each row's user, and drop those that the user has logged."""
+        users = shard.rows().ids.repeat(self.negatives_per_row)
+        counts = shard.counts() * self.negatives_per_row
+        draw_numbers = np.arange(len(users)) - (counts.cumsum() - counts).repeat(counts)
+        # A hash of the user and the draw's number makes the draws independent of the sharding.
+        keys = Rows(users, draw_numbers, {}).pairs()
+        hashes = pd.util.hash_array(pd.util.hash_array(keys) + self.seed)
+        items = self.negative_pool[hashes % len(self.negative_pool)]
+
         pairs = np.sort(Rows(users, items, {}).pairs())
-        pairs = pairs[~among(pairs, logged)]
-        drawn = Rows(
-            (pairs >> 32).astype("i4"), pairs.astype("i4"), {"label": np.zeros(len(pairs))}
+        pairs = pairs[~among(pairs, logged_pairs)]
+        negatives = Rows(
+            ids=(pairs >> 32).astype(np.int32),
+            others=pairs.astype(np.int32),  # the low 32 bits
+            columns={"label": np.zeros(len(pairs))},
         )
-        return _read(drawn, self.scales[0], self._rule, 0)
+        return _encode(negatives, self.scales[0], self.rule, first_cell=0)
 
 
-def _read(rows: Rows, scale: ResponseScale, rule: Threshold | None, first_cell: int) -> Rows:
-    read = scale.read(rows.columns["label"], rule)
-    columns = {"cell": read + np.uint8(first_cell)}
+def _choose_scales(
+    problem: ShardedProblem, likelihood: Likelihood, negatives_per_row: int
+) -> list[ResponseScale]:
+    """Give both sources one scale, unless the log has only positives."""
+    rule = problem.positive
+    sample = problem.random
+    tallies = [tally_of(problem.log, "label", rule)]
+    if negatives_per_row:
+        tallies.append(Tally(np.zeros(1), np.array([negatives_per_row * problem.rows])))
+    elif sample:
+        tallies.append(Tally.of(sample.labels, rule))
+    log_scale = ResponseScale.of(Tally.joined(*tallies), rule, likelihood)
+
+    if not sample:
+        return [log_scale]
+    if not negatives_per_row:
+        return [log_scale, log_scale]
+    sample_tally = Tally.of(sample.labels, sample.positive)
+    return [log_scale, ResponseScale.of(sample_tally, sample.positive, likelihood)]
+
+
+def _encode_random_sample(problem: ShardedProblem, scales: list[ResponseScale]) -> Rows | None:
+    sample = problem.random
+    if not sample:
+        return None
+    rows = Rows(
+        ids=problem.users.encode(sample.users),
+        others=problem.items.encode(sample.items),
+        columns={**sample.extras, "label": sample.labels},
+    )
+    rows = _encode(rows, scales[1], sample.positive, first_cell=scales[0].n_cells)
+    return rows.at(_canonical_order(rows))
+
+
+def _encode(rows: Rows, scale: ResponseScale, rule: Threshold | None, first_cell: int) -> Rows:
+    """Replace the rows' columns by those that the sampler reads."""
+    encoded = scale.encode(rows.columns["label"], rule)
     if scale.gaussian:
-        columns = {"cell": np.full(len(read), first_cell, np.uint8), "label": read}
-    if "examination" in rows.columns and scale.name == "binary":  # a clicked row was looked at
-        columns["examination"] = np.maximum(rows.columns["examination"], read).astype(np.float32)
-    if "favour" in rows.columns and not first_cell:
-        columns["favour"] = rows.columns["favour"]
+        columns = {"cell": np.full(len(encoded), first_cell, np.uint8), "label": encoded}
+    else:
+        columns = {"cell": encoded + np.uint8(first_cell)}
+    if "examination" in rows.columns and scale.name == "binary":  # a clicked row was examined
+        columns["examination"] = np.maximum(rows.columns["examination"], encoded).astype(np.float32)
+    if LOG_PROPENSITY_RESIDUAL in rows.columns and first_cell == 0:
+        columns[LOG_PROPENSITY_RESIDUAL] = rows.columns[LOG_PROPENSITY_RESIDUAL]
     return rows._replace(columns=columns)
 
 
-def _in_order(rows: Rows) -> np.ndarray:
-    """By pair and cell, so that the order of a file's rows changes no draw."""
+def _membership(rows: Rows, log: Rows, logged_pairs: np.ndarray) -> np.ndarray:
+    """Mark the first of the sorted `rows` of each logged pair, by its total strength if any."""
+    if STRENGTH in log.columns:
+        first_rows = np.searchsorted(rows.pairs(), log.pairs())
+        return np.bincount(first_rows, log.columns[STRENGTH], len(rows.ids)).astype(np.float32)
+    is_member = np.zeros(len(rows.ids), np.bool_)
+    is_member[np.searchsorted(rows.pairs(), logged_pairs)] = True
+    return is_member
+
+
+def _canonical_order(rows: Rows) -> np.ndarray:
+    """Sort by user, item and cell, so that the order of a file's rows changes no draw."""
+    # One key holds all three: 31 bits for the item, 5 for the cell, and the rest for the user.
     users = (rows.ids - rows.ids.min(initial=2**31 - 1)).astype(np.int64)
     return np.argsort((users << 31 | rows.others) << 5 | rows.columns["cell"])
 
 
-def _counts(cells: int, shard: Shard) -> np.ndarray:
-    weights = None, shard.columns.get("examination")
-    return np.stack([np.bincount(shard.columns["cell"], own, cells) for own in weights])
+def _count_by_cell(n_cells: int, shard: Shard) -> np.ndarray:
+    cells = shard.columns["cell"]
+    n_rows = np.bincount(cells, minlength=n_cells)
+    n_examined = np.bincount(cells, shard.columns.get("examination"), n_cells)
+    return np.stack([n_rows, n_examined])

@@ -1,8 +1,8 @@
-"""One shard's part in half a sweep: draw each of its users', or each of its items', whole vector.
+"""One shard's part in half a sweep: draw the whole vector of each of its users, or of its items.
 
-It is written once, for NumPy's arrays with the `compiled` loops and for tensors with the `portable`
-ones. Latent values are drawn afresh each time, so nothing about a row is kept from one half to the
-next, and a shard can be worked on anywhere, or lost and read again.
+The code is written once, for NumPy arrays with the `compiled` backend and for tensors with the
+`portable` one. Latent values are drawn afresh each time, so nothing about a row is kept between
+calls, and a shard can be processed anywhere, or lost and read again.
 """
 
 from types import ModuleType
@@ -14,153 +14,212 @@ import torch
 from unskew.kernels.arrays import Array, to_device, to_numpy
 from unskew.kernels.batches import Batches
 from unskew.logs.methods.bayes import compiled, portable
-from unskew.logs.methods.bayes.covariates import Described
-from unskew.logs.methods.bayes.exposure_sets import MEMBER
+from unskew.logs.methods.bayes.covariates import EncodedShard
+from unskew.logs.methods.bayes.exposure_sets import MEMBERSHIP
+from unskew.logs.methods.bayes.propensity_residuals import LOG_PROPENSITY_RESIDUAL
 
 
 class Block(NamedTuple):
-    """A shard, ready for the loops. A row's design is its other's, as its source scales it."""
+    """A shard in the form that a backend takes."""
 
     first_id: int
     first_row: int
     rows: Any
+    """Each id's rows. A row's `others` entry is its index in `SweepInputs.designs`."""
     columns: dict[str, Array]
-    known: Array
+    covariates: Array
 
     @classmethod
     def of(
         cls,
-        others: int,
-        logged_cells: int,
+        n_others: int,
+        n_log_cells: int,
         device: torch.device | None,
-        described: Described,
-        before: np.ndarray,
+        encoded: EncodedShard,
+        row_offsets: np.ndarray,
     ) -> "Block":
-        """`before` has the number of rows before each id's."""
-        (first, starts, designs, columns), known = described
-        if (random := columns["cell"] >= logged_cells).any():
-            designs = designs + np.int32(others) * random
-        rows = Batches(starts, designs, device) if device else compiled.Grouping(starts, designs)
-        columns = {name: to_device(own, device) for name, own in columns.items() if name != MEMBER}
-        return cls(first, int(before[0]), rows, columns, to_device(known, device))
+        """`row_offsets` has, for each of the shard's ids, the number of all rows before its own."""
+        shard = encoded.shard
+        design_index = shard.others
+        is_random = shard.columns["cell"] >= n_log_cells
+        if is_random.any():  # the random sample's designs follow the log's
+            design_index = design_index + np.int32(n_others) * is_random
+
+        rows: Batches | compiled.GroupedRows
+        if device:
+            rows = Batches(shard.starts, design_index, device)
+        else:
+            rows = compiled.GroupedRows(shard.starts, design_index)
+        columns = {
+            name: to_device(column, device)
+            for name, column in shard.columns.items()
+            if name != MEMBERSHIP
+        }
+        return cls(
+            first_id=shard.first,
+            first_row=int(row_offsets[0]),
+            rows=rows,
+            columns=columns,
+            covariates=to_device(encoded.covariates, device),
+        )
 
 
-class Given(NamedTuple):
-    """What all shards of a side read."""
+class SweepInputs(NamedTuple):
+    """What all shards of a side read in half a sweep."""
 
-    table: Array
-    """The designs."""
-    trusts: Array
-    """For each design, the precision of its rows, but for their own id's steadiness."""
-    grades: Array | None
-    """`Ordinal.grades` for each cell, or None for Gaussian labels."""
-    cells: int
-    free: Array
-    """The columns to draw."""
-    out_of: Array
-    into: Array
-    """The same as matrices of 0 and 1, since a product is much faster than NumPy's indexing."""
-    loading: Array
-    """Takes an id's covariates to their prior mean."""
+    designs: Array
+    """The other side's vectors times each source's gains, of shape (sources · ids) × columns."""
+    row_precision: Array
+    """For each design, the precision of its rows before this side's noise precision applies."""
+    grade_table: Array | None
+    """`Ordinal.grade_table` over all cells, or None for Gaussian labels."""
+    n_cells: int
+    sampled_columns: Array
+    select: Array
+    """A 0-1 matrix that picks those columns, since a product is much faster than indexing."""
+    scatter: Array
+    """Its transpose, which puts them back."""
+    coefficients: Array
+    """Maps an id's covariates to the prior mean of its sampled columns."""
     precisions: Array
-    """The prior's, and that of any further term."""
-    shape: float
-    """Of the prior of steadiness."""
+    """The prior's precision matrix, stacked on that of any exposure term."""
+    noise_shape: float
+    """The shape of the prior of the ids' noise precisions."""
     counters: list[int]
-    """Where the random numbers start: for latent values, for examination, and for vectors."""
-    reports: bool
-    """Whether to give the means and the sums over rows too."""
+    """The starts of three random streams: for latent values, for examination, and for vectors."""
+    with_statistics: bool
+    """Whether to return the conditional means and the sums over rows too."""
 
 
-class Drawn(NamedTuple):
+class BlockDraw(NamedTuple):
+    """The result of half a sweep for one block."""
+
     vectors: Array
     means: Array | None
-    """What the vectors were drawn around."""
-    steadiness: np.ndarray
+    """The means of the conditionals from which the vectors were drawn."""
+    noise_precision: np.ndarray
     sums: dict[str, np.ndarray]
+    """Sufficient statistics for the priors and the likelihoods, to be added up over blocks."""
 
 
-def draw(
-    given: Given,
+def draw_block(
+    inputs: SweepInputs,
     block: Block,
-    old: Array,
-    steadiness: Array,
-    gammas: Array | None,
-    shares: Array,
-    pulls: Array | None,
-) -> Drawn:
-    """The latent values, then each id's steadiness unless `gammas` is None, and then its vector."""
-    loops, rows, free = _loops_for(old), block.rows, given.free
-    appeal = loops.appeal(rows, old, given.table)
-    weights = loops.scaled(rows, loops.taken(given.trusts, rows.others), steadiness)
-    counters = [counter + block.first_row for counter in given.counters]
-    residuals, weights = latent(block.columns, given.grades, appeal, weights, counters)
-    if gammas is not None:
-        misfits = loops.misfits(rows, weights, residuals) / steadiness
-        before, steadiness = steadiness, gammas / (given.shape + misfits / 2)
-        loops.scaled(rows, weights, steadiness / before)
+    old_vectors: Array,
+    noise_precision: Array,
+    standard_gammas: Array | None,
+    exposure_multiples: Array,
+    exposure_gradients: Array | None,
+) -> BlockDraw:
+    """Draw the latent values, the noise precisions if `standard_gammas` are given, and the vectors.
 
-    apart = old @ given.out_of
-    apart -= block.known @ given.loading
-    towards = apart @ -given.precisions[0]
-    if pulls is not None:
-        towards[:, : pulls.shape[1]] += pulls
-    noise = loops.normals(given.counters[2] + block.first_id * len(free), towards)
-    system = given.table, free, weights, residuals, given.precisions, shares
-    step, spread = loops.steps(rows, *system, towards, noise)
-    means = step @ given.into + old if given.reports else None
-    step += spread
-    vectors = step @ given.into
-    vectors += old
+    The arguments after `block` have a row for each of its ids.
+    """
+    backend = _backend_for(old_vectors)
+    rows = block.rows
+    latent_scores = backend.latent_scores(rows, old_vectors, inputs.designs)
+    weights = backend.gather(inputs.row_precision, rows.others)
+    backend.scale_by_id(rows, weights, noise_precision)
+    row_counters = [counter + block.first_row for counter in inputs.counters]
+    residuals, weights = draw_residuals(
+        block.columns, inputs.grade_table, latent_scores, weights, row_counters
+    )
 
-    apart += step
-    sums = {"moments": block.known.T @ apart, "squares": apart.T @ apart}
-    if given.reports:
-        sums |= _over_rows(given, block, weights, appeal + residuals, vectors)
+    if standard_gammas is not None:
+        old_precision = noise_precision
+        squared_errors = backend.squared_errors(rows, weights, residuals) / old_precision
+        noise_precision = standard_gammas / (inputs.noise_shape + squared_errors / 2)
+        backend.scale_by_id(rows, weights, noise_precision / old_precision)
+
+    # The conditional is Gaussian, so one Newton step from the old vector reaches its mean.
+    deviations = old_vectors @ inputs.select
+    deviations -= block.covariates @ inputs.coefficients
+    gradients = deviations @ -inputs.precisions[0]
+    if exposure_gradients is not None:
+        gradients[:, : exposure_gradients.shape[1]] += exposure_gradients
+    vector_counter = inputs.counters[2] + block.first_id * len(inputs.sampled_columns)
+    step, noise = backend.solve_conditionals(
+        rows,
+        inputs.designs,
+        inputs.sampled_columns,
+        weights,
+        residuals,
+        inputs.precisions,
+        exposure_multiples,
+        gradients,
+        backend.normals(vector_counter, gradients),
+    )
+    means = None
+    if inputs.with_statistics:
+        means = step @ inputs.scatter + old_vectors
+    step += noise
+    vectors = step @ inputs.scatter
+    vectors += old_vectors
+
+    deviations += step
+    sums = {"cross_products": block.covariates.T @ deviations, "squares": deviations.T @ deviations}
+    if inputs.with_statistics:
+        sums |= _row_statistics(inputs, block, weights, latent_scores + residuals, vectors)
     sums = {name: to_numpy(total).astype(np.float64) for name, total in sums.items()}
-    return Drawn(vectors, means, to_numpy(steadiness), sums)
+    return BlockDraw(vectors, means, to_numpy(noise_precision), sums)
 
 
-def latent(
+def draw_residuals(
     columns: dict[str, Array],
-    grades: Array | None,
-    appeal: Array,
+    grade_table: Array | None,
+    latent_scores: Array,
     weights: Array,
     counters: list[int],
 ) -> tuple[Array, Array]:
-    """Each row's latent value less its appeal, and its weight.
+    """Draw each row's latent value less its latent score. Also returns the rows' weights.
 
-    A row with no click was either looked at and disliked, or missed. If missed, it weighs nothing.
+    A row without a click was either examined and disliked, or not examined. That is drawn too, and
+    an unexamined row gets a weight of 0.
     """
-    if grades is None:
-        return columns["label"] - appeal, weights
-    loops = _loops_for(appeal)
-    lows, highs = (loops.taken(ends, columns["cell"]) for ends in grades[:2])
-    lows -= appeal
-    highs -= appeal
-    residuals = loops.truncated(counters[0], lows, highs, weights)
-    if (chance := columns.get("examination")) is not None:
-        looked = chance * loops.below(highs)
-        weights = weights * (loops.uniforms(counters[1], chance) * (1 - chance + looked) <= looked)
+    if grade_table is None:
+        return columns["label"] - latent_scores, weights
+
+    backend = _backend_for(latent_scores)
+    lows = backend.gather(grade_table[0], columns["cell"])
+    highs = backend.gather(grade_table[1], columns["cell"])
+    lows -= latent_scores
+    highs -= latent_scores
+    residuals = backend.truncated_normals(counters[0], lows, highs, weights)
+
+    examination = columns.get("examination")
+    if examination is not None:
+        examined_and_disliked = examination * backend.cdf(highs)
+        no_click = 1 - examination + examined_and_disliked
+        uniforms = backend.uniforms(counters[1], examination)
+        weights = weights * (uniforms * no_click <= examined_and_disliked)
     return residuals, weights
 
 
-def _over_rows(
-    given: Given, block: Block, weights: Array, latents: Array, vectors: Array
+def _row_statistics(
+    inputs: SweepInputs, block: Block, weights: Array, latent_values: Array, vectors: Array
 ) -> dict[str, Array]:
-    loops, cells = _loops_for(vectors), block.columns["cell"]
-    appeal = loops.appeal(block.rows, vectors, given.table)
-    if given.grades is None:
-        places = latents - appeal
+    """Sum what the likelihoods and the selection bias need, under the new vectors."""
+    backend = _backend_for(vectors)
+    cells = block.columns["cell"]
+    latent_scores = backend.latent_scores(block.rows, vectors, inputs.designs)
+    # A Gaussian likelihood reads the residuals, and an ordinal one the positions within grades.
+    if inputs.grade_table is None:
+        values = latent_values - latent_scores
     else:
-        places = (latents - loops.taken(given.grades[2], cells)) / loops.taken(
-            given.grades[3], cells
+        values = latent_values - backend.gather(inputs.grade_table[2], cells)
+        values /= backend.gather(inputs.grade_table[3], cells)
+    sums = {"cell_moments": backend.moments(cells, inputs.n_cells, weights, values, latent_scores)}
+
+    log_propensity_residual = block.columns.get(LOG_PROPENSITY_RESIDUAL)
+    if log_propensity_residual is not None:
+        one_cell = cells * 0
+        sums["propensity_moments"] = backend.moments(
+            one_cell, 1, weights, log_propensity_residual, latent_values - latent_scores
         )
-    sums = {"cells": loops.moments(cells, given.cells, weights, places, appeal)}
-    if (favour := block.columns.get("favour")) is not None:
-        sums["favoured"] = loops.moments(cells * 0, 1, weights, favour, latents - appeal)
     return sums
 
 
-def _loops_for(array: Array) -> ModuleType:
-    return portable if isinstance(array, torch.Tensor) else compiled
+def _backend_for(array: Array) -> ModuleType:
+    if isinstance(array, torch.Tensor):
+        return portable
+    return compiled
