@@ -13,7 +13,7 @@ from unskew.logs.data.observations import Feedback, Goal, Observations
 from unskew.logs.data.splits import LogSplit, LogTraining
 from unskew.logs.methods.learner import LogCandidate, ranks_only
 from unskew.logs.methods.topn.listed import METHODS as LIST_METHODS
-from unskew.logs.methods.topn.listed import NEXT_ITEM
+from unskew.logs.methods.topn.next_item import NEXT_ITEM
 
 LIST_METRIC = "catalogue_ndcg_10"
 _ORDER_SHARE_OF_BUDGET = 0.25

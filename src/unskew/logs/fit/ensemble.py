@@ -97,7 +97,7 @@ class LogEnsemble(Ensemble[LogProblem, IndexedScorer]):
 
         def blend(final_bags: _Bags) -> IndexedScorer:
             predictors = []
-            for (fit,), index in zip(final_bags, np.flatnonzero(weights), strict=True):
+            for (fit,), index in zip(final_bags, np.flatnonzero(weights).tolist(), strict=True):
                 predictor = fit.predictor
                 if index in calibrations:
                     predictor = predictor.calibrated(*calibrations[index])

@@ -39,6 +39,7 @@ class Product(Adjustable):
         items: np.ndarray,
         user_offsets: np.ndarray,
         item_offsets: np.ndarray,
+        *,
         link: Link = "logistic",
         bounds: tuple[float, float] | None = None,
     ) -> Self:

@@ -14,7 +14,7 @@ from unskew.logs.data.tally import Tally
 from unskew.logs.methods.bayes import compiled, convergence, portable
 from unskew.logs.methods.bayes.fold_in import _gaussian_approximation
 from unskew.logs.methods.bayes.likelihoods import Ordinal
-from unskew.logs.methods.bayes.priors import RegressionPrior, NoisePrecision
+from unskew.logs.methods.bayes.priors import NoisePrecision, RegressionPrior
 from unskew.logs.methods.bayes.response_scale import ResponseScale
 from unskew.logs.methods.bayes.summary import LowRankSum
 from unskew.logs.methods.bayes.sweep import draw_residuals

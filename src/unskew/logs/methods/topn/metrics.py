@@ -72,7 +72,7 @@ def details(
         "place": ranks,
         "band": (item_popularity[:, None] < _band_thresholds(popularity)).sum(1),
         "rarity": np.maximum(item_popularity, 1) ** -_EXPOSURE_POWER,
-        "reach": _coverage_shares(lists[:, :k], np.count_nonzero(popularity))[users],
+        "reach": _coverage_shares(lists[:, :k], int(np.count_nonzero(popularity)))[users],
     }
 
 
