@@ -41,7 +41,8 @@ def test_it_is_the_default_says_what_it_chose_and_is_calibrated():
     model = unskew.fit(log, **ROLES, random=random[::2])
     assert model.method == "auto"
     assert record_of(model).notes[0].startswith("auto weighs bayes ")
-    scored, truth = model.predict(random[1::2], interval=True), data.random.extras["truth"][1::2]
+    scored = model.predict(random[1::2], interval=True)
+    truth = data.random.extras["truth"][1::2]
     assert scored["score"].mean() == pytest.approx(truth.mean(), abs=0.03)
     assert np.polyfit(scored["score"], truth, 1)[0] == pytest.approx(1, abs=0.25)
     assert scored["score"].between(scored["low"], scored["high"], "neither").all()
@@ -75,7 +76,8 @@ def test_a_smaller_budget_drops_members_and_then_sweeps():
         return members, reasons + cuts
 
     everyone, _ = plan(600)
-    first, whole = everyone[0].seconds, sum(member.seconds for member in everyone)
+    first = everyone[0].seconds
+    whole = sum(member.seconds for member in everyone)
     assert len(plan(1.01 * whole)[0]) == len(everyone) > 2
     assert len(plan(1.01 * whole, replace(JOB, refit=True))[0]) < len(everyone)
     members, notes = plan(1.01 * first)
@@ -122,7 +124,8 @@ def test_a_blend_moves_with_a_trained_users_new_rows(positive):
     model = unskew.fit(world.log, **ROLES, positive=positive, goal="liked")
     assert len(model._parts.scores.scorer.members) > 1
     rows = world.pairs.drop(world.log.index).query("user < 20")
-    row, rest = rows.groupby("user").head(1), rows.groupby("user").tail(-1)
+    row = rows.groupby("user").head(1)
+    rest = rows.groupby("user").tail(-1)
     before = model.predict(rest)["score"]
     assert model.predict(rest, history=row)["score"].corr(before) > 0.97
     low, high = (model.predict(row, history=row.assign(label=n))["score"] for n in (0, 4))
@@ -145,6 +148,7 @@ def test_a_members_setting_is_refused_with_the_fix():
 def test_weights_stay_near_equal_on_a_few_rows_and_follow_many():
     rng = np.random.default_rng(0)
     truth = rng.uniform(0.1, 0.9, 5000)
-    scores, targets = np.column_stack([truth, truth[::-1]]), 1.0 * (rng.random(5000) < truth)
+    scores = np.column_stack([truth, truth[::-1]])
+    targets = 1.0 * (rng.random(5000) < truth)
     assert 0.3 < blend_weights(scores[:2], targets[:2], True)[0] < 0.7
     assert blend_weights(scores, targets, True)[0] > 0.9

@@ -30,7 +30,8 @@ def pairs(lists):
 @pytest.mark.parametrize("model", [fitted, of_ratings])
 @pytest.mark.parametrize("seed", range(4))
 def test_a_row_with_a_user_holds_for_that_user_alone(model, seed):
-    rng, users = np.random.default_rng(seed), list(dict.fromkeys(USERS))
+    rng = np.random.default_rng(seed)
+    users = list(dict.fromkeys(USERS))
     options = {"keep_seen": seed % 2 == 1}
     if seed > 1:
         columns = [model()._record.columns[role] for role in IDS]
@@ -59,22 +60,23 @@ def test_a_row_with_a_user_holds_for_that_user_alone(model, seed):
 
 
 def test_the_command_python_and_a_request_agree(command):
-    model, users = of_ratings(), pd.DataFrame({"who": ["u0", "u1"]})
+    model = of_ratings()
+    users = pd.DataFrame({"who": ["u0", "u1"]})
     model.save("model")
     users.to_csv("users.csv", index=False)
     best = model.recommend(["u0"], k=3)
-    own = pd.DataFrame({"who": "u0", "sku": best["item"][:2], "price": 3})
-    own.to_csv("own.csv", index=False)
+    per_user = pd.DataFrame({"who": "u0", "sku": best["item"][:2], "price": 3})
+    per_user.to_csv("own.csv", index=False)
     others = pairs(model.recommend(["u1"], k=1))
     for key, first in ("exclude", best["item"][2]), ("items", best["item"][0]):
         command(f"recommend model --users users.csv --{key} own.csv -k 1 --out top.csv")
-        renamed = own.rename(columns={"who": "User_ID", "sku": "item"})
+        renamed = per_user.rename(columns={"who": "User_ID", "sku": "item"})
         for found in (
             pd.read_csv("top.csv"),
             model.recommend("users.csv", 1, **{key: "own.csv"}),
             model.recommend(users, 1, **{key: renamed}),
-            model.recommend(users, 1, **{key: own.set_index("who")[["sku"]]}),
-            model._answer_with(users, {"k": 1, key: own.to_dict("records")}),
+            model.recommend(users, 1, **{key: per_user.set_index("who")[["sku"]]}),
+            model._answer_with(users, {"k": 1, key: per_user.to_dict("records")}),
         ):
             assert pairs(found) == [("u0", first), *others]
 
@@ -102,7 +104,8 @@ def test_items_come_in_any_form(given, tmp_path, monkeypatch):
     SOLD.to_csv("sold.csv", index=False)
     SOLD.to_csv("bare.csv", index=False, header=False)
     SOLD.to_csv("indexed.csv")
-    model, ids = fitted("ease"), ["a03", "a04"]
+    model = fitted("ease")
+    ids = ["a03", "a04"]
     options = {"users": ["u0"], "k": 200, "keep_seen": True}
     assert set(model.recommend(items=given, **options)["item"]) == set(ids)
     assert set(model.recommend(exclude=given, **options)["item"]) == {*products()["sku"]} - {*ids}
@@ -126,7 +129,8 @@ def test_a_lone_string_is_an_id_or_a_file_and_never_nothing(tmp_path, monkeypatc
 
 def test_a_request_never_names_a_file(tmp_path):
     SOLD.to_csv(path := tmp_path / "sold.csv", index=False)
-    answer, user = fitted("ease")._answer_with, pd.DataFrame({"user": ["u1"]})
+    answer = fitted("ease")._answer_with
+    user = pd.DataFrame({"user": ["u1"]})
     assert answer(user, {"items": str(path)}).empty
     assert answer(None, {"similar": str(path)}).empty
     with pytest.raises(unskew.ConfigError, match="must be a list"):
@@ -157,10 +161,10 @@ def test_columns_without_names_mean_what_they_did_in_training(tmp_path):
         return tmp_path / name
 
     model = unskew.fit(written("log.csv", visits()), user=1, item=2, method="ease")
-    own = pd.DataFrame({"user": "u0", "item": ["b01", "b02"]})
-    for given in own, written("own.csv", own):
+    per_user = pd.DataFrame({"user": "u0", "item": ["b01", "b02"]})
+    for given in per_user, written("own.csv", per_user):
         found = model.recommend(["u0", "u2"], k=5, items=given)
         assert found["user"].value_counts().to_dict() == {"u0": 2, "u2": 5}
-    assert len(model.recommend(["u0", "u2"], items=written("one.csv", own[["item"]]))) == 4
+    assert len(model.recommend(["u0", "u2"], items=written("one.csv", per_user[["item"]]))) == 4
     with pytest.raises(unskew.DataError, match="held the user in training"):
-        model.recommend(exclude=written("titled.csv", own.assign(user=["t1", "t2"])))
+        model.recommend(exclude=written("titled.csv", per_user.assign(user=["t1", "t2"])))

@@ -16,7 +16,8 @@ from unskew.core.model import record_of
 from unskew.training import cpu
 
 QUICK = {"method": "bayes", "settings": {"sweeps": 30, "rank": 4}}
-TRAINED_USERS, TRAINED_ITEMS = 200, 100
+TRAINED_USERS = 200
+TRAINED_ITEMS = 100
 
 
 @cache
@@ -50,7 +51,8 @@ def test_intervals_cover_the_truth(likelihood):
 @pytest.mark.parametrize("likelihood", CUTPOINTS)
 def test_a_folded_user_is_scored_nearly_as_well_as_a_trained_one(likelihood):
     world, model = fitted(likelihood)
-    rows, history = of_new_users(world.pairs), of_new_users(world.log)
+    rows = of_new_users(world.pairs)
+    history = of_new_users(world.log)
     folded = error(model, rows, history=history)
     assert folded < 1.3 * error(model, of_trained_ids(world.pairs))
     assert folded < 0.7 * error(model, rows)
@@ -59,7 +61,8 @@ def test_a_folded_user_is_scored_nearly_as_well_as_a_trained_one(likelihood):
 @pytest.mark.parametrize("likelihood", CUTPOINTS)
 def test_a_trained_users_history_follows_their_log(likelihood):
     world, model = fitted(likelihood)
-    rows, log = of_trained_ids(world.pairs), of_trained_ids(world.log)
+    rows = of_trained_ids(world.pairs)
+    log = of_trained_ids(world.log)
     others = rows.drop(log.index).groupby("user")
     assert error(model, rows, history=others.head(1)) < 1.02 * error(model, rows)
 
@@ -79,8 +82,10 @@ def test_a_trained_users_history_follows_their_log(likelihood):
 
 def test_a_history_touches_only_its_own_users_and_not_the_model(tmp_path):
     world, model = fitted("ordinal")
-    history, rows = of_new_users(world.log), world.pairs.query("item == 3")
-    before, scored = model.predict(rows), model.predict(rows, history=history)
+    history = of_new_users(world.log)
+    rows = world.pairs.query("item == 3")
+    before = model.predict(rows)
+    scored = model.predict(rows, history=history)
     old = rows["user"] < TRAINED_USERS
     assert_frame_equal(scored[old], before[old])
     assert_frame_equal(model.predict(rows), before)
@@ -140,14 +145,16 @@ def test_any_rule_gets_its_probability(rule, likelihood):
     log = ratings()
     settings = QUICK["settings"] | {"likelihood": likelihood}
     model = unskew.fit(log, **ROLES, positive=rule, method="bayes", settings=settings)
-    scores, positive = model.predict(log)["score"], log.eval(f"label {rule}")
+    scores = model.predict(log)["score"]
+    positive = log.eval(f"label {rule}")
     assert scores.mean() == pytest.approx(positive.mean(), abs=0.06)
     assert np.corrcoef(scores, positive)[0, 1] > 0.25
 
 
 def test_grades_say_more_than_the_rule_alone():
     world = World.drawn("gaussian", 150, 80, 0.25, seed=1)
-    truth, errors = ndtr(world.pairs["truth"] - 1), []
+    truth = ndtr(world.pairs["truth"] - 1)
+    errors = []
     for likelihood in "auto", "binary":
         settings = {"sweeps": 40, "rank": 4, "likelihood": likelihood}
         model = unskew.fit(world.log, **ROLES, positive=">1", method="bayes", settings=settings)
@@ -158,9 +165,11 @@ def test_grades_say_more_than_the_rule_alone():
 @pytest.mark.parametrize("kind", ["positives", "conversions", "repeats"])
 def test_each_kind_of_log_learns_and_folds_in(kind):
     world = World.drawn("binary", 150, 80, 0.6, seed=2)
-    log, roles = world.log, ROLES
+    log = world.log
+    roles = ROLES
     if kind == "positives":
-        log, roles = log[log["label"] == 1].drop(columns="label"), {"user": "user", "item": "item"}
+        log = log[log["label"] == 1].drop(columns="label")
+        roles = {"user": "user", "item": "item"}
     elif kind == "conversions":
         clicked = np.arange(len(log)) % 4 > 0
         log = log.assign(conversion=log["label"].where(clicked), label=clicked.astype(int))
@@ -178,7 +187,8 @@ def test_each_kind_of_log_learns_and_folds_in(kind):
 def test_the_number_of_threads_changes_nothing(monkeypatch):
     if numba.config.NUMBA_NUM_THREADS == 1:
         pytest.skip("Numba has one thread")
-    log, scores = ratings(), []
+    log = ratings()
+    scores = []
     for threads in 1, 2:
         monkeypatch.setattr(cpu, "_use_threads", lambda _, n=threads: numba.set_num_threads(n))
         scores.append(unskew.fit(log, **ROLES, **QUICK).predict(log, interval=True))

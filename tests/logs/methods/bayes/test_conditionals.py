@@ -34,14 +34,18 @@ def rng():
 @on_both
 @pytest.mark.parametrize("size", [1, 3, 16, 37])
 def test_each_conditional_is_solved(rng, backend, device, size):
-    counts, width = rng.permutation([0, 0, 1, 5, 63, 64, 65, 200, *range(2, 14)]), 48
-    starts, others = np.append(0, counts.cumsum()), rng.integers(50, size=counts.sum(), dtype="i4")
+    counts = rng.permutation([0, 0, 1, 5, 63, 64, 65, 200, *range(2, 14)])
+    width = 48
+    starts = np.append(0, counts.cumsum())
+    others = rng.integers(50, size=counts.sum(), dtype="i4")
     columns = np.sort(rng.choice(size + 2, size, replace=False))
-    table, (weights, residuals) = rng.normal(size=(50, width)), rng.random((2, len(others)))
+    table = rng.normal(size=(50, width))
+    weights, residuals = rng.random((2, len(others)))
     precisions = np.stack(
         [np.cov(rng.normal(size=(size, 4 * size))).reshape(size, size) for _ in "ab"]
     )
-    multiples, (gradients, noise) = rng.random(len(counts)), rng.normal(size=(2, len(counts), size))
+    multiples = rng.random(len(counts))
+    gradients, noise = rng.normal(size=(2, len(counts), size))
     rows = Batches(starts, others, device) if device else compiled.GroupedRows(starts, others)
     arguments = table, columns, weights, residuals, precisions, multiples, gradients, noise
     means, spreads = map(
@@ -91,10 +95,13 @@ def test_truncated_quantiles(backend, device, bounds):
 
 
 def test_cutpoints_follow_their_posterior(rng):
-    scores, deviation = rng.normal(size=30).astype("f4"), rng.uniform(0.5, 1.5, 30).astype("f4")
+    scores = rng.normal(size=30).astype("f4")
+    deviation = rng.uniform(0.5, 1.5, 30).astype("f4")
     grades = np.searchsorted([-0.5, 0.7], scores + deviation * rng.normal(size=30)).astype("u1")
-    likelihood, weights = Ordinal(np.bincount(grades), 30), deviation**-2
-    start, drawn = likelihood.cutpoints, []
+    likelihood = Ordinal(np.bincount(grades), 30)
+    weights = deviation**-2
+    start = likelihood.cutpoints
+    drawn = []
     for sweep in range(2500):
         bounds = likelihood.grade_table.astype("f4")
         latents = (
@@ -115,8 +122,10 @@ def test_cutpoints_follow_their_posterior(rng):
 
 
 def test_a_prior_learns_its_coefficients_and_its_covariance(rng):
-    covariates, groups = rng.normal(size=(3000, 22)), np.repeat([0, 1], [2, 20])
-    weights, covariance = np.array([[1, -2], [0.5, 0]]), np.array([[0.5, 0.3], [0.3, 1]])
+    covariates = rng.normal(size=(3000, 22))
+    groups = np.repeat([0, 1], [2, 20])
+    weights = np.array([[1, -2], [0.5, 0]])
+    covariance = np.array([[0.5, 0.3], [0.3, 1]])
     vectors = covariates[:, :2] @ weights + rng.multivariate_normal([0, 0], covariance, 3000)
     prior = RegressionPrior(covariates.T @ covariates, groups, 2, 0.1, correlated=True)
     for _ in range(20):
@@ -128,7 +137,8 @@ def test_a_prior_learns_its_coefficients_and_its_covariance(rng):
 
 
 def test_noise_precision_finds_the_noisy_ids_and_how_much_they_differ(rng):
-    truth, noise_precision = rng.gamma(4, 1 / 4, 600), NoisePrecision(np.full(600, 40))
+    truth = rng.gamma(4, 1 / 4, 600)
+    noise_precision = NoisePrecision(np.full(600, 40))
     squared_errors = rng.chisquare(40, 600) / truth
     for _ in range(30):
         noise_precision.update(
@@ -140,7 +150,8 @@ def test_noise_precision_finds_the_noisy_ids_and_how_much_they_differ(rng):
 
 @pytest.mark.parametrize("rule", [None, ">=0.3", "<0.3"])
 def test_a_thinned_tally_gives_the_scale_of_all_labels(rng, rule):
-    labels, rule = rng.normal(size=30_000), rule and Threshold.parse(rule)
+    labels = rng.normal(size=30_000)
+    rule = rule and Threshold.parse(rule)
     tallies = Tally(labels, np.ones(len(labels))), Tally.of(labels, rule)
     exact, thinned = (ResponseScale.of(tally, rule, "ordinal") for tally in tallies)
     assert len(tallies[1].labels) < 5000
@@ -150,7 +161,9 @@ def test_a_thinned_tally_gives_the_scale_of_all_labels(rng, rule):
 
 
 def test_the_running_sum_survives_factors_that_turn(rng):
-    left, right, total = rng.normal(size=(50, 3)), rng.normal(size=(40, 3)), LowRankSum(4)
+    left = rng.normal(size=(50, 3))
+    right = rng.normal(size=(40, 3))
+    total = LowRankSum(4)
     for turn in stats.ortho_group.rvs(3, 10, rng):
         total.add((left @ turn).astype(np.float32), (right @ turn).astype(np.float32))
     users, items = total.total()
@@ -158,7 +171,9 @@ def test_the_running_sum_survives_factors_that_turn(rng):
 
 
 def test_folding_in_has_the_slope_and_curvature_of_a_grade():
-    grades, scores, step = np.array([0, 1, 2, 2]), np.array([0.4, -1, 0.2, -6]), 1e-3
+    grades = np.array([0, 1, 2, 2])
+    scores = np.array([0.4, -1, 0.2, -6])
+    step = 1e-3
     bounds = np.array([-np.inf, -0.5, 0.7, np.inf])
     before, at, after = (
         np.log(np.subtract(*(ndtr((scores + h - bounds[grades + e]) / 1.5) for e in (0, 1))))

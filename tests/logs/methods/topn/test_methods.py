@@ -35,7 +35,8 @@ def last_rows_apart(log):
 
 @pytest.mark.parametrize("is_autoencoder", [True, False])
 def test_one_block_is_each_items_ridge_regression_on_the_others(is_autoencoder):
-    x, penalties = interactions(), np.linspace(2, 5, 40)
+    x = interactions()
+    penalties = np.linspace(2, 5, 40)
     y = x if is_autoencoder else x[np.roll(np.arange(120), 1)]
     found = ridge.regress(x, y, penalties, [np.arange(40)], 40).toarray()
     for item in (0, 17):
@@ -70,7 +71,8 @@ def test_leading_vectors_are_those_of_the_svd(shape, exact_up_to, monkeypatch):
 
 
 def test_a_users_als_vector_minimises_the_loss():
-    x, loss = interactions(), als_solver.AlsLoss(0.2, 0.01)
+    x = interactions()
+    loss = als_solver.AlsLoss(0.2, 0.01)
     items = np.linalg.qr(np.random.default_rng(0).random((40, 8), np.float32))[0] * np.arange(1, 9)
     items = items.astype(np.float32)
     found = als_solver.solve_user_vectors(kernels.csr(x), items, (items**2).sum(0), loss)
@@ -80,7 +82,9 @@ def test_a_users_als_vector_minimises_the_loss():
 
 
 def test_a_history_is_in_order_of_time_then_of_the_file_and_adds_up_repeats():
-    users, items, times = np.zeros(5, int), np.array([3, 1, 2, 1, 0]), np.array([5.0, 1, 5, 6, 0])
+    users = np.zeros(5, int)
+    items = np.array([3, 1, 2, 1, 0])
+    times = np.array([5.0, 1, 5, 6, 0])
     rows = Histories.of(users, items, (1, 4), times, weights=np.array([1, 1, 1, 2, 1]))
     assert rows.items.tolist() == [0, 3, 2, 1]
     assert HistoryWeighting(memory=1)(rows).tolist() == [1 / 8, 1 / 4, 1 / 2, 2]
@@ -89,7 +93,8 @@ def test_a_history_is_in_order_of_time_then_of_the_file_and_adds_up_repeats():
 @pytest.mark.parametrize(("best", "slope"), [(1, 4), (0.5, 12)])
 def test_a_reranker_learns_and_keeps_trees_only_where_a_line_falls_short(best, slope):
     rng = np.random.default_rng(0)
-    features, filled = rng.random((900, 20, 2), np.float32), np.ones((900, 20), bool)
+    features = rng.random((900, 20, 2), np.float32)
+    filled = np.ones((900, 20), bool)
     filled[::2, 15:] = False
     utility = (
         rank_prior(filled) - slope * abs(features[..., 1] - best) + rng.gumbel(size=filled.shape)
@@ -117,7 +122,8 @@ def test_cases_walk_through_later_rows_and_never_show_what_they_ask_for():
 
 
 def test_a_new_user_gets_what_is_popular_now_if_fashions_change():
-    rng, day = np.random.default_rng(0), np.arange(3000) // 100
+    rng = np.random.default_rng(0)
+    day = np.arange(3000) // 100
     log = pd.DataFrame({"user": rng.integers(2500, size=3000), "time": day})
     log["item"] = 3 * day + rng.integers(15, size=3000)
     fashion = unskew.fit(log, **IDS, time="time", settings={"budget": 0.001}).recommend(["new"])
@@ -131,7 +137,8 @@ def test_time_tells_what_comes_next():
 
 
 def test_the_names_of_ids_do_not_matter():
-    log, settings = visits(), {"penalty": 5}
+    log = visits()
+    settings = {"penalty": 5}
     backwards = log.assign(item=log["item"].str[::-1])
     one, other = (
         unskew.fit(rows, **IDS, method="ease", settings=settings).predict(rows)["score"]
