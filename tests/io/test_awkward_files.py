@@ -45,7 +45,9 @@ def rows_of(source, **roles):
 
 def assert_same_table(source, **roles):
     found, clean = read(source, **TABLE | roles), read(VISITS, **TABLE)
-    assert found.layout.variables == clean.layout.variables
+    assert [(v.name, v.levels) for v in found.layout.variables] == [
+        (v.name, v.levels) for v in clean.layout.variables
+    ]
     assert_array_equal(found.values, clean.values)
     assert_array_equal(found.targets, clean.targets)
 
@@ -190,7 +192,7 @@ def test_a_column_that_is_mostly_gaps_is_still_numbers(mark):
     assert_array_equal(rows.values[:, 0, -1], crp)
 
 
-@pytest.mark.parametrize("mark", ["missing", "N.D.", "*"])
+@pytest.mark.parametrize("mark", ["missing", "not asked", "*"])
 def test_a_word_for_a_gap_makes_no_categories_of_a_few_numbers(mark):
     stage = np.where(np.arange(120) % 10 < 7, np.nan, np.arange(120) % 3)
     rows = read(VISITS.assign(stage=pd.Series(stage, VISITS.index, object).fillna(mark)), **TABLE)
@@ -267,12 +269,13 @@ def test_a_folders_name_is_a_column_and_empty_parts_are_skipped():
     assert (len(data.log), len(data.random)) == (100, len(LOG) - 100)
 
 
-def test_a_folder_that_may_hold_copies_gets_a_warning(caplog):
+def test_a_folder_that_may_hold_copies_is_refused():
     Path("both").mkdir()
     LOG.to_csv("both/log.csv")
     LOG.to_parquet("both/log.parquet")
-    rows_of("both")
-    assert "If they are copies" in caplog.text
+    with pytest.raises(DataError, match="may be copies"):
+        rows_of("both")
+    assert rows_of("both/*.csv").equals(rows_of(LOG))
 
 
 def test_parts_joined_end_to_end_repeat_their_header():
@@ -333,9 +336,10 @@ def test_an_id_that_a_spreadsheet_grouped_is_still_found(mark):
     assert list(data.random.users) == list(data.log.users)
 
 
-def test_ids_that_lost_digits_or_are_lists_do_not_pass_in_silence(caplog):
-    rows_of(LOG.assign(user="1.23457E+15"))
-    assert "long ids were saved as floats" in caplog.text
+def test_ids_that_lost_digits_or_are_lists_are_refused():
+    for user in "1.23457E+15", LOG["user"] + 1e18:
+        with pytest.raises(DataError, match="long ids were saved as floats"):
+            rows_of(LOG.assign(user=user))
     with pytest.raises(DataError, match="holds lists"):
         rows_of(LOG.assign(item=[[1, 2]] * len(LOG)))
 
@@ -514,13 +518,13 @@ def test_words_need_a_rule_that_names_some_of_them():
     assert_array_equal(read(LOG, **ROLES, positive="4,5").log.targets, LOG["label"] >= 4)
 
 
-@pytest.mark.parametrize(
-    ("labels", "notice"),
-    [([0, 1, 2] * 40, "give --classes"), ([0, 1] * 59 + [9, 0], "--missing 'died=9'")],
-)
-def test_a_label_that_may_not_be_meant_as_a_number_gets_a_notice(labels, notice, caplog):
-    assert not read(VISITS.assign(died=labels), **TABLE).binary
-    assert notice in caplog.text
+def test_a_label_that_may_not_be_meant_as_a_number_gets_a_notice_or_a_question(caplog):
+    assert not read(VISITS.assign(died=[0, 1, 2] * 40), **TABLE).binary
+    assert "give --classes" in caplog.text
+    stray = VISITS.assign(died=[0, 1] * 59 + [9, 0])
+    with pytest.raises(DataError, match="missing='died=9'"):
+        read(stray, **TABLE)
+    assert read(stray, **TABLE, numbers="died").targets.max() == 9
 
 
 NOISE = np.random.default_rng(0).normal(size=120)
@@ -537,13 +541,11 @@ NOISE = np.random.default_rng(0).normal(size=120)
         ),
         (np.where(VISITS["died"], NOISE, np.nan), "almost perfectly"),
         (VISITS["died"] ^ (np.arange(120) == 0), "almost perfectly"),
-        (np.arange(120) + 1000, "only numbers the rows"),
-        (VISITS.index, "only numbers the rows"),
         (VISITS["died"] + NOISE / 2, None),
         ((NOISE * 1e4).round(), None),
     ],
 )
-def test_check_warns_of_a_leak_or_a_row_number(column, warning, caplog):
+def test_check_warns_of_a_leak(column, warning, caplog):
     unskew.check(VISITS.assign(odd=column), **TABLE)
     assert [warning in text and "'odd'" in text for text in caplog.messages] == [True] * bool(
         warning

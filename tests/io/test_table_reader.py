@@ -211,10 +211,12 @@ def test_a_flag_column_marks_the_random_sample():
         read_own(frame.assign(r=0), roles)
 
 
-@pytest.mark.parametrize("stray", ["about 4", "inf", "broken"])
+@pytest.mark.parametrize("stray", ["about 4", "broken"])
 def test_a_feature_is_never_changed_or_dropped_in_silence(stray, caplog):
-    table = pd.DataFrame({"id": [*"abcd"], "colour": ["é", "e\u0301", "B", "b"], "shop": "x"})
-    table = table.assign(price=[1, 2, 4, stray], shop=1)
-    assert len(Descriptions.read(table, "item", Vocabulary([*"abcd"])).features()) == 4 + 3
-    assert f"'price': cells such as '{stray}' are no numbers" in caplog.text
+    table = pd.DataFrame({"id": [*"abcd"], "colour": ["é", "e\u0301", "B", "b"], "shop": 1})
+    table = table.assign(price=[1, 2, 4, stray])
+    items = Vocabulary([*"abcd"])
+    with pytest.raises(DataError, match=f"'price' has '{stray}' among numbers"):
+        Descriptions.read(table, "item", items).features()
+    assert len(Descriptions.read(table.replace(stray, ""), "item", items).features()) == 4 + 3
     assert "['shop'] are no features" in caplog.text

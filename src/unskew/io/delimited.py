@@ -155,7 +155,7 @@ def _has_even_words(sample: str) -> bool:
         return True  # the rows were cut
     width = usual_width(rows)
     # R's header has no cell for the row names.
-    has_header = width > 2 and len(rows[0]) == width - 1
+    has_header = (width > 2 or sample.startswith('"')) and len(rows[0]) == width - 1
     return width > 1 and all(len(row) == width for row in rows[has_header:])
 
 

@@ -191,7 +191,8 @@ def _read_written_numbers(
         else:
             numbers[position], bounds[position] = _quantity(text, variable, decimal, column.where)
 
-    is_gap |= np.isin(numbers, cells.parse(list(sentinels), words=False)[0]) & ~variable.is_answer
+    if sentinels and not variable.is_answer:
+        is_gap |= np.isin(numbers, cells.parse(list(sentinels), words=False)[0])
     expected = f"a number in {variable.unit}" if variable.unit else "a number"
     _refuse(column, np.isnan(numbers) & ~is_gap, expected)
     numbers[is_gap] = np.nan

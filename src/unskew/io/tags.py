@@ -57,7 +57,8 @@ def are_choices(column: pd.Series) -> bool:
     # Halves, as in 3,5 and 4,5, and repeats, as in 2,2, are numbers.
     are_halves = all(parts[1:] == ["5"] for parts in several)
     has_repeats = any(len(set(parts)) < len(parts) for parts in several)
-    return len(choices) <= _MOST_CHOICES and not (are_halves or has_repeats)
+    has_singles = len(texts) - len(several) > 1
+    return has_singles and len(choices) <= _MOST_CHOICES and not (are_halves or has_repeats)
 
 
 def tags_in(text: str, separator: str) -> tuple[str, ...]:

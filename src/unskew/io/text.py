@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 MOST_LINE_BYTES = 4 << 20
 _CHUNK = 1 << 24
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{3}|(?:[\x81-\x9f][\x40-\xfc]){2}")
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{3}|(?:[\x81-\xbf][\x40-\xfc]){2}")
 """Western words have an accent here and there. Cyrillic, Greek and CJK ones have nothing else."""
 
 

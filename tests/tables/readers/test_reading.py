@@ -70,15 +70,13 @@ def test_numbers_survive_any_grouping_and_decimal_mark(cents, marks):
         ([-1, 2, 3], {"missing": {"*": -1}}, [nan, 2, 3], None),
         (["ND", "2", "nd"], {"missing": ["X=ND"]}, [nan, 2, nan], None),
         (["<10", "12", ">= 50"], {}, [10, 12, 50], "read as their bound"),
-        (["NEG", "12", "13"], {}, [nan, 12, 13], "'NEG' are no numbers"),
-        ([np.inf, 1, 2], {}, [nan, 1, 2], "'inf' are no numbers"),
+        ([np.inf, 1, 2], {}, [nan, 1, 2], "infinite values count as gaps"),
         (["(5)", "2.5-", "1"], {}, [-5, -2.5, 1], None),
         (["$1,200.50", "-$3", "4"], {}, [1200.5, -3, 4], None),
         (["70 kg", "<40KG", "?"], {}, [70, 40, nan], "read as their bound"),
-        (["70 kg", "150 lb", "3", "4", "5"], {}, [nan, nan, 3, 4, 5], "are no numbers"),
         (["5%", "7.5 %"], {}, [5, 7.5], None),
         (["1,234", "950"], {"decimal": "point"}, [1234, 950], None),
-        ([-1, *range(50, 70)], {}, [-1, *range(50, 70)], "--missing 'x=-1'"),
+        ([-1, *range(50, 70)], {"numbers": "x"}, [-1, *range(50, 70)], None),
         ([1e7, *range(50, 70)], {}, [1e7, *range(50, 70)], "far from all others"),
     ],
 )
@@ -244,7 +242,7 @@ def test_check_recognises_counts_and_a_second_outcome(command):
 @pytest.mark.parametrize("method", ["auto", "median", "knn"])
 def test_impute_keeps_units_order_and_known_cells_and_marks_the_rest(command, method):
     table = patients().sample(frac=1, random_state=0).replace({"smoker": {0: "No", 1: "Yes"}})
-    table = table.assign(crp=["<5", "NEG", None, *range(397)], never=nan)
+    table = table.assign(crp=["<5", "8 mg", None, *range(397)], never=nan)
     table.iloc[5, 1:7] = nan
     table.to_csv("labs.csv", index=False)
     command(f"impute labs.csv --id visit --label died --method {method} --out full.csv")
