@@ -86,7 +86,7 @@ DOUBTS = {
     "-999": ([*BMI, "-999", "-99"], {"missing": ["x=-99", "x=-999"]}),
     "-999 among negatives": ([*BMI, "-3.5", "-999"], {"missing": "*=-999"}),
     "999": ([*BMI, "999"], {"numbers": "x"}),
-    "a survey's 7 and 9": (["1", "2", "1", "2", "7", "9"], {"categories": "x"}),
+    "a survey's 7 and 9": (["1", "2", "1", "2", "7", "9"], {"missing": ["x=7", "x=9"]}),
     "a survey's -9": (["1", "2", "3", "-9"], {"missing": "x=-9"}),
     "three spellings": (["250", "250.0", "250.00", "401.9"], {"categories": "x"}),
     "case": (["Rr", "RR", "Gg", "GG"], {"categories": "x"}),

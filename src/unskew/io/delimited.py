@@ -18,7 +18,7 @@ from pyarrow import csv as arrow_csv
 from unskew.errors import ConfigError
 from unskew.io.file import File
 from unskew.io.joining import TEXT
-from unskew.io.quotes import stray_quote
+from unskew.io.quotes import has_open_quotes, stray_quote
 from unskew.io.sheet import TOP_ROWS, Sheet, usual_width
 from unskew.io.text import MOST_LINE_BYTES, as_utf8, check_lines, line_at, opened
 
@@ -30,7 +30,9 @@ _NAMES = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spa
 _SPELT_OUT = {"tab": "\t", "\\t": "\t", "space": " ", "none": ""}
 _OFTEN_UNQUOTED = "\t", "|", "::"
 """Writers that use these often quote nothing, so that a quotation mark is only text."""
-_SNIFFED_LINE, _SNIFFED_TEXT = 4096, 16_384
+_SNIFFED_LINE = 4096
+_SNIFFED_TEXT = 16_384
+_ROWS_TO_SEARCH = 100_000
 _WIDEST_MATRIX_ROW = 16 * MOST_LINE_BYTES
 
 
@@ -71,14 +73,14 @@ def delimited(content: bytes, file: File) -> Sheet:
     check_lines(content, origin)
     dialect = _sniff(content, file.separator)
     content = dialect.standardised(content)
-    if b'"' in content:
+    if has_open_quotes(content):
         dialect = _check_quotes(content, dialect, origin)
     rows, offsets = _top_rows(content, dialect)
 
     def load(skip: int, columns: Sequence[int]) -> Iterator[pd.DataFrame]:
         width = max(usual_width(rows[skip:]), max(columns) + 1)
         table = _parse(content, offsets[skip], dialect, width, columns)
-        if all(_has_empty_cells(column) for column in table.columns):
+        if all(map(_has_empty_cells, table.columns)):
             all_columns = _parse(content, offsets[skip], dialect, width, range(width))
             table = table.filter(~_spacers(all_columns))
         yield table.to_pandas(types_mapper={pa.string(): TEXT}.get, split_blocks=True)
@@ -116,7 +118,7 @@ def _sniff(content: bytes, declared: str | None) -> _Dialect:
 
     sample = _sample(content, 0)
     # The sniffer can tell an escape only if it sees one.
-    if (escape := content.find(b'\\"')) >= len(sample):
+    if b"\\" in content and (escape := content.find(b'\\"')) >= len(sample):
         sample += _sample(content, content.rfind(b"\n", 0, escape) + 1)
 
     candidates = [",", "\t", ";", "|"]
@@ -284,4 +286,6 @@ def _empty_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _has_empty_cells(column: pa.ChunkedArray) -> bool:
-    return bool(compute.any(_empty_cells(column)).as_py())
+    # A cell of spaces alone is looked for near the top, since that costs more.
+    has_blanks = compute.any(_empty_cells(column[:_ROWS_TO_SEARCH])).as_py()
+    return bool(has_blanks or compute.min(compute.binary_length(column)).as_py() == 0)

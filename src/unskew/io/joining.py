@@ -14,7 +14,6 @@ TEXT = pd.ArrowDtype(pa.string())
 _FEWEST_AT_ONCE = 1 << 22
 _MOST_DIGITS = 15
 """A float holds as many."""
-_LEAST_BY_DIGITS = np.array([0, 0, *(10**power for power in range(1, _MOST_DIGITS))])
 
 
 class JoinedColumn:
@@ -79,20 +78,19 @@ def _as_whole_numbers(part: pd.Series) -> pd.Series:
     texts = part.array.__arrow_array__()
     if texts.null_count or not compute.all(compute.ascii_is_decimal(texts[:100])).as_py():
         return part
-    numbers = np.empty(len(texts), np.int64)
-    start = 0
-    for chunk in texts.chunks:
-        if len(chunk) == 0:
-            continue
-        lengths = compute.binary_length(chunk).to_numpy()
-        if lengths.max() > _MOST_DIGITS or not compute.all(compute.ascii_is_decimal(chunk)).as_py():
+    chunks = []
+    for chunk in filter(len, texts.chunks):
+        offsets = np.frombuffer(chunk.buffers()[1], np.int32, len(chunk) + 1, 4 * chunk.offset)
+        characters = np.frombuffer(chunk.buffers()[2], np.uint8)
+        lengths = np.diff(offsets)
+        if lengths.min() == 0 or lengths.max() > _MOST_DIGITS:
             return part
-        cast = chunk.cast(pa.int64()).to_numpy()
-        if (cast < _LEAST_BY_DIGITS[lengths]).any():
+        used = characters[offsets[0] : offsets[-1]]
+        is_padded = (characters.take(offsets[:-1]) == ord("0")) & (lengths > 1)
+        if used.min() < ord("0") or used.max() > ord("9") or is_padded.any():
             return part
-        numbers[start : start + len(chunk)] = cast
-        start += len(chunk)
-    return pd.Series(numbers, copy=False)
+        chunks.append(chunk.cast(pa.int32() if lengths.max() < 10 else pa.int64()).to_numpy())
+    return pd.Series(np.concatenate(chunks, dtype=np.int64), copy=False)
 
 
 def _starts_with_numerals(part: pd.Series) -> bool:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+_NO_QUOTE_OR_BREAK = bytes(set(range(256)) - set(b'"\r\n'))
+
 
 class StrayQuote(NamedTuple):
     line: int
@@ -15,6 +17,12 @@ class StrayQuote(NamedTuple):
             f"the quotation mark on line {self.line} is never closed on that line ({quoted}), and "
             "would hide the rows below it. Remove it, or quote the cell and double the mark"
         )
+
+
+def has_open_quotes(content: bytes) -> bool:
+    """Return whether any line has an odd number of quotes. It spares most files a slow search."""
+    stretch = content[content.find(b'"') : content.rfind(b'"') + 1]
+    return b'"' in stretch.translate(None, _NO_QUOTE_OR_BREAK).replace(b'""', b"")
 
 
 def stray_quote(lines: Iterable[str], separator: str, width: int) -> StrayQuote | None:

@@ -8,13 +8,17 @@ import numpy as np
 import pandas as pd
 
 from unskew.io import cells
+from unskew.io.joining import TEXT
 from unskew.io.table import IDS, Table
 
 _TOTAL = r"(sub-?|grand |overall )?(totals?|sums?)|gesamt|summe|totaal|totale|итого|合计|合計"
 _OTHER = r"mean|average|avg|median|min|max|minimum|maximum|std|sd|stdev|count|n|all|overall"
 _SUMMARY = re.compile(rf"({_TOTAL}|(?P<other>{_OTHER}))\W*(\(.*\))?", re.I)
 _SUBTOTAL = re.compile(rf"(.+ )?({_TOTAL})\b.*", re.I)
-_LAST_ROWS, _NAMING_COLUMNS, _SUMMED_COLUMNS, _MOST_SEARCHED = 8, 3, 12, 200_000
+_LAST_ROWS = 8
+_NAMING_COLUMNS = 3
+_SUMMED_COLUMNS = 12
+_MOST_SEARCHED = 200_000
 
 
 def without_totals(table: Table) -> Table:
@@ -56,7 +60,11 @@ def _summaries(table: Table, columns: list[pd.Series], summed: list[str]) -> np.
 def _subtotals(table: Table, columns: list[pd.Series], summed: list[str]) -> np.ndarray:
     """Rows with names such as Ward A total, if most add up the rows since the one before."""
     named = np.zeros(len(table.frame), np.bool_)
-    for column in columns if len(named) <= _MOST_SEARCHED else ():
+    if len(named) > _MOST_SEARCHED:
+        return named
+    for column in columns:
+        if column.dtype == TEXT and not column.str.contains(r"\pL\pL").any():
+            continue  # numbers only
         codes, texts = cells.distinct(column)
         match = [bool(_SUBTOTAL.fullmatch(str(text).strip())) for text in texts]
         named |= np.array([*match, False])[codes]
