@@ -57,6 +57,13 @@ def from_arrow(table: pa.Table, keep_text: bool = False) -> pd.DataFrame:
     kinds = [field.with_type(_for_pandas(field.type, keep_text)) for field in table.schema]
     kept = {pa.string(): TEXT} if keep_text else {}
     frame = table.cast(pa.schema(kinds)).to_pandas(ignore_metadata=True, types_mapper=kept.get)
+    # Outside pandas, the order of an unordered dictionary is that of the rows, and means nothing.
+    if table.schema.pandas_metadata is None:
+        for at, dtype in enumerate(frame.dtypes):
+            is_unordered = isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered
+            if is_unordered and len(dtype.categories) <= _MOST_ORDERED:
+                in_order = dtype.categories.sort_values()
+                frame.isetitem(at, frame.iloc[:, at].cat.reorder_categories(in_order))
     for at, column in long.items():
         if frame.iloc[:, at].abs().max() >= 2**53:
             frame.isetitem(at, column)

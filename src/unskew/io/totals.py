@@ -63,7 +63,7 @@ def _subtotals(table: Table, columns: list[pd.Series], summed: list[str]) -> np.
     if len(named) > _MOST_SEARCHED:
         return named
     for column in columns:
-        if column.dtype == TEXT and not column.str.contains(r"\pL\pL").any():
+        if column.dtype == TEXT and not column.str.contains(r"[^-+.\d]{2}").any():
             continue  # numbers only
         codes, texts = cells.distinct(column)
         match = [bool(_SUBTOTAL.fullmatch(str(text).strip())) for text in texts]
