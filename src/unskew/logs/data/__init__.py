@@ -1,1 +1,1 @@
-"""Interactions, their splits and their simulator."""
+"""A log in memory or in shards: its rows, ids, features and splits."""

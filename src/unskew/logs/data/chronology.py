@@ -1,4 +1,4 @@
-"""The order of each user's rows, and the dates that cut a log."""
+"""Hold out each user's latest rows, or split a log at a date."""
 
 from collections.abc import Callable
 
@@ -10,15 +10,18 @@ from unskew.logs.data.interactions import Interactions
 
 _UNITS_PER_SECOND = 1 / 3600, 1, 1e3, 1e6, 1e9
 """Dates are read as hours since 1970. A column of numbers may count from then in any of these."""
+_PLAUSIBLE_TIMESTAMPS = 6e8, 4e9
+"""Seconds since 1970, from 1989 to 2096. Times outside this range are not shown as dates."""
 
 
 def latest_new_items(
-    rows: Interactions, wanted: Callable[[np.ndarray], np.ndarray], seed: int
+    rows: Interactions, count_to_mark: Callable[[np.ndarray], np.ndarray], seed: int
 ) -> np.ndarray:
     """Mark each user's rows from the first of their latest new items on, later repeats included.
 
-    `wanted` gives how many items to mark, from how many each user has. A user's first item is
-    never marked. Rows of equal time keep their order. Without times, pairs are ordered by a hash.
+    `count_to_mark` maps each user's number of distinct items to how many to mark. A user's first
+    item is never marked. Rows of equal time keep their order. Without times, pairs are ordered by
+    a hash.
     """
     keys = rows.pair_keys()
     times = rows.extras.get("time")
@@ -30,14 +33,15 @@ def latest_new_items(
     items_so_far = by_user.cumsum().to_numpy()
     items_in_all = by_user.transform("sum").to_numpy()
     marked = np.empty(len(rows), np.bool_)
-    marked[order] = items_so_far > np.maximum(items_in_all - wanted(items_in_all), 1)
+    marked[order] = items_so_far > np.maximum(items_in_all - count_to_mark(items_in_all), 1)
     return marked
 
 
 def last_rows(rows: Interactions, name: str, parts: int) -> list[Interactions]:
-    """The rest, then a part for each of the users' last rows. A user's first always stays.
+    """Leave-last-out split: return the training rows, then `parts` held-out parts, latest last.
 
-    Rows of equal time keep their order.
+    Each held-out part has at most one row per user, and a user's first row always trains. Rows of
+    equal time keep their order. `name` names the table in error messages.
     """
     users = rows.users.codes
     order = np.lexsort((rows.extras["time"], users))
@@ -54,7 +58,7 @@ def last_rows(rows: Interactions, name: str, parts: int) -> list[Interactions]:
 
 
 def divided_at(rows: Interactions, name: str, when: str) -> tuple[Interactions, Interactions]:
-    """The rows before a date or time, and the others."""
+    """Return the rows before the date or time `when`, and the rows from then on."""
     times = rows.extras["time"]
     for moment in _moments(when):
         if times.min() < moment <= times.max():
@@ -66,7 +70,7 @@ def divided_at(rows: Interactions, name: str, when: str) -> tuple[Interactions, 
 
 
 def _moments(when: str) -> list[float]:
-    """What the text may stand for in a time column. No log spans two of these."""
+    """Return `when` in each unit that a time column may use. No log spans two of these values."""
     try:
         return [float(when)]
     except ValueError:
@@ -77,9 +81,13 @@ def _moments(when: str) -> list[float]:
 
 
 def _span(times: np.ndarray) -> str:
+    """Describe the range of the times, also as dates if they look like timestamps."""
     numbers = f"{times.min():.12g} to {times.max():.12g}"
+    earliest, latest = _PLAUSIBLE_TIMESTAMPS
     for unit in _UNITS_PER_SECOND:
-        if 6e8 < (first := times.min() / unit) <= (last := times.max() / unit) < 4e9:
+        first = times.min() / unit
+        last = times.max() / unit
+        if earliest < first and last < latest:
             dates = (f"{pd.Timestamp(end, unit='s'):%Y-%m-%d}" for end in (first, last))
             return f"{numbers} (as dates, {' to '.join(dates)})"
     return numbers

@@ -1,4 +1,4 @@
-"""Side information about users or items, as sparse numbers."""
+"""Side features of users or items, encoded as a sparse matrix."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,7 @@ from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """One entry for each id and feature that is not zero."""
+    """A sparse table in long form: one entry for each id and feature whose value is not zero."""
 
     ids: pd.Categorical
     names: pd.Categorical
@@ -23,12 +23,12 @@ class Features:
 
     @classmethod
     def encode(cls, ids: pd.Categorical, table: pd.DataFrame) -> Self:
-        """0/1 columns stay, other numbers are standardised, and text is one-hot.
+        """Encode a table: 0/1 columns stay, other numbers are standardised, and text is one-hot.
 
-        A blank counts as the mean, or as no category. What only one id has is left out, since
-        the id says as much.
+        A blank counts as the mean, or as no category. A feature that only one id has is dropped,
+        since it says no more than the id.
         """
-        entries = pd.concat(_entries(str(name), table[name].to_numpy()) for name in table)
+        entries = pd.concat(_encode_column(str(name), table[name].to_numpy()) for name in table)
         entries = entries[entries["value"].fillna(0) != 0]
         entries = entries[entries["name"].duplicated(keep=False)]
         return cls(ids[entries.index], as_ids(entries["name"]), entries["value"].to_numpy(float))
@@ -49,14 +49,17 @@ class Features:
         return sha256(hashes.tobytes()).hexdigest()[:32]
 
     def matrix(self, vocabulary: Vocabulary) -> sparse.csr_array:
-        """A row for each id of the vocabulary. It is empty for an id without features."""
-        rows, names = vocabulary.encode(self.ids), Vocabulary.of(self.names)
+        """Return the (ids, features) matrix. An id without features has an empty row."""
+        feature_names = Vocabulary.of(self.names)
+        rows = vocabulary.encode(self.ids)
+        columns = feature_names.encode(self.names)
         known = rows != UNKNOWN
-        entries = self.values[known], (rows[known], names.encode(self.names)[known])
-        return sparse.coo_array(entries, (len(vocabulary), len(names))).tocsr()
+        shape = len(vocabulary), len(feature_names)
+        return sparse.coo_array((self.values[known], (rows[known], columns[known])), shape).tocsr()
 
 
-def _entries(name: str, values: np.ndarray) -> pd.DataFrame:
+def _encode_column(name: str, values: np.ndarray) -> pd.DataFrame:
+    """Return one column's feature names and values, indexed by row number."""
     column = pd.Series(values).explode().dropna()  # a tuple holds several categories
     if not pd.api.types.is_numeric_dtype(column):
         return pd.DataFrame({"name": f"{name}=" + column.astype(str), "value": 1.0})

@@ -19,14 +19,17 @@ _EXTRAS = "propensity", "conversion", "time", "truth", "position", "weight", "te
 
 @dataclass(frozen=True, eq=False)
 class Interactions:
+    """A table of (user, item, label) rows, with optional further columns. Pairs may repeat."""
+
     users: pd.Categorical
     items: pd.Categorical
     labels: np.ndarray
-    """As they were read: stars stay stars, whatever `positive` says."""
+    """The labels as read, before `positive` is applied."""
     positive: Threshold | None = None
+    """The rule that turns a label into 0 or 1. It is None when the ratings are predicted."""
     extras: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Any of `propensity`, `conversion`, `time`, `position`, `weight`, the context columns,
-    a simulator's true chance, `truth`, and the mark of a publisher's test row, `tested`.
+    a simulator's true probability, `truth`, and the mark of a publisher's test row, `tested`.
     """
 
     @classmethod
@@ -45,32 +48,44 @@ class Interactions:
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         extras = {name: column[rows] for name, column in self.extras.items()}
-        users, items, labels = self.users[rows], self.items[rows], self.labels[rows]
-        return replace(self, users=users, items=items, labels=labels, extras=extras)
+        return replace(
+            self,
+            users=self.users[rows],
+            items=self.items[rows],
+            labels=self.labels[rows],
+            extras=extras,
+        )
 
     def __add__(self, other: "Interactions") -> "Interactions":
-        in_both = [name for name in self.extras if name in other.extras]
+        """Concatenate the rows. Only the extras that both tables have are kept."""
+        extras = {
+            name: np.concatenate([column, other.extras[name]])
+            for name, column in self.extras.items()
+            if name in other.extras
+        }
         return Interactions(
-            union_categoricals([self.users, other.users]),
-            union_categoricals([self.items, other.items]),
-            np.concatenate([self.labels, other.labels]),
-            self.positive,
-            {name: np.concatenate([self.extras[name], other.extras[name]]) for name in in_both},
+            users=union_categoricals([self.users, other.users]),
+            items=union_categoricals([self.items, other.items]),
+            labels=np.concatenate([self.labels, other.labels]),
+            positive=self.positive,
+            extras=extras,
         )
 
     @property
     def targets(self) -> np.ndarray:
         """What a model predicts: 0 or 1 under a positive rule, otherwise the label."""
-        return self.labels if self.positive is None else self.positive(self.labels).astype(float)
+        if self.positive is None:
+            return self.labels
+        return self.positive(self.labels).astype(float)
 
     def pair_keys(self) -> np.ndarray:
-        """A 64-bit hash of each row's ids: the same for a pair in any file and any row order."""
+        """Hash each row's pair to 64 bits. A pair has the same key in any file and row order."""
         pairs = pd.DataFrame({"user": self.users, "item": self.items})
         return pd.util.hash_pandas_object(pairs, index=False).to_numpy()
 
     @cached_property
     def digest(self) -> str:
-        """Changes with any id, any value or the rule. 32 characters, since MLflow takes 36."""
+        """A hash of the ids, the values and the rule, cut to fit MLflow's 36 characters."""
         content = hashlib.sha256(self.pair_keys().tobytes())
         for column in (self.labels, *(self.extras[name] for name in sorted(self.extras))):
             content.update(column.tobytes())

@@ -1,4 +1,4 @@
-"""Negatives for a log that records only positives."""
+"""Uniform negative sampling, for a log that records only positives."""
 
 from dataclasses import replace
 
@@ -17,14 +17,16 @@ def with_negatives(
     A draw that hits a pair of `known` is dropped, so a few rows get fewer.
     """
     items = Vocabulary.of(known.items).ids
-    users = positives.users[np.argsort(Vocabulary.of(positives.users).encode(positives.users))]
-    users = users.repeat(per_positive)
+    # Sorted by user, so that the draws do not depend on the order of the rows.
+    by_user = np.argsort(Vocabulary.of(positives.users).encode(positives.users))
+    users = positives.users[by_user].repeat(per_positive)
     draws = np.random.default_rng(seed).integers(len(items), size=len(users))
-    drawn = replace(
+    negatives = replace(
         positives,
         users=users,
         items=pd.Categorical.from_codes(draws, items),
         labels=np.zeros(len(users)),
         extras={name: np.full(len(users), np.nan) for name in positives.extras},
     )
-    return positives + drawn[~pd.Series(drawn.pair_keys()).isin(known.pair_keys()).to_numpy()]
+    is_known = pd.Series(negatives.pair_keys()).isin(known.pair_keys()).to_numpy()
+    return positives + negatives[~is_known]

@@ -17,11 +17,21 @@ from unskew.logs.data.vocabulary import Vocabulary
 
 Goal: TypeAlias = Literal["picked", "liked"]
 
-_AS_READ = "accounting", "columns", "goal", "dated", "dates", "anonymous", "levels", "conventions"
+_METADATA_FIELDS = (
+    "accounting",
+    "columns",
+    "goal",
+    "dated",
+    "dates",
+    "anonymous",
+    "levels",
+    "conventions",
+)
+"""The fields of `Context` that are stored in the manifest, each under its own name."""
 
 
 class Feedback(StrEnum):
-    """What it means for a pair to be in the log. These are four different problems."""
+    """The kind of feedback, which says what it means for a pair to be in the log."""
 
     RATINGS = auto()
     CLICKS = auto()
@@ -30,10 +40,10 @@ class Feedback(StrEnum):
 
     @property
     def sentence(self) -> str:
-        return _READINGS[self]
+        return _FEEDBACK_SENTENCES[self]
 
 
-_READINGS = {
+_FEEDBACK_SENTENCES = {
     Feedback.RATINGS: "The log is read as ratings: a pair is observed if its user rated the item.",
     Feedback.CLICKS: "The log is read as impressions with clicks: a pair is observed if it was "
     "shown, and repeats are kept.",
@@ -46,7 +56,7 @@ _READINGS = {
 
 @dataclass(frozen=True, eq=False)
 class Context:
-    """What every split of a data set shares. It holds no outcomes."""
+    """The metadata and side tables that every split of a data set shares. It holds no labels."""
 
     kind: Feedback = Feedback.RATINGS
     user_features: Features | None = None
@@ -58,9 +68,9 @@ class Context:
     accounting: Mapping[str, Any] | None = None
     """For a user's own files: how many rows were read, dropped, merged and kept."""
     columns: Mapping[str, str | int] | None = None
-    """And the column of each role that a model must read again."""
+    """For a user's own files: the column of each role, with which a model reads more rows."""
     goal: Goal | None = None
-    """What lists should hold, if the user said."""
+    """Whether lists should hold what users pick or what they like, if the user said."""
     dated: bool = False
     """Whether the times were dates. They then count hours from 1970."""
     dates: DateOrder | None = None
@@ -74,12 +84,19 @@ class Context:
     """While fitting net of position: the unclicked rows that were left out as never looked at."""
 
     def tables(self) -> dict[str, Features | Interactions]:
-        names = "user_features", "item_features", "unclicked"
-        return {name: table for name in names if (table := getattr(self, name))}
+        """Return the side tables that have rows, under their stored names."""
+        tables = {
+            "user_features": self.user_features,
+            "item_features": self.item_features,
+            "unclicked": self.unclicked,
+        }
+        return {name: table for name, table in tables.items() if table}
 
 
 @dataclass(frozen=True, eq=False)
 class Observations:
+    """A log, with any random sample and the context that they share."""
+
     log: Interactions
     random: Interactions | None = None
     """Pairs that were exposed at random."""
@@ -87,13 +104,18 @@ class Observations:
 
     @property
     def task(self) -> Literal["debiasing", "rating"]:
-        return "rating" if self.log.positive is None else "debiasing"
+        if self.log.positive is None:
+            return "rating"
+        return "debiasing"
 
     def parts(self) -> dict[str, Interactions]:
-        return {"log": self.log} | ({"random": self.random} if self.random else {})
+        parts = {"log": self.log}
+        if self.random:
+            parts["random"] = self.random
+        return parts
 
     def census(self) -> dict[str, int]:
-        """To check against a publisher's counts."""
+        """Count the rows, users and items, to check them against a publisher's figures."""
         return {
             "logged rows": len(self.log),
             "random rows": len(self.random or ()),
@@ -112,24 +134,39 @@ class Observations:
 
 
 def stored_parts(parts: Mapping[str, Interactions], context: Context) -> Tables:
+    """Return the metadata and the tables that store these parts and their context."""
     rules = {name: str(rows.positive) for name, rows in parts.items() if rows.positive}
     tables = {name: table.to_frame() for name, table in {**parts, **context.tables()}.items()}
     if context.item_table is not None:
         tables["item_table"] = context.item_table
-    origin = {name: getattr(context, name) for name in _AS_READ}
-    return {"kind": context.kind, "positive": rules} | origin, tables
+    fields = {name: getattr(context, name) for name in _METADATA_FIELDS}
+    return {"kind": context.kind, "positive": rules} | fields, tables
 
 
 def restored_parts(
     metadata: Mapping[str, Any], tables: dict[str, pd.DataFrame]
 ) -> tuple[dict[str, Interactions], Context]:
+    """Invert `stored_parts`. The side tables are removed from `tables`."""
+    user_features = _pop_features(tables, "user_features")
+    item_features = _pop_features(tables, "item_features")
+    item_table = tables.pop("item_table", None)
+
     rules = {name: Threshold.parse(rule) for name, rule in metadata["positive"].items()}
-    users, items = (
-        Features.from_frame(tables.pop(name)) if name in tables else None
-        for name in ("user_features", "item_features")
+    parts = {
+        name: Interactions.from_frame(frame, rules.get(name)) for name, frame in tables.items()
+    }
+    context = Context(
+        kind=Feedback(metadata["kind"]),
+        user_features=user_features,
+        item_features=item_features,
+        item_table=item_table,
+        unclicked=parts.get("unclicked"),
+        **{name: metadata[name] for name in _METADATA_FIELDS if name in metadata},
     )
-    as_written = tables.pop("item_table", None)
-    parts = {name: Interactions.from_frame(t, rules.get(name)) for name, t in tables.items()}
-    origin = {name: metadata[name] for name in _AS_READ if name in metadata}
-    kind, unclicked = Feedback(metadata["kind"]), parts.get("unclicked")
-    return parts, Context(kind, users, items, as_written, unclicked, **origin)
+    return parts, context
+
+
+def _pop_features(tables: dict[str, pd.DataFrame], name: str) -> Features | None:
+    if name not in tables:
+        return None
+    return Features.from_frame(tables.pop(name))

@@ -1,4 +1,4 @@
-"""Whether the log and the random sample describe the same users and items."""
+"""Check that the log and the random sample describe the same users and items."""
 
 import numpy as np
 
@@ -11,17 +11,20 @@ _SMALLEST_SHARE = 0.02
 
 
 def require_shared_ids(log: Interactions, random: Interactions) -> None:
-    for side, ours, theirs in ("user", log.users, random.users), ("item", log.items, random.items):
-        if (Vocabulary.of(ours).encode(theirs) == UNKNOWN).all():
+    """Refuse a random sample that shares no user, or no item, with the log."""
+    sides = ("user", log.users, random.users), ("item", log.items, random.items)
+    for side, log_ids, random_ids in sides:
+        if (Vocabulary.of(log_ids).encode(random_ids) == UNKNOWN).all():
             raise DataError(
-                f"The log and the random sample share no {side} ids (such as {ours[0]!r} and "
-                f"{theirs[0]!r}). Check that both use the same ids and column order."
+                f"The log and the random sample share no {side} ids (such as {log_ids[0]!r} and "
+                f"{random_ids[0]!r}). Check that both use the same ids and column order."
             )
 
 
 def lack_of_overlap(log: Interactions, random: Interactions) -> str | None:
-    """A warning if the log all but avoids the block of users × items that the sample covers."""
-    users, items = Vocabulary.of(random.users), Vocabulary.of(random.items)
+    """Return a warning if almost no logged row is in the sample's block of users × items."""
+    users = Vocabulary.of(random.users)
+    items = Vocabulary.of(random.items)
     inside = np.sum((users.encode(log.users) != UNKNOWN) & (items.encode(log.items) != UNKNOWN))
     density = len(log) / (len(Vocabulary.of(log.users)) * len(Vocabulary.of(log.items)))
     expected = density * len(users) * len(items)

@@ -1,4 +1,4 @@
-"""From rows as they were read to a data set that is fit to train on."""
+"""Decide a log's task and kind of feedback, and check that its rows can be trained on."""
 
 import logging
 from dataclasses import replace
@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 def prepare(data: Observations, rule: str | None) -> Observations:
-    """Decide the task and the kind of log, and check that the rows can serve them.
+    """Return the data with its positive rule and its kind of feedback set.
 
     A reader gives the label 1 to each row of a file that has no labels.
     """
@@ -28,107 +28,127 @@ def prepare(data: Observations, rule: str | None) -> Observations:
         require_shared_ids(*parts)
     positive = positive_rule(rule, *(part.labels for part in data.parts().values()))
     _require_impressions(data, positive)
+
     if "conversion" in data.log.extras:
-        data = _conversions(data, positive)
+        data = _as_conversions(data, positive)
     elif (data.log.labels == 1).all():
-        data = _positives(data, positive)
+        data = _as_positives(data, positive)
     elif positive is None:
-        return _ratings(data)
+        return _as_ratings(data)
+    elif is_binary(data.log.labels):
+        data = _with_rules(data, Feedback.CLICKS, positive, positive)
     else:
-        kind = Feedback.CLICKS if is_binary(data.log.labels) else Feedback.RATINGS
-        data = _under(data, kind, positive, positive)
+        data = _with_rules(data, Feedback.RATINGS, positive, positive)
 
     if data.context.kind is not Feedback.POSITIVES:
         _require_both_outcomes(data.log)
     logger.info(data.context.kind.sentence)
-    known_users = not data.context.anonymous
-    if data.random and known_users and (warning := lack_of_overlap(data.log, data.random)):
-        logger.warning(warning)
+    if data.random and not data.context.anonymous:
+        warning = lack_of_overlap(data.log, data.random)
+        if warning:
+            logger.warning(warning)
     return data
 
 
 def _require_impressions(data: Observations, positive: Threshold | None) -> None:
-    """A slot's or a request's effect shows only against the rows that were not clicked."""
-    slots = "position" in data.log.extras
-    if (slots or data.context.levels) and (data.log.labels == 1).all():
+    """Refuse positions or context without unclicked rows, against which their effects show."""
+    has_positions = "position" in data.log.extras
+    if (has_positions or data.context.levels) and (data.log.labels == 1).all():
+        flag = "--position" if has_positions else "--context"
         raise ConfigError(
-            f"{'--position' if slots else '--context'} needs every impression, clicked or not, and "
+            f"{flag} needs every impression, clicked or not, and "
             "this log holds positives only. Add the other rows and give their --label COLUMN."
         )
-    if slots and positive is None:
+    if has_positions and positive is None:
         raise ConfigError(
             "--position explains clicks, and these labels are not 0 and 1. "
             "Give a rule such as --positive '>0'."
         )
 
 
-def _under(data: Observations, kind: Feedback, for_log: Threshold, rule: Threshold) -> Observations:
-    random = replace(data.random, positive=rule) if data.random else None
+def _with_rules(
+    data: Observations, kind: Feedback, log_rule: Threshold, random_rule: Threshold
+) -> Observations:
+    random = None
+    if data.random:
+        random = replace(data.random, positive=random_rule)
     context = replace(data.context, kind=kind)
-    return Observations(replace(data.log, positive=for_log), random, context)
+    return Observations(replace(data.log, positive=log_rule), random, context)
 
 
-def _needed(positive: Threshold | None, why: str) -> Threshold:
+def _require_rule(positive: Threshold | None, reason: str) -> Threshold:
     if positive is None:
-        raise ConfigError(f"{why}, and they are not 0 and 1. Give a positive rule such as '>=4'.")
+        raise ConfigError(
+            f"{reason}, and they are not 0 and 1. Give a positive rule such as '>=4'."
+        )
     return positive
 
 
-def _positives(data: Observations, positive: Threshold | None) -> Observations:
+def _as_positives(data: Observations, positive: Threshold | None) -> Observations:
     if not data.random:
         positive = IS_ONE
     elif (data.random.labels == 1).all():
         logger.warning("Each random row counts as a positive. If they have labels, give --label.")
         positive = IS_ONE
-    why = "The log holds positives only, so the random sample's labels must say what is positive"
-    return _under(data, Feedback.POSITIVES, IS_ONE, _needed(positive, why))
+    reason = "The log holds positives only, so the random sample's labels must say what is positive"
+    return _with_rules(data, Feedback.POSITIVES, IS_ONE, _require_rule(positive, reason))
 
 
-def _conversions(data: Observations, positive: Threshold | None) -> Observations:
-    click = _needed(positive, "With a conversion column the labels are clicks")
-
-    def clicked(rows: Interactions, name: str) -> Interactions:
-        converted, kept = rows.extras["conversion"], click(rows.labels)
-        if not kept.any():
-            raise DataError(f"The {name} has no click under the rule {click}. Check the labels.")
-        if np.isnan(converted[kept]).any():
-            raise DataError(
-                f"The {name} has {np.isnan(converted[kept]).sum():,} clicks with a blank "
-                "conversion. Write 0 where a click did not convert, or remove those rows."
-            )
-        if without := np.sum(converted[~kept] == 1):
-            logger.warning("The %s has %d conversions without a click. None counts.", name, without)
-        extras = {name: rows.extras[name] for name in rows.extras if name != "conversion"}
-        return replace(rows, labels=converted, extras=extras)[kept]
-
+def _as_conversions(data: Observations, positive: Threshold | None) -> Observations:
+    """Keep the clicked rows, labelled by conversion, and move the others to the context."""
+    click_rule = _require_rule(positive, "With a conversion column the labels are clicks")
     times = {name: column for name, column in data.log.extras.items() if name == "time"}
-    unclicked = replace(data.log, extras=times)[~click(data.log.labels)]
-    random = clicked(data.random, "random sample") if data.random else None
+    unclicked = replace(data.log, extras=times)[~click_rule(data.log.labels)]
     context = replace(data.context, unclicked=unclicked or None)
-    data = Observations(clicked(data.log, "log"), random, context)
-    return _under(data, Feedback.CONVERSIONS, IS_ONE, IS_ONE)
+
+    random = None
+    if data.random:
+        random = _clicked_rows(data.random, click_rule, "random sample")
+    clicks = Observations(_clicked_rows(data.log, click_rule, "log"), random, context)
+    return _with_rules(clicks, Feedback.CONVERSIONS, IS_ONE, IS_ONE)
 
 
-def _ratings(data: Observations) -> Observations:
+def _clicked_rows(rows: Interactions, click_rule: Threshold, name: str) -> Interactions:
+    converted = rows.extras["conversion"]
+    clicked = click_rule(rows.labels)
+    if not clicked.any():
+        raise DataError(f"The {name} has no click under the rule {click_rule}. Check the labels.")
+    blanks = np.isnan(converted[clicked]).sum()
+    if blanks:
+        raise DataError(
+            f"The {name} has {blanks:,} clicks with a blank "
+            "conversion. Write 0 where a click did not convert, or remove those rows."
+        )
+    unexplained = np.sum(converted[~clicked] == 1)
+    if unexplained:
+        logger.warning("The %s has %d conversions without a click. None counts.", name, unexplained)
+
+    extras = {role: column for role, column in rows.extras.items() if role != "conversion"}
+    return replace(rows, labels=converted, extras=extras)[clicked]
+
+
+def _as_ratings(data: Observations) -> Observations:
     if "propensity" in data.log.extras:
         raise ConfigError(
             "The labels are ratings, and the rating methods use no propensities. "
             "Leave those out, or give a positive rule such as '>=4'."
         )
+    rows = data.log
     if data.random:
         logger.warning(
             "The labels are ratings, so the random sample is pooled with the log. "
             "To debias with it, give a positive rule such as '>=4'."
         )
-    rows = data.log + data.random if data.random else data.log
+        rows = rows + data.random
     if data.context.levels:  # a rating in another context is another rating
         return Observations(rows, context=data.context)
-    kept = merged(rows, "last")
-    warn_of_superseded(len(rows), len(kept))
-    return Observations(kept, context=data.context)
+    latest = merged(rows, "last")
+    warn_of_superseded(len(rows), len(latest))
+    return Observations(latest, context=data.context)
 
 
 def warn_of_superseded(read: int, kept: int) -> None:
+    """Warn if fewer ratings were kept than read, because some pairs were rated again."""
     if kept < read:
         logger.warning(
             "%d of %d ratings are followed by another for the same user and item. "

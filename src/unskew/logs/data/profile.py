@@ -1,4 +1,4 @@
-"""Constants of the training rows: the label's scale, and how sparse users and items are."""
+"""Summary statistics of the training rows: the label's scale, and rows per user and item."""
 
 from typing import Self
 
@@ -36,6 +36,8 @@ class RowCounts(Config):
 
 
 class LabelScale(Config):
+    """The mean, standard deviation and range of the targets. A deviation of 0 is stored as 1."""
+
     mean: float
     deviation: float
     minimum: float
@@ -43,6 +45,8 @@ class LabelScale(Config):
 
 
 class LogProfile(Config):
+    """The size, sparsity and label scale of a log, which methods take their defaults from."""
+
     rows: int
     users: RowCounts
     items: RowCounts
@@ -57,8 +61,12 @@ class LogProfile(Config):
             minimum=targets.min(),
             maximum=targets.max(),
         )
-        users, items = RowCounts.of(log.users), RowCounts.of(log.items)
-        return cls(rows=len(log), users=users, items=items, targets=scale)
+        return cls(
+            rows=len(log),
+            users=RowCounts.of(log.users),
+            items=RowCounts.of(log.items),
+            targets=scale,
+        )
 
     @property
     def density(self) -> float:

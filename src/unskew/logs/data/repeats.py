@@ -12,15 +12,16 @@ Repeats: TypeAlias = Literal["last", "first", "mean"]
 
 
 def merged(rows: Interactions, rule: Repeats) -> Interactions:
-    """Under any rule, a pair's weights add up."""
+    """Return one row per pair, with its first, last or mean label. A pair's weights add up."""
     keys = pd.Series(rows.users.codes.astype(np.int64) << 32 | rows.items.codes)
-    if np.diff(np.sort(keys)).all():
+    if np.diff(np.sort(keys)).all():  # no pair repeats
         return rows
+
     if rule == "mean":
-        rows = replace(
-            rows, labels=pd.Series(rows.labels).groupby(keys).transform("mean").to_numpy()
-        )
+        means = pd.Series(rows.labels).groupby(keys).transform("mean").to_numpy()
+        rows = replace(rows, labels=means)
     if "weight" in rows.extras:
-        total = pd.Series(rows.extras["weight"]).groupby(keys).transform("sum").to_numpy()
-        rows = replace(rows, extras={**rows.extras, "weight": total})
-    return rows[~keys.duplicated(keep="first" if rule == "first" else "last").to_numpy()]
+        totals = pd.Series(rows.extras["weight"]).groupby(keys).transform("sum").to_numpy()
+        rows = replace(rows, extras={**rows.extras, "weight": totals})
+    keep = "first" if rule == "first" else "last"
+    return rows[~keys.duplicated(keep=keep).to_numpy()]

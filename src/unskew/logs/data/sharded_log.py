@@ -20,8 +20,10 @@ from unskew.logs.data.vocabulary import Vocabulary
 
 @dataclass(frozen=True, eq=False)
 class ShardedLog:
+    """The counterpart of `Observations` for a log whose rows stay in shards of users."""
+
     shards: Shards
-    """With the column `label`, and any `time` and `weight`."""
+    """The rows by user, with the column `label` and any `time` and `weight`."""
     users: Vocabulary
     items: Vocabulary
     rest: Observations
@@ -33,79 +35,87 @@ class ShardedLog:
 
     @cached_property
     def digest(self) -> str:
-        rest, ids = self.rest, (own.ids.tolist() for own in (self.users, self.items))
-        others = rest.random, *rest.context.tables().values()
-        return self.shards.digest(*ids, rest.log.positive, *(own.digest for own in others if own))
+        tables = [self.rest.random, *self.rest.context.tables().values()]
+        return self.shards.digest(
+            self.users.ids.tolist(),
+            self.items.ids.tolist(),
+            self.rest.log.positive,
+            *(table.digest for table in tables if table),
+        )
 
     @cached_property
     def profile(self) -> LogProfile:
-        (labels, counts), rule = (
-            tally_of(self.shards, "label", self.rest.log.positive),
-            self.rest.log.positive,
-        )
-        targets = labels if rule is None else rule(labels).astype(float)
+        rule = self.rest.log.positive
+        targets, counts = tally_of(self.shards, "label", rule)
+        if rule is not None:
+            targets = rule(targets).astype(float)
         mean, deviation = Tally(targets, counts).mean_and_deviation()
         scale = LabelScale(
             mean=mean, deviation=deviation or 1, minimum=targets.min(), maximum=targets.max()
         )
-        users, items = map(
-            RowCounts.of_counts, (self.shards.counts(), self.shards.counts_of_others())
+        return LogProfile(
+            rows=counts.sum(),
+            users=RowCounts.of_counts(self.shards.counts()),
+            items=RowCounts.of_counts(self.shards.counts_of_others()),
+            targets=scale,
         )
-        return LogProfile(rows=counts.sum(), users=users, items=items, targets=scale)
 
     def seen(self) -> sparse.csr_array:
-        """Who logged what, with an empty last row for unknown users."""
-        starts, items, marks = self.shards.changed(_distinct).spooled("mark")
-        starts = np.append(starts, starts[-1]).astype(np.int32 if starts[-1] < 2**31 else np.int64)
+        """Return the (users + 1, items) mask of logged pairs. The last row is for unknown users."""
+        starts, items, marks = self.shards.changed(_distinct_pairs).spooled("mark")
+        starts = np.append(starts, starts[-1])
+        if starts[-1] < 2**31:  # with 64-bit offsets, SciPy would copy the items to 64 bits too
+            starts = starts.astype(np.int32)
         return sparse.csr_array((marks, items, starts), (len(self.users) + 1, len(self.items)))
 
     def map(self, work: Callable[[Interactions], Result]) -> list[Result]:
-        """What `work` makes of each shard's rows."""
-        named = partial(_on_rows, work, self.items.ids, self.rest.log.positive)
-        return self.shards.map(named, self.users.ids.to_numpy())
+        """Call `work` on each shard's rows, and return the results."""
+        on_shard = partial(_call_on_rows, work, self.items.ids, self.rest.log.positive)
+        return self.shards.map(on_shard, self.users.ids.to_numpy())
 
     def of_users(self, chosen: np.ndarray) -> Interactions:
-        """The rows of the users for whom this is true, brought to this process."""
-        rows = Rows.joined(*self.shards.map(_of_users, chosen))
-        whole = Shard.of(rows, slice(0, len(self.users)))
-        return interactions_of(whole, self.users.ids, self.items.ids, self.rest.log.positive)
+        """Bring to this process the rows of the users that the mask `chosen` selects."""
+        rows = Rows.joined(*self.shards.map(_select_users, chosen))
+        shard = Shard.of(rows, slice(0, len(self.users)))
+        return interactions_of(shard, self.users.ids, self.items.ids, self.rest.log.positive)
 
     def without(self, rows: Interactions) -> Self:
         """Drop these rows, which are their pairs' latest, and the items that have no others."""
-        pairs = np.sort(
-            Rows(self.users.encode(rows.users), self.items.encode(rows.items), {}).pairs()
-        )
-        shards = self.shards.changed(partial(_without, pairs))
-        left = shards.counts_of_others() > 0
-        shards = replace(
-            shards.changed(partial(_renumbered, left.cumsum(dtype=np.int32) - 1)),
-            width=int(left.sum()),
-        )
-        return replace(self, shards=shards, items=Vocabulary(self.items.ids[left]))
+        held_out = Rows(self.users.encode(rows.users), self.items.encode(rows.items), {})
+        shards = self.shards.changed(partial(_drop_latest, np.sort(held_out.pairs())))
+
+        has_rows = shards.counts_of_others() > 0
+        new_positions = has_rows.cumsum(dtype=np.int32) - 1
+        shards = shards.changed(partial(_renumber_items, new_positions))
+        shards = replace(shards, width=int(has_rows.sum()))
+        return replace(self, shards=shards, items=Vocabulary(self.items.ids[has_rows]))
 
 
 def interactions_of(
     shard: Shard, users: object, items: object, rule: Threshold | None
 ) -> Interactions:
-    """`users` names the shard's own."""
-    ids, others, columns = shard.rows()
-    codes = (ids - shard.first, users), (others, items)
-    of_users, of_items = (pd.Categorical.from_codes(*own, validate=False) for own in codes)
-    extras = {name: column for name, column in columns.items() if name != "label"}
-    return Interactions(of_users, of_items, columns["label"], rule, extras)
+    """Convert a shard, given the ids of its own users and of all items."""
+    user_codes, item_codes, columns = shard.rows()
+    return Interactions(
+        users=pd.Categorical.from_codes(user_codes - shard.first, users, validate=False),
+        items=pd.Categorical.from_codes(item_codes, items, validate=False),
+        labels=columns["label"],
+        positive=rule,
+        extras={name: column for name, column in columns.items() if name != "label"},
+    )
 
 
-def _on_rows(
+def _call_on_rows(
     work: Any, items: pd.Index, rule: Threshold | None, shard: Shard, users: np.ndarray
 ) -> Any:
     return work(interactions_of(shard, users, items, rule))
 
 
-def _of_users(shard: Shard, chosen: np.ndarray) -> Rows:
+def _select_users(shard: Shard, chosen: np.ndarray) -> Rows:
     return shard.rows().at(chosen.repeat(shard.counts()))
 
 
-def _without(held_pairs: np.ndarray, shard: Shard) -> Shard:
+def _drop_latest(held_pairs: np.ndarray, shard: Shard) -> Shard:
     """Drop as many of a pair's latest rows as it has entries in `held_pairs`, which is sorted."""
     rows = shard.rows()
     pairs = rows.pairs()
@@ -121,14 +131,14 @@ def _without(held_pairs: np.ndarray, shard: Shard) -> Shard:
     return Shard.of(rows.at(stays), shard.ids)
 
 
-def _renumbered(places: np.ndarray, shard: Shard) -> Shard:
-    return shard._replace(others=places[shard.others])
+def _renumber_items(new_positions: np.ndarray, shard: Shard) -> Shard:
+    return shard._replace(others=new_positions[shard.others])
 
 
-def _distinct(shard: Shard) -> Shard:
+def _distinct_pairs(shard: Shard) -> Shard:
     pairs = np.sort(shard.rows().pairs())
     pairs = pairs[np.diff(pairs, prepend=-1) > 0]
+    # A pair's key has the user in its high 32 bits and the item in its low ones.
     starts = np.searchsorted(pairs, np.arange(shard.ids.start, shard.ids.stop + 1) << 32)
-    return Shard(
-        shard.first, starts, pairs.astype(np.int32), {"mark": np.ones(len(pairs), np.bool_)}
-    )
+    items = pairs.astype(np.int32)
+    return Shard(shard.first, starts, items, {"mark": np.ones(len(pairs), np.bool_)})

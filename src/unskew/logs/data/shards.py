@@ -1,6 +1,7 @@
-"""A log cut into runs of users, or of items, so that threads or other machines can each take some.
+"""Partition a log by ranges of users, or of items, for threads or other machines to work on.
 
-The cuts depend on the log alone, and so no result depends on who does the work.
+Throughout, `ids` are positions on the axis that is partitioned, and `others` are positions on the
+other axis. The ranges depend on the log alone, so no result depends on the number of workers.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,14 +20,17 @@ from unskew.training.workers import Kept, Workers
 
 Result = TypeVar("Result")
 
-MOST_SHARDS, _SPOOLED_AT_ONCE = 64, 4
-_LEAST_WORK, _ROWS_ON_A_GPU = 100_000, 16_000_000
+MOST_SHARDS = 64
+_SPOOLED_AT_ONCE = 4
+_LEAST_WORK = 100_000
+"""The size of the smallest shard, in rows."""
+_ROWS_ON_A_GPU = 16_000_000
 _ROWS_PER_ID = 16
 """An id is about as much work as this many of its rows."""
 
 
 class Rows(NamedTuple):
-    """In any order. `ids` are positions of users and `others` of items, or the reverse."""
+    """Rows in coordinate (COO) form, in any order."""
 
     ids: np.ndarray
     others: np.ndarray
@@ -35,20 +39,20 @@ class Rows(NamedTuple):
     @classmethod
     def joined(cls, *parts: "Rows") -> "Rows":
         ids, others, columns = zip(*parts, strict=True)
-        whole = {name: np.concatenate([own[name] for own in columns]) for name in columns[0]}
-        return cls(np.concatenate(ids), np.concatenate(others), whole)
+        joined = {name: np.concatenate([part[name] for part in columns]) for name in columns[0]}
+        return cls(np.concatenate(ids), np.concatenate(others), joined)
 
     def at(self, rows: np.ndarray | slice) -> "Rows":
         columns = {name: column[rows] for name, column in self.columns.items()}
         return Rows(self.ids[rows], self.others[rows], columns)
 
     def pairs(self) -> np.ndarray:
-        """A number for each row's pair, which sorts by id and then by the other."""
+        """Pack each row's pair into an int64 key, which sorts by id and then by the other."""
         return self.ids.astype(np.int64) << 32 | self.others
 
 
 class Shard(NamedTuple):
-    """The rows of a run of ids, as in a CSR matrix."""
+    """The rows of a range of ids that begins at `first`, in compressed sparse row (CSR) form."""
 
     first: int
     starts: np.ndarray
@@ -57,9 +61,10 @@ class Shard(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, ids: slice) -> "Shard":
-        """Each id's rows keep their order."""
-        starts, order = _grouped(rows.ids, ids.start, ids.stop - ids.start)
-        return cls(ids.start, starts, *rows.at(order)[1:])
+        """Group the rows by id. Each id's rows keep their order."""
+        starts, order = _counting_sort(rows.ids, ids.start, ids.stop - ids.start)
+        grouped = rows.at(order)
+        return cls(ids.start, starts, grouped.others, grouped.columns)
 
     @property
     def ids(self) -> slice:
@@ -76,91 +81,108 @@ class Shard(NamedTuple):
         return not np.diff(np.sort(self.rows().pairs())).all()
 
     def matrix(self, column: str, width: int) -> sparse.csr_array:
-        """Ids × others, without the rows whose value is 0."""
-        values, starts, others = self.columns[column], self.starts, self.others
+        """Return a column as an (ids, width) float32 matrix that stores no zeros."""
+        values = self.columns[column]
+        starts = self.starts
+        others = self.others
         if not values.all():
-            kept = np.flatnonzero(values)
-            values, starts, others = values[kept], np.searchsorted(kept, starts), others[kept]
-        parts = values.astype(np.float32, copy=False), others, starts.astype(np.int32)
-        return sparse.csr_array(parts, (len(starts) - 1, width))
+            nonzero = np.flatnonzero(values)
+            values = values[nonzero]
+            starts = np.searchsorted(nonzero, starts)
+            others = others[nonzero]
+        arrays = values.astype(np.float32, copy=False), others, starts.astype(np.int32)
+        return sparse.csr_array(arrays, (len(starts) - 1, width))
 
 
 @dataclass(frozen=True, eq=False)
 class Shards:
+    """All the shards of a log, which stay with the workers that process them."""
+
     workers: Workers
     kept: list[Kept]
+    """A handle to each shard."""
     runs: list[slice]
-    """Each shard's ids."""
+    """Each shard's range of ids."""
     width: int
-    """How many others there are."""
+    """The length of the other axis."""
 
     @classmethod
     def of(
         cls, workers: Workers, parts: list[Kept], runs: list[slice], width: int, read: Any = None
     ) -> Self:
-        """From parts that are `Rows`, or that `read` turns into some. It empties their list."""
-        cut, join = partial(_cut, runs, read), partial(_joined, runs)
+        """Shuffle parts into shards by id, and empty the list `parts` to free their memory.
+
+        Each part is a `Rows`, or something that `read` turns into one.
+        """
+        cut = partial(_cut_by_range, runs, read)
+        join = partial(_join_pieces, runs)
         return cls(workers, workers.exchange(cut, parts, join, len(runs)), runs, width)
 
     @classmethod
     def of_matrix(cls, matrix: sparse.csr_array, column: str) -> Self:
-        starts, others = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
-
-        def shard(run: slice) -> Shard:
-            rows, own = slice(starts[run.start], starts[run.stop]), starts[run.start : run.stop + 1]
-            return Shard(run.start, own - own[0], others[rows], {column: matrix.data[rows]})
-
+        """Shard a matrix by rows, for threads. The shards are views of its arrays."""
+        starts = matrix.indptr.astype(np.int64)
+        others = matrix.indices.astype(np.int32, copy=False)
         runs = runs_of(np.diff(starts))
-        return cls(Workers(), list(map(shard, runs)), runs, matrix.shape[1])
+        shards = []
+        for run in runs:
+            offsets = starts[run.start : run.stop + 1]
+            entries = slice(offsets[0], offsets[-1])
+            columns = {column: matrix.data[entries]}
+            shards.append(Shard(run.start, offsets - offsets[0], others[entries], columns))
+        return cls(Workers(), shards, runs, matrix.shape[1])
 
     def __len__(self) -> int:
-        """The number of ids."""
+        """Return the number of ids."""
         return self.runs[-1].stop
 
     def map(self, work: Callable[..., Result], *by_id: Any) -> list[Result]:
-        """`work(shard, ...)` for each, with its ids' rows of each array."""
+        """Return `work(shard, *arrays)` for each shard, with each array cut to the shard's ids."""
         return self.workers.map(work, self.kept, *self._sliced(by_id))
 
     def changed(self, work: Callable[..., Any], *by_id: Any) -> Self:
-        """With what `work` makes of each shard, in its place."""
+        """Like `map`, but the results stay with the workers and become the new shards."""
         return replace(self, kept=self.workers.keep(work, self.kept, *self._sliced(by_id)))
 
     def counts(self) -> np.ndarray:
-        """Each id's rows."""
+        """Return the number of rows of each id."""
         return np.concatenate(self.map(Shard.counts))
 
     def counts_of_others(self) -> np.ndarray:
         return sum(self.map(partial(_counts_of_others, self.width)), np.zeros(self.width, int))
 
     def transposed(self) -> Self:
-        """The same rows by their others."""
+        """Return the same rows, sharded along the other axis."""
         runs = runs_of(self.counts_of_others())
-        return self.of(self.workers, [*self.kept], runs, len(self), _swapped)
+        return self.of(self.workers, [*self.kept], runs, len(self), _swap_axes)
 
     def in_few(self) -> Self:
-        """The same rows in shards large enough to keep a GPU busy."""
+        """Return the same rows in shards large enough to keep a GPU busy."""
         counts = self.counts()
         runs = runs_of(counts, 1 + counts.sum() // _ROWS_ON_A_GPU)
         return self.of(self.workers, [*self.kept], runs, self.width, Shard.rows)
 
     def spooled(self, *columns: str) -> tuple[np.ndarray, ...]:
-        """For a model to store: all ids' starts, the others, and these columns.
+        """Return the CSR arrays of the full log: the starts, the others, and these columns.
 
         They pass through temporary files, a few shards at a time, and stay mapped from there.
         """
         starts = np.append(0, self.counts().cumsum())
         with ExitStack() as stack:
             files = [stack.enter_context(TemporaryFile()) for _ in range(1 + len(columns))]
-            for at in range(0, len(self.kept), _SPOOLED_AT_ONCE):
-                some = self.kept[at : at + _SPOOLED_AT_ONCE]
-                for arrays in self.workers.map(partial(_arrays, columns), some):
+            for first in range(0, len(self.kept), _SPOOLED_AT_ONCE):
+                batch = self.kept[first : first + _SPOOLED_AT_ONCE]
+                for arrays in self.workers.map(partial(_arrays, columns), batch):
                     for array, file in zip(arrays, files, strict=True):
                         array.tofile(file)
-            mapped = (np.memmap(f, a.dtype) for a, f in zip(arrays, files, strict=True))
-            return starts, *map(np.asarray, mapped)
+            mapped = [
+                np.asarray(np.memmap(file, array.dtype))
+                for array, file in zip(arrays, files, strict=True)
+            ]
+            return starts, *mapped
 
     def digest(self, *more: object) -> str:
-        """Of the rows, and of the text of whatever else is given."""
+        """Hash the rows together with the `repr` of any further values."""
         return sha256(b"".join(self.map(_digest)) + repr(more).encode()).hexdigest()[:32]
 
     def _sliced(self, by_id: Sequence[Any]) -> list[list[Any]]:
@@ -168,7 +190,7 @@ class Shards:
 
 
 def runs_of(counts: np.ndarray, most: int = MOST_SHARDS) -> list[slice]:
-    """Runs of ids with about equal work, given the rows of each."""
+    """Cut the ids into at most `most` ranges of about equal work, given the rows of each id."""
     work = np.append(0, (counts + _ROWS_PER_ID).cumsum())
     count = np.clip(work[-1] // _LEAST_WORK, 1, most)
     ends = np.unique(np.searchsorted(work, np.arange(count + 1) * work[-1] // count)).tolist()
@@ -176,25 +198,25 @@ def runs_of(counts: np.ndarray, most: int = MOST_SHARDS) -> list[slice]:
 
 
 def among(pairs: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """Like `np.isin`, by binary search in the sorted and non-negative keys `ordered`."""
     return np.append(ordered, -1)[np.searchsorted(ordered, pairs)] == pairs
 
 
-def _cut(runs: list[slice], read: Any, part: Any) -> list[Rows]:
+def _cut_by_range(runs: list[slice], read: Any, part: Any) -> list[Rows]:
     rows: Rows = read(part) if read else part
     if len(runs) == 1:
         return [rows]
     sizes = [run.stop - run.start for run in runs]
-    starts, order = _grouped(
-        np.arange(len(runs), dtype=np.int32).repeat(sizes)[rows.ids], 0, len(runs)
-    )
+    shard_of_id = np.arange(len(runs), dtype=np.int32).repeat(sizes)
+    starts, order = _counting_sort(shard_of_id[rows.ids], 0, len(runs))
     return [rows.at(piece) for piece in np.split(order, starts[1:-1])]
 
 
-def _joined(runs: list[slice], at: int, *pieces: Rows) -> Shard:
-    return Shard.of(Rows.joined(*pieces), runs[at])
+def _join_pieces(runs: list[slice], index: int, *pieces: Rows) -> Shard:
+    return Shard.of(Rows.joined(*pieces), runs[index])
 
 
-def _swapped(shard: Shard) -> Rows:
+def _swap_axes(shard: Shard) -> Rows:
     ids, others, columns = shard.rows()
     return Rows(others, ids, columns)
 
@@ -215,14 +237,16 @@ def _digest(shard: Shard) -> bytes:
 
 
 @kernel(nogil=True)
-def _grouped(keys: Any, least: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """A stable counting sort: where each key starts, and the sorting order."""
-    starts, order = np.zeros(count + 1, np.int64), np.empty(len(keys), np.int64)
+def _counting_sort(keys: Any, least: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Sort `count` consecutive keys stably. Return where each key starts, and the sorting order."""
+    starts = np.zeros(count + 1, np.int64)
     for key in keys:
         starts[key - least + 1] += 1
     starts = starts.cumsum()
-    places = starts.copy()
+
+    order = np.empty(len(keys), np.int64)
+    next_free = starts.copy()
     for row, key in enumerate(keys):
-        order[places[key - least]] = row
-        places[key - least] += 1
+        order[next_free[key - least]] = row
+        next_free[key - least] += 1
     return starts, order

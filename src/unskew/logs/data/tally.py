@@ -1,4 +1,4 @@
-"""A column's distinct values with their counts, which is all that scales and medians need."""
+"""Summarise a sharded column by its distinct values and their counts."""
 
 from functools import partial
 from typing import NamedTuple
@@ -19,14 +19,18 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, labels: np.ndarray, rule: Threshold | None) -> "Tally":
-        """Of very many distinct labels, evenly spaced ones stand for their neighbours."""
+        """Count the labels. If too many are distinct, bin them at evenly spaced ranks."""
         distinct, counts = np.unique(labels, return_counts=True)
         if len(distinct) <= _MOST_TALLIED:
             return cls(distinct, counts)
-        turns = np.flatnonzero(np.diff(rule(distinct))) if rule else np.zeros(0, int)
-        spaced = np.linspace(0, len(distinct) - 1, _MOST_TALLIED).astype(int)
-        kept = np.unique(np.concatenate([spaced, turns, turns + 1]))
-        return cls(distinct[kept], np.add.reduceat(counts, kept))
+
+        bin_starts = np.linspace(0, len(distinct) - 1, _MOST_TALLIED).astype(int)
+        if rule:
+            # No bin may straddle the threshold, so that the share of positives stays exact.
+            crossings = np.flatnonzero(np.diff(rule(distinct)))
+            bin_starts = np.concatenate([bin_starts, crossings, crossings + 1])
+        bin_starts = np.unique(bin_starts)
+        return cls(distinct[bin_starts], np.add.reduceat(counts, bin_starts))
 
     @classmethod
     def joined(cls, *parts: "Tally") -> "Tally":
@@ -34,19 +38,22 @@ class Tally(NamedTuple):
 
     def mean_and_deviation(self) -> tuple[float, float]:
         mean = np.average(self.labels, weights=self.counts)
+        if np.ptp(self.labels) == 0:  # rounding in the mean would give a tiny deviation
+            return float(mean), 0.0
         variance = np.average((self.labels - mean) ** 2, weights=self.counts)
-        return float(mean), float(variance**0.5) if np.ptp(self.labels) else 0.0
+        return float(mean), float(variance**0.5)
 
     def median(self) -> float:
-        order, total = np.argsort(self.labels), self.counts.sum()
+        order = np.argsort(self.labels)
+        total = self.counts.sum()
         middle = np.searchsorted(self.counts[order].cumsum(), ((total + 1) // 2, total // 2 + 1))
         return float(self.labels[order[middle]].mean())
 
 
 def tally_of(shards: Shards, column: str, rule: Threshold | None = None) -> Tally:
-    """The values on either side of the rule's threshold are always in it."""
-    return Tally.joined(*shards.map(partial(_of_shard, column, rule)))
+    """Tally a column over all shards, keeping the values on either side of the rule's threshold."""
+    return Tally.joined(*shards.map(partial(_tally_shard, column, rule)))
 
 
-def _of_shard(column: str, rule: Threshold | None, shard: Shard) -> Tally:
+def _tally_shard(column: str, rule: Threshold | None, shard: Shard) -> Tally:
     return Tally.of(shard.columns[column], rule)
