@@ -1,6 +1,11 @@
-"""What another policy would have earned, from logged rewards and importance weights.
+"""Off-policy estimators of a policy's value, from logged rewards and importance weights.
 
-A row's weight w is the new policy's chance of the item that was shown, over the logged chance.
+A row's weight w is the target policy's probability of the item that was shown, over the logged
+propensity. With r the reward and q a reward model (Dudík et al., 2011):
+
+    IPS = mean(w · r)        DR = mean(E_π[q] + w · (r − q))
+
+Their self-normalised forms divide w by its mean (Swaminathan and Joachims, 2015).
 """
 
 from collections.abc import Callable
@@ -14,8 +19,8 @@ from unskew.stats.few_clusters import Clusters
 
 _MODEL_ERROR = 0.6
 """The share by which the reward model is taken to be wrong, on rows whose weights are clipped."""
-_LEVELS = 25
-_HOW = "skewed score interval"
+_N_THRESHOLDS = 25
+_INTERVAL_METHOD = "skewed score interval"
 
 
 @dataclass(frozen=True)
@@ -35,12 +40,14 @@ class PointEstimate:
 
 @dataclass(frozen=True, eq=False)
 class OffPolicyEstimator:
+    """The estimators for one policy on one log. Each array has a value for each logged row."""
+
     rewards: np.ndarray
     weights: np.ndarray
     predicted: np.ndarray
     """A reward model's prediction for the item that was shown."""
     expected: np.ndarray
-    """Its mean over the items of the new policy."""
+    """The mean of its predictions under the target policy."""
     units: np.ndarray
     """Rows with the same number, such as one user's, are not independent."""
 
@@ -51,49 +58,59 @@ class OffPolicyEstimator:
         return float(np.mean(self.weights * self.rewards))
 
     def snips(self) -> float:
-        return float(np.mean(self._normalised * self.rewards))
+        return float(np.mean(self._normalised_weights * self.rewards))
 
     def doubly_robust(self, weights: np.ndarray | None = None) -> float:
-        """The direct estimate, corrected by the residuals under these weights or the rows' own."""
-        weights = self.weights if weights is None else weights
+        """Return DR, with modified weights if any are given."""
+        if weights is None:
+            weights = self.weights
         return self.direct() + float(np.mean(weights * self._residuals))
 
     def switched(self, threshold: float) -> np.ndarray:
-        """The weights of Switch-DR (Wang et al., 2017)."""
+        """Return the weights of Switch-DR (Wang et al., 2017): 0 above the threshold."""
         return self.weights * (self.weights <= threshold)
 
     def shrunk(self, penalty: float) -> np.ndarray:
-        """The weights of DR with optimistic shrinkage (Su et al., 2020)."""
+        """Return the weights of DR with optimistic shrinkage (Su et al., 2020): λw / (w² + λ)."""
         return penalty * self.weights / (self.weights**2 + penalty)
 
     def clipped(self, most: float) -> np.ndarray:
         return self.weights.clip(max=most)
 
     def value(self) -> Estimate:
-        """DR with clipped weights. The interval is that of self-normalised DR, which has no bias
-        from clipping, widened if need be to hold the estimate.
+        """Estimate the policy's value by DR with clipped weights.
+
+        The interval is that of self-normalised DR, which has no bias from clipping, widened if
+        need be to hold the estimate.
         """
-        return _moved_to(self._steadiest._unclipped, self._steadiest._best)
+        estimator = self._with_best_reward_model
+        return _recentre(estimator._sndr, estimator._clipped_dr)
 
     def logged(self) -> Estimate:
-        ones, mean = np.ones(len(self.rewards)), self.rewards.mean()
+        """Estimate the logging policy's value, which is the mean reward."""
+        ones = np.ones(len(self.rewards))
+        mean = self.rewards.mean()
         return self._interval(self.rewards, ones, self.rewards - mean, mean * ones)
 
     def lift(self) -> Estimate:
-        """The value less the logged mean. They share their rows, and so part of their noise."""
-        own = self._steadiest
-        influence, weights = own._influence - own.rewards, own._normalised - 1
-        lift = own._interval(influence, weights, own._residuals, own._fitted)
-        return _moved_to(lift, own._best - own.rewards.mean())
+        """Estimate the value less the logged mean. The interval is paired, as they share rows."""
+        estimator = self._with_best_reward_model
+        lift = estimator._interval(
+            influence=estimator._influence - self.rewards,
+            weights=estimator._normalised_weights - 1,
+            errors=estimator._residuals,
+            means=estimator._calibrated,
+        )
+        return _recentre(lift, estimator._clipped_dr - self.rewards.mean())
 
     def gain_over(self, other: "OffPolicyEstimator") -> Estimate:
-        """Over another policy on the same rows."""
+        """Estimate this policy's value less that of another policy on the same rows."""
         influence = self._influence - other._influence
-        weights = self._normalised - other._normalised
-        return self._interval(influence, weights, self._residuals, self._fitted)
+        weights = self._normalised_weights - other._normalised_weights
+        return self._interval(influence, weights, self._residuals, self._calibrated)
 
     def mean_weight(self) -> tuple[float, float]:
-        """And its standard error. It is near 1 if the log tried all that the policy does."""
+        """Return the mean weight and its standard error. Under full support the mean is near 1."""
         if self._few_units:  # they could not show even a gross shortfall
             variance = self.weights.var() / len(self.weights)
         else:
@@ -101,91 +118,106 @@ class OffPolicyEstimator:
         return float(self.weights.mean()), float(np.sqrt(variance))
 
     def estimators(self) -> dict[str, Estimate | PointEstimate]:
-        """Those that shrink a weight or trust the model are biased, and have no interval."""
-        weights, rewards, ones = self.weights, self.rewards, np.ones(len(self.rewards))
-        ips, snips, errors = self.ips(), self.snips(), self._residuals
+        """Return every estimator. Those that shrink weights or trust the model have no interval."""
+        weights = self.weights
+        rewards = self.rewards
+        residuals = self._residuals
+        normalised = self._normalised_weights
+        ones = np.ones(len(rewards))
+
+        snips = self.snips()
         centred = rewards - snips
-        switch = self.switched(self._least_error(self.switched, self._levels))
-        shrinkage = self.shrunk(self._least_error(self.shrunk, np.append(self._levels**2, 1e12)))
+        dr_influence = self.expected + weights * residuals
+        threshold = self._tune(self.switched, self._thresholds)
+        penalty = self._tune(self.shrunk, np.append(self._thresholds**2, 1e12))  # 1e12 is plain DR
         return {
             "direct": PointEstimate(self.direct()),
-            "ips": self._interval(weights * rewards, weights, rewards, ips * ones),
+            "ips": self._interval(weights * rewards, weights, rewards, self.ips() * ones),
             "snips": self._interval(
-                snips + self._normalised * centred, self._normalised, centred, snips * ones
+                snips + normalised * centred, normalised, centred, snips * ones
             ),
-            "dr": self._interval(self.expected + weights * errors, weights, errors, self._fitted),
-            "sndr": self._unclipped,
-            "switch_dr": PointEstimate(self.doubly_robust(switch)),
-            "dr_shrinkage": PointEstimate(self.doubly_robust(shrinkage)),
-            "dr_clipped": PointEstimate(self._steadiest._best),
+            "dr": self._interval(dr_influence, weights, residuals, self._calibrated),
+            "sndr": self._sndr,
+            "switch_dr": PointEstimate(self.doubly_robust(self.switched(threshold))),
+            "dr_shrinkage": PointEstimate(self.doubly_robust(self.shrunk(penalty))),
+            "dr_clipped": PointEstimate(self._with_best_reward_model._clipped_dr),
         }
 
     @cached_property
-    def _steadiest(self) -> "OffPolicyEstimator":
-        """Near the logging policy a reward model adds more noise to the lift than it removes."""
+    def _with_best_reward_model(self) -> "OffPolicyEstimator":
+        """This estimator, or one with a constant reward model if that makes the lift less noisy.
+
+        Near the logging policy a reward model adds more noise to the lift than it removes.
+        """
         removed = np.var((self.weights - 1) * (self.predicted - self.predicted.mean()))
-        if np.var(self.expected - self.predicted) <= 2 * removed or self.weights.var() > 1:
+        added = np.var(self.expected - self.predicted)
+        if added <= 2 * removed or self.weights.var() > 1:
             return self
-        level = np.full(len(self.rewards), self.snips())
-        return replace(self, predicted=level, expected=level)
+        constant = np.full(len(self.rewards), self.snips())
+        return replace(self, predicted=constant, expected=constant)
 
     @cached_property
     def _residuals(self) -> np.ndarray:
         return self.rewards - self.predicted
 
     @cached_property
-    def _normalised(self) -> np.ndarray:
+    def _normalised_weights(self) -> np.ndarray:
         return self.weights / (self.weights.mean() or 1)
 
     @cached_property
     def _influence(self) -> np.ndarray:
-        """Each row's part in self-normalised DR. Their mean is the estimate."""
-        correction = np.mean(self._normalised * self._residuals)
+        """Each row's influence value in self-normalised DR. Their mean is the estimate."""
+        correction = np.mean(self._normalised_weights * self._residuals)
         mean = self.expected + correction
-        return mean + self._normalised * (self._residuals - correction)
+        return mean + self._normalised_weights * (self._residuals - correction)
 
     @cached_property
-    def _unclipped(self) -> Estimate:
-        return self._interval(self._influence, self._normalised, self._residuals, self._fitted)
+    def _sndr(self) -> Estimate:
+        return self._interval(
+            self._influence, self._normalised_weights, self._residuals, self._calibrated
+        )
 
     @cached_property
-    def _fitted(self) -> np.ndarray:
+    def _calibrated(self) -> np.ndarray:
         """The predictions, scaled to agree with the estimate."""
         return self.predicted * (self._influence.mean() / (self.direct() or 1))
 
     @cached_property
-    def _levels(self) -> np.ndarray:
-        return np.geomspace(1, max(1, self.weights.max()) * (1 + 1e-9), _LEVELS)
+    def _thresholds(self) -> np.ndarray:
+        return np.geomspace(1, max(1, self.weights.max()) * (1 + 1e-9), _N_THRESHOLDS)
 
     @cached_property
-    def _best(self) -> float:
-        """The clipping level is chosen without the rewards, whose luck would only mislead it."""
-        noise, size = self._noise(self.predicted, self._residuals), np.abs(self.predicted)
+    def _clipped_dr(self) -> float:
+        """DR at the clipping threshold of least mean squared error, by the model's predictions.
+
+        The observed residuals would only mislead the choice, since they are noisy on heavy rows.
+        """
+        noise = self._reward_variance(self.predicted, self._residuals)
+        size = np.abs(self.predicted)
 
         def squared_error(weights: np.ndarray) -> float:
             bias = _MODEL_ERROR * np.mean((self.weights - weights) * size)
             return float(bias**2 + np.mean(weights**2 * noise) / len(weights))
 
-        return self.doubly_robust(min(map(self.clipped, self._levels), key=squared_error))
+        return self.doubly_robust(min(map(self.clipped, self._thresholds), key=squared_error))
 
-    def _least_error(self, weights_at: Callable[[float], np.ndarray], levels: np.ndarray) -> float:
-        """The level with the least estimated squared error, as the two papers choose it."""
+    def _tune(self, weights_at: Callable[[float], np.ndarray], candidates: np.ndarray) -> float:
+        """Choose the hyperparameter of least estimated squared error, as Wang and Su et al. do."""
         unbiased = np.mean(self.weights * self._residuals)
 
-        def squared_error(level: float) -> float:
-            corrections = weights_at(level) * self._residuals
-            return float(
-                (corrections.mean() - unbiased) ** 2 + corrections.var() / len(corrections)
-            )
+        def squared_error(candidate: float) -> float:
+            corrections = weights_at(candidate) * self._residuals
+            bias = corrections.mean() - unbiased
+            return float(bias**2 + corrections.var() / len(corrections))
 
-        return float(min(levels, key=squared_error))
+        return float(min(candidates, key=squared_error))
 
     @cached_property
     def _binary(self) -> bool:
         return bool(np.isin(self.rewards, (0, 1)).all())
 
-    def _noise(self, means: np.ndarray, errors: np.ndarray) -> np.ndarray | float:
-        """The variance that a reward is expected to have."""
+    def _reward_variance(self, means: np.ndarray, errors: np.ndarray) -> np.ndarray | float:
+        """Return the variance of a reward: Bernoulli for clicks, and otherwise a pooled one."""
         if not self._binary:
             return float(np.mean(errors**2))
         means = means.clip(0, 1)
@@ -200,7 +232,7 @@ class OffPolicyEstimator:
         return self._clusters.count < FEWEST_USERS
 
     def _variance(self, influence: np.ndarray) -> float:
-        """Of the mean, by the jackknife over units."""
+        """Return the variance of the mean of `influence`, by the jackknife over units."""
         totals = np.bincount(self.units, influence - influence.mean()) * self._clusters.jackknife
         variance = float(totals @ totals) / len(influence) ** 2
         if self._few_units:  # they may agree by luck, more closely than their rows allow
@@ -210,22 +242,32 @@ class OffPolicyEstimator:
     def _interval(
         self, influence: np.ndarray, weights: np.ndarray, errors: np.ndarray, means: np.ndarray
     ) -> Estimate:
-        """For the mean of `influence`, whose noise is mostly `weights` times `errors`.
+        """Estimate the mean of `influence`, whose noise is mostly `weights` times `errors`.
 
         When the heavy rows happen to get no click, both the estimate and its variance come out
-        too low. So the variance moves halfway up to what the weights alone foretell and, as in
-        Wilson's interval, grows with the value that is being tested.
+        too low. So the variance moves halfway up to what the weights and the expected rewards,
+        `means`, predict. As in Wilson's interval, it also grows with the value that is tested.
         """
-        rows, count, squares = len(influence), self._clusters.count, weights**2
-        unlucky = np.mean(squares * (self._noise(means, errors) - errors**2)) / rows
-        variance = self._variance(influence) + max(0, unlucky) / 2
+        n_rows = len(influence)
+        squares = weights**2
+        shortfall = np.mean(squares * (self._reward_variance(means, errors) - errors**2)) / n_rows
+        variance = self._variance(influence) + max(0, shortfall) / 2
+
+        # Solve (θ − estimate)² = z² · (variance + slope · (θ − estimate)) for the two ends θ.
         skew = np.mean(errors**3) / (np.mean(errors**2) or 1)
-        growth = squares @ weights / (squares.sum() or 1) * skew / rows / 2
-        z2, centre = self._clusters.critical_value() ** 2, float(influence.mean())
-        middle, reach = centre + z2 * growth / 2, np.sqrt(z2 * variance + (z2 * growth / 2) ** 2)
-        return Estimate(centre, float(middle - reach), float(middle + reach), _HOW, count)
+        slope = squares @ weights / (squares.sum() or 1) * skew / n_rows / 2
+        z_squared = self._clusters.critical_value() ** 2
+        shift = z_squared * slope / 2
+        half_width = np.sqrt(z_squared * variance + shift**2)
+
+        estimate = float(influence.mean())
+        low = float(estimate + shift - half_width)
+        high = float(estimate + shift + half_width)
+        return Estimate(estimate, low, high, _INTERVAL_METHOD, self._clusters.count)
 
 
-def _moved_to(estimate: Estimate, value: float) -> Estimate:
-    low, high = min(estimate.low, value), max(estimate.high, value)
+def _recentre(estimate: Estimate, value: float) -> Estimate:
+    """Replace the point estimate, and widen the interval if it would not hold it."""
+    low = min(estimate.low, value)
+    high = max(estimate.high, value)
     return replace(estimate, value=float(value), low=float(low), high=float(high))

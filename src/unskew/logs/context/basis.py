@@ -1,8 +1,8 @@
-"""A request's context, as the features that effects are estimated for.
+"""Expand a request's context columns into the features that effects are estimated for.
 
-Each feature puts a request in one of its levels, with a value. Words are levels with the value 1.
-A number is also a slope and a few cosines of its rank, which can follow any smooth curve. Pairs
-of columns are crossed, coarsely.
+Each feature puts a request in one of its levels, with a value. A category is a level with the
+value 1. A numeric column is binned, and also gives a slope and a few cosines of its rank, which
+can follow any smooth curve. Pairs of columns are crossed, on coarse bins.
 """
 
 from collections.abc import Iterator, Mapping
@@ -15,15 +15,20 @@ from scipy import sparse
 
 from unskew.logs.data.context_columns import Levels, roles_of
 
-_BINS, _COSINES = 32, 5
+_BINS = 32
+_COSINES = 5
 _FEW_VALUES = 8
-"""Up to this many numbers are no more than levels."""
-_CROSSED_BINS, _CROSSED_WORDS, _CROSSED_COLUMNS = 4, 50, 6
-_FARTHEST = 4
-"""In standard deviations. A slope says nothing about what lies beyond."""
+"""A numeric column with at most this many distinct values is treated as categorical."""
+_CROSSED_BINS = 4
+_MOST_CROSSED_LEVELS = 50
+_MOST_CROSSED_COLUMNS = 6
+_MAX_Z_SCORE = 4
+"""Standardised values are clipped to this, so that a slope does not extrapolate."""
 
 
 class Feature(NamedTuple):
+    """A factor with `size` levels: each request's level, and its value there (by default 1)."""
+
     size: int
     levels: np.ndarray
     values: np.ndarray | None = None
@@ -31,53 +36,80 @@ class Feature(NamedTuple):
 
 @dataclass(frozen=True)
 class Basis:
+    """The binning and scaling of each context column, learnt from the training rows."""
+
     columns: Mapping[str, Mapping[str, Any]]
-    """By role: the `edges` between its bins and, for many numbers, their `mean` and `deviation`."""
+    """By role: whether it holds `words`, its bins' lower `edges` and, if it is continuous, its
+    `mean` and `deviation`.
+    """
 
     @classmethod
     def of(cls, columns: Mapping[str, np.ndarray], levels: Levels) -> Self:
-        described = {}
+        specs = {}
         for role, header in roles_of(levels).items():
             values = columns[role][~np.isnan(columns[role])]
-            distinct, numbers = np.unique(values), levels[header] is None
-            own: dict[str, Any] = {"words": not numbers}
-            if numbers and len(distinct) > _FEW_VALUES:
-                own |= {"mean": float(values.mean()), "deviation": float(values.std())}
-            if numbers and len(distinct) > _BINS:
-                distinct = np.unique(np.quantile(values, np.arange(_BINS) / _BINS, method="lower"))
-            described[role] = own | {"edges": distinct.tolist()}
-        return cls(described)
+            is_numeric = levels[header] is None
+            edges = np.unique(values)
+
+            spec: dict[str, Any] = {"words": not is_numeric}
+            if is_numeric and len(edges) > _FEW_VALUES:
+                spec["mean"] = float(values.mean())
+                spec["deviation"] = float(values.std())
+            if is_numeric and len(edges) > _BINS:
+                edges = np.unique(np.quantile(values, np.arange(_BINS) / _BINS, method="lower"))
+            spec["edges"] = edges.tolist()
+            specs[role] = spec
+        return cls(specs)
 
     def features(self, columns: Mapping[str, np.ndarray]) -> Iterator[Feature]:
-        """The smooth ones come first, so that the bins take only what those leave."""
-        coarse = []
-        for role, own in self.columns.items():
-            values, edges = columns[role], np.array(own["edges"])
-            gaps = np.isnan(values) | (own["words"] and ~np.isin(values, edges))
+        """Yield the features. Smooth ones come first, so that bins take only what those leave."""
+        crossable = []
+        for role, spec in self.columns.items():
+            values = columns[role]
+            edges = np.array(spec["edges"])
+            is_continuous = "mean" in spec
+            missing = np.isnan(values)
+            if spec["words"]:
+                missing |= ~np.isin(values, edges)
+
+            if is_continuous:
+                yield from _smooth_features(values, missing, spec)
+            # Missing values get a level of their own, after the bins.
+            n_bins = len(edges)
             bins = np.searchsorted(edges[1:], values, "right").astype(np.int32)
-            size = len(edges)
-            if "mean" in own:
-                same = np.zeros(len(values), np.int32)
-                slope = ((values - own["mean"]) / own["deviation"]).clip(-_FARTHEST, _FARTHEST)
-                angle = np.pi * np.interp(values, edges, (np.arange(size) + 0.5) / size)
-                for curve in slope, *(np.cos(k * angle) for k in range(2, _COSINES + 1)):
-                    yield Feature(1, same, np.where(gaps, 0, curve).astype(np.float32))
-            yield Feature(size + 1, np.where(gaps, size, bins))
-            if "mean" in own:
-                bins, size = bins * _CROSSED_BINS // size, _CROSSED_BINS
-            if size <= _CROSSED_WORDS:
-                coarse.append(Feature(size + 1, np.where(gaps, size, bins)))
-        for one, other in combinations(coarse[:_CROSSED_COLUMNS], 2):
-            yield Feature(one.size * other.size, one.levels * other.size + other.levels)
+            yield Feature(n_bins + 1, np.where(missing, n_bins, bins))
+
+            if is_continuous:
+                bins = bins * _CROSSED_BINS // n_bins
+                n_bins = _CROSSED_BINS
+            if n_bins <= _MOST_CROSSED_LEVELS:
+                crossable.append(Feature(n_bins + 1, np.where(missing, n_bins, bins)))
+
+        for first, second in combinations(crossable[:_MOST_CROSSED_COLUMNS], 2):
+            yield Feature(first.size * second.size, first.levels * second.size + second.levels)
 
     def design(self, columns: Mapping[str, np.ndarray], rows: int) -> sparse.csr_array:
-        """Requests × the levels of every feature in turn."""
+        """Return the (requests, levels) design matrix. Each row stores one entry per feature."""
         features = list(self.features(columns))
         starts = np.cumsum([0, *(feature.size for feature in features)])
-        places = np.empty((rows, len(features)), np.int32)
-        values = np.ones(places.shape, np.float32)
-        for at, feature in enumerate(features):
-            places[:, at] = starts[at] + feature.levels
-            values[:, at] = 1 if feature.values is None else feature.values
-        entries = values.ravel(), places.ravel(), len(features) * np.arange(rows + 1)
-        return sparse.csr_array(entries, (rows, starts[-1]))
+        indices = np.empty((rows, len(features)), np.int32)
+        values = np.ones(indices.shape, np.float32)
+        for index, feature in enumerate(features):
+            indices[:, index] = starts[index] + feature.levels
+            if feature.values is not None:
+                values[:, index] = feature.values
+        indptr = len(features) * np.arange(rows + 1)
+        return sparse.csr_array((values.ravel(), indices.ravel(), indptr), (rows, starts[-1]))
+
+
+def _smooth_features(
+    values: np.ndarray, missing: np.ndarray, spec: Mapping[str, Any]
+) -> Iterator[Feature]:
+    """Yield a linear term, and cosines of the rank. The first cosine would repeat the slope."""
+    edges = spec["edges"]
+    z_scores = ((values - spec["mean"]) / spec["deviation"]).clip(-_MAX_Z_SCORE, _MAX_Z_SCORE)
+    angles = np.pi * np.interp(values, edges, (np.arange(len(edges)) + 0.5) / len(edges))
+    cosines = [np.cos(k * angles) for k in range(2, _COSINES + 1)]
+    single_level = np.zeros(len(values), np.int32)
+    for curve in [z_scores, *cosines]:
+        yield Feature(1, single_level, np.where(missing, 0, curve).astype(np.float32))

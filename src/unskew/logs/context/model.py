@@ -79,8 +79,10 @@ class RequestScorer(Scorer):
         return self.context.adjust(self.base(self.users[requests], items), columns, items)
 
     def ranker(self, items: np.ndarray) -> Ranker:
-        # The rankers of the other scorers give the scores themselves.
-        grid = (self.base.grid if isinstance(self.base, Adjustable) else self.base.ranker)(items)
+        if isinstance(self.base, Adjustable):
+            grid = self.base.grid(items)
+        else:  # the rankers of the other scorers give the scores themselves
+            grid = self.base.ranker(items)
 
         def rank(requests: np.ndarray, buffer: "Tensor") -> "Tensor":
             scores = self.context.link(grid(self.users[requests], buffer).numpy())

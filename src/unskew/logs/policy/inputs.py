@@ -12,8 +12,8 @@ from unskew.io.threshold import positive_rule
 from unskew.logs.data.observations import Observations
 from unskew.logs.model import Recommender, parts_of
 from unskew.logs.policy.model_policy import ModelPolicy, trained_on
+from unskew.logs.policy.policy_file import PolicyFile
 from unskew.logs.policy.propensity_check import contradiction
-from unskew.logs.policy.target_policy import PolicyFile
 from unskew.logs.policy.valuation import drawn_evenly, valuation_of
 from unskew.logs.readers.log_file import LogRoles, read_own
 

@@ -100,8 +100,8 @@ class ModelPolicy:
             scorer = RequestScorer(ranking.scorer, self.model.context, users, columns)
             ranking = replace(ranking, scorer=scorer)
             queries = np.arange(len(users))
-        barred = None if self.keep_seen else ranking.seen
-        lists, _ = ranking.best(queries, k, None, barred, users)
+        excluded = None if self.keep_seen else ranking.seen
+        lists, _ = ranking.best(queries, k, None, excluded, users)
         return lists
 
 

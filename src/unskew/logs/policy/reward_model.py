@@ -1,7 +1,7 @@
 """The reward model of the doubly robust estimators, cross-fitted by user.
 
-It reads the item, the slot, the context, and how much the new policy favours the item. The last
-lets it see what a personal policy knows, although it knows nothing of the user.
+Its features are the item, the slot, the context, and the target policy's probability of the item.
+The last lets it see what a personalised policy knows, although it knows nothing of the user.
 """
 
 import numpy as np
@@ -15,11 +15,13 @@ from unskew.logs.policy.target_policy import Policy
 
 _FOLDS = 3
 _MOST_ROWS = 300_000
-"""To learn from, in each fold. More would hardly narrow an interval."""
-_ENTRIES = 4_000_000
-"""A policy's mean is exact while its rows hold about this many items between them."""
-_SLOT, _FAVOUR = " slot", " favour"
-"""No header of a context column begins with a space."""
+"""Training rows for each fold. More would hardly narrow an interval."""
+_MOST_ENTRIES = 4_000_000
+"""The mean over the policy is exact up to this many pairs of a row and an item, then sampled."""
+
+# No header of a context column begins with a space, so these cannot collide with one.
+_SLOT = " slot"
+_TARGET_PROBABILITY = " target probability"
 
 
 def predicted_rewards(
@@ -30,38 +32,53 @@ def predicted_rewards(
     policy: Policy,
     seed: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each row: at the item that was shown, and on average under the policy."""
-    rng, rewards, count = np.random.default_rng(seed), rows.targets, policy.chances.shape[1] - 1
+    """Predict each row's reward for the item that was shown, and on average under the policy."""
+    rng = np.random.default_rng(seed)
+    rewards = rows.targets
     binary = bool(np.isin(rewards, (0, 1)).all())
-    columns = {role: rows.extras[role] for role in roles_of(levels)}
-    levels = {_FAVOUR: None, **levels}
-    if "position" in rows.extras:
-        columns[CONTEXT + _SLOT], levels = rows.extras["position"], {_SLOT: None, **levels}
-    chances = policy.chance_of(items)
+    policy_table = policy.chances
+    n_items = policy_table.shape[1] - 1
+    shown_probabilities = policy.chance_of(items)
+    most_choices = max(2, _MOST_ENTRIES // len(rows))
 
-    def described(at: np.ndarray, chances: np.ndarray) -> dict[str, np.ndarray]:
-        favour = np.log1p(count * chances).round(6)
-        return {role: column[at] for role, column in columns.items()} | {CONTEXT + _FAVOUR: favour}
+    columns = {role: rows.extras[role] for role in roles_of(levels)}
+    levels = {_TARGET_PROBABILITY: None, **levels}
+    if "position" in rows.extras:
+        columns[CONTEXT + _SLOT] = rows.extras["position"]
+        levels = {_SLOT: None, **levels}
+
+    def features_of(indices: np.ndarray, probabilities: np.ndarray) -> dict[str, np.ndarray]:
+        features = {role: column[indices] for role, column in columns.items()}
+        # Rounded, so that probabilities which differ by float error share a level.
+        features[CONTEXT + _TARGET_PROBABILITY] = np.log1p(n_items * probabilities).round(6)
+        return features
 
     def predict(
-        effects: Effects, at: np.ndarray, items: np.ndarray, chances: np.ndarray
+        effects: Effects, indices: np.ndarray, items: np.ndarray, probabilities: np.ndarray
     ) -> np.ndarray:
-        linear = effects(described(at, chances), items)
-        return expit(linear) if binary else linear
+        linear = effects(features_of(indices, probabilities), items)
+        if binary:
+            return expit(linear)
+        return linear
 
     if units.max() + 1 < _FOLDS:  # a fold would be empty
         units = np.arange(len(rows))
     folds = (rng.permutation(units.max() + 1) % _FOLDS)[units]
-    shown, expected = np.zeros(len(rows)), np.zeros(len(rows))
+
+    predicted = np.zeros(len(rows))
+    expected = np.zeros(len(rows))
     for fold in range(_FOLDS):
-        own, others = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
-        others = others[at_most(_MOST_ROWS, len(others), rng)]
-        known = described(others, chances[others])
-        given = Rows(known, items[others], rewards[others], binary, np.zeros(len(others)))
-        effects = Effects.fitted(Basis.of(known, levels), given, np.zeros((count, 0)))
-        shown[own] = predict(effects, own, items[own], chances[own])
-        most, table = max(2, _ENTRIES // len(rows)), policy.chances
-        for at, entries, weights in policy.choices(own[policy.covered[own]], most, rng):
-            values = predict(effects, at, table.indices[entries], table.data[entries])
-            np.add.at(expected, at, weights * values)
-    return shown, np.where(policy.covered, expected, shown)
+        train = np.flatnonzero(folds != fold)
+        train = train[at_most(_MOST_ROWS, len(train), rng)]
+        features = features_of(train, shown_probabilities[train])
+        train_rows = Rows(features, items[train], rewards[train], binary, np.zeros(len(train)))
+        effects = Effects.fitted(Basis.of(features, levels), train_rows, np.zeros((n_items, 0)))
+
+        test = np.flatnonzero(folds == fold)
+        predicted[test] = predict(effects, test, items[test], shown_probabilities[test])
+        covered = test[policy.covered[test]]
+        for indices, entries, weights in policy.choices(covered, most_choices, rng):
+            choices = policy_table.indices[entries]
+            values = predict(effects, indices, choices, policy_table.data[entries])
+            np.add.at(expected, indices, weights * values)
+    return predicted, np.where(policy.covered, expected, predicted)

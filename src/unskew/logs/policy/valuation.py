@@ -1,4 +1,4 @@
-"""A policy's value and lift, the checks of support, and the outcome."""
+"""Estimate a policy's value and lift, check that the log supports them, and state the outcome."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -21,18 +21,18 @@ from unskew.stats.off_policy import effective_rows, flipping_gamma
 from unskew.stats.policy_value import OffPolicyEstimator, PointEstimate
 
 PolicyOn: TypeAlias = Callable[[Interactions, Vocabulary, np.ndarray | None], Policy]
-"""Takes rows, their items, and the log's slots in order."""
+"""Lays a policy over rows, given the vocabulary of their items and the log's sorted slots."""
 
-_FEWEST_EFFECTIVE = 50
+_FEWEST_EFFECTIVE_ROWS = 50
 _MOST_UNTRIED = 0.05
-_MOST_EXCESS = 0.1
-_SURELY = 3.5
-"""Standard errors. The mean of heavy weights is skewed, so two would cry wolf."""
+_MOST_EXCESS_WEIGHT = 0.1
+_SIGNIFICANT_Z = 3.5
+"""The mean of heavy weights is skewed, so the usual 2 standard errors would raise false alarms."""
 _MARGIN = 0.005
 """A lift below this share of the logged mean is too small to matter."""
 _ROUNDING = 1e-5
-"""And one below this share may come from how the propensities were written."""
-_BY_SLOT = (
+"""A lift below this share may come from how the propensities were written."""
+_PER_SLOT_NOTE = (
     "The figures are for one slot, on average. Each slot is weighted by its own propensity, which "
     "assumes that a click does not depend on the rest of the list."
 )
@@ -40,7 +40,7 @@ _BY_SLOT = (
 
 @dataclass(frozen=True, eq=False)
 class PolicyReplay:
-    """A policy, replayed on logged rows."""
+    """A policy's importance weights and predicted rewards on logged rows, and their support."""
 
     weighted: OffPolicyEstimator
     support: Support
@@ -57,127 +57,172 @@ class PolicyReplay:
         if len(rows) < FEWEST_USERS:
             raise DataError(f"An interval needs {FEWEST_USERS} rows, and there are {len(rows)}.")
         items = Vocabulary.of(rows.items)
-        policy, shown = policy_on(rows, items, slots), items.encode(rows.items)
+        policy = policy_on(rows, items, slots)
+        shown = items.encode(rows.items)
+        # Where the policy says nothing, it keeps what the log showed.
         weights = np.where(policy.covered, policy.chance_of(shown) / rows.extras["propensity"], 1)
         units = pd.factorize(rows.users.codes)[0]
-        predictions = predicted_rewards(rows, shown, units, levels, policy, seed)
-        weighted = OffPolicyEstimator(rows.targets, weights, *predictions, units)
-        mean, error = weighted.mean_weight()
+        predicted, expected = predicted_rewards(rows, shown, units, levels, policy, seed)
+        estimator = OffPolicyEstimator(rows.targets, weights, predicted, expected, units)
+
+        # A mean weight below 1 reveals choices that the log never tried in those requests.
+        mean, error = estimator.mean_weight()
+        untried = float(policy.untried.mean())
+        if 1 - mean > _SIGNIFICANT_Z * error:
+            untried = max(untried, 1 - mean)
         support = Support(
             rows=len(rows),
             effective_rows=effective_rows(weights) if weights.any() else 0.0,
             mean_weight=mean,
             largest_weight=float(weights.max()),
-            untried=max(float(policy.untried.mean()), (1 - mean) * (1 - mean > _SURELY * error)),
+            untried=untried,
             unspecified=float(np.mean(policy.groups == UNKNOWN)),
         )
-        return cls(weighted, support)
+        return cls(estimator, support)
 
     def obstacles(self) -> Iterator[str]:
-        """Reasons not to trust any interval."""
-        (mean, error), support = self.weighted.mean_weight(), self.support
-        if mean - 1 > max(_SURELY * error, _MOST_EXCESS):
+        """Yield the reasons not to trust any interval."""
+        mean, error = self.weighted.mean_weight()
+        support = self.support
+        if mean - 1 > max(_SIGNIFICANT_Z * error, _MOST_EXCESS_WEIGHT):
             yield (
                 f"the weights average {mean:.2f} and not 1, so either a propensity is not the "
                 "chance that this slot got this item, or the policy was made from these very rows"
             )
-        if support.effective_rows < _FEWEST_EFFECTIVE:
+        if support.effective_rows < _FEWEST_EFFECTIVE_ROWS:
             yield (
                 f"the log barely supports this policy: its rows are worth "
-                f"{support.effective_rows:.0f} unweighted ones, and {_FEWEST_EFFECTIVE} are needed"
+                f"{support.effective_rows:.0f} unweighted ones, and {_FEWEST_EFFECTIVE_ROWS} are needed"
             )
 
-    def bounded(self, estimate: Estimate, less: float = 0) -> Estimate:
-        """Widened to let the untried choices earn anything that a logged row did."""
-        rewards, share = self.weighted.rewards, self.support.untried
-        lowest, highest = rewards.min(), rewards.max()
+    def bounded(self, estimate: Estimate, baseline: float = 0) -> Estimate:
+        """Widen an interval so that untried choices may earn any logged reward (Manski bounds).
+
+        `estimate` is of the policy's value less `baseline`.
+        """
+        lowest = self.weighted.rewards.min()
+        highest = self.weighted.rewards.max()
+        untried = self.support.untried
+
         # With much untried, the reward model's guesses for it must not count towards the bounds.
-        shift = self.weighted.snips() - estimate.value - less if share > _MOST_UNTRIED else 0
-        low = (1 - share) * (estimate.low + less + min(0, shift)) + share * lowest
-        high = (1 - share) * (estimate.high + less + max(0, shift)) + share * highest
-        if less == 0 or share:
+        shift = 0.0
+        if untried > _MOST_UNTRIED:
+            shift = self.weighted.snips() - estimate.value - baseline
+        low = (1 - untried) * (estimate.low + baseline + min(0, shift)) + untried * lowest
+        high = (1 - untried) * (estimate.high + baseline + max(0, shift)) + untried * highest
+        if baseline == 0 or untried:
             low, high = np.clip((low, high), lowest, highest)
-        value = np.clip(np.clip(estimate.value + less, lowest, highest), low, high)
+
+        value = np.clip(np.clip(estimate.value + baseline, lowest, highest), low, high)
         return replace(
-            estimate, value=float(value - less), low=float(low - less), high=float(high - less)
+            estimate,
+            value=float(value - baseline),
+            low=float(low - baseline),
+            high=float(high - baseline),
         )
 
 
 def slots_of(rows: Interactions) -> np.ndarray | None:
-    return np.unique(rows.extras["position"]) if "position" in rows.extras else None
+    """Return the sorted slots that occur, or None if the rows have no positions."""
+    if "position" not in rows.extras:
+        return None
+    return np.unique(rows.extras["position"])
 
 
 def drawn_evenly(rows: Interactions) -> Interactions:
-    """Random rows, with the propensities of an even draw from the items that they hold."""
-    evenly = np.full(len(rows), 1 / len(Vocabulary.of(rows.items)))
-    return replace(rows, extras={**rows.extras, "propensity": evenly})
+    """Give random rows the propensities of a uniform draw from the items that they hold."""
+    uniform = np.full(len(rows), 1 / len(Vocabulary.of(rows.items)))
+    return replace(rows, extras={**rows.extras, "propensity": uniform})
 
 
 def valuation_of(data: Observations, policy_on: PolicyOn, notes: list[str], seed: int) -> Valuation:
-    log, slots = data.log, slots_of(data.log)
+    """Evaluate a policy on a log, and check the estimate on any random rows."""
+    log = data.log
     if np.ptp(log.targets) == 0:
         raise DataError(
             f"Every row's reward is {log.targets[0]:g}, so no policy can differ. Give --label "
             "COLUMN, and a log that holds all impressions, clicked or not."
         )
-    trial = PolicyReplay.of(log, policy_on, slots, data.context.levels, seed)
-    users = len(np.unique(trial.weighted.units))
-    if users == 1 and not data.context.anonymous:
-        raise DataError(
-            f"Every row is of user {log.users[0]!r}, and an interval over users needs two or more. "
-            "Check --user, or leave it out if the rows are independent requests."
-        )
-    weighted, support, obstacles = trial.weighted, trial.support, list(trial.obstacles())
-    logged = weighted.logged()
-    value, lift = trial.bounded(weighted.value()), trial.bounded(weighted.lift(), logged.value)
+    slots = slots_of(log)
+    replay = PolicyReplay.of(log, policy_on, slots, data.context.levels, seed)
+    estimator = replay.weighted
+    user_problems = []
+    if not data.context.anonymous:
+        user_problems = _check_user_count(log)
+
+    logged = estimator.logged()
+    value = replay.bounded(estimator.value())
+    lift = replay.bounded(estimator.lift(), logged.value)
     if np.isin(log.targets, (0, 1)).all():
-        logged, lift = _within(logged, 0, 1), _within(lift, -1, 1)
+        logged = _clip_interval(logged, 0, 1)
+        lift = _clip_interval(lift, -1, 1)
+
+    obstacles = list(replay.obstacles())
     check = _on_random_rows(data, policy_on, slots, seed)
     if check and (check.low > value.high or check.high < value.low):
         obstacles.append(
             f"the random rows give {check}, which contradicts the log's estimate. The propensities "
             "may be wrong, or the two samples may come from different traffic"
         )
-    problems = [f"{reason[0].upper()}{reason[1:]}." for reason in obstacles] + _gaps(support)
-    if users < FEWEST_USERS and not data.context.anonymous:
-        problems.append(
-            f"The log has only {users} users, which widens the intervals. If --user names segments "
-            "and not people, give that column as --context."
-        )
-    bounds_only = support.untried > _MOST_UNTRIED
-    outcome, sentence = _judged(lift, logged, obstacles, support.untried if bounds_only else 0)
-    gammas = [
-        _gamma(log, weighted, size) if outcome == "gain" else None
-        for size in (lift.value, lift.low)
-    ]
+    problems = [f"{reason[0].upper()}{reason[1:]}." for reason in obstacles]
+    problems += _coverage_problems(replay.support) + user_problems
+    outcome, sentence = _decide_outcome(lift, logged, obstacles, replay.support.untried)
+
+    gamma = None
+    gamma_low = None
+    confounding = ""
+    if outcome == "gain":
+        gamma = _sensitivity_gamma(log, estimator, lift.value)
+        gamma_low = _sensitivity_gamma(log, estimator, lift.low)
+        confounding = _describe_sensitivity(gamma, gamma_low)
+
+    notes = list(notes)
+    if slots is not None and len(slots) > 1:
+        notes.append(_PER_SLOT_NOTE)
     return Valuation(
         outcome=outcome,
         value=value,
         logged=logged,
         lift=lift,
-        estimators=_estimators(trial),
-        support=support,
-        bounds_only=bounds_only,
-        gamma=gammas[0],
-        gamma_low=gammas[1],
+        estimators=_estimators(replay),
+        support=replay.support,
+        bounds_only=replay.support.untried > _MOST_UNTRIED,
+        gamma=gamma,
+        gamma_low=gamma_low,
         on_random_rows=check,
         sentence=sentence,
-        confounding=_in_words(*gammas) if outcome == "gain" else "",
+        confounding=confounding,
         problems=problems,
-        notes=[*notes, *[_BY_SLOT] * (slots is not None and len(slots) > 1)],
+        notes=notes,
     )
 
 
-def _within(estimate: Estimate, lowest: float, highest: float) -> Estimate:
-    """Without the impossible part of its interval."""
+def _check_user_count(log: Interactions) -> list[str]:
+    """Refuse a log of one user, and return a warning if it has few."""
+    users = len(np.unique(log.users.codes))
+    if users == 1:
+        raise DataError(
+            f"Every row is of user {log.users[0]!r}, and an interval over users needs two or more. "
+            "Check --user, or leave it out if the rows are independent requests."
+        )
+    if users >= FEWEST_USERS:
+        return []
+    return [
+        f"The log has only {users} users, which widens the intervals. If --user names segments "
+        "and not people, give that column as --context."
+    ]
+
+
+def _clip_interval(estimate: Estimate, lowest: float, highest: float) -> Estimate:
+    """Cut the impossible part from an interval, but never the estimate itself."""
     low = min(max(estimate.low, lowest), estimate.value)
     high = max(min(estimate.high, highest), estimate.value)
     return replace(estimate, low=float(low), high=float(high))
 
 
-def _estimators(trial: PolicyReplay) -> dict[str, Estimate | PointEstimate]:
-    estimators = trial.weighted.estimators()
-    if trial.support.untried > _MARGIN:  # which biases them all
+def _estimators(replay: PolicyReplay) -> dict[str, Estimate | PointEstimate]:
+    estimators = replay.weighted.estimators()
+    if replay.support.untried > _MARGIN:  # which biases them all
         return {name: PointEstimate(estimate.value) for name, estimate in estimators.items()}
     return estimators
 
@@ -185,16 +230,17 @@ def _estimators(trial: PolicyReplay) -> dict[str, Estimate | PointEstimate]:
 def _on_random_rows(
     data: Observations, policy_on: PolicyOn, slots: np.ndarray | None, seed: int
 ) -> Estimate | None:
+    """Estimate the policy's value from the random rows alone, if there are enough."""
     random = data.random
     if random and slots is not None and "position" in random.extras:
         random = in_slots_of_log(random, slots)
     if not random or len(random) < FEWEST_USERS:
         return None
-    trial = PolicyReplay.of(drawn_evenly(random), policy_on, slots, data.context.levels, seed)
-    return trial.bounded(trial.weighted.value())
+    replay = PolicyReplay.of(drawn_evenly(random), policy_on, slots, data.context.levels, seed)
+    return replay.bounded(replay.weighted.value())
 
 
-def _gaps(support: Support) -> list[str]:
+def _coverage_problems(support: Support) -> list[str]:
     gaps = []
     if support.untried > _MARGIN:
         gaps.append(
@@ -210,34 +256,42 @@ def _gaps(support: Support) -> list[str]:
     return gaps
 
 
-def _judged(
+def _decide_outcome(
     lift: Estimate, logged: Estimate, obstacles: list[str], untried: float
 ) -> tuple[Literal["gain", "no gain", "cannot tell"], str]:
     size = f"its lift is {lift.value:+.4f} (95% interval {lift.low:+.4f} to {lift.high:+.4f})"
-    if untried:
+    if untried > _MOST_UNTRIED:
         size = (
             f"with {untried:.0%} of it never tried, its lift lies between {lift.low:+.4f} and "
             f"{lift.high:+.4f}"
         )
-    if not obstacles and lift.low > _ROUNDING * abs(logged.value):
+
+    if obstacles:
+        reason = obstacles[0]
+    elif lift.low > _ROUNDING * abs(logged.value):
         return "gain", f"The policy beats the logging policy: {size}."
-    if not obstacles and lift.high < _MARGIN * abs(logged.value):
+    elif lift.high < _MARGIN * abs(logged.value):
         return "no gain", f"The policy brings no gain over the logging policy: {size}."
-    reason = obstacles[0] if obstacles else size
+    else:
+        reason = size
     return "cannot tell", f"Cannot tell whether the policy beats the logging policy: {reason}."
 
 
-def _gamma(rows: Interactions, weighted: OffPolicyEstimator, lift: float) -> float | None:
-    """Under the marginal sensitivity model (Kallus and Zhou, 2018), for a lift of this size."""
-    chances = rows.extras["propensity"]
-    excess = weighted.weights * chances * (weighted.rewards - weighted.snips() + lift)
-    return flipping_gamma(excess, 1 / chances)
+def _sensitivity_gamma(
+    rows: Interactions, estimator: OffPolicyEstimator, lift: float
+) -> float | None:
+    """Return the Γ that undoes `lift` in the marginal sensitivity model (Kallus and Zhou, 2018)."""
+    propensities = rows.extras["propensity"]
+    excess = estimator.weights * propensities * (estimator.rewards - estimator.snips() + lift)
+    return flipping_gamma(excess, 1 / propensities)
 
 
-def _in_words(gamma: float | None, gamma_low: float | None) -> str:
+def _describe_sensitivity(gamma: float | None, gamma_low: float | None) -> str:
     if gamma is None:
         return "No hidden confounding of any strength would undo that gain."
-    doubt = f", and Γ = {gamma_low:.2f} would put it in doubt" if gamma_low else ""
+    doubt = ""
+    if gamma_low:
+        doubt = f", and Γ = {gamma_low:.2f} would put it in doubt"
     return (
         "Something unlogged that moves an item's odds of being shown by a factor of "
         f"Γ = {gamma:.2f} would undo the gain{doubt}."

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 Evidence: TypeAlias = Literal["random rows", "repeats", "propensities", "items", "none"]
 
-_SHOWN = 5
-_BASIS: dict[Evidence, str] = {
+_MOST_SLOTS_SHOWN = 5
+_EVIDENCE_SENTENCES: dict[Evidence, str] = {
     "random rows": "That is measured on the randomly exposed rows.",
     "repeats": "That is measured where one user saw one item in different slots.",
     "propensities": "That is measured on items seen in different slots, weighted by propensity.",
@@ -26,6 +26,8 @@ _BASIS: dict[Evidence, str] = {
 
 @dataclass(frozen=True)
 class Examination:
+    """The estimated probability that a user looks at each slot, and the evidence for it."""
+
     slots: list[int]
     estimates: list[Estimate]
     """Relative to the best slot."""
@@ -34,12 +36,14 @@ class Examination:
     """Slots that the log cannot compare with the best one."""
 
     def __call__(self, rows: Interactions | pd.DataFrame) -> np.ndarray:
-        """Each row's chance of being looked at. Rows that have no slot count as in the best."""
+        """Return each row's examination probability. A row without a slot counts as in the best."""
         columns = rows.extras if isinstance(rows, Interactions) else rows
         if "position" not in columns:
             return np.ones(len(rows))
-        chances = np.interp(columns["position"], self.slots, [e.value for e in self.estimates])
-        return np.nan_to_num(chances, nan=1)
+        probabilities = np.interp(
+            columns["position"], self.slots, [e.value for e in self.estimates]
+        )
+        return np.nan_to_num(probabilities, nan=1)
 
     @property
     def separable(self) -> bool:
@@ -47,6 +51,7 @@ class Examination:
 
     @property
     def sentences(self) -> list[str]:
+        """The findings, in words for a user."""
         if len(self.slots) == 1:
             return ["Every row has the same position, so there is no effect of it to remove."]
         if not self.separable:
@@ -54,28 +59,33 @@ class Examination:
                 "This log cannot separate position from relevance: too few clicked items appear in "
                 "more than one slot. Nothing is corrected. Shuffle a small share of the lists."
             ]
-        linked = [pair for pair in self.by_slot.items() if pair[0] not in self.unlinked]
-        shown = linked[: _SHOWN - 1] + linked[_SHOWN - 1 :][-1:]
-        curve = ", ".join(
-            f"slot {slot} {e.value:.0%}" + f" ({e.low:.0%} to {e.high:.0%})" * (e.low < 1)
-            for slot, e in shown
-        )
-        found = [f"How often each position is looked at, against the best: {curve}."]
-        if all(e.high == 1 for _, e in linked):
-            found.append("No slot is clearly looked at less than another.")
-        found.append(_BASIS[self.evidence])
-        if (users := self.estimates[0].n) < FEWEST_USERS:
-            found.append(
+
+        estimates = self.by_slot
+        linked = [slot for slot in self.slots if slot not in self.unlinked]
+        shown = linked
+        if len(linked) > _MOST_SLOTS_SHOWN:
+            shown = [*linked[: _MOST_SLOTS_SHOWN - 1], linked[-1]]
+        curve = ", ".join(_describe_slot(slot, estimates[slot]) for slot in shown)
+
+        sentences = [f"How often each position is looked at, against the best: {curve}."]
+        if all(estimates[slot].high == 1 for slot in linked):
+            sentences.append("No slot is clearly looked at less than another.")
+        sentences.append(_EVIDENCE_SENTENCES[self.evidence])
+        users = self.estimates[0].n
+        if users < FEWEST_USERS:
+            sentences.append(
                 f"Few users or requests bear on it ({users}), which widens the intervals. If "
                 "--user names segments and not people, give that column as --context."
             )
         if self.unlinked:
-            names = ", ".join(map(str, self.unlinked[:10])) + ", ..." * (len(self.unlinked) > 10)
-            found.append(
+            names = ", ".join(map(str, self.unlinked[:10]))
+            if len(self.unlinked) > 10:
+                names += ", ..."
+            sentences.append(
                 f"The log cannot separate position from relevance in slot {names}, which share no "
                 "clicked item with the best. Each takes the figure of the nearest slots that do."
             )
-        return found
+        return sentences
 
     @property
     def by_slot(self) -> dict[int, Estimate]:
@@ -102,3 +112,10 @@ class Examination:
     def restored(cls, stored: dict[str, Any]) -> "Examination":
         estimates = [Estimate(**e) for e in stored["estimates"]]
         return cls(stored["slots"], estimates, stored["evidence"], stored["unlinked"])
+
+
+def _describe_slot(slot: int, estimate: Estimate) -> str:
+    text = f"slot {slot} {estimate.value:.0%}"
+    if estimate.low < 1:
+        text += f" ({estimate.low:.0%} to {estimate.high:.0%})"
+    return text

@@ -9,21 +9,29 @@ _GENRES = np.array(["comedy", "crime", "drama", "horror", "romance", "western"])
 
 
 def shop() -> dict[str, pd.DataFrame]:
-    """Ratings of films. People watch what they expect to like, some films far more so."""
-    rng, users, items = np.random.default_rng(0), 400, 150
-    genre = np.arange(items) % len(_GENRES)
-    taste = rng.normal(size=(users, len(_GENRES)))[:, genre]
-    mood = rng.normal(size=(users, items))
-    appeal = 2.7 + 0.7 * taste + 0.7 * mood + rng.normal(0, 0.5, items)
-    stars = (appeal + rng.normal(0, 0.3, (users, 1))).round().clip(1, 5).astype(int)
-    # The mood is recorded nowhere, so it confounds the log.
-    urge = taste + rng.uniform(0, 2.5, items) * mood + rng.normal(0, 0.6, items)
-    watched = urge + rng.logistic(size=urge.shape) > 3.2
-    asked = rng.random(urge.shape) < 0.08
-    films = np.char.add("f", np.arange(items).astype(str))
+    """Simulate ratings of films. People watch what they expect to like, some films far more so."""
+    rng = np.random.default_rng(0)
+    n_users = 400
+    n_items = 150
+    genre = np.arange(n_items) % len(_GENRES)
 
-    def rows(chosen: np.ndarray) -> pd.DataFrame:
-        user, item = chosen.nonzero()
+    genre_taste = rng.normal(size=(n_users, len(_GENRES)))[:, genre]
+    confounder = rng.normal(size=(n_users, n_items))  # recorded nowhere
+    item_bias = rng.normal(0, 0.5, n_items)
+    user_bias = rng.normal(0, 0.3, (n_users, 1))
+    latent_score = 2.7 + 0.7 * genre_taste + 0.7 * confounder + item_bias + user_bias
+    stars = latent_score.round().clip(1, 5).astype(int)
+
+    confounding = rng.uniform(0, 2.5, n_items)
+    popularity = rng.normal(0, 0.6, n_items)
+    selection_logit = genre_taste + confounding * confounder + popularity
+    is_logged = selection_logit + rng.logistic(size=stars.shape) > 3.2
+    is_random = rng.random(stars.shape) < 0.08
+
+    films = np.char.add("f", np.arange(n_items).astype(str))
+
+    def to_frame(mask: np.ndarray) -> pd.DataFrame:
+        user, item = mask.nonzero()
         return pd.DataFrame(
             {
                 "user": np.char.add("u", user.astype(str)),
@@ -32,16 +40,18 @@ def shop() -> dict[str, pd.DataFrame]:
             }
         )
 
-    titles = [f"{name.title()} {at // len(_GENRES) + 1}" for at, name in enumerate(_GENRES[genre])]
+    titles = [
+        f"{name.title()} {item // len(_GENRES) + 1}" for item, name in enumerate(_GENRES[genre])
+    ]
     return {
-        "log": rows(watched),
-        "random": rows(asked),
+        "log": to_frame(is_logged),
+        "random": to_frame(is_random),
         "items": pd.DataFrame({"item": films, "title": titles, "genre": _GENRES[genre]}),
     }
 
 
 def impressions() -> dict[str, pd.DataFrame]:
-    """Two weeks of a ranker that fills three slots, and records its propensities."""
+    """Simulate two weeks of a ranker that fills three slots and records its propensities."""
     settings = ImpressionSimulation(users=200, items=20, slots=3, exploration=0.3, context=0.5)
     world = World.of(settings)
     return {f"week{n}": world.impressions(8000, seed=n).drop(columns="truth") for n in (1, 2)}

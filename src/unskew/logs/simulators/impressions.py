@@ -1,6 +1,6 @@
 """Ranked impressions whose relevance, examination and propensities are all known.
 
-    P(click) = slot^−decay · σ(level + quality[item] + taste[user, item] + mood[context, item])
+    P(click) = slot^−decay · σ(intercept + quality[item] + taste[user, item] + effect[context, item])
 
 The ranker orders each user's items by a score that is only partly right. Each slot then draws its
 item on its own, from around its place in that order, so its propensity is exact.
@@ -27,6 +27,8 @@ _MOST_PAIRS = 5_000_000
 
 
 class ImpressionSimulation(Config):
+    """The settings of the simulator of ranked impressions."""
+
     users: int = Field(1000, ge=2)
     items: int = Field(60, ge=2)
     requests: int = Field(20_000, ge=10)
@@ -50,37 +52,43 @@ class ImpressionSimulation(Config):
 
 @dataclass(frozen=True, eq=False)
 class World:
+    """The ground truth of one simulation, from which any number of logs can be drawn."""
+
     settings: ImpressionSimulation
     logits: np.ndarray
-    """Users × items, before context."""
+    """The (users, items) logits of relevance, before context."""
     moods: np.ndarray
-    """Devices × hours × items."""
+    """The (devices, hours, items) effects of context on those logits."""
     places: np.ndarray
     """Where the ranker puts each item for each user, from 0 (first) to 1."""
 
     @classmethod
     def of(cls, settings: ImpressionSimulation) -> "World":
-        users, items = settings.users, settings.items
-        if users * items > _MOST_PAIRS:
+        n_users = settings.users
+        n_items = settings.items
+        if n_users * n_items > _MOST_PAIRS:
             raise ConfigError(f"The simulator holds every pair. Keep them to {_MOST_PAIRS:,}.")
         rng = np.random.default_rng(settings.seed)
+        quality, taste = _draw_preferences(n_users, n_items, rng)
+        quality_noise, taste_noise = _draw_preferences(n_users, n_items, rng)
 
-        def opinion() -> tuple[np.ndarray, np.ndarray]:
-            tastes = rng.normal(size=(users, _RANK)) @ rng.normal(size=(_RANK, items))
-            return rng.normal(size=items), tastes / np.sqrt(_RANK)
-
-        truth, whim = opinion(), opinion()
-        shared, own = (
-            settings.skill * right + np.sqrt(1 - settings.skill**2) * wrong
-            for right, wrong in zip(truth, whim, strict=True)
+        # The ranker sees the truth through noise, with a correlation of `skill`.
+        noise_scale = np.sqrt(1 - settings.skill**2)
+        shared_score = settings.skill * quality + noise_scale * quality_noise
+        personal_score = settings.skill * taste + noise_scale * taste_noise
+        score = (
+            np.sqrt(1 - settings.personal) * shared_score
+            + np.sqrt(settings.personal) * personal_score
         )
-        score = np.sqrt(1 - settings.personal) * shared + np.sqrt(settings.personal) * own
-        places = ((-score).argsort(1).argsort(1) + 0.5) / items
-        logits = 0.8 * (truth[0] + truth[1])
-        level = brentq(lambda b: expit(logits + b).mean() - settings.relevance, -30, 30)
-        angles = 2 * np.pi * (np.arange(_HOURS)[:, None] / _HOURS + rng.random(items))
-        moods = rng.normal(size=(len(_DEVICES), 1, items)) + np.sin(angles)
-        return cls(settings, logits + level, settings.context * moods, places)
+        relative_ranks = ((-score).argsort(1).argsort(1) + 0.5) / n_items
+
+        logits = 0.8 * (quality + taste)
+        intercept = brentq(lambda b: expit(logits + b).mean() - settings.relevance, -30, 30)
+
+        # Each item has a daily cycle with a phase of its own, and an effect of each device.
+        angles = 2 * np.pi * (np.arange(_HOURS)[:, None] / _HOURS + rng.random(n_items))
+        effects = rng.normal(size=(len(_DEVICES), 1, n_items)) + np.sin(angles)
+        return cls(settings, logits + intercept, settings.context * effects, relative_ranks)
 
     @property
     def examination(self) -> np.ndarray:
@@ -88,46 +96,54 @@ class World:
 
     @cached_property
     def relevance(self) -> np.ndarray:
-        """Users × items, averaged over contexts."""
-        moods = self.moods.reshape(-1, self.settings.items)[: None if self.settings.context else 1]
-        return np.divide(sum(expit(self.logits + mood) for mood in moods), len(moods))
+        """The (users, items) probabilities of a click in the best slot, averaged over contexts."""
+        effects = self.moods.reshape(-1, self.settings.items)
+        if not self.settings.context:  # they are all zero
+            effects = effects[:1]
+        return np.divide(sum(expit(self.logits + effect) for effect in effects), len(effects))
 
     def propensities(self, slot: int) -> np.ndarray:
-        """Users × items, for a slot that counts from 0."""
+        """Return the (users, items) probabilities of being shown in a slot, counted from 0."""
         settings = self.settings
         distance = np.abs(self.places - slot / settings.slots) / settings.spread
         explored = settings.exploration / settings.items
         return (1 - settings.exploration) * softmax(-distance, axis=1) + explored
 
     def impressions(self, requests: int, seed: int, at_random: bool = False) -> pd.DataFrame:
-        """A row for each slot of each request. `truth` is its chance of a click."""
+        """Draw a row for each slot of each request. `truth` is the row's probability of a click."""
         world = self
         if at_random:
             world = replace(self, settings=self.settings.updated({"exploration": 1}))
-        rng, (_, items) = np.random.default_rng([seed, at_random]), self.logits.shape
-        users = rng.integers(len(self.logits), size=requests)
-        devices, hours = (rng.integers(count, size=requests) for count in (len(_DEVICES), _HOURS))
-        slots = []
-        for slot, looked in enumerate(self.examination):
-            chances = world.propensities(slot)
-            drawn = np.searchsorted(chances.cumsum(), users + rng.random(requests)) - users * items
-            item = drawn.clip(0, items - 1)
-            truth = looked * expit(self.logits[users, item] + self.moods[devices, hours, item])
+        rng = np.random.default_rng([seed, at_random])
+        n_users, n_items = self.logits.shape
+        users = rng.integers(n_users, size=requests)
+        devices = rng.integers(len(_DEVICES), size=requests)
+        hours = rng.integers(_HOURS, size=requests)
+
+        frames = []
+        for slot, examination in enumerate(self.examination):
+            # Each user's propensities sum to 1, so user u spans u to u + 1 of the running total.
+            propensities = world.propensities(slot)
+            cells = np.searchsorted(propensities.cumsum(), users + rng.random(requests))
+            items = (cells - users * n_items).clip(0, n_items - 1)
+            logits = self.logits[users, items] + self.moods[devices, hours, items]
+            truth = examination * expit(logits)
             columns = {
                 "user": users,
-                "item": item,
+                "item": items,
                 "position": slot + 1,
                 "device": pd.Categorical.from_codes(devices, _DEVICES),
                 "hour": hours,
-                "propensity": chances[users, item].clip(max=1),
+                "propensity": propensities[users, items].clip(max=1),
                 "click": (rng.random(requests) < truth).astype(int),
                 "truth": truth,
             }
-            slots.append(pd.DataFrame(columns))
-        return pd.concat(slots).sort_index(kind="stable").reset_index(drop=True)
+            frames.append(pd.DataFrame(columns))
+        return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
 
 
 def simulate_impressions(settings: ImpressionSimulation) -> Observations:
+    """Draw a log, and any random rows, and read them as a user's files are read."""
     world = World.of(settings)
     log = world.impressions(settings.requests, settings.seed)
     random = None
@@ -142,3 +158,12 @@ def simulate_impressions(settings: ImpressionSimulation) -> Observations:
         context=["device", "hour"] if settings.context else [],
     )
     return read_own(log, roles, random)[0]
+
+
+def _draw_preferences(
+    n_users: int, n_items: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw each item's quality and a low-rank (users, items) taste, both of variance 1."""
+    taste = rng.normal(size=(n_users, _RANK)) @ rng.normal(size=(_RANK, n_items))
+    quality = rng.normal(size=n_items)
+    return quality, taste / np.sqrt(_RANK)
