@@ -11,20 +11,21 @@ _PRIOR_WEIGHT = 1.0
 
 
 def blend_weights(scores: np.ndarray, targets: np.ndarray, probabilities: bool) -> np.ndarray:
-    """The most probable weights for the columns of `scores`. They are positive and add up to 1.
+    """Return the MAP weights for the columns of `scores`. They are positive and add up to 1.
 
-    The prior is on equal weights, so a few rows barely move them and many rows decide alone.
+    The prior is centred on equal weights, so a few rows barely move them and many rows decide.
     """
     members = scores.shape[1]
     variance = np.mean((scores.mean(1) - targets) ** 2) or 1.0
 
-    def surprise(logits: np.ndarray) -> float:
+    def negative_log_posterior(logits: np.ndarray) -> float:
         weights = softmax(logits)
         blend = scores @ weights
         if probabilities:
-            misfit = log_losses(targets, blend).sum()
+            loss = log_losses(targets, blend).sum()
         else:
-            misfit = np.sum((blend - targets) ** 2) / (2 * variance)
-        return misfit - _PRIOR_WEIGHT * np.log(weights).sum()
+            loss = np.sum((blend - targets) ** 2) / (2 * variance)
+        return loss - _PRIOR_WEIGHT * np.log(weights).sum()
 
-    return softmax(minimize(surprise, np.zeros(members), bounds=[(-10, 10)] * members).x)
+    optimum = minimize(negative_log_posterior, np.zeros(members), bounds=[(-10, 10)] * members)
+    return softmax(optimum.x)

@@ -1,6 +1,6 @@
-"""The bootstrap over users, since one user's rows are not independent of each other.
+"""The cluster bootstrap over users, since one user's rows are not independent of each other.
 
-A user stands here for whatever is independent: a patient, say, or a cell.
+"User" stands here for any independent unit, such as a patient or a cell.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _MOST_BYTES = 200_000_000
 
 
 def resample(n_users: int, seed: int = 0) -> np.ndarray:
-    """How often each user (row) is drawn in each resample (column).
+    """Return the (users, 1 + resamples) counts of how often each user is drawn.
 
     Column 0 draws everyone once, so that one computation gives a figure and its interval.
     Figures made with the same draws are paired.
@@ -36,17 +36,17 @@ def _seed_draws(seeds: int) -> np.ndarray:
 
 
 def everyone_once(n_users: int) -> np.ndarray:
-    """Draws for a figure that needs no interval."""
+    """Return draws without resamples, for a figure that needs no interval."""
     return np.ones((n_users, 1), dtype=np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
 class Resampled:
-    """A metric in each column of the draws: NaN where it is undefined."""
+    """A metric's bootstrap distribution. `values[0]` is its estimate, and NaN means undefined."""
 
     values: np.ndarray
     users: np.ndarray
-    """Which users count toward it."""
+    """A mask of the users who count toward the metric."""
     seeds: int = 1
 
     @property
@@ -59,7 +59,7 @@ class Resampled:
 
     @classmethod
     def mean(cls, splits: Sequence["Resampled"]) -> "Resampled":
-        """The mean over those splits in which the metric is defined, resampling the splits too.
+        """Average over the splits in which the metric is defined, resampling the splits too.
 
         Splits share most of their test rows, so each resample draws the same users in all of
         them. Treating them as independent would make the interval far too narrow.
@@ -71,34 +71,48 @@ class Resampled:
         return cls((values * draws).mean(0), users, len(defined))
 
     def gain_over(self, other: "Resampled", higher_is_better: bool) -> "Resampled":
-        difference = self.values - other.values
-        gain = difference if higher_is_better else -difference
+        """Return the paired difference, signed so that it is positive where this one is better."""
+        gain = self.values - other.values
+        if not higher_is_better:
+            gain = -gain
         return Resampled(gain, self.users & other.users, self.seeds)
 
     def estimate(self, unit: str = "users") -> Estimate:
+        """Return the estimate with its 95% percentile interval."""
         low, high = np.nanquantile(self.values, [0.025, 0.975])
-        return self._within(low, high, "percentile", unit)
+        return self._with_interval(low, high, "percentile", unit)
 
-    def _within(self, low: float, high: float, kind: str, unit: str) -> Estimate:
-        over = f"{unit} and {self.seeds} seeds" if self.seeds > 1 else f"{unit}, for one seed"
+    def _with_interval(self, low: float, high: float, kind: str, unit: str) -> Estimate:
+        if self.seeds > 1:
+            over = f"{unit} and {self.seeds} seeds"
+        else:
+            over = f"{unit}, for one seed"
         how = f"{kind} bootstrap over {over}, {len(self.values) - 1} resamples"
         return Estimate(self.value, float(low), float(high), how, int(self.users.sum()))
 
 
 def largest_deviations(figures: Sequence[Resampled]) -> np.ndarray:
-    """In each resample, how many standard errors the figure that strays most has moved."""
-    moved = [np.abs(f.values[1:] - f.value) / (f.standard_error or 1) for f in figures]
-    return np.nan_to_num(moved).max(0)
+    """Return each resample's max-t statistic: the largest deviation, in standard errors."""
+    deviations = [
+        np.abs(figure.values[1:] - figure.value) / (figure.standard_error or 1)
+        for figure in figures
+    ]
+    return np.nan_to_num(deviations).max(0)
 
 
 def simultaneous(figures: Sequence[Resampled], unit: str = "users") -> list[Estimate]:
-    """Intervals that all hold at once, 95 times in 100. Unlike Bonferroni, max-t loses nothing
-    when the figures are correlated.
+    """Return simultaneous 95% intervals, by the max-t method (Westfall and Young, 1993).
+
+    Unlike Bonferroni's correction, it loses nothing when the figures are correlated.
     """
-    reach = np.quantile(largest_deviations(figures), 0.95) if figures else 0
+    if not figures:
+        return []
+    critical_value = np.quantile(largest_deviations(figures), 0.95)
     kind = f"simultaneous (max-t over {len(figures)})"
-    margins = [reach * figure.standard_error for figure in figures]
-    return [
-        f._within(f.value - m, f.value + m, kind, unit)
-        for f, m in zip(figures, margins, strict=True)
-    ]
+    estimates = []
+    for figure in figures:
+        margin = critical_value * figure.standard_error
+        estimates.append(
+            figure._with_interval(figure.value - margin, figure.value + margin, kind, unit)
+        )
+    return estimates

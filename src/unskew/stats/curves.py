@@ -14,29 +14,33 @@ _FEWEST_IN_A_BIN = 10
 
 @dataclass(frozen=True)
 class Point:
+    """A point of a curve: the mean of a bin, plotted at `at`."""
+
     at: float
     mean: Estimate
 
 
 class Means:
-    """All share the same resamples, so any two are paired."""
+    """Bootstraps means over subsets of rows. All share the same resamples, so any two are paired."""
 
     def __init__(self, units: np.ndarray) -> None:
         distinct, self._units = np.unique(units, return_inverse=True)
         self._draws = resample(len(distinct))
 
     def of(self, values: np.ndarray, where: np.ndarray) -> Resampled:
-        totals, rows = (np.bincount(self._units, v) for v in (np.where(where, values, 0), where))
-        return Resampled(weighted.ratio(totals, rows, self._draws), rows > 0)
+        """Resample the mean of the values that the mask `where` selects."""
+        totals = np.bincount(self._units, np.where(where, values, 0))
+        counts = np.bincount(self._units, where)
+        return Resampled(weighted.ratio(totals, counts, self._draws), counts > 0)
 
     def curve(self, values: np.ndarray, by: np.ndarray, bins: int = 8) -> list[Point]:
-        """The mean value in bins of `by` that hold about as many rows each."""
+        """Return the mean value in each quantile bin of `by`."""
         bins = max(1, min(bins, len(by) // (2 * _FEWEST_IN_A_BIN)))
         edges = np.unique(np.quantile(by, np.linspace(0, 1, bins + 1)[1:-1], method="lower"))
-        places = np.searchsorted(edges, by)
-        members = ((places == place) & np.isfinite(values) for place in np.unique(places))
-        return [
-            Point(float(by[rows].mean()), self.of(values, rows).estimate("rows"))
-            for rows in members
-            if rows.sum() >= _FEWEST_IN_A_BIN
-        ]
+        bin_of_row = np.searchsorted(edges, by)
+        points = []
+        for index in np.unique(bin_of_row):
+            rows = (bin_of_row == index) & np.isfinite(values)
+            if rows.sum() >= _FEWEST_IN_A_BIN:
+                points.append(Point(float(by[rows].mean()), self.of(values, rows).estimate("rows")))
+        return points

@@ -9,17 +9,18 @@ FEWEST_USERS = 30
 
 @dataclass(frozen=True)
 class Estimate:
+    """A point estimate with the ends of its 95% confidence interval."""
+
     value: float
     low: float
     high: float
-    """With `low`, a 95% interval."""
     how: str
     """How the interval was made."""
     n: int
     """The number of independent units behind it, such as users."""
 
     def interval(self) -> dict[str, float]:
-        """The form in which every JSON output gives a figure."""
+        """Return the form in which every JSON output gives a figure."""
         return {"value": self.value, "low": self.low, "high": self.high}
 
     def __str__(self) -> str:
@@ -27,11 +28,11 @@ class Estimate:
 
 
 Table: TypeAlias = dict[str, dict[str, Estimate]]
-"""By method, then by metric."""
+"""Estimates by method, then by metric."""
 
 
 def intervals(table: Table) -> dict[str, dict[str, dict[str, float]]]:
-    """A table as JSON."""
+    """Convert a table of estimates for JSON output."""
     return {
         method: {name: e.interval() for name, e in row.items()} for method, row in table.items()
     }

@@ -12,6 +12,8 @@ from scipy.special import stdtrit
 
 @dataclass(frozen=True, eq=False)
 class Clusters:
+    """The small-sample corrections for one set of clusters (Bell and McCaffrey, 2002)."""
+
     sizes: np.ndarray
     """How much information each cluster holds, such as its rows. It may be none."""
 
@@ -28,7 +30,7 @@ class Clusters:
 
     @cached_property
     def degrees_of_freedom(self) -> float:
-        """Satterthwaite's, for the jackknife of a mean. Equal clusters have their count less 1."""
+        """Satterthwaite's approximation for the jackknife of a mean: n − 1 for n equal clusters."""
         if self.count < 3:
             return 1.0
         odds = self._leverage / (1 - self._leverage)
@@ -37,7 +39,7 @@ class Clusters:
         return max(1.0, float(odds.sum() ** 2 / spread))
 
     def critical_value(self, comparisons: int = 1) -> float:
-        """Of Student's t, for 95% intervals that hold for all the comparisons at once."""
+        """Return Student's t for 95% intervals, with Bonferroni's correction for `comparisons`."""
         return float(stdtrit(self.degrees_of_freedom, 1 - 0.025 / comparisons))
 
     @cached_property

@@ -10,56 +10,78 @@ import numpy as np
 from scipy.special import expit
 
 _PASSES = 12
-_NEGLIGIBLE = 0.02
-"""A term is dropped once it is worth less than this many parameters."""
+_LEAST_EFFECTIVE_PARAMETERS = 0.02
+"""A term is dropped once its effective number of parameters falls below this."""
 
 
 class Term:
-    """An effect for each key, times each row's value if there are values."""
+    """A random effect for each key. A row gets its key's effect, times its value if it has one."""
 
     def __init__(self, keys: np.ndarray, size: int, values: np.ndarray | None = None) -> None:
-        self.keys, self.values, self.effects = keys, values, np.zeros(size)
-        self.variance, self.alive = 0.0, True
+        self.keys = keys
+        self.values = values
+        self.effects = np.zeros(size)
+        self.variance = 0.0  # until the first step estimates it
+        self.alive = True
 
-    def step(self, slopes: np.ndarray, curvatures: np.ndarray, reach: float) -> np.ndarray:
-        """Move the effects by at most `reach`, and give each row's change."""
+    def step(self, gradients: np.ndarray, curvatures: np.ndarray, max_step: float) -> np.ndarray:
+        """Take a Newton step, and return the change in each row's linear predictor.
+
+        The arguments are each row's first and negated second derivative of the log likelihood.
+        """
         if self.values is not None:
-            slopes, curvatures = slopes * self.values, curvatures * self.values**2
-        slope, curvature = (
-            np.bincount(self.keys, x, len(self.effects)) for x in (slopes, curvatures)
-        )
-        change = (self._shrunk(slope, curvature) - self.effects).clip(-reach, reach)
+            gradients = gradients * self.values
+            curvatures = curvatures * self.values**2
+        gradient = np.bincount(self.keys, gradients, len(self.effects))
+        curvature = np.bincount(self.keys, curvatures, len(self.effects))
+        mode = self._posterior_mode(gradient, curvature)
+        change = (mode - self.effects).clip(-max_step, max_step)
         self.effects += change
-        return change[self.keys] if self.values is None else change[self.keys] * self.values
 
-    def _shrunk(self, slope: np.ndarray, curvature: np.ndarray) -> np.ndarray:
-        pull, variance = slope + curvature * self.effects, self.variance or 0.1
-        for _ in range(3 if self.variance else 10):
-            spread = variance / (1 + variance * curvature)
-            worth = curvature @ spread
-            variance = np.square(pull * spread).sum() / worth if worth > 1e-12 else 0
+        if self.values is None:
+            return change[self.keys]
+        return change[self.keys] * self.values
+
+    def _posterior_mode(self, gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+        """Update the prior variance, and return the effects' mode under a quadratic likelihood."""
+        information = gradient + curvature * self.effects
+        variance = self.variance
+        iterations = 3
+        if variance == 0:  # a cold start
+            variance = 0.1
+            iterations = 10
+
+        # MacKay's update: the sum of squared effects over the effective number of parameters.
+        for _ in range(iterations):
+            posterior_variances = variance / (1 + variance * curvature)
+            effective_parameters = curvature @ posterior_variances
+            variance = 0
+            if effective_parameters > 1e-12:
+                variance = np.square(information * posterior_variances).sum() / effective_parameters
+
         self.variance = max(variance, 1e-12)
-        self.alive = worth > _NEGLIGIBLE
-        return pull * self.variance / (1 + self.variance * curvature)
+        self.alive = effective_parameters > _LEAST_EFFECTIVE_PARAMETERS
+        return information * self.variance / (1 + self.variance * curvature)
 
 
 class TraitTerm(Term):
-    """For each level of a feature, a slope on each trait of the item."""
+    """For each level of a feature, a random slope on each trait of the item."""
 
     def __init__(self, cells: Term, levels: np.ndarray, size: int, traits: np.ndarray) -> None:
-        """`levels` and `traits` are those of each key of `cells`."""
+        """`levels` and `traits` have a row for each key of `cells`."""
         super().__init__(cells.keys, len(levels), cells.values)
         self.slopes = [Term(levels, size, trait) for trait in traits.T]
 
-    def _shrunk(self, slope: np.ndarray, curvature: np.ndarray) -> np.ndarray:
-        change = np.zeros(len(slope))
-        for term in (term for term in self.slopes if term.alive):
-            change += term.step(slope - curvature * change, curvature, 0.5)
+    def step(self, gradients: np.ndarray, curvatures: np.ndarray, max_step: float) -> np.ndarray:
+        return super().step(gradients, curvatures, np.inf)  # its slopes limit their own steps
+
+    def _posterior_mode(self, gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+        change = np.zeros(len(gradient))
+        for term in self.slopes:
+            if term.alive:
+                change += term.step(gradient - curvature * change, curvature, 0.5)
         self.alive = any(term.alive for term in self.slopes)
         return self.effects + change
-
-    def step(self, slopes: np.ndarray, curvatures: np.ndarray, reach: float) -> np.ndarray:
-        return super().step(slopes, curvatures, np.inf)  # its slopes limit their own steps
 
 
 def fit_terms(
@@ -69,29 +91,36 @@ def fit_terms(
     binary: bool,
     examination: np.ndarray | float = 1,
 ) -> tuple[float, np.ndarray]:
-    """Fit the terms in place. Gives the intercept, and each row's linear predictor.
+    """Fit the terms in place. Return the intercept, and each row's linear predictor.
 
-    A binary target is 1 with the chance examination · σ(predictor). Others are normal.
+    A binary target is 1 with probability examination · σ(predictor). Other targets are normal.
     """
-    linear, intercept = offsets.astype(np.float64), 0.0
+    linear = offsets.astype(np.float64)
+    intercept = 0.0
+    max_step = 1.0 if binary else np.inf
 
     def derivatives() -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's score and Fisher information."""
         if not binary:
             residuals = targets - linear
             precision = 1 / max(residuals.var(), 1e-12)
             return precision * residuals, np.full(len(targets), precision)
         relevance = expit(linear.clip(-30, 30))
-        chance = examination * relevance
-        ratio = (1 - relevance) / (1 - chance)
-        return (targets - chance) * ratio, chance * (1 - relevance) * ratio
+        probability = examination * relevance
+        ratio = (1 - relevance) / (1 - probability)
+        return (targets - probability) * ratio, probability * (1 - relevance) * ratio
 
-    reach = 1.0 if binary else np.inf
-    for done in range(_PASSES):
-        for _ in range(1 if done else 8):
-            slopes, curvatures = derivatives()
-            change = np.clip(slopes.sum() / (curvatures.sum() + 1e-3), -reach, reach)
-            linear, intercept = linear + change, intercept + change
+    intercept_steps = 8  # it converges first, so that no term takes up the mean
+    for sweep in range(_PASSES):
+        for _ in range(intercept_steps):
+            gradients, curvatures = derivatives()
+            change = np.clip(gradients.sum() / (curvatures.sum() + 1e-3), -max_step, max_step)
+            linear += change
+            intercept += change
+        intercept_steps = 1
+
         # A term may be hidden until the others have taken their share, so all get a second pass.
-        for term in (term for term in terms if term.alive or done < 2):
-            linear += term.step(*derivatives(), reach)
+        for term in terms:
+            if term.alive or sweep < 2:
+                linear += term.step(*derivatives(), max_step)
     return float(intercept), linear

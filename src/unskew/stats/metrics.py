@@ -14,7 +14,7 @@ from unskew.stats.scored import Scored
 WithoutPositives: TypeAlias = Literal["skip", "zero", "one"]
 """The NDCG of a user who has no positive. Under "zero" and "one" their recall is 0."""
 
-_SUREST = 1e-7
+_EPSILON = 1e-7
 """Log loss clips probabilities this far from 0 and 1, about the precision of a 32-bit score."""
 
 
@@ -31,6 +31,7 @@ def auprc(rows: Scored, draws: np.ndarray) -> Resampled:
 
 
 def user_auc(rows: Scored, draws: np.ndarray) -> Resampled:
+    """The mean over users of the AUC within each user's rows, by the Mann-Whitney rank sum."""
     pairs = rows.positives * (rows.counts - rows.positives)
     lost = rows.credit(lambda rank: rank) - rows.positives * (rows.positives + 1) / 2
     return _mean_over_users(pairs - lost, pairs, draws)
@@ -51,7 +52,7 @@ def recall(rows: Scored, draws: np.ndarray, k: int, otherwise: float | None) -> 
 
 
 def log_losses(targets: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    return -np.log(np.where(targets > 0, scores, 1 - scores).clip(_SUREST, 1))
+    return -np.log(np.where(targets > 0, scores, 1 - scores).clip(_EPSILON, 1))
 
 
 def log_loss(rows: Scored, draws: np.ndarray) -> Resampled:
@@ -72,11 +73,12 @@ def mean_error(rows: Scored, draws: np.ndarray) -> Resampled:
 
 
 def nll(rows: Scored, draws: np.ndarray) -> Resampled:
-    """The scores are log probabilities."""
+    """The mean negative log likelihood, where the scores are log probabilities."""
     return _mean_over_rows(rows, -rows.scores, draws)
 
 
 def true_mse(rows: Scored, draws: np.ndarray) -> Resampled:
+    """The mean squared error against a simulator's true probabilities."""
     truth = np.nan if rows.truth is None else rows.truth
     return _mean_over_rows(rows, (rows.scores - truth) ** 2, draws)
 
@@ -100,6 +102,8 @@ def _mean_over_users(
 
 @dataclass(frozen=True)
 class Metric:
+    """A metric's function, with its name in outputs and its title in reports."""
+
     name: str
     title: str
     measure: Callable[[Scored, np.ndarray], Resampled]
@@ -124,9 +128,8 @@ def metrics_of(
 ) -> dict[str, Metric]:
     if task == "rating":
         return {"rmse": RMSE}
-    empty_ndcg, empty_recall = {"skip": (None, None), "zero": (0, 0), "one": (1, 0)}[
-        without_positives
-    ]
+    conventions = {"skip": (None, None), "zero": (0, 0), "one": (1, 0)}
+    empty_ndcg, empty_recall = conventions[without_positives]
     metrics = [Metric("auc", "AUC", auc, True), Metric("user_auc", "User AUC", user_auc, True)]
     for k in cutoffs:
         metrics += [
@@ -145,7 +148,7 @@ def metrics_of(
 def measure(
     rows: Scored, metrics: Iterable[Metric], draws: np.ndarray, probabilities: bool
 ) -> dict[str, Resampled]:
-    """Each metric that these scores can have. It may still be undefined (NaN)."""
+    """Compute each metric that applies to these scores. A result may still be undefined (NaN)."""
     return {
         metric.name: metric.measure(rows, draws)
         for metric in metrics

@@ -9,14 +9,17 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class Scored:
+    """The input of every metric: each row's user, target and score."""
+
     users: np.ndarray
-    """Positions among `n_users`."""
+    """Each row's user, as an index below `n_users`."""
     n_users: int
     targets: np.ndarray
     scores: np.ndarray
     truth: np.ndarray | None = None
+    """Each row's true probability, if it was simulated."""
     details: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """What else a task knows of each row, such as its `place` in the user's list."""
+    """Further columns that a task's metrics read, such as a row's `place` in the user's list."""
 
     def per_user(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.users, values, self.n_users)
@@ -29,20 +32,21 @@ class Scored:
     def positives(self) -> np.ndarray:
         return self.per_user(self.targets)
 
-    def credit(self, worth: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """For each user, the total worth of the ranks (1 is best) that their positives take.
+    def credit(self, gain_at: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """For each user, sum `gain_at(rank)` over their positives. The best rank is 1.
 
         Tied rows share their ranks equally: the expected result of breaking ties at random.
         """
         order, ranks, ties = self._ranking
-        shared = np.bincount(ties, worth(ranks)) / np.bincount(ties)
+        shared = np.bincount(ties, gain_at(ranks)) / np.bincount(ties)
         return np.bincount(self.users[order], self.targets[order] * shared[ties], self.n_users)
 
     @cached_property
     def _ranking(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The order by user and falling score, then each sorted row's rank and tie group."""
         order = np.lexsort((-self.scores, self.users))
-        users, scores = self.users[order], self.scores[order]
+        users = self.users[order]
+        scores = self.scores[order]
         first_row = (np.cumsum(self.counts) - self.counts).astype(np.int64)
         ranks = np.arange(1, len(order) + 1) - first_row[users]
         ties = np.cumsum((ranks == 1) | (scores != np.roll(scores, 1))) - 1

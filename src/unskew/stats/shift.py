@@ -11,14 +11,14 @@ SIGNIFICANT_Z = 4.0
 
 
 def binomial_z(rate: float, expected: float, size: float) -> float:
-    """The root of the likelihood ratio statistic. Unlike Wald's z, it holds at a rate of 0."""
+    """Return the root of the likelihood ratio statistic. Unlike Wald's z, it holds at a rate of 0."""
     expected = float(np.clip(expected, 1e-6, 1 - 1e-6))
     divergence = rel_entr(rate, expected) + rel_entr(1 - rate, 1 - expected)
     return float(np.sqrt(2 * size * max(divergence, 0)))
 
 
 def robust_deviation(values: np.ndarray) -> float:
-    """From the median absolute deviation, so that a few bad periods do not widen it."""
+    """Estimate a standard deviation from the median absolute deviation, which outliers leave alone."""
     return float(1.4826 * np.median(np.abs(values - np.median(values))))
 
 
@@ -43,18 +43,20 @@ def effective_size(clusters: np.ndarray, correlation: float) -> float:
 
 @dataclass(frozen=True)
 class Correlation:
+    """A correlation coefficient with its standard error."""
+
     value: float
     standard_error: float
 
     def pooled_with(self, earlier: "Correlation") -> "Correlation":
-        """Their precision-weighted mean. The earlier counts half, so that old batches fade."""
+        """Return the precision-weighted mean. `earlier` counts half, so that old batches fade."""
         precisions = np.array([self.standard_error**-2, 0.5 * earlier.standard_error**-2])
         value = precisions @ [self.value, earlier.value] / precisions.sum()
         return Correlation(float(value), float(precisions.sum() ** -0.5))
 
 
 def rank_correlation(x: np.ndarray, y: np.ndarray, clusters: np.ndarray) -> Correlation | None:
-    """Spearman's, with a cluster-robust error. None if it is undefined."""
+    """Return Spearman's correlation with a cluster-robust error, or None if it is undefined."""
     codes, distinct = pd.factorize(clusters)
     ranks = pd.DataFrame({"x": x, "y": y}).rank().to_numpy()
     if len(distinct) < 2 or not ranks.std(0).all():

@@ -9,24 +9,27 @@ from unskew.jit import kernel
 
 @kernel(error_model="numpy")
 def ratio(numerators: Any, denominators: Any, draws: Any) -> Any:
-    """The ratio of two per-user quantities' totals."""
-    above, below = np.zeros(draws.shape[1]), np.zeros(draws.shape[1])
+    """Return, in each resample, the total of one per-user quantity over that of another."""
+    numerator = np.zeros(draws.shape[1])
+    denominator = np.zeros(draws.shape[1])
     for user in range(len(draws)):
         for resample in range(draws.shape[1]):
-            above[resample] += numerators[user] * draws[user, resample]
-            below[resample] += denominators[user] * draws[user, resample]
-    return above / below
+            numerator[resample] += numerators[user] * draws[user, resample]
+            denominator[resample] += denominators[user] * draws[user, resample]
+    return numerator / denominator
 
 
 @kernel(error_model="numpy")
 def auc(users: Any, positive: Any, scores: Any, draws: Any) -> Any:
-    """The chance that a positive outscores a negative, a tie counting half.
+    """Return, in each resample, the probability that a positive outscores a negative.
 
-    The rows must be sorted by score, lowest first.
+    A tie counts half. The rows must be sorted by score, lowest first.
     """
     wins, positives, negatives, tied_positives, tied_negatives = np.zeros((5, draws.shape[1]))
     for row in range(len(users)):
-        tied, weights = tied_positives if positive[row] else tied_negatives, draws[users[row]]
+        # Rows of equal score are gathered, and counted together at the last of them.
+        tied = tied_positives if positive[row] else tied_negatives
+        weights = draws[users[row]]
         for resample in range(len(weights)):
             tied[resample] += weights[resample]
         if row + 1 < len(users) and scores[row + 1] == scores[row]:
@@ -36,13 +39,14 @@ def auc(users: Any, positive: Any, scores: Any, draws: Any) -> Any:
             wins[resample] += tied_positives[resample] * beaten
             positives[resample] += tied_positives[resample]
             negatives[resample] += tied_negatives[resample]
-            tied_positives[resample] = tied_negatives[resample] = 0
+            tied_positives[resample] = 0
+            tied_negatives[resample] = 0
     return wins / (positives * negatives)
 
 
 @kernel(error_model="numpy")
 def average_precision(users: Any, positive: Any, scores: Any, draws: Any) -> Any:
-    """The mean, over positives, of the precision at their score.
+    """Return, in each resample, the mean over positives of the precision at their score.
 
     The rows must be sorted by score, highest first.
     """

@@ -1,6 +1,6 @@
-"""What a debiasing comparison rests on: diagnostics of its first split.
+"""Diagnostics of a debiasing comparison, computed on its first split.
 
-They choose nothing and change no figure, so they may read the whole random sample.
+They choose nothing and change no figure, so they may read all of the random sample.
 """
 
 from dataclasses import dataclass, field, replace
@@ -39,6 +39,8 @@ _CLICKS_ARE_NOT_RANDOM = (
 
 @dataclass(frozen=True)
 class Sensitivity:
+    """The strength Γ of hidden confounding that could reverse the order of two methods."""
+
     better: str
     worse: str
     gamma: float | None
@@ -55,6 +57,8 @@ class Sensitivity:
 
 @dataclass(frozen=True)
 class ExposureDiagnostics(Diagnostics):
+    """The protocol, the checks of the propensities and the random sample, and off-policy risks."""
+
     protocol: Conventions
     random_sample: SampleCheck | None = None
     propensities: Health | None = None
@@ -73,23 +77,44 @@ class ExposureDiagnostics(Diagnostics):
 
 
 def exposure_diagnostics(run: Run[LogSplit, Recommender]) -> ExposureDiagnostics:
-    design, split, comparison = run.design, run.split, run.comparison
-    log, random, kind = split.training.log, split.random_rows, split.training.context.kind
-    exposure = Exposure(design, split, comparison.verdict.method)
-    apart = lack_of_overlap(log, random) if random else None
-    warnings = [apart] if apart else [] if random else [BIASED]
-    if random and kind is Feedback.CONVERSIONS:
-        warnings.append(_CLICKS_ARE_NOT_RANDOM)
-    found = ExposureDiagnostics(
-        Conventions.of(design, split),
-        SampleCheck.of(log, random) if random and kind is not Feedback.CONVERSIONS else None,
-        exposure.health(random),
-        _propensity_test(exposure, random, kind, overlaps=not apart),
+    """Run each diagnostic that applies to the run's log and random sample."""
+    log = run.split.training.log
+    random = run.split.random_rows
+    kind = run.split.training.context.kind
+    verdict = run.comparison.verdict
+    exposure = Exposure(run.design, run.split, verdict.method)
+
+    warnings = []
+    overlap_warning = None
+    sample_check = None
+    if not random:
+        warnings.append(BIASED)
+    else:
+        overlap_warning = lack_of_overlap(log, random)
+        if overlap_warning:
+            warnings.append(overlap_warning)
+        if kind is Feedback.CONVERSIONS:
+            warnings.append(_CLICKS_ARE_NOT_RANDOM)
+        else:
+            sample_check = SampleCheck.of(log, random)
+    selection = None
+    if not overlap_warning:
+        selection = Selection.of(log, random, kind)
+
+    diagnostics = ExposureDiagnostics(
+        protocol=Conventions.of(run.design, run.split),
+        random_sample=sample_check,
+        propensities=exposure.health(random),
+        propensity_test=_propensity_test(exposure, random, kind, overlaps=not overlap_warning),
+        selection=selection,
         warnings=warnings,
-        selection=None if apart else Selection.of(log, random, kind),
     )
-    labels = [candidate.label for candidate in design.candidates if not ranks_only(candidate, kind)]
-    return _with_risks(found, exposure, run.held_out, labels, comparison.verdict)
+    labels = [
+        candidate.label for candidate in run.design.candidates if not ranks_only(candidate, kind)
+    ]
+    if not labels:
+        return diagnostics
+    return _with_risks(diagnostics, exposure, run.held_out, labels, verdict)
 
 
 def _propensity_test(
@@ -109,29 +134,36 @@ def _propensity_test(
 
 
 def _with_risks(
-    found: ExposureDiagnostics,
+    diagnostics: ExposureDiagnostics,
     exposure: Exposure,
     rows: pd.DataFrame,
     labels: list[str],
     verdict: Verdict,
 ) -> ExposureDiagnostics:
-    held_out = exposure.held_out() if labels else None
+    """Add each method's off-policy log loss, and the sensitivity of the verdict's pair."""
+    held_out = exposure.held_out()
     if held_out is None:
-        return found
-    logged, draws = held_out.logged, resample(held_out.logged.shape[0])
+        return diagnostics
+    estimator = held_out.logged
+    draws = resample(estimator.shape[0])
     rows = rows[rows["part"] == held_out.part][held_out.known]
     losses = {
         label: log_losses(rows["target"].to_numpy(), rows[score_column(label)].to_numpy())
         for label in labels
     }
     risks = {
-        label: {name: risk.estimate() for name, risk in logged.risks(loss, draws).items()}
+        label: {name: risk.estimate() for name, risk in estimator.risks(loss, draws).items()}
         for label, loss in losses.items()
     }
-    sensitivity, pair = None, [m for m in labels if m in (verdict.method, verdict.baseline)]
+
+    sensitivity = None
+    pair = [label for label in labels if label in (verdict.method, verdict.baseline)]
     if len(pair) == 2:
         better, worse = sorted(pair, key=lambda label: risks[label]["snips"].value)
-        gamma = flipping_gamma(losses[worse] - losses[better], held_out.share * logged.weights)
+        gamma = flipping_gamma(losses[worse] - losses[better], held_out.share * estimator.weights)
         sensitivity = Sensitivity.of(better, worse, gamma)
-    warnings = [*found.warnings, logged.warning] if logged.warning else found.warnings
-    return replace(found, warnings=warnings, risks=risks, sensitivity=sensitivity)
+
+    warnings = list(diagnostics.warnings)
+    if estimator.warning:
+        warnings.append(estimator.warning)
+    return replace(diagnostics, warnings=warnings, risks=risks, sensitivity=sensitivity)

@@ -18,34 +18,42 @@ from unskew.stats.estimate import Estimate
 
 logger = logging.getLogger(__name__)
 
-_MOST_ROWS, _LONGEST_ROW = 1000, 1 << 14
-"""Beyond these, rows and their ratings are sampled."""
-_COLUMNS = 100
+# Beyond these sizes, rows and their ratings are sampled.
+_MOST_ROWS = 1000
+_LONGEST_ROW = 1 << 14
+_SCORED_COLUMNS = 100
 
 
 def audit_in_training(model: RecommenderParts, split: LogSplit) -> Audit | None:
-    """Of a model that reads a row of ratings, on the rows that it was trained on."""
-    if reader := reader_of(model):
-        try:
-            return _audit(reader, split.training.log, seed=0)
-        except DataError as error:  # the comparison stands without it
-            logger.warning("%s is not audited. %s", model.record.label, error.message)
-    return None
+    """Audit a model on its training rows. Return None if it reads no row of ratings."""
+    reader = reader_of(model)
+    if reader is None:
+        return None
+    try:
+        return _audit(reader, split.training.log, seed=0)
+    except DataError as error:  # the comparison stands without it
+        logger.warning("%s is not audited. %s", model.record.label, error.message)
+        return None
 
 
 def read_ratings(model: RecommenderParts, data: Source) -> Interactions:
-    """The audit of a debiasing model reads no labels, so its rows need none."""
+    """Read the rows to audit on. The audit of a debiasing model needs no labels."""
     columns = {"label": "label"} | model.record.columns
-    roles = ("user", "item", "label") if model.record.task == "rating" else ("user", "item")
+    roles = ["user", "item"]
+    if model.record.task == "rating":
+        roles.append("label")
     wanted = {role: columns[role] for role in roles}
     table = read_table(data, wanted, conventions=model.record.conventions).complete_in(*roles)
     table.require_rows()
-    labels = table.numbers("label") if "label" in roles else np.ones(len(table.frame))
+    if "label" in roles:
+        labels = table.numbers("label")
+    else:
+        labels = np.ones(len(table.frame))
     return Interactions(table.ids("user"), table.ids("item"), labels)
 
 
 def audit_recommender(model: RecommenderParts, rows: Interactions, seed: int = 0) -> Audit:
-    """`rows` are ratings, such as the model's training log. They may be of new users or items."""
+    """Audit a model on ratings, such as its training log. They may be of new users or items."""
     if reader := reader_of(model):
         return _audit(reader, rows, seed)
     zero = Estimate(0.0, 0.0, 0.0, "exact", 0)
@@ -64,34 +72,46 @@ def audit_recommender(model: RecommenderParts, rows: Interactions, seed: int = 0
 
 
 def _audit(reader: RowReader, ratings: Interactions, seed: int) -> Audit:
-    """A row's prediction is its mean score for a fixed set of columns, and its target its mean."""
-    rng, by_item = np.random.default_rng(seed), reader.side == "item"
-    ids, others = (ratings.items, ratings.users) if by_item else (ratings.users, ratings.items)
-    columns = reader.columns.encode(others)
+    """Audit each row's mean score for a fixed set of columns, against its mean rating."""
+    rng = np.random.default_rng(seed)
+    if reader.side == "item":
+        row_ids = ratings.items
+        column_ids = ratings.users
+        column_kind = "users"
+    else:
+        row_ids = ratings.users
+        column_ids = ratings.items
+        column_kind = "items"
+    columns = reader.columns.encode(column_ids)
     known = np.flatnonzero(columns != UNKNOWN)
     if not len(known):
-        kind = "users" if by_item else "items"
-        raise DataError(f"The model knows none of these rows' {kind}. Check the ids and columns.")
+        raise DataError(
+            f"The model knows none of these rows' {column_kind}. Check the ids and columns."
+        )
+
     # Columns are drawn as often as they are rated, which puts predictions on the targets' scale.
-    scored = columns[rng.choice(known, _COLUMNS)]
-    chosen, observed = _sample(known, ids.codes, rng)
-    counts, labels, columns = observed.sum(1), ratings.labels[chosen], columns[chosen]
-    row, firsts = np.arange(len(counts)).repeat(counts), counts.cumsum() - counts
-    positions, shape = reader.rows.encode(ids[chosen[firsts]]), (len(counts), len(reader.columns))
+    scored_columns = columns[rng.choice(known, _SCORED_COLUMNS)]
+    sample, observed = _sample_ratings(known, row_ids.codes, rng)
+    labels = ratings.labels[sample]
+    columns = columns[sample]
+    counts = observed.sum(1)
+    rows = np.arange(len(counts)).repeat(counts)
+    positions = reader.rows.encode(row_ids[sample[counts.cumsum() - counts]])
+    shape = len(counts), len(reader.columns)
 
     def predict(mask: np.ndarray) -> np.ndarray:
-        kept = mask[observed]
-        pattern, order = Pattern.of(row[kept], columns[kept], shape, torch.device("cpu"))
-        entries = Entries(pattern, torch.tensor(labels[kept][order], dtype=torch.float32))
-        return reader.scores(entries, positions, scored).mean(1, np.float64)
+        visible = mask[observed]
+        pattern, order = Pattern.of(rows[visible], columns[visible], shape, torch.device("cpu"))
+        entries = Entries(pattern, torch.tensor(labels[visible][order], dtype=torch.float32))
+        return reader.scores(entries, positions, scored_columns).mean(1, np.float64)
 
-    return audit(predict, observed, np.bincount(row, labels) / counts, seed=seed)
+    return audit(predict, observed, np.bincount(rows, labels) / counts, seed=seed)
 
 
-def _sample(
+def _sample_ratings(
     ratings: np.ndarray, row_of: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Some of the ratings, row by row, and a mask that has each row's packed to the left."""
+    """Return the indices of sampled ratings, row by row, and a left-packed (rows, width) mask."""
     rows = rng.permutation(np.unique(row_of[ratings]))[:_MOST_ROWS]
     ratings = rng.permutation(ratings[np.isin(row_of[ratings], rows)])
     ratings = ratings[np.argsort(row_of[ratings], kind="stable")]

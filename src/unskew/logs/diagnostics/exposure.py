@@ -1,4 +1,4 @@
-"""How likely each logged row of a split was to be logged."""
+"""The propensities of a split's logged rows, for its diagnostics."""
 
 from dataclasses import dataclass
 
@@ -23,60 +23,90 @@ class HeldOut:
     """The logged rows that no model has seen."""
 
     part: str
+    """Their name among the split's parts."""
     share: float
-    """Of the whole log."""
+    """Their share of the full log."""
     known: np.ndarray
-    """Which of them have ids that training saw. Only those are in `logged`."""
+    """A mask of those whose ids training saw. Only these are in `logged`."""
     logged: IpsRisk
 
 
 class Exposure:
-    """By the propensities of the featured method or, failing that, of the first recipe."""
+    """Propensities as the featured method estimates them or, failing that, the first recipe."""
 
     def __init__(self, design: Design, split: LogSplit, featured: str | None) -> None:
-        candidates = sorted(design.candidates, key=lambda candidate: candidate.label != featured)
-        recipes = (
-            candidate.settings
-            for candidate in candidates
-            if isinstance(candidate.settings, RecipeSettings)
+        training = split.training
+        self._settings = _recipe_settings(design, featured)
+        self.problem = LogProblem(
+            training.log,
+            training.random,
+            None,
+            LogProfile.of(training.log),
+            design.seeds[0],
+            resolve_device(design.device),
+            training.context,
         )
-        self._settings, training = next(recipes, RecipeSettings()), split.training
-        rows = training.log, training.random, None, LogProfile.of(training.log)
-        device = resolve_device(design.device)
-        self.problem = LogProblem(*rows, design.seeds[0], device, training.context)
         self.source = resolve(self._settings.propensity, self.problem)
-        self._in_training = nominal_propensities(self.problem, self._settings)
+        self._training_propensities = nominal_propensities(self.problem, self._settings)
         self._part = "logged_test" if split.tested_on == "random" else "test"
         self._held_out = split.parts().get(self._part)
         self._logged_rows = len(training.with_validation_rows().log) + len(self._held_out or ())
 
     def per_row(self, rows: Interactions) -> np.ndarray:
-        """Repeats divide their pair's weight, unless each came with its own propensity."""
+        """Return each row's propensity. Repeats share their pair's weight, unless it was logged."""
+        propensities = self._pair_propensities(rows)
+        if self.source == "logged":
+            return propensities
         _, pair, repeats = np.unique(rows.pair_keys(), return_inverse=True, return_counts=True)
-        return self._chances(rows) * (1 if self.source == "logged" else repeats[pair])
+        return propensities * repeats[pair]
 
     def held_out(self) -> HeldOut | None:
-        problem, rows = self.problem, self._held_out
+        """Return the held-out logged rows, or None if none has a known user and item."""
+        rows = self._held_out
         if rows is None:
             return None
-        users, items = problem.users.encode(rows.users), problem.items.encode(rows.items)
-        known, share = (users != UNKNOWN) & (items != UNKNOWN), len(rows) / self._logged_rows
-        chances = share * self.per_row(rows)[known]
-        logged = IpsRisk(users[known], items[known], problem.shape, chances, problem.exposable)
-        return HeldOut(self._part, share, known, logged) if known.any() else None
+        problem = self.problem
+        users = problem.users.encode(rows.users)
+        items = problem.items.encode(rows.items)
+        known = (users != UNKNOWN) & (items != UNKNOWN)
+        if not known.any():
+            return None
+
+        # To be among these rows, a pair had to be logged and then held out.
+        share = len(rows) / self._logged_rows
+        propensities = share * self.per_row(rows)[known]
+        risk = IpsRisk(users[known], items[known], problem.shape, propensities, problem.exposable)
+        return HeldOut(self._part, share, known, risk)
 
     def health(self, random: Interactions | None) -> Health:
-        problem, chances = self.problem, self._chances(self.problem.log)
-        scale = np.median(chances) / np.median(self._in_training(problem.log))
+        """Summarise the training rows' propensities, and count the items never shown."""
+        problem = self.problem
+        context = problem.context
+        propensities = self._pair_propensities(problem.log)
+        # Training clips on its own scale, so its floor is converted to this one.
+        scale = np.median(propensities) / np.median(self._training_propensities(problem.log))
         floor = scale * problem.density / self._settings.max_weight
-        shown = [rows.items for rows in (problem.log, problem.context.unclicked) if rows]
-        features = problem.context.item_features
-        others = ([random.items] if random else []) + ([features.ids] if features else [])
-        never_shown = len(Vocabulary.of(*shown, *others)) - len(Vocabulary.of(*shown))
-        return Health.of(self.source, chances, floor, never_shown)
 
-    def _chances(self, rows: Interactions) -> np.ndarray:
-        """Of being in the whole log, of which training saw a part."""
+        shown = [rows.items for rows in (problem.log, context.unclicked) if rows]
+        catalogue = list(shown)
+        if random:
+            catalogue.append(random.items)
+        if context.item_features:
+            catalogue.append(context.item_features.ids)
+        never_shown = len(Vocabulary.of(*catalogue)) - len(Vocabulary.of(*shown))
+        return Health.of(self.source, propensities, floor, never_shown)
+
+    def _pair_propensities(self, rows: Interactions) -> np.ndarray:
+        """Return each pair's probability of being in the full log, of which training saw a part."""
         if self.source == "logged":
             return rows.extras["propensity"]
-        return (self._in_training(rows) * self._logged_rows / len(self.problem.log)).clip(max=1)
+        in_training = self._training_propensities(rows)
+        return (in_training * self._logged_rows / len(self.problem.log)).clip(max=1)
+
+
+def _recipe_settings(design: Design, featured: str | None) -> RecipeSettings:
+    featured_first = sorted(design.candidates, key=lambda candidate: candidate.label != featured)
+    for candidate in featured_first:
+        if isinstance(candidate.settings, RecipeSettings):
+            return candidate.settings
+    return RecipeSettings()

@@ -1,4 +1,4 @@
-"""What a comparison on a log of impressions rests on."""
+"""Diagnostics of a comparison on a log of impressions."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,11 +13,14 @@ from unskew.logs.position.estimation import examination_of
 from unskew.logs.position.examination import Examination
 
 _NOTICEABLE = 0.9
+"""Position matters if some slot's examination is surely at most this share of the best one's."""
 _NO_USERS = "The log has no user ids, so intervals are over batches of requests."
 
 
 @dataclass(frozen=True)
 class ImpressionDiagnostics(ExposureDiagnostics):
+    """The protocol of the comparison, and each slot's examination if the log has positions."""
+
     position: Examination | None = None
 
     @property
@@ -36,19 +39,28 @@ class ImpressionDiagnostics(ExposureDiagnostics):
 
     @property
     def sentences(self) -> list[str]:
-        return [*super().sentences, *(self.position.sentences if self.position else ())]
+        if self.position is None:
+            return super().sentences
+        return super().sentences + self.position.sentences
 
     def json(self, comparison: Comparison) -> dict[str, Any]:
-        return super().json(comparison) | {"position": self.position and self.position.json()}
+        position = None
+        if self.position:
+            position = self.position.json()
+        return super().json(comparison) | {"position": position}
 
 
 def lacks_pairs(split: LogSplit) -> bool:
-    """Whether a row is no sample of a user-item pair, as the diagnostics of exposure assume."""
+    """Return whether rows are not samples of user-item pairs, as exposure's diagnostics assume."""
     return split.training.context.anonymous or "position" in split.training.log.extras
 
 
 def impression_diagnostics(run: Run[LogSplit, Recommender]) -> ImpressionDiagnostics:
     training = run.split.training
-    warnings = [BIASED] * (run.split.tested_on == "log") + [_NO_USERS] * training.context.anonymous
+    warnings = []
+    if run.split.tested_on == "log":
+        warnings.append(BIASED)
+    if training.context.anonymous:
+        warnings.append(_NO_USERS)
     protocol = Conventions.of(run.design, run.split)
     return ImpressionDiagnostics(protocol, position=examination_of(training), warnings=warnings)

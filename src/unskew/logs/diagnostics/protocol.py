@@ -1,4 +1,4 @@
-"""How an experiment's figures were made, in the words that stand beside them."""
+"""Describe the evaluation protocol that a comparison's figures follow."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -19,7 +19,7 @@ _WITHOUT_POSITIVES = {
 
 @dataclass(frozen=True)
 class Conventions:
-    """The counts are those of the first split's test rows."""
+    """The inputs, candidates and conventions of an evaluation. Counts are of the first test part."""
 
     name: str
     kind: Feedback
@@ -37,7 +37,8 @@ class Conventions:
 
     @classmethod
     def of(cls, design: Design, split: LogSplit) -> Self:
-        test, kind = split.test, split.training.context.kind
+        test = split.test
+        kind = split.training.context.kind
         _, user = np.unique(test.users.codes, return_inverse=True)
         positives = np.bincount(user, test.targets)
         candidates = "each user's own test items"
@@ -60,17 +61,20 @@ class Conventions:
 
     @property
     def sentence(self) -> str:
+        source = "random" if self.tested_on == "random" else "logged"
         rows = (
-            f"Protocol {self.name}, on {'random' if self.tested_on == 'random' else 'logged'} "
+            f"Protocol {self.name}, on {source} "
             f"rows. Inputs: {', '.join(self.inputs)}. "
             f"Positive means {self.threshold} ({self.positive_rate:.1%} of test rows)."
         )
+        if self.anonymous:
+            return rows
         ranking = (
             f"AUC is over all rows; the other ranking metrics rank {self.candidates}. Ties "
             f"{self.ties}. Users without a positive ({self.users_without_positives:,} of "
             f"{self.users:,}) {_WITHOUT_POSITIVES[self.without_positives]}."
         )
-        return rows if self.anonymous else f"{rows} {ranking}"
+        return f"{rows} {ranking}"
 
 
 def _reads_grades(candidate: LogCandidate) -> bool:
@@ -83,17 +87,22 @@ def _reads_grades(candidate: LogCandidate) -> bool:
 
 
 def _inputs(design: Design, split: LogSplit) -> list[str]:
+    """Name the kinds of information that the methods were given."""
     context = split.training.context
-    soft = [candidate.label for candidate in design.candidates if _reads_grades(candidate)]
-    for_whom = "" if len(soft) == len(design.methods) else f" for {' and '.join(soft)}"
-    given = {
+    graded_methods = [
+        candidate.label for candidate in design.candidates if _reads_grades(candidate)
+    ]
+    graded_labels = "graded labels"
+    if len(graded_methods) != len(design.methods):
+        graded_labels += f" for {' and '.join(graded_methods)}"
+    inputs = {
         "ids": True,
         "binary labels": True,
-        f"graded labels{for_whom}": soft and context.kind is Feedback.RATINGS,
+        graded_labels: graded_methods and context.kind is Feedback.RATINGS,
         "user features": context.user_features,
         "item features": context.item_features,
         "logged propensities": "propensity" in split.training.log.extras,
         "position": "position" in split.training.log.extras,
         "context": context.levels,
     }
-    return [name for name, present in given.items() if present]
+    return [name for name, present in inputs.items() if present]

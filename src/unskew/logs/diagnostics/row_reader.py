@@ -1,4 +1,4 @@
-"""A saved model's scores for rows of ratings other than those that it was trained on."""
+"""Rebuild a saved AutoRec or NADE network, to score rows of ratings that it has not stored."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -20,13 +20,15 @@ from unskew.logs.scorers.product import Product
 from unskew.logs.serving.parts import RecommenderParts
 
 Scores: TypeAlias = Callable[[Entries, np.ndarray, np.ndarray], np.ndarray]
-"""Takes some rows' labels, those rows' positions, and some columns. Gives rows × columns."""
+"""Maps rows of labels, those rows' positions and some columns to (rows, columns) scores."""
 
 _AUTOREC_ROWS: dict[str, Rows] = {"autorec-item": "item", "autorec-user": "user"}
 
 
 @dataclass(frozen=True)
 class RowReader:
+    """A model as a function of rows of ratings. `side` says whether a row is a user or an item."""
+
     side: Rows
     rows: Vocabulary
     columns: Vocabulary
@@ -34,35 +36,43 @@ class RowReader:
 
 
 def reader_of(model: RecommenderParts) -> RowReader | None:
-    """None if the model reads no row of ratings."""
+    """Rebuild the model's network. Return None if the model reads no row of ratings."""
     name = model.record.method.removesuffix("-sn")
     if name in _AUTOREC_ROWS:
-        side, build = _AUTOREC_ROWS[name], _autorec
+        side = _AUTOREC_ROWS[name]
+        scores = _autorec(model, side)
     elif name in SIDES:
-        side, build = SIDES[name][0], _nade
+        side = SIDES[name][0]
+        scores = _nade(model, side)
     else:
         return None
     if side == "item":
-        return RowReader(side, model.scores.items, model.scores.users, build(model, side))
-    return RowReader(side, model.scores.users, model.scores.items, build(model, side))
+        return RowReader(side, model.scores.items, model.scores.users, scores)
+    return RowReader(side, model.scores.users, model.scores.items, scores)
 
 
 def _autorec(model: RecommenderParts, side: Rows) -> Scores:
-    scorer, profile, weights = model.scores.scorer, model.record.profile, model.extras
+    scorer = model.scores.scorer
+    profile = model.record.profile
+    weights = model.extras
     assert isinstance(scorer, Product)
     width, hidden = weights["encoder"].shape
     network = AutoRec(width, hidden, torch.Generator(), model.record.settings.get("layers", 1))
     _load(network, weights)
-    stars, norm = Stars.of(profile.targets), norm_of(model.record.settings, profile, side)
-    decoder, offsets = (
-        (scorer.users, scorer.user_offsets)
-        if side == "item"
-        else (scorer.items, scorer.item_offsets)
-    )
+    stars = Stars.of(profile.targets)
+    norm = norm_of(model.record.settings, profile, side)
+    if side == "item":
+        decoder = scorer.users
+        offsets = scorer.user_offsets
+    else:
+        decoder = scorer.items
+        offsets = scorer.item_offsets
 
     def scores(labels: Entries, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        pattern, values = labels.pattern, stars(labels).values
-        codes = network.encode(pattern, norm(values, pattern) if norm else values).numpy()
+        values = stars(labels).values
+        if norm:
+            values = norm(values, labels.pattern)
+        codes = network.encode(labels.pattern, values).numpy()
         raw = codes @ decoder[columns].T + offsets[columns]
         return raw.clip(profile.targets.minimum, profile.targets.maximum)
 
@@ -70,7 +80,8 @@ def _autorec(model: RecommenderParts, side: Rows) -> Scores:
 
 
 def _nade(model: RecommenderParts, side: Rows) -> Scores:
-    scorer, weights = model.scores.scorer, model.extras
+    scorer = model.scores.scorer
+    weights = model.extras
     assert isinstance(scorer, Levels)
     levels, width, hidden = weights["encoder"].shape
     norm = norm_of(model.record.settings, model.record.profile, side)
@@ -80,21 +91,26 @@ def _nade(model: RecommenderParts, side: Rows) -> Scores:
     def scores(labels: Entries, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         context = torch.from_numpy(nearest(scorer.values, labels.values.numpy())).int()
         codes = network.encode(Entries(labels.pattern, context)).numpy()
-        # CF-UIcA's other side keeps its codes, and has these rows as its columns.
-        sides = {
-            name: replace(own, codes=codes)
-            if name == side
-            else LevelLogits(own.codes, own.decoder[rows], own.offsets[rows])
-            for name, own in scorer.sides.items()
-        }
-        pairs = np.arange(len(rows)).repeat(len(columns)), np.tile(columns, len(rows))
-        users, items = pairs[::-1] if side == "item" else pairs
-        return Levels(scorer.values, sides)(users, items).reshape(len(rows), len(columns))
+        sides = {}
+        for name, logits in scorer.sides.items():
+            if name == side:
+                sides[name] = replace(logits, codes=codes)
+            else:  # CF-UIcA's other side keeps its codes, and has these rows as its columns
+                sides[name] = LevelLogits(logits.codes, logits.decoder[rows], logits.offsets[rows])
+
+        score_pairs = Levels(scorer.values, sides)
+        pair_rows = np.arange(len(rows)).repeat(len(columns))
+        pair_columns = np.tile(columns, len(rows))
+        if side == "item":
+            flat = score_pairs(pair_columns, pair_rows)
+        else:
+            flat = score_pairs(pair_rows, pair_columns)
+        return flat.reshape(len(rows), len(columns))
 
     return scores
 
 
 def _load(network: nn.Module, encoder: dict[str, np.ndarray]) -> None:
-    """The decoder is in the model's scorer."""
+    """Load the encoder's weights only. The decoder is in the model's scorer."""
     network.load_state_dict({name: torch.tensor(w) for name, w in encoder.items()}, strict=False)
     network.requires_grad_(False)

@@ -1,4 +1,4 @@
-"""Whether what was logged differs from what random exposure gives."""
+"""Measure selection bias: how far the log's share of positives is from the random sample's."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,28 +11,31 @@ from unskew.logs.data.vocabulary import Vocabulary
 from unskew.stats.curves import Means
 from unskew.stats.estimate import Estimate
 
-_MATTERS = 0.05
+_LEAST_RELATIVE_GAP = 0.05
 """A gap matters from this share of the random sample's rate, of positives or of negatives."""
 
 
 @dataclass(frozen=True)
 class Selection:
+    """The shares of positives in the log and in the random sample, and the gap between them."""
+
     logged: float
     random: float
-    """These two are shares of positives."""
     gap: Estimate
     biased: bool
     """Whether the gap is both clear and large enough to matter."""
 
     @classmethod
     def of(cls, log: Interactions, random: Interactions | None, kind: Feedback) -> Self | None:
-        """None without a random sample, or for a log that has no share of positives."""
+        """Return None without a random sample, or for a log of positives only."""
         if not random or kind is Feedback.POSITIVES:
             return None
         rows = log + random
         means = Means(Vocabulary.of(rows.users).encode(rows.users))
         is_logged = np.arange(len(rows)) < len(log)
-        logged, drawn = (means.of(rows.targets, part) for part in (is_logged, ~is_logged))
+        logged = means.of(rows.targets, is_logged)
+        drawn = means.of(rows.targets, ~is_logged)
         gap = logged.gain_over(drawn, higher_is_better=True).estimate()
-        matters = abs(gap.value) > _MATTERS * min(drawn.value, 1 - drawn.value)
-        return cls(logged.value, drawn.value, gap, bool(gap.low * gap.high > 0 and matters))
+        excludes_zero = gap.low * gap.high > 0
+        matters = abs(gap.value) > _LEAST_RELATIVE_GAP * min(drawn.value, 1 - drawn.value)
+        return cls(logged.value, drawn.value, gap, biased=bool(excludes_zero and matters))

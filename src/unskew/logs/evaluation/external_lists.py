@@ -32,76 +32,93 @@ def evaluate_lists(
     positive: str | None,
     cutoffs: Sequence[int] | None,
 ) -> dict[str, Estimate]:
-    """`table` has the test rows. A user who has no list scores 0.
+    """Measure lists against the test rows in `table`. A user who has no list scores 0.
 
-    `training` tells how popular each item is.
+    The training log, if it is given, tells how popular each item is.
     """
     table.require_rows()
-    wanted = _positives(table, positive)
-    user_ids, item_ids = table.ids("user")[wanted], table.ids("item")[wanted]
-    pair = {role: columns[role] for role in ("user", "item")}
-    given = _read_lists(lists, pair).spelt_as(table, *pair)
-    order = order_of(given)
-    earlier, logged = None, None
-    if training is not None:
-        earlier = read_table(training, pair, conventions=table.conventions).complete_in(*pair)
-        earlier = earlier.spelt_as(given, *pair).spelt_as(table, *pair)
-        logged = earlier.ids("item")
-    k, test = max(cutoffs or metrics.CUTOFFS), _pairs(table)
-    listed = _pairs(given).iloc[order.rows]
+    is_positive = _positives(table, positive)
+    test = _pairs(table)
+    positives = test[is_positive]
+
+    id_columns = {role: columns[role] for role in ("user", "item")}
+    list_table = _read_lists(lists, id_columns).spelt_as(table, *id_columns)
+    order = order_of(list_table)
+    listed = _pairs(list_table).iloc[order.rows]
     listed["place"] = listed.groupby("user", observed=True).cumcount()
-    ListIds(
-        given.origin, listed[listed["place"] < k], test[wanted], test, earlier and _pairs(earlier)
-    ).check()
-    _refuse_ties_that_matter(given, order, listed, test[wanted], k)
-    users = Vocabulary.of(user_ids)
-    items = Vocabulary.of(item_ids, given.ids("item"), *[] if logged is None else [logged])
-    ranked = _ranked(given.origin, listed, users, items, k)
+
+    logged = None
+    if training is not None:
+        log = read_table(training, id_columns, conventions=table.conventions)
+        log = log.complete_in(*id_columns)
+        logged = _pairs(log.spelt_as(list_table, *id_columns).spelt_as(table, *id_columns))
+
+    k = max(cutoffs or metrics.CUTOFFS)
+    ListIds(list_table.origin, listed[listed["place"] < k], positives, test, logged).check()
+    _refuse_ties_that_matter(list_table, order, listed, positives, k)
+
+    users = Vocabulary.of(positives["user"].array)
+    item_columns = [positives["item"].array, list_table.ids("item")]
+    if logged is not None:
+        item_columns.append(logged["item"].array)
+    items = Vocabulary.of(*item_columns)
+    ranked = _ranked(list_table.origin, listed, users, items, k)
+    cutoffs = _choose_cutoffs(cutoffs, ranked)
+
+    chosen_metrics = metrics.catalogue_metrics(cutoffs)
+    popularity = np.ones(len(items))
+    if logged is not None:
+        popularity = np.bincount(items.encode(logged["item"].array), minlength=len(items))
+        chosen_metrics = chosen_metrics + metrics.breakdown(min(cutoffs))
+
+    user_codes = users.encode(positives["user"].array)
+    item_codes = items.encode(positives["item"].array)
+    details = metrics.details(ranked, user_codes, item_codes, popularity, min(cutoffs))
+    details["pair"] = user_codes.astype(np.int64) * len(items) + item_codes
+    ones = np.ones(len(positives))
+    scored = Scored(user_codes, len(users), targets=ones, scores=ones, details=details)
+    draws = resample(len(users))
+    measured = {metric.name: metric.measure(scored, draws) for metric in chosen_metrics}
+    return defined(measured, table, "users")
+
+
+def _choose_cutoffs(cutoffs: Sequence[int] | None, ranked: np.ndarray) -> Sequence[int]:
+    """Default to the standard cutoffs that the lists reach, and warn of any that they do not."""
     longest = int((ranked >= 0).sum(1).max())
-    cutoffs = cutoffs or [k for k in metrics.CUTOFFS if k <= longest] or [longest]
+    if not cutoffs:
+        reached = [k for k in metrics.CUTOFFS if k <= longest]
+        return reached or [longest]
     if longest < max(cutoffs):
         logger.warning(
             "No list has more than %d items, so figures beyond that are too low.", longest
         )
-
-    rows = users.encode(user_ids), items.encode(item_ids)
-    popularity = (
-        np.ones(len(items))
-        if logged is None
-        else np.bincount(items.encode(logged), None, len(items))
-    )
-    details = metrics.details(ranked, *rows, popularity, min(cutoffs))
-    details["pair"] = rows[0].astype(np.int64) * len(items) + rows[1]
-    ones, draws = np.ones(len(user_ids)), resample(len(users))
-    scored = Scored(rows[0], len(users), ones, ones, None, details)
-    asked = metrics.catalogue_metrics(cutoffs) + metrics.breakdown(min(cutoffs)) * (
-        logged is not None
-    )
-    return defined({metric.name: metric.measure(scored, draws) for metric in asked}, table, "users")
+    return cutoffs
 
 
 def _positives(table: Table, positive: str | None) -> np.ndarray:
+    """Return a mask of the positive test rows. Without labels, every row is positive."""
     if "label" not in table.columns:
         if positive:
             raise ConfigError("--positive is a rule for labels. Give --label COLUMN too.")
         return np.ones(len(table.frame), np.bool_)
     labels = labels_under(table, positive, strict=True)
-    if (rule := positive_rule(positive, labels)) is None:
+    rule = positive_rule(positive, labels)
+    if rule is None:
         raise ConfigError("Lists are judged by the rows that are positive. Give --positive '>=4'.")
     if not rule(labels).any():
         raise DataError(f"{table.origin} has no label that is {rule}. Change the positive rule.")
     return rule(labels)
 
 
-def _read_lists(lists: Source, own: Mapping[str, Column]) -> Table:
-    """Its ids are under `user` and `item`, or else under the test rows' headers."""
+def _read_lists(lists: Source, id_columns: Mapping[str, Column]) -> Table:
+    """Read lists whose ids are under `user` and `item`, or else under the test rows' headers."""
     order = {"rank": "rank", "score": "score"}
     try:
         table = read_whole(lists, {"user": "user", "item": "item"} | order, order)
     except DataError:
-        if not all(isinstance(name, str) and not name.isdecimal() for name in own.values()):
+        if not all(isinstance(name, str) and not name.isdecimal() for name in id_columns.values()):
             raise
-        table = read_whole(lists, {**own, **order}, order)
+        table = read_whole(lists, {**id_columns, **order}, order)
     table.require_rows()
     return table.complete_in("user", "item")
 
@@ -111,8 +128,9 @@ def _pairs(table: Table) -> pd.DataFrame:
 
 
 def _refuse_ties_that_matter(
-    given: Table, order: Order, listed: pd.DataFrame, positives: pd.DataFrame, k: int
+    list_table: Table, order: Order, listed: pd.DataFrame, positives: pd.DataFrame, k: int
 ) -> None:
+    """Refuse lists whose DCG differs much between the best and the worst order of equal scores."""
     if order.tiers is None:
         return
     hits = pd.MultiIndex.from_frame(listed[["user", "item"]]).isin(
@@ -124,7 +142,7 @@ def _refuse_ties_that_matter(
     worst = hits[np.lexsort((hits, order.tiers))] @ discounts
     if best - worst > _TIES_THAT_MATTER * best:
         raise DataError(
-            f"{given.origin}: equal scores leave the order of the lists open, and "
+            f"{list_table.origin}: equal scores leave the order of the lists open, and "
             f"{1 - worst / best:.0%} of their DCG depends on it. Add a column `rank` that breaks "
             "ties as they would be served."
         )
@@ -133,15 +151,18 @@ def _refuse_ties_that_matter(
 def _ranked(
     origin: str, listed: pd.DataFrame, users: Vocabulary, items: Vocabulary, k: int
 ) -> np.ndarray:
-    """Users × k items, with −1 in empty places."""
-    owners, places = users.encode(listed["user"].array), listed["place"].to_numpy()
-    kept = (owners != UNKNOWN) & (places < k)
-    if not kept.any():
+    """Return each test user's first k items as a matrix, padded with −1."""
+    rows = users.encode(listed["user"].array)
+    places = listed["place"].to_numpy()
+    counted = (rows != UNKNOWN) & (places < k)
+    if not counted.any():
         raise DataError(
             f"{origin} has no list for a test user (such as {users.ids[0]!r}). Check the ids."
         )
-    if lacking := len(users) - len(np.unique(owners[kept])):
+    lacking = len(users) - len(np.unique(rows[counted]))
+    if lacking:
         logger.warning("%d of the %d test users have no list, and score 0.", lacking, len(users))
-    ranked = np.full((len(users), places[kept].max() + 1), -1)
-    ranked[owners[kept], places[kept]] = items.encode(listed["item"].array)[kept]
+
+    ranked = np.full((len(users), places[counted].max() + 1), -1)
+    ranked[rows[counted], places[counted]] = items.encode(listed["item"].array)[counted]
     return ranked

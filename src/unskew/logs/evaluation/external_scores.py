@@ -26,29 +26,39 @@ logger = logging.getLogger(__name__)
 def evaluate_pairs(
     table: Table, positive: str | None, cutoffs: Sequence[int], without_positives: WithoutPositives
 ) -> dict[str, Estimate]:
+    """Measure a table of users, labels and scores. Propensities add off-policy estimates."""
     table.require_rows()
-    users, scores = table.ids("user"), table.numbers("score")
-    labels = labels_under(table, positive, strict=True)
-    rule = positive_rule(positive, labels)
-    targets = labels if rule is None else rule(labels).astype(float)
-    present = Vocabulary.of(users)
-    rows, draws = (
-        Scored(present.encode(users), len(present), targets, scores),
-        resample(len(present)),
-    )
+    user_ids = table.ids("user")
+    scores = table.numbers("score")
+    targets = labels_under(table, positive, strict=True)
+    rule = positive_rule(positive, targets)
+    task = "rating"
+    if rule:
+        task = "debiasing"
+        targets = rule(targets).astype(float)
+
+    users = Vocabulary.of(user_ids)
+    rows = Scored(users.encode(user_ids), len(users), targets, scores)
+    draws = resample(len(users))
     probabilities = are_probabilities(scores, expected=bool(rule))
-    metrics = metrics_of("rating" if rule is None else "debiasing", cutoffs, without_positives)
+    metrics = metrics_of(task, cutoffs, without_positives)
     measured = measure(rows, metrics.values(), draws, probabilities)
 
-    if rule and targets.min() == targets.max():
-        logger.warning("All labels fall on one side of the rule %s, so AUC is undefined.", rule)
-    if rule and (empty := np.sum(rows.positives == 0)):
-        convention = f"--without-positives {without_positives}"
-        logger.info("%d of %d users have no positive (%s).", empty, len(present), convention)
+    if rule:
+        if targets.min() == targets.max():
+            logger.warning("All labels fall on one side of the rule %s, so AUC is undefined.", rule)
+        empty = np.sum(rows.positives == 0)
+        if empty:
+            convention = f"--without-positives {without_positives}"
+            logger.info("%d of %d users have no positive (%s).", empty, len(users), convention)
+
     if "propensity" in table.columns:
-        losses = {"brier" if rule else "mse": (scores - targets) ** 2}
-        losses |= {"log_loss": log_losses(targets, scores)} if rule else {}
-        measured |= _off_policy(table, rows, losses, draws) if probabilities or not rule else {}
+        squared_errors = (scores - targets) ** 2
+        if not rule:
+            measured |= _off_policy(table, rows, {"mse": squared_errors}, draws)
+        elif probabilities:
+            losses = {"brier": squared_errors, "log_loss": log_losses(targets, scores)}
+            measured |= _off_policy(table, rows, losses, draws)
     return defined(measured, table, "users")
 
 
@@ -56,7 +66,8 @@ def _off_policy(
     table: Table, rows: Scored, losses: dict[str, np.ndarray], draws: np.ndarray
 ) -> dict[str, Resampled]:
     ids = table.ids("item")
-    items, propensities = Vocabulary.of(ids), table.probabilities("propensity")
+    items = Vocabulary.of(ids)
+    propensities = table.probabilities("propensity")
     logged = IpsRisk(rows.users, items.encode(ids), (rows.n_users, len(items)), propensities)
     logger.info(
         "%.2g%% of the propensities are clipped, and the %d rows are worth %.0f unweighted ones.",

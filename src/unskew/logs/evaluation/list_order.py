@@ -138,7 +138,8 @@ class _ListFile:
 
     def _repeated(self, rows: np.ndarray, *columns: np.ndarray) -> np.ndarray:
         """Whether an earlier row of the same user has the same values."""
-        values = pd.DataFrame({at: own[rows] for at, own in enumerate((self._users, *columns))})
+        keys = self._users, *columns
+        values = pd.DataFrame({index: column[rows] for index, column in enumerate(keys)})
         return np.asarray(values.duplicated())
 
     def _counts_down(self, rows: np.ndarray, numbers: np.ndarray) -> bool:

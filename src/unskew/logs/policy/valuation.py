@@ -96,7 +96,7 @@ class PolicyReplay:
             )
 
     def bounded(self, estimate: Estimate, baseline: float = 0) -> Estimate:
-        """Widen an interval so that untried choices may earn any logged reward (Manski bounds).
+        """Widen an interval to let untried choices earn any logged reward (Manski bounds).
 
         `estimate` is of the policy's value less `baseline`.
         """

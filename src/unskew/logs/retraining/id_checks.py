@@ -1,6 +1,6 @@
-"""Whether new rows use the ids that the champion knows.
+"""Check that new rows use the ids that the champion knows.
 
-Some logs meet new ids all day and others hardly ever. So the yardstick is a backtest: the latest
+Some logs meet new ids all day and others hardly ever. So the baseline is a backtest: the latest
 known rows, set against those before them.
 """
 
@@ -14,10 +14,15 @@ from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.stats.shift import SIGNIFICANT_Z, binomial_z
 
 _MOST_UNKNOWN = {"user": 0.8, "item": 0.5}
-"""A campaign can bring many new users at once."""
+"""The share of unknown ids that always passes. A campaign can bring many new users at once."""
 _LEAST_RISE = 0.45
-_MOST_RESPELT, _FEWEST_RESPELT = 0.03, 5
-_FEWEST_FOR_POPULARITY, _LEAST_SKEW, _MOST_SKEW_LOST = 200, 0.1, 0.75
+"""How far that share must also exceed the backtest's."""
+_MOST_RESPELT = 0.03
+_FEWEST_RESPELT = 5
+_FEWEST_FOR_POPULARITY = 200
+_LEAST_SKEW = 0.1
+"""How far above the median a row's item must usually rank, for popularity to be tested."""
+_MOST_SKEW_LOST = 0.75
 
 
 def id_faults(
@@ -28,11 +33,11 @@ def id_faults(
     subject: str,
     fewest_ids: int,
 ) -> Iterator[Fault]:
-    """`known` has the ids of the rows that the champion learnt, in order."""
+    """Yield the faults of a batch's ids. `known` has the ids of the champion's rows, in order."""
     ids = Vocabulary.of(batch).ids
     unknown = ids[~ids.isin(vocabulary.ids)]
     remedy = f"Check whether the {side} ids were recoded."
-    respelt = _respelt(unknown, vocabulary.ids)
+    respelt = _count_respelt(unknown, vocabulary.ids)
     if respelt >= max(_FEWEST_RESPELT, _MOST_RESPELT * len(ids)):
         yield Fault(
             "unknown_ids",
@@ -45,18 +50,20 @@ def id_faults(
         return
 
     size = min(len(batch), len(known) // 2)
-    earlier, latest = known[:-size], known[-size:]
+    earlier = known[:-size]
+    latest = known[-size:]
     latest_ids = Vocabulary.of(latest).ids
-    usual = (np.sum(~latest_ids.isin(Vocabulary.of(earlier).ids)) + 0.5) / (len(latest_ids) + 1)
+    new_in_backtest = np.sum(~latest_ids.isin(Vocabulary.of(earlier).ids))
+    expected = (new_in_backtest + 0.5) / (len(latest_ids) + 1)  # Jeffreys' prior
     share = len(unknown) / len(ids)
-    is_large = share > max(_MOST_UNKNOWN[side], usual + _LEAST_RISE)
+    is_large = share > max(_MOST_UNKNOWN[side], expected + _LEAST_RISE)
     if is_large and len(unknown) >= fewest_ids:
-        both_samples = 1 / (1 / len(ids) + 1 / len(latest_ids))
-        if binomial_z(share, usual, both_samples) > SIGNIFICANT_Z:
+        effective_size = 1 / (1 / len(ids) + 1 / len(latest_ids))
+        if binomial_z(share, expected, effective_size) > SIGNIFICANT_Z:
             yield Fault(
                 "unknown_ids",
                 f"{share:.0%} of the {side} ids in {subject} are unknown to the champion, where "
-                f"{usual:.0%} is usual.",
+                f"{expected:.0%} is usual.",
                 remedy,
             )
     elif side == "item" and _ignores_popularity(earlier, latest, known, batch):
@@ -67,8 +74,8 @@ def id_faults(
         )
 
 
-def _respelt(unknown: pd.Index, known: pd.Index) -> int:
-    """How many unknown ids are another spelling of a known one, as 7.0 or 007 is of 7."""
+def _count_respelt(unknown: pd.Index, known: pd.Index) -> int:
+    """Count the unknown ids that are another spelling of a known one, as 7.0 or 007 is of 7."""
     if len(unknown) < _FEWEST_RESPELT:
         return 0
     plain = _plain_spelling(known)
@@ -88,12 +95,14 @@ def _plain_spelling(ids: pd.Index) -> pd.Index:
 def _ignores_popularity(
     earlier: pd.Categorical, latest: pd.Categorical, known: pd.Categorical, batch: pd.Categorical
 ) -> bool:
-    """Ids that were numbered afresh are all known, but fall evenly on the old catalogue."""
-    usual, found = _popularity_ranks(earlier, latest), _popularity_ranks(known, batch)
-    if min(len(usual), len(found)) < _FEWEST_FOR_POPULARITY:
+    """Detect renumbered ids, which are all known but fall evenly on the old catalogue."""
+    backtest_ranks = _popularity_ranks(earlier, latest)
+    batch_ranks = _popularity_ranks(known, batch)
+    if min(len(backtest_ranks), len(batch_ranks)) < _FEWEST_FOR_POPULARITY:
         return False
-    usual_skew, skew = usual.mean() - 0.5, found.mean() - 0.5
-    return bool(usual_skew > _LEAST_SKEW and skew < (1 - _MOST_SKEW_LOST) * usual_skew)
+    expected_skew = backtest_ranks.mean() - 0.5
+    skew = batch_ranks.mean() - 0.5
+    return bool(expected_skew > _LEAST_SKEW and skew < (1 - _MOST_SKEW_LOST) * expected_skew)
 
 
 def _popularity_ranks(past: pd.Categorical, rows: pd.Categorical) -> np.ndarray:

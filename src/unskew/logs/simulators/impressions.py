@@ -1,6 +1,6 @@
 """Ranked impressions whose relevance, examination and propensities are all known.
 
-    P(click) = slot^−decay · σ(intercept + quality[item] + taste[user, item] + effect[context, item])
+    P(click) = slot^−decay · σ(bias + quality[item] + taste[user, item] + effect[context, item])
 
 The ranker orders each user's items by a score that is only partly right. Each slot then draws its
 item on its own, from around its place in that order, so its propensity is exact.
