@@ -30,6 +30,8 @@ _IF_HARMED = "Look for a fault in the new rows. To serve the challenger anyway, 
 
 @dataclass(frozen=True, eq=False)
 class Champion:
+    """The model in service, and the record of the rows that it learnt."""
+
     model: Model
     snapshot: Snapshot | None
     same_method: bool
@@ -38,43 +40,55 @@ class Champion:
 
 @dataclass(frozen=True, eq=False)
 class Decision:
+    """Whether to promote a new model, why, and what the checks and the gate measured."""
+
     passed: bool
     sentence: str
     gate: Gate | None = None
     findings: Findings = field(default_factory=Findings)
     drift: dict[str, float] | None = None
     new_rows: pd.Index = field(default_factory=lambda: pd.Index([]))
-    """Their positions."""
+    """The positions of the rows that the champion has not learnt."""
     settings: dict[str, Any] | None = None
-    """For the model to serve, if they are chosen already."""
+    """The settings of the model to serve, if they are chosen already."""
 
 
 def candidate_of(experiment: Experiment) -> AnyCandidate:
-    usual = "auto" if "auto" in experiment.methods else experiment.methods[-1]
-    return experiment.candidate(experiment.retrain.method or usual)
+    """Return the candidate to retrain: `retrain.method`, or else auto, or else the last method."""
+    if experiment.retrain.method:
+        return experiment.candidate(experiment.retrain.method)
+    if "auto" in experiment.methods:
+        return experiment.candidate("auto")
+    return experiment.candidate(experiment.methods[-1])
 
 
 class Challenge:
+    """Decides whether a model trained on today's data should replace the champion, and fits it."""
+
     def __init__(self, experiment: Experiment, data: Dataset, progress: Progress) -> None:
         if experiment.sweep:
             raise ConfigError("A sweep cannot be retrained. Remove its `sweep` key.")
-        self._experiment, self._data, self._progress = experiment, data, progress
+        self._experiment = experiment
+        self._data = data
+        self._progress = progress
         self._task = experiment.its_task
         self._kind = self._task.retrainable()
         self._candidate = candidate_of(experiment)
         self._task.check(self._candidate, data)
 
     def data_digest(self) -> str:
-        """Changes with any row or feature."""
+        """Return a hash that changes with any row or feature."""
         return self._task.hold_out(self._data, 0).digest
 
     def decide(self, champion: Champion | None, suspect_keys: np.ndarray) -> Decision:
+        """Check the new rows and then, if they pass, compare a challenger with the champion."""
         if champion is None:
             return Decision(True, "There is no champion to compare it with.")
         if mismatch := self._mismatch(champion.model):
             return Decision(False, f"{mismatch} To replace it, pass --force.")
 
-        kind, model = self._kind, champion.model
+        kind = self._kind
+        model = champion.model
         rows = kind.rows(self._data, model)
         key_columns = kind.key_columns(self._data)
         snapshot = champion.snapshot
@@ -90,7 +104,7 @@ class Challenge:
 
         settings = model.settings if champion.same_method else None
         if findings.faults:
-            decision = Decision(False, _in_words(findings.faults), settings=settings)
+            decision = Decision(False, _describe_faults(findings.faults), settings=settings)
         elif champion.same_method:
             decision = self._judge_new_rows(model, snapshot, rows, is_exact)
         else:
@@ -99,7 +113,7 @@ class Challenge:
         return replace(decision, findings=findings, drift=drift, new_rows=new_rows)
 
     def fit_on_all_rows(self, decision: Decision) -> tuple[Model, Snapshot]:
-        """The model to serve, and the record of its rows."""
+        """Fit the model to serve, and return it with the snapshot of its rows."""
         candidate = self._candidate
         if decision.settings is not None:
             candidate = candidate.settled_as(decision.settings)
@@ -112,7 +126,8 @@ class Challenge:
     def _mismatch(self, champion: Model) -> str | None:
         if champion.task != self._task.name:
             return f"The champion is for another task: {champion.task}."
-        then, now = self._kind.label_meaning(champion), self._kind.label_meaning(self._data)
+        then = self._kind.label_meaning(champion)
+        now = self._kind.label_meaning(self._data)
         if then != now:
             return f"For the champion {then}, and in today's data {now}."
         return None
@@ -120,8 +135,9 @@ class Challenge:
     def _judge_new_rows(
         self, champion: Model, snapshot: Snapshot, rows: pd.DataFrame, is_exact: bool
     ) -> Decision:
-        """The same method, with the champion's settings, on fresher data."""
-        experiment, kind = self._experiment, self._kind
+        """Judge the champion's method and settings, retrained on fresher data."""
+        experiment = self._experiment
+        kind = self._kind
         candidate = self._candidate.settled_as(champion.settings)
         new = rows[rows["is_new"]]
         split: Split | None = None
@@ -140,22 +156,24 @@ class Challenge:
             return Decision(True, sentence, settings=champion.settings)
         challenger = self._fit(candidate, kind.all_but_test(split), "challenger")
         result = gate.judge(experiment, split, challenger, opponent, same_method=True)
-        sentence = result.sentence if result.passed else f"{result.sentence} {_IF_HARMED}"
+        sentence = result.sentence
+        if not result.passed:
+            sentence += f" {_IF_HARMED}"
         return Decision(result.passed, sentence, result, settings=champion.settings)
 
     def _judge_new_method(self, champion: Model) -> Decision:
         """Both methods train on the same rows, so that fresher data cannot hide a worse method."""
         experiment = self._experiment
-        reigning = gate.candidate_behind(experiment, champion)
-        if self._task.refusal(reigning, self._data):
+        incumbent = gate.candidate_behind(experiment, champion)
+        if self._task.refusal(incumbent, self._data):
             sentence = (
-                f"{reigning.label} cannot train on today's data. To replace it, pass --force."
+                f"{incumbent.label} cannot train on today's data. To replace it, pass --force."
             )
             return Decision(False, sentence)
         split = gate.split_of_all_rows(experiment, self._data)
         training = self._kind.all_but_test(split)
         challenger = self._fit(self._candidate, training, "challenger")
-        opponent = self._fit(reigning, training, "champion")
+        opponent = self._fit(incumbent, training, "champion")
         result = gate.judge(experiment, split, challenger, opponent, same_method=False)
         sentence = f"The method or its settings have changed. {result.sentence}"
         if not result.passed:
@@ -163,12 +181,14 @@ class Challenge:
         return Decision(result.passed, sentence, result, settings=challenger.settings)
 
     def _known_part(self, split: Split, champion: Model, snapshot: Snapshot) -> Dataset:
-        """The split's training rows that the champion learnt. If a table has none, all of it."""
+        """Select the training rows that the champion learnt, or all of a table that has too few."""
         training = self._kind.all_but_test(split)
         positions = []
         for changes in changes_by_part(snapshot, self._kind.rows(training, champion)).values():
             known = changes.now[~changes.now["is_new"]]
-            positions.append(known.index if len(known) >= FEWEST_USERS else changes.now.index)
+            if len(known) < FEWEST_USERS:
+                known = changes.now
+            positions.append(known.index)
         return self._kind.select(training, np.sort(np.concatenate(positions)))
 
     def _fit(self, candidate: AnyCandidate, data: Dataset, step: str) -> Model:
@@ -177,7 +197,7 @@ class Challenge:
         return self._task.fit_all(candidate, data, job)
 
 
-def _in_words(faults: list[Fault]) -> str:
+def _describe_faults(faults: list[Fault]) -> str:
     remedies = dict.fromkeys(fault.remedy for fault in faults)
     return " ".join([*(fault.finding for fault in faults), *remedies, _IF_DATA_IS_RIGHT])
 

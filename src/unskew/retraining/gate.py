@@ -27,6 +27,8 @@ _SHARE_OF_NEW_ROWS = 0.5
 
 @dataclass(frozen=True)
 class Gate:
+    """The result of comparing a challenger with the champion by one metric."""
+
     passed: bool
     metric: str
     champion: float | None
@@ -39,7 +41,7 @@ class Gate:
 def split_of_new_rows(
     experiment: Experiment, kind: AnyRetrainable, data: Dataset, rows: pd.DataFrame
 ) -> Split | None:
-    """A split whose test rows are all new, or None if those are too few for an interval."""
+    """Return a split whose test rows are all new, or None if those are too few for an interval."""
     seed = experiment.seeds[0] + _SEED_OFFSET
     known = rows[~rows["is_new"]]
     unseen = rows[rows["is_new"] & rows["judged"]]
@@ -51,7 +53,8 @@ def split_of_new_rows(
         return None
 
     training = rows
-    later = unseen[unseen["time"] >= known["time"].fillna(-np.inf).to_numpy().max(initial=-np.inf)]
+    last_known_time = known["time"].fillna(-np.inf).to_numpy().max(initial=-np.inf)
+    later = unseen[unseen["time"] >= last_known_time]
     if len(later) > size:
         later = later.sample(frac=1, random_state=0)  # ties may be sorted by label
         gate = later[partition_by_time(later["time"].to_numpy(), [size]) == 1]
@@ -65,12 +68,13 @@ def split_of_new_rows(
         training = training[~training["unit"].isin(gate["unit"])]
     if gate["unit"].nunique() < FEWEST_USERS:
         return None
-    training_data, gate_data = (kind.select(data, np.sort(p.index)) for p in (training, gate))
+    training_data = kind.select(data, np.sort(training.index))
+    gate_data = kind.select(data, np.sort(gate.index))
     return kind.split_of(training_data, gate_data, seed)
 
 
 def split_of_all_rows(experiment: Experiment, data: Dataset) -> Split:
-    """For two models that are both trained afresh. It follows the experiment's strategy."""
+    """Split all rows by the experiment's strategy, for two models that are both trained afresh."""
     by = "random" if experiment.split.by == "published" else experiment.split.by
     share = experiment.retrain.gate
     shares = SplitConfig(by=by, test=share, validation=0.1 * (1 - share))
@@ -80,7 +84,7 @@ def split_of_all_rows(experiment: Experiment, data: Dataset) -> Split:
 def judge(
     experiment: Experiment, split: Split, challenger: Model, champion: Model, same_method: bool
 ) -> Gate:
-    """The same method passes unless it shows harm. Another one must rule harm out."""
+    """Compare the models. The same method passes unless it shows harm; another must rule it out."""
     task = experiment.its_task
     kind = task.retrainable()
     margin = experiment.retrain.margin
@@ -107,7 +111,7 @@ def judge(
 
 
 def candidate_behind(experiment: Experiment, model: Model) -> AnyCandidate:
-    """The model's method, with every setting as it was chosen."""
+    """Return the model's method, with every setting as it was chosen."""
     method = method_of(experiment.its_task, model.method)
     return method.candidate({}, record_of(model).label).settled_as(model.settings)
 
@@ -125,7 +129,8 @@ def _measure(
         if not lenient:
             sentence += " Raise retrain.gate."
         return Gate(lenient, metric.name, None, None, None, sentence)
-    gain, margin = paired.estimate(task.unit), experiment.retrain.margin
+    gain = paired.estimate(task.unit)
+    margin = experiment.retrain.margin
     return _decide(metric.name, metric.title, gain, old.value, new.value, margin, lenient)
 
 
@@ -133,18 +138,22 @@ def _decide(
     name: str, title: str, gain: Estimate, old: float, new: float, margin: float, lenient: bool
 ) -> Gate:
     tolerated = margin * abs(old)
-    if lenient and gain.high < -tolerated:
-        passed, finding = False, f"shows a loss of over {tolerated:.4f}"
-    elif lenient:
-        passed, finding = True, "shows no harm"
-    elif gain.high < 0:
-        passed, finding = False, "shows a loss"
-    elif gain.low < -tolerated:
-        passed, finding = False, f"does not rule out a loss of over {tolerated:.4f}"
-    else:
-        passed, finding = True, f"rules out a loss of over {tolerated:.4f}"
+    passed, finding = _read_interval(gain, tolerated, lenient)
     sentence = (
         f"The challenger's {title} is {new:.4f} and the champion's {old:.4f}: a gain of "
         f"{gain.value:+.4f} (95% interval {gain.low:+.4f} to {gain.high:+.4f}), which {finding}."
     )
-    return Gate(passed, name, old, new, gain, sentence)
+    return Gate(passed, name, champion=old, challenger=new, gain=gain, sentence=sentence)
+
+
+def _read_interval(gain: Estimate, tolerated: float, lenient: bool) -> tuple[bool, str]:
+    """Return whether the challenger passes, and what the interval shows."""
+    if lenient:
+        if gain.high < -tolerated:
+            return False, f"shows a loss of over {tolerated:.4f}"
+        return True, "shows no harm"
+    if gain.high < 0:
+        return False, "shows a loss"
+    if gain.low < -tolerated:
+        return False, f"does not rule out a loss of over {tolerated:.4f}"
+    return True, f"rules out a loss of over {tolerated:.4f}"

@@ -1,4 +1,4 @@
-"""Whether new labels are like the old. A fault must be both large and beyond chance."""
+"""Check that new labels are like the old. A fault must be both large and beyond chance."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -23,13 +23,17 @@ Summary: TypeAlias = Callable[[pd.DataFrame], np.ndarray]
 
 _MOST_ODDS_RATIO = 2.5
 _MOST_DEVIATIONS = 0.75
-_RECENT_SHARE, _RECENT_BATCHES = 0.2, 5
-"""The usual rate is that of the latest rows: this share, or this many times the batch."""
+_RECENT_SHARE = 0.2
+_RECENT_BATCHES = 5
+"""The baseline rate is that of the latest rows: this share, or this many times the batch."""
 _FEWEST_FOR_A_NEW_LEVEL = 100
-_FEWEST_BACKTESTS, _MOST_BACKTESTS = 8, 100
+_FEWEST_BACKTESTS = 8
+_MOST_BACKTESTS = 100
 _RELATION_Z = 3.5
 """Lower than for other tests, since a sound model's correlation starts well above the limit."""
-_MOST_RELABELLED, _MOST_POSITIVES_UNDONE, _FEWEST_RELABELLED = 0.2, 0.02, 10
+_MOST_RELABELLED = 0.2
+_MOST_POSITIVES_UNDONE = 0.02
+_FEWEST_RELABELLED = 10
 _REMEDY = "Check how the label was exported."
 
 
@@ -37,13 +41,16 @@ def rate_faults(
     changes: Changes, batch: pd.DataFrame, subject: str, label_type: LabelType
 ) -> Iterator[Fault]:
     """Compare the batch's mean label, or each class's share, with that of recent rows."""
-    usual = changes.before
+    baseline = changes.before
     if changes.timed:
-        usual = usual.tail(max(int(_RECENT_SHARE * len(usual)), _RECENT_BATCHES * len(batch)))
+        baseline = baseline.tail(
+            max(int(_RECENT_SHARE * len(baseline)), _RECENT_BATCHES * len(batch))
+        )
     last_accepted = changes.before[changes.before["is_new"]]
-    for name, read in _summaries(usual, label_type).items():
+    for name, read in _summaries(baseline, label_type).items():
         is_share = label_type != "number"
-        then, now = read(usual), read(batch)
+        then = read(baseline)
+        now = read(batch)
         if not _is_large_shift(then, now, is_share):
             continue
         if _is_within_backtest(read(changes.before), now, is_share):
@@ -52,7 +59,7 @@ def rate_faults(
         is_new_level = len(last_accepted) >= _FEWEST_FOR_A_NEW_LEVEL
         if is_new_level and not _is_large_shift(read(last_accepted), now, is_share):
             continue
-        size = _effective_size(then, usual, batch)
+        size = _effective_size(then, baseline, batch)
         if is_share:
             z = binomial_z(now.mean(), then.mean(), size)
             figures = f"{now.mean():.1%} in {subject}, against {then.mean():.1%} before"
@@ -67,27 +74,34 @@ def rate_faults(
 
 
 def relation_faults(
-    found: Correlation | None, usual: Correlation | None, subject: str, label_type: LabelType
+    correlation: Correlation | None,
+    baseline: Correlation | None,
+    subject: str,
+    label_type: LabelType,
 ) -> Iterator[Fault]:
     """The champion's scores should follow new labels about as well as they did earlier ones."""
-    if found is None:
+    if correlation is None:
         return
-    highest = found.value + _RELATION_Z * found.standard_error
-    figure = f"rank correlation {found.value:+.2f}"
-    if highest < 0 and label_type != "none" and (usual is None or usual.value > 0):
+    highest = correlation.value + _RELATION_Z * correlation.standard_error
+    figure = f"rank correlation {correlation.value:+.2f}"
+    if highest < 0 and label_type != "none" and (baseline is None or baseline.value > 0):
         yield Fault(
             "label_relation",
             f"The labels of {subject} run against the champion's scores ({figure}), as flipped "
             "labels do.",
             _REMEDY,
         )
-    elif usual is not None:
-        least_usual = usual.value - 2 * usual.standard_error
-        if least_usual > 0 and found.value < usual.value / 4 and highest < 0.75 * least_usual:
+    elif baseline is not None:
+        lowest_baseline = baseline.value - 2 * baseline.standard_error
+        if (
+            lowest_baseline > 0
+            and correlation.value < baseline.value / 4
+            and highest < 0.75 * lowest_baseline
+        ):
             yield Fault(
                 "label_relation",
                 f"The champion's scores no longer fit {subject} ({figure}, against "
-                f"{usual.value:+.2f} before).",
+                f"{baseline.value:+.2f} before).",
                 "Check that ids kept their meaning, and that labels were joined to the right rows.",
             )
 
@@ -110,14 +124,14 @@ def relabelling_faults(changes: Changes, table: str, label_type: LabelType) -> I
         )
 
 
-def _summaries(usual: pd.DataFrame, label_type: LabelType) -> dict[str, Summary]:
-    """By the words for its mean, each way to read a batch's labels as numbers."""
+def _summaries(baseline: pd.DataFrame, label_type: LabelType) -> dict[str, Summary]:
+    """Return each way to read a batch's labels as numbers, under the words for its mean."""
     if label_type == "none":
         return {}
     if label_type == "classes":
         return {
             f"The share of class {code + 1:.0f}": partial(_is_class, code)
-            for code in np.unique(usual["target"])
+            for code in np.unique(baseline["target"])
         }
     name = "The rate of positive labels" if label_type == "binary" else "The mean label"
     return {name: lambda rows: rows["target"].to_numpy()}
@@ -142,19 +156,21 @@ def _is_within_backtest(history: np.ndarray, now: np.ndarray, is_share: bool) ->
     count = min(len(history) // len(now), _MOST_BACKTESTS)
     if count < _FEWEST_BACKTESTS:
         return False
-    totals = np.append(history[-count * len(now) :].reshape(count, -1).sum(1), now.sum())
-    levels = logit((totals + 0.5) / (len(now) + 1)) if is_share else totals
-    earlier, today = levels[:-1], levels[-1]
+    levels = np.append(history[-count * len(now) :].reshape(count, -1).sum(1), now.sum())
+    if is_share:
+        levels = logit((levels + 0.5) / (len(now) + 1))
+    earlier = levels[:-1]
+    today = levels[-1]
     return bool(abs(today - np.median(earlier)) < SIGNIFICANT_Z * robust_deviation(earlier))
 
 
-def _effective_size(values: np.ndarray, usual: pd.DataFrame, batch: pd.DataFrame) -> float:
-    """For a difference of means. Labels may cluster by user, and more tightly by basket."""
+def _effective_size(values: np.ndarray, baseline: pd.DataFrame, batch: pd.DataFrame) -> float:
+    """Return the effective size for a difference of means, under clustering by user or basket."""
     sizes = []
     for columns in (["unit"], ["unit", "time"]):
         clusters = [
             pd.util.hash_pandas_object(rows[columns], index=False).to_numpy()
-            for rows in (usual, batch)
+            for rows in (baseline, batch)
         ]
         correlation = intraclass_correlation(values, clusters[0])
         sizes.append(1 / sum(1 / effective_size(each, correlation) for each in clusters))

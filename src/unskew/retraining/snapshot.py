@@ -16,7 +16,7 @@ _NEARLY_ALL = 0.99
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """It holds hashes, times and labels, and no ids."""
+    """A record of the rows that a model learnt. It holds hashes, times and labels, and no ids."""
 
     rows: pd.DataFrame
     """As `Retrainable.rows` gives them, by time. `is_new` marks those that this version added."""
@@ -26,7 +26,7 @@ class Snapshot:
 
     @classmethod
     def of_earliest(cls, rows: pd.DataFrame, count: int, key_columns: list[str]) -> Self:
-        """A guess, for a champion that has no snapshot: the first rows of the main table."""
+        """Guess the snapshot of a champion that has none: the first rows of the main table."""
         rows = in_order(rows)
         in_main_table = rows["part"] == rows["part"].cat.categories[0]
         learnt = ~in_main_table | (in_main_table.cumsum() <= count)
@@ -34,7 +34,7 @@ class Snapshot:
 
     def save(self, file: Path) -> None:
         table = self.rows[_COLUMNS]
-        correlations = {part: asdict(found) for part, found in self.correlations.items()}
+        correlations = {part: asdict(value) for part, value in self.correlations.items()}
         table.attrs = {"key_columns": self.key_columns, "correlations": correlations}
         with staged(file) as draft:
             table.to_parquet(draft, index=False)
@@ -59,8 +59,9 @@ class Changes:
 
     @classmethod
     def between(cls, before: pd.DataFrame, now: pd.DataFrame) -> Self:
-        """Copies of a row are counted. The last are taken for new, and the first for lost."""
-        then, today = contents(before), contents(now)
+        """Match rows as multisets. Of equal rows, the last count as new and the first as lost."""
+        then = contents(before)
+        today = contents(now)
         is_new = _surplus(today, then)
         # A copy that still follows the same rows is not the one that was lost.
         has_moved = ~run_hashes(then).isin(run_hashes(today))
@@ -86,7 +87,9 @@ class Changes:
 
 
 def changes_by_part(snapshot: Snapshot, rows: pd.DataFrame) -> dict[str, Changes]:
-    before, now = snapshot.rows, in_order(rows)
+    """Compare today's rows with the snapshot's, table by table."""
+    before = snapshot.rows
+    now = in_order(rows)
     parts = dict.fromkeys([*before["part"].unique(), *now["part"].unique()])
     return {
         part: Changes.between(before[before["part"] == part], now[now["part"] == part])
@@ -99,12 +102,12 @@ def in_order(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def contents(rows: pd.DataFrame) -> pd.Series:
-    """A hash of each row with its label."""
+    """Hash each row with its label."""
     return pd.util.hash_pandas_object(rows[["key", "target"]], index=False)
 
 
 def run_hashes(hashes: pd.Series) -> pd.Series:
-    """A hash of the 32 rows that end at each row. Rows recur by chance, but such runs do not."""
+    """Hash the 32 rows that end at each row. Rows recur by chance, but such runs do not."""
     runs = hashes.to_numpy()
     for step in (1, 2, 4, 8, 16):
         runs = pd.util.hash_array(np.roll(runs, step)) + runs
@@ -116,7 +119,7 @@ def _has_unique_keys(rows: pd.DataFrame) -> bool:
     return bool(rows["key"].nunique() >= _NEARLY_ALL * len(rows))
 
 
-def _surplus(ours: pd.Series, theirs: pd.Series) -> pd.Series:
-    """Mark the copies of each value beyond the number that `theirs` has."""
-    copy_number = ours.groupby(ours).cumcount()
-    return copy_number >= ours.map(theirs.value_counts()).fillna(0)
+def _surplus(values: pd.Series, reference: pd.Series) -> pd.Series:
+    """Mark the copies of each value beyond the number that `reference` has."""
+    copy_number = values.groupby(values).cumcount()
+    return copy_number >= values.map(reference.value_counts()).fillna(0)

@@ -1,4 +1,4 @@
-"""Whether rows were lost or loaded twice."""
+"""Check whether rows were lost or loaded twice."""
 
 from collections.abc import Iterator
 
@@ -9,19 +9,26 @@ from unskew.core.retrainable import Fault
 from unskew.retraining.snapshot import Changes, contents, run_hashes
 from unskew.stats.shift import SIGNIFICANT_Z, binomial_z, robust_deviation
 
-_FEWEST_ROWS, _FEWEST_UNITS = 20, 5
+_FEWEST_ROWS = 20
+_FEWEST_UNITS = 5
 """Less than this is one basket, or a few users who asked to be deleted."""
-_HOLE_WIDTH, _HOLE_DENSITY = 50, 0.4
-"""A hole is where this share is gone, of this many rows in a row."""
-_MOST_NET_LOSS, _MOST_SHRINKING = 0.03, 0.25
-_MOST_COPIES, _RARE = 0.25, 0.01
-_PERIODS, _FEWEST_PERIODS, _FEWEST_PER_PERIOD = 28, 7, 50
+_HOLE_WIDTH = 50
+_HOLE_DENSITY = 0.4
+"""A hole is a run of `_HOLE_WIDTH` consecutive rows of which this share is gone."""
+_MOST_NET_LOSS = 0.03
+_MOST_SHRINKING = 0.25
+_MOST_COPIES = 0.25
+_RARE_COPIES = 0.01
+_PERIODS = 28
+_FEWEST_PERIODS = 7
+_FEWEST_PER_PERIOD = 50
 _LEAST_SHORTFALL = 1.4
 
 
 def loss_faults(changes: Changes, table: str) -> Iterator[Fault]:
     """A window that slides, and a few deletions, are normal. A hole or a net loss is not."""
-    before, added = changes.before, len(changes.new)
+    before = changes.before
+    added = len(changes.new)
     lost = int(before["is_lost"].sum())
     if lost == 0:
         return
@@ -47,7 +54,8 @@ def shortfall_faults(changes: Changes, table: str) -> Iterator[Fault]:
     """
     if not (changes.timed and len(changes.new) and len(changes.before)):
         return
-    then, now = changes.before["time"].to_numpy(), changes.now["time"].to_numpy()
+    then = changes.before["time"].to_numpy()
+    now = changes.now["time"].to_numpy()
     period = now[-1] - then[-1]
     if period <= 0:
         return
@@ -56,10 +64,14 @@ def shortfall_faults(changes: Changes, table: str) -> Iterator[Fault]:
     counts = counts[counts > 0]  # a shop may close on Sundays
     if len(counts) < _FEWEST_PERIODS or np.median(counts) < _FEWEST_PER_PERIOD:
         return
-    arrived, usual = int(np.sum(now > then[-1])), np.median(counts)
+
+    arrived = int(np.sum(now > then[-1]))
+    baseline = np.median(counts)
     # Weekends are no outliers, however steady the weekdays are.
-    limit = max(SIGNIFICANT_Z * robust_deviation(np.log(counts)), 2 * np.log(usual / counts.min()))
-    is_outlier = np.log(usual / arrived) > limit
+    limit = max(
+        SIGNIFICANT_Z * robust_deviation(np.log(counts)), 2 * np.log(baseline / counts.min())
+    )
+    is_outlier = np.log(baseline / arrived) > limit
     if is_outlier and arrived * _LEAST_SHORTFALL < counts.min():
         yield Fault(
             "rows_lost",
@@ -70,7 +82,7 @@ def shortfall_faults(changes: Changes, table: str) -> Iterator[Fault]:
 
 
 def copies(changes: Changes) -> pd.DataFrame:
-    """Whether each of today's rows repeats an earlier one, and whether it ends a repeated run."""
+    """Mark each of today's rows that repeats an earlier one, and each that ends a repeated run."""
     hashes = contents(changes.now)
     return pd.DataFrame({"row": hashes.duplicated(), "run": run_hashes(hashes).duplicated()})
 
@@ -78,19 +90,26 @@ def copies(changes: Changes) -> pd.DataFrame:
 def duplicate_faults(
     changes: Changes, is_copy: pd.DataFrame, batch: pd.DataFrame, subject: str
 ) -> Iterator[Fault]:
+    """Compare the batch's share of copied rows, and of copied runs, with that of recent rows."""
     known = changes.now.index[~changes.now["is_new"]]
     recent = known[-max(len(batch), len(known) // 5) :]
-    for level in is_copy.columns if len(recent) else ():
-        usual = is_copy.loc[recent, level].mean()
-        if usual > _RARE and not changes.timed:
+    if not len(recent):
+        return
+    for level in is_copy.columns:
+        baseline = is_copy.loc[recent, level].mean()
+        if baseline > _RARE_COPIES and not changes.timed:
             continue  # without times, repeats grow more common as any log grows
         copied = batch[is_copy.loc[batch.index, level]]
         share = len(copied) / len(batch)
-        is_large = share > usual + _MOST_COPIES * (1 - usual)
-        if is_large and _is_many(copied) and binomial_z(share, usual, len(batch)) > SIGNIFICANT_Z:
+        is_large = share > baseline + _MOST_COPIES * (1 - baseline)
+        if (
+            is_large
+            and _is_many(copied)
+            and binomial_z(share, baseline, len(batch)) > SIGNIFICANT_Z
+        ):
             yield Fault(
                 "rows_doubled",
-                f"{share:.0%} of {subject} are copies of other rows, against {usual:.0%} before.",
+                f"{share:.0%} of {subject} are copies of other rows, against {baseline:.0%} before.",
                 "Remove the part that was loaded twice.",
             )
             return

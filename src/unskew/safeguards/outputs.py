@@ -33,16 +33,15 @@ def check_apart(target: Path, inputs: Iterable[object] = ()) -> None:
     An input is a file, a folder or a glob. Anything else, such as a frame, is passed over.
     """
     for source in (*inputs, *_PROTECTED.get()):
-        if not isinstance(source, str | os.PathLike) or not _would_change(target, Path(source)):
-            continue
-        cause = f"Writing {target} would change {source}, which this work needs."
-        if target.exists() and Path(source).exists() and target.samefile(source):
-            cause = f"{target} is the input, and writing there would change it."
-        raise DataError(f"{cause} Choose another path for the output.")
+        if isinstance(source, str | os.PathLike) and _would_change(target, Path(source)):
+            cause = f"Writing {target} would change {source}, which this work needs."
+            if target.exists() and Path(source).exists() and target.samefile(source):
+                cause = f"{target} is the input, and writing there would change it."
+            raise DataError(f"{cause} Choose another path for the output.")
 
 
 def check_ours(target: Path, is_ours: Callable[[Path], bool], writer: str, remedy: str) -> None:
-    """For a path that `writer` names by itself. `is_ours` recognises its earlier output there."""
+    """Refuse to replace a path that `writer` names by itself, unless `is_ours` recognises it."""
     if not os.path.lexists(target):
         return
     try:
@@ -69,7 +68,7 @@ def _would_change(target: Path, source: Path) -> bool:
 
 
 def _lies_within(path: Path, folder: Path) -> bool:
-    """Or is the same. A link counts both where it lies and where it leads."""
+    """Return whether `path` is or is inside `folder`. A link counts where it lies and leads."""
     leads_to = Path(os.path.realpath(path))
     lies_in = Path(os.path.realpath(path.parent))
     places = [leads_to, *leads_to.parents]
@@ -95,7 +94,7 @@ def _would_match(target: Path, pattern: Path) -> bool:
 
 
 def _matches(names: Sequence[str], wildcards: Sequence[str]) -> bool:
-    """As `glob` would, for a path that need not exist."""
+    """Match a path's parts as `glob` would, without needing the path to exist."""
     if not names or not wildcards:
         return not names and not wildcards
     if names[0].startswith(".") and not wildcards[0].startswith("."):

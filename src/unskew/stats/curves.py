@@ -21,7 +21,7 @@ class Point:
 
 
 class Means:
-    """Bootstraps means over subsets of rows. All share the same resamples, so any two are paired."""
+    """Bootstraps means over subsets of rows. All share their resamples, so any two are paired."""
 
     def __init__(self, units: np.ndarray) -> None:
         distinct, self._units = np.unique(units, return_inverse=True)

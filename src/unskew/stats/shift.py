@@ -11,14 +11,14 @@ SIGNIFICANT_Z = 4.0
 
 
 def binomial_z(rate: float, expected: float, size: float) -> float:
-    """Return the root of the likelihood ratio statistic. Unlike Wald's z, it holds at a rate of 0."""
+    """Return the root of the likelihood ratio statistic, which holds even at a rate of 0."""
     expected = float(np.clip(expected, 1e-6, 1 - 1e-6))
     divergence = rel_entr(rate, expected) + rel_entr(1 - rate, 1 - expected)
     return float(np.sqrt(2 * size * max(divergence, 0)))
 
 
 def robust_deviation(values: np.ndarray) -> float:
-    """Estimate a standard deviation from the median absolute deviation, which outliers leave alone."""
+    """Estimate a standard deviation from the median absolute deviation, ignoring outliers."""
     return float(1.4826 * np.median(np.abs(values - np.median(values))))
 
 

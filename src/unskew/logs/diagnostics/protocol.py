@@ -19,7 +19,7 @@ _WITHOUT_POSITIVES = {
 
 @dataclass(frozen=True)
 class Conventions:
-    """The inputs, candidates and conventions of an evaluation. Counts are of the first test part."""
+    """The inputs, candidates and conventions of an evaluation. Counts are of the first split."""
 
     name: str
     kind: Feedback
