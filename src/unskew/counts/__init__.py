@@ -1,1 +1,1 @@
-"""Count matrices of cells and genes. The doors are `reader` and `task`."""
+"""Count matrices of cells and genes. The entry points are `reader` and `task`."""

@@ -1,4 +1,4 @@
-"""What fitting needs to know about a count matrix, and how `auto` weighs its members."""
+"""The fitter of count matrices, and the ensemble with which `auto` weighs its members."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,13 +20,15 @@ from unskew.counts.problem import CountsProblem, CountsSettings
 from unskew.stats.blending import blend_weights
 
 _BANDS = 4
-"""A scarce gene is best told by other genes, and an abundant one by its own count."""
-_ALONE = [[1.0]] * _BANDS
+"""Genes are weighted in this many bands of expression. A scarce gene is best estimated from other
+genes, and an abundant one from its own count.
+"""
+_SINGLE_MEMBER_WEIGHTS = [[1.0]] * _BANDS
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """What `auto` leaves: its members' fits, and their weights in each band of genes."""
+    """The result of `auto`: its members' fits, and their weights in each band of genes."""
 
     fits: Sequence["CountsFit"]
     bands: list[list[float]]
@@ -37,70 +39,93 @@ CountsFit: TypeAlias = Fit[CountsProblem, Imputer]
 
 
 class CountsFitter(Fitter[CountsProblem, Imputer]):
+    """Selects and scales the genes to model, scores held-out entries, and builds the model."""
+
     def __init__(
         self, training: CountsTraining, scale: CountScale, settings: CountsSettings, job: Job
     ) -> None:
-        self.digest, self._settings = training.digest, settings
+        self.digest = training.digest
         self.zeros = settings.zeros or training.zeros
-        if training.whole is not None and self.zeros != training.zeros:
-            training = hold_out(training.whole, job.seed, self.zeros)
+        if training.full is not None and self.zeros != training.zeros:
+            # Hold out again, in the way that tests this rule for zeros.
+            training = hold_out(training.full, job.seed, self.zeros)
             scale = CountScale.of(training.train)
-        self.training, self._scale = training, scale
+        self.training = training
+        self._settings = settings
+        self._scale = scale
         self._genes = variable_genes(training.train, settings.genes)
-        cells = scale.applied(training.train, self._genes)
+
+        cells = scale.transform(training.train, self._genes)
         self._problem = CountsProblem(cells, self.zeros, job.seed, job.device)
-        self.validation = HeldOutEntries(training, self._genes, self._problem)
-        self._final: CountsProblem | None = None
+        self._final_problem: CountsProblem | None = None
+        self.validation = ValidationEntries(training, self._genes, self._problem)
 
     def problem(
         self, candidate: Candidate[CountsProblem, Imputer], job: Job, final: bool = False
     ) -> CountsProblem:
-        """All candidates share it, since it is large."""
-        if not final or (whole := self.training.whole) is None:
+        """Return the training problem. All candidates share it, since it is large."""
+        counts = self.training.full
+        if not final or counts is None:
             return self._problem
-        if self._final is None:
-            self._scale, self._genes = (
-                CountScale.of(whole),
-                variable_genes(whole, self._settings.genes),
-            )
-            cells = self._scale.applied(whole, self._genes)
-            self._final = CountsProblem(cells, self.zeros, job.seed, job.device)
-        return self._final
+        if self._final_problem is None:
+            self._scale = CountScale.of(counts)
+            self._genes = variable_genes(counts, self._settings.genes)
+            cells = self._scale.transform(counts, self._genes)
+            self._final_problem = CountsProblem(cells, self.zeros, job.seed, job.device)
+        return self._final_problem
 
     def losses(self, predictor: Imputer, problem: CountsProblem) -> np.ndarray:
         return (self.validation.scores(predictor) - self.validation.targets) ** 2
 
     def model(self, record: Record, fit: CountsFit) -> CountsModel:
-        mixture = fit.predictor if isinstance(fit.predictor, Mixture) else Mixture([fit], _ALONE)
-        members, train = [own.candidate for own in mixture.fits], self.training.train
+        if isinstance(fit.predictor, Mixture):
+            mixture = fit.predictor
+        else:
+            mixture = Mixture([fit], _SINGLE_MEMBER_WEIGHTS)
+        train = self.training.train
+        candidates = [member.candidate for member in mixture.fits]
         record = CountsRecord(
             **dict(record),
             layer=train.origin.layer,
             cells=train.origin.cells,
             scale=self._scale,
             zeros=self.zeros,
-            members={own.method.name: own.settings.model_dump(mode="json") for own in members},
+            members={
+                candidate.method.name: candidate.settings.model_dump(mode="json")
+                for candidate in candidates
+            },
             bands=mixture.bands,
         )
-        blend = blended([own.predictor for own in mixture.fits], mixture.bands, fit.problem)
+        blend = blend_coders(
+            [member.predictor for member in mixture.fits], mixture.bands, fit.problem
+        )
         return CountsModel(record, train.gene_keys[self._genes], blend)
 
 
-class HeldOutEntries:
+class ValidationEntries:
+    """The held-out entries of the modelled genes, and an imputer's scores for them."""
+
     def __init__(self, training: CountsTraining, genes: np.ndarray, problem: CountsProblem) -> None:
-        cases, places = training.cases(genes), np.zeros(len(training.train.genes), int)
-        places[genes] = np.arange(len(genes))
-        cells, rows = np.unique(cases.cells, return_inverse=True)
-        self._cells, self._at = problem.cells.of_cells(cells), (rows, places[cases.genes])
-        self._problem, self.targets = problem, cases.targets
-        self.own = self._cells.values.toarray()[self._at]
-        self.bands = _bands(problem)[self._at[1]]
+        cases = training.cases(genes)
+        column_of_gene = np.zeros(len(training.train.genes), int)
+        column_of_gene[genes] = np.arange(len(genes))
+        cells, self._rows = np.unique(cases.cells, return_inverse=True)
+        self._columns = column_of_gene[cases.genes]
+        self._cells = problem.cells.take_cells(cells)
+        self._problem = problem
+
+        self.targets = cases.targets
+        self.observed = self._cells.values.toarray()[self._rows, self._columns]
+        self.bands = _bands(problem)[self._columns]
 
     def scores(self, coder: Imputer) -> np.ndarray:
-        return blended([coder], _ALONE, self._problem)(self._cells)[self._at]
+        blend = blend_coders([coder], _SINGLE_MEMBER_WEIGHTS, self._problem)
+        return blend(self._cells)[self._rows, self._columns]
 
 
 class CountsEnsemble(Ensemble[CountsProblem, Imputer]):
+    """Blends the members of `auto`, with separate weights for each band of genes."""
+
     def __init__(self, fitter: CountsFitter) -> None:
         super().__init__(fitter)
         self._fitter = fitter
@@ -111,33 +136,45 @@ class CountsEnsemble(Ensemble[CountsProblem, Imputer]):
         return members_for(self._fitter.problem(AUTO.candidate({}), job), settings), []
 
     def weigh(self, bags: Sequence[Sequence[CountsFit]]) -> BlendWeights[CountsProblem, Imputer]:
-        """After thinning, the cell's own value competes, and has what the members leave of 1."""
-        held = self._fitter.validation
-        own = self._fitter.training.by == "thinning" and self._fitter.zeros == "measured"
-        columns = [*(held.scores(fit.predictor) for (fit,) in bags), *[held.own] * own]
-        scores, bands = np.column_stack(columns).astype(np.float64), []
+        """Fit the weights. After thinning, the observed value is a further member."""
+        fitter = self._fitter
+        validation = fitter.validation
+        columns = [validation.scores(fit.predictor) for (fit,) in bags]
+        blends_observed = fitter.training.by == "thinning" and fitter.zeros == "measured"
+        if blends_observed:
+            columns.append(validation.observed)
+        scores = np.column_stack(columns).astype(np.float64)
+
+        bands = []
         for band in range(_BANDS):
-            rows = held.bands == band if band in held.bands else slice(None)
-            weights = blend_weights(scores[rows], held.targets[rows], probabilities=False)
+            rows = validation.bands == band
+            if not rows.any():  # with few genes a band may have no entries, and then all count
+                rows = slice(None)
+            weights = blend_weights(scores[rows], validation.targets[rows], probabilities=False)
             bands.append(weights[: len(bags)].tolist())
+
         shares = np.mean(bands, axis=0)
+        other_shares = {}
+        if blends_observed:
+            other_shares["the cell's own value"] = 1 - shares.sum()
         return BlendWeights(
             shares,
-            lambda kept: Mixture([fit for (fit,) in kept], bands),
-            len(held.targets),
-            {"the cell's own value": 1 - shares.sum()} if own else {},
+            lambda final_bags: Mixture([fit for (fit,) in final_bags], bands),
+            len(validation.targets),
+            other_shares,
         )
 
 
-def blended(
+def blend_coders(
     imputers: Sequence[Imputer], bands: Sequence[Sequence[float]], problem: CountsProblem
 ) -> BlendedCoders:
+    """Combine coders, given their weights in each band of genes."""
     coders = [imputer for imputer in imputers if isinstance(imputer, Coder)]
     weights = np.array(bands, np.float32)[_bands(problem)]
     return BlendedCoders(coders, weights, problem.zeros == "missing")
 
 
 def _bands(problem: CountsProblem) -> np.ndarray:
-    """Each gene's band, by the rank of its mean."""
+    """Return each gene's band, by the rank of its mean."""
     ranks = problem.gene_means.argsort(kind="stable").argsort()
     return ranks * _BANDS // len(ranks)

@@ -12,9 +12,9 @@ from unskew.core import storage
 from unskew.core.model import FALLBACK, Field, Model, Record, Stored
 from unskew.counts.coders import CODERS, BlendedCoders
 from unskew.counts.data.matrix import BLOCK, KINDS, Axis, Counts, slices
-from unskew.counts.data.scale import CountScale, Logs
+from unskew.counts.data.scale import CountScale, LogCounts
 from unskew.counts.data.splits import Zeros
-from unskew.counts.readers.counts_file import CountsSource, genes_of, open_grid
+from unskew.counts.readers.counts_file import CountsSource, genes_of, open_matrix
 from unskew.errors import ConfigError, DataError
 
 if TYPE_CHECKING:
@@ -35,6 +35,8 @@ NOT_FOR_TESTING = (
 
 
 class CountsRecord(Record):
+    """What a model of counts stores besides its arrays."""
+
     layer: str | None
     cells: Axis
     scale: CountScale
@@ -47,6 +49,8 @@ class CountsRecord(Record):
 
 @dataclass(eq=False, repr=False)
 class CountsModel(Model):
+    """A fitted imputer: the genes that it models, and the blend of coders that estimates them."""
+
     _record: CountsRecord
     genes: pd.Index
     """The names of the modelled genes."""
@@ -63,7 +67,7 @@ class CountsModel(Model):
     def predict(
         self, rows: CountsSource, *, interval: bool = False, history: "Source | None" = None
     ) -> pd.DataFrame:
-        """A row for each cell: `cell`, a column for each modelled gene, and `fallback`.
+        """Return a row for each cell: `cell`, a column for each modelled gene, and `fallback`.
 
         Genes are matched by name. A cell that has none of them is flagged, and stays at zero.
         """
@@ -72,7 +76,7 @@ class CountsModel(Model):
         counts = self.read(rows)
         cells = self.inputs(counts)
         blocks = slices(len(cells), BLOCK // len(self.genes))
-        frame = pd.DataFrame(np.vstack([self.blend(cells.of_cells(rows)) for rows in blocks]))
+        frame = pd.DataFrame(np.vstack([self.blend(cells.take_cells(rows)) for rows in blocks]))
         frame = frame.set_axis(self.genes, axis=1)
         frame.insert(0, "cell", counts.cells, allow_duplicates=True)
         frame.insert(frame.shape[1], "fallback", cells.empty, allow_duplicates=True)
@@ -81,37 +85,34 @@ class CountsModel(Model):
     def read(
         self, source: CountsSource, layer: str | None = None, cells: str | None = None
     ) -> Counts:
-        """By default from the layer that it was fitted on. Its genes show the orientation."""
-        grid = open_grid(source, layer, usual=self._record.layer)
-        nameless = grid.rows is None and grid.columns is None
-        usual = self._record.cells if nameless else None
-        return genes_of(grid, cells or usual, genes=self.genes)
+        """Read counts as the training data was read. The model's genes show the orientation."""
+        raw = open_matrix(source, layer, default_layer=self._record.layer)
+        if not cells and raw.rows is None and raw.columns is None:  # no names to go by
+            cells = self._record.cells
+        return genes_of(raw, cells or None, genes=self.genes)
 
-    def places(self, counts: Counts) -> np.ndarray:
-        """Where each modelled gene is among those of `counts`, or -1."""
-        return counts.gene_keys.get_indexer(self.genes)
-
-    def inputs(self, counts: Counts) -> Logs:
-        """The modelled genes of these cells, in the model's order and on its scale."""
-        file, places = counts.origin.file, self.places(counts)
+    def inputs(self, counts: Counts) -> LogCounts:
+        """Return the modelled genes of these cells, in the model's order and on its scale."""
+        file = counts.origin.file
         if (counts.kind == "logged") != (self.scale.kind == "logged"):
             raise DataError(
                 f"{file} holds {KINDS[counts.kind]}, and the model was fitted on "
                 f"{KINDS[self.scale.kind]}. Choose the matching values with --layer."
             )
-        absent = self.genes[places < 0]
-        if 2 * len(absent) > len(places):
+        columns = counts.gene_keys.get_indexer(self.genes)
+        absent = self.genes[columns < 0]
+        if 2 * len(absent) > len(columns):
             raise DataError(
-                f"{file} lacks {len(absent):,} of the model's {len(places):,} genes, such as "
+                f"{file} lacks {len(absent):,} of the model's {len(columns):,} genes, such as "
                 f"{absent[0]}. Genes are matched by name, so check the names and --cells."
             )
-        cells = self.scale.applied(counts, places.clip(0))
+        cells = self.scale.transform(counts, columns.clip(0))
         if not len(absent):
             return cells
         logger.warning("%s lacks %d modelled genes, which are read as zeros.", file, len(absent))
-        values = cells.values @ sparse.diags_array((places >= 0).astype(np.float32))
+        values = cells.values @ sparse.diags_array((columns >= 0).astype(np.float32))
         values.eliminate_zeros()
-        return Logs(values.sorted_indices(), cells.factors)
+        return LogCounts(values.sorted_indices(), cells.factors)
 
     def _signature(self) -> tuple[list[Field], list[Field]]:
         # MLflow would drop the genes that a schema leaves out, and they count toward a cell's size.
@@ -119,15 +120,18 @@ class CountsModel(Model):
 
     def _stored(self) -> Stored:
         arrays = {"genes": storage.pack_ids(list(self.genes)), "weights": self.blend.weights}
-        for at, coder in enumerate(self.blend.coders):
+        for index, coder in enumerate(self.blend.coders):
             parts = {part.name: getattr(coder, part.name) for part in fields(coder)}
-            arrays |= storage.grouped(str(at), parts)
+            arrays |= storage.grouped(str(index), parts)
         names = {kind: name for name, kind in CODERS.items()}
         return {"coders": [names[type(coder)] for coder in self.blend.coders]}, arrays
 
     @classmethod
     def _restored(cls, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        record, kinds = CountsRecord(**manifest), enumerate(manifest["coders"])
-        coders = [CODERS[kind](**storage.under(str(at), arrays)) for at, kind in kinds]
+        record = CountsRecord(**manifest)
+        coders = [
+            CODERS[kind](**storage.under(str(index), arrays))
+            for index, kind in enumerate(manifest["coders"])
+        ]
         blend = BlendedCoders(coders, arrays["weights"], record.zeros == "missing")
         return cls(record, pd.Index(storage.unpack_ids(arrays["genes"]), dtype=object), blend)

@@ -8,11 +8,13 @@ import torch
 from pydantic import Field
 
 from unskew.config import Config
-from unskew.counts.data.scale import Logs
+from unskew.counts.data.scale import LogCounts
 from unskew.counts.data.splits import Zeros
 
 
 class CountsSettings(Config):
+    """The settings that every method for counts has."""
+
     genes: int = Field(2000, ge=1)
     """How many genes to model."""
     zeros: Zeros | None = None
@@ -21,7 +23,9 @@ class CountsSettings(Config):
 
 @dataclass(frozen=True, eq=False)
 class CountsProblem:
-    cells: Logs
+    """The scaled training matrix, and whether its zeros are measurements or missing values."""
+
+    cells: LogCounts
     zeros: Zeros
     seed: int
     device: torch.device
@@ -36,12 +40,19 @@ class CountsProblem:
 
     @property
     def entries(self) -> int:
-        """How many values the loss is about."""
-        return self.cells.values.nnz if self.zeros == "missing" else self.shape[0] * self.shape[1]
+        """The number of values in the loss."""
+        if self.zeros == "missing":
+            return self.cells.values.nnz
+        return self.shape[0] * self.shape[1]
 
     @cached_property
     def gene_means(self) -> np.ndarray:
-        values, (cells, genes) = self.cells.values, self.shape
-        sums = np.bincount(values.indices, values.data, genes)
-        seen = np.bincount(values.indices, minlength=genes) if self.zeros == "missing" else cells
-        return (sums / np.maximum(seen, 1)).astype(np.float32)
+        """Each gene's mean over its observed values."""
+        values = self.cells.values
+        n_cells, n_genes = self.shape
+        sums = np.bincount(values.indices, values.data, n_genes)
+        if self.zeros == "missing":
+            counts = np.bincount(values.indices, minlength=n_genes)
+        else:
+            counts = np.full(n_genes, n_cells)
+        return (sums / np.maximum(counts, 1)).astype(np.float32)

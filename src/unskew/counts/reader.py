@@ -1,4 +1,4 @@
-"""The door through which count matrices are read: a user's own, or published."""
+"""The reader of count matrices: a user's own, or published ones."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -9,12 +9,14 @@ from unskew.core.reader import Reader, Reading
 from unskew.counts.data.matrix import Axis, Counts
 from unskew.counts.example import cells
 from unskew.counts.readers.account import account
-from unskew.counts.readers.counts_file import genes_of, open_grid
+from unskew.counts.readers.counts_file import genes_of, open_matrix
 from unskew.counts.readers.studies import STUDIES
 from unskew.errors import ConfigError
 
 
 class CountsFile(Config):
+    """A count matrix as an experiment's source of data."""
+
     file: str
     layer: str | None = None
     cells: Axis | None = None
@@ -23,7 +25,11 @@ class CountsFile(Config):
 
 
 class CountsReader(Reader):
-    key, what, task = "counts", "a count matrix (--counts)", "counts"
+    """Reads a matrix of cells and genes from a file, a frame or an AnnData."""
+
+    key = "counts"
+    what = "a count matrix (--counts)"
+    task = "counts"
     roles = ("counts", "layer", "cells", "batch")
     files = ("file",)
     published = STUDIES
@@ -34,8 +40,8 @@ class CountsReader(Reader):
             raise ConfigError(
                 "--batch acts on the latent space that `impute` writes. Omit it here."
             )
-        grid = open_grid(data, roles.get("layer"))
-        counts = genes_of(grid, roles.get("cells"), roles.get("types"))
+        raw = open_matrix(data, roles.get("layer"))
+        counts = genes_of(raw, roles.get("cells"), roles.get("types"))
         return Reading(counts, partial(account, counts))
 
     def as_source(self, file: str, roles: Mapping[str, Any]) -> dict[str, Any]:

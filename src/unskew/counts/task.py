@@ -21,7 +21,7 @@ from unskew.counts.data.matrix import Counts
 from unskew.counts.data.scale import CountScale, variable_genes
 from unskew.counts.data.splits import SCORED_GENES, CountsSplit, CountsTraining
 from unskew.counts.diagnostics.comparison import counts_diagnostics
-from unskew.counts.diagnostics.drift import audit_imputer, can_audit
+from unskew.counts.diagnostics.sparsity_audit import audit_imputer, can_audit
 from unskew.counts.fitter import CountsEnsemble, CountsFitter
 from unskew.counts.imputing.impute import impute_counts
 from unskew.counts.methods.listed import METHODS
@@ -34,18 +34,20 @@ _CELLS_FOR_ONE_SPLIT = 2000
 
 
 class Imputation(Task[Counts, CountsSplit, CountsTraining, CountsModel]):
+    """The task of imputing a count matrix."""
+
     unit = "cells"
     profile_type = CountScale
     template = "counts/report.html"
     audit_options = "layer", "cells"
 
     def plan(self, data: Counts) -> dict[str, Any]:
-        """Thinning where there are counts to thin, since it scores zeros too."""
-        thirds = {"by": "thinning", "validation": 0.3333, "test": 0.3333}
-        return super().plan(data) | {
-            "split": thirds if data.kind == "counts" else {"validation": 0.05, "test": 0.1},
-            "seeds": 3 if len(data) < _CELLS_FOR_ONE_SPLIT else 1,
-        }
+        """Plan a split by thinning if there are counts to thin, since that scores zeros too."""
+        split: dict[str, Any] = {"validation": 0.05, "test": 0.1}
+        if data.kind == "counts":
+            split = {"by": "thinning", "validation": 0.3333, "test": 0.3333}
+        seeds = 3 if len(data) < _CELLS_FOR_ONE_SPLIT else 1
+        return super().plan(data) | {"split": split, "seeds": seeds}
 
     def split(self, data: Counts, shares: SplitConfig, seed: int) -> CountsSplit:
         return splits.split(data, shares, seed)
@@ -80,25 +82,34 @@ class Imputation(Task[Counts, CountsSplit, CountsTraining, CountsModel]):
         return Imputed(summary.pop("imputed", None), None, summary)
 
     def held_out(self, split: CountsSplit) -> pd.DataFrame:
-        """`unit` and `gene` are positions. `unimputed` is the training value, on the same scale."""
-        train, frames = split.training.train, []
-        genes, scale = variable_genes(train, SCORED_GENES), CountScale.of(train)
+        """List the held-out entries.
+
+        `unit` and `gene` are positions. `unimputed` is the training value, on the same scale.
+        """
+        train = split.training.train
+        genes = variable_genes(train, SCORED_GENES)
+        scale = CountScale.of(train)
+        frames = []
         for part, source in ("validation", split.training), ("test", split):
             cases = source.cases(genes)
-            own = scale.logs(
-                train.values[cases.cells, cases.genes], scale.factors(train)[cases.cells]
-            )
-            columns = {"unit": cases.cells, "gene": cases.genes, "target": cases.targets}
-            key = cases.cells.astype(np.int64) * len(train.genes) + cases.genes
-            frames.append(pd.DataFrame(columns).assign(part=part, key=key, unimputed=own))
+            counts = train.values[cases.cells, cases.genes]
+            columns = {
+                "unit": cases.cells,
+                "gene": cases.genes,
+                "target": cases.targets,
+                "part": part,
+                "key": cases.cells.astype(np.int64) * len(train.genes) + cases.genes,
+                "unimputed": scale.logs(counts, scale.factors(train)[cases.cells]),
+            }
+            frames.append(pd.DataFrame(columns))
         return pd.concat(frames, ignore_index=True)
 
     def scores(self, model: CountsModel, split: CountsSplit, held_out: pd.DataFrame) -> np.ndarray:
-        """What `unskew impute` would write, so a gene that is not modelled passes through."""
+        """Return what `unskew impute` would write. A gene that is not modelled passes through."""
         train = split.training.train
         cells, rows = np.unique(held_out["unit"], return_inverse=True)
         columns = model.genes.get_indexer(train.gene_keys)[held_out["gene"]]
-        estimates = model.blend(model.inputs(train.of_cells(cells)))[rows, columns]
+        estimates = model.blend(model.inputs(train.take_cells(cells)))[rows, columns]
         return np.where(columns >= 0, estimates, held_out["unimputed"]).astype(np.float64)
 
     def metrics(self, design: Design) -> dict[str, Metric]:
@@ -109,7 +120,9 @@ class Imputation(Task[Counts, CountsSplit, CountsTraining, CountsModel]):
 
     def audit_on(self, model: CountsModel, split: CountsSplit) -> Audit | None:
         cells = split.training.train
-        return audit_imputer(model, cells) if can_audit(model, cells) else None
+        if not can_audit(model, cells):
+            return None
+        return audit_imputer(model, cells)
 
     def audit(self, model: CountsModel, rows: Any, seed: int, **options: Any) -> Audit:
         return audit_imputer(model, model.read(rows, **options))

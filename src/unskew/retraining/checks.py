@@ -60,7 +60,7 @@ class DataChecks:
         self._label_type = kind.label_type(data)
 
     def run(self, parts: dict[str, Changes], suspect_keys: np.ndarray) -> Findings:
-        """Run the checks. `suspect_keys` mark rows refused earlier, which are checked again alone."""
+        """Run the checks. `suspect_keys` mark rows refused earlier, which get their own check."""
         findings = Findings(correlations=dict(self._baseline_correlations))
         known_rows = pd.concat(part.now[~part.now["is_new"]] for part in parts.values())
         known = self._select(known_rows)
@@ -109,7 +109,7 @@ class DataChecks:
                     return
 
     def _correlation(self, rows: pd.DataFrame) -> Correlation | None:
-        """Correlate the champion's scores with labels. Each unit is capped, so no bot decides it."""
+        """Correlate the champion's scores with labels, capping each unit so that no bot decides."""
         sample = rows.sample(min(len(rows), _MOST_SCORED), random_state=0)
         by_unit = sample.groupby("unit")
         sample = sample[by_unit.cumcount() < max(_ROWS_FOR_ANY_UNIT, by_unit.size().median())]

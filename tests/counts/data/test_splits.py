@@ -62,7 +62,7 @@ def test_other_splits_and_tiny_matrices_are_refused():
     with pytest.raises(ConfigError, match="random or thinning"):
         divided("time")
     with pytest.raises(DataError, match="too few"):
-        hold_out(replace(MADE.of_cells(np.arange(1)), values=MADE.values[:1] * 0), 0)
+        hold_out(replace(MADE.take_cells(np.arange(1)), values=MADE.values[:1] * 0), 0)
 
 
 def test_the_papers_preprocessing_is_reproduced(mirror):
@@ -73,5 +73,5 @@ def test_the_papers_preprocessing_is_reproduced(mirror):
     raw = replace(raw, values=raw.values[:, passing], genes=raw.genes[passing])
     genes = variable_genes(raw, 1000)
     assert list(raw.genes[genes]) == list(theirs.genes)
-    ours = CountScale.of(raw).applied(raw, genes).values
+    ours = CountScale.of(raw).transform(raw, genes).values
     assert np.allclose(ours.toarray(), theirs.values.toarray(), atol=1e-4)

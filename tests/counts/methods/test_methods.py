@@ -13,8 +13,8 @@ from scipy import sparse
 import unskew
 from support.cells import MARKERS, candidate, cells, estimates, fit, logs
 from unskew.core.model import record_of
-from unskew.counts.data.scale import Logs
-from unskew.counts.diagnostics.drift import audit_imputer
+from unskew.counts.data.scale import LogCounts
+from unskew.counts.diagnostics.sparsity_audit import audit_imputer
 from unskew.counts.problem import CountsProblem
 from unskew.counts.readers.counts_file import read_counts
 from unskew.counts.task import COUNTS
@@ -117,7 +117,7 @@ def test_it_beats_the_gene_means_on_validation_entries(method, zeros, device):
 @pytest.mark.parametrize("method", ["autoimpute", "autoimpute-sn", "autoimpute-scaled"])
 def test_the_sparse_loss_is_the_dense_error_of_the_saved_network(method, recipe, zeros):
     values = logs(FRAME).to_numpy(np.float32)
-    rows = Logs(sparse.csr_array(values), np.linspace(0.5, 2, len(values)))
+    rows = LogCounts(sparse.csr_array(values), np.linspace(0.5, 2, len(values)))
     still = candidate(
         method, recipe=recipe, steps=1, learning_rate=1e-12, library_size=recipe == "quick"
     )
@@ -137,7 +137,7 @@ def test_only_sn_gives_the_same_code_to_a_cell_with_fewer_like_values():
     for method in "autoimpute", "autoimpute-scaled", "autoimpute-sn":
         (coder,) = fitted(method, "missing").blend.coders
         level = replace(coder, encoder=np.full_like(coder.encoder, 0.01))
-        codes = [level.encode(Logs(sparse.csr_array(row), np.ones(1))) for row in (few, many)]
+        codes = [level.encode(LogCounts(sparse.csr_array(row), np.ones(1))) for row in (few, many)]
         assert np.allclose(*codes) == method.endswith("-sn")
 
 

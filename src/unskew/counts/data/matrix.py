@@ -24,10 +24,13 @@ KINDS: dict[ValueKind, str] = {
 BLOCK = 1 << 22
 """The most values that any step works on at once."""
 _LARGEST_LOGARITHM = 25
+"""Even in base 2, a larger logarithm would stand for over 30 million reads of one gene."""
 
 
 @dataclass(frozen=True)
 class Origin:
+    """Where a matrix was read from, and along which axis its file holds the cells."""
+
     file: str = "The matrix"
     format: str = "a matrix"
     layer: str | None = None
@@ -35,9 +38,16 @@ class Origin:
     because: str = "as given"
     """How the orientation is known."""
 
+    @property
+    def genes(self) -> Axis:
+        """The axis of the file that holds the genes."""
+        return "columns" if self.cells == "rows" else "rows"
+
 
 @dataclass(frozen=True, eq=False)
 class Counts:
+    """A sparse (cells, genes) matrix, with the names of both."""
+
     values: sparse.csr_array
     """32-bit floats, with sorted indices and no stored zeros."""
     cells: pd.Index
@@ -53,7 +63,9 @@ class Counts:
         return len(self.cells)
 
     def of_cells(self, cells: np.ndarray) -> Self:
-        types = None if self.types is None else self.types[cells]
+        types = self.types
+        if types is not None:
+            types = types[cells]
         return replace(self, values=self.values[cells], cells=self.cells[cells], types=types)
 
     @cached_property
@@ -63,17 +75,18 @@ class Counts:
 
     @property
     def detected(self) -> np.ndarray:
-        """How many genes each cell has."""
+        """The number of genes detected in each cell."""
         return np.diff(self.values.indptr)
 
     @cached_property
     def cells_per_gene(self) -> np.ndarray:
-        blocks = (self.values[rows].indices for rows in runs(self.values))
+        blocks = (self.values[rows].indices for rows in row_blocks(self.values))
         return np.sum([np.bincount(genes, minlength=len(self.genes)) for genes in blocks], axis=0)
 
     @cached_property
     def gene_keys(self) -> pd.Index:
-        return distinct(self.genes)
+        """The genes' names, made unique."""
+        return make_unique(self.genes)
 
     @cached_property
     def digest(self) -> str:
@@ -88,65 +101,81 @@ class Counts:
 
     def stored(self) -> Tables:
         cells = pd.DataFrame({"cell": self.cells})
-        return {"holds": "counts", "kind": self.kind, "origin": asdict(self.origin)}, {
-            "cells": cells if self.types is None else cells.assign(type=self.types),
+        if self.types is not None:
+            cells["type"] = self.types
+        metadata = {"holds": "counts", "kind": self.kind, "origin": asdict(self.origin)}
+        tables = {
+            "cells": cells,
             "genes": pd.DataFrame({"gene": self.genes}),
             "values": entries_of(self.values),
         }
+        return metadata, tables
 
     @classmethod
     def restored(cls, metadata: Mapping[str, Any], tables: dict[str, pd.DataFrame]) -> Self:
-        cells, genes = tables["cells"], tables["genes"]
+        cells = tables["cells"]
+        genes = tables["genes"]
+        types = None
+        if "type" in cells:
+            types = pd.Categorical(cells["type"])
         return cls(
-            matrix_of(tables["values"], (len(cells), len(genes))),
-            pd.Index(cells["cell"].to_numpy()),
-            pd.Index(genes["gene"].to_numpy()),
-            metadata["kind"],
-            pd.Categorical(cells["type"]) if "type" in cells else None,
-            Origin(**metadata["origin"]),
+            values=matrix_of(tables["values"], (len(cells), len(genes))),
+            cells=pd.Index(cells["cell"].to_numpy()),
+            genes=pd.Index(genes["gene"].to_numpy()),
+            kind=metadata["kind"],
+            types=types,
+            origin=Origin(**metadata["origin"]),
         )
 
 
 def kind_of(values: sparse.csr_array) -> ValueKind:
-    """Small fractions are logarithms, unless every cell adds up to the same total."""
+    """Infer what the values are. Small fractions are logarithms, unless all cells have one total."""
     data = values.data
     if all((part == part.round()).all() for part in np.array_split(data, 1 + len(data) // BLOCK)):
         return "counts"
     totals = row_sums(values)
-    level = len(totals) > 1 and np.allclose(totals[totals > 0], totals.max(), rtol=1e-3)
-    return "normalised" if level or data.max() > _LARGEST_LOGARITHM else "logged"
+    equal_totals = len(totals) > 1 and np.allclose(totals[totals > 0], totals.max(), rtol=1e-3)
+    if equal_totals or data.max() > _LARGEST_LOGARITHM:
+        return "normalised"
+    return "logged"
 
 
-def runs(values: sparse.csr_array) -> Iterator[slice]:
-    """Runs of rows that hold about a block of stored values each."""
+def row_blocks(values: sparse.csr_array) -> Iterator[slice]:
+    """Cut the rows into slices that hold about `BLOCK` stored values each."""
     rows = values.shape[0]
     return slices(rows, BLOCK * rows // max(values.nnz, 1))
 
 
 def slices(total: int, size: int) -> Iterator[slice]:
+    """Cut `range(total)` into slices of `size`, or of 1 if that is less."""
     size = max(size, 1)
     return (slice(start, min(start + size, total)) for start in range(0, total, size))
 
 
 def row_sums(values: sparse.csr_array) -> np.ndarray:
-    return np.concatenate([values[rows].astype(np.float64).sum(1) for rows in runs(values)])
+    return np.concatenate([values[rows].astype(np.float64).sum(1) for rows in row_blocks(values)])
 
 
 def by_entry(values: sparse.csr_array, by_row: np.ndarray) -> np.ndarray:
+    """Broadcast a value for each row to the matrix's stored entries."""
     return np.repeat(by_row.astype(np.float32), np.diff(values.indptr))
 
 
 def with_data(values: sparse.csr_array, data: np.ndarray) -> sparse.csr_array:
-    """Other values in the same places. The two matrices share their indices."""
+    """Return a matrix of the same sparsity pattern with other values. It shares the indices."""
     return sparse.csr_array((data, values.indices, values.indptr), shape=values.shape)
 
 
-def distinct(names: pd.Index) -> pd.Index:
-    """Gene symbols repeat in many references. The second `TBCE` is matched as `TBCE#2`."""
-    seen, keys = Counter[str](), []
+def make_unique(names: pd.Index) -> pd.Index:
+    """Number repeated names, as gene symbols often are: the second `TBCE` becomes `TBCE#2`."""
+    seen = Counter[str]()
+    keys = []
     for name in names:
         seen[name] += 1
-        keys.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+        if seen[name] == 1:
+            keys.append(name)
+        else:
+            keys.append(f"{name}#{seen[name]}")
     return pd.Index(keys, dtype=object)
 
 

@@ -1,4 +1,4 @@
-"""The scale that models work on, and the genes worth modelling (Talwar et al., 2018)."""
+"""Log-normalise counts, and select highly variable genes (Talwar et al., 2018)."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,18 +9,18 @@ import pandas as pd
 from scipy import sparse
 
 from unskew.config import Config
-from unskew.counts.data.matrix import Counts, ValueKind, by_entry, runs, with_data
+from unskew.counts.data.matrix import Counts, ValueKind, by_entry, row_blocks, with_data
 
 _RANKINGS: WeakKeyDictionary[Counts, np.ndarray] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
-class Logs:
-    """Some genes of some cells, on the scale that models work on."""
+class LogCounts:
+    """Log-normalised values of some genes in some cells, which is what models work on."""
 
     values: sparse.csr_array
     factors: np.ndarray
-    """What brought each cell to the common library size."""
+    """The size factor that brought each cell to the common library size."""
 
     def __len__(self) -> int:
         return len(self.factors)
@@ -29,11 +29,11 @@ class Logs:
     def empty(self) -> np.ndarray:
         return np.diff(self.values.indptr) == 0
 
-    def of_cells(self, cells: np.ndarray | slice) -> "Logs":
-        return Logs(self.values[cells], self.factors[cells])
+    def take_cells(self, cells: np.ndarray | slice) -> "LogCounts":
+        return LogCounts(self.values[cells], self.factors[cells])
 
     def at_own_depth(self) -> sparse.csr_array:
-        """The same, as if the cells had been left at their own library sizes."""
+        """Return the logarithms with the size factors undone."""
         counts = (2**self.values.data - 1) / by_entry(self.values, self.factors)
         return with_data(self.values, np.log2(1 + counts))
 
@@ -48,7 +48,9 @@ class CountScale(Config):
     @classmethod
     def of(cls, counts: Counts) -> Self:
         depths = counts.depths[counts.depths > 0]
-        return cls(kind=counts.kind, library=float(np.median(depths)) if len(depths) else 1)
+        if not len(depths):
+            return cls(kind=counts.kind, library=1)
+        return cls(kind=counts.kind, library=float(np.median(depths)))
 
     @property
     def sentence(self) -> str:
@@ -57,15 +59,18 @@ class CountScale(Config):
         return f"log2(1 + x), with each cell scaled to a total of {self.library:,.0f}"
 
     def factors(self, counts: Counts) -> np.ndarray:
-        """What brings each cell to the common library size."""
+        """Return the size factor that brings each cell to the common library size."""
         if self.kind == "logged":
             return np.ones(len(counts))
         return self.library / np.where(counts.depths > 0, counts.depths, self.library)
 
-    def applied(self, counts: Counts, genes: np.ndarray) -> Logs:
-        values, factors = counts.values[:, genes], self.factors(counts)
+    def transform(self, counts: Counts, genes: np.ndarray) -> LogCounts:
+        """Log-normalise the columns `genes`. The size factors come from all genes."""
+        values = counts.values[:, genes]
         values.sort_indices()
-        return Logs(with_data(values, self.logs(values.data, by_entry(values, factors))), factors)
+        factors = self.factors(counts)
+        logs = self.logs(values.data, by_entry(values, factors))
+        return LogCounts(with_data(values, logs), factors)
 
     def logs(self, values: np.ndarray, factors: np.ndarray) -> np.ndarray:
         if self.kind == "logged":
@@ -74,30 +79,45 @@ class CountScale(Config):
 
 
 def variable_genes(counts: Counts, number: int) -> np.ndarray:
-    """The positions of that many genes, or of all that any cell has. The most variable is first."""
+    """Return the positions of up to `number` detected genes, the most variable first."""
     if counts not in _RANKINGS:
-        _RANKINGS[counts] = _ranked(counts)
+        _RANKINGS[counts] = _rank_genes(counts)
     return _RANKINGS[counts][:number]
 
 
-def _ranked(counts: Counts) -> np.ndarray:
-    """First those above 2 in over 3 cells, by how odd their dispersion is; then by detection."""
-    factors, width = CountScale.of(counts).factors(counts), len(counts.genes)
-    clear, sums, squares = np.zeros((3, width))
-    for rows in runs(counts.values):
-        block = counts.values[rows]
-        raw = np.expm1(block.data) if counts.kind == "logged" else block.data
-        scaled = raw * by_entry(block, factors[rows]).astype(np.float64)
-        for total, terms in (clear, raw > 2), (sums, scaled), (squares, scaled**2):
-            total += np.bincount(block.indices, terms, width)
-    oddness, expressed = np.full(width, -1.0), clear > 3
-    if expressed.any():
-        means = sums[expressed] / len(counts)
-        dispersions = pd.Series(squares[expressed] / sums[expressed] - means)
-        bins = np.searchsorted(np.quantile(means, np.linspace(0.1, 1, 19)), means)
-        distances = (dispersions - dispersions.groupby(bins).transform("median")).abs()
-        oddness[expressed] = distances / distances.groupby(bins).transform("median").clip(1e-9)
+def _rank_genes(counts: Counts) -> np.ndarray:
+    """Rank the detected genes by normalised dispersion, and then by how many cells have them."""
+    dispersion = _normalised_dispersion(counts).round(9)
     # Names settle ties, so that the order of the genes in the file does not.
     names = counts.gene_keys.to_numpy(str)
-    order = np.lexsort((names, -counts.cells_per_gene, -oddness.round(9)))
+    order = np.lexsort((names, -counts.cells_per_gene, -dispersion))
     return order[counts.cells_per_gene[order] > 0]
+
+
+def _normalised_dispersion(counts: Counts) -> np.ndarray:
+    """Return each gene's dispersion as a robust z-score among genes of like mean.
+
+    This follows Zheng et al. (2017). A gene that is not above 2 in over 3 cells gets −1.
+    """
+    factors = CountScale.of(counts).factors(counts)
+    n_genes = len(counts.genes)
+    cells_above_2, sums, squares = np.zeros((3, n_genes))
+    for rows in row_blocks(counts.values):
+        block = counts.values[rows]
+        raw = block.data
+        if counts.kind == "logged":
+            raw = np.expm1(raw)
+        scaled = raw * by_entry(block, factors[rows]).astype(np.float64)
+        cells_above_2 += np.bincount(block.indices, raw > 2, n_genes)
+        sums += np.bincount(block.indices, scaled, n_genes)
+        squares += np.bincount(block.indices, scaled**2, n_genes)
+
+    scores = np.full(n_genes, -1.0)
+    expressed = cells_above_2 > 3
+    if expressed.any():
+        means = sums[expressed] / len(counts)
+        dispersions = pd.Series(squares[expressed] / sums[expressed] - means)  # variance / mean
+        bins = np.searchsorted(np.quantile(means, np.linspace(0.1, 1, 19)), means)
+        deviations = (dispersions - dispersions.groupby(bins).transform("median")).abs()
+        scores[expressed] = deviations / deviations.groupby(bins).transform("median").clip(1e-9)
+    return scores

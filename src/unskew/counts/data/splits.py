@@ -10,24 +10,34 @@ import pandas as pd
 from scipy import sparse
 
 from unskew.core.split_config import SplitConfig
-from unskew.counts.data.matrix import BLOCK, KINDS, Counts, entries_of, matrix_of, runs, with_data
+from unskew.counts.data.matrix import (
+    BLOCK,
+    KINDS,
+    Counts,
+    entries_of,
+    matrix_of,
+    row_blocks,
+    with_data,
+)
 from unskew.counts.data.scale import CountScale
 from unskew.errors import ConfigError, DataError
 from unskew.io.stored import Tables
 
 SplitStrategy: TypeAlias = Literal["random", "thinning", "entries"]
-"""`entries` hides zeros as well as non-zeros. It stands in for thinning where nothing is whole."""
+"""`random` hides non-zero entries. `thinning` divides each count binomially (Batson et al., 2019).
+`entries` hides zeros as well as non-zeros, and stands in for thinning if the values are not counts.
+"""
 Zeros: TypeAlias = Literal["missing", "measured"]
 
 SCORED_GENES = 1000
 """An experiment scores the most variable genes, as many as the paper models."""
 _MOST_CASES = 200_000
 _MOST_CELLS_TO_TUNE_ON = 20_000
-_HIDDEN = 0.1
+_HIDDEN_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Cases:
+class HeldOutEntries:
     """Held-out entries: positions among all cells and all genes, and targets on the log scale."""
 
     cells: np.ndarray
@@ -37,14 +47,14 @@ class Cases:
 
 @dataclass(frozen=True, eq=False)
 class CountsTraining:
-    """What fitting may see. It has no test part, so it cannot leak."""
+    """The training and validation parts of a split. It has no test part, so fitting cannot leak."""
 
     train: Counts
     validation: Counts
     by: SplitStrategy
     ratio: float
     """The validation part's share over the training part's."""
-    whole: Counts | None = None
+    full: Counts | None = None
     """All the data, where nothing is kept for a test."""
 
     @property
@@ -55,14 +65,18 @@ class CountsTraining:
     @property
     def zeros(self) -> Zeros:
         """The rule for zeros that this way of holding out puts to the test."""
-        return "missing" if self.by == "random" else "measured"
+        if self.by == "random":
+            return "missing"
+        return "measured"
 
-    def cases(self, genes: np.ndarray) -> Cases:
-        return _cases(self, self.validation, self.ratio, genes, testing=False)
+    def cases(self, genes: np.ndarray) -> HeldOutEntries:
+        return _sample_cases(self, self.validation, self.ratio, genes, testing=False)
 
 
 @dataclass(frozen=True, eq=False)
 class CountsSplit:
+    """What a model may train on, and the test part that it is measured on."""
+
     training: CountsTraining
     test: Counts
     ratio: float
@@ -72,27 +86,29 @@ class CountsSplit:
         training = self.training
         return {"train": training.train, "validation": training.validation, "test": self.test}
 
-    def cases(self, genes: np.ndarray) -> Cases:
-        return _cases(self.training, self.test, self.ratio, genes, testing=True)
+    def cases(self, genes: np.ndarray) -> HeldOutEntries:
+        return _sample_cases(self.training, self.test, self.ratio, genes, testing=True)
 
     def stored(self) -> Tables:
         metadata, tables = self.training.train.stored()
         ratios = self.training.ratio, self.ratio
-        held = {name: entries_of(self.parts()[name].values) for name in ("validation", "test")}
+        tables["validation"] = entries_of(self.training.validation.values)
+        tables["test"] = entries_of(self.test.values)
         metadata |= {"holds": "split of counts", "by": self.training.by, "ratios": ratios}
-        return metadata, tables | held
+        return metadata, tables
 
     @classmethod
     def restored(cls, metadata: Mapping[str, Any], tables: dict[str, pd.DataFrame]) -> Self:
-        train, ratios = Counts.restored(metadata, tables), metadata["ratios"]
-        validation, test = (
-            replace(train, values=matrix_of(tables[name], train.values.shape))
-            for name in ("validation", "test")
-        )
-        return cls(CountsTraining(train, validation, metadata["by"], ratios[0]), test, ratios[1])
+        train = Counts.restored(metadata, tables)
+        validation = replace(train, values=matrix_of(tables["validation"], train.values.shape))
+        test = replace(train, values=matrix_of(tables["test"], train.values.shape))
+        validation_ratio, test_ratio = metadata["ratios"]
+        training = CountsTraining(train, validation, metadata["by"], validation_ratio)
+        return cls(training, test, test_ratio)
 
 
 def split(counts: Counts, shares: SplitConfig, seed: int) -> CountsSplit:
+    """Split counts into training, validation and test parts of the same shape."""
     shares.require("random", "thinning", of="Counts")
     if not shares.test or shares.random_train or shares.logged_test:
         raise ConfigError("A split of counts takes only by, validation and test. Remove the rest.")
@@ -102,75 +118,95 @@ def split(counts: Counts, shares: SplitConfig, seed: int) -> CountsSplit:
             f"{counts.origin.file} holds {KINDS[counts.kind]}, and thinning needs whole counts. "
             "Name the layer of raw counts with --layer, or split by random."
         )
-    kept = 1 - shares.test - shares.validation
-    test, validation, train = _divided(counts, [shares.test, shares.validation], by, seed)
-    training = CountsTraining(train, validation, by, shares.validation / kept)
-    return CountsSplit(training, test, shares.test / kept)
+    train_share = 1 - shares.test - shares.validation
+    test, validation, train = _divide(counts, [shares.test, shares.validation], by, seed)
+    training = CountsTraining(train, validation, by, shares.validation / train_share)
+    return CountsSplit(training, test, shares.test / train_share)
 
 
 def hold_out(counts: Counts, seed: int, zeros: Zeros = "measured") -> CountsTraining:
-    """Thinning gives two halves, since a mean of logarithms changes with the depth."""
-    by: SplitStrategy = "thinning" if counts.kind == "counts" else "entries"
-    by = "random" if zeros == "missing" else by
-    share = 0.5 if by == "thinning" else _HIDDEN
-    some = counts
+    """Hold out a validation part and no test part, for a fit that ends on all the data."""
+    by: SplitStrategy
+    share = _HIDDEN_SHARE
+    if zeros == "missing":
+        by = "random"
+    elif counts.kind == "counts":
+        by = "thinning"
+        share = 0.5  # equal halves, since a mean of logarithms changes with the depth
+    else:
+        by = "entries"
+
+    tuning_cells = counts
     if len(counts) > _MOST_CELLS_TO_TUNE_ON:
-        some = counts.of_cells(sample(len(counts), _MOST_CELLS_TO_TUNE_ON, seed))
-    validation, train = _divided(some, [share], by, seed)
-    return CountsTraining(train, validation, by, share / (1 - share), counts)
+        tuning_cells = counts.take_cells(sample(len(counts), _MOST_CELLS_TO_TUNE_ON, seed))
+    validation, train = _divide(tuning_cells, [share], by, seed)
+    return CountsTraining(train, validation, by, ratio=share / (1 - share), full=counts)
 
 
 def sample(total: int, most: int, seed: int = 0) -> np.ndarray:
-    """At most that many positions, in order."""
+    """Draw at most `most` distinct positions below `total`, and return them sorted."""
     return np.sort(np.random.default_rng(seed).choice(total, min(total, most), replace=False))
 
 
-def _divided(counts: Counts, shares: Sequence[float], by: SplitStrategy, seed: int) -> list[Counts]:
-    """A part for each share, and then the rest."""
+def _divide(counts: Counts, shares: Sequence[float], by: SplitStrategy, seed: int) -> list[Counts]:
+    """Return a part for each share, and then the rest."""
     rng = np.random.default_rng([seed, 2])  # apart from whatever made the data with this seed
-    parts: list[list[sparse.csr_array]] = [[] for _ in range(len(shares) + 1)]
-    for rows in runs(counts.values):
+    # Each part takes its share of what the earlier ones left, and the last takes it all.
+    probabilities = [share / (1 - sum(shares[:index])) for index, share in enumerate(shares)]
+    probabilities.append(1)
+
+    blocks_by_part: list[list[sparse.csr_array]] = [[] for _ in probabilities]
+    for rows in row_blocks(counts.values):
         block = counts.values[rows]
-        left = block.data
-        for at, part in enumerate(parts):
-            chance = shares[at] / (1 - sum(shares[:at])) if at < len(shares) else 1
+        remaining = block.data
+        for probability, blocks in zip(probabilities, blocks_by_part, strict=True):
             if by == "thinning":
-                taken = rng.binomial(left.astype(np.int64), chance).astype(np.float32)
+                taken = rng.binomial(remaining.astype(np.int64), probability).astype(np.float32)
             else:
-                taken = left * (rng.random(len(left)) < chance)
-            left = left - taken
-            part.append(with_data(block, taken).copy())
-            part[-1].eliminate_zeros()
-    divided = [replace(counts, values=sparse.vstack(part, "csr")) for part in parts]
-    if not all(part.values.nnz for part in divided):
-        raise _too_few(counts)
-    return divided
+                taken = remaining * (rng.random(len(remaining)) < probability)
+            remaining = remaining - taken
+            part_block = with_data(block, taken).copy()
+            part_block.eliminate_zeros()
+            blocks.append(part_block)
+
+    parts = [replace(counts, values=sparse.vstack(blocks, "csr")) for blocks in blocks_by_part]
+    if not all(part.values.nnz for part in parts):
+        raise _too_few_error(counts)
+    return parts
 
 
-def _cases(
-    training: CountsTraining, held: Counts, ratio: float, genes: np.ndarray, testing: bool
-) -> Cases:
-    """A bounded sample of the held-out entries, scaled by the training part's library sizes."""
-    train, rng = training.train, np.random.default_rng(0)
+def _sample_cases(
+    training: CountsTraining, held_out: Counts, ratio: float, genes: np.ndarray, testing: bool
+) -> HeldOutEntries:
+    """Sample the held-out entries of `genes`, scaled by the training part's library sizes."""
+    train = training.train
     cells = sample(len(train), max(1, BLOCK // len(genes)))
-    values = held.values[cells][:, genes].toarray()
+    values = held_out.values[cells][:, genes].toarray()
     scale = CountScale.of(train)
-    factors, wanted = scale.factors(train), values > 0
+    factors = scale.factors(train)
+
+    is_case = values > 0
     if training.by == "thinning":
         # Another seed deals the same molecules anew, so an entry validates or tests, never both.
-        wanted = ((cells[:, None] + genes) % 3 > 0) == testing
+        is_test_entry = (cells[:, None] + genes) % 3 > 0
+        is_case = is_test_entry == testing
         factors = factors / ratio
     elif training.by == "entries":
-        absent = train.values[cells][:, genes].toarray() == 0
-        wanted |= absent & (rng.random(values.shape) < ratio / (1 + ratio))
-    rows, columns = (at[sample(len(at), _MOST_CASES)] for at in wanted.nonzero())
+        # Zeros are cases as often as non-zero values were hidden.
+        is_zero = train.values[cells][:, genes].toarray() == 0
+        is_case |= is_zero & (np.random.default_rng(0).random(values.shape) < ratio / (1 + ratio))
+
+    rows, columns = is_case.nonzero()
     if not len(rows):
-        raise _too_few(train)
+        raise _too_few_error(train)
+    chosen = sample(len(rows), _MOST_CASES)
+    rows = rows[chosen]
+    columns = columns[chosen]
     targets = scale.logs(values[rows, columns], factors[cells[rows]])
-    return Cases(cells[rows], genes[columns], targets.astype(np.float64))
+    return HeldOutEntries(cells[rows], genes[columns], targets.astype(np.float64))
 
 
-def _too_few(counts: Counts) -> DataError:
+def _too_few_error(counts: Counts) -> DataError:
     return DataError(
         f"{counts.origin.file} has too few non-zero values to hold some out. "
         "Give more cells or genes."

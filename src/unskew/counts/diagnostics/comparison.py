@@ -1,4 +1,4 @@
-"""What an analyst needs to see before trusting imputed counts."""
+"""Diagnostics of a comparison of imputers: error by depth, drift, and spurious correlation."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from unskew.core.comparison import score_column
 from unskew.core.diagnostics import Diagnostics, Run
 from unskew.counts.data.splits import CountsSplit
 from unskew.counts.diagnostics.control import Correlations, correlations
-from unskew.counts.diagnostics.drift import CellType, can_audit, within_types
+from unskew.counts.diagnostics.sparsity_audit import CellType, audit_within_types, can_audit
 from unskew.counts.methods.autoimpute import NORMALISED, SCALED
 from unskew.counts.model import NOT_FOR_TESTING, RULES, CountsModel
 from unskew.stats.bootstrap import Resampled
@@ -19,12 +19,12 @@ from unskew.stats.metrics import RMSE, Metric
 from unskew.stats.verdict import Verdict
 from unskew.training.hardware import resolve_device
 
-_DEPTHS = 4
+_DEPTH_BINS = 4
 _REWARDS_FILLING = (
     "Only non-zero entries were hidden, which rewards filling every zero, true ones too. "
     "With raw counts, split by thinning as well."
 )
-_UNEQUAL = (
+_UNEQUAL_DEPTHS = (
     "The parts differ in depth, and a mean of logarithms changes with the depth, so every error "
     "includes an offset. Thin into thirds to remove it."
 )
@@ -32,6 +32,8 @@ _UNEQUAL = (
 
 @dataclass(frozen=True, kw_only=True)
 class CountsDiagnostics(Diagnostics):
+    """The evidence that a report shows beside the imputers' errors."""
+
     scale: str
     rules: dict[str, list[str]]
     """Each rule for zeros, with the methods that follow it."""
@@ -44,26 +46,36 @@ class CountsDiagnostics(Diagnostics):
 
     @property
     def sentences(self) -> list[str]:
-        control = [self.against_control.sentence] if self.against_control else []
-        return [*super().sentences, *control, f"Scale: {self.scale}.", *self.rules]
+        sentences = list(super().sentences)
+        if self.against_control:
+            sentences.append(self.against_control.sentence)
+        return [*sentences, f"Scale: {self.scale}.", *self.rules]
 
 
 def counts_diagnostics(run: Run[CountsSplit, CountsModel]) -> CountsDiagnostics:
-    split, models, predictions, design = run.split, run.models, run.predictions, run.design
-    train, device = split.training.train, resolve_device(design.device)
+    """Compute the diagnostics, on the models of the first split."""
+    split = run.split
+    models = run.models
+    train = split.training.train
+    device = resolve_device(run.design.device)
     audited = {label: model for label, model in models.items() if can_audit(model, train)}
     control = {label: correlations(model, train, device) for label, model in models.items()}
     rules: dict[str, list[str]] = {}
     for label, model in models.items():
         rules.setdefault(RULES[model.zeros], []).append(label)
-    test = predictions[predictions["part"] == "test"]
-    first = test[test["seed"] == design.seeds[0]]
+
+    test = run.predictions[run.predictions["part"] == "test"]
+    first_test = test[test["seed"] == run.design.seeds[0]]
     return CountsDiagnostics(
-        warnings=[*_inflation(control), *_caveats(split, test, list(models)), NOT_FOR_TESTING],
+        warnings=[
+            *_inflation_warnings(control),
+            *_caveats(split, test, list(models)),
+            NOT_FOR_TESTING,
+        ],
         scale=next(iter(models.values())).scale.sentence,
         rules=rules,
-        by_depth=_by_depth(first, list(models), split),
-        types=within_types(audited, train),
+        by_depth=_by_depth(first_test, list(models), split),
+        types=audit_within_types(audited, train),
         correlations=control,
         against_control=_against_control(test, RMSE),
     )
@@ -75,10 +87,13 @@ def _rmse(means: Means, test: pd.DataFrame, column: str, where: np.ndarray) -> R
 
 
 def _against_control(test: pd.DataFrame, metric: Metric) -> Verdict | None:
-    pair, seeds = (NORMALISED.name, SCALED.name), test["seed"].to_numpy()
+    """Compare Sparsity Normalization with its control, if both were run."""
+    pair = NORMALISED.name, SCALED.name
     if not all(score_column(label) in test for label in pair):
         return None
-    means, splits = Means(test["unit"].to_numpy()), [seeds == seed for seed in np.unique(seeds)]
+    means = Means(test["unit"].to_numpy())
+    seeds = test["seed"].to_numpy()
+    splits = [seeds == seed for seed in np.unique(seeds)]
     figures = {
         label: Resampled.mean([_rmse(means, test, score_column(label), rows) for rows in splits])
         for label in pair
@@ -91,10 +106,13 @@ def _by_depth(test: pd.DataFrame, labels: list[str], split: CountsSplit) -> dict
     if split.training.by == "thinning":
         columns["no imputation"] = "unimputed"
     cells = test["unit"].to_numpy()
-    depths, means = split.training.train.depths[cells], Means(cells)
+    depths = split.training.train.depths[cells]
+    means = Means(cells)
     # Bins hold equal numbers of cells, though deep cells have more entries.
-    of_cells = split.training.train.depths[np.unique(cells)]
-    bins = np.searchsorted(np.quantile(of_cells, np.arange(1, _DEPTHS) / _DEPTHS), depths)
+    cell_depths = split.training.train.depths[np.unique(cells)]
+    bins = np.searchsorted(
+        np.quantile(cell_depths, np.arange(1, _DEPTH_BINS) / _DEPTH_BINS), depths
+    )
 
     def point(column: str, where: np.ndarray) -> Point:
         error = _rmse(means, test, column, where).estimate("cells")
@@ -106,28 +124,31 @@ def _by_depth(test: pd.DataFrame, labels: list[str], split: CountsSplit) -> dict
     }
 
 
-def _inflation(control: Mapping[str, Correlations]) -> list[str]:
+def _inflation_warnings(control: Mapping[str, Correlations]) -> list[str]:
     rises = ", ".join(
-        f"{label} from {found.shuffled_before:.2f} to {found.shuffled_after:.2f}"
-        for label, found in control.items()
-        if found.inflated
+        f"{label} from {result.shuffled_before:.2f} to {result.shuffled_after:.2f}"
+        for label, result in control.items()
+        if result.inflated
     )
-    warning = (
+    if not rises:
+        return []
+    return [
         "Imputing invents correlations. On shuffled data, where genes are independent, the mean "
         f"absolute correlation rises: {rises}. Do not infer networks from these values."
-    )
-    return [warning] if rises else []
+    ]
 
 
 def _caveats(split: CountsSplit, test: pd.DataFrame, labels: list[str]) -> list[str]:
     if split.training.by == "random":
         return [_REWARDS_FILLING]
-    found = [] if np.allclose([split.ratio, split.training.ratio], 1, rtol=0.1) else [_UNEQUAL]
+    caveats = []
+    if not np.allclose([split.ratio, split.training.ratio], 1, rtol=0.1):
+        caveats.append(_UNEQUAL_DEPTHS)
     errors = test.filter(regex="^score|^unimputed").sub(test["target"], axis=0).pow(2).mean() ** 0.5
     worse = [label for label in labels if errors[score_column(label)] > errors["unimputed"]]
     if worse:
-        found.append(
+        caveats.append(
             f"No imputation at all has an RMSE of {errors['unimputed']:.4f}, which is better than "
             f"{', '.join(worse)}."
         )
-    return found
+    return caveats

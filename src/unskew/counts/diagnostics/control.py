@@ -8,18 +8,20 @@ from scipy import sparse
 
 from unskew.core.fitting import train_once
 from unskew.counts.data.matrix import Counts
-from unskew.counts.data.scale import Logs
+from unskew.counts.data.scale import LogCounts
 from unskew.counts.data.splits import sample
-from unskew.counts.fitter import blended
+from unskew.counts.fitter import blend_coders
 from unskew.counts.methods.listed import METHODS
 from unskew.counts.model import CountsModel
 from unskew.counts.problem import CountsProblem
 from unskew.progress import silent
 
-_MOST_CELLS, _MOST_GENES = 5000, 300
+_MOST_CELLS = 5000
+_MOST_GENES = 300
 _INFLATED = 1.5
 """A rise by more than this factor is warned of."""
-_CONSTANT = 1e-4
+_LEAST_DEVIATION = 1e-4
+"""A gene that varies less is constant, and so is correlated with no other."""
 
 
 @dataclass(frozen=True)
@@ -37,26 +39,32 @@ class Correlations:
 
 
 def correlations(model: CountsModel, counts: Counts, device: torch.device) -> Correlations:
-    """Each gene is shuffled over the cells, and the method is trained again as it was chosen."""
+    """Shuffle each gene over the cells, retrain the method on that, and measure correlations."""
     record = model._record
-    cells = model.inputs(counts.of_cells(sample(len(counts), _MOST_CELLS)))
+    cells = model.inputs(counts.take_cells(sample(len(counts), _MOST_CELLS)))
     # Empty cells stay empty, which alone would make all genes rise and fall together.
-    cells = cells.of_cells(np.flatnonzero(~cells.empty))
+    cells = cells.take_cells(np.flatnonzero(~cells.empty))
     values = cells.values.toarray()
-    mixed = np.random.default_rng(record.seed).permuted(values, axis=0)
-    shuffled = Logs(sparse.csr_array(mixed), cells.factors)
+    shuffled_values = np.random.default_rng(record.seed).permuted(values, axis=0)
+    shuffled = LogCounts(sparse.csr_array(shuffled_values), cells.factors)
     problem = CountsProblem(shuffled, model.zeros, record.seed, device)
     methods = {method.name: method for method in METHODS}
     members = (methods[name].candidate(settings) for name, settings in record.members.items())
     coders = [train_once(member, problem, silent).predictor for member in members]
-    blend = blended(coders, record.bands, problem)
-    return Correlations(*map(_mean_size, (values, model.blend(cells), mixed, blend(shuffled))))
+    blend = blend_coders(coders, record.bands, problem)
+    return Correlations(
+        before=_mean_absolute_correlation(values),
+        after=_mean_absolute_correlation(model.blend(cells)),
+        shuffled_before=_mean_absolute_correlation(shuffled_values),
+        shuffled_after=_mean_absolute_correlation(blend(shuffled)),
+    )
 
 
-def _mean_size(values: np.ndarray) -> float:
-    """A constant gene is correlated with none."""
-    some = values[:, sample(values.shape[1], _MOST_GENES)].astype(np.float64)
-    spread, genes = some.std(0), some.shape[1]
-    standard = (some - some.mean(0)) / np.where(spread > _CONSTANT, spread, np.inf)
-    sizes = np.abs(standard.T @ standard) / len(some)
-    return float((sizes.sum() - sizes.trace()) / max(genes * (genes - 1), 1))
+def _mean_absolute_correlation(values: np.ndarray) -> float:
+    values = values[:, sample(values.shape[1], _MOST_GENES)].astype(np.float64)
+    n_cells, n_genes = values.shape
+    deviations = values.std(0)
+    deviations = np.where(deviations > _LEAST_DEVIATION, deviations, np.inf)
+    standardised = (values - values.mean(0)) / deviations
+    absolute = np.abs(standardised.T @ standardised) / n_cells
+    return float((absolute.sum() - absolute.trace()) / max(n_genes * (n_genes - 1), 1))

@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 
 from unskew.counts.data.matrix import Counts
-from unskew.counts.readers.grid import Grid
+from unskew.counts.readers.raw_matrix import RawMatrix
 from unskew.errors import ConfigError, DataError, suggest
 
 
 @dataclass(frozen=True, eq=False)
 class Annotations:
+    """The latent space for `obsm`, and the mask of modelled genes for `var`."""
+
     suffix: str
-    """That of the layer's name, so that a second run overwrites nothing."""
+    """The suffix of the new layer's name, so that a second run overwrites nothing."""
     latent: np.ndarray
     modelled: np.ndarray
 
@@ -24,10 +26,11 @@ class Annotations:
         return {"obsm": f"X_unskew{self.suffix}", "var": f"unskew_modelled{self.suffix}"}
 
     def add_to(self, data: Any) -> None:
-        data.obsm[self.keys["obsm"]], data.var[self.keys["var"]] = self.latent, self.modelled
+        data.obsm[self.keys["obsm"]] = self.latent
+        data.var[self.keys["var"]] = self.modelled
 
     def write(self, path: Path) -> None:
-        """Into an .h5ad, whose other elements are not read or written again."""
+        """Add them to an .h5ad in place, without reading or rewriting its other elements."""
         import h5py
         from anndata.io import write_elem
 
@@ -40,14 +43,19 @@ class Annotations:
             file["var"].attrs["column-order"] = list(dict.fromkeys(columns))
 
 
-def batches_of(grid: Grid, counts: Counts, name: str) -> np.ndarray:
-    """Each cell's batch, as a position."""
-    known = grid.annotations.get(counts.origin.cells, pd.DataFrame()).rename(columns=str)
-    matches = [c for c in known if c == name] or [c for c in known if c.lower() == name.lower()]
+def batches_of(raw: RawMatrix, counts: Counts, name: str) -> np.ndarray:
+    """Number each cell's batch from 0, by the annotation `name`."""
+    obs = raw.annotations.get(counts.origin.cells, pd.DataFrame()).rename(columns=str)
+    matches = [header for header in obs if header == name]
     if not matches:
-        choices = suggest(name, known) if len(known.columns) else "Give an .h5ad whose obs has it."
-        raise ConfigError(f"The cells of {grid.origin} have no {name!r} for --batch. {choices}")
-    column = known[matches[0]].astype(object)
+        matches = [header for header in obs if header.lower() == name.lower()]
+    if not matches:
+        hint = "Give an .h5ad whose obs has it."
+        if len(obs.columns):
+            hint = suggest(name, obs)
+        raise ConfigError(f"The cells of {raw.origin} have no {name!r} for --batch. {hint}")
+
+    column = obs[matches[0]].astype(object)
     batches, names = pd.factorize(column.mask(column == ""))
     if (batches < 0).any():
         raise DataError(

@@ -2,26 +2,25 @@
 
 import logging
 import os
-import shutil
 from collections.abc import Callable, Iterator
-from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unskew.core.model import record_of
-from unskew.counts.data.matrix import Counts, distinct
+from unskew.counts.data.matrix import Counts, make_unique
 from unskew.counts.imputing import writing
 from unskew.counts.imputing.annotations import Annotations, batches_of
 from unskew.counts.imputing.imputed import LazyMatrix
 from unskew.counts.imputing.latent import latent_space
-from unskew.counts.model import NOT_FOR_TESTING, RULES, CountsModel
+from unskew.counts.imputing.summary import announce, summarise
+from unskew.counts.model import CountsModel
 from unskew.counts.readers.account import account
-from unskew.counts.readers.apart import Apart
-from unskew.counts.readers.counts_file import CountsSource, counts_of, open_grid
-from unskew.counts.readers.grid import Grid, SheetLayout
+from unskew.counts.readers.counts_file import CountsSource, counts_of, open_matrix
+from unskew.counts.readers.feature_filter import FeatureFilter
+from unskew.counts.readers.raw_matrix import RawMatrix, SheetLayout
 from unskew.errors import ConfigError, DataError
 from unskew.files import check_writable, staged
 from unskew.progress import Progress, silent
@@ -43,66 +42,93 @@ def impute_counts(
     batch: str | None = None,
     guard: bool = True,
 ) -> dict[str, Any]:
-    """A summary of the result. With no `out`, the result itself is in it, as `imputed`.
+    """Impute counts, write them to `out`, and return a summary.
 
-    It is a frame for a table, a sparse matrix for a bare one, and otherwise an AnnData.
+    With no `out`, the result is in the summary as `imputed`. It is a frame for a table, a sparse
+    matrix for a bare one, and otherwise an AnnData.
     """
-    form = _format(Path(out), source) if out else None
-    grid = open_grid(source, layer)
-    apart = Apart.of(grid, counts_of(grid, cells))
-    counts = apart.counts
+    path = None
+    suffix = None
+    if out:
+        path = Path(out)
+        suffix = _check_output(path, source)
+
+    raw = open_matrix(source, layer)
+    features = FeatureFilter.of(raw, counts_of(raw, cells))
+    counts = features.counts
     logger.info("%s", " ".join(account(counts).lines[:3]))
-    annotated = form == ".h5ad" if form else grid.cells is not None
-    kept = _genes_of_x(grid) if annotated else slice(None)
-    layout = _layout(grid, counts)
-    if form == ".parquet" and pd.Index(layout.header or []).has_duplicates:
+
+    # Whatever can be refused is refused here, before the model is fitted.
+    if suffix:
+        is_anndata = suffix == ".h5ad"
+    else:
+        is_anndata = raw.cells is not None
+    layer_name = None
+    layer_genes: np.ndarray | slice = slice(None)
+    if is_anndata:
+        layer_name = _unused_layer_name(raw)
+        layer_genes = _genes_of_x(raw)
+    layout = _layout(raw, counts)
+    if suffix == ".parquet" and pd.Index(layout.header or []).has_duplicates:
         raise DataError(
-            f"Names repeat in {grid.origin}, which Parquet forbids. Write .h5ad or .csv."
+            f"Names repeat in {raw.origin}, which Parquet forbids. Write .h5ad or .csv."
         )
-    if batch and not annotated:
+    if batch and not is_anndata:
         raise ConfigError("--batch acts on the latent space, which only an .h5ad holds. Write one.")
-    batches = batches_of(grid, counts, batch) if batch else None
+    batches = None
+    if batch:
+        batches = batches_of(raw, counts, batch)
+
     imputed = LazyMatrix(counts, model_for(counts), progress)
-    summary = _summary(imputed, form, _free_layer(grid) if annotated else None)
-    added = None
-    if annotated:
-        latent = latent_space(imputed.model.blend, imputed.cells, batches)
-        modelled = apart.among_all(imputed.modelled)[kept]
-        added = Annotations(summary["layer"].removeprefix(_LAYER), latent, modelled)
-        summary |= added.keys
-        summary["sentence"] += f" obsm[{added.keys['obsm']!r}] has a latent space for neighbours"
-        summary["sentence"] += f", less the effect of {batch!r}." if batch else "."
-    _announce(summary, Path(out) if out else None)
+    summary = summarise(imputed, suffix, layer_name)
+    annotations = None
+    if layer_name:
+        annotations = Annotations(
+            suffix=layer_name.removeprefix(_LAYER),
+            latent=latent_space(imputed.model.blend, imputed.cells, batches),
+            modelled=features.expand_mask(imputed.modelled)[layer_genes],
+        )
+        summary |= annotations.keys
+        summary["sentence"] += _describe_latent_space(annotations, batch)
+    announce(summary, path)
 
-    def blocks() -> Iterator[sparse.csr_array]:
-        cells_in_rows = (annotated and not grid.layer) or counts.origin.cells == "rows"
-        found = apart.put_back(imputed.blocks(cells_in_rows), cells_in_rows, as_zeros=annotated)
-        return found if isinstance(kept, slice) else (block[:, kept] for block in found)
+    # A new AnnData has its cells in rows, whichever way the input had them.
+    cells_in_rows = (is_anndata and not raw.layer) or counts.origin.cells == "rows"
+    blocks = features.put_back(imputed.blocks(cells_in_rows), cells_in_rows, as_zeros=is_anndata)
+    if not isinstance(layer_genes, slice):
+        blocks = (block[:, layer_genes] for block in blocks)
 
-    if not out:
-        result = _in_memory(source, grid, apart.whole, blocks(), summary)
-        if added:
-            added.add_to(result)
+    if path is None:
+        result = _in_memory(source, raw, features.full, blocks, summary)
+        if annotations:
+            annotations.add_to(result)
         return summary | {"imputed": result}
-    with staged(Path(out)) as draft:
-        if added:
-            writing.start_h5ad(draft, source, grid, apart.whole)
-            writing.add_layer(draft, blocks(), summary)
-            added.write(draft)
-        elif form == ".parquet":
-            writing.write_parquet(draft, writing.frames(blocks(), layout), layout, summary)
+
+    with staged(path) as draft:
+        if annotations:
+            writing.start_h5ad(draft, source, raw, features.full)
+            writing.add_layer(draft, blocks, summary)
+            annotations.write(draft)
+        elif suffix == ".parquet":
+            writing.write_parquet(draft, writing.frames(blocks, layout), layout, summary)
         else:
-            separator, layout = (
-                writing.SEPARATORS[form or ""],
-                layout.guarded() if guard else layout,
-            )
-            writing.write_text(draft, writing.frames(blocks(), layout), layout, separator)
+            assert suffix
+            if guard:
+                layout = layout.guarded()
+            separator = writing.SEPARATORS[suffix]
+            writing.write_text(draft, writing.frames(blocks, layout), layout, separator)
     return summary | {"file": str(out)}
 
 
-def _format(out: Path, source: CountsSource) -> str:
-    suffix = Path(out.stem).suffix.lower() if out.suffix in _COMPRESSED else out.suffix.lower()
-    if suffix not in (writing.SEPARATORS if out.suffix in _COMPRESSED else _FORMATS):
+def _check_output(out: Path, source: CountsSource) -> str:
+    """Refuse a path that cannot be written, and return the suffix that names its format."""
+    if out.suffix in _COMPRESSED:
+        suffix = Path(out.stem).suffix.lower()
+        is_supported = suffix in writing.SEPARATORS
+    else:
+        suffix = out.suffix.lower()
+        is_supported = suffix in _FORMATS
+    if not is_supported:
         raise ConfigError(f"Cannot write counts as {out.name}. End it in {', '.join(_FORMATS)}.")
     if out.is_dir():
         raise DataError(f"{out} is a folder, so it is left as it is. Name a file.")
@@ -111,93 +137,60 @@ def _format(out: Path, source: CountsSource) -> str:
     return suffix
 
 
-def _free_layer(grid: Grid) -> str:
-    names = (f"{_LAYER}_{number}" if number > 1 else _LAYER for number in count(1))
-    return next(name for name in names if name not in (grid.layer, *grid.other_layers))
+def _unused_layer_name(raw: RawMatrix) -> str:
+    name = _LAYER
+    number = 1
+    while name == raw.layer or name in raw.other_layers:
+        number += 1
+        name = f"{_LAYER}_{number}"
+    return name
 
 
-def _genes_of_x(grid: Grid) -> Any:
-    """A layer has the genes of `X`, and `raw` may have more."""
-    if grid.genes_of_x is None or list(grid.genes_of_x) == list(grid.columns or ()):
+def _genes_of_x(raw: RawMatrix) -> np.ndarray | slice:
+    """Select the columns that a new layer holds: the genes of `X`, where `raw` may have more."""
+    if raw.genes_of_x is None or list(raw.genes_of_x) == list(raw.columns or ()):
         return slice(None)
-    places = distinct(pd.Index(grid.columns)).get_indexer(distinct(pd.Index(grid.genes_of_x)))
-    if places.min() < 0:
-        raise DataError(f"raw of {grid.origin} lacks genes of X, so no layer fits. Write a table.")
-    return places
+    columns = make_unique(pd.Index(raw.columns)).get_indexer(make_unique(pd.Index(raw.genes_of_x)))
+    if columns.min() < 0:
+        raise DataError(f"raw of {raw.origin} lacks genes of X, so no layer fits. Write a table.")
+    return columns
 
 
-def _layout(grid: Grid, counts: Counts) -> SheetLayout:
-    if grid.layout:
-        return grid.layout
-    if grid.rows is None:
-        return SheetLayout(None, pd.DataFrame(index=range(grid.values.shape[0])), [])
+def _layout(raw: RawMatrix, counts: Counts) -> SheetLayout:
+    """Return the input's layout if it was a table, and otherwise a plain one."""
+    if raw.layout:
+        return raw.layout
+    if raw.rows is None:
+        return SheetLayout(None, pd.DataFrame(index=range(raw.values.shape[0])), [])
     title = "cell" if counts.origin.cells == "rows" else "gene"
-    return SheetLayout(grid.columns, pd.DataFrame({0: grid.rows}), [title])
+    return SheetLayout(raw.columns, pd.DataFrame({0: raw.rows}), [title])
 
 
-def _summary(imputed: LazyMatrix, form: str | None, layer: str | None) -> dict[str, Any]:
-    counts, model = imputed.counts, imputed.model
-    notes = [*record_of(model).notes, NOT_FOR_TESTING]
-    values = len(counts) * len(counts.genes)
-    sizes = {".h5ad": 8 * (imputed.entries + counts.values.nnz), ".parquet": 6 * imputed.entries}
-    return {
-        "sentence": f"{imputed.modelled.sum():,} of {len(counts.genes):,} genes in {len(counts):,} "
-        f"cells are imputed, by {model.method}, and the rest pass through. "
-        f"{f'The new layer is {layer!r}. ' if layer else ''}Its scale is {model.scale.sentence}. "
-        f"{RULES[model.zeros]} {' '.join(notes)}",
-        "method": model.method,
-        "cells": len(counts),
-        "genes": len(counts.genes),
-        "cells_in": counts.origin.cells,
-        "scale": model.scale.sentence,
-        "zeros": RULES[model.zeros],
-        "modelled_genes": list(counts.genes[imputed.modelled]),
-        "empty_cells": list(counts.cells[imputed.cells.empty]),
-        "empty_genes": list(counts.genes[counts.cells_per_gene == 0]),
-        "bytes": sizes.get(form or ".h5ad", 4 * values + 6 * imputed.entries),
-        "notes": notes,
-    } | ({"layer": layer} if layer else {})
-
-
-def _announce(summary: dict[str, Any], out: Path | None) -> None:
-    size = f"about {summary['bytes'] / 1e6:,.1f} MB"
-    logger.info("The result takes %s, uncompressed. Its scale is %s.", size, summary["scale"])
-    if cells := summary["empty_cells"]:
-        logger.warning(
-            "%d cells have no modelled gene, and are not imputed: %s", len(cells), _some(cells)
-        )
-    if genes := summary["empty_genes"]:
-        logger.warning(
-            "%d genes are in no cell, and are not learned from: %s", len(genes), _some(genes)
-        )
-    folder = out and next(folder for folder in out.absolute().parents if folder.exists())
-    if folder and (free := shutil.disk_usage(folder).free) < summary["bytes"]:
-        logger.warning(
-            "%s has only %.0f MB free. Lower genes if writing fails.", folder, free / 1e6
-        )
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (", ..." if len(names) > 3 else ".")
+def _describe_latent_space(annotations: Annotations, batch: str | None) -> str:
+    sentence = f" obsm[{annotations.keys['obsm']!r}] has a latent space for neighbours"
+    if batch:
+        sentence += f", less the effect of {batch!r}"
+    return f"{sentence}."
 
 
 def _in_memory(
     source: CountsSource,
-    grid: Grid,
+    raw: RawMatrix,
     counts: Counts,
     blocks: Iterator[sparse.csr_array],
     summary: dict[str, Any],
 ) -> Any:
     if "layer" in summary:
-        data = writing.as_anndata(source, grid, counts)
+        data = writing.as_anndata(source, raw, counts)
         data.layers[summary["layer"]] = sparse.csr_matrix(sparse.vstack(list(blocks), "csr"))
         data.uns.setdefault(writing.KEY, {})[summary["layer"]] = dict(summary)
         return data
-    if not grid.layout:
+    if not raw.layout:
         return sparse.vstack(list(blocks), "csr")
-    frame = pd.concat(writing.frames(blocks, grid.layout), ignore_index=True)
-    frame = writing.indexed(frame, grid.layout)
+    frame = pd.concat(writing.frames(blocks, raw.layout), ignore_index=True)
+    frame = writing.indexed(frame, raw.layout)
     if isinstance(source, pd.DataFrame):
-        frame.index, frame.columns = source.index, source.columns
+        frame.index = source.index
+        frame.columns = source.columns
     frame.attrs[writing.KEY] = dict(summary)
     return frame

@@ -1,4 +1,4 @@
-"""A whole imputed matrix that is never in memory at once."""
+"""An imputed matrix that is computed a block at a time, and is never in memory at once."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,19 +8,21 @@ import numpy as np
 from scipy import sparse
 
 from unskew.counts.data.matrix import BLOCK, Counts, by_entry, slices, with_data
-from unskew.counts.data.scale import Logs
+from unskew.counts.data.scale import LogCounts
 from unskew.counts.model import CountsModel
 from unskew.progress import Progress
 
 
 @dataclass(frozen=True, eq=False)
 class LazyMatrix:
+    """The imputed values of all of a matrix's genes. Those that are not modelled pass through."""
+
     counts: Counts
     model: CountsModel
     progress: Progress
 
     @cached_property
-    def cells(self) -> Logs:
+    def cells(self) -> LogCounts:
         return self.model.inputs(self.counts)
 
     @cached_property
@@ -34,23 +36,24 @@ class LazyMatrix:
 
     @property
     def entries(self) -> int:
-        """The most non-zero values that it can have."""
+        """An upper bound on the number of non-zero values."""
         passing = self.counts.cells_per_gene[~self.modelled].sum()
         return int(passing + len(self.counts) * self.modelled.sum())
 
     def blocks(self, cells_in_rows: bool) -> Iterator[sparse.csr_array]:
-        """Runs of rows. Genes that are not modelled pass through, on the same scale."""
-        values, (cells, genes) = self.counts.values, self.counts.values.shape
-        codes, everything = self.model.blend.encode(self.cells), slice(None)
+        """Yield consecutive blocks of rows, where a row is a cell or else a gene."""
+        values = self.counts.values
+        n_cells, n_genes = values.shape
+        codes = self.model.blend.encode(self.cells)
         if cells_in_rows:
-            for rows in self._watched(cells, genes):
-                yield self._block(values[rows], codes, rows, everything)
+            for cells in self._slices_with_progress(n_cells, n_genes):
+                yield self._block(values[cells], codes, cells, slice(None))
         else:
             by_gene = values.tocsc()
-            for rows in self._watched(genes, cells):
-                yield self._block(by_gene[:, rows].tocsr(), codes, everything, rows).T.tocsr()
+            for genes in self._slices_with_progress(n_genes, n_cells):
+                yield self._block(by_gene[:, genes].tocsr(), codes, slice(None), genes).T.tocsr()
 
-    def _watched(self, total: int, width: int) -> Iterator[slice]:
+    def _slices_with_progress(self, total: int, width: int) -> Iterator[slice]:
         for rows in slices(total, BLOCK // width):
             self.progress("imputing", rows.stop, total)
             yield rows
@@ -58,10 +61,17 @@ class LazyMatrix:
     def _block(
         self, values: sparse.csr_array, codes: np.ndarray, cells: slice, genes: slice
     ) -> sparse.csr_array:
-        factors, modelled = by_entry(values, self.cells.factors[cells]), self.modelled[genes]
+        """Impute `values`, which is the block of the counts at `cells` and `genes`."""
+        factors = by_entry(values, self.cells.factors[cells])
         logs = with_data(values, self.model.scale.logs(values.data, factors))
-        at = np.flatnonzero(modelled).astype(np.int32)
-        own, columns = logs[:, at].toarray(), self.columns[genes][at]
-        found = sparse.csr_array(self.model.blend.decode(codes[cells], own, columns))
-        placed = sparse.csr_array((found.data, at[found.indices], found.indptr), shape=logs.shape)
-        return with_data(logs, logs.data * ~modelled[logs.indices]) + placed
+
+        is_modelled = self.modelled[genes]
+        modelled = np.flatnonzero(is_modelled).astype(np.int32)
+        observed = logs[:, modelled].toarray()
+        model_genes = self.columns[genes][modelled]
+        decoded = sparse.csr_array(self.model.blend.decode(codes[cells], observed, model_genes))
+
+        arrays = decoded.data, modelled[decoded.indices], decoded.indptr
+        imputed = sparse.csr_array(arrays, shape=logs.shape)
+        passed_through = with_data(logs, logs.data * ~is_modelled[logs.indices])
+        return passed_through + imputed

@@ -1,4 +1,4 @@
-"""Put imputed values in the form of their input, a block at a time."""
+"""Write imputed values in the form of their input, a block at a time."""
 
 import csv
 import json
@@ -15,10 +15,10 @@ import pyarrow as pa
 from pyarrow import parquet
 from scipy import sparse
 
-from unskew.counts.data.matrix import Counts
+from unskew.counts.data.matrix import Axis, Counts
 from unskew.counts.readers.anndata_file import is_current, load_whole
 from unskew.counts.readers.counts_file import CountsSource
-from unskew.counts.readers.grid import Grid, SheetLayout
+from unskew.counts.readers.raw_matrix import RawMatrix, SheetLayout
 
 KEY = "unskew"
 """Where a result's summary goes, in an AnnData's `uns` and in Parquet's metadata."""
@@ -26,18 +26,22 @@ SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 
 
 def frames(blocks: Iterable[sparse.csr_array], layout: SheetLayout) -> Iterator[pd.DataFrame]:
-    """The numbers, with the input's other columns back in their places."""
+    """Yield each block as a frame, with the input's other columns back in their places."""
     start = 0
     for block in blocks:
         frame = pd.DataFrame(block.toarray(), columns=layout.header)
-        labels, start = layout.labels.iloc[start : start + len(frame)], start + len(frame)
+        labels = layout.labels.iloc[start : start + len(frame)]
+        start += len(frame)
         for number, (position, column) in enumerate(labels.items()):
-            title = layout.titles[number] if layout.titles else f"name {number + 1}"
+            title = f"name {number + 1}"
+            if layout.titles:
+                title = layout.titles[number]
             frame.insert(position, title, column.array, allow_duplicates=True)
         yield frame
 
 
 def indexed(frame: pd.DataFrame, layout: SheetLayout) -> pd.DataFrame:
+    """Make the first column the index again, if it was one in the input."""
     if not layout.indexed:
         return frame
     return frame.iloc[:, 1:].set_axis(pd.Index(frame.iloc[:, 0]).rename(layout.titles[0] or None))
@@ -71,40 +75,42 @@ def write_parquet(
             writer.write_table(table.cast(schema))
 
 
-def as_anndata(source: CountsSource, grid: Grid, counts: Counts) -> Any:
-    """A copy of an AnnData, or a new one with cells in rows and the counts in `X`."""
+def as_anndata(source: CountsSource, raw: RawMatrix, counts: Counts) -> Any:
+    """Return a copy of an AnnData, or a new one with cells in rows and the counts in `X`."""
     import anndata
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about repeated names, which are the user's to keep
         if hasattr(source, "obs_names"):
             return source.to_memory(copy=True)
-        if grid.layer:
+        if raw.layer:
             return load_whole(Path(source))
-        sides = ("rows", "columns") if counts.origin.cells == "rows" else ("columns", "rows")
-        obs, var = (
-            grid.annotations[side].set_axis(names)
-            if side in grid.annotations
-            else pd.DataFrame(index=names)
-            for side, names in zip(sides, (counts.cells, counts.genes), strict=True)
-        )
+        obs = _annotations(raw, counts.origin.cells, counts.cells)
+        var = _annotations(raw, counts.origin.genes, counts.genes)
         return anndata.AnnData(sparse.csr_matrix(counts.values), obs, var)
 
 
-def start_h5ad(path: Path, source: CountsSource, grid: Grid, counts: Counts) -> None:
-    """A current .h5ad is copied byte for byte, so nothing in it can change."""
+def _annotations(raw: RawMatrix, axis: Axis, names: pd.Index) -> pd.DataFrame:
+    if axis in raw.annotations:
+        return raw.annotations[axis].set_axis(names)
+    return pd.DataFrame(index=names)
+
+
+def start_h5ad(path: Path, source: CountsSource, raw: RawMatrix, counts: Counts) -> None:
+    """Write the input as an .h5ad. A current one is copied byte for byte, so nothing can change."""
     import h5py
 
-    if grid.layer and not hasattr(source, "obs_names"):
+    if raw.layer and not hasattr(source, "obs_names"):
         with h5py.File(source) as file:
             current = is_current(file)
         if current:
             shutil.copyfile(source, path)
             return
-    as_anndata(source, grid, counts).write_h5ad(path, convert_strings_to_categoricals=False)
+    as_anndata(source, raw, counts).write_h5ad(path, convert_strings_to_categoricals=False)
 
 
 def add_layer(path: Path, blocks: Iterable[sparse.csr_array], summary: Mapping[str, Any]) -> None:
+    """Append the blocks to an .h5ad as a new layer, and put the summary in `uns`."""
     import h5py
     from anndata.io import sparse_dataset, write_elem
 
@@ -113,7 +119,9 @@ def add_layer(path: Path, blocks: Iterable[sparse.csr_array], summary: Mapping[s
             if group not in file[parent]:
                 write_elem(file[parent], group, {})
         write_elem(file["uns"][KEY], summary["layer"], dict(summary))
-        layers, name = file["layers"], summary["layer"]
+
+        layers = file["layers"]
+        name = summary["layer"]
         for block in blocks:
             if name in layers:
                 sparse_dataset(layers[name]).append(block)

@@ -6,6 +6,7 @@ Plain, s is 1. Under SN it is K over the cell's number of non-zero values, and i
 over the mean of that number. So SN and its control differ only in what they do to each cell.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -29,11 +30,14 @@ from unskew.training.coordinate_search import Guess
 from unskew.training.loop import Schedule, train
 
 Descend: TypeAlias = Callable[[Tensor, float], None]
+"""Takes one optimiser step on a loss, at a learning rate."""
 
 _STEPS_PER_CHECK = 10
 
 
 class AutoImputeSettings(CountsSettings):
+    """The settings of plain AutoImpute."""
+
     hidden: int = Field(64, ge=1)
     """The hidden layer's units."""
     steps: int = Field(300, ge=1)
@@ -51,6 +55,8 @@ class AutoImputeSettings(CountsSettings):
 
 
 class ScaledSettings(AutoImputeSettings):
+    """The settings of AutoImpute with Sparsity Normalization, and of its control."""
+
     k: CountOrMean = 50
     """SN's K, or `mean` for the mean number of detected genes."""
 
@@ -63,27 +69,34 @@ class _Batch:
 
 
 class _Autoencoder(nn.Module):
-    """It works on inputs less their `centre`, and on codes less `middle`. Biases absorb both."""
+    """The network, on centred inputs and codes. The biases absorb both centres after training."""
 
-    def __init__(self, centre: Tensor, middle: float, hidden: int, seed: int) -> None:
+    def __init__(self, input_centre: Tensor, code_centre: float, hidden: int, seed: int) -> None:
         super().__init__()
-        genes, generator = len(centre), torch.Generator().manual_seed(seed)
-        shapes = (genes, hidden), (genes, hidden), (hidden,), (genes,)
-        self.encoder, self.decoder, self.encoder_bias, self.bias = (
-            nn.Parameter(torch.randn(shape, generator=generator).to(centre.device))
-            for shape in shapes
-        )
-        self.centre, self.middle = centre, middle
+        genes = len(input_centre)
+        generator = torch.Generator().manual_seed(seed)
+
+        def standard_normal(*shape: int) -> nn.Parameter:
+            return nn.Parameter(torch.randn(shape, generator=generator).to(input_centre.device))
+
+        self.encoder = standard_normal(genes, hidden)
+        self.decoder = standard_normal(genes, hidden)
+        self.encoder_bias = standard_normal(hidden)
+        self.bias = standard_normal(genes)
+        self.input_centre = input_centre
+        self.code_centre = code_centre
 
     def loss(self, batch: _Batch, skips_zeros: bool) -> Tensor:
-        """The sum of squared errors."""
-        pattern, offset = batch.pattern, self.encoder_bias - self.centre @ self.encoder
+        """Return the sum of squared errors, over the non-zero entries or over all."""
+        pattern = batch.pattern
+        offset = self.encoder_bias - self.input_centre @ self.encoder
         codes = torch.sigmoid(sparse_product(pattern, batch.inputs, self.encoder) + offset)
-        codes = codes - self.middle
+        codes = codes - self.code_centre
         biases = sampled_sum(pattern, codes.new_zeros(len(codes)), self.bias)
         estimates = sampled_product(pattern, codes, self.decoder) + biases
         if skips_zeros:
             return (estimates - batch.targets).square().sum()
+
         # The squares of all estimates add up through two small Gram matrices: nothing is dense.
         left = torch.cat([codes, codes.new_ones(len(codes), 1)], 1)
         right = torch.cat([self.decoder, self.bias[:, None]], 1)
@@ -92,54 +105,71 @@ class _Autoencoder(nn.Module):
 
 
 class AutoImpute:
+    """The learner. With `by_count`, inputs are divided by each cell's number of non-zero values."""
+
     def __init__(
         self, problem: CountsProblem, settings: AutoImputeSettings, by_count: bool
     ) -> None:
-        self._problem, self._settings, self._by_count = problem, settings, by_count
-        mean_count = max(problem.cells.values.nnz / problem.shape[0], 1)
-        self._gain = 1.0
+        self._problem = problem
+        self._settings = settings
+        self._by_count = by_count
+
+        self._input_scale = 1.0
         if isinstance(settings, ScaledSettings):
-            self._gain = (settings.k or mean_count) / (1 if by_count else mean_count)
+            mean_count = max(problem.cells.values.nnz / problem.shape[0], 1)
+            self._input_scale = float(settings.k or mean_count)
+            if not by_count:
+                self._input_scale /= mean_count
 
     def guesses(self) -> dict[str, Guess]:
-        return {"penalty": Guess(100, 2) if self._problem.zeros == "missing" else Guess(50, 4)}
+        if self._problem.zeros == "missing":
+            return {"penalty": Guess(100, 2)}
+        return {"penalty": Guess(50, 4)}
 
     def train(
         self, settings: AutoImputeSettings, progress: Progress, stop_at: int | None = None
     ) -> Trained[Coder]:
         problem = self._problem
-        network, descend = (self._paper if settings.recipe == "paper" else self._quick)(settings)
-        batches = islice(self._shuffled(), settings.steps)
-        per_cell = problem.entries / problem.shape[0]
+        if settings.recipe == "paper":
+            network, descend = self._paper_recipe(settings)
+        else:
+            network, descend = self._quick_recipe(settings)
+        batches = islice(self._shuffled_batches(), settings.steps)
+        entries_per_cell = problem.entries / problem.shape[0]
 
         def step(rate: float) -> dict[str, Tensor]:
             for batch in islice(batches, _STEPS_PER_CHECK):
                 loss = network.loss(batch, problem.zeros == "missing")
-                loss = loss / (per_cell * batch.pattern.shape[0])
+                loss = loss / (entries_per_cell * batch.pattern.shape[0])
                 descend(loss, rate)
             return {"training": loss.clamp(min=0).sqrt()}
 
-        checks = -(-settings.steps // _STEPS_PER_CHECK)
+        checks = math.ceil(settings.steps / _STEPS_PER_CHECK)
         schedule = Schedule(epochs=checks, learning_rate=settings.learning_rate)
         curves = train(network, [step], schedule, progress=progress).curves
         return Trained(self._coder(network), curves)
 
-    def _quick(self, settings: AutoImputeSettings) -> tuple[_Autoencoder, Descend]:
-        """The encoder's start and pace follow the size of the inputs, so no candidate saturates."""
-        problem, first = self._problem, self._batches[0]
+    def _quick_recipe(self, settings: AutoImputeSettings) -> tuple[_Autoencoder, Descend]:
+        """Set up Adam. The encoder's start and rate follow the inputs, so no sigmoid saturates."""
+        problem = self._problem
+        first = self._batches[0]
         cells, genes = first.pattern.shape
         columns, inputs = to_numpy(first.pattern.cols, first.inputs)
         sums = np.bincount(columns, inputs, genes)
         centre = torch.from_numpy(sums / cells).to(first.inputs)
-        spread = float(first.inputs.square().sum() / cells - centre.square().sum())
-        unit = spread**-0.5 if spread > 1e-6 else 1.0
+        total_variance = float(first.inputs.square().sum() / cells - centre.square().sum())
+        unit = 1.0
+        if total_variance > 1e-6:
+            unit = total_variance**-0.5
         network = _Autoencoder(centre, 0.5, settings.hidden, problem.seed)
         with torch.no_grad():
             network.encoder.mul_(0.3 * unit)
             network.decoder.mul_(0.03)
             network.encoder_bias.zero_()
             network.bias.copy_(torch.from_numpy(problem.gene_means))
-        penalty, rows = (settings.penalty or 0), problem.entries
+
+        penalty = settings.penalty or 0
+        rows = problem.entries
         groups = [
             Group([network.encoder], penalty, rows, pace=unit),
             Group([network.decoder], penalty, rows),
@@ -147,7 +177,8 @@ class AutoImpute:
         ]
         return network, Adam(groups, betas=(0.9, 0.99)).descend
 
-    def _paper(self, settings: AutoImputeSettings) -> tuple[_Autoencoder, Descend]:
+    def _paper_recipe(self, settings: AutoImputeSettings) -> tuple[_Autoencoder, Descend]:
+        """Set up the paper's recipe: N(0, 1) weights, and RMSProp on the summed loss."""
         problem = self._problem
         centre = torch.zeros(problem.shape[1], device=problem.device)
         network = _Autoencoder(centre, 0, settings.hidden, problem.seed)
@@ -166,41 +197,55 @@ class AutoImpute:
 
     @cached_property
     def _batches(self) -> list[_Batch]:
-        """Cells are dealt once, so that each batch's pattern is prepared once."""
-        cells = self._problem.cells
-        order = np.random.default_rng(self._problem.seed).permutation(len(cells))
-        hands = np.array_split(order, -(-len(cells) // self._settings.batch))
-        return [self._batch(hand) for hand in hands]
+        """Fixed minibatches, so that each one's sparsity pattern is prepared only once."""
+        n_cells = len(self._problem.cells)
+        order = np.random.default_rng(self._problem.seed).permutation(n_cells)
+        n_batches = math.ceil(n_cells / self._settings.batch)
+        return [self._make_batch(rows) for rows in np.array_split(order, n_batches)]
 
-    def _batch(self, hand: np.ndarray) -> _Batch:
-        cells = self._problem.cells.of_cells(hand)
+    def _make_batch(self, rows: np.ndarray) -> _Batch:
+        def to_tensor(array: np.ndarray) -> Tensor:
+            return torch.from_numpy(array).to(self._problem.device)
+
+        cells = self._problem.cells.take_cells(rows)
         values = cells.values
-        read = values if self._settings.library_size else cells.at_own_depth()
-        arrays = values.indptr.astype(np.int64), values.indices.astype(np.int32), read.data
-        starts, genes, inputs, targets = (
-            torch.from_numpy(array).to(self._problem.device) for array in (*arrays, values.data)
-        )
+        starts = to_tensor(values.indptr.astype(np.int64))
+        genes = to_tensor(values.indices.astype(np.int32))
         pattern = Pattern(values.shape, starts, genes)
-        scaled = (
-            SparsityNorm(self._gain)(inputs, pattern) if self._by_count else self._gain * inputs
-        )
-        return _Batch(pattern, scaled, targets)
 
-    def _shuffled(self) -> Iterator[_Batch]:
+        targets = to_tensor(values.data)
+        inputs = targets
+        if not self._settings.library_size:
+            inputs = to_tensor(cells.at_own_depth().data)
+        if self._by_count:
+            inputs = SparsityNorm(self._input_scale)(inputs, pattern)
+        else:
+            inputs = self._input_scale * inputs
+        return _Batch(pattern, inputs, targets)
+
+    def _shuffled_batches(self) -> Iterator[_Batch]:
         rng = np.random.default_rng(self._problem.seed)
         while True:
-            yield from (self._batches[at] for at in rng.permutation(len(self._batches)))
+            for index in rng.permutation(len(self._batches)):
+                yield self._batches[index]
 
     @torch.no_grad()
     def _coder(self, network: _Autoencoder) -> HiddenLayer:
+        """Export the network, with the centres folded into the biases and the scale into W."""
         decoder, bias, encoder, encoder_bias = to_numpy(
             network.decoder,
-            network.bias - network.middle * network.decoder.sum(1),
-            self._gain * network.encoder,
-            network.encoder_bias - network.centre @ network.encoder,
+            network.bias - network.code_centre * network.decoder.sum(1),
+            self._input_scale * network.encoder,
+            network.encoder_bias - network.input_centre @ network.encoder,
         )
-        switches = np.array(self._by_count), np.array(not self._settings.library_size)
-        return HiddenLayer(decoder, bias, encoder, encoder_bias, *switches)
+        return HiddenLayer(
+            decoder=decoder,
+            bias=bias,
+            encoder=encoder,
+            encoder_bias=encoder_bias,
+            divides_by_count=np.array(self._by_count),
+            at_own_depth=np.array(not self._settings.library_size),
+        )
 
 
 def _bytes_needed(problem: CountsProblem, settings: AutoImputeSettings) -> float:

@@ -12,6 +12,8 @@ from unskew.counts.problem import CountsProblem, CountsSettings
 
 
 class CountsAutoSettings(AutoSettings, CountsSettings):
+    """The settings of `auto` for counts."""
+
     rank: int | None = Field(None, ge=1)
     """Passed on to `low-rank`."""
     hidden: int | None = Field(None, ge=1)
@@ -27,18 +29,25 @@ METHODS = GENE_MEAN, LOW_RANK, PLAIN, NORMALISED, SCALED, AUTO
 def members_for(
     problem: CountsProblem, settings: CountsAutoSettings
 ) -> list[Member[CountsProblem, Any]]:
-    """The quickest is first, so that a short budget still has it."""
-    (cells, genes), given = problem.shape, settings.model_dump(exclude_none=True)
-    factors = 0.1 + 1e-8 * min(cells * genes, 2e7) * (settings.rank or 32)
-    per_step = 2e-3 + 1.5e-9 * min(cells, 256) * problem.cells.values.nnz / cells * (
-        settings.hidden or 64
-    )
-    network = (settings.steps or 300) * per_step
+    """List the members of `auto`, the quickest first, so that a short budget still has one."""
+    # Rough seconds for one fit, at the members' default settings unless others are given.
+    cells, genes = problem.shape
+    rank = settings.rank or 32
+    hidden = settings.hidden or 64
+    steps = settings.steps or 300
+    low_rank_seconds = 0.1 + 1e-8 * min(cells * genes, 2e7) * rank
+    step_seconds = 2e-3 + 1.5e-9 * min(cells, 256) * problem.cells.values.nnz / cells * hidden
+    network_seconds = steps * step_seconds
+
+    options = settings.model_dump(exclude_none=True)
+
+    def member(method: Method[CountsProblem, Any], seconds: float) -> Member[CountsProblem, Any]:
+        fields = method.settings.model_fields
+        passed_on = {name: value for name, value in options.items() if name in fields}
+        return Member(method.candidate(passed_on), seconds, searched=True)
+
     return [
-        Member(
-            method.candidate({k: v for k, v in given.items() if k in method.settings.model_fields}),
-            seconds,
-            searched=True,
-        )
-        for method, seconds in ((LOW_RANK, factors), (NORMALISED, network), (SCALED, network))
+        member(LOW_RANK, low_rank_seconds),
+        member(NORMALISED, network_seconds),
+        member(SCALED, network_seconds),
     ]

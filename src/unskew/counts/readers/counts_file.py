@@ -1,11 +1,11 @@
-"""From whatever a user gives to `Counts`: which way round it is, and what its values are."""
+"""Read `Counts` from any supported source, and decide its orientation and its kind of values."""
 
 import logging
 import os
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,8 @@ from scipy import sparse
 
 from unskew.counts.data.matrix import KINDS, Axis, Counts, Origin, kind_of
 from unskew.counts.readers import anndata_file, blocks, tenx
-from unskew.counts.readers.apart import Apart
-from unskew.counts.readers.grid import Grid, orientation
+from unskew.counts.readers.feature_filter import FeatureFilter
+from unskew.counts.readers.raw_matrix import RawMatrix, orientation
 from unskew.errors import ConfigError, DataError, suggest
 from unskew.io.formats import UNREADABLE, as_frame, is_parquet
 
@@ -23,57 +23,87 @@ logger = logging.getLogger(__name__)
 CountsSource: TypeAlias = Any
 """A path, a pandas frame, a SciPy or NumPy matrix, or an AnnData."""
 
-_USUAL_TYPES = r"cell.?types?", r".*(cell.?type|labels?|annotation)", r"leiden|louvain|.*clusters?"
+_TYPE_HEADERS = r"cell.?types?", r".*(cell.?type|labels?|annotation)", r"leiden|louvain|.*clusters?"
+"""Patterns for the annotation that holds the cells' types, the most telling first."""
 
 
-def open_grid(source: CountsSource, layer: str | None = None, usual: str | None = None) -> Grid:
-    """Without `layer`, the `usual` one is read where there is one, and otherwise X."""
-    grid = _opened(source, [layer] if layer else [usual or "X", "X"])
-    if layer and not grid.layer:
-        raise ConfigError(f"{grid.origin} is {grid.form}, which has no layers. Leave out --layer.")
-    _check_values(grid)
-    if not (layer or usual) and grid.other_layers and (kind := kind_of(grid.values)) != "counts":
-        logger.warning("X of %s holds %s. %s", grid.origin, KINDS[kind], _other_layers(grid))
-    return grid
+def open_matrix(
+    source: CountsSource, layer: str | None = None, default_layer: str | None = None
+) -> RawMatrix:
+    """Read a matrix as its file has it: `layer`, or `default_layer` if it is there, or else X."""
+    layer_choices = [default_layer or "X", "X"]
+    if layer:
+        layer_choices = [layer]
+    raw = _open_source(source, layer_choices)
+    if layer and not raw.layer:
+        raise ConfigError(f"{raw.origin} is {raw.form}, which has no layers. Leave out --layer.")
+    _check_values(raw)
+
+    if raw.other_layers and not layer and not default_layer:
+        kind = kind_of(raw.values)
+        if kind != "counts":
+            logger.warning("X of %s holds %s. %s", raw.origin, KINDS[kind], _raw_counts_hint(raw))
+    return raw
 
 
 def counts_of(
-    grid: Grid, cells: str | None, types: str | None = None, genes: Collection[str] = ()
+    raw: RawMatrix, cells: str | None, types: str | None = None, genes: Collection[str] = ()
 ) -> Counts:
-    """`genes` are names known to be those of genes. The grid's values become the result's."""
-    given: dict[str | None, Axis | None] = {None: None, "rows": "rows", "columns": "columns"}
-    if cells not in given:
+    """Put the cells in rows. `genes` are known names of genes, which help to orient the matrix.
+
+    The result may share its values with `raw`, and change them.
+    """
+    if cells not in (None, "rows", "columns"):
         raise ConfigError(f"Cells are in rows or columns, not in {cells!r}. Correct --cells.")
-    axis, because = orientation(grid, given[cells], genes)
-    values = sparse.csr_array(grid.values if axis == "rows" else grid.values.T, dtype=np.float32)
+    axis, reason = orientation(raw, cast(Axis | None, cells), genes)
+    if axis == "rows":
+        values = sparse.csr_array(raw.values, dtype=np.float32)
+        cell_names = raw.rows
+        gene_names = raw.columns
+    else:
+        values = sparse.csr_array(raw.values.T, dtype=np.float32)
+        cell_names = raw.columns
+        gene_names = raw.rows
     values.sum_duplicates()
     values.eliminate_zeros()
     if not values.nnz:
-        raise DataError(f"{grid.origin} has no value above zero. Check the file, and --layer.")
-    names = (grid.rows, grid.columns) if axis == "rows" else (grid.columns, grid.rows)
-    cell_names, gene_names = (
-        pd.Index([str(at + 1) for at in range(size)] if known is None else known, dtype=object)
-        for known, size in zip(names, values.shape, strict=True)
+        raise DataError(f"{raw.origin} has no value above zero. Check the file, and --layer.")
+
+    return Counts(
+        values=values,
+        cells=_names_or_numbers(cell_names, values.shape[0]),
+        genes=_names_or_numbers(gene_names, values.shape[1]),
+        kind=kind_of(values),
+        types=_cell_types(raw.annotations.get(axis, pd.DataFrame()), types, raw.origin),
+        origin=Origin(raw.origin, raw.form, raw.layer, axis, reason),
     )
-    origin = Origin(grid.origin, grid.form, grid.layer, axis, because)
-    found = _types(grid.annotations.get(axis, pd.DataFrame()), types, grid.origin)
-    return Counts(values, cell_names, gene_names, kind_of(values), found, origin)
 
 
 def genes_of(
-    grid: Grid, cells: str | None, types: str | None = None, genes: Collection[str] = ()
+    raw: RawMatrix, cells: str | None, types: str | None = None, genes: Collection[str] = ()
 ) -> Counts:
-    """As `counts_of`, without the features that are no genes."""
-    return Apart.of(grid, counts_of(grid, cells, types, genes), genes).counts
+    """Like `counts_of`, but drop the features that are not genes."""
+    return FeatureFilter.of(raw, counts_of(raw, cells, types, genes), genes).counts
 
 
-def _opened(source: CountsSource, layers: Sequence[str]) -> Grid:
-    records = isinstance(source, np.ndarray) and source.dtype.names
-    if records or isinstance(source, pd.DataFrame) or hasattr(source, "__arrow_c_stream__"):
+def read_counts(source: CountsSource, layer: str | None = None, cells: str | None = None) -> Counts:
+    """Read a source with all of its features."""
+    return counts_of(open_matrix(source, layer), cells)
+
+
+def _names_or_numbers(names: Sequence[str] | None, size: int) -> pd.Index:
+    if names is None:
+        names = [str(number) for number in range(1, size + 1)]
+    return pd.Index(names, dtype=object)
+
+
+def _open_source(source: CountsSource, layers: Sequence[str]) -> RawMatrix:
+    is_record_array = isinstance(source, np.ndarray) and source.dtype.names
+    if is_record_array or isinstance(source, pd.DataFrame) or hasattr(source, "__arrow_c_stream__"):
         return blocks.read_frame(as_frame(source))
     if (sparse.issparse(source) or isinstance(source, np.ndarray)) and source.ndim == 2:
         values = sparse.csr_array(source, dtype=np.float32, copy=True)
-        return Grid("The matrix", "a matrix without names", values)
+        return RawMatrix("The matrix", "a matrix without names", values)
     if hasattr(source, "obs_names"):
         return anndata_file.read_anndata(source, layers)
     if not isinstance(source, str | os.PathLike):
@@ -85,7 +115,7 @@ def _opened(source: CountsSource, layers: Sequence[str]) -> Grid:
     if not path.exists():
         raise DataError(f"{path} does not exist. Check the path.")
     try:
-        return _file(path, layers)
+        return _open_file(path, layers)
     except (*UNREADABLE, KeyError) as error:
         raise DataError(
             f"Cannot read {path}: {str(error).rstrip('.')[:300]}. Give a whole .h5ad, 10x folder "
@@ -93,7 +123,7 @@ def _opened(source: CountsSource, layers: Sequence[str]) -> Grid:
         ) from error
 
 
-def _file(path: Path, layers: Sequence[str]) -> Grid:
+def _open_file(path: Path, layers: Sequence[str]) -> RawMatrix:
     suffixes = {suffix.lower() for suffix in path.suffixes}
     if path.is_dir() or ".mtx" in suffixes:
         return tenx.read_folder(path)
@@ -106,49 +136,60 @@ def _file(path: Path, layers: Sequence[str]) -> Grid:
     import h5py
 
     with h5py.File(path) as file:
-        return (
-            anndata_file.read_h5ad(path, file, layers)
-            if "obs" in file
-            else tenx.read_h5(path, file)
-        )
+        if "obs" in file:
+            return anndata_file.read_h5ad(path, file, layers)
+        return tenx.read_h5(path, file)
 
 
-def _check_values(grid: Grid) -> None:
-    data = grid.values.data
+def _check_values(raw: RawMatrix) -> None:
+    data = raw.values.data
     if not np.isfinite(data).all():
-        entries = sparse.coo_array(grid.values)
-        at = np.argmin(np.isfinite(entries.data))
-        row, column = (
-            f"{position + 1}" if names is None else repr(names[position])
-            for names, position in ((grid.rows, entries.row[at]), (grid.columns, entries.col[at]))
-        )
+        entries = sparse.coo_array(raw.values)
+        first = np.argmin(np.isfinite(entries.data))
+        row = _name_position(raw.rows, entries.row[first])
+        column = _name_position(raw.columns, entries.col[first])
         raise DataError(
-            f"{grid.origin}, row {row}, column {column}: expected a plain number, and 0 for a gene "
+            f"{raw.origin}, row {row}, column {column}: expected a plain number, and 0 for a gene "
             f"that was not detected. Correct such values ({np.sum(~np.isfinite(data)):,} in all)."
         )
     if data.min(initial=0) < 0:
-        where = f"{grid.layer} of {grid.origin}" if grid.layer else grid.origin
+        where = raw.origin
+        if raw.layer:
+            where = f"{raw.layer} of {raw.origin}"
         raise DataError(
             f"{where} has negative values, so it is scaled and holds no counts. "
-            + _other_layers(grid)
+            + _raw_counts_hint(raw)
         )
 
 
-def _other_layers(grid: Grid) -> str:
-    if not grid.other_layers:
+def _name_position(names: Sequence[str] | None, position: int) -> str:
+    if names is None:
+        return str(position + 1)
+    return repr(names[position])
+
+
+def _raw_counts_hint(raw: RawMatrix) -> str:
+    if not raw.other_layers:
         return "Give the raw counts: as a file of their own, or in an .h5ad with --layer."
-    likely = sorted(grid.other_layers, key=lambda name: "count" not in name.lower())
+    likely = sorted(raw.other_layers, key=lambda name: "count" not in name.lower())
     return f"For raw counts, give {' or '.join(f'--layer {name}' for name in likely)}."
 
 
-def _types(annotations: pd.DataFrame, name: str | None, origin: str) -> pd.Categorical | None:
-    columns = [str(column) for column in annotations.columns]
-    if name and name not in columns:
-        raise ConfigError(f"The cells of {origin} have no {name!r}. {suggest(name, columns)}")
-    usual = (c for pattern in _USUAL_TYPES for c in columns if re.fullmatch(pattern, c, re.I))
-    name = name or next(usual, None)
-    return pd.Categorical(annotations.iloc[:, columns.index(name)].astype(str)) if name else None
+def _cell_types(annotations: pd.DataFrame, name: str | None, origin: str) -> pd.Categorical | None:
+    """Return the annotation `name`, or else the first whose header suggests cell types."""
+    headers = [str(header) for header in annotations.columns]
+    if name and name not in headers:
+        raise ConfigError(f"The cells of {origin} have no {name!r}. {suggest(name, headers)}")
+    if not name:
+        name = _likely_type_header(headers)
+    if name is None:
+        return None
+    return pd.Categorical(annotations.iloc[:, headers.index(name)].astype(str))
 
 
-def read_counts(source: CountsSource, layer: str | None = None, cells: str | None = None) -> Counts:
-    return counts_of(open_grid(source, layer), cells)
+def _likely_type_header(headers: list[str]) -> str | None:
+    for pattern in _TYPE_HEADERS:
+        for header in headers:
+            if re.fullmatch(pattern, header, re.I):
+                return header
+    return None

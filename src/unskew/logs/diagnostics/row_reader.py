@@ -91,7 +91,7 @@ def _nade(model: RecommenderParts, side: Rows) -> Scores:
     def scores(labels: Entries, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         context = torch.from_numpy(nearest(scorer.values, labels.values.numpy())).int()
         codes = network.encode(Entries(labels.pattern, context)).numpy()
-        sides = {}
+        sides: dict[str, LevelLogits] = {}
         for name, logits in scorer.sides.items():
             if name == side:
                 sides[name] = replace(logits, codes=codes)

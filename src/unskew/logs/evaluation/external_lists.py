@@ -66,7 +66,7 @@ def evaluate_lists(
     cutoffs = _choose_cutoffs(cutoffs, ranked)
 
     chosen_metrics = metrics.catalogue_metrics(cutoffs)
-    popularity = np.ones(len(items))
+    popularity: np.ndarray = np.ones(len(items))
     if logged is not None:
         popularity = np.bincount(items.encode(logged["item"].array), minlength=len(items))
         chosen_metrics = chosen_metrics + metrics.breakdown(min(cutoffs))

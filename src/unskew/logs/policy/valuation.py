@@ -92,7 +92,8 @@ class PolicyReplay:
         if support.effective_rows < _FEWEST_EFFECTIVE_ROWS:
             yield (
                 f"the log barely supports this policy: its rows are worth "
-                f"{support.effective_rows:.0f} unweighted ones, and {_FEWEST_EFFECTIVE_ROWS} are needed"
+                f"{support.effective_rows:.0f} unweighted ones, and {_FEWEST_EFFECTIVE_ROWS} "
+                "are needed"
             )
 
     def bounded(self, estimate: Estimate, baseline: float = 0) -> Estimate:
