@@ -189,7 +189,8 @@ def test_a_changed_method_must_earn_its_place_by_the_lists_that_it_serves(by):
         changed = Champion(champion.model, champion.snapshot, same_method=False)
         return challenge_of(until(TODAY + 8), CLICKS, new, by).decide(changed, NO_SUSPECTS)
 
-    worse, better = swapped("ease", "naive"), swapped("naive", "ease")
+    worse = swapped("ease", "naive")
+    better = swapped("naive", "ease")
     assert (worse.passed, worse.gate.metric, better.passed) == (False, "catalogue_ndcg_10", True)
     assert "changed back" in worse.sentence
 
@@ -211,7 +212,8 @@ def test_a_fresher_model_that_is_harmed_is_refused():
     log = pd.concat([log, bots.assign(label=1, time=86_400 * TODAY)])
     champion = promoted(until(TODAY - 1), CLICKS, "popular")
     challenge = challenge_of(log, CLICKS, "popular", retrain={"gate": 0.02})
-    experiment, data = challenge._experiment, challenge._data
+    experiment = challenge._experiment
+    data = challenge._data
     split = gate.split_of_all_rows(experiment.updated({"split.by": "time"}), data)
     harmed = experiment.fit_all("popular", split.training.with_validation_rows(), silent)
     result = gate.judge(experiment, split, harmed, champion.model, same_method=True)
@@ -281,9 +283,11 @@ def test_neither_model_has_seen_a_gate_row_when_a_tables_window_slides(seed, nam
 )
 @pytest.mark.parametrize("ids", [True, False])
 def test_a_tables_bad_export_is_refused_by_name(spoil, check, ids):
-    table, roles = patients(1500), {"label": "died", "id": "visit"}
+    table = patients(1500)
+    roles = {"label": "died", "id": "visit"}
     if not ids:
-        table, roles = table.drop(columns="visit"), {"label": "died"}
+        table = table.drop(columns="visit")
+        roles = {"label": "died"}
     champion = promoted(table[:1200], roles, "boosting")
     spoilt = pd.concat([table[:1200], spoil(table[1200:])], ignore_index=True)
     assert check in checks_failed(

@@ -71,7 +71,8 @@ def another_name(path, rng, fresh):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_write_is_refused_just_when_it_would_change_what_an_input_reads(seed):
-    rng, fresh = random.Random(seed), count()
+    rng = random.Random(seed)
+    fresh = count()
     folders = [Path(name) for name in ("a", "a/b", "a/b/c", "ab", "d")]
     existing = [folder / name for folder in folders for name in ("x.csv", "y.parquet")]
     for file in existing:
@@ -230,7 +231,8 @@ def test_a_full_disk_leaves_all_of_the_old_files(command, monkeypatch, line, who
         monkeypatch.setattr(f"unskew.report.inference_pages.{page}", Mock(side_effect="ab"))
     command(line)
     patients(60, seed=1).to_csv("visits.csv", index=False)
-    before, writers = snapshot(), [writing._write_text] * whole + [full_disk]
+    before = snapshot()
+    writers = [writing._write_text] * whole + [full_disk]
     monkeypatch.setattr(writing, "_write_text", lambda *given: writers.pop(0)(*given))
     assert "Cannot write t.csv: No space" in command(line, code=2).stderr
     assert snapshot() == before
@@ -242,7 +244,9 @@ def test_files_are_swapped_together_and_never_mixed(monkeypatch, step, fault):
     targets = [Path("set", name) for name in "abc"]
     for target in targets[:2]:
         write_text(target, "old")
-    before, steps, replace = snapshot(), count(), Path.replace
+    before = snapshot()
+    steps = count()
+    replace = Path.replace
 
     def faulty(path, destination):
         assert len({target.read_text() for target in targets if target.exists()}) < 2
@@ -313,7 +317,7 @@ def test_a_comparison_that_fails_keeps_its_reports_unless_an_older_model_is_ther
 
 
 @pytest.mark.parametrize(
-    ("source", "theirs", "message"),
+    ("source", "users_file", "message"),
     [
         ("data/03_primary/demo/visits.csv", None, "would change"),
         ("data/08_reporting/demo/metrics.csv", None, "would change"),
@@ -322,14 +326,14 @@ def test_a_comparison_that_fails_keeps_its_reports_unless_an_older_model_is_ther
         (None, "data/01_raw/demo/log.csv", "is kept"),
     ],
 )
-def test_a_run_keeps_a_users_file_among_its_outputs(untracked, source, theirs, message):
+def test_a_run_keeps_a_users_file_among_its_outputs(untracked, source, users_file, message):
     if source:
         table = {"source": {"table": {"file": source, **TABLE}}, "task": "table"}
         untracked.define("demo", table | {"split": SMALL["split"], "methods": ["mean"]})
     text = Path("visits.csv").read_text()
-    write_text(Path(theirs or source), text)
+    write_text(Path(users_file or source), text)
     assert message in untracked.kedro("", code=2).stderr
-    assert Path(theirs or source).read_text() == text
+    assert Path(users_file or source).read_text() == text
 
 
 def test_a_simulation_replaces_its_own_earlier_files(untracked):

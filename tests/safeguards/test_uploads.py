@@ -118,7 +118,8 @@ def test_only_credentials_are_masked(text, masked):
 
 
 def test_a_destination_counts_by_where_its_bytes_would_lie(tmp_path, monkeypatch):
-    workspace, shared = tmp_path / "a %20b", tmp_path / "a %20b-shared"
+    workspace = tmp_path / "a %20b"
+    shared = tmp_path / "a %20b-shared"
     workspace.mkdir()
     shared.mkdir()
     (workspace / "link").symlink_to(shared)

@@ -73,7 +73,8 @@ def test_scores_that_are_not_probabilities_get_no_log_loss():
 
 @pytest.mark.parametrize("name", ["auc", "user_auc", "ndcg_5", "log_loss"])
 def test_a_resample_equals_the_metric_of_the_users_that_it_drew(name):
-    frame, draws = scored(1), resample(25)
+    frame = scored(1)
+    draws = resample(25)
     rows = Scored(
         frame["user"].to_numpy(), 25, frame["label"].to_numpy(), frame["score"].to_numpy()
     )

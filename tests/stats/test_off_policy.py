@@ -16,7 +16,8 @@ def test_the_estimators_on_three_rows():
     logged = IpsRisk(np.array([0, 0, 1]), np.array([0, 1, 0]), (2, 3), np.array([0.5, 0.25, 0.5]))
     risks = logged.risks(np.array([1.0, 2.0, 4.0]), everyone_once(2))
     # User 0's imputed loss is user 1's, 4. User 1's is 5/3, shrunk toward 1 and 2 on items 0 and 1.
-    first, second = 5 / 3 - (4 / 3) / (2 + 40 / 3), 5 / 3 + (4 / 3) / (4 + 40 / 3)
+    first = 5 / 3 - (4 / 3) / (2 + 40 / 3)
+    second = 5 / 3 + (4 / 3) / (4 + 40 / 3)
     dr = (3 * 4 + 2 * (1 - 4) + 4 * (2 - 4)) + (first + second + 5 / 3 + 2 * (4 - first))
     expected = {"naive": 7 / 3, "ips": 18 / 6, "snips": 18 / 8, "dr": dr / 6}
     assert {name: risk.value for name, risk in risks.items()} == pytest.approx(expected)
@@ -25,7 +26,8 @@ def test_the_estimators_on_three_rows():
 @given(st.integers(0, 1000))
 def test_at_the_flipping_gamma_the_worst_weights_cancel_the_mean(seed):
     rng = np.random.default_rng(seed)
-    values, weights = np.append(rng.normal(0.3, 1, 20), [-1, 1]), rng.uniform(1, 30, 22)
+    values = np.append(rng.normal(0.3, 1, 20), [-1, 1])
+    weights = rng.uniform(1, 30, 22)
     gamma = flipping_gamma(values, weights)
     worst = 1 + (weights - 1) * gamma ** -np.sign(values * (weights @ values))
     assert gamma >= 1
@@ -46,7 +48,8 @@ def test_someone_elses_scores_get_off_policy_estimates(command):
     pairs["p"] = np.where(pairs["y"], 0.8, 0.2)
     pairs[rng.random(20_000) < pairs["p"]].to_csv("scored.csv", index=False)
     line = "evaluate scored.csv --user u --item i --label y --propensity p --json"
-    found, truth = json.loads(command(line).stdout), ((pairs["y"] - 0.3) ** 2).mean()
+    found = json.loads(command(line).stdout)
+    truth = ((pairs["y"] - 0.3) ** 2).mean()
     assert found["brier_naive"]["low"] > truth
     for estimator in "ips", "snips", "dr":
         assert found[f"brier_{estimator}"]["low"] < truth < found[f"brier_{estimator}"]["high"]

@@ -12,8 +12,10 @@ from unskew.stats.policy_value import OffPolicyEstimator
 
 
 def test_the_estimators_on_four_rows():
-    rewards, weights = np.array([1.0, 0, 1, 0]), np.array([0.5, 1, 4, 0])
-    shown, expected = np.array([0.5, 0.25, 0.5, 0.75]), np.array([0.5, 0.25, 0.5, 0.25])
+    rewards = np.array([1.0, 0, 1, 0])
+    weights = np.array([0.5, 1, 4, 0])
+    shown = np.array([0.5, 0.25, 0.5, 0.75])
+    expected = np.array([0.5, 0.25, 0.5, 0.25])
     rows = OffPolicyEstimator(rewards, weights, shown, expected, np.arange(4))
     points = {name: estimate.value for name, estimate in rows.estimators().items()}
     by_hand = {"ips": 4.5 / 4, "snips": 4.5 / 5.5, "direct": 0.375, "dr": 0.375 + 2 / 4}
@@ -40,10 +42,8 @@ def test_every_interval_holds_its_estimate(seed, binary):
 def test_copies_of_a_users_rows_do_not_narrow_the_interval():
     rng = np.random.default_rng(0)
     columns = rng.normal(size=200), rng.exponential(size=200), *np.zeros((2, 200)), np.arange(200)
-    once, often = (
-        OffPolicyEstimator(*columns).logged(),
-        OffPolicyEstimator(*(c.repeat(9) for c in columns)).logged(),
-    )
+    once = OffPolicyEstimator(*columns).logged()
+    often = OffPolicyEstimator(*(c.repeat(9) for c in columns)).logged()
     assert often.high - often.low == pytest.approx(once.high - once.low, rel=0.02)
 
 
@@ -75,7 +75,8 @@ def test_intervals_cover_the_value_with_few_users(users, imbalance):
 @pytest.mark.parametrize("most", [2, 50])
 def test_a_policys_mean_is_unbiased_however_few_of_its_items_are_visited(most):
     rng = np.random.default_rng(0)
-    chances, rewards = rng.dirichlet(np.ones(30), 2), rng.random(60)
+    chances = rng.dirichlet(np.ones(30), 2)
+    rewards = rng.random(60)
     policy = Policy(np.arange(20_000) % 2, sparse.csr_array(chances))
     means = np.zeros(2)
     for rows, entries, weights in policy.choices(np.arange(20_000), most, rng):

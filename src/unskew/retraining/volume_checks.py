@@ -102,14 +102,12 @@ def duplicate_faults(
         copied = batch[is_copy.loc[batch.index, level]]
         share = len(copied) / len(batch)
         is_large = share > baseline + _MOST_COPIES * (1 - baseline)
-        if (
-            is_large
-            and _is_many(copied)
-            and binomial_z(share, baseline, len(batch)) > SIGNIFICANT_Z
-        ):
+        is_significant = binomial_z(share, baseline, len(batch)) > SIGNIFICANT_Z
+        if is_large and is_significant and _is_many(copied):
             yield Fault(
                 "rows_doubled",
-                f"{share:.0%} of {subject} are copies of other rows, against {baseline:.0%} before.",
+                f"{share:.0%} of {subject} are copies of other rows, against {baseline:.0%} "
+                "before.",
                 "Remove the part that was loaded twice.",
             )
             return

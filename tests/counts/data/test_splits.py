@@ -67,11 +67,11 @@ def test_other_splits_and_tiny_matrices_are_refused():
 
 def test_the_papers_preprocessing_is_reproduced(mirror):
     raw = read_counts(mirror / "scrna/blakeley/Blakeley_raw_data.csv.gz")
-    theirs = read_counts(mirror / "scrna/blakeley/blakeley.csv")
+    published = read_counts(mirror / "scrna/blakeley/blakeley.csv")
     # The authors take library sizes over the genes that pass their filter.
     passing = np.flatnonzero((raw.values > 2).sum(0) > 3)
     raw = replace(raw, values=raw.values[:, passing], genes=raw.genes[passing])
     genes = variable_genes(raw, 1000)
-    assert list(raw.genes[genes]) == list(theirs.genes)
-    ours = CountScale.of(raw).transform(raw, genes).values
-    assert np.allclose(ours.toarray(), theirs.values.toarray(), atol=1e-4)
+    assert list(raw.genes[genes]) == list(published.genes)
+    scaled = CountScale.of(raw).transform(raw, genes).values
+    assert np.allclose(scaled.toarray(), published.values.toarray(), atol=1e-4)

@@ -45,7 +45,7 @@ def test_the_report_warns_of_correlations_among_independent_genes():
     assert list(evidence.audits) == ["low-rank", "autoimpute"]
     assert comparison.verdict.outcome == "no gain"
     pairs = zip(evidence.by_depth["gene-mean"], evidence.by_depth["no imputation"], strict=True)
-    assert [ours.mean.high < none.mean.low for ours, none in pairs] == [True] * 4
+    assert [imputed.mean.high < none.mean.low for imputed, none in pairs] == [True] * 4
     page = render(*results)
     for words in "invents correlations", "differential expression", "log2(1 + x)", "cluster 1":
         assert words in page
@@ -63,10 +63,10 @@ def test_hiding_non_zeros_is_caveated_and_types_are_audited_apart():
     _, comparison, evidence, *_ = run(
         frame, shares, ["low-rank", "autoimpute-scaled", "autoimpute-sn"]
     )
-    scaled, ours = (
+    scaled, normalised = (
         comparison.metrics[f"autoimpute-{candidate}"]["rmse"] for candidate in ("scaled", "sn")
     )
-    assert evidence.against_control.gain.value == pytest.approx(scaled.value - ours.value)
+    assert evidence.against_control.gain.value == pytest.approx(scaled.value - normalised.value)
     assert any("rewards filling every zero" in warning for warning in evidence.warnings)
     assert [(found.name, found.cells) for found in evidence.types] == [("even", 45), ("odd", 45)]
     assert comparison.metrics["low-rank"]["rmse"].n == 90

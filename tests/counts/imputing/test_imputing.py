@@ -14,7 +14,8 @@ from unskew.counts.imputing.impute import impute_counts
 from unskew.errors import ConfigError, DataError
 
 FRAME = cells(30, 24)
-FRAME.loc["cell7"], FRAME["gene20"] = 0, 0
+FRAME.loc["cell7"] = 0
+FRAME["gene20"] = 0
 
 
 @pytest.fixture(autouse=True)

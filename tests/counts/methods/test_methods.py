@@ -22,7 +22,8 @@ from unskew.errors import DataError
 from unskew.progress import silent
 
 FRAME = cells()
-FRAME.loc["cell7"], FRAME["gene20"] = 0, 0
+FRAME.loc["cell7"] = 0
+FRAME["gene20"] = 0
 EVERY = [(name, zeros) for name in COUNTS.names() for zeros in ("measured", "missing")]
 every_method = pytest.mark.parametrize(("method", "zeros"), EVERY)
 
@@ -57,7 +58,8 @@ def test_a_cell_needs_neither_its_batch_nor_the_genes_in_order(method, zeros):
 @every_method
 def test_an_empty_cell_is_flagged_and_all_is_finite(method, zeros):
     model = fitted(method, zeros)
-    found, values = model.predict(FRAME), estimates(model, FRAME)
+    found = model.predict(FRAME)
+    values = estimates(model, FRAME)
     assert list(found["cell"][found["fallback"]]) == ["cell7"]
     assert np.isfinite(values).all(axis=None)
     assert not values.loc["cell7"].any()
@@ -66,8 +68,10 @@ def test_an_empty_cell_is_flagged_and_all_is_finite(method, zeros):
 @every_method
 def test_non_zeros_are_kept_only_if_zeros_are_missing(method, zeros):
     values = estimates(fitted(method, zeros), FRAME)
-    own = logs(FRAME)[values.columns].to_numpy()
-    assert np.allclose(values.to_numpy()[own > 0], own[own > 0], atol=1e-4) == (zeros == "missing")
+    observed = logs(FRAME)[values.columns].to_numpy()
+    assert np.allclose(values.to_numpy()[observed > 0], observed[observed > 0], atol=1e-4) == (
+        zeros == "missing"
+    )
 
 
 def test_other_genes_or_another_scale_are_refused(caplog):
@@ -108,8 +112,9 @@ def test_it_beats_the_gene_means_on_validation_entries(method, zeros, device):
     settings = {"steps": 100} if "auto" in method else {}
     model = fit(FRAME, method, device=device, refit=False, zeros=zeros, **settings)
     baseline = fit(FRAME, "gene-mean", refit=False, zeros=zeros)
-    (ours,), (means,) = record_of(model).trials, record_of(baseline).trials
-    assert ours["loss"] < 0.9 * means["loss"]
+    (trial,) = record_of(model).trials
+    (means,) = record_of(baseline).trials
+    assert trial["loss"] < 0.9 * means["loss"]
 
 
 @pytest.mark.parametrize("zeros", ["measured", "missing"])
@@ -125,7 +130,8 @@ def test_the_sparse_loss_is_the_dense_error_of_the_saved_network(method, recipe,
         CountsProblem(rows, zeros, 0, torch.device("cpu")), still.settings
     )
     trained = learner.train(still.settings, silent)
-    coder, curves = trained.predictor, trained.curves
+    coder = trained.predictor
+    curves = trained.curves
     errors = coder.encode(rows) @ coder.decoder.T + coder.bias - values
     errors = errors[values > 0] if zeros == "missing" else errors
     assert curves["training"] == pytest.approx([np.sqrt(np.mean(errors**2))], rel=1e-3)
@@ -133,7 +139,8 @@ def test_the_sparse_loss_is_the_dense_error_of_the_saved_network(method, recipe,
 
 def test_only_sn_gives_the_same_code_to_a_cell_with_fewer_like_values():
     few, many = np.zeros((2, 1, 39), np.float32)
-    few[0, :5], many[0, :20] = 2, 2
+    few[0, :5] = 2
+    many[0, :20] = 2
     for method in "autoimpute", "autoimpute-scaled", "autoimpute-sn":
         (coder,) = fitted(method, "missing").blend.coders
         level = replace(coder, encoder=np.full_like(coder.encoder, 0.01))

@@ -36,7 +36,8 @@ def tenx_h5(path, names):
     with h5py.File(path, "w") as file:
         for part in "data", "indices", "indptr":
             file[f"matrix/{part}"] = getattr(values, part)
-        file["matrix/shape"], file["matrix/barcodes"] = FRAME.T.shape, FRAME.index.to_numpy("S")
+        file["matrix/shape"] = FRAME.T.shape
+        file["matrix/barcodes"] = FRAME.index.to_numpy("S")
         for name in names:
             file[f"matrix/{name}"] = FRAME.columns.to_numpy("S")
 
@@ -105,7 +106,8 @@ def test_stored_zeros_change_nothing_and_the_callers_matrix_keeps_them():
 
 
 def test_symbols_and_barcodes_each_show_the_orientation():
-    symbols, barcodes = ["CD3D", "XIST", "Actb", "MT-CO1", "TP53"], [f"{b * 14}-1" for b in "ACG"]
+    symbols = ["CD3D", "XIST", "Actb", "MT-CO1", "TP53"]
+    barcodes = [f"{b * 14}-1" for b in "ACG"]
     values = np.arange(15).reshape(5, 3)
     for frame in pd.DataFrame(values, symbols), pd.DataFrame(values, columns=barcodes):
         assert [read_counts(side).values.shape for side in (frame, frame.T)] == [(3, 5)] * 2

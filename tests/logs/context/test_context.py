@@ -24,7 +24,8 @@ def requests_for(model):
 
 
 def test_context_brings_scores_nearer_the_truth(model, click_world, weeks):
-    rows, truth = weeks[1], relevance(click_world, weeks[1])
+    rows = weeks[1]
+    truth = relevance(click_world, weeks[1])
     without_context = click_world.relevance[rows["user"], rows["item"]]
     error = np.mean((model.predict(rows)["score"] - truth) ** 2)
     assert error < np.mean((without_context - truth) ** 2)
@@ -36,9 +37,10 @@ def test_each_request_gets_the_items_that_score_best_in_its_context(model):
     assert len(lists) == 12
     for number in range(3):
         scored = model.predict(asked.iloc[[number] * 20].assign(item=range(20)))
-        best, own = scored.nlargest(4, "score"), lists[4 * number : 4 * number + 4]
-        assert list(own["item"]) == list(best["item"])
-        assert list(own["score"]) == pytest.approx(list(best["score"]), rel=1e-5)
+        best = scored.nlargest(4, "score")
+        listed = lists[4 * number : 4 * number + 4]
+        assert list(listed["item"]) == list(best["item"])
+        assert list(listed["score"]) == pytest.approx(list(best["score"]), rel=1e-5)
 
 
 def test_a_requests_list_leaves_out_what_was_seen_or_excluded():
@@ -51,24 +53,25 @@ def test_a_requests_list_leaves_out_what_was_seen_or_excluded():
 
 def test_items_with_a_user_column_hold_for_each_of_that_users_requests(personal_model, command):
     everything = personal_model.recommend(REQUESTS, 20, keep_seen=True)
-    own = pd.DataFrame({"user": "3", "item": ["1", "2", "5"]})
-    named, theirs = everything["item"].isin(own["item"]), everything["user"] == "3"
+    pairs = pd.DataFrame({"user": "3", "item": ["1", "2", "5"]})
+    named = everything["item"].isin(pairs["item"])
+    is_user = everything["user"] == "3"
     personal_model.save("model")
     REQUESTS.to_csv("requests.csv", index=False)
-    own.to_csv("own.csv", index=False)
-    for key, kept in ("exclude", ~(named & theirs)), ("items", named | ~theirs):
+    pairs.to_csv("pairs.csv", index=False)
+    for key, kept in ("exclude", ~(named & is_user)), ("items", named | ~is_user):
         command(
-            f"recommend model --users requests.csv --{key} own.csv -k 20 --keep-seen --out l.csv"
+            f"recommend model --users requests.csv --{key} pairs.csv -k 20 --keep-seen --out l.csv"
         )
         options = {"k": 20, "keep_seen": True}
         for found in (
-            personal_model.recommend("requests.csv", **options, **{key: own}),
-            personal_model._answer_with(REQUESTS, options | {key: own.to_dict("records")}),
+            personal_model.recommend("requests.csv", **options, **{key: pairs}),
+            personal_model._answer_with(REQUESTS, options | {key: pairs.to_dict("records")}),
             pd.read_csv("l.csv", dtype=str),
         ):
             assert found["item"].tolist() == everything["item"][kept].tolist()
-    for users in own, "own.csv", "3":  # with no context
-        found = personal_model.recommend(users, 20, items=own, keep_seen=True)
+    for users in pairs, "pairs.csv", "3":  # with no context
+        found = personal_model.recommend(users, 20, items=pairs, keep_seen=True)
         assert sorted(found["item"]) == ["1", "2", "5"]
 
 

@@ -81,7 +81,8 @@ def test_a_rule_that_leaves_one_class_is_refused():
 
 
 def test_a_random_sample_with_other_ids_is_refused():
-    log, random = interactions([("u", "a", 0), ("u", "b", 1)]), interactions([("a", "u", 1)])
+    log = interactions([("u", "a", 0), ("u", "b", 1)])
+    random = interactions([("a", "u", 1)])
     with pytest.raises(DataError, match="share no user ids"):
         prepare(Observations(log, random), None)
 

@@ -23,7 +23,8 @@ from unskew.logs.diagnostics.drift import audit_in_training, audit_recommender
 from unskew.logs.diagnostics.row_reader import reader_of
 from unskew.logs.model import parts_of
 
-TASK, CPU = TASKS["rating"], torch.device("cpu")
+TASK = TASKS["rating"]
+CPU = torch.device("cpu")
 READERS = [name for name in TASK.names() if name.startswith(("autorec", "cf-"))]
 LOG = Interactions.from_frame(ratings())
 QUICK = {"penalty": 3, "hidden": 8, "epochs": 10}
@@ -47,11 +48,14 @@ def audits_of(models, split):
 def test_a_saved_model_rereads_its_own_rows_to_its_own_scores(method, settings, tmp_path):
     fitted(method, **settings).save(tmp_path / "model")
     model = unskew.load(tmp_path / "model")
-    reader, rows, columns = reader_of(parts_of(model)), np.array([7, 2, 30]), np.array([4, 0])
+    reader = reader_of(parts_of(model))
+    rows = np.array([7, 2, 30])
+    columns = np.array([4, 0])
     other = "user" if reader.side == "item" else "item"
     log = ratings()
     row = pd.Index(reader.rows.ids[rows]).get_indexer(log[reader.side])
-    log, row = log[row >= 0], row[row >= 0]
+    log = log[row >= 0]
+    row = row[row >= 0]
     column = reader.columns.ids.get_indexer(log[other])
     pattern, order = Pattern.of(row, column, (3, len(reader.columns)), CPU)
     labels = torch.tensor(log["label"].to_numpy()[order], dtype=torch.float32)
@@ -64,10 +68,8 @@ def test_a_saved_model_rereads_its_own_rows_to_its_own_scores(method, settings, 
 
 def test_a_model_of_the_first_release_is_audited():
     folder = STORED
-    model, pairs = (
-        unskew.load(folder / "models/autorec-item-sn"),
-        pd.read_csv(folder / "scores.csv"),
-    )
+    model = unskew.load(folder / "models/autorec-item-sn")
+    pairs = pd.read_csv(folder / "scores.csv")
     users = reader_of(parts_of(model)).columns.ids
     rows = pd.DataFrame({"user": users, "item": pairs["item"][0], "label": np.arange(len(users))})
     found = audit_recommender(parts_of(model), Interactions.from_frame(rows))
@@ -82,7 +84,8 @@ def test_a_model_that_reads_no_row_has_no_drift_and_says_why():
 
 
 def test_new_rows_are_read_and_unknown_columns_are_refused():
-    model, log = fitted("autorec-item"), ratings()
+    model = fitted("autorec-item")
+    log = ratings()
     renamed = Interactions.from_frame(log.assign(item="new" + log["item"]))
     assert asdict(audit_recommender(parts_of(model), renamed)) == asdict(
         audit_recommender(parts_of(model), LOG)

@@ -8,7 +8,9 @@ import unskew
 from unskew.errors import DataError
 
 IDS = {"user": "user", "item": "item"}
-USERS, ITEMS, K = 150, 120, 10
+USERS = 150
+ITEMS = 120
+K = 10
 RNG = np.random.default_rng(0)
 TASTE = RNG.normal(size=(USERS, ITEMS)) * 2 + RNG.normal(size=ITEMS)
 
@@ -21,8 +23,10 @@ def top(scores, k=K):
 
 
 PICKS = top(TASTE + RNG.gumbel(size=TASTE.shape), 12).sample(frac=1, random_state=0)
-TEST, LOG = PICKS[list(IDS)][:500], PICKS[list(IDS)][500:]
-LISTS, OTHER = top(TASTE), top(RNG.normal(size=TASTE.shape))
+TEST = PICKS[list(IDS)][:500]
+LOG = PICKS[list(IDS)][500:]
+LISTS = top(TASTE)
+OTHER = top(RNG.normal(size=TASTE.shape))
 STACKED = pd.concat([LISTS.assign(algorithm="als"), OTHER.assign(algorithm="knn")])
 BARE = LISTS[list(IDS)]
 

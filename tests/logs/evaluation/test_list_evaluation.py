@@ -76,10 +76,12 @@ def test_a_date_divides_dates_and_unix_times_alike(unit):
 
 def test_the_metrics_of_lists_match_scikit_learn():
     rng = np.random.default_rng(0)
-    scores, liked = rng.random((40, 30)), rng.random((40, 30)) < np.linspace(0.05, 0.6, 40)[:, None]
+    scores = rng.random((40, 30))
+    liked = rng.random((40, 30)) < np.linspace(0.05, 0.6, 40)[:, None]
     liked[:, 0] = True
     grid = pd.DataFrame(dict(zip(IDS, np.indices(scores.shape).reshape(2, -1), strict=True)))
-    test, lists = grid[liked.ravel()], grid.assign(score=scores.ravel())
+    test = grid[liked.ravel()]
+    lists = grid.assign(score=scores.ravel())
     found = unskew.evaluate(pd.concat([test, test[:9]]), **IDS, lists=lists)
     for k in (10, 20):
         hits = np.take_along_axis(liked, np.argsort(-scores)[:, :k], 1)
@@ -116,13 +118,14 @@ def test_figures_by_popularity_are_as_worked_out_by_hand(caplog):
 
 def test_a_comparison_judges_the_lists_that_recommend_gives():
     done = run("popular ease next-item", {"by": "last"})
-    verdict, test = done.comparison.verdict, positives(done.split.test)
+    verdict = done.comparison.verdict
+    test = positives(done.split.test)
     assert (verdict.outcome, verdict.method, verdict.baseline) == ("gain", "next-item", "ease")
     assert verdict.metric == "catalogue_ndcg_10"
-    for name, own in unskew.evaluate(
+    for name, estimate in unskew.evaluate(
         test, **IDS, lists=done.models["ease"].recommend(k=20)
     ).items():
-        assert done.comparison.metrics["ease"][name].value == pytest.approx(own.value)
+        assert done.comparison.metrics["ease"][name].value == pytest.approx(estimate.value)
     # The model went on to train on the validation rows, which must not flatter or hide them.
     held = done.held_out.query("target == 1").groupby("part")["place.next-item"]
     assert np.ptp(held.apply(lambda places: np.mean(places == 1))) < 0.15

@@ -11,7 +11,8 @@ from unskew.errors import ConfigError, DataError
 from unskew.logs.policy import model_policy
 
 WORLD = world()
-LOG, BEST = WORLD.impressions(3000, 0), lists_by(WORLD.logits)
+LOG = WORLD.impressions(3000, 0)
+BEST = lists_by(WORLD.logits)
 EVEN = pd.DataFrame({"item": range(20), "probability": 0.05})
 NO_USERS = {role: column for role, column in LOGGED.items() if role != "user"}
 
@@ -23,7 +24,8 @@ def holds(estimate, truth):
 @pytest.mark.parametrize(("sign", "outcome"), [(1, "gain"), (-1, "no gain")])
 def test_lists_are_valued_slot_by_slot(sign, outcome):
     lists = lists_by(sign * WORLD.logits)
-    found, truth = unskew.value(LOG, policy=lists, **LOGGED), value_of(WORLD, lists)
+    found = unskew.value(LOG, policy=lists, **LOGGED)
+    truth = value_of(WORLD, lists)
     assert (found.outcome, found.gamma is not None) == (outcome, outcome == "gain")
     assert holds(found.value, truth)
     assert holds(found.lift, truth - LOG["truth"].mean())
@@ -32,13 +34,13 @@ def test_lists_are_valued_slot_by_slot(sign, outcome):
 
 def test_the_logging_policy_has_weights_of_one_and_no_gain():
     users, items = np.indices((100, 20)).reshape(2, -1)
-    own = pd.concat(
+    logging_policy = pd.concat(
         pd.DataFrame({"user": users, "item": items, "position": slot + 1}).assign(
             probability=WORLD.propensities(slot).ravel()
         )
         for slot in range(3)
     )
-    found = unskew.value(LOG, policy=own, **LOGGED)
+    found = unskew.value(LOG, policy=logging_policy, **LOGGED)
     assert found.support.effective_rows == pytest.approx(len(LOG))
     assert found.estimators["ips"].value == pytest.approx(LOG["click"].mean())
     assert found.outcome == "no gain"
@@ -79,9 +81,11 @@ def test_a_policy_that_the_log_barely_supports_is_not_judged():
 @pytest.mark.parametrize("how", ["new items", "a logger that never explores"])
 def test_what_was_never_tried_gives_bounds(how, tmp_path):
     if how == "new items":
-        log, policy = LOG, BEST.assign(item=BEST["item"].where(BEST["user"] % 2 == 0, 99))
+        log = LOG
+        policy = BEST.assign(item=BEST["item"].where(BEST["user"] % 2 == 0, 99))
     else:
-        log, policy = LOG.assign(item=LOG["user"] % 4, propensity=1), BEST.assign(item=0)
+        log = LOG.assign(item=LOG["user"] % 4, propensity=1)
+        policy = BEST.assign(item=0)
     found = unskew.value(log, policy=policy, out=tmp_path / "page.html", **LOGGED)
     assert found.bounds_only
     assert found.support.untried == pytest.approx(0.5 if how == "new items" else 0.75, abs=0.05)
@@ -158,7 +162,8 @@ def test_rows_that_the_policy_leaves_out_keep_what_was_shown():
 @pytest.mark.parametrize("kind", ["personal_model", "anonymous_model"])
 def test_a_model_is_worth_what_its_lists_are(kind, request, weeks, monkeypatch):
     monkeypatch.setattr(model_policy, "_REQUESTS_PER_BLOCK", 50)
-    model, log = request.getfixturevalue(kind), weeks[1]
+    model = request.getfixturevalue(kind)
+    log = weeks[1]
     roles = LOGGED if kind == "personal_model" else NO_USERS
     lists = model.recommend(log, 3, keep_seen=True)
     direct = unskew.value(log, model=model, **roles)

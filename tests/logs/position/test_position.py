@@ -30,8 +30,8 @@ def test_intervals_cover_each_slots_examination():
 def sparse_clicks(rng, users, rate, examination, spread=0):
     """`spread` is how much the curve differs between users."""
     user, item, slot = rng.integers([users, 20, len(examination)], size=(3000, 3)).T
-    own = rng.lognormal(-(spread**2) / 2, spread, (users, len(examination)))
-    clicks = rng.random(3000) < rate * np.array(examination)[slot] * own[user, slot]
+    user_factors = rng.lognormal(-(spread**2) / 2, spread, (users, len(examination)))
+    clicks = rng.random(3000) < rate * np.array(examination)[slot] * user_factors[user, slot]
     rows = {"user": user, "item": item, "position": slot + 1, "click": clicks.astype(int)}
     return pd.DataFrame(rows)
 
@@ -45,7 +45,8 @@ def test_slots_that_are_alike_seldom_show_an_effect(users, slots):
 
 @pytest.mark.parametrize(("users", "rate", "spread"), [(3, 0.3, 0.3), (1000, 0.025, 0)])
 def test_intervals_cover_with_few_users_or_few_clicks(users, rate, spread):
-    rng, truth = np.random.default_rng(0), [1, 0.7, 0.55]
+    rng = np.random.default_rng(0)
+    truth = [1, 0.7, 0.55]
     logs = [sparse_clicks(rng, users, rate, truth, spread) for _ in range(50)]
     assert np.mean([holds(position_in(log), truth)[1:] for log in logs]) >= 0.9
 
@@ -88,7 +89,8 @@ def test_a_personal_ranker_does_not_pass_for_a_position_effect(evidence):
     given = {"propensity": "propensity"}
     if evidence == "random rows":
         given = {"random": click_world.impressions(4000, 0, at_random=True)}
-    found, plain = position_in(log, **given), position_in(log)
+    found = position_in(log, **given)
+    plain = position_in(log)
     assert (found["evidence"], plain["evidence"]) == (evidence, "items")
     assert found["examination"]["3"]["value"] == pytest.approx(click_world.examination[2], rel=0.15)
     assert plain["examination"]["3"]["high"] < click_world.examination[2]
@@ -127,13 +129,15 @@ def test_scores_are_relevance_in_the_best_slot(how):
     log = click_world.impressions(4000, 0)
     model = unskew.fit(log, **ROLES, **how, position="position")
     scores = model.predict(every_pair(click_world))["score"].to_numpy().reshape(100, 20)
-    truth, clicked = click_world.relevance.mean(0), log.groupby("item")["click"].mean()
+    truth = click_world.relevance.mean(0)
+    clicked = log.groupby("item")["click"].mean()
     assert np.abs(scores.mean(0) - truth).mean() < 0.4 * np.abs(clicked - truth).mean()
 
 
 def test_logged_propensities_undo_a_logger_that_knew_each_users_taste():
     click_world = world(users=3000, slots=1, personal=1, skill=1, spread=0.3)
-    log, pairs = click_world.impressions(9000, 0), every_pair(click_world)
+    log = click_world.impressions(9000, 0)
+    pairs = every_pair(click_world)
     plain, informed = (
         unskew.fit(log, **ROLES, **QUICK, **given).predict(pairs)["score"].mean()
         for given in ({}, {"propensity": "propensity"})
@@ -154,7 +158,8 @@ def test_position_needs_clicks_and_their_absence(changes, cause):
 @pytest.mark.slow
 @pytest.mark.parametrize("user", ["user", None])
 def test_a_comparison_draws_the_curve_and_hands_over_a_model(user, weeks, tmp_path):
-    roles, log = LOGGED | {"user": user, "context": CONTEXT}, weeks[0][:3000]
+    roles = LOGGED | {"user": user, "context": CONTEXT}
+    log = weeks[0][:3000]
     found = unskew.compare(
         log, **roles, methods="naive,bayes", settings={"sweeps": 30}, seeds=1, out=tmp_path / "out"
     )

@@ -62,7 +62,7 @@ class Counts:
     def __len__(self) -> int:
         return len(self.cells)
 
-    def of_cells(self, cells: np.ndarray) -> Self:
+    def take_cells(self, cells: np.ndarray) -> Self:
         types = self.types
         if types is not None:
             types = types[cells]
@@ -129,7 +129,7 @@ class Counts:
 
 
 def kind_of(values: sparse.csr_array) -> ValueKind:
-    """Infer what the values are. Small fractions are logarithms, unless all cells have one total."""
+    """Infer what the values are. Small fractions are logarithms, unless cells' totals are equal."""
     data = values.data
     if all((part == part.round()).all() for part in np.array_split(data, 1 + len(data) // BLOCK)):
         return "counts"

@@ -14,7 +14,7 @@ _FEATURE_COLUMNS = "gene_ids", "name", "feature_types"
 
 
 def read_folder(path: Path) -> RawMatrix:
-    """Read a Matrix Market file, or a folder with one in or below it. GEO prefixes their names."""
+    """Read a Matrix Market file, or a folder with one in or below it. GEO prefixes its name."""
     from scipy.io import mmread
 
     if path.is_file():

@@ -45,14 +45,16 @@ TABLES = {
 @pytest.mark.parametrize("name", TABLES)
 def test_cells_and_genes_come_out_as_they_do_alone(name, tmp_path, monkeypatch):
     monkeypatch.setattr("unskew.counts.imputing.imputed.BLOCK", 50)
-    table, path = TABLES[name], tmp_path / "counts.txt"
+    table = TABLES[name]
+    path = tmp_path / "counts.txt"
     path.write_text(
         '# Program:featureCounts; Command:"featureCounts" "-a"\n' + table.to_csv(sep="\t")
     )
     clean = read_given(FRAME, {"counts": True}).data
     for source in table, path:
         assert read_given(source, {"counts": True}).data.digest == clean.digest
-    alone, result = unskew.impute(FRAME, **QUICK).values, unskew.impute(table, **QUICK).values
+    alone = unskew.impute(FRAME, **QUICK).values
+    result = unskew.impute(table, **QUICK).values
     expected = table.astype(object)
     expected.update(
         alone
