@@ -24,8 +24,8 @@ def read_folder(path: Path) -> RawMatrix:
     if len(matrices) != 1:
         examples = "".join(f" {file}" for file in matrices[:4])
         raise DataError(
-            f"{path} holds {len(matrices)} files named matrix.mtx.{examples} Give a folder with one, "
-            "beside its barcodes.tsv and its features.tsv or genes.tsv."
+            f"{path} holds {len(matrices)} files named matrix.mtx.{examples} Give a folder with "
+            "one, beside its barcodes.tsv and its features.tsv or genes.tsv."
         )
     (matrix,) = matrices
     values = sparse.coo_array(mmread(matrix), dtype=np.float32)
