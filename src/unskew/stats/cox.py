@@ -1,98 +1,168 @@
-"""Cox's partial likelihood, with Efron's rule for ties.
+"""Cox's (1972) partial likelihood, with Efron's (1977) approximation for tied event times.
 
-statsmodels' PHReg takes no weights, and loops in Python over the event times, which is too slow
-inside a chain. This is the same likelihood as running sums over the rows in order of time.
+With R the risk set at an event time, D its d tied events, and r = exp(eta), that time adds
+
+    sum_D eta - sum_{k=0}^{d-1} log(sum_R r - (k / d) sum_D r)
+
+to the log likelihood. statsmodels' PHReg takes no weights, and loops in Python over the event
+times, which is too slow inside a chain of imputations. Here every sum is a cumulative sum over
+the rows in order of time.
 """
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
 
+class _RiskSetSums(NamedTuple):
+    """The parts of the likelihood at one linear predictor. Rows are in sorted order."""
+
+    x: np.ndarray
+    """Rows × terms, centred."""
+    eta: np.ndarray
+    """The linear predictor, less its maximum."""
+    risk: np.ndarray
+    """exp(eta)."""
+    totals: np.ndarray
+    """For each event, the weighted sum of the risks in its risk set."""
+    means: np.ndarray
+    """Events × terms: the risk-weighted mean of x in each risk set."""
+
+
 class RiskSets:
-    """Who is at risk at each event. Methods take and give arrays in the caller's row order."""
+    """The risk sets of right-censored, stratified and weighted survival data.
+
+    Methods take and return arrays in the caller's row order. `x` is rows × terms, and `eta` is
+    the linear predictor.
+    """
 
     def __init__(
         self, time: np.ndarray, event: np.ndarray, weights: np.ndarray, strata: np.ndarray
     ) -> None:
-        self.order = order = np.lexsort((time, strata))
-        self.back = np.argsort(order)
-        time, strata, self.weights = time[order], strata[order], weights[order]
-        self.happened = event[order] == 1
-        self.events = events = np.flatnonzero(self.happened)
-        moment = np.cumsum(np.r_[0, (np.diff(time) != 0) | (np.diff(strata) != 0)])
-        self.moment = np.searchsorted(moment, moment), np.searchsorted(moment, moment, "right")
-        self.stratum = np.searchsorted(strata, strata), np.searchsorted(strata, strata, "right")
-        tie = moment[events]
-        deaths = np.bincount(tie)[tie]
-        self.gone = (np.arange(len(events)) - np.searchsorted(tie, tie)) / deaths
-        """For each event, the share of those tied with it that Efron's rule has removed."""
-        self.shares = np.bincount(tie, self.weights[events])[tie] / deaths
+        self.order = np.lexsort((time, strata))
+        self.inverse_order = np.argsort(self.order)
+        time = time[self.order]
+        strata = strata[self.order]
+        self.weights = weights[self.order]
+        self.is_event = event[self.order] == 1
+        self.event_rows = np.flatnonzero(self.is_event)
+
+        # A tie is a run of rows with the same time and stratum. Ends are exclusive.
+        tie = np.cumsum(np.r_[0, (np.diff(time) != 0) | (np.diff(strata) != 0)])
+        self.tie_start = np.searchsorted(tie, tie)
+        self.tie_end = np.searchsorted(tie, tie, "right")
+        self.stratum_start = np.searchsorted(strata, strata)
+        self.stratum_end = np.searchsorted(strata, strata, "right")
+
+        event_tie = tie[self.event_rows]
+        tied_events = np.bincount(event_tie)[event_tie]
+        rank_in_tie = np.arange(len(self.event_rows)) - np.searchsorted(event_tie, event_tie)
+        self.efron_fraction = rank_in_tie / tied_events
+        """For each event, k / d: the share of the tied events that has left the risk set."""
+        tie_weights = np.bincount(event_tie, self.weights[self.event_rows])
+        self.event_weights = tie_weights[event_tie] / tied_events
+        """For each event, the mean weight of the events in its tie."""
 
     def fit(self, x: np.ndarray, offset: np.ndarray) -> np.ndarray:
-        """The coefficients of greatest likelihood."""
-        at = cache(lambda *beta: self.derivatives(x, x @ beta + offset))
-        return minimize(
-            lambda beta: (-at(*beta)[0], -at(*beta)[1]),
+        """Return the coefficients that maximise the partial likelihood."""
+
+        # scipy asks for the Hessian separately, at a point that it has already evaluated.
+        @cache
+        def derivatives_at(*beta: float) -> tuple[float, np.ndarray, np.ndarray]:
+            return self.derivatives(x, x @ beta + offset)
+
+        def loss_and_gradient(beta: np.ndarray) -> tuple[float, np.ndarray]:
+            log_likelihood, gradient, _ = derivatives_at(*beta)
+            return -log_likelihood, -gradient
+
+        def hessian(beta: np.ndarray) -> np.ndarray:
+            _, _, information = derivatives_at(*beta)
+            return information
+
+        result = minimize(
+            loss_and_gradient,
             np.zeros(x.shape[1]),
             method="trust-exact",
             jac=True,
-            hess=lambda beta: at(*beta)[2],
+            hess=hessian,
             options={"gtol": 1e-8, "maxiter": 60},
-        ).x
+        )
+        return result.x
 
     def derivatives(self, x: np.ndarray, eta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The log likelihood, its gradient, and the information matrix."""
-        x, eta, risk, totals, means = self._at(x, eta)
-        expected = self.weights * risk * self._while_at_risk(self.shares / totals)
-        value = self.weights[self.events] @ eta[self.events] - self.shares @ np.log(totals)
-        gradient = (self.weights * self.happened - expected) @ x
-        return value, gradient, (x.T * expected) @ x - (means.T * self.shares) @ means
+        """Return the log partial likelihood, its gradient, and the information matrix."""
+        x, eta, risk, totals, means = self._risk_set_sums(x, eta)
+        events = self.event_rows
+        expected = self.weights * risk * self._sum_while_at_risk(self.event_weights / totals)
 
-    def scores(self, x: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        """Each row's weighted part of the gradient, for a sandwich variance."""
-        x, eta, risk, totals, means = self._at(x, eta)
-        hazard = (self.shares / totals)[:, None]
-        scores = self._while_at_risk(hazard * means) - x * self._while_at_risk(hazard)
+        log_likelihood = self.weights[events] @ eta[events] - self.event_weights @ np.log(totals)
+        gradient = (self.weights * self.is_event - expected) @ x
+        information = (x.T * expected) @ x - (means.T * self.event_weights) @ means
+        return log_likelihood, gradient, information
+
+    def score_residuals(self, x: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """Return each row's weighted part of the gradient, for a sandwich variance."""
+        x, _, risk, totals, means = self._risk_set_sums(x, eta)
+        hazard = (self.event_weights / totals)[:, None]
+        scores = self._sum_while_at_risk(hazard * means) - x * self._sum_while_at_risk(hazard)
         scores *= risk[:, None]
-        first, last = (edge[self.events] for edge in self.moment)
-        deaths = _between(self._spread(np.ones((len(first), 1))), first, last)
-        scores[self.events] += x[self.events] - _between(self._spread(means), first, last) / deaths
-        return (scores * self.weights[:, None])[self.back]
 
-    def expected(self, eta: np.ndarray) -> np.ndarray:
-        """Each row's cumulative hazard at its own time."""
-        _, _, risk, totals, _ = self._at(eta[:, None], eta)
-        return (risk * self._while_at_risk(self.shares / totals))[self.back]
+        events = self.event_rows
+        tied_events = self._sum_over_ties(self._events_to_rows(np.ones((len(events), 1))))
+        tie_means = self._sum_over_ties(self._events_to_rows(means)) / tied_events
+        scores[events] += x[events] - tie_means
+        return (scores * self.weights[:, None])[self.inverse_order]
 
-    def _at(self, x: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, ...]:
-        x, eta = (x - x.mean(0))[self.order], np.maximum(eta - eta.max(), -300)[self.order]
+    def cumulative_hazard(self, eta: np.ndarray) -> np.ndarray:
+        """Return each row's cumulative hazard at the end of its follow-up."""
+        sums = self._risk_set_sums(eta[:, None], eta)
+        baseline = self._sum_while_at_risk(self.event_weights / sums.totals)
+        return (sums.risk * baseline)[self.inverse_order]
+
+    def _risk_set_sums(self, x: np.ndarray, eta: np.ndarray) -> _RiskSetSums:
+        # The likelihood ignores a constant in x or in eta. Removing it keeps exp(eta) in range.
+        x = (x - x.mean(0))[self.order]
+        eta = np.maximum(eta - eta.max(), -300)[self.order]
         risk = np.exp(eta)
-        parts = (self.weights * risk)[:, None] * np.c_[np.ones(len(x)), x]
-        first, last = (edge[self.events] for edge in self.moment)
-        sums = _between(parts, first, self.stratum[1][self.events])
-        sums -= self.gone[:, None] * _between(parts * self.happened[:, None], first, last)
-        totals = np.maximum(sums[:, 0], 1e-200)
-        return x, eta, risk, totals, sums[:, 1:] / totals[:, None]
 
-    def _while_at_risk(self, by_event: np.ndarray) -> np.ndarray:
-        """For each row, the sum over the events at which it was at risk."""
-        running = np.cumsum(self._spread(by_event), 0)
-        running = np.concatenate([np.zeros_like(running[:1]), running])
-        total = running[self.moment[1]] - running[self.stratum[0]]
-        first, last = (edge[self.events] for edge in self.moment)
-        total[self.events] -= _between(self._spread((by_event.T * self.gone).T), first, last)
+        # The column of ones gives the totals in the same pass as the sums of x.
+        weighted = (self.weights * risk)[:, None] * np.c_[np.ones(len(x)), x]
+        events = self.event_rows
+        sums = _range_sums(weighted, self.tie_start[events], self.stratum_end[events])
+        tied_sums = self._sum_over_ties(weighted * self.is_event[:, None])
+        sums -= self.efron_fraction[:, None] * tied_sums
+
+        totals = np.maximum(sums[:, 0], 1e-200)
+        means = sums[:, 1:] / totals[:, None]
+        return _RiskSetSums(x=x, eta=eta, risk=risk, totals=totals, means=means)
+
+    def _sum_while_at_risk(self, by_event: np.ndarray) -> np.ndarray:
+        """For each row, sum `by_event` over the events at which the row was at risk."""
+        cumulative = np.cumsum(self._events_to_rows(by_event), 0)
+        cumulative = np.concatenate([np.zeros_like(cumulative[:1]), cumulative])
+        total = cumulative[self.tie_end] - cumulative[self.stratum_start]
+
+        # A row with an event is only partly at risk at the events that are tied with it.
+        removed = (by_event.T * self.efron_fraction).T
+        total[self.event_rows] -= self._sum_over_ties(self._events_to_rows(removed))
         return total
 
-    def _spread(self, by_event: np.ndarray) -> np.ndarray:
+    def _sum_over_ties(self, by_row: np.ndarray) -> np.ndarray:
+        """For each event, sum `by_row` over the rows with the same time and stratum."""
+        return _range_sums(by_row, self.tie_start[self.event_rows], self.tie_end[self.event_rows])
+
+    def _events_to_rows(self, by_event: np.ndarray) -> np.ndarray:
+        """Place each event's value in its row, with zeros in the censored rows."""
         by_row = np.zeros((len(self.order), *by_event.shape[1:]))
-        by_row[self.events] = by_event
+        by_row[self.event_rows] = by_event
         return by_row
 
 
-def _between(values: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
-    """Sums of runs of rows. They run from the end, where the risk sets are small."""
-    running = np.zeros((len(values) + 1, *values.shape[1:]))
-    running[:-1] = np.cumsum(values[::-1], 0)[::-1]
-    return running[first] - running[last]
+def _range_sums(values: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Return the sum of `values[start:end]` for each start and end."""
+    # Accumulating from the last row keeps the small, late risk sets free of cancellation.
+    cumulative = np.zeros((len(values) + 1, *values.shape[1:]))
+    cumulative[:-1] = np.cumsum(values[::-1], 0)[::-1]
+    return cumulative[starts] - cumulative[ends]

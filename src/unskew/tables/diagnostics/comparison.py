@@ -21,7 +21,7 @@ from unskew.tables.diagnostics.subgroups import Subgroup, by_subgroup
 from unskew.tables.imputation.missingness import Gaps
 from unskew.tables.metrics import scored
 from unskew.tables.model import PanelModel
-from unskew.tables.regression.findings import figures_of, gaps_of, regression_of
+from unskew.tables.regression.findings import gaps_of, run_analysis, tracked_metrics
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class PanelDiagnostics(Diagnostics):
     @property
     def figures(self) -> dict[str, float]:
         slopes = {f"calibration_slope/{m}": s.value for m, s in self.calibration_slopes.items()}
-        return super().figures | slopes | figures_of(self.regression)
+        return super().figures | slopes | tracked_metrics(self.regression)
 
     @property
     def problems(self) -> list[str]:
@@ -71,7 +71,7 @@ def panel_diagnostics(run: Run[PanelSplit, PanelModel]) -> PanelDiagnostics:
         subgroups=by_subgroup(test, {label: scores[label] for label in featured}),
         calibration_slopes={label: slope for label, slope in slopes.items() if slope},
         gaps=gaps_of(everyone),
-        regression=regression_of(everyone, run.design.analysis),
+        regression=run_analysis(everyone, run.design.analysis),
         examined=run.comparison.chosen,
         importances=found,
         scenarios=_scenarios(model, test, found, run.design.analysis),

@@ -1,1 +1,1 @@
-"""A formula is data: it is parsed, and computed from a short list of functions."""
+"""Model formulas in Wilkinson notation. They are parsed and interpreted, and never run as code."""

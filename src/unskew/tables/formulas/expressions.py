@@ -1,8 +1,8 @@
-"""The arithmetic that a formula may hold. It is interpreted here, and never run as Python."""
+"""Interpret the arithmetic inside a formula's terms, from a fixed list of functions."""
 
 import ast
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -11,8 +11,8 @@ import numpy as np
 from unskew.errors import ConfigError
 from unskew.tables.data.study import Study
 
-Cells: TypeAlias = np.ndarray | Mapping[int, np.ndarray]
-"""Each column's values under its position. Their shapes broadcast together."""
+ColumnValues: TypeAlias = np.ndarray | Mapping[int, np.ndarray]
+"""Each column's values, indexed by the column's position. Their shapes broadcast together."""
 
 _FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "I": np.asarray,
@@ -37,130 +37,177 @@ _OPERATORS: dict[type[ast.AST], np.ufunc] = {
     ast.Eq: np.equal,
     ast.NotEq: np.not_equal,
 }
-_STANDARDISERS = "center", "scale", "standardize"
+_STANDARDISERS = ("center", "scale", "standardize")
 _ALLOWED = ", ".join(["C", "Q", *_FUNCTIONS, *_STANDARDISERS, "bs", "offset", "strata", "Surv"])
 
 
 @dataclass(frozen=True)
 class Expression:
-    """A number for each row, computed from some of the table's columns."""
+    """A numeric function of a table's columns. It is NaN wherever one of them is missing."""
 
     name: str
-    needs: frozenset[int]
-    compute: Callable[[Cells], np.ndarray]
+    variables: frozenset[int]
+    """The positions of the columns that it reads."""
+    compute: Callable[[ColumnValues], np.ndarray]
 
-    def __call__(self, cells: Cells) -> np.ndarray:
+    def __call__(self, values: ColumnValues) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return self.compute(cells)
+            return self.compute(values)
 
-    def times(self, other: "Expression") -> "Expression":
-        name, needs = f"{self.name}:{other.name}", self.needs | other.needs
-        return Expression(name, needs, lambda cells: self.compute(cells) * other.compute(cells))
-
-    def then(self, function: Callable[[np.ndarray], np.ndarray], name: str = "") -> "Expression":
+    def interact(self, other: "Expression") -> "Expression":
+        """Return the product of the two, which a formula writes as `a:b`."""
         return Expression(
-            name or self.name, self.needs, lambda cells: function(self.compute(cells))
+            f"{self.name}:{other.name}",
+            self.variables | other.variables,
+            lambda values: self.compute(values) * other.compute(values),
         )
 
-    def equals(self, value: float, name: str = "") -> "Expression":
-        return self.then(lambda x: np.where(np.isnan(x), np.nan, x == value), name)
+    def apply(self, function: Callable[[np.ndarray], np.ndarray], name: str = "") -> "Expression":
+        """Return `function` of this expression. Without a `name`, it keeps this one's."""
+        return Expression(
+            name or self.name, self.variables, lambda values: function(self.compute(values))
+        )
+
+    def indicator(self, value: float, name: str = "") -> "Expression":
+        """Return the dummy variable that is 1 where this expression equals `value`."""
+        return self.apply(lambda x: np.where(np.isnan(x), np.nan, x == value), name)
 
 
 def constant(value: float, name: str = "") -> Expression:
+    """Return an expression that has the same value in every row."""
     return Expression(name, frozenset(), lambda _: np.array(value))
 
 
-def column_of(study: Study, column: int) -> Expression:
-    return Expression(study.names[column], frozenset([column]), lambda cells: cells[column])
+def variable(study: Study, column: int) -> Expression:
+    """Return the expression for one column, untransformed."""
+    return Expression(study.names[column], frozenset([column]), lambda values: values[column])
 
 
-def syntax_of(text: str) -> ast.expr:
-    """`text` as a tree. A name in backticks is a column, and ^ is a power, as in R."""
-    python = re.sub(r"`([^`]*)`|\^", lambda m: "**" if m[1] is None else f"Q({m[1]!r})", text)
+def design_matrix(expressions: Sequence[Expression], values: np.ndarray) -> np.ndarray:
+    """Evaluate the expressions on `values` (columns × rows), as rows × expressions."""
+    n_rows = values.shape[1]
+    columns = [np.broadcast_to(expression(values), n_rows) for expression in expressions]
+    return np.stack(columns, 1, dtype=float)
+
+
+def parse_syntax(text: str) -> ast.expr:
+    """Parse `text` into a syntax tree. As in R, backticks quote a column, and ^ is a power."""
+
+    def to_python(match: re.Match[str]) -> str:
+        if match[0] == "^":
+            return "**"
+        return f"Q({match[1]!r})"
+
     try:
-        return ast.parse(python, mode="eval").body
+        return ast.parse(re.sub(r"`([^`]*)`|\^", to_python, text), mode="eval").body
     except (SyntaxError, ValueError, RecursionError):
-        raise refusal(text) from None
+        raise unsupported_error(text) from None
 
 
-def called(node: ast.expr) -> str:
-    """The name of the function that `node` calls, if it does."""
-    return ast.unparse(node.func).removeprefix("np.") if isinstance(node, ast.Call) else ""
+def function_name(node: ast.expr) -> str:
+    """Return the name of the function that `node` calls, or "" if it is not a call."""
+    if not isinstance(node, ast.Call):
+        return ""
+    return ast.unparse(node.func).removeprefix("np.")
 
 
-def named(node: ast.expr, study: Study) -> int | None:
-    """The column that `node` is, if it is just a column."""
+def column_index(node: ast.expr, study: Study) -> int | None:
+    """Return the position of the column that `node` names, or None if it is not a bare name."""
     match node:
-        case ast.Call(ast.Name("Q"), [ast.Constant(str(name))], []):
-            pass
+        case ast.Call(ast.Name("Q"), [ast.Constant(str(quoted))], []):
+            name = quoted
+        # A name with dots, which is common in R, parses as an attribute.
         case ast.Name() | ast.Attribute() if re.fullmatch(r"[\w.]+", ast.unparse(node)):
             name = ast.unparse(node)
         case _:
             return None
+
     column = study.place(name, "The formula")
     if not len(study.support[column]):
         raise ConfigError(f"The formula names {name!r}, which is empty. Leave it out.")
     return column
 
 
-def number(node: ast.expr, study: Study) -> Expression:
-    """What `node` computes, where that is a number for each row."""
+def interpret(node: ast.expr, study: Study) -> Expression:
+    """Turn a syntax tree into a numeric expression, and refuse any syntax that is not listed."""
     text = ast.unparse(node)
-    if (column := named(node, study)) is not None:
-        if (levels := study.levels[column]) is not None:
+    column = column_index(node, study)
+    if column is not None:
+        levels = study.levels[column]
+        if levels is not None:
             raise ConfigError(
                 f"The formula computes with {text}, which holds words such as {levels[0]!r}."
             )
-        return column_of(study, column)
+        return variable(study, column)
+
     match node:
         case ast.Constant(int(value) | float(value)):
             return constant(float(value))
         case ast.UnaryOp(ast.USub(), operand):
-            return number(operand, study).then(np.negative, text)
-        case ast.Compare(left, [ast.Eq() | ast.NotEq() as op], [ast.Constant(str(word))]) if (
-            column := named(left, study)
+            return interpret(operand, study).apply(np.negative, text)
+        case ast.Compare(left, [ast.Eq() | ast.NotEq() as test], [ast.Constant(str(level))]) if (
+            column := column_index(left, study)
         ) is not None:
-            same = column_of(study, column).equals(study.code(column, word, "The formula"), text)
-            return same if isinstance(op, ast.Eq) else same.then(lambda x: 1 - x)
-        case ast.BinOp(left, kind, right) if type(kind) in _OPERATORS:
-            return _joined(text, number(left, study), kind, number(right, study))
-        case ast.Compare(left, [test], [right]) if type(test) in _OPERATORS:
-            return _joined(text, number(left, study), test, number(right, study))
-        case ast.Call(_, [argument], []) if called(node) in _FUNCTIONS:
-            return number(argument, study).then(_FUNCTIONS[called(node)], text)
-        case ast.Call(_, [argument], []) if called(node) in _STANDARDISERS:
-            inner = number(argument, study)
-            seen = observed(inner, study)
-            mean, unit = seen.mean(), 1 if called(node) == "center" else seen.std(ddof=1)
-            return inner.then(lambda x: (x - mean) / unit, text)
-    raise refusal(text)
+            code = study.code(column, level, "The formula")
+            is_level = variable(study, column).indicator(code, text)
+            if isinstance(test, ast.Eq):
+                return is_level
+            return is_level.apply(lambda x: 1 - x)
+        case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
+            return _combine(text, interpret(left, study), operator, interpret(right, study))
+        case ast.Compare(left, [comparison], [right]) if type(comparison) in _OPERATORS:
+            return _combine(text, interpret(left, study), comparison, interpret(right, study))
+        case ast.Call(_, [argument], []) if function_name(node) in _FUNCTIONS:
+            return interpret(argument, study).apply(_FUNCTIONS[function_name(node)], text)
+        case ast.Call(_, [argument], []) if function_name(node) in _STANDARDISERS:
+            return _standardise(text, function_name(node), interpret(argument, study), study)
+    raise unsupported_error(text)
 
 
-def observed(feature: Expression, study: Study) -> np.ndarray:
-    """Its values in the rows that have all the columns it needs."""
-    if not feature.needs:
-        raise ConfigError(f"{feature.name or 'A term'} in the formula names no column.")
-    values = feature(study.values)[~np.isnan(study.values[list(feature.needs)]).any(0)]
+def observed_values(expression: Expression, study: Study) -> np.ndarray:
+    """Return its values in the rows that have all its columns. Refuse any that is undefined."""
+    if not expression.variables:
+        raise ConfigError(f"{expression.name or 'A term'} in the formula names no column.")
+
+    is_complete = ~np.isnan(study.values[list(expression.variables)]).any(0)
+    values = expression(study.values)[is_complete]
     if not len(values):
-        raise ConfigError(f"No row has all of {study.listed(feature.needs)}, for {feature.name}.")
-    if undefined := np.sum(~np.isfinite(values)):
         raise ConfigError(
-            f"{feature.name} is undefined in {undefined:,} rows, as the logarithm of zero is. "
+            f"No row has all of {study.listed(expression.variables)}, for {expression.name}."
+        )
+    n_undefined = np.sum(~np.isfinite(values))
+    if n_undefined:
+        raise ConfigError(
+            f"{expression.name} is undefined in {n_undefined:,} rows, as the logarithm of zero is. "
             "Change the formula, or mark such values with --missing."
         )
     return values
 
 
-def refusal(text: str) -> ConfigError:
+def unsupported_error(text: str) -> ConfigError:
+    """Return the error for a part of a formula that cannot be interpreted."""
     return ConfigError(
         f"A formula cannot hold {text!r}. It may name columns, in backticks if they have spaces, "
         f"and use arithmetic, comparisons and these: {_ALLOWED}."
     )
 
 
-def _joined(name: str, left: Expression, operator: ast.AST, right: Expression) -> Expression:
-    def compute(cells: Cells) -> np.ndarray:
-        a, b = left.compute(cells), right.compute(cells)
+def _combine(name: str, left: Expression, operator: ast.AST, right: Expression) -> Expression:
+    def compute(values: ColumnValues) -> np.ndarray:
+        a = left.compute(values)
+        b = right.compute(values)
+        # A comparison with NaN would give False, so the missing value is put back.
         return np.where(np.isnan(a + b), np.nan, _OPERATORS[type(operator)](a, b))
 
-    return Expression(name, left.needs | right.needs, compute)
+    return Expression(name, left.variables | right.variables, compute)
+
+
+def _standardise(name: str, function: str, argument: Expression, study: Study) -> Expression:
+    """Centre or scale by the observed values, so that all imputations share one transformation."""
+    observed = observed_values(argument, study)
+    mean = observed.mean()
+    if function == "center":
+        sd = 1
+    else:
+        sd = observed.std(ddof=1)
+    return argument.apply(lambda x: (x - mean) / sd, name)

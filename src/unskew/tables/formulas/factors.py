@@ -1,103 +1,136 @@
-"""The parts that a formula's terms multiply: a number, a category or a spline."""
+"""Encode the factors of a formula's terms: numbers, categories and splines."""
 
 import ast
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy.interpolate import BSpline
 
 from unskew.errors import ConfigError
 from unskew.tables.data.study import Study
-from unskew.tables.formulas import expressions
 from unskew.tables.formulas.expressions import (
     Expression,
-    called,
-    column_of,
-    named,
-    number,
-    observed,
+    column_index,
+    function_name,
+    interpret,
+    observed_values,
+    unsupported_error,
+    variable,
 )
 
-_MOST_LEVELS = 200
-_LOGARITHMS = "log", "log2", "log10"
+Scale: TypeAlias = Literal["linear", "log", "categorical"]
+"""How a variable enters a model."""
+
+_MAX_LEVELS = 200
+_LOGARITHMS = ("log", "log2", "log10")
+_SPLINE_DEGREE = 3
 
 
 @dataclass(frozen=True)
 class Factor:
-    beside_base: list[Expression]
-    """Its columns in a model that already holds the term without it."""
-    alone: list[Expression]
+    """One factor of a term, such as `C(site)` in `x:C(site)`, as columns of a design matrix."""
+
+    reduced_rank: list[Expression]
+    """Its columns in a model that also has the term without it: treatment contrasts."""
+    full_rank: list[Expression]
+    """Its columns otherwise: for a category, a dummy variable for every level."""
     column: int | None = None
-    """Set if it is one column, as it stands or on the `scale`."""
-    scale: str = "linear"
-    """"linear", "log" or "categories"."""
+    """The table's column, if the factor is just that column on `scale`."""
+    scale: Scale = "linear"
 
 
-def factor(name: str, node: ast.expr, study: Study) -> Factor:
-    column = named(node, study)
+def encode_factor(name: str, node: ast.expr, study: Study) -> Factor:
+    """Encode the factor that the formula writes as `name`, and that parses as `node`."""
+    column = column_index(node, study)
     if column is not None and (study.levels[column] is not None or column in study.answers):
-        return _categories(name, node, None, study)
-    match called(node), node:
-        case "C" | "factor", ast.Call(_, [inner, *rest], keywords):
-            return _categories(name, inner, _only(name, rest, keywords), study)
-        case "bs", ast.Call(_, [inner, *rest], keywords):
-            return _spline(name, number(inner, study), _only(name, rest, keywords), study)
-    feature, scale = number(node, study).then(np.asarray, name), "linear"
-    observed(feature, study)
-    if isinstance(node, ast.Call) and called(node) in (*_LOGARITHMS, "center", "scale"):
-        column = named(node.args[0], study)
-        scale = "log" if called(node) in _LOGARITHMS else "linear"
-    return Factor([feature], [feature], column, scale)
+        return _encode_categorical(name, node, None, study)
+
+    function = function_name(node)
+    match node:
+        case ast.Call(_, [argument, *options], keywords) if function in ("C", "factor"):
+            reference = _read_option(name, options, keywords)
+            return _encode_categorical(name, argument, reference, study)
+        case ast.Call(_, [argument, *options], keywords) if function == "bs":
+            source = interpret(argument, study)
+            return _encode_spline(name, source, _read_option(name, options, keywords), study)
+
+    expression = interpret(node, study).apply(np.asarray, name)
+    observed_values(expression, study)  # refuses undefined values
+    if isinstance(node, ast.Call) and function in (*_LOGARITHMS, "center", "scale"):
+        column = column_index(node.args[0], study)
+    scale: Scale = "linear"
+    if function in _LOGARITHMS:
+        scale = "log"
+    return Factor(reduced_rank=[expression], full_rank=[expression], column=column, scale=scale)
 
 
-def _only(name: str, arguments: list[ast.expr], keywords: list[ast.keyword]) -> str | None:
-    """The one option of C or bs: `'b'`, `ref='b'`, `Treatment('b')` or `df=4`."""
+def _read_option(name: str, arguments: list[ast.expr], keywords: list[ast.keyword]) -> str | None:
+    """Return the one option of C or bs: `'b'`, `ref='b'`, `Treatment('b')` or `df=4`."""
     if any(keyword.arg not in ("ref", "reference", "df") for keyword in keywords):
-        raise expressions.refusal(name)
-    match [*arguments, *(keyword.value for keyword in keywords)]:
+        raise unsupported_error(name)
+    match arguments + [keyword.value for keyword in keywords]:
         case []:
             return None
         case [ast.Constant(value)]:
             return str(value)
-        case [ast.Call(ast.Name("Treatment"), inner, inner_keywords)]:
-            return _only(name, inner, inner_keywords)
-    raise expressions.refusal(name)
+        case [ast.Call(ast.Name("Treatment"), inner_arguments, inner_keywords)]:
+            return _read_option(name, inner_arguments, inner_keywords)
+    raise unsupported_error(name)
 
 
-def _categories(name: str, node: ast.expr, reference: str | None, study: Study) -> Factor:
-    column = named(node, study)
-    source = number(node, study) if column is None else column_of(study, column)
-    values = np.unique(observed(source, study)).tolist()
-    if not 1 < len(values) <= _MOST_LEVELS:
+def _encode_categorical(name: str, node: ast.expr, reference: str | None, study: Study) -> Factor:
+    """Code the levels as dummy variables. By default, the first is the reference level."""
+    column = column_index(node, study)
+    if column is None:
+        source = interpret(node, study)
+    else:
+        source = variable(study, column)
+
+    levels = np.unique(observed_values(source, study)).tolist()
+    if not 1 < len(levels) <= _MAX_LEVELS:
         raise ConfigError(
-            f"{name} has {len(values):,} categories, and needs from 2 to {_MOST_LEVELS}. "
+            f"{name} has {len(levels):,} categories, and needs from 2 to {_MAX_LEVELS}. "
             "Leave it out, or for clusters give --group."
         )
-    labels = [f"{v:g}" if column is None else study.spelt(column, v) for v in values]
-    base = values[0]
-    if reference is not None:
-        base = np.nan if column is None else study.code(column, reference, name)
-        if base not in values:
-            raise ConfigError(f"{name}: no row has {reference!r}. Choose from {', '.join(labels)}.")
-    pairs = list(zip(values, labels, strict=True))
-    return Factor(
-        [source.equals(value, f"{name}[T.{label}]") for value, label in pairs if value != base],
-        [source.equals(value, f"{name}[{label}]") for value, label in pairs],
-        column,
-        "categories",
-    )
+    if column is None:
+        labels = [f"{level:g}" for level in levels]
+    else:
+        labels = [study.spelt(column, level) for level in levels]
+
+    if reference is None:
+        reference_level = levels[0]
+    elif column is None:
+        reference_level = None  # the levels of a computed factor cannot be named
+    else:
+        reference_level = study.code(column, reference, name)
+    if reference_level not in levels:
+        raise ConfigError(f"{name}: no row has {reference!r}. Choose from {', '.join(labels)}.")
+
+    contrasts = []
+    dummies = []
+    for level, label in zip(levels, labels, strict=True):
+        dummies.append(source.indicator(level, f"{name}[{label}]"))
+        if level != reference_level:
+            contrasts.append(source.indicator(level, f"{name}[T.{label}]"))
+    return Factor(reduced_rank=contrasts, full_rank=dummies, column=column, scale="categorical")
 
 
-def _spline(name: str, source: Expression, df: str | None, study: Study) -> Factor:
-    """A cubic B-spline with knots at the observed quantiles. It is flat beyond their range."""
-    if df is None or not df.isdecimal() or not 3 <= int(df) <= 20:
+def _encode_spline(name: str, source: Expression, option: str | None, study: Study) -> Factor:
+    """Build a cubic B-spline basis with knots at observed quantiles. It is flat beyond them."""
+    if option is None or not option.isdecimal() or not 3 <= int(option) <= 20:
         raise ConfigError(f"{name} needs from 3 to 20 degrees of freedom, as in bs(age, df=4).")
-    knots = np.quantile(observed(source, study), np.linspace(0, 1, int(df) - 1))
-    padded = np.pad(knots, 3, mode="edge")
+    df = int(option)
+    knots = np.quantile(observed_values(source, study), np.linspace(0, 1, df - 1))
+    padded_knots = np.pad(knots, _SPLINE_DEGREE, mode="edge")
 
-    def basis(at: int, x: np.ndarray) -> np.ndarray:
-        return BSpline(padded, np.eye(int(df) + 1)[at], 3)(x.clip(knots[0], knots[-1]))
+    def basis_function(index: int, x: np.ndarray) -> np.ndarray:
+        spline = BSpline(padded_knots, np.eye(df + 1)[index], _SPLINE_DEGREE)
+        return spline(x.clip(knots[0], knots[-1]))
 
-    columns = [source.then(partial(basis, at + 1), f"{name}[{at}]") for at in range(int(df))]
-    return Factor(columns, columns)
+    # The df + 1 basis functions sum to one, so the first is left to the intercept.
+    basis = [
+        source.apply(partial(basis_function, index + 1), f"{name}[{index}]") for index in range(df)
+    ]
+    return Factor(reduced_rank=basis, full_rank=basis)

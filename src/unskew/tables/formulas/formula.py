@@ -1,13 +1,7 @@
-"""From `y ~ x + C(site)` to the columns of a regression.
-
-formulaic only parses: it expands `*`, `:` and `-` into terms. Its evaluator, which would run
-their text as Python, is never called.
-"""
+"""Build the outcome and the design matrix of a regression from `y ~ x + C(site)`."""
 
 import ast
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import reduce
 from itertools import product
 from typing import Literal, TypeAlias
@@ -18,15 +12,15 @@ from unskew.errors import ConfigError, suggest
 from unskew.tables.data.study import Study
 from unskew.tables.formulas.expressions import (
     Expression,
-    called,
-    column_of,
+    column_index,
     constant,
-    named,
-    number,
-    observed,
-    syntax_of,
+    function_name,
+    interpret,
+    observed_values,
+    variable,
 )
-from unskew.tables.formulas.factors import Factor, factor
+from unskew.tables.formulas.factors import Factor, encode_factor
+from unskew.tables.formulas.parser import ParsedTerm, parse_formula
 
 Family: TypeAlias = Literal["linear", "logistic", "poisson", "cox"]
 _FAMILIES: dict[str, Family] = {
@@ -37,184 +31,211 @@ _FAMILIES: dict[str, Family] = {
     "gaussian": "linear",
     "binomial": "logistic",
 }
-_Parsed: TypeAlias = dict[str, ast.expr]
-"""A term's factors, under their text."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Formula:
-    """A regression, as functions of a table's columns."""
+    """A regression model, as functions of a table's columns."""
 
     text: str
     family: Family
     outcome: Expression
-    """For a Cox model, whether the event happened."""
+    """The response. For a Cox model, it is the event indicator."""
     columns: list[Expression]
-    terms: list[list[Factor]] = field(default_factory=list)
-    outcome_factor: Factor | None = None
-    time: Expression | None = None
-    offset: Expression | None = None
-    strata: Expression | None = None
+    """The columns of the design matrix."""
+    terms: list[list[Factor]]
+    """The factors of each term but the intercept."""
+    outcome_factor: Factor | None
+    """How the outcome is encoded. None for a Cox model."""
+    time: Expression | None
+    """The follow-up time of a Cox model."""
+    offset: Expression | None
+    strata: Expression | None
 
     @property
     def names(self) -> list[str]:
+        """The names of the coefficients."""
         return [column.name for column in self.columns]
 
     @property
-    def outcome_needs(self) -> frozenset[int]:
-        return self.outcome.needs | (self.time.needs if self.time else frozenset())
+    def outcome_variables(self) -> frozenset[int]:
+        """The table's columns that the left-hand side reads."""
+        if self.time is None:
+            return self.outcome.variables
+        return self.outcome.variables | self.time.variables
 
     @property
-    def needs(self) -> list[int]:
-        features = *self.columns, self.offset, self.strata
-        return sorted(self.outcome_needs.union(*(f.needs for f in features if f)))
+    def variables(self) -> list[int]:
+        """The table's columns that either side reads, in order."""
+        variables = set(self.outcome_variables)
+        for expression in [*self.columns, self.offset, self.strata]:
+            if expression is not None:
+                variables |= expression.variables
+        return sorted(variables)
 
+    def offset_values(self, values: np.ndarray) -> np.ndarray:
+        """Return each row's offset, which is zero if the formula has none."""
+        if self.offset is None:
+            return np.zeros(values.shape[1])
+        return self.offset(values)
 
-def matrix(features: Sequence[Expression], values: np.ndarray) -> np.ndarray:
-    """Rows × features."""
-    return np.stack([np.broadcast_to(f(values), values.shape[1]) for f in features], 1, dtype=float)
+    def strata_values(self, values: np.ndarray) -> np.ndarray:
+        """Return each row's stratum, which is zero if the formula has none."""
+        if self.strata is None:
+            return np.zeros(values.shape[1])
+        return self.strata(values)
 
 
 def formula_of(formula: str, study: Study, family: str | None = None) -> Formula:
+    """Build the model that `formula` describes. Without a `family`, the outcome decides it."""
     if family is not None and family.lower() not in _FAMILIES:
         raise ConfigError(f"There is no --family {family!r}. {suggest(family, _FAMILIES)}")
-    (name, left), terms = _parse(formula, study)
-    wanted = None if family is None else _FAMILIES[family.lower()]
-    if wanted is not None and (wanted == "cox") != (called(left) == "Surv"):
-        raise ConfigError("A Cox model, and no other, is written 'Surv(time, event) ~ x'.")
-    special: dict[str, Expression] = {}
-    for term in list(terms):
-        match list(term.values()):
-            case [ast.Call(ast.Name("offset" | "strata" as kind), [inner], [])]:
-                if kind in special or (kind == "strata" and called(left) != "Surv"):
-                    raise ConfigError("A formula takes one offset(), and for Cox one strata().")
-                at = named(inner, study) if kind == "strata" else None
-                special[kind] = number(inner, study) if at is None else column_of(study, at)
-                observed(special[kind], study)
-                terms.remove(term)
+    parsed = parse_formula(formula, study.names)
+    is_survival = function_name(parsed.outcome) == "Surv"
+    model_family = None
+    if family is not None:
+        model_family = _FAMILIES[family.lower()]
+        if (model_family == "cox") != is_survival:
+            raise ConfigError("A Cox model, and no other, is written 'Surv(time, event) ~ x'.")
+    terms, specials = _separate_specials(parsed.terms, is_survival, study)
+
+    time = None
     outcome_factor = None
-    match left:
-        case ast.Call(ast.Name("Surv"), [time, event], []):
-            wanted, special["time"] = "cox", number(time, study)
-            observed(special["time"], study)
-            if (at := named(event, study)) is not None and (words := study.levels[at]):
-                raise ConfigError(
-                    f"Say which value of {study.names[at]!r} is the event, as in "
-                    f"Surv({ast.unparse(time)}, {ast.unparse(event)} == {words[0]!r})."
-                )
-            outcome = _yes_or_no(ast.unparse(event), event, study)
-            terms = [{}, *(term for term in terms if term)]  # the baseline hazard is its intercept
+    match parsed.outcome:
+        case ast.Call(ast.Name("Surv"), [time_node, event_node], []):
+            model_family = "cox"
+            time, outcome = _survival_outcome(time_node, event_node, study)
+            # The baseline hazard acts as the intercept: it shapes the contrasts, and has no column.
+            terms = [{}] + [term for term in terms if term]
         case _:
-            outcome_factor = factor(name, left, study)
-            outcome, wanted = _outcome(name, left, outcome_factor, wanted, study)
-    columns, factors = _columns(terms, study)
-    columns = columns[1:] if wanted == "cox" else columns
+            outcome_factor = encode_factor(parsed.outcome_name, parsed.outcome, study)
+            outcome, model_family = _outcome_and_family(
+                parsed.outcome_name, outcome_factor, model_family, study
+            )
+
+    factors = {
+        name: encode_factor(name, node, study) for term in terms for name, node in term.items()
+    }
+    columns = _design_columns(terms, factors)
+    if model_family == "cox":
+        columns = columns[1:]
     if not columns:
         raise ConfigError(f"{formula!r} has no term to estimate. Add one after the ~.")
-    return Formula(formula, wanted, outcome, columns, factors, outcome_factor, **special)
-
-
-def _parse(formula: str, study: Study) -> tuple[tuple[str, ast.expr], list[_Parsed]]:
-    import formulaic
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
-
-    advice = "Write it like 'y ~ x + C(site)', with backticks around a name that has spaces."
-    # A formula's own ** crosses terms. Of one column, it would silently give that column.
-    outside, raised = _outside_calls(formula), r"\s*(?:\*\*|\^)\s*"
-    if power := re.search(rf"(\w[\w.]*){raised}(\d+)", outside):
-        raise ConfigError(f"For a power of a column, write I({power[1]}**{power[2]}).")
-    if "|" in outside:
-        raise ConfigError("A formula has no random effects. For clustered errors, give --group.")
-    if re.search(rf"[).]{raised}(\d\d|[5-9])", outside):  # expanding it would never end
-        raise ConfigError(f"{formula!r} raises a sum to a power above 4. Write fewer terms.")
-    try:
-        parsed = formulaic.Formula(
-            formula.replace("`1`", "Q('1')"),  # an array's first column, and no intercept
-            _parser=DefaultFormulaParser(feature_flags={"twosided"}),
-            _context={"__formulaic_variables_available__": study.names},
-        )
-    except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:
-        cause = str(error).partition("\n")[0].partition(" (<unknown>")[0].rstrip(".")
-        raise ConfigError(f"Cannot read the formula {formula!r}: {cause}. {advice}") from None
-    if not hasattr(parsed, "lhs") or len(parsed.lhs) != 1 or len(parsed.lhs[0].factors) != 1:
-        raise ConfigError(f"The formula {formula!r} needs one outcome before a ~. {advice}")
-    (left,), right = (
-        [
-            {
-                f.expr: syntax_of(f"`{f.expr}`" if f.eval_method.value == "lookup" else f.expr)
-                for f in term.factors
-                if f.expr != "1"
-            }
-            for term in side
-        ]
-        for side in (parsed.lhs, parsed.rhs)
+    return Formula(
+        text=formula,
+        family=model_family,
+        outcome=outcome,
+        columns=columns,
+        terms=[[factors[name] for name in term] for term in terms if term],
+        outcome_factor=outcome_factor,
+        time=time,
+        offset=specials.get("offset"),
+        strata=specials.get("strata"),
     )
-    if not left or any(left.keys() & term.keys() for term in right):
-        raise ConfigError(f"The outcome of {formula!r} must be a column, and only before the ~.")
-    return next(iter(left.items())), right
 
 
-def _outside_calls(formula: str) -> str:
-    """The formula without its quoted names and the arguments of its functions."""
-    depth, kept = 0, ""
-    for token in re.findall(r"`[^`]*`|\w\(|.", formula, re.S):
-        if depth:
-            depth += token.endswith("(") - (token == ")")
-        else:
-            depth = int(token != "(" and token.endswith("("))
-            kept += "x" if token.startswith("`") else token[0]
-    return kept
-
-
-def _columns(terms: list[_Parsed], study: Study) -> tuple[list[Expression], list[list[Factor]]]:
-    """As in R, a category loses its first level where a simpler term already stands for it."""
-    known = {name: factor(name, node, study) for term in terms for name, node in term.items()}
-    spanned: set[frozenset[str]] = set()
-    columns: list[Expression] = []
+def _separate_specials(
+    terms: list[ParsedTerm], is_survival: bool, study: Study
+) -> tuple[list[ParsedTerm], dict[str, Expression]]:
+    """Return the terms that have coefficients, and any `offset()` and `strata()` by that name."""
+    ordinary = []
+    specials: dict[str, Expression] = {}
     for term in terms:
-        own = frozenset(term)
-        parts = [known[n].beside_base if own - {n} in spanned else known[n].alone for n in term]
-        columns += [
-            reduce(Expression.times, reversed(chosen)) if chosen else constant(1, "Intercept")
-            for chosen in product(*reversed(parts))
-        ]
-        spanned.add(own)
-        if len(term) == 1 and known[next(iter(term))].scale == "categories":
-            spanned.add(frozenset())
-    return columns, [[known[name] for name in term] for term in terms if term]
+        match list(term.values()):
+            case [ast.Call(ast.Name("offset" | "strata" as kind), [argument], [])]:
+                if kind in specials or (kind == "strata" and not is_survival):
+                    raise ConfigError("A formula takes one offset(), and for Cox one strata().")
+                column = column_index(argument, study)
+                if kind == "strata" and column is not None:
+                    specials[kind] = variable(study, column)  # it may be categorical
+                else:
+                    specials[kind] = interpret(argument, study)
+                observed_values(specials[kind], study)  # refuses undefined values
+            case _:
+                ordinary.append(term)
+    return ordinary, specials
 
 
-def _outcome(
-    name: str, node: ast.expr, outcome: Factor, family: Family | None, study: Study
+def _design_columns(terms: list[ParsedTerm], factors: dict[str, Factor]) -> list[Expression]:
+    """Expand the terms into the columns of the design matrix.
+
+    As in R, a categorical factor drops its reference level if the model already spans the term
+    without that factor.
+    """
+    spanned: set[frozenset[str]] = set()
+    columns = []
+    for term in terms:
+        names = frozenset(term)
+        encodings = []
+        for name in term:
+            if names - {name} in spanned:
+                encodings.append(factors[name].reduced_rank)
+            else:
+                encodings.append(factors[name].full_rank)
+
+        if term:
+            # Reversed, so that the first factor's levels vary fastest, as in R.
+            for combination in product(*reversed(encodings)):
+                columns.append(reduce(Expression.interact, reversed(combination)))
+        else:
+            columns.append(constant(1, "Intercept"))
+
+        spanned.add(names)
+        if len(term) == 1 and factors[next(iter(term))].scale == "categorical":
+            spanned.add(frozenset())  # its dummy variables sum to the intercept
+    return columns
+
+
+def _survival_outcome(
+    time_node: ast.expr, event_node: ast.expr, study: Study
+) -> tuple[Expression, Expression]:
+    """Return the follow-up time and the event indicator of `Surv(time, event)`."""
+    time = interpret(time_node, study)
+    observed_values(time, study)  # refuses undefined values
+
+    event_name = ast.unparse(event_node)
+    column = column_index(event_node, study)
+    if column is not None and (levels := study.levels[column]):
+        raise ConfigError(
+            f"Say which value of {study.names[column]!r} is the event, as in "
+            f"Surv({ast.unparse(time_node)}, {event_name} == {levels[0]!r})."
+        )
+    return time, _binary_outcome(event_name, encode_factor(event_name, event_node, study), study)
+
+
+def _outcome_and_family(
+    name: str, factor: Factor, family: Family | None, study: Study
 ) -> tuple[Expression, Family]:
-    if outcome.scale == "categories":
-        return _yes_or_no(name, node, study), family or "logistic"
-    feature = outcome.alone[0]
-    values = np.unique(observed(feature, study))
+    """Return the response and the family, which by default is logistic or linear."""
+    if factor.scale == "categorical":
+        return _binary_outcome(name, factor, study), family or "logistic"
+
+    outcome = factor.full_rank[0]
+    values = np.unique(observed_values(outcome, study))
     if len(values) == 1:
         raise ConfigError(f"The outcome {name} is {values[0]:g} in every row that has it.")
     if family == "logistic" or (family is None and len(values) == 2):
-        return _yes_or_no(name, node, study), "logistic"
+        return _binary_outcome(name, factor, study), "logistic"
     if family == "poisson" and values[0] < 0:
         raise ConfigError(f"A Poisson model needs counts, and {name} is as low as {values[0]:g}.")
-    return feature, family or "linear"
+    return outcome, family or "linear"
 
 
-def _yes_or_no(name: str, node: ast.expr, study: Study) -> Expression:
-    """1 for the higher of two numbers or the later of two words. Its name says which that is."""
-    read = factor(name, node, study)
-    if read.scale == "categories":
-        if len(read.alone) == 2:
-            return read.alone[1]
-        count = len(read.alone)
+def _binary_outcome(name: str, factor: Factor, study: Study) -> Expression:
+    """Code the higher of two numbers, or the later of two levels, as 1. The name says which."""
+    if factor.scale == "categorical":
+        n_values = len(factor.full_rank)
+        if n_values == 2:
+            return factor.full_rank[1]
     else:
-        values = np.unique(observed(read.alone[0], study))
-        if set(values) in ({0, 1}, {1}):
-            return read.alone[0]
-        if (count := len(values)) == 2:
-            return read.alone[0].equals(values[1], f"{name}[{values[1]:g}]")
+        outcome = factor.full_rank[0]
+        values = np.unique(observed_values(outcome, study))
+        n_values = len(values)
+        if set(values) in ({0, 1}, {1}):  # all ones: survival times with no censoring
+            return outcome
+        if n_values == 2:
+            return outcome.indicator(values[1], f"{name}[{values[1]:g}]")
     raise ConfigError(
-        f"The outcome {name} must have two values, and has {count:,}. "
+        f"The outcome {name} must have two values, and has {n_values:,}. "
         "Say which count, as in I(stage == 'severe') or I(score >= 3)."
     )

@@ -1,61 +1,95 @@
-"""How strongly columns go with one another, and with one another's gaps."""
+"""Measure the associations among variables, and between variables and missingness."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
 from unskew.tables.data.study import Study
 
-_MOST_LEVELS, _MOST_ROWS = 8, 20_000
+_MAX_DUMMIES = 8
+_MAX_ROWS = 20_000
 
 
-def auxiliaries(study: Study, wanted: Collection[int], most: int) -> list[int]:
-    """The other columns that best predict the values of the `wanted` ones, or their gaps."""
-    others = [column for column in range(len(study.names)) if column not in wanted]
-    if len(others) <= most:
-        return others
-    gappy = [column for column in wanted if study.gaps[column].any()]
-    study = sampled(study)
-    values, owners, _ = as_numbers(study)
-    targets = np.r_[values[np.isin(owners, gappy)], study.gaps[gappy]]
+class NumericFeatures(NamedTuple):
+    """A study's numeric variables, and dummy variables for the commonest levels of the others."""
+
+    values: np.ndarray
+    """Features × rows, with NaN where missing."""
+    columns: np.ndarray
+    """The study's column that each feature comes from."""
+    names: list[str]
+
+
+def select_auxiliaries(study: Study, variables: Collection[int], limit: int) -> list[int]:
+    """Return the other columns that best predict `variables` or their missingness.
+
+    Like `quickpred` in mice, it goes by the largest absolute correlation.
+    """
+    candidates = [column for column in range(len(study.names)) if column not in variables]
+    if len(candidates) <= limit:
+        return candidates
+
+    incomplete = [column for column in variables if study.gaps[column].any()]
+    sample = subsample(study)
+    features = numeric_features(sample)
+    targets = np.r_[features.values[np.isin(features.columns, incomplete)], sample.gaps[incomplete]]
+    correlations = np.abs(_normalise(features.values) @ _normalise(targets).T)
+
     strength = np.zeros(len(study.names))
-    by_row = np.abs(_unit_length(values) @ _unit_length(targets).T).max(1, initial=0)
-    np.maximum.at(strength, owners, by_row)
-    return sorted(others, key=lambda column: -strength[column])[:most]
+    np.maximum.at(strength, features.columns, correlations.max(1, initial=0))
+    return sorted(candidates, key=lambda column: -strength[column])[:limit]
 
 
-def as_numbers(study: Study) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """A row for each number and each common category, with the column and name of each."""
-    rows, owners, names = list[np.ndarray](), list[int](), list[str]()
-    for column, (name, own) in enumerate(zip(study.names, study.values, strict=True)):
-        parts = {name: own}
-        if study.levels[column] is not None:
-            codes, counts = np.unique(own[~np.isnan(own)], return_counts=True)
-            commonest = codes[np.argsort(-counts, kind="stable")][:_MOST_LEVELS]
-            parts = {
-                f"{name}={study.spelt(column, code)}": np.where(np.isnan(own), np.nan, own == code)
-                for code in commonest[len(codes) == 2 :]
-            }
-        rows += parts.values()
-        names += parts
-        owners += [column] * len(parts)
-    return np.reshape(rows, (len(rows), len(study))), np.array(owners, int), names
+def numeric_features(study: Study) -> NumericFeatures:
+    """Encode every variable as numbers that can be averaged and correlated."""
+    features = []
+    columns = []
+    names = []
+    for column, (name, values) in enumerate(zip(study.names, study.values, strict=True)):
+        encoded = {}
+        if study.levels[column] is None:
+            encoded[name] = values
+        else:
+            levels = levels_by_frequency(values)[:_MAX_DUMMIES]
+            if len(levels) == 2:
+                levels = levels[1:]  # the rarer level says everything
+            for level in levels:
+                dummy = np.where(np.isnan(values), np.nan, values == level)
+                encoded[f"{name}={study.spelt(column, level)}"] = dummy
+
+        for feature_name, feature in encoded.items():
+            features.append(feature)
+            columns.append(column)
+            names.append(feature_name)
+    return NumericFeatures(
+        values=np.reshape(features, (len(features), len(study))),
+        columns=np.array(columns, int),
+        names=names,
+    )
 
 
-def sampled(study: Study) -> Study:
-    """Enough of the rows to rank associations by."""
-    if len(study) <= _MOST_ROWS:
+def levels_by_frequency(values: np.ndarray) -> np.ndarray:
+    """Return the distinct observed values, with the commonest first."""
+    levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    return levels[np.argsort(-counts, kind="stable")]
+
+
+def subsample(study: Study) -> Study:
+    """Return a fixed random sample of the rows, large enough to rank associations by."""
+    if len(study) <= _MAX_ROWS:
         return study
-    return study[np.random.default_rng(0).choice(len(study), _MOST_ROWS, replace=False)]
+    return study[np.random.default_rng(0).choice(len(study), _MAX_ROWS, replace=False)]
 
 
-def centred(rows: np.ndarray) -> np.ndarray:
-    """Each row less its mean, with zeros at its gaps."""
-    known = ~np.isnan(rows)
-    means = np.nansum(rows, 1, keepdims=True) / known.sum(1, keepdims=True).clip(1)
-    return np.where(known, rows - means, 0)
+def centre(features: np.ndarray) -> np.ndarray:
+    """Subtract each feature's observed mean, and put zeros where it is missing."""
+    observed = ~np.isnan(features)
+    means = np.nansum(features, 1, keepdims=True) / observed.sum(1, keepdims=True).clip(1)
+    return np.where(observed, features - means, 0)
 
 
-def _unit_length(rows: np.ndarray) -> np.ndarray:
-    rows = centred(rows)
-    return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300)
+def _normalise(features: np.ndarray) -> np.ndarray:
+    """Centre each feature and scale it to length one, so that dot products are correlations."""
+    features = centre(features)
+    return features / (np.linalg.norm(features, axis=1, keepdims=True) + 1e-300)

@@ -1,4 +1,4 @@
-"""A study made ready to impute, as often as there are assumptions to try."""
+"""Set up the multiple imputation of a study once, to be run under any delta adjustments."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,67 +8,86 @@ from unskew.core.analysis import Analysis, Imputation
 from unskew.errors import ConfigError
 from unskew.progress import Progress
 from unskew.tables.data.study import Study
+from unskew.tables.formulas.factors import Scale
 from unskew.tables.formulas.formula import Formula
-from unskew.tables.imputation.associations import auxiliaries
-from unskew.tables.imputation.chains.draws import Draws, draw
-from unskew.tables.imputation.chains.plan import scales_of
-from unskew.tables.imputation.chains.shifts import Shift, shift_of
+from unskew.tables.imputation.associations import select_auxiliaries
+from unskew.tables.imputation.chains.draws import Draws, run_chains
+from unskew.tables.imputation.chains.imputation_model import choose_scales
+from unskew.tables.imputation.chains.shifts import Shift, parse_shift
 from unskew.training.memory import require_host_memory
 
-_MOST_AUXILIARIES = 25
-"""Van Buuren's advice (Flexible Imputation of Missing Data): further columns add little."""
+_MAX_AUXILIARIES = 25
+"""Van Buuren's advice (Flexible Imputation of Missing Data): further variables add little."""
+_BYTES_PER_VALUE = 8
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Imputer:
+    """A study, with the options and the variables of its multiple imputation."""
+
     study: Study
     formula: Formula | None
+    """The analysis model that the imputations must be compatible with, if there is one."""
     asked: Imputation
-    scales: dict[int, str]
-    """The columns that take part, and how each is modelled."""
+    scales: dict[int, Scale]
+    """The columns that take part, and the scale that each is modelled on."""
     shifts: list[Shift]
-    swept: Sequence[Shift] = ()
-    """Those that --tipping varies, at zero."""
+    """The delta adjustments of --shift."""
+    tipping_shifts: Sequence[Shift] = ()
+    """The delta adjustments that --tipping varies, each with a delta of zero."""
 
     @classmethod
-    def of(cls, study: Study, formula: Formula | None, asked: Imputation) -> Self:
-        scales = scales_of(study, formula)
-        shifts = [shift_of(name, delta, study, scales) for name, delta in asked.shift]
+    def of(cls, study: Study, formula: Formula | None, options: Imputation) -> Self:
+        """Set up the imputation of every column."""
+        scales = choose_scales(study, formula)
+        shifts = [parse_shift(name, delta, study, scales) for name, delta in options.shift]
         _require_distinct(shifts)
-        return cls(study, formula, asked, scales, shifts)
+        return cls(study=study, formula=formula, asked=options, scales=scales, shifts=shifts)
 
     @classmethod
-    def for_analysis(cls, study: Study, formula: Formula, asked: Analysis) -> Self:
-        """With only the columns that the analysis needs, and those that best predict them."""
-        whole = cls.of(study, formula, asked)
-        swept = [shift_of(name, 0, study, whole.scales, "--tipping") for name in asked.tipping]
-        _require_distinct([*whole.shifts, *swept])
-        whole = replace(whole, swept=swept)
-        kept = whole.essential | {skip.gate for skip in study.skips}
-        kept |= set(auxiliaries(study, kept, _MOST_AUXILIARIES))
-        return replace(whole, scales={c: scale for c, scale in whole.scales.items() if c in kept})
+    def for_analysis(cls, study: Study, formula: Formula, analysis: Analysis) -> Self:
+        """Set up the imputation of the analysis's variables, and of the best auxiliary ones."""
+        imputer = cls.of(study, formula, analysis)
+        tipping_shifts = [
+            parse_shift(name, 0, study, imputer.scales, "--tipping") for name in analysis.tipping
+        ]
+        _require_distinct(imputer.shifts + tipping_shifts)
+        imputer = replace(imputer, tipping_shifts=tipping_shifts)
+
+        columns = imputer.analysis_variables | {skip.gate for skip in study.skips}
+        columns |= set(select_auxiliaries(study, columns, _MAX_AUXILIARIES))
+        scales = {column: scale for column, scale in imputer.scales.items() if column in columns}
+        return replace(imputer, scales=scales)
 
     @property
-    def essential(self) -> set[int]:
+    def analysis_variables(self) -> set[int]:
         """The columns that the formula or a shift names."""
-        shifts = *self.shifts, *self.swept
-        named = {shift.column for shift in shifts} | {s.subgroup[0] for s in shifts if s.subgroup}
-        return named.union(self.formula.needs if self.formula else ())
+        columns = set()
+        for shift in [*self.shifts, *self.tipping_shifts]:
+            columns.add(shift.column)
+            if shift.subgroup is not None:
+                columns.add(shift.subgroup.column)
+        if self.formula is not None:
+            columns.update(self.formula.variables)
+        return columns
 
     @property
     def bytes_needed(self) -> int:
-        """For the values that are drawn. The observed ones are kept only once."""
-        return 8 * self.asked.draws * int(self.study.gaps[list(self.scales)].sum())
+        """The memory for the imputed values. The observed ones are stored only once."""
+        n_missing = int(self.study.gaps[list(self.scales)].sum())
+        return _BYTES_PER_VALUE * self.asked.draws * n_missing
 
     def draw(self, shifts: Sequence[Shift], progress: Progress) -> Draws:
+        """Generate the imputations under these delta adjustments."""
         job = f"Imputing {self.asked.draws:,} times"
         require_host_memory(self.bytes_needed, job, "Lower --draws.")
-        return draw(self.study, self.scales, self.formula, shifts, self.asked, progress)
+        return run_chains(self.study, self.scales, self.formula, shifts, self.asked, progress)
 
 
 def _require_distinct(shifts: Sequence[Shift]) -> None:
     keys = [(shift.column, shift.level, shift.subgroup) for shift in shifts]
-    for shift in (shift for shift, key in zip(shifts, keys, strict=True) if keys.count(key) > 1):
-        raise ConfigError(
-            f"{shift.name!r} is shifted twice. Name it once, in --shift or --tipping."
-        )
+    for shift, key in zip(shifts, keys, strict=True):
+        if keys.count(key) > 1:
+            raise ConfigError(
+                f"{shift.name!r} is shifted twice. Name it once, in --shift or --tipping."
+            )

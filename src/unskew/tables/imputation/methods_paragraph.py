@@ -1,4 +1,4 @@
-"""The methods and assumptions of an analysis, in sentences that a paper could quote."""
+"""Describe the methods and assumptions of an analysis, in sentences that a paper could quote."""
 
 from collections.abc import Sequence
 
@@ -9,71 +9,101 @@ from unskew.tables.imputation.chains.draws import Draws
 from unskew.tables.imputation.chains.shifts import Shift
 from unskew.tables.imputation.imputer import Imputer
 
-
-def of_imputation(imputer: Imputer, draws: Draws) -> list[str]:
-    study, formula = imputer.study, imputer.formula
-    assert formula is not None
-    incomplete = int(study.gaps[formula.needs].any(0).sum())
-    helping = len(imputer.scales) - len(formula.needs)
-    others = f" and {helping} other column{'s' * (helping > 1)}" if helping else ""
-    return [
-        f"The model's columns have gaps in {incomplete:,} of {len(study):,} rows. These were "
-        f"imputed {draws.count} times by chained equations, from the outcome, the model's "
-        f"terms{others}, and the results were pooled by Rubin's rules.",
-        *of_shifts(imputer.shifts, draws),
-    ]
+_MISSING_AT_RANDOM = (
+    "It is assumed that values are missing at random: that the other columns explain any "
+    "difference between them and the observed ones."
+)
 
 
-def of_shifts(shifts: Sequence[Shift], draws: Draws) -> list[str]:
-    sentences = [
-        f"{assumption(shift, draws.study)}, given the other columns. "
-        f"{consequence(shift, draws.study, draws.difference(shift))}"
-        for shift in shifts
-        if shift.delta
-    ]
-    return [f"It is assumed that {sentence}" for sentence in sentences] or [
-        "It is assumed that values are missing at random: that the other columns explain any "
-        "difference between them and the observed ones."
-    ]
+def describe_imputation(imputer: Imputer, imputations: Draws) -> list[str]:
+    """Say how many rows were imputed, from which variables, and under which assumptions."""
+    study = imputer.study
+    assert imputer.formula is not None
+    variables = imputer.formula.variables
+    n_incomplete = int(study.gaps[variables].any(0).sum())
 
-
-def assumption(shift: Shift, study: Study) -> str:
-    name, size = study.names[shift.column], rounded(abs(shift.delta))
-    if shift.subgroup:
-        name += f" where {study.names[shift.subgroup[0]]} is {study.spelt(*shift.subgroup)}"
-    if shift.level is None:
-        direction = "above" if shift.delta > 0 else "below"
-        lowest = study.support[shift.column][0]
-        floor = " (but not below zero)" * bool(0 <= lowest < -shift.delta)
-        return (
-            f"the missing values of {name} lie {size} {direction} what the observed ones "
-            f"suggest{floor}"
-        )
-    return (
-        f"the missing values of {name} have {rounded(np.exp(shift.delta))} times the odds of "
-        f"being {study.spelt(shift.column, shift.level)} that the observed ones suggest"
+    predictors = "the outcome, the model's terms"
+    n_auxiliaries = len(imputer.scales) - len(variables)
+    if n_auxiliaries == 1:
+        predictors += " and 1 other column"
+    elif n_auxiliaries > 1:
+        predictors += f" and {n_auxiliaries} other columns"
+    method = (
+        f"The model's columns have gaps in {n_incomplete:,} of {len(study):,} rows. These were "
+        f"imputed {imputations.count} times by chained equations, from {predictors}, and the "
+        "results were pooled by Rubin's rules."
     )
+    return [method, *of_shifts(imputer.shifts, imputations)]
 
 
-def consequence(shift: Shift, study: Study, difference: float) -> str:
-    """What a conditional shift comes to over all, which is what a reader can judge."""
+def of_shifts(shifts: Sequence[Shift], imputations: Draws) -> list[str]:
+    """State each delta adjustment or, if there is none, the assumption of missing at random."""
+    study = imputations.study
+    sentences = []
+    for shift in shifts:
+        if shift.delta:
+            difference = imputations.marginal_difference(shift)
+            sentences.append(
+                f"It is assumed that {describe_assumption(shift, study)}, given the other columns. "
+                f"{describe_marginal_difference(shift, study, difference)}"
+            )
+    if not sentences:
+        return [_MISSING_AT_RANDOM]
+    return sentences
+
+
+def describe_assumption(shift: Shift, study: Study) -> str:
+    """Return a clause that says what the delta adjustment assumes about the missing values."""
+    subject = f"the missing values of {study.names[shift.column]}"
+    if shift.subgroup is not None:
+        column, value = shift.subgroup
+        subject += f" where {study.names[column]} is {study.spelt(column, value)}"
+
+    if shift.level is not None:
+        return (
+            f"{subject} have {format_number(np.exp(shift.delta))} times the odds of "
+            f"being {study.spelt(shift.column, shift.level)} that the observed ones suggest"
+        )
+    clause = (
+        f"{subject} lie {format_number(abs(shift.delta))} {_direction(shift.delta)} "
+        "what the observed ones suggest"
+    )
+    minimum = study.support[shift.column][0]
+    if 0 <= minimum < -shift.delta:
+        clause += " (but not below zero)"
+    return clause
+
+
+def describe_marginal_difference(shift: Shift, study: Study, difference: float) -> str:
+    """Say how imputed and observed values differ, which is easier to judge than a delta."""
+    direction = _direction(difference)
     if shift.level is None:
-        direction = "above" if difference > 0 else "below"
-        return f"They then average {rounded(abs(difference))} {direction} the observed values."
+        size = format_number(abs(difference))
+        return f"They then average {size} {direction} the observed values."
     return (
         f"The share of them that is {study.spelt(shift.column, shift.level)} is then "
-        f"{100 * abs(difference):.1f} percentage points {'above' if difference > 0 else 'below'} "
-        "the observed share."
+        f"{100 * abs(difference):.1f} percentage points {direction} the observed share."
     )
 
 
-def of_errors(study: Study) -> list[str]:
-    allowed = ["the survey weights"] * (study.weights is not None)
+def describe_standard_errors(study: Study) -> list[str]:
+    """Say what the sandwich standard errors allow for, if they are used."""
+    design = []
+    if study.weights is not None:
+        design.append("the survey weights")
     if study.groups is not None:
-        allowed.append(f"{study.groups.max() + 1:,} clusters")
-    return [f"Sandwich standard errors allow for {' and '.join(allowed)}."] * bool(allowed)
+        design.append(f"{study.groups.max() + 1:,} clusters")
+    if not design:
+        return []
+    return [f"Sandwich standard errors allow for {' and '.join(design)}."]
 
 
-def rounded(value: float) -> str:
-    """To three digits, with no exponent."""
+def format_number(value: float) -> str:
+    """Format to three significant digits, with no exponent."""
     return np.format_float_positional(value, 3, fractional=False, trim="-")
+
+
+def _direction(difference: float) -> str:
+    if difference > 0:
+        return "above"
+    return "below"

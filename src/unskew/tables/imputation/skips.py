@@ -1,4 +1,7 @@
-"""Questions that some rows were never asked: find them, and take a user's word for them."""
+"""Skip patterns: questions that one answer to a gate question makes inapplicable.
+
+Such cells are structurally missing, and must not be imputed. A user declares them with --skip.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,23 +13,23 @@ from unskew.errors import ConfigError
 from unskew.io import cells
 from unskew.io.measurements import level_key
 from unskew.tables.data.study import Skip, Study
-from unskew.tables.imputation.associations import sampled
+from unskew.tables.imputation.associations import subsample
 
 _RULE = re.compile(
     r"(?P<column>[^=]+?)(?:=(?P<implied>.+?))?\s+if\s+(?P<gate>[^=!<>]+)==?(?P<answer>.+)", re.I
 )
-_MOST_ANSWERS = 8
-"""Of a question that could be a gate."""
-_MOST_TRIED = 2000
-_STRAYS = 0.005
-"""The share of skipped rows that may have an answer all the same."""
-_FEWEST_EXPECTED = 15
-"""With fewer answers expected of those rows, having none could be chance."""
+_MAX_GATE_LEVELS = 8
+_MAX_CANDIDATES = 2000
+"""The most questions, and the most answers to gates, that detection compares."""
+_MAX_ANSWERED_SHARE = 0.005
+"""The share of the skipped rows that may have an answer all the same."""
+_MIN_EXPECTED_ANSWERS = 15
+"""With fewer answers expected in the skipped rows, having none could be chance."""
 
 
 @dataclass(frozen=True)
 class Skipped:
-    """A question that seems not to have been asked of some rows."""
+    """A skip pattern that the data suggests, and that the user has not declared."""
 
     column: str
     condition: str
@@ -35,84 +38,123 @@ class Skipped:
 
     @property
     def sentence(self) -> str:
-        rule, answered = f"{self.column} if {self.condition}", f"{self.column}=ANSWER"
+        """The warning, with the --skip rules that would declare the pattern."""
+        rule = f"{self.column} if {self.condition}"
+        rule_with_answer = f"{self.column}=ANSWER if {self.condition}"
         return (
             f"{self.column!r} is empty in the {self.rows:,} rows with {self.condition}, as a "
             f"skipped question is. If so, keep imputation out of them with --skip {rule!r}, or "
-            f"give their answer: --skip {answered + rule.removeprefix(self.column)!r}."
+            f"give their answer: --skip {rule_with_answer!r}."
         )
 
 
 def declared(study: Study, rules: Iterable[str]) -> Study:
-    """The study with rules such as `smokes_now=0 if ever_smoked=0`, and the answers they imply."""
+    """Add rules such as `smokes_now=0 if ever_smoked=0`, and fill in the answers they imply."""
     for rule in rules:
-        if not (parts := _RULE.fullmatch(rule.strip())):
+        parts = _RULE.fullmatch(rule.strip())
+        if not parts:
             raise ConfigError(
                 f"Cannot use --skip {rule!r}. Write it like 'pregnant if sex=male' or, if the "
                 "answer is known, like 'smokes_now=0 if ever_smoked=0'."
             )
-        column, gate = (study.place(parts[name], "--skip") for name in ("column", "gate"))
-        if column in _gates_of(study, gate):
+        column = study.place(parts["column"], "--skip")
+        gate = study.place(parts["gate"], "--skip")
+        if column in _upstream_gates(study, gate):
             raise ConfigError(f"--skip {rule!r} makes a question skip itself. Leave it out.")
-        answer, implied = study.code(gate, parts["answer"], "--skip"), np.nan
+
+        answer = study.code(gate, parts["answer"], "--skip")
+        implied = np.nan
         if parts["implied"]:
-            study, implied = _with_answer(study, column, parts["implied"].strip())
-        study = replace(study, skips=(*study.skips, Skip(column, gate, answer, implied)))
+            study, implied = _encode_implied_answer(study, column, parts["implied"].strip())
+        skip = Skip(column=column, gate=gate, answer=answer, implied=implied)
+        study = replace(study, skips=(*study.skips, skip))
+
     if not study.skips:
         return study
     return replace(study, values=study.with_skips_applied(study.values.copy()))
 
 
 def found(study: Study) -> Iterator[Skipped]:
-    """Skips that nobody declared: answers to one question that leave another empty."""
-    sample = sampled(study)
-    gappy = np.flatnonzero(sample.gaps.sum(1) >= _FEWEST_EXPECTED)[:_MOST_TRIED]
-    gates = [
-        (gate, answer)
-        for gate, support in enumerate(sample.support if len(gappy) else ())
-        for answer in (support if 1 < len(support) <= _MOST_ANSWERS else ())
-    ][:_MOST_TRIED]
-    if not gates:
+    """Detect undeclared skip patterns: answers to one question that leave another empty."""
+    sample = subsample(study)
+    questions = np.flatnonzero(sample.gaps.sum(1) >= _MIN_EXPECTED_ANSWERS)[:_MAX_CANDIDATES]
+    if not len(questions):
         return
-    given = np.array([sample.values[gate] == answer for gate, answer in gates])
-    answered, sizes = ~np.isnan(sample.values[gappy]), given.sum(1)
-    silent = answered.astype(np.float32) @ given.T.astype(np.float32) <= _STRAYS * sizes
-    expected = answered.sum(1)[:, None] * sizes / (len(sample) - sizes)
-    for column, likely in zip(gappy, silent & (expected >= _FEWEST_EXPECTED), strict=True):
+    conditions = _candidate_conditions(sample)
+    if not conditions:
+        return
+
+    meets = np.array([sample.values[gate] == answer for gate, answer in conditions])
+    sizes = meets.sum(1)
+    answered = ~np.isnan(sample.values[questions])
+    # Questions × conditions: the answers in the rows that meet the condition, and the number
+    # that the other rows' response rate would predict.
+    n_answers = answered.astype(np.float32) @ meets.T.astype(np.float32)
+    n_expected = answered.sum(1)[:, None] * sizes / (len(sample) - sizes)
+    is_skip = (n_answers <= _MAX_ANSWERED_SHARE * sizes) & (n_expected >= _MIN_EXPECTED_ANSWERS)
+
+    for column, is_candidate in zip(questions, is_skip, strict=True):
         unexplained = sample.gaps[column].copy()
-        for at in sorted(np.flatnonzero(likely), key=lambda at: -sizes[at]):
-            if 2 * np.sum(given[at] & unexplained) > sizes[at]:  # or a wider gate stands for it
-                unexplained &= ~given[at]
-                gate, answer = gates[at]
-                rows = int(np.sum(study.gaps[column] & (study.values[gate] == answer)))
-                condition = f"{study.names[gate]}={study.spelt(gate, answer)}"
-                yield Skipped(study.names[column], condition, rows)
+        for index in sorted(np.flatnonzero(is_candidate), key=lambda index: -sizes[index]):
+            if 2 * np.sum(meets[index] & unexplained) <= sizes[index]:
+                continue  # wider conditions already explain half of its rows
+            unexplained &= ~meets[index]
+            gate, answer = conditions[index]
+            yield Skipped(
+                column=study.names[column],
+                condition=f"{study.names[gate]}={study.spelt(gate, answer)}",
+                rows=int(np.sum(study.gaps[column] & (study.values[gate] == answer))),
+            )
 
 
 def with_open_gates(study: Study, values: np.ndarray) -> np.ndarray:
-    """A row that answered a question was asked it. So mend a gate that was filled otherwise."""
+    """Correct, in place, each imputed gate that would skip a question which its row answered.
+
+    The gate takes its commonest value among the rows that answered the question.
+    """
     for skip in study.skips:
-        answers, gate = study.values[skip.column], values[skip.gate]
-        wrong = study.gaps[skip.gate] & (gate == skip.answer) & ~np.isnan(answers)
-        if len(others := gate[~np.isnan(answers) & (gate != skip.answer)]):
-            kinds, counts = np.unique(others, return_counts=True)
-            gate[wrong & (answers != skip.implied)] = kinds[counts.argmax()]
+        answers = study.values[skip.column]
+        answered = ~np.isnan(answers)
+        gate = values[skip.gate]
+        open_values = gate[answered & (gate != skip.answer)]
+        if not len(open_values):
+            continue
+        imputed_as_skipping = study.gaps[skip.gate] & (gate == skip.answer)
+        levels, counts = np.unique(open_values, return_counts=True)
+        gate[imputed_as_skipping & answered & (answers != skip.implied)] = levels[counts.argmax()]
     return values
 
 
-def _gates_of(study: Study, column: int) -> set[int]:
-    """The column, and every question that decides whether it is asked."""
-    return {column}.union(*(_gates_of(study, s.gate) for s in study.skips if s.column == column))
+def _candidate_conditions(study: Study) -> list[tuple[int, float]]:
+    """List every column and answer that could be a gate."""
+    conditions = []
+    for gate, answers in enumerate(study.support):
+        if 1 < len(answers) <= _MAX_GATE_LEVELS:
+            conditions += [(gate, answer) for answer in answers]
+    return conditions[:_MAX_CANDIDATES]
 
 
-def _with_answer(study: Study, column: int, text: str) -> tuple[Study, float]:
-    """An implied answer may be one that nobody gave, such as 0 cigarettes or "never"."""
-    if (levels := study.levels[column]) is None:
-        if np.isnan(number := float(cells.parse([text])[0][0])):
+def _upstream_gates(study: Study, column: int) -> set[int]:
+    """Return the column, and every question that decides whether it is asked."""
+    gates = {column}
+    for skip in study.skips:
+        if skip.column == column:
+            gates |= _upstream_gates(study, skip.gate)
+    return gates
+
+
+def _encode_implied_answer(study: Study, column: int, text: str) -> tuple[Study, float]:
+    """Return the study and the answer's code. An answer that nobody gave becomes a new level."""
+    levels = study.levels[column]
+    if levels is None:
+        number = float(cells.parse([text])[0][0])
+        if np.isnan(number):
             raise ConfigError(f"--skip: {study.names[column]!r} holds numbers, and not {text!r}.")
         return study, number
+
     keys = [level_key(level) for level in levels]
     if level_key(text) in keys:
         return study, float(keys.index(level_key(text)))
-    extended = [*study.levels[:column], [*levels, text], *study.levels[column + 1 :]]
-    return replace(study, levels=extended), float(len(levels))
+    all_levels = list(study.levels)
+    all_levels[column] = [*levels, text]
+    return replace(study, levels=all_levels), float(len(levels))

@@ -1,4 +1,4 @@
-"""A regression on a table with gaps: impute, fit to each completed table, and pool."""
+"""Estimate a regression on an incomplete table: impute, fit to each completed table, and pool."""
 
 import logging
 from collections.abc import Sequence
@@ -18,97 +18,131 @@ from unskew.tables.imputation.chains.convergence import drawn_columns, unsettled
 from unskew.tables.imputation.imputer import Imputer
 from unskew.tables.imputation.read_study import STACKED
 from unskew.tables.readers.roles import TableRoles
-from unskew.tables.regression.analysis_models import regress, regress_each, require_overlap
-from unskew.tables.regression.heckman import heckman
-from unskew.tables.regression.pooling import Solution, pool
-from unskew.tables.regression.tipping import tipping_of, watched_term
+from unskew.tables.regression.analysis_models import fit_imputations, fit_model
+from unskew.tables.regression.heckman import fit_heckman
+from unskew.tables.regression.identifiability import require_overlap
+from unskew.tables.regression.pooling import ModelFit, pool
+from unskew.tables.regression.tipping import find_tipping_point, resolve_term
 
 logger = logging.getLogger(__name__)
 
-_OVERDISPERSED = 1.5
+_MAX_POISSON_DISPERSION = 1.5
 
 
 def estimate_file(
-    source: Source, roles: TableRoles, asked: Analysis, progress: Progress
+    source: Source, roles: TableRoles, analysis: Analysis, progress: Progress
 ) -> Regression:
-    table = read_study.read_file(source, roles, asked.weight)
-    if asked.weight is not None:
+    """Read a user's table, run the analysis on it, and log any warnings."""
+    table = read_study.read_file(source, roles, analysis.weight)
+    if analysis.weight is not None:
         table = table.complete_in("weight")
         weights = table.numbers("weight")
         table.refuse("weight", weights < 0, "a weight of 0 or more")
         table = table.without(weights == 0, "a weight of 0", "weight")
-    read = read_study.variables_of(source, table, roles, f"{asked.formula} {asked.selection or ''}")
-    found = estimate(read_study.study_of_table(read), asked, progress)
-    for warning in found.warnings:
+    formulas = f"{analysis.formula} {analysis.selection or ''}"
+    variables = read_study.variables_of(source, table, roles, formulas)
+
+    regression = estimate(read_study.study_of_table(variables), analysis, progress)
+    for warning in regression.warnings:
         logger.warning("%s", warning)
-    return found
+    return regression
 
 
-def estimate(study: Study, asked: Analysis, progress: Progress) -> Regression:
-    study = skips.declared(study, asked.skip)
-    formula = formula_of(asked.formula, study, asked.family)
+def estimate(study: Study, analysis: Analysis, progress: Progress) -> Regression:
+    """Run the analysis. It imputes unless the table is complete, or a selection model is asked."""
+    study = skips.declared(study, analysis.skip)
+    formula = formula_of(analysis.formula, study, analysis.family)
     if STACKED in study.names:
-        return _over_given_tables(study, formula, asked)
-    if asked.selection:
-        return heckman(study, formula, asked.selection)
-    if not study.gaps[formula.needs].any() and not (asked.shift or asked.tipping):
-        whole = [regress(formula, study, study.values)]
-        return _regression(study, formula, whole, ["No column of the formula has a gap."])
+        return _pool_stacked_tables(study, formula, analysis)
+    if analysis.selection:
+        return fit_heckman(study, formula, analysis.selection)
+    if study.gaps[formula.variables].any() or analysis.shift or analysis.tipping:
+        return _impute_and_pool(study, formula, analysis, progress)
 
+    fit = fit_model(formula, study, study.values)
+    return _build_result(study, formula, [fit], ["No column of the formula has a gap."])
+
+
+def _impute_and_pool(
+    study: Study, formula: Formula, analysis: Analysis, progress: Progress
+) -> Regression:
     require_overlap(formula, study)
-    imputer = Imputer.for_analysis(study, formula, asked)
-    term = watched_term(formula.names, asked.term) if asked.tipping else None
-    draws = imputer.draw(imputer.shifts, progress)
-    fits = regress_each(imputer, draws)
-    drawn, named = drawn_columns(draws), {study.names[column] for column in imputer.essential}
-    found = _regression(study, formula, fits, methods_paragraph.of_imputation(imputer, draws))
-    undeclared = [skipped.sentence for skipped in skips.found(study) if skipped.column in named]
-    drawn = [column for column in drawn if column.name in named]
-    warnings = [*undeclared, *unsettled(drawn), *found.warnings]
-    tipping = tipping_of(imputer, term, draws, found.terms[term], progress) if term else None
-    warnings += tipping.warnings if tipping else []
-    return replace(found, drawn=drawn, warnings=warnings, tipping=tipping)
+    imputer = Imputer.for_analysis(study, formula, analysis)
+    tipping_term = None
+    if analysis.tipping:  # before imputing, so that a wrong --term fails at once
+        tipping_term = resolve_term(formula.names, analysis.term)
+
+    imputations = imputer.draw(imputer.shifts, progress)
+    fits = fit_imputations(formula, imputations)
+    method = methods_paragraph.describe_imputation(imputer, imputations)
+    regression = _build_result(study, formula, fits, method)
+
+    # Auxiliary variables are left out of the diagnostics.
+    names = {study.names[column] for column in imputer.analysis_variables}
+    diagnostics = [column for column in drawn_columns(imputations) if column.name in names]
+    warnings = [skip.sentence for skip in skips.found(study) if skip.column in names]
+    warnings += unsettled(diagnostics)
+    warnings += regression.warnings
+
+    tipping = None
+    if tipping_term:
+        baseline = regression.terms[tipping_term]
+        tipping = find_tipping_point(imputer, tipping_term, imputations, baseline, progress)
+        warnings += tipping.warnings
+    return replace(regression, drawn=diagnostics, warnings=warnings, tipping=tipping)
 
 
-def _over_given_tables(study: Study, formula: Formula, asked: Analysis) -> Regression:
-    """For the output of `impute --draws`, or of R's `complete(imp, "long")`."""
-    if asked.shift or asked.tipping or asked.selection:
+def _pool_stacked_tables(study: Study, formula: Formula, analysis: Analysis) -> Regression:
+    """Analyse the output of `impute --draws`, or of R's `complete(imp, "long")`."""
+    if analysis.shift or analysis.tipping or analysis.selection:
         raise ConfigError(
             f"This table has the column {STACKED}, so it is imputed already. For --shift, "
             "--tipping or --selection, give the table that has the gaps."
         )
-    numbers = study.values[study.names.index(STACKED)]
-    tables = [study[numbers == number] for number in np.unique(numbers[numbers > 0])]
+    imputation = study.values[study.names.index(STACKED)]
+    tables = [study[imputation == number] for number in np.unique(imputation[imputation > 0])]
     if len(tables) < 2 or len({len(table) for table in tables}) > 1:
         raise DataError(f"{STACKED} must number two or more completed tables of the same size.")
-    if gappy := [c for c in formula.needs if any(table.gaps[c].any() for table in tables)]:
+    incomplete = [
+        column for column in formula.variables if any(table.gaps[column].any() for table in tables)
+    ]
+    if incomplete:
         raise DataError(
-            f"The completed tables still have gaps in {study.listed(gappy)}. Impute those too, "
-            "or name a skipped question with --skip."
+            f"The completed tables still have gaps in {study.listed(incomplete)}. Impute those "
+            "too, or name a skipped question with --skip."
         )
-    fits = [regress(formula, table, table.values) for table in tables]
+
+    fits = [fit_model(formula, table, table.values) for table in tables]
     method = [f"The {len(fits)} completed tables were given, and are pooled by Rubin's rules."]
-    if not np.any(numbers == 0):  # the original rows, which R stacks on top
-        return replace(_regression(tables[0], formula, fits, method), complete_cases={})
-    return _regression(study[numbers == 0], formula, fits, method)
+    # R can stack the incomplete table on top, as number 0. Only that shows the complete cases.
+    is_original = imputation == 0
+    if is_original.any():
+        return _build_result(study[is_original], formula, fits, method)
+    return replace(_build_result(tables[0], formula, fits, method), complete_cases={})
 
 
-def _regression(
-    study: Study, formula: Formula, fits: Sequence[Solution], method: list[str]
+def _build_result(
+    study: Study, formula: Formula, fits: Sequence[ModelFit], method: list[str]
 ) -> Regression:
-    warnings, complete = [], dict[str, Coefficient]()
+    """Pool the fits, and add the complete-case analysis and any warnings."""
+    warnings = []
+    complete_cases: dict[str, Coefficient] = {}
     try:
-        complete = pool([regress(formula, study, study.values)])
+        complete_cases = pool([fit_model(formula, study, study.values)])
     except DataError as error:
         warnings.append(f"There is no complete-case result. {error.message}")
-    empty = np.isnan(study.values[formula.needs])
-    if left_out := np.sum((empty & study.unasked[formula.needs]).any(0)):
+
+    is_empty = np.isnan(study.values[formula.variables])
+    n_not_applicable = int(np.sum((is_empty & study.unasked[formula.variables]).any(0)))
+    if n_not_applicable:
         warnings.append(
-            f"{left_out:,} rows are left out, since a skipped question in the formula does not "
-            "apply to them. To keep them, give their answer, as in --skip 'a=0 if b=0'."
+            f"{n_not_applicable:,} rows are left out, since a skipped question in the formula does "
+            "not apply to them. To keep them, give their answer, as in --skip 'a=0 if b=0'."
         )
+
     dispersion = np.mean([fit.dispersion for fit in fits])
-    if formula.family == "poisson" and fits[0].normal and dispersion > _OVERDISPERSED:
+    assumes_poisson_variance = formula.family == "poisson" and fits[0].normal_intervals
+    if assumes_poisson_variance and dispersion > _MAX_POISSON_DISPERSION:
         warnings.append(
             f"The counts vary {dispersion:.1f} times as much as Poisson counts do, so the "
             "intervals are too narrow. For robust ones, give each row's id as --group."
@@ -117,11 +151,11 @@ def _regression(
         formula=formula.text,
         family=formula.family,
         outcome=formula.outcome.name,
-        rows=len(study) - int(left_out),
-        complete_rows=int(np.sum(~empty.any(0))),
+        rows=len(study) - n_not_applicable,
+        complete_rows=int(np.sum(~is_empty.any(0))),
         draws=len(fits) if len(fits) > 1 else 0,
         terms=pool(fits),
-        complete_cases=complete,
-        method=[*method, *methods_paragraph.of_errors(study)],
+        complete_cases=complete_cases,
+        method=method + methods_paragraph.describe_standard_errors(study),
         warnings=warnings,
     )

@@ -1,4 +1,4 @@
-"""What `check` and an experiment report about a table's gaps."""
+"""The missingness summary and the regression that `check` and experiments report for a table."""
 
 import re
 from dataclasses import replace
@@ -16,56 +16,55 @@ from unskew.tables.imputation import missingness, read_study
 from unskew.tables.imputation.read_study import study_of_panel
 from unskew.tables.readers.roles import TableRoles
 
-_TRACKED = {
-    "term": "value",
-    "term_low": "low",
-    "term_high": "high",
-    "missing_information": "missing_information",
-}
-
 
 def gaps_of(panel: Panel) -> missingness.Gaps | None:
-    """None for events, where a reading that was not taken is no gap in a row."""
-    return None if panel.layout.grid else missingness.describe(study_of_panel(panel))
+    """Describe a panel's missing values. Return None for time series, which have no fixed cells."""
+    if panel.layout.grid:
+        return None
+    return missingness.describe(study_of_panel(panel))
 
 
 def gaps_in_table(table: Table, roles: TableRoles) -> missingness.Gaps | None:
-    """With the rows that have no label, which a panel lacks."""
-    with quietly():  # its cells have been read before
-        found = read_study.variables_of(None, table, roles)
-        return missingness.describe(read_study.study_of_table(found))
+    """Describe a table's missing values, including the unlabelled rows that a panel drops."""
+    with quietly():  # the first reading has already given its warnings
+        variables = read_study.variables_of(None, table, roles)
+        return missingness.describe(read_study.study_of_table(variables))
 
 
-def regression_of(panel: Panel, asked: Analysis | None) -> Regression | None:
-    """An experiment gives it all rows, since it predicts nothing and no model learns from it."""
-    if asked is None:
+def run_analysis(panel: Panel, analysis: Analysis | None) -> Regression | None:
+    """Run an experiment's analysis. It may use the test rows, since no model learns from it."""
+    if analysis is None:
         return None
     from unskew.tables.regression.estimate import estimate  # statsmodels is slow to import
 
     if panel.layout.grid:
         raise ConfigError("An analysis needs a table with a row for each case, and not events.")
-    # In an order that owes nothing to the split, so that every seed draws the same values.
+    # Sorting by key undoes the split's order, so that every seed imputes the same values.
     study = study_of_panel(panel[np.argsort(panel.rows["key"].to_numpy())])
-    if asked.weight is not None:
-        weights = study.values[study.place(asked.weight, "analysis.weight")]
+    if analysis.weight is not None:
+        weights = study.values[study.place(analysis.weight, "analysis.weight")]
         study = replace(study, weights=weights)[weights > 0]
-    return estimate(study, asked, silent)
+    return estimate(study, analysis, silent)
 
 
-def figures_of(regression: Regression | None) -> dict[str, float]:
-    """Its terms and any tipping point, under names that a tracking store accepts."""
+def tracked_metrics(regression: Regression | None) -> dict[str, float]:
+    """Return the coefficients and any tipping point, under names that MLflow accepts."""
     if regression is None:
         return {}
-    figures = {
-        f"{key}/{_plain(name)}": getattr(term, field)
-        for name, term in regression.terms.items()
-        for key, field in _TRACKED.items()
-    }
-    if (tipping := regression.tipping) and tipping.shifts:
-        shifts = zip(tipping.columns, tipping.shifts, strict=True)
-        figures |= {f"tipping_point/{_plain(name)}": shift for name, shift in shifts}
-    return figures
+    metrics = {}
+    for name, term in regression.terms.items():
+        key = _metric_key(name)
+        metrics[f"term/{key}"] = term.value
+        metrics[f"term_low/{key}"] = term.low
+        metrics[f"term_high/{key}"] = term.high
+        metrics[f"missing_information/{key}"] = term.missing_information
+
+    tipping = regression.tipping
+    if tipping and tipping.shifts:
+        for name, delta in zip(tipping.columns, tipping.shifts, strict=True):
+            metrics[f"tipping_point/{_metric_key(name)}"] = delta
+    return metrics
 
 
-def _plain(name: str) -> str:
+def _metric_key(name: str) -> str:
     return re.sub(r"\W+", "_", name).strip("_")

@@ -1,4 +1,8 @@
-"""Vary a shift until a conclusion changes. Every run uses the same random numbers."""
+"""Tipping-point analysis: vary a delta adjustment until a term's conclusion changes.
+
+Every scenario uses the same random numbers, so the estimate moves smoothly with the delta. Deltas
+are counted in steps. A step is an observed standard deviation or, for a category, one log odds.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,166 +15,263 @@ from scipy.optimize import brentq
 from unskew.core.regression import Coefficient, Scenario, Tipping, margin
 from unskew.errors import ConfigError, suggest
 from unskew.progress import Progress, prefixed
+from unskew.tables.data.study import Study
 from unskew.tables.imputation.chains.convergence import drawn_columns, unsettled
 from unskew.tables.imputation.chains.draws import Draws
 from unskew.tables.imputation.chains.shifts import Shift
 from unskew.tables.imputation.imputer import Imputer
-from unskew.tables.imputation.methods_paragraph import assumption, consequence, rounded
-from unskew.tables.regression.analysis_models import regress_each
+from unskew.tables.imputation.methods_paragraph import (
+    describe_assumption,
+    describe_marginal_difference,
+    format_number,
+)
+from unskew.tables.regression.analysis_models import fit_imputations
 from unskew.tables.regression.pooling import pool
 
-_STEPS, _FURTHEST = (0, 0.5, 1, 2), 4
-"""In observed standard deviations or, for a category, in log odds."""
-_GRID = (-2, -1, 0, 1, 2)
+_STEPS = (0, 0.5, 1, 2)
+"""Tried in both directions for one variable."""
+_MAX_STEP = 4
+"""Tried only if the conclusion holds at all of `_STEPS`."""
+_GRID_STEPS = (-2, -1, 0, 1, 2)
+"""Tried in every pair for two variables."""
 
 
-def tipping_of(
-    imputer: Imputer, term: str, unshifted: Draws, estimate: Coefficient, progress: Progress
+def find_tipping_point(
+    imputer: Imputer, term: str, imputations: Draws, baseline: Coefficient, progress: Progress
 ) -> Tipping:
-    sweep = _Sweep(imputer, term, unshifted, estimate, progress)
-    steps, finding = _along_one(sweep) if len(imputer.swept) == 1 else _over_two(sweep)
-    conclusion = {1: "lies above", -1: "lies below", 0: "includes"}[sweep.side]
-    warnings = [f"At the tipping point: {w}" for w in sweep.drifting.get(tuple(steps or ()), [])]
-    noise = estimate.standard_error * np.sqrt(estimate.missing_information / unshifted.count)
-    if margin(estimate, sweep.side) < noise:
+    """Find the smallest deltas that change whether the interval of `term` includes zero.
+
+    `imputations` and `baseline` come from the main analysis, where the varied deltas are zero.
+    """
+    search = _TippingSearch(imputer, term, imputations, baseline, progress)
+    if len(imputer.tipping_shifts) == 1:
+        tipping_steps, finding = _search_line(search)
+    else:
+        tipping_steps, finding = _search_grid(search)
+
+    deltas = None
+    warnings = []
+    if tipping_steps is not None:
+        deltas = [shift.delta for shift in search.shifts_at(tipping_steps)]
+        for warning in search.convergence_warnings.get(tuple(tipping_steps), []):
+            warnings.append(f"At the tipping point: {warning}")
+    fraction_per_imputation = baseline.missing_information / imputations.count
+    monte_carlo_error = baseline.standard_error * np.sqrt(fraction_per_imputation)
+    if margin(baseline, baseline.side) < monte_carlo_error:
         warnings.append(
             f"The interval of {term} ends so near zero that another seed could change the "
             "conclusion, with no shift at all. Give more --draws."
         )
-    start = "With the stated shifts alone" if imputer.shifts else "With values missing at random"
+
+    if imputer.shifts:
+        premise = "With the stated shifts alone"
+    else:
+        premise = "With values missing at random"
+    conclusion = {1: "lies above", -1: "lies below", 0: "includes"}[baseline.side]
     return Tipping(
         term=term,
-        columns=[shift.name for shift in imputer.swept],
-        units=["its own units" if s.level is None else "log odds" for s in imputer.swept],
-        scenarios=[scenario for _, scenario in sorted(sweep.tried.items())],
-        shifts=steps and [shift.delta for shift in sweep.shifts(steps)],
-        sentence=f"{start}, the estimate for {term} is {estimate.quoted()}, and its "
+        columns=[shift.name for shift in imputer.tipping_shifts],
+        units=[_unit_name(shift) for shift in imputer.tipping_shifts],
+        scenarios=[scenario for _, scenario in sorted(search.scenarios.items())],
+        shifts=deltas,
+        sentence=f"{premise}, the estimate for {term} is {baseline.quoted()}, and its "
         f"95% interval {conclusion} zero. {finding}",
         warnings=warnings,
     )
 
 
-def watched_term(terms: Sequence[str], given: str | None) -> str:
-    """The term that --term names. It may leave out a category's level, if there is only one."""
-    names = [name for name in terms if name != "Intercept"] or ["Intercept"]
-    if given is None and len(names) == 1:
-        return names[0]
-    if given is None:
-        raise ConfigError(f"Say which term --tipping watches, with --term. {suggest('', names)}")
-    key = _plain(given)
-    exact = [name for name in terms if _plain(name) == key]
+def resolve_term(terms: Sequence[str], requested: str | None) -> str:
+    """Return the term that --term names. It may omit a category's level, if there is only one."""
+    candidates = [name for name in terms if name != "Intercept"]
+    if not candidates:
+        candidates = ["Intercept"]
+    if requested is None:
+        if len(candidates) == 1:
+            return candidates[0]
+        raise ConfigError(
+            f"Say which term --tipping watches, with --term. {suggest('', candidates)}"
+        )
+
+    key = _normalise_term(requested)
+    exact = [name for name in terms if _normalise_term(name) == key]
+    if len(exact) == 1:
+        return exact[0]
+    prefixes = (f"{key}[", f"c({key})[", f"c({key},")
     levels = [
         name
-        for name in names
-        if _plain(name).startswith((f"{key}[", f"c({key})[", f"c({key},")) and ":" not in name
+        for name in candidates
+        if _normalise_term(name).startswith(prefixes) and ":" not in name
     ]
-    if len(exact or levels) != 1:
-        raise ConfigError(f"--term {given!r} is not one term. {suggest(given, levels or names)}")
-    return (exact or levels)[0]
+    if not exact and len(levels) == 1:
+        return levels[0]
+    advice = suggest(requested, levels or candidates)
+    raise ConfigError(f"--term {requested!r} is not one term. {advice}")
 
 
-class _Sweep:
-    """The watched term at any shifts, given in steps. Each is computed once."""
+class _TippingSearch:
+    """Imputes and pools under any deltas, and keeps every scenario that it has computed."""
 
     def __init__(
-        self, imputer: Imputer, term: str, start: Draws, estimate: Coefficient, progress: Progress
+        self,
+        imputer: Imputer,
+        term: str,
+        imputations: Draws,
+        baseline: Coefficient,
+        progress: Progress,
     ) -> None:
-        self.imputer, self.term, self.progress = imputer, term, progress
-        study, self.side = imputer.study, estimate.side
-        self.units = [
-            1.0
-            if s.level is not None
-            else float(study.values[s.column, study.donors(s.column)].std())
-            for s in imputer.swept
-        ]
-        self.drifting: dict[tuple[float, ...], list[str]] = {}
-        origin = (0.0,) * len(self.units)
-        self.tried = {origin: self._scenario(origin, start, estimate)}
+        self.imputer = imputer
+        self.term = term
+        self.progress = progress
+        self.baseline_side = baseline.side
+        self.step_sizes = [_step_size(shift, imputer.study) for shift in imputer.tipping_shifts]
 
-    @property
-    def changes_if(self) -> str:
-        further = ", on top of those," * bool(self.imputer.shifts)
-        return f"first {'includes' if self.side else 'excludes'} zero if{further}"
+        origin = (0.0,) * len(self.step_sizes)
+        self.scenarios = {origin: self._scenario(origin, imputations, baseline)}
+        self.convergence_warnings: dict[tuple[float, ...], list[str]] = {}
 
     def margin(self, *steps: float) -> float:
-        if steps not in self.tried:
-            imputer, shifts = self.imputer, self.shifts(steps)
-            label = ", ".join(f"{shift.name} by {rounded(shift.delta)}" for shift in shifts)
-            draws = imputer.draw([*imputer.shifts, *shifts], prefixed(self.progress, label))
-            estimate = pool(regress_each(imputer, draws))[self.term]
-            self.tried[steps] = self._scenario(steps, draws, estimate)
-            self.drifting[steps] = unsettled(drawn_columns(draws))
-        return margin(self.tried[steps].estimate, self.side)
+        """Return how far the interval is from changing its conclusion. Negative once it has."""
+        if steps not in self.scenarios:
+            self._run_scenario(steps)
+        return margin(self.scenarios[steps].estimate, self.baseline_side)
 
-    def shifts(self, steps: Sequence[float]) -> list[Shift]:
-        each = zip(self.imputer.swept, steps, self.units, strict=True)
-        return [replace(shift, delta=float(step * unit)) for shift, step, unit in each]
+    def shifts_at(self, steps: Sequence[float]) -> list[Shift]:
+        """Return the varied shifts, with their deltas in the variables' units."""
+        varied = zip(self.imputer.tipping_shifts, steps, self.step_sizes, strict=True)
+        return [replace(shift, delta=float(step * size)) for shift, step, size in varied]
 
-    def _scenario(self, steps: Sequence[float], draws: Draws, estimate: Coefficient) -> Scenario:
-        shifts = self.shifts(steps)
-        planned = all(abs(step) in (*_STEPS, _FURTHEST) for step in steps)
-        differences = [draws.difference(shift) for shift in shifts]
-        return Scenario([shift.delta for shift in shifts], differences, estimate, planned)
+    def describe_change(self) -> str:
+        """Return the words that lead up to the assumption at the tipping point."""
+        if self.baseline_side:
+            change = "first includes zero if"
+        else:
+            change = "first excludes zero if"
+        if self.imputer.shifts:
+            change += ", on top of those,"
+        return change
+
+    def _run_scenario(self, steps: tuple[float, ...]) -> None:
+        imputer = self.imputer
+        assert imputer.formula is not None
+        shifts = self.shifts_at(steps)
+        label = ", ".join(f"{shift.name} by {format_number(shift.delta)}" for shift in shifts)
+        imputations = imputer.draw(imputer.shifts + shifts, prefixed(self.progress, label))
+
+        estimate = pool(fit_imputations(imputer.formula, imputations))[self.term]
+        self.scenarios[steps] = self._scenario(steps, imputations, estimate)
+        self.convergence_warnings[steps] = unsettled(drawn_columns(imputations))
+
+    def _scenario(
+        self, steps: Sequence[float], imputations: Draws, estimate: Coefficient
+    ) -> Scenario:
+        shifts = self.shifts_at(steps)
+        return Scenario(
+            shifts=[shift.delta for shift in shifts],
+            differences=[imputations.marginal_difference(shift) for shift in shifts],
+            estimate=estimate,
+            planned=all(abs(step) in (*_STEPS, _MAX_STEP) for step in steps),
+        )
 
 
-def _along_one(sweep: _Sweep) -> tuple[list[float] | None, str]:
-    study, crossings = sweep.imputer.study, []
-    for sign in (-1, 1):
-        steps = [sign * step for step in _STEPS]
-        if min(map(sweep.margin, steps)) > 0:
-            steps.append(sign * _FURTHEST)
-        for near, far in pairwise(steps):
-            if sweep.margin(far) <= 0:
-                root = brentq(sweep.margin, near, far, xtol=2e-3, rtol=0.01, maxiter=6, disp=False)
-                # Noise may put it at no shift at all, where the conclusion is known to hold.
-                root = root or min((s for (s,) in sweep.tried if s * sign > 0), key=abs)
-                sweep.margin(root)
-                crossings.append(root)
-                break
-    (shift,), (unit,) = sweep.imputer.swept, sweep.units
-    furthest = f"{rounded(_FURTHEST * unit)}{_in_words(shift, _FURTHEST)}"
+def _search_line(search: _TippingSearch) -> tuple[list[float] | None, str]:
+    """Vary one delta in both directions. Return the nearest tipping point, and the finding."""
+    crossings = []
+    for direction in (-1, 1):
+        crossing = _find_crossing(search, direction)
+        if crossing is not None:
+            crossings.append(crossing)
+    crossings.sort(key=abs)
+
+    study = search.imputer.study
+    shift = search.imputer.tipping_shifts[0]
+    step_size = search.step_sizes[0]
+    limit = format_number(_MAX_STEP * step_size) + _describe_steps(shift, _MAX_STEP)
     if not crossings:
-        return None, f"That holds for every shift of {shift.name} tried, up to {furthest} each way."
-    nearest, *other = sorted(crossings, key=abs)
-    (tipped,), difference = sweep.shifts([nearest]), sweep.tried[nearest,].differences[0]
-    opposite = f"No shift the other way changes it, up to {furthest}."
-    if other:
-        opposite = f"The other way, it takes a shift of {rounded(other[0] * unit)}."
-    return [nearest], (
-        f"It {sweep.changes_if} {assumption(tipped, study)}, "
-        f"given the other columns: a shift of {rounded(tipped.delta)}{_in_words(shift, nearest)}. "
-        f"{consequence(tipped, study, difference)} {opposite}"
+        return None, f"That holds for every shift of {shift.name} tried, up to {limit} each way."
+
+    nearest = crossings[0]
+    tipping_shift = search.shifts_at([nearest])[0]
+    difference = search.scenarios[(nearest,)].differences[0]
+    if len(crossings) == 2:
+        opposite = f"The other way, it takes a shift of {format_number(crossings[1] * step_size)}."
+    else:
+        opposite = f"No shift the other way changes it, up to {limit}."
+    size = format_number(tipping_shift.delta) + _describe_steps(shift, nearest)
+    finding = (
+        f"It {search.describe_change()} {describe_assumption(tipping_shift, study)}, "
+        f"given the other columns: a shift of {size}. "
+        f"{describe_marginal_difference(tipping_shift, study, difference)} {opposite}"
     )
+    return [nearest], finding
 
 
-def _over_two(sweep: _Sweep) -> tuple[list[float] | None, str]:
-    margins = np.reshape(
-        [sweep.margin(*steps) for steps in product(_GRID, _GRID)], (len(_GRID), -1)
-    )
-    fine = np.linspace(_GRID[0], _GRID[-1], 201)
-    between = RectBivariateSpline(_GRID, _GRID, margins, kx=1, ky=1)(fine, fine)
-    distances = np.where(between <= 0, np.hypot(*np.ix_(fine, fine)), np.inf)
-    reach = " and ".join(
-        f"{rounded(shift.delta)} for {shift.name}" for shift in sweep.shifts([_GRID[-1]] * 2)
-    )
-    held = (
-        f"That holds at {np.sum(margins > 0)} of {margins.size} pairs of shifts, of up to {reach}"
-    )
-    if np.isinf(distances.min()):
-        return None, f"{held} each way."
-    nearest = [float(fine[at]) for at in np.unravel_index(distances.argmin(), distances.shape)]
-    assumed = (assumption(s, sweep.imputer.study) for s in sweep.shifts(nearest) if s.delta)
-    return nearest, (
-        f"{held} each way. By interpolation, it {sweep.changes_if} "
-        f"{' and '.join(assumed)}, given the other columns."
-    )
+def _find_crossing(search: _TippingSearch, direction: int) -> float | None:
+    """Return the step at which the conclusion first changes in one direction, if it does."""
+    steps = [direction * step for step in _STEPS]
+    if min(search.margin(step) for step in steps) > 0:
+        steps.append(direction * _MAX_STEP)
+
+    for near, far in pairwise(steps):
+        if search.margin(far) <= 0:
+            # Every evaluation is a whole multiple imputation, so the tolerances are loose.
+            root = brentq(search.margin, near, far, xtol=2e-3, rtol=0.01, maxiter=6, disp=False)
+            if root == 0:
+                # The conclusion is known to hold at zero, so take the smallest step tried.
+                root = min((step for (step,) in search.scenarios if step * direction > 0), key=abs)
+            search.margin(root)  # records the scenario
+            return root
+    return None
 
 
-def _in_words(shift: Shift, steps: float) -> str:
+def _search_grid(search: _TippingSearch) -> tuple[list[float] | None, str]:
+    """Vary two deltas on a grid. Return the nearest interpolated tipping point, and the finding."""
+    grid = product(_GRID_STEPS, _GRID_STEPS)
+    margins = np.reshape([search.margin(*steps) for steps in grid], (len(_GRID_STEPS), -1))
+    fine_steps = np.linspace(_GRID_STEPS[0], _GRID_STEPS[-1], 201)
+    bilinear = RectBivariateSpline(_GRID_STEPS, _GRID_STEPS, margins, kx=1, ky=1)
+    has_tipped = bilinear(fine_steps, fine_steps) <= 0
+    distances = np.where(has_tipped, np.hypot(fine_steps[:, None], fine_steps), np.inf)
+
+    largest = search.shifts_at([_GRID_STEPS[-1], _GRID_STEPS[-1]])
+    limits = " and ".join(f"{format_number(shift.delta)} for {shift.name}" for shift in largest)
+    finding = (
+        f"That holds at {np.sum(margins > 0)} of {margins.size} pairs of shifts, "
+        f"of up to {limits} each way."
+    )
+    if not has_tipped.any():
+        return None, finding
+
+    position = np.unravel_index(distances.argmin(), distances.shape)
+    nearest = [float(fine_steps[index]) for index in position]
+    assumptions = " and ".join(
+        describe_assumption(shift, search.imputer.study)
+        for shift in search.shifts_at(nearest)
+        if shift.delta
+    )
+    finding += (
+        f" By interpolation, it {search.describe_change()} {assumptions}, given the other columns."
+    )
+    return nearest, finding
+
+
+def _step_size(shift: Shift, study: Study) -> float:
+    if shift.level is not None:
+        return 1.0
+    return float(study.values[shift.column, study.donors(shift.column)].std())
+
+
+def _unit_name(shift: Shift) -> str:
+    if shift.level is not None:
+        return "log odds"
+    return "its own units"
+
+
+def _describe_steps(shift: Shift, steps: float) -> str:
     if shift.level is not None:
         return " in log odds"
     return f" ({abs(steps):.2g} standard deviations)"
 
 
-def _plain(name: str) -> str:
+def _normalise_term(name: str) -> str:
+    """Drop case, spaces, backticks and the "T." of a treatment contrast."""
     return "".join(name.casefold().split()).replace("`", "").replace("[t.", "[")

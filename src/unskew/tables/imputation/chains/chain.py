@@ -1,183 +1,271 @@
-"""One chain of equations. Each sweep redraws every column's gaps, given all the others."""
+"""One chain of the MICE algorithm. Each iteration imputes every column given all the others."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from unskew.tables.imputation.chains import pmm, posteriors
-from unskew.tables.imputation.chains.plan import Plan
-from unskew.tables.imputation.chains.smcfcs import OutcomeModel
-from unskew.tables.imputation.chains.targets import Target
+from unskew.tables.imputation.chains.imputation_model import ImputationModel
+from unskew.tables.imputation.chains.smcfcs import SubstantiveModel
+from unskew.tables.imputation.chains.targets import Tails, Target
 
-_CANDIDATES = 24
-_FEW_GAPS = 0.02
-_MOST_MULTINOMIAL_LEVELS = 12
+_SMCFCS_CANDIDATES = 24
+_SMCFCS_WARM_UP = 2
+"""The iterations of ordinary imputation that give SMC-FCS its starting values."""
+_NEGLIGIBLE_MISSING_SHARE = 0.02
+_MAX_MULTINOMIAL_LEVELS = 12
+"""Columns with more levels are imputed by linear discriminant analysis."""
+
+
+class _Imputed(NamedTuple):
+    """The values for a column's missing rows, before and after its delta adjustment."""
+
+    unshifted: np.ndarray
+    shifted: np.ndarray
 
 
 class Chain:
-    """It keeps the predictors `z` and their cross products `gram` up to date.
+    """The state of one chain: a completed table, its design matrix, and their cross products.
 
-    A regression on the observed rows then costs only a pass over the gaps, whose cross products
-    are taken away.
+    `gram` is kept up to date as values are imputed. A regression on a column's observed rows then
+    costs only a pass over its missing rows, whose cross products are subtracted.
+
+    In the private methods, `predictors` are positions in the design matrix, and `x_missing` is a
+    copy of the design matrix's rows in which the target is missing.
     """
 
-    def __init__(self, plan: Plan, seed: tuple[int, int]) -> None:
-        self.plan, self.seed, self.sweeps = plan, seed, 0
-        self.values, random = plan.study.values.copy(), np.random.default_rng(seed)
-        for target in plan.targets:
-            donors = random.choice(target.donors, len(target.rows))
-            self.values[target.column, target.rows] = self.values[target.column, donors]
-        self.z = plan.predictors.at(self.values)
-        self.gram = _cross_products(self.z)
-        self.outcome = OutcomeModel(plan) if plan.compatible else None
+    def __init__(self, model: ImputationModel, seed: tuple[int, int]) -> None:
+        self.model = model
+        self.seed = seed
+        self.iteration = 0
+
+        # The starting values are random draws from the observed ones.
+        self.values = model.study.values.copy()
+        random = np.random.default_rng(seed)
+        for target in model.targets:
+            donors = random.choice(target.donors, len(target.missing_rows))
+            self.values[target.column, target.missing_rows] = self.values[target.column, donors]
+        self.design = model.predictors.design_matrix(self.values)
+        self.gram = _gram(self.design)
+
+        self.substantive_model = None
+        if model.smcfcs_columns:
+            self.substantive_model = SubstantiveModel(model)
+
+        # Each of these holds what a column's last visit left, by the column's position.
         self.unshifted: dict[int, np.ndarray] = {}
         self.modes: dict[int, np.ndarray] = {}
-        self.beyond: dict[int, tuple[bool, bool]] = {}
+        self.extrapolate: dict[int, Tails] = {}
 
-    def sweep(self, everything: bool) -> None:
-        """Short of `everything`, it passes over columns whose few gaps could sway no other's."""
-        fewest = 0 if everything else _FEW_GAPS * len(self.z)
-        targets = [t for t in self.plan.targets if len(t.support) > 1 and len(t.rows) > fewest]
-        undrawn = {target.column for target in targets} if self.sweeps == 0 else set()
-        needs = self.plan.predictors.needs
+    def iterate(self, visit_all: bool) -> None:
+        """Run one iteration. Unless `visit_all`, skip the columns that are nearly complete."""
+        model = self.model
+        negligible = 0.0
+        if not visit_all:
+            negligible = _NEGLIGIBLE_MISSING_SHARE * len(self.design)
+        targets = [
+            target
+            for target in model.targets
+            if len(target.support) > 1 and len(target.missing_rows) > negligible
+        ]
+
+        unvisited = {target.column for target in targets}
         for target in targets:
-            column, chosen = target.column, self.plan.chosen[target.column]
-            # A stream for each step gives runs with different shifts the same random numbers.
-            random = np.random.default_rng((*self.seed, self.sweeps + 1, column))
-            if undrawn:  # columns that are missing together then start out in agreement
-                chosen = chosen[[undrawn.isdisjoint(needs[at]) for at in chosen]]
-                undrawn.remove(column)
-            gaps = self.z.take(target.rows, 0)
-            if column in self.plan.compatible and self.sweeps > 1:
-                plain, shifted = self._through_the_outcome(target, chosen, gaps, random)
-            elif target.scale == "categories":
-                logits = self._logits(target, chosen, target.donors, gaps, random)
-                plain, shifted = _categories(target, logits, random)
-            else:
-                plain = self._matched(target, chosen, gaps, random)
-                shifted = target.shifted(plain)
-            self.unshifted[column] = plain
-            self._set(target, gaps, shifted)
-        self.sweeps += 1
+            predictors = model.predictor_sets[target.column]
+            if self.iteration == 0:
+                # Random starting values predict nothing. Leaving them out lets columns that are
+                # missing together start in agreement.
+                predictors = model.predictors.excluding(predictors, unvisited)
+                unvisited.remove(target.column)
+            self._visit(target, predictors)
+        self.iteration += 1
 
-    def _set(self, target: Target, gaps: np.ndarray, drawn: np.ndarray) -> None:
-        """Fill the column's gaps. `gaps`, their rows of `z`, is brought up to date with it."""
-        predictors, rows, own = self.plan.predictors, target.rows, self.values[target.column]
-        own[rows] = drawn
-        if target.leaders is not None:
-            own[rows] = own[target.leaders]
-        changed = predictors.computed_from[target.column]
-        cells = {c: self.values[c, rows] for at in changed for c in predictors.needs[at]}
-        before = gaps[:, changed].T @ gaps
-        for at in changed:
-            self.z[rows, at] = gaps[:, at] = predictors.standardised(at, cells)
-        self.gram[changed] += gaps[:, changed].T @ gaps - before
-        self.gram[:, changed] = self.gram[changed].T
-        for at, source in enumerate(predictors.peers, len(predictors.features)):
-            if source in changed:
-                self.z[:, at] = predictors.among_peers(self.z[:, source])
-                self.gram[at] = self.gram[:, at] = self.z[:, at] @ self.z
-                gaps[:, at] = self.z[rows, at]
+    def _visit(self, target: Target, predictors: np.ndarray) -> None:
+        """Impute one column by its method."""
+        # A stream for each visit gives runs with different deltas the same random numbers.
+        random = np.random.default_rng((*self.seed, self.iteration + 1, target.column))
+        x_missing = self.design.take(target.missing_rows, 0)
 
-    def _matched(
-        self, target: Target, chosen: np.ndarray, gaps: np.ndarray, random: Generator
-    ) -> np.ndarray:
-        choosing = random.spawn(1)[0]
-        means = self._means(target, self._linear(target, chosen, target.donors, gaps, random)[1])
-        fitted, wanted = means.take(target.donors), means.take(target.rows)
-        known = self.values[target.column].take(target.donors)
-        self.beyond[target.column] = pmm.reaches_beyond(fitted, wanted)
-        return pmm.match(target, fitted, known, wanted, choosing)
-
-    def _through_the_outcome(
-        self, target: Target, chosen: np.ndarray, gaps: np.ndarray, random: Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Both models learn from every row, since being missing may depend on the outcome."""
-        assert self.outcome is not None
-        plan, column = self.plan, target.column
-        if target.shift is not None:
-            self._set(target, gaps, self.unshifted[column])
-        of_outcome = self.outcome.formula.outcome_needs
-        chosen = chosen[[of_outcome.isdisjoint(plan.predictors.needs[at]) for at in chosen]]
-        asked = np.flatnonzero(~plan.study.unasked[column])
-        choosing, proposing, weighing = random.spawn(3)
-        if target.scale == "categories":
-            candidates = np.tile(target.support, (len(target.rows), 1))
-            logits = self._logits(target, chosen, asked, gaps, proposing)
-            logits += self.outcome.log_likelihood(self.z, self.values, column, candidates, weighing)
-            return _categories(target, logits, choosing)
-        uniform, rows = choosing.random(len(target.rows)), target.rows
-        best, drawn = self._means(target, self._linear(target, chosen, asked, gaps, proposing))
-        known = target.working(self.values[column, asked])
-        residuals = pmm.residuals_near(best[asked], known, best[rows], _CANDIDATES, choosing)
-        proposed = drawn[rows, None] + residuals
-        # With the current value among them, resampling is an exact step of a Markov chain.
-        current = self.unshifted[column]
-        candidates = np.sort(np.c_[target.plausible(proposed, self.beyond[column]), current], 1)
-        weights = self.outcome.log_likelihood(self.z, self.values, column, candidates, weighing)
-        plain = candidates[np.arange(len(candidates)), posteriors.pick(weights, uniform)]
-        return plain, target.shifted(plain)
-
-    def _linear(
-        self,
-        target: Target,
-        chosen: np.ndarray,
-        rows: np.ndarray,
-        gaps: np.ndarray,
-        random: Generator,
-    ) -> np.ndarray:
-        """The coefficients that fit `rows` best, above drawn ones."""
-        z, own = self.z, self.plan.own[target.column]
-        used = np.r_[chosen, own]
-        if len(rows) == len(z):
-            gram = self.gram[used][:, used]
-        elif len(rows) + len(gaps) == len(z) and len(gaps) < len(rows):
-            gram = self.gram[used][:, used] - _cross_products(gaps, used)
+        if target.column in self.model.smcfcs_columns and self.iteration >= _SMCFCS_WARM_UP:
+            imputed = self._impute_smcfcs(target, predictors, x_missing, random)
+        elif target.scale == "categorical":
+            logits = self._draw_logits(target, predictors, target.donors, x_missing, random)
+            imputed = _sample_levels(target, logits, random)
         else:
-            gram = _cross_products(z.take(rows, 0), used)
-        both = np.zeros((2, z.shape[1]), np.float32)
-        both[:, chosen] = posteriors.linear(gram, random)[:2]
-        return both
+            imputed = self._impute_pmm(target, predictors, x_missing, random)
+        self.unshifted[target.column] = imputed.unshifted
+        self._update(target, x_missing, imputed.shifted)
 
-    def _means(self, target: Target, coefficients: np.ndarray) -> np.ndarray:
-        """For every row, on the target's working scale."""
-        predictors, own = self.plan.predictors, self.plan.own[target.column]
-        return predictors.centres[own] + predictors.units[own] * (coefficients @ self.z.T)
+    def _update(self, target: Target, x_missing: np.ndarray, imputed: np.ndarray) -> None:
+        """Write the imputed values, and update `design`, `gram` and `x_missing` to match."""
+        predictors = self.model.predictors
+        rows = target.missing_rows
+        column_values = self.values[target.column]
+        column_values[rows] = imputed
+        if target.cluster_rows is not None:
+            column_values[rows] = column_values[target.cluster_rows]
 
-    def _logits(
+        # Passive imputation: recompute the dummies, interactions and transformations.
+        derived = predictors.derived_from[target.column]
+        inputs = {
+            column: self.values[column, rows]
+            for index in derived
+            for column in predictors.row_variables[index]
+        }
+        old_products = x_missing[:, derived].T @ x_missing
+        for index in derived:
+            feature = predictors.evaluate(index, inputs)
+            self.design[rows, index] = feature
+            x_missing[:, index] = feature
+        self.gram[derived] += x_missing[:, derived].T @ x_missing - old_products
+        self.gram[:, derived] = self.gram[derived].T
+
+        # A cluster mean changes in the observed rows too, so its products are computed afresh.
+        for index, source in enumerate(predictors.cluster_mean_features, len(predictors.features)):
+            if source in derived:
+                self.design[:, index] = predictors.cluster_mean(self.design[:, source])
+                products = self.design[:, index] @ self.design
+                self.gram[index] = products
+                self.gram[:, index] = products
+                x_missing[:, index] = self.design[rows, index]
+
+    def _impute_pmm(
+        self, target: Target, predictors: np.ndarray, x_missing: np.ndarray, random: Generator
+    ) -> _Imputed:
+        """Impute by predictive mean matching, with drawn coefficients for all rows (type 2)."""
+        matching_random = random.spawn(1)[0]
+        _, beta = self._draw_linear(target, predictors, target.donors, x_missing, random)
+        means = self._predict(target, beta)
+        donor_means = means.take(target.donors)
+        recipient_means = means.take(target.missing_rows)
+        donor_values = self.values[target.column].take(target.donors)
+
+        self.extrapolate[target.column] = pmm.needs_extrapolation(donor_means, recipient_means)
+        imputed = pmm.match(target, donor_means, donor_values, recipient_means, matching_random)
+        return _Imputed(imputed, target.add_delta(imputed))
+
+    def _impute_smcfcs(
+        self, target: Target, predictors: np.ndarray, x_missing: np.ndarray, random: Generator
+    ) -> _Imputed:
+        """Propose values from the covariate model, and resample by the substantive model.
+
+        Both models are fitted to all rows, since missingness may depend on the outcome.
+        """
+        substantive = self.substantive_model
+        assert substantive is not None
+        column = target.column
+        if target.delta is not None:
+            # The models describe the values under MAR, so the last delta is taken off.
+            self._update(target, x_missing, self.unshifted[column])
+        outcome_variables = substantive.formula.outcome_variables
+        predictors = self.model.predictors.excluding(predictors, outcome_variables)
+        rows = np.flatnonzero(~self.model.study.unasked[column])
+        sampling_random, covariate_random, outcome_random = random.spawn(3)
+
+        if target.scale == "categorical":
+            candidates = np.tile(target.support, (len(target.missing_rows), 1))
+            logits = self._draw_logits(target, predictors, rows, x_missing, covariate_random)
+            logits += substantive.log_likelihood(
+                self.design, self.values, column, candidates, outcome_random
+            )
+            return _sample_levels(target, logits, sampling_random)
+
+        uniform = sampling_random.random(len(target.missing_rows))
+        coefficients = self._draw_linear(target, predictors, rows, x_missing, covariate_random)
+        fitted_means, drawn_means = self._predict(target, coefficients)
+        residuals = pmm.draw_local_residuals(
+            donor_means=fitted_means[rows],
+            donor_values=target.to_model_scale(self.values[column, rows]),
+            recipient_means=fitted_means[target.missing_rows],
+            n_draws=_SMCFCS_CANDIDATES,
+            random=sampling_random,
+        )
+        proposals = drawn_means[target.missing_rows, None] + residuals
+        proposals = target.to_plausible(proposals, self.extrapolate[column])
+
+        # With the current value among the candidates, resampling is an exact Markov step.
+        candidates = np.sort(np.c_[proposals, self.unshifted[column]], 1)
+        log_weights = substantive.log_likelihood(
+            self.design, self.values, column, candidates, outcome_random
+        )
+        choices = posteriors.sample_categorical(log_weights, uniform)
+        imputed = candidates[np.arange(len(candidates)), choices]
+        return _Imputed(imputed, target.add_delta(imputed))
+
+    def _draw_linear(
         self,
         target: Target,
-        chosen: np.ndarray,
+        predictors: np.ndarray,
         rows: np.ndarray,
-        gaps: np.ndarray,
+        x_missing: np.ndarray,
         random: Generator,
     ) -> np.ndarray:
-        """Gaps × categories, under drawn coefficients."""
-        levels, x = len(target.support), self.z.take(rows, 0).take(chosen, 1)
+        """Regress the target in `rows`. Return 2 × all predictors: the estimate, and a draw."""
+        n_rows, n_predictors = self.design.shape
+        columns = np.r_[predictors, self.model.response_index[target.column]]
+        if len(rows) == n_rows:
+            gram = self.gram[columns][:, columns]
+        elif len(rows) + len(x_missing) == n_rows and len(x_missing) < len(rows):
+            gram = self.gram[columns][:, columns] - _gram(x_missing, columns)
+        else:
+            gram = _gram(self.design.take(rows, 0), columns)
+
+        draw = posteriors.draw_linear(gram, random)
+        coefficients = np.zeros((2, n_predictors), np.float32)
+        coefficients[0, predictors] = draw.beta_hat
+        coefficients[1, predictors] = draw.beta
+        return coefficients
+
+    def _predict(self, target: Target, coefficients: np.ndarray) -> np.ndarray:
+        """Return every row's predicted mean, on the scale of the target's model."""
+        predictors = self.model.predictors
+        index = self.model.response_index[target.column]
+        return predictors.means[index] + predictors.sds[index] * (coefficients @ self.design.T)
+
+    def _draw_logits(
+        self,
+        target: Target,
+        predictors: np.ndarray,
+        rows: np.ndarray,
+        x_missing: np.ndarray,
+        random: Generator,
+    ) -> np.ndarray:
+        """Fit a model of the levels in `rows`. Return drawn logits, as missing rows × levels."""
+        n_levels = len(target.support)
+        x = self.design.take(rows, 0).take(predictors, 1)
         codes = np.searchsorted(target.support, self.values[target.column].take(rows))
-        codes, random = codes.clip(0, levels - 1), random.spawn(1)[0]
-        if levels > _MOST_MULTINOMIAL_LEVELS:
-            drawn = posteriors.discriminant(x, codes, levels, random)
+        codes = codes.clip(0, n_levels - 1)
+        # A child stream, so that the number of coefficients does not move later random numbers.
+        random = random.spawn(1)[0]
+
+        if n_levels > _MAX_MULTINOMIAL_LEVELS:
+            beta = posteriors.draw_discriminant(x, codes, n_levels, random)
         else:
-            modes = self.modes.setdefault(target.column, np.zeros((levels - 1, gaps.shape[1])))
-            derivatives = posteriors.multinomial(x, codes, levels)
-            mode, drawn = posteriors.laplace(derivatives, modes[:, chosen].ravel(), random)
-            modes[:, chosen] = mode.reshape(levels - 1, -1)
-        return posteriors.logits(gaps.take(chosen, 1), drawn) + target.barred
+            # The last visit's mode is a warm start.
+            zeros = np.zeros((n_levels - 1, self.design.shape[1]))
+            modes = self.modes.setdefault(target.column, zeros)
+            likelihood = posteriors.multinomial_likelihood(x, codes, n_levels)
+            mode, beta = posteriors.draw_laplace(likelihood, modes[:, predictors].ravel(), random)
+            modes[:, predictors] = mode.reshape(n_levels - 1, -1)
+        return posteriors.logits(x_missing.take(predictors, 1), beta) + target.logit_mask
 
 
-def _categories(
-    target: Target, logits: np.ndarray, random: Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """The picks without the shift and with it."""
+def _sample_levels(target: Target, logits: np.ndarray, random: Generator) -> _Imputed:
+    """Sample each missing row's level, with and without the delta, from one random number."""
     uniform = random.random(len(logits))
-    plain = target.support[posteriors.pick(logits, uniform)]
-    if target.shift is None:
-        return plain, plain
-    return plain, target.support[posteriors.pick(logits + target.shift, uniform)]
+    unshifted = target.support[posteriors.sample_categorical(logits, uniform)]
+    if target.delta is None:
+        return _Imputed(unshifted, unshifted)
+    shifted = target.support[posteriors.sample_categorical(logits + target.delta, uniform)]
+    return _Imputed(unshifted, shifted)
 
 
-def _cross_products(rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
-    if columns is not None and 2 * len(columns) < rows.shape[1]:
-        return _cross_products(rows.take(columns, 1))
-    gram = (rows.T @ rows).astype(float)
-    return gram if columns is None else gram[columns][:, columns]
+def _gram(x: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+    """Return the cross products of these columns of `x`, or of all, in double precision."""
+    if columns is None:
+        return (x.T @ x).astype(float)
+    # Copying the columns first pays only if most of the others are left out.
+    if 2 * len(columns) < x.shape[1]:
+        return _gram(x.take(columns, 1))
+    return _gram(x)[columns][:, columns]

@@ -1,70 +1,108 @@
-"""What was drawn for each column, and whether its chains settled."""
+"""Diagnose imputations: compare them with the observed values, and test the chains for drift."""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 from unskew.core.imputed import DrawnColumn
+from unskew.tables.imputation.associations import levels_by_frequency
 from unskew.tables.imputation.chains.draws import Draws
 
-_MOST_BARS, _BINS = 12, 20
-_FALSE_ALARMS = 0.002
+_MAX_BARS = 12
+_HISTOGRAM_BINS = 20
+_DRIFT_ALPHA = 0.002
+"""The significance level of the test for drift, shared among the columns."""
 
 
-def drawn_columns(draws: Draws) -> list[DrawnColumn]:
-    """Those with the most gaps come first."""
-    study, described = draws.study, []
-    for column, drawn in sorted(draws.cells.items(), key=lambda pair: -pair[1].size):
-        seen, trace = study.values[column, study.donors(column)], draws.traces[column]
-        values, counts = np.unique(seen, return_counts=True)
-        if study.levels[column] or len(np.union1d(values, drawn[0])) <= _MOST_BARS:
-            shown = np.sort(values[np.argsort(-counts, kind="stable")[:_MOST_BARS]])
-            bins: list[str] | list[float] = [study.spelt(column, value) for value in shown]
-            shares = [[np.mean(cells == value) for value in shown] for cells in (seen, drawn)]
-        else:
-            low, high = np.quantile(np.r_[seen, drawn[0]], [0.005, 0.995])
-            edges = np.histogram_bin_edges([low, high], _BINS)
-            if np.all(values % 1 == 0):  # or bins would hold unequal numbers of whole values
-                edges = np.arange(np.floor(low) - 0.5, high + 1, max(1, (high - low) // _BINS))
-            bins = edges.tolist()
-            shares = [np.histogram(cells, edges)[0] / cells.size for cells in (seen, drawn)]
-        is_number = study.levels[column] is None
-        described.append(
-            DrawnColumn(
-                name=study.names[column],
-                gaps=drawn.shape[1],
-                observed_mean=float(seen.mean()) if is_number else None,
-                imputed_mean=float(drawn.mean()) if is_number else None,
-                settled=_has_settled(trace, len(draws.cells)),
-                trace=trace[..., 0].tolist(),
-                bins=bins,
-                observed=list(map(float, shares[0])),
-                imputed=list(map(float, shares[1])),
-            )
-        )
-    return described
+class _Distributions(NamedTuple):
+    """The shares of a column's observed and imputed values in each bin."""
+
+    bins: list[str] | list[float]
+    """The labels of a bar chart, or the edges of a histogram."""
+    observed: list[float]
+    imputed: list[float]
+
+
+def drawn_columns(imputations: Draws) -> list[DrawnColumn]:
+    """Return the diagnostics of each imputed column, with the most missing values first."""
+    columns = sorted(imputations.imputed, key=lambda column: -imputations.imputed[column].size)
+    return [_diagnose_column(imputations, column) for column in columns]
 
 
 def unsettled(columns: list[DrawnColumn]) -> list[str]:
-    """A warning that names the columns whose chains still drift, if any do."""
+    """Return a warning that names the columns whose chains have not converged, if there are any."""
     drifting = [column for column in columns if not column.settled]
     if not drifting:
         return []
-    names, sweeps = ", ".join(repr(column.name) for column in drifting), len(drifting[0].trace[0])
+    names = ", ".join(repr(column.name) for column in drifting)
+    n_iterations = len(drifting[0].trace[0])
     return [
         f"The chains have not settled for {names}: the imputed values were still drifting. "
-        f"Give --iterations {4 * sweeps}, or --drop a column that all but repeats another."
+        f"Give --iterations {4 * n_iterations}, or --drop a column that all but repeats another."
     ]
 
 
-def _has_settled(trace: np.ndarray, columns: int) -> bool:
-    """Whether the chains have stopped moving together, over their second half.
+def _diagnose_column(imputations: Draws, column: int) -> DrawnColumn:
+    study = imputations.study
+    observed = study.values[column, study.donors(column)]
+    imputed = imputations.imputed[column]
+    trace = imputations.traces[column]
 
-    A move counts if it is beyond chance, and over half of what the draws differ by anyway.
+    if study.levels[column] or len(np.union1d(observed, imputed[0])) <= _MAX_BARS:
+        levels = np.sort(levels_by_frequency(observed)[:_MAX_BARS])
+        distributions = _Distributions(
+            bins=[study.spelt(column, level) for level in levels],
+            observed=[float(np.mean(observed == level)) for level in levels],
+            imputed=[float(np.mean(imputed == level)) for level in levels],
+        )
+    else:
+        distributions = _histograms(observed, imputed)
+
+    observed_mean = None
+    imputed_mean = None
+    if study.levels[column] is None:
+        observed_mean = float(observed.mean())
+        imputed_mean = float(imputed.mean())
+    return DrawnColumn(
+        name=study.names[column],
+        gaps=imputed.shape[1],
+        observed_mean=observed_mean,
+        imputed_mean=imputed_mean,
+        settled=_has_converged(trace, len(imputations.imputed)),
+        trace=trace[..., 0].tolist(),
+        bins=distributions.bins,
+        observed=distributions.observed,
+        imputed=distributions.imputed,
+    )
+
+
+def _histograms(observed: np.ndarray, imputed: np.ndarray) -> _Distributions:
+    low, high = np.quantile(np.r_[observed, imputed[0]], [0.005, 0.995])
+    edges = np.histogram_bin_edges([low, high], _HISTOGRAM_BINS)
+    if np.all(observed % 1 == 0):
+        # With a whole width, every bin holds the same number of integers.
+        width = max(1, (high - low) // _HISTOGRAM_BINS)
+        edges = np.arange(np.floor(low) - 0.5, high + 1, width)
+    return _Distributions(
+        bins=edges.tolist(),
+        observed=(np.histogram(observed, edges)[0] / observed.size).tolist(),
+        imputed=(np.histogram(imputed, edges)[0] / imputed.size).tolist(),
+    )
+
+
+def _has_converged(trace: np.ndarray, n_columns: int) -> bool:
+    """Test that the chains' means and standard deviations share no trend in their second half.
+
+    A trend counts if a t-test across the chains finds it, and if it exceeds half of the standard
+    deviation between the chains.
     """
-    chains, sweeps, _ = trace.shape
-    if chains < 2:
+    n_chains, n_iterations, _ = trace.shape
+    if n_chains < 2:
         return True
-    moves = trace[:, -1] - trace[:, (sweeps - 1) // 2]
-    chance = stdtrit(chains - 1, 1 - _FALSE_ALARMS / columns) * moves.std(0, ddof=1) / chains**0.5
-    least = np.maximum(chance, trace[:, -1].std(0, ddof=1) / 2) + 1e-9 * np.abs(trace).max()
-    return bool(np.all(np.abs(moves.mean(0)) <= least))
+    drift = trace[:, -1] - trace[:, (n_iterations - 1) // 2]
+    critical_t = stdtrit(n_chains - 1, 1 - _DRIFT_ALPHA / n_columns)
+    significant = critical_t * drift.std(0, ddof=1) / n_chains**0.5
+    material = trace[:, -1].std(0, ddof=1) / 2
+    rounding = 1e-9 * np.abs(trace).max()
+    return bool(np.all(np.abs(drift.mean(0)) <= np.maximum(significant, material) + rounding))

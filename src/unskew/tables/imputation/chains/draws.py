@@ -1,4 +1,4 @@
-"""Several completed tables, one from each chain."""
+"""Run the chains in parallel, and hold the multiply imputed data that they produce."""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,88 +10,107 @@ from threadpoolctl import ThreadpoolController
 from unskew.core.analysis import Imputation
 from unskew.progress import Progress
 from unskew.tables.data.study import Study
+from unskew.tables.formulas.factors import Scale
 from unskew.tables.formulas.formula import Formula
 from unskew.tables.imputation.chains.chain import Chain
-from unskew.tables.imputation.chains.plan import Plan, plan_of
+from unskew.tables.imputation.chains.imputation_model import ImputationModel, build_imputation_model
 from unskew.tables.imputation.chains.shifts import Shift
 
-_BYTES_FOR_CHAINS, _BYTES_FOR_A_CELL = 1.2e9, 24
-_CELLS_FOR_THREADS = 200_000
-"""With fewer, the threads would mostly wait for the interpreter."""
+_MAX_BYTES_FOR_CHAINS = 1.2e9
+_BYTES_PER_CELL = 24
+"""A chain's working memory for each cell of its design matrix."""
+_MIN_CELLS_FOR_THREADS = 200_000
+"""With a smaller design matrix, the threads would mostly wait for the interpreter."""
 
 
 @dataclass(frozen=True, eq=False)
 class Draws:
+    """A multiply imputed data set, like mice's `mids`. The observed values are stored once."""
+
     study: Study
     count: int
-    cells: dict[int, np.ndarray]
-    """By column: draws × its gaps. The observed cells are kept only once."""
+    """The number of imputations, m."""
+    imputed: dict[int, np.ndarray]
+    """By column: imputations × missing rows."""
     traces: dict[int, np.ndarray]
-    """By column: draws × sweeps × the mean and the standard deviation of what was drawn."""
+    """By column: imputations × iterations × the mean and the SD of the imputed values."""
 
-    def completed(self, draw: int) -> np.ndarray:
+    def completed(self, index: int) -> np.ndarray:
+        """Return one completed table, as columns × rows."""
         values = self.study.values.copy()
-        for column, drawn in self.cells.items():
-            values[column, self.study.gaps[column]] = drawn[draw]
+        for column, imputed in self.imputed.items():
+            values[column, self.study.gaps[column]] = imputed[index]
         return self.study.with_skips_applied(values)
 
     def of(self, column: int) -> np.ndarray:
-        """One column of every completed table: draws × rows."""
+        """Return one column of every completed table, as imputations × rows."""
         study = self.study
         values = np.tile(study.values[column], (self.count, 1))
-        if column in self.cells:
-            values[:, study.gaps[column]] = self.cells[column]
-        for skip in (skip for skip in study.skips if skip.column == column):
-            values[(self.of(skip.gate) == skip.answer) & study.gaps[column]] = skip.implied
+        if column in self.imputed:
+            values[:, study.gaps[column]] = self.imputed[column]
+        for skip in study.skips:
+            if skip.column == column:
+                values[(self.of(skip.gate) == skip.answer) & study.gaps[column]] = skip.implied
         return values
 
-    def difference(self, shift: Shift) -> float:
-        """The mean of the shifted values, less that of the observed ones in the same subgroup."""
-        study, column, among = self.study, shift.column, shift.among(self.study)
-        donors = study.donors(column)
-        seen = shift.measured(study.values[column, donors[among[donors]]])
-        drawn = shift.measured(self.cells[column][:, among[study.gaps[column]]])
-        return float(drawn.mean() - seen.mean())
+    def marginal_difference(self, shift: Shift) -> float:
+        """Return the mean of the shifted values, less that of the subgroup's observed values."""
+        study = self.study
+        in_subgroup = shift.row_mask(study)
+        donors = study.donors(shift.column)
+        observed = study.values[shift.column, donors[in_subgroup[donors]]]
+        imputed = self.imputed[shift.column][:, in_subgroup[study.gaps[shift.column]]]
+        return shift.mean(imputed) - shift.mean(observed)
 
 
-def draw(
+def run_chains(
     study: Study,
-    scales: Mapping[int, str],
+    scales: Mapping[int, Scale],
     formula: Formula | None,
     shifts: Sequence[Shift],
-    asked: Imputation,
+    options: Imputation,
     progress: Progress,
 ) -> Draws:
-    """Run a chain for each draw, side by side. How many run at once does not change the result."""
+    """Run one chain for each imputation. The number of threads does not change the result."""
+    # The threads that BLAS would have used run whole chains instead.
     blas = ThreadpoolController().select(user_api="blas")
-    threads = max((library["num_threads"] for library in blas.info()), default=1)
+    n_threads = max((library["num_threads"] for library in blas.info()), default=1)
     with blas.limit(limits=1):
-        plan = plan_of(study, scales, formula, shifts)
-        # A lone column's model learns from observed values only, so a second sweep adds nothing.
-        alone = len(plan.targets) < 2 and not plan.compatible and study.groups is None
-        sweeps, count = 1 if alone else asked.iterations, asked.draws
-        cells = {t.column: np.empty((count, len(t.rows))) for t in plan.targets}
-        traces = {column: np.empty((count, sweeps, 2)) for column in cells}
+        model = build_imputation_model(study, scales, formula, shifts)
+        n_iterations = options.iterations
+        if len(model.targets) < 2 and not model.smcfcs_columns and study.groups is None:
+            # A lone incomplete column is modelled from observed values only: nothing iterates.
+            n_iterations = 1
 
-        def run(at: int) -> None:
-            chain = Chain(plan, (asked.seed, at))
-            for sweep in range(sweeps):
-                chain.sweep(everything=sweep in (0, 1, (sweeps - 1) // 2, sweeps - 1))
-                for target in plan.targets:
-                    drawn = cells[target.column][at] = chain.values[target.column].take(target.rows)
-                    traces[target.column][at, sweep] = drawn.mean(), drawn.std()
+        m = options.draws
+        imputed = {
+            target.column: np.empty((m, len(target.missing_rows))) for target in model.targets
+        }
+        traces = {column: np.empty((m, n_iterations, 2)) for column in imputed}
+        # Every column is visited at the start, and where the test for drift reads the traces.
+        full_iterations = {0, 1, (n_iterations - 1) // 2, n_iterations - 1}
 
-        executor = ThreadPoolExecutor(_workers(plan, threads))
+        def run_chain(index: int) -> None:
+            chain = Chain(model, (options.seed, index))
+            for iteration in range(n_iterations):
+                chain.iterate(visit_all=iteration in full_iterations)
+                for target in model.targets:
+                    values = chain.values[target.column].take(target.missing_rows)
+                    imputed[target.column][index] = values
+                    traces[target.column][index, iteration] = [values.mean(), values.std()]
+
+        executor = ThreadPoolExecutor(_count_workers(model, n_threads))
         try:
-            for done, _ in enumerate(executor.map(run, range(count)), 1):
-                progress("imputing", done, count)
+            for done, _ in enumerate(executor.map(run_chain, range(m)), 1):
+                progress("imputing", done, m)
         finally:  # so that Ctrl-C need not wait for the chains that have not begun
             executor.shutdown(cancel_futures=True)
-    return Draws(study, count, cells, traces)
+    return Draws(study=study, count=m, imputed=imputed, traces=traces)
 
 
-def _workers(plan: Plan, threads: int) -> int:
-    cells = len(plan.study) * len(plan.predictors.needs)
-    if cells < _CELLS_FOR_THREADS:
+def _count_workers(model: ImputationModel, n_threads: int) -> int:
+    n_cells = len(model.study) * len(model.predictors)
+    if n_cells < _MIN_CELLS_FOR_THREADS:
         return 1
-    return max(1, min(threads, int(_BYTES_FOR_CHAINS / (_BYTES_FOR_A_CELL * cells))))
+    n_fitting_in_memory = int(_MAX_BYTES_FOR_CHAINS / (_BYTES_PER_CELL * n_cells))
+    return max(1, min(n_threads, n_fitting_in_memory))

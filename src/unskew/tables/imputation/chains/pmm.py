@@ -1,66 +1,99 @@
-"""Predictive mean matching, which carries a donor's value to a row that lacks one."""
+"""Predictive mean matching (Little, 1988): copy from a donor with a similar prediction."""
 
 import numpy as np
 from numpy.random import Generator
 
-from unskew.tables.imputation.chains.targets import Target
+from unskew.tables.imputation.chains.targets import Tails, Target
 
-_FEWEST_IN_POOL, _MOST_POOLS = 10, 100
-_END_SHARE, _FEWEST_AT_END = 0.05, 25
-_OUTSIDE = 0.005
-"""The share of rows that may lie beyond every donor before the observed range is let go."""
+_MIN_POOL_SIZE = 10
+_MAX_POOLS = 100
+_TAIL_SHARE = 0.05
+_MIN_TAIL_SIZE = 25
+_MIN_RESIDUAL_WINDOW = 200
+_MAX_SHARE_OUTSIDE = 0.005
+"""The share of predictions that may lie beyond all donors' before imputations may do so too."""
 
 
 def match(
-    target: Target, fitted: np.ndarray, values: np.ndarray, wanted: np.ndarray, random: Generator
+    target: Target,
+    donor_means: np.ndarray,
+    donor_values: np.ndarray,
+    recipient_means: np.ndarray,
+    random: Generator,
 ) -> np.ndarray:
-    """For each `wanted` mean, the value of one of the donors whose `fitted` means are nearest.
+    """For each recipient, draw the value of one of the donors with the nearest predicted means.
 
     The donors are a bootstrap sample (Siddique and Belin, 2008), so that where a few of them
-    serve many gaps, the draws show how little is known.
+    serve many recipients, the imputations show how little is known.
 
-    Where gaps crowd at one end, plain matching runs out of donors, and pulls them all inwards.
-    So a row among the outer donors takes a residual from a wider pool, and keeps its own mean.
+    Where recipients crowd into a tail, plain matching runs out of donors, and pulls them all
+    inwards. So a recipient there keeps its predicted mean, and adds a local residual draw
+    (Schenker and Taylor, 1996).
     """
-    count, beyond = len(fitted), reaches_beyond(fitted, wanted)
-    copies = np.bincount(random.integers(count, size=count), minlength=count)
-    order = np.argsort(fitted)
+    n_donors = len(donor_means)
+    extrapolate = needs_extrapolation(donor_means, recipient_means)
+
+    # The bootstrap sample, in order of predicted mean.
+    copies = np.bincount(random.integers(n_donors, size=n_donors), minlength=n_donors)
+    order = np.argsort(donor_means)
     order = order.repeat(copies.take(order))
-    fitted, values = fitted.take(order), values.take(order)
-    places, uniform = _places(fitted, wanted, random), random.random(len(wanted))
-    size = min(max(_FEWEST_IN_POOL, count // _MOST_POOLS), count)
-    # Sorted pools keep a draw steady while a shift moves its mean a little.
-    pools = np.sort(values[: count - count % size].reshape(-1, size), 1)
-    drawn = pools[np.minimum(places // size, len(pools) - 1), (uniform * size).astype(int)]
-    end = min(max(int(_END_SHARE * count), _FEWEST_AT_END), count // 2)
-    ends = (places < end, slice(2 * end)), (places >= count - end, slice(count - 2 * end, None))
-    for rows, donors in ends:
-        residuals = np.sort(target.working(values[donors]) - fitted[donors])
-        picked = residuals[(uniform[rows] * len(residuals)).astype(int)]
-        drawn[rows] = target.plausible(wanted[rows] + picked, beyond)
-    return drawn
+    donor_means = donor_means.take(order)
+    donor_values = donor_values.take(order)
+
+    ranks = _ranks_among(donor_means, recipient_means, random)
+    uniform = random.random(len(recipient_means))
+    pool_size = min(max(_MIN_POOL_SIZE, n_donors // _MAX_POOLS), n_donors)
+    # Sorted pools keep an imputation steady while a delta moves its mean a little.
+    pools = np.sort(donor_values[: n_donors - n_donors % pool_size].reshape(-1, pool_size), 1)
+    pool_index = np.minimum(ranks // pool_size, len(pools) - 1)
+    imputed = pools[pool_index, (uniform * pool_size).astype(int)]
+
+    tail_size = min(max(int(_TAIL_SHARE * n_donors), _MIN_TAIL_SIZE), n_donors // 2)
+    lower_tail = (ranks < tail_size, slice(2 * tail_size))
+    upper_tail = (ranks >= n_donors - tail_size, slice(n_donors - 2 * tail_size, None))
+    for recipients, donors in (lower_tail, upper_tail):
+        residuals = np.sort(target.to_model_scale(donor_values[donors]) - donor_means[donors])
+        drawn = residuals[(uniform[recipients] * len(residuals)).astype(int)]
+        imputed[recipients] = target.to_plausible(recipient_means[recipients] + drawn, extrapolate)
+    return imputed
 
 
-def residuals_near(
-    fitted: np.ndarray, values: np.ndarray, own: np.ndarray, each: int, random: Generator
+def draw_local_residuals(
+    donor_means: np.ndarray,
+    donor_values: np.ndarray,
+    recipient_means: np.ndarray,
+    n_draws: int,
+    random: Generator,
 ) -> np.ndarray:
-    """For each of the means in `own`, several residuals from the nearest third of the rows."""
-    order = np.argsort(fitted)
-    count, size = len(order), max(len(order) // 3, min(len(order), 200))
-    first = (_places(fitted[order], own, random) - size // 2).clip(0, count - size)
-    return (values - fitted)[order][first[:, None] + random.integers(size, size=(len(own), each))]
+    """Draw recipients × `n_draws` residuals, from the third of the donors nearest to each."""
+    order = np.argsort(donor_means)
+    n_donors = len(order)
+    window = max(n_donors // 3, min(n_donors, _MIN_RESIDUAL_WINDOW))
+    ranks = _ranks_among(donor_means[order], recipient_means, random)
+    starts = (ranks - window // 2).clip(0, n_donors - window)
+
+    residuals = (donor_values - donor_means)[order]
+    offsets = random.integers(window, size=(len(recipient_means), n_draws))
+    return residuals[starts[:, None] + offsets]
 
 
-def reaches_beyond(fitted: np.ndarray, wanted: np.ndarray) -> tuple[bool, bool]:
-    """Whether the gaps lie below, and above, every donor more often than chance would have it."""
-    chance = len(wanted) * max(_OUTSIDE, 3 / len(fitted))
-    return np.sum(wanted < fitted.min()) > chance + 2, np.sum(wanted > fitted.max()) > chance + 2
+def needs_extrapolation(donor_means: np.ndarray, recipient_means: np.ndarray) -> Tails:
+    """Test whether more recipients lie below, and above, every donor than chance would explain."""
+    # By the rule of three, a share of 3 / n could lie beyond all n donors by chance.
+    share = max(_MAX_SHARE_OUTSIDE, 3 / len(donor_means))
+    threshold = len(recipient_means) * share + 2
+    return Tails(
+        lower=np.sum(recipient_means < donor_means.min()) > threshold,
+        upper=np.sum(recipient_means > donor_means.max()) > threshold,
+    )
 
 
-def _places(ordered: np.ndarray, wanted: np.ndarray, random: Generator) -> np.ndarray:
-    """Where each falls. Among equal means, as in a trial's arm, that is anywhere."""
-    turns = np.argsort(wanted)  # in order, the searches stay in the cache
-    first, last = np.empty((2, len(wanted)), int)
-    first[turns] = np.searchsorted(ordered, wanted := wanted.take(turns))
-    last[turns] = np.searchsorted(ordered, wanted, "right")
-    return first + (random.random(len(wanted)) * (last - first)).astype(int)
+def _ranks_among(sorted_means: np.ndarray, means: np.ndarray, random: Generator) -> np.ndarray:
+    """Return each mean's rank in `sorted_means`. Ties, as in a trial's arm, break at random."""
+    order = np.argsort(means)  # searches in order stay in the cache
+    means = means.take(order)
+    first = np.empty(len(means), int)
+    last = np.empty(len(means), int)
+    first[order] = np.searchsorted(sorted_means, means)
+    last[order] = np.searchsorted(sorted_means, means, "right")
+    return first + (random.random(len(means)) * (last - first)).astype(int)

@@ -1,126 +1,180 @@
-"""Draws of a regression's parameters. They make an imputation proper."""
+"""Draw regression parameters from their posteriors, which makes imputation proper (Rubin, 1987).
+
+LAPACK is called directly, since scipy's checks would outweigh these small solves.
+"""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.random import Generator
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
 from scipy.special import expit, softmax
 
-Derivatives: TypeAlias = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
-"""From coefficients to a log likelihood, its gradient and the information matrix."""
+LogLikelihood: TypeAlias = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
+"""Maps coefficients to the log likelihood, its gradient and the information matrix."""
 
-_RIDGE, _ROUNDING = 0.1, 1e-5
-"""Collinear predictors stay solvable by a tenth of a row's worth of prior, and by enough more to
-outweigh single precision's rounding."""
-_PRECISION = 1 / 2.5**2
+_RIDGE = 0.1
+"""A tenth of a row's worth of prior, which keeps collinear predictors solvable."""
+_RELATIVE_RIDGE = 1e-5
+"""Added in proportion to the diagonal, to outweigh the rounding of single precision."""
+_PRIOR_PRECISION = 1 / 2.5**2
 """Of a log odds or log rate (Gelman et al., 2008). It keeps perfect prediction finite."""
+_MAX_NEWTON_STEPS = 40
 
 
-def linear(gram: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
-    """The best coefficients, drawn ones, and a drawn residual deviation.
+class LinearDraw(NamedTuple):
+    """A draw from the posterior of a normal linear model."""
+
+    beta_hat: np.ndarray
+    """The ridge estimate of the coefficients."""
+    beta: np.ndarray
+    """The drawn coefficients."""
+    sigma: float
+    """The drawn residual standard deviation."""
+
+
+def draw_linear(gram: np.ndarray, random: Generator) -> LinearDraw:
+    """Draw the parameters of a linear model (van Buuren, 2018, algorithm 3.1).
 
     `gram` holds the rows' cross products, with the intercept first and the response last.
     """
-    block, cross = gram[:-1, :-1].copy(), gram[:-1, -1]
-    ridge = _RIDGE + _ROUNDING * gram[0, 0]
-    block.flat[len(block) + 1 :: len(block) + 1] += ridge
-    root = dpotrf(block)[0]
-    best = dpotrs(root, cross)[0]
-    squares = max(gram[-1, -1] - best @ cross - ridge * best[1:] @ best[1:], 1e-12)
-    deviation = np.sqrt(squares / random.chisquare(max(gram[0, 0] - len(best), 1)))
-    return best, best + deviation * dtrtrs(root, random.normal(size=len(best)))[0], deviation
+    n_rows = gram[0, 0]
+    xtx = gram[:-1, :-1].copy()
+    xty = gram[:-1, -1]
+    ridge = _RIDGE + _RELATIVE_RIDGE * n_rows
+    xtx.flat[len(xtx) + 1 :: len(xtx) + 1] += ridge  # the diagonal, but for the intercept
+    cholesky = dpotrf(xtx)[0]
+    beta_hat = dpotrs(cholesky, xty)[0]
+
+    penalty = ridge * beta_hat[1:] @ beta_hat[1:]
+    residual_squares = max(gram[-1, -1] - beta_hat @ xty - penalty, 1e-12)
+    df = max(n_rows - len(beta_hat), 1)
+    sigma = np.sqrt(residual_squares / random.chisquare(df))
+    beta = beta_hat + sigma * dtrtrs(cholesky, random.normal(size=len(beta_hat)))[0]
+    return LinearDraw(beta_hat=beta_hat, beta=beta, sigma=sigma)
 
 
-def laplace(
-    derivatives: Derivatives, start: np.ndarray, random: np.random.Generator, spread: float = 1
+def draw_laplace(
+    log_likelihood: LogLikelihood, start: np.ndarray, random: Generator, sd_factor: float = 1
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The posterior's mode, and a draw from the normal distribution that fits there."""
-    beta, best, step = start, -np.inf, np.zeros(len(start))
-    root = np.eye(len(start))
-    for _ in range(40):
-        value, gradient, information = derivatives(beta)
-        value -= _PRECISION * (beta @ beta) / 2
-        if not value >= best:
+    """Return the posterior mode, and a draw from the Laplace approximation around it.
+
+    Newton's method finds the mode from `start`. `sd_factor` widens the draw for overdispersion.
+    """
+    beta = start
+    best_log_posterior = -np.inf
+    step = np.zeros(len(start))
+    cholesky = np.eye(len(start))
+    for _ in range(_MAX_NEWTON_STEPS):
+        log_posterior, gradient, information = log_likelihood(beta)
+        log_posterior -= _PRIOR_PRECISION * (beta @ beta) / 2
+        if not log_posterior >= best_log_posterior:  # worse, or NaN: take back half of the step
             step = step / 2
             beta = beta - step
             continue
-        best, gradient = value, gradient - _PRECISION * beta
-        root = dpotrf(information + np.diag(_PRECISION + _ROUNDING * information.diagonal()))[0]
-        step = dpotrs(root, gradient)[0]
+
+        best_log_posterior = log_posterior
+        gradient = gradient - _PRIOR_PRECISION * beta
+        ridge = _PRIOR_PRECISION + _RELATIVE_RIDGE * information.diagonal()
+        cholesky = dpotrf(information + np.diag(ridge))[0]
+        step = dpotrs(cholesky, gradient)[0]
         beta = beta + step
         # A step this short, in standard errors, lands on the mode to the precision of a draw.
         if step @ gradient < 4 + len(beta) / 2:
             break
-    return beta, beta + spread * dtrtrs(root, random.normal(size=len(beta)))[0]
+    return beta, beta + sd_factor * dtrtrs(cholesky, random.normal(size=len(beta)))[0]
 
 
-def logistic(x: np.ndarray, y: np.ndarray, offset: np.ndarray | float = 0) -> Derivatives:
-    def derivatives(beta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        chance = expit(x @ beta.astype(x.dtype) + offset)
-        errors = y.astype(x.dtype) - chance
-        value = np.log(1 - np.abs(errors) + 1e-30).sum(dtype=float)
-        return value, errors @ x, _weighted_gram(x, chance * (1 - chance))
+def logistic_likelihood(
+    x: np.ndarray, y: np.ndarray, offset: np.ndarray | float = 0
+) -> LogLikelihood:
+    """Return the log likelihood of a logistic regression. It computes in the precision of `x`."""
 
-    return derivatives
+    def log_likelihood(beta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        probability = expit(x @ beta.astype(x.dtype) + offset)
+        residuals = y.astype(x.dtype) - probability
+        # 1 - |residual| is the probability of the observed outcome.
+        value = np.log(1 - np.abs(residuals) + 1e-30).sum(dtype=float)
+        return value, residuals @ x, _weighted_gram(x, probability * (1 - probability))
+
+    return log_likelihood
 
 
-def poisson(x: np.ndarray, y: np.ndarray, offset: np.ndarray | float) -> Derivatives:
-    def derivatives(beta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        eta = np.minimum(x @ beta + offset, 60)
+def poisson_likelihood(x: np.ndarray, y: np.ndarray, offset: np.ndarray | float) -> LogLikelihood:
+    """Return the log likelihood of a Poisson regression."""
+
+    def log_likelihood(beta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        eta = np.minimum(x @ beta + offset, 60)  # a wild Newton step must not overflow
         rate = np.exp(eta)
         return y @ eta - rate.sum(), (y - rate) @ x, _weighted_gram(x, rate)
 
-    return derivatives
+    return log_likelihood
 
 
-def multinomial(x: np.ndarray, codes: np.ndarray, levels: int) -> Derivatives:
-    """Its coefficients are a row for each level but the first, flattened."""
-    if levels == 2:
-        return logistic(x, codes)
-    width, chosen = x.shape[1], codes[:, None] == np.arange(levels)
+def multinomial_likelihood(x: np.ndarray, codes: np.ndarray, n_levels: int) -> LogLikelihood:
+    """Return the log likelihood of a multinomial logit.
 
-    def derivatives(beta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        chances = softmax(logits(x, beta), 1)
-        by_level = (chances[:, 1:, None] * x[:, None]).reshape(len(x), -1)
-        information, own = -(by_level.T @ by_level), by_level.T @ x
-        for at in range(0, len(beta), width):
-            information[at : at + width, at : at + width] += own[at : at + width]
-        gradient = ((chosen - chances)[:, 1:].T @ x).ravel()
-        return np.log(chances[chosen] + 1e-300).sum(), gradient, information
-
-    return derivatives
-
-
-def discriminant(
-    x: np.ndarray, codes: np.ndarray, levels: int, random: np.random.Generator
-) -> np.ndarray:
-    """The same coefficients by linear discriminants, under a Bayesian bootstrap of the rows.
-
-    Its cost does not grow with the number of levels, and `multinomial`'s does, as their square.
+    Its coefficients are (levels - 1) × predictors, flattened. The first level is the reference.
     """
-    weights, inputs = random.exponential(size=len(x)), x[:, 1:].astype(float)
-    sizes = np.bincount(codes, weights, levels) + 1e-9
-    means = np.zeros((levels, inputs.shape[1]))
-    np.add.at(means, codes, weights[:, None] * inputs)
-    means /= sizes[:, None] + 1  # one average row steadies a rare level
-    scatter = _weighted_gram(inputs - means[codes], weights) / len(x)
-    slopes = np.linalg.solve(scatter + 0.01 * np.eye(len(scatter)), means.T).T
-    beta = np.c_[np.log(sizes) - np.sum(slopes * means, 1) / 2, slopes]
+    if n_levels == 2:
+        return logistic_likelihood(x, codes)
+    n_predictors = x.shape[1]
+    one_hot = codes[:, None] == np.arange(n_levels)
+
+    def log_likelihood(beta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        probabilities = softmax(logits(x, beta), 1)
+        gradient = ((one_hot - probabilities)[:, 1:].T @ x).ravel()
+
+        # Block (j, k) of the information is X' diag(p_j [j = k] - p_j p_k) X.
+        weighted = (probabilities[:, 1:, None] * x[:, None]).reshape(len(x), -1)
+        information = -(weighted.T @ weighted)
+        diagonal_blocks = weighted.T @ x
+        for start in range(0, len(beta), n_predictors):
+            block = slice(start, start + n_predictors)
+            information[block, block] += diagonal_blocks[block]
+        return np.log(probabilities[one_hot] + 1e-300).sum(), gradient, information
+
+    return log_likelihood
+
+
+def draw_discriminant(
+    x: np.ndarray, codes: np.ndarray, n_levels: int, random: Generator
+) -> np.ndarray:
+    """Draw a multinomial logit's coefficients by linear discriminant analysis.
+
+    The rows are weighted by a Bayesian bootstrap. The cost hardly grows with the number of
+    levels, where that of `multinomial_likelihood` grows as their square.
+    """
+    weights = random.exponential(size=len(x))
+    predictors = x[:, 1:].astype(float)
+    level_weights = np.bincount(codes, weights, n_levels) + 1e-9
+    means = np.zeros((n_levels, predictors.shape[1]))
+    np.add.at(means, codes, weights[:, None] * predictors)
+    means /= level_weights[:, None] + 1  # one average row shrinks a rare level
+
+    covariance = _weighted_gram(predictors - means[codes], weights) / len(x)
+    slopes = np.linalg.solve(covariance + 0.01 * np.eye(len(covariance)), means.T).T
+    intercepts = np.log(level_weights) - np.sum(slopes * means, 1) / 2
+    beta = np.c_[intercepts, slopes]
     return (beta[1:] - beta[0]).ravel()
 
 
 def logits(x: np.ndarray, beta: np.ndarray) -> np.ndarray:
-    """Rows × levels, with zeros for the first."""
+    """Return the logits as rows × levels, with zeros for the reference level."""
     return np.concatenate([np.zeros((len(x), 1)), x @ beta.reshape(-1, x.shape[1]).T], 1)
 
 
-def pick(log_weights: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-    """A column for each row. Weights that change a little seldom change the pick."""
-    running = np.cumsum(np.exp(log_weights - log_weights.max(1, keepdims=True)), 1)
-    return np.sum(running < uniform[:, None] * running[:, -1:], 1)
+def sample_categorical(log_weights: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    """Sample a column of `log_weights` for each row, by inverting the distribution at `uniform`.
+
+    With the same `uniform`, weights that change a little seldom change the sample.
+    """
+    cumulative = np.cumsum(np.exp(log_weights - log_weights.max(1, keepdims=True)), 1)
+    return np.sum(cumulative < uniform[:, None] * cumulative[:, -1:], 1)
 
 
 def _weighted_gram(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return X' diag(weights) X, in double precision."""
     scaled = x * np.sqrt(weights, dtype=x.dtype)[:, None]
     return (scaled.T @ scaled).astype(float)

@@ -1,4 +1,4 @@
-"""Everything that may predict a column, as one standardised matrix that a chain keeps current."""
+"""The predictors of all imputation models, as the columns of one standardised design matrix."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,87 +7,132 @@ from typing import Self
 import numpy as np
 
 from unskew.tables.data.study import Study
-from unskew.tables.formulas.expressions import Cells, Expression
+from unskew.tables.formulas.expressions import ColumnValues, Expression
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Predictors:
-    """In order: the features, their means in the row's group, the weight, and flags of gaps."""
+    """Every predictor that any column's imputation model may use.
+
+    In order: the features, their cluster means, the survey weight, and missingness indicators.
+    """
 
     study: Study
     features: list[Expression]
-    centres: np.ndarray
-    units: np.ndarray
-    peers: list[int]
-    """The features whose mean over the other rows of a group is a predictor too."""
-    flagged: list[int]
-    """The shifted columns. Whether one is missing informs the others (Tompsett et al., 2018)."""
+    """Functions of a row's values, with the intercept first."""
+    means: np.ndarray
+    sds: np.ndarray
+    """With `means`, what each feature is standardised by."""
+    cluster_mean_features: list[int]
+    """The features whose mean over the other rows of a cluster is a predictor too."""
+    indicator_columns: list[int]
+    """The shifted columns. Their missingness predicts the others (Tompsett et al., 2018)."""
 
     @classmethod
-    def of(
-        cls, study: Study, features: list[Expression], peers: list[int], flagged: list[int]
+    def build(
+        cls,
+        study: Study,
+        features: list[Expression],
+        cluster_mean_features: list[int],
+        indicator_columns: list[int],
     ) -> Self:
-        centres, units = np.zeros(len(features)), np.ones(len(features))
-        for at, feature in enumerate(features[1:], 1):
-            values = feature(study.values)
-            if len(values := values[np.isfinite(values)]):
-                centres[at] = values.mean()
-                # A 0/1 column keeps its unit, or a rare level would escape the prior.
-                units[at] = 1 if np.isin(values, (0, 1)).all() else values.std() or 1
-        return cls(study, features, centres, units, peers, flagged)
+        """Standardise each feature but the intercept by its observed values."""
+        means = np.zeros(len(features))
+        sds = np.ones(len(features))
+        for index in range(1, len(features)):
+            values = features[index](study.values)
+            values = values[np.isfinite(values)]
+            if not len(values):
+                continue
+            means[index] = values.mean()
+            # A dummy variable is not scaled, or a rare level would escape the prior.
+            if not np.isin(values, (0, 1)).all():
+                sds[index] = _nonzero_sd(values)
+        return cls(
+            study=study,
+            features=features,
+            means=means,
+            sds=sds,
+            cluster_mean_features=cluster_mean_features,
+            indicator_columns=indicator_columns,
+        )
+
+    def __len__(self) -> int:
+        return len(self.row_variables)
 
     @cached_property
-    def needs(self) -> list[frozenset[int]]:
-        """For each predictor, the columns of its own row that it is computed from."""
-        others = len(self.peers) + len(self._fixed)
-        return [feature.needs for feature in self.features] + [frozenset()] * others
+    def row_variables(self) -> list[frozenset[int]]:
+        """For each predictor, the columns of the same row that it is computed from."""
+        n_others = len(self.cluster_mean_features) + len(self._fixed_predictors)
+        return [feature.variables for feature in self.features] + [frozenset()] * n_others
 
     @cached_property
-    def sources(self) -> list[frozenset[int]]:
-        """The same, with those that it takes from other rows."""
-        own = [feature.needs for feature in self.features]
-        weight = [frozenset(range(len(self.study.names)))] * (self.study.weights is not None)
-        flags = [frozenset([column]) for column in self.flagged]
-        return own + [own[at] for at in self.peers] + weight + flags
+    def source_variables(self) -> list[frozenset[int]]:
+        """For each predictor, the columns that it carries information about, from any row."""
+        sources = [feature.variables for feature in self.features]
+        sources += [self.features[index].variables for index in self.cluster_mean_features]
+        if self.study.weights is not None:
+            sources.append(frozenset(range(len(self.study.names))))
+        sources += [frozenset([column]) for column in self.indicator_columns]
+        return sources
 
     @cached_property
-    def flags(self) -> dict[int, int]:
-        """Where each flagged column's flag is."""
-        first = len(self.needs) - len(self.flagged)
-        return {column: at for at, column in enumerate(self.flagged, first)}
-
-    def at(self, values: np.ndarray) -> np.ndarray:
-        """Rows × predictors. What cannot be computed, as for a skipped question, is average."""
-        z = np.empty((len(self.needs), values.shape[1]), np.float32)
-        for at in range(len(self.features)):
-            z[at] = self.standardised(at, values)
-        for at, source in enumerate(self.peers, len(self.features)):
-            z[at] = self.among_peers(z[source])
-        for at, fixed in enumerate(self._fixed, len(self.features) + len(self.peers)):
-            z[at] = fixed
-        return np.ascontiguousarray(z.T)
-
-    def standardised(self, at: int, cells: Cells) -> np.ndarray:
-        values = (self.features[at](cells) - self.centres[at]) / self.units[at]
-        return np.where(np.isfinite(values), values, 0)
+    def indicator_index(self) -> dict[int, int]:
+        """For each of `indicator_columns`, the position of its missingness indicator."""
+        first = len(self) - len(self.indicator_columns)
+        return {column: index for index, column in enumerate(self.indicator_columns, first)}
 
     @cached_property
-    def computed_from(self) -> list[list[int]]:
-        """For each column, the predictors that change with it."""
-        changing: list[list[int]] = [[] for _ in self.study.names]
-        for at, own in enumerate(self.needs):
-            for column in own:
-                changing[column].append(at)
-        return changing
+    def derived_from(self) -> list[list[int]]:
+        """For each column, the predictors to recompute when it is imputed."""
+        derived: list[list[int]] = [[] for _ in self.study.names]
+        for index, variables in enumerate(self.row_variables):
+            for column in variables:
+                derived[column].append(index)
+        return derived
 
-    @cached_property
-    def _fixed(self) -> list[np.ndarray]:
-        weights = self.study.weights
-        fixed = [] if weights is None else [(weights - weights.mean()) / (weights.std() or 1)]
-        return fixed + [self.study.gaps[c] - self.study.gaps[c].mean() for c in self.flagged]
+    def design_matrix(self, values: np.ndarray) -> np.ndarray:
+        """Evaluate all predictors on `values`, as rows × predictors in single precision."""
+        design = np.empty((len(self), values.shape[1]), np.float32)
+        for index in range(len(self.features)):
+            design[index] = self.evaluate(index, values)
+        for index, feature in enumerate(self.cluster_mean_features, len(self.features)):
+            design[index] = self.cluster_mean(design[feature])
+        first_fixed = len(self.features) + len(self.cluster_mean_features)
+        for index, predictor in enumerate(self._fixed_predictors, first_fixed):
+            design[index] = predictor
+        return np.ascontiguousarray(design.T)
 
-    def among_peers(self, values: np.ndarray) -> np.ndarray:
-        """The mean of the others in each row's group, with one average row added to steady it."""
+    def evaluate(self, index: int, values: ColumnValues) -> np.ndarray:
+        """Return a standardised feature. Where it is undefined, as after a skip, it is zero."""
+        standardised = (self.features[index](values) - self.means[index]) / self.sds[index]
+        return np.where(np.isfinite(standardised), standardised, 0)
+
+    def excluding(self, indices: np.ndarray, columns: set[int] | frozenset[int]) -> np.ndarray:
+        """Return those of the predictors that are computed from none of `columns`."""
+        return indices[[columns.isdisjoint(self.row_variables[index]) for index in indices]]
+
+    def cluster_mean(self, values: np.ndarray) -> np.ndarray:
+        """Return the mean of the other rows in each row's cluster, shrunk by one row of zero."""
         groups = self.study.groups
         assert groups is not None
         return (np.bincount(groups, values)[groups] - values) / np.bincount(groups)[groups]
+
+    @cached_property
+    def _fixed_predictors(self) -> list[np.ndarray]:
+        """The survey weight and the missingness indicators, which imputation never changes."""
+        fixed = []
+        weights = self.study.weights
+        if weights is not None:
+            fixed.append((weights - weights.mean()) / _nonzero_sd(weights))
+        for column in self.indicator_columns:
+            is_missing = self.study.gaps[column]
+            fixed.append(is_missing - is_missing.mean())
+        return fixed
+
+
+def _nonzero_sd(values: np.ndarray) -> float:
+    sd = values.std()
+    if sd == 0:
+        return 1
+    return sd

@@ -1,69 +1,107 @@
-"""A user's assumption about how missing values differ from observed ones."""
+"""Delta adjustments: a user's assumptions about how missing values differ from observed ones."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from unskew.errors import ConfigError
 from unskew.tables.data.study import Study
+from unskew.tables.formulas.factors import Scale
 
-_BRACKETS = r"\s*\[([^][]+)\]"
+_QUALIFIER = r"\s*\[([^][]+)\]"
 
 
-@dataclass(frozen=True)
+class Subgroup(NamedTuple):
+    """The rows in which a column has one value."""
+
+    column: int
+    value: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Shift:
-    """How far a column's missing values lie above what the observed ones suggest."""
+    """A delta adjustment: how far a column's missing values lie above their MAR imputations."""
 
     name: str
+    """As the user wrote it."""
     column: int
     delta: float
-    """In the column's units or, for a category, in the log odds of `level`."""
+    """In the column's units or, for a categorical column, in the log odds of `level`."""
     level: float | None = None
-    subgroup: tuple[int, float] | None = None
-    """A column and its value, if only such rows are shifted."""
+    subgroup: Subgroup | None = None
+    """The rows that are shifted. None for all rows."""
 
-    def among(self, study: Study) -> np.ndarray:
+    def row_mask(self, study: Study) -> np.ndarray:
+        """Return which rows are in the subgroup."""
         if self.subgroup is None:
             return np.ones(len(study), np.bool_)
-        return study.values[self.subgroup[0]] == self.subgroup[1]
+        return study.values[self.subgroup.column] == self.subgroup.value
 
-    def measured(self, values: np.ndarray) -> np.ndarray:
-        """What it moves the mean of: the values, or whether they are `level`."""
-        return values if self.level is None else values == self.level
+    def mean(self, values: np.ndarray) -> float:
+        """Return the mean of `values` or, for a categorical column, the share that is `level`."""
+        if self.level is None:
+            return float(values.mean())
+        return float((values == self.level).mean())
 
 
-def shift_of(
-    text: str, delta: float, study: Study, scales: Mapping[int, str], asker: str = "--shift"
+def parse_shift(
+    text: str, delta: float, study: Study, scales: Mapping[int, Scale], flag: str = "--shift"
 ) -> Shift:
-    """From `weight`, `stage[severe]` or `weight[arm=treated]`."""
-    # A column may have brackets of its own, as in "weight [kg]".
-    own = [name for name in study.names if text.strip().casefold().startswith(name.casefold())]
-    name = max(own, key=len, default="")
-    if not name or not re.fullmatch(f"({_BRACKETS})*", text.strip()[len(name) :]):
-        name = re.sub(_BRACKETS, "", text)
-    column, level, subgroup = study.place(name, asker), None, None
-    for option in re.findall(_BRACKETS, text.strip()[len(name) :]):
-        other, equals, value = option.partition("=")
-        if equals:
-            gate = study.place(other, asker)
-            subgroup = gate, study.code(gate, value.lstrip("="), asker)
+    """Parse `weight`, `stage[severe]` or `weight[arm=treated]`. Errors name the `flag`."""
+    name = _column_name(text, study)
+    column = study.place(name, flag)
+    text = text.strip()
+
+    level = None
+    subgroup = None
+    for qualifier in re.findall(_QUALIFIER, text[len(name) :]):
+        if "=" in qualifier:
+            subgroup_name, _, value = qualifier.partition("=")
+            subgroup_column = study.place(subgroup_name, flag)
+            code = study.code(subgroup_column, value.lstrip("="), flag)
+            subgroup = Subgroup(subgroup_column, code)
         else:
-            level = study.code(column, option, asker)
-    answers, name = np.unique(study.values[column, study.donors(column)]), study.names[column]
-    if len(answers) < 2:
-        raise ConfigError(f"{asker} names {name!r}, which has too few observed values to go by.")
-    if scales[column] != "categories" and level is not None:
-        raise ConfigError(f"{asker}: {name!r} is a number, and has no categories. Write {name}.")
-    if scales[column] == "categories" and level is None:
-        if len(answers) > 2:
-            example = f"{name}[{study.spelt(column, answers[-1])}]"
-            raise ConfigError(f"{asker}: say which category is shifted, as in {example!r}.")
-        level = float(answers[-1])
-    shift = Shift(text.strip(), column, delta, level, subgroup)
-    if not np.any(study.gaps[column] & shift.among(study)):
-        raise ConfigError(f"{asker} names {text.strip()!r}, which has no gaps to shift.")
-    if not shift.among(study)[study.donors(column)].any():
-        raise ConfigError(f"{asker} names {text.strip()!r}, which is never observed.")
+            level = study.code(column, qualifier, flag)
+    level = _resolve_level(study, column, scales, level, flag)
+
+    shift = Shift(name=text, column=column, delta=delta, level=level, subgroup=subgroup)
+    in_subgroup = shift.row_mask(study)
+    if not np.any(study.gaps[column] & in_subgroup):
+        raise ConfigError(f"{flag} names {text!r}, which has no gaps to shift.")
+    if not in_subgroup[study.donors(column)].any():
+        raise ConfigError(f"{flag} names {text!r}, which is never observed.")
     return shift
+
+
+def _column_name(text: str, study: Study) -> str:
+    """Return the text before the qualifiers. A name may have brackets too: "weight [kg]"."""
+    stripped = text.strip()
+    prefixes = [name for name in study.names if stripped.casefold().startswith(name.casefold())]
+    name = max(prefixes, key=len, default="")
+    if name and re.fullmatch(f"({_QUALIFIER})*", stripped[len(name) :]):
+        return name
+    return re.sub(_QUALIFIER, "", text)
+
+
+def _resolve_level(
+    study: Study, column: int, scales: Mapping[int, Scale], level: float | None, flag: str
+) -> float | None:
+    """Return the level whose log odds are shifted. For a binary column, it defaults to the last."""
+    name = study.names[column]
+    observed = np.unique(study.values[column, study.donors(column)])
+    if len(observed) < 2:
+        raise ConfigError(f"{flag} names {name!r}, which has too few observed values to go by.")
+
+    if scales[column] != "categorical":
+        if level is not None:
+            raise ConfigError(f"{flag}: {name!r} is a number, and has no categories. Write {name}.")
+        return None
+    if level is not None:
+        return level
+    if len(observed) > 2:
+        example = f"{name}[{study.spelt(column, observed[-1])}]"
+        raise ConfigError(f"{flag}: say which category is shifted, as in {example!r}.")
+    return float(observed[-1])

@@ -1,87 +1,161 @@
-"""The outcome's likelihood as a function of one missing value (Bartlett et al., 2015).
+"""Substantive-model-compatible fully conditional specification (Bartlett et al., 2015).
 
 If the analysis has `x:z`, or `x**2`, or a hazard, no regression of x on the outcome agrees with
-it, and the pooled estimate shrinks. So x is proposed without the outcome, and this weighs it.
+it, and the pooled estimate shrinks. So x is imputed from
+
+    f(x | y, z) ∝ f(y | x, z) f(x | z)
+
+The chain proposes values from the covariate model f(x | z). This module weights them by the
+substantive model f(y | x, z).
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from unskew.stats.cox import RiskSets
 from unskew.tables.imputation.chains import posteriors
-from unskew.tables.imputation.chains.plan import Plan
+from unskew.tables.imputation.chains.imputation_model import ImputationModel
+
+_MAX_ETA_CHANGE = 60
+"""Keeps exp() finite for a wild candidate."""
 
 
-class OutcomeModel:
-    """One chain's copy. It remembers its last fit, which is where the next one starts."""
+class _Data(NamedTuple):
+    """The current completed data of the substantive model."""
 
-    def __init__(self, plan: Plan) -> None:
-        assert plan.formula is not None
-        self.plan, self.formula, self.dispersion = plan, plan.formula, 1.0
-        self.modes = np.zeros(len(plan.predictors.needs))
+    x: np.ndarray
+    y: np.ndarray
+    offset: np.ndarray
+    predictors: np.ndarray
+    """The positions of the columns of `x` among all predictors."""
+    rows: np.ndarray
+    """The rows that are being imputed."""
+
+
+class _ParameterDraw(NamedTuple):
+    """Drawn coefficients, and the likelihood under them."""
+
+    beta: np.ndarray
+    log_likelihood: Callable[[np.ndarray], np.ndarray]
+    """Maps changes in the linear predictor, as rows × candidates, to log likelihoods."""
+
+
+class SubstantiveModel:
+    """The analysis model within one chain. Each fit starts from the previous one's mode."""
+
+    def __init__(self, model: ImputationModel) -> None:
+        assert model.formula is not None
+        self.model = model
+        self.formula = model.formula
+        self.dispersion = 1.0
+        self.modes = np.zeros(len(model.predictors))
 
     def log_likelihood(
         self,
-        z: np.ndarray,
+        design: np.ndarray,
         values: np.ndarray,
         column: int,
         candidates: np.ndarray,
-        random: np.random.Generator,
+        random: Generator,
     ) -> np.ndarray:
-        """For each of the column's gaps × its candidates, under freshly drawn coefficients."""
-        plan, rows = self.plan, np.flatnonzero(self.plan.study.gaps[column])
-        used = plan.of_outcome[plan.of_outcome != plan.predictors.flags.get(column, -1)]
-        beta, given_change = self._drawn(z.take(used, 1), used, values, rows, random)
-        cells = {other: values[other, rows, None] for other in self.formula.needs}
-        cells[column] = candidates
-        change = np.zeros(candidates.shape)
-        for coefficient, at in zip(beta, used, strict=True):
-            if column in plan.predictors.needs[at]:
-                change += coefficient * (
-                    plan.predictors.standardised(at, cells) - z[rows, at, None]
-                )
-        return given_change(change.clip(-60, 60))
+        """Return the outcome's log likelihood for each candidate, under newly drawn parameters.
 
-    def _drawn(
+        `candidates` and the result are the column's missing rows × candidate values.
+        """
+        predictors = self.model.predictors
+        rows = np.flatnonzero(self.model.study.gaps[column])
+        # The column's own missingness indicator would absorb its delta.
+        used = self.model.outcome_predictors
+        used = used[used != predictors.indicator_index.get(column, -1)]
+        draw = self._draw_parameters(design, values, used, rows, random)
+
+        candidate_values = {other: values[other, rows, None] for other in self.formula.variables}
+        candidate_values[column] = candidates
+        eta_change = np.zeros(candidates.shape)
+        for coefficient, index in zip(draw.beta, used, strict=True):
+            if column in predictors.row_variables[index]:
+                current = design[rows, index, None]
+                eta_change += coefficient * (predictors.evaluate(index, candidate_values) - current)
+        return draw.log_likelihood(eta_change.clip(-_MAX_ETA_CHANGE, _MAX_ETA_CHANGE))
+
+    def _draw_parameters(
         self,
-        x: np.ndarray,
-        used: np.ndarray,
+        design: np.ndarray,
         values: np.ndarray,
+        used: np.ndarray,
         rows: np.ndarray,
-        random: np.random.Generator,
-    ) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-        """Coefficients, and the rows' log likelihood given a change in their linear predictor."""
+        random: Generator,
+    ) -> _ParameterDraw:
         formula = self.formula
         y = formula.outcome(values)
-        y = np.where(np.isfinite(y), y, 0)
-        offset = np.nan_to_num(formula.offset(values)) if formula.offset else np.zeros(len(y))
+        data = _Data(
+            x=design.take(used, 1),
+            y=np.where(np.isfinite(y), y, 0),
+            offset=np.nan_to_num(formula.offset_values(values)),
+            predictors=used,
+            rows=rows,
+        )
         if formula.family == "linear":
-            both = np.c_[x, (y - offset - np.mean(y - offset)) / np.std(y - offset)]
-            _, beta, deviation = posteriors.linear(both.T @ both, random)
-            residuals = (both[rows, -1] - x[rows] @ beta)[:, None]
-            return beta, lambda change: -(((residuals - change) / deviation) ** 2) / 2
-        seen = y[rows, None]
+            return self._draw_linear(data, random)
         if formula.family == "logistic":
-            derivatives = posteriors.logistic(x, y, offset)
-            self.modes[used], beta = posteriors.laplace(derivatives, self.modes[used], random)
-            eta = (x @ beta + offset)[rows, None]
-            return beta, lambda change: seen * change - np.logaddexp(0, eta + change)
+            return self._draw_logistic(data, random)
         if formula.time is None:
-            offset = offset + np.log(y.sum() / np.exp(offset).sum())
-            derivatives, spread = posteriors.poisson(x, y, offset), np.sqrt(self.dispersion)
-            self.modes[used], beta = posteriors.laplace(
-                derivatives, self.modes[used], random, spread
-            )
-            expected = np.exp(x @ beta + offset)
-            # Counts that vary more than Poisson's say that much less about each row.
-            self.dispersion = max(1.0, np.sum((y - expected) ** 2) / expected.sum())
-        else:
-            strata = formula.strata(values) if formula.strata else np.zeros(len(y))
-            sets = RiskSets(formula.time(values), y, np.ones(len(y)), strata)
-            self.modes[used], beta = posteriors.laplace(
-                lambda b: sets.derivatives(x, x @ b + offset), self.modes[used], random
-            )
-            expected = sets.expected(x @ beta + offset)
-        rate = expected[rows, None]
-        return beta, lambda change: (seen * change - rate * np.exp(change)) / self.dispersion
+            return self._draw_poisson(data, random)
+        weights = np.ones(len(y))
+        risk_sets = RiskSets(formula.time(values), data.y, weights, formula.strata_values(values))
+        return self._draw_cox(data, risk_sets, random)
+
+    def _draw_linear(self, data: _Data, random: Generator) -> _ParameterDraw:
+        response = data.y - data.offset
+        xy = np.c_[data.x, (response - np.mean(response)) / np.std(response)]
+        _, beta, sigma = posteriors.draw_linear(xy.T @ xy, random)
+        residuals = (xy[data.rows, -1] - data.x[data.rows] @ beta)[:, None]
+        return _ParameterDraw(beta, lambda change: -(((residuals - change) / sigma) ** 2) / 2)
+
+    def _draw_logistic(self, data: _Data, random: Generator) -> _ParameterDraw:
+        likelihood = posteriors.logistic_likelihood(data.x, data.y, data.offset)
+        beta = self._draw_laplace(likelihood, data.predictors, random)
+        y = data.y[data.rows, None]
+        eta = (data.x @ beta + data.offset)[data.rows, None]
+        return _ParameterDraw(beta, lambda change: y * change - np.logaddexp(0, eta + change))
+
+    def _draw_poisson(self, data: _Data, random: Generator) -> _ParameterDraw:
+        # With the overall rate in the offset, the prior does not pull on the intercept.
+        offset = data.offset + np.log(data.y.sum() / np.exp(data.offset).sum())
+        likelihood = posteriors.poisson_likelihood(data.x, data.y, offset)
+        beta = self._draw_laplace(likelihood, data.predictors, random, np.sqrt(self.dispersion))
+        expected = np.exp(data.x @ beta + offset)
+        # As in a quasi-Poisson model, overdispersed counts say that much less about each row.
+        self.dispersion = max(1.0, np.sum((data.y - expected) ** 2) / expected.sum())
+        return self._count_draw(beta, data, expected)
+
+    def _draw_cox(self, data: _Data, risk_sets: RiskSets, random: Generator) -> _ParameterDraw:
+        def likelihood(beta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+            return risk_sets.derivatives(data.x, data.x @ beta + data.offset)
+
+        beta = self._draw_laplace(likelihood, data.predictors, random)
+        # Given the baseline hazard, a row's likelihood is that of a Poisson count of 0 or 1.
+        expected = risk_sets.cumulative_hazard(data.x @ beta + data.offset)
+        return self._count_draw(beta, data, expected)
+
+    def _count_draw(self, beta: np.ndarray, data: _Data, expected: np.ndarray) -> _ParameterDraw:
+        """Pair `beta` with the Poisson likelihood of counts that have the means `expected`."""
+        y = data.y[data.rows, None]
+        mean = expected[data.rows, None]
+        return _ParameterDraw(
+            beta, lambda change: (y * change - mean * np.exp(change)) / self.dispersion
+        )
+
+    def _draw_laplace(
+        self,
+        likelihood: posteriors.LogLikelihood,
+        predictors: np.ndarray,
+        random: Generator,
+        sd_factor: float = 1,
+    ) -> np.ndarray:
+        mode, beta = posteriors.draw_laplace(likelihood, self.modes[predictors], random, sd_factor)
+        self.modes[predictors] = mode
+        return beta

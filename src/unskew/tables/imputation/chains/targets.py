@@ -1,106 +1,165 @@
-"""A column whose gaps are to be drawn, and the values that it may take."""
+"""The targets of imputation: incomplete columns, with their donors and their plausible values."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from unskew.tables.data.study import Study
+from unskew.tables.formulas.factors import Scale
 from unskew.tables.imputation.chains.shifts import Shift
 
-_FEW_VALUES, _PILED_UP = 20, 0.005
+_MAX_DISCRETE_VALUES = 20
+"""A column with no more distinct values is taken for a bounded scale."""
+_MAX_SHARE_AT_OPEN_END = 0.005
+"""If more of the rows have the lowest or the highest value, it is taken for a floor or ceiling."""
+_IMPOSSIBLE_LOGIT = -1e9
 
 
-@dataclass(frozen=True, eq=False)
+class Tails(NamedTuple):
+    """A flag for each end of a column's observed range."""
+
+    lower: bool
+    upper: bool
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Target:
+    """An incomplete column that the chains impute."""
+
     column: int
-    rows: np.ndarray
-    """Its gaps."""
+    missing_rows: np.ndarray
     donors: np.ndarray
-    """The rows that its model learns from."""
+    """The observed rows that its model is fitted to."""
     support: np.ndarray
-    """Their distinct values, in order."""
-    scale: str
-    """"linear", "log" or "categories"."""
-    open_ends: tuple[bool, bool]
-    """Whether its lowest and its highest value could be passed, unlike a scale's or a top code."""
-    whole: bool
-    shift: np.ndarray | None
-    """What is added to each gap's value or, as gaps × categories, to its log odds."""
-    barred: np.ndarray | float
-    """Gaps × categories: −∞ for an answer that would have skipped a question that the row has."""
-    leaders: np.ndarray | None
-    """If it is the same throughout a group: for each gap, the row whose value it takes."""
+    """The donors' distinct values, in order."""
+    scale: Scale
+    unbounded: Tails
+    """Whether values may lie past each end of the support, unlike those of a top-coded column."""
+    is_integer: bool
+    delta: np.ndarray | None
+    """What is added to each imputed value or, as missing rows × levels, to the log odds."""
+    logit_mask: np.ndarray | float
+    """Missing rows × levels: rules out a level that would skip a question that the row answered."""
+    cluster_rows: np.ndarray | None
+    """For a cluster-level variable, the row that each missing row copies its value from."""
 
-    def working(self, values: np.ndarray) -> np.ndarray:
-        return np.log(values) if self.scale == "log" else values
+    def to_model_scale(self, values: np.ndarray) -> np.ndarray:
+        """Transform values to the scale of the column's linear model."""
+        if self.scale == "log":
+            return np.log(values)
+        return values
 
-    def plausible(self, drawn: np.ndarray, beyond: tuple[bool, bool]) -> np.ndarray:
-        """From the working scale to observed values, or past them at the ends in `beyond`."""
-        drawn, support = np.exp(drawn) if self.scale == "log" else drawn, self.support
-        nearest = support[np.searchsorted(self._midpoints, drawn)]
-        below = (drawn < support[0]) & (beyond[0] and self.open_ends[0])
-        above = (drawn > support[-1]) & (beyond[1] and self.open_ends[1])
-        free = self._floored(drawn.round() if self.whole else drawn)
-        return np.where(below | above, free, nearest)
+    def to_plausible(self, draws: np.ndarray, extrapolate: Tails) -> np.ndarray:
+        """Turn draws on the model's scale into the nearest observed values.
 
-    def shifted(self, values: np.ndarray) -> np.ndarray:
-        return values if self.shift is None else self._floored(values + self.shift)
+        A draw stays outside the observed range if that end is unbounded, and `extrapolate` is set.
+        """
+        if self.scale == "log":
+            draws = np.exp(draws)
+        nearest = self.support[np.searchsorted(self._midpoints, draws)]
+        below = (draws < self.support[0]) & (extrapolate.lower and self.unbounded.lower)
+        above = (draws > self.support[-1]) & (extrapolate.upper and self.unbounded.upper)
+        if self.is_integer:
+            draws = draws.round()
+        return np.where(below | above, self._clip_to_domain(draws), nearest)
+
+    def add_delta(self, values: np.ndarray) -> np.ndarray:
+        """Apply any delta adjustment to the imputed values of a numeric column."""
+        if self.delta is None:
+            return values
+        return self._clip_to_domain(values + self.delta)
 
     @cached_property
     def _midpoints(self) -> np.ndarray:
         return (self.support[1:] + self.support[:-1]) / 2
 
-    def _floored(self, values: np.ndarray) -> np.ndarray:
-        """A quantity that is never negative stays so, and keeps its logarithm."""
+    def _clip_to_domain(self, values: np.ndarray) -> np.ndarray:
+        """Keep a column non-negative if it was observed so, and positive if it is logged."""
         if self.support[0] < 0:
             return values
-        return np.maximum(values, self.support[0] / 2 if self.scale == "log" else 0)
+        if self.scale == "log":
+            return np.maximum(values, self.support[0] / 2)
+        return np.maximum(values, 0)
 
 
-def target_of(study: Study, column: int, scale: str, shifts: Sequence[Shift]) -> Target:
-    rows, donors = np.flatnonzero(study.gaps[column]), study.donors(column)
+def build_target(study: Study, column: int, scale: Scale, shifts: Sequence[Shift]) -> Target:
+    """Describe one incomplete column, under those of the `shifts` that name it."""
+    missing_rows = np.flatnonzero(study.gaps[column])
+    donors = study.donors(column)
     support, counts = np.unique(study.values[column, donors], return_counts=True)
-    most = max(2, _PILED_UP * len(donors)) if len(support) > _FEW_VALUES else 0
-    barred: np.ndarray | float = 0.0
-    for skip in (skip for skip in study.skips if skip.gate == column):
-        answers = study.values[skip.column, rows]
-        answered = ~np.isnan(answers) & (answers != skip.implied)
-        barred = barred + np.where(answered[:, None] & (support == skip.answer), -1e9, 0)
-    leaders = None
-    if study.groups is not None and describes_groups(study, column):
-        leaders = np.zeros(len(study), int)
-        leaders[study.groups[rows]] = rows
-        leaders[study.groups[donors]] = donors
-        leaders, donors = leaders[study.groups[rows]], np.unique(leaders[study.groups[donors]])
-    added = [
-        by_row if shift.level is None else np.outer(by_row, support == shift.level)
-        for shift in shifts
-        if shift.column == column and shift.delta
-        for by_row in [shift.delta * shift.among(study)[rows]]
-    ]
+
+    unbounded = Tails(lower=False, upper=False)
+    if len(support) > _MAX_DISCRETE_VALUES:
+        max_count = max(2, _MAX_SHARE_AT_OPEN_END * len(donors))
+        unbounded = Tails(lower=counts[0] <= max_count, upper=counts[-1] <= max_count)
+
+    cluster_rows = None
+    if study.groups is not None and is_cluster_level(study, column):
+        # One row represents each cluster. Donors are written last, so that an observed row wins.
+        representative = np.zeros(len(study), int)
+        representative[study.groups[missing_rows]] = missing_rows
+        representative[study.groups[donors]] = donors
+        cluster_rows = representative[study.groups[missing_rows]]
+        donors = np.unique(representative[study.groups[donors]])
+
     return Target(
-        column,
-        rows,
-        donors,
-        support,
-        scale,
-        open_ends=(counts[0] <= most, counts[-1] <= most),
-        whole=bool(np.all(support % 1 == 0)),
-        shift=np.sum(added, 0) if added else None,
-        barred=barred,
-        leaders=leaders,
+        column=column,
+        missing_rows=missing_rows,
+        donors=donors,
+        support=support,
+        scale=scale,
+        unbounded=unbounded,
+        is_integer=bool(np.all(support % 1 == 0)),
+        delta=_total_delta(study, column, missing_rows, support, shifts),
+        logit_mask=_logit_mask(study, column, missing_rows, support),
+        cluster_rows=cluster_rows,
     )
 
 
-def describes_groups(study: Study, column: int) -> bool:
-    """Whether all of a group's rows agree on it, as a patient's visits do on the year of birth."""
+def is_cluster_level(study: Study, column: int) -> bool:
+    """Test whether a column is constant within clusters, as a patient's year of birth is."""
     assert study.groups is not None
-    known = ~np.isnan(study.values[column])
-    groups, cells = study.groups[known], study.values[column, known]
-    one = np.zeros(len(study))
-    one[groups] = cells
-    repeats = len(groups) - len(np.unique(groups))
-    chance_of_agreeing = np.unique(cells, return_counts=True)[1].max(initial=0) / max(len(cells), 1)
-    return bool(np.all(one[groups] == cells) and chance_of_agreeing**repeats < 1e-3)
+    observed = ~np.isnan(study.values[column])
+    groups = study.groups[observed]
+    values = study.values[column, observed]
+    value_by_group = np.zeros(len(study))
+    value_by_group[groups] = values
+    is_constant = np.all(value_by_group[groups] == values)
+
+    # With few repeated rows, or one dominant value, the rows could agree by chance.
+    n_repeats = len(groups) - len(np.unique(groups))
+    _, counts = np.unique(values, return_counts=True)
+    modal_share = counts.max(initial=0) / max(len(values), 1)
+    return bool(is_constant and modal_share**n_repeats < 1e-3)
+
+
+def _total_delta(
+    study: Study, column: int, rows: np.ndarray, support: np.ndarray, shifts: Sequence[Shift]
+) -> np.ndarray | None:
+    deltas = []
+    for shift in shifts:
+        if shift.column != column or not shift.delta:
+            continue
+        delta = shift.delta * shift.row_mask(study)[rows]
+        if shift.level is not None:
+            delta = np.outer(delta, support == shift.level)
+        deltas.append(delta)
+    if not deltas:
+        return None
+    return np.sum(deltas, 0)
+
+
+def _logit_mask(
+    study: Study, column: int, rows: np.ndarray, support: np.ndarray
+) -> np.ndarray | float:
+    mask: np.ndarray | float = 0.0
+    for skip in study.skips:
+        if skip.gate != column:
+            continue
+        answers = study.values[skip.column, rows]
+        answered = ~np.isnan(answers) & (answers != skip.implied)
+        mask = mask + np.where(answered[:, None] & (support == skip.answer), _IMPOSSIBLE_LOGIT, 0)
+    return mask
