@@ -14,21 +14,22 @@ from unskew.core.split_config import SplitConfig
 from unskew.kinds.readers import read_given
 from unskew.stats.bootstrap import resample
 from unskew.tables.data.splits import split
-from unskew.tables.metrics import FOR_CLASSES, scored
+from unskew.tables.metrics import MULTICLASS_METRICS, to_scored
 from unskew.tables.model import scores_of
 
-CLASSES, ROLES = ["home", "icu", "ward 2"], {"id": "visit", "label": "went"}
+CLASSES = ["home", "icu", "ward 2"]
+ROLES = {"id": "visit", "label": "went"}
 SCORES = [f"score_{name}" for name in CLASSES]
 QUICK = {"penalty": 1}
 
 
 def discharges(rows=500, seed=0):
     table = patients(rows, seed).drop(columns="died")
-    pulls = np.column_stack(
+    utilities = np.column_stack(
         [np.ones(rows), 2 * (table["lactate"].fillna(2) - 3), (table["age"].fillna(55) - 60) / 7]
     )
-    noise = np.random.default_rng([seed, 1]).gumbel(size=pulls.shape)
-    return table.assign(went=np.array(CLASSES)[(pulls + noise).argmax(1)])
+    noise = np.random.default_rng([seed, 1]).gumbel(size=utilities.shape)
+    return table.assign(went=np.array(CLASSES)[(utilities + noise).argmax(1)])
 
 
 def panel(table, **roles):
@@ -47,21 +48,21 @@ def fitted(method):
 def test_each_class_gets_a_chance_and_the_model_is_stored_whole(method, tmp_path):
     new = discharges(seed=1)
     fitted(method).save(tmp_path)
-    found = unskew.load(tmp_path).predict(new)
-    assert found.equals(fitted(method).predict(new))
-    assert list(found) == ["visit", "prediction", *SCORES, "fallback"]
-    assert found[SCORES].sum(axis=1).tolist() == pytest.approx([1] * len(new))
-    assert (found[SCORES].idxmax(axis=1) == "score_" + found["prediction"]).all()
-    assert metrics.roc_auc_score(new["went"], found[SCORES], multi_class="ovr") > 0.8
-    assert list(fitted(method).predict(new[:0])) == list(found)
+    predicted = unskew.load(tmp_path).predict(new)
+    assert predicted.equals(fitted(method).predict(new))
+    assert list(predicted) == ["visit", "prediction", *SCORES, "fallback"]
+    assert predicted[SCORES].sum(axis=1).tolist() == pytest.approx([1] * len(new))
+    assert (predicted[SCORES].idxmax(axis=1) == "score_" + predicted["prediction"]).all()
+    assert metrics.roc_auc_score(new["went"], predicted[SCORES], multi_class="ovr") > 0.8
+    assert list(fitted(method).predict(new[:0])) == list(predicted)
 
 
 def test_numbers_are_classes_when_asked_and_stay_numbers():
     table = discharges()
     table["went"] = table["went"].map({"home": 10, "icu": 2, "ward 2": 1})
-    found = unskew.fit(table, **ROLES, classes=True, method="logistic").predict(table)
-    assert list(found)[2:5] == ["score_1", "score_2", "score_10"]
-    assert (found["prediction"] == table["went"]).mean() > 0.65
+    predicted = unskew.fit(table, **ROLES, classes=True, method="logistic").predict(table)
+    assert list(predicted)[2:5] == ["score_1", "score_2", "score_10"]
+    assert (predicted["prediction"] == table["went"]).mean() > 0.65
     with pytest.raises(unskew.ConfigError, match="classes=True"):
         unskew.fit(table, **ROLES, method="logistic")
 
@@ -85,16 +86,22 @@ def test_balanced_classes_stay_calibrated():
 
 def test_the_metrics_are_scikit_learns_in_every_resample():
     rows = panel(discharges(120))
-    chances = np.random.default_rng(0).dirichlet(np.ones(3), len(rows))
-    draws, y = resample(len(rows))[:, :3].copy(), rows.targets
-    found = {m.name: m.measure(scored(rows, chances), draws).values for m in FOR_CLASSES}
-    for at, weights in enumerate(draws.T.astype(float)):
-        squares = np.square(chances - np.eye(3)[y.astype(int)]).sum(1)
-        assert {name: values[at] for name, values in found.items()} == pytest.approx(
+    probabilities = np.random.default_rng(0).dirichlet(np.ones(3), len(rows))
+    draws = resample(len(rows))[:, :3].copy()
+    y = rows.targets
+    scored = to_scored(rows, probabilities)
+    measured = {metric.name: metric.measure(scored, draws).values for metric in MULTICLASS_METRICS}
+    for index, weights in enumerate(draws.T.astype(float)):
+        squares = np.square(probabilities - np.eye(3)[y.astype(int)]).sum(1)
+        assert {name: values[index] for name, values in measured.items()} == pytest.approx(
             {
-                "auc": metrics.roc_auc_score(y, chances, multi_class="ovr", sample_weight=weights),
-                "accuracy": metrics.accuracy_score(y, chances.argmax(1), sample_weight=weights),
-                "log_loss": metrics.log_loss(y, chances, sample_weight=weights),
+                "auc": metrics.roc_auc_score(
+                    y, probabilities, multi_class="ovr", sample_weight=weights
+                ),
+                "accuracy": metrics.accuracy_score(
+                    y, probabilities.argmax(1), sample_weight=weights
+                ),
+                "log_loss": metrics.log_loss(y, probabilities, sample_weight=weights),
                 "brier": np.average(squares, weights=weights),
             }
         )
@@ -111,16 +118,16 @@ def test_a_rare_class_reaches_every_part():
 def test_an_earlier_model_gives_no_chance_to_a_class_that_is_new():
     table = discharges()
     table.loc[:19, "went"] = "abroad"
-    chances = scores_of(fitted("logistic"), panel(table))
-    assert not chances[:, 0].any()
-    assert (chances[:, 1:] == fitted("logistic").predict(table)[SCORES]).all(axis=None)
+    probabilities = scores_of(fitted("logistic"), panel(table))
+    assert not probabilities[:, 0].any()
+    assert (probabilities[:, 1:] == fitted("logistic").predict(table)[SCORES]).all(axis=None)
 
 
 def test_the_audit_names_the_class_that_drifts_most():
-    found = unskew.audit_sparsity(fitted("logistic"), discharges(seed=1))
-    name = next(name for name in CLASSES if repr(name) in found.sentence)
+    audit = unskew.audit_sparsity(fitted("logistic"), discharges(seed=1))
+    name = next(name for name in CLASSES if repr(name) in audit.sentence)
     mean = fitted("logistic").predict(discharges(seed=1))[f"score_{name}"].mean()
-    assert found.prediction_by_share[-1].mean.value == pytest.approx(mean, abs=0.02)
+    assert audit.prediction_by_share[-1].mean.value == pytest.approx(mean, abs=0.02)
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.parametrize("name", METHODS)
 
 @pytest.fixture(autouse=True)
 def short_training(monkeypatch):
-    monkeypatch.setattr(gain, "_STEPS", 50)
+    monkeypatch.setattr(gain, "_MAX_STEPS", 50)
     monkeypatch.setattr("unskew.tables.ensemble._FOLDS", 2)
 
 
@@ -33,7 +33,8 @@ def data_of(name, seed=0):
 
 
 def fit(name, device="cpu"):
-    method, (rows, roles, _) = METHODS[name], data_of(name)
+    method = METHODS[name]
+    rows, roles, _ = data_of(name)
     settings = {key: value for key, value in QUICK.items() if key in method.settings.model_fields}
     return unskew.fit(rows, **roles, method=method.name, settings=settings, device=device)
 
@@ -50,7 +51,8 @@ def test_it_predicts_new_rows(name):
 
 
 def test_a_seed_repeats_and_the_callers_generator_is_left_alone(name):
-    expected, state = scores(fitted(name), name), torch.get_rng_state()
+    expected = scores(fitted(name), name)
+    state = torch.get_rng_state()
     assert (scores(fit(name), name) == expected).all()
     assert torch.get_rng_state().equal(state)
 
@@ -64,15 +66,18 @@ def test_it_saves_and_loads_whole(name, tmp_path):
 def test_a_score_does_not_depend_on_its_batch(name):
     rows = data_of(name, seed=1)[0]
     ids = rows.iloc[:, 0]
-    for at in 3, 40:
-        alone = fitted(name).predict(rows[ids == ids[at]])["score"].item()
-        assert alone == pytest.approx(scores(fitted(name), name)[at], abs=1e-5)
+    for row in (3, 40):
+        alone = fitted(name).predict(rows[ids == ids[row]])["score"].item()
+        assert alone == pytest.approx(scores(fitted(name), name)[row], abs=1e-5)
     assert fitted(name).predict(rows[:0]).empty
 
 
 def test_an_empty_row_gets_a_finite_flagged_score(name):
     rows = data_of(name)[0][:2].copy()
-    rows.loc[0, ["value"] if "value" in rows else rows.columns[1:]] = np.nan
+    if name.startswith("series"):
+        rows.loc[0, "value"] = np.nan
+    else:
+        rows.loc[0, rows.columns[1:]] = np.nan
     predicted = fitted(name).predict(rows)
     assert predicted["fallback"].tolist() == [True, False]
     assert pd.Series(predicted["score"]).between(0, 1).all()

@@ -1,1 +1,1 @@
-"""Tables, series and densities. The doors are `reader` and `task`."""
+"""Tables, time series and densities. The rest of unskew enters through `reader` and `task`."""

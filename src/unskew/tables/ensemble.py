@@ -1,9 +1,10 @@
-"""`auto` for tables and series: unlike members, each bagged over folds.
+"""`auto` for tables and series: a calibrated blend of methods, each bagged over folds.
 
-Each fold's members stop on the rows that the fold leaves out, and score them. Those scores set
-the weights and the calibration.
+Each fold's members stop early on the rows that the fold leaves out, and score them. Those
+out-of-fold scores set the weights and the calibration.
 """
 
+import operator
 from collections.abc import Sequence
 from functools import reduce
 
@@ -19,68 +20,95 @@ from unskew.tables.data.panel import Panel
 from unskew.tables.data.profile import PanelProfile
 from unskew.tables.data.splits import PanelTraining, assign_partitions
 from unskew.tables.fitter import PanelFitter
-from unskew.tables.methods.blend import BlendedPredictor, logits, tempered
-from unskew.tables.methods.listed import members_for
-from unskew.tables.metrics import case_losses, chance_of_truth
+from unskew.tables.methods.blend import BlendedPredictor, clipped_logit, temperature_scale
+from unskew.tables.methods.listed import auto_members
+from unskew.tables.metrics import case_losses, true_class_probability
 from unskew.tables.predictor import Predictor
 from unskew.tables.problem import PanelProblem
 
 _FOLDS = 5
-_LEAST_WEIGHT = 0.02
+_MIN_WEIGHT = 0.02
 """A member with less is not worth storing and running."""
 
 _Bags = Sequence[Sequence[Fit[PanelProblem, Predictor]]]
+"""For each member, its fit on each fold."""
 
 
 class PanelEnsemble(Ensemble[PanelProblem, Predictor]):
+    """Splits a panel into folds, and weighs the members by their out-of-fold scores."""
+
     bagged = True
 
     def __init__(self, fitter: PanelFitter, job: Job) -> None:
-        rows = fitter.training.with_validation_rows() if job.refit else fitter.training.rows
-        self._rows, self._profile = rows, PanelProfile.of(rows) if job.refit else fitter.profile
-        groups = rows.rows["group"].nunique()
-        folds = min(_FOLDS, groups)
-        part = assign_partitions(rows, [groups // folds / groups] * (folds - 1), job.seed)
+        if job.refit:
+            rows = fitter.training.with_validation_rows()
+            self._profile = PanelProfile.of(rows)
+        else:
+            rows = fitter.training.rows
+            self._profile = fitter.profile
+        self._n_steps = rows.values.shape[1]
+
+        n_groups = rows.rows["group"].nunique()
+        n_folds = min(_FOLDS, n_groups)
+        share = (n_groups // n_folds) / n_groups  # whole groups, so that no fold is empty
+        fold_of_row = assign_partitions(rows, [share] * (n_folds - 1), job.seed)
         self.folds = [
-            PanelFitter(PanelTraining(rows[part != fold], rows[part == fold]), self._profile)
-            for fold in range(folds)
+            PanelFitter(
+                PanelTraining(rows[fold_of_row != fold], rows[fold_of_row == fold]), self._profile
+            )
+            for fold in range(n_folds)
         ]
 
     def members(
         self, settings: AutoSettings, job: Job
     ) -> tuple[Sequence[Member[PanelProblem, Predictor]], list[str]]:
-        return members_for(self._profile, steps=self._rows.values.shape[1]), []
+        return auto_members(self._profile, self._n_steps), []
 
     def weigh(self, bags: _Bags) -> BlendWeights[PanelProblem, Predictor]:
-        held = [rows for fit in bags[0] if (rows := fit.problem.validation)]
-        rows = reduce(Panel.__add__, held)
-        each = [
-            np.concatenate([f.predictor(r.values) for f, r in zip(bag, held, strict=True)])
-            for bag in bags
-        ]
-        scores = np.stack(each, axis=-1)
+        held_out = [fit.problem.validation for fit in bags[0] if fit.problem.validation]
+        rows = reduce(operator.add, held_out)
+        scores = np.stack([_out_of_fold_scores(bag, held_out) for bag in bags], axis=-1)
+
         if rows.layout.classes:
-            weights = blend_weights(chance_of_truth(rows, scores), np.ones(len(rows)), True)
+            # The multiclass log loss is the binary one of the true class's probability.
+            probabilities = true_class_probability(rows, scores)
+            weights = blend_weights(probabilities, np.ones(len(rows)), probabilities=True)
         else:
             weights = blend_weights(scores, rows.targets, probabilities=rows.binary)
-        weights[weights < _LEAST_WEIGHT] = 0
+        weights[weights < _MIN_WEIGHT] = 0
         weights /= weights.sum()
-        calibration = _calibration(rows, scores @ weights)
+        calibration = _fit_calibration(rows, scores @ weights)
 
-        def blend(kept: _Bags) -> Predictor:
-            shares = np.repeat(weights[weights > 0] / len(held), len(held)).tolist()
-            predictors = [fit.predictor for bag in kept for fit in bag]
-            return BlendedPredictor(predictors, shares, calibration)
+        def blend(weighted_bags: _Bags) -> Predictor:
+            n_folds = len(held_out)
+            return BlendedPredictor(
+                members=[fit.predictor for bag in weighted_bags for fit in bag],
+                weights=np.repeat(weights[weights > 0] / n_folds, n_folds).tolist(),
+                calibration=calibration,
+            )
 
         return BlendWeights(weights, blend, len(rows))
 
 
-def _calibration(rows: Panel, scores: np.ndarray) -> tuple[float, ...] | None:
-    if not rows.layout.classes:
-        return platt(logits(scores), rows.targets) if rows.binary else None
+def _out_of_fold_scores(
+    bag: Sequence[Fit[PanelProblem, Predictor]], held_out: Sequence[Panel]
+) -> np.ndarray:
+    scores = [fit.predictor(rows.values) for fit, rows in zip(bag, held_out, strict=True)]
+    return np.concatenate(scores)
 
-    def surprise(slope: float) -> float:
-        """The prior keeps the slope near 1 on a few rows."""
-        return case_losses(rows, tempered(scores, slope)).sum() + 2 * np.log(slope) ** 2
 
-    return (float(minimize_scalar(surprise, bounds=(0.1, 10)).x),)
+def _fit_calibration(rows: Panel, scores: np.ndarray) -> tuple[float, ...] | None:
+    """Fit temperature scaling for classes, and Platt scaling for a binary label."""
+    if rows.layout.classes:
+        return (_fit_temperature_slope(rows, scores),)
+    if rows.binary:
+        return platt(clipped_logit(scores), rows.targets)
+    return None
+
+
+def _fit_temperature_slope(rows: Panel, scores: np.ndarray) -> float:
+    def negative_log_posterior(slope: float) -> float:
+        # The log-normal prior keeps the slope near 1 on a few rows.
+        return case_losses(rows, temperature_scale(scores, slope)).sum() + 2 * np.log(slope) ** 2
+
+    return float(minimize_scalar(negative_log_posterior, bounds=(0.1, 10)).x)

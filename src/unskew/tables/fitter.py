@@ -1,4 +1,4 @@
-"""What fitting needs to know about a table, a series or a density."""
+"""Connect the methods for tables, series and densities to the core's `fit`."""
 
 import numpy as np
 
@@ -15,25 +15,37 @@ from unskew.tables.problem import PanelProblem
 
 
 class PanelFitter(Fitter[PanelProblem, Predictor]):
+    """Poses a panel's training problems, scores predictors on validation, and builds the model."""
+
     def __init__(self, training: PanelTraining, profile: PanelProfile) -> None:
-        self.training, self.profile, self.digest = training, profile, training.digest
+        self.training = training
+        self.profile = profile
+        self.digest = training.digest
 
     def problem(
         self, candidate: Candidate[PanelProblem, Predictor], job: Job, final: bool = False
     ) -> PanelProblem:
         if final:
             rows = self.training.with_validation_rows()
-            return PanelProblem(rows, None, PanelProfile.of(rows), job.seed, job.device)
-        parts = self.training.rows, self.training.validation
-        return PanelProblem(*parts, self.profile, job.seed, job.device)
+            validation = None
+            profile = PanelProfile.of(rows)
+        else:
+            rows = self.training.rows
+            validation = self.training.validation
+            profile = self.profile
+        return PanelProblem(
+            rows=rows, validation=validation, profile=profile, seed=job.seed, device=job.device
+        )
 
     def losses(self, predictor: Predictor, problem: PanelProblem) -> np.ndarray:
-        return case_losses(self.training.validation, predictor(self.training.validation.values))
+        validation = self.training.validation
+        return case_losses(validation, predictor(validation.values))
 
     def model(self, record: Record, fit: Fit[PanelProblem, Predictor]) -> PanelModel:
+        """Wrap a fitted predictor with what it needs to read and encode new rows."""
         if fit.predictor.holds_rows:
             record.notes.append("It stores training rows, so treat it as you would them.")
-        layout, profile = self.training.rows.layout, fit.problem.profile
-        return PanelModel(
-            PanelRecord(**dict(record), layout=layout, profile=profile), fit.predictor
+        panel_record = PanelRecord(
+            **dict(record), layout=self.training.rows.layout, profile=fit.problem.profile
         )
+        return PanelModel(panel_record, fit.predictor)

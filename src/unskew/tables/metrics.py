@@ -1,10 +1,11 @@
-"""How a table's scores are measured, for each kind of label.
+"""The metrics and losses of a panel's scores, for each kind of label.
 
-Among three or more classes, a case is scored as one row for each class, in order, whose target
+With three or more classes, a case is scored as one row for each class, in order, whose target
 says whether it is the true one. So whatever handles a column of scores handles classes too.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,76 +17,107 @@ from unskew.stats.scored import Scored
 from unskew.tables.data.panel import Panel
 
 
+class _Cases(NamedTuple):
+    """Scored classes, gathered by case."""
+
+    units: np.ndarray
+    targets: np.ndarray
+    """Cases × classes, one-hot."""
+    scores: np.ndarray
+    """Cases × classes."""
+
+
 def rows_to_score(panel: Panel) -> pd.DataFrame:
-    """In the order of a predictor's scores, flattened."""
-    if not (classes := len(panel.layout.classes or ())):
+    """Return a row with its target for each of a predictor's scores, in their flattened order."""
+    if not panel.layout.classes:
         return panel.rows
-    is_true = panel.targets[:, None] == np.arange(classes)
-    rows = panel.rows.iloc[np.arange(len(panel)).repeat(classes)]
-    return rows.assign(target=is_true.ravel().astype(float))
+    n_classes = len(panel.layout.classes)
+    one_hot = panel.targets[:, None] == np.arange(n_classes)
+    rows = panel.rows.iloc[np.arange(len(panel)).repeat(n_classes)]
+    return rows.assign(target=one_hot.ravel().astype(float))
 
 
-def scored(panel: Panel, scores: np.ndarray) -> Scored:
+def to_scored(panel: Panel, scores: np.ndarray) -> Scored:
+    """Pair the scores with their targets. The bootstrap resamples the panel's groups."""
     rows = rows_to_score(panel)
-    units, distinct = pd.factorize(rows["group"])
-    return Scored(units, len(distinct), rows["target"].to_numpy(float), scores.ravel())
+    units, unit_names = pd.factorize(rows["group"])
+    return Scored(units, len(unit_names), rows["target"].to_numpy(float), scores.ravel())
 
 
 def metrics_for(panel: Panel) -> list[Metric]:
+    """Return the default metrics for the panel's label, with the main one first."""
     if panel.task == "density":
         return [NLL]
-    return list(FOR_CLASSES if panel.layout.classes else FOR_OUTCOMES if panel.binary else [RMSE])
+    if panel.layout.classes:
+        return list(MULTICLASS_METRICS)
+    if panel.binary:
+        return list(FOR_OUTCOMES)
+    return [RMSE]
 
 
 def case_losses(panel: Panel, scores: np.ndarray) -> np.ndarray:
-    """Log loss, or for a numeric label the squared error."""
+    """Return each case's log loss or, for a numeric label, its squared error."""
     if panel.task == "density":
         return -scores
     if panel.layout.classes:
-        return log_losses(np.ones(len(panel)), chance_of_truth(panel, scores))
-    return log_losses(panel.targets, scores) if panel.binary else (scores - panel.targets) ** 2
+        return log_losses(np.ones(len(panel)), true_class_probability(panel, scores))
+    if panel.binary:
+        return log_losses(panel.targets, scores)
+    return (scores - panel.targets) ** 2
 
 
-def chance_of_truth(panel: Panel, scores: np.ndarray) -> np.ndarray:
+def true_class_probability(panel: Panel, scores: np.ndarray) -> np.ndarray:
+    """Pick each case's true class from `scores`, whose first two axes are cases × classes."""
     return scores[np.arange(len(panel)), panel.targets.astype(int)]
 
 
-def _by_case(rows: Scored) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each case's unit, and its row of targets and of scores."""
-    shape = int(rows.targets.sum()), -1
-    return rows.users.reshape(shape)[:, 0], rows.targets.reshape(shape), rows.scores.reshape(shape)
-
-
-def _mean(rows: Scored, units: np.ndarray, values: np.ndarray, draws: np.ndarray) -> Resampled:
-    totals = np.bincount(units, values, rows.n_users)
-    return Resampled(weighted.ratio(totals, rows.positives, draws), rows.counts > 0)
-
-
 def macro_auc(rows: Scored, draws: np.ndarray) -> Resampled:
-    """The mean AUROC of each class against the rest, over the classes that a resample has."""
-    units, targets, scores = _by_case(rows)
-    each = [
-        auc(replace(rows, users=units, targets=is_true, scores=own), draws).values
-        for is_true, own in zip(targets.T, scores.T, strict=True)
+    """Return the mean one-against-the-rest AUROC, over the classes that each resample has."""
+    cases = _gather_cases(rows)
+    by_class = [
+        auc(replace(rows, users=cases.units, targets=targets, scores=scores), draws).values
+        for targets, scores in zip(cases.targets.T, cases.scores.T, strict=True)
     ]
-    means = np.ma.masked_invalid(each).mean(0).filled(np.nan)
+    means = np.ma.masked_invalid(by_class).mean(0).filled(np.nan)
     return Resampled(means, rows.counts > 0)
 
 
 def accuracy(rows: Scored, draws: np.ndarray) -> Resampled:
-    units, targets, scores = _by_case(rows)
-    return _mean(rows, units, targets[np.arange(len(units)), scores.argmax(1)], draws)
+    """Return the share of cases whose likeliest class is the true one."""
+    cases = _gather_cases(rows)
+    is_correct = cases.targets[np.arange(len(cases.units)), cases.scores.argmax(1)]
+    return _mean_per_case(rows, cases.units, is_correct, draws)
 
 
 def log_loss(rows: Scored, draws: np.ndarray) -> Resampled:
-    return _mean(rows, rows.users, rows.targets * log_losses(rows.targets, rows.scores), draws)
+    """Return the mean negative log probability of the true class."""
+    losses = rows.targets * log_losses(rows.targets, rows.scores)
+    return _mean_per_case(rows, rows.users, losses, draws)
 
 
 def brier(rows: Scored, draws: np.ndarray) -> Resampled:
-    return _mean(rows, rows.users, (rows.scores - rows.targets) ** 2, draws)
+    """Return the multiclass Brier score: the squared errors, summed over each case's classes."""
+    return _mean_per_case(rows, rows.users, (rows.scores - rows.targets) ** 2, draws)
 
 
-FOR_CLASSES = (
+def _gather_cases(rows: Scored) -> _Cases:
+    n_cases = int(rows.targets.sum())  # each case has exactly one true class
+    return _Cases(
+        units=rows.users.reshape(n_cases, -1)[:, 0],
+        targets=rows.targets.reshape(n_cases, -1),
+        scores=rows.scores.reshape(n_cases, -1),
+    )
+
+
+def _mean_per_case(
+    rows: Scored, units: np.ndarray, values: np.ndarray, draws: np.ndarray
+) -> Resampled:
+    """Divide the sum of `values` by the number of cases, which is that of the positive rows."""
+    totals = np.bincount(units, values, rows.n_users)
+    return Resampled(weighted.ratio(totals, rows.positives, draws), rows.counts > 0)
+
+
+MULTICLASS_METRICS = (
     Metric("auc", "Mean AUROC", macro_auc, True),
     Metric("accuracy", "Accuracy", accuracy, True),
     Metric("log_loss", "Log loss", log_loss, False, needs_probabilities=True),

@@ -1,4 +1,4 @@
-"""What training on a panel leaves."""
+"""The base class of trained predictors for tables, series and densities, and their loading."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -11,27 +11,35 @@ from unskew.core import storage
 from unskew.core.model import Stored
 from unskew.tables.data.profile import PanelProfile
 
-_KINDS = "perceptron", "lstm", "made", "trees", "logistic", "summarised"
-_MODULES = {kind: kind for kind in _KINDS} | {"auto": "blend"}
+_MODULE_OF_KIND = {
+    "perceptron": "perceptron",
+    "lstm": "lstm",
+    "made": "made",
+    "trees": "trees",
+    "logistic": "logistic",
+    "summarised": "summarised",
+    "auto": "blend",
+}
 
 
 class Predictor(ABC):
-    """Each kind's module has a function `restored`, the inverse of `stored`."""
+    """Scores a panel's rows. Each subclass's module has a `restored`, which inverts `stored`."""
 
     holds_rows = False
     """Whether it keeps training rows, and so is as private as they are."""
 
     @abstractmethod
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        """A score for each row of a panel's values. Among classes, a column for each."""
+        """Score rows × steps × variables: one score for each row, or for classes one for each."""
 
     @abstractmethod
     def stored(self) -> Stored:
-        """The metadata names this kind under `kind`."""
+        """Return the metadata, which names the predictor's `kind`, and the arrays."""
 
 
 def restored(
     group: str, metadata: Mapping[str, Any], arrays: dict[str, np.ndarray], profile: PanelProfile
 ) -> Predictor:
-    module = import_module(f"unskew.tables.methods.{_MODULES[metadata['kind']]}")
+    """Load a predictor of any kind, from the arrays whose names start with `group`."""
+    module = import_module(f"unskew.tables.methods.{_MODULE_OF_KIND[metadata['kind']]}")
     return module.restored(metadata, storage.under(group, arrays), profile)

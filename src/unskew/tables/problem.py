@@ -1,4 +1,4 @@
-"""What a panel method learns from."""
+"""The input of a learner for tables, series or densities."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,10 @@ from unskew.tables.data.panel import Panel
 from unskew.tables.data.profile import PanelProfile
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class PanelProblem:
+    """The training rows, their profile, and any validation rows for early stopping."""
+
     rows: Panel
     validation: Panel | None
     profile: PanelProfile
@@ -17,5 +19,13 @@ class PanelProblem:
     device: torch.device
 
     @property
+    def parts(self) -> list[Panel]:
+        """The training rows, followed by the validation rows if there are any."""
+        if self.validation:
+            return [self.rows, self.validation]
+        return [self.rows]
+
+    @property
     def size(self) -> str:
-        return f"{len(self.rows):,} rows of {len(self.profile.owners):,} columns"
+        """The size in words, for messages about memory."""
+        return f"{len(self.rows):,} rows of {self.profile.n_columns:,} columns"

@@ -1,4 +1,4 @@
-"""What retraining needs to know about a table or a series."""
+"""Connect tables and series to retraining: row identity, checks of new batches, and drift."""
 
 from collections.abc import Iterator
 
@@ -19,12 +19,16 @@ from unskew.tables.data.scale import VariableScale
 from unskew.tables.data.splits import PanelSplit
 from unskew.tables.model import PanelModel, scores_of
 
-_COMMON, _VANISHED = 0.3, 0.1
-"""A variable that was observed this often has vanished if it falls to this share of that."""
-_MOST_UNKNOWN = 0.5
+_MIN_SHARE_TO_WATCH = 0.3
+"""Only a variable that was observed this often can count as having vanished."""
+_VANISHED_RATIO = 0.1
+_MAX_UNKNOWN_SHARE = 0.5
+_MIN_ROWS_PER_LEVEL = 10
 
 
 class RetrainablePanel(Retrainable[Panel, PanelSplit, PanelModel]):
+    """The retraining of a model of a table or a series."""
+
     keeps_units_whole = True
 
     def rows(self, data: Panel, model: PanelModel) -> pd.DataFrame:
@@ -36,7 +40,9 @@ class RetrainablePanel(Retrainable[Panel, PanelSplit, PanelModel]):
             identity = pd.DataFrame(np.nan_to_num(values, nan=np.inf))
         else:
             identity = pd.DataFrame({"id": data.rows["id"].to_numpy()})
-        times = data.rows["time"].to_numpy(float) if "time" in data.rows else np.nan
+        times = np.full(len(data), np.nan)
+        if "time" in data.rows:
+            times = data.rows["time"].to_numpy(float)
         keys = pd.util.hash_pandas_object(identity.assign(time=times), index=False)
         table = {
             "part": pd.Categorical(["table"]).repeat(len(data)),
@@ -44,12 +50,15 @@ class RetrainablePanel(Retrainable[Panel, PanelSplit, PanelModel]):
             "key": keys,
             "unit": pd.util.hash_array(data.rows["group"].to_numpy(object)),
             "time": times,
-            "target": _targets_as_in(layout, data),
+            "target": _recode_targets(layout, data),
         }
         return pd.DataFrame(table)
 
     def key_columns(self, data: Panel) -> list[str]:
-        columns = ["values" if data.layout.id is None else "id"]
+        if data.layout.id is None:
+            columns = ["values"]
+        else:
+            columns = ["id"]
         if "time" in data.rows:
             columns.append("time")
         return columns
@@ -63,10 +72,15 @@ class RetrainablePanel(Retrainable[Panel, PanelSplit, PanelModel]):
     def label_type(self, data: Panel) -> LabelType:
         if data.layout.classes:
             return "classes"
-        return "binary" if data.binary else "number"
+        if data.binary:
+            return "binary"
+        return "number"
 
     def label_meaning(self, subject: Panel | PanelModel) -> str:
-        layout = subject.layout if isinstance(subject, Panel) else subject._record.layout
+        if isinstance(subject, Panel):
+            layout = subject.layout
+        else:
+            layout = subject._record.layout
         if layout.classes:
             return "the label has three or more classes"
         if layout.positive is None:
@@ -83,44 +97,51 @@ class RetrainablePanel(Retrainable[Panel, PanelSplit, PanelModel]):
     def input_faults(
         self, model: PanelModel, known: Panel, batch: Panel, subject: str, fewest_ids: int
     ) -> Iterator[Fault]:
-        layout, profile = model._record.layout, model._record.profile
-        values = batch.laid_out_as(layout).values
-        for at, (variable, scale) in enumerate(zip(layout.variables, profile.scales, strict=True)):
-            cells = values[..., at]
-            observed = cells[~np.isnan(cells)]
-            share = VariableScale.of(cells, variable.levels is not None).share
-            has_vanished = scale.share >= _COMMON and share < _VANISHED * scale.share
-            if has_vanished and binomial_z(share, scale.share, len(batch)) > SIGNIFICANT_Z:
+        layout = model._record.layout
+        profile = model._record.profile
+        batch_values = batch.laid_out_as(layout).values
+        for index, variable in enumerate(layout.variables):
+            values = batch_values[..., index]
+            share_before = profile.scales[index].share
+            share = VariableScale.of(values, variable.levels is not None).share
+            if _has_vanished(share, share_before, len(batch)):
                 yield Fault(
                     "values_lost",
                     f"{variable.name!r} has a usable value in {share:.0%} of {subject}, against "
-                    f"{scale.share:.0%} before.",
+                    f"{share_before:.0%} before.",
                     "Check that column's name and its export.",
                 )
-            if variable.levels is not None and len(observed) >= fewest_ids:
-                # A column with a category for every few rows meets new ones all the time.
-                is_closed = 10 * len(variable.levels) < profile.rows
-                unknown = np.mean(observed < 0)
-                if is_closed and unknown > _MOST_UNKNOWN:
-                    yield Fault(
-                        "unknown_ids",
-                        f"{variable.name!r} has a category that the champion does not know in "
-                        f"{unknown:.0%} of {subject}.",
-                        "Check whether it was recoded.",
-                    )
+
+            codes = values[~np.isnan(values)]
+            if variable.levels is None or len(codes) < fewest_ids:
+                continue
+            # A column with a category for every few rows meets new ones all the time.
+            has_fixed_levels = _MIN_ROWS_PER_LEVEL * len(variable.levels) < profile.rows
+            unknown_share = np.mean(codes < 0)
+            if has_fixed_levels and unknown_share > _MAX_UNKNOWN_SHARE:
+                yield Fault(
+                    "unknown_ids",
+                    f"{variable.name!r} has a category that the champion does not know in "
+                    f"{unknown_share:.0%} of {subject}.",
+                    "Check whether it was recoded.",
+                )
 
     def drift(self, model: PanelModel, data: Panel, new: Panel) -> dict[str, float]:
-        """Exposure is the largest change in how often a variable is observed."""
+        """Measure the new rows' drift. `exposure` is the largest change in an observed share."""
         if len(new) == 0:
             return {"observed_count": 0.0, "exposure": 0.0, "unknown_ids": 0.0}
         rows = new.laid_out_as(model._record.layout)
-        before, after = model._record.profile, PanelProfile.of(rows)
-        changes = [abs(a.share - b.share) for a, b in zip(after.scales, before.scales, strict=True)]
-        coded = [variable.levels is not None for variable in rows.layout.variables]
+        before = model._record.profile
+        after = PanelProfile.of(rows)
+        share_changes = [
+            abs(new_scale.share - old_scale.share)
+            for new_scale, old_scale in zip(after.scales, before.scales, strict=True)
+        ]
+        is_categorical = [variable.levels is not None for variable in rows.layout.variables]
         return {
             "observed_count": after.k / before.k - 1,
-            "exposure": max(changes),
-            "unknown_ids": float((rows.values[..., coded] < 0).any((1, 2)).mean()),
+            "exposure": max(share_changes),
+            "unknown_ids": float((rows.values[..., is_categorical] < 0).any((1, 2)).mean()),
         }
 
     def split_of(self, training: Panel, test: Panel, seed: int) -> PanelSplit:
@@ -132,13 +153,20 @@ class RetrainablePanel(Retrainable[Panel, PanelSplit, PanelModel]):
     def scored(
         self, model: PanelModel, split: PanelSplit, design: Design, metric: Metric
     ) -> Scored:
-        return metrics.scored(split.test, scores_of(model, split.test))
+        return metrics.to_scored(split.test, scores_of(model, split.test))
 
 
-def _targets_as_in(layout: Layout, data: Panel) -> np.ndarray:
-    """A class is its position among the model's classes, or -1 if it is new."""
+def _has_vanished(share: float, share_before: float, n_rows: int) -> bool:
+    """Test whether a commonly observed variable is now all but absent, beyond chance."""
+    if share_before < _MIN_SHARE_TO_WATCH or share >= _VANISHED_RATIO * share_before:
+        return False
+    return binomial_z(share, share_before, n_rows) > SIGNIFICANT_Z
+
+
+def _recode_targets(layout: Layout, data: Panel) -> np.ndarray:
+    """Return the targets, with each class as its position in `layout`, or -1 if it is new."""
     if not (layout.classes and data.layout.classes):
         return data.targets
-    known = pd.Index([level_key(name) for name in layout.classes])
-    positions = known.get_indexer([level_key(name) for name in data.layout.classes])
+    model_classes = pd.Index([level_key(name) for name in layout.classes])
+    positions = model_classes.get_indexer([level_key(name) for name in data.layout.classes])
     return positions[data.targets.astype(int)].astype(float)

@@ -1,4 +1,6 @@
-"""Measure a table's scores that were made elsewhere."""
+"""Evaluate scores that another program gave to a table's rows."""
+
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -6,23 +8,22 @@ from unskew.core.scores import are_probabilities, defined
 from unskew.io import Table
 from unskew.stats.bootstrap import resample
 from unskew.stats.estimate import Estimate
-from unskew.stats.metrics import (
-    FOR_OUTCOMES,
-    RMSE,
-    measure,
-)
+from unskew.stats.metrics import FOR_OUTCOMES, RMSE, Metric, measure
 from unskew.stats.scored import Scored
 from unskew.tables.readers.labels import read_labels
 from unskew.tables.readers.wide import units_of
 
 
 def evaluate_cases(table: Table, positive: str | None) -> dict[str, Estimate]:
-    """For a table's rows, which no user ranks."""
-    (targets, positive), scores = read_labels(table, positive), table.numbers("score")
-    units, distinct = pd.factorize(units_of(table))
+    """Measure the `score` column against the label, with bootstrap intervals over cases."""
+    targets, positive = read_labels(table, positive)
+    scores = table.numbers("score")
+    units, unit_names = pd.factorize(units_of(table))
+    n_units = len(unit_names)
+
+    metrics: Sequence[Metric] = [RMSE]
+    if positive:
+        metrics = FOR_OUTCOMES
     probabilities = are_probabilities(scores, expected=bool(positive))
-    rows, metrics = (
-        Scored(units, len(distinct), targets, scores),
-        FOR_OUTCOMES if positive else [RMSE],
-    )
-    return defined(measure(rows, metrics, resample(len(distinct)), probabilities), table, "cases")
+    rows = Scored(units, n_units, targets, scores)
+    return defined(measure(rows, metrics, resample(n_units), probabilities), table, "cases")

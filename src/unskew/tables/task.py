@@ -1,4 +1,4 @@
-"""The three tasks on panels."""
+"""The tasks on panels: table, series and density."""
 
 from functools import partial
 from typing import Any
@@ -22,32 +22,36 @@ from unskew.tables.data.profile import PanelProfile
 from unskew.tables.data.splits import PanelSplit, PanelTraining
 from unskew.tables.diagnostics.comparison import panel_diagnostics
 from unskew.tables.diagnostics.drift import audit_panel_model, with_scenarios
-from unskew.tables.diagnostics.scenarios import scenarios
+from unskew.tables.diagnostics.scenarios import evaluate_scenarios
 from unskew.tables.ensemble import PanelEnsemble
 from unskew.tables.fitter import PanelFitter
 from unskew.tables.methods import listed
 from unskew.tables.methods.logistic import LogisticSettings
-from unskew.tables.metrics import FOR_CLASSES, metrics_for, rows_to_score
+from unskew.tables.metrics import MULTICLASS_METRICS, metrics_for, rows_to_score
 from unskew.tables.model import PanelModel, scores_of
 from unskew.tables.readers import events
 from unskew.tables.readers.panel_file import read_alike
 from unskew.tables.retraining import RetrainablePanel
 
-_CELLS_FOR_ONE_SPLIT = 1_000_000
+_MIN_CELLS_FOR_ONE_SPLIT = 1_000_000
 """With more, one split is steady enough, and further ones are slow."""
+_MIN_VALUES_TO_AUDIT = 4
+"""The audit hides three quarters of a row's values."""
 
 
 class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
+    """Predict a label from a table's rows, or from time series."""
+
     unit = "cases"
     profile_type = PanelProfile
     template = "tables/report.html"
     audit_options = "outcomes", "halve", "shift"
 
     def refusal(self, candidate: AnyCandidate, data: Panel | PanelTraining) -> str | None:
-        rows = data.rows if isinstance(data, PanelTraining) else data
-        if candidate.method.settings is LogisticSettings and not (
-            rows.binary or rows.layout.classes
-        ):
+        if isinstance(data, PanelTraining):
+            data = data.rows
+        is_classification = data.binary or data.layout.classes
+        if candidate.method.settings is LogisticSettings and not is_classification:
             return (
                 f"{candidate.label} predicts a class, and this label is a number. Give --classes "
                 "or --positive, or use boosting."
@@ -55,7 +59,9 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
         return None
 
     def plan(self, data: Panel) -> dict[str, Any]:
-        seeds = 3 if data.values.size < _CELLS_FOR_ONE_SPLIT else 1
+        seeds = 3
+        if data.values.size >= _MIN_CELLS_FOR_ONE_SPLIT:
+            seeds = 1
         return {"split": {"validation": 0.15, "test": 0.25}, "seeds": seeds} | super().plan(data)
 
     def split(self, data: Panel, shares: SplitConfig, seed: int) -> PanelSplit:
@@ -75,7 +81,8 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
     ) -> PanelModel:
         fitter = PanelFitter(training, profile)
         make_ensemble = partial(PanelEnsemble, fitter, job)
-        return fitter.model(*fit_and_record(self.name, candidate, fitter, make_ensemble, job))
+        record, fitted = fit_and_record(self.name, candidate, fitter, make_ensemble, job)
+        return fitter.model(record, fitted)
 
     def held_out(self, split: PanelSplit) -> pd.DataFrame:
         parts = {"validation": split.training.validation, "test": split.test}
@@ -87,7 +94,7 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
         return np.concatenate([scores_of(model, part).ravel() for part in parts])
 
     def metrics(self, design: Design) -> dict[str, Metric]:
-        return {metric.name: metric for metric in (*FOR_CLASSES, *FOR_OUTCOMES, RMSE)}
+        return {metric.name: metric for metric in (*MULTICLASS_METRICS, *FOR_OUTCOMES, RMSE)}
 
     def usual_metrics(self, design: Design, split: PanelSplit) -> list[Metric]:
         return metrics_for(split.test)
@@ -96,8 +103,9 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
         return panel_diagnostics(run)
 
     def audit_on(self, model: PanelModel, split: PanelSplit) -> Audit | None:
-        thinnable = split.test.observed.sum((1, 2)).max() >= 4
-        return audit_panel_model(model, split.test) if thinnable else None
+        if split.test.observed.sum((1, 2)).max() < _MIN_VALUES_TO_AUDIT:
+            return None
+        return audit_panel_model(model, split.test)
 
     def audit(self, model: PanelModel, rows: Any, seed: int, **options: Any) -> Audit:
         panel = read_alike(rows, model._record.layout, labelled=True)
@@ -105,16 +113,20 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
             if self.name != "series":
                 raise ConfigError("--outcomes is for events, and this is a table model. Omit it.")
             panel = events.with_outcomes(panel, options["outcomes"])
-        found = audit_panel_model(model, panel, seed)
+        result = audit_panel_model(model, panel, seed)
         if not options.keys() & {"halve", "shift"}:
-            return found
+            return result
+
         halved = options.get("halve", [])
-        halved = halved.split(",") if isinstance(halved, str) else halved
+        if isinstance(halved, str):
+            halved = halved.split(",")
         shifts = Imputation.parse({"shift": options.get("shift", [])}, "--shift").shift
-        return with_scenarios(found, scenarios(model, panel, halved, shifts, seed))
+        return with_scenarios(result, evaluate_scenarios(model, panel, halved, shifts, seed))
 
 
 class Density(Supervised):
+    """Estimate the probability of a table's rows, which have no label."""
+
     def retrainable(self) -> RetrainablePanel:
         raise ConfigError("A density model has no label to judge it by, so it is not retrained.")
 

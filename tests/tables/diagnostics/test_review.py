@@ -10,7 +10,7 @@ import unskew
 from unskew.kinds.readers import read_given
 from unskew.stats.scored import Scored
 from unskew.tables.diagnostics.calibration import calibration_slope
-from unskew.tables.diagnostics.importance import importances
+from unskew.tables.diagnostics.importance import permutation_importances
 
 
 def selectively_measured(seed):
@@ -27,7 +27,8 @@ def selectively_measured(seed):
 @pytest.mark.parametrize("probabilities", [True, False])
 def test_the_calibration_slope_and_its_interval_are_statsmodels(probabilities):
     rng = np.random.default_rng(0)
-    units, logits = rng.integers(300, size=900), rng.normal(size=900)
+    units = rng.integers(300, size=900)
+    logits = rng.normal(size=900)
     targets = (rng.random(900) < expit(0.5 * logits)).astype(float)
     family = sm.families.Binomial() if probabilities else sm.families.Gaussian()
     expected = sm.GLM(targets, sm.add_constant(logits), family).fit(
@@ -47,31 +48,38 @@ def test_constant_or_perfect_scores_have_no_slope(scores):
 def test_importance_tells_a_value_from_its_being_missing():
     model = unskew.fit(selectively_measured(0), label="died", method="logistic")
     test = read_given(selectively_measured(1), {"label": "died"}).data
-    found = {own.variable: own for own in importances(model, test)}
-    assert list(found)[:2] == ["value", "ordered"]
-    assert found["value"].of_values.low > 0.1
-    assert found["ordered"].of_gaps.low > 0.1
-    nothing = found["ordered"].of_values, found["noise"].of_values, found["noise"].of_gaps
+    importances = {entry.variable: entry for entry in permutation_importances(model, test)}
+    assert list(importances)[:2] == ["value", "ordered"]
+    assert importances["value"].of_values.low > 0.1
+    assert importances["ordered"].of_gaps.low > 0.1
+    nothing = (
+        importances["ordered"].of_values,
+        importances["noise"].of_values,
+        importances["noise"].of_gaps,
+    )
     assert max(abs(rise.value) for rise in nothing) < 0.01
-    assert found["value"].of_gaps.low < 0 < found["value"].of_gaps.high
-    assert found["age"].of_gaps is None
+    assert importances["value"].of_gaps.low < 0 < importances["value"].of_gaps.high
+    assert importances["age"].of_gaps is None
 
 
 def test_scenarios_move_only_what_they_should():
     model = unskew.fit(selectively_measured(0), label="died", method="logistic")
-    found = unskew.audit_sparsity(
+    audit = unskew.audit_sparsity(
         model, selectively_measured(1), halve="noise, ORDERED", shift={"value": 1}
     )
-    usual, noise, ordered, at_random, shifted = (own.metrics for own in found.scenarios)
-    assert noise["AUROC"].value == pytest.approx(usual["AUROC"].value, abs=0.005)
-    assert ordered["Mean error"].high < -0.05 < usual["Mean error"].low
-    assert ordered["AUROC"].high < usual["AUROC"].value
+    recorded, noise, ordered, at_random, shifted = (
+        scenario.metrics for scenario in audit.scenarios
+    )
+    assert noise["AUROC"].value == pytest.approx(recorded["AUROC"].value, abs=0.005)
+    assert ordered["Mean error"].high < -0.05 < recorded["Mean error"].low
+    assert ordered["AUROC"].high < recorded["AUROC"].value
     assert shifted["Mean error"].low > at_random["Mean error"].high
-    assert "lie 1 above" in found.sentence.splitlines()[-1]
+    assert "lie 1 above" in audit.sentence.splitlines()[-1]
 
 
 def test_scenarios_need_labels_and_known_variables():
-    model = unskew.fit(table := selectively_measured(0), label="died", method="logistic")
+    table = selectively_measured(0)
+    model = unskew.fit(table, label="died", method="logistic")
     with pytest.raises(unskew.DataError, match="rows that have labels"):
         unskew.audit_sparsity(model, table.drop(columns="died"), halve="value")
     with pytest.raises(unskew.ConfigError, match="Did you mean 'value'"):

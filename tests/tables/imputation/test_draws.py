@@ -15,7 +15,8 @@ from support.generated import patients
 def survey(rows=400):
     """Only those who ever smoked are asked whether they do now, and how much."""
     rng = np.random.default_rng(0)
-    age, ever = rng.integers(20, 80, rows), rng.random(rows) < 0.5
+    age = rng.integers(20, 80, rows)
+    ever = rng.random(rows) < 0.5
     now = pd.Series(rng.choice(["Yes", "No"], rows)).where(ever).mask(rng.random(rows) < 0.1)
     return pd.DataFrame(
         {
@@ -33,11 +34,12 @@ def test_draws_are_stacked_as_r_stacks_them_and_keep_every_observed_cell(command
     table.to_csv("visits.csv", index=False)
     line = "impute visits.csv --id visit --drop note --draws 3 --no-guard --json --out draws.csv"
     facts = json.loads(command(f"{line} --report draws.html").stdout)
-    draws, gaps = pd.read_csv("draws.csv", dtype={"visit": str}), table.isna().assign(empty=False)
+    draws = pd.read_csv("draws.csv", dtype={"visit": str})
+    gaps = table.isna().assign(empty=False)
     assert list(draws) == [".imp", ".id", *table]
     assert draws[".imp"].tolist() == [1] * 200 + [2] * 200 + [3] * 200
     assert draws[".id"].tolist() == list(range(1, 201)) * 3
-    tables = [own.iloc[:, 2:].reset_index(drop=True) for _, own in draws.groupby(".imp")]
+    tables = [rows.iloc[:, 2:].reset_index(drop=True) for _, rows in draws.groupby(".imp")]
     for completed in tables:
         pd.testing.assert_frame_equal(completed.mask(gaps), table, check_dtype=False)
         assert completed.drop(columns="empty").notna().all(axis=None)
@@ -99,12 +101,12 @@ def test_cells_are_filled_in_the_columns_own_spelling_and_bounds():
         },
         index=range(1000, 1300),
     )
-    gappy = table.mask((rng.random(table.shape) < 0.3) & (table.columns != "level"))
-    imputed = unskew.impute(gappy, draws=2)
-    assert imputed.filled.equals(gappy.isna())
+    incomplete = table.mask((rng.random(table.shape) < 0.3) & (table.columns != "level"))
+    imputed = unskew.impute(incomplete, draws=2)
+    assert imputed.filled.equals(incomplete.isna())
     assert imputed.values["dose"].isin(range(15)).all()
     for name in ("scale", "answer", "code", "same"):
-        assert set(imputed.values[name]) <= set(gappy[name].dropna())
+        assert set(imputed.values[name]) <= set(incomplete[name].dropna())
     codes = imputed.values["code"].str[1:].astype(int)  # too many for a multinomial model
     assert codes.corr(imputed.values["level"]) > 0.9
 
@@ -120,11 +122,11 @@ def test_codes_and_dates_keep_their_spelling(command):
             "seen": (pd.Timestamp("2021-01-01") + pd.to_timedelta(day, "D")).strftime("%d/%m/%Y"),
         }
     )
-    gappy = table.mask((rng.random(table.shape) < 0.3) & table.columns.isin(["zip", "seen"]))
-    gappy.to_csv("visits.csv", index=False)
+    incomplete = table.mask((rng.random(table.shape) < 0.3) & table.columns.isin(["zip", "seen"]))
+    incomplete.to_csv("visits.csv", index=False)
     command("impute visits.csv --draws 1 --out draws.csv")
     drawn = pd.read_csv("draws.csv", dtype=str).astype({"day": int})[list(table)]
-    pd.testing.assert_frame_equal(drawn.mask(gappy.isna()), gappy)
+    pd.testing.assert_frame_equal(drawn.mask(incomplete.isna()), incomplete)
     assert set(drawn["zip"]) == set(table["zip"])
     assert pd.to_datetime(drawn["seen"], dayfirst=True).dt.dayofyear.corr(table["day"]) > 0.99
 
@@ -141,7 +143,8 @@ def test_a_file_keeps_every_digit_and_the_rows_that_lack_everything(tmp_path):
 def test_a_groups_rows_inform_each_other_and_share_what_is_the_groups():
     rng = np.random.default_rng(0)
     patient = np.arange(100).repeat(5)
-    born, level = rng.integers(1940, 2000, 100)[patient], rng.normal(0, 3, 100)[patient]
+    born = rng.integers(1940, 2000, 100)[patient]
+    level = rng.normal(0, 3, 100)[patient]
     table = pd.DataFrame({"patient": patient, "born": born, "level": level + rng.normal(size=500)})
     lost = np.c_[
         np.zeros(500, bool), (patient < 10) | (rng.random(500) < 0.3), rng.random(500) < 0.3
@@ -179,7 +182,8 @@ def test_a_skipped_question_is_found_and_once_declared_is_not_imputed(options):
     warnings = unskew.impute(table, **options).facts["warnings"]
     assert ["--skip 'now if ever=0'" in warning for warning in warnings] == [True, False]
     imputed = unskew.impute(table, skip=["now=no if ever=0", "Brand if ever = 0"], **options)
-    never, values = imputed.values["ever"] == 0, imputed.values
+    values = imputed.values
+    never = values["ever"] == 0
     assert not imputed.facts["warnings"]
     assert set(values.loc[never, "now"]) == {"No"}
     assert values["brand"].isna().equals(never)
@@ -187,7 +191,8 @@ def test_a_skipped_question_is_found_and_once_declared_is_not_imputed(options):
 
 
 def test_an_analysis_keeps_skipped_rows_only_if_their_answer_is_known():
-    table, options = survey(), {"formula": "lung ~ age + now", "draws": 3}
+    table = survey()
+    options = {"formula": "lung ~ age + now", "draws": 3}
     assert "skipped question" in unskew.estimate(table, **options).warnings[0]
     known = unskew.estimate(table, skip="now=no if ever=0", **options)
     assert (known.rows, known.warnings) == (400, [])
@@ -201,7 +206,8 @@ def test_check_describes_the_gaps():
     table = survey(2000).assign(lung=lambda t: t["lung"].mask(t["age"] > 70), died=[0, 1] * 1000)
     table.loc[0, "age"] = np.nan
     account = unskew.check(table, label="died")
-    gaps, text = account.summary["gaps"], str(account)
+    gaps = account.summary["gaps"]
+    text = str(account)
     assert gaps["complete_rows"] == len(table.dropna())
     counts = table.isna().value_counts()
     assert gaps["patterns"][0] == {

@@ -1,3 +1,5 @@
+"""The fillers, encodings, learners and splits of tables."""
+
 from itertools import product
 
 import numpy as np
@@ -31,25 +33,28 @@ def panel(table, **roles):
 
 def correlated(rows=300):
     rng = np.random.default_rng(0)
-    whole = (rng.normal(size=(rows, 2)) @ rng.normal(size=(2, 8))).astype(np.float32)
-    whole = (whole + rng.normal(0, 0.1, whole.shape).astype(np.float32)) / whole.std(0)
-    return whole, np.where(rng.random(whole.shape) < 0.2, np.nan, whole)
+    complete = (rng.normal(size=(rows, 2)) @ rng.normal(size=(2, 8))).astype(np.float32)
+    complete = (complete + rng.normal(0, 0.1, complete.shape).astype(np.float32)) / complete.std(0)
+    return complete, np.where(rng.random(complete.shape) < 0.2, np.nan, complete)
 
 
 @pytest.mark.parametrize("name", ["knn", "mice", "softimpute", "gain"])
 def test_a_filler_halves_the_means_error_on_new_rows_and_keeps_what_is_known(name):
-    whole, gappy = correlated()
-    filled = fillers.named(name).fit(gappy[:200], 0)(gappy[200:])
-    gaps, truth = np.isnan(gappy[200:]), whole[200:]
+    complete, incomplete = correlated()
+    filled = fillers.filler_class(name).fit(incomplete[:200], 0)(incomplete[200:])
+    gaps = np.isnan(incomplete[200:])
+    truth = complete[200:]
     assert (filled[~gaps] == truth[~gaps]).all()
     assert np.mean((filled - truth)[gaps] ** 2) < 0.5 * np.mean(truth[gaps] ** 2)
 
 
 def test_the_stored_chain_fills_as_scikit_learn_does():
-    _, gappy = correlated()
+    _, incomplete = correlated()
     with pytest.warns(match="Early stopping"):
-        expected = IterativeImputer(max_iter=5).fit(gappy.astype(float)).transform(gappy)
-    assert fillers.named("mice").fit(gappy, 0)(gappy) == pytest.approx(expected, abs=1e-4)
+        expected = IterativeImputer(max_iter=5).fit(incomplete.astype(float)).transform(incomplete)
+    assert fillers.filler_class("mice").fit(incomplete, 0)(incomplete) == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 @pytest.mark.parametrize(("masks", "normalised"), [*product((1, 3), (False, True))])
@@ -64,18 +69,16 @@ def test_mades_probabilities_add_up_to_one(masks, normalised):
 
 def test_sn_gives_each_of_mades_units_the_same_total_input():
     connected = torch.ones(3, 3).tril().bool()
-    assert made.MadeNetwork(3, 3, 1, True)._scaled(connected).sum(1).tolist() == pytest.approx(
+    assert made.MadeNetwork(3, 3, 1, True)._to_mask(connected).sum(1).tolist() == pytest.approx(
         [2] * 3
     )
 
 
 def test_auprc_is_scikit_learns_in_every_resample_and_with_ties():
     rng = np.random.default_rng(0)
-    units, targets, scores = (
-        rng.integers(40, size=200),
-        rng.random(200) < 0.3,
-        rng.random(200).round(1),
-    )
+    units = rng.integers(40, size=200)
+    targets = rng.random(200) < 0.3
+    scores = rng.random(200).round(1)
     draws = resample(40)[:, :3].copy()
     expected = [average_precision_score(targets, scores, sample_weight=d[units]) for d in draws.T]
     assert auprc(Scored(units, 40, targets, scores), draws).values == pytest.approx(expected)
@@ -85,7 +88,8 @@ def test_a_measured_zero_and_a_value_at_the_mean_are_counted_and_a_category_coun
     table = pd.DataFrame({"a": [0, 0, 0], "b": [np.nan, 1, 3], "c": [3, 2, 4], "d": list("xyz")})
     rows = panel(table.assign(visit=[1, 2, 3], died=[0, 1, 0]))
     profile = PanelProfile.of(rows)
-    assert profile.counted(profile.standardised(rows.values)).sum((1, 2)).tolist() == [3, 4, 4]
+    mask = profile.observation_mask(profile.encode(rows.values))
+    assert mask.sum((1, 2)).tolist() == [3, 4, 4]
     assert profile.k == pytest.approx(11 / 3)
 
 
@@ -100,10 +104,9 @@ def test_a_column_that_was_empty_in_training_changes_nothing_later(method):
 def test_a_first_gap_in_a_complete_column_is_not_taken_for_a_zero(method):
     table = patients().dropna(subset="age")
     model = unskew.fit(table, **TABLE, method=method, settings={"penalty": 1})
-    gap, usual = (
-        model.predict(table.assign(age=age))["score"] for age in (np.nan, table["age"].mean())
-    )
-    assert gap.tolist() == pytest.approx(usual.tolist(), abs=1e-3)
+    with_gap = model.predict(table.assign(age=np.nan))["score"]
+    at_mean = model.predict(table.assign(age=table["age"].mean()))["score"]
+    assert with_gap.tolist() == pytest.approx(at_mean.tolist(), abs=1e-3)
 
 
 def test_one_impossible_value_does_not_spoil_the_scale():

@@ -39,11 +39,12 @@ def table():
     ],
 )
 def test_terms_have_the_names_and_values_that_statsmodels_gives(table, formula):
-    theirs, ours = smf.ols(formula, table).fit(), unskew.estimate(table, formula=formula).table
-    assert set(ours.index) == set(theirs.params.index)
-    ours = ours.loc[theirs.params.index]
-    np.testing.assert_allclose(ours["value"], theirs.params, atol=1e-8)
-    np.testing.assert_allclose(ours[["low", "high"]], theirs.conf_int(), atol=1e-8)
+    reference = smf.ols(formula, table).fit()
+    terms = unskew.estimate(table, formula=formula).table
+    assert set(terms.index) == set(reference.params.index)
+    terms = terms.loc[reference.params.index]
+    np.testing.assert_allclose(terms["value"], reference.params, atol=1e-8)
+    np.testing.assert_allclose(terms[["low", "high"]], reference.conf_int(), atol=1e-8)
 
 
 @pytest.mark.parametrize(
@@ -59,8 +60,9 @@ def test_terms_have_the_names_and_values_that_statsmodels_gives(table, formula):
     ],
 )
 def test_other_spellings_give_the_same_fit(table, typed, plain):
-    ours, theirs = (unskew.estimate(table, formula=f).table["value"] for f in (typed, plain))
-    np.testing.assert_allclose(ours, theirs)
+    actual = unskew.estimate(table, formula=typed).table["value"]
+    expected = unskew.estimate(table, formula=plain).table["value"]
+    np.testing.assert_allclose(actual, expected)
 
 
 @pytest.mark.parametrize(

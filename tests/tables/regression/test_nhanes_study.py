@@ -19,7 +19,8 @@ def test_the_notebook_on_gaps_shows_what_it_says(mirror, tmp_path, monkeypatch):
             exec("".join(cell["source"]), names)
     invented, at_random, shifted, tipping = names["results"].values()
     assert invented["declared"] == 0 < invented["undeclared"]
-    complete, drinks = at_random.complete_cases, "drinks_per_day"
+    complete = at_random.complete_cases
+    drinks = "drinks_per_day"
     assert (complete[drinks].side, complete["female"].side) == (1, 0)
     assert (shifted.terms[drinks].side, at_random.terms["female"].side) == (0, 1)
     assert shifted.terms[drinks].value < at_random.terms[drinks].value

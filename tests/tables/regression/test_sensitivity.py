@@ -17,7 +17,8 @@ from benchmarks import imputation_coverage as benchmark
 @pytest.fixture(scope="module")
 def trial():
     rng = np.random.default_rng(0)
-    arm, age = rng.choice(["active", "placebo"], 600), rng.normal(50, 10, 600)
+    arm = rng.choice(["active", "placebo"], 600)
+    age = rng.normal(50, 10, 600)
     change = -0.6 * (arm == "active") + 0.02 * age + rng.normal(size=600)
     lost = rng.random(600) < np.where(arm == "active", 0.4, 0.2)
     return pd.DataFrame({"arm": arm, "age": age, "change": np.where(lost, np.nan, change)})
@@ -31,7 +32,8 @@ def test_a_shift_moves_only_the_gaps_that_it_names_by_that_much(trial):
     def drawn(**shift):
         return unskew.impute(trial, draws=2, shift=shift).values["change"].to_numpy().reshape(2, -1)
 
-    gaps, active = trial["change"].isna(), trial["arm"] == "active"
+    gaps = trial["change"].isna()
+    active = trial["arm"] == "active"
     np.testing.assert_array_equal(drawn(change=0), drawn())
     np.testing.assert_allclose(drawn(change=-1.5) - drawn(), [-1.5 * gaps] * 2)
     np.testing.assert_allclose(
@@ -40,11 +42,11 @@ def test_a_shift_moves_only_the_gaps_that_it_names_by_that_much(trial):
 
 
 def test_a_shift_reports_the_difference_that_it_comes_to(trial):
-    found = estimate(trial, shift="change=2")
-    (column,) = found.drawn
+    result = estimate(trial, shift="change=2")
+    (column,) = result.drawn
     difference = column.imputed_mean - column.observed_mean
     assert difference == pytest.approx(2, abs=0.3)
-    assert f"then average {difference:.3g} above" in found.method[1]
+    assert f"then average {difference:.3g} above" in result.method[1]
 
 
 @pytest.mark.parametrize(("name", "levels"), [("grade", [0, 1]), ("grade[b]", ["a", "b", "c"])])
@@ -67,33 +69,34 @@ def test_a_name_with_brackets_can_be_shifted_and_an_amount_stays_above_zero(tria
 def test_true_shifts_of_two_columns_give_the_true_terms():
     scenario = benchmark.scenarios()["Two columns not at random, true shifts"]
     table = benchmark.two_not_at_random(np.random.default_rng(0), rows=6000)
-    found = unskew.estimate(table, formula=scenario.formula, draws=5, **scenario.options)
+    result = unskew.estimate(table, formula=scenario.formula, draws=5, **scenario.options)
     for name, true in scenario.truth.items():
-        assert abs(found.terms[name].value - true) < 3 * found.terms[name].standard_error
-    assert abs(found.complete_cases["Intercept"].value - scenario.truth["Intercept"]) > 0.1
+        assert abs(result.terms[name].value - true) < 3 * result.terms[name].standard_error
+    assert abs(result.complete_cases["Intercept"].value - scenario.truth["Intercept"]) > 0.1
 
 
 def test_at_the_tipping_point_the_interval_touches_zero(trial):
-    found = estimate(trial, tipping="change[arm=active]", term="arm")
-    (shift,), term = found.tipping.shifts, "arm[T.placebo]"
-    assert found.tipping.unshifted == found.terms[term]
+    result = estimate(trial, tipping="change[arm=active]", term="arm")
+    (shift,) = result.tipping.shifts
+    term = "arm[T.placebo]"
+    assert result.tipping.unshifted == result.terms[term]
     lows = [
         estimate(trial, shift={"change[arm=active]": share * shift}).terms[term].low
         for share in (0.9, 1, 1.1)
     ]
     assert lows[0] > 0 > lows[2]
     assert lows[1] == pytest.approx(0, abs=0.005)
-    assert f"where arm is active lie {shift:.3g} above" in found.tipping.sentence
-    assert "No shift the other way" in found.tipping.sentence
-    assert not found.warnings
+    assert f"where arm is active lie {shift:.3g} above" in result.tipping.sentence
+    assert "No shift the other way" in result.tipping.sentence
+    assert not result.warnings
 
 
 def test_a_conclusion_within_the_draws_own_noise_gets_a_warning(trial):
     edge = estimate(trial).terms["arm[T.placebo]"].low - 0.002
     table = trial.assign(change=trial["change"] + edge * (trial["arm"] == "active"))
-    found = estimate(table, tipping="change[arm=active]", term="arm")
-    assert "another seed could change" in found.warnings[0]
-    assert found.tipping.shifts[0] != 0
+    result = estimate(table, tipping="change[arm=active]", term="arm")
+    assert "another seed could change" in result.warnings[0]
+    assert result.tipping.shifts[0] != 0
 
 
 def test_a_conclusion_of_no_effect_can_tip_too_and_a_firm_one_need_not(trial):
@@ -113,10 +116,10 @@ def test_the_command_draws_a_curve_for_one_shift_and_a_map_for_two(command, tria
     trial.to_csv("trial.csv", index=False)
     line = "estimate trial.csv --formula 'change ~ arm + age' --draws 5 --json"
     swept = " ".join(f"--tipping 'change[arm={arm}]'" for arm in arms)
-    found = json.loads(command(f"{line} {swept} --term arm --out page.html").stdout)["tipping"]
-    pairs = zip(found["columns"], found["shifts"], strict=True)
+    result = json.loads(command(f"{line} {swept} --term arm --out page.html").stdout)["tipping"]
+    pairs = zip(result["columns"], result["shifts"], strict=True)
     shifts = " ".join(f"--shift '{name}={shift}'" for name, shift in pairs)
-    tipped = json.loads(command(f"{line} {shifts}").stdout)["terms"][found["term"]]
+    tipped = json.loads(command(f"{line} {shifts}").stdout)["terms"][result["term"]]
     assert tipped["low"] == pytest.approx(0, abs=0.02)
     plot = base64.b64decode(re.search('base64,([^"]+)', Path("page.html").read_text())[1]).decode()
     assert all(f"Shift of change[arm={arm}]" in plot for arm in arms)

@@ -1,4 +1,4 @@
-"""One variable's scale."""
+"""The statistics by which one variable is scaled or one-hot encoded."""
 
 from typing import Self
 
@@ -7,55 +7,67 @@ import numpy as np
 from unskew.config import Config
 
 MOST_LEVELS = 32
-"""Rarer categories share one column."""
-_TAIL = 0.005
+"""The most categories that get a column each. Rarer ones share one."""
+_TAIL_SHARE = 0.005
 
 
 class VariableScale(Config):
-    """One variable's. Its range leaves out the tails, so that a typing error cannot set it."""
+    """One variable's distribution in the training rows."""
 
     share: float
-    """Of the cells, those that are observed. With none, models ignore the variable."""
+    """The share of the cells that are observed. At zero, models ignore the variable."""
     static: bool = False
     """Whether, in a series, it is only ever observed at the first step."""
     levels: list[int] | None = None
+    """The codes of its commonest categories. None for a number."""
     low: float = 0
     high: float = 1
+    """With `low`, its range without the tails, so that a typing error cannot set it."""
     mean: float = 0
     deviation: float = 1
 
     @classmethod
     def of(cls, values: np.ndarray, categorical: bool) -> Self:
-        observed = ~np.isnan(values)
-        known = values[observed].astype(np.float64)
-        static = values.shape[1] > 1 and not observed[:, 1:].any()
-        share = float(observed[:, 0].mean() if static else observed.mean())
-        if not len(known):
+        """Measure a variable's values, given as rows × steps."""
+        is_observed = ~np.isnan(values)
+        observed = values[is_observed].astype(np.float64)
+        if not len(observed):
             return cls(share=0)
+        static = values.shape[1] > 1 and not is_observed[:, 1:].any()
+        if static:
+            share = float(is_observed[:, 0].mean())
+        else:
+            share = float(is_observed.mean())
+
         if categorical:
-            codes, counts = np.unique(known.astype(int), return_counts=True)
+            codes, counts = np.unique(observed.astype(int), return_counts=True)
             commonest = codes[np.argsort(-counts, kind="stable")[:MOST_LEVELS]]
             return cls(share=share, static=static, levels=commonest.tolist())
-        low = np.quantile(known, _TAIL, method="higher")
-        high = np.quantile(known, 1 - _TAIL, method="lower")
-        if low >= high:  # a rare flag, say
-            low, high = known.min(), known.max()
-        bounds = cls(share=share, static=static, low=low, high=high)
-        known = bounds.clipped(known)
-        return bounds.updated({"mean": known.mean(), "deviation": known.std() or 1.0})
+
+        low = np.quantile(observed, _TAIL_SHARE, method="higher")
+        high = np.quantile(observed, 1 - _TAIL_SHARE, method="lower")
+        if low >= high:  # as for a rare flag, whose ones are all in the tail
+            low = observed.min()
+            high = observed.max()
+        scale = cls(share=share, static=static, low=low, high=high)
+        clipped = scale.clip(observed)
+        return scale.updated({"mean": clipped.mean(), "deviation": clipped.std() or 1.0})
 
     @property
     def width(self) -> int:
-        """How many columns it is encoded in."""
-        return 1 if self.levels is None else len(self.levels) + 1
+        """The number of columns that it is encoded in."""
+        if self.levels is None:
+            return 1
+        return len(self.levels) + 1
 
-    def clipped(self, values: np.ndarray) -> np.ndarray:
-        reach = (self.high - self.low) / 2
-        return values.clip(self.low - reach, self.high + reach)
+    def clip(self, values: np.ndarray) -> np.ndarray:
+        """Winsorise values that lie more than half of the range outside it."""
+        margin = (self.high - self.low) / 2
+        return values.clip(self.low - margin, self.high + margin)
 
-    def places(self, codes: np.ndarray) -> np.ndarray:
-        """Each category's place among the levels; the last is for all others."""
+    def level_index(self, codes: np.ndarray) -> np.ndarray:
+        """Return each code's position in `levels`. All other codes get the next one."""
         assert self.levels is not None
         matches = codes[..., None] == np.array(self.levels)
-        places = np.where(matches.any(-1), matches.argmax(-1), len(self.levels))
-        return np.where(np.isnan(codes), np.nan, places)
+        positions = np.where(matches.any(-1), matches.argmax(-1), len(self.levels))
+        return np.where(np.isnan(codes), np.nan, positions)

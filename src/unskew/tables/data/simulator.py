@@ -1,4 +1,4 @@
-"""A wide table of non-negative scores, most of them missing: where sparsity bias is at home."""
+"""Simulate a wide table of positive scores, mostly missing, on which sparsity bias is strong."""
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,8 @@ from unskew.config import Config
 
 
 class TableSimulation(Config):
+    """The settings of a simulated table."""
+
     rows: int = Field(4000, ge=10, le=1_000_000)
     columns: int = Field(200, ge=4, le=10_000)
     least_observed: float = Field(0.15, gt=0, le=1)
@@ -19,16 +21,19 @@ class TableSimulation(Config):
 
 
 def simulate_table(settings: TableSimulation) -> pd.DataFrame:
-    """Every column is a noisy view of one hidden risk, which alone decides the outcome."""
-    rng, shape = np.random.default_rng(settings.seed), (settings.rows, settings.columns)
+    """Simulate a table whose columns all measure one latent risk, which decides the outcome."""
+    rng = np.random.default_rng(settings.seed)
+    shape = (settings.rows, settings.columns)
     risk = rng.normal(size=settings.rows)
     loadings = rng.uniform(0.1, 0.6, settings.columns)
     values = 1 + 4 * expit(risk[:, None] * loadings + rng.normal(size=shape))
-    eagerness = expit(rng.logistic(size=settings.rows) + settings.informative * risk)
-    shares = (
-        settings.least_observed * (settings.most_observed / settings.least_observed) ** eagerness
-    )
-    values[rng.random(shape) > shares[:, None]] = np.nan
-    table = pd.DataFrame(values, columns=[f"x{at + 1}" for at in range(settings.columns)])
+
+    # Unless it is informative, a row's observed share is log-uniform between the two bounds.
+    quantile = expit(rng.logistic(size=settings.rows) + settings.informative * risk)
+    ratio = settings.most_observed / settings.least_observed
+    observed_share = settings.least_observed * ratio**quantile
+    values[rng.random(shape) > observed_share[:, None]] = np.nan
+
+    table = pd.DataFrame(values, columns=[f"x{index + 1}" for index in range(settings.columns)])
     outcome = rng.random(settings.rows) < expit(2 * risk - 1)
     return table.assign(outcome=outcome.astype(int)).rename_axis("id").reset_index()

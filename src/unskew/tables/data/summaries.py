@@ -1,4 +1,4 @@
-"""A series as a table: each variable's course in a few numbers."""
+"""Turn time series into a table of summary statistics for each variable."""
 
 import warnings
 from collections.abc import Sequence
@@ -10,42 +10,53 @@ from unskew.tables.data.panel import Panel, Variable
 from unskew.tables.data.scale import VariableScale
 
 
-def summarised(panel: Panel, scales: Sequence[VariableScale]) -> Panel:
-    variables = [
-        Variable(
-            name=f"{variable.name}: {name}", levels=None if name == "count" else variable.levels
-        )
-        for at, (variable, scale) in enumerate(zip(panel.layout.variables, scales, strict=True))
-        for name in _summary(panel.values[:1, :, at], scale)
-    ]
+def summarise_panel(panel: Panel, scales: Sequence[VariableScale]) -> Panel:
+    """Return a panel of one step, whose variables are the summary statistics."""
+    variables = []
+    for index, (variable, scale) in enumerate(zip(panel.layout.variables, scales, strict=True)):
+        # One row is enough to learn the statistics' names.
+        for statistic in _statistics(panel.values[:1, :, index], scale):
+            levels = variable.levels
+            if statistic == "count":
+                levels = None
+            variables.append(Variable(name=f"{variable.name}: {statistic}", levels=levels))
     layout = panel.layout.model_copy(update={"variables": variables, "grid": None})
-    return replace(panel, values=summaries(panel.values, scales), layout=layout)
+    return replace(panel, values=summarise_values(panel.values, scales), layout=layout)
 
 
-def summaries(values: np.ndarray, scales: Sequence[VariableScale]) -> np.ndarray:
-    courses = np.ascontiguousarray(np.moveaxis(values, 2, 0))
-    columns = [c for pair in zip(courses, scales, strict=True) for c in _summary(*pair).values()]
+def summarise_values(values: np.ndarray, scales: Sequence[VariableScale]) -> np.ndarray:
+    """Reduce rows × steps × variables to rows × 1 × statistics."""
+    by_variable = np.ascontiguousarray(np.moveaxis(values, 2, 0))
+    columns: list[np.ndarray] = []
+    for series, scale in zip(by_variable, scales, strict=True):
+        columns.extend(_statistics(series, scale).values())
     return np.stack(columns, axis=1, dtype=np.float32)[:, None]
 
 
-def _summary(course: np.ndarray, scale: VariableScale) -> dict[str, np.ndarray]:
-    rows, steps, observed = np.arange(len(course)), course.shape[1], ~np.isnan(course)
-    first, last = observed.argmax(1), steps - 1 - observed[:, ::-1].argmax(1)
-    if scale.static or not scale.share or steps == 1:
-        return {"value": course[rows, last]}
+def _statistics(series: np.ndarray, scale: VariableScale) -> dict[str, np.ndarray]:
+    """Return the statistics of one variable's rows × steps, by name."""
+    n_rows, n_steps = series.shape
+    rows = np.arange(n_rows)
+    observed = ~np.isnan(series)
+    last = series[rows, n_steps - 1 - observed[:, ::-1].argmax(1)]
+    if scale.static or not scale.share or n_steps == 1:
+        return {"value": last}
     if scale.levels is not None:
-        return {"last": course[rows, last], "count": observed.sum(1)}
-    late = course[:, steps // 2 :]
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # all gaps give NaN
+        return {"last": last, "count": observed.sum(1)}
+
+    first = series[rows, observed.argmax(1)]
+    second_half = series[:, n_steps // 2 :]
+    # A row with no value gives NaN, as it should, and a warning.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         return {
-            "first": course[rows, first],
-            "last": course[rows, last],
-            "lowest": np.fmin.reduce(course, 1),
-            "highest": np.fmax.reduce(course, 1),
-            "mean": np.nanmean(course, 1),
-            "deviation": np.nanstd(course, 1),
+            "first": first,
+            "last": last,
+            "lowest": np.fmin.reduce(series, 1),
+            "highest": np.fmax.reduce(series, 1),
+            "mean": np.nanmean(series, 1),
+            "deviation": np.nanstd(series, 1),
             "count": observed.sum(1),
-            "late mean": np.nanmean(late, 1),
-            "late sum": np.nansum(late, 1),
-            "change": course[rows, last] - course[rows, first],
+            "late mean": np.nanmean(second_half, 1),
+            "late sum": np.nansum(second_half, 1),
+            "change": last - first,
         }

@@ -1,1 +1,1 @@
-"""What a comparison on a table or a series rests on, besides its metrics."""
+"""The diagnostics of models for tables and series: calibration, subgroups, importance, audits."""

@@ -5,29 +5,42 @@ from scipy.special import expit
 
 from unskew.stats.estimate import Estimate
 from unskew.stats.scored import Scored
-from unskew.tables.methods.blend import logits
+from unskew.tables.methods.blend import clipped_logit
 
-_NEWTON_STEPS = 25
+_MAX_NEWTON_STEPS = 25
 
 
 def calibration_slope(rows: Scored, probabilities: bool) -> Estimate | None:
-    """Of the label on the score, in logits for a probability. None if no slope can be found.
+    """Regress the label on the score: logistically on its logit, if it is a probability.
 
-    Its interval is robust to rows of one case being alike. Classes are pooled, each against the
-    rest.
+    The interval is robust to clustering by case. Classes are pooled, each against the rest.
+    Return None if either side is constant, or if the scores separate the outcomes.
     """
-    scores = logits(rows.scores) if probabilities else rows.scores
+    scores = rows.scores
+    if probabilities:
+        scores = clipped_logit(scores)
     if scores.std() < 1e-9 or rows.targets.std() == 0:
         return None
-    design, weights = np.column_stack([scores - scores.mean(), np.ones(len(scores))]), np.zeros(2)
-    for _ in range(_NEWTON_STEPS):
-        means = expit(design @ weights) if probabilities else design @ weights
-        variances = means * (1 - means) if probabilities else np.ones(len(means))
-        bread = np.linalg.pinv(design.T * variances @ design)
-        pulls = design * (rows.targets - means)[:, None]
-        weights = weights + (step := bread @ pulls.sum(0))
+
+    design = np.column_stack([scores - scores.mean(), np.ones(len(scores))])
+    coefficients = np.zeros(2)
+    for _ in range(_MAX_NEWTON_STEPS):
+        if probabilities:
+            means = expit(design @ coefficients)
+            variances = means * (1 - means)
+        else:
+            means = design @ coefficients
+            variances = np.ones(len(means))
+        inverse_information = np.linalg.pinv(design.T * variances @ design)
+        gradients = design * (rows.targets - means)[:, None]
+        step = inverse_information @ gradients.sum(0)
+        coefficients = coefficients + step
+
         if abs(step[0]) < 1e-7:
-            margin = 1.96 * float(np.linalg.norm(rows.per_user(pulls @ bread[0])))
-            slope, how = float(weights[0]), "Wald, with errors clustered by case"
-            return Estimate(slope, slope - margin, slope + margin, how, rows.n_users)
-    return None  # the scores separate the outcomes
+            # The sandwich variance is the sum of squares of each case's influence on the slope.
+            influence = rows.per_user(gradients @ inverse_information[0])
+            half_width = 1.96 * float(np.linalg.norm(influence))
+            slope = float(coefficients[0])
+            method = "Wald, with errors clustered by case"
+            return Estimate(slope, slope - half_width, slope + half_width, method, rows.n_users)
+    return None

@@ -1,4 +1,4 @@
-"""All the diagnostics of one comparison. They describe the first split's test rows."""
+"""Gather the diagnostics of one comparison. They describe the first split's test rows."""
 
 import logging
 from dataclasses import dataclass, field
@@ -14,86 +14,125 @@ from unskew.stats.estimate import Estimate
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.splits import PanelSplit
 from unskew.tables.diagnostics.calibration import calibration_slope
-from unskew.tables.diagnostics.drift import sampled
-from unskew.tables.diagnostics.importance import Importance, importances
-from unskew.tables.diagnostics.scenarios import Scenario, scenarios
-from unskew.tables.diagnostics.subgroups import Subgroup, by_subgroup
+from unskew.tables.diagnostics.drift import sample_cases
+from unskew.tables.diagnostics.importance import Importance, permutation_importances
+from unskew.tables.diagnostics.scenarios import Scenario, evaluate_scenarios
+from unskew.tables.diagnostics.subgroups import Subgroup, evaluate_subgroups
 from unskew.tables.imputation.missingness import Gaps
-from unskew.tables.metrics import scored
+from unskew.tables.metrics import to_scored
 from unskew.tables.model import PanelModel
 from unskew.tables.regression.findings import gaps_of, run_analysis, tracked_metrics
 
 logger = logging.getLogger(__name__)
 
-_FEW_OF_A_CLASS = 30
-_HALVED = 3
+_MIN_CASES_PER_CLASS = 30
+_MAX_HALVED_VARIABLES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class PanelDiagnostics(Diagnostics):
+    """What the report of a comparison on a table or a series shows besides the metrics."""
+
     subgroups: list[Subgroup] = field(default_factory=list)
-    """For the verdict's methods."""
+    """The metrics of the verdict's methods, within each subgroup."""
     calibration_slopes: dict[str, Estimate] = field(default_factory=dict)
     gaps: Gaps | None = None
     regression: Regression | None = None
     examined: str | None = None
-    """The method that the rest are about."""
+    """The method that `importances` and `scenarios` are about."""
     importances: list[Importance] = field(default_factory=list)
     scenarios: list[Scenario] = field(default_factory=list)
 
     @property
     def figures(self) -> dict[str, float]:
-        slopes = {f"calibration_slope/{m}": s.value for m, s in self.calibration_slopes.items()}
+        slopes = {
+            f"calibration_slope/{method}": slope.value
+            for method, slope in self.calibration_slopes.items()
+        }
         return super().figures | slopes | tracked_metrics(self.regression)
 
     @property
     def problems(self) -> list[str]:
-        return [*super().problems, *(self.gaps.sentences if self.gaps else [])]
+        if self.gaps is None:
+            return super().problems
+        return [*super().problems, *self.gaps.sentences]
 
     @property
     def sentences(self) -> list[str]:
-        return [*super().sentences, *([str(self.regression)] if self.regression else [])]
+        if self.regression is None:
+            return super().sentences
+        return [*super().sentences, str(self.regression)]
 
 
 def panel_diagnostics(run: Run[PanelSplit, PanelModel]) -> PanelDiagnostics:
-    test, rows = run.split.test, run.held_out.query("part == 'test'")
+    """Compute all the diagnostics of a finished comparison."""
+    test = run.split.test
     if test.task == "density":
         return PanelDiagnostics()
-    shape = (len(test), -1) if test.layout.classes else -1
-    scores = {label: rows[score_column(label)].to_numpy().reshape(shape) for label in run.models}
-    chances, featured = test.binary or bool(test.layout.classes), run.comparison.featured
-    slopes = {label: calibration_slope(scored(test, s), chances) for label, s in scores.items()}
-    everyone = run.split.training.with_validation_rows() + test
-    model = run.models[run.comparison.chosen]
-    found = importances(model, test)
+    scores = _test_scores(run)
+    is_classification = test.binary or bool(test.layout.classes)
+    warnings = []
+    if is_classification:
+        warnings = _rare_class_warnings(test)
+
+    slopes = {}
+    for label, method_scores in scores.items():
+        slope = calibration_slope(to_scored(test, method_scores), is_classification)
+        if slope is not None:
+            slopes[label] = slope
+
+    all_rows = run.split.training.with_validation_rows() + test
+    chosen_model = run.models[run.comparison.chosen]
+    importances = permutation_importances(chosen_model, test)
+    featured_scores = {label: scores[label] for label in run.comparison.featured}
     return PanelDiagnostics(
-        warnings=_few_outcomes(test) if chances else [],
-        subgroups=by_subgroup(test, {label: scores[label] for label in featured}),
-        calibration_slopes={label: slope for label, slope in slopes.items() if slope},
-        gaps=gaps_of(everyone),
-        regression=run_analysis(everyone, run.design.analysis),
+        warnings=warnings,
+        subgroups=evaluate_subgroups(test, featured_scores),
+        calibration_slopes=slopes,
+        gaps=gaps_of(all_rows),
+        regression=run_analysis(all_rows, run.design.analysis),
         examined=run.comparison.chosen,
-        importances=found,
-        scenarios=_scenarios(model, test, found, run.design.analysis),
+        importances=importances,
+        scenarios=_default_scenarios(chosen_model, test, importances, run.design.analysis),
     )
 
 
-def _scenarios(
-    model: PanelModel, test: Panel, ranked: list[Importance], analysis: Analysis | None
+def _test_scores(run: Run[PanelSplit, PanelModel]) -> dict[str, np.ndarray]:
+    """Return each method's scores of the test rows, in the shape that its model gave them."""
+    test = run.split.test
+    rows = run.held_out.query("part == 'test'")
+    scores = {}
+    for label in run.models:
+        scores[label] = rows[score_column(label)].to_numpy()
+        if test.layout.classes:
+            scores[label] = scores[label].reshape(len(test), -1)
+    return scores
+
+
+def _default_scenarios(
+    model: PanelModel, test: Panel, importances: list[Importance], analysis: Analysis | None
 ) -> list[Scenario]:
     """Halve the most important variables that are ever missing, and try the analysis's shifts."""
-    halved = [found.variable for found in ranked if found.of_gaps][:_HALVED]
+    incomplete = [importance.variable for importance in importances if importance.of_gaps]
+    halved = incomplete[:_MAX_HALVED_VARIABLES]
+    shifts = analysis.shift if analysis else []
+    if not halved and not shifts:
+        return []
     try:
-        shifts = analysis.shift if analysis else []
-        return scenarios(model, sampled(test), halved, shifts) if halved or shifts else []
+        return evaluate_scenarios(model, sample_cases(test), halved, shifts)
     except UnskewError as error:  # a few test rows may lack what a shift names
         logger.warning("The model is not tried under other gaps. %s", error.message)
         return []
 
 
-def _few_outcomes(test: Panel) -> list[str]:
+def _rare_class_warnings(test: Panel) -> list[str]:
     classes = test.layout.classes
-    sizes = np.bincount(test.targets.astype(int), minlength=len(classes) if classes else 2)
-    rarest = f"the class {classes[sizes.argmin()]!r}" if classes else "the rarer outcome"
-    warning = f"The test rows hold only {sizes.min()} of {rarest}, so trust little."
-    return [warning] if sizes.min() < _FEW_OF_A_CLASS else []
+    if classes:
+        counts = np.bincount(test.targets.astype(int), minlength=len(classes))
+        rarest = f"the class {classes[counts.argmin()]!r}"
+    else:
+        counts = np.bincount(test.targets.astype(int), minlength=2)
+        rarest = "the rarer outcome"
+    if counts.min() >= _MIN_CASES_PER_CLASS:
+        return []
+    return [f"The test rows hold only {counts.min()} of {rarest}, so trust little."]

@@ -1,4 +1,4 @@
-"""The sparsity audit of a model of a table or a series."""
+"""Audit a model of a table or a series: do its predictions drift as values are hidden?"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,43 +11,62 @@ from unskew.tables.data.panel import Panel
 from unskew.tables.diagnostics.scenarios import Scenario
 from unskew.tables.model import PanelModel, scores_of
 
-_MOST_CELLS, _MOST_ROWS = 2_000_000, 2000
-_GRAVITY = "no sparsity bias", "cannot tell", "sparsity bias"
+_MAX_CELLS = 2_000_000
+_MIN_CASES = 200
+_MAX_CASES = 2000
+_OUTCOMES_BY_SEVERITY = ("no sparsity bias", "cannot tell", "sparsity bias")
 
 
 @dataclass(frozen=True)
 class AuditWithScenarios(Audit):
+    """An audit, with the results of --halve and --shift."""
+
     scenarios: list[Scenario] = field(default_factory=list)
 
 
-def with_scenarios(found: Audit, scenarios: Sequence[Scenario]) -> Audit:
-    sentence = "\n".join([found.sentence, *map(str, scenarios)])
-    return AuditWithScenarios(**vars(replace(found, sentence=sentence)), scenarios=list(scenarios))
+def with_scenarios(result: Audit, scenarios: Sequence[Scenario]) -> Audit:
+    """Attach the scenarios to an audit, and add a line for each to its sentence."""
+    lines = [result.sentence] + [str(scenario) for scenario in scenarios]
+    extended = replace(result, sentence="\n".join(lines))
+    return AuditWithScenarios(**vars(extended), scenarios=list(scenarios))
 
 
-def sampled(rows: Panel, seed: int = 0) -> Panel:
-    """As many rows as can be scored many times over."""
-    most = min(_MOST_ROWS, max(200, _MOST_CELLS // rows.values[0].size))
-    return rows[np.random.default_rng(seed).permutation(len(rows))[:most]]
+def sample_cases(rows: Panel, seed: int = 0) -> Panel:
+    """Return a random sample that is small enough to be scored many times over."""
+    n_cases = min(_MAX_CASES, max(_MIN_CASES, _MAX_CELLS // rows.values[0].size))
+    return rows[np.random.default_rng(seed).permutation(len(rows))[:n_cases]]
 
 
 def audit_panel_model(model: PanelModel, rows: Panel, seed: int = 0) -> Audit:
-    """Among classes, that of the class whose chance drifts most."""
-    rows, scored = sampled(rows, seed), dict[bytes, np.ndarray]()
-    groups, labelled = rows.rows["group"].to_numpy(str), np.isfinite(rows.targets)
+    """Audit the model on a sample of the rows. Of several classes, report the worst."""
+    rows = sample_cases(rows, seed)
+    groups = rows.rows["group"].to_numpy(str)
+    is_labelled = np.isfinite(rows.targets)
+    # The audits of all classes hide the same values, so each mask is scored once.
+    scores_by_mask: dict[bytes, np.ndarray] = {}
 
-    def predict(kept: np.ndarray, column: int) -> np.ndarray:
-        if (key := np.packbits(kept).tobytes()) not in scored:  # each class hides the same values
-            scored[key] = scores_of(model, np.where(kept, rows.values, np.nan))
-        return scored[key].reshape(len(rows), -1)[:, column]
+    def predict(is_shown: np.ndarray, output: int) -> np.ndarray:
+        key = np.packbits(is_shown).tobytes()
+        if key not in scores_by_mask:
+            scores_by_mask[key] = scores_of(model, np.where(is_shown, rows.values, np.nan))
+        return scores_by_mask[key].reshape(len(rows), -1)[:, output]
 
-    def of_column(column: int, targets: np.ndarray) -> Audit:
-        known = np.where(labelled, targets, np.nan) if labelled.any() else None
-        return audit(partial(predict, column=column), rows.observed, known, groups, seed)
+    def audit_output(output: int, targets: np.ndarray) -> Audit:
+        labels = None
+        if is_labelled.any():
+            labels = np.where(is_labelled, targets, np.nan)
+        return audit(partial(predict, output=output), rows.observed, labels, groups, seed)
 
     if not rows.layout.classes:
-        return of_column(0, rows.targets)
-    each = {name: of_column(at, rows.targets == at) for at, name in enumerate(rows.layout.classes)}
-    name = max(each, key=lambda c: (_GRAVITY.index(each[c].outcome), abs(each[c].drift.value)))
-    about = f"These figures are for the chance of {name!r}, the class that drifts most."
-    return replace(each[name], sentence=f"{each[name].sentence} {about}")
+        return audit_output(0, rows.targets)
+    audits = {
+        name: audit_output(index, rows.targets == index)
+        for index, name in enumerate(rows.layout.classes)
+    }
+    worst = max(audits, key=lambda name: _severity(audits[name]))
+    note = f"These figures are for the chance of {worst!r}, the class that drifts most."
+    return replace(audits[worst], sentence=f"{audits[worst].sentence} {note}")
+
+
+def _severity(result: Audit) -> tuple[int, float]:
+    return _OUTCOMES_BY_SEVERITY.index(result.outcome), abs(result.drift.value)

@@ -1,4 +1,4 @@
-"""How much a model leans on each variable's values, and on whether it was recorded at all."""
+"""Permutation importance (Breiman, 2001), split between a variable's values and its missingness."""
 
 from dataclasses import dataclass
 
@@ -7,17 +7,19 @@ import numpy as np
 from unskew.stats.curves import Means
 from unskew.stats.estimate import Estimate
 from unskew.tables.data.panel import Panel
-from unskew.tables.diagnostics.drift import sampled
+from unskew.tables.diagnostics.drift import sample_cases
 from unskew.tables.metrics import case_losses
 from unskew.tables.model import PanelModel, scores_of
 
-_MOST_CELLS = 400_000_000
-"""To score in all. Each variable has every row scored twice."""
-_FEWEST_ROWS = 100
+_MAX_CELLS = 400_000_000
+"""The most cells to score in all. Each variable has every row scored twice."""
+_MIN_ROWS = 100
 
 
 @dataclass(frozen=True)
 class Importance:
+    """How much a model relies on one variable."""
+
     variable: str
     observed: float
     """The share of rows that have a value."""
@@ -27,35 +29,55 @@ class Importance:
     """The further rise when the gaps are shuffled too. None if all rows have the same gaps."""
 
 
-def importances(model: PanelModel, test: Panel, seed: int = 0) -> list[Importance]:
-    """The most important first. Empty for a table too wide to shuffle column by column."""
-    affordable = _MOST_CELLS // (2 * test.values[0].size * test.values.shape[2])
-    if affordable < _FEWEST_ROWS:
+def permutation_importances(model: PanelModel, test: Panel, seed: int = 0) -> list[Importance]:
+    """Rank the variables, the most important first. A table that is too wide gets no ranking."""
+    n_variables = test.values.shape[2]
+    max_rows = _MAX_CELLS // (2 * test.values[0].size * n_variables)
+    if max_rows < _MIN_ROWS:
         return []
-    rows, rng = sampled(test, seed), np.random.default_rng(seed)
-    rows = rows[np.arange(min(len(rows), affordable))]
-    means, everyone = Means(rows.rows["group"].to_numpy(str)), np.ones(len(rows), bool)
+    rows = sample_cases(test, seed)
+    rows = rows[np.arange(min(len(rows), max_rows))]
+
+    rng = np.random.default_rng(seed)
+    means = Means(rows.rows["group"].to_numpy(str))
+    all_rows = np.ones(len(rows), bool)
     values = rows.values.copy()
-    usual = case_losses(rows, scores_of(model, values))
+    baseline_losses = case_losses(rows, scores_of(model, values))
 
-    def rise(after: np.ndarray, before: np.ndarray) -> Estimate:
-        return means.of(after - before, everyone).estimate("cases")
+    def mean_increase(losses: np.ndarray, reference: np.ndarray) -> Estimate:
+        return means.of(losses - reference, all_rows).estimate("cases")
 
-    def losses_with(at: int, column: np.ndarray) -> np.ndarray:
-        values[..., at] = column
+    def losses_with(index: int, replacement: np.ndarray) -> np.ndarray:
+        values[..., index] = replacement
         losses = case_losses(rows, scores_of(model, values))
-        values[..., at] = rows.values[..., at]
+        values[..., index] = rows.values[..., index]
         return losses
 
-    found = []
-    for at, variable in enumerate(rows.layout.variables):
-        column = rows.values[..., at].copy()
-        if not (known := ~np.isnan(column)).any():
+    importances = []
+    for index, variable in enumerate(rows.layout.variables):
+        shuffled = rows.values[..., index].copy()
+        observed = ~np.isnan(shuffled)
+        if not observed.any():
             continue
-        column[known] = rng.permutation(column[known])
-        shuffled, of_gaps = losses_with(at, column), None
-        if (known != known[0]).any():
-            of_gaps = rise(losses_with(at, rng.permutation(column)), shuffled)
-        observed = float(known.any(1).mean())
-        found.append(Importance(variable.name, observed, rise(shuffled, usual), of_gaps))
-    return sorted(found, key=lambda v: -v.of_values.value - (v.of_gaps.value if v.of_gaps else 0))
+        shuffled[observed] = rng.permutation(shuffled[observed])
+        shuffled_losses = losses_with(index, shuffled)
+
+        of_gaps = None
+        if (observed != observed[0]).any():
+            # Permuting whole rows moves the gaps too.
+            of_gaps = mean_increase(losses_with(index, rng.permutation(shuffled)), shuffled_losses)
+        importances.append(
+            Importance(
+                variable=variable.name,
+                observed=float(observed.any(1).mean()),
+                of_values=mean_increase(shuffled_losses, baseline_losses),
+                of_gaps=of_gaps,
+            )
+        )
+    return sorted(importances, key=_total_increase, reverse=True)
+
+
+def _total_increase(importance: Importance) -> float:
+    if importance.of_gaps is None:
+        return importance.of_values.value
+    return importance.of_values.value + importance.of_gaps.value

@@ -1,4 +1,4 @@
-"""How a model would fare if values went missing otherwise than in the rows at hand."""
+"""Measure a model under missingness shift: values that are recorded less often, or always."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,19 +15,22 @@ from unskew.stats.metrics import MEAN_ERROR
 from unskew.tables.data.panel import Panel
 from unskew.tables.diagnostics.calibration import calibration_slope
 from unskew.tables.imputation.imputer import Imputer
-from unskew.tables.imputation.methods_paragraph import assumption
+from unskew.tables.imputation.methods_paragraph import describe_assumption
 from unskew.tables.imputation.read_study import study_of_panel
-from unskew.tables.metrics import metrics_for, scored
+from unskew.tables.metrics import metrics_for, to_scored
 from unskew.tables.model import PanelModel, scores_of
 
-_DRAWS = 5
+_REPLICATES = 5
+"""The random versions of the rows that each scenario is averaged over."""
 
 
 @dataclass(frozen=True)
 class Scenario:
+    """A model's performance under one pattern of missingness."""
+
     name: str
     metrics: dict[str, Estimate]
-    """The label's first metric, and the mean error, by title."""
+    """The label's main metric, and the mean error, by title."""
     calibration_slope: float | None
 
     def __str__(self) -> str:
@@ -37,69 +40,87 @@ class Scenario:
         return f"{self.name}: {', '.join(figures)}."
 
 
-def scenarios(
+def evaluate_scenarios(
     model: PanelModel,
     rows: Panel,
     halved: Sequence[str],
     shifts: Sequence[tuple[str, float]],
     seed: int = 0,
 ) -> list[Scenario]:
-    """The rows as they are, with each of `halved` ordered half as often, and under the shifts."""
-    rows, rng = rows[np.isfinite(rows.targets)], np.random.default_rng(seed)
+    """Measure the rows as recorded, with each of `halved` half as often, and under the shifts."""
+    rows = rows[np.isfinite(rows.targets)]
     if len(np.unique(rows.targets)) < 2:
         raise DataError("--halve and --shift measure the model, so give rows that have labels.")
-    found = [_measured("As recorded", model, rows, [rows.values])]
+    scenarios = [_evaluate("As recorded", model, rows, [rows.values])]
+
+    rng = np.random.default_rng(seed)
     for name in halved:
-        at, tables = _place(rows, name), [rows.values.copy() for _ in range(_DRAWS)]
-        for values in tables:
-            values[rng.random(values.shape[:2]) < 0.5, at] = np.nan
-        title = f"If {rows.layout.variables[at].name} were measured half as often"
-        found.append(_measured(title, model, rows, tables))
-    return found + [_measured(name, model, rows, own) for name, own in _filled(rows, shifts, seed)]
+        index = _variable_index(rows, name)
+        replicates = [rows.values.copy() for _ in range(_REPLICATES)]
+        for values in replicates:
+            values[rng.random(values.shape[:2]) < 0.5, index] = np.nan
+        title = f"If {rows.layout.variables[index].name} were measured half as often"
+        scenarios.append(_evaluate(title, model, rows, replicates))
+
+    if shifts:
+        for title, replicates in _impute_shifted_variables(rows, shifts, seed):
+            scenarios.append(_evaluate(title, model, rows, replicates))
+    return scenarios
 
 
-def _filled(
-    rows: Panel, shifts: Sequence[tuple[str, float]], seed: int
+def _impute_shifted_variables(
+    rows: Panel, deltas: Sequence[tuple[str, float]], seed: int
 ) -> Iterator[tuple[str, list[np.ndarray]]]:
-    """A model never sees a missing value, so a shift matters where those values get measured.
+    """Yield a title and completed values: first under MAR, and then under the deltas.
 
-    They are drawn given the label too, as the true ones would agree with it.
+    A model never sees a missing value, so a delta matters only if those values get measured. The
+    label is among the predictors, since the true values would agree with it.
     """
-    if not shifts:
-        return
     if rows.layout.grid:
         raise ConfigError("--shift needs a table with a row for each case, and not events.")
     study = study_of_panel(rows)
-    imputer = Imputer.of(study, None, Imputation(draws=_DRAWS, seed=seed, shift=list(shifts)))
+    imputer = Imputer.of(study, None, Imputation(draws=_REPLICATES, seed=seed, shift=list(deltas)))
     columns = sorted({shift.column for shift in imputer.shifts})
-    start = f"If {' and '.join(study.names[at] for at in columns)} were always measured, and"
-    assumed = " and ".join(assumption(shift, study) for shift in imputer.shifts)
-    unshifted = [replace(shift, delta=0) for shift in imputer.shifts]
-    for words, own in ("now missing at random", unshifted), (assumed, imputer.shifts):
-        draws, tables = imputer.draw(own, silent), [rows.values.copy() for _ in range(_DRAWS)]
-        for at in columns:
-            for values, drawn in zip(tables, draws.of(at), strict=True):
-                values[:, 0, at] = drawn
-        yield f"{start} {words}", tables
+    names = " and ".join(study.names[column] for column in columns)
+
+    at_random = [replace(shift, delta=0) for shift in imputer.shifts]
+    stated = " and ".join(describe_assumption(shift, study) for shift in imputer.shifts)
+    for assumption, shifts in [("now missing at random", at_random), (stated, imputer.shifts)]:
+        imputations = imputer.draw(shifts, silent)
+        replicates = [rows.values.copy() for _ in range(_REPLICATES)]
+        for column in columns:
+            for values, completed in zip(replicates, imputations.of(column), strict=True):
+                values[:, 0, column] = completed
+        yield f"If {names} were always measured, and {assumption}", replicates
 
 
-def _place(rows: Panel, name: str) -> int:
+def _variable_index(rows: Panel, name: str) -> int:
     names = [variable.name for variable in rows.layout.variables]
-    if level_key(name) not in (keys := list(map(level_key, names))):
+    keys = [level_key(variable_name) for variable_name in names]
+    if level_key(name) not in keys:
         raise ConfigError(f"The model has no variable {name!r} to halve. {suggest(name, names)}")
     return keys.index(level_key(name))
 
 
-def _measured(name: str, model: PanelModel, rows: Panel, tables: list[np.ndarray]) -> Scenario:
-    each = [scored(rows, scores_of(model, values)) for values in tables]
-    draws, classes = resample(each[0].n_users), bool(rows.layout.classes)
-    figures = {
-        metric.title: Resampled.mean([metric.measure(own, draws) for own in each])
-        for metric in [metrics_for(rows)[0], *[MEAN_ERROR] * (not classes)]
-    }
-    slopes = [s.value for own in each if (s := calibration_slope(own, rows.binary or classes))]
-    return Scenario(
-        name,
-        {title: f.estimate("cases") for title, f in figures.items() if np.isfinite(f.value)},
-        float(np.mean(slopes)) if slopes else None,
-    )
+def _evaluate(name: str, model: PanelModel, rows: Panel, replicates: list[np.ndarray]) -> Scenario:
+    """Average the metrics and the calibration slope over versions of the rows' values."""
+    scored_replicates = [to_scored(rows, scores_of(model, values)) for values in replicates]
+    is_multiclass = bool(rows.layout.classes)
+    metrics = metrics_for(rows)[:1]
+    if not is_multiclass:
+        metrics.append(MEAN_ERROR)
+
+    resamples = resample(scored_replicates[0].n_users)
+    estimates = {}
+    for metric in metrics:
+        mean = Resampled.mean([metric.measure(scored, resamples) for scored in scored_replicates])
+        if np.isfinite(mean.value):
+            estimates[metric.title] = mean.estimate("cases")
+
+    slopes = []
+    for scored in scored_replicates:
+        slope = calibration_slope(scored, probabilities=rows.binary or is_multiclass)
+        if slope is not None:
+            slopes.append(slope.value)
+    mean_slope = float(np.mean(slopes)) if slopes else None
+    return Scenario(name=name, metrics=estimates, calibration_slope=mean_slope)

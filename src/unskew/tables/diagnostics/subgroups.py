@@ -1,6 +1,6 @@
-"""A comparison's metrics within subgroups, such as each sex or site."""
+"""Measure a comparison's methods within subgroups, such as each sex or site."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,42 +10,57 @@ from unskew.stats.bootstrap import resample
 from unskew.stats.estimate import FEWEST_USERS, Estimate
 from unskew.stats.metrics import MEAN_ERROR, measure
 from unskew.tables.data.panel import SUBGROUP, Panel
-from unskew.tables.metrics import metrics_for, scored
+from unskew.tables.metrics import metrics_for, to_scored
 
-_MOST_LEVELS = 12
+_MAX_LEVELS = 12
 
 
 @dataclass(frozen=True)
 class Subgroup:
+    """The metrics in the rows where a column has one level."""
+
     column: str
     level: str
     rows: int
     by_method: dict[str, dict[str, Estimate]]
 
 
-def by_subgroup(test: Panel, scores: Mapping[str, np.ndarray]) -> list[Subgroup]:
-    """The first is everyone. `scores` are by method."""
-    parts = [("", "all", np.ones(len(test), bool))]
+def evaluate_subgroups(test: Panel, scores: Mapping[str, np.ndarray]) -> list[Subgroup]:
+    """Measure each method's `scores` in all rows, and then in each subgroup with enough cases."""
+    subgroups = []
+    for column, level, mask in _subgroup_masks(test):
+        rows = test[mask]
+        if rows.rows["group"].nunique() < FEWEST_USERS:
+            continue
+        by_method = {method: _evaluate(rows, scores[method][mask]) for method in scores}
+        subgroups.append(Subgroup(column=column, level=level, rows=len(rows), by_method=by_method))
+    return subgroups
+
+
+def _subgroup_masks(test: Panel) -> Iterator[tuple[str, str, np.ndarray]]:
+    """Yield each subgroup's column, level and rows. Only a column's commonest levels count."""
+    yield "", "all", np.ones(len(test), bool)
     for column in test.subgroups:
-        own = test.rows[column]
-        levels = sorted(own.value_counts().index[:_MOST_LEVELS], key=_in_order)
-        parts += [(column.removeprefix(SUBGROUP), at, (own == at).to_numpy()) for at in levels]
-    return [
-        Subgroup(column, level, len(part), {m: _measured(part, s[at]) for m, s in scores.items()})
-        for column, level, at in parts
-        if (part := test[at]).rows["group"].nunique() >= FEWEST_USERS
-    ]
+        values = test.rows[column]
+        for level in sorted(values.value_counts().index[:_MAX_LEVELS], key=_level_order):
+            yield column.removeprefix(SUBGROUP), level, (values == level).to_numpy()
 
 
-def _in_order(level: str) -> tuple[float, str]:
-    """By any number that it starts with."""
+def _level_order(level: str) -> tuple[float, str]:
+    """Sort levels by any number that they start with, and then by their text."""
     number = pd.to_numeric(level.partition(" ")[0], errors="coerce")
     return np.nan_to_num(number, nan=np.inf), level
 
 
-def _measured(part: Panel, scores: np.ndarray) -> dict[str, Estimate]:
-    rows, metrics = scored(part, scores), metrics_for(part)
-    # Over all classes, chances and outcomes both add up to 1, so their mean error says nothing.
-    metrics += [] if part.layout.classes else [MEAN_ERROR]
-    figures = measure(rows, metrics, resample(rows.n_users), probabilities=True)
-    return {name: f.estimate("cases") for name, f in figures.items() if np.isfinite(f.value)}
+def _evaluate(rows: Panel, scores: np.ndarray) -> dict[str, Estimate]:
+    metrics = metrics_for(rows)
+    # Over all classes, probabilities and outcomes both sum to 1, so the mean error is always 0.
+    if not rows.layout.classes:
+        metrics.append(MEAN_ERROR)
+    scored = to_scored(rows, scores)
+    results = measure(scored, metrics, resample(scored.n_users), probabilities=True)
+    return {
+        name: result.estimate("cases")
+        for name, result in results.items()
+        if np.isfinite(result.value)
+    }

@@ -1,4 +1,4 @@
-"""Ways to fill the gaps in standardised columns. Each fills a row without looking at its batch."""
+"""Single imputation of encoded columns. A row's imputations never depend on the rest of a batch."""
 
 from abc import ABC, abstractmethod
 from pkgutil import resolve_name
@@ -6,46 +6,54 @@ from typing import Self
 
 import numpy as np
 
+# By name, so that only the filler in use imports scikit-learn or torch.
 _CLASSES = {
-    "mean": "constant:Mean",
-    "median": "constant:Median",
-    "knn": "neighbours:Neighbours",
-    "mice": "chained:Chained",
-    "softimpute": "soft:SoftImpute",
+    "mean": "constant:MeanFiller",
+    "median": "constant:MedianFiller",
+    "knn": "knn:KnnFiller",
+    "mice": "mice:MiceFiller",
+    "softimpute": "softimpute:SoftImputeFiller",
     "gain": "gain:GainFiller",
 }
 NAMES = tuple(_CLASSES)
 
 
 class Filler(ABC):
-    """Its attributes are arrays, which are all that is stored."""
+    """Base class of single imputers. Their attributes are arrays, stored under their names."""
 
     @classmethod
     @abstractmethod
-    def fit(cls, columns: np.ndarray, seed: int) -> Self: ...
+    def fit(cls, columns: np.ndarray, seed: int) -> Self:
+        """Learn from rows × encoded columns, with NaN where a value is missing."""
 
     @abstractmethod
-    def guess(self, columns: np.ndarray) -> np.ndarray:
-        """Values for rows that have gaps. Only those at the gaps are used."""
+    def predict(self, columns: np.ndarray) -> np.ndarray:
+        """Predict the cells of incomplete rows. Only those of the missing cells are used."""
 
     def __call__(self, columns: np.ndarray) -> np.ndarray:
-        gaps, filled = np.isnan(columns), columns.copy()
-        rows = gaps.any(1)
+        """Return a copy of `columns` with the missing values filled."""
+        is_missing = np.isnan(columns)
+        filled = columns.copy()
+        rows = is_missing.any(1)
         if rows.any():
-            filled[rows] = np.where(gaps[rows], self.guess(columns[rows]), columns[rows])
+            filled[rows] = np.where(is_missing[rows], self.predict(columns[rows]), columns[rows])
         return filled
 
 
-def named(name: str) -> type[Filler]:
+def filler_class(name: str) -> type[Filler]:
+    """Import the filler that has one of `NAMES`."""
     return resolve_name(f"{__name__}.{_CLASSES[name]}")
 
 
 def column_means(columns: np.ndarray) -> np.ndarray:
-    """Zero for a column that has no values."""
-    return (np.nansum(columns, 0) / (~np.isnan(columns)).sum(0).clip(1)).astype(np.float32)
+    """Return each column's observed mean, or zero if it has no values."""
+    n_observed = (~np.isnan(columns)).sum(0)
+    return (np.nansum(columns, 0) / n_observed.clip(1)).astype(np.float32)
 
 
-def at_most(rows: int, columns: np.ndarray, seed: int) -> np.ndarray:
-    if len(columns) <= rows:
+def sample_rows(columns: np.ndarray, max_rows: int, seed: int) -> np.ndarray:
+    """Return a random sample of at most `max_rows` rows, in their original order."""
+    if len(columns) <= max_rows:
         return columns
-    return columns[np.sort(np.random.default_rng(seed).permutation(len(columns))[:rows])]
+    rows = np.random.default_rng(seed).permutation(len(columns))[:max_rows]
+    return columns[np.sort(rows)]

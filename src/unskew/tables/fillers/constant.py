@@ -1,4 +1,4 @@
-"""One value for each column."""
+"""Mean and median imputation."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,18 +9,23 @@ from unskew.tables.fillers import Filler, column_means
 
 
 @dataclass(frozen=True, eq=False)
-class Mean(Filler):
+class MeanFiller(Filler):
+    """Fills each column with its observed mean."""
+
     values: np.ndarray
 
     @classmethod
     def fit(cls, columns: np.ndarray, seed: int) -> Self:
         return cls(column_means(columns))
 
-    def guess(self, columns: np.ndarray) -> np.ndarray:
+    def predict(self, columns: np.ndarray) -> np.ndarray:
         return self.values
 
 
-class Median(Mean):
+class MedianFiller(MeanFiller):
+    """Fills each column with its observed median."""
+
     @classmethod
     def fit(cls, columns: np.ndarray, seed: int) -> Self:
-        return cls(np.nanmedian(np.where(np.isnan(columns).all(0), 0, columns), 0))
+        is_empty = np.isnan(columns).all(0)
+        return cls(np.nanmedian(np.where(is_empty, 0, columns), 0))

@@ -128,11 +128,10 @@ def describe(study: Study) -> Gaps | None:
     indicators = np.r_[[sample.gaps.any(0)], sample.gaps[columns]]
     overall, *by_column = _significant_contrasts(sample, indicators)
 
-    is_incomplete = study.gaps.any(0)
     return Gaps(
         rows=len(study),
-        complete_rows=int(np.sum(~is_incomplete)),
-        patterns=_commonest_patterns(study, is_incomplete),
+        complete_rows=int(np.sum(~study.gaps.any(0))),
+        patterns=_commonest_patterns(study),
         columns=[
             IncompleteColumn(
                 name=study.names[column],
@@ -146,7 +145,8 @@ def describe(study: Study) -> Gaps | None:
     )
 
 
-def _commonest_patterns(study: Study, is_incomplete: np.ndarray) -> list[MissingPattern]:
+def _commonest_patterns(study: Study) -> list[MissingPattern]:
+    is_incomplete = study.gaps.any(0)
     # Each row's pattern is packed into one string of bytes, which np.unique sorts quickly.
     packed = np.ascontiguousarray(np.packbits(study.gaps[:, is_incomplete], 0).T)
     distinct, counts = np.unique(packed.view(f"V{packed.shape[1]}"), return_counts=True)

@@ -1,4 +1,4 @@
-"""The predictor of `auto`: a weighted mean of others, calibrated."""
+"""The predictor of `auto`: a calibrated, weighted mean of other predictors."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,43 +16,55 @@ from unskew.tables.predictor import Predictor
 
 @dataclass(frozen=True, eq=False)
 class BlendedPredictor(Predictor):
+    """Averages its members' scores, and then recalibrates any probabilities."""
+
     members: Sequence[Predictor]
     weights: Sequence[float]
     calibration: Sequence[float] | None
     """The slope and intercept of a probability's logit. Classes have only a slope."""
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        blend = sum(
-            w * member(values) for w, member in zip(self.weights, self.members, strict=True)
-        )
+        weighted = zip(self.weights, self.members, strict=True)
+        scores = np.asarray(sum(weight * member(values) for weight, member in weighted))
         if self.calibration is None:
-            return np.asarray(blend)
-        if np.ndim(blend) == 2:
-            return tempered(np.asarray(blend), self.calibration[0])
-        return expit(self.calibration[0] * logits(blend) + self.calibration[1])
+            return scores
+        if scores.ndim == 2:
+            return temperature_scale(scores, self.calibration[0])
+        slope, intercept = self.calibration
+        return expit(slope * clipped_logit(scores) + intercept)
 
     def stored(self) -> Stored:
-        members, arrays = [], dict[str, np.ndarray]()
-        for at, member in enumerate(self.members):
-            metadata, own = member.stored()
-            members.append(metadata)
-            arrays |= storage.grouped(str(at), own)
-        metadata = {"members": members, "weights": self.weights, "calibration": self.calibration}
-        return {"kind": "auto"} | metadata, arrays
+        members = []
+        arrays: dict[str, np.ndarray] = {}
+        for index, member in enumerate(self.members):
+            member_metadata, member_arrays = member.stored()
+            members.append(member_metadata)
+            arrays |= storage.grouped(str(index), member_arrays)
+        metadata = {
+            "kind": "auto",
+            "members": members,
+            "weights": self.weights,
+            "calibration": self.calibration,
+        }
+        return metadata, arrays
 
 
 def restored(
     metadata: Mapping[str, Any], arrays: dict[str, np.ndarray], profile: PanelProfile
 ) -> BlendedPredictor:
+    """Load what `BlendedPredictor.stored` returned."""
     members = [
-        predictor.restored(str(at), m, arrays, profile) for at, m in enumerate(metadata["members"])
+        predictor.restored(str(index), member_metadata, arrays, profile)
+        for index, member_metadata in enumerate(metadata["members"])
     ]
     return BlendedPredictor(members, metadata["weights"], metadata["calibration"])
 
 
-def tempered(chances: np.ndarray, slope: float) -> np.ndarray:
-    return softmax(slope * np.log(chances.clip(1e-9)), axis=1)
+def temperature_scale(probabilities: np.ndarray, slope: float) -> np.ndarray:
+    """Rescale rows × classes by a temperature of 1 / `slope` (Guo et al., 2017)."""
+    return softmax(slope * np.log(probabilities.clip(1e-9)), axis=1)
 
 
-def logits(probabilities: Any) -> np.ndarray:
+def clipped_logit(probabilities: np.ndarray) -> np.ndarray:
+    """Return the logits, kept finite at probabilities of 0 and 1."""
     return logit(np.clip(probabilities, 1e-6, 1 - 1e-6))

@@ -1,4 +1,4 @@
-"""The methods for tables, series and densities."""
+"""The lists of methods for tables, series and densities, and the members of `auto`."""
 
 from dataclasses import replace
 from functools import partial
@@ -20,66 +20,76 @@ from unskew.tables.problem import PanelProblem
 
 PanelMethod: TypeAlias = Method[PanelProblem, Predictor]
 
+_BYTES_PER_CELL = 24
+"""A learner's working memory for each encoded value."""
+
 
 class PanelAutoSettings(AutoSettings):
+    """The settings of `auto` for tables and series."""
+
     budget: float = Field(300, gt=0)
 
 
 def _bytes_needed(problem: PanelProblem, settings: Any) -> float:
-    rows, steps, _ = problem.rows.values.shape
-    return 24 * rows * steps * len(problem.profile.owners)
+    n_rows, n_steps, _ = problem.rows.values.shape
+    return _BYTES_PER_CELL * n_rows * n_steps * problem.profile.n_columns
 
 
 def _method(name: str, settings: Any, learner: Any, simple: bool = False) -> PanelMethod:
     return Method(name, settings, learner, _bytes_needed, "the number of columns", simple=simple)
 
 
-def _perceptron(name: str, simple: bool = False, **form: Any) -> PanelMethod:
-    settings: Any = perceptron.PerceptronSettings
-    if form.get("normalised"):
-        settings = perceptron.NormalisedPerceptronSettings
-    if form.get("between", "").startswith("dropout"):
+def _perceptron(name: str, simple: bool = False, **options: Any) -> PanelMethod:
+    """Define a perceptron. The `options` are the fields of its `Architecture`."""
+    architecture = Architecture(**options)
+    settings: type[perceptron.PerceptronSettings]
+    if architecture.between in ("dropout", "dropout-sn"):
         settings = perceptron.DropoutSettings
-    return _method(name, settings, partial(PerceptronLearner, form=Architecture(**form)), simple)
+    elif architecture.normalised:
+        settings = perceptron.NormalisedPerceptronSettings
+    else:
+        settings = perceptron.PerceptronSettings
+    return _method(name, settings, partial(PerceptronLearner, architecture=architecture), simple)
 
 
-def _of_summaries(method: PanelMethod) -> PanelMethod:
+def _on_summaries(method: PanelMethod) -> PanelMethod:
+    """Adapt a method for tables to series, through their summary statistics."""
     assert method.learner
-    return replace(method, learner=partial(SummarisedLearner, inner=method.learner))
+    return replace(method, learner=partial(SummarisedLearner, table_learner=method.learner))
 
 
 _BOOSTING = _method("boosting", BoostingSettings, BoostingLearner, simple=True)
-LOGISTIC = _method("logistic", LogisticSettings, LogisticLearner, simple=True)
+_LOGISTIC = _method("logistic", LogisticSettings, LogisticLearner, simple=True)
 _ZERO_SN = _perceptron("zero-sn", normalised=True)
-_INDICATOR = _perceptron("mean-indicator", simple=True, filler="mean", indicators=True)
+_MEAN_INDICATOR = _perceptron("mean-indicator", simple=True, filler="mean", indicators=True)
 _LSTM_SN = _method("lstm-sn", lstm.NormalisedLstmSettings, lstm.LstmLearner)
 _AUTO: PanelMethod = Method("auto", PanelAutoSettings, None)
-_STANDARD, _LINEAR = {"scaling": "standard"}, {"scaling": "standard", "hidden": []}
-
 
 TABLE = (
     _perceptron("zero", simple=True),
     _ZERO_SN,
-    *(
-        _perceptron(between + "-sn" * normalised, between=between, normalised=normalised)
-        for between in ("batchnorm", "layernorm")
-        for normalised in (False, True)
-    ),
+    _perceptron("batchnorm", between="batchnorm"),
+    _perceptron("batchnorm-sn", between="batchnorm", normalised=True),
+    _perceptron("layernorm", between="layernorm"),
+    _perceptron("layernorm-sn", between="layernorm", normalised=True),
     _perceptron("dropout", simple=True, between="dropout"),
     _perceptron("dropout-sn", between="dropout-sn"),
     _perceptron("mean", simple=True, filler="mean"),
     _perceptron("median", simple=True, filler="median"),
-    _INDICATOR,
-    *(_perceptron(filler, filler=filler) for filler in ("knn", "mice", "softimpute", "gain")),
-    LOGISTIC,
+    _MEAN_INDICATOR,
+    _perceptron("knn", filler="knn"),
+    _perceptron("mice", filler="mice"),
+    _perceptron("softimpute", filler="softimpute"),
+    _perceptron("gain", filler="gain"),
+    _LOGISTIC,
     _BOOSTING,
     _AUTO,
 )
 SERIES = (
     _method("lstm", lstm.LstmSettings, lstm.LstmLearner, simple=True),
     _LSTM_SN,
-    _of_summaries(LOGISTIC),
-    _of_summaries(_BOOSTING),
+    _on_summaries(_LOGISTIC),
+    _on_summaries(_BOOSTING),
     _AUTO,
 )
 DENSITY = (
@@ -88,21 +98,29 @@ DENSITY = (
 )
 
 
-def members_for(profile: PanelProfile, steps: int) -> list[Member[PanelProblem, Predictor]]:
-    """What `auto` blends, the most useful first, with the seconds that one fold of each takes."""
-    rows, columns = profile.rows, len((profile.summary or profile).owners)
-    trees = 0.1 + rows * (5e-5 + 3e-6 * columns**0.5) + 1e-3 * columns
-    trees *= profile.outputs
-    network = 0.6 + rows * (4e-5 + 3e-7 * columns)
+def auto_members(profile: PanelProfile, n_steps: int) -> list[Member[PanelProblem, Predictor]]:
+    """Return what `auto` blends, the most useful first, with each one's seconds for one fold.
+
+    The seconds are estimated from the data's size, so that the same data gets the same members.
+    """
+    n_rows = profile.rows
+    n_columns = (profile.summary or profile).n_columns
+    boosting_seconds = 0.1 + n_rows * (5e-5 + 3e-6 * n_columns**0.5) + 1e-3 * n_columns
+    boosting_seconds *= profile.n_outputs
+    network_seconds = 0.6 + n_rows * (4e-5 + 3e-7 * n_columns)
+    standardised = {"scaling": "standard"}
+
     if profile.summary:
+        lstm_seconds = 1 + n_rows * n_steps * (2e-5 + 2e-7 * profile.n_columns)
         return [
-            Member(_of_summaries(_BOOSTING).candidate({}), trees),
-            Member(_of_summaries(_INDICATOR).candidate(_STANDARD), network),
-            Member(_LSTM_SN.candidate({}), 1 + rows * steps * (2e-5 + 2e-7 * len(profile.owners))),
+            Member(_on_summaries(_BOOSTING).candidate({}), boosting_seconds),
+            Member(_on_summaries(_MEAN_INDICATOR).candidate(standardised), network_seconds),
+            Member(_LSTM_SN.candidate({}), lstm_seconds),
         ]
+    linear = _MEAN_INDICATOR.candidate({"scaling": "standard", "hidden": []}, "linear")
     return [
-        Member(_BOOSTING.candidate({}), trees),
-        Member(_INDICATOR.candidate(_LINEAR, "linear"), network / 2),
-        Member(_INDICATOR.candidate(_STANDARD), network),
-        Member(_ZERO_SN.candidate(_STANDARD), network),
+        Member(_BOOSTING.candidate({}), boosting_seconds),
+        Member(linear, network_seconds / 2),
+        Member(_MEAN_INDICATOR.candidate(standardised), network_seconds),
+        Member(_ZERO_SN.candidate(standardised), network_seconds),
     ]

@@ -1,4 +1,4 @@
-"""Ridge logistic regression, with each gap at the mean and flagged: a reviewer's baseline."""
+"""Ridge logistic regression, with mean imputation and missingness indicators."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,25 +17,32 @@ from unskew.tables.predictor import Predictor
 from unskew.tables.problem import PanelProblem
 from unskew.training.coordinate_search import Guess
 
-_NEVER = -15.0
-"""The logit of a class that no training row has."""
+_ABSENT_CLASS_LOGIT = -15.0
+"""For a class that no training row has."""
 
 
 class LogisticSettings(Config):
+    """The settings of `logistic`."""
+
     penalty: Searched = None
     """λ on the weights."""
 
 
 @dataclass(frozen=True, eq=False)
-class Logistic(Predictor):
+class LogisticPredictor(Predictor):
+    """A softmax over linear scores. A binary label counts as two classes."""
+
     weights: np.ndarray
-    """A row for each class."""
+    """Classes × features."""
     intercepts: np.ndarray
     profile: PanelProfile
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        chances = softmax(_columns(self.profile, values) @ self.weights.T + self.intercepts, axis=1)
-        return chances[:, 1] if self.profile.binary else chances
+        logits = _features(self.profile, values) @ self.weights.T + self.intercepts
+        probabilities = softmax(logits, axis=1)
+        if self.profile.binary:
+            return probabilities[:, 1]
+        return probabilities
 
     def stored(self) -> Stored:
         return {"kind": "logistic"}, {"weights": self.weights, "intercepts": self.intercepts}
@@ -43,35 +50,46 @@ class Logistic(Predictor):
 
 def restored(
     metadata: Mapping[str, Any], arrays: dict[str, np.ndarray], profile: PanelProfile
-) -> Logistic:
-    return Logistic(arrays["weights"], arrays["intercepts"], profile)
+) -> LogisticPredictor:
+    """Load what `LogisticPredictor.stored` returned."""
+    return LogisticPredictor(arrays["weights"], arrays["intercepts"], profile)
 
 
 class LogisticLearner:
+    """Fits the regression with scikit-learn, and keeps only its coefficients."""
+
     def __init__(self, problem: PanelProblem, settings: LogisticSettings) -> None:
-        self._profile, self._targets = problem.profile, problem.rows.targets.astype(int)
-        self._columns = _columns(problem.profile, problem.rows.values)
+        self._profile = problem.profile
+        self._targets = problem.rows.targets.astype(int)
+        self._features = _features(problem.profile, problem.rows.values)
 
     def guesses(self) -> dict[str, Guess]:
-        return {"penalty": Guess(max(1, self._columns.shape[1] / 8), 4)}
+        return {"penalty": Guess(max(1, self._features.shape[1] / 8), 4)}
 
     def train(
         self, settings: LogisticSettings, progress: Progress, stop_at: int | None = None
     ) -> Trained[Predictor]:
         from sklearn.linear_model import LogisticRegression
 
-        classes, seen = max(2, self._profile.outputs), np.unique(self._targets)
-        weights, intercepts = np.zeros((classes, self._columns.shape[1])), np.full(classes, _NEVER)
-        intercepts[seen] = 0
-        if len(seen) > 1:
-            found = LogisticRegression(C=1 / max(settings.penalty or 0, 1e-6), max_iter=1000)
-            found.fit(self._columns, self._targets)
-            modelled = seen[-len(found.coef_) :]  # of two classes, only the second has weights
-            weights[modelled], intercepts[modelled] = found.coef_, found.intercept_
-        return Trained(Logistic(weights, intercepts, self._profile))
+        n_classes = max(2, self._profile.n_outputs)
+        present = np.unique(self._targets)
+        weights = np.zeros((n_classes, self._features.shape[1]))
+        intercepts = np.full(n_classes, _ABSENT_CLASS_LOGIT)
+        intercepts[present] = 0
+
+        if len(present) > 1:
+            regression = LogisticRegression(C=1 / max(settings.penalty or 0, 1e-6), max_iter=1000)
+            regression.fit(self._features, self._targets)
+            # Of two classes, only the second has coefficients.
+            modelled = present[-len(regression.coef_) :]
+            weights[modelled] = regression.coef_
+            intercepts[modelled] = regression.intercept_
+        return Trained(LogisticPredictor(weights, intercepts, self._profile))
 
 
-def _columns(profile: PanelProfile, values: np.ndarray) -> np.ndarray:
-    columns = profile.standardised(values[:, 0])
-    gappy = [0 < scale.share < 1 for scale in profile.scales]
-    return np.hstack([np.nan_to_num(columns), np.isnan(columns[:, profile.starts[gappy]])])
+def _features(profile: PanelProfile, values: np.ndarray) -> np.ndarray:
+    """Return the encoded columns, and an indicator for each variable that training saw missing."""
+    columns = profile.encode(values[:, 0])
+    is_incomplete = [0 < scale.share < 1 for scale in profile.scales]
+    indicators = np.isnan(columns[:, profile.first_columns[is_incomplete]])
+    return np.hstack([np.nan_to_num(columns), indicators])

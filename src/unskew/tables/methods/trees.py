@@ -1,4 +1,4 @@
-"""Gradient-boosted trees, by LightGBM. They route a gap as they find best, so nothing is filled."""
+"""Gradient-boosted trees by LightGBM (Ke et al., 2017). Each split learns where gaps should go."""
 
 import math
 import sys
@@ -15,6 +15,7 @@ from unskew.core.learner import Trained
 from unskew.core.method import Searched
 from unskew.core.model import Stored
 from unskew.progress import Progress
+from unskew.tables.data.panel import Panel
 from unskew.tables.data.profile import PanelProfile
 from unskew.tables.predictor import Predictor
 from unskew.tables.problem import PanelProblem
@@ -22,6 +23,8 @@ from unskew.training.coordinate_search import Guess
 
 
 class BoostingSettings(Config):
+    """The settings of `boosting`."""
+
     trees: int = Field(3000, ge=1)
     """The most trees to grow."""
     leaves: int = Field(12, ge=2)
@@ -35,17 +38,22 @@ class BoostingSettings(Config):
 
 
 @dataclass(frozen=True, eq=False)
-class Trees(Predictor):
+class BoostingPredictor(Predictor):
+    """A trained LightGBM booster. It is stored in LightGBM's text format."""
+
     booster: Any
     profile: PanelProfile
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        if not len(values):
-            return np.empty((0, self.profile.outputs) if self.profile.class_shares else 0)
-        scores = self.booster.predict(_columns(self.profile, values), num_threads=1)
-        if not self.profile.numeric:
-            return scores
-        return self.profile.target_mean + self.profile.target_deviation * scores
+        profile = self.profile
+        if not len(values):  # LightGBM refuses an empty array
+            if profile.class_shares:
+                return np.empty((0, profile.n_outputs))
+            return np.empty(0)
+        scores = self.booster.predict(_features(profile, values), num_threads=1)
+        if profile.is_regression:
+            return profile.target_mean + profile.target_deviation * scores
+        return scores
 
     def stored(self) -> Stored:
         text = self.booster.model_to_string().encode()
@@ -54,29 +62,24 @@ class Trees(Predictor):
 
 def restored(
     metadata: Mapping[str, Any], arrays: dict[str, np.ndarray], profile: PanelProfile
-) -> Trees:
+) -> BoostingPredictor:
+    """Load what `BoostingPredictor.stored` returned."""
     import lightgbm
 
-    return Trees(lightgbm.Booster(model_str=arrays["text"].tobytes().decode()), profile)
+    booster = lightgbm.Booster(model_str=arrays["text"].tobytes().decode())
+    return BoostingPredictor(booster, profile)
 
 
 class BoostingLearner:
-    def __init__(self, problem: PanelProblem, settings: BoostingSettings) -> None:
-        import lightgbm
+    """Builds LightGBM's data sets once, and trains a booster for any settings."""
 
-        self._problem, profile = problem, problem.profile
-        categorical = [at for at, scale in enumerate(profile.scales) if scale.levels is not None]
-        self._sets: list[Any] = []
-        for part in filter(None, (problem.rows, problem.validation)):
-            standardised = (part.targets - profile.target_mean) / profile.target_deviation
-            rows = lightgbm.Dataset(
-                _columns(profile, part.values),
-                standardised if profile.numeric else part.targets,
-                reference=next(iter(self._sets), None),
-                categorical_feature=categorical,
-                free_raw_data=False,
-            )
-            self._sets.append(rows)
+    def __init__(self, problem: PanelProblem, settings: BoostingSettings) -> None:
+        self._problem = problem
+        self._training = _build_dataset(problem.rows, problem.profile, reference=None)
+        self._validation_sets = []
+        if problem.validation:
+            validation = _build_dataset(problem.validation, problem.profile, self._training)
+            self._validation_sets.append(validation)
 
     def guesses(self) -> dict[str, Guess]:
         return {"penalty": Guess(10, 5)}
@@ -86,44 +89,80 @@ class BoostingLearner:
     ) -> Trained[Predictor]:
         import lightgbm
 
-        problem, trees = self._problem, stop_at or settings.trees
-        objective = "l2" if problem.profile.numeric else "binary"
-        parameters = {
-            "objective": "multiclass" if problem.profile.class_shares else objective,
-            "num_class": problem.profile.outputs,
-            "learning_rate": settings.learning_rate,
-            "num_leaves": settings.leaves,
-            "lambda_l2": settings.penalty or 0,
-            "min_data_in_leaf": min(20, max(2, len(problem.rows) // 20)),
-            "feature_fraction": min(1, 3 / math.sqrt(len(problem.profile.scales))),
-            "bagging_fraction": 0.8 if len(problem.rows) > 20 else 1,
-            "bagging_freq": 1,
-            "max_bin": 127,
-            "feature_pre_filter": False,
-            "seed": problem.seed % 2**31,
-            "deterministic": True,
-            "force_col_wise": True,
-            # On macOS its OpenMP runtime is not PyTorch's, and two that are at work crash.
-            "num_threads": 1 if sys.platform == "darwin" else torch.get_num_threads(),
-            "verbosity": -1,
-        }
-        watched: dict[str, dict[str, list[float]]] = {}
-        callbacks: list[Any] = [lambda state: progress("tree", state.iteration + 1, trees)]
-        if problem.validation:
+        n_trees = stop_at or settings.trees
+        evaluations: dict[str, dict[str, list[float]]] = {}
+        callbacks: list[Any] = [lambda state: progress("tree", state.iteration + 1, n_trees)]
+        if self._validation_sets:
             callbacks.append(lightgbm.early_stopping(settings.patience, verbose=False))
-            callbacks.append(lightgbm.record_evaluation(watched))
+            callbacks.append(lightgbm.record_evaluation(evaluations))
         booster = lightgbm.train(
-            parameters, self._sets[0], trees, self._sets[1:], ["validation"], callbacks=callbacks
+            _parameters(self._problem, settings),
+            self._training,
+            num_boost_round=n_trees,
+            valid_sets=self._validation_sets,
+            valid_names=["validation"],
+            callbacks=callbacks,
         )
-        curves = {name: next(iter(by_metric.values())) for name, by_metric in watched.items()}
-        return Trained(Trees(booster, problem.profile), curves, booster.best_iteration or trees)
+
+        # LightGBM records one metric: the objective.
+        curves = {name: next(iter(by_metric.values())) for name, by_metric in evaluations.items()}
+        predictor = BoostingPredictor(booster, self._problem.profile)
+        return Trained(predictor, curves, booster.best_iteration or n_trees)
 
 
-def _columns(profile: PanelProfile, values: np.ndarray) -> np.ndarray:
-    columns = values[:, 0].copy()
-    for at, scale in enumerate(profile.scales):
+def _parameters(problem: PanelProblem, settings: BoostingSettings) -> dict[str, Any]:
+    profile = problem.profile
+    n_rows = len(problem.rows)
+    if profile.class_shares:
+        objective = "multiclass"
+    elif profile.binary:
+        objective = "binary"
+    else:
+        objective = "l2"
+
+    n_threads = torch.get_num_threads()
+    if sys.platform == "darwin":
+        # There LightGBM's OpenMP runtime is not PyTorch's, and two that are at work crash.
+        n_threads = 1
+    return {
+        "objective": objective,
+        "num_class": profile.n_outputs,
+        "learning_rate": settings.learning_rate,
+        "num_leaves": settings.leaves,
+        "lambda_l2": settings.penalty or 0,
+        "min_data_in_leaf": min(20, max(2, n_rows // 20)),
+        "feature_fraction": min(1, 3 / math.sqrt(len(profile.scales))),
+        "bagging_fraction": 0.8 if n_rows > 20 else 1,
+        "bagging_freq": 1,
+        "max_bin": 127,
+        "feature_pre_filter": False,
+        "seed": problem.seed % 2**31,
+        "deterministic": True,
+        "force_col_wise": True,
+        "num_threads": n_threads,
+        "verbosity": -1,
+    }
+
+
+def _build_dataset(rows: Panel, profile: PanelProfile, reference: Any) -> Any:
+    """Return LightGBM's data set of the rows, with the bins of any `reference` data set."""
+    import lightgbm
+
+    categorical = [index for index, scale in enumerate(profile.scales) if scale.levels is not None]
+    return lightgbm.Dataset(
+        _features(profile, rows.values),
+        profile.standardise_targets(rows.targets),
+        reference=reference,
+        categorical_feature=categorical,
+        free_raw_data=False,
+    )
+
+
+def _features(profile: PanelProfile, values: np.ndarray) -> np.ndarray:
+    features = values[:, 0].copy()
+    for index, scale in enumerate(profile.scales):
         if scale.levels is not None:
-            columns[:, at] = scale.places(columns[:, at])
+            features[:, index] = scale.level_index(features[:, index])
         elif scale.share == 1:  # having seen no gap here, LightGBM would take one for a zero
-            columns[:, at] = np.nan_to_num(columns[:, at], nan=scale.mean)
-    return columns
+            features[:, index] = np.nan_to_num(features[:, index], nan=scale.mean)
+    return features
