@@ -21,8 +21,8 @@ from unskew.tables.data.panel import Panel
 from unskew.tables.data.profile import PanelProfile
 from unskew.tables.data.splits import PanelSplit, PanelTraining
 from unskew.tables.diagnostics.comparison import panel_diagnostics
-from unskew.tables.diagnostics.drift import audit_panel_model, with_scenarios
 from unskew.tables.diagnostics.scenarios import evaluate_scenarios
+from unskew.tables.diagnostics.sparsity_audit import audit_panel_model, with_scenarios
 from unskew.tables.ensemble import PanelEnsemble
 from unskew.tables.fitter import PanelFitter
 from unskew.tables.methods import listed

@@ -14,9 +14,9 @@ from unskew.stats.estimate import Estimate
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.splits import PanelSplit
 from unskew.tables.diagnostics.calibration import calibration_slope
-from unskew.tables.diagnostics.drift import sample_cases
 from unskew.tables.diagnostics.importance import Importance, permutation_importances
 from unskew.tables.diagnostics.scenarios import Scenario, evaluate_scenarios
+from unskew.tables.diagnostics.sparsity_audit import sample_cases
 from unskew.tables.diagnostics.subgroups import Subgroup, evaluate_subgroups
 from unskew.tables.imputation.missingness import Gaps
 from unskew.tables.metrics import to_scored

@@ -7,7 +7,7 @@ import numpy as np
 from unskew.stats.curves import Means
 from unskew.stats.estimate import Estimate
 from unskew.tables.data.panel import Panel
-from unskew.tables.diagnostics.drift import sample_cases
+from unskew.tables.diagnostics.sparsity_audit import sample_cases
 from unskew.tables.metrics import case_losses
 from unskew.tables.model import PanelModel, scores_of
 
