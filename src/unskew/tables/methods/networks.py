@@ -62,7 +62,11 @@ def seeded(problem: PanelProblem) -> Iterator[None]:
     if problem.device.type == "cuda":
         gpus.append(problem.device)
     with torch.random.fork_rng(gpus):
-        torch.manual_seed(problem.seed)
+        # `torch.manual_seed` would also reseed the GPUs whose state is not put back.
+        torch.default_generator.manual_seed(problem.seed)
+        if problem.device.type == "cuda":
+            with torch.cuda.device(problem.device):
+                torch.cuda.manual_seed(problem.seed)
         yield
 
 
