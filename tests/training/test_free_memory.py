@@ -30,7 +30,7 @@ def test_draws_that_would_not_fit_are_refused_before_any_is_made(monkeypatch):
     visits = patients(2000)
     monkeypatch.setattr(memory, "free_host_bytes", lambda: 5e6)
     assert len(unskew.impute(visits, id="visit", draws=2).values) == 4000
-    monkeypatch.setattr(imputer, "draw", pytest.fail)
+    monkeypatch.setattr(imputer, "run_chains", pytest.fail)
     with pytest.raises(unskew.ConfigError, match="Stacking 100 completed tables"):
         unskew.impute(visits, id="visit", draws=100)
     with pytest.raises(unskew.ConfigError, match="Imputing 1,000 times"):
