@@ -16,7 +16,7 @@ parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
 
 def track(name: str, rows: list, machine: str) -> None:
     store = Store(find_workspace())
-    with store.tolerantly():
+    with store.tolerate_errors():
         client, tags = store.connect(), provenance(store.workspace) | {"hardware": machine}
         run = client.create_run(store.experiment_id(client, "benchmarks"), None, tags, name)
         client.log_dict(run.info.run_id, {"rows": rows}, "benchmark.json")

@@ -71,7 +71,7 @@ def _sparse(problem: LogProblem) -> Callable[[], Tensor]:
 
 
 def _dense(problem: LogProblem) -> Callable[[], Tensor]:
-    log, scale = problem.logged(by_item=True), problem.profile.targets
+    log, scale = problem.log_entries(by_item=True), problem.profile.targets
     unit, rows = scale.deviation / 1.1, len(log.values)
     ratings = torch.zeros(log.pattern.shape, device=problem.device)
     ratings[log.pattern.rows, log.pattern.cols] = (log.values - scale.mean) / unit + 3.5

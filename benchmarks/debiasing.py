@@ -81,6 +81,6 @@ def _ours(
     started, settings = now(), settings.model_copy(update={"epochs": epochs})
     learner = method.learner(problem, settings)
     fresh = learner.start(settings)
-    validate = partial(fresh.watched_loss, learner.validation)
+    validate = partial(fresh.validation_loss, learner.validation)
     history = train(fresh.network, fresh.steps, settings, validate)
     return now() - started, history.curves["validation"][-1]

@@ -26,7 +26,7 @@ from unskew.io.published import quietly
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Observations
 from unskew.logs.policy.target_policy import Policy
-from unskew.logs.policy.valuation import valuation_of
+from unskew.logs.policy.valuation import evaluate_policy
 from unskew.logs.simulators.impressions import ImpressionSimulation, World
 from unskew.stats.policy_value import OffPolicyEstimator
 
@@ -84,7 +84,7 @@ class Case:
                 log["user"].to_numpy(), users, places, self.chances[users, items], len(known)
             )
 
-        return valuation_of(Observations(rows), policy_on, [], 0)
+        return evaluate_policy(Observations(rows), policy_on, [], 0)
 
 
 def coverage(device: torch.device, logs: int = 4) -> Iterator[Row]:
@@ -162,8 +162,8 @@ def against_obp(device: torch.device) -> Iterator[Row]:
             "IPS": ours.ips(),
             "SNIPS": ours.snips(),
             "DR": ours.doubly_robust(),
-            "Switch-DR 30": ours.doubly_robust(ours.switched(30)),
-            "DRos 1000": ours.doubly_robust(ours.shrunk(1000)),
+            "Switch-DR 30": ours.doubly_robust(ours.switch_weights(30)),
+            "DRos 1000": ours.doubly_robust(ours.shrinkage_weights(1000)),
         }
         gaps.append(max(abs(value - theirs[name]) for name, value in same.items()))
         values = theirs | {"unskew": case.valued(log).value.value}

@@ -64,7 +64,7 @@ def _experiment(name: str, device: torch.device) -> Experiment:
 
 def _core(experiment: Experiment, workspace: Path) -> None:
     data = experiment.source.read(experiment.name, workspace, workspace / "data/01_raw", silent)
-    splits, task = mask_split.split(experiment, data), experiment.its_task
+    splits, task = mask_split.split(experiment, data), experiment.task_definition
     profiles = {seed: task.profile(part.training) for seed, part in splits.items()}
     models = defaultdict(dict)
     for model in experiment.train(splits, profiles, silent):

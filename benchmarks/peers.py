@@ -23,7 +23,7 @@ from unskew.logs.data.splits import LogSplit, split
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.ops.workspace import find_workspace
 from unskew.progress import silent
-from unskew.stats.bootstrap import Resampled, everyone_once, resample
+from unskew.stats.bootstrap import Resampled, no_resampling, resample
 from unskew.stats.metrics import Metric, metrics_of
 from unskew.stats.scored import Scored
 from unskew.stats.verdict import Verdict
@@ -166,7 +166,7 @@ def _scored(rows: Interactions, scores: np.ndarray, users: Vocabulary) -> Scored
 
 def _figure(metric: Metric, rows: Interactions, scores: np.ndarray) -> float:
     users = Vocabulary.of(rows.users)
-    return metric.measure(_scored(rows, scores, users), everyone_once(len(users))).value
+    return metric.measure(_scored(rows, scores, users), no_resampling(len(users))).value
 
 
 def _compared(

@@ -20,7 +20,7 @@ from unskew.logs.data.observations import Observations
 from unskew.logs.data.splits import split
 from unskew.logs.diagnostics.propensities import PropensityTest
 from unskew.logs.simulators.confounded import Simulation, simulate
-from unskew.stats.bootstrap import everyone_once, resample
+from unskew.stats.bootstrap import no_resampling, resample
 from unskew.stats.calibration import platt
 from unskew.stats.metrics import log_losses, metrics_of
 from unskew.stats.off_policy import IpsRisk
@@ -47,7 +47,7 @@ def rates(simulations: int) -> dict[str, float]:
     rng, found = np.random.default_rng(0), defaultdict(list)
     plain, confounded = World(confounding=0), World(confounding=2)
     everything = plain.scored(plain.data.random)
-    truths = {m.name: m.measure(everything, everyone_once(WORLD_USERS)).value for m in METRICS}
+    truths = {m.name: m.measure(everything, no_resampling(WORLD_USERS)).value for m in METRICS}
     for _ in range(simulations):
         data = plain.draw(rng)
         for name, truth, estimate in _estimates(data, truths):
@@ -107,7 +107,7 @@ def _verdict(data: Observations, rng: np.random.Generator) -> str:
     for candidate in EQUALS.candidates:
         logits = logit(frame["truth"]) + rng.normal(1, 0.5, len(frame))
         slope, intercept = platt(logits[known].to_numpy(), parts.training.validation.targets, True)
-        variant = "recalibrated" if candidate.method.simple else "score"
+        variant = "recalibrated" if candidate.method.is_baseline else "score"
         frame[score_column(candidate.label)] = expit(logits)
         frame[score_column(candidate.label, variant)] = expit(slope * logits + intercept)
     return compare(EQUALS, frame.assign(seed=0, also_logged=False), parts).verdict.outcome

@@ -66,7 +66,7 @@ def test_what_cannot_be_done_is_named(options, message, log_parts, address):
 
 
 def test_a_local_cluster_takes_only_its_own_client_and_serves_no_pages():
-    with cluster.connected(None, 1) as client, requests.Session() as session:
+    with cluster.connect(None, 1) as client, requests.Session() as session:
         assert client.submit(abs, -1).result() == 1
         scheduler = client.scheduler_info()
         (worker,) = scheduler["workers"].values()

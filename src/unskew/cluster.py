@@ -14,7 +14,7 @@ from distributed import Client, Future, KilledWorker, LocalCluster, wait
 
 from unskew.errors import ConfigError, TrainingError
 from unskew.process import OPENMP_SPIN_COUNT, restoring_environment
-from unskew.training.workers import Kept, Result, Workers, one_core
+from unskew.training.workers import RemoteValue, Result, Workers, single_threaded_blas
 
 _CONNECT_SECONDS = 15
 _WORKER_WAIT_SECONDS = 120
@@ -43,16 +43,16 @@ class Cluster(Workers):
                 return self._gather(tasks, set(addresses))
         raise TrainingError(_DYING)
 
-    def keep(self, work: Callable[..., Any], *columns: Sequence[Any]) -> list[Kept]:
+    def map_remote(self, work: Callable[..., Any], *columns: Sequence[Any]) -> list[RemoteValue]:
         return self._submit(work, columns, self._locate(columns[0]), allow_other_workers=True)
 
-    def exchange(
+    def shuffle(
         self,
         cut: Callable[[Any], Sequence[Any]],
-        shards: list[Kept],
+        shards: list[RemoteValue],
         join: Callable[..., Any],
         count: int,
-    ) -> list[Kept]:
+    ) -> list[RemoteValue]:
         client = self._client
         addresses = self._locate(shards)
         cuts = self._submit(cut, [shards], addresses, allow_other_workers=True)
@@ -77,7 +77,7 @@ class Cluster(Workers):
 
     def _submit(
         self, work: Any, columns: Sequence[Sequence[Any]], addresses: list[str], **placing: bool
-    ) -> list[Kept]:
+    ) -> list[RemoteValue]:
         remote_work = self._broadcast(work)
         return [
             self._client.submit(
@@ -92,11 +92,11 @@ class Cluster(Workers):
             for address, first, *rest in zip(addresses, *columns, strict=True)
         ]
 
-    def _broadcast(self, value: Any) -> Kept:
+    def _broadcast(self, value: Any) -> RemoteValue:
         """Make a value a task's result, so that it reaches each worker once and outlives any."""
         return self._client.submit(Opaque.open, Opaque(value), pure=False)
 
-    def _gather(self, tasks: list[Kept], addresses: set[str]) -> list[Any]:
+    def _gather(self, tasks: list[RemoteValue], addresses: set[str]) -> list[Any]:
         """Return the tasks' results. Cancel them if a worker dies, or they would wait for ever."""
         with ThreadPoolExecutor(1) as pool:
             gathering = pool.submit(self._client.gather, tasks)
@@ -175,7 +175,7 @@ def _as_argument(value: Any) -> Any:
 def _run_task(work: Any, first: Any, rest: Opaque) -> Any:
     if isinstance(first, Opaque):
         first = first.open()
-    with one_core():
+    with single_threaded_blas():
         result = work(first, *rest.open())
     # Dask would count what Arrow keeps from reading files against the worker's limit.
     pa.default_memory_pool().release_unused()
@@ -191,7 +191,7 @@ def _join_pieces(join: Any, index: int, *pieces: Any) -> Any:
 
 
 @contextmanager
-def connected(address: str | Client | None, jobs: int = 1) -> Iterator[Client]:
+def connect(address: str | Client | None, jobs: int = 1) -> Iterator[Client]:
     """Yield a client of the scheduler at an address, or else of `jobs` new local workers."""
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())

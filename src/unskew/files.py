@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from unskew.errors import DataError
-from unskew.safeguards.outputs import check_apart
+from unskew.safeguards.outputs import refuse_overwriting_inputs
 
 STAGING = ".staging-"
 """The start of the name of a folder in which a draft is built, beside its target."""
@@ -61,7 +61,7 @@ def check_writable(target: Path, inputs: Iterable[object] = ()) -> None:
     nearest = next(folder for folder in target.absolute().parents if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise DataError(f"Cannot write {target}: {nearest} is not a writable folder.")
-    check_apart(target, inputs)
+    refuse_overwriting_inputs(target, inputs)
 
 
 def drafts_of(target: Path) -> list[Path]:
@@ -72,7 +72,7 @@ def drafts_of(target: Path) -> list[Path]:
 @contextmanager
 def _draft_of(target: Path) -> Iterator[Path]:
     """Yield a path in a scratch folder beside `target`, and remove that folder afterwards."""
-    check_apart(target)
+    refuse_overwriting_inputs(target)
     target.parent.mkdir(parents=True, exist_ok=True)
 
     # The folder's name holds its host and process, so a later write can clear a killed one's.

@@ -54,7 +54,7 @@ class Roles(TypedDict, total=False):
     cells: Literal["rows", "columns"] | None
 
 
-def showing_roles(function: Callable[P, R]) -> Callable[P, R]:
+def with_role_signature(function: Callable[P, R]) -> Callable[P, R]:
     """Spell `**roles` out in a function's signature, so that help() and notebooks list them."""
     signature = inspect.signature(function)
     named = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]

@@ -53,7 +53,7 @@ def test_a_signal_at_any_commit_of_a_models_record_leaves_no_run_open(workspace,
     changes = {"methods": "naive", "seeds": 1, "settings": untuned}
     experiment = Experiment(**SMALL | changes, name="demo")
     splits = {0: split(confounded(), experiment.split, 0)}
-    profile = experiment.its_task.profile(splits[0].training)
+    profile = experiment.task_definition.profile(splits[0].training)
     model = next(iter(experiment.train(splits, {0: profile}, silent)))
 
     def is_stopped_at(commit):

@@ -20,7 +20,7 @@ from support.generated import ROLES, ratings
 from support.paths import ROOT
 from unskew.ops import local_store
 from unskew.ops.mirror import mirror
-from unskew.ops.provenance import this_process
+from unskew.ops.provenance import process_tags
 from unskew.ops.registry import Entry, Registry, State
 from unskew.ops.store import Store
 from unskew.ops.tracking import Tracker
@@ -119,7 +119,7 @@ def test_a_newer_schema_is_left_as_it_is(folder, experiment, caplog):
 
 
 def test_any_later_run_ends_those_that_a_kill_left_open(folder, promoted):
-    client, alive = Store(folder).connect(), this_process()
+    client, alive = Store(folder).connect(), process_tags()
     for name, tags in {
         "alive": alive,
         "elsewhere": alive | {"process.host": "another", "process.id": "99999999"},

@@ -11,7 +11,7 @@ import pytest
 
 import unskew
 from support.generated import TABLE, patients, ratings
-from unskew.ops.champion import Champion, model_source
+from unskew.ops.champion import ChampionLoader, model_source
 from unskew.ops.registry import Registry
 
 SHOP = {
@@ -209,7 +209,7 @@ def test_a_version_is_never_written_twice_whatever_befalls_the_state(shop, misha
     backup = state.read_bytes()
     shop.grow(0.7)
     shop.retrain("--force")
-    server = Champion(shop.registry)
+    server = ChampionLoader(shop.registry)
     server.current()
     before = {path: path.read_bytes() for path in shop.registry.folder.glob("*/data/model/*")}
     state.write_bytes(backup) if mishap == "restored" else state.unlink()
@@ -222,7 +222,7 @@ def test_a_version_is_never_written_twice_whatever_befalls_the_state(shop, misha
 
 
 def test_a_server_follows_a_registry_that_was_made_anew(shop):
-    server = Champion(shop.registry)
+    server = ChampionLoader(shop.registry)
     old = server.current()
     shutil.rmtree(shop.registry.folder)
     assert server.current() is old
@@ -260,7 +260,7 @@ def test_a_moved_workspace_serves_retrains_and_keeps_its_registry(
 def test_a_tracking_server_is_used_and_its_outage_loses_nothing(
     shop, port, monkeypatch, empty_store
 ):
-    from unskew.ops.ui import serving
+    from unskew.ops.ui import run_ui_server
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("UNSKEW_UPLOAD_ROWS", "1")
@@ -270,7 +270,7 @@ def test_a_tracking_server_is_used_and_its_outage_loses_nothing(
     during = shop.retrain()
     assert (during["champion"], during["in_mlflow"]) == (2, False)
     store = shutil.copy(empty_store, "served.db")
-    with serving(f"sqlite:///{store}", port) as (address, _):
+    with run_ui_server(f"sqlite:///{store}", port) as (address, _):
         assert shop.retrain()["in_mlflow"]
         assert shop.in_mlflow(address).equals(shop.served())
         monkeypatch.setenv("MLFLOW_REGISTRY_URI", address)  # and runs stay in the workspace

@@ -26,8 +26,8 @@ from support.generated import EVENTS, PENALTIES, TABLE, patients, ratings, stays
 from support.paths import STORED
 from unskew.ops import protocol
 from unskew.ops.application import application
-from unskew.ops.batching import Batches
-from unskew.ops.champion import Served, model_source
+from unskew.ops.batching import RequestBatcher
+from unskew.ops.champion import ServedModel, model_source
 from unskew.ops.registry import Entry, Registry, State
 
 LOG = ratings().set_axis(["who", "what", "stars"], axis=1)
@@ -199,7 +199,7 @@ def test_the_version_is_of_the_model_that_answered(tmp_path, models, monkeypatch
 
 def test_neither_a_refusal_nor_an_answer_grows_without_limit(models, monkeypatch):
     long = "x" * 100_000
-    with serving(lambda: Served(models["log"])) as client:
+    with serving(lambda: ServedModel(models["log"])) as client:
         for request in [
             {"history": [[1]] * 100_000},
             {"inputs": [{"who": long}], "k": 1000},
@@ -220,7 +220,7 @@ def test_a_request_may_carry_a_history_filters_and_wishes_but_no_unknown_key():
     films = films.assign(genre=["horror|cult", "comedy"] * 25, title="Film " + films["what"])
     model = unskew.fit(LOG, user="who", item="what", item_features=films, method="ease")
     one, some = {"inputs": [{"who": "u1"}]}, ["001", "007", "020", "033"]
-    with serving(lambda: Served(model)) as client:
+    with serving(lambda: ServedModel(model)) as client:
         for request, wishes in [
             ({}, {"history": some, "k": 3, "explain": True}),
             (one, {"items": some, "keep_seen": True}),
@@ -253,7 +253,7 @@ def test_a_request_may_carry_its_context():
     roles = {"item": "what", "label": "click", "context": "device"}
     model = unskew.fit(log, **roles, method="naive", settings=PENALTIES | {"epochs": 3})
     asked = pd.DataFrame({"device": ["phone"]})
-    with serving(lambda: Served(model)) as client:
+    with serving(lambda: ServedModel(model)) as client:
         for rows, expected in [
             (asked, model.recommend(asked)),
             (asked.assign(what="007"), model.predict(asked.assign(what="007"))),
@@ -268,10 +268,10 @@ def test_a_request_may_carry_its_context():
 def test_one_users_list_takes_the_quick_way_to_the_usual_answer(models, form, cells):
     split = {"columns": list(cells), "data": [list(cells.values())]}
     request = {form: {"inputs": cells, "dataframe_split": split}.get(form, [cells])}
-    column, user, k = protocol.lone_id(json.dumps(request).encode())
+    column, user, k = protocol.parse_single_user(json.dumps(request).encode())
 
     async def ask():
-        return await Batches(lambda: Served(models["log"])).list_for(column, user, k)
+        return await RequestBatcher(lambda: ServedModel(models["log"])).list_for(column, user, k)
 
     assert {"predictions": asyncio.run(ask()).records} == answered(models["log"], request)
 
@@ -281,13 +281,13 @@ def test_requests_that_come_together_share_a_call_and_each_gets_its_own_list(mod
     spy = Mock(wraps=model)
 
     async def ask():
-        batches = Batches(lambda: Served(spy, 4))
+        batches = RequestBatcher(lambda: ServedModel(spy, 4))
         return await asyncio.gather(*(batches.list_for("who", *each) for each in asked))
 
     expected = [(model.recommend([user], k).to_dict("records"), 4) for user, k in asked]
     assert asyncio.run(ask()) == expected
-    assert spy._usual_lists.call_count == 2
-    spy._usual_lists.side_effect = MemoryError
+    assert spy._recommend_columns.call_count == 2
+    spy._recommend_columns.side_effect = MemoryError
     assert asyncio.run(ask()) == [None] * len(asked)
 
 
@@ -346,7 +346,7 @@ VALUES = st.recursive(
 @pytest.mark.parametrize("form", ["dataframe_records", "dataframe_split", "inputs", "params"])
 @given(value=VALUES)
 def test_any_json_is_answered_or_refused(models, form, value):
-    protocol.lone_id(json.dumps({form: value}).encode())
+    protocol.parse_single_user(json.dumps({form: value}).encode())
     for model in models.values():
         with suppress(unskew.UnskewError):
             assert isinstance(answered(model, {form: value})["predictions"], list)
@@ -362,8 +362,8 @@ def test_health_and_short_requests_are_answered_during_a_long_one_and_all_are_co
         return pd.DataFrame({"score": [0.5, float("nan")], "fallback": [False, True]})
 
     model = Mock(task="t", method="m", _answer=answer, _signature=lambda: ([], []))
-    model._usual_lists.return_value = None
-    with serving(lambda: Served(model)) as client, ThreadPoolExecutor() as threads:
+    model._recommend_columns.return_value = None
+    with serving(lambda: ServedModel(model)) as client, ThreadPoolExecutor() as threads:
         try:
             slow = threads.submit(client.post, json={"inputs": {"slow": 1}})
             assert begun.wait(30)

@@ -15,7 +15,7 @@ import unskew
 from support.generated import ROLES, ratings
 from unskew.pipelines import evaluate, ingest, mask_split, sn_normalize, train_debias
 from unskew.pipelines.experiments import loader_of
-from unskew.pipelines.graph import Registry
+from unskew.pipelines.graph import PipelineRegistry
 
 STARS = {
     "source": {"files": {"log": "stars.csv", **ROLES}},
@@ -80,7 +80,7 @@ def test_without_a_demo_the_default_is_every_experiment_once(shop):
     shop.define("swept", STARS | {"sweep": {"key": "split.test", "values": [0.2, 0.3]}})
     shop.define("other", STARS)
     (shop.folder / "conf/base/experiments/demo.yml").unlink()
-    graph = Registry(loader_of(shop.folder).experiments)["__default__"]
+    graph = PipelineRegistry(loader_of(shop.folder).experiments)["__default__"]
     split = [node.namespace for node in graph.nodes if node.name.endswith(".split")]
     assert split == ["other", "swept-0_2", "swept-0_3"]
 

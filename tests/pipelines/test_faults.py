@@ -97,7 +97,9 @@ def test_a_killed_worker_costs_only_its_task():
         changes = {"name": "far", "seeds": 3, "methods": ["naive", "pooled"], "settings": settings}
         experiment = Experiment(**SMALL | changes, cluster=workers.scheduler_address)
         splits = {seed: split(confounded(), experiment.split, seed) for seed in experiment.seeds}
-        profiles = {seed: experiment.its_task.profile(s.training) for seed, s in splits.items()}
+        profiles = {
+            seed: experiment.task_definition.profile(s.training) for seed, s in splits.items()
+        }
         victim = next(iter(client.run(os.getpid).values()))
         models = cluster.train(experiment, splits, profiles, silent, Path())
         finished = [next(models)]

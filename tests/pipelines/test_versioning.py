@@ -34,7 +34,9 @@ MINE = {
 
 
 def test_dvc_yaml_is_what_the_pipelines_give():
-    assert (ROOT / "dvc.yaml").read_text() == dvc_stages.render(ROOT, dvc_stages.enabled(ROOT))
+    assert (ROOT / "dvc.yaml").read_text() == dvc_stages.render(
+        ROOT, dvc_stages.enabled_experiments(ROOT)
+    )
 
 
 def test_every_experiment_can_be_a_stage_beside_the_others_and_the_users_own(untracked):
@@ -56,7 +58,7 @@ def test_an_override_or_a_new_file_that_dvc_cannot_see_is_named(untracked):
     folder = untracked.folder
 
     def unseen():
-        return dvc_stages.unseen_by_dvc(folder, load_experiment(folder, "demo"))
+        return dvc_stages.find_dvc_mismatch(folder, load_experiment(folder, "demo"))
 
     assert unseen() is None
     untracked.define("demo", MINE)

@@ -104,8 +104,13 @@ def judged(folder):
         values = {"split": {"validation": 0.15, "test": 0.4}, "seeds": 1, "settings": {"all": FEW}}
         values |= CHANGES.get(kind, {})
         experiment = Experiment(name="trial", source=source, task=task, methods=methods, **values)
-        task, data = experiment.its_task, experiment.source.read("trial", folder, folder, silent)
-        splits = {seed: task.split(data, experiment.shares, seed) for seed in experiment.seeds}
+        task, data = (
+            experiment.task_definition,
+            experiment.source.read("trial", folder, folder, silent),
+        )
+        splits = {
+            seed: task.split(data, experiment.split_config, seed) for seed in experiment.seeds
+        }
         profiles = {seed: task.profile(split.training) for seed, split in splits.items()}
         trained = experiment.train(splits, profiles, silent)
         models = {(record_of(model).label, record_of(model).seed): model for model in trained}
@@ -154,7 +159,7 @@ def shown(page, report):
     listeners = dict.fromkeys(("console", "pageerror", "dialog"), lambda c: complaints.append(c))
     listeners["request"] = lambda request: requests.append(request.url)
     for event, listener in listeners.items():
-        page.on(event, listener)
+        page.match_log(event, listener)
     page.emulate_media(media="screen")
     page.goto(report.as_uri())
     for event, listener in listeners.items():

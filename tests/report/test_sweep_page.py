@@ -20,7 +20,7 @@ OWN = {"files": {"log": "week.csv", "user": "user", "item": "item"}}
 def by_metric():
     experiment = Experiment(**TRIAL)
     splits = {0: split(confounded(), experiment.split, 0)}
-    profiles = {0: experiment.its_task.profile(splits[0].training)}
+    profiles = {0: experiment.task_definition.profile(splits[0].training)}
     models = {record_of(m).label: m for m in experiment.train(splits, profiles, silent)}
     predictions = predict_held_out(experiment, splits, lambda label, _: models[label])
     return [

@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn import metrics as reference
 
 import unskew
-from unskew.stats.bootstrap import Resampled, resample, simultaneous
+from unskew.stats.bootstrap import Resampled, resample, simultaneous_intervals
 from unskew.stats.metrics import metrics_of
 from unskew.stats.scored import Scored
 
@@ -116,4 +116,4 @@ def test_simultaneous_intervals_pay_only_for_independent_comparisons(independent
     noise = np.random.default_rng(0).normal(size=(independent, 20_000))
     noise[:, 0] = 0
     figures = [Resampled(noise[n % independent], np.ones(50, bool)) for n in range(10)]
-    assert simultaneous(figures)[0].high == approx(reach, abs=0.06)
+    assert simultaneous_intervals(figures)[0].high == approx(reach, abs=0.06)

@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.validity import rates
-from unskew.logs.diagnostics.propensities import Health
-from unskew.stats.bootstrap import everyone_once
-from unskew.stats.off_policy import IpsRisk, flipping_gamma
+from unskew.logs.diagnostics.propensities import PropensitySummary
+from unskew.stats.bootstrap import no_resampling
+from unskew.stats.off_policy import IpsRisk, sensitivity_gamma
 
 
 def test_the_estimators_on_three_rows():
     logged = IpsRisk(np.array([0, 0, 1]), np.array([0, 1, 0]), (2, 3), np.array([0.5, 0.25, 0.5]))
-    risks = logged.risks(np.array([1.0, 2.0, 4.0]), everyone_once(2))
+    risks = logged.risks(np.array([1.0, 2.0, 4.0]), no_resampling(2))
     # User 0's imputed loss is user 1's, 4. User 1's is 5/3, shrunk toward 1 and 2 on items 0 and 1.
     first = 5 / 3 - (4 / 3) / (2 + 40 / 3)
     second = 5 / 3 + (4 / 3) / (4 + 40 / 3)
@@ -28,15 +28,17 @@ def test_at_the_flipping_gamma_the_worst_weights_cancel_the_mean(seed):
     rng = np.random.default_rng(seed)
     values = np.append(rng.normal(0.3, 1, 20), [-1, 1])
     weights = rng.uniform(1, 30, 22)
-    gamma = flipping_gamma(values, weights)
+    gamma = sensitivity_gamma(values, weights)
     worst = 1 + (weights - 1) * gamma ** -np.sign(values * (weights @ values))
     assert gamma >= 1
     assert worst @ values == pytest.approx(0, abs=1e-8)
-    assert flipping_gamma(np.abs(values), weights) is None
+    assert sensitivity_gamma(np.abs(values), weights) is None
 
 
 def test_health_reports_what_clipping_does():
-    health = Health.of("logged", np.array([1e-12, 0.1, 0.2, 0.2]), 0.1, items_never_shown=3)
+    health = PropensitySummary.of(
+        "logged", np.array([1e-12, 0.1, 0.2, 0.2]), 0.1, items_never_shown=3
+    )
     assert (health.minimum, health.share_clipped) == (1e-12, 0.25)
     assert health.effective_rows == pytest.approx(30**2 / 250)
 

@@ -22,9 +22,9 @@ def test_the_estimators_on_four_rows():
     by_hand = {"ips": 4.5 / 4, "snips": 4.5 / 5.5, "direct": 0.375, "dr": 0.375 + 2 / 4}
     by_hand["sndr"] = 0.375 + 2 / 5.5
     assert {name: points[name] for name in by_hand} == pytest.approx(by_hand)
-    assert rows.doubly_robust(rows.switched(0.5)) == pytest.approx(0.375 + 0.25 / 4)
+    assert rows.doubly_robust(rows.switch_weights(0.5)) == pytest.approx(0.375 + 0.25 / 4)
     shrunk = 0.5 * 2 / 4.25 - 0.25 * 4 / 5 + 0.5 * 16 / 20
-    assert rows.doubly_robust(rows.shrunk(4)) == pytest.approx(0.375 + shrunk / 4)
+    assert rows.doubly_robust(rows.shrinkage_weights(4)) == pytest.approx(0.375 + shrunk / 4)
 
 
 @pytest.mark.parametrize("binary", [True, False])
@@ -136,7 +136,7 @@ def test_the_points_equal_those_of_open_bandit_pipeline():
     names = {"DM": "direct", "IPS": "ips", "SNIPS": "snips", "DR": "dr", "SNDR": "sndr"}
     points = {name: log.estimators()[key].value for name, key in names.items()}
     for threshold in 10, 30, 100:
-        points[f"Switch-DR {threshold}"] = log.doubly_robust(log.switched(threshold))
+        points[f"Switch-DR {threshold}"] = log.doubly_robust(log.switch_weights(threshold))
     for penalty in 100, 1000, 10_000:
-        points[f"DRos {penalty}"] = log.doubly_robust(log.shrunk(penalty))
+        points[f"DRos {penalty}"] = log.doubly_robust(log.shrinkage_weights(penalty))
     assert points == pytest.approx(recorded["estimates"], rel=1e-12)

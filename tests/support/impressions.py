@@ -22,7 +22,7 @@ def world(**changes):
 def relevance(world, rows):
     users, items = (rows[name].astype(int).to_numpy() for name in ("user", "item"))
     devices, hours = rows["device"].map(_DEVICES).astype(int), rows["hour"].astype(int)
-    return expit(world.logits[users, items] + world.moods[devices, hours, items])
+    return expit(world.logits[users, items] + world.context_effects[devices, hours, items])
 
 
 def every_pair(world):

@@ -20,7 +20,7 @@ from support.paths import ROOT
 from unskew.files import write_text
 from unskew.ops.scaffold import kedro_files
 from unskew.pipelines import dvc_stages
-from unskew.pipelines.standalone import runners
+from unskew.pipelines.standalone import import_runners
 
 WATCH_SOCKETS = """
 import sys
@@ -74,7 +74,7 @@ class Workspace:
 
     def kedro(self, line, code=0, tracked=False):
         """`kedro run LINE` in this process and with no plots, which saves many seconds."""
-        runners()
+        import_runners()
         from kedro.framework.project import configure_project
 
         from unskew.cli.kedro_run import cli

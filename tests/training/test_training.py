@@ -5,7 +5,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from unskew import TrainingError
-from unskew.training.adam import Adam, Group
+from unskew.training.adam import Adam, ParameterGroup
 from unskew.training.coordinate_search import Guess, coordinate_search
 from unskew.training.loop import Schedule, train
 
@@ -13,7 +13,7 @@ from unskew.training.loop import Schedule, train
 def test_adam_equals_torchs_with_the_penalty_in_the_loss(device):
     start = torch.linspace(-1, 2, 6, device=device).reshape(2, 3)
     ours, theirs = nn.Parameter(start.clone()), nn.Parameter(start.clone())
-    optimiser = Adam([Group([ours], penalty=3, rows=10)], betas=(0.7, 0.9))
+    optimiser = Adam([ParameterGroup([ours], penalty=3, n_rows=10)], betas=(0.7, 0.9))
     reference = torch.optim.Adam([theirs], 0.1, betas=(0.7, 0.9))
     for _ in range(5):
         optimiser.descend((ours.T.cumsum(0) ** 2).sum(), 0.1)
@@ -33,7 +33,7 @@ def counting():
 def test_patience_stops_and_restores_the_best_epoch():
     network, step = counting()
     history = train(network, [step], Schedule(patience=3), lambda: (network.weight.sum() - 4).abs())
-    assert (history.kept, network.weight.item(), len(history.curves["count"])) == (4, 4, 7)
+    assert (history.final_epoch, network.weight.item(), len(history.curves["count"])) == (4, 4, 7)
 
 
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf])

@@ -8,10 +8,10 @@ from unskew.io import Source
 from unskew.kinds import readers
 from unskew.kinds.proposal import proposed_beside
 from unskew.report.commands import flag_words
-from unskew.roles import Roles, showing_roles
+from unskew.roles import Roles, with_role_signature
 
 
-@showing_roles
+@with_role_signature
 def check(data: Source, **roles: Unpack[Roles]) -> Account:
     """Say how some data is read, and account for every row.
 

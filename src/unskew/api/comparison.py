@@ -15,7 +15,7 @@ from unskew.io import Source
 from unskew.kinds.readers import files_among
 from unskew.kinds.source import read_with_source
 from unskew.progress import Progress, silent
-from unskew.roles import Roles, showing_roles
+from unskew.roles import Roles, with_role_signature
 from unskew.stats.estimate import Table
 from unskew.stats.verdict import Verdict
 
@@ -40,7 +40,7 @@ class Compared:
         self.verdict: Verdict = results.comparison.verdict
         self.model = model
         self.report = results.page
-        self.failed = {failure.label: failure.reason for failure in results.finished.failures}
+        self.failed = {failure.label: failure.reason for failure in results.trained.failures}
         self._results = results
 
     def __repr__(self) -> str:
@@ -80,7 +80,7 @@ def _metrics_frame(metrics: Table) -> pd.DataFrame:
     return pd.DataFrame(rows, pd.Index(list(metrics), name="method"))
 
 
-@showing_roles
+@with_role_signature
 def compare(
     data: Source,
     *,
@@ -126,7 +126,7 @@ def compare(
     # A comparison runs as a Kedro pipeline. These imports load Kedro, MLflow and torch.
     from unskew.experiments.plan import plan
     from unskew.pipelines import standalone
-    from unskew.pipelines.watching import watching
+    from unskew.pipelines.progress import report_progress_to
 
     with ExitStack() as stack:
         if out is None:
@@ -152,6 +152,8 @@ def compare(
             device=device,
         )
 
-        stack.enter_context(watching(progress))
-        results, model = standalone.run_in(folder, experiment, datasets, kept=out is not None)
+        stack.enter_context(report_progress_to(progress))
+        results, model = standalone.run_in_folder(
+            folder, experiment, datasets, kept=out is not None
+        )
         return Compared(results, model)

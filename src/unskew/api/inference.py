@@ -14,12 +14,12 @@ from unskew.progress import Progress, silent
 from unskew.results.analysis import Analysis
 from unskew.results.imputed import Imputed
 from unskew.results.regression import Regression
-from unskew.roles import Roles, showing_roles
+from unskew.roles import Roles, with_role_signature
 
 Shifts: TypeAlias = Mapping[str, float] | str | Sequence[str]
 
 
-@showing_roles
+@with_role_signature
 def impute(
     data: Any,
     *,

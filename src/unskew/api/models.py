@@ -13,7 +13,7 @@ from unskew.files import check_writable
 from unskew.io import Source
 from unskew.kinds.stored import load_model
 from unskew.progress import Progress, silent
-from unskew.roles import Roles, showing_roles
+from unskew.roles import Roles, with_role_signature
 from unskew.safeguards.outputs import protecting
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from unskew.training.workers import Workers
 
 
-@showing_roles
+@with_role_signature
 def fit(
     data: Source,
     *,
@@ -103,9 +103,9 @@ def _connect_workers(cluster: Any, jobs: int) -> Iterator["Workers | None"]:
         yield None
         return
 
-    from unskew.cluster import Cluster, connected  # Dask is slow to import
+    from unskew.cluster import Cluster, connect  # Dask is slow to import
 
-    with connected(cluster, jobs) as client:
+    with connect(cluster, jobs) as client:
         yield Cluster(client)
 
 

@@ -52,7 +52,7 @@ def compare(
     results = compared._results
     comparison = results.comparison
     model_folder = str(out / "model")
-    advice = advise(results.finished.experiment, comparison, results.diagnostics, model_folder)
+    advice = advise(results.trained.experiment, comparison, results.diagnostics, model_folder)
     if advice.method == advice.saved:
         next_step = advice.commands[0]
     else:
@@ -72,5 +72,5 @@ def compare(
         "next": next_step,
     }
     print_result("\n".join(lines), document, as_json)
-    if results.finished.failures:
-        raise error_for(results.finished.failures, "The report compares the other methods.")
+    if results.trained.failures:
+        raise error_for(results.trained.failures, "The report compares the other methods.")

@@ -12,7 +12,7 @@ from unskew.cli.exits import plain_exits
 from unskew.errors import ConfigError, suggest
 from unskew.pipelines.experiments import FOLDER
 from unskew.pipelines.graph import DEMO
-from unskew.pipelines.run import unwrapped
+from unskew.pipelines.run import unwrap_dataset_errors
 from unskew.process import claim_process
 
 
@@ -29,7 +29,7 @@ def run(context: click.Context, /, **options: Any) -> None:
     if not is_specified and Path("conf", FOLDER, f"{DEMO}.yml").exists():
         options["pipelines"] = [DEMO]  # for `__default__`, Kedro would build every pipeline
 
-    with plain_exits(), unwrapped():
+    with plain_exits(), unwrap_dataset_errors():
         try:
             context.invoke(project.run, **options)
         except MissingConfigException as error:

@@ -60,7 +60,7 @@ def recommend(
 
     list_owner = lists.columns[0]
     n_lists = lists.iloc[:, 0].nunique()
-    summary = loaded._describe(lists)
+    summary = loaded._summarise_lists(lists)
     if n_lists:
         text = (
             f"Wrote lists for {n_lists:,} {list_owner}s to {out}. "

@@ -50,13 +50,13 @@ def retrain(experiment: str, force: bool, as_json: bool) -> None:
     """
     from unskew.ops import retraining
     from unskew.pipelines.experiments import load_experiment
-    from unskew.pipelines.reading import ingested
-    from unskew.pipelines.watching import watching
+    from unskew.pipelines.progress import report_progress_to
+    from unskew.pipelines.reading import ingest_rows
 
     workspace = find_workspace()
     loaded = load_experiment(workspace, experiment)
-    with on_stderr() as progress, watching(progress):
-        read = partial(ingested, workspace, loaded)
+    with on_stderr() as progress, report_progress_to(progress):
+        read = partial(ingest_rows, workspace, loaded)
         summary = retraining.retrain(loaded, read, workspace, force, progress)
     click.echo(json.dumps(summary, indent=1))
     if summary["outcome"] == "refused":

@@ -30,7 +30,7 @@ def fetch(name: str, as_json: bool) -> None:
     source = published(name)
     with on_stderr() as progress:
         folder = download.fetch(source, find_workspace() / "data" / "01_raw", progress)
-    census = source.read(folder).census()
+    census = source.read(folder).sizes()
     unit, count = next(iter(census.items()))
     text = f"{source.name} is in {folder}, with {count:,} {unit}."
     print_result(text, {"folder": str(folder), "counts": census}, as_json)
@@ -46,7 +46,7 @@ def ui(port: int, no_browser: bool) -> None:
     unskew ui --port 5001
     """
     from unskew.ops.store import Store
-    from unskew.ops.ui import page_of_runs, serving
+    from unskew.ops.ui import page_of_runs, run_ui_server
 
     def show(address: str) -> None:
         click.echo(f"The MLflow UI is at {address}")
@@ -57,13 +57,13 @@ def ui(port: int, no_browser: bool) -> None:
     if store.uri.startswith("http"):
         show(store.uri)
         return
-    if store.served:
+    if store.is_server:
         click.echo("The runs are in your Databricks workspace, under Experiments.")
         return
 
     store.require_runs()
     click.echo("Starting MLflow. Ctrl-C stops it.", err=True)
-    with suppress(KeyboardInterrupt), serving(store.uri, port) as (address, server):
+    with suppress(KeyboardInterrupt), run_ui_server(store.uri, port) as (address, server):
         show(address + page_of_runs(store.connect()))
         server.wait()
 
@@ -81,7 +81,7 @@ def init(folder: Path, as_json: bool) -> None:
     from unskew.pipelines import dvc_stages
 
     initialise(folder)
-    dvc_stages.write(folder.absolute(), dvc_stages.enabled(folder) or ["demo"])
+    dvc_stages.write(folder.absolute(), dvc_stages.enabled_experiments(folder) or ["demo"])
     text = f"{folder} is a workspace. Run `kedro run` in it, or add to conf/base/experiments."
     print_result(text, {"folder": str(folder)}, as_json)
 
@@ -98,6 +98,8 @@ def stages(experiments: tuple[str, ...], as_json: bool) -> None:
     from unskew.pipelines import dvc_stages
 
     workspace = find_workspace()
-    names = list(dict.fromkeys(experiments)) or dvc_stages.enabled(workspace) or ["demo"]
+    names = (
+        list(dict.fromkeys(experiments)) or dvc_stages.enabled_experiments(workspace) or ["demo"]
+    )
     dvc_stages.write(workspace, names)
     print_result(f"`dvc repro` now builds {', '.join(names)}.", {"experiments": names}, as_json)

@@ -13,7 +13,7 @@ import numpy as np
 
 from unskew.errors import DataError
 from unskew.stats.bootstrap import Resampled
-from unskew.stats.curves import Means, Point
+from unskew.stats.curves import BootstrapMeans, Point
 from unskew.stats.estimate import FEWEST_USERS, Estimate
 
 Predict: TypeAlias = Callable[[np.ndarray], np.ndarray]
@@ -94,7 +94,7 @@ def audit(
     thinnable = counts >= 1 / QUARTER
     if not thinnable.any():
         raise DataError("No row has four observed values, so none can be thinned to a quarter.")
-    means = Means(np.arange(len(counts)) if units is None else units)
+    means = BootstrapMeans(np.arange(len(counts)) if units is None else units)
 
     by_share = _predictions_by_share(predict, observed, seed)
     full = by_share[1.0]
@@ -128,7 +128,7 @@ def audit(
     )
 
 
-def thinned(observed: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+def thin_mask(observed: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
     """Return a mask that keeps a random share of each row's values, and at least one."""
     flat = observed.reshape(len(observed), -1)
     rows, columns = flat.nonzero()
@@ -159,7 +159,8 @@ def _predictions_by_share(
     for share in _SHARES:
         repeats = _REPEATS_AT_QUARTER if share == QUARTER else 1
         predictions = [
-            _checked(predict(thinned(observed, share, rng)), len(observed)) for _ in range(repeats)
+            _checked(predict(thin_mask(observed, share, rng)), len(observed))
+            for _ in range(repeats)
         ]
         by_share[share] = np.mean(predictions, axis=0)
     by_share[1.0] = full
@@ -181,7 +182,9 @@ def _checked(predictions: np.ndarray, n_rows: int) -> np.ndarray:
     return predictions.ravel()
 
 
-def _count_effect(means: Means, targets: np.ndarray, counts: np.ndarray) -> Resampled | None:
+def _count_effect(
+    means: BootstrapMeans, targets: np.ndarray, counts: np.ndarray
+) -> Resampled | None:
     """Return the least-squares change in the target from the mean count to a quarter of it."""
     labelled = np.isfinite(targets)
     counts = counts.astype(np.float64)

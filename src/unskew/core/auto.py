@@ -76,9 +76,9 @@ class BlendWeights(Generic[Q, P]):
     """Each member's weight. A member whose weight is zero is dropped, and not fitted again."""
     blend: Callable[[Sequence[Sequence[Fit[Q, P]]]], P]
     """Takes the fits of the members whose weight is not zero."""
-    rows: int
+    n_rows: int
     """How many held-out rows or values the weights were learnt on."""
-    others: Mapping[str, float] = field(default_factory=dict)
+    extra_weights: Mapping[str, float] = field(default_factory=dict)
     """The weights of any terms of the blend that are not members."""
 
 
@@ -97,10 +97,10 @@ class Ensemble(ABC, Generic[Q, P]):
         """Return the members, most useful first, and why these rows rule out any others."""
 
     @abstractmethod
-    def weigh(self, bags: Sequence[Sequence[Fit[Q, P]]]) -> BlendWeights[Q, P]:
+    def fit_weights(self, bags: Sequence[Sequence[Fit[Q, P]]]) -> BlendWeights[Q, P]:
         """Learn the weights on validation rows. `bags[m][f]` is member m's fit on fold f."""
 
-    def stands_alone(self) -> bool:
+    def skips_blend_of_one(self) -> bool:
         """Whether a lone member's predictor is the whole result, with nothing to weigh."""
         return False
 
@@ -114,12 +114,12 @@ def auto(
     if ensemble.bagged:
         job = replace(job, tuning=None)  # averaging does a search's work
     offered, exclusions = ensemble.members(candidate.settings, job)
-    members, folds, budget_notes = planned(
+    members, folds, budget_notes = plan_budget(
         offered, ensemble.folds, candidate.settings.budget, replace(job, refit=refit)
     )
     plan_notes = [*exclusions, *budget_notes]
 
-    if len(members) == 1 and ensemble.stands_alone():
+    if len(members) == 1 and ensemble.skips_blend_of_one():
         only = _fit_member(members[0], folds, 0, job, refit)
         notes = [f"auto uses {only.candidate.label} alone.", *plan_notes, *only.trained.notes]
         return Fit(candidate, only.problem, replace(only.trained, notes=notes))
@@ -132,7 +132,7 @@ def auto(
     if job.tuning:
         # A member with nothing to tune has one trial, which holds only its loss.
         trials = [trial for bag in bags for trial in bag[0].trials if len(trial) > 1]
-    weighting = ensemble.weigh(bags)
+    weighting = ensemble.fit_weights(bags)
     bags = [bag for bag, weight in zip(bags, weighting.weights, strict=True) if weight]
 
     if refit:
@@ -147,11 +147,13 @@ def auto(
         trained = Trained(weighting.blend(bags), notes=notes)
     else:
         problem = first.problem
-        trained = Trained(weighting.blend(bags), first.trained.curves, first.trained.kept, notes)
+        trained = Trained(
+            weighting.blend(bags), first.trained.curves, first.trained.best_iteration, notes
+        )
     return Fit(candidate, problem, trained, trials)
 
 
-def planned(
+def plan_budget(
     offered: Sequence[Member[Q, P]], folds: Sequence[Fitter[Q, P]], budget: float, job: Job
 ) -> tuple[list[Member[Q, P]], Sequence[Fitter[Q, P]], list[str]]:
     """Return the members and the folds that the budget allows, and notes on what it left out.
@@ -188,7 +190,7 @@ def _fit_member(
     job = replace(job, seed=job.seed + fold, refit=refit, trust_guesses=not member.searched)
     if not open_settings(member.candidate.settings):
         job = replace(job, tuning=None)
-    return fit(member.candidate, folds[fold], job.within(step))
+    return fit(member.candidate, folds[fold], job.for_step(step))
 
 
 def _require_member_memory(
@@ -207,9 +209,9 @@ def _describe_weights(
     members: Sequence[Member[Q, P]], weighting: BlendWeights[Q, P], n_folds: int
 ) -> str:
     labels = [member.candidate.label for member in members]
-    weights = dict(zip(labels, weighting.weights, strict=True)) | dict(weighting.others)
+    weights = dict(zip(labels, weighting.weights, strict=True)) | dict(weighting.extra_weights)
     listed = ", ".join(f"{label} {weight:.0%}" for label, weight in weights.items())
-    sentence = f"auto weighs {listed}, by {weighting.rows:,} held-out values."
+    sentence = f"auto weighs {listed}, by {weighting.n_rows:,} held-out values."
     if n_folds > 1:
         sentence += f" Each is the mean of {n_folds} fits."
     return sentence

@@ -21,7 +21,7 @@ class Dataset(Storable, Protocol):
     def task(self) -> str:
         """The name of the task that it poses."""
 
-    def census(self) -> dict[str, int]:
+    def sizes(self) -> dict[str, int]:
         """Count its rows, users and the like, to check against a publisher's figures."""
 
 

@@ -34,7 +34,7 @@ def fit_and_record(
         curves=fitted.trained.curves,
         trials=fitted.trials,
         seconds=time.perf_counter() - started,
-        kept=fitted.trained.kept,
+        kept=fitted.trained.best_iteration,
         notes=fitted.trained.notes,
     )
     return record, fitted

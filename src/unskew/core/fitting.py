@@ -36,7 +36,7 @@ class Fitter(ABC, Generic[Q, P]):
     digest: str
     """A hash of the rows."""
 
-    def settled(self, candidate: Candidate[Q, P]) -> Candidate[Q, P]:
+    def with_data_defaults(self, candidate: Candidate[Q, P]) -> Candidate[Q, P]:
         """Return the candidate with the defaults that depend on the rows filled in."""
         return candidate
 
@@ -52,34 +52,34 @@ class Fitter(ABC, Generic[Q, P]):
     def losses(self, predictor: P, problem: Q) -> np.ndarray:
         """Return the loss of each validation row."""
 
-    def calibration(self, candidate: Candidate[Q, P], predictor: P) -> Callable[[P], P]:
+    def fit_calibration(self, candidate: Candidate[Q, P], predictor: P) -> Callable[[P], P]:
         """Learn, on validation rows, a step that makes a predictor's scores estimate the label."""
         return lambda predictor: predictor
 
-    def finishing(self, selected: Fit[Q, P], job: Job) -> Callable[[P], P]:
+    def fit_postprocessor(self, selected: Fit[Q, P], job: Job) -> Callable[[P], P]:
         """Learn, from the fit that the search selected, a step to apply to the final predictor."""
         if selected.candidate.calibrated:
-            return self.calibration(selected.candidate, selected.predictor)
+            return self.fit_calibration(selected.candidate, selected.predictor)
         return lambda predictor: predictor
 
 
 def fit(candidate: Candidate[Q, P], fitter: Fitter[Q, P], job: Job) -> Fit[Q, P]:
     """Choose the open settings on validation rows and, if the job says so, train on those too."""
-    candidate = fitter.settled(candidate)
+    candidate = fitter.with_data_defaults(candidate)
     if job.refit and not (job.tuning or _needs_validation(candidate)):
         return train_once(candidate, fitter.problem(candidate, job, final=True), job.progress)
 
     fitted = _search(candidate, fitter, job)
-    finish = fitter.finishing(fitted, job)
+    finish = fitter.fit_postprocessor(fitted, job)
 
     if job.refit and fitter.refit_adds_rows(candidate):
         settings = fitted.candidate.settings
         trials = fitted.trials
-        stop_at = fitted.trained.kept
+        stop_at = fitted.trained.best_iteration
         del fitted  # the final fit needs its memory
 
         problem = fitter.problem(candidate, job, final=True)
-        progress = job.within("final fit").progress
+        progress = job.for_step("final fit").progress
         fitted = replace(train_once(candidate, problem, progress, settings, stop_at), trials=trials)
     return replace(fitted, trained=replace(fitted.trained, predictor=finish(fitted.predictor)))
 
@@ -110,7 +110,7 @@ def _search(candidate: Candidate[Q, P], fitter: Fitter[Q, P], job: Job) -> Fit[Q
 
         def trial(settings: Config, progress: Progress) -> tuple[Fit[Q, P], np.ndarray]:
             trained = learner.train(settings, progress)
-            calibrate = fitter.calibration(candidate, trained.predictor)
+            calibrate = fitter.fit_calibration(candidate, trained.predictor)
             losses = fitter.losses(calibrate(trained.predictor), problem)
             return Fit(replace(candidate, settings=settings), problem, trained), losses
 

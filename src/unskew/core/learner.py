@@ -30,7 +30,7 @@ class Trained(Generic[P_co]):
     predictor: P_co
     curves: dict[str, list[float]] = field(default_factory=dict)
     """Each loss, by epoch."""
-    kept: int | None = None
+    best_iteration: int | None = None
     """How many epochs or trees are behind the predictor, if training could have stopped early."""
     notes: list[str] = field(default_factory=list)
     """Sentences that the model's user should read."""

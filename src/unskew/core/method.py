@@ -78,10 +78,10 @@ class Method(Generic[Q, P]):
     """Takes a problem and the settings. `auto` has none, since its members do the learning."""
     bytes_needed: Callable[[Q, Any], float] = lambda problem, settings: 0
     """Estimates the peak memory of training."""
-    shrink_with: str = "the number of rows"
+    memory_settings: str = "the number of rows"
     """What to lower if memory is short, for the message that says so."""
     access: Callable[[Any], Access] = lambda settings: Access.LOG
-    simple: bool = False
+    is_baseline: bool = False
     """Whether it is a baseline that the others must beat."""
     ranks_only: bool = False
     """Whether its scores only order items, and do not estimate the label."""
@@ -121,7 +121,7 @@ class Candidate(Generic[Q, P]):
     def with_settings(self, values: Mapping[str, Any]) -> Self:
         return replace(self, settings=self.settings.updated(values))
 
-    def settled_as(self, settings: Mapping[str, Any]) -> Self:
+    def with_fixed_settings(self, settings: Mapping[str, Any]) -> Self:
         """Fix every setting as an earlier fit chose it, so that nothing is searched again."""
         chosen = self.method.candidate(settings, self.label)
         return replace(self, settings=chosen.settings, fixed=frozenset(flattened(settings)))
@@ -132,7 +132,7 @@ class Candidate(Generic[Q, P]):
     def learner(self, problem: Q) -> Learner[P]:
         """Build the learner, unless its work would not fit in memory."""
         assert self.method.learner
-        remedy = f"Lower {self.method.shrink_with}, or use fewer rows."
+        remedy = f"Lower {self.method.memory_settings}, or use fewer rows."
         work = f"{self.label} on {problem.size}"
         require_memory(self.bytes_needed(problem), problem.device, work, remedy)
         return self.method.learner(problem, self.settings)

@@ -191,16 +191,16 @@ class Model(ABC):
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a model folder. A model there is replaced atomically; anything else is refused."""
-        storage.write(Path(folder), *stored_whole(self))
+        storage.write(Path(folder), *serialise(self))
 
     def _has_no_items(self) -> ConfigError:
         return ConfigError(f"A {self.task} model has no items to recommend. Use `predict`.")
 
-    def _describe(self, lists: pd.DataFrame) -> dict[str, Any]:
+    def _summarise_lists(self, lists: pd.DataFrame) -> dict[str, Any]:
         """Summarise recommendation lists: their goal, coverage and popularity."""
         raise self._has_no_items()
 
-    def _answer_with(
+    def _answer_with_options(
         self, request: pd.DataFrame | None, options: "Mapping[str, Any]"
     ) -> pd.DataFrame:
         """Answer an HTTP request that has options, and perhaps no table."""
@@ -209,7 +209,7 @@ class Model(ABC):
             "take. Remove it."
         )
 
-    def _usual_lists(
+    def _recommend_columns(
         self, column: str, users: list[str], k: int | None
     ) -> "Mapping[str, np.ndarray] | None":
         """Return the columns of `recommend(users, k)` without the cost of building a frame.
@@ -246,7 +246,7 @@ def record_of(model: Model) -> Record:
     return model._record
 
 
-def stored_whole(model: Model) -> Stored:
+def serialise(model: Model) -> Stored:
     """Return the manifest, with the record in it, and the arrays."""
     metadata, arrays = model._stored()
     return model._record.model_dump(mode="json") | metadata, arrays

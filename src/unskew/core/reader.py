@@ -56,7 +56,7 @@ class Reader(ABC):
 
     key: ClassVar[str]
     """The key under which an experiment's `source` lists a user's files of this kind."""
-    what: ClassVar[str]
+    description: ClassVar[str]
     """A description of the kind, for messages."""
     task: ClassVar[str]
     """The task that is assumed before any rows are read."""

@@ -20,7 +20,9 @@ def are_probabilities(scores: np.ndarray, expected: bool) -> bool:
     return in_range
 
 
-def defined(measured: dict[str, Resampled], table: Table, unit: str) -> dict[str, Estimate]:
+def defined_estimates(
+    measured: dict[str, Resampled], table: Table, unit: str
+) -> dict[str, Estimate]:
     """Return the estimates of the metrics that are defined, and refuse rows on which none is."""
     estimates = {
         name: figure.estimate(unit)

@@ -16,7 +16,7 @@ from unskew.core.method import Candidate, P, Q, open_settings
 from unskew.errors import ConfigError
 from unskew.progress import Progress, prefixed, silent
 from unskew.training.checkpoints import Checkpoints
-from unskew.training.coordinate_search import MOST_TRIALS, Guess, coordinate_search
+from unskew.training.coordinate_search import MAX_TRIALS, Guess, coordinate_search
 from unskew.training.hardware import resolve_device
 from unskew.training.tuning import Tuning
 from unskew.training.workers import Workers
@@ -44,7 +44,7 @@ class Job:
     workers: Workers | None = None
     """Other processes, to share the trials."""
     checkpoints: Checkpoints | None = None
-    insists: bool = False
+    force_device: bool = False
     """Whether the user named the device, so that even a small fit runs on it."""
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -54,7 +54,7 @@ class Job:
 
     def device_for(self, rows: int) -> torch.device:
         """Choose the device for a fit on this many rows."""
-        if self.insists or rows >= _MIN_ROWS_FOR_GPU:
+        if self.force_device or rows >= _MIN_ROWS_FOR_GPU:
             return self.device
         return torch.device("cpu")
 
@@ -82,10 +82,10 @@ class Job:
             refit=True,
             tuning=tuning,
             progress=progress,
-            insists=device != "auto",
+            force_device=device != "auto",
         )
 
-    def within(self, step: str) -> Self:
+    def for_step(self, step: str) -> Self:
         """Return the same job, with its progress shown under the name of a step."""
         return replace(self, progress=prefixed(self.progress, step))
 
@@ -115,7 +115,7 @@ def search(
     tunable = {name: guess for name, guess in guesses.items() if name not in candidate.fixed}
     if not (job.tuning and tunable):
         open_guesses = {name: guesses[name] for name in open_settings(settings) if name in guesses}
-        max_trials = 1 if job.trust_guesses else MOST_TRIALS
+        max_trials = 1 if job.trust_guesses else MAX_TRIALS
         return coordinate_search(open_guesses, run_trial, most=max_trials), trials
 
     def loss_in_process(values: dict[str, float]) -> float:

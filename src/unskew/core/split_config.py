@@ -70,7 +70,7 @@ class SplitConfig(Config):
         return self
 
     @property
-    def way(self) -> SplitStrategy:
+    def strategy(self) -> SplitStrategy:
         return SplitStrategy(self.by, bool(self.stable), self.test_from)
 
     def require(self, *strategies: str, of: str) -> None:

@@ -90,7 +90,7 @@ def unpack_ids(packed: np.ndarray) -> list[str]:
     return json.loads(packed.tobytes())
 
 
-def under(group: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def select_group(group: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Select the arrays whose names start with `group.`, and remove that prefix."""
     prefix = f"{group}."
     return {
@@ -100,7 +100,7 @@ def under(group: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     }
 
 
-def grouped(group: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def prefix_group(group: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Put `group.` before each array's name."""
     return {f"{group}.{name}": array for name, array in arrays.items()}
 

@@ -34,7 +34,7 @@ class Task(ABC, Generic[D, S, T, M]):
     arises_when: str
     """Which data poses this task, as a clause for messages."""
     methods: Sequence[AnyMethod]
-    compared: Sequence[str]
+    default_comparison: Sequence[str]
     """The methods that `unskew compare` runs by default, if the data can serve them."""
     default_method: str = "auto"
     """The method that is fitted when none is named."""
@@ -109,7 +109,7 @@ class Task(ABC, Generic[D, S, T, M]):
 
     def plan(self, data: D) -> dict[str, Any]:
         """Propose the `split`, `seeds` and `methods` of an experiment on a user's data."""
-        return {"methods": [method.name for method in self.servable(self.compared, data)]}
+        return {"methods": [method.name for method in self.servable(self.default_comparison, data)]}
 
     # Splitting and fitting
 
@@ -163,7 +163,7 @@ class Task(ABC, Generic[D, S, T, M]):
     def metrics(self, design: Design) -> dict[str, Metric]:
         """Return, by name, every metric that a data set of this task may have."""
 
-    def usual_metrics(self, design: Design, split: S) -> list[Metric]:
+    def available_metrics(self, design: Design, split: S) -> list[Metric]:
         """Return the metrics of this data set. By default, the verdict is about the first."""
         return list(self.metrics(design).values())
 
@@ -179,7 +179,7 @@ class Task(ABC, Generic[D, S, T, M]):
 
     def diagnose(self, run: Run[S, M]) -> Diagnostics:
         """Audit each model that reads rows with gaps, and add the task's own findings."""
-        audits = {label: self.audit_on(model, run.split) for label, model in run.models.items()}
+        audits = {label: self.audit_split(model, run.split) for label, model in run.models.items()}
         audited = {label: audit for label, audit in audits.items() if audit}
         return replace(self.findings(run), audits=audited)
 
@@ -188,7 +188,7 @@ class Task(ABC, Generic[D, S, T, M]):
         return Diagnostics()
 
     @abstractmethod
-    def audit_on(self, model: M, split: S) -> Audit | None:
+    def audit_split(self, model: M, split: S) -> Audit | None:
         """Run the sparsity audit on a split's rows, if the model and the rows allow one."""
 
     @abstractmethod

@@ -135,7 +135,9 @@ class CountsEnsemble(Ensemble[CountsProblem, Imputer]):
     ) -> tuple[Sequence[Member[CountsProblem, Imputer]], list[str]]:
         return members_for(self._fitter.problem(AUTO.candidate({}), job), settings), []
 
-    def weigh(self, bags: Sequence[Sequence[CountsFit]]) -> BlendWeights[CountsProblem, Imputer]:
+    def fit_weights(
+        self, bags: Sequence[Sequence[CountsFit]]
+    ) -> BlendWeights[CountsProblem, Imputer]:
         """Fit the weights. After thinning, the observed value is a further member."""
         fitter = self._fitter
         validation = fitter.validation

@@ -33,6 +33,9 @@ NOT_FOR_TESTING = (
     "p-values come out far too small. Test the raw counts."
 )
 
+_MOST_ABSENT = 0.1
+"""Exports leave out the genes that no cell expressed, and those few are zeros indeed."""
+
 
 class CountsRecord(Record):
     """What a model of counts stores besides its arrays."""
@@ -65,7 +68,12 @@ class CountsModel(Model):
         return self._record.zeros
 
     def predict(
-        self, rows: CountsSource, *, interval: bool = False, history: "Source | None" = None
+        self,
+        rows: CountsSource,
+        *,
+        interval: bool = False,
+        history: "Source | None" = None,
+        force: bool = False,
     ) -> pd.DataFrame:
         """Return a row for each cell: `cell`, a column for each modelled gene, and `fallback`.
 
@@ -75,11 +83,19 @@ class CountsModel(Model):
             raise ConfigError("A model of counts has no intervals and takes no history.")
         counts = self.read(rows)
         cells = self.inputs(counts)
+        absent = self.genes.difference(counts.gene_keys)
+        lacks_many = len(absent) > _MOST_ABSENT * len(self.genes)
+        if lacks_many and not force:
+            raise DataError(
+                f"{counts.origin.file} lacks {len(absent):,} of the model's {len(self.genes):,} "
+                f"genes, such as {', '.join(absent[:3])}. Export them too, or pass --force to read "
+                "them as zeros."
+            )
         blocks = slices(len(cells), BLOCK // len(self.genes))
         frame = pd.DataFrame(np.vstack([self.blend(cells.take_cells(rows)) for rows in blocks]))
         frame = frame.set_axis(self.genes, axis=1)
         frame.insert(0, "cell", counts.cells, allow_duplicates=True)
-        frame.insert(frame.shape[1], "fallback", cells.empty, allow_duplicates=True)
+        frame.insert(frame.shape[1], "fallback", cells.empty | lacks_many, allow_duplicates=True)
         return frame
 
     def read(
@@ -122,7 +138,7 @@ class CountsModel(Model):
         arrays = {"genes": storage.pack_ids(list(self.genes)), "weights": self.blend.weights}
         for index, coder in enumerate(self.blend.coders):
             parts = {part.name: getattr(coder, part.name) for part in fields(coder)}
-            arrays |= storage.grouped(str(index), parts)
+            arrays |= storage.prefix_group(str(index), parts)
         names = {kind: name for name, kind in CODERS.items()}
         return {"coders": [names[type(coder)] for coder in self.blend.coders]}, arrays
 
@@ -130,7 +146,7 @@ class CountsModel(Model):
     def _restored(cls, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
         record = CountsRecord(**manifest)
         coders = [
-            CODERS[kind](**storage.under(str(index), arrays))
+            CODERS[kind](**storage.select_group(str(index), arrays))
             for index, kind in enumerate(manifest["coders"])
         ]
         blend = BlendedCoders(coders, arrays["weights"], record.zeros == "missing")

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from unskew.config import Config
 from unskew.core.reader import ImputeRequest, Reader, Reading
 from unskew.counts.data.matrix import Axis, Counts
 from unskew.counts.example import cells
@@ -12,10 +11,11 @@ from unskew.counts.readers.account import account
 from unskew.counts.readers.counts_file import genes_of, open_matrix
 from unskew.counts.readers.studies import STUDIES
 from unskew.errors import ConfigError
+from unskew.io.options import FileOptions
 from unskew.results.imputed import Imputed
 
 
-class CountsFile(Config):
+class CountsFile(FileOptions):
     """A count matrix as an experiment's source of data."""
 
     file: str
@@ -29,9 +29,9 @@ class CountsReader(Reader):
     """Reads a matrix of cells and genes from a file, a frame or an AnnData."""
 
     key = "counts"
-    what = "a count matrix (--counts)"
+    description = "a count matrix (--counts)"
     task = "counts"
-    roles = ("counts", "layer", "cells", "batch")
+    roles = ("counts", "layer", "cells", "batch", *FileOptions.model_fields)
     files = ("file",)
     published = STUDIES
     examples = (cells,)
@@ -41,14 +41,14 @@ class CountsReader(Reader):
             raise ConfigError(
                 "--batch acts on the latent space that `impute` writes. Omit it here."
             )
-        raw = open_matrix(data, roles.get("layer"))
+        raw = open_matrix(FileOptions.among(roles).main_file(data), roles.get("layer"))
         counts = genes_of(raw, roles.get("cells"), roles.get("types"))
         return Reading(counts, partial(account, counts))
 
     def impute(self, data: Any, roles: Mapping[str, Any], request: ImputeRequest) -> Imputed:
         from unskew.counts.task import COUNTS  # it fits a model, and so imports torch
 
-        return COUNTS.impute(data, roles, request)
+        return COUNTS.impute(FileOptions.among(roles).main_file(data), roles, request)
 
     def as_source(self, file: str, roles: Mapping[str, Any]) -> dict[str, Any]:
         return super().as_source(file, {k: v for k, v in roles.items() if k != "counts"})

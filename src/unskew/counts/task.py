@@ -113,7 +113,7 @@ class Imputation(Task[Counts, CountsSplit, CountsTraining, CountsModel]):
     def findings(self, run: Run[CountsSplit, CountsModel]) -> Diagnostics:
         return counts_diagnostics(run)
 
-    def audit_on(self, model: CountsModel, split: CountsSplit) -> Audit | None:
+    def audit_split(self, model: CountsModel, split: CountsSplit) -> Audit | None:
         cells = split.training.train
         if not can_audit(model, cells):
             return None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 
 from unskew.core.comparison import score_column
-from unskew.stats.bootstrap import Resampled, simultaneous
+from unskew.stats.bootstrap import Resampled, simultaneous_intervals
 from unskew.stats.metrics import Metric
 from unskew.stats.verdict import can_judge, merit
 
@@ -59,6 +59,6 @@ def select_best(
         lead = figure_of(label).gain_over(figure_of(default), metric.higher_is_better)
         if label != default and can_judge(lead):
             leads[label] = lead
-    intervals = zip(leads, simultaneous(list(leads.values())), strict=True)
+    intervals = zip(leads, simultaneous_intervals(list(leads.values())), strict=True)
     winners = [label for label, interval in intervals if interval.low > 0]
     return max(winners, key=merit_of, default=default)

@@ -101,7 +101,7 @@ class Experiment(Design):
                 )
 
     @property
-    def its_task(self) -> AnyTask:
+    def task_definition(self) -> AnyTask:
         """The Task that `task` names."""
         return TASKS[self.task]
 
@@ -110,7 +110,7 @@ class Experiment(Design):
         return self.jobs > 1 or self.cluster is not None
 
     @property
-    def shares(self) -> SplitConfig:
+    def split_config(self) -> SplitConfig:
         """The `split` section, with `stable` filled in: by default, a user's own files are."""
         if self.split.stable is None:
             return self.split.updated({"stable": bool(self.source.paths)})
@@ -118,15 +118,15 @@ class Experiment(Design):
 
     @property
     def metrics(self) -> dict[str, Metric]:
-        return self.its_task.metrics(self)
+        return self.task_definition.metrics(self)
 
     def verdict_metric(
         self, split: Split, candidates: Sequence[AnyCandidate] | None = None
     ) -> Metric:
         """Return the metric that was named, or else the task's first that suits the candidates."""
-        task = self.its_task
+        task = self.task_definition
         candidates = candidates or self.candidates
-        available = {metric.name: metric for metric in task.usual_metrics(self, split)}
+        available = {metric.name: metric for metric in task.available_metrics(self, split)}
         n_estimating = sum(not task.ranks_only(candidate, split) for candidate in candidates)
 
         if self.metric is None:
@@ -150,7 +150,7 @@ class Experiment(Design):
         if data.task != self.task:
             raise ConfigError(
                 f"Experiment {self.name}: the task is {self.task}, which is for when "
-                f"{self.its_task.arises_when}. Change task to {data.task}, or change the source."
+                f"{self.task_definition.arises_when}. Change task to {data.task}, or change the source."
             )
         return data
 
@@ -177,7 +177,7 @@ class Experiment(Design):
         first_split = splits[self.seeds[0]]
         self.verdict_metric(first_split)
         for candidate in self.candidates:
-            self.its_task.check(candidate, first_split.training)
+            self.task_definition.check(candidate, first_split.training)
 
     def fit(
         self,
@@ -191,16 +191,16 @@ class Experiment(Design):
         """Fit one method on one split's training part."""
         tuning = Tuning(self.trials, journal) if self.trials else None
         job = Job(seed, resolve_device(self.device), tuning=tuning, progress=progress)
-        return self.its_task.fit(self.candidate(label), training, profile, job)
+        return self.task_definition.fit(self.candidate(label), training, profile, job)
 
     def fit_all(self, label: str, data: Dataset, progress: Progress) -> Model:
         """Fit a method on all rows as `unskew fit` would, with this experiment's settings."""
         job = Job.final(self.seeds[0], self.device, progress, self.trials)
-        return self.its_task.fit_all(self.candidate(label), data, job)
+        return self.task_definition.fit_all(self.candidate(label), data, job)
 
     def candidate(self, label: str) -> Candidate[Any, Any]:
         settings = dict(self.settings.get(label, {}))
-        method = method_of(self.its_task, str(settings.pop("method", label)))
+        method = method_of(self.task_definition, str(settings.pop("method", label)))
         shared = {
             key: value
             for key, value in self.settings.get(_ALL, {}).items()

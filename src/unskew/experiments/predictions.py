@@ -20,7 +20,7 @@ def predict_held_out(
 
     `models` returns the model of a method and a seed.
     """
-    task = experiment.its_task
+    task = experiment.task_definition
     candidates = experiment.candidates
     frames = []
     for seed in experiment.seeds:

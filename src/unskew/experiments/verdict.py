@@ -17,8 +17,8 @@ from unskew.core.task import AnyCandidate
 from unskew.experiments.contenders import select_best, selection_rows
 from unskew.experiments.experiment import Experiment
 from unskew.io.ids import as_ids
-from unskew.stats.bootstrap import Resampled, resample, simultaneous
-from unskew.stats.curves import Means, Point
+from unskew.stats.bootstrap import Resampled, resample, simultaneous_intervals
+from unskew.stats.curves import BootstrapMeans, Point
 from unskew.stats.estimate import Estimate, Table
 from unskew.stats.metrics import Metric, measure
 from unskew.stats.scored import Scored
@@ -32,7 +32,7 @@ _CALIBRATION_BINS = 10
 
 def compare(experiment: Experiment, predictions: pd.DataFrame, first_split: Split) -> Comparison:
     """Measure every method on the test rows, and test the most promising against a baseline."""
-    task = experiment.its_task
+    task = experiment.task_definition
     candidates = experiment.candidates
     metric = experiment.verdict_metric(first_split)
     ranking_only = {c.label for c in candidates if task.ranks_only(c, first_split)}
@@ -109,8 +109,8 @@ def scored_by_seed(
 def _measure(
     experiment: Experiment, first_split: Split, rows: pd.DataFrame, draws: np.ndarray
 ) -> _Measurements:
-    task = experiment.its_task
-    metrics = task.usual_metrics(experiment, first_split)
+    task = experiment.task_definition
+    metrics = task.available_metrics(experiment, first_split)
     measured: _Measurements = {}
     for candidate in experiment.candidates:
         are_probabilities = not task.ranks_only(candidate, first_split)
@@ -142,7 +142,7 @@ def _calibration_curves(rows: pd.DataFrame, labels: Sequence[str]) -> dict[str, 
     if not labels or np.isnan(targets).any():
         return {}
 
-    means = Means(rows["unit"].to_numpy())
+    means = BootstrapMeans(rows["unit"].to_numpy())
     curves = {
         label: means.curve(targets, rows[score_column(label)].to_numpy(), bins=_CALIBRATION_BINS)
         for label in labels
@@ -237,9 +237,9 @@ def _judge(
     draws: np.ndarray,
 ) -> _Judgement:
     """Select a contender and a baseline without the test rows, and then test that one pair."""
-    task = experiment.its_task
+    task = experiment.task_definition
     labels = [c.label for c in candidates]
-    simple = [c.label for c in candidates if c.method.simple]
+    simple = [c.label for c in candidates if c.method.is_baseline]
     default = next((c.label for c in candidates if c.method.name == task.default_method), None)
     selection, test = selection_rows(rows, experiment.seeds, labels)
     on_selection = _Figures(selection, metric, draws, simple)
@@ -302,7 +302,7 @@ def _gains(on_test: _Figures, labels: Sequence[str], baseline: str, unit: str) -
     # The baseline decides which parts there are, so every method has the same ones.
     part_names = next(iter(parts_by_label.values()), {})
     estimates = {
-        name: simultaneous([parts[name] for parts in parts_by_label.values()], unit)
+        name: simultaneous_intervals([parts[name] for parts in parts_by_label.values()], unit)
         for name in part_names
     }
     return [

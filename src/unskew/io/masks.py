@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import parquet
 
-from unskew.safeguards.outputs import check_ours
+from unskew.safeguards.outputs import refuse_overwriting_foreign
 
 _FLAGS = re.compile(r"(true|false)([,\t](true|false))*\n")
 """A line as unskew spells it. pandas, R and Excel use capitals."""
@@ -23,7 +23,7 @@ def mask_beside(table: Path) -> Path:
 
 def check_mask(table: Path) -> None:
     """Before the work: whatever is in the mask's place must have the form of one."""
-    check_ours(mask_beside(table), _holds_only_flags, _WRITER, _REMEDY)
+    refuse_overwriting_foreign(mask_beside(table), _holds_only_flags, _WRITER, _REMEDY)
 
 
 def check_mask_columns(table: Path, new_mask: Path) -> None:
@@ -33,7 +33,7 @@ def check_mask_columns(table: Path, new_mask: Path) -> None:
         columns = _columns(mask)
         return columns == _columns(new_mask) or columns == _columns(table)[-len(columns) :]
 
-    check_ours(mask_beside(table), describes_either, _WRITER, _REMEDY)
+    refuse_overwriting_foreign(mask_beside(table), describes_either, _WRITER, _REMEDY)
 
 
 def _holds_only_flags(path: Path) -> bool:

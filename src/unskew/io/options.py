@@ -1,6 +1,7 @@
 """The roles that say how to read files and cells, whatever kind of data they hold."""
 
-from typing import TypeVar
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 from pydantic import Field
 
@@ -17,6 +18,10 @@ class FileOptions(Config):
     encoding: str | None = None
     separator: str | None = None
     sheet: str | int | None = None
+
+    @staticmethod
+    def among(roles: Mapping[str, Any]) -> "FileOptions":
+        return FileOptions(**{name: roles.get(name) for name in FileOptions.model_fields})
 
     def main_file(self, source: S) -> S | File:
         return with_options(source, self.encoding, self.separator, self.sheet)

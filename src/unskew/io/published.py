@@ -60,7 +60,7 @@ class Published:
             data = self.parse(folder)
         except (OSError, ValueError, KeyError, EOFError) as error:
             raise DataError(f"{damaged}: {str(error).strip().rstrip('.')}. {fix}") from error
-        found = data.census()
+        found = data.sizes()
         for what, count in self.counts.items():
             difference = f"{damaged}: it has {found[what]:,} {what}, not {count:,}."
             if found[what] != count and not self.supplied_in:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
-from unskew.kernels.simd import aligned
+from unskew.kernels.simd import aligned_zeros
 
 Array: TypeAlias = Any
 """A NumPy array, or a tensor on any device."""
@@ -46,10 +46,10 @@ def zeros_on_device_of(reference: Array, rows: int, width: int) -> Array:
     """Return a matrix of zeros of the same kind as `reference`, and on its device."""
     if isinstance(reference, torch.Tensor):
         return reference.new_zeros(rows, width)
-    return aligned(rows, width)
+    return aligned_zeros(rows, width)
 
 
-def as_tensors(device: torch.device) -> torch.device | None:
+def tensor_device(device: torch.device) -> torch.device | None:
     """Return the device for the batched PyTorch code, or None where the compiled loops run."""
     if device.type == "cpu":
         return None

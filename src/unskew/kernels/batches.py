@@ -16,7 +16,7 @@ BatchFunction: TypeAlias = Callable[[Tensor, Tensor, Tensor], None]
 """Takes the rows (n,), their entries' positions (n, length), and a mask of the real ones."""
 
 
-class Batches:
+class PaddedBatches:
     """A CSR matrix on a device, with row pointers `starts` and column indices `others`."""
 
     def __init__(self, starts: np.ndarray, others: np.ndarray, device: torch.device) -> None:
@@ -24,12 +24,14 @@ class Batches:
         order = np.argsort(counts, kind="stable")
         self.starts = torch.tensor(starts, device=device)
         self.counts = torch.tensor(counts, device=device)
-        self.others = torch.tensor(others, device=device)
+        self.cols = torch.tensor(others, device=device)
         self._rows_by_length = torch.tensor(order, device=device)
         self._lengths = counts[order].clip(min=1)
         self._floats_per_batch = _INITIAL_FLOATS_PER_BATCH
 
-    def work_through(self, work: BatchFunction, floats_per_entry: int, floats_per_row: int) -> None:
+    def for_each_batch(
+        self, work: BatchFunction, floats_per_entry: int, floats_per_row: int
+    ) -> None:
         """Call `work` on batches of rows of similar length.
 
         If memory runs out, the batch is retried at half the size, and later ones stay that small.
@@ -52,7 +54,7 @@ class Batches:
     def _run_batch(self, work: BatchFunction, start: int, stop: int) -> None:
         rows = self._rows_by_length[start:stop]
         # Padding points at entry 0, so a matrix with no entries can have none.
-        length = self._lengths[stop - 1] if len(self.others) else 0
+        length = self._lengths[stop - 1] if len(self.cols) else 0
         slots = torch.arange(length, device=rows.device)
         mask = slots < self.counts[rows, None]
         work(rows, (self.starts[rows, None] + slots) * mask, mask)

@@ -32,7 +32,7 @@ LANES = _register_lanes()
 
 
 @register_jitable
-def aligned(rows: int, width: int) -> np.ndarray:
+def aligned_zeros(rows: int, width: int) -> np.ndarray:
     """Return float32 zeros that start on a cache line, so that no load straddles two lines."""
     buffer = np.zeros(rows * width + _CACHE_LINE_BYTES // 4, np.float32)
     skipped = (_CACHE_LINE_BYTES - np.int64(buffer.ctypes.data) % _CACHE_LINE_BYTES) // 4
@@ -151,7 +151,7 @@ def dot(typing: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
-def inverse_root(typing: Any, vector: Any, floor: Any) -> Any:
+def rsqrt(typing: Any, vector: Any, floor: Any) -> Any:
     """Return `1 / sqrt(max(vector, floor))`, lane by lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:

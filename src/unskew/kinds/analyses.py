@@ -22,7 +22,7 @@ def impute(data: Any, roles: Mapping[str, Any], request: ImputeRequest) -> Imput
     reader, roles = reader_for(roles)
     if request.table_options and reader is not TABLES:
         option = next(iter(request.table_options))
-        raise ConfigError(f"--{option} is for tables, and this is read as {reader.what}.")
+        raise ConfigError(f"--{option} is for tables, and this is read as {reader.description}.")
     return reader.impute(data, roles, request)
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from unskew.errors import DataError
 from unskew.io import Source, cells, first_rows, read_table
 from unskew.io.header import is_row_index
+from unskew.io.options import FileOptions
 from unskew.io.threshold import is_binary
 
 _IN_A_LOG = {
@@ -51,11 +52,16 @@ def proposed_beside(data: Source, given: Mapping[str, Any]) -> dict[str, Any]:
     """Roles for the columns that have none. Nothing, if those given already tell the kind."""
     if any(given.get(role) for role in _TELLING_ROLES):
         return {}
+    data = FileOptions.among(given).main_file(data)
     proposed = propose_roles(data, labelled=bool(given.get("label")))
     if "variable" in proposed and given.get("outcomes") is not None:
         proposed |= _by_name(first_rows(given["outcomes"]), {"label": _IN_A_TABLE["label"]})
     taken = {column.casefold() for column in given.values() if isinstance(column, str)}
-    needless = ["counts", "drop"] * bool(given.get("label")) + ["user"] * bool(given.get("context"))
+    needless = []
+    if given.get("label"):
+        needless += ["counts", "drop"]
+    if given.get("context"):
+        needless.append("user")
     return {
         role: column
         for role, column in proposed.items()
@@ -87,7 +93,8 @@ def propose_roles(source: Source, labelled: bool = False) -> dict[str, Any]:
         if user is None:
             return _without_user(others, in_a_log["user"])
         in_a_log["user"] = user
-    ids, in_events = in_a_log.keys() & {"user", "item"}, _by_name(rows, _IN_EVENTS)
+    ids = in_a_log.keys() & {"user", "item"}
+    in_events = _by_name(rows, _IN_EVENTS)
     if len(ids) < 2 and in_events.keys() == _IN_EVENTS.keys():
         return _for_a_table(rows.drop(columns=list(in_events.values())), True) | in_events
     slots = ids == {"item"} and "position" in in_a_log  # impressions need no user

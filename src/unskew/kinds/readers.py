@@ -27,14 +27,20 @@ def published(name: str) -> Published:
 
 def reader_for(given: Mapping[str, Any]) -> tuple[Reader, dict[str, Any]]:
     """The reader that these roles call for, and the roles that were really given."""
-    for name in given.keys() - Roles.__annotations__.keys():
+    if unknown := given.keys() - Roles.__annotations__.keys():
+        name = min(unknown)
         raise ConfigError(f"There is no role {name!r}. {suggest(name, Roles.__annotations__)}")
     roles = {name: value for name, value in given.items() if not _is_unset(value)}
-    reader = COUNTS if "counts" in roles else LOGS if roles.keys() & {"user", "item"} else TABLES
-    for name in sorted(roles.keys() - set(reader.roles)):
+    reader: Reader = TABLES
+    if "counts" in roles:
+        reader = COUNTS
+    elif roles.keys() & {"user", "item"}:
+        reader = LOGS
+    if misplaced := roles.keys() - set(reader.roles):
+        name = min(misplaced)
         home = next(other for other in READERS if name in other.roles)
         raise ConfigError(
-            f"--{name.replace('_', '-')} is for {home.what}, and this is read as {reader.what}. "
+            f"--{name.replace('_', '-')} is for {home.description}, and this is read as {reader.description}. "
             "Change the roles."
         )
     return reader, roles

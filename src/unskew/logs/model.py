@@ -12,7 +12,7 @@ from unskew.core.model import Field, Model, Stored
 from unskew.io import Source
 from unskew.logs.data.observations import Feedback
 from unskew.logs.readers.history import History
-from unskew.logs.scorers.base import FromHistories
+from unskew.logs.scorers.base import HistoryScorer
 from unskew.logs.serving import answers, filters, lists
 from unskew.logs.serving.parts import RecommenderParts, RecommenderRecord
 from unskew.logs.serving.predict import predict
@@ -92,7 +92,7 @@ class Recommender(Model):
         )
         top_items = recommend(self._parts, users, history, options)
         if features and show:
-            return features.beside(top_items, "item", show)
+            return features.add_features(top_items, "item", show)
         return top_items
 
     def similar(
@@ -117,7 +117,7 @@ class Recommender(Model):
         lists.require_memory(len(queries), min(k, len(order.items)), "--items")
         neighbours = similar(order, queries, k)
         if features:
-            return features.beside(neighbours, "similar", show)
+            return features.add_features(neighbours, "similar", show)
         return neighbours
 
     def export(self, folder: str | os.PathLike[str]) -> None:
@@ -127,7 +127,7 @@ class Recommender(Model):
 
     @property
     def _libraries(self) -> tuple[str, ...]:  # type: ignore[override]
-        if isinstance(self._parts.list_ranking.scorer, FromHistories):
+        if isinstance(self._parts.list_ranking.scorer, HistoryScorer):
             return "threadpoolctl", "lightgbm"
         return ("threadpoolctl",)
 
@@ -136,7 +136,7 @@ class Recommender(Model):
         """It stores every id, and who logged what."""
         return True
 
-    def _describe(self, found: pd.DataFrame) -> dict[str, Any]:
+    def _summarise_lists(self, found: pd.DataFrame) -> dict[str, Any]:
         order = self._parts.list_ranking
         popularity = np.bincount(order.seen.indices, minlength=len(order.items))
         listed = lists.positions(order.items, found["item"].to_numpy())
@@ -154,7 +154,7 @@ class Recommender(Model):
             "popularity": float(popularity[listed].sum() / max(1, len(listed)) / popularity.mean()),
         }
 
-    def _usual_lists(
+    def _recommend_columns(
         self, column: str, users: list[str], k: int | None
     ) -> Mapping[str, np.ndarray] | None:
         parts = self._parts
@@ -167,9 +167,9 @@ class Recommender(Model):
         return columns
 
     def _answer(self, request: pd.DataFrame) -> pd.DataFrame:
-        return self._answer_with(request, {})
+        return self._answer_with_options(request, {})
 
-    def _answer_with(
+    def _answer_with_options(
         self, request: pd.DataFrame | None, options: Mapping[str, Any]
     ) -> pd.DataFrame:
         return answers.answer(self, self._parts, request, options)

@@ -12,7 +12,7 @@ from unskew.errors import ConfigError
 from unskew.logs.data.observations import Feedback, Goal, Observations
 from unskew.logs.data.splits import LogSplit, LogTraining
 from unskew.logs.methods.learner import LogCandidate, ranks_only
-from unskew.logs.methods.topn.listed import METHODS as LIST_METHODS
+from unskew.logs.methods.topn.listed import TOP_N_METHODS as LIST_METHODS
 from unskew.logs.methods.topn.next_item import NEXT_ITEM
 
 LIST_METRIC = "catalogue_ndcg_10"

@@ -15,7 +15,7 @@ from unskew.logs.data.observations import Observations
 from unskew.logs.data.prepare import prepare
 from unskew.logs.evaluation.external_lists import evaluate_lists
 from unskew.logs.evaluation.external_scores import evaluate_pairs
-from unskew.logs.position.estimation import examination_of
+from unskew.logs.position.estimation import estimate_examination
 from unskew.logs.readers.account import account
 from unskew.logs.readers.beauty_gowalla import BEAUTY, GOWALLA
 from unskew.logs.readers.coat import COAT
@@ -55,7 +55,7 @@ class LogFiles(LogRoles):
 
 
 class LogReader(Reader):
-    key, what, task = "files", "interactions (--user and --item)", "debiasing"
+    key, description, task = "files", "interactions (--user and --item)", "debiasing"
     roles = (*LogRoles.model_fields, *_SIDE_FILES, "positive")
     files = ("log", *_SIDE_FILES)
     examples = (shop, impressions)
@@ -143,7 +143,7 @@ def _of_columns(roles: Mapping[str, Any]) -> LogRoles:
 
 
 def _account(rows: Observations, tables: list[Table]) -> Account:
-    found, examination = account(rows, tables), examination_of(rows)
+    found, examination = account(rows, tables), estimate_examination(rows)
     summary, lines = dict(found.summary), list(found.lines)
     if levels := rows.context.levels:
         kinds = {

@@ -17,7 +17,7 @@ from unskew.logs.data.observations import Feedback, Observations
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.sharded_log import ShardedLog
 from unskew.logs.data.splits import LogSplit, LogTraining
-from unskew.logs.diagnostics import drift
+from unskew.logs.diagnostics import sparsity_audit
 from unskew.logs.diagnostics.comparison import exposure_diagnostics
 from unskew.logs.diagnostics.impressions import impression_diagnostics, lacks_pairs
 from unskew.logs.evaluation import list_evaluation, list_findings
@@ -31,7 +31,7 @@ from unskew.logs.methods.debiasing.methods import methods_of
 from unskew.logs.methods.debiasing.recipe import Recipe
 from unskew.logs.methods.learner import LogCandidate, ranks_only
 from unskew.logs.methods.rating.listed import RATING_METHODS
-from unskew.logs.methods.topn.listed import METHODS as LIST_METHODS
+from unskew.logs.methods.topn.listed import TOP_N_METHODS as LIST_METHODS
 from unskew.logs.model import Recommender, parts_of
 from unskew.logs.plan import Question, check_goal, refusal
 from unskew.logs.retraining.retrainable import RetrainableLog
@@ -59,13 +59,13 @@ class LogTask(Task[Observations, LogSplit, LogTraining, Recommender]):
         super().check(candidate, data)
 
     def plan(self, data: Observations) -> dict[str, Any]:
-        names = self.compared
+        names = self.default_comparison
         if Question.of(data).judged_by_lists:
             names = _COMPARED_BY_LISTS
         elif data.context.kind is Feedback.POSITIVES:
             names = _COMPARED_ON_POSITIVES
         split = {"validation": 0.1, "test": 0.2}
-        if splits.judged_part(data) == "random":
+        if splits.evaluation_source(data) == "random":
             split = {"validation": 0.2, "test": 0.6}
         seeds = 1
         if len(data.log) < _ROWS_FOR_ONE_SPLIT:
@@ -119,12 +119,14 @@ class LogTask(Task[Observations, LogSplit, LogTraining, Recommender]):
     def metrics(self, design: Design) -> dict[str, Metric]:
         return metrics_of(self.name, design.cutoffs, design.ranking_convention)
 
-    def audit_on(self, model: Recommender, split: LogSplit) -> Audit | None:
-        return drift.audit_in_training(parts_of(model), split)
+    def audit_split(self, model: Recommender, split: LogSplit) -> Audit | None:
+        return sparsity_audit.audit_in_training(parts_of(model), split)
 
     def audit(self, model: Recommender, rows: Source, seed: int, **options: Any) -> Audit:
         parts = parts_of(model)
-        return drift.audit_recommender(parts, drift.read_ratings(parts, rows), seed)
+        return sparsity_audit.audit_recommender(
+            parts, sparsity_audit.read_ratings(parts, rows), seed
+        )
 
 
 class DebiasingTask(LogTask):
@@ -142,7 +144,7 @@ class DebiasingTask(LogTask):
     def metrics(self, design: Design) -> dict[str, Metric]:
         return all_metrics(design)
 
-    def usual_metrics(self, design: Design, split: LogSplit) -> list[Metric]:
+    def available_metrics(self, design: Design, split: LogSplit) -> list[Metric]:
         return informative_metrics(design, split)
 
     def details(
@@ -176,14 +178,14 @@ DEBIASING = DebiasingTask(
         *LIST_METHODS,
         *(method for method in DEBIASING_METHODS if method.name != "ease"),
         BAYES_FOR_DEBIASING,
-        ensemble.FOR_DEBIASING,
+        ensemble.AUTO_FOR_DEBIASING,
     ),
     ("naive", "uniform", "pooled", "ips", "dr", "res-ips", "res-dr", "res-ips-plus", "auto"),
 )
 RATING = LogTask(
     "rating",
     "the labels are ratings and no positive rule is given",
-    (*RATING_METHODS, BAYES_FOR_RATING, ensemble.FOR_RATING),
+    (*RATING_METHODS, BAYES_FOR_RATING, ensemble.AUTO_FOR_RATING),
     ("offsets", "autorec-item", "autorec-item-sn", "auto"),
 )
 TASKS = DEBIASING, RATING

@@ -15,8 +15,8 @@ from starlette.types import ASGIApp
 
 from unskew.errors import UnskewError
 from unskew.ops import protocol
-from unskew.ops.batching import Batches
-from unskew.ops.champion import Served
+from unskew.ops.batching import RequestBatcher
+from unskew.ops.champion import ServedModel
 from unskew.ops.monitoring import Monitor
 
 _JSON = "application/json"
@@ -26,11 +26,11 @@ _SCORING_THREADS = 2
 _LONGEST_MESSAGE = 1000
 
 
-def application(current: Callable[[], Served], hosts: list[str] | None = None) -> ASGIApp:
+def application(current: Callable[[], ServedModel], hosts: list[str] | None = None) -> ASGIApp:
     """Build the application. It calls `current` at each request, and serves only `hosts`."""
     monitor = Monitor()
     scoring = ThreadPoolExecutor(_SCORING_THREADS)
-    batches = Batches(current)
+    batches = RequestBatcher(current)
 
     def respond(answer: protocol.Answer) -> Response:
         monitor.count_answer(answer)
@@ -58,7 +58,7 @@ def application(current: Callable[[], Served], hosts: list[str] | None = None) -
                 return _error_response(413, message)
         body = bytes(received)
 
-        if kind == _JSON and (single_user := protocol.lone_id(body)):
+        if kind == _JSON and (single_user := protocol.parse_single_user(body)):
             answer = await batches.list_for(*single_user)
             if answer:
                 return respond(answer)

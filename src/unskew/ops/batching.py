@@ -6,16 +6,16 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
 
-from unskew.ops.champion import Served
+from unskew.ops.champion import ServedModel
 from unskew.ops.protocol import Answer
 
 _Waiting: TypeAlias = list[tuple[str, asyncio.Future[Answer | None]]]
 
 
-class Batches:
+class RequestBatcher:
     """Scores single-user requests together. A batch is whatever came during the last one."""
 
-    def __init__(self, current: Callable[[], Served]) -> None:
+    def __init__(self, current: Callable[[], ServedModel]) -> None:
         self._current = current
         self._thread = ThreadPoolExecutor(1)
         self._waiting: defaultdict[tuple[str, int | None], _Waiting] = defaultdict(list)
@@ -45,7 +45,7 @@ class Batches:
 
     def _lists(self, column: str, users: list[str], k: int | None) -> dict[str, Answer]:
         model, version = self._current()
-        columns = model._usual_lists(column, users, k) or {}
+        columns = model._recommend_columns(column, users, k) or {}
         lists = defaultdict(list)
         for row in zip(*(values.tolist() for values in columns.values()), strict=True):
             record = dict(zip(columns, row, strict=True))

@@ -15,7 +15,7 @@ from unskew.ops.registry import Entry, Registry
 logger = logging.getLogger(__name__)
 
 
-class Served(NamedTuple):
+class ServedModel(NamedTuple):
     """A model and its version, read together so that an answer names the model that made it."""
 
     model: Model
@@ -23,22 +23,22 @@ class Served(NamedTuple):
     """Its number in the registry. A model's own folder has none."""
 
 
-def model_source(name: str, workspace: Path) -> Callable[[], Served]:
+def model_source(name: str, workspace: Path) -> Callable[[], ServedModel]:
     """Return a function that gives a folder's model, or an experiment's current champion."""
     registry = Registry(workspace, name)
     if registry.folder.is_dir() and not Path(name, MANIFEST).exists():
-        return Champion(registry).current
-    served = Served(load_model(Path(name)))
+        return ChampionLoader(registry).current
+    served = ServedModel(load_model(Path(name)))
     return lambda: served
 
 
 class _Loaded(NamedTuple):
     identity: object
     """Of the champion that was asked for. If that was damaged, `served` is an older one."""
-    served: Served
+    served: ServedModel
 
 
-class Champion:
+class ChampionLoader:
     """Keeps an experiment's champion loaded, and reloads it when the registry changes."""
 
     def __init__(self, registry: Registry) -> None:
@@ -47,7 +47,7 @@ class Champion:
         self._loading = threading.Lock()
         self._last_warning = ""
 
-    def current(self) -> Served:
+    def current(self) -> ServedModel:
         """Return the latest champion that opens, or else the one that is already serving."""
         try:
             return self._latest()
@@ -59,7 +59,7 @@ class Champion:
             self._last_warning = error.message
             return self._loaded.served
 
-    def _latest(self) -> Served:
+    def _latest(self) -> ServedModel:
         loaded = self._loaded
         if loaded and loaded.identity == self._identity(self._entries()[-1]):
             return loaded.served
@@ -82,11 +82,11 @@ class Champion:
             raise DataError(f"{name} has no champion. Run `unskew retrain {name}`.")
         return entries
 
-    def _open_latest(self, entries: list[Entry]) -> Served:
+    def _open_latest(self, entries: list[Entry]) -> ServedModel:
         faults = []
         for entry in reversed(entries):
             try:
-                return Served(self._registry.open(entry), entry.number)
+                return ServedModel(self._registry.open(entry), entry.number)
             except DataError as error:
                 faults.append(error)
             except OSError as error:  # an old version may be pruned while it is read

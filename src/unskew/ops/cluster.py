@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from distributed import KilledWorker, as_completed, get_worker
 
-from unskew.cluster import Opaque, connected
+from unskew.cluster import Opaque, connect
 from unskew.config import Config
-from unskew.core.model import Model, Stored, stored_whole
+from unskew.core.model import Model, Stored, serialise
 from unskew.experiments.experiment import Experiment
 from unskew.experiments.failure import Failure
 from unskew.kinds.stored import model_of
@@ -32,7 +32,7 @@ def train(
         threads = max(1, torch.get_num_threads() // experiment.jobs)
         shared_journal = journal
 
-    with connected(experiment.cluster, experiment.jobs) as client:
+    with connect(experiment.cluster, experiment.jobs) as client:
         # As a task's result, a split reaches each worker once and outlives any of them.
         # Scattered data would be lost with the worker that held it.
         data = {
@@ -66,4 +66,4 @@ def _fit(request: Opaque, training: Any) -> Stored:
         torch.set_num_threads(threads)
         if torch.cuda.is_available():
             torch.cuda.set_device(int(str(get_worker().name)) % torch.cuda.device_count())
-    return stored_whole(experiment.fit(label, seed, training, profile, silent, journal))
+    return serialise(experiment.fit(label, seed, training, profile, silent, journal))

@@ -10,7 +10,7 @@ from mlflow.entities import RunInfo
 from mlflow.exceptions import MlflowException
 
 from unskew.config import flattened
-from unskew.ops.provenance import provenance, this_process
+from unskew.ops.provenance import process_tags, provenance
 from unskew.ops.registry import Registry
 from unskew.ops.store import Store
 
@@ -24,7 +24,7 @@ def mirror(registry: Registry, store: Store, promotion: Mapping[str, Any] | None
     """
     entry = registry.state().champions[-1]
     folder = registry.path(entry)
-    with store.tolerantly():
+    with store.tolerate_errors():
         name = store.model_name(registry.name)
         client = store.connect()
         experiment = store.experiment_id(client, registry.name)
@@ -34,7 +34,7 @@ def mirror(registry: Registry, store: Store, promotion: Mapping[str, Any] | None
         version = _find_version(client, name, identity)
         if version is None:
             # Only a server is sent the files. Any other store points to the workspace's.
-            sends_rows = store.served and registry.open(entry)._holds_rows
+            sends_rows = store.is_server and registry.open(entry)._holds_rows
             withheld = sends_rows and not store.artifacts_may_hold_rows(client, experiment)
             if withheld and not promotion:
                 return False
@@ -44,7 +44,7 @@ def mirror(registry: Registry, store: Store, promotion: Mapping[str, Any] | None
             ) as run:
                 if withheld:
                     return False
-                if store.served:
+                if store.is_server:
                     client.log_artifacts(run.run_id, str(folder), "model")
                     source = f"{run.artifact_uri}/model"
             version = client.create_model_version(
@@ -58,7 +58,7 @@ def mirror(registry: Registry, store: Store, promotion: Mapping[str, Any] | None
 
 def log_refusal(name: str, store: Store, refusal: Mapping[str, Any]) -> None:
     """Log a refused challenger as a run of its own."""
-    with store.tolerantly():
+    with store.tolerate_errors():
         client = store.connect()
         with _retraining_run(client, store, store.experiment_id(client, name), "refused", refusal):
             pass
@@ -73,7 +73,7 @@ def _retraining_run(
     summary: Mapping[str, Any],
 ) -> Iterator[RunInfo]:
     """Yield a run that has a retraining's outcome, reasons and figures."""
-    tags = provenance(store.workspace) | this_process()
+    tags = provenance(store.workspace) | process_tags()
     if summary:
         tags |= {"outcome": summary["outcome"], "mlflow.note.content": summary["sentence"]}
     if summary.get("faults"):

@@ -47,13 +47,13 @@ def answer_json(model: Model, body: bytes) -> pd.DataFrame:
     if form:
         rows = _to_frame(table, form, model)
     if options:
-        return model._answer_with(rows, options)
+        return model._answer_with_options(rows, options)
     if rows is None:
         raise DataError(f"The request holds no table. {_FORMAT_HINT}")
     return model._answer(rows)
 
 
-def lone_id(body: bytes) -> tuple[str, str, int | None] | None:
+def parse_single_user(body: bytes) -> tuple[str, str, int | None] | None:
     """Return the column, the id and any `k` of a small request that holds nothing else.
 
     Such a request needs no frame. Any other, and any fault, is left to `answer_json`.

@@ -38,7 +38,7 @@ def provenance(workspace: Path) -> dict[str, str]:
     return tags
 
 
-def this_process() -> dict[str, str]:
+def process_tags() -> dict[str, str]:
     """Return the tags from which `has_died` can later tell whether this process has ended."""
     process = psutil.Process()
     return {

@@ -16,7 +16,7 @@ from unskew.core.model import Model
 from unskew.errors import DataError, NewerFormatError
 from unskew.files import staged, write_text
 from unskew.kinds.stored import load_model
-from unskew.ops.workspace import exclusively
+from unskew.ops.workspace import exclusive_lock
 
 if TYPE_CHECKING:
     from unskew.retraining.snapshot import Snapshot
@@ -54,7 +54,7 @@ class Registry:
         self._file = self.folder / "state.json"
 
     def locked(self) -> AbstractContextManager[None]:
-        return exclusively(self.folder / ".lock", f"a retraining or rollback of {self.name}")
+        return exclusive_lock(self.folder / ".lock", f"a retraining or rollback of {self.name}")
 
     def state(self) -> State:
         try:

@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 
 from unskew.errors import ConfigError
 from unskew.ops.application import application
-from unskew.ops.champion import Served, model_source
+from unskew.ops.champion import ServedModel, model_source
 from unskew.ops.monitoring import SHARED_FOLDER
 
 logger = logging.getLogger(__name__)
@@ -120,9 +120,9 @@ def _host_name(host: str) -> str:
     return parts["name"]
 
 
-def _warm_application(current: Callable[[], Served], hosts: list[str] | None) -> ASGIApp:
+def _warm_application(current: Callable[[], ServedModel], hosts: list[str] | None) -> ASGIApp:
     """Build the application, so that no request waits for an import, a compilation or the GC."""
-    current().model._usual_lists("user", ["anyone"], None)
+    current().model._recommend_columns("user", ["anyone"], None)
     gc.freeze()
     # A request's products are too small to share, and BLAS's idle threads would spin between them.
     threadpool_limits(1, user_api="blas")

@@ -43,12 +43,12 @@ class Store:
         """
         store = cls(workspace)
         registry = os.environ.get("MLFLOW_REGISTRY_URI", "")
-        if registry.startswith(_SERVERS) and not store.served:
+        if registry.startswith(_SERVERS) and not store.is_server:
             return cls(workspace, registry.replace("databricks-uc", "databricks", 1))
         return store
 
     @property
-    def served(self) -> bool:
+    def is_server(self) -> bool:
         """Whether a server decides where artifacts lie."""
         return self.uri.startswith(_SERVERS)
 
@@ -64,7 +64,7 @@ class Store:
         return self._uploads.allows_rows(self.uri)
 
     @contextmanager
-    def tolerantly(self) -> Iterator[None]:
+    def tolerate_errors(self) -> Iterator[None]:
         """Swallow the store's errors, which must not cost a finished model. Warn of the first."""
         try:
             # Stopped in mid-query, SQLite stays locked and the run can no longer be ended.
@@ -111,7 +111,7 @@ class Store:
                     client.restore_experiment(existing.experiment_id)
                 return existing.experiment_id
             artifacts = None
-            if not self.served:
+            if not self.is_server:
                 artifacts = (self.workspace / "mlruns" / name).as_uri()
             kind = {"mlflow.experimentKind": "custom_model_development"}
             return client.create_experiment(title, artifacts, kind)

@@ -25,7 +25,7 @@ from unskew.core.model import Model, Record, record_of
 from unskew.experiments.experiment import Experiment
 from unskew.experiments.failure import Failure
 from unskew.ops import mlflow_model
-from unskew.ops.provenance import provenance, this_process
+from unskew.ops.provenance import process_tags, provenance
 from unskew.ops.store import Store
 from unskew.report.text import as_csv, as_latex
 from unskew.safeguards.uploads import Uploads, without_credentials
@@ -38,7 +38,7 @@ def _tolerant(method: Callable[..., None]) -> Callable[..., None]:
     @wraps(method)
     def unless_failed(self: "Tracker", *arguments: Any) -> None:
         if not self._store.failed:
-            with self._store.tolerantly():
+            with self._store.tolerate_errors():
                 method(self, *arguments)
 
     return unless_failed
@@ -123,7 +123,7 @@ class Tracker:
         """End the runs, even after an error of the store, which may have hit only artifacts."""
         if not self._parent:
             return
-        with self._store.tolerantly():
+        with self._store.tolerate_errors():
             status = "FINISHED"
             if failure:
                 status = "FAILED"
@@ -172,7 +172,7 @@ class Tracker:
 
     def _start(self, name: str, tags: dict[str, str], seconds_ago: float = 0) -> str:
         start = _now() - int(1000 * seconds_ago)
-        tags = self._tags | this_process() | tags
+        tags = self._tags | process_tags() | tags
         return self._client.create_run(self._experiment_id, start, tags, name).info.run_id
 
     def _log(

@@ -18,7 +18,7 @@ _HOST = "127.0.0.1"
 
 
 @contextmanager
-def serving(store: str, port: int) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+def run_ui_server(store: str, port: int) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     """Yield the address once the server answers there, and stop the server afterwards."""
     _check_free(port)
     address = f"http://{_HOST}:{port}"

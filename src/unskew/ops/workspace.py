@@ -18,7 +18,7 @@ def find_workspace() -> Path:
 
 
 @contextmanager
-def exclusively(lock: Path, job: str) -> Iterator[None]:
+def exclusive_lock(lock: Path, job: str) -> Iterator[None]:
     """Hold a lock, or raise `BusyError`. The system frees it when its process dies."""
     file_lock = FileLock(lock, timeout=0, thread_local=False)
     try:

@@ -24,7 +24,7 @@ from unskew.files import staged, write_text
 from unskew.io import stored
 from unskew.io.remote import local_copy
 from unskew.kinds.stored import load_data, load_model
-from unskew.safeguards.outputs import check_ours
+from unskew.safeguards.outputs import refuse_overwriting_foreign
 
 _DIGESTS_FILE = ".written-by-unskew"
 _WRITER = "kedro run"
@@ -65,7 +65,7 @@ class FolderDataset(AbstractVersionedDataset[Any, Any]):
         """Refuse a folder that holds a file of the user's, since saving replaces all of it."""
         if self._protocol == "file" and not self._version:
             for path in Path(self._filepath).glob("[!.]*"):
-                check_ours(path, self._is_generated, _WRITER, _REMEDY)
+                refuse_overwriting_foreign(path, self._is_generated, _WRITER, _REMEDY)
 
     def _is_generated(self, path: Path) -> bool:
         """Return whether unskew wrote this entry of the folder, so that saving may replace it."""
@@ -255,5 +255,5 @@ def _register_digests(folder: Path, contents: Mapping[str, bytes]) -> None:
         return sha256(file.read_bytes()).hexdigest() in known
 
     for name in contents:
-        check_ours(folder / name, is_listed, _WRITER, _REMEDY)
+        refuse_overwriting_foreign(folder / name, is_listed, _WRITER, _REMEDY)
     write_text(listing, "\n".join(sorted(known)) + "\n")

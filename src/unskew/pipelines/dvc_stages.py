@@ -19,7 +19,7 @@ from unskew.pipelines import dvc_file
 from unskew.pipelines.dvc_catalog import DvcCatalog
 from unskew.pipelines.experiments import FOLDER, load_experiment, loader_of
 from unskew.pipelines.graph import STAGES, graph_of
-from unskew.safeguards.outputs import check_apart
+from unskew.safeguards.outputs import refuse_overwriting_inputs
 
 _OVERRIDES = "conf/local"
 # Training and evaluation share a stage, so that they share an MLflow run.
@@ -31,7 +31,7 @@ _GROUPS = {
 """Each DVC stage's pipelines, and the experiment's keys that it reads (or all)."""
 
 
-def enabled(workspace: Path) -> list[str]:
+def enabled_experiments(workspace: Path) -> list[str]:
     """Return the experiments that have stages in `dvc.yaml`."""
     metas = (stage["meta"] for stage in dvc_file.generated_stages(workspace).values())
     return list(dict.fromkeys(meta["experiment"] for meta in metas if "experiment" in meta))
@@ -57,16 +57,16 @@ def render(workspace: Path, names: Sequence[str]) -> str:
 
 def keep_versions(workspace: Path, running: Experiment) -> None:
     """Mark versioned outputs as `persist`, since DVC deletes any other before its stage runs."""
-    if running.name not in enabled(workspace):
+    if running.name not in enabled_experiments(workspace):
         return
     stages = dvc_file.generated_stages(workspace)
     if _persist(stages, _versioned_files(workspace, running)):
         write_text(workspace / dvc_file.FILE, dvc_file.with_stages(workspace, stages))
 
 
-def unseen_by_dvc(workspace: Path, running: Experiment) -> str | None:
+def find_dvc_mismatch(workspace: Path, running: Experiment) -> str | None:
     """Return why DVC's record of an enabled experiment would not describe this run, or None."""
-    if running.name not in enabled(workspace):
+    if running.name not in enabled_experiments(workspace):
         return None
     base = load_experiment(workspace, running.name, overrides=False)
     if changed := [key for key, value in running if value != getattr(base, key)]:
@@ -165,7 +165,9 @@ def _build_stages(workspace: Path, experiment: Experiment) -> dict[str, Any]:
     catalog = DvcCatalog(workspace, _points(experiment), overrides=False)
     sources, outputs = _datasets(experiment, STAGES)
     for output in catalog.files(outputs):  # DVC deletes these before each run
-        check_apart(workspace / output, [workspace / file for file in catalog.files(sources)])
+        refuse_overwriting_inputs(
+            workspace / output, [workspace / file for file in catalog.files(sources)]
+        )
 
     stages = _fetch_stages(experiment, _is_checkout(workspace))
     build = partial(_build_stage, workspace, experiment, catalog)

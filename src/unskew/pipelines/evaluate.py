@@ -15,7 +15,7 @@ from unskew.experiments.experiment import Experiment
 from unskew.experiments.failure import Failure, error_for
 from unskew.experiments.predictions import predict_held_out
 from unskew.experiments.verdict import compare
-from unskew.pipelines.watching import watched
+from unskew.pipelines.progress import node_progress
 from unskew.progress import prefixed
 from unskew.report.text import as_csv, as_latex, summary, sweep_summary
 from unskew.stats.estimate import intervals
@@ -37,13 +37,13 @@ class TrainedMethods:
 class Results:
     """What a run hands to its caller, and to MLflow."""
 
-    finished: TrainedMethods
+    trained: TrainedMethods
     comparison: Comparison
     diagnostics: Diagnostics
     page: str
 
     def __str__(self) -> str:
-        return summary(self.finished.experiment, self.comparison, self.diagnostics)
+        return summary(self.trained.experiment, self.comparison, self.diagnostics)
 
 
 def gather(experiment: Experiment, *outcomes: Mapping[int, Model] | Failure) -> TrainedMethods:
@@ -86,7 +86,7 @@ def diagnose(
     experiment = finished.experiment
     seed = experiment.seeds[0]
     models = {label: finished.model(label, seed) for label in experiment.methods}
-    diagnostics = experiment.its_task.diagnose(
+    diagnostics = experiment.task_definition.diagnose(
         Run(experiment, splits[seed], models, predictions, comparison)
     )
     failures = [failure.sentence for failure in finished.failures]
@@ -115,7 +115,7 @@ def refit(experiment: Experiment, comparison: Comparison, data: Dataset, report:
 
     The report is an input only so that it is saved first, and a failure here cannot cost it.
     """
-    with watched() as progress:
+    with node_progress() as progress:
         watch = prefixed(progress, f"{comparison.chosen} on all rows")
         return experiment.fit_all(comparison.chosen, data, watch)
 

@@ -35,7 +35,7 @@ def graph_of(experiment: Experiment, stages: Iterable[str] = STAGES) -> Pipeline
     return Pipeline(nodes, namespace=experiment.name, parameters=parameters)
 
 
-class Registry(Mapping[str, Pipeline]):
+class PipelineRegistry(Mapping[str, Pipeline]):
     """A pipeline for each experiment, and one for each stage across them all.
 
     Each is built when it is asked for, since all together take seconds.

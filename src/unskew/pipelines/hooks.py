@@ -13,7 +13,7 @@ from kedro.pipeline import Pipeline
 
 from unskew.errors import ConfigError
 from unskew.experiments.failure import Failure, error_for
-from unskew.pipelines.dvc_stages import keep_versions, unseen_by_dvc
+from unskew.pipelines.dvc_stages import find_dvc_mismatch, keep_versions
 from unskew.pipelines.run import PipelineRun
 
 logger = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class ExperimentHooks:
                     f"{experiment.name} trains on Dask, through `jobs` or `cluster`. "
                     "Remove that key, or leave out `--runner`."
                 )
-            if mismatch := unseen_by_dvc(workspace, experiment):
+            if mismatch := find_dvc_mismatch(workspace, experiment):
                 if "DVC_STAGE" in os.environ:
                     raise ConfigError(mismatch)
                 logger.warning(mismatch)

@@ -9,7 +9,7 @@ from kedro.pipeline import Node, Pipeline
 
 from unskew.core.data import Dataset
 from unskew.experiments.experiment import Experiment
-from unskew.pipelines.watching import watched
+from unskew.pipelines.progress import node_progress
 
 
 def read(experiment: Experiment, **files: Any) -> Dataset:
@@ -18,7 +18,7 @@ def read(experiment: Experiment, **files: Any) -> Dataset:
 
 
 def fetch(experiment: Experiment, folder: Path) -> Path:
-    with watched() as progress:
+    with node_progress() as progress:
         return experiment.source.fetch(folder, progress)
 
 

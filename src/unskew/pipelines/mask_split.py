@@ -7,8 +7,8 @@ from unskew.experiments.experiment import Experiment
 
 
 def split(experiment: Experiment, data: Dataset) -> dict[int, Split]:
-    task = experiment.its_task
-    shares = experiment.shares
+    task = experiment.task_definition
+    shares = experiment.split_config
     return {seed: task.split(data, shares, seed) for seed in experiment.seeds}
 
 

@@ -12,10 +12,10 @@ from unskew.experiments.experiment import Experiment
 from unskew.pipelines.catalog import add_raw_entries, resolve_paths, resolve_patterns
 from unskew.pipelines.experiments import loader_of
 from unskew.pipelines.graph import graph_of
-from unskew.pipelines.run import unwrapped
+from unskew.pipelines.run import unwrap_dataset_errors
 
 
-def ingested(workspace: Path, experiment: Experiment) -> Dataset:
+def ingest_rows(workspace: Path, experiment: Experiment) -> Dataset:
     """Run the `ingest` nodes on the raw files as they are now, and store nothing."""
     graph = graph_of(experiment, ["ingest"])
     parameters = f"params:{experiment.name}"
@@ -28,7 +28,7 @@ def ingested(workspace: Path, experiment: Experiment) -> Dataset:
     entries = add_raw_entries(loader["catalog"], [experiment])
     entries = resolve_patterns(entries, inputs, loader.credentials)
     catalog = DataCatalog.from_config(resolve_paths(entries, workspace))
-    with unwrapped():
+    with unwrap_dataset_errors():
         values: dict[str, Any] = {name: catalog.load(name) for name in inputs}
     values[parameters] = experiment
 

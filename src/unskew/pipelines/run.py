@@ -18,14 +18,14 @@ from unskew.experiments.experiment import Experiment
 from unskew.experiments.failure import Failure
 from unskew.files import drafts_of
 from unskew.ops.interrupts import uninterrupted
-from unskew.ops.workspace import exclusively, remove_drafts
+from unskew.ops.workspace import exclusive_lock, remove_drafts
 from unskew.pipelines.catalog import save_location
 from unskew.pipelines.datasets import FolderDataset
 from unskew.pipelines.evaluate import Results
 from unskew.pipelines.filesystems import AtomicFileSystem, local_file_system
 from unskew.pipelines.resuming import invalidate_outdated, missing_outputs
 from unskew.pipelines.workers import SharedWorkers
-from unskew.safeguards.outputs import check_apart
+from unskew.safeguards.outputs import refuse_overwriting_inputs
 from unskew.safeguards.uploads import Uploads
 from unskew.training.hardware import resolve_device
 
@@ -127,8 +127,8 @@ class PipelineRun:
                         results.diagnostics,
                         results.page,
                         self._catalog.load(f"{name}.splits"),
-                        results.finished.model,
-                        results.finished.failures,
+                        results.trained.model,
+                        results.trained.failures,
                     )
                 reason = fault
                 if not reason:
@@ -171,14 +171,16 @@ class PipelineRun:
         for output in sorted(self._pipeline.all_outputs()):
             dataset = catalog.get(output)
             if output.startswith(f"{name}.") and isinstance(dataset, AbstractVersionedDataset):
-                check_apart(Path(save_location(catalog, output)), sources)
+                refuse_overwriting_inputs(Path(save_location(catalog, output)), sources)
                 if isinstance(dataset, FolderDataset):
                     dataset.check_replaceable()
 
     def _lock(self, name: str) -> None:
         """Take an experiment's lock, and remove the drafts that a killed run of it left."""
         data = self._workspace / "data"
-        self._resources.enter_context(exclusively(data / ".locks" / name, f"the experiment {name}"))
+        self._resources.enter_context(
+            exclusive_lock(data / ".locks" / name, f"the experiment {name}")
+        )
         for stage in data.glob("0[3-8]_*"):
             remove_drafts(stage / name)
             for draft in drafts_of(stage / name):
@@ -192,7 +194,7 @@ class PipelineRun:
 
 
 @contextmanager
-def unwrapped() -> Iterator[None]:
+def unwrap_dataset_errors() -> Iterator[None]:
     """Turn Kedro's `DatasetError` into the unskew error that caused it, or into a `DataError`."""
     try:
         yield

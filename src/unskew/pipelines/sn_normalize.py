@@ -14,7 +14,7 @@ from unskew.experiments.experiment import Experiment
 
 
 def profile(experiment: Experiment, splits: Mapping[int, Split]) -> dict[str, dict[str, Any]]:
-    task = experiment.its_task
+    task = experiment.task_definition
     return {str(seed): task.profile(splits[seed].training).model_dump() for seed in splits}
 
 

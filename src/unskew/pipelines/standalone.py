@@ -19,12 +19,12 @@ from unskew.core.storage import check_destination
 from unskew.experiments.experiment import Experiment
 from unskew.files import STAGING, check_writable, drafts_of, staged_together, write_text
 from unskew.ops.scaffold import kedro_files
-from unskew.ops.workspace import exclusively, remove_drafts
+from unskew.ops.workspace import exclusive_lock, remove_drafts
 from unskew.pipelines.catalog import resolve_paths, resolve_patterns
 from unskew.pipelines.evaluate import Results
 from unskew.pipelines.graph import STAGES, graph_of
-from unskew.pipelines.run import PipelineRun, unwrapped
-from unskew.safeguards.outputs import check_ours
+from unskew.pipelines.run import PipelineRun, unwrap_dataset_errors
+from unskew.safeguards.outputs import refuse_overwriting_foreign
 
 NAME = "comparison"
 _REPORTS = {
@@ -50,10 +50,10 @@ def check_folder(folder: Path, inputs: Sequence[object] = ()) -> None:
     reports = [folder / file for file in _REPORTS.values()]
     for path in workspace, model, *reports:
         check_writable(path, inputs)
-    check_ours(workspace, _has_marker_or_is_empty, _WRITER, _REMEDY)
+    refuse_overwriting_foreign(workspace, _has_marker_or_is_empty, _WRITER, _REMEDY)
     for path in reports:
-        check_ours(path, lambda _: _has_marker(workspace), _WRITER, _REMEDY)
-    check_ours(model, lambda _: _catalog_has_model(workspace), _WRITER, _REMEDY)
+        refuse_overwriting_foreign(path, lambda _: _has_marker(workspace), _WRITER, _REMEDY)
+    refuse_overwriting_foreign(model, lambda _: _catalog_has_model(workspace), _WRITER, _REMEDY)
     check_destination(model)
 
 
@@ -75,7 +75,7 @@ def _catalog_has_model(workspace: Path) -> bool:
     )
 
 
-def run_in(
+def run_in_folder(
     folder: Path, experiment: Experiment, rows: list[Dataset], kept: bool
 ) -> tuple[Results, Model]:
     """Run an experiment in `folder`, and return its results and its refitted model.
@@ -84,9 +84,9 @@ def run_in(
     that is not `kept` gets no MLflow store.
     """
     workspace = folder.absolute() / "workspace"
-    runner = runners().SequentialRunner()
+    runner = import_runners().SequentialRunner()
     pipeline = graph_of(experiment, [stage for stage in STAGES if stage != "ingest"])
-    with exclusively(workspace / _LOCK, f"a comparison in {folder}"), unwrapped():
+    with exclusive_lock(workspace / _LOCK, f"a comparison in {folder}"), unwrap_dataset_errors():
         _remove_leftovers(folder)
         entries = resolve_patterns(_write_project(workspace, experiment), pipeline.datasets())
         run = None
@@ -172,7 +172,7 @@ def _escape_interpolations(value: Any) -> Any:
     return value
 
 
-def runners() -> Any:
+def import_runners() -> Any:
     """Import `kedro.runner`, with a configuration that stops it replacing the host's logging."""
     if "kedro.runner" not in sys.modules and "KEDRO_LOGGING_CONFIG" not in os.environ:
         with as_file(files("unskew.ops") / "template" / "guest-logging.yml") as path:

@@ -11,7 +11,7 @@ from unskew.core.data import Split
 from unskew.core.model import Model
 from unskew.experiments.experiment import Experiment
 from unskew.experiments.failure import Failure
-from unskew.pipelines.watching import watched
+from unskew.pipelines.progress import node_progress
 from unskew.pipelines.workers import SharedWorkers
 from unskew.progress import prefixed
 
@@ -32,10 +32,10 @@ def train(
     label: str,
 ) -> dict[int, Model] | Failure:
     """Return one method's models by seed. A failure is returned, so that the others go on."""
-    profile_type = experiment.its_task.profile_type
+    profile_type = experiment.task_definition.profile_type
     constants = {int(seed): profile_type(**profile) for seed, profile in profiles.items()}
     counter = f"[{sorted(experiment.methods).index(label) + 1}/{len(experiment.methods)}]"
-    with watched() as progress:
+    with node_progress() as progress:
         if workers:
             return workers.models(label, experiment, splits, constants, progress, journal)
         try:

@@ -18,7 +18,7 @@ def next_steps(experiment: Experiment, model: str) -> list[str]:
     """Return commands that use a saved model, on the experiment's file if it has one."""
     out = "imputed.csv" if experiment.task == "counts" else "scores.csv"
     predict = command_line("predict", model, _data_file(experiment) or "YOUR_FILE", out=out)
-    if experiment.its_task.unit != "users":
+    if experiment.task_definition.unit != "users":
         return [predict]
 
     recommend = command_line("recommend", model, "-k", "10", out="top.csv")

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from unskew.report.plots import INK, data_url, new_figure
 from unskew.results.imputed import DrawnColumn
-from unskew.results.regression import Tipping, margin
+from unskew.results.regression import Tipping, interval_margin
 
 _BLUE = "#0b5cad"
 _ORANGE = "#d97706"
@@ -113,4 +113,7 @@ def _draw_contours(axes: Axes, analysis: Tipping) -> list[Line2D | Patch]:
 
 def _margins(analysis: Tipping) -> list[float]:
     """Return how far each scenario is from changing the unshifted conclusion."""
-    return [margin(scenario.estimate, analysis.unshifted.side) for scenario in analysis.scenarios]
+    return [
+        interval_margin(scenario.estimate, analysis.unshifted.side)
+        for scenario in analysis.scenarios
+    ]

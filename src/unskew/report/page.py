@@ -51,7 +51,7 @@ def render(
     # The verdict's metric comes first.
     metrics = sorted(reported_metrics(experiment, table), key=lambda m: m.name != metric.name)
     return render_template(
-        experiment.its_task.template,
+        experiment.task_definition.template,
         experiment.methods,
         experiment=experiment,
         comparison=comparison,

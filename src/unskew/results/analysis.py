@@ -34,7 +34,7 @@ def _as_list(texts: Any) -> Any:
 _Texts = Annotated[list[str], BeforeValidator(_as_list)]
 
 
-class Imputation(Config):
+class ImputationOptions(Config):
     """The options of multiple imputation."""
 
     draws: int = Field(20, ge=1, le=1000)
@@ -53,7 +53,7 @@ class Imputation(Config):
     """Questions that some rows were not asked, such as `smokes_now=0 if ever_smoked=0`."""
 
 
-class Analysis(Imputation):
+class Analysis(ImputationOptions):
     """The options of `unskew estimate`, and the `analysis` section of an experiment file."""
 
     formula: str

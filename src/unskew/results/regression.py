@@ -108,7 +108,7 @@ class Tipping:
         }
 
 
-def margin(estimate: Estimate, side: int) -> float:
+def interval_margin(estimate: Estimate, side: int) -> float:
     """Return how far an interval is from leaving a `Coefficient.side`: negative once it has."""
     if side > 0:
         return estimate.low

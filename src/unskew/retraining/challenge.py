@@ -17,7 +17,7 @@ from unskew.progress import Progress, prefixed
 from unskew.retraining import gate
 from unskew.retraining.checks import DataChecks, Findings
 from unskew.retraining.gate import Gate
-from unskew.retraining.snapshot import Changes, Snapshot, changes_by_part, in_order
+from unskew.retraining.snapshot import Changes, Snapshot, changes_by_part, sort_by_time
 from unskew.stats.estimate import FEWEST_USERS
 
 _IF_DATA_IS_RIGHT = "If the data is right, pass --force."
@@ -71,7 +71,7 @@ class Challenge:
         self._experiment = experiment
         self._data = data
         self._progress = progress
-        self._task = experiment.its_task
+        self._task = experiment.task_definition
         self._kind = self._task.retrainable()
         self._candidate = candidate_of(experiment)
         self._task.check(self._candidate, data)
@@ -116,10 +116,10 @@ class Challenge:
         """Fit the model to serve, and return it with the snapshot of its rows."""
         candidate = self._candidate
         if decision.settings is not None:
-            candidate = candidate.settled_as(decision.settings)
+            candidate = candidate.with_fixed_settings(decision.settings)
         model = self._fit(candidate, self._data, "all rows")
         rows = self._kind.rows(self._data, model)
-        rows = in_order(rows.assign(is_new=rows.index.isin(decision.new_rows)))
+        rows = sort_by_time(rows.assign(is_new=rows.index.isin(decision.new_rows)))
         key_columns = self._kind.key_columns(self._data)
         return model, Snapshot(rows, key_columns, decision.findings.correlations)
 
@@ -138,7 +138,7 @@ class Challenge:
         """Judge the champion's method and settings, retrained on fresher data."""
         experiment = self._experiment
         kind = self._kind
-        candidate = self._candidate.settled_as(champion.settings)
+        candidate = self._candidate.with_fixed_settings(champion.settings)
         new = rows[rows["is_new"]]
         split: Split | None = None
         opponent = champion

@@ -86,7 +86,7 @@ class DataChecks:
             findings.correlations[part] = overall.pooled_with(baseline)
         elif overall:
             findings.correlations[part] = overall
-        is_copy = volume_checks.copies(changes)
+        is_copy = volume_checks.mark_copies(changes)
         for batch in _batches(changes, _TABLES[part], suspect_keys):
             rows = batch.rows
             subject = batch.subject

@@ -79,14 +79,14 @@ def split_of_all_rows(experiment: Experiment, data: Dataset) -> Split:
     by = "random" if experiment.split.by == "published" else experiment.split.by
     share = experiment.retrain.gate
     shares = SplitConfig(by=by, test=share, validation=0.1 * (1 - share))
-    return experiment.its_task.split(data, shares, experiment.seeds[0] + _SEED_OFFSET)
+    return experiment.task_definition.split(data, shares, experiment.seeds[0] + _SEED_OFFSET)
 
 
 def judge(
     experiment: Experiment, split: Split, challenger: Model, champion: Model, same_method: bool
 ) -> Gate:
     """Compare the models. The same method passes unless it shows harm; another must rule it out."""
-    task = experiment.its_task
+    task = experiment.task_definition
     kind = task.retrainable()
     margin = experiment.retrain.margin
     if experiment.retrain.lift:
@@ -113,14 +113,14 @@ def judge(
 
 def candidate_behind(experiment: Experiment, model: Model) -> AnyCandidate:
     """Return the model's method, with every setting as it was chosen."""
-    method = method_of(experiment.its_task, model.method)
-    return method.candidate({}, record_of(model).label).settled_as(model.settings)
+    method = method_of(experiment.task_definition, model.method)
+    return method.candidate({}, record_of(model).label).with_fixed_settings(model.settings)
 
 
 def _measure(
     experiment: Experiment, split: Any, models: tuple[Model, Model], metric: Metric, lenient: bool
 ) -> Gate:
-    task = experiment.its_task
+    task = experiment.task_definition
     scored = [task.retrainable().scored(model, split, experiment, metric) for model in models]
     draws = resample(scored[0].n_users)
     new, old = (metric.measure(rows, draws) for rows in scored)

@@ -27,7 +27,7 @@ class Snapshot:
     @classmethod
     def of_earliest(cls, rows: pd.DataFrame, count: int, key_columns: list[str]) -> Self:
         """Guess the snapshot of a champion that has none: the first rows of the main table."""
-        rows = in_order(rows)
+        rows = sort_by_time(rows)
         in_main_table = rows["part"] == rows["part"].cat.categories[0]
         learnt = ~in_main_table | (in_main_table.cumsum() <= count)
         return cls(rows[learnt].assign(is_new=False), key_columns)
@@ -60,8 +60,8 @@ class Changes:
     @classmethod
     def between(cls, before: pd.DataFrame, now: pd.DataFrame) -> Self:
         """Match rows as multisets. Of equal rows, the last count as new and the first as lost."""
-        then = contents(before)
-        today = contents(now)
+        then = row_hashes(before)
+        today = row_hashes(now)
         is_new = _surplus(today, then)
         # A copy that still follows the same rows is not the one that was lost.
         has_moved = ~run_hashes(then).isin(run_hashes(today))
@@ -89,7 +89,7 @@ class Changes:
 def changes_by_part(snapshot: Snapshot, rows: pd.DataFrame) -> dict[str, Changes]:
     """Compare today's rows with the snapshot's, table by table."""
     before = snapshot.rows
-    now = in_order(rows)
+    now = sort_by_time(rows)
     parts = dict.fromkeys([*before["part"].unique(), *now["part"].unique()])
     return {
         part: Changes.between(before[before["part"] == part], now[now["part"] == part])
@@ -97,11 +97,11 @@ def changes_by_part(snapshot: Snapshot, rows: pd.DataFrame) -> dict[str, Changes
     }
 
 
-def in_order(rows: pd.DataFrame) -> pd.DataFrame:
+def sort_by_time(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.sort_values("time", kind="stable")
 
 
-def contents(rows: pd.DataFrame) -> pd.Series:
+def row_hashes(rows: pd.DataFrame) -> pd.Series:
     """Hash each row with its label."""
     return pd.util.hash_pandas_object(rows[["key", "target"]], index=False)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from unskew.core.retrainable import Fault
-from unskew.retraining.snapshot import Changes, contents, run_hashes
+from unskew.retraining.snapshot import Changes, row_hashes, run_hashes
 from unskew.stats.shift import SIGNIFICANT_Z, binomial_z, robust_deviation
 
 _FEWEST_ROWS = 20
@@ -81,9 +81,9 @@ def shortfall_faults(changes: Changes, table: str) -> Iterator[Fault]:
         )
 
 
-def copies(changes: Changes) -> pd.DataFrame:
+def mark_copies(changes: Changes) -> pd.DataFrame:
     """Mark each of today's rows that repeats an earlier one, and each that ends a repeated run."""
-    hashes = contents(changes.now)
+    hashes = row_hashes(changes.now)
     return pd.DataFrame({"row": hashes.duplicated(), "run": run_hashes(hashes).duplicated()})
 
 

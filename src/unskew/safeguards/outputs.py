@@ -27,7 +27,7 @@ def protecting(*inputs: object) -> Iterator[None]:
         _PROTECTED.reset(before)
 
 
-def check_apart(target: Path, inputs: Iterable[object] = ()) -> None:
+def refuse_overwriting_inputs(target: Path, inputs: Iterable[object] = ()) -> None:
     """Refuse a target that is, holds or lies within one of `inputs`, or a protected one.
 
     An input is a file, a folder or a glob. Anything else, such as a frame, is passed over.
@@ -40,7 +40,9 @@ def check_apart(target: Path, inputs: Iterable[object] = ()) -> None:
             raise DataError(f"{cause} Choose another path for the output.")
 
 
-def check_ours(target: Path, is_ours: Callable[[Path], bool], writer: str, remedy: str) -> None:
+def refuse_overwriting_foreign(
+    target: Path, is_ours: Callable[[Path], bool], writer: str, remedy: str
+) -> None:
     """Refuse to replace a path that `writer` names by itself, unless `is_ours` recognises it."""
     if not os.path.lexists(target):
         return

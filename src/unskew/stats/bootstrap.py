@@ -35,7 +35,7 @@ def _seed_draws(seeds: int) -> np.ndarray:
     return resample(seeds, seed=1)
 
 
-def everyone_once(n_users: int) -> np.ndarray:
+def no_resampling(n_users: int) -> np.ndarray:
     """Return draws without resamples, for a figure that needs no interval."""
     return np.ones((n_users, 1), dtype=np.uint8)
 
@@ -91,7 +91,7 @@ class Resampled:
         return Estimate(self.value, float(low), float(high), how, int(self.users.sum()))
 
 
-def largest_deviations(figures: Sequence[Resampled]) -> np.ndarray:
+def max_t_statistics(figures: Sequence[Resampled]) -> np.ndarray:
     """Return each resample's max-t statistic: the largest deviation, in standard errors."""
     deviations = [
         np.abs(figure.values[1:] - figure.value) / (figure.standard_error or 1)
@@ -100,14 +100,14 @@ def largest_deviations(figures: Sequence[Resampled]) -> np.ndarray:
     return np.nan_to_num(deviations).max(0)
 
 
-def simultaneous(figures: Sequence[Resampled], unit: str = "users") -> list[Estimate]:
+def simultaneous_intervals(figures: Sequence[Resampled], unit: str = "users") -> list[Estimate]:
     """Return simultaneous 95% intervals, by the max-t method (Westfall and Young, 1993).
 
     Unlike Bonferroni's correction, it loses nothing when the figures are correlated.
     """
     if not figures:
         return []
-    critical_value = np.quantile(largest_deviations(figures), 0.95)
+    critical_value = np.quantile(max_t_statistics(figures), 0.95)
     kind = f"simultaneous (max-t over {len(figures)})"
     estimates = []
     for figure in figures:

@@ -20,7 +20,7 @@ class Point:
     mean: Estimate
 
 
-class Means:
+class BootstrapMeans:
     """Bootstraps means over subsets of rows. All share their resamples, so any two are paired."""
 
     def __init__(self, units: np.ndarray) -> None:

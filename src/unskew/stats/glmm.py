@@ -22,7 +22,7 @@ class Term:
         self.values = values
         self.effects = np.zeros(size)
         self.variance = 0.0  # until the first step estimates it
-        self.alive = True
+        self.is_active = True
 
     def step(self, gradients: np.ndarray, curvatures: np.ndarray, max_step: float) -> np.ndarray:
         """Take a Newton step, and return the change in each row's linear predictor.
@@ -60,7 +60,7 @@ class Term:
                 variance = np.square(information * posterior_variances).sum() / effective_parameters
 
         self.variance = max(variance, 1e-12)
-        self.alive = effective_parameters > _LEAST_EFFECTIVE_PARAMETERS
+        self.is_active = effective_parameters > _LEAST_EFFECTIVE_PARAMETERS
         return information * self.variance / (1 + self.variance * curvature)
 
 
@@ -78,9 +78,9 @@ class TraitTerm(Term):
     def _posterior_mode(self, gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
         change = np.zeros(len(gradient))
         for term in self.slopes:
-            if term.alive:
+            if term.is_active:
                 change += term.step(gradient - curvature * change, curvature, 0.5)
-        self.alive = any(term.alive for term in self.slopes)
+        self.is_active = any(term.is_active for term in self.slopes)
         return self.effects + change
 
 
@@ -121,6 +121,6 @@ def fit_terms(
 
         # A term may be hidden until the others have taken their share, so all get a second pass.
         for term in terms:
-            if term.alive or sweep < 2:
+            if term.is_active or sweep < 2:
                 linear += term.step(*derivatives(), max_step)
     return float(intercept), linear

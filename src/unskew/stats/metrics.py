@@ -34,17 +34,17 @@ def auprc(rows: Scored, draws: np.ndarray) -> Resampled:
 def user_auc(rows: Scored, draws: np.ndarray) -> Resampled:
     """The mean over users of the AUC within each user's rows, by the Mann-Whitney rank sum."""
     pairs = rows.positives * (rows.counts - rows.positives)
-    lost = rows.credit(lambda rank: rank) - rows.positives * (rows.positives + 1) / 2
+    lost = rows.sum_rank_gains(lambda rank: rank) - rows.positives * (rows.positives + 1) / 2
     return _mean_over_users(pairs - lost, pairs, draws)
 
 
 def ndcg(rows: Scored, draws: np.ndarray, k: int, otherwise: float | None) -> Resampled:
-    gains = rows.credit(partial(discount, k=k))
+    gains = rows.sum_rank_gains(partial(discount, k=k))
     return _mean_over_users(gains, ideal_dcg(rows.positives, k), draws, rows.counts > 0, otherwise)
 
 
 def recall(rows: Scored, draws: np.ndarray, k: int, otherwise: float | None) -> Resampled:
-    hits = rows.credit(lambda rank: rank <= k)
+    hits = rows.sum_rank_gains(lambda rank: rank <= k)
     return _mean_over_users(hits, rows.positives, draws, rows.counts > 0, otherwise)
 
 

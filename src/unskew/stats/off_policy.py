@@ -100,12 +100,12 @@ class IpsRisk:
         return self.exposable @ by_item
 
 
-def effective_rows(weights: np.ndarray) -> float:
+def effective_sample_size(weights: np.ndarray) -> float:
     """Return Kish's effective sample size, (Σ w)² / Σ w²."""
     return float(weights.sum() ** 2 / np.square(weights).sum())
 
 
-def flipping_gamma(values: np.ndarray, weights: np.ndarray) -> float | None:
+def sensitivity_gamma(values: np.ndarray, weights: np.ndarray) -> float | None:
     """Return the smallest Γ at which the weighted mean of `values` could be zero, or None.
 
     Confounding of strength Γ lets a weight w lie anywhere from 1 + (w − 1)/Γ to 1 + (w − 1)·Γ.

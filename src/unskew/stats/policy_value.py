@@ -66,15 +66,15 @@ class OffPolicyEstimator:
             weights = self.weights
         return self.direct() + float(np.mean(weights * self._residuals))
 
-    def switched(self, threshold: float) -> np.ndarray:
+    def switch_weights(self, threshold: float) -> np.ndarray:
         """Return the weights of Switch-DR (Wang et al., 2017): 0 above the threshold."""
         return self.weights * (self.weights <= threshold)
 
-    def shrunk(self, penalty: float) -> np.ndarray:
+    def shrinkage_weights(self, penalty: float) -> np.ndarray:
         """Return the weights of DR with optimistic shrinkage (Su et al., 2020): λw / (w² + λ)."""
         return penalty * self.weights / (self.weights**2 + penalty)
 
-    def clipped(self, most: float) -> np.ndarray:
+    def clipped_weights(self, most: float) -> np.ndarray:
         return self.weights.clip(max=most)
 
     def value(self) -> Estimate:
@@ -128,8 +128,10 @@ class OffPolicyEstimator:
         snips = self.snips()
         centred = rewards - snips
         dr_influence = self.expected + weights * residuals
-        threshold = self._tune(self.switched, self._thresholds)
-        penalty = self._tune(self.shrunk, np.append(self._thresholds**2, 1e12))  # 1e12 is plain DR
+        threshold = self._tune(self.switch_weights, self._thresholds)
+        penalty = self._tune(
+            self.shrinkage_weights, np.append(self._thresholds**2, 1e12)
+        )  # 1e12 is plain DR
         return {
             "direct": PointEstimate(self.direct()),
             "ips": self._interval(weights * rewards, weights, rewards, self.ips() * ones),
@@ -138,8 +140,8 @@ class OffPolicyEstimator:
             ),
             "dr": self._interval(dr_influence, weights, residuals, self._calibrated),
             "sndr": self._sndr,
-            "switch_dr": PointEstimate(self.doubly_robust(self.switched(threshold))),
-            "dr_shrinkage": PointEstimate(self.doubly_robust(self.shrunk(penalty))),
+            "switch_dr": PointEstimate(self.doubly_robust(self.switch_weights(threshold))),
+            "dr_shrinkage": PointEstimate(self.doubly_robust(self.shrinkage_weights(penalty))),
             "dr_clipped": PointEstimate(self._with_best_reward_model._clipped_dr),
         }
 
@@ -199,7 +201,9 @@ class OffPolicyEstimator:
             bias = _MODEL_ERROR * np.mean((self.weights - weights) * size)
             return float(bias**2 + np.mean(weights**2 * noise) / len(weights))
 
-        return self.doubly_robust(min(map(self.clipped, self._thresholds), key=squared_error))
+        return self.doubly_robust(
+            min(map(self.clipped_weights, self._thresholds), key=squared_error)
+        )
 
     def _tune(self, weights_at: Callable[[float], np.ndarray], candidates: np.ndarray) -> float:
         """Choose the hyperparameter of least estimated squared error, as Wang and Su et al. do."""

@@ -32,7 +32,7 @@ class Scored:
     def positives(self) -> np.ndarray:
         return self.per_user(self.targets)
 
-    def credit(self, gain_at: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def sum_rank_gains(self, gain_at: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """For each user, sum `gain_at(rank)` over their positives. The best rank is 1.
 
         Tied rows share their ranks equally: the expected result of breaking ties at random.

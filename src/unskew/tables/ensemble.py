@@ -64,7 +64,7 @@ class PanelEnsemble(Ensemble[PanelProblem, Predictor]):
     ) -> tuple[Sequence[Member[PanelProblem, Predictor]], list[str]]:
         return auto_members(self._profile, self._n_steps), []
 
-    def weigh(self, bags: _Bags) -> BlendWeights[PanelProblem, Predictor]:
+    def fit_weights(self, bags: _Bags) -> BlendWeights[PanelProblem, Predictor]:
         held_out = [fit.problem.validation for fit in bags[0] if fit.problem.validation]
         rows = reduce(operator.add, held_out)
         scores = np.stack([_out_of_fold_scores(bag, held_out) for bag in bags], axis=-1)

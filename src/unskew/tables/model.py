@@ -113,7 +113,7 @@ class PanelModel(Model):
 
     def _stored(self) -> Stored:
         metadata, arrays = self._predictor.stored()
-        return {"predictor": metadata}, storage.grouped("predictor", arrays)
+        return {"predictor": metadata}, storage.prefix_group("predictor", arrays)
 
     @classmethod
     def _restored(cls, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:

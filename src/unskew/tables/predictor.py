@@ -42,4 +42,4 @@ def restored(
 ) -> Predictor:
     """Load a predictor of any kind, from the arrays whose names start with `group`."""
     module = import_module(f"unskew.tables.methods.{_MODULE_OF_KIND[metadata['kind']]}")
-    return module.restored(metadata, storage.under(group, arrays), profile)
+    return module.restored(metadata, storage.select_group(group, arrays), profile)

@@ -11,7 +11,7 @@ from unskew.errors import ConfigError
 from unskew.files import staged
 from unskew.io import Table
 from unskew.progress import Progress
-from unskew.results.analysis import Analysis, Imputation
+from unskew.results.analysis import Analysis, ImputationOptions
 from unskew.results.imputed import Imputed
 from unskew.results.regression import Regression
 from unskew.tables.data.panel import Panel
@@ -24,7 +24,7 @@ from unskew.tables.readers.nhanes import NHANES
 from unskew.tables.readers.panel_file import read_panel
 from unskew.tables.readers.physionet import PHYSIONET
 from unskew.tables.readers.roles import TableRoles
-from unskew.tables.regression.findings import gaps_in_table, gaps_of
+from unskew.tables.regression.findings import describe_panel_missingness, describe_table_missingness
 from unskew.tables.scores import evaluate_cases
 
 __all__ = ["TableFiles", "TableReader", "TableSimulation", "evaluate_cases"]
@@ -38,7 +38,7 @@ class TableFiles(TableRoles):
 
 
 class TableReader(Reader):
-    key, what, task = "table", "a table, with no --user or --item", "table"
+    key, description, task = "table", "a table, with no --user or --item", "table"
     roles = (*TableRoles.model_fields, "outcomes")
     files = ("file", "outcomes")
     published = (NHANES, PHYSIONET, *CLASSICS)
@@ -62,7 +62,9 @@ class TableReader(Reader):
             raise ConfigError(
                 "Filling a table takes no settings, and returns its result. Omit them."
             )
-        options = Imputation.parse({**request.table_options, "seed": request.seed}, "Imputation")
+        options = ImputationOptions.parse(
+            {**request.table_options, "seed": request.seed}, "ImputationOptions"
+        )
         columns = TableRoles.parse(roles, "Column roles")
         return impute_table(data, columns, request.method, options, request.progress)
 
@@ -85,7 +87,11 @@ class TableReader(Reader):
 
 def _with_gaps(panel: Panel, tables: Sequence[Table], whole: Table, roles: TableRoles) -> Account:
     found = account(panel, tables)
-    gaps = gaps_in_table(whole, roles) if len(panel) < len(whole.frame) else gaps_of(panel)
+    gaps = (
+        describe_table_missingness(whole, roles)
+        if len(panel) < len(whole.frame)
+        else describe_panel_missingness(panel)
+    )
     if gaps is None:
         return found
     return Account(found.summary | {"gaps": asdict(gaps)}, found.lines + gaps.lines)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from unskew.core.scores import are_probabilities, defined
+from unskew.core.scores import are_probabilities, defined_estimates
 from unskew.io import Table
 from unskew.stats.bootstrap import resample
 from unskew.stats.estimate import Estimate
@@ -26,4 +26,6 @@ def evaluate_cases(table: Table, positive: str | None) -> dict[str, Estimate]:
         metrics = FOR_OUTCOMES
     probabilities = are_probabilities(scores, expected=bool(positive))
     rows = Scored(units, n_units, targets, scores)
-    return defined(measure(rows, metrics, resample(n_units), probabilities), table, "cases")
+    return defined_estimates(
+        measure(rows, metrics, resample(n_units), probabilities), table, "cases"
+    )

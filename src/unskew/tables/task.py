@@ -14,7 +14,7 @@ from unskew.core.search import Job
 from unskew.core.split_config import SplitConfig
 from unskew.core.task import AnyCandidate, Task
 from unskew.errors import ConfigError
-from unskew.results.analysis import Imputation
+from unskew.results.analysis import ImputationOptions
 from unskew.stats.metrics import FOR_OUTCOMES, NLL, RMSE, Metric
 from unskew.tables.data import splits
 from unskew.tables.data.panel import Panel
@@ -96,13 +96,13 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
     def metrics(self, design: Design) -> dict[str, Metric]:
         return {metric.name: metric for metric in (*MULTICLASS_METRICS, *FOR_OUTCOMES, RMSE)}
 
-    def usual_metrics(self, design: Design, split: PanelSplit) -> list[Metric]:
+    def available_metrics(self, design: Design, split: PanelSplit) -> list[Metric]:
         return metrics_for(split.test)
 
     def findings(self, run: Run[PanelSplit, PanelModel]) -> Diagnostics:
         return panel_diagnostics(run)
 
-    def audit_on(self, model: PanelModel, split: PanelSplit) -> Audit | None:
+    def audit_split(self, model: PanelModel, split: PanelSplit) -> Audit | None:
         if split.test.observed.sum((1, 2)).max() < _MIN_VALUES_TO_AUDIT:
             return None
         return audit_panel_model(model, split.test)
@@ -120,7 +120,7 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
         halved = options.get("halve", [])
         if isinstance(halved, str):
             halved = halved.split(",")
-        shifts = Imputation.parse({"shift": options.get("shift", [])}, "--shift").shift
+        shifts = ImputationOptions.parse({"shift": options.get("shift", [])}, "--shift").shift
         return with_scenarios(result, evaluate_scenarios(model, panel, halved, shifts, seed))
 
 
@@ -130,7 +130,7 @@ class Density(Supervised):
     def retrainable(self) -> RetrainablePanel:
         raise ConfigError("A density model has no label to judge it by, so it is not retrained.")
 
-    def audit_on(self, model: PanelModel, split: PanelSplit) -> None:
+    def audit_split(self, model: PanelModel, split: PanelSplit) -> None:
         return None
 
     def audit(self, model: PanelModel, rows: Any, seed: int, **options: Any) -> Audit:

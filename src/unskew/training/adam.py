@@ -9,15 +9,15 @@ from torch.optim.adam import adam
 
 
 @dataclass(frozen=True)
-class Group:
+class ParameterGroup:
     """Parameters that share an L2 penalty and a learning rate."""
 
     parameters: Sequence[Tensor]
     penalty: float = 0.0
     """λ in `loss + λ‖θ‖² / (2 · rows)`. It is part of the loss, so this is not AdamW."""
-    rows: float = 1.0
+    n_rows: float = 1.0
     """How many rows the loss averages over. λ is then the precision of a Gaussian prior."""
-    pace: float = 1.0
+    rate_multiple: float = 1.0
     """A multiple of the learning rate."""
 
 
@@ -36,7 +36,7 @@ class _GroupState:
 class Adam:
     """Adam (Kingma and Ba, ICLR 2015), with the learning rate given at each step."""
 
-    def __init__(self, groups: Sequence[Group], betas: tuple[float, float]) -> None:
+    def __init__(self, groups: Sequence[ParameterGroup], betas: tuple[float, float]) -> None:
         self._betas = betas
         self._groups = [(group, _GroupState(group.parameters)) for group in groups]
         self.parameters = [parameter for group in groups for parameter in group.parameters]
@@ -62,10 +62,10 @@ class Adam:
                 amsgrad=False,
                 beta1=self._betas[0],
                 beta2=self._betas[1],
-                lr=rate * group.pace,
-                weight_decay=group.penalty / group.rows,
+                lr=rate * group.rate_multiple,
+                weight_decay=group.penalty / group.n_rows,
                 # The gradients of a mean shrink with its number of rows, so ε must too.
-                eps=1e-8 / group.rows,
+                eps=1e-8 / group.n_rows,
                 maximize=False,
             )
 

@@ -12,13 +12,13 @@ _CPU_BLOCK_ROWS = 1 << 11  # so that a block fits the cache
 _GPU_BLOCK_ROWS = 1 << 19
 
 
-def gram_of(arrays: Sequence[Array]) -> np.ndarray:
+def blocked_gram(arrays: Sequence[Array]) -> np.ndarray:
     """Return XᵀX. The blocks' products are added up in float64."""
     block_grams = _map_blocks(arrays, lambda _, block: to_numpy(block.T @ block))
     return np.array(block_grams, np.float64).sum(0)
 
 
-def rotated(arrays: Sequence[Array], matrix: np.ndarray) -> Array:
+def blocked_matmul(arrays: Sequence[Array], matrix: np.ndarray) -> Array:
     """Return X @ matrix, on the device of X."""
     first = arrays[0]
     product = zeros_on_device_of(first, len(first), matrix.shape[1])

@@ -8,7 +8,7 @@ import numpy as np
 
 Result = TypeVar("Result")
 
-MOST_TRIALS = 20
+MAX_TRIALS = 20
 _MIN_RELATIVE_GAIN = 0.0005
 
 
@@ -29,7 +29,7 @@ Trial: TypeAlias = Callable[[dict[str, float]], tuple[Result, np.ndarray]]
 
 
 def coordinate_search(
-    guesses: Mapping[str, Guess], trial: Trial[Result], most: int = MOST_TRIALS
+    guesses: Mapping[str, Guess], trial: Trial[Result], most: int = MAX_TRIALS
 ) -> Result:
     """Move to a neighbouring setting while one is better, and return the last one's result.
 

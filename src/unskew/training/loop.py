@@ -40,7 +40,7 @@ class History:
     """The losses of a run by name, with one value for each epoch."""
 
     curves: dict[str, list[float]] = field(default_factory=dict)
-    kept: int = 0
+    final_epoch: int = 0
     """The epoch whose weights the network ends with."""
 
 
@@ -57,7 +57,7 @@ def train(
     With `patience` and `validate`, stop when validation stalls and keep the best weights.
     """
     epochs = min(schedule.epochs, stop_at or schedule.epochs)
-    history = History(kept=epochs)
+    history = History(final_epoch=epochs)
     unread: list[dict[str, Tensor]] = []
     best_loss = math.inf
     best_weights: dict[str, Tensor] = {}
@@ -72,8 +72,8 @@ def train(
             if validation_loss < best_loss:
                 best_loss = validation_loss
                 best_weights = {name: value.clone() for name, value in network.state_dict().items()}
-                history.kept = epoch
-            elif epoch - history.kept >= schedule.patience:
+                history.final_epoch = epoch
+            elif epoch - history.final_epoch >= schedule.patience:
                 break
         elif epoch % _EPOCHS_PER_CHECK == 0 or epoch == epochs:
             _read_losses(unread, history)

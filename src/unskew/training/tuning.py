@@ -58,7 +58,7 @@ class Tuning:
         if workers:
             round_size = workers.count
             # The function holds the data, so it is sent to each worker only once.
-            remote_losses = workers.keep(lambda _: loss_of, range(round_size))
+            remote_losses = workers.map_remote(lambda _: loss_of, range(round_size))
 
         while len(study.trials) < self.trials:
             done = len(study.trials)

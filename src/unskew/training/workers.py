@@ -10,7 +10,7 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
-Kept: TypeAlias = Any
+RemoteValue: TypeAlias = Any
 """A handle to a value that stays on a worker. Only a function that is sent there can read it."""
 
 # Finding the loaded BLAS libraries is slow, so it is done once.
@@ -29,7 +29,7 @@ class Workers:
 
     def map(self, work: Callable[..., Result], *columns: Sequence[Any]) -> list[Result]:
         """Apply `work` as the built-in `map` does. The first column may hold `Kept` handles."""
-        with one_core():
+        with single_threaded_blas():
             if min(self.count, len(columns[0])) < 2:
                 return list(map(work, *columns))
             pool = ThreadPoolExecutor(self.count)
@@ -38,17 +38,17 @@ class Workers:
             finally:
                 pool.shutdown(cancel_futures=True)  # so that an interrupt need not wait
 
-    def keep(self, work: Callable[..., Any], *columns: Sequence[Any]) -> list[Kept]:
+    def map_remote(self, work: Callable[..., Any], *columns: Sequence[Any]) -> list[RemoteValue]:
         """Apply `work` as `map` does, but leave the results on the workers, and return handles."""
         return self.map(work, *columns)
 
-    def exchange(
+    def shuffle(
         self,
         cut: Callable[[Any], Sequence[Any]],
-        shards: list[Kept],
+        shards: list[RemoteValue],
         join: Callable[..., Any],
         count: int,
-    ) -> list[Kept]:
+    ) -> list[RemoteValue]:
         """Cut each shard into `count` pieces, and keep `join(n, *pieces)` of the n-th ones.
 
         It empties `shards`, so that each old shard is freed as soon as it is cut.
@@ -63,6 +63,6 @@ class Workers:
         return self.map(lambda index: join(index, *unjoined.pop(index)), range(count))
 
 
-def one_core() -> Any:
+def single_threaded_blas() -> Any:
     """Return a context that limits BLAS to one thread, since more would add in another order."""
     return _thread_pools().limit(limits=1, user_api="blas")

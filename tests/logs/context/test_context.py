@@ -66,7 +66,9 @@ def test_items_with_a_user_column_hold_for_each_of_that_users_requests(personal_
         options = {"k": 20, "keep_seen": True}
         for found in (
             personal_model.recommend("requests.csv", **options, **{key: pairs}),
-            personal_model._answer_with(REQUESTS, options | {key: pairs.to_dict("records")}),
+            personal_model._answer_with_options(
+                REQUESTS, options | {key: pairs.to_dict("records")}
+            ),
             pd.read_csv("l.csv", dtype=str),
         ):
             assert found["item"].tolist() == everything["item"][kept].tolist()

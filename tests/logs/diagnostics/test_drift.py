@@ -18,9 +18,9 @@ from unskew.kinds.tasks import TASKS
 from unskew.logs.data import splits
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Observations
-from unskew.logs.diagnostics import drift
-from unskew.logs.diagnostics.drift import audit_in_training, audit_recommender
+from unskew.logs.diagnostics import sparsity_audit
 from unskew.logs.diagnostics.row_reader import reader_of
+from unskew.logs.diagnostics.sparsity_audit import audit_in_training, audit_recommender
 from unskew.logs.model import parts_of
 
 TASK = TASKS["rating"]
@@ -97,8 +97,8 @@ def test_new_rows_are_read_and_unknown_columns_are_refused():
 
 
 def test_the_sample_is_bounded(monkeypatch):
-    monkeypatch.setattr(drift, "_MOST_ROWS", 30)
-    monkeypatch.setattr(drift, "_LONGEST_ROW", 12)
+    monkeypatch.setattr(sparsity_audit, "_MOST_ROWS", 30)
+    monkeypatch.setattr(sparsity_audit, "_LONGEST_ROW", 12)
     found = audit_recommender(parts_of(fitted("cf-uica")), LOG)
     assert found.drift.n == 30
     assert [point.at for point in found.target_by_count] == [12]

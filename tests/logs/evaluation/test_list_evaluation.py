@@ -144,7 +144,7 @@ def test_test_rows_have_no_part_in_a_fit():
 
 def test_the_report_counts_new_users_and_shows_whom_lists_serve():
     done = run("popular ease", BY_TIME)
-    found = done.design.its_task.diagnose(done)
+    found = done.design.task_definition.diagnose(done)
     earlier = set(positives(done.split.training.log)["user"])
     new = set(positives(done.split.test)["user"]) - earlier
     assert any(f"{len(new)} of the" in warning for warning in found.warnings)

@@ -11,7 +11,7 @@ import torch
 import unskew
 from benchmarks.posterior import World
 from support.generated import ROLES, confounded, frames
-from unskew.core.auto import planned
+from unskew.core.auto import plan_budget
 from unskew.core.model import record_of
 from unskew.core.search import Job
 from unskew.logs.data.profile import LogProfile
@@ -72,7 +72,7 @@ def test_a_smaller_budget_drops_members_and_then_sweeps():
 
     def plan(budget, job=JOB):
         listed, reasons = ensemble.members(AUTO.settings.updated({"budget": budget}), job)
-        members, _, cuts = planned(listed, ensemble.folds, budget, job)
+        members, _, cuts = plan_budget(listed, ensemble.folds, budget, job)
         return members, reasons + cuts
 
     everyone, _ = plan(600)

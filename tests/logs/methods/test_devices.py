@@ -103,7 +103,7 @@ def test_slots_and_propensities(repeating_log, batched):
 
 @pytest.mark.parametrize("name", ["grades", "als"])
 def test_batches_shrink_until_they_fit(name, repeating_log, batched, monkeypatch):
-    usual, refused = batches.Batches.work_through, []
+    usual, refused = batches.PaddedBatches.for_each_batch, []
 
     def with_room_for(entries):
         def work_through(self, work, *sizes):
@@ -115,7 +115,7 @@ def test_batches_shrink_until_they_fit(name, repeating_log, batched, monkeypatch
 
             usual(self, limited, *sizes)
 
-        monkeypatch.setattr(batches.Batches, "work_through", work_through)
+        monkeypatch.setattr(batches.PaddedBatches, "work_through", work_through)
         return batched(unskew.fit, repeating_log, **FITS[name])
 
     assert_alike(
@@ -129,7 +129,7 @@ def test_batches_shrink_until_they_fit(name, repeating_log, batched, monkeypatch
 def test_a_small_job_stays_on_the_cpu_unless_the_gpu_was_named():
     job = Job(0, torch.device("cuda"))
     assert [job.device_for(rows).type for rows in (7000, 10**6)] == ["cpu", "cuda"]
-    assert Job(0, job.device, insists=True).device_for(7000).type == "cuda"
+    assert Job(0, job.device, force_device=True).device_for(7000).type == "cuda"
 
 
 def test_the_selection_model(repeating_log, batched):

@@ -5,7 +5,7 @@ import pytest
 import unskew
 from support.impressions import world
 from unskew.errors import DataError
-from unskew.logs.policy.propensity_check import contradiction
+from unskew.logs.policy.propensity_check import refute_propensities
 from unskew.logs.readers.log_file import LogRoles, read_own
 
 SKEWED = np.array([0.7, 0.15, 0.1, 0.05])
@@ -96,7 +96,7 @@ def found_in(log):
     roles = {role: role for role in ("user", "position", "time") if role in log}
     context = [header for header in ("device", "hour", "price") if header in log]
     data, _ = read_own(log, LogRoles(**ROLES, **roles, context=context))
-    return contradiction(data.log, data.context)
+    return refute_propensities(data.log, data.context)
 
 
 SOUND = {

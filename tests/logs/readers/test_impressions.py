@@ -68,8 +68,8 @@ def test_the_experiments_train_and_score_on_their_layouts(tmp_path, name, publis
     write(tmp_path)
     given = yaml.safe_load((EXPERIMENTS / f"{name}.yml").read_text())[name]
     experiment = Experiment(name=name, **given, settings={"bayes": QUICK["settings"]})
-    task = experiment.its_task
-    split = task.split(prepare(published.read(tmp_path), None), experiment.shares, 0)
+    task = experiment.task_definition
+    split = task.split(prepare(published.read(tmp_path), None), experiment.split_config, 0)
     experiment.check({0: split})
     model = experiment.fit("bayes", 0, split.training, task.profile(split.training), silent, None)
     rows = task.held_out(split)

@@ -153,7 +153,9 @@ def test_a_history_of_unknown_items_gives_the_usual_list_flagged(model):
         scored = model().predict(usual, history=rows)
         assert scored["score"][:6].tolist() == pytest.approx(usual["score"][:6].tolist())
         assert scored["fallback"].tolist() == found["fallback"].tolist()
-    assert model()._answer_with(None, {"history": ["gone"], "k": 2})["fallback"].tolist() == [1, 1]
+    assert model()._answer_with_options(None, {"history": ["gone"], "k": 2})[
+        "fallback"
+    ].tolist() == [1, 1]
 
 
 @pytest.mark.parametrize("model", [fitted, of_stars])
@@ -215,7 +217,7 @@ def test_the_goal_sets_the_order_and_leaves_the_scores(positive, tmp_path):
 
     assert at_home(lists) > 0.95 > at_home(others)
     assert (lists["item"].str[1:].astype(int) % 2 == 0).mean() > 0.9
-    assert [m._describe(lists)["goal"] for m in (picked, liked)] == ["picked", "liked"]
+    assert [m._summarise_lists(lists)["goal"] for m in (picked, liked)] == ["picked", "liked"]
     assert set(aisle(picked.recommend(history=["e02", "e04"], k=2)["item"])) == {"e"}
 
 
@@ -223,7 +225,7 @@ def test_a_baseline_that_counts_picks_keeps_its_own_lists():
     model = unskew.fit(visits(), **STARS, method="popular", goal="picked")
     lists = model.recommend(k=1, keep_seen=True)
     assert lists["item"].nunique() == 1
-    assert model._describe(lists)["goal"] == "picked"
+    assert model._summarise_lists(lists)["goal"] == "picked"
 
 
 def test_positives_alone_cannot_tell_what_is_liked():
@@ -232,7 +234,7 @@ def test_positives_alone_cannot_tell_what_is_liked():
 
 
 def test_a_request_takes_the_keywords_of_recommend():
-    answer, users = fitted()._answer_with, pd.DataFrame({"user": ["u0"]})
+    answer, users = fitted()._answer_with_options, pd.DataFrame({"user": ["u0"]})
     asked = {"k": 2, "where": {"price": "<9"}, "exclude": "c07", "show": "title", "explain": True}
     expected = fitted().recommend(history=["c05", "c06"], **asked)
     assert_frame_equal(answer(None, asked | {"history": ["c05", "c06"]}), expected)
@@ -271,7 +273,7 @@ def test_a_request_takes_the_keywords_of_recommend():
 )
 def test_a_request_that_makes_no_sense_is_refused(users, options, words):
     with pytest.raises(unskew.UnskewError, match=words):
-        fitted()._answer_with(users and pd.DataFrame({"user": users}), options)
+        fitted()._answer_with_options(users and pd.DataFrame({"user": users}), options)
 
 
 @pytest.mark.parametrize("key", ["history", "items", "exclude", "similar", "show", "where"])
@@ -288,15 +290,15 @@ def test_a_request_that_makes_no_sense_is_refused(users, options, words):
 )
 def test_a_fault_in_every_element_is_named_once(key, value):
     with pytest.raises(unskew.ConfigError, match=key) as raised:
-        fitted()._answer_with(pd.DataFrame({"user": ["u0"]}), {key: value})
+        fitted()._answer_with_options(pd.DataFrame({"user": ["u0"]}), {key: value})
     assert len(raised.value.message) < 150
 
 
 @pytest.mark.parametrize("model", [fitted, of_stars])
 def test_the_servers_quick_lists_are_those_of_recommend(model):
-    quick = model()._usual_lists("user", ["u3", "nobody"], None)
+    quick = model()._recommend_columns("user", ["u3", "nobody"], None)
     assert_frame_equal(pd.DataFrame(quick), model().recommend(["u3", "nobody"]))
-    assert model()._usual_lists("item", ["a01"], 3) is None
+    assert model()._recommend_columns("item", ["a01"], 3) is None
 
 
 def test_a_history_takes_the_words_of_the_logs_labels():

@@ -76,7 +76,7 @@ def test_the_command_python_and_a_request_agree(command):
             model.recommend("users.csv", 1, **{key: "own.csv"}),
             model.recommend(users, 1, **{key: renamed}),
             model.recommend(users, 1, **{key: per_user.set_index("who")[["sku"]]}),
-            model._answer_with(users, {"k": 1, key: per_user.to_dict("records")}),
+            model._answer_with_options(users, {"k": 1, key: per_user.to_dict("records")}),
         ):
             assert pairs(found) == [("u0", first), *others]
 
@@ -129,7 +129,7 @@ def test_a_lone_string_is_an_id_or_a_file_and_never_nothing(tmp_path, monkeypatc
 
 def test_a_request_never_names_a_file(tmp_path):
     SOLD.to_csv(path := tmp_path / "sold.csv", index=False)
-    answer = fitted("ease")._answer_with
+    answer = fitted("ease")._answer_with_options
     user = pd.DataFrame({"user": ["u1"]})
     assert answer(user, {"items": str(path)}).empty
     assert answer(None, {"similar": str(path)}).empty

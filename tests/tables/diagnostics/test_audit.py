@@ -15,7 +15,7 @@ from torch import nn
 
 import unskew
 from support.generated import EVENTS, TABLE, patients, ratings, stays
-from unskew.core.audit import thinned
+from unskew.core.audit import thin_mask
 from unskew.core.remedy import Remedy
 
 
@@ -118,7 +118,7 @@ def test_copies_of_a_group_do_not_narrow_the_interval():
 
 def test_thinning_keeps_a_random_share_of_what_is_observed_and_never_nothing():
     observed = ~np.isnan(incomplete_table(2000, 12))
-    kept = thinned(observed, 0.25, np.random.default_rng(0))
+    kept = thin_mask(observed, 0.25, np.random.default_rng(0))
     assert not (kept & ~observed).any()
     assert (kept.any(1) == observed.any(1)).all()
     assert (np.abs(kept.sum(1) - observed.sum(1) / 4) < 1).all()

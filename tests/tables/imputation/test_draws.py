@@ -57,7 +57,7 @@ def test_the_seed_alone_decides_the_draws(monkeypatch):
         return unskew.impute(patients(150), id="visit", draws=4, iterations=3, seed=seed).values
 
     alone = drawn()
-    monkeypatch.setattr("unskew.tables.imputation.chains.draws._MIN_CELLS_FOR_THREADS", 0)
+    monkeypatch.setattr("unskew.tables.imputation.chains.imputations._MIN_CELLS_FOR_THREADS", 0)
     with threadpool_limits(3):
         assert drawn().equals(alone)
     assert not drawn(seed=1).equals(alone)

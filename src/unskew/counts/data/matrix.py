@@ -96,7 +96,7 @@ class Counts:
         content.update(self.values.data.data)
         return content.hexdigest()[:32]
 
-    def census(self) -> dict[str, int]:
+    def sizes(self) -> dict[str, int]:
         return {"cells": len(self), "genes": len(self.genes), "non-zero values": self.values.nnz}
 
     def stored(self) -> Tables:

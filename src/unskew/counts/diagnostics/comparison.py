@@ -14,7 +14,7 @@ from unskew.counts.diagnostics.sparsity_audit import CellType, audit_within_type
 from unskew.counts.methods.autoimpute import NORMALISED, SCALED
 from unskew.counts.model import NOT_FOR_TESTING, RULES, CountsModel
 from unskew.stats.bootstrap import Resampled
-from unskew.stats.curves import Means, Point
+from unskew.stats.curves import BootstrapMeans, Point
 from unskew.stats.metrics import RMSE, Metric
 from unskew.stats.verdict import Verdict
 from unskew.training.hardware import resolve_device
@@ -81,7 +81,7 @@ def counts_diagnostics(run: Run[CountsSplit, CountsModel]) -> CountsDiagnostics:
     )
 
 
-def _rmse(means: Means, test: pd.DataFrame, column: str, where: np.ndarray) -> Resampled:
+def _rmse(means: BootstrapMeans, test: pd.DataFrame, column: str, where: np.ndarray) -> Resampled:
     squared = means.of((test[column] - test["target"]).to_numpy() ** 2, where)
     return replace(squared, values=np.sqrt(squared.values))
 
@@ -91,7 +91,7 @@ def _against_control(test: pd.DataFrame, metric: Metric) -> Verdict | None:
     pair = NORMALISED.name, SCALED.name
     if not all(score_column(label) in test for label in pair):
         return None
-    means = Means(test["unit"].to_numpy())
+    means = BootstrapMeans(test["unit"].to_numpy())
     seeds = test["seed"].to_numpy()
     splits = [seeds == seed for seed in np.unique(seeds)]
     figures = {
@@ -107,7 +107,7 @@ def _by_depth(test: pd.DataFrame, labels: list[str], split: CountsSplit) -> dict
         columns["no imputation"] = "unimputed"
     cells = test["unit"].to_numpy()
     depths = split.training.train.depths[cells]
-    means = Means(cells)
+    means = BootstrapMeans(cells)
     # Bins hold equal numbers of cells, though deep cells have more entries.
     cell_depths = split.training.train.depths[np.unique(cells)]
     bins = np.searchsorted(

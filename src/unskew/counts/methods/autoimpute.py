@@ -25,7 +25,7 @@ from unskew.counts.problem import CountsProblem, CountsSettings
 from unskew.kernels import Pattern, sampled_product, sampled_sum, sparse_product
 from unskew.nn.sparsity_norm import SparsityNorm
 from unskew.progress import Progress
-from unskew.training.adam import Adam, Group
+from unskew.training.adam import Adam, ParameterGroup
 from unskew.training.coordinate_search import Guess
 from unskew.training.loop import Schedule, train
 
@@ -171,9 +171,9 @@ class AutoImpute:
         penalty = settings.penalty or 0
         rows = problem.entries
         groups = [
-            Group([network.encoder], penalty, rows, pace=unit),
-            Group([network.decoder], penalty, rows),
-            Group([network.encoder_bias, network.bias], 0, rows),
+            ParameterGroup([network.encoder], penalty, rows, rate_multiple=unit),
+            ParameterGroup([network.decoder], penalty, rows),
+            ParameterGroup([network.encoder_bias, network.bias], 0, rows),
         ]
         return network, Adam(groups, betas=(0.9, 0.99)).descend
 
@@ -258,7 +258,7 @@ def _method(
     name: str, settings: type[AutoImputeSettings], by_count: bool
 ) -> Method[CountsProblem, Coder]:
     learner = partial(AutoImpute, by_count=by_count)
-    return Method(name, settings, learner, _bytes_needed, shrink_with="hidden or genes")
+    return Method(name, settings, learner, _bytes_needed, memory_settings="hidden or genes")
 
 
 PLAIN = _method("autoimpute", AutoImputeSettings, by_count=False)

@@ -137,5 +137,5 @@ def _low_rank_bytes(problem: CountsProblem, settings: LowRankSettings) -> float:
     return 20 * cells * genes + 32 * (cells + genes) * rank**2
 
 
-GENE_MEAN = Method("gene-mean", CountsSettings, GeneMean, simple=True)
-LOW_RANK = Method("low-rank", LowRankSettings, LowRank, _low_rank_bytes, "rank", simple=True)
+GENE_MEAN = Method("gene-mean", CountsSettings, GeneMean, is_baseline=True)
+LOW_RANK = Method("low-rank", LowRankSettings, LowRank, _low_rank_bytes, "rank", is_baseline=True)

@@ -17,6 +17,7 @@ from unskew.counts.readers.feature_filter import annotation_columns
 from unskew.counts.readers.raw_matrix import RawMatrix, SheetLayout, is_name_header
 from unskew.errors import DataError
 from unskew.io import cells
+from unskew.io.file import File
 from unskew.io.formats import rows_of
 from unskew.io.header import first_full_row, has_row_names, is_row_index, names_an_index
 
@@ -30,7 +31,7 @@ _TOP_ROWS = 20
 _POINTED_NUMBERS_KEPT = 100
 
 
-def read_rows(path: Path) -> RawMatrix:
+def read_rows(path: File) -> RawMatrix:
     """Read a delimited text file or a spreadsheet."""
     form, rows = rows_of(path)
     pointed_numbers = set[str]()

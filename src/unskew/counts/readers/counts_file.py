@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
@@ -16,7 +17,9 @@ from unskew.counts.readers import anndata_file, blocks, tenx
 from unskew.counts.readers.feature_filter import FeatureFilter
 from unskew.counts.readers.raw_matrix import RawMatrix, orientation
 from unskew.errors import ConfigError, DataError, suggest
+from unskew.io.file import File, as_file
 from unskew.io.formats import UNREADABLE, as_frame, is_parquet
+from unskew.io.remote import address_of, fetch_address
 
 logger = logging.getLogger(__name__)
 
@@ -111,11 +114,14 @@ def _open_source(source: CountsSource, layers: Sequence[str]) -> RawMatrix:
             f"A {type(source).__name__} is not a count matrix. Give a path, a frame, a "
             "two-dimensional matrix or an AnnData."
         )
-    path = Path(source)
+    file = as_file(source)
+    if address := address_of(file):
+        file = replace(file, path=fetch_address(address))
+    path = Path(file)
     if not path.exists():
         raise DataError(f"{path} does not exist. Check the path.")
     try:
-        return _open_file(path, layers)
+        return _open_file(file, layers)
     except (*UNREADABLE, KeyError) as error:
         raise DataError(
             f"Cannot read {path}: {str(error).rstrip('.')[:300]}. Give a whole .h5ad, 10x folder "
@@ -123,7 +129,8 @@ def _open_source(source: CountsSource, layers: Sequence[str]) -> RawMatrix:
         ) from error
 
 
-def _open_file(path: Path, layers: Sequence[str]) -> RawMatrix:
+def _open_file(source: File, layers: Sequence[str]) -> RawMatrix:
+    path = Path(source)
     suffixes = {suffix.lower() for suffix in path.suffixes}
     if path.is_dir() or ".mtx" in suffixes:
         return tenx.read_folder(path)
@@ -132,7 +139,7 @@ def _open_file(path: Path, layers: Sequence[str]) -> RawMatrix:
     if path.suffix.lower() in (".h5mu", ".loom", ".rds"):
         raise ValueError(f"unskew does not read {path.suffix}, so export its RNA counts")
     if path.suffix.lower() not in (".h5ad", ".h5", ".hdf5"):
-        return blocks.read_rows(path)
+        return blocks.read_rows(source)
     import h5py
 
     with h5py.File(path) as file:

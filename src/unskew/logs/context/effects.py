@@ -19,20 +19,20 @@ _SPARSE_PARTS = "data", "indices", "indptr"
 _ARRAYS = "offsets", "main", "slopes", "traits"
 
 
-def on_their_scale(scores: np.ndarray, binary: bool) -> np.ndarray:
+def apply_link(scores: np.ndarray, binary: bool) -> np.ndarray:
     """Apply the link function: the logit for probabilities, and the identity for ratings."""
     if binary:
         return logit(scores.astype(np.float64).clip(1e-9, 1 - 1e-9))
     return scores
 
 
-def at_most(size: int, rows: int, rng: np.random.Generator) -> np.ndarray:
+def subsample(size: int, rows: int, rng: np.random.Generator) -> np.ndarray:
     """Return the sorted indices of a Bernoulli sample of about `size` out of `rows` rows."""
     return np.flatnonzero(rng.random(rows) * rows < size)
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class EffectRows:
     """The training rows of the effects."""
 
     columns: Mapping[str, np.ndarray]
@@ -62,7 +62,7 @@ class Effects:
     traits: np.ndarray
 
     @classmethod
-    def fitted(cls, basis: Basis, rows: Rows, traits: np.ndarray) -> Self:
+    def fit(cls, basis: Basis, rows: EffectRows, traits: np.ndarray) -> Self:
         """Fit the effects. `traits` is (items, dimensions), and may have no columns."""
         traits = np.pad(traits, ((0, 1), (0, 0)))
         n_items, n_traits = traits.shape
@@ -91,7 +91,7 @@ class Effects:
         terms += cell_terms
         intercept, _ = fit_terms(terms, rows.targets, rows.offsets, rows.binary, rows.examination)
 
-        cell_effects = _concatenate([term.effects * term.alive for term in cell_terms])
+        cell_effects = _concatenate([term.effects * term.is_active for term in cell_terms])
         coordinates = _concatenate(cell_levels), _concatenate(cell_items)
         by_item = sparse.csr_array(
             (cell_effects.astype(np.float32), coordinates), (n_levels, n_items)
@@ -110,13 +110,13 @@ class Effects:
         )
 
     @classmethod
-    def of_context(cls, basis: Basis, rows: Rows, traits: np.ndarray) -> Self:
+    def fit_context_only(cls, basis: Basis, rows: EffectRows, traits: np.ndarray) -> Self:
         """Fit only what the context adds, by subtracting the item effects of a fit without it.
 
         A debiased model is not meant to fit the log, so its other residuals must stay unexplained.
         """
-        with_context = cls.fitted(basis, rows, traits)
-        without_context = cls.fitted(Basis({}), rows, traits)
+        with_context = cls.fit(basis, rows, traits)
+        without_context = cls.fit(Basis({}), rows, traits)
         return replace(with_context, offsets=with_context.offsets - without_context.offsets)
 
     def __call__(self, columns: Mapping[str, np.ndarray], items: np.ndarray) -> np.ndarray:

@@ -10,10 +10,10 @@ from scipy.special import expit
 
 from unskew.core.model import Stored
 from unskew.io import Table, read_table
-from unskew.logs.context.effects import Effects, on_their_scale
+from unskew.logs.context.effects import Effects, apply_link
 from unskew.logs.data import context_columns
 from unskew.logs.data.context_columns import Levels
-from unskew.logs.scorers.base import Adjustable, Ranker, Scorer
+from unskew.logs.scorers.base import CalibratableScorer, Ranker, Scorer
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -61,7 +61,7 @@ class ContextModel:
 
     def link(self, scores: np.ndarray) -> np.ndarray:
         """Put scores on the scale on which the effects add."""
-        return on_their_scale(scores, not self.rating_bounds)
+        return apply_link(scores, not self.rating_bounds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +79,8 @@ class RequestScorer(Scorer):
         return self.context.adjust(self.base(self.users[requests], items), columns, items)
 
     def ranker(self, items: np.ndarray) -> Ranker:
-        if isinstance(self.base, Adjustable):
-            grid = self.base.grid(items)
+        if isinstance(self.base, CalibratableScorer):
+            grid = self.base.grid_scorer(items)
         else:  # the rankers of the other scorers give the scores themselves
             grid = self.base.ranker(items)
 

@@ -14,7 +14,7 @@ _PLAUSIBLE_TIMESTAMPS = 6e8, 4e9
 """Seconds since 1970, from 1989 to 2096. Times outside this range are not shown as dates."""
 
 
-def latest_new_items(
+def mark_latest_items(
     rows: Interactions, count_to_mark: Callable[[np.ndarray], np.ndarray], seed: int
 ) -> np.ndarray:
     """Mark each user's rows from the first of their latest new items on, later repeats included.
@@ -37,7 +37,7 @@ def latest_new_items(
     return marked
 
 
-def last_rows(rows: Interactions, name: str, parts: int) -> list[Interactions]:
+def leave_last_out(rows: Interactions, name: str, parts: int) -> list[Interactions]:
     """Leave-last-out split: return the training rows, then `parts` held-out parts, latest last.
 
     Each held-out part has at most one row per user, and a user's first row always trains. Rows of
@@ -57,7 +57,7 @@ def last_rows(rows: Interactions, name: str, parts: int) -> list[Interactions]:
     return [rows[~held], *(rows[held & (later_rows == step)] for step in reversed(range(parts)))]
 
 
-def divided_at(rows: Interactions, name: str, when: str) -> tuple[Interactions, Interactions]:
+def split_at_time(rows: Interactions, name: str, when: str) -> tuple[Interactions, Interactions]:
     """Return the rows before the date or time `when`, and the rows from then on."""
     times = rows.extras["time"]
     for moment in _moments(when):

@@ -55,7 +55,7 @@ _FEEDBACK_SENTENCES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Context:
+class LogMetadata:
     """The metadata and side tables that every split of a data set shares. It holds no labels."""
 
     kind: Feedback = Feedback.RATINGS
@@ -100,7 +100,7 @@ class Observations:
     log: Interactions
     random: Interactions | None = None
     """Pairs that were exposed at random."""
-    context: Context = Context()
+    context: LogMetadata = LogMetadata()
 
     @property
     def task(self) -> Literal["debiasing", "rating"]:
@@ -114,7 +114,7 @@ class Observations:
             parts["random"] = self.random
         return parts
 
-    def census(self) -> dict[str, int]:
+    def sizes(self) -> dict[str, int]:
         """Count the rows, users and items, to check them against a publisher's figures."""
         return {
             "logged rows": len(self.log),
@@ -133,7 +133,7 @@ class Observations:
         return cls(parts["log"], parts.get("random"), context)
 
 
-def stored_parts(parts: Mapping[str, Interactions], context: Context) -> Tables:
+def stored_parts(parts: Mapping[str, Interactions], context: LogMetadata) -> Tables:
     """Return the metadata and the tables that store these parts and their context."""
     rules = {name: str(rows.positive) for name, rows in parts.items() if rows.positive}
     tables = {name: table.to_frame() for name, table in {**parts, **context.tables()}.items()}
@@ -145,7 +145,7 @@ def stored_parts(parts: Mapping[str, Interactions], context: Context) -> Tables:
 
 def restored_parts(
     metadata: Mapping[str, Any], tables: dict[str, pd.DataFrame]
-) -> tuple[dict[str, Interactions], Context]:
+) -> tuple[dict[str, Interactions], LogMetadata]:
     """Invert `stored_parts`. The side tables are removed from `tables`."""
     user_features = _pop_features(tables, "user_features")
     item_features = _pop_features(tables, "item_features")
@@ -155,7 +155,7 @@ def restored_parts(
     parts = {
         name: Interactions.from_frame(frame, rules.get(name)) for name, frame in tables.items()
     }
-    context = Context(
+    context = LogMetadata(
         kind=Feedback(metadata["kind"]),
         user_features=user_features,
         item_features=item_features,

@@ -21,7 +21,7 @@ def require_shared_ids(log: Interactions, random: Interactions) -> None:
             )
 
 
-def lack_of_overlap(log: Interactions, random: Interactions) -> str | None:
+def overlap_warning(log: Interactions, random: Interactions) -> str | None:
     """Return a warning if almost no logged row is in the sample's block of users × items."""
     users = Vocabulary.of(random.users)
     items = Vocabulary.of(random.items)

@@ -28,9 +28,9 @@ def partition(
     if strategy.by in ("time", "last") and "time" not in rows.extras:
         raise ConfigError(f"A split by {strategy.by} needs the {name}'s times. Give --time COLUMN.")
     if strategy.by == "last":
-        return chronology.last_rows(rows, name, len(shares))
+        return chronology.leave_last_out(rows, name, len(shares))
     if strategy.test_from and len(shares) == 2:
-        earlier, test = chronology.divided_at(rows, name, strategy.test_from)
+        earlier, test = chronology.split_at_time(rows, name, strategy.test_from)
         validation_share, test_share = shares
         train, validation = _by_time(earlier, name, [validation_share / (1 - test_share)], None)
         return [train, validation, test]

@@ -10,8 +10,8 @@ from unskew.io.threshold import IS_ONE, Threshold, is_binary, positive_rule
 from unskew.logs.data.context_columns import anyone
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback, Observations
-from unskew.logs.data.overlap import lack_of_overlap, require_shared_ids
-from unskew.logs.data.repeats import merged
+from unskew.logs.data.overlap import overlap_warning, require_shared_ids
+from unskew.logs.data.repeats import merge_repeats
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def prepare(data: Observations, rule: str | None) -> Observations:
         _require_both_outcomes(data.log)
     logger.info(data.context.kind.sentence)
     if data.random and not data.context.anonymous:
-        warning = lack_of_overlap(data.log, data.random)
+        warning = overlap_warning(data.log, data.random)
         if warning:
             logger.warning(warning)
     return data
@@ -142,7 +142,7 @@ def _as_ratings(data: Observations) -> Observations:
         rows = rows + data.random
     if data.context.levels:  # a rating in another context is another rating
         return Observations(rows, context=data.context)
-    latest = merged(rows, "last")
+    latest = merge_repeats(rows, "last")
     warn_of_superseded(len(rows), len(latest))
     return Observations(latest, context=data.context)
 

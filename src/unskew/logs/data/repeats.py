@@ -11,7 +11,7 @@ from unskew.logs.data.interactions import Interactions
 Repeats: TypeAlias = Literal["last", "first", "mean"]
 
 
-def merged(rows: Interactions, rule: Repeats) -> Interactions:
+def merge_repeats(rows: Interactions, rule: Repeats) -> Interactions:
     """Return one row per pair, with its first, last or mean label. A pair's weights add up."""
     keys = pd.Series(rows.users.codes.astype(np.int64) << 32 | rows.items.codes)
     if np.diff(np.sort(keys)).all():  # no pair repeats

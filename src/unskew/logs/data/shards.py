@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from unskew.jit import kernel
-from unskew.training.workers import Kept, Workers
+from unskew.training.workers import RemoteValue, Workers
 
 Result = TypeVar("Result")
 
@@ -37,16 +37,16 @@ class Rows(NamedTuple):
     columns: dict[str, np.ndarray]
 
     @classmethod
-    def joined(cls, *parts: "Rows") -> "Rows":
+    def concatenate(cls, *parts: "Rows") -> "Rows":
         ids, others, columns = zip(*parts, strict=True)
         joined = {name: np.concatenate([part[name] for part in columns]) for name in columns[0]}
         return cls(np.concatenate(ids), np.concatenate(others), joined)
 
-    def at(self, rows: np.ndarray | slice) -> "Rows":
+    def take(self, rows: np.ndarray | slice) -> "Rows":
         columns = {name: column[rows] for name, column in self.columns.items()}
         return Rows(self.ids[rows], self.others[rows], columns)
 
-    def pairs(self) -> np.ndarray:
+    def pair_keys(self) -> np.ndarray:
         """Pack each row's pair into an int64 key, which sorts by id and then by the other."""
         return self.ids.astype(np.int64) << 32 | self.others
 
@@ -63,7 +63,7 @@ class Shard(NamedTuple):
     def of(cls, rows: Rows, ids: slice) -> "Shard":
         """Group the rows by id. Each id's rows keep their order."""
         starts, order = _counting_sort(rows.ids, ids.start, ids.stop - ids.start)
-        grouped = rows.at(order)
+        grouped = rows.take(order)
         return cls(ids.start, starts, grouped.others, grouped.columns)
 
     @property
@@ -78,7 +78,7 @@ class Shard(NamedTuple):
         return Rows(ids, self.others, self.columns)
 
     def has_repeats(self) -> bool:
-        return not np.diff(np.sort(self.rows().pairs())).all()
+        return not np.diff(np.sort(self.rows().pair_keys())).all()
 
     def matrix(self, column: str, width: int) -> sparse.csr_array:
         """Return a column as an (ids, width) float32 matrix that stores no zeros."""
@@ -99,16 +99,21 @@ class Shards:
     """All the shards of a log, which stay with the workers that process them."""
 
     workers: Workers
-    kept: list[Kept]
+    handles: list[RemoteValue]
     """A handle to each shard."""
-    runs: list[slice]
+    id_ranges: list[slice]
     """Each shard's range of ids."""
     width: int
     """The length of the other axis."""
 
     @classmethod
     def of(
-        cls, workers: Workers, parts: list[Kept], runs: list[slice], width: int, read: Any = None
+        cls,
+        workers: Workers,
+        parts: list[RemoteValue],
+        runs: list[slice],
+        width: int,
+        read: Any = None,
     ) -> Self:
         """Shuffle parts into shards by id, and empty the list `parts` to free their memory.
 
@@ -116,14 +121,14 @@ class Shards:
         """
         cut = partial(_cut_by_range, runs, read)
         join = partial(_join_pieces, runs)
-        return cls(workers, workers.exchange(cut, parts, join, len(runs)), runs, width)
+        return cls(workers, workers.shuffle(cut, parts, join, len(runs)), runs, width)
 
     @classmethod
     def of_matrix(cls, matrix: sparse.csr_array, column: str) -> Self:
         """Shard a matrix by rows, for threads. The shards are views of its arrays."""
         starts = matrix.indptr.astype(np.int64)
         others = matrix.indices.astype(np.int32, copy=False)
-        runs = runs_of(np.diff(starts))
+        runs = balanced_ranges(np.diff(starts))
         shards = []
         for run in runs:
             offsets = starts[run.start : run.stop + 1]
@@ -134,15 +139,17 @@ class Shards:
 
     def __len__(self) -> int:
         """Return the number of ids."""
-        return self.runs[-1].stop
+        return self.id_ranges[-1].stop
 
     def map(self, work: Callable[..., Result], *by_id: Any) -> list[Result]:
         """Return `work(shard, *arrays)` for each shard, with each array cut to the shard's ids."""
-        return self.workers.map(work, self.kept, *self._sliced(by_id))
+        return self.workers.map(work, self.handles, *self._sliced(by_id))
 
-    def changed(self, work: Callable[..., Any], *by_id: Any) -> Self:
+    def transform(self, work: Callable[..., Any], *by_id: Any) -> Self:
         """Like `map`, but the results stay with the workers and become the new shards."""
-        return replace(self, kept=self.workers.keep(work, self.kept, *self._sliced(by_id)))
+        return replace(
+            self, handles=self.workers.map_remote(work, self.handles, *self._sliced(by_id))
+        )
 
     def counts(self) -> np.ndarray:
         """Return the number of rows of each id."""
@@ -153,16 +160,16 @@ class Shards:
 
     def transposed(self) -> Self:
         """Return the same rows, sharded along the other axis."""
-        runs = runs_of(self.counts_of_others())
-        return self.of(self.workers, [*self.kept], runs, len(self), _swap_axes)
+        runs = balanced_ranges(self.counts_of_others())
+        return self.of(self.workers, [*self.handles], runs, len(self), _swap_axes)
 
-    def in_few(self) -> Self:
+    def coalesce_for_gpu(self) -> Self:
         """Return the same rows in shards large enough to keep a GPU busy."""
         counts = self.counts()
-        runs = runs_of(counts, 1 + counts.sum() // _ROWS_ON_A_GPU)
-        return self.of(self.workers, [*self.kept], runs, self.width, Shard.rows)
+        runs = balanced_ranges(counts, 1 + counts.sum() // _ROWS_ON_A_GPU)
+        return self.of(self.workers, [*self.handles], runs, self.width, Shard.rows)
 
-    def spooled(self, *columns: str) -> tuple[np.ndarray, ...]:
+    def spool_to_disk(self, *columns: str) -> tuple[np.ndarray, ...]:
         """Return the CSR arrays of the full log: the starts, the others, and these columns.
 
         They pass through temporary files, a few shards at a time, and stay mapped from there.
@@ -170,8 +177,8 @@ class Shards:
         starts = np.append(0, self.counts().cumsum())
         with ExitStack() as stack:
             files = [stack.enter_context(TemporaryFile()) for _ in range(1 + len(columns))]
-            for first in range(0, len(self.kept), _SPOOLED_AT_ONCE):
-                batch = self.kept[first : first + _SPOOLED_AT_ONCE]
+            for first in range(0, len(self.handles), _SPOOLED_AT_ONCE):
+                batch = self.handles[first : first + _SPOOLED_AT_ONCE]
                 for arrays in self.workers.map(partial(_arrays, columns), batch):
                     for array, file in zip(arrays, files, strict=True):
                         array.tofile(file)
@@ -186,10 +193,12 @@ class Shards:
         return sha256(b"".join(self.map(_digest)) + repr(more).encode()).hexdigest()[:32]
 
     def _sliced(self, by_id: Sequence[Any]) -> list[list[Any]]:
-        return [[None if array is None else array[run] for run in self.runs] for array in by_id]
+        return [
+            [None if array is None else array[run] for run in self.id_ranges] for array in by_id
+        ]
 
 
-def runs_of(counts: np.ndarray, most: int = MOST_SHARDS) -> list[slice]:
+def balanced_ranges(counts: np.ndarray, most: int = MOST_SHARDS) -> list[slice]:
     """Cut the ids into at most `most` ranges of about equal work, given the rows of each id."""
     work = np.append(0, (counts + _ROWS_PER_ID).cumsum())
     count = np.clip(work[-1] // _LEAST_WORK, 1, most)
@@ -197,7 +206,7 @@ def runs_of(counts: np.ndarray, most: int = MOST_SHARDS) -> list[slice]:
     return list(map(slice, ends[:-1], ends[1:]))
 
 
-def among(pairs: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+def isin_sorted(pairs: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     """Like `np.isin`, by binary search in the sorted and non-negative keys `ordered`."""
     return np.append(ordered, -1)[np.searchsorted(ordered, pairs)] == pairs
 
@@ -209,11 +218,11 @@ def _cut_by_range(runs: list[slice], read: Any, part: Any) -> list[Rows]:
     sizes = [run.stop - run.start for run in runs]
     shard_of_id = np.arange(len(runs), dtype=np.int32).repeat(sizes)
     starts, order = _counting_sort(shard_of_id[rows.ids], 0, len(runs))
-    return [rows.at(piece) for piece in np.split(order, starts[1:-1])]
+    return [rows.take(piece) for piece in np.split(order, starts[1:-1])]
 
 
 def _join_pieces(runs: list[slice], index: int, *pieces: Rows) -> Shard:
-    return Shard.of(Rows.joined(*pieces), runs[index])
+    return Shard.of(Rows.concatenate(*pieces), runs[index])
 
 
 def _swap_axes(shard: Shard) -> Rows:

@@ -18,8 +18,8 @@ from unskew.io.stored import Tables
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.negatives import with_negatives
 from unskew.logs.data.observations import (
-    Context,
     Feedback,
+    LogMetadata,
     Observations,
     restored_parts,
     stored_parts,
@@ -40,7 +40,7 @@ class LogTraining:
     random: Interactions | None
     validation: Interactions
     validated_on: Literal["log", "random"]
-    context: Context
+    context: LogMetadata
 
     @property
     def digest(self) -> str:
@@ -110,8 +110,8 @@ class LogSplit:
 def split(data: Observations, config: SplitConfig, seed: int) -> LogSplit:
     """Split the data for a comparison. Test rows come from the table that `judged_part` names."""
     _check_strategy(data, config)
-    strategy = config.way
-    tested_on = judged_part(data)
+    strategy = config.strategy
+    tested_on = evaluation_source(data)
 
     remaining = data
     logged_test = None
@@ -137,7 +137,7 @@ def split(data: Observations, config: SplitConfig, seed: int) -> LogSplit:
 
 def with_test_rows(data: Observations, test: Interactions, seed: int) -> LogSplit:
     """Make a split from given test rows, which are further rows of the table that is judged."""
-    tested_on = judged_part(data)
+    tested_on = evaluation_source(data)
     test = _add_negatives(test, data, seed, from_log=tested_on == "log")
     return LogSplit(hold_out(data, seed), test, tested_on)
 
@@ -153,7 +153,7 @@ def hold_out(data: Observations, seed: int) -> LogTraining:
     return _with_negatives(training, data, seed)
 
 
-def judged_part(data: Observations) -> Literal["log", "random"]:
+def evaluation_source(data: Observations) -> Literal["log", "random"]:
     """Name the table that test rows come from. A random sample cannot show what users pick."""
     if data.random and data.context.goal != "picked":
         return "random"
@@ -184,13 +184,13 @@ def _protocol_a(
     """Take both the validation rows and the test rows from the table that is judged."""
     assert config.test is not None
     shares = [config.validation, config.test]
-    if judged_part(data) == "log":
-        train, validation, test = partition(data.log, "log", shares, seed, config.way)
+    if evaluation_source(data) == "log":
+        train, validation, test = partition(data.log, "log", shares, seed, config.strategy)
         return LogTraining(train, data.random, validation, "log", data.context), test
 
     assert data.random
     train, validation, test = partition(
-        data.random, "random sample", shares, seed, config.way, config.random_train
+        data.random, "random sample", shares, seed, config.strategy, config.random_train
     )
     return LogTraining(data.log, train, validation, "random", data.context), test
 
@@ -201,7 +201,7 @@ def _protocol_b(
     """Test on all of the random sample, and validate on a share of the log."""
     if data.random is None:
         raise ConfigError("Protocol B tests on a random sample. Give one, or use protocol A.")
-    if judged_part(data) == "log":
+    if evaluation_source(data) == "log":
         raise ConfigError(
             "Protocol B tests on random rows, which no one picked. Leave out --goal, or use "
             "protocol A."
@@ -209,7 +209,7 @@ def _protocol_b(
     log = data.log
     if config.by == "time":
         log = _rows_before(log, data.random, "log")
-    train, validation = partition(log, "log", [config.validation], seed, config.way)
+    train, validation = partition(log, "log", [config.validation], seed, config.strategy)
     # The training part has no random rows from which a fit could infer the goal.
     context = replace(data.context, goal="liked")
     return LogTraining(train, None, validation, "log", context), data.random

@@ -33,7 +33,7 @@ class Tally(NamedTuple):
         return cls(distinct[bin_starts], np.add.reduceat(counts, bin_starts))
 
     @classmethod
-    def joined(cls, *parts: "Tally") -> "Tally":
+    def concatenate(cls, *parts: "Tally") -> "Tally":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def mean_and_deviation(self) -> tuple[float, float]:
@@ -52,7 +52,7 @@ class Tally(NamedTuple):
 
 def tally_of(shards: Shards, column: str, rule: Threshold | None = None) -> Tally:
     """Tally a column over all shards, keeping the values on either side of the rule's threshold."""
-    return Tally.joined(*shards.map(partial(_tally_shard, column, rule)))
+    return Tally.concatenate(*shards.map(partial(_tally_shard, column, rule)))
 
 
 def _tally_shard(column: str, rule: Threshold | None, shard: Shard) -> Tally:

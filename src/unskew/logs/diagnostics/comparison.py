@@ -10,21 +10,21 @@ import pandas as pd
 
 from unskew.core.comparison import Comparison, score_column
 from unskew.core.diagnostics import Diagnostics, Run
+from unskew.logs.data import overlap
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback
-from unskew.logs.data.overlap import lack_of_overlap
 from unskew.logs.data.splits import LogSplit
 from unskew.logs.diagnostics.exposure import Exposure
-from unskew.logs.diagnostics.propensities import Health, PropensityTest
-from unskew.logs.diagnostics.protocol import Conventions
+from unskew.logs.diagnostics.propensities import PropensitySummary, PropensityTest
+from unskew.logs.diagnostics.protocol import EvaluationProtocol
 from unskew.logs.diagnostics.random_sample import SampleCheck
-from unskew.logs.diagnostics.selection import Selection
+from unskew.logs.diagnostics.selection import SelectionBias
 from unskew.logs.methods.learner import ranks_only
 from unskew.logs.model import Recommender
 from unskew.stats.bootstrap import resample
 from unskew.stats.estimate import Table, intervals
 from unskew.stats.metrics import log_losses
-from unskew.stats.off_policy import flipping_gamma
+from unskew.stats.off_policy import sensitivity_gamma
 from unskew.stats.verdict import Verdict
 
 BIASED = (
@@ -59,14 +59,14 @@ class Sensitivity:
 class ExposureDiagnostics(Diagnostics):
     """The protocol, the checks of the propensities and the random sample, and off-policy risks."""
 
-    protocol: Conventions
+    protocol: EvaluationProtocol
     random_sample: SampleCheck | None = None
-    propensities: Health | None = None
+    propensities: PropensitySummary | None = None
     propensity_test: PropensityTest | None = None
     risks: Table = field(default_factory=dict)
     """Each method's log loss over all pairs, by estimator, from held-out logged rows."""
     sensitivity: Sensitivity | None = None
-    selection: Selection | None = None
+    selection: SelectionBias | None = None
 
     @property
     def sentences(self) -> list[str]:
@@ -90,7 +90,7 @@ def exposure_diagnostics(run: Run[LogSplit, Recommender]) -> ExposureDiagnostics
     if not random:
         warnings.append(BIASED)
     else:
-        overlap_warning = lack_of_overlap(log, random)
+        overlap_warning = overlap.overlap_warning(log, random)
         if overlap_warning:
             warnings.append(overlap_warning)
         if kind is Feedback.CONVERSIONS:
@@ -99,10 +99,10 @@ def exposure_diagnostics(run: Run[LogSplit, Recommender]) -> ExposureDiagnostics
             sample_check = SampleCheck.of(log, random)
     selection = None
     if not overlap_warning:
-        selection = Selection.of(log, random, kind)
+        selection = SelectionBias.of(log, random, kind)
 
     diagnostics = ExposureDiagnostics(
-        protocol=Conventions.of(run.design, run.split),
+        protocol=EvaluationProtocol.of(run.design, run.split),
         random_sample=sample_check,
         propensities=exposure.health(random),
         propensity_test=_propensity_test(exposure, random, kind, overlaps=not overlap_warning),
@@ -144,7 +144,7 @@ def _with_risks(
     held_out = exposure.held_out()
     if held_out is None:
         return diagnostics
-    estimator = held_out.logged
+    estimator = held_out.estimator
     draws = resample(estimator.shape[0])
     rows = rows[rows["part"] == held_out.part][held_out.known]
     losses = {
@@ -160,7 +160,9 @@ def _with_risks(
     pair = [label for label in labels if label in (verdict.method, verdict.baseline)]
     if len(pair) == 2:
         better, worse = sorted(pair, key=lambda label: risks[label]["snips"].value)
-        gamma = flipping_gamma(losses[worse] - losses[better], held_out.share * estimator.weights)
+        gamma = sensitivity_gamma(
+            losses[worse] - losses[better], held_out.share * estimator.weights
+        )
         sensitivity = Sensitivity.of(better, worse, gamma)
 
     warnings = list(diagnostics.warnings)

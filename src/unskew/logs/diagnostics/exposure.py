@@ -9,9 +9,9 @@ from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.splits import LogSplit
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
-from unskew.logs.diagnostics.propensities import Health
+from unskew.logs.diagnostics.propensities import PropensitySummary
 from unskew.logs.methods.debiasing.nominal import nominal_propensities
-from unskew.logs.methods.debiasing.propensities import resolve
+from unskew.logs.methods.debiasing.propensities import resolve_source
 from unskew.logs.methods.debiasing.settings import RecipeSettings
 from unskew.logs.methods.problem import LogProblem
 from unskew.stats.off_policy import IpsRisk
@@ -28,7 +28,7 @@ class HeldOut:
     """Their share of the full log."""
     known: np.ndarray
     """A mask of those whose ids training saw. Only these are in `logged`."""
-    logged: IpsRisk
+    estimator: IpsRisk
 
 
 class Exposure:
@@ -46,7 +46,7 @@ class Exposure:
             resolve_device(design.device),
             training.context,
         )
-        self.source = resolve(self._settings.propensity, self.problem)
+        self.source = resolve_source(self._settings.propensity, self.problem)
         self._training_propensities = nominal_propensities(self.problem, self._settings)
         self._part = "logged_test" if split.tested_on == "random" else "test"
         self._held_out = split.parts().get(self._part)
@@ -78,7 +78,7 @@ class Exposure:
         risk = IpsRisk(users[known], items[known], problem.shape, propensities, problem.exposable)
         return HeldOut(self._part, share, known, risk)
 
-    def health(self, random: Interactions | None) -> Health:
+    def health(self, random: Interactions | None) -> PropensitySummary:
         """Summarise the training rows' propensities, and count the items never shown."""
         problem = self.problem
         context = problem.context
@@ -94,7 +94,7 @@ class Exposure:
         if context.item_features:
             catalogue.append(context.item_features.ids)
         never_shown = len(Vocabulary.of(*catalogue)) - len(Vocabulary.of(*shown))
-        return Health.of(self.source, propensities, floor, never_shown)
+        return PropensitySummary.of(self.source, propensities, floor, never_shown)
 
     def _pair_propensities(self, rows: Interactions) -> np.ndarray:
         """Return each pair's probability of being in the full log, of which training saw a part."""

@@ -7,9 +7,9 @@ from unskew.core.comparison import Comparison
 from unskew.core.diagnostics import Run
 from unskew.logs.data.splits import LogSplit
 from unskew.logs.diagnostics.comparison import BIASED, ExposureDiagnostics
-from unskew.logs.diagnostics.protocol import Conventions
+from unskew.logs.diagnostics.protocol import EvaluationProtocol
 from unskew.logs.model import Recommender
-from unskew.logs.position.estimation import examination_of
+from unskew.logs.position.estimation import estimate_examination
 from unskew.logs.position.examination import Examination
 
 _NOTICEABLE = 0.9
@@ -62,5 +62,7 @@ def impression_diagnostics(run: Run[LogSplit, Recommender]) -> ImpressionDiagnos
         warnings.append(BIASED)
     if training.context.anonymous:
         warnings.append(_NO_USERS)
-    protocol = Conventions.of(run.design, run.split)
-    return ImpressionDiagnostics(protocol, position=examination_of(training), warnings=warnings)
+    protocol = EvaluationProtocol.of(run.design, run.split)
+    return ImpressionDiagnostics(
+        protocol, position=estimate_examination(training), warnings=warnings
+    )

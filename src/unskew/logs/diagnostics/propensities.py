@@ -8,15 +8,15 @@ import numpy as np
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.stats import weighted
-from unskew.stats.bootstrap import Resampled, largest_deviations, resample
+from unskew.stats.bootstrap import Resampled, max_t_statistics, resample
 from unskew.stats.estimate import FEWEST_USERS, Estimate
-from unskew.stats.off_policy import IpsRisk, effective_rows, flipping_gamma
+from unskew.stats.off_policy import IpsRisk, effective_sample_size, sensitivity_gamma
 
 _SIGNIFICANCE_LEVEL = 0.05
 
 
 @dataclass(frozen=True)
-class Health:
+class PropensitySummary:
     """The range of the propensities, how many are clipped, and the effective sample size."""
 
     source: str
@@ -37,7 +37,7 @@ class Health:
         low, median, high = np.quantile(propensities, [0, 0.5, 1]).tolist()
         rows = len(propensities)
         clipped = float(np.mean(propensities < floor))
-        effective = effective_rows(1 / propensities.clip(min=floor))
+        effective = effective_sample_size(1 / propensities.clip(min=floor))
         sentence = (
             f"The {source} propensities run from {low:.2g} to {high:.2g} (median {median:.2g}). "
             f"Training clips {clipped:.1%} of them, and the {rows:,} weighted rows are worth "
@@ -110,7 +110,7 @@ class PropensityTest:
 
         fails = p_value < _SIGNIFICANCE_LEVEL
         rate = random.targets.mean()
-        gamma = flipping_gamma(log.targets - rate, logged.weights)
+        gamma = sensitivity_gamma(log.targets - rate, logged.weights)
         sentence = (
             f"The weighted log is {rate + overall_gap.value:.1%} positive and the random sample "
             f"{rate:.1%} (p = {p_value:.3f}, also comparing popular and other items). "
@@ -130,7 +130,7 @@ def _positive_rate(
 def _max_t_p_value(gaps: list[Resampled]) -> float:
     """Return the bootstrap p-value of the hypothesis that every gap is zero."""
     statistic = max(abs(gap.value) / (gap.standard_error or 1) for gap in gaps)
-    null_statistics = largest_deviations(gaps)
+    null_statistics = max_t_statistics(gaps)
     return float((1 + np.sum(null_statistics >= statistic)) / (1 + len(null_statistics)))
 
 

@@ -18,7 +18,7 @@ _WITHOUT_POSITIVES = {
 
 
 @dataclass(frozen=True)
-class Conventions:
+class EvaluationProtocol:
     """The inputs, candidates and conventions of an evaluation. Counts are of the first split."""
 
     name: str

@@ -10,25 +10,25 @@ from torch import nn
 
 from unskew.kernels import Entries
 from unskew.logs.data.vocabulary import Vocabulary
-from unskew.logs.methods.rating.autorec import AutoRec, Stars
+from unskew.logs.methods.rating.autorec import AutoRec, StarScale
 from unskew.logs.methods.rating.nade import SIDES, Nade
-from unskew.logs.methods.rating.nade_scorer import LevelLogits, Levels
-from unskew.logs.methods.rating.ordinal import nearest
-from unskew.logs.methods.rating.settings import Rows, norm_of
-from unskew.logs.scorers.product import Product
+from unskew.logs.methods.rating.nade_scorer import LevelLogits, NadeScorer
+from unskew.logs.methods.rating.ordinal import nearest_level
+from unskew.logs.methods.rating.settings import RowSide, sparsity_norm_of
+from unskew.logs.scorers.product import FactorScorer
 from unskew.logs.serving.parts import RecommenderParts
 
 Scores: TypeAlias = Callable[[Entries, np.ndarray, np.ndarray], np.ndarray]
 """Maps rows of labels, those rows' positions and some columns to (rows, columns) scores."""
 
-_AUTOREC_ROWS: dict[str, Rows] = {"autorec-item": "item", "autorec-user": "user"}
+_AUTOREC_ROWS: dict[str, RowSide] = {"autorec-item": "item", "autorec-user": "user"}
 
 
 @dataclass(frozen=True)
 class RowReader:
     """A model as a function of rows of ratings. `side` says whether a row is a user or an item."""
 
-    side: Rows
+    side: RowSide
     rows: Vocabulary
     columns: Vocabulary
     scores: Scores
@@ -50,16 +50,16 @@ def reader_of(model: RecommenderParts) -> RowReader | None:
     return RowReader(side, model.scores.users, model.scores.items, scores)
 
 
-def _autorec(model: RecommenderParts, side: Rows) -> Scores:
+def _autorec(model: RecommenderParts, side: RowSide) -> Scores:
     scorer = model.scores.scorer
     profile = model.record.profile
     weights = model.extras
-    assert isinstance(scorer, Product)
+    assert isinstance(scorer, FactorScorer)
     width, hidden = weights["encoder"].shape
     network = AutoRec(width, hidden, torch.Generator(), model.record.settings.get("layers", 1))
     _load(network, weights)
-    stars = Stars.of(profile.targets)
-    norm = norm_of(model.record.settings, profile, side)
+    stars = StarScale.of(profile.targets)
+    norm = sparsity_norm_of(model.record.settings, profile, side)
     if side == "item":
         decoder = scorer.users
         offsets = scorer.user_offsets
@@ -78,17 +78,17 @@ def _autorec(model: RecommenderParts, side: Rows) -> Scores:
     return scores
 
 
-def _nade(model: RecommenderParts, side: Rows) -> Scores:
+def _nade(model: RecommenderParts, side: RowSide) -> Scores:
     scorer = model.scores.scorer
     weights = model.extras
-    assert isinstance(scorer, Levels)
+    assert isinstance(scorer, NadeScorer)
     levels, width, hidden = weights["encoder"].shape
-    norm = norm_of(model.record.settings, model.record.profile, side)
+    norm = sparsity_norm_of(model.record.settings, model.record.profile, side)
     network = Nade(levels, width, hidden, torch.Generator(), norm)
     _load(network, weights)
 
     def scores(labels: Entries, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        context = torch.from_numpy(nearest(scorer.values, labels.values.numpy())).int()
+        context = torch.from_numpy(nearest_level(scorer.values, labels.values.numpy())).int()
         codes = network.encode(Entries(labels.pattern, context)).numpy()
         sides: dict[str, LevelLogits] = {}
         for name, logits in scorer.sides.items():
@@ -97,7 +97,7 @@ def _nade(model: RecommenderParts, side: Rows) -> Scores:
             else:  # CF-UIcA's other side keeps its codes, and has these rows as its columns
                 sides[name] = LevelLogits(logits.codes, logits.decoder[rows], logits.offsets[rows])
 
-        score_pairs = Levels(scorer.values, sides)
+        score_pairs = NadeScorer(scorer.values, sides)
         pair_rows = np.arange(len(rows)).repeat(len(columns))
         pair_columns = np.tile(columns, len(rows))
         if side == "item":

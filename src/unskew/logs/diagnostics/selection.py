@@ -8,7 +8,7 @@ import numpy as np
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback
 from unskew.logs.data.vocabulary import Vocabulary
-from unskew.stats.curves import Means
+from unskew.stats.curves import BootstrapMeans
 from unskew.stats.estimate import Estimate
 
 _LEAST_RELATIVE_GAP = 0.05
@@ -16,7 +16,7 @@ _LEAST_RELATIVE_GAP = 0.05
 
 
 @dataclass(frozen=True)
-class Selection:
+class SelectionBias:
     """The shares of positives in the log and in the random sample, and the gap between them."""
 
     logged: float
@@ -31,7 +31,7 @@ class Selection:
         if not random or kind is Feedback.POSITIVES:
             return None
         rows = log + random
-        means = Means(Vocabulary.of(rows.users).encode(rows.users))
+        means = BootstrapMeans(Vocabulary.of(rows.users).encode(rows.users))
         is_logged = np.arange(len(rows)) < len(log)
         logged = means.of(rows.targets, is_logged)
         drawn = means.of(rows.targets, ~is_logged)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from unskew.core.scores import defined
+from unskew.core.scores import defined_estimates
 from unskew.errors import ConfigError, DataError
 from unskew.io import Column, Source, Table, read_table, read_whole
 from unskew.io.threshold import labels_under, positive_rule
@@ -69,17 +69,17 @@ def evaluate_lists(
     popularity: np.ndarray = np.ones(len(items))
     if logged is not None:
         popularity = np.bincount(items.encode(logged["item"].array), minlength=len(items))
-        chosen_metrics = chosen_metrics + metrics.breakdown(min(cutoffs))
+        chosen_metrics = chosen_metrics + metrics.popularity_bias_metrics(min(cutoffs))
 
     user_codes = users.encode(positives["user"].array)
     item_codes = items.encode(positives["item"].array)
-    details = metrics.details(ranked, user_codes, item_codes, popularity, min(cutoffs))
+    details = metrics.row_details(ranked, user_codes, item_codes, popularity, min(cutoffs))
     details["pair"] = user_codes.astype(np.int64) * len(items) + item_codes
     ones = np.ones(len(positives))
     scored = Scored(user_codes, len(users), targets=ones, scores=ones, details=details)
     draws = resample(len(users))
     measured = {metric.name: metric.measure(scored, draws) for metric in chosen_metrics}
-    return defined(measured, table, "users")
+    return defined_estimates(measured, table, "users")
 
 
 def _choose_cutoffs(cutoffs: Sequence[int] | None, ranked: np.ndarray) -> Sequence[int]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from unskew.core.scores import are_probabilities, defined
+from unskew.core.scores import are_probabilities, defined_estimates
 from unskew.io import Table
 from unskew.io.threshold import labels_under, positive_rule
 from unskew.logs.data.vocabulary import Vocabulary
@@ -17,7 +17,7 @@ from unskew.stats.metrics import (
     measure,
     metrics_of,
 )
-from unskew.stats.off_policy import IpsRisk, effective_rows
+from unskew.stats.off_policy import IpsRisk, effective_sample_size
 from unskew.stats.scored import Scored
 
 logger = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ def evaluate_pairs(
         elif probabilities:
             losses = {"brier": squared_errors, "log_loss": log_losses(targets, scores)}
             measured |= _off_policy(table, rows, losses, draws)
-    return defined(measured, table, "users")
+    return defined_estimates(measured, table, "users")
 
 
 def _off_policy(
@@ -73,7 +73,7 @@ def _off_policy(
         "%.2g%% of the propensities are clipped, and the %d rows are worth %.0f unweighted ones.",
         100 * logged.clipped,
         len(ids),
-        effective_rows(logged.weights),
+        effective_sample_size(logged.weights),
     )
     if logged.warning:
         logger.warning(logged.warning)

@@ -10,9 +10,9 @@ from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.splits import LogSplit, LogTraining
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.methods.topn import metrics
-from unskew.logs.methods.topn.blend import SHORTLIST
+from unskew.logs.methods.topn.blend import SHORTLIST_LENGTH
 from unskew.logs.plan import Question
-from unskew.logs.scorers.base import FromHistories
+from unskew.logs.scorers.base import HistoryScorer
 from unskew.logs.serving.lists import positions
 from unskew.logs.serving.parts import RecommenderParts
 
@@ -45,7 +45,7 @@ def validation_results(parts: RecommenderParts, training: LogTraining) -> dict[s
     ranks = np.full(len(rows), np.inf)
     positive = rows.targets > 0
     if positive.any():
-        listed = _rank_rows(parts, rows[positive].to_frame(), training.log, SHORTLIST)
+        listed = _rank_rows(parts, rows[positive].to_frame(), training.log, SHORTLIST_LENGTH)
         ranks[positive] = listed["place"]
     return {_VALIDATION_LABEL_SCORES: parts.base_scores(rows), VALIDATION_RANKS: ranks}
 
@@ -55,7 +55,7 @@ def with_scores_before_refit(
 ) -> np.ndarray:
     """Replace the validation rows' scores by those from before the model trained on them."""
     key = _VALIDATION_LABEL_SCORES
-    if isinstance(parts.scores.scorer, FromHistories):
+    if isinstance(parts.scores.scorer, HistoryScorer):
         key = VALIDATION_LIST_SCORES
     earlier_scores = _before_refit(parts, split, key)
     if earlier_scores is not None:
@@ -112,7 +112,7 @@ def _rank_rows(
     entries = np.ones(relevant.sum(), np.bool_), (known_users[relevant], known_items[relevant])
     barred = sparse.coo_array(entries, (len(users), len(order.items))).tocsr()
     model_users = positions(order.users, users.ids.to_numpy())
-    top_items, _ = order.best(model_users, k, None, barred, np.arange(len(users)))
+    top_items, _ = order.top_k(model_users, k, None, barred, np.arange(len(users)))
 
     # Items that are known by their features alone follow the logged ones.
     logged_items = Vocabulary.of(known.items).ids
@@ -120,4 +120,4 @@ def _rank_rows(
     popularity = np.bincount(catalogue.encode(known.items), minlength=len(catalogue))
     lists = np.append(positions(catalogue, order.items.ids.to_numpy()), UNKNOWN)[top_items]
     items = catalogue.encode(as_ids(rows["item"]))
-    return metrics.details(lists, users.encode(user_ids), items, popularity, metrics.CUTOFFS[0])
+    return metrics.row_details(lists, users.encode(user_ids), items, popularity, metrics.CUTOFFS[0])

@@ -40,7 +40,7 @@ class ListFindings:
 
     @property
     def metrics(self) -> list[Metric]:
-        return metrics.breakdown(self.k)
+        return metrics.popularity_bias_metrics(self.k)
 
     @property
     def sentence(self) -> str:
@@ -112,7 +112,7 @@ def _by_popularity(run: Run[LogSplit, Recommender], k: int) -> Table:
         details = {name: positives[f"{name}.{label}"].to_numpy() for name in DETAIL_COLUMNS}
         scored = Scored(users, len(distinct_users), ones, ones, None, details)
         table[label] = {}
-        for metric in metrics.breakdown(k):
+        for metric in metrics.popularity_bias_metrics(k):
             figure = metric.measure(scored, draws)
             if np.isfinite(figure.value):
                 table[label][metric.name] = figure.estimate()

@@ -18,7 +18,7 @@ from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.sharded_log import ShardedLog
 from unskew.logs.data.splits import LogTraining
 from unskew.logs.evaluation.list_evaluation import validation_results
-from unskew.logs.fit.ensemble import FOR_DEBIASING, LogEnsemble
+from unskew.logs.fit.ensemble import AUTO_FOR_DEBIASING, LogEnsemble
 from unskew.logs.fit.fitter import LogFitter
 from unskew.logs.fit.impressions import fit_impressions
 from unskew.logs.fit.sharded import ShardedFitter, sharded_fingerprint
@@ -85,11 +85,11 @@ class RecommenderBuilder:
             fitter = ShardedFitter(data)
             job = replace(job, tuning=None)
         parts = replace(self, job=job)._train(fitter)
-        if data.task == "rating" and "time" in data.rest.log.extras:
+        if data.task == "rating" and "time" in data.unsharded.log.extras:
             note = "The log was read in shards, so its times only order repeated ratings."
             parts = parts.with_record(notes=[*parts.record.notes, note])
-        plan = FitPlan.for_serving(self.candidate, data.rest)
-        return _finish(parts.with_extras(sharded_fingerprint(data)), plan, data.rest)
+        plan = FitPlan.for_serving(self.candidate, data.unsharded)
+        return _finish(parts.with_extras(sharded_fingerprint(data)), plan, data.unsharded)
 
     def _train(self, fitter: LogFitter) -> RecommenderParts:
         def make_ensemble() -> LogEnsemble | ListEnsemble:
@@ -130,7 +130,7 @@ class RecommenderBuilder:
         """Train the chosen settings on the validation rows too, and keep the search's results."""
         final = replace(
             self,
-            candidate=self.candidate.settled_as(searched.record.settings),
+            candidate=self.candidate.with_fixed_settings(searched.record.settings),
             job=replace(self.job, refit=True, tuning=None),
         )
         parts = final._train_for_labels(plan, training, profile)
@@ -147,8 +147,8 @@ class RecommenderBuilder:
         """Fit `auto` for lists, and let it order the model's lists."""
         builder = replace(
             self,
-            candidate=FOR_DEBIASING.candidate({"budget": plan.order_budget}),
-            job=replace(self.job, tuning=None).within("lists"),
+            candidate=AUTO_FOR_DEBIASING.candidate({"budget": plan.order_budget}),
+            job=replace(self.job, tuning=None).for_step("lists"),
         )
         order = builder._train_for_lists(training)
         notes = [

@@ -31,8 +31,8 @@ from unskew.logs.scorers.blend import BlendedScorer, WeightedScorer
 from unskew.stats.blending import blend_weights
 from unskew.stats.calibration import logits_of, platt
 
-FOR_RATING: LogMethod = Method("auto", AutoSettings, None)
-FOR_DEBIASING: LogMethod = Method(
+AUTO_FOR_RATING: LogMethod = Method("auto", AutoSettings, None)
+AUTO_FOR_DEBIASING: LogMethod = Method(
     "auto", AutoSettings, None, access=lambda settings: Access.LOG_AND_ANY_RANDOM
 )
 
@@ -60,7 +60,7 @@ class LogEnsemble(Ensemble[LogProblem, IndexedScorer]):
     def members(self, settings: AutoSettings, job: Job) -> tuple[Sequence[LogMember], list[str]]:
         """List the members, and turn cross-fitting on if the budget allows it for all of them."""
         training = self._training
-        problem = self.folds[0].problem(FOR_DEBIASING.candidate({}), job)
+        problem = self.folds[0].problem(AUTO_FOR_DEBIASING.candidate({}), job)
         if training.validation.positive:
             members = debiasing_members(problem)
         else:
@@ -84,10 +84,10 @@ class LogEnsemble(Ensemble[LogProblem, IndexedScorer]):
             return [bayes], ["Users and items have too few rows for other methods to learn."]
         return members, []
 
-    def stands_alone(self) -> bool:
+    def skips_blend_of_one(self) -> bool:
         return True
 
-    def weigh(self, bags: _Bags) -> BlendWeights[LogProblem, IndexedScorer]:
+    def fit_weights(self, bags: _Bags) -> BlendWeights[LogProblem, IndexedScorer]:
         training = self._training
         fits = [fit for (fit,) in bags]
         rows, raw_scores = _score_held_out_rows(fits, training)

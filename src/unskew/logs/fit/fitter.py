@@ -45,7 +45,7 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
         self.digest = training.digest
         self._cross_fits = crossed
 
-    def settled(self, candidate: LogCandidate) -> LogCandidate:
+    def with_data_defaults(self, candidate: LogCandidate) -> LogCandidate:
         """Calibrate by default where random rows validate and the scores are probabilities."""
         settings = candidate.settings
         undecided = isinstance(settings, Calibratable) and settings.calibrate is None
@@ -96,21 +96,21 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
             return log_losses(rows.targets, scores)
         return (scores - rows.targets) ** 2
 
-    def calibration(self, candidate: LogCandidate, predictor: IndexedScorer) -> _Adjustment:
+    def fit_calibration(self, candidate: LogCandidate, predictor: IndexedScorer) -> _Adjustment:
         """Scores that only rank are calibrated too, so that a search can compare their losses."""
         rows = self._validation_rows(candidate)
         if not (rows.positive and (candidate.calibrated or self._ranks_only(candidate))):
-            return super().calibration(candidate, predictor)
+            return super().fit_calibration(candidate, predictor)
         are_logits = not (candidate.method.ranks_only or self._ranks_only(candidate))
         slope, intercept = platt(predictor.logits(rows), rows.targets, are_logits)
         return partial(IndexedScorer.calibrated, slope=slope, intercept=intercept)
 
-    def finishing(self, best: LogFit, job: Job) -> _Adjustment:
+    def fit_postprocessor(self, best: LogFit, job: Job) -> _Adjustment:
         """Calibrate on every non-test random row, and keep the scores that a verdict needs."""
         candidate = best.candidate
         validation = self.training.validation
         if self.training.validated_on == "log" or (job.refit and not candidate.calibrated):
-            return super().finishing(best, job)
+            return super().fit_postprocessor(best, job)
         folds = self._cross_fit(best, job)
         if not (candidate.calibrated and validation.positive):
             return lambda predictor: predictor.with_extras(cross_fitted_extras(folds))
@@ -175,11 +175,11 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
             return []
         if not candidate.access.uses_random:
             return [HeldOutFold(best.predictor, random, np.arange(len(random)))]
-        progress = job.within("cross-fit").progress
+        progress = job.for_step("cross-fit").progress
         held_out = []
         for fold in self.folds(job):
             problem = LogFitter(fold.training, self.profile).problem(candidate, job)
-            fit = train_once(candidate, problem, progress, stop_at=best.trained.kept)
+            fit = train_once(candidate, problem, progress, stop_at=best.trained.best_iteration)
             held_out.append(HeldOutFold(fit.predictor, fold.training.validation, fold.indices))
         return held_out
 

@@ -16,18 +16,18 @@ from scipy.special import expit
 from unskew.core.search import Job
 from unskew.errors import ConfigError
 from unskew.logs.context.basis import Basis
-from unskew.logs.context.effects import Effects, Rows, at_most, on_their_scale
+from unskew.logs.context.effects import EffectRows, Effects, apply_link, subsample
 from unskew.logs.context.model import ContextModel
 from unskew.logs.data.context_columns import anyone
 from unskew.logs.data.interactions import Interactions
-from unskew.logs.data.observations import Context
+from unskew.logs.data.observations import LogMetadata
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.splits import LogTraining
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.fit.cross_fitting import CROSS_FITTED
 from unskew.logs.methods.bayes.covariates import feature_components
 from unskew.logs.methods.learner import LogCandidate, ranks_only
-from unskew.logs.position.estimation import examination_of
+from unskew.logs.position.estimation import estimate_examination
 from unskew.logs.position.examination import Examination
 from unskew.logs.serving.parts import RecommenderParts
 from unskew.stats.glmm import Term, fit_terms
@@ -49,7 +49,7 @@ def fit_impressions(
     started = time.perf_counter()
     context = training.context
     digest = training.digest
-    examination = examination_of(training)
+    examination = estimate_examination(training)
     if context.anonymous:
         training = _as_one_user(training)
     if not (examination or context.levels):
@@ -175,22 +175,22 @@ def _offset_relevance(
 
 
 def _fit_context(
-    parts: RecommenderParts, rows: Interactions, context: Context, seed: int
+    parts: RecommenderParts, rows: Interactions, context: LogMetadata, seed: int
 ) -> ContextModel:
     """Fit the effects of context to what the scorer leaves unexplained."""
     rng = np.random.default_rng(seed)
-    rows = rows[at_most(_MOST_CONTEXT_ROWS, len(rows), rng)]
+    rows = rows[subsample(_MOST_CONTEXT_ROWS, len(rows), rng)]
     binary = rows.positive is not None
     items = parts.scores.items
     examination: np.ndarray | float = 1
     if parts.examination:
         examination = parts.examination(rows)
-    observed = Rows(
+    observed = EffectRows(
         rows.extras,
         items.encode(rows.items) % (len(items) + 1),  # unknown items share the last effect
         rows.targets,
         binary,
-        on_their_scale(parts.base_scores(rows), binary),
+        apply_link(parts.base_scores(rows), binary),
         examination,
     )
 
@@ -198,7 +198,7 @@ def _fit_context(
     components = components[:, :_ITEM_COMPONENTS]
     if components.size:
         components /= np.float32(components[:, :1].std()) or 1
-    effects = Effects.of_context(Basis.of(rows.extras, context.levels), observed, components)
+    effects = Effects.fit_context_only(Basis.of(rows.extras, context.levels), observed, components)
     rating_bounds = None
     if not binary:
         rating_bounds = parts.record.rating_bounds

@@ -28,13 +28,13 @@ class ProblemInShards(LogProblem):
     @classmethod
     def of(cls, data: ShardedLog, job: Job, local_rows: Interactions | None = None) -> Self:
         return cls(
-            log=local_rows or data.rest.log,
-            random=data.rest.random,
+            log=local_rows or data.unsharded.log,
+            random=data.unsharded.random,
             validation=None,
             profile=data.profile,
             seed=job.seed,
             device=job.device_for(data.profile.rows),
-            context=data.rest.context,
+            context=data.unsharded.context,
             checkpoints=job.checkpoints,
             data=data,
         )
@@ -76,10 +76,10 @@ class ShardedFitter(LogFitter):
     """The fitter of a method that holds no rows out."""
 
     def __init__(self, data: ShardedLog) -> None:
-        empty_log = data.rest.log
+        empty_log = data.unsharded.log
         self.data = data
         self.training = LogTraining(
-            empty_log, data.rest.random, empty_log, "log", data.rest.context
+            empty_log, data.unsharded.random, empty_log, "log", data.unsharded.context
         )
         self.profile = data.profile
         self.digest = data.digest
@@ -90,7 +90,7 @@ class ShardedFitter(LogFitter):
 
 def sharded_fingerprint(data: ShardedLog) -> dict[str, np.ndarray]:
     """Return the fingerprint that the log would have if it were read whole."""
-    return merge_fingerprints(data.map(_shard_fingerprint)) | fingerprint(data.rest)
+    return merge_fingerprints(data.map(_shard_fingerprint)) | fingerprint(data.unsharded)
 
 
 def _shard_fingerprint(rows: Interactions) -> dict[str, np.ndarray]:

@@ -30,19 +30,21 @@ class ShardedAlsFitter(ListFitter):
     """Trials train on every shard, and are judged by the lists of a sample of the users."""
 
     def __init__(self, data: ShardedLog, job: Job) -> None:
-        empty_log = data.rest.log
-        no_rows = ListTraining(empty_log, data.rest.random, empty_log, "log", data.rest.context)
+        empty_log = data.unsharded.log
+        no_rows = ListTraining(
+            empty_log, data.unsharded.random, empty_log, "log", data.unsharded.context
+        )
         super().__init__(no_rows, data.profile, job)
         self.data = data
         self.digest = data.digest
 
-    def settled(self, candidate: LogCandidate) -> LogCandidate:
+    def with_data_defaults(self, candidate: LogCandidate) -> LogCandidate:
         method = replace(candidate.method, learner=_ShardedAls)
-        return replace(super().settled(candidate), method=method)
+        return replace(super().with_data_defaults(candidate), method=method)
 
     @cached_property
     def _rows_are_equal(self) -> bool:
-        if "weight" in self.data.rest.log.extras:
+        if "weight" in self.data.unsharded.log.extras:
             return False
         return not any(self.data.shards.map(Shard.has_repeats))
 
@@ -50,7 +52,7 @@ class ShardedAlsFitter(ListFitter):
         if final:
             self._problems = {}
             return ProblemInShards.of(self.data, job)
-        sample = replace(self.data.rest, log=self._sample_of_users())
+        sample = replace(self.data.unsharded, log=self._sample_of_users())
         self.training = hold_out_for_lists(sample, job.seed)
         remaining = self.data.without(self.training.validation)
         self._problems = {False: ProblemInShards.of(remaining, job, self.training.log)}
@@ -64,7 +66,7 @@ class ShardedAlsFitter(ListFitter):
         affordable = np.searchsorted(row_counts[order].cumsum(), MANY_ROWS)
         is_chosen = np.zeros(len(order), np.bool_)
         is_chosen[order[: np.clip(affordable, 1, 2 * MAX_VALIDATION_USERS)]] = True
-        return self.data.of_users(is_chosen)
+        return self.data.collect_users(is_chosen)
 
 
 class _ShardedAls(AlsLearner):
@@ -81,19 +83,19 @@ class _ShardedAls(AlsLearner):
         usual_weight = _median_weight(data)
 
         to_histories = partial(_as_histories, n_users, n_items, problem.positive, usual_weight)
-        runs = [*data.shards.runs[:-1], slice(data.shards.runs[-1].start, n_users)]
-        self._shards = replace(data.shards.changed(to_histories), runs=runs)
+        runs = [*data.shards.id_ranges[:-1], slice(data.shards.id_ranges[-1].start, n_users)]
+        self._shards = replace(data.shards.transform(to_histories), id_ranges=runs)
         self._sizes = n_users, n_items, int(self._shards.counts().sum())
         self._sides: dict[HistoryWeighting, tuple[Shards, Shards]] = {}
         if problem.log:
             return ImplicitFeedback.of(problem)
 
-        if "time" in data.rest.log.extras:
-            starts, items, strengths, liked, times = self._shards.spooled(
+        if "time" in data.unsharded.log.extras:
+            starts, items, strengths, liked, times = self._shards.spool_to_disk(
                 "strengths", "liked", "times"
             )
         else:
-            starts, items, strengths, liked = self._shards.spooled("strengths", "liked")
+            starts, items, strengths, liked = self._shards.spool_to_disk("strengths", "liked")
             times = np.zeros(len(items))
         no_traits = np.zeros((n_users, 0), np.float32)
         histories = Histories(starts, items, strengths, liked, times, no_traits, n_items)
@@ -113,21 +115,21 @@ class _ShardedAls(AlsLearner):
         return self._sizes
 
     def confidence_by_item(self, weighting: HistoryWeighting) -> np.ndarray:
-        shards = self._shards.changed(partial(_weighted, weighting))
+        shards = self._shards.transform(partial(_weighted, weighting))
         return sum(shards.map(partial(_totals_by_item, shards.width)), np.zeros(shards.width))
 
     def confidence_shards(self, weighting: HistoryWeighting) -> tuple[Shards, Shards]:
         if weighting not in self._sides:
             self._sides.clear()
             self._sides[weighting] = shard_both_ways(
-                self._shards.changed(partial(_weighted, weighting))
+                self._shards.transform(partial(_weighted, weighting))
             )
         return self._sides[weighting]
 
 
 def _median_weight(data: ShardedLog) -> float:
     """Return the median of the positive weights, or 1 if there are none."""
-    if "weight" not in data.rest.log.extras:
+    if "weight" not in data.unsharded.log.extras:
         return 1.0
     weights = tally_of(data.shards, "weight", Threshold(">", 0))
     is_positive = weights.labels > 0

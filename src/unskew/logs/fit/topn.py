@@ -17,7 +17,7 @@ from unskew.logs.fit.fitter import LogFit, LogFitter
 from unskew.logs.fit.topn_rows import ListTraining
 from unskew.logs.methods.learner import IndexedScorer, LogCandidate
 from unskew.logs.methods.problem import LogProblem
-from unskew.logs.methods.topn.blend import SHORTLIST, Blend, top_unseen
+from unskew.logs.methods.topn.blend import SHORTLIST_LENGTH, Blend, top_unseen
 from unskew.logs.methods.topn.feedback import EvaluationCases, ImplicitFeedback
 from unskew.logs.methods.topn.metrics import TUNING_CUTOFF
 from unskew.logs.methods.topn.scorer import ListScorer
@@ -52,12 +52,12 @@ class ListFitter(LogFitter):
             self._problems = {final: super().problem(candidate, job, final)}
         return self._problems[final]
 
-    def settled(self, candidate: LogCandidate) -> LogCandidate:
+    def with_data_defaults(self, candidate: LogCandidate) -> LogCandidate:
         """Fix `emphasis` where it makes no difference, so that it is no reason for a search."""
         if "emphasis" in open_settings(candidate.settings) and self._rows_are_equal:
             candidate = candidate.with_settings({"emphasis": 1})
             candidate = replace(candidate, fixed=candidate.fixed | {"emphasis"})
-        return super().settled(candidate)
+        return super().with_data_defaults(candidate)
 
     @cached_property
     def _rows_are_equal(self) -> bool:
@@ -85,7 +85,7 @@ class ListFitter(LogFitter):
         lists = np.concatenate(by_blocks(top_items, len(cases), cases.relevant.n_items))
         return 1 - dcg(cases.hits(lists)) / ideal_dcg(cases.relevant.counts, TUNING_CUTOFF)
 
-    def calibration(
+    def fit_calibration(
         self, candidate: LogCandidate, predictor: IndexedScorer
     ) -> Callable[[IndexedScorer], IndexedScorer]:
         """NDCG reads only the order of the scores."""
@@ -113,7 +113,7 @@ class ListFitter(LogFitter):
             is_known = items[rows] >= 0
             histories = blend.catalogue.log[distinct_users[block]]
             grid = blend.scores(histories)
-            matches = top_unseen(grid, histories, SHORTLIST)[grid_rows] == items[rows, None]
+            matches = top_unseen(grid, histories, SHORTLIST_LENGTH)[grid_rows] == items[rows, None]
             scores[rows] = grid[grid_rows, items[rows]] * is_known
             ranks[rows] = np.where(matches.any(1) & is_known, matches.argmax(1) + 1, np.inf)
 

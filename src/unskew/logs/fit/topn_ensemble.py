@@ -94,7 +94,7 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
         n_fits = member.cost(job)
         return replace(member, seconds=seconds / (n_fits * (1 - _BUDGET_SHARE_FOR_RERANKER)))
 
-    def weigh(self, bags: _Bags) -> BlendWeights[LogProblem, IndexedScorer]:
+    def fit_weights(self, bags: _Bags) -> BlendWeights[LogProblem, IndexedScorer]:
         fits = [fit for (fit,) in bags]
         labels = [fit.candidate.label for fit in fits]
         blend = _join_signals(fits, {label: _INITIAL_WEIGHTS.get(label, 1) for label in labels})
@@ -126,7 +126,7 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
         scoring_seconds = sum(estimate_cost(fit.candidate.method, problem).per_user for fit in fits)
         n_affordable = int(self._reranker_budget / (scoring_seconds + _RERANKER_SECONDS_PER_CASE))
         shortlists = _shortlists(blend, cases[:n_affordable])
-        return train_reranker(shortlists, self._job.seed, self._job.within("re-ranker").progress)
+        return train_reranker(shortlists, self._job.seed, self._job.for_step("re-ranker").progress)
 
 
 def _suitable_methods(problem: LogProblem) -> list[ListMethod]:

@@ -34,7 +34,7 @@ def hold_out_for_lists(data: Observations, seed: int) -> ListTraining:
             return np.floor(_SHARE_HELD_BY_TIME * item_counts).clip(1, _MOST_HELD_BY_TIME)
         return np.round(_SHARE_HELD_AT_RANDOM * item_counts).clip(1)
 
-    held_out = chronology.latest_new_items(log, count_to_hold, seed)
+    held_out = chronology.mark_latest_items(log, count_to_hold, seed)
     # Users are sampled by a hash of their ids, so that the order of the rows has no say.
     user_hashes = pd.util.hash_array(log.users.categories.to_numpy(object))[log.users.codes]
     validation_hashes = np.unique(user_hashes[held_out])

@@ -16,7 +16,7 @@ from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.methods.problem import LogProblem
-from unskew.logs.scorers.base import Adjustable, Scorer
+from unskew.logs.scorers.base import CalibratableScorer, Scorer
 from unskew.progress import Progress
 from unskew.training.loop import Schedule, Step, train
 
@@ -40,9 +40,9 @@ class IndexedScorer:
         return cls(scorer, problem.users, problem.items)
 
     @property
-    def adjustable(self) -> Adjustable:
+    def adjustable(self) -> CalibratableScorer:
         """The scorer, which must be one that can be calibrated and blended."""
-        assert isinstance(self.scorer, Adjustable)
+        assert isinstance(self.scorer, CalibratableScorer)
         return self.scorer
 
     def scores(self, rows: Interactions) -> np.ndarray:
@@ -72,7 +72,7 @@ class TrainingSetup:
 
     network: nn.Module
     steps: Sequence[Step]
-    watched_loss: Callable[[Entries], Tensor]
+    validation_loss: Callable[[Entries], Tensor]
     """The validation loss, for early stopping."""
     scorer: Callable[[], Scorer]
     """Exports the network's present weights."""
@@ -84,19 +84,19 @@ class NetworkLearner(ABC):
 
     _problem: LogProblem
     validation: Entries | None
-    """The rows for `TrainingSetup.watched_loss`."""
+    """The rows for `TrainingSetup.validation_loss`."""
 
     @abstractmethod
-    def start(self, settings: Any) -> TrainingSetup:
+    def set_up(self, settings: Any) -> TrainingSetup:
         """Initialise a network for these settings."""
 
     def train(
         self, settings: Schedule, progress: Progress, stop_at: int | None = None
     ) -> Trained[IndexedScorer]:
-        setup = self.start(settings)
+        setup = self.set_up(settings)
         validate = None
         if self.validation:
-            validate = partial(setup.watched_loss, self.validation)
+            validate = partial(setup.validation_loss, self.validation)
         history = train(setup.network, setup.steps, settings, validate, stop_at, progress)
         predictor = IndexedScorer.of(self._problem, setup.scorer()).with_extras(setup.extras())
-        return Trained(predictor, history.curves, history.kept)
+        return Trained(predictor, history.curves, history.final_epoch)

@@ -11,9 +11,9 @@ from scipy import sparse
 from unskew.io.threshold import Threshold
 from unskew.kernels import Entries, Pattern
 from unskew.logs.data.interactions import Interactions
-from unskew.logs.data.observations import Context
+from unskew.logs.data.observations import LogMetadata
 from unskew.logs.data.profile import LogProfile
-from unskew.logs.data.shards import Rows, Shards, runs_of
+from unskew.logs.data.shards import Rows, Shards, balanced_ranges
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.training.checkpoints import Checkpoints
 from unskew.training.workers import Workers
@@ -30,7 +30,7 @@ class ShardedProblem:
     items: Vocabulary
     positive: Threshold | None
     random: Interactions | None
-    context: Context
+    context: LogMetadata
     seed: int
     device: torch.device
     checkpoints: Checkpoints | None
@@ -52,7 +52,7 @@ class LogProblem:
     profile: LogProfile
     seed: int
     device: torch.device
-    context: Context = field(default_factory=Context)
+    context: LogMetadata = field(default_factory=LogMetadata)
     checkpoints: Checkpoints | None = None
 
     @property
@@ -98,7 +98,7 @@ class LogProblem:
         users = self.users.encode(self.log.users)
         items = self.items.encode(self.log.items)
         rows = Rows(users, items, columns | {"label": self.log.labels})
-        runs = runs_of(np.bincount(users, minlength=len(self.users)))
+        runs = balanced_ranges(np.bincount(users, minlength=len(self.users)))
         return ShardedProblem(
             log=Shards.of(Workers(), [rows], runs, len(self.items)),
             rows=self.rows,
@@ -141,7 +141,7 @@ class LogProblem:
         values = values[is_known][order]
         return Entries(pattern, torch.tensor(values, dtype=torch.float32, device=self.device))
 
-    def logged(self, by_item: bool = False, values: np.ndarray | None = None) -> Entries:
+    def log_entries(self, by_item: bool = False, values: np.ndarray | None = None) -> Entries:
         """Return the `entries` of the log itself."""
         entries = self.entries(self.log, by_item, values)
         assert entries, "the vocabularies hold every logged id"
@@ -155,7 +155,7 @@ class LogProblem:
         return self.matrix(self.log + self.context.unclicked)[:-1]
 
     @property
-    def all_pairs(self) -> int:
+    def n_exposable_pairs(self) -> int:
         """The number of pairs that could have been logged, |D|."""
         if self.exposable is None:
             return math.prod(self.shape)
@@ -164,7 +164,7 @@ class LogProblem:
     @property
     def density(self) -> float:
         """The share of those pairs that were logged, smoothed so that it is neither 0 nor 1."""
-        return (self.seen.nnz + 0.5) / (self.all_pairs + 1)
+        return (self.seen.nnz + 0.5) / (self.n_exposable_pairs + 1)
 
     @cached_property
     def seen(self) -> sparse.csr_array:

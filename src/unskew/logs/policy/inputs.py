@@ -12,8 +12,8 @@ from unskew.logs.data.observations import Observations
 from unskew.logs.model import Recommender, parts_of
 from unskew.logs.policy.model_policy import ModelPolicy, trained_on
 from unskew.logs.policy.policy_file import PolicyFile
-from unskew.logs.policy.propensity_check import contradiction
-from unskew.logs.policy.valuation import drawn_evenly, valuation_of
+from unskew.logs.policy.propensity_check import refute_propensities
+from unskew.logs.policy.valuation import evaluate_policy, with_uniform_propensities
 from unskew.logs.readers.log_file import LogRoles, read_own
 from unskew.results.valuation import Valuation
 
@@ -44,7 +44,7 @@ def value_policy(
     notes = []
     if policy_file.has_lists and roles.position is None:
         notes.append(_NO_SLOTS)
-    return valuation_of(data, policy_file.on, notes, seed)
+    return evaluate_policy(data, policy_file.match_log, notes, seed)
 
 
 def _value_model(
@@ -74,7 +74,7 @@ def _value_model(
         data = replace(data, random=None)
         notes.append(_NO_TEST)
     policy = ModelPolicy.of(parts, data.log, data.context)
-    return valuation_of(data, policy, [policy.note, *notes], seed)
+    return evaluate_policy(data, policy, [policy.note, *notes], seed)
 
 
 def _read(log: Source, roles: LogRoles, options: Mapping[str, Any]) -> Observations:
@@ -92,13 +92,15 @@ def _require_sound_propensities(data: Observations, roles: LogRoles) -> None:
     flagged = 0
     if data.random and roles.random_flag is not None:
         flagged = len(data.random)
-    if reason := contradiction(data.log, data.context, flagged):
+    if reason := refute_propensities(data.log, data.context, flagged):
         raise DataError(
             f"The propensities in column {roles.propensity!r} contradict the log: {reason}. Give "
             "the chance that this request's slot got this item, after any filter or re-ranking. "
             "Keep one row for each draw, and do not select rows by item or by click."
         )
-    if data.random and (reason := contradiction(drawn_evenly(data.random), data.context)):
+    if data.random and (
+        reason := refute_propensities(with_uniform_propensities(data.random), data.context)
+    ):
         raise DataError(
             f"The random rows were not drawn evenly from their items: {reason}. Give rows that "
             "were, or leave out --random and --random-flag."

@@ -14,11 +14,11 @@ from unskew.logs.context.model import ContextColumns, RequestScorer
 from unskew.logs.data.context_columns import anyone
 from unskew.logs.data.fingerprint import request_columns, shares_rows
 from unskew.logs.data.interactions import Interactions
-from unskew.logs.data.observations import Context
+from unskew.logs.data.observations import LogMetadata
 from unskew.logs.data.splits import LogSplit
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.policy.target_policy import Policy, joint_codes, ranks_of
-from unskew.logs.policy.valuation import PolicyReplay, drawn_evenly, slots_of
+from unskew.logs.policy.valuation import PolicyReplay, slots_of, with_uniform_propensities
 from unskew.logs.serving.parts import RecommenderParts
 from unskew.stats.estimate import Estimate
 
@@ -34,11 +34,11 @@ class ModelPolicy:
     """The deterministic policy that shows each request the model's best items."""
 
     model: RecommenderParts
-    log_context: Context
+    log_context: LogMetadata
     keep_seen: bool
 
     @classmethod
-    def of(cls, model: RecommenderParts, rows: Interactions, context: Context) -> Self:
+    def of(cls, model: RecommenderParts, rows: Interactions, context: LogMetadata) -> Self:
         """The lists may repeat what a user has seen only if the logging policy does too."""
         if context.anonymous and not model.anonymous:
             raise ConfigError("The model's lists are by user, so give the log's --user COLUMN.")
@@ -101,11 +101,11 @@ class ModelPolicy:
             ranking = replace(ranking, scorer=scorer)
             queries = np.arange(len(users))
         excluded = None if self.keep_seen else ranking.seen
-        lists, _ = ranking.best(queries, k, None, excluded, users)
+        lists, _ = ranking.top_k(queries, k, None, excluded, users)
         return lists
 
 
-def trained_on(model: RecommenderParts, rows: Interactions, context: Context) -> bool:
+def trained_on(model: RecommenderParts, rows: Interactions, context: LogMetadata) -> bool:
     """Return whether the model learnt from some of these rows."""
     columns = request_columns(model.anonymous, model.context_levels)
     shared = shares_rows(model.extras, _as_model_reads(model, rows, context), columns)
@@ -116,7 +116,9 @@ def trained_on(model: RecommenderParts, rows: Interactions, context: Context) ->
     return profile.rows == len(rows) and math.isclose(profile.targets.mean, rows.targets.mean())
 
 
-def _as_model_reads(model: RecommenderParts, rows: Interactions, context: Context) -> Interactions:
+def _as_model_reads(
+    model: RecommenderParts, rows: Interactions, context: LogMetadata
+) -> Interactions:
     """Put context in the model's codes, and drop the users if the model has none."""
     if model.anonymous:
         rows = replace(rows, users=anyone(len(rows)))
@@ -133,7 +135,7 @@ def lift_between(
     rows = split.test
     context = split.training.context
     if split.tested_on == "random":
-        rows = drawn_evenly(rows)
+        rows = with_uniform_propensities(rows)
     if "propensity" not in rows.extras:
         raise ConfigError(
             "retrain.lift needs propensities or a random sample. Give one, or remove it."
@@ -145,7 +147,7 @@ def lift_between(
 
     new = replay(challenger)
     old = replay(champion)
-    gain = new.weighted.gain_over(old.weighted)
+    gain = new.estimator.gain_over(old.estimator)
 
     # What the rows cannot judge counts against the challenger.
     unsupported = max(new.support.untried, old.support.untried)
@@ -153,4 +155,4 @@ def lift_between(
         unsupported = 1
     doubt = unsupported * float(np.ptp(rows.targets))
     widened = replace(gain, low=gain.low - doubt, high=gain.high + doubt)
-    return widened, old.weighted.value().value
+    return widened, old.estimator.value().value

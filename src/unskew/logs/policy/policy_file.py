@@ -7,10 +7,10 @@ from unskew.errors import DataError
 from unskew.io import Source, Table, read_table, read_whole
 from unskew.logs.data import context_columns
 from unskew.logs.data.interactions import Interactions
-from unskew.logs.data.observations import Context
+from unskew.logs.data.observations import LogMetadata
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.policy.target_policy import Policy, joint_codes, ranks_of
-from unskew.logs.position.slots import named
+from unskew.logs.position.slots import describe_slots
 from unskew.logs.readers.log_file import read_slots
 
 _SUM_TOLERANCE = 0.005
@@ -24,7 +24,7 @@ class PolicyFile:
     line applies.
     """
 
-    def __init__(self, source: Source, context: Context) -> None:
+    def __init__(self, source: Source, context: LogMetadata) -> None:
         table = _read(source, context)
         self._table = table
         self.has_lists = "probability" not in table.columns
@@ -48,7 +48,7 @@ class PolicyFile:
         else:
             self._probabilities = self._normalised_probabilities(groups)
 
-    def on(self, rows: Interactions, items: Vocabulary, slots: np.ndarray | None) -> Policy:
+    def match_log(self, rows: Interactions, items: Vocabulary, slots: np.ndarray | None) -> Policy:
         """Lay the policy over logged rows, by matching their keys with the file's."""
         if slots is not None and "position" in self._keys:
             self._require_slots_among(slots)
@@ -113,8 +113,8 @@ class PolicyFile:
         absent = np.setdiff1d(file_slots, slots)
         if len(absent):
             raise DataError(
-                f"The log has no {named(absent)}: it has {named(slots)}, and {self._table.origin} "
-                f"has {named(file_slots)}. Number the policy's slots as the log does, and leave "
+                f"The log has no {describe_slots(absent)}: it has {describe_slots(slots)}, and {self._table.origin} "
+                f"has {describe_slots(file_slots)}. Number the policy's slots as the log does, and leave "
                 "out any that the log never filled."
             )
 
@@ -129,7 +129,7 @@ def _context_keys(table: Table, levels: context_columns.Levels) -> dict[str, np.
     return keys
 
 
-def _read(source: Source, context: Context) -> Table:
+def _read(source: Source, context: LogMetadata) -> Table:
     """Read the file. Each column is found by the log's header for its role, or by the role."""
     log_headers = {role: str(name).casefold() for role, name in (context.columns or {}).items()}
     headers = read_whole(source, {}, header=True, expected=["item", log_headers["item"]]).others()

@@ -14,7 +14,7 @@ import pandas as pd
 
 from unskew.logs.data.context_columns import roles_of
 from unskew.logs.data.interactions import Interactions
-from unskew.logs.data.observations import Context
+from unskew.logs.data.observations import LogMetadata
 from unskew.logs.policy.target_policy import joint_codes
 
 _LOG_THRESHOLD = np.log(1e5)
@@ -44,7 +44,7 @@ class _Stratifier:
     """For each code, the words that place its stratum in a message."""
 
 
-def contradiction(rows: Interactions, context: Context, withheld: int = 0) -> str | None:
+def refute_propensities(rows: Interactions, context: LogMetadata, withheld: int = 0) -> str | None:
     """Return a description of what refutes the propensities, or None if nothing does.
 
     `withheld` counts rows that the same policy drew but that were set apart, as random ones are.
@@ -127,7 +127,7 @@ def _reuses_draws(rows: Interactions, rng: np.random.Generator) -> bool:
     return count_item_changes(user_slots, file_order) < 0.9 * shuffled_changes
 
 
-def _stratifiers(rows: Interactions, context: Context) -> Iterator[_Stratifier]:
+def _stratifiers(rows: Interactions, context: LogMetadata) -> Iterator[_Stratifier]:
     """Yield the ways to stratify: not at all, by each context column, and by quarter of the log."""
     yield _Stratifier(np.zeros(len(rows), int), [""])
     for role, header in roles_of(context.levels).items():

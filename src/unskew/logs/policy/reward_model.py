@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from unskew.logs.context.basis import Basis
-from unskew.logs.context.effects import Effects, Rows, at_most
+from unskew.logs.context.effects import EffectRows, Effects, subsample
 from unskew.logs.data.context_columns import CONTEXT, Levels, roles_of
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.policy.target_policy import Policy
@@ -36,9 +36,9 @@ def predicted_rewards(
     rng = np.random.default_rng(seed)
     rewards = rows.targets
     binary = bool(np.isin(rewards, (0, 1)).all())
-    policy_table = policy.chances
+    policy_table = policy.probabilities
     n_items = policy_table.shape[1] - 1
-    shown_probabilities = policy.chance_of(items)
+    shown_probabilities = policy.probability_of(items)
     most_choices = max(2, _MOST_ENTRIES // len(rows))
 
     columns = {role: rows.extras[role] for role in roles_of(levels)}
@@ -69,10 +69,12 @@ def predicted_rewards(
     expected = np.zeros(len(rows))
     for fold in range(_FOLDS):
         train = np.flatnonzero(folds != fold)
-        train = train[at_most(_MOST_ROWS, len(train), rng)]
+        train = train[subsample(_MOST_ROWS, len(train), rng)]
         features = features_of(train, shown_probabilities[train])
-        train_rows = Rows(features, items[train], rewards[train], binary, np.zeros(len(train)))
-        effects = Effects.fitted(Basis.of(features, levels), train_rows, np.zeros((n_items, 0)))
+        train_rows = EffectRows(
+            features, items[train], rewards[train], binary, np.zeros(len(train))
+        )
+        effects = Effects.fit(Basis.of(features, levels), train_rows, np.zeros((n_items, 0)))
 
         test = np.flatnonzero(folds == fold)
         predicted[test] = predict(effects, test, items[test], shown_probabilities[test])

@@ -20,7 +20,7 @@ class Policy:
 
     groups: np.ndarray
     """Each logged row's group. It is UNKNOWN where the policy says nothing."""
-    chances: sparse.csr_array
+    probabilities: sparse.csr_array
     """(groups + 1, items + 1) probabilities. The last row is empty, for UNKNOWN, and the last
     column is for all items that the log lacks.
     """
@@ -47,14 +47,14 @@ class Policy:
         """A mask of the rows for which the policy makes a choice."""
         return self.groups != UNKNOWN
 
-    def chance_of(self, items: np.ndarray) -> np.ndarray:
+    def probability_of(self, items: np.ndarray) -> np.ndarray:
         """Return the probability of one given item in each row."""
-        return self.chances[self.groups, items]
+        return self.probabilities[self.groups, items]
 
     @property
     def untried(self) -> np.ndarray:
         """Each row's probability of an item that the log never showed."""
-        return self.chances[:, [-1]].toarray().ravel()[self.groups]
+        return self.probabilities[:, [-1]].toarray().ravel()[self.groups]
 
     def choices(
         self, rows: np.ndarray, most: int, rng: np.random.Generator
@@ -67,8 +67,8 @@ class Policy:
         block_size = max(1, _ENTRIES_PER_BLOCK // most)
         for first in range(0, len(rows), block_size):
             block = rows[first : first + block_size]
-            starts = self.chances.indptr[self.groups[block]]
-            stops = self.chances.indptr[self.groups[block] + 1]
+            starts = self.probabilities.indptr[self.groups[block]]
+            stops = self.probabilities.indptr[self.groups[block] + 1]
             counts = (stops - starts).clip(max=most)
 
             row_of_choice = np.arange(len(block)).repeat(counts)
@@ -85,12 +85,12 @@ class Policy:
                 draws = np.searchsorted(self._cumulative, points[is_drawn], "right") - 1
                 entries[is_drawn] = draws.clip(max=stops[row_of_choice][is_drawn] - 1)
 
-            weights = np.where(is_drawn, 1 / most, self.chances.data[entries])
+            weights = np.where(is_drawn, 1 / most, self.probabilities.data[entries])
             yield block[row_of_choice], entries, weights
 
     @cached_property
     def _cumulative(self) -> np.ndarray:
-        return np.append(0, self.chances.data.cumsum())
+        return np.append(0, self.probabilities.data.cumsum())
 
 
 def ranks_of(rows: Interactions, slots: np.ndarray | None) -> np.ndarray:

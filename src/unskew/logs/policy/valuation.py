@@ -17,7 +17,7 @@ from unskew.logs.policy.target_policy import Policy
 from unskew.logs.position.slots import in_slots_of_log
 from unskew.results.valuation import Support, Valuation
 from unskew.stats.estimate import FEWEST_USERS, Estimate
-from unskew.stats.off_policy import effective_rows, flipping_gamma
+from unskew.stats.off_policy import effective_sample_size, sensitivity_gamma
 from unskew.stats.policy_value import OffPolicyEstimator, PointEstimate
 from unskew.stats.verdict import outcome_of
 
@@ -43,7 +43,7 @@ _PER_SLOT_NOTE = (
 class PolicyReplay:
     """A policy's importance weights and predicted rewards on logged rows, and their support."""
 
-    weighted: OffPolicyEstimator
+    estimator: OffPolicyEstimator
     support: Support
 
     @classmethod
@@ -61,7 +61,9 @@ class PolicyReplay:
         policy = policy_on(rows, items, slots)
         shown = items.encode(rows.items)
         # Where the policy says nothing, it keeps what the log showed.
-        weights = np.where(policy.covered, policy.chance_of(shown) / rows.extras["propensity"], 1)
+        weights = np.where(
+            policy.covered, policy.probability_of(shown) / rows.extras["propensity"], 1
+        )
         units = pd.factorize(rows.users.codes)[0]
         predicted, expected = predicted_rewards(rows, shown, units, levels, policy, seed)
         estimator = OffPolicyEstimator(rows.targets, weights, predicted, expected, units)
@@ -73,7 +75,7 @@ class PolicyReplay:
             untried = max(untried, 1 - mean)
         support = Support(
             rows=len(rows),
-            effective_rows=effective_rows(weights) if weights.any() else 0.0,
+            effective_rows=effective_sample_size(weights) if weights.any() else 0.0,
             mean_weight=mean,
             largest_weight=float(weights.max()),
             untried=untried,
@@ -83,7 +85,7 @@ class PolicyReplay:
 
     def obstacles(self) -> Iterator[str]:
         """Yield the reasons not to trust any interval."""
-        mean, error = self.weighted.mean_weight()
+        mean, error = self.estimator.mean_weight()
         support = self.support
         if mean - 1 > max(_SIGNIFICANT_Z * error, _MOST_EXCESS_WEIGHT):
             yield (
@@ -102,14 +104,14 @@ class PolicyReplay:
 
         `estimate` is of the policy's value less `baseline`.
         """
-        lowest = self.weighted.rewards.min()
-        highest = self.weighted.rewards.max()
+        lowest = self.estimator.rewards.min()
+        highest = self.estimator.rewards.max()
         untried = self.support.untried
 
         # With much untried, the reward model's guesses for it must not count towards the bounds.
         shift = 0.0
         if untried > _MOST_UNTRIED:
-            shift = self.weighted.snips() - estimate.value - baseline
+            shift = self.estimator.snips() - estimate.value - baseline
         low = (1 - untried) * (estimate.low + baseline + min(0, shift)) + untried * lowest
         high = (1 - untried) * (estimate.high + baseline + max(0, shift)) + untried * highest
         if baseline == 0 or untried:
@@ -131,13 +133,15 @@ def slots_of(rows: Interactions) -> np.ndarray | None:
     return np.unique(rows.extras["position"])
 
 
-def drawn_evenly(rows: Interactions) -> Interactions:
+def with_uniform_propensities(rows: Interactions) -> Interactions:
     """Give random rows the propensities of a uniform draw from the items that they hold."""
     uniform = np.full(len(rows), 1 / len(Vocabulary.of(rows.items)))
     return replace(rows, extras={**rows.extras, "propensity": uniform})
 
 
-def valuation_of(data: Observations, policy_on: PolicyOn, notes: list[str], seed: int) -> Valuation:
+def evaluate_policy(
+    data: Observations, policy_on: PolicyOn, notes: list[str], seed: int
+) -> Valuation:
     """Evaluate a policy on a log, and check the estimate on any random rows."""
     log = data.log
     if np.ptp(log.targets) == 0:
@@ -147,7 +151,7 @@ def valuation_of(data: Observations, policy_on: PolicyOn, notes: list[str], seed
         )
     slots = slots_of(log)
     replay = PolicyReplay.of(log, policy_on, slots, data.context.levels, seed)
-    estimator = replay.weighted
+    estimator = replay.estimator
     user_problems = []
     if not data.context.anonymous:
         user_problems = _check_user_count(log)
@@ -223,7 +227,7 @@ def _clip_interval(estimate: Estimate, lowest: float, highest: float) -> Estimat
 
 
 def _estimators(replay: PolicyReplay) -> dict[str, Estimate | PointEstimate]:
-    estimators = replay.weighted.estimators()
+    estimators = replay.estimator.estimators()
     if replay.support.untried > _MARGIN:  # which biases them all
         return {name: PointEstimate(estimate.value) for name, estimate in estimators.items()}
     return estimators
@@ -238,8 +242,10 @@ def _on_random_rows(
         random = in_slots_of_log(random, slots)
     if not random or len(random) < FEWEST_USERS:
         return None
-    replay = PolicyReplay.of(drawn_evenly(random), policy_on, slots, data.context.levels, seed)
-    return replay.bounded(replay.weighted.value())
+    replay = PolicyReplay.of(
+        with_uniform_propensities(random), policy_on, slots, data.context.levels, seed
+    )
+    return replay.bounded(replay.estimator.value())
 
 
 def _coverage_problems(support: Support) -> list[str]:
@@ -286,7 +292,7 @@ def _sensitivity_gamma(
     """Return the Γ that undoes `lift` in the marginal sensitivity model (Kallus and Zhou, 2018)."""
     propensities = rows.extras["propensity"]
     excess = estimator.weights * propensities * (estimator.rewards - estimator.snips() + lift)
-    return flipping_gamma(excess, 1 / propensities)
+    return sensitivity_gamma(excess, 1 / propensities)
 
 
 def _describe_sensitivity(gamma: float | None, gamma_low: float | None) -> str:

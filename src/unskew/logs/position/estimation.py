@@ -30,7 +30,7 @@ _REQUIRED_ERROR_RATIO = 0.7
 """Weaker evidence replaces sounder evidence only if it cuts the error to this share."""
 
 
-def examination_of(rows: Observations | LogTraining) -> Examination | None:
+def estimate_examination(rows: Observations | LogTraining) -> Examination | None:
     """Estimate examination relative to the best slot. Return None if the log has no positions."""
     log = rows.log
     if "position" not in log.extras:

@@ -8,7 +8,7 @@ from unskew.logs.data.interactions import Interactions
 _MOST_NAMED = 6
 
 
-def named(slots: np.ndarray) -> str:
+def describe_slots(slots: np.ndarray) -> str:
     """Name slots for a message, such as "slot 0" or "slots 1, 2, 3"."""
     names = [str(int(slot)) for slot in slots]
     if len(names) == 1:
@@ -23,7 +23,7 @@ def in_slots_of_log(random: Interactions, slots: np.ndarray) -> Interactions:
     random_slots = np.unique(random.extras["position"])
     if {random_slots[0], slots[0]} == {0, 1} and np.ptp(random_slots) == np.ptp(slots):
         raise DataError(
-            f"The random rows have {named(random_slots)}, and the log has {named(slots)}. Count "
+            f"The random rows have {describe_slots(random_slots)}, and the log has {describe_slots(slots)}. Count "
             "the slots of both from the same number."
         )
     return random[np.isin(random.extras["position"], slots)]

@@ -9,7 +9,7 @@ from unskew.io.ids import as_ids
 from unskew.io.published import Published
 from unskew.logs.data.features import Features
 from unskew.logs.data.interactions import Interactions
-from unskew.logs.data.observations import Context, Observations
+from unskew.logs.data.observations import LogMetadata, Observations
 from unskew.logs.readers.triples import check_stars
 
 
@@ -28,7 +28,9 @@ def _features(folder: Path, side: str) -> Features:
 def _parse(folder: Path) -> Observations:
     log, random = _ratings(folder / "train.ascii"), _ratings(folder / "test.ascii")
     users, items = _features(folder, "user"), _features(folder, "item")
-    return check_stars(Observations(log, random, Context(user_features=users, item_features=items)))
+    return check_stars(
+        Observations(log, random, LogMetadata(user_features=users, item_features=items))
+    )
 
 
 COAT = Published(

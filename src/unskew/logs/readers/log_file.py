@@ -20,8 +20,8 @@ from unskew.io.threshold import labels_under
 from unskew.io.times import TimeScale, read_times, time_scale
 from unskew.logs.data import context_columns
 from unskew.logs.data.interactions import Interactions
-from unskew.logs.data.observations import Context, Goal, Observations
-from unskew.logs.data.repeats import Repeats, merged
+from unskew.logs.data.observations import Goal, LogMetadata, Observations
+from unskew.logs.data.repeats import Repeats, merge_repeats
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.readers.features import Descriptions
 
@@ -144,8 +144,8 @@ def read_part(
 
 
 def described(
-    context: Context, roles: LogRoles, ids: Sequence[pd.Categorical], *features: Source | None
-) -> Context:
+    context: LogMetadata, roles: LogRoles, ids: Sequence[pd.Categorical], *features: Source | None
+) -> LogMetadata:
     """With the features of the log's users and of its items."""
     columns = context.columns or {}
 
@@ -192,8 +192,8 @@ def _observations(
         parts = [logged[~flagged], replace(logged, extras=extras)[flagged]]
     parts = [_in_order(rows) for rows in parts]
     if roles.repeats:
-        parts = [merged(rows, roles.repeats) for rows in parts]
-    context = Context(
+        parts = [merge_repeats(rows, roles.repeats) for rows in parts]
+    context = LogMetadata(
         columns={"user": "user"} | {r: first.columns[r] for r in _READ_AGAIN if r in first.columns},
         goal=roles.goal,
         dated=scale.dated,

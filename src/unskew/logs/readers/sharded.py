@@ -24,11 +24,11 @@ from unskew.io.ids import unified
 from unskew.io.threshold import Threshold
 from unskew.io.times import TimeScale, time_scale
 from unskew.logs.data.interactions import Interactions
-from unskew.logs.data.observations import Context, Observations
+from unskew.logs.data.observations import LogMetadata, Observations
 from unskew.logs.data.prepare import prepare, warn_of_superseded
-from unskew.logs.data.repeats import Repeats, merged
+from unskew.logs.data.repeats import Repeats, merge_repeats
 from unskew.logs.data.sharded_log import ShardedLog, interactions_of
-from unskew.logs.data.shards import Rows, Shard, Shards, runs_of
+from unskew.logs.data.shards import Rows, Shard, Shards, balanced_ranges
 from unskew.logs.data.tally import tally_of
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.readers.log_file import LogRoles, described, read_part, spelt_as
@@ -49,7 +49,7 @@ class _Part(NamedTuple):
     rows: Rows
     """By places among its own names."""
     names: list[pa.Array]
-    context: Context
+    context: LogMetadata
     dropped: Mapping[str, int]
 
 
@@ -64,7 +64,7 @@ def read_in_shards(path: Any, roles: LogRoles, options: Mapping[str, Any], job: 
     job.progress("reading the parts", 0, None)
     groups = _grouped(path, workers.count)
     scale = _time_scale(groups[0], roles)
-    parts = workers.keep(partial(_read, roles, rule, sampled, scale), groups)
+    parts = workers.map_remote(partial(_read, roles, rule, sampled, scale), groups)
     outlines = workers.map(_outline, parts)
     parts = [part for part, outline in zip(parts, outlines, strict=True) if outline]
     if not parts:
@@ -86,10 +86,10 @@ def read_in_shards(path: Any, roles: LogRoles, options: Mapping[str, Any], job: 
     del outlines, headers, counts, codings
 
     job.progress("sharing out the rows", 0, None)
-    parts = workers.keep(_encoded, parts, by_user, by_item)
-    shards = Shards.of(workers, parts, runs_of(rows_by_user), len(items))
+    parts = workers.map_remote(_encoded, parts, by_user, by_item)
+    shards = Shards.of(workers, parts, balanced_ranges(rows_by_user), len(items))
     if roles.repeats:
-        shards = shards.changed(partial(_merged, len(items), roles.repeats))
+        shards = shards.transform(partial(_merged, len(items), roles.repeats))
     parsed = Threshold.parse(rule) if rule else None
     labels = np.unique(tally_of(shards, "label", parsed).labels)
     stand_in = _stand_in(*logged, labels)
@@ -102,7 +102,7 @@ def read_in_shards(path: Any, roles: LogRoles, options: Mapping[str, Any], job: 
         )
     extras = {name: np.zeros(0) for name in ("time", "weight") if name in (context.columns or ())}
     if rest.task == "rating":
-        shards = shards.changed(partial(_merged, len(items), "last"))
+        shards = shards.transform(partial(_merged, len(items), "last"))
         warn_of_superseded(rows_by_user.sum() * (not roles.repeats), shards.counts().sum())
     return ShardedLog(
         shards, users, items, replace(rest, log=replace(rest.log[np.arange(0)], extras=extras))
@@ -152,10 +152,10 @@ def _outline(part: _Part | None) -> tuple[_Part, np.ndarray] | None:
         for ids, side in zip(part.rows[:2], part.names, strict=True)
     ]
     names = [compute.if_else(n > 0, side, None) for n, side in zip(counts, part.names, strict=True)]
-    return part._replace(rows=part.rows.at(np.arange(0)), names=names), counts[0].astype(np.int32)
+    return part._replace(rows=part.rows.take(np.arange(0)), names=names), counts[0].astype(np.int32)
 
 
-def _shared_context(path: Any, parts: tuple[_Part, ...], warns: bool) -> Context:
+def _shared_context(path: Any, parts: tuple[_Part, ...], warns: bool) -> LogMetadata:
     if len({(part.context.dated, *(part.context.columns or ())) for part in parts}) > 1:
         raise DataError(
             f"The files of {path} differ in their columns or kinds of time. Align them."
@@ -195,7 +195,7 @@ def _merged(items: int, rule: Repeats, shard: Shard) -> Shard:
     rows = interactions_of(shard, np.arange(len(shard.starts) - 1), np.arange(items), None)
     if "time" in rows.extras:
         rows = rows[np.argsort(rows.extras["time"], kind="stable")]
-    rows = merged(rows, rule)
+    rows = merge_repeats(rows, rule)
     ids, others = (side.codes.astype(np.int32) for side in (rows.users, rows.items))
     return Shard.of(
         Rows(ids + shard.first, others, {"label": rows.labels, **rows.extras}), shard.ids
@@ -208,7 +208,7 @@ def _random(
     data, _ = read_part(source, roles, rule, ("time", "weight"), scale)
     if data is None:
         raise DataError("The random sample has no complete rows. Export it again.")
-    return merged(data.log, roles.repeats) if roles.repeats else data.log
+    return merge_repeats(data.log, roles.repeats) if roles.repeats else data.log
 
 
 def _stand_in(users: Vocabulary, items: Vocabulary, labels: np.ndarray) -> Interactions:

@@ -10,7 +10,7 @@ from unskew.core.design import Design
 from unskew.core.retrainable import Fault, LabelType, Retrainable, ScoredLabels
 from unskew.logs.data import context_columns, splits
 from unskew.logs.data.interactions import Interactions
-from unskew.logs.data.observations import Context, Feedback, Observations
+from unskew.logs.data.observations import Feedback, LogMetadata, Observations
 from unskew.logs.data.splits import LogSplit
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.evaluation import list_evaluation
@@ -35,7 +35,7 @@ class RetrainableLog(Retrainable[Observations, LogSplit, Recommender]):
             identity = _identity(rows, data.context)
             table = {
                 "part": pd.Categorical([part], ["log", "random"]).repeat(len(rows)),
-                "judged": part == splits.judged_part(data),
+                "judged": part == splits.evaluation_source(data),
                 "key": pd.util.hash_pandas_object(identity, index=False),
                 "unit": pd.util.hash_pandas_object(pd.Series(rows.users), index=False),
                 "time": rows.extras.get("time", np.nan),
@@ -159,7 +159,7 @@ class RetrainableLog(Retrainable[Observations, LogSplit, Recommender]):
         return lift_between(split, parts_of(challenger), parts_of(champion))
 
 
-def _identity(rows: Interactions, context: Context) -> pd.DataFrame:
+def _identity(rows: Interactions, context: LogMetadata) -> pd.DataFrame:
     """The columns that stay the same for a row in every export.
 
     The batches of a log without users do not, nor do the codes of a context's words.

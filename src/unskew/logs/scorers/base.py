@@ -61,7 +61,7 @@ class Scorer(ABC):
         return self
 
 
-class Adjustable(Scorer):
+class CalibratableScorer(Scorer):
     """A scorer that can be calibrated, and blended with others."""
 
     @abstractmethod
@@ -73,11 +73,11 @@ class Adjustable(Scorer):
         """Return a copy whose score is σ(slope · logit + intercept)."""
 
     @abstractmethod
-    def grid(self, items: np.ndarray) -> Ranker:
+    def grid_scorer(self, items: np.ndarray) -> Ranker:
         """Return a ranker whose values are the scores themselves."""
 
 
-class FromHistories(Scorer):
+class HistoryScorer(Scorer):
     """A scorer that reads a user's history at query time, so new rows need no training."""
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 from unskew.core import storage
 from unskew.core.model import Stored
 from unskew.logs import scorers
-from unskew.logs.scorers.base import Adjustable, Ranker, Scorer
+from unskew.logs.scorers.base import CalibratableScorer, Ranker, Scorer
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class WeightedScorer:
     """A member of a blend."""
 
-    scorer: Adjustable
+    scorer: CalibratableScorer
     weight: float
     users: np.ndarray
     """The member's position for each of the blend's users, followed by UNKNOWN."""
@@ -59,7 +59,7 @@ class BlendedScorer(Scorer):
     def ranker(self, items: np.ndarray) -> Ranker:
         import torch
 
-        grids = [member.scorer.grid(member.items[items]) for member in self.members]
+        grids = [member.scorer.grid_scorer(member.items[items]) for member in self.members]
         is_cold_item = torch.from_numpy(items >= self.trained[1])
 
         def rank(users: np.ndarray, buffer: "Tensor") -> "Tensor":
@@ -78,7 +78,7 @@ class BlendedScorer(Scorer):
         for index, member in enumerate(self.members):
             member_metadata, member_arrays = member.scorer.stored()
             members.append(member_metadata | {"weight": member.weight})
-            arrays |= storage.grouped(str(index), member_arrays)
+            arrays |= storage.prefix_group(str(index), member_arrays)
             arrays[f"users.{index}"] = member.users
             arrays[f"items.{index}"] = member.items
         return {"scorer": "blend", "members": members, "trained": self.trained}, arrays
@@ -87,8 +87,8 @@ class BlendedScorer(Scorer):
 def restored(metadata: Mapping[str, Any], arrays: dict[str, np.ndarray]) -> BlendedScorer:
     members = []
     for index, member_metadata in enumerate(metadata["members"]):
-        scorer = scorers.restored(member_metadata, storage.under(str(index), arrays))
-        assert isinstance(scorer, Adjustable)
+        scorer = scorers.restored(member_metadata, storage.select_group(str(index), arrays))
+        assert isinstance(scorer, CalibratableScorer)
         member = WeightedScorer(
             scorer=scorer,
             weight=member_metadata["weight"],

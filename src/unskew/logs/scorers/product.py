@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from unskew.core.model import Stored
-from unskew.logs.scorers.base import Adjustable, Ordering, Ranker, inner_products
+from unskew.logs.scorers.base import CalibratableScorer, Ordering, Ranker, inner_products
 
 Link: TypeAlias = Literal["logistic", "identity"]
 
@@ -18,7 +18,7 @@ _CSR_ARRAYS = "data", "indices", "indptr"
 
 
 @dataclass(frozen=True, eq=False)
-class Product(Adjustable):
+class FactorScorer(CalibratableScorer):
     """score = link(users[u] · items[i] + user_offsets[u] + item_offsets[i]), clipped to the bounds.
 
     Each array ends with a row for unknown ids, which is where UNKNOWN (−1) points.
@@ -96,7 +96,7 @@ class Product(Adjustable):
 
         return rank
 
-    def grid(self, items: np.ndarray) -> Ranker:
+    def grid_scorer(self, items: np.ndarray) -> Ranker:
         import torch
 
         rank = self.ranker(items)
@@ -160,7 +160,7 @@ class Product(Adjustable):
         return np.bincount(pair_of_entry, terms, len(items))
 
 
-def restored(metadata: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Product:
+def restored(metadata: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> FactorScorer:
     users = arrays.get("users")
     if users is None:
         shape = len(arrays["user_offsets"]), arrays["items"].shape[1]
@@ -168,7 +168,7 @@ def restored(metadata: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> P
     bounds = None
     if metadata["bounds"]:
         bounds = tuple(metadata["bounds"])
-    return Product(
+    return FactorScorer(
         users=users,
         items=arrays["items"],
         user_offsets=arrays["user_offsets"],

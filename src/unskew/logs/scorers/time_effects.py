@@ -119,13 +119,13 @@ class TimeEffects:
         arrays = {"weights": self.weights}
         for side, timeline in (("user", self.by_user), ("item", self.by_item)):
             columns = {"ids": timeline.ids, "times": timeline.times, "errors": timeline.errors}
-            arrays |= storage.grouped(side, columns)
+            arrays |= storage.prefix_group(side, columns)
         return arrays
 
     @classmethod
     def restored(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         return cls(
-            by_user=Timeline(**storage.under("user", dict(arrays))),
-            by_item=Timeline(**storage.under("item", dict(arrays))),
+            by_user=Timeline(**storage.select_group("user", dict(arrays))),
+            by_item=Timeline(**storage.select_group("item", dict(arrays))),
             weights=arrays["weights"],
         )

@@ -17,7 +17,7 @@ from unskew.logs.methods.topn.histories import Histories
 from unskew.logs.methods.topn.scorer import ListScorer
 from unskew.logs.methods.topn.signals import Signal
 from unskew.logs.scorers.base import Scorer
-from unskew.logs.scorers.product import Product
+from unskew.logs.scorers.product import FactorScorer
 from unskew.logs.scorers.top_k import TopK
 from unskew.training.hardware import resolve_device
 
@@ -40,7 +40,7 @@ def top_k_on_gpu(
 
     The CPU gets a model with a re-ranker, a blend of probabilities, and any model without a GPU.
     """
-    device = arrays.as_tensors(resolve_device(device_name))
+    device = arrays.tensor_device(resolve_device(device_name))
     if not device or not len(users):
         return None
     try:
@@ -93,14 +93,14 @@ def _ordering(scorer: Scorer, device: torch.device) -> _DeviceOrdering | None:
     """Copy a scorer's weights to the device, if it is of a kind that can run there."""
     if isinstance(scorer, Posterior):
         scorer = scorer.mean
-    if isinstance(scorer, Product) and not sparse.issparse(scorer.users):
+    if isinstance(scorer, FactorScorer) and not sparse.issparse(scorer.users):
         return _product_ordering(scorer, device)
     if isinstance(scorer, ListScorer) and scorer.blend.reranker is None:
         return _blend_ordering(scorer, device)
     return None
 
 
-def _product_ordering(scorer: Product, device: torch.device) -> _DeviceOrdering:
+def _product_ordering(scorer: FactorScorer, device: torch.device) -> _DeviceOrdering:
     # The last row stands for unknown items, which are never listed.
     item_vectors = to_device(scorer.items[:-1], device)
     item_offsets = to_device(scorer.item_offsets[:-1], device)

@@ -57,7 +57,7 @@ class ItemTable:
             is_match &= self._indexes[header].matching({str(value).strip() for value in values})
         return self._ids[is_match].to_numpy()
 
-    def beside(
+    def add_features(
         self, lists: pd.DataFrame, id_column: str, show: str | Sequence[str]
     ) -> pd.DataFrame:
         """Add the features that `show` names to the lists, for the items in `id_column`."""

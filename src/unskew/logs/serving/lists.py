@@ -6,7 +6,7 @@ import numpy as np
 
 from unskew.errors import ConfigError
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
-from unskew.logs.scorers.base import FromHistories
+from unskew.logs.scorers.base import HistoryScorer
 from unskew.logs.serving.ranking import Ranking
 from unskew.logs.serving.selection import ItemsByUser
 from unskew.training.memory import require_host_memory
@@ -72,7 +72,7 @@ def top_lists(
         pairs = users[list_index], top_items[list_index, place]
     else:
         pairs = positions(scores.users, ids)[list_index], positions(scores.items, listed_ids)
-    if same_scorer and isinstance(order.scorer, FromHistories):
+    if same_scorer and isinstance(order.scorer, HistoryScorer):
         # Scoring the pairs afresh would compute each user's whole row again.
         values = order.scorer.apply_link(rank_values[list_index, place].astype(np.float64))
     else:
@@ -110,7 +110,9 @@ def _top_items(
         barred = excluded
         barred_rows = np.arange(len(users))
     if options.allowed is None:
-        return order.best(users, options.k, options.candidates, barred, barred_rows, options.device)
+        return order.top_k(
+            users, options.k, options.candidates, barred, barred_rows, options.device
+        )
 
     matrix = options.allowed.matrix
     allowed_rows = options.allowed.rows_of(user_ids)
@@ -120,7 +122,7 @@ def _top_items(
         return matrix[allowed_rows[block]].toarray() | unrestricted[:, None]
 
     k = options.longest_list(user_ids, len(order.items))
-    return order.best(users, k, options.candidates, barred, barred_rows, allowed=allowed)
+    return order.top_k(users, k, options.candidates, barred, barred_rows, allowed=allowed)
 
 
 def require_k(k: int) -> None:

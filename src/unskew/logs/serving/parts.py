@@ -141,15 +141,15 @@ class RecommenderParts:
     def stored(self) -> Stored:
         """All but the record."""
         metadata, arrays = self.scores.stored()
-        arrays |= storage.grouped("extras", self.extras)
+        arrays |= storage.prefix_group("extras", self.extras)
         if self.order:
             order_metadata, order_arrays = self.order.stored()
             metadata["picks"] = order_metadata | {"described": self.order.described}
-            arrays |= storage.grouped("picks", order_arrays)
+            arrays |= storage.prefix_group("picks", order_arrays)
         if self.item_table:
-            arrays |= storage.grouped("item_table", self.item_table.stored())
+            arrays |= storage.prefix_group("item_table", self.item_table.stored())
         if self.time_effects:
-            arrays |= storage.grouped("time_effects", self.time_effects.stored())
+            arrays |= storage.prefix_group("time_effects", self.time_effects.stored())
         if self.examination or self.reads_requests:
             impressions: dict[str, Any] = {
                 "levels": list(self.context_levels.items()),
@@ -161,7 +161,7 @@ class RecommenderParts:
                 impressions["examination"] = self.examination.stored()
             if self.context:
                 impressions["effects"], effect_arrays = self.context.effects.stored()
-                arrays |= storage.grouped("effects", effect_arrays)
+                arrays |= storage.prefix_group("effects", effect_arrays)
             metadata["impressions"] = impressions
         return metadata, arrays
 
@@ -172,24 +172,28 @@ class RecommenderParts:
         record = RecommenderRecord.model_validate(manifest)
         order = examination = context = time_effects = item_table = None
         if picks := manifest.get("picks"):
-            order = Ranking.restored(picks, storage.under("picks", arrays), picks["described"])
-        if item_arrays := storage.under("item_table", arrays):
+            order = Ranking.restored(
+                picks, storage.select_group("picks", arrays), picks["described"]
+            )
+        if item_arrays := storage.select_group("item_table", arrays):
             item_table = ItemTable.restored(item_arrays)
 
         impressions = manifest.get("impressions", {})
         if impressions.get("examination"):
             examination = Examination.restored(impressions["examination"])
         if impressions.get("effects"):
-            effects = Effects.restored(impressions["effects"], storage.under("effects", arrays))
+            effects = Effects.restored(
+                impressions["effects"], storage.select_group("effects", arrays)
+            )
             context = ContextModel(dict(impressions["levels"]), effects, record.rating_bounds)
         # Some stored models have both, and only their context ever moved a score.
-        elif time_arrays := storage.under("time_effects", arrays):
+        elif time_arrays := storage.select_group("time_effects", arrays):
             time_effects = TimeEffects.restored(time_arrays)
 
         return cls(
             record=record,
             scores=Ranking.restored(manifest, arrays, record.described),
-            extras=storage.under("extras", arrays),
+            extras=storage.select_group("extras", arrays),
             order=order,
             examination=examination,
             context=context,

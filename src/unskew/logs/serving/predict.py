@@ -7,7 +7,7 @@ from unskew.io import Source, Table
 from unskew.io.times import read_times
 from unskew.logs.data.vocabulary import UNKNOWN
 from unskew.logs.readers.history import History
-from unskew.logs.scorers.base import FromHistories
+from unskew.logs.scorers.base import HistoryScorer
 from unskew.logs.serving import inputs
 from unskew.logs.serving.parts import RecommenderParts
 from unskew.logs.serving.ranking import Ranking
@@ -52,7 +52,7 @@ def _score(
     result = {"score": ranking.scorer(users, items), "fallback": ranking.lacks_rows(users, items)}
     if interval:
         source = ranking.scorer
-        if not (isinstance(source, FromHistories) and source.is_a_blend):
+        if not (isinstance(source, HistoryScorer) and source.is_a_blend):
             source = ranking.require_posterior(
                 f"A model of {parts.record.method} gives no intervals"
             )

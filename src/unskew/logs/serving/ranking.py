@@ -16,7 +16,7 @@ from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.methods.bayes.posterior import Posterior
 from unskew.logs.methods.bayes.updated_blend import UpdatedBlend
-from unskew.logs.scorers.base import FromHistories, Scorer
+from unskew.logs.scorers.base import HistoryScorer, Scorer
 from unskew.logs.scorers.blend import BlendedScorer
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Ranking:
         is_unknown = (users == UNKNOWN) | (items == UNKNOWN)
         return is_unknown | (users >= self.trained[0]) | (items >= self.trained[1])
 
-    def best(
+    def top_k(
         self,
         users: np.ndarray,
         k: int,
@@ -93,7 +93,7 @@ class Ranking:
 
         # The size of a block depends on how many columns it holds in memory.
         n_columns = len(items)
-        if isinstance(self.scorer, FromHistories) or allowed is not None:
+        if isinstance(self.scorer, HistoryScorer) or allowed is not None:
             n_columns = len(self.items)
         return TopK.concatenate(by_blocks(rank_block, len(users), n_columns))
 
@@ -119,7 +119,7 @@ class Ranking:
         seen_in_training = self.seen[np.append(old_positions, UNKNOWN)]
 
         scorer: Scorer
-        if isinstance(self.scorer, FromHistories):
+        if isinstance(self.scorer, HistoryScorer):
             scorer = self.scorer.with_new_rows(old_positions, row_users, row_items, rows)
         else:
             before = self.require_posterior(f"A model of {method} cannot add users from a history")
@@ -159,7 +159,7 @@ class Ranking:
     def stored(self) -> Stored:
         metadata, arrays = self.scorer.stored()
         return metadata, {
-            **storage.grouped("scorer", arrays),
+            **storage.prefix_group("scorer", arrays),
             "ids.users": storage.pack_ids(self.users.ids.tolist()),
             "ids.items": storage.pack_ids(self.items.ids.tolist()),
             "seen.starts": self.seen.indptr,
@@ -179,7 +179,7 @@ class Ranking:
         return cls(
             users=users,
             items=items,
-            scorer=scorers.restored(metadata, storage.under("scorer", arrays)),
+            scorer=scorers.restored(metadata, storage.select_group("scorer", arrays)),
             seen=seen,
             trained=(len(users) - described[0], len(items) - described[1]),
         )

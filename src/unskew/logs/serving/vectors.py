@@ -11,11 +11,11 @@ from pyarrow import parquet
 from unskew.errors import ConfigError, DataError
 from unskew.files import check_writable, staged_together
 from unskew.logs.data.vocabulary import Vocabulary
-from unskew.logs.scorers.base import FromHistories, Ordering
+from unskew.logs.scorers.base import HistoryScorer, Ordering
 from unskew.logs.scorers.kernels import by_blocks, spans
 from unskew.logs.scorers.top_k import Exclusions, TopK, top_k
 from unskew.logs.serving.ranking import Ranking
-from unskew.safeguards.outputs import check_ours
+from unskew.safeguards.outputs import refuse_overwriting_foreign
 
 _MIN_RANK = 32
 _MAX_RANK = 256
@@ -32,7 +32,9 @@ def export(ranking: Ranking, folder: Path) -> None:
     paths = folder / "users.parquet", folder / "items.parquet"
     for path in paths:
         check_writable(path)
-        check_ours(path, _is_an_export, "unskew export", "Give --out another folder.")
+        refuse_overwriting_foreign(
+            path, _is_an_export, "unskew export", "Give --out another folder."
+        )
 
     vectors = ranking.scorer.vectors()
     if vectors is None:
@@ -65,7 +67,7 @@ def _is_an_export(path: Path) -> bool:
 
 def similar(ranking: Ranking, items: np.ndarray, k: int) -> pd.DataFrame:
     """List the `k` other items that are most similar to each of `items`."""
-    if isinstance(ranking.scorer, FromHistories):
+    if isinstance(ranking.scorer, HistoryScorer):
         similarities_of = ranking.scorer.item_similarities
     else:
         similarities_of = partial(_cosines, _unit_item_vectors(ranking))
@@ -97,7 +99,7 @@ def explain(ranking: Ranking, users: np.ndarray, lists: np.ndarray) -> np.ndarra
 
     If scores are not sums over logged items, it is the most similar of the better-scored half.
     """
-    if isinstance(ranking.scorer, FromHistories):
+    if isinstance(ranking.scorer, HistoryScorer):
         return ranking.scorer.explain(users, lists)
 
     # Correlations are taken over the training users, and not over a few users with new rows.
@@ -135,7 +137,7 @@ def _factorise_scores(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
     n_users = len(ranking.users)
     n_items = len(ranking.items)
     score: Ordering
-    if isinstance(ranking.scorer, FromHistories):
+    if isinstance(ranking.scorer, HistoryScorer):
         score = ranking.scorer.scores_before_reranking
     else:
         score = ranking.scorer.ordering(np.arange(n_items))

@@ -25,7 +25,7 @@ from unskew.io.ids import as_ids
 from unskew.io.threshold import IS_ONE
 from unskew.logs.data.features import Features
 from unskew.logs.data.interactions import Interactions
-from unskew.logs.data.observations import Context, Feedback, Observations
+from unskew.logs.data.observations import Feedback, LogMetadata, Observations
 
 _RANK = 8
 _MOST_PAIRS = 50_000_000
@@ -89,7 +89,7 @@ def simulate(settings: Simulation) -> Observations:
     sample = observe(random, False)
     if not settings.repeat_labels:
         sample = replace(sample, labels=1.0 * (rng.random(len(sample)) < sample.extras["truth"]))
-    return Observations(log, sample, Context(Feedback.CLICKS, features[0], features[1]))
+    return Observations(log, sample, LogMetadata(Feedback.CLICKS, features[0], features[1]))
 
 
 def _strength(settings: Simulation, popularity: np.ndarray) -> np.ndarray:

@@ -57,9 +57,9 @@ class World:
     settings: ImpressionSimulation
     logits: np.ndarray
     """The (users, items) logits of relevance, before context."""
-    moods: np.ndarray
+    context_effects: np.ndarray
     """The (devices, hours, items) effects of context on those logits."""
-    places: np.ndarray
+    relative_ranks: np.ndarray
     """Where the ranker puts each item for each user, from 0 (first) to 1."""
 
     @classmethod
@@ -97,7 +97,7 @@ class World:
     @cached_property
     def relevance(self) -> np.ndarray:
         """The (users, items) probabilities of a click in the best slot, averaged over contexts."""
-        effects = self.moods.reshape(-1, self.settings.items)
+        effects = self.context_effects.reshape(-1, self.settings.items)
         if not self.settings.context:  # they are all zero
             effects = effects[:1]
         return np.divide(sum(expit(self.logits + effect) for effect in effects), len(effects))
@@ -105,7 +105,7 @@ class World:
     def propensities(self, slot: int) -> np.ndarray:
         """Return the (users, items) probabilities of being shown in a slot, counted from 0."""
         settings = self.settings
-        distance = np.abs(self.places - slot / settings.slots) / settings.spread
+        distance = np.abs(self.relative_ranks - slot / settings.slots) / settings.spread
         explored = settings.exploration / settings.items
         return (1 - settings.exploration) * softmax(-distance, axis=1) + explored
 
@@ -126,7 +126,7 @@ class World:
             propensities = world.propensities(slot)
             cells = np.searchsorted(propensities.cumsum(), users + rng.random(requests))
             items = (cells - users * n_items).clip(0, n_items - 1)
-            logits = self.logits[users, items] + self.moods[devices, hours, items]
+            logits = self.logits[users, items] + self.context_effects[devices, hours, items]
             truth = examination * expit(logits)
             columns = {
                 "user": users,

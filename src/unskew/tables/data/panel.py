@@ -178,7 +178,7 @@ class Panel:
                 values[filled, min(int(step * stretch), steps - 1), column] = cells[filled]
         return replace(self, values=values, layout=layout)
 
-    def census(self) -> dict[str, int]:
+    def sizes(self) -> dict[str, int]:
         census = {"rows": len(self), "variables": self.values.shape[2]}
         if self.binary:
             census["positives"] = int(self.targets.sum())

@@ -6,7 +6,7 @@ import numpy as np
 
 from unskew.config import Config
 
-MOST_LEVELS = 32
+MAX_LEVELS = 32
 """The most categories that get a column each. Rarer ones share one."""
 _TAIL_SHARE = 0.005
 
@@ -41,7 +41,7 @@ class VariableScale(Config):
 
         if categorical:
             codes, counts = np.unique(observed.astype(int), return_counts=True)
-            commonest = codes[np.argsort(-counts, kind="stable")[:MOST_LEVELS]]
+            commonest = codes[np.argsort(-counts, kind="stable")[:MAX_LEVELS]]
             return cls(share=share, static=static, levels=commonest.tolist())
 
         low = np.quantile(observed, _TAIL_SHARE, method="higher")

@@ -73,7 +73,7 @@ def split(data: Panel, shares: SplitConfig, seed: int) -> PanelSplit:
         raise ConfigError("A split by time needs each row's time. Give --time COLUMN.")
     if shares.by == "group" and data.rows["group"].is_unique:
         raise ConfigError("No two rows share a group. Give --group COLUMN, or split at random.")
-    part = assign_partitions(data, [shares.validation, shares.test], seed, shares.way)
+    part = assign_partitions(data, [shares.validation, shares.test], seed, shares.strategy)
     if shares.by == "time":
         # A group that began early must not train on its rows from the test period.
         times = data.rows["time"].to_numpy()

@@ -49,7 +49,7 @@ class Study:
             weights=None if self.weights is None else self.weights[rows],
         )
 
-    def place(self, name: str, asker: str) -> int:
+    def column_index(self, name: str, asker: str) -> int:
         """The column that `asker`, such as "--shift", names."""
         keys = [level_key(own) for own in self.names]
         if level_key(name) not in keys:
@@ -67,17 +67,17 @@ class Study:
             keys = {level_key(level): at for at, level in enumerate(levels)}
             value = keys.get(level_key(text), np.nan)
         if value not in self.support[column]:
-            known = suggest(text, (self.spelt(column, own) for own in self.support[column]))
+            known = suggest(text, (self.format_value(column, own) for own in self.support[column]))
             raise DataError(f"{asker}: {self.names[column]!r} is never {text.strip()!r}. {known}")
         return float(value)
 
-    def spelt(self, column: int, value: float) -> str:
+    def format_value(self, column: int, value: float) -> str:
         if (levels := self.levels[column]) is not None:
             return levels[int(value)]
         number = f"{value:.7g}" if value % 1 else f"{value:.0f}"
         return self.answers.get(column, {}).get(value, number)
 
-    def listed(self, columns: Iterable[int]) -> str:
+    def format_columns(self, columns: Iterable[int]) -> str:
         return ", ".join(repr(self.names[column]) for column in columns)
 
     @cached_property
@@ -86,7 +86,7 @@ class Study:
         return [np.unique(own[~np.isnan(own)]) for own in self.values]
 
     @cached_property
-    def unasked(self) -> np.ndarray:
+    def is_skipped(self) -> np.ndarray:
         """The cells of skipped questions."""
         unasked = np.zeros(self.values.shape, np.bool_)
         for skip in self.skips:
@@ -96,11 +96,11 @@ class Study:
     @cached_property
     def gaps(self) -> np.ndarray:
         """The empty cells that have a value which nobody saw."""
-        return np.isnan(self.values) & ~self.unasked
+        return np.isnan(self.values) & ~self.is_skipped
 
-    def donors(self, column: int) -> np.ndarray:
+    def observed_rows(self, column: int) -> np.ndarray:
         """The rows that were asked, and answered."""
-        return np.flatnonzero(~(self.gaps[column] | self.unasked[column]))
+        return np.flatnonzero(~(self.gaps[column] | self.is_skipped[column]))
 
     def with_skips_applied(self, values: np.ndarray) -> np.ndarray:
         """Where `values` has a gate that skips an empty cell, give that cell its implied answer."""

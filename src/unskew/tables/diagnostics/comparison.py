@@ -18,10 +18,14 @@ from unskew.tables.diagnostics.importance import Importance, permutation_importa
 from unskew.tables.diagnostics.scenarios import Scenario, evaluate_scenarios
 from unskew.tables.diagnostics.sparsity_audit import sample_cases
 from unskew.tables.diagnostics.subgroups import Subgroup, evaluate_subgroups
-from unskew.tables.imputation.missingness import Gaps
+from unskew.tables.imputation.missingness import MissingnessSummary
 from unskew.tables.metrics import to_scored
 from unskew.tables.model import PanelModel
-from unskew.tables.regression.findings import gaps_of, run_analysis, tracked_metrics
+from unskew.tables.regression.findings import (
+    describe_panel_missingness,
+    run_analysis,
+    tracked_metrics,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +40,7 @@ class PanelDiagnostics(Diagnostics):
     subgroups: list[Subgroup] = field(default_factory=list)
     """The metrics of the verdict's methods, within each subgroup."""
     calibration_slopes: dict[str, Estimate] = field(default_factory=dict)
-    gaps: Gaps | None = None
+    gaps: MissingnessSummary | None = None
     regression: Regression | None = None
     examined: str | None = None
     """The method that `importances` and `scenarios` are about."""
@@ -89,7 +93,7 @@ def panel_diagnostics(run: Run[PanelSplit, PanelModel]) -> PanelDiagnostics:
         warnings=warnings,
         subgroups=evaluate_subgroups(test, featured_scores),
         calibration_slopes=slopes,
-        gaps=gaps_of(all_rows),
+        gaps=describe_panel_missingness(all_rows),
         regression=run_analysis(all_rows, run.design.analysis),
         examined=run.comparison.chosen,
         importances=importances,

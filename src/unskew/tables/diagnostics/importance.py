@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unskew.stats.curves import Means
+from unskew.stats.curves import BootstrapMeans
 from unskew.stats.estimate import Estimate
 from unskew.tables.data.panel import Panel
 from unskew.tables.diagnostics.sparsity_audit import sample_cases
@@ -39,7 +39,7 @@ def permutation_importances(model: PanelModel, test: Panel, seed: int = 0) -> li
     rows = rows[np.arange(min(len(rows), max_rows))]
 
     rng = np.random.default_rng(seed)
-    means = Means(rows.rows["group"].to_numpy(str))
+    means = BootstrapMeans(rows.rows["group"].to_numpy(str))
     all_rows = np.ones(len(rows), bool)
     values = rows.values.copy()
     baseline_losses = case_losses(rows, scores_of(model, values))

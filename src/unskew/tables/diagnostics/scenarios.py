@@ -8,7 +8,7 @@ import numpy as np
 from unskew.errors import ConfigError, DataError, suggest
 from unskew.io.cells import level_key
 from unskew.progress import silent
-from unskew.results.analysis import Imputation
+from unskew.results.analysis import ImputationOptions
 from unskew.stats.bootstrap import Resampled, resample
 from unskew.stats.estimate import Estimate
 from unskew.stats.metrics import MEAN_ERROR
@@ -79,17 +79,21 @@ def _impute_shifted_variables(
     if rows.layout.grid:
         raise ConfigError("--shift needs a table with a row for each case, and not events.")
     study = study_of_panel(rows)
-    imputer = Imputer.of(study, None, Imputation(draws=_REPLICATES, seed=seed, shift=list(deltas)))
+    imputer = Imputer.for_all_columns(
+        study, None, ImputationOptions(draws=_REPLICATES, seed=seed, shift=list(deltas))
+    )
     columns = sorted({shift.column for shift in imputer.shifts})
     names = " and ".join(study.names[column] for column in columns)
 
     at_random = [replace(shift, delta=0) for shift in imputer.shifts]
     stated = " and ".join(describe_assumption(shift, study) for shift in imputer.shifts)
     for assumption, shifts in [("now missing at random", at_random), (stated, imputer.shifts)]:
-        imputations = imputer.draw(shifts, silent)
+        imputations = imputer.impute(shifts, silent)
         replicates = [rows.values.copy() for _ in range(_REPLICATES)]
         for column in columns:
-            for values, completed in zip(replicates, imputations.of(column), strict=True):
+            for values, completed in zip(
+                replicates, imputations.completed_column(column), strict=True
+            ):
                 values[:, 0, column] = completed
         yield f"If {names} were always measured, and {assumption}", replicates
 

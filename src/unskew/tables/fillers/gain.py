@@ -14,7 +14,7 @@ from torch import nn
 from torch.nn import functional
 
 from unskew.tables.fillers import Filler
-from unskew.training.adam import Adam, Group
+from unskew.training.adam import Adam, ParameterGroup
 
 _MAX_STEPS = 1500
 _BATCH_SIZE = 128
@@ -94,7 +94,7 @@ def _build_network(n_columns: int) -> nn.Sequential:
 
 
 def _build_optimiser(network: nn.Module) -> Adam:
-    return Adam([Group(list(network.parameters()))], betas=(0.9, 0.999))
+    return Adam([ParameterGroup(list(network.parameters()))], betas=(0.9, 0.999))
 
 
 def _weights_and_bias(layer: Any) -> np.ndarray:

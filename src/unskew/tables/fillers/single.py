@@ -14,7 +14,7 @@ _MAX_TRIAL_ROWS = 3000
 _HELD_OUT_SHARE = 0.1
 
 
-def fill_once(wide: Wide, method: str, seed: int, progress: Progress) -> tuple[str, np.ndarray]:
+def impute_single(wide: Wide, method: str, seed: int, progress: Progress) -> tuple[str, np.ndarray]:
     """Return the method that was used, and the filled variables × rows. Empty ones stay empty."""
     profile = PanelProfile.of(Panel(wide.values, rows_of(wide.table.frame.index), wide.layout))
     columns = profile.encode(wide.values[:, 0])

@@ -122,7 +122,7 @@ def column_index(node: ast.expr, study: Study) -> int | None:
         case _:
             return None
 
-    column = study.place(name, "The formula")
+    column = study.column_index(name, "The formula")
     if not len(study.support[column]):
         raise ConfigError(f"The formula names {name!r}, which is empty. Leave it out.")
     return column
@@ -173,7 +173,7 @@ def observed_values(expression: Expression, study: Study) -> np.ndarray:
     values = expression(study.values)[is_complete]
     if not len(values):
         raise ConfigError(
-            f"No row has all of {study.listed(expression.variables)}, for {expression.name}."
+            f"No row has all of {study.format_columns(expression.variables)}, for {expression.name}."
         )
     n_undefined = np.sum(~np.isfinite(values))
     if n_undefined:

@@ -97,7 +97,7 @@ def _encode_categorical(name: str, node: ast.expr, reference: str | None, study:
     if column is None:
         labels = [f"{level:g}" for level in levels]
     else:
-        labels = [study.spelt(column, level) for level in levels]
+        labels = [study.format_value(column, level) for level in levels]
 
     if reference is None:
         reference_level = levels[0]

@@ -86,7 +86,7 @@ class Formula:
         return self.strata(values)
 
 
-def formula_of(formula: str, study: Study, family: str | None = None) -> Formula:
+def build_formula(formula: str, study: Study, family: str | None = None) -> Formula:
     """Build the model that `formula` describes. Without a `family`, the outcome decides it."""
     if family is not None and family.lower() not in _FAMILIES:
         raise ConfigError(f"There is no --family {family!r}. {suggest(family, _FAMILIES)}")

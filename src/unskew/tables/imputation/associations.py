@@ -56,7 +56,7 @@ def numeric_features(study: Study) -> NumericFeatures:
                 levels = levels[1:]  # the rarer level says everything
             for level in levels:
                 dummy = np.where(np.isnan(values), np.nan, values == level)
-                encoded[f"{name}={study.spelt(column, level)}"] = dummy
+                encoded[f"{name}={study.format_value(column, level)}"] = dummy
 
         for feature_name, feature in encoded.items():
             features.append(feature)

@@ -12,15 +12,15 @@ from unskew.io.cells import distinct, is_text
 from unskew.io.joining import TEXT
 from unskew.io.schema import Measurements
 from unskew.progress import Progress
-from unskew.results.analysis import Imputation
+from unskew.results.analysis import ImputationOptions
 from unskew.results.imputed import Imputed
 from unskew.tables.data.study import Study
 from unskew.tables.fillers import NAMES
-from unskew.tables.fillers.single import fill_once
-from unskew.tables.formulas.formula import formula_of
+from unskew.tables.fillers.single import impute_single
+from unskew.tables.formulas.formula import build_formula
 from unskew.tables.imputation import methods_paragraph, read_study, skips
-from unskew.tables.imputation.chains.convergence import drawn_columns, unsettled
-from unskew.tables.imputation.chains.draws import Draws
+from unskew.tables.imputation.chains.convergence import convergence_warnings, diagnose_columns
+from unskew.tables.imputation.chains.imputations import Imputations
 from unskew.tables.imputation.imputer import Imputer
 from unskew.tables.readers import wide
 from unskew.tables.readers.roles import TableRoles
@@ -34,7 +34,7 @@ _WORKING_COLUMNS = 6
 
 
 def impute_table(
-    source: Source, roles: TableRoles, method: str, options: Imputation, progress: Progress
+    source: Source, roles: TableRoles, method: str, options: ImputationOptions, progress: Progress
 ) -> Imputed:
     """The table with its gaps filled, and a mask of the cells that were.
 
@@ -47,24 +47,24 @@ def impute_table(
         variables = read_study.variables_of(table, roles, options.formula or "")
     else:
         variables = wide.read_variables(table, roles)
-    study = skips.declared(read_study.study_of_table(variables), options.skip)
+    study = skips.declare_skips(read_study.study_of_table(variables), options.skip)
     warnings = _warnings(study)
     summary: dict[str, Any] = {}
     if several:
-        formula = formula_of(options.formula, study, options.family) if options.formula else None
-        imputer = Imputer.of(study, formula, options)
+        formula = build_formula(options.formula, study, options.family) if options.formula else None
+        imputer = Imputer.for_all_columns(study, formula, options)
         _require_room(imputer, len(table.columns))
-        draws = imputer.draw(imputer.shifts, progress)
-        drawn = drawn_columns(draws)
-        warnings += unsettled(drawn)
-        method, how = "mice", f"{draws.count} times, by chained equations."
-        how = " ".join([how, *methods_paragraph.of_shifts(imputer.shifts, draws)])
-        summary = {"draws": draws.count, "imputed": {c.name: c.summary for c in drawn}}
+        draws = imputer.impute(imputer.shifts, progress)
+        drawn = diagnose_columns(draws)
+        warnings += convergence_warnings(drawn)
+        method, how = "mice", f"{draws.n_imputations} times, by chained equations."
+        how = " ".join([how, *methods_paragraph.describe_shifts(imputer.shifts, draws)])
+        summary = {"draws": draws.n_imputations, "imputed": {c.name: c.summary for c in drawn}}
     else:
-        method, values = fill_once(variables, method, options.seed, progress)
-        values = skips.with_open_gates(study, values)
+        method, values = impute_single(variables, method, options.seed, progress)
+        values = skips.correct_imputed_gates(study, values)
         gappy = np.flatnonzero(study.gaps.any(1) & ~np.isnan(values).all(1)).tolist()
-        draws = Draws(study, 1, {c: values[None, c, study.gaps[c]] for c in gappy}, {})
+        draws = Imputations(study, 1, {c: values[None, c, study.gaps[c]] for c in gappy}, {})
         drawn, how = [], f"by {method}."
     for warning in warnings:
         logger.warning("%s", warning)
@@ -78,7 +78,7 @@ def impute_table(
     if several:
         if taken := {".imp", ".id"}.intersection(headers):
             raise DataError(f"{table.origin} has a column {taken.pop()!r} already. Rename it.")
-        numbers = np.divmod(np.arange(draws.count * len(study)), len(study))
+        numbers = np.divmod(np.arange(draws.n_imputations * len(study)), len(study))
         columns = {".imp": numbers[0] + 1, ".id": numbers[1] + 1} | columns
         headers, index = [".imp", ".id", *headers], None
     out = pd.DataFrame(columns, copy=False)
@@ -89,7 +89,7 @@ def impute_table(
     return Imputed(out, mask, facts | summary | {"warnings": warnings}, drawn)
 
 
-def _wants_draws(method: str, options: Imputation) -> bool:
+def _wants_draws(method: str, options: ImputationOptions) -> bool:
     given = options.model_fields_set
     if method not in (known := ("auto", *NAMES)):
         raise ConfigError(f"{method!r} does not fill tables. {suggest(method, known)}")
@@ -102,7 +102,7 @@ def _wants_draws(method: str, options: Imputation) -> bool:
 
 def _require_room(imputer: Imputer, columns: int) -> None:
     """The completed tables are stacked in memory, so refuse before any time goes on the chains."""
-    draws, rows = imputer.asked.draws, len(imputer.study)
+    draws, rows = imputer.options.draws, len(imputer.study)
     stacked = _BYTES_FOR_A_CELL * draws * rows * (columns + _WORKING_COLUMNS)
     job = f"Stacking {draws:,} completed tables of {rows:,} rows"
     remedy = "Lower --draws, or pool them with `unskew estimate`, which stacks nothing."
@@ -117,11 +117,11 @@ def _warnings(study: Study) -> list[str]:
     ]
     if empty := np.isnan(study.values).all(0).sum():
         warnings.append(f"{empty:,} rows have no values at all, so theirs are only typical ones.")
-    return warnings + [skipped.sentence for skipped in skips.found(study)]
+    return warnings + [skipped.sentence for skipped in skips.detect_skips(study)]
 
 
 def _completed(
-    variables: wide.Wide, draws: Draws, order: list[str]
+    variables: wide.Wide, draws: Imputations, order: list[str]
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """By role: each column, with its draws end to end, and which of its cells were filled."""
     table = variables.table
@@ -129,13 +129,13 @@ def _completed(
     columns = {}
     marks = {}
     positions = {table.places[variables.roles[name]]: at for at, name in enumerate(variables.read)}
-    rows = np.tile(np.arange(len(study)), draws.count)
+    rows = np.tile(np.arange(len(study)), draws.n_imputations)
     for role in order:
         cells = table.frame[role]
         cells = cells.astype(object) if cells.dtype in ("category", TEXT) else cells
         marks[role] = np.zeros(len(study), np.bool_)
         if (column := positions.get(table.places[role])) is not None:
-            read, values = variables.read[study.names[column]], draws.of(column)
+            read, values = variables.read[study.names[column]], draws.completed_column(column)
             marks[role] = read.gaps & ~np.isnan(values).all(0)
             numbers = read.plain and read.levels is None and not _are_codes(table.frame[role])
             if numbers and (marks[role].any() or cells.dtype == object):
@@ -164,7 +164,7 @@ def _as_written(
     words = np.array([spellings.get(value) for value in drawn], object)
     for at in np.flatnonzero(pd.isna(words) & ~np.isnan(drawn)):
         nearest = spellings.iloc[np.abs(spellings.index - drawn[at]).argmin()]
-        words[at] = nearest if read.variable.is_date else study.spelt(column, drawn[at])
+        words[at] = nearest if read.variable.is_date else study.format_value(column, drawn[at])
     written = np.tile(cells.to_numpy(object), (len(values), 1))
     written[:, read.gaps] = words[places]
     return written.ravel()

@@ -6,13 +6,13 @@ from typing import Self
 
 from unskew.errors import ConfigError
 from unskew.progress import Progress
-from unskew.results.analysis import Analysis, Imputation
+from unskew.results.analysis import Analysis, ImputationOptions
 from unskew.tables.data.study import Study
 from unskew.tables.formulas.factors import Scale
 from unskew.tables.formulas.formula import Formula
 from unskew.tables.imputation.associations import select_auxiliaries
-from unskew.tables.imputation.chains.draws import Draws, run_chains
 from unskew.tables.imputation.chains.imputation_model import choose_scales
+from unskew.tables.imputation.chains.imputations import Imputations, run_chains
 from unskew.tables.imputation.chains.shifts import Shift, parse_shift
 from unskew.training.memory import require_host_memory
 
@@ -28,7 +28,7 @@ class Imputer:
     study: Study
     formula: Formula | None
     """The analysis model that the imputations must be compatible with, if there is one."""
-    asked: Imputation
+    options: ImputationOptions
     scales: dict[int, Scale]
     """The columns that take part, and the scale that each is modelled on."""
     shifts: list[Shift]
@@ -37,17 +37,19 @@ class Imputer:
     """The delta adjustments that --tipping varies, each with a delta of zero."""
 
     @classmethod
-    def of(cls, study: Study, formula: Formula | None, options: Imputation) -> Self:
+    def for_all_columns(
+        cls, study: Study, formula: Formula | None, options: ImputationOptions
+    ) -> Self:
         """Set up the imputation of every column."""
         scales = choose_scales(study, formula)
         shifts = [parse_shift(name, delta, study, scales) for name, delta in options.shift]
         _require_distinct(shifts)
-        return cls(study=study, formula=formula, asked=options, scales=scales, shifts=shifts)
+        return cls(study=study, formula=formula, options=options, scales=scales, shifts=shifts)
 
     @classmethod
     def for_analysis(cls, study: Study, formula: Formula, analysis: Analysis) -> Self:
         """Set up the imputation of the analysis's variables, and of the best auxiliary ones."""
-        imputer = cls.of(study, formula, analysis)
+        imputer = cls.for_all_columns(study, formula, analysis)
         tipping_shifts = [
             parse_shift(name, 0, study, imputer.scales, "--tipping") for name in analysis.tipping
         ]
@@ -75,13 +77,13 @@ class Imputer:
     def bytes_needed(self) -> int:
         """The memory for the imputed values. The observed ones are stored only once."""
         n_missing = int(self.study.gaps[list(self.scales)].sum())
-        return _BYTES_PER_VALUE * self.asked.draws * n_missing
+        return _BYTES_PER_VALUE * self.options.draws * n_missing
 
-    def draw(self, shifts: Sequence[Shift], progress: Progress) -> Draws:
+    def impute(self, shifts: Sequence[Shift], progress: Progress) -> Imputations:
         """Generate the imputations under these delta adjustments."""
-        job = f"Imputing {self.asked.draws:,} times"
+        job = f"Imputing {self.options.draws:,} times"
         require_host_memory(self.bytes_needed, job, "Lower --draws.")
-        return run_chains(self.study, self.scales, self.formula, shifts, self.asked, progress)
+        return run_chains(self.study, self.scales, self.formula, shifts, self.options, progress)
 
 
 def _require_distinct(shifts: Sequence[Shift]) -> None:

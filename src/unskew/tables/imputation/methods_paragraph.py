@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from unskew.tables.data.study import Study
-from unskew.tables.imputation.chains.draws import Draws
+from unskew.tables.imputation.chains.imputations import Imputations
 from unskew.tables.imputation.chains.shifts import Shift
 from unskew.tables.imputation.imputer import Imputer
 
@@ -15,7 +15,7 @@ _MISSING_AT_RANDOM = (
 )
 
 
-def describe_imputation(imputer: Imputer, imputations: Draws) -> list[str]:
+def describe_imputation(imputer: Imputer, imputations: Imputations) -> list[str]:
     """Say how many rows were imputed, from which variables, and under which assumptions."""
     study = imputer.study
     assert imputer.formula is not None
@@ -30,13 +30,13 @@ def describe_imputation(imputer: Imputer, imputations: Draws) -> list[str]:
         predictors += f" and {n_auxiliaries} other columns"
     method = (
         f"The model's columns have gaps in {n_incomplete:,} of {len(study):,} rows. These were "
-        f"imputed {imputations.count} times by chained equations, from {predictors}, and the "
+        f"imputed {imputations.n_imputations} times by chained equations, from {predictors}, and the "
         "results were pooled by Rubin's rules."
     )
-    return [method, *of_shifts(imputer.shifts, imputations)]
+    return [method, *describe_shifts(imputer.shifts, imputations)]
 
 
-def of_shifts(shifts: Sequence[Shift], imputations: Draws) -> list[str]:
+def describe_shifts(shifts: Sequence[Shift], imputations: Imputations) -> list[str]:
     """State each delta adjustment or, if there is none, the assumption of missing at random."""
     study = imputations.study
     sentences = []
@@ -57,12 +57,12 @@ def describe_assumption(shift: Shift, study: Study) -> str:
     subject = f"the missing values of {study.names[shift.column]}"
     if shift.subgroup is not None:
         column, value = shift.subgroup
-        subject += f" where {study.names[column]} is {study.spelt(column, value)}"
+        subject += f" where {study.names[column]} is {study.format_value(column, value)}"
 
     if shift.level is not None:
         return (
             f"{subject} have {format_number(np.exp(shift.delta))} times the odds of "
-            f"being {study.spelt(shift.column, shift.level)} that the observed ones suggest"
+            f"being {study.format_value(shift.column, shift.level)} that the observed ones suggest"
         )
     clause = (
         f"{subject} lie {format_number(abs(shift.delta))} {_direction(shift.delta)} "
@@ -81,7 +81,7 @@ def describe_marginal_difference(shift: Shift, study: Study, difference: float) 
         size = format_number(abs(difference))
         return f"They then average {size} {direction} the observed values."
     return (
-        f"The share of them that is {study.spelt(shift.column, shift.level)} is then "
+        f"The share of them that is {study.format_value(shift.column, shift.level)} is then "
         f"{100 * abs(difference):.1f} percentage points {direction} the observed share."
     )
 

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from unskew.tables.data.study import Study
 from unskew.tables.imputation import skips
 from unskew.tables.imputation.associations import centre, numeric_features, subsample
-from unskew.tables.imputation.skips import Skipped
+from unskew.tables.imputation.skips import SuspectedSkip
 
 _MAX_PATTERNS = 8
 _MAX_COLUMNS = 200
@@ -72,7 +72,7 @@ class MissingPattern:
 
 
 @dataclass(frozen=True)
-class Gaps:
+class MissingnessSummary:
     """A summary of a table's missing values."""
 
     rows: int
@@ -83,7 +83,7 @@ class Gaps:
     """The incomplete columns, with the most missing values first."""
     incomplete_rows_differ: list[Contrast]
     """The variables that differ most clearly between incomplete and complete rows."""
-    skipped: list[Skipped]
+    skipped: list[SuspectedSkip]
 
     @property
     def sentences(self) -> list[str]:
@@ -112,7 +112,7 @@ class Gaps:
         return lines + [skip.sentence for skip in self.skipped]
 
 
-def describe(study: Study) -> Gaps | None:
+def describe(study: Study) -> MissingnessSummary | None:
     """Summarise the missing values, or return None if there are none."""
     # Wholly empty columns are ignored, or no row would count as complete.
     is_empty = np.isnan(study.values).all(1)
@@ -128,7 +128,7 @@ def describe(study: Study) -> Gaps | None:
     indicators = np.r_[[sample.gaps.any(0)], sample.gaps[columns]]
     overall, *by_column = _significant_contrasts(sample, indicators)
 
-    return Gaps(
+    return MissingnessSummary(
         rows=len(study),
         complete_rows=int(np.sum(~study.gaps.any(0))),
         patterns=_commonest_patterns(study),
@@ -141,7 +141,7 @@ def describe(study: Study) -> Gaps | None:
             for column, contrasts in zip(columns, by_column, strict=True)
         ],
         incomplete_rows_differ=overall,
-        skipped=list(skips.found(study)),
+        skipped=list(skips.detect_skips(study)),
     )
 
 

@@ -28,7 +28,7 @@ _MIN_EXPECTED_ANSWERS = 15
 
 
 @dataclass(frozen=True)
-class Skipped:
+class SuspectedSkip:
     """A skip pattern that the data suggests, and that the user has not declared."""
 
     column: str
@@ -48,7 +48,7 @@ class Skipped:
         )
 
 
-def declared(study: Study, rules: Iterable[str]) -> Study:
+def declare_skips(study: Study, rules: Iterable[str]) -> Study:
     """Add rules such as `smokes_now=0 if ever_smoked=0`, and fill in the answers they imply."""
     for rule in rules:
         parts = _RULE.fullmatch(rule.strip())
@@ -57,8 +57,8 @@ def declared(study: Study, rules: Iterable[str]) -> Study:
                 f"Cannot use --skip {rule!r}. Write it like 'pregnant if sex=male' or, if the "
                 "answer is known, like 'smokes_now=0 if ever_smoked=0'."
             )
-        column = study.place(parts["column"], "--skip")
-        gate = study.place(parts["gate"], "--skip")
+        column = study.column_index(parts["column"], "--skip")
+        gate = study.column_index(parts["gate"], "--skip")
         if column in _upstream_gates(study, gate):
             raise ConfigError(f"--skip {rule!r} makes a question skip itself. Leave it out.")
 
@@ -74,7 +74,7 @@ def declared(study: Study, rules: Iterable[str]) -> Study:
     return replace(study, values=study.with_skips_applied(study.values.copy()))
 
 
-def found(study: Study) -> Iterator[Skipped]:
+def detect_skips(study: Study) -> Iterator[SuspectedSkip]:
     """Detect undeclared skip patterns: answers to one question that leave another empty."""
     sample = subsample(study)
     questions = np.flatnonzero(sample.gaps.sum(1) >= _MIN_EXPECTED_ANSWERS)[:_MAX_CANDIDATES]
@@ -100,14 +100,14 @@ def found(study: Study) -> Iterator[Skipped]:
                 continue  # wider conditions already explain half of its rows
             unexplained &= ~meets[index]
             gate, answer = conditions[index]
-            yield Skipped(
+            yield SuspectedSkip(
                 column=study.names[column],
-                condition=f"{study.names[gate]}={study.spelt(gate, answer)}",
+                condition=f"{study.names[gate]}={study.format_value(gate, answer)}",
                 rows=int(np.sum(study.gaps[column] & (study.values[gate] == answer))),
             )
 
 
-def with_open_gates(study: Study, values: np.ndarray) -> np.ndarray:
+def correct_imputed_gates(study: Study, values: np.ndarray) -> np.ndarray:
     """Correct, in place, each imputed gate that would skip a question which its row answered.
 
     The gate takes its commonest value among the rows that answered the question.

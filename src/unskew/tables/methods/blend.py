@@ -39,7 +39,7 @@ class BlendedPredictor(Predictor):
         for index, member in enumerate(self.members):
             member_metadata, member_arrays = member.stored()
             members.append(member_metadata)
-            arrays |= storage.grouped(str(index), member_arrays)
+            arrays |= storage.prefix_group(str(index), member_arrays)
         metadata = {
             "kind": "auto",
             "members": members,

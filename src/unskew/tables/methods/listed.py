@@ -36,7 +36,9 @@ def _bytes_needed(problem: PanelProblem, settings: Any) -> float:
 
 
 def _method(name: str, settings: Any, learner: Any, simple: bool = False) -> PanelMethod:
-    return Method(name, settings, learner, _bytes_needed, "the number of columns", simple=simple)
+    return Method(
+        name, settings, learner, _bytes_needed, "the number of columns", is_baseline=simple
+    )
 
 
 def _perceptron(name: str, simple: bool = False, **options: Any) -> PanelMethod:

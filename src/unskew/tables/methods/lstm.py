@@ -117,7 +117,7 @@ class LstmLearner:
                 network, self._inputs, problem, settings, progress, stop_at
             )
         predictor = LstmPredictor(network, {"hidden": settings.hidden, "k": k}, problem.profile)
-        return Trained(predictor, history.curves, history.kept)
+        return Trained(predictor, history.curves, history.final_epoch)
 
 
 def _static_columns(profile: PanelProfile) -> np.ndarray:

@@ -151,7 +151,7 @@ class MadeLearner:
                 progress,
                 stop_at,
             )
-        return Trained(MadePredictor(network.cpu(), shape), history.curves, history.kept)
+        return Trained(MadePredictor(network.cpu(), shape), history.curves, history.final_epoch)
 
 
 def _to_bits(values: np.ndarray) -> np.ndarray:

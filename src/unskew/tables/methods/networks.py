@@ -22,7 +22,7 @@ from unskew.progress import Progress
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.profile import PanelProfile
 from unskew.tables.problem import PanelProblem
-from unskew.training.adam import Adam, Group
+from unskew.training.adam import Adam, ParameterGroup
 from unskew.training.loop import History, Schedule, train
 
 _ROWS_PER_BLOCK = 2048
@@ -93,7 +93,10 @@ def train_network(
 
     weights = [parameter for parameter in online.parameters() if parameter.dim() > 1]
     biases = [parameter for parameter in online.parameters() if parameter.dim() == 1]
-    groups = [Group(weights, settings.penalty or 0, n_rows), Group(biases, 0, n_rows)]
+    groups = [
+        ParameterGroup(weights, settings.penalty or 0, n_rows),
+        ParameterGroup(biases, 0, n_rows),
+    ]
     optimiser = Adam(groups, betas=(0.9, 0.99))
     n_steps = 0
 

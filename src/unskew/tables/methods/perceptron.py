@@ -167,7 +167,7 @@ class PerceptronPredictor(Predictor):
         }
         arrays = networks.export_weights(self.network)
         if self.encoder.filler is not None:
-            arrays |= storage.grouped("filler", vars(self.encoder.filler))
+            arrays |= storage.prefix_group("filler", vars(self.encoder.filler))
         return metadata, arrays
 
 
@@ -179,7 +179,7 @@ def restored(
     settings = metadata["settings"]
     filler = None
     if architecture.filler:
-        filler = filler_class(architecture.filler)(**storage.under("filler", arrays))
+        filler = filler_class(architecture.filler)(**storage.select_group("filler", arrays))
     encoder = InputEncoder(
         architecture=architecture, scaling=settings["scaling"], profile=profile, filler=filler
     )
@@ -222,4 +222,4 @@ class PerceptronLearner:
                 network, self._inputs, problem, settings, progress, stop_at
             )
         predictor = PerceptronPredictor(network, self._encoder, shape)
-        return Trained(predictor, history.curves, history.kept)
+        return Trained(predictor, history.curves, history.final_epoch)

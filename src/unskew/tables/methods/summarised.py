@@ -30,7 +30,7 @@ class SummarisedPredictor(Predictor):
 
     def stored(self) -> Stored:
         metadata, arrays = self.inner.stored()
-        return {"kind": "summarised", "inner": metadata}, storage.grouped("inner", arrays)
+        return {"kind": "summarised", "inner": metadata}, storage.prefix_group("inner", arrays)
 
 
 def restored(

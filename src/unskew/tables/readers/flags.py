@@ -9,7 +9,7 @@ import numpy as np
 from unskew.io import tags
 from unskew.io.cells import is_gap, level_key
 from unskew.io.raw_column import RawColumn
-from unskew.tables.data.scale import MOST_LEVELS
+from unskew.tables.data.scale import MAX_LEVELS
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def flags_of(
         uses = Counter[str]()
         for position in np.flatnonzero(~gaps):
             uses.update(dict.fromkeys(tags_by_cell[position], distinct.counts[position]))
-        commonest = sorted(uses, key=lambda tag: (-uses[tag], tag))[:MOST_LEVELS]
+        commonest = sorted(uses, key=lambda tag: (-uses[tag], tag))[:MAX_LEVELS]
         flags = sorted(f"{column.name}={tag}" for tag in commonest if uses[tag] > 1)
         logger.info(
             "%r has several values in a cell. The %d commonest are flags.", column.name, len(flags)

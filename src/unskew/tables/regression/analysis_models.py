@@ -15,7 +15,7 @@ from unskew.stats.cox import RiskSets
 from unskew.tables.data.study import Study
 from unskew.tables.formulas.expressions import design_matrix
 from unskew.tables.formulas.formula import Formula
-from unskew.tables.imputation.chains.draws import Draws
+from unskew.tables.imputation.chains.imputations import Imputations
 from unskew.tables.regression.identifiability import require_finite, require_full_rank
 from unskew.tables.regression.pooling import ModelFit
 
@@ -32,11 +32,11 @@ class _MaximumLikelihood:
     dispersion: float = 1.0
 
 
-def fit_imputations(formula: Formula, imputations: Draws) -> list[ModelFit]:
+def fit_imputations(formula: Formula, imputations: Imputations) -> list[ModelFit]:
     """Fit the analysis model to every completed table."""
     return [
         fit_model(formula, imputations.study, imputations.completed(index))
-        for index in range(imputations.count)
+        for index in range(imputations.n_imputations)
     ]
 
 

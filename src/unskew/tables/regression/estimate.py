@@ -12,9 +12,9 @@ from unskew.progress import Progress
 from unskew.results.analysis import Analysis
 from unskew.results.regression import Coefficient, Regression
 from unskew.tables.data.study import Study
-from unskew.tables.formulas.formula import Formula, formula_of
+from unskew.tables.formulas.formula import Formula, build_formula
 from unskew.tables.imputation import methods_paragraph, read_study, skips
-from unskew.tables.imputation.chains.convergence import drawn_columns, unsettled
+from unskew.tables.imputation.chains.convergence import convergence_warnings, diagnose_columns
 from unskew.tables.imputation.imputer import Imputer
 from unskew.tables.imputation.read_study import STACKED
 from unskew.tables.readers.roles import TableRoles
@@ -50,8 +50,8 @@ def estimate_file(
 
 def estimate(study: Study, analysis: Analysis, progress: Progress) -> Regression:
     """Run the analysis. It imputes unless the table is complete, or a selection model is asked."""
-    study = skips.declared(study, analysis.skip)
-    formula = formula_of(analysis.formula, study, analysis.family)
+    study = skips.declare_skips(study, analysis.skip)
+    formula = build_formula(analysis.formula, study, analysis.family)
     if STACKED in study.names:
         return _pool_stacked_tables(study, formula, analysis)
     if analysis.selection:
@@ -72,16 +72,16 @@ def _impute_and_pool(
     if analysis.tipping:  # before imputing, so that a wrong --term fails at once
         tipping_term = resolve_term(formula.names, analysis.term)
 
-    imputations = imputer.draw(imputer.shifts, progress)
+    imputations = imputer.impute(imputer.shifts, progress)
     fits = fit_imputations(formula, imputations)
     method = methods_paragraph.describe_imputation(imputer, imputations)
     regression = _build_result(study, formula, fits, method)
 
     # Auxiliary variables are left out of the diagnostics.
     names = {study.names[column] for column in imputer.analysis_variables}
-    diagnostics = [column for column in drawn_columns(imputations) if column.name in names]
-    warnings = [skip.sentence for skip in skips.found(study) if skip.column in names]
-    warnings += unsettled(diagnostics)
+    diagnostics = [column for column in diagnose_columns(imputations) if column.name in names]
+    warnings = [skip.sentence for skip in skips.detect_skips(study) if skip.column in names]
+    warnings += convergence_warnings(diagnostics)
     warnings += regression.warnings
 
     tipping = None
@@ -108,7 +108,7 @@ def _pool_stacked_tables(study: Study, formula: Formula, analysis: Analysis) -> 
     ]
     if incomplete:
         raise DataError(
-            f"The completed tables still have gaps in {study.listed(incomplete)}. Impute those "
+            f"The completed tables still have gaps in {study.format_columns(incomplete)}. Impute those "
             "too, or name a skipped question with --skip."
         )
 
@@ -133,7 +133,7 @@ def _build_result(
         warnings.append(f"There is no complete-case result. {error.message}")
 
     is_empty = np.isnan(study.values[formula.variables])
-    n_not_applicable = int(np.sum((is_empty & study.unasked[formula.variables]).any(0)))
+    n_not_applicable = int(np.sum((is_empty & study.is_skipped[formula.variables]).any(0)))
     if n_not_applicable:
         warnings.append(
             f"{n_not_applicable:,} rows are left out, since a skipped question in the formula does "

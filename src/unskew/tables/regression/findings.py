@@ -17,14 +17,16 @@ from unskew.tables.imputation.read_study import study_of_panel
 from unskew.tables.readers.roles import TableRoles
 
 
-def gaps_of(panel: Panel) -> missingness.Gaps | None:
+def describe_panel_missingness(panel: Panel) -> missingness.MissingnessSummary | None:
     """Describe a panel's missing values. Return None for time series, which have no fixed cells."""
     if panel.layout.grid:
         return None
     return missingness.describe(study_of_panel(panel))
 
 
-def gaps_in_table(table: Table, roles: TableRoles) -> missingness.Gaps | None:
+def describe_table_missingness(
+    table: Table, roles: TableRoles
+) -> missingness.MissingnessSummary | None:
     """Describe a table's missing values, including the unlabelled rows that a panel drops."""
     with quietly():  # the first reading has already given its warnings
         variables = read_study.variables_of(table, roles)
@@ -42,7 +44,7 @@ def run_analysis(panel: Panel, analysis: Analysis | None) -> Regression | None:
     # Sorting by key undoes the split's order, so that every seed imputes the same values.
     study = study_of_panel(panel[np.argsort(panel.rows["key"].to_numpy())])
     if analysis.weight is not None:
-        weights = study.values[study.place(analysis.weight, "analysis.weight")]
+        weights = study.values[study.column_index(analysis.weight, "analysis.weight")]
         study = replace(study, weights=weights)[weights > 0]
     return estimate(study, analysis, silent)
 

@@ -19,7 +19,7 @@ from unskew.errors import ConfigError
 from unskew.results.regression import Regression
 from unskew.tables.data.study import Study
 from unskew.tables.formulas.expressions import design_matrix
-from unskew.tables.formulas.formula import Formula, formula_of
+from unskew.tables.formulas.formula import Formula, build_formula
 from unskew.tables.regression.analysis_models import fit_model, quiet_statsmodels
 from unskew.tables.regression.identifiability import require_finite, require_full_rank
 from unskew.tables.regression.pooling import ModelFit, pool
@@ -56,7 +56,7 @@ def fit_heckman(study: Study, formula: Formula, selection: str) -> Regression:
         )
     # Commas outside brackets separate terms, as they do in other flags.
     added_terms = re.sub(r",(?![^(]*\))", " + ", selection.rpartition("~")[2])
-    selection_formula = formula_of(f"{formula.text} + {added_terms}", study, "linear")
+    selection_formula = build_formula(f"{formula.text} + {added_terms}", study, "linear")
     instruments = [name for name in selection_formula.names if name not in formula.names]
     if not instruments:
         raise ConfigError(

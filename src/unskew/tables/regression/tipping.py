@@ -14,10 +14,10 @@ from scipy.optimize import brentq
 
 from unskew.errors import ConfigError, suggest
 from unskew.progress import Progress, prefixed
-from unskew.results.regression import Coefficient, Scenario, Tipping, margin
+from unskew.results.regression import Coefficient, Scenario, Tipping, interval_margin
 from unskew.tables.data.study import Study
-from unskew.tables.imputation.chains.convergence import drawn_columns, unsettled
-from unskew.tables.imputation.chains.draws import Draws
+from unskew.tables.imputation.chains.convergence import convergence_warnings, diagnose_columns
+from unskew.tables.imputation.chains.imputations import Imputations
 from unskew.tables.imputation.chains.shifts import Shift
 from unskew.tables.imputation.imputer import Imputer
 from unskew.tables.imputation.methods_paragraph import (
@@ -37,7 +37,7 @@ _GRID_STEPS = (-2, -1, 0, 1, 2)
 
 
 def find_tipping_point(
-    imputer: Imputer, term: str, imputations: Draws, baseline: Coefficient, progress: Progress
+    imputer: Imputer, term: str, imputations: Imputations, baseline: Coefficient, progress: Progress
 ) -> Tipping:
     """Find the smallest deltas that change whether the interval of `term` includes zero.
 
@@ -55,9 +55,9 @@ def find_tipping_point(
         deltas = [shift.delta for shift in search.shifts_at(tipping_steps)]
         for warning in search.convergence_warnings.get(tuple(tipping_steps), []):
             warnings.append(f"At the tipping point: {warning}")
-    fraction_per_imputation = baseline.missing_information / imputations.count
+    fraction_per_imputation = baseline.missing_information / imputations.n_imputations
     monte_carlo_error = baseline.standard_error * np.sqrt(fraction_per_imputation)
-    if margin(baseline, baseline.side) < monte_carlo_error:
+    if interval_margin(baseline, baseline.side) < monte_carlo_error:
         warnings.append(
             f"The interval of {term} ends so near zero that another seed could change the "
             "conclusion, with no shift at all. Give more --draws."
@@ -115,7 +115,7 @@ class _TippingSearch:
         self,
         imputer: Imputer,
         term: str,
-        imputations: Draws,
+        imputations: Imputations,
         baseline: Coefficient,
         progress: Progress,
     ) -> None:
@@ -133,7 +133,7 @@ class _TippingSearch:
         """Return how far the interval is from changing its conclusion. Negative once it has."""
         if steps not in self.scenarios:
             self._run_scenario(steps)
-        return margin(self.scenarios[steps].estimate, self.baseline_side)
+        return interval_margin(self.scenarios[steps].estimate, self.baseline_side)
 
     def shifts_at(self, steps: Sequence[float]) -> list[Shift]:
         """Return the varied shifts, with their deltas in the variables' units."""
@@ -155,14 +155,14 @@ class _TippingSearch:
         assert imputer.formula is not None
         shifts = self.shifts_at(steps)
         label = ", ".join(f"{shift.name} by {format_number(shift.delta)}" for shift in shifts)
-        imputations = imputer.draw(imputer.shifts + shifts, prefixed(self.progress, label))
+        imputations = imputer.impute(imputer.shifts + shifts, prefixed(self.progress, label))
 
         estimate = pool(fit_imputations(imputer.formula, imputations))[self.term]
         self.scenarios[steps] = self._scenario(steps, imputations, estimate)
-        self.convergence_warnings[steps] = unsettled(drawn_columns(imputations))
+        self.convergence_warnings[steps] = convergence_warnings(diagnose_columns(imputations))
 
     def _scenario(
-        self, steps: Sequence[float], imputations: Draws, estimate: Coefficient
+        self, steps: Sequence[float], imputations: Imputations, estimate: Coefficient
     ) -> Scenario:
         shifts = self.shifts_at(steps)
         return Scenario(
@@ -257,7 +257,7 @@ def _search_grid(search: _TippingSearch) -> tuple[list[float] | None, str]:
 def _step_size(shift: Shift, study: Study) -> float:
     if shift.level is not None:
         return 1.0
-    return float(study.values[shift.column, study.donors(shift.column)].std())
+    return float(study.values[shift.column, study.observed_rows(shift.column)].std())
 
 
 def _unit_name(shift: Shift) -> str:

@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from unskew.io.threshold import Threshold
 from unskew.kernels.arrays import to_device, to_numpy
-from unskew.kernels.batches import Batches
+from unskew.kernels.batches import PaddedBatches
 from unskew.logs.data.tally import Tally
 from unskew.logs.methods.bayes import compiled, convergence, portable
 from unskew.logs.methods.bayes.fold_in import _gaussian_approximation
@@ -46,7 +46,7 @@ def test_each_conditional_is_solved(rng, backend, device, size):
     )
     multiples = rng.random(len(counts))
     gradients, noise = rng.normal(size=(2, len(counts), size))
-    rows = Batches(starts, others, device) if device else compiled.GroupedRows(starts, others)
+    rows = PaddedBatches(starts, others, device) if device else compiled.GroupedRows(starts, others)
     arguments = table, columns, weights, residuals, precisions, multiples, gradients, noise
     means, spreads = map(
         to_numpy,

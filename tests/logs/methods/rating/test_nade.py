@@ -20,7 +20,7 @@ from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Observations
 from unskew.logs.methods.rating import nade_scorer as scorer_module
 from unskew.logs.methods.rating.nade import AutoregressiveModel, Nade
-from unskew.logs.methods.rating.ordinal import level_values, nearest, ordinal_cost
+from unskew.logs.methods.rating.ordinal import level_values, nearest_level, ordinal_cost
 from unskew.nn.sparsity_norm import SparsityNorm
 
 QUICK = {"penalty": 3, "hidden": 8, "epochs": 20}
@@ -109,7 +109,12 @@ def test_a_draw_with_no_context_or_no_target_is_finite(cut):
 def test_levels_are_the_labels_or_else_their_bins():
     half_stars = np.array([4.5, 0.5, 3, 4.5, 5])
     assert level_values(half_stars, 4).tolist() == [0.5, 3, 4.5, 5]
-    assert nearest(np.array([0.5, 3, 4.5]), np.array([-9, 1.7, 1.8, 9])).tolist() == [0, 0, 1, 2]
+    assert nearest_level(np.array([0.5, 3, 4.5]), np.array([-9, 1.7, 1.8, 9])).tolist() == [
+        0,
+        0,
+        1,
+        2,
+    ]
     assert level_values(np.array([1, 1, 1, 2, 10, 12.0]), 2).tolist() == [1.25, 11]
     mostly_full = np.append(np.ones(5000), np.linspace(0, 0.9, 50))
     assert len(level_values(mostly_full, 5)) == 5

@@ -12,11 +12,11 @@ from unskew.jit import kernel
 from unskew.kernels.simd import (
     LANES,
     add_scaled,
-    aligned,
+    aligned_zeros,
     dot,
-    inverse_root,
     load,
     prefetch,
+    rsqrt,
     store,
     zeros,
 )
@@ -78,7 +78,7 @@ def latent_scores(rows: GroupedRows, vectors: Any, designs: Any) -> Any:
     n_panels = designs.shape[1] // LANES
     last_row = len(design_index) - 1
     scores = np.empty(len(design_index), np.float32)
-    vector = aligned(1, designs.shape[1])[0]
+    vector = aligned_zeros(1, designs.shape[1])[0]
     for owner in range(len(vectors)):
         for column in range(min(len(vector), vectors.shape[1])):
             vector[column] = vectors[owner, column]
@@ -208,16 +208,16 @@ def solve_conditionals(
     n_ids, size = gradients.shape
     n_columns = columns[-1] + 1
     width = -(-n_columns // LANES) * LANES
-    sums = aligned(width + 1, width)
+    sums = aligned_zeros(width + 1, width)
     flat_sums = sums.ravel()
-    gathered = aligned(_DESIGNS_IN_CACHE, width)
+    gathered = aligned_zeros(_DESIGNS_IN_CACHE, width)
 
     # `system` holds A's lower triangle row by row, and then b. `sources` finds them in `sums`.
     triangle = [columns[j] * width + columns[i] for i in range(size) for j in range(i + 1)]
     sources = np.array(triangle + [width * width + column for column in columns], np.uint32)
-    system = aligned(len(sources), LANES)
+    system = aligned_zeros(len(sources), LANES)
     lane_steps = system[len(sources) - size :]
-    lane_noise = aligned(size, LANES)
+    lane_noise = aligned_zeros(size, LANES)
     lane_multiples = np.zeros(LANES, np.float32)
 
     steps = np.empty_like(gradients)
@@ -334,7 +334,7 @@ def _cholesky_and_forward_solve(system: Any, precisions: Any, multiples: Any) ->
                 store(system, row_i + j, add_scaled(zeros(LANES), inverse_pivot, remainder))
             else:  # rounding must not leave a pivot at zero or below
                 floor = add_scaled(zeros(LANES), 1e-6, entry)
-                store(system, row_i + j, inverse_root(remainder, floor))
+                store(system, row_i + j, rsqrt(remainder, floor))
 
 
 @_loop

@@ -92,14 +92,14 @@ class Covariates:
         unscaled_encoder = CovariateEncoder(
             projection, centre=np.zeros(1), scale=np.ones(1), counts=np.quantile(sets.sizes, (0, 1))
         )
-        unscaled = sets.shards.changed(partial(_encode, unscaled_encoder), features)
+        unscaled = sets.shards.transform(partial(_encode, unscaled_encoder), features)
 
         means, mean_squares = sum(unscaled.map(_sums_and_squares)) / len(features)  # type: ignore[misc]
         centre = (means * (groups != CovariateGroup.INTERCEPT)).astype(np.float32)
         variances = np.bincount(groups, mean_squares - centre * (2 * means - centre))
         scale = np.sqrt(np.where(variances > 1e-8, variances, 1), dtype=np.float32)[groups]
 
-        shards = unscaled.changed(partial(_standardise, centre, scale))
+        shards = unscaled.transform(partial(_standardise, centre, scale))
         gram = np.sum(shards.map(_shard_gram), 0)
         return cls(groups, gram, replace(unscaled_encoder, centre=centre, scale=scale)), shards
 

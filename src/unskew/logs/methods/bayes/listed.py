@@ -12,7 +12,7 @@ BAYES_FOR_RATING = Method(
     settings=BayesSettings,
     learner=BayesLearner,
     bytes_needed=bytes_needed,
-    shrink_with="rank, components or draws",
+    memory_settings="rank, components or draws",
 )
 BAYES_FOR_DEBIASING = replace(
     BAYES_FOR_RATING,

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from unskew.kernels.batches import Batches
+from unskew.kernels.batches import PaddedBatches
 from unskew.logs.methods.bayes.random_normal import HASH_ROUNDS, MAX_DEVIATIONS
 
 _LOW_32_BITS = (1 << 32) - 1
 _ROWS_PER_BLOCK = 1 << 21
 
 
-def scale_by_id(rows: Batches, values: Tensor, factors: Tensor) -> None:
+def scale_by_id(rows: PaddedBatches, values: Tensor, factors: Tensor) -> None:
     values.mul_(factors.repeat_interleave(rows.counts, output_size=len(values)))
 
 
@@ -22,22 +22,22 @@ def gather(values: Tensor, indices: Tensor) -> Tensor:
     return values.index_select(0, indices.int())
 
 
-def squared_errors(rows: Batches, weights: Tensor, residuals: Tensor) -> Tensor:
+def squared_errors(rows: PaddedBatches, weights: Tensor, residuals: Tensor) -> Tensor:
     # `index_add_` would use atomics, whose order varies between runs.
     running_sums = (weights * residuals**2).cumsum(0, dtype=torch.float64)
     return functional.pad(running_sums, (1, 0))[rows.starts].diff().float()
 
 
-def latent_scores(rows: Batches, vectors: Tensor, designs: Tensor) -> Tensor:
+def latent_scores(rows: PaddedBatches, vectors: Tensor, designs: Tensor) -> Tensor:
     width = min(vectors.shape[1], designs.shape[1])
-    n_rows = len(rows.others)
+    n_rows = len(rows.cols)
     scores = designs.new_empty(n_rows + 1)  # the last entry takes the batches' padding
 
     def score_batch(ids: Tensor, entries: Tensor, is_real: Tensor) -> None:
-        products = designs[rows.others[entries], :width] @ vectors[ids, :width, None]
+        products = designs[rows.cols[entries], :width] @ vectors[ids, :width, None]
         scores[entries.where(is_real, n_rows)] = products[..., 0]
 
-    rows.work_through(score_batch, width + 8, width)
+    rows.for_each_batch(score_batch, width + 8, width)
     return scores[:-1]
 
 
@@ -84,7 +84,7 @@ def moments(cells: Tensor, n_cells: int, weights: Tensor, x: Tensor, y: Tensor) 
 
 
 def solve_conditionals(
-    rows: Batches,
+    rows: PaddedBatches,
     designs: Tensor,
     columns: Tensor,
     weights: Tensor,
@@ -98,7 +98,7 @@ def solve_conditionals(
     solutions = gradients.new_empty((*gradients.shape, 2))
 
     def solve_batch(ids: Tensor, entries: Tensor, is_real: Tensor) -> None:
-        batch_designs = designs[rows.others[entries]]
+        batch_designs = designs[rows.cols[entries]]
         weighted = (batch_designs * (weights[entries] * is_real)[..., None]).mT
         systems = precisions[0] + multiples[ids, None, None] * precisions[1]
         systems = torch.baddbmm(systems, weighted, batch_designs)
@@ -115,5 +115,5 @@ def solve_conditionals(
         solutions[ids] = torch.linalg.solve_triangular(factors.mT, both, upper=True)
 
     size = len(columns)
-    rows.work_through(solve_batch, 2 * size + 8, 4 * size * size)
+    rows.for_each_batch(solve_batch, 2 * size + 8, 4 * size * size)
     return solutions[..., 0], solutions[..., 1]

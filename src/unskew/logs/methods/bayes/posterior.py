@@ -14,8 +14,8 @@ from scipy.special import logit, ndtr, stdtrit
 from unskew.core import storage
 from unskew.core.model import Stored
 from unskew.logs.scorers import product
-from unskew.logs.scorers.base import Adjustable, Ordering, Ranker
-from unskew.logs.scorers.product import Product
+from unskew.logs.scorers.base import CalibratableScorer, Ordering, Ranker
+from unskew.logs.scorers.product import FactorScorer
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -86,7 +86,7 @@ class Draws:
         """Return the pairs' latent scores, of shape draws × pairs."""
         return (self.users[:, users] * self._column_weights * self.items[:, items]).sum(2)
 
-    def user_variances(self, mean: Product, items: np.ndarray) -> np.ndarray:
+    def user_variances(self, mean: FactorScorer, items: np.ndarray) -> np.ndarray:
         """Return each user's posterior variance of the latent score, averaged over these items."""
         item_draws = (self.items[:, items] * self._column_weights).transpose(0, 2, 1)
         variances = np.empty(len(mean.users), np.float32)
@@ -125,13 +125,13 @@ class FoldInState:
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior(Adjustable):
+class Posterior(CalibratableScorer):
     """Scores a pair by the posterior predictive mean of its target.
 
     A user's scores rise with the mean latent score, so ranking needs only one matrix product.
     """
 
-    mean: Product
+    mean: FactorScorer
     """The posterior mean of the latent scores."""
     response: Response
     noise: np.ndarray
@@ -185,7 +185,7 @@ class Posterior(Adjustable):
     def ranker(self, items: np.ndarray) -> Ranker:
         return self.mean.ranker(items)
 
-    def grid(self, items: np.ndarray) -> Ranker:
+    def grid_scorer(self, items: np.ndarray) -> Ranker:
         import torch
 
         latent_scores = self.mean.ranker(items)  # exact, since the mean has no user offsets
@@ -204,9 +204,9 @@ class Posterior(Adjustable):
             "reading": self.reading,
         }
         return metadata, {
-            **storage.grouped("mean", mean_arrays),
-            **storage.grouped("draws", vars(self.draws)),
-            **storage.grouped("folding", vars(self.folding)),
+            **storage.prefix_group("mean", mean_arrays),
+            **storage.prefix_group("draws", vars(self.draws)),
+            **storage.prefix_group("folding", vars(self.folding)),
             "noise": self.noise,
             "doubt": self.doubt,
         }
@@ -214,11 +214,11 @@ class Posterior(Adjustable):
 
 def restored(metadata: Mapping[str, Any], arrays: dict[str, np.ndarray]) -> Posterior:
     return Posterior(
-        mean=product.restored(metadata, storage.under("mean", arrays)),
+        mean=product.restored(metadata, storage.select_group("mean", arrays)),
         response=Response(**metadata["response"]),
         noise=arrays["noise"],
         doubt=arrays["doubt"],
-        draws=Draws(**storage.under("draws", arrays)),
-        folding=FoldInState(**storage.under("folding", arrays)),
+        draws=Draws(**storage.select_group("draws", arrays)),
+        folding=FoldInState(**storage.select_group("folding", arrays)),
         reading=metadata["reading"],
     )

@@ -34,7 +34,7 @@ from unskew.logs.methods.bayes.sweep import Block
 from unskew.logs.methods.learner import IndexedScorer
 from unskew.logs.methods.problem import ShardedProblem
 from unskew.progress import Progress
-from unskew.training.workers import Workers, one_core
+from unskew.training.workers import Workers, single_threaded_blas
 
 
 @dataclass(eq=False)
@@ -60,7 +60,7 @@ def sample_posterior(
     rng = np.random.default_rng(problem.seed)
     context = problem.context
     sizes = sizes_of(problem, settings)
-    with one_core():
+    with single_threaded_blas():
         users = _with_cold_ids(problem.users, context.user_features)
         items = _with_cold_ids(problem.items, context.item_features)
         user_features = feature_components(context.user_features, users, len(problem.users), rng)
@@ -128,12 +128,12 @@ def _build_chain(
     jointly: bool,
     rng: np.random.Generator,
 ) -> Chain:
-    device = arrays.as_tensors(problem.device)
+    device = arrays.tensor_device(problem.device)
     user_sets = ExposureSets(rows)
     item_sets = ExposureSets(rows.transposed())
     if device:
-        user_sets = ExposureSets(user_sets.shards.in_few())
-        item_sets = ExposureSets(item_sets.shards.in_few())
+        user_sets = ExposureSets(user_sets.shards.coalesce_for_gpu())
+        item_sets = ExposureSets(item_sets.shards.coalesce_for_gpu())
 
     n_users, n_items = problem.shape
     user_features = user_features[:n_users]
@@ -170,7 +170,7 @@ def _build_chain(
             shards = replace(shards, workers=Workers(1))
         to_block = partial(Block.of, shards.width, sources.scales[0].n_cells, device)
         return Side(
-            blocks=shards.changed(to_block, row_counts.cumsum() - row_counts),
+            blocks=shards.transform(to_block, row_counts.cumsum() - row_counts),
             row_counts=row_counts,
             covariates=covariates,
             prior_covariates=covariates.columns(*prior_groups),

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from unskew.io.threshold import Threshold
-from unskew.logs.data.shards import Rows, Shard, Shards, among
+from unskew.logs.data.shards import Rows, Shard, Shards, isin_sorted
 from unskew.logs.data.tally import Tally, tally_of
 from unskew.logs.methods.bayes.exposure_sets import MEMBERSHIP, STRENGTH
 from unskew.logs.methods.bayes.propensity_residuals import LOG_PROPENSITY_RESIDUAL
@@ -54,11 +54,11 @@ class Sources:
             drops_overlap=bool(problem.random) and not problem.context.anonymous,
         )
 
-        rows = problem.log.changed(sources._encode_shard)
+        rows = problem.log.transform(sources._encode_shard)
         if sources.drops_overlap:
             row_counts, _ = sources.count_by_cell(rows)
             if not row_counts[sources.cells[0]].any():  # the overlap was the whole log
-                rows = problem.log.changed(replace(sources, drops_overlap=False)._encode_shard)
+                rows = problem.log.transform(replace(sources, drops_overlap=False)._encode_shard)
         return sources, rows
 
     @property
@@ -81,22 +81,24 @@ class Sources:
 
     def _encode_shard(self, shard: Shard) -> Shard:
         log = shard.rows()
-        logged_pairs = np.sort(log.pairs())
+        logged_pairs = np.sort(log.pair_keys())
         parts = [_encode(log, self.scales[0], self.rule, first_cell=0)]
         if self.negatives_per_row:
             parts.append(self._sample_negatives(shard, logged_pairs))
         if self.random:
             start, end = np.searchsorted(self.random.ids, (shard.ids.start, shard.ids.stop))
-            random = self.random.at(slice(start, end))
+            random = self.random.take(slice(start, end))
             if self.drops_overlap:  # or a repeated label would look like a good prediction
-                parts = [part.at(~among(part.pairs(), random.pairs())) for part in parts]
+                parts = [
+                    part.take(~isin_sorted(part.pair_keys(), random.pair_keys())) for part in parts
+                ]
             parts.append(random)
 
         if any("examination" in part.columns for part in parts):
             for part in parts:
                 part.columns.setdefault("examination", np.ones(len(part.ids), np.float32))
-        rows = Rows.joined(*parts)
-        rows = rows.at(_canonical_order(rows))
+        rows = Rows.concatenate(*parts)
+        rows = rows.take(_canonical_order(rows))
 
         columns = rows.columns | {MEMBERSHIP: _membership(rows, log, logged_pairs)}
         user_bounds = np.arange(shard.ids.start, shard.ids.stop + 1, dtype=np.int32)
@@ -108,12 +110,12 @@ class Sources:
         counts = shard.counts() * self.negatives_per_row
         draw_numbers = np.arange(len(users)) - (counts.cumsum() - counts).repeat(counts)
         # A hash of the user and the draw's number makes the draws independent of the sharding.
-        keys = Rows(users, draw_numbers, {}).pairs()
+        keys = Rows(users, draw_numbers, {}).pair_keys()
         hashes = pd.util.hash_array(pd.util.hash_array(keys) + self.seed)
         items = self.negative_pool[hashes % len(self.negative_pool)]
 
-        pairs = np.sort(Rows(users, items, {}).pairs())
-        pairs = pairs[~among(pairs, logged_pairs)]
+        pairs = np.sort(Rows(users, items, {}).pair_keys())
+        pairs = pairs[~isin_sorted(pairs, logged_pairs)]
         negatives = Rows(
             ids=(pairs >> 32).astype(np.int32),
             others=pairs.astype(np.int32),  # the low 32 bits
@@ -133,7 +135,7 @@ def _choose_scales(
         tallies.append(Tally(np.zeros(1), np.array([negatives_per_row * problem.rows])))
     elif sample:
         tallies.append(Tally.of(sample.labels, rule))
-    log_scale = ResponseScale.of(Tally.joined(*tallies), rule, likelihood)
+    log_scale = ResponseScale.of(Tally.concatenate(*tallies), rule, likelihood)
 
     if not sample:
         return [log_scale]
@@ -153,7 +155,7 @@ def _encode_random_sample(problem: ShardedProblem, scales: list[ResponseScale]) 
         columns={**sample.extras, "label": sample.labels},
     )
     rows = _encode(rows, scales[1], sample.positive, first_cell=scales[0].n_cells)
-    return rows.at(_canonical_order(rows))
+    return rows.take(_canonical_order(rows))
 
 
 def _encode(rows: Rows, scale: ResponseScale, rule: Threshold | None, first_cell: int) -> Rows:
@@ -173,10 +175,10 @@ def _encode(rows: Rows, scale: ResponseScale, rule: Threshold | None, first_cell
 def _membership(rows: Rows, log: Rows, logged_pairs: np.ndarray) -> np.ndarray:
     """Mark the first of the sorted `rows` of each logged pair, by its total strength if any."""
     if STRENGTH in log.columns:
-        first_rows = np.searchsorted(rows.pairs(), log.pairs())
+        first_rows = np.searchsorted(rows.pair_keys(), log.pair_keys())
         return np.bincount(first_rows, log.columns[STRENGTH], len(rows.ids)).astype(np.float32)
     is_member = np.zeros(len(rows.ids), np.bool_)
-    is_member[np.searchsorted(rows.pairs(), logged_pairs)] = True
+    is_member[np.searchsorted(rows.pair_keys(), logged_pairs)] = True
     return is_member
 
 

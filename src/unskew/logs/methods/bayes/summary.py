@@ -9,8 +9,8 @@ from unskew.logs.methods.bayes.posterior import Draws, FoldInState, Posterior, R
 from unskew.logs.methods.bayes.propensity_residuals import PropensityResiduals
 from unskew.logs.methods.bayes.response_scale import ResponseScale
 from unskew.logs.methods.bayes.side import Side
-from unskew.logs.scorers.product import Product
-from unskew.training.blocked_gram import gram_of, rotated
+from unskew.logs.scorers.product import FactorScorer
+from unskew.training.blocked_gram import blocked_gram, blocked_matmul
 
 _MAX_PENDING_TERMS = 3
 _MIN_MEAN_RANK = 32
@@ -36,14 +36,16 @@ class LowRankSum:
     def total(self) -> tuple[Array, Array]:
         """Return the sum as one pair of factors, by an SVD through the small Gram matrices."""
         lefts, rights = zip(*self._terms, strict=True)
-        left_gram = gram_of(lefts)
-        right_squares, right_axes = np.linalg.eigh(gram_of(rights))
+        left_gram = blocked_gram(lefts)
+        right_squares, right_axes = np.linalg.eigh(blocked_gram(rights))
         right_root = right_axes * np.sqrt(right_squares.clip(0))
 
         squares, axes = np.linalg.eigh(right_root.T @ left_gram @ right_root)
         leading = np.flatnonzero(squares > 1e-6 * squares[-1])[-self._rank :]
         to_left_vectors = right_root @ axes[:, leading] / np.sqrt(squares[leading])
-        return rotated(lefts, to_left_vectors), rotated(rights, left_gram @ to_left_vectors)
+        return blocked_matmul(lefts, to_left_vectors), blocked_matmul(
+            rights, left_gram @ to_left_vectors
+        )
 
 
 class Summary:
@@ -179,13 +181,13 @@ class Summary:
     def _mean(self, name: str) -> np.ndarray:
         return to_numpy(self._sums[name]) / self._n_sweeps
 
-    def _mean_latent_scores(self, centre: float) -> Product:
+    def _mean_latent_scores(self, centre: float) -> FactorScorer:
         user_columns = self._mean("users")
         user_columns[:, -1] -= centre  # the last column is the level
         user_factors, item_factor_sums = map(to_numpy, self._factor_products.total())
         users = np.hstack([user_factors, user_columns])
         items = np.hstack([item_factor_sums / self._n_sweeps, self._mean("items")])
-        return Product(
+        return FactorScorer(
             users=users,
             items=items,
             user_offsets=np.zeros(len(users), np.float32),

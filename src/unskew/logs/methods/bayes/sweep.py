@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from unskew.kernels.arrays import Array, to_device, to_numpy
-from unskew.kernels.batches import Batches
+from unskew.kernels.batches import PaddedBatches
 from unskew.logs.methods.bayes import compiled, portable
 from unskew.logs.methods.bayes.covariates import EncodedShard
 from unskew.logs.methods.bayes.exposure_sets import MEMBERSHIP
@@ -45,9 +45,9 @@ class Block(NamedTuple):
         if is_random.any():  # the random sample's designs follow the log's
             design_index = design_index + np.int32(n_others) * is_random
 
-        rows: Batches | compiled.GroupedRows
+        rows: PaddedBatches | compiled.GroupedRows
         if device:
-            rows = Batches(shard.starts, design_index, device)
+            rows = PaddedBatches(shard.starts, design_index, device)
         else:
             rows = compiled.GroupedRows(shard.starts, design_index)
         columns = {

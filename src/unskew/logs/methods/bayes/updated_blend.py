@@ -43,8 +43,8 @@ class UpdatedBlend(Scorer):
 
     def ranker(self, items: np.ndarray) -> Ranker:
         score_blend = self.blend.ranker(items)
-        score_before = self.before.grid(items)
-        score_after = self.after.grid(items)
+        score_before = self.before.grid_scorer(items)
+        score_after = self.after.grid_scorer(items)
 
         def rank(users: np.ndarray, buffer: "Tensor") -> "Tensor":
             old_users = self.old_positions[users]

@@ -71,11 +71,11 @@ def split_into_blocks(
         propensities: Each logged row's propensity, unless a head learns them.
         each_repeat_counts: Whether those are propensities of rows, and not of distinct pairs.
     """
-    log = problem.logged()
+    log = problem.log_entries()
     n_items = len(problem.items)
     propensity_logits = None
     if propensities is not None:
-        propensity_logits = problem.logged(values=propensities).values.logit(eps=1e-7)
+        propensity_logits = problem.log_entries(values=propensities).values.logit(eps=1e-7)
 
     item_permutation = torch.randperm(n_items, generator=problem.generator()).to(problem.device)
     activity = _standardised_log(log.pattern.counts)
@@ -95,7 +95,7 @@ def split_into_blocks(
         return BlockPairs(
             pattern=pattern,
             labels=log.values[entries],
-            shares=1 / (repeats * float(problem.all_pairs)),
+            shares=1 / (repeats * float(problem.n_exposable_pairs)),
             size=len(log.pattern),
             fixed_propensities=fixed_propensities,
         )
@@ -142,7 +142,7 @@ def _sample_all_pairs(
         permutation = item_permutation
     else:
         rows, cols = problem.exposable[users].nonzero()
-        size = problem.all_pairs
+        size = problem.n_exposable_pairs
         permutation = None
 
     pattern, _ = Pattern.of(rows, cols, (users.stop - users.start, n_items), problem.device)

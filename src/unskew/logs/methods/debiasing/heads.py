@@ -10,7 +10,7 @@ from unskew.logs.methods.debiasing.batch import AssumedLabel, Batch, Head, LossC
 from unskew.logs.methods.debiasing.blocks import Block, BlockPairs
 from unskew.logs.methods.debiasing.network import NEGATIVE, POSITIVE, UNLOGGED, HeadNetwork
 from unskew.nn.factorisation import Factors
-from unskew.training.adam import Group
+from unskew.training.adam import ParameterGroup
 
 
 class Heads:
@@ -27,13 +27,13 @@ class Heads:
         self._constants = constants
         self._block_networks = [_block_views(networks, block.users) for block in blocks]
 
-    def groups(self, heads: Iterable[Head], block: int | None = None) -> list[Group]:
+    def groups(self, heads: Iterable[Head], block: int | None = None) -> list[ParameterGroup]:
         """List the parameters of one block's users or, by default, those that all blocks share."""
         networks = self.networks
         if block is not None:
             networks = self._block_networks[block]
 
-        groups: dict[Tensor, Group] = {}
+        groups: dict[Tensor, ParameterGroup] = {}
         for head in heads:
             for group in networks[head].groups(per_user=block is not None):
                 groups.setdefault(group.parameters[0], group)  # a shared table keeps one prior

@@ -23,7 +23,7 @@ from unskew.logs.methods.debiasing.side_features import NO_FEATURES, side_featur
 from unskew.logs.methods.debiasing.targets import with_training_targets
 from unskew.logs.methods.learner import NetworkLearner, TrainingSetup
 from unskew.logs.methods.problem import LogProblem
-from unskew.logs.scorers.product import Product
+from unskew.logs.scorers.product import FactorScorer
 from unskew.nn.factorisation import Factorisation, Factors
 from unskew.training.coordinate_search import Guess
 from unskew.training.loop import Schedule, Step, train
@@ -51,7 +51,7 @@ class RecipeLearner(NetworkLearner):
         self._label_std = float(np.append(outcome_rows.targets, (0, 1)).std())
         self._noise_edge = sum(math.sqrt(len(outcome_rows) / size) for size in problem.shape)
 
-        self._propensity_source = propensities.resolve(settings.propensity, problem)
+        self._propensity_source = propensities.resolve_source(settings.propensity, problem)
         blocks = self._split_log()
         self._folds = [
             [block.with_random(random, witness) for block in blocks]
@@ -79,7 +79,7 @@ class RecipeLearner(NetworkLearner):
                     guesses[f"weights.{term.name}"] = Guess(weight, 3)
         return guesses
 
-    def start(self, settings: RecipeSettings) -> TrainingSetup:
+    def set_up(self, settings: RecipeSettings) -> TrainingSetup:
         """Make fresh heads for every fold. The prediction is the mean of the folds' logits."""
         all_networks = nn.ModuleList()
         steps: list[Step] = []
@@ -96,7 +96,7 @@ class RecipeLearner(NetworkLearner):
             logits = torch.stack([outcome().at(entries.pattern) for outcome in outcomes]).mean(0)
             return binary_cross_entropy_with_logits(logits, entries.values)
 
-        def scorer() -> Product:
+        def scorer() -> FactorScorer:
             return mean_scorer([outcome() for outcome in outcomes])
 
         return TrainingSetup(all_networks, steps, log_loss, scorer)
@@ -214,7 +214,7 @@ class RecipeLearner(NetworkLearner):
         return head_specs.Dimensions(
             n_logged=len(problem.log),
             n_random=len(problem.random or ()),
-            n_pairs=problem.all_pairs,
+            n_pairs=problem.n_exposable_pairs,
             density=problem.density,
             positive_rate=self._positive_rate,
             noise_edge=self._noise_edge,
@@ -226,10 +226,10 @@ class RecipeLearner(NetworkLearner):
         )
 
 
-def mean_scorer(folds: Sequence[Factors]) -> Product:
+def mean_scorer(folds: Sequence[Factors]) -> FactorScorer:
     """Return the mean of the folds' logits, as one wider factorisation."""
     users = torch.cat([fold.users for fold in folds], 1) / len(folds)
     items = torch.cat([fold.items for fold in folds], 1)
     user_offsets = torch.stack([fold.user_offsets for fold in folds]).mean(0)
     item_offsets = torch.stack([fold.item_offsets for fold in folds]).mean(0)
-    return Product.of_known_ids(*to_numpy(users, items, user_offsets, item_offsets))
+    return FactorScorer.of_known_ids(*to_numpy(users, items, user_offsets, item_offsets))

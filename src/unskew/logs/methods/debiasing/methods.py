@@ -26,9 +26,9 @@ def methods_of(recipe: Recipe) -> Iterator[Method[LogProblem, IndexedScorer]]:
             settings=settings_class(recipe.weights, normalised),
             learner=partial(RecipeLearner, recipe),
             bytes_needed=partial(_bytes_needed, recipe),
-            shrink_with="rank, nuisance_rank or sample_ratio",
+            memory_settings="rank, nuisance_rank or sample_ratio",
             access=partial(_access, recipe),
-            simple=recipe.simple and not normalised,
+            is_baseline=recipe.simple and not normalised,
             defaults=recipe.defaults,
         )
 

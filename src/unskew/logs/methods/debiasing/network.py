@@ -11,7 +11,7 @@ from unskew.logs.methods.debiasing.head_specs import HeadSpec
 from unskew.logs.methods.debiasing.side_features import NO_FEATURES, SideFeatures
 from unskew.nn.embedding import Embedding, SliceParameter
 from unskew.nn.factorisation import Factorisation
-from unskew.training.adam import Group
+from unskew.training.adam import ParameterGroup
 
 # The rows of `HeadNetwork.label_effects`.
 NEGATIVE, POSITIVE, UNLOGGED = range(3)
@@ -73,7 +73,7 @@ class HeadNetwork(nn.Module):
         view._modules = {"factorisation": self.factorisation.block(users, slice_parameter)}
         return view
 
-    def groups(self, per_user: bool) -> Iterator[Group]:
+    def groups(self, per_user: bool) -> Iterator[ParameterGroup]:
         """Yield either the parameters that have a row for each user, or all the others."""
         for path, parameter in self.named_parameters():
             is_per_user = path in _PER_USER_PARAMETERS
@@ -81,7 +81,7 @@ class HeadNetwork(nn.Module):
                 continue
             name = path.rpartition(".")[2]
             rate_multiple = _RATE_MULTIPLES.get(name, 1)
-            yield Group([parameter], self._penalty(name), self.spec.n_rows, rate_multiple)
+            yield ParameterGroup([parameter], self._penalty(name), self.spec.n_rows, rate_multiple)
 
     def _penalty(self, name: str) -> float:
         if name in ("table", "feature_factors", "feature_hidden_weights"):

@@ -28,7 +28,7 @@ def nominal_propensities(
     problem: LogProblem, settings: RecipeSettings
 ) -> Callable[[Interactions], np.ndarray]:
     """Return a function that gives each row's probability of being logged, before clipping."""
-    formula = propensities.FORMULAS.get(propensities.resolve(settings.propensity, problem))
+    formula = propensities.FORMULAS.get(propensities.resolve_source(settings.propensity, problem))
     if formula:
         return partial(formula, problem)
 

@@ -19,7 +19,7 @@ _POPULARITY_POWER = 0.5
 _OUTLIER_RATIO = 100
 
 
-def resolve(source: PropensitySource, problem: LogProblem) -> PropensitySource:
+def resolve_source(source: PropensitySource, problem: LogProblem) -> PropensitySource:
     """Replace `auto` by the source that suits the log, and refuse `logged` if none were."""
     was_logged = "propensity" in problem.log.extras
     if source == "logged" and not was_logged:

@@ -9,7 +9,7 @@ from torch import Tensor
 from unskew.logs.methods.debiasing.batch import Batch, Head
 from unskew.logs.methods.debiasing.heads import Heads
 from unskew.logs.methods.debiasing.term import Term, heads_trained_by
-from unskew.training.adam import Adam, Group, gradients_of
+from unskew.training.adam import Adam, ParameterGroup, gradients_of
 
 # Full batches carry little noise, so short memories converge soonest.
 _BETAS = 0.7, 0.9
@@ -134,7 +134,7 @@ class LookAhead(Descent):
         trial_step = scaled_gradients(lambda batch, index: self._loss(weights, batch, index))
         saved = {parameter: parameter.detach().clone() for parameter in groups}
         for parameter, group in groups.items():
-            decay = step_sizes[parameter] * group.penalty / group.rows
+            decay = step_sizes[parameter] * group.penalty / group.n_rows
             parameter.data.mul_(1 - decay).sub_(trial_step[parameter])
 
         direction = scaled_gradients(lambda batch, _: batch.random.mean(batch.random.error))
@@ -142,7 +142,7 @@ class LookAhead(Descent):
             parameter.data.copy_(values)
         return direction
 
-    def _outcome_step_sizes(self) -> tuple[dict[Tensor, Group], dict[Tensor, float]]:
+    def _outcome_step_sizes(self) -> tuple[dict[Tensor, ParameterGroup], dict[Tensor, float]]:
         """Return the group and the trial step's size η for each of the outcome's parameters."""
         groups = {}
         step_sizes = {}
@@ -167,9 +167,9 @@ class LookAhead(Descent):
         return dict(zip(parameters, gradients_of(loss, parameters, differentiable), strict=True))
 
 
-def _step_size(group: Group, n_ids: int) -> float:
+def _step_size(group: ParameterGroup, n_ids: int) -> float:
     """Approximate Newton's step: each id's row has its share of the loss, at a curvature of 1/4."""
-    return group.rows / (group.penalty + group.rows / (4 * n_ids))
+    return group.n_rows / (group.penalty + group.n_rows / (4 * n_ids))
 
 
 def _sum(tensors: Sequence[Tensor]) -> Tensor:

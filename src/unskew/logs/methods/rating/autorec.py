@@ -23,9 +23,14 @@ from unskew.kernels import Entries, Pattern, sampled_product, sampled_sum, spars
 from unskew.logs.data.profile import LabelScale
 from unskew.logs.methods.learner import IndexedScorer, NetworkLearner, TrainingSetup
 from unskew.logs.methods.problem import LogProblem
-from unskew.logs.methods.rating.settings import Rows, RowSettings, norm_of, row_matrix_shape
-from unskew.logs.scorers.product import Product
-from unskew.training.adam import Adam, Group
+from unskew.logs.methods.rating.settings import (
+    RowSettings,
+    RowSide,
+    row_matrix_shape,
+    sparsity_norm_of,
+)
+from unskew.logs.scorers.product import FactorScorer
+from unskew.training.adam import Adam, ParameterGroup
 from unskew.training.coordinate_search import Guess
 
 # About the mean and the standard deviation of MovieLens ratings.
@@ -51,7 +56,7 @@ class NormalisedAutoRecSettings(AutoRecSettings):
 
 
 @dataclass(frozen=True)
-class Stars:
+class StarScale:
     """Maps labels to a five-star scale, for which good K and λ are known.
 
     label = origin + unit · stars
@@ -117,17 +122,17 @@ class AutoRec(nn.Module):
 class AutoRecLearner(NetworkLearner):
     """Trains AutoRec on the items' rows or on the users'."""
 
-    def __init__(self, problem: LogProblem, settings: AutoRecSettings, rows: Rows) -> None:
+    def __init__(self, problem: LogProblem, settings: AutoRecSettings, rows: RowSide) -> None:
         self._problem = problem
         self._by_item = rows == "item"
-        self._stars = Stars.of(problem.profile.targets)
-        self._log = self._stars(problem.logged(self._by_item))
+        self._stars = StarScale.of(problem.profile.targets)
+        self._log = self._stars(problem.log_entries(self._by_item))
         self.validation = problem.entries(problem.validation, self._by_item)
         if self.validation:
             self.validation = self._stars(self.validation)
 
         pattern = self._log.pattern
-        self._norm = norm_of(dict(settings), problem.profile, rows)
+        self._norm = sparsity_norm_of(dict(settings), problem.profile, rows)
         self._inputs = self._log.values
         if self._norm:
             self._inputs = self._norm(self._inputs, pattern)
@@ -143,7 +148,7 @@ class AutoRecLearner(NetworkLearner):
             return {"penalty": Guess(600, 1.5)}
         return {"penalty": Guess(300, 1.5)}
 
-    def start(self, settings: AutoRecSettings) -> TrainingSetup:
+    def set_up(self, settings: AutoRecSettings) -> TrainingSetup:
         """Make a fresh network and its training step. Losses are RMSEs in the labels' units."""
         problem = self._problem
         log = self._log
@@ -169,7 +174,7 @@ class AutoRecLearner(NetworkLearner):
         return TrainingSetup(network, [step], rmse, scorer, partial(_encoder_arrays, network))
 
     @torch.no_grad()
-    def _scorer(self, network: AutoRec) -> Product:
+    def _scorer(self, network: AutoRec) -> FactorScorer:
         """Export the rows' codes and the decoder as a factorisation, in the labels' units."""
         codes = network.encode(self._log.pattern, self._inputs)
         row_offsets = codes.new_zeros(len(codes))
@@ -181,7 +186,9 @@ class AutoRecLearner(NetworkLearner):
         else:
             arrays = to_numpy(codes, decoder, row_offsets, column_offsets)
         scale = self._problem.profile.targets
-        return Product.of_known_ids(*arrays, link="identity", bounds=(scale.minimum, scale.maximum))
+        return FactorScorer.of_known_ids(
+            *arrays, link="identity", bounds=(scale.minimum, scale.maximum)
+        )
 
 
 def _optimiser(network: AutoRec, penalty: float, n_ratings: int) -> Adam:
@@ -190,7 +197,10 @@ def _optimiser(network: AutoRec, penalty: float, n_ratings: int) -> Adam:
     if len(network.middle):
         weights.append(network.middle)
         biases.append(network.middle_bias)
-    groups = [Group(weights, penalty, n_ratings), Group(biases, 0, n_ratings, pace=10)]
+    groups = [
+        ParameterGroup(weights, penalty, n_ratings),
+        ParameterGroup(biases, 0, n_ratings, rate_multiple=10),
+    ]
     return Adam(groups, betas=(0.9, 0.99))
 
 
@@ -202,7 +212,7 @@ def _encoder_arrays(network: AutoRec) -> dict[str, np.ndarray]:
     return dict(zip(tensors, to_numpy(*tensors.values()), strict=True))
 
 
-def _bytes_needed(problem: LogProblem, settings: AutoRecSettings, rows: Rows) -> float:
+def _bytes_needed(problem: LogProblem, settings: AutoRecSettings, rows: RowSide) -> float:
     n_rows, n_columns = row_matrix_shape(problem, rows)
     units = settings.units(problem)
     layers = settings.layers
@@ -212,14 +222,14 @@ def _bytes_needed(problem: LogProblem, settings: AutoRecSettings, rows: Rows) ->
 
 
 def _method(
-    name: str, settings: type[AutoRecSettings], rows: Rows
+    name: str, settings: type[AutoRecSettings], rows: RowSide
 ) -> Method[LogProblem, IndexedScorer]:
     return Method(
         name=name,
         settings=settings,
         learner=partial(AutoRecLearner, rows=rows),
         bytes_needed=partial(_bytes_needed, rows=rows),
-        shrink_with="hidden",
+        memory_settings="hidden",
     )
 
 

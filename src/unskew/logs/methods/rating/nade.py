@@ -27,14 +27,24 @@ from unskew.core.method import CountOrMean, Method, to_numpy
 from unskew.kernels import Entries, Pattern, sampled_product, sampled_sum, sparse_product
 from unskew.logs.methods.learner import IndexedScorer, NetworkLearner, TrainingSetup
 from unskew.logs.methods.problem import LogProblem
-from unskew.logs.methods.rating.nade_scorer import LevelLogits, Levels
-from unskew.logs.methods.rating.ordinal import cumsum_levels, level_values, nearest, ordinal_cost
-from unskew.logs.methods.rating.settings import Rows, RowSettings, norm_of, row_matrix_shape
+from unskew.logs.methods.rating.nade_scorer import LevelLogits, NadeScorer
+from unskew.logs.methods.rating.ordinal import (
+    cumsum_levels,
+    level_values,
+    nearest_level,
+    ordinal_cost,
+)
+from unskew.logs.methods.rating.settings import (
+    RowSettings,
+    RowSide,
+    row_matrix_shape,
+    sparsity_norm_of,
+)
 from unskew.nn.sparsity_norm import SparsityNorm
-from unskew.training.adam import Adam, Group
+from unskew.training.adam import Adam, ParameterGroup
 from unskew.training.coordinate_search import Guess
 
-SIDES: dict[str, tuple[Rows, ...]] = {
+SIDES: dict[str, tuple[RowSide, ...]] = {
     "cf-nade-item": ("item",),
     "cf-nade-user": ("user",),
     "cf-uica": ("item", "user"),
@@ -176,14 +186,14 @@ class NadeLearner(NetworkLearner):
     """Trains CF-NADE, given one side, or CF-UIcA, given two."""
 
     def __init__(
-        self, problem: LogProblem, settings: NadeSettings, sides: tuple[Rows, ...]
+        self, problem: LogProblem, settings: NadeSettings, sides: tuple[RowSide, ...]
     ) -> None:
         self._problem = problem
         self._sides = sides
         self._level_values = level_values(problem.log.targets, settings.levels)
 
         by_item = sides[0] == "item"
-        log = problem.logged(by_item, nearest(self._level_values, problem.log.targets))
+        log = problem.log_entries(by_item, nearest_level(self._level_values, problem.log.targets))
         self._log = Entries(log.pattern, log.values.int())
         self.validation = problem.entries(problem.validation, by_item)
 
@@ -191,7 +201,7 @@ class NadeLearner(NetworkLearner):
         """Return the starting point of the search for λ."""
         return {"penalty": Guess(30 * len(self._sides), 2)}
 
-    def start(self, settings: NadeSettings) -> TrainingSetup:
+    def set_up(self, settings: NadeSettings) -> TrainingSetup:
         """Make fresh networks and their training step."""
         problem = self._problem
         generator = problem.generator()
@@ -201,7 +211,7 @@ class NadeLearner(NetworkLearner):
                 n_columns=row_matrix_shape(problem, rows)[1],
                 hidden=settings.units(problem),
                 generator=generator,
-                norm=norm_of(dict(settings), problem.profile, rows),
+                norm=sparsity_norm_of(dict(settings), problem.profile, rows),
             )
             for rows in self._sides
         ]
@@ -223,13 +233,13 @@ class NadeLearner(NetworkLearner):
         return TrainingSetup(network, [step], rmse, scorer, partial(_encoder_arrays, nades[0]))
 
     @torch.no_grad()
-    def _scorer(self, network: AutoregressiveModel) -> Levels:
+    def _scorer(self, network: AutoregressiveModel) -> NadeScorer:
         sides: dict[str, LevelLogits] = {}
         for rows, nade, codes in zip(self._sides, network.nades, network.codes(), strict=True):
             decoder = cumsum_levels(nade.decoder).transpose(0, 1)
             offsets = cumsum_levels(nade.decoder_bias).transpose(0, 1)
             sides[rows] = LevelLogits.of_known_ids(*to_numpy(codes, decoder, offsets))
-        return Levels(self._level_values, sides)
+        return NadeScorer(self._level_values, sides)
 
 
 def _optimiser(nades: Sequence[Nade], penalty: float, n_ratings: int) -> Adam:
@@ -238,7 +248,7 @@ def _optimiser(nades: Sequence[Nade], penalty: float, n_ratings: int) -> Adam:
     for nade in nades:
         weights += [nade.encoder, nade.decoder]
         biases += [nade.encoder_bias, nade.decoder_bias]
-    groups = [Group(weights, penalty, n_ratings), Group(biases, 0, n_ratings)]
+    groups = [ParameterGroup(weights, penalty, n_ratings), ParameterGroup(biases, 0, n_ratings)]
     return Adam(groups, betas=(0.8, 0.99))
 
 
@@ -248,7 +258,7 @@ def _encoder_arrays(nade: Nade) -> dict[str, np.ndarray]:
     return {"encoder": encoder, "encoder_bias": encoder_bias}
 
 
-def _bytes_needed(problem: LogProblem, settings: NadeSettings, sides: tuple[Rows, ...]) -> float:
+def _bytes_needed(problem: LogProblem, settings: NadeSettings, sides: tuple[RowSide, ...]) -> float:
     n_levels = min(settings.levels, len(np.unique(problem.log.targets)))
     n_columns = sum(row_matrix_shape(problem, rows)[1] for rows in sides)
     # Two tables, each with its cumulative sums, gradients, two moments and the best trial's copy.
@@ -263,7 +273,7 @@ def _method(name: str, settings: type[NadeSettings]) -> Method[LogProblem, Index
         settings=settings,
         learner=partial(NadeLearner, sides=sides),
         bytes_needed=partial(_bytes_needed, sides=sides),
-        shrink_with="hidden or levels",
+        memory_settings="hidden or levels",
     )
 
 

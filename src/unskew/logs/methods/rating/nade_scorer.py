@@ -45,7 +45,7 @@ def _append_mean(array: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Levels(Scorer):
+class NadeScorer(Scorer):
     """Scores a pair by its expected rating: values · softmax(the sum of the sides' logits)."""
 
     values: np.ndarray
@@ -109,9 +109,9 @@ class Levels(Scorer):
         return {"scorer": "levels", "sides": list(self.sides)}, arrays
 
 
-def restored(metadata: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Levels:
+def restored(metadata: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> NadeScorer:
     """Rebuild a scorer from what `Levels.stored` returned."""
     sides = {}
     for name in metadata["sides"]:
         sides[name] = LevelLogits(**{field: arrays[f"{name}.{field}"] for field in _STORED_ARRAYS})
-    return Levels(arrays["values"], sides)
+    return NadeScorer(arrays["values"], sides)

@@ -13,10 +13,10 @@ from unskew.core.method import Method, Searched, to_numpy
 from unskew.kernels import Entries
 from unskew.logs.methods.learner import NetworkLearner, TrainingSetup
 from unskew.logs.methods.problem import LogProblem
-from unskew.logs.scorers.product import Product
+from unskew.logs.scorers.product import FactorScorer
 from unskew.nn.embedding import Embedding
 from unskew.nn.factorisation import Factorisation
-from unskew.training.adam import Adam, Group
+from unskew.training.adam import Adam, ParameterGroup
 from unskew.training.coordinate_search import Guess
 from unskew.training.loop import Schedule
 
@@ -33,14 +33,14 @@ class OffsetsLearner(NetworkLearner):
 
     def __init__(self, problem: LogProblem, settings: OffsetsSettings) -> None:
         self._problem = problem
-        self._log = problem.logged()
+        self._log = problem.log_entries()
         self.validation = problem.entries(problem.validation)
 
     def guesses(self) -> dict[str, Guess]:
         """Return the starting point of the search for λ."""
         return {"penalty": Guess(8, 2)}
 
-    def start(self, settings: OffsetsSettings) -> TrainingSetup:
+    def set_up(self, settings: OffsetsSettings) -> TrainingSetup:
         """Make a fresh model and its training step. Losses are RMSEs in the labels' units."""
         problem = self._problem
         scale = problem.profile.targets
@@ -49,8 +49,10 @@ class OffsetsLearner(NetworkLearner):
         items = Embedding(n_items, rank=0, generator=problem.generator())
         network = Factorisation(users, items).to(problem.device)
 
-        offsets = Group([users.offsets, items.offsets], settings.penalty or 0, len(problem.log))
-        optimiser = Adam([offsets, Group([network.intercept])], betas=(0.7, 0.9))
+        offsets = ParameterGroup(
+            [users.offsets, items.offsets], settings.penalty or 0, len(problem.log)
+        )
+        optimiser = Adam([offsets, ParameterGroup([network.intercept])], betas=(0.7, 0.9))
 
         def mean_squared_error(entries: Entries) -> Tensor:
             standardised = (entries.values - scale.mean) / scale.deviation
@@ -64,8 +66,8 @@ class OffsetsLearner(NetworkLearner):
         def rmse(entries: Entries) -> Tensor:
             return scale.deviation * mean_squared_error(entries).sqrt()
 
-        def scorer() -> Product:
-            standardised = Product.of_known_ids(*to_numpy(*network()), link="identity")
+        def scorer() -> FactorScorer:
+            standardised = FactorScorer.of_known_ids(*to_numpy(*network()), link="identity")
             in_label_units = standardised.rescaled(scale.deviation, scale.mean)
             return replace(in_label_units, bounds=(scale.minimum, scale.maximum))
 
@@ -77,5 +79,5 @@ OFFSETS = Method(
     settings=OffsetsSettings,
     learner=OffsetsLearner,
     bytes_needed=lambda problem, _: 64 * len(problem.log),
-    simple=True,
+    is_baseline=True,
 )

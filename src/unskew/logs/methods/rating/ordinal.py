@@ -17,14 +17,14 @@ def level_values(labels: np.ndarray, max_levels: int) -> np.ndarray:
 
     centres = np.quantile(distinct, (np.arange(max_levels) + 0.5) / max_levels)
     for _ in range(_K_MEANS_ITERATIONS):
-        clusters = nearest(centres, distinct)
+        clusters = nearest_level(centres, distinct)
         totals = np.bincount(clusters, counts * distinct)
         sizes = np.bincount(clusters, counts)
         centres = totals[sizes > 0] / sizes[sizes > 0]
     return centres
 
 
-def nearest(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def nearest_level(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return each label's level: the position of the nearest of the sorted `values`."""
     midpoints = (values[:-1] + values[1:]) / 2
     return np.searchsorted(midpoints, labels)

@@ -12,7 +12,7 @@ from unskew.logs.methods.problem import LogProblem
 from unskew.nn.sparsity_norm import SparsityNorm
 from unskew.training.loop import Schedule
 
-Rows: TypeAlias = Literal["user", "item"]
+RowSide: TypeAlias = Literal["user", "item"]
 """Whose ratings make a row."""
 
 
@@ -37,7 +37,7 @@ class RowSettings(Schedule):
         return min(self.default_units, supported)
 
 
-def row_matrix_shape(problem: LogProblem, rows: Rows) -> tuple[int, int]:
+def row_matrix_shape(problem: LogProblem, rows: RowSide) -> tuple[int, int]:
     """Return the shape of the rating matrix whose rows are the users, or the items."""
     n_users, n_items = problem.shape
     if rows == "item":
@@ -45,7 +45,9 @@ def row_matrix_shape(problem: LogProblem, rows: Rows) -> tuple[int, int]:
     return n_users, n_items
 
 
-def norm_of(settings: Mapping[str, Any], profile: LogProfile, rows: Rows) -> SparsityNorm | None:
+def sparsity_norm_of(
+    settings: Mapping[str, Any], profile: LogProfile, rows: RowSide
+) -> SparsityNorm | None:
     """Return the Sparsity Normalization layer of an `-sn` method, and None for any other."""
     if "k" not in settings:  # only the -sn methods have this setting
         return None

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from unskew.kernels import arrays
 from unskew.kernels.arrays import Array, concatenate, to_device, to_device_of, to_numpy
-from unskew.kernels.batches import Batches
+from unskew.kernels.batches import PaddedBatches
 from unskew.logs.data.shards import Shard, Shards
 from unskew.logs.methods.problem import LogProblem
 from unskew.logs.methods.topn.als_solver import (
@@ -24,7 +24,7 @@ from unskew.logs.methods.topn.als_solver import (
     conjugate_gradients,
 )
 from unskew.progress import Progress
-from unskew.training.blocked_gram import rotated
+from unskew.training.blocked_gram import blocked_matmul
 from unskew.training.workers import Workers
 
 CONFIDENCE = "confidence"
@@ -50,12 +50,12 @@ class _State:
 
 
 class _DeviceShard(NamedTuple):
-    rows: Batches
+    rows: PaddedBatches
     confidence: Tensor
 
     @classmethod
     def of(cls, device: torch.device, shard: Shard) -> "_DeviceShard":
-        rows = Batches(shard.starts, shard.others, device)
+        rows = PaddedBatches(shard.starts, shard.others, device)
         return cls(rows, to_device(shard.columns[CONFIDENCE], device))
 
 
@@ -82,7 +82,7 @@ def factorise(
         identity = by_user.digest(loss, rank, problem.seed, problem.device)
         sweeps = problem.checkpoints.sweeps(n_sweeps, state, identity)
 
-    device = arrays.as_tensors(problem.device)
+    device = arrays.tensor_device(problem.device)
     if device:
         by_user = _move_to(device, by_user)
         by_item = _move_to(device, by_item)
@@ -92,11 +92,11 @@ def factorise(
         _update_side(state, by_item, loss, side=_ITEMS, fixed_side=_USERS)
         progress("sweep", sweep, n_sweeps)
     _, rotation = np.linalg.eigh(state.gram)
-    return to_numpy(rotated([state.vectors[_ITEMS]], rotation))
+    return to_numpy(blocked_matmul([state.vectors[_ITEMS]], rotation))
 
 
 def _initial_state(n_users: int, n_items: int, rank: int, problem: LogProblem) -> _State:
-    device = arrays.as_tensors(problem.device)
+    device = arrays.tensor_device(problem.device)
     users = np.zeros((n_users, rank), np.float32)
     items = np.random.default_rng(problem.seed).standard_normal((n_items, rank), np.float32)
     items *= 0.1 / np.sqrt(rank, dtype=np.float32)
@@ -105,13 +105,15 @@ def _initial_state(n_users: int, n_items: int, rank: int, problem: LogProblem) -
 
 
 def _move_to(device: torch.device, shards: Shards) -> Shards:
-    return replace(shards.in_few(), workers=Workers(1)).changed(partial(_DeviceShard.of, device))
+    return replace(shards.coalesce_for_gpu(), workers=Workers(1)).transform(
+        partial(_DeviceShard.of, device)
+    )
 
 
 def _update_side(state: _State, shards: Shards, loss: AlsLoss, side: int, fixed_side: int) -> None:
     """Rotate both sides so that the fixed one's Gram matrix is diagonal, and update the other."""
     gram_diagonal, rotation = np.linalg.eigh(state.gram)
-    fixed = rotated([state.vectors[fixed_side]], rotation)
+    fixed = blocked_matmul([state.vectors[fixed_side]], rotation)
     state.vectors[fixed_side] = fixed
     terms = loss.diagonal_terms(gram_diagonal.clip(0), len(fixed))
 
@@ -144,7 +146,7 @@ def _batched_conjugate_gradients(
     per_confidence = to_device_of(fixed, terms.per_confidence)
 
     def solve(ids: Tensor, entries: Tensor, is_real: Tensor) -> None:
-        others = fixed[shard.rows.others[entries]]
+        others = fixed[shard.rows.cols[entries]]
         weights = shard.confidence[entries] * is_real
         total_confidence = weights.sum(1, keepdim=True)
         diagonal = shared + terms.penalty * total_confidence
@@ -173,4 +175,4 @@ def _batched_conjugate_gradients(
         vectors[ids] = x
 
     rank = fixed.shape[1]
-    shard.rows.work_through(solve, rank + 8, 10 * rank)
+    shard.rows.for_each_batch(solve, rank + 8, 10 * rank)

@@ -79,7 +79,7 @@ class ListLearner(ABC):
         self.problem = problem
         self.feedback = self.read_feedback(problem)
         self.histories = self.feedback.histories
-        self.device = arrays.as_tensors(problem.device)
+        self.device = arrays.tensor_device(problem.device)
         self._cache = SolutionCache()
 
     @abstractmethod
@@ -193,8 +193,8 @@ def list_method(
         settings=settings,
         learner=learner,
         bytes_needed=_bytes_needed,
-        shrink_with="rank or most_weights",
-        simple=simple,
+        memory_settings="rank or most_weights",
+        is_baseline=simple,
         ranks_only=True,
         defaults=defaults or {},
     )

@@ -15,7 +15,7 @@ from unskew.logs.methods.topn.signals import Signal
 from unskew.logs.scorers.kernels import Csr, compiled, csr, spans
 from unskew.logs.scorers.top_k import Exclusions, top_k
 
-SHORTLIST = 100
+SHORTLIST_LENGTH = 100
 """How many of a user's best items the re-ranker reorders."""
 SOLE_SIGNAL = "only"
 """The stored name of the signal in a model of one method."""
@@ -83,7 +83,7 @@ class Blend:
         The shapes are users × ranks and users × ranks × features. The first features are the
         signals' normalised scores. Stored re-rankers depend on the order of the features.
         """
-        items = top_unseen(first_stage.total, histories, SHORTLIST)
+        items = top_unseen(first_stage.total, histories, SHORTLIST_LENGTH)
         columns = _score_features(first_stage, items)
         columns += self.catalogue.reranker_features(histories, items)
         columns += self._neighbour_features(histories, items)
@@ -129,9 +129,9 @@ class Blend:
         arrays: dict[str, np.ndarray] = {}
         for name, signal in self.signals.items():
             signals[name], signal_arrays = signal.stored()
-            arrays |= storage.grouped(name, signal_arrays)
+            arrays |= storage.prefix_group(name, signal_arrays)
         if self.reranker:
-            arrays |= storage.grouped("reranker", self.reranker.stored())
+            arrays |= storage.prefix_group("reranker", self.reranker.stored())
         return {"signals": signals, "weights": self.weights, "normalised": self.normalised}, arrays
 
     @classmethod
@@ -139,11 +139,11 @@ class Blend:
         cls, metadata: Mapping[str, Any], arrays: dict[str, np.ndarray], catalogue: Catalogue
     ) -> Self:
         signals = {
-            name: Signal.restored(signal_metadata, storage.under(name, arrays))
+            name: Signal.restored(signal_metadata, storage.select_group(name, arrays))
             for name, signal_metadata in metadata["signals"].items()
         }
         reranker = None
-        if reranker_arrays := storage.under("reranker", arrays):
+        if reranker_arrays := storage.select_group("reranker", arrays):
             reranker = Reranker.restored(reranker_arrays)
         return cls(signals, metadata["weights"], catalogue, metadata["normalised"], reranker)
 

@@ -5,4 +5,4 @@ from unskew.logs.methods.topn.ease import EASE
 from unskew.logs.methods.topn.graph import GRAPH
 from unskew.logs.methods.topn.next_item import NEXT_ITEM
 
-METHODS = EASE, ALS, GRAPH, NEXT_ITEM
+TOP_N_METHODS = EASE, ALS, GRAPH, NEXT_ITEM

@@ -37,7 +37,7 @@ def catalogue_metrics(cutoffs: Sequence[int]) -> list[Metric]:
     return metrics
 
 
-def breakdown(k: int) -> list[Metric]:
+def popularity_bias_metrics(k: int) -> list[Metric]:
     """Return the metrics of popularity bias: recall by band, weighted recall and coverage."""
     metrics = [
         Metric(f"{name}_recall_{k}", f"{name.title()} recall", partial(_recall, k=k, band=n), True)
@@ -50,7 +50,7 @@ def breakdown(k: int) -> list[Metric]:
     return metrics
 
 
-def details(
+def row_details(
     lists: np.ndarray, users: np.ndarray, items: np.ndarray, popularity: np.ndarray, k: int
 ) -> dict[str, np.ndarray]:
     """Compute the columns that the metrics read of held-out rows, apart from `pair`.

@@ -14,7 +14,7 @@ from unskew.logs.data.vocabulary import UNKNOWN
 from unskew.logs.methods.topn.blend import Blend
 from unskew.logs.methods.topn.histories import Histories
 from unskew.logs.methods.topn.item_statistics import Catalogue
-from unskew.logs.scorers.base import Adjustable, FromHistories, Ordering, Ranker
+from unskew.logs.scorers.base import CalibratableScorer, HistoryScorer, Ordering, Ranker
 from unskew.logs.scorers.kernels import by_blocks
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _STORED_HISTORY_ARRAYS = "starts", "items", "strengths", "liked", "times", "trai
 
 
 @dataclass(frozen=True, eq=False)
-class ListScorer(FromHistories, Adjustable):
+class ListScorer(HistoryScorer, CalibratableScorer):
     """Scores all items for a user at once, so one pair costs as much as a whole list."""
 
     blend: Blend
@@ -74,9 +74,9 @@ class ListScorer(FromHistories, Adjustable):
         return lambda users: self.blend.scores(self.histories[users])[:, selected]
 
     def ranker(self, items: np.ndarray) -> Ranker:
-        return self.grid(items)
+        return self.grid_scorer(items)
 
-    def grid(self, items: np.ndarray) -> Ranker:
+    def grid_scorer(self, items: np.ndarray) -> Ranker:
         import torch
 
         def score(users: np.ndarray, buffer: "Tensor") -> "Tensor":
@@ -153,17 +153,17 @@ class ListScorer(FromHistories, Adjustable):
         }
         history_arrays = {name: getattr(catalogue.log, name) for name in _STORED_HISTORY_ARRAYS}
         return metadata, {
-            **storage.grouped("blend", blend_arrays),
-            **storage.grouped("log", history_arrays),
+            **storage.prefix_group("blend", blend_arrays),
+            **storage.prefix_group("log", history_arrays),
             "attributes": catalogue.attributes,
             "lots": catalogue.lots,
         }
 
 
 def restored(metadata: Mapping[str, Any], arrays: dict[str, np.ndarray]) -> ListScorer:
-    histories = Histories(**storage.under("log", arrays), n_items=len(arrays["lots"]))
+    histories = Histories(**storage.select_group("log", arrays), n_items=len(arrays["lots"]))
     catalogue = Catalogue(histories, arrays["attributes"], arrays["lots"], metadata["usual_weight"])
-    blend = Blend.restored(metadata, storage.under("blend", arrays), catalogue)
+    blend = Blend.restored(metadata, storage.select_group("blend", arrays), catalogue)
     calibration = None
     if metadata["calibration"]:
         calibration = tuple(metadata["calibration"])

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from unskew.core.model import Stored
-from unskew.core.storage import grouped, under
+from unskew.core.storage import prefix_group, select_group
 from unskew.logs.methods.topn.als_solver import AlsLoss, solve_user_vectors
 from unskew.logs.methods.topn.histories import Histories, HistoryWeighting
 from unskew.logs.scorers.base import inner_products
@@ -91,13 +91,13 @@ class Signal:
         arrays = {name: array for name, array in dense.items() if array is not None}
         if self.links is not None:
             links = {name: getattr(self.links, name) for name in ("data", "indices", "indptr")}
-            arrays |= grouped("links", links)
+            arrays |= prefix_group("links", links)
         return metadata, arrays
 
     @classmethod
     def restored(cls, metadata: Mapping[str, Any], arrays: dict[str, np.ndarray]) -> Self:
         links = None
-        if stored_links := under("links", arrays):
+        if stored_links := select_group("links", arrays):
             n_items = len(stored_links["indptr"]) - 1
             csr_arrays = stored_links["data"], stored_links["indices"], stored_links["indptr"]
             links = sparse.csr_array(csr_arrays, (n_items, n_items))

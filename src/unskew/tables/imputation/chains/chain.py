@@ -160,7 +160,7 @@ class Chain:
             self._update(target, x_missing, self.unshifted[column])
         outcome_variables = substantive.formula.outcome_variables
         predictors = self.model.predictors.excluding(predictors, outcome_variables)
-        rows = np.flatnonzero(~self.model.study.unasked[column])
+        rows = np.flatnonzero(~self.model.study.is_skipped[column])
         sampling_random, covariate_random, outcome_random = random.spawn(3)
 
         if target.scale == "categorical":

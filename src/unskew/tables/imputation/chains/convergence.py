@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 
 from unskew.results.imputed import DrawnColumn
 from unskew.tables.imputation.associations import levels_by_frequency
-from unskew.tables.imputation.chains.draws import Draws
+from unskew.tables.imputation.chains.imputations import Imputations
 
 _MAX_BARS = 12
 _HISTOGRAM_BINS = 20
@@ -24,13 +24,13 @@ class _Distributions(NamedTuple):
     imputed: list[float]
 
 
-def drawn_columns(imputations: Draws) -> list[DrawnColumn]:
+def diagnose_columns(imputations: Imputations) -> list[DrawnColumn]:
     """Return the diagnostics of each imputed column, with the most missing values first."""
     columns = sorted(imputations.imputed, key=lambda column: -imputations.imputed[column].size)
     return [_diagnose_column(imputations, column) for column in columns]
 
 
-def unsettled(columns: list[DrawnColumn]) -> list[str]:
+def convergence_warnings(columns: list[DrawnColumn]) -> list[str]:
     """Return a warning that names the columns whose chains have not converged, if there are any."""
     drifting = [column for column in columns if not column.settled]
     if not drifting:
@@ -43,16 +43,16 @@ def unsettled(columns: list[DrawnColumn]) -> list[str]:
     ]
 
 
-def _diagnose_column(imputations: Draws, column: int) -> DrawnColumn:
+def _diagnose_column(imputations: Imputations, column: int) -> DrawnColumn:
     study = imputations.study
-    observed = study.values[column, study.donors(column)]
+    observed = study.values[column, study.observed_rows(column)]
     imputed = imputations.imputed[column]
     trace = imputations.traces[column]
 
     if study.levels[column] or len(np.union1d(observed, imputed[0])) <= _MAX_BARS:
         levels = np.sort(levels_by_frequency(observed)[:_MAX_BARS])
         distributions = _Distributions(
-            bins=[study.spelt(column, level) for level in levels],
+            bins=[study.format_value(column, level) for level in levels],
             observed=[float(np.mean(observed == level)) for level in levels],
             imputed=[float(np.mean(imputed == level)) for level in levels],
         )

@@ -118,7 +118,9 @@ def _visit_sequence(
     study: Study, scales: Mapping[int, Scale], shifts: Sequence[Shift]
 ) -> list[Target]:
     n_missing = study.gaps.sum(1)
-    columns = [column for column in scales if n_missing[column] and len(study.donors(column))]
+    columns = [
+        column for column in scales if n_missing[column] and len(study.observed_rows(column))
+    ]
     columns.sort(key=lambda column: n_missing[column])
     return [build_target(study, column, scales[column], shifts) for column in columns]
 

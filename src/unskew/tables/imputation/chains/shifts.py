@@ -52,7 +52,7 @@ def parse_shift(
 ) -> Shift:
     """Parse `weight`, `stage[severe]` or `weight[arm=treated]`. Errors name the `flag`."""
     name = _column_name(text, study)
-    column = study.place(name, flag)
+    column = study.column_index(name, flag)
     text = text.strip()
 
     level = None
@@ -60,7 +60,7 @@ def parse_shift(
     for qualifier in re.findall(_QUALIFIER, text[len(name) :]):
         if "=" in qualifier:
             subgroup_name, _, value = qualifier.partition("=")
-            subgroup_column = study.place(subgroup_name, flag)
+            subgroup_column = study.column_index(subgroup_name, flag)
             code = study.code(subgroup_column, value.lstrip("="), flag)
             subgroup = Subgroup(subgroup_column, code)
         else:
@@ -71,7 +71,7 @@ def parse_shift(
     in_subgroup = shift.row_mask(study)
     if not np.any(study.gaps[column] & in_subgroup):
         raise ConfigError(f"{flag} names {text!r}, which has no gaps to shift.")
-    if not in_subgroup[study.donors(column)].any():
+    if not in_subgroup[study.observed_rows(column)].any():
         raise ConfigError(f"{flag} names {text!r}, which is never observed.")
     return shift
 
@@ -91,7 +91,7 @@ def _resolve_level(
 ) -> float | None:
     """Return the level whose log odds are shifted. For a binary column, it defaults to the last."""
     name = study.names[column]
-    observed = np.unique(study.values[column, study.donors(column)])
+    observed = np.unique(study.values[column, study.observed_rows(column)])
     if len(observed) < 2:
         raise ConfigError(f"{flag} names {name!r}, which has too few observed values to go by.")
 
@@ -102,6 +102,6 @@ def _resolve_level(
     if level is not None:
         return level
     if len(observed) > 2:
-        example = f"{name}[{study.spelt(column, observed[-1])}]"
+        example = f"{name}[{study.format_value(column, observed[-1])}]"
         raise ConfigError(f"{flag}: say which category is shifted, as in {example!r}.")
     return float(observed[-1])

@@ -88,7 +88,7 @@ class Target:
 def build_target(study: Study, column: int, scale: Scale, shifts: Sequence[Shift]) -> Target:
     """Describe one incomplete column, under those of the `shifts` that name it."""
     missing_rows = np.flatnonzero(study.gaps[column])
-    donors = study.donors(column)
+    donors = study.observed_rows(column)
     support, counts = np.unique(study.values[column, donors], return_counts=True)
 
     unbounded = Tails(lower=False, upper=False)

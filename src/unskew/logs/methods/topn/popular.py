@@ -6,7 +6,7 @@ from unskew.core.learner import Learner, Trained
 from unskew.core.method import Calibratable, Method
 from unskew.logs.methods.learner import IndexedScorer
 from unskew.logs.methods.problem import LogProblem
-from unskew.logs.scorers.product import Product
+from unskew.logs.scorers.product import FactorScorer
 from unskew.progress import Progress
 
 
@@ -27,7 +27,7 @@ class PopularLearner(Learner[IndexedScorer]):
         user_factors = np.zeros((n_users, 0))
         item_factors = np.zeros((n_items, 0))
         counts = self._positives.sum(0)
-        scorer = Product.of_known_ids(
+        scorer = FactorScorer.of_known_ids(
             user_factors, item_factors, np.zeros(n_users), counts, link="identity"
         )
         return Trained(IndexedScorer.of(self._problem, scorer))
@@ -38,6 +38,6 @@ POPULAR = Method(
     settings=Calibratable,
     learner=PopularLearner,
     bytes_needed=lambda problem, _: 64 * len(problem.log),
-    simple=True,
+    is_baseline=True,
     ranks_only=True,
 )

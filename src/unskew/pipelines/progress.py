@@ -11,7 +11,7 @@ _WATCHER: ContextVar[Progress | None] = ContextVar("watcher", default=None)
 
 
 @contextmanager
-def watching(progress: Progress) -> Iterator[None]:
+def report_progress_to(progress: Progress) -> Iterator[None]:
     """Send the progress of the nodes that run within the block to `progress`."""
     token = _WATCHER.set(progress)
     try:
@@ -20,7 +20,7 @@ def watching(progress: Progress) -> Iterator[None]:
         _WATCHER.reset(token)
 
 
-def watched() -> AbstractContextManager[Progress]:
+def node_progress() -> AbstractContextManager[Progress]:
     """Return a context that gives a node the callback for its progress."""
     if multiprocessing.parent_process():  # several workers' bars would overwrite each other
         return nullcontext(silent)

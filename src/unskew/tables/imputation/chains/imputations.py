@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from unskew.progress import Progress
-from unskew.results.analysis import Imputation
+from unskew.results.analysis import ImputationOptions
 from unskew.tables.data.study import Study
 from unskew.tables.formulas.factors import Scale
 from unskew.tables.formulas.formula import Formula
@@ -24,11 +24,11 @@ _MIN_CELLS_FOR_THREADS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
-class Draws:
+class Imputations:
     """A multiply imputed data set, like mice's `mids`. The observed values are stored once."""
 
     study: Study
-    count: int
+    n_imputations: int
     """The number of imputations, m."""
     imputed: dict[int, np.ndarray]
     """By column: imputations × missing rows."""
@@ -42,22 +42,24 @@ class Draws:
             values[column, self.study.gaps[column]] = imputed[index]
         return self.study.with_skips_applied(values)
 
-    def of(self, column: int) -> np.ndarray:
+    def completed_column(self, column: int) -> np.ndarray:
         """Return one column of every completed table, as imputations × rows."""
         study = self.study
-        values = np.tile(study.values[column], (self.count, 1))
+        values = np.tile(study.values[column], (self.n_imputations, 1))
         if column in self.imputed:
             values[:, study.gaps[column]] = self.imputed[column]
         for skip in study.skips:
             if skip.column == column:
-                values[(self.of(skip.gate) == skip.answer) & study.gaps[column]] = skip.implied
+                values[(self.completed_column(skip.gate) == skip.answer) & study.gaps[column]] = (
+                    skip.implied
+                )
         return values
 
     def marginal_difference(self, shift: Shift) -> float:
         """Return the mean of the shifted values, less that of the subgroup's observed values."""
         study = self.study
         in_subgroup = shift.row_mask(study)
-        donors = study.donors(shift.column)
+        donors = study.observed_rows(shift.column)
         observed = study.values[shift.column, donors[in_subgroup[donors]]]
         imputed = self.imputed[shift.column][:, in_subgroup[study.gaps[shift.column]]]
         return shift.mean(imputed) - shift.mean(observed)
@@ -68,9 +70,9 @@ def run_chains(
     scales: Mapping[int, Scale],
     formula: Formula | None,
     shifts: Sequence[Shift],
-    options: Imputation,
+    options: ImputationOptions,
     progress: Progress,
-) -> Draws:
+) -> Imputations:
     """Run one chain for each imputation. The number of threads does not change the result."""
     # The threads that BLAS would have used run whole chains instead.
     blas = ThreadpoolController().select(user_api="blas")
@@ -105,7 +107,7 @@ def run_chains(
                 progress("imputing", done, m)
         finally:  # so that Ctrl-C need not wait for the chains that have not begun
             executor.shutdown(cancel_futures=True)
-    return Draws(study=study, count=m, imputed=imputed, traces=traces)
+    return Imputations(study=study, n_imputations=m, imputed=imputed, traces=traces)
 
 
 def _count_workers(model: ImputationModel, n_threads: int) -> int:
