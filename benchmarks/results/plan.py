@@ -41,6 +41,8 @@ ESTIMATES = (
     "position",
     "imputation-coverage",
     "imputation-mice-coverage",
+    "replay-shop",
+    "replay-clicks",
 )
 TIMED = (
     *SPEED,

@@ -150,7 +150,8 @@ class Experiment(Design):
         if data.task != self.task:
             raise ConfigError(
                 f"Experiment {self.name}: the task is {self.task}, which is for when "
-                f"{self.task_definition.arises_when}. Change task to {data.task}, or change the source."
+                f"{self.task_definition.arises_when}. "
+                f"Change task to {data.task}, or change the source."
             )
         return data
 

@@ -16,12 +16,14 @@ def files_of(tables: Sequence[Table]) -> tuple[list[dict[str, Any]], list[str]]:
 def count_rows(tables: Sequence[Table], kept: dict[str, int]) -> dict[str, Any]:
     usable = sum(len(table.frame) for table in tables)
     dropped = sum((Counter(table.dropped) for table in tables), Counter[str]())
-    read, merged = usable + sum(dropped.values()), usable - sum(kept.values())
+    read = usable + sum(dropped.values())
+    merged = usable - sum(kept.values())
     return {"read": read, "dropped": dropped, "merged": merged, "kept": kept}
 
 
 def rows_in_words(summary: dict[str, Any], binary: bool, merging: str) -> Iterator[str]:
-    rows, means = summary["rows"], summary["mean_target"]
+    rows = summary["rows"]
+    means = summary["mean_target"]
     yield f"{rows['read']:>12,} rows read"
     for reason, count in rows["dropped"].items():
         yield f"{count:>12,} dropped: {reason}"

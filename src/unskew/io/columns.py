@@ -134,7 +134,8 @@ def first_rows(source: Source) -> pd.DataFrame:
         frame = pd.DataFrame([row[: len(names)] for row in rows if len(row) >= len(names)])
         frame = frame.reindex(columns=range(len(names)))
     else:
-        header, names = Header.at(sheet, 0, True), sheet.top[0]
+        header = Header.at(sheet, 0, True)
+        names = sheet.top[0]
         with explained(sheet.origin):
             frame = next(iter(sheet.load(1, range(len(names)))))[:TOP_ROWS].astype(str)
     return frame.set_axis(names if header.present else map(str, header.positions), axis=1)

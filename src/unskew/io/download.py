@@ -19,7 +19,8 @@ logger = logging.getLogger(__name__)
 
 MIRROR = "UNSKEW_DATA_MIRROR"
 _MOST_BYTES = 1 << 31
-_TIMEOUT_SECONDS, _RETRIES = 30, 2
+_TIMEOUT_SECONDS = 30
+_RETRIES = 2
 
 _MOVIELENS = "https://files.grouplens.org/datasets/movielens/ml-"
 _MNIST = "https://www.cs.toronto.edu/~larocheh/public/datasets/binarized_mnist/binarized_mnist_"

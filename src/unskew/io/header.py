@@ -131,7 +131,8 @@ def is_row_index(name: str, values: pd.Series) -> bool:
         return False
     if name in ("index", "level_0"):  # pandas keeps these through a filter or a shuffle
         return True
-    rise, dense = (np.diff(numbers) > 0).all(), numbers.max() < 2 * len(values)
+    rise = (np.diff(numbers) > 0).all()
+    dense = numbers.max() < 2 * len(values)
     return bool(len(values) > 9 and (rise or dense))
 
 
@@ -142,7 +143,8 @@ def header_row(sheet: Sheet, names: Collection[str]) -> int:
 
 def first_full_row(top: Sequence[Sequence[str]]) -> int:
     """Titles and comments above a table are narrower, or fill only a cell or so."""
-    width, fullest = usual_width(top), max(sum(map(bool, row)) for row in top)
+    width = usual_width(top)
+    fullest = max(sum(map(bool, row)) for row in top)
     full = (len(row) == width and 2 * sum(map(bool, row)) > fullest for row in top)
     start = next((at for at, is_full in enumerate(full) if is_full), 0)
     above = top[start - 1] if start else [""]

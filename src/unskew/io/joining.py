@@ -111,7 +111,8 @@ def _are_alike(parts: Sequence[pd.Series]) -> bool:
 
 
 def _mixed(parts: Sequence[pd.Series | np.ndarray], texts: pd.Index) -> pd.Series:
-    names, codes = [texts], []
+    names = [texts]
+    codes = []
     for part in parts:
         if isinstance(part, pd.Series):
             positions, distinct = cells.distinct(part)

@@ -11,7 +11,8 @@ from unskew.errors import DataError
 
 TOP_ROWS = 100
 MOST_COLUMNS = 100_000
-_MOST_EXPANSION, _ALWAYS_ALLOWED_BYTES = 200, 256 << 20
+_MOST_EXPANSION = 200
+_ALWAYS_ALLOWED_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,8 @@ def _recombine(split: Sequence[tuple[str, ...]], any_order: bool) -> bool:
 
     With `any_order`, one must also change its place, unlike the state in "Salem, OR".
     """
-    uses, places = Counter(tag for tags in split for tag in tags), defaultdict(set)
+    uses = Counter(tag for tags in split for tag in tags)
+    places = defaultdict(set)
     for tags in split:
         for at, tag in enumerate(tags):
             places[tag].add((at, len(tags)))

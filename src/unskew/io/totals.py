@@ -45,7 +45,8 @@ def _summaries(table: Table, columns: list[pd.Series], summed: list[str]) -> np.
         for column in columns:
             match = _SUMMARY.fullmatch(str(column.iloc[row]).strip())
             if match and (column == column.iloc[row]).sum() == 1:
-                named[row], totals[row] = True, not match["other"]
+                named[row] = True
+                totals[row] = not match["other"]
     named[1:] = np.logical_and.accumulate(named[:0:-1])[::-1]
     if not named.any() or named.all():
         return named & ~named.all()
@@ -70,7 +71,8 @@ def _subtotals(table: Table, columns: list[pd.Series], summed: list[str]) -> np.
         named |= np.array([*match, False])[codes]
     if not named.any():
         return named
-    agrees, runs = np.zeros(named.sum(), np.bool_), np.cumsum(named)[~named]
+    agrees = np.zeros(named.sum(), np.bool_)
+    runs = np.cumsum(named)[~named]
     for numbers in _numbers(table, summed):
         others = np.nan_to_num(numbers[~named])
         totals = numbers[named]
@@ -90,7 +92,8 @@ def _ends_in_a_summary(table: Table) -> bool:
     """Whether the last label is the others' sum or, if they are 0 and 1, their mean."""
     for rows in slice(-1000, None), slice(None):  # a glance at the last rows is mostly enough
         numbers = replace(table, frame=table.frame.iloc[rows]).parsed("label")[0]
-        others, last = numbers[:-1][~np.isnan(numbers[:-1])], numbers[-1]
+        others = numbers[:-1][~np.isnan(numbers[:-1])]
+        last = numbers[-1]
         is_a_share = 0 < last < 1 and np.isin(others, (0, 1)).all()
         if len(others) < 10 or not (is_a_share or last > others.max()):
             return False

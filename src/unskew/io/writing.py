@@ -34,7 +34,8 @@ def check_format(path: Path) -> None:
 
 
 def write_table(frame: pd.DataFrame, path: Path, guard: bool) -> None:
-    extension, frame = path.suffix.lower(), frame.rename(columns=str, copy=False)
+    extension = path.suffix.lower()
+    frame = frame.rename(columns=str, copy=False)
     with staged(path) as draft:
         if extension == ".parquet":
             mixed = (name for name, column in frame.items() if _is_mixed(column))
@@ -58,7 +59,8 @@ def _write_json_lines(frame: pd.DataFrame, path: Path) -> None:
 
 def _write_text(frame: pd.DataFrame, path: Path, separator: str) -> None:
     """Arrow writes every digit that a number has, and none after a whole one."""
-    rows, special = 1 + _CELLS_AT_ONCE // max(1, frame.shape[1]), f'["\\r\\n{separator}]'
+    rows = 1 + _CELLS_AT_ONCE // max(1, frame.shape[1])
+    special = f'["\\r\\n{separator}]'
     with path.open("wb") as file:
         file.write(frame[:0].to_csv(index=False, sep=separator, lineterminator="\n").encode())
         for start in range(0, len(frame), rows):
@@ -83,7 +85,8 @@ def _for_arrow(column: pd.Series) -> pa.Array:
 
 def guarded(*frames: pd.DataFrame) -> list[pd.DataFrame]:
     """With an apostrophe before each header and cell that a spreadsheet would run."""
-    safe, count = [], 0
+    safe = []
+    count = 0
     for frame in frames:
         names, changed = _defused(frame.columns.to_series())
         safe.append(frame.set_axis(names, axis=1, copy=False))

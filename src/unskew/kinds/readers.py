@@ -40,8 +40,8 @@ def reader_for(given: Mapping[str, Any]) -> tuple[Reader, dict[str, Any]]:
         name = min(misplaced)
         home = next(other for other in READERS if name in other.roles)
         raise ConfigError(
-            f"--{name.replace('_', '-')} is for {home.description}, and this is read as {reader.description}. "
-            "Change the roles."
+            f"--{name.replace('_', '-')} is for {home.description}, and this is read as "
+            f"{reader.description}. Change the roles."
         )
     return reader, roles
 

@@ -55,7 +55,9 @@ class LogFiles(LogRoles):
 
 
 class LogReader(Reader):
-    key, description, task = "files", "interactions (--user and --item)", "debiasing"
+    key = "files"
+    description = "interactions (--user and --item)"
+    task = "debiasing"
     roles = (*LogRoles.model_fields, *_SIDE_FILES, "positive")
     files = ("log", *_SIDE_FILES)
     examples = (shop, impressions)
@@ -111,9 +113,9 @@ class LogReader(Reader):
 
     def as_source(self, file: str, roles: Mapping[str, Any]) -> dict[str, Any]:
         """The rule stands beside the files, since published and simulated logs take it too."""
-        own = {role: value for role, value in roles.items() if role != "positive"}
+        files = {role: value for role, value in roles.items() if role != "positive"}
         rule = {"positive": roles["positive"]} if "positive" in roles else {}
-        return {self.key: {"log": file, **own}} | rule
+        return {self.key: {"log": file, **files}} | rule
 
     def simulated(
         self, simulation: Simulation | ImpressionSimulation, folder: Path
@@ -143,8 +145,10 @@ def _of_columns(roles: Mapping[str, Any]) -> LogRoles:
 
 
 def _account(rows: Observations, tables: list[Table]) -> Account:
-    found, examination = account(rows, tables), estimate_examination(rows)
-    summary, lines = dict(found.summary), list(found.lines)
+    found = account(rows, tables)
+    examination = estimate_examination(rows)
+    summary = dict(found.summary)
+    lines = list(found.lines)
     if levels := rows.context.levels:
         kinds = {
             name: "numbers" if words is None else "categories" for name, words in levels.items()

@@ -35,7 +35,8 @@ class PanelModel(Model):
     _libraries = "lightgbm", "scikit-learn"
 
     def __init__(self, record: PanelRecord, predictor: Predictor) -> None:
-        self._record, self._predictor = record, predictor
+        self._record = record
+        self._predictor = predictor
 
     def __repr__(self) -> str:
         return f"<Model {self.method}: {len(self._record.layout.variables):,} variables>"

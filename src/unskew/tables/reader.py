@@ -38,7 +38,9 @@ class TableFiles(TableRoles):
 
 
 class TableReader(Reader):
-    key, description, task = "table", "a table, with no --user or --item", "table"
+    key = "table"
+    description = "a table, with no --user or --item"
+    task = "table"
     roles = (*TableRoles.model_fields, "outcomes")
     files = ("file", "outcomes")
     published = (NHANES, PHYSIONET, *CLASSICS)

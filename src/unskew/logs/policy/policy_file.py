@@ -113,8 +113,9 @@ class PolicyFile:
         absent = np.setdiff1d(file_slots, slots)
         if len(absent):
             raise DataError(
-                f"The log has no {describe_slots(absent)}: it has {describe_slots(slots)}, and {self._table.origin} "
-                f"has {describe_slots(file_slots)}. Number the policy's slots as the log does, and leave "
+                f"The log has no {describe_slots(absent)}: it has {describe_slots(slots)}, and "
+                f"{self._table.origin} has {describe_slots(file_slots)}. "
+                "Number the policy's slots as the log does, and leave "
                 "out any that the log never filled."
             )
 

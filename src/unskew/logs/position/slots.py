@@ -23,7 +23,8 @@ def in_slots_of_log(random: Interactions, slots: np.ndarray) -> Interactions:
     random_slots = np.unique(random.extras["position"])
     if {random_slots[0], slots[0]} == {0, 1} and np.ptp(random_slots) == np.ptp(slots):
         raise DataError(
-            f"The random rows have {describe_slots(random_slots)}, and the log has {describe_slots(slots)}. Count "
+            f"The random rows have {describe_slots(random_slots)}, and the log has "
+            f"{describe_slots(slots)}. Count "
             "the slots of both from the same number."
         )
     return random[np.isin(random.extras["position"], slots)]

@@ -41,7 +41,8 @@ def _beauty(folder: Path) -> Observations:
 
 
 def _gowalla(folder: Path) -> Observations:
-    train, test = _lines(folder / "train.txt"), _lines(folder / "test.txt")
+    train = _lines(folder / "train.txt")
+    test = _lines(folder / "test.txt")
     sizes = [sum(len(line.split()) - 1 for line in lines) for lines in (train, test)]
     return _log(train + test, tested=np.repeat([0.0, 1.0], sizes))
 

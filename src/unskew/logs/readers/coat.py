@@ -26,8 +26,10 @@ def _features(folder: Path, side: str) -> Features:
 
 
 def _parse(folder: Path) -> Observations:
-    log, random = _ratings(folder / "train.ascii"), _ratings(folder / "test.ascii")
-    users, items = _features(folder, "user"), _features(folder, "item")
+    log = _ratings(folder / "train.ascii")
+    random = _ratings(folder / "test.ascii")
+    users = _features(folder, "user")
+    items = _features(folder, "item")
     return check_stars(
         Observations(log, random, LogMetadata(user_features=users, item_features=items))
     )

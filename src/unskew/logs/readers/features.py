@@ -158,7 +158,8 @@ def _values(read: Measurements) -> np.ndarray:
 
 
 def _several(table: Table, role: str, separator: str) -> dict[str, np.ndarray]:
-    column, gaps = table.frame[role], table.gaps(role)
+    column = table.frame[role]
+    gaps = table.gaps(role)
     if separator == tags.LIST and (vectors := tags.vectors_of(column, gaps)) is not None:
         return {f"{role}[{at:04}]": values for at, values in enumerate(vectors.T)}
     return {role: tags.tags_of(column, separator, gaps)}

@@ -137,7 +137,8 @@ def _table(
     if "conversion" in wanted:
         optional.append("label")
     if headers <= set(map(plain, named.values())):
-        wanted, optional = named, [role for role in named if role != "item"]
+        wanted = named
+        optional = [role for role in named if role != "item"]
     elif user:
         wanted = {role: name for role, name in named.items() if role != "user"}
     table = read_table(source, wanted, optional, conventions)

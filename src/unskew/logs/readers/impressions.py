@@ -33,7 +33,7 @@ def _open_bandit(campaign: str, items: int) -> Published:
         return read_own(logged, _OPEN_BANDIT_ROLES, sample, item_features=features)[0]
 
     return Published(
-        name="open-bandit" + f"-{campaign}" * (campaign != "all"),
+        name=f"open-bandit-{campaign}".removesuffix("-all"),
         url="https://research.zozo.com/data.html",
         credit="Saito and others, Open Bandit Dataset and Pipeline: Towards Realistic and "
         "Reproducible Off-Policy Evaluation, 2020. Logged on ZOZOTOWN.",

@@ -8,7 +8,8 @@ from unskew.io.published import Published
 from unskew.logs.data.observations import Observations
 from unskew.logs.readers.triples import triples
 
-_WHOLE_STARS, _HALF_STARS = np.arange(1.0, 6), np.arange(1, 11) / 2
+_WHOLE_STARS = np.arange(1.0, 6)
+_HALF_STARS = np.arange(1, 11) / 2
 _SEPARATORS = {"u.data": "\t", "ratings.dat": "::", "ratings.csv": ","}
 
 
@@ -20,7 +21,8 @@ def _edition(
     top: str | None = None,
 ) -> Published:
     file = files[1]
-    separator, header = _SEPARATORS[file], 0 if file.endswith(".csv") else None
+    separator = _SEPARATORS[file]
+    header = 0 if file.endswith(".csv") else None
 
     def parse(folder: Path) -> Observations:
         # Splitting "::" at single colons keeps pandas on its fast parser.

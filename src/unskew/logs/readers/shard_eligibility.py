@@ -17,7 +17,8 @@ _ROLES = {
     "bayes": _OF_ANY_LOG | _OF_READING | {"random", "user_features", "item_features"},
     "als": _OF_ANY_LOG | _OF_READING,
 }
-MANY_ROWS, _TOO_MANY_FOR_TIME_EFFECTS = 2_000_000, 20_000_000
+MANY_ROWS = 2_000_000
+_TOO_MANY_FOR_TIME_EFFECTS = 20_000_000
 _BYTES_IN_A_LINE = 20
 
 

@@ -51,7 +51,7 @@ class Study:
 
     def column_index(self, name: str, asker: str) -> int:
         """The column that `asker`, such as "--shift", names."""
-        keys = [level_key(own) for own in self.names]
+        keys = [level_key(header) for header in self.names]
         if level_key(name) not in keys:
             raise DataError(
                 f"{asker} names {name.strip()!r}, which is not among the table's variables. "
@@ -67,7 +67,9 @@ class Study:
             keys = {level_key(level): at for at, level in enumerate(levels)}
             value = keys.get(level_key(text), np.nan)
         if value not in self.support[column]:
-            known = suggest(text, (self.format_value(column, own) for own in self.support[column]))
+            known = suggest(
+                text, (self.format_value(column, seen) for seen in self.support[column])
+            )
             raise DataError(f"{asker}: {self.names[column]!r} is never {text.strip()!r}. {known}")
         return float(value)
 
@@ -83,7 +85,7 @@ class Study:
     @cached_property
     def support(self) -> list[np.ndarray]:
         """Each column's distinct observed values, in order."""
-        return [np.unique(own[~np.isnan(own)]) for own in self.values]
+        return [np.unique(column[~np.isnan(column)]) for column in self.values]
 
     @cached_property
     def is_skipped(self) -> np.ndarray:

@@ -173,7 +173,8 @@ def observed_values(expression: Expression, study: Study) -> np.ndarray:
     values = expression(study.values)[is_complete]
     if not len(values):
         raise ConfigError(
-            f"No row has all of {study.format_columns(expression.variables)}, for {expression.name}."
+            f"No row has all of {study.format_columns(expression.variables)}, "
+            f"for {expression.name}."
         )
     n_undefined = np.sum(~np.isfinite(values))
     if n_undefined:

@@ -57,7 +57,8 @@ def impute_table(
         draws = imputer.impute(imputer.shifts, progress)
         drawn = diagnose_columns(draws)
         warnings += convergence_warnings(drawn)
-        method, how = "mice", f"{draws.n_imputations} times, by chained equations."
+        method = "mice"
+        how = f"{draws.n_imputations} times, by chained equations."
         how = " ".join([how, *methods_paragraph.describe_shifts(imputer.shifts, draws)])
         summary = {"draws": draws.n_imputations, "imputed": {c.name: c.summary for c in drawn}}
     else:
@@ -65,7 +66,8 @@ def impute_table(
         values = skips.correct_imputed_gates(study, values)
         gappy = np.flatnonzero(study.gaps.any(1) & ~np.isnan(values).all(1)).tolist()
         draws = Imputations(study, 1, {c: values[None, c, study.gaps[c]] for c in gappy}, {})
-        drawn, how = [], f"by {method}."
+        drawn = []
+        how = f"by {method}."
     for warning in warnings:
         logger.warning("%s", warning)
 
@@ -80,9 +82,11 @@ def impute_table(
             raise DataError(f"{table.origin} has a column {taken.pop()!r} already. Rename it.")
         numbers = np.divmod(np.arange(draws.n_imputations * len(study)), len(study))
         columns = {".imp": numbers[0] + 1, ".id": numbers[1] + 1} | columns
-        headers, index = [".imp", ".id", *headers], None
+        headers = [".imp", ".id", *headers]
+        index = None
     out = pd.DataFrame(columns, copy=False)
-    out.columns, out.index = headers, out.index if index is None else index
+    out.columns = headers
+    out.index = out.index if index is None else index
     cells = int(mask.to_numpy().sum())
     sentence = f"{cells:,} cells of {len(study):,} rows are filled, {how}"
     facts = {"method": method, "rows": len(study), "filled": cells, "sentence": sentence}
@@ -102,7 +106,8 @@ def _wants_draws(method: str, options: ImputationOptions) -> bool:
 
 def _require_room(imputer: Imputer, columns: int) -> None:
     """The completed tables are stacked in memory, so refuse before any time goes on the chains."""
-    draws, rows = imputer.options.draws, len(imputer.study)
+    draws = imputer.options.draws
+    rows = len(imputer.study)
     stacked = _BYTES_FOR_A_CELL * draws * rows * (columns + _WORKING_COLUMNS)
     job = f"Stacking {draws:,} completed tables of {rows:,} rows"
     remedy = "Lower --draws, or pool them with `unskew estimate`, which stacks nothing."
@@ -135,7 +140,8 @@ def _completed(
         cells = cells.astype(object) if cells.dtype in ("category", TEXT) else cells
         marks[role] = np.zeros(len(study), np.bool_)
         if (column := positions.get(table.places[role])) is not None:
-            read, values = variables.read[study.names[column]], draws.completed_column(column)
+            read = variables.read[study.names[column]]
+            values = draws.completed_column(column)
             marks[role] = read.gaps & ~np.isnan(values).all(0)
             numbers = read.plain and read.levels is None and not _are_codes(table.frame[role])
             if numbers and (marks[role].any() or cells.dtype == object):

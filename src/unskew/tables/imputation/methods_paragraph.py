@@ -30,7 +30,8 @@ def describe_imputation(imputer: Imputer, imputations: Imputations) -> list[str]
         predictors += f" and {n_auxiliaries} other columns"
     method = (
         f"The model's columns have gaps in {n_incomplete:,} of {len(study):,} rows. These were "
-        f"imputed {imputations.n_imputations} times by chained equations, from {predictors}, and the "
+        f"imputed {imputations.n_imputations} times by chained equations, "
+        f"from {predictors}, and the "
         "results were pooled by Rubin's rules."
     )
     return [method, *describe_shifts(imputer.shifts, imputations)]

@@ -54,7 +54,8 @@ def _explained_by_order(values: np.ndarray, outcomes: np.ndarray, numeric: bool)
     if numeric:
         targets = pd.Series(outcomes[:, 0])
         return bool(np.ptp(targets) and abs(ranks.corr(targets.rank())) > 0.99)
-    positives, negatives = outcomes[:, -1].sum(), np.sum(outcomes[:, -1] == 0)
+    positives = outcomes[:, -1].sum()
+    negatives = np.sum(outcomes[:, -1] == 0)
     if outcomes.shape[1] > 2 or min(positives, negatives) < 5:
         return False
     auc = (ranks @ outcomes[:, -1] / positives - (positives + 1) / 2) / negatives
@@ -63,7 +64,8 @@ def _explained_by_order(values: np.ndarray, outcomes: np.ndarray, numeric: bool)
 
 def _explained_by_groups(groups: np.ndarray, outcomes: np.ndarray) -> float:
     """The share of variance that the other rows of each row's group explain."""
-    sizes, mean = np.bincount(groups)[groups, None], outcomes.mean(0)
+    sizes = np.bincount(groups)[groups, None]
+    mean = outcomes.mean(0)
     sums = np.column_stack([np.bincount(groups, column) for column in outcomes.T])[groups]
     guesses = np.where(sizes > 1, (sums - outcomes) / np.maximum(sizes - 1, 1), mean)
     return 1 - np.sum((outcomes - guesses) ** 2) / (np.sum((outcomes - mean) ** 2) or np.nan)

@@ -7,7 +7,8 @@ from unskew.io import Column, Source, read_table
 from unskew.io.folders import meds_root
 from unskew.io.ids import places_in
 
-BIRTH, DEATH = "meds_birth", "meds_death"
+BIRTH = "meds_birth"
+DEATH = "meds_death"
 """The keys of its two special codes."""
 PREDICTION_TIME: dict[str, Column] = {"prediction time": "prediction_time"}
 """In a file of labels: events up to and including this time may be used."""

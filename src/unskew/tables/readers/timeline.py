@@ -25,12 +25,14 @@ class Timeline:
     @classmethod
     def of(cls, owners: np.ndarray, ids: np.ndarray, times: np.ndarray, ends: np.ndarray) -> Self:
         """`owners` numbers each event's id, and `ids` each case's, which ends at its `ends`."""
-        events, cases = np.arange(len(owners)), owners
+        events = np.arange(len(owners))
+        cases = owners
         if len(ids) and ids.max() + 1 < len(ids):
             pairs = pd.DataFrame({"id": owners, "event": events}).merge(
                 pd.DataFrame({"id": ids, "case": np.arange(len(ids))})
             )
-            events, cases = pairs["event"].to_numpy(), pairs["case"].to_numpy()
+            events = pairs["event"].to_numpy()
+            cases = pairs["case"].to_numpy()
         return cls(events, cases, times[events]).where(~(times[events] > ends[cases]))
 
     def where(self, kept: np.ndarray) -> Self:
@@ -85,5 +87,6 @@ def counts_so_far(line: Timeline, grid: TimeGrid, cases: int) -> np.ndarray:
 def is_a_calendar(times: np.ndarray, owners: np.ndarray) -> bool:
     """Whether series begin further apart than they last, as with seconds since 1970."""
     by_id = pd.Series(times).groupby(owners)
-    starts, lengths = by_id.min(), by_id.max() - by_id.min()
+    starts = by_id.min()
+    lengths = by_id.max() - by_id.min()
     return bool(starts.abs().median() > lengths.quantile(0.9))

@@ -108,7 +108,8 @@ def _pool_stacked_tables(study: Study, formula: Formula, analysis: Analysis) -> 
     ]
     if incomplete:
         raise DataError(
-            f"The completed tables still have gaps in {study.format_columns(incomplete)}. Impute those "
+            f"The completed tables still have gaps in {study.format_columns(incomplete)}. "
+            "Impute those "
             "too, or name a skipped question with --skip."
         )
 
