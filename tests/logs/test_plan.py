@@ -78,7 +78,7 @@ def test_a_data_set_and_its_split_pose_one_question(roles, metric, tested_on):
     assert Question.of(data) == Question.of(split.training) == Question.of(split)
     assert (found.verdict.metric, split.tested_on) == (metric, tested_on)
     lists = models["naive"].recommend(k=1)
-    assert models["naive"]._describe(lists)["goal"] == Question.of(data).goal
+    assert models["naive"]._summarise_lists(lists)["goal"] == Question.of(data).goal
 
 
 @pytest.mark.parametrize("methods", ["popular ease", "ease popular"])

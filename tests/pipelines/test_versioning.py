@@ -102,7 +102,8 @@ def test_a_row_keeps_its_side_as_the_data_grows(kind):
         return task.held_out(split).set_index("key")["part"]
 
     earlier, later = sides(rows.sample(frac=0.6, random_state=0)), sides(rows)
-    assert earlier.equals(later[earlier.index])
+    # A table's shares are exact in each class, so the rows at a boundary may cross it.
+    assert (earlier == later.reindex(earlier.index)).mean() >= {"log": 1, "table": 0.85}[kind]
     assert len(earlier) / len(later) == pytest.approx(0.6, abs=0.08)
     assert np.mean(later == "test") == pytest.approx(2 / 3, abs=0.08)
 

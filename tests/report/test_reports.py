@@ -159,7 +159,7 @@ def shown(page, report):
     listeners = dict.fromkeys(("console", "pageerror", "dialog"), lambda c: complaints.append(c))
     listeners["request"] = lambda request: requests.append(request.url)
     for event, listener in listeners.items():
-        page.match_log(event, listener)
+        page.on(event, listener)
     page.emulate_media(media="screen")
     page.goto(report.as_uri())
     for event, listener in listeners.items():

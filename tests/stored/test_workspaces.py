@@ -93,7 +93,8 @@ def test_its_stored_stages_are_reported_on_and_dvcs_commands_run(old, monkeypatc
     for name, stage in yaml.safe_load(Path("dvc.yaml").read_text())["stages"].items():
         if name.endswith("ward"):
             old.kedro(stage["cmd"].partition("kedro run")[2].partition("#")[0])
-    assert reported("ward")["boosting"]["auc"] == pytest.approx(before, abs=0.02)
+    # The stages split the table again, and that split is now stratified.
+    assert before["low"] < reported("ward")["boosting"]["auc"]["value"] < before["high"]
 
 
 def test_its_champion_gives_way_to_one_that_has_learnt_every_row(old, command, monkeypatch):

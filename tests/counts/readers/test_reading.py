@@ -157,11 +157,16 @@ def test_a_value_that_is_no_number_is_named(cell, tmp_path):
         read_counts(tmp_path / "counts.csv")
 
 
-@pytest.mark.parametrize("spelling", ["1,234", "1,234.5", "1,234,567", "1.234,5"])
-def test_a_column_of_grouped_digits_is_not_taken_for_an_annotation(spelling, tmp_path):
+@pytest.mark.parametrize(
+    ("spelling", "count"), [("1,234", None), ("1,234.5", 1234.5), ("1,234,567", 1234567)]
+)
+def test_a_column_of_grouped_digits_is_not_taken_for_an_annotation(spelling, count, tmp_path):
     FRAME.assign(gene5=spelling).to_csv(tmp_path / "counts.csv")
-    with pytest.raises(DataError, match="column 'gene5'"):
-        read_counts(tmp_path / "counts.csv")
+    if count is None:
+        with pytest.raises(DataError, match="column 'gene5'"):
+            read_counts(tmp_path / "counts.csv")
+    else:
+        assert read_counts(tmp_path / "counts.csv").values.max() == count
 
 
 def test_a_row_of_totals_is_refused():

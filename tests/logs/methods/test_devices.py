@@ -31,7 +31,7 @@ def batched(request, monkeypatch):
         if request.param == "cuda":
             return function(*arguments, **options, device="cuda")
         with monkeypatch.context() as patch, Elsewhere() as stand_in:
-            patch.setattr(arrays, "as_tensors", lambda device: DEVICE)
+            patch.setattr(arrays, "tensor_device", lambda device: DEVICE)
             result = function(*arguments, **options, device="cpu")
         assert stand_in.calls
         return result
@@ -79,10 +79,10 @@ def test_top_n(fit, candidates, repeating_log, batched, monkeypatch):
     )
     candidates = None if candidates is None else candidates[candidates < len(order.items)]
     asked = users, 10, candidates, order.seen, users
-    expected, numbers = order.best(*asked)
+    expected, numbers = order.top_k(*asked)
     monkeypatch.setattr(top_n, "_SCORES_PER_BATCH", 2000)
     found, values = batched(
-        lambda device: order.best(*asked, "auto" if device == "cpu" else device)
+        lambda device: order.top_k(*asked, "auto" if device == "cpu" else device)
     )
     assert np.allclose(values[found >= 0], numbers[expected >= 0], atol=1e-4)
     assert np.mean(found == expected) > 0.97
@@ -115,7 +115,7 @@ def test_batches_shrink_until_they_fit(name, repeating_log, batched, monkeypatch
 
             usual(self, limited, *sizes)
 
-        monkeypatch.setattr(batches.PaddedBatches, "work_through", work_through)
+        monkeypatch.setattr(batches.PaddedBatches, "for_each_batch", work_through)
         return batched(unskew.fit, repeating_log, **FITS[name])
 
     assert_alike(

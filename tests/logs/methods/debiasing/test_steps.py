@@ -37,7 +37,7 @@ def test_the_look_ahead_gradient_is_that_of_the_loss_after_a_trial_step(monkeypa
         for group, p, slope in zip(
             groups, outcome, torch.autograd.grad(loss, outcome), strict=True
         ):
-            p.data.sub_(0.5 * (slope + group.penalty / group.rows * p.data))
+            p.data.sub_(0.5 * (slope + group.penalty / group.n_rows * p.data))
         result = value(terms.uniform, heads).item()
         for parameter, values in zip(outcome, saved, strict=True):
             parameter.data.copy_(values)
