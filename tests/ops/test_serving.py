@@ -136,7 +136,7 @@ def test_each_new_champion_answers_as_the_commands_would_and_a_refusal_is_explai
             ({"json": {"inputs": [["u1"]]}}, 400, "Name the columns"),
             ({"json": {"inputs": {"who": ["u1", "u2"], "what": ["7"]}}}, 400, "whole rows"),
             ({"data": "", "headers": CSV}, 400, "is empty"),
-            ({"data": "who,what\nu1,2,3\nu1,2\n", "headers": CSV}, 400, "columns"),
+            ({"data": "who,what\nu1,2,3\nu1,2\n", "headers": CSV}, 400, "cells"),
             ({"data": "who"}, 415, "Content-Type"),
         ]:
             reply = post(**request)

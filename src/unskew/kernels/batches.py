@@ -24,7 +24,7 @@ class PaddedBatches:
         order = np.argsort(counts, kind="stable")
         self.starts = torch.tensor(starts, device=device)
         self.counts = torch.tensor(counts, device=device)
-        self.cols = torch.tensor(others, device=device)
+        self.others = torch.tensor(others, device=device)
         self._rows_by_length = torch.tensor(order, device=device)
         self._lengths = counts[order].clip(min=1)
         self._floats_per_batch = _INITIAL_FLOATS_PER_BATCH
@@ -54,7 +54,7 @@ class PaddedBatches:
     def _run_batch(self, work: BatchFunction, start: int, stop: int) -> None:
         rows = self._rows_by_length[start:stop]
         # Padding points at entry 0, so a matrix with no entries can have none.
-        length = self._lengths[stop - 1] if len(self.cols) else 0
+        length = self._lengths[stop - 1] if len(self.others) else 0
         slots = torch.arange(length, device=rows.device)
         mask = slots < self.counts[rows, None]
         work(rows, (self.starts[rows, None] + slots) * mask, mask)

@@ -30,11 +30,11 @@ def squared_errors(rows: PaddedBatches, weights: Tensor, residuals: Tensor) -> T
 
 def latent_scores(rows: PaddedBatches, vectors: Tensor, designs: Tensor) -> Tensor:
     width = min(vectors.shape[1], designs.shape[1])
-    n_rows = len(rows.cols)
+    n_rows = len(rows.others)
     scores = designs.new_empty(n_rows + 1)  # the last entry takes the batches' padding
 
     def score_batch(ids: Tensor, entries: Tensor, is_real: Tensor) -> None:
-        products = designs[rows.cols[entries], :width] @ vectors[ids, :width, None]
+        products = designs[rows.others[entries], :width] @ vectors[ids, :width, None]
         scores[entries.where(is_real, n_rows)] = products[..., 0]
 
     rows.for_each_batch(score_batch, width + 8, width)
@@ -98,7 +98,7 @@ def solve_conditionals(
     solutions = gradients.new_empty((*gradients.shape, 2))
 
     def solve_batch(ids: Tensor, entries: Tensor, is_real: Tensor) -> None:
-        batch_designs = designs[rows.cols[entries]]
+        batch_designs = designs[rows.others[entries]]
         weighted = (batch_designs * (weights[entries] * is_real)[..., None]).mT
         systems = precisions[0] + multiples[ids, None, None] * precisions[1]
         systems = torch.baddbmm(systems, weighted, batch_designs)

@@ -146,7 +146,7 @@ def _batched_conjugate_gradients(
     per_confidence = to_device_of(fixed, terms.per_confidence)
 
     def solve(ids: Tensor, entries: Tensor, is_real: Tensor) -> None:
-        others = fixed[shard.rows.cols[entries]]
+        others = fixed[shard.rows.others[entries]]
         weights = shard.confidence[entries] * is_real
         total_confidence = weights.sum(1, keepdim=True)
         diagonal = shared + terms.penalty * total_confidence
