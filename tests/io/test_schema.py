@@ -313,7 +313,7 @@ def test_a_file_in_other_units_is_refused_and_a_lone_row_flagged(factor):
     table = patients()
     model = unskew.fit(table, **TABLE, **QUICK)
     converted = table.assign(sodium=table["sodium"] * factor)
-    with pytest.raises(DataError, match="other units: 'sodium'"):
+    with pytest.raises(DataError, match="other units or codes: 'sodium'"):
         model.predict(converted)
     is_far = model.predict(converted, force=True)["fallback"]
     assert is_far.equals(table["sodium"].notna())

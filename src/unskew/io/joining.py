@@ -1,6 +1,7 @@
 """One column out of many batches, in little memory: text is encoded as it comes."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -78,19 +79,28 @@ def _as_whole_numbers(part: pd.Series) -> pd.Series:
     texts = part.array.__arrow_array__()
     if texts.null_count or not compute.all(compute.ascii_is_decimal(texts[:100])).as_py():
         return part
-    chunks = []
-    for chunk in filter(len, texts.chunks):
-        offsets = np.frombuffer(chunk.buffers()[1], np.int32, len(chunk) + 1, 4 * chunk.offset)
-        characters = np.frombuffer(chunk.buffers()[2], np.uint8)
-        lengths = np.diff(offsets)
-        if lengths.min() == 0 or lengths.max() > _MOST_DIGITS:
-            return part
-        used = characters[offsets[0] : offsets[-1]]
-        is_padded = (characters.take(offsets[:-1]) == ord("0")) & (lengths > 1)
-        if used.min() < ord("0") or used.max() > ord("9") or is_padded.any():
-            return part
-        chunks.append(chunk.cast(pa.int32() if lengths.max() < 10 else pa.int64()).to_numpy())
-    return pd.Series(np.concatenate(chunks, dtype=np.int64), copy=False)
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        chunks = list(pool.map(_whole_numbers_in, filter(len, texts.chunks)))
+    if any(chunk is None for chunk in chunks):
+        return part
+    numbers = np.concatenate([chunk for chunk in chunks if chunk is not None])
+    if len(numbers) < _FEWEST_AT_ONCE:  # only a large column is worth keeping narrow
+        numbers = numbers.astype(np.int64)
+    return pd.Series(numbers, copy=False)
+
+
+def _whole_numbers_in(chunk: pa.Array) -> np.ndarray | None:
+    _, offset_buffer, character_buffer = chunk.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32, len(chunk) + 1, 4 * chunk.offset)
+    lengths = np.diff(offsets)
+    if lengths.min() == 0 or lengths.max() > _MOST_DIGITS:
+        return None
+    characters = np.frombuffer(character_buffer, np.uint8)
+    used = characters[offsets[0] : offsets[-1]]
+    is_padded = (characters.take(offsets[:-1]) == ord("0")) & (lengths > 1)
+    if used.min() < ord("0") or used.max() > ord("9") or is_padded.any():
+        return None
+    return chunk.cast(pa.int32() if lengths.max() < 10 else pa.int64()).to_numpy()
 
 
 def _starts_with_numerals(part: pd.Series) -> bool:

@@ -176,7 +176,9 @@ def test_new_rows_are_matched_by_name_and_keep_their_ids(caplog):
     shuffled = table[table.columns[::-1]].drop(columns="died").rename(columns={"age": " AGE"})
     assert model.predict(shuffled.assign(more=1)).equals(model.predict(table))
     assert model.predict(table)["visit"].equals(table["visit"])
-    assert np.isfinite(model.predict(table.assign(ward="new"))["score"]).all()
+    with pytest.raises(unskew.DataError, match="'ward' mostly lacks training's 3 categories"):
+        model.predict(table.assign(ward="new"))
+    assert np.isfinite(model.predict(table.assign(ward="new"), force=True)["score"]).all()
     assert "training did not see" in caplog.text
     with pytest.raises(unskew.DataError, match="such as 'age'"):
         model.predict(table.drop(columns="age"))

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from unskew.errors import DataError
+from unskew.io.schema import UNKNOWN_LEVEL
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.scale import VariableScale
 
 _FEWEST_VALUES = 5
+_MOST_LEVELS = 20
 _FAR_FOR_A_FILE = 1
 _FAR_FOR_A_ROW = 5
 """In ranges of the training values. A single real case may lie far further out than most."""
@@ -23,7 +25,7 @@ def out_of_range(panel: Panel, scales: Sequence[VariableScale]) -> np.ndarray:
 
 
 def require_same_units(panel: Panel, scales: Sequence[VariableScale]) -> None:
-    """Refuse a file in which most values of some column are far from training's."""
+    """Refuse a file in which most values of some column are far from training's, or unknown."""
     findings = []
     for position in _measured(panel, scales):
         values = panel.values[..., position]
@@ -34,9 +36,17 @@ def require_same_units(panel: Panel, scales: Sequence[VariableScale]) -> None:
                 f"{panel.layout.variables[position].name!r} is near {np.median(values):.4g}, and "
                 f"ran from {scale.low:.4g} to {scale.high:.4g} in training"
             )
+    for position, variable in enumerate(panel.layout.variables):
+        codes = panel.values[..., position]
+        codes = codes[~np.isnan(codes)]
+        is_unknown = codes == UNKNOWN_LEVEL
+        # Where training's categories were many, such as postcodes, new ones are no surprise.
+        has_few_levels = 0 < len(variable.levels or ()) <= _MOST_LEVELS
+        if has_few_levels and len(codes) >= _FEWEST_VALUES and is_unknown.mean() > 0.5:
+            findings.append(f"{variable.name!r} mostly lacks training's {variable.description}")
     if findings:
         raise DataError(
-            f"These rows may be in other units: {'; '.join(findings[:10])}. Convert them, or pass "
+            f"These rows may be in other units or codes: {'; '.join(findings[:10])}. Convert them, or pass "
             "--force if they are right."
         )
 
