@@ -46,8 +46,8 @@ def require_same_units(panel: Panel, scales: Sequence[VariableScale]) -> None:
             findings.append(f"{variable.name!r} mostly lacks training's {variable.description}")
     if findings:
         raise DataError(
-            f"These rows may be in other units or codes: {'; '.join(findings[:10])}. Convert them, or pass "
-            "--force if they are right."
+            f"These rows may be in other units or codes: {'; '.join(findings[:10])}. "
+            "Convert them, or pass --force if they are right."
         )
 
 
