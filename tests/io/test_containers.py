@@ -126,6 +126,12 @@ def test_the_visible_sheet_is_read_and_like_sheets_get_a_question():
         assert_array_equal(values_of("a.xlsx", sheet=sheet), expected)
 
 
+def test_cells_that_are_merged_down_a_column_keep_their_value():
+    table = VISITS.dropna(subset="ward").sort_values("ward")
+    table.set_index(["ward", "visit"]).to_excel("a.xlsx", merge_cells=True)
+    assert_array_equal(values_of("a.xlsx"), values_of(table.set_index("ward").reset_index()))
+
+
 @pytest.fixture
 def lake():
     """Its first version was overwritten, and it has gained a column since the second."""

@@ -55,6 +55,8 @@ def from_csv(cells, **roles):
         (["250", "250.0", "250.00"], {"categories": "x"}, ["250", "250.0", "250.00"]),
         (["1", "2", "NA"], {"categories": "x"}, ["1", "2"]),
         (["US", "NA", "DE", "FR", "GB"], {"categories": "x"}, ["DE", "FR", "GB", "NA", "US"]),
+        (["K", "Na", "Cl", "NA"], {}, ["Cl", "K", "Na"]),
+        (["006", "124", "999"], {}, ["006", "124", "999"]),
         (["0", "1", "2", "3+"], {}, ["0", "1", "2", "3+"]),
         (["1", "2", "3", "3B"], {}, ["1", "2", "3", "3B"]),
     ],
@@ -88,6 +90,16 @@ DOUBTS = {
     "999": ([*BMI, "999"], {"numbers": "x"}),
     "a survey's 7 and 9": (["1", "2", "1", "2", "7", "9"], {"missing": ["x=7", "x=9"]}),
     "a survey's -9": (["1", "2", "3", "-9"], {"missing": "x=-9"}),
+    "a scale's 8 and 9": ([*"1234589"], {"missing": ["x=8", "x=9"]}),
+    "99.99": ([*BMI, "99.99"], {"missing": "x=99.99"}),
+    "None among counts": (["None", *"1234"], {"missing": "x=None"}),
+    "North America": (["EMEA", "NA", "APAC"], {"categories": "x"}),
+    "fractions and percentages": ([f"0.{n}" for n in range(50, 70)] + ["60%"], {"drop": "x"}),
+    "a laboratory's flags": (
+        [f"{value} {flag}" for value in BMI[:8] for flag in "HL"],
+        {"categories": "x"},
+    ),
+    "years first": ([f"24-06-{day:02}" for day in range(1, 29)], {"dates": "day-first"}),
     "three spellings": (["250", "250.0", "250.00", "401.9"], {"categories": "x"}),
     "case": (["Rr", "RR", "Gg", "GG"], {"categories": "x"}),
     "Namibia": (["US", "NA", "DE", "FR", "GB"], {"missing": "x=NA"}),
@@ -117,6 +129,43 @@ def test_two_readings_get_a_question_that_the_named_flag_settles(doubt):
 def test_ordinary_numbers_get_no_question(cells):
     table = table_of(list(cells), 200)
     assert_array_equal(read(table, label="y").values[:, 0, 0], table["x"])
+
+
+def test_a_century_is_not_guessed():
+    with pytest.raises(DataError, match="century"):
+        from_csv([f"19-Sep-{year}" for year in range(40, 95)])
+
+
+def test_points_may_group_thousands_among_tabs_too():
+    table_of(["850", "2.886", "1.147"]).drop(columns="z").to_csv("a.tsv", sep="\t", index=False)
+    with pytest.raises(DataError, match="groups thousands"):
+        read("a.tsv", label="y")
+
+
+def test_a_labelled_code_above_a_scale_gets_a_question_in_any_language():
+    labels = {"x": {1: "Schlecht", 5: "Gut", 7: "Weiß nicht"}}
+    x = np.resize([1, 2, 3, 4, 5, 7], 60)
+    with pytest.raises(DataError, match="x=7"):
+        read(labelled(pyreadstat.write_sav, "a.sav", labels, x=x, y=x % 2), label="y")
+
+
+def test_a_doubtful_column_outside_the_formula_needs_no_answer():
+    table = table_of(["1", "2", "1", "7", "9"])
+    assert "y" in unskew.estimate(table, formula="z ~ y").terms
+    with pytest.raises(DataError, match="x=7"):
+        unskew.estimate(table, formula="z ~ x")
+
+
+def test_events_need_one_unit_for_each_variable_and_most_cases():
+    lines, outcomes = stays()
+    with pytest.raises(DataError, match="mg/dl and mmol/l"):
+        read(
+            lines.assign(unit=np.resize(["mg/dL", "mmol/L", "mg/dL"], len(lines))),
+            **EVENTS,
+            outcomes=outcomes,
+        )
+    with pytest.raises(DataError, match="have no event"):
+        read(lines[lines["stay"] < 30], **EVENTS, outcomes=outcomes)
 
 
 def test_all_questions_come_in_one_message():

@@ -47,6 +47,7 @@ def date_order(texts: pd.Series, where: str) -> DateOrder | None:
     parts = texts.str.extract(_SHORT_DATE).dropna()
     first = parts[0].astype(int)
     second = parts[2].astype(int)
+    _refuse_years_in_front(texts[parts.index], first, where)
     days_lead = (first > 12).any()
     months_lead = (second > 12).any()
     if days_lead and not months_lead:
@@ -67,6 +68,27 @@ def date_order(texts: pd.Series, where: str) -> DateOrder | None:
     )
 
 
+def _refuse_years_in_front(texts: pd.Series, first: pd.Series, where: str) -> None:
+    """In 23-06-19, the last number may be the day. Days vary more than years do."""
+    last = texts.str.extract(r"^\d\d[/.-]\d\d[/.-](\d\d)\b")[0].astype(float)
+    if len(last) and last.between(1, 31).all() and last.nunique() > max(first.nunique(), 3):
+        raise DataError(
+            f"{where}: dates such as {texts.iloc[0]!r} may start with the year. Write years with "
+            "four digits, or give --dates if they end with it."
+        )
+
+
+def _refuse_guessed_centuries(texts: pd.Series, dates: pd.Series, where: str) -> None:
+    """A parser puts 19-Sep-42 in whichever century is nearest, which is wrong for a birth."""
+    is_far_ahead = dates > pd.Timestamp.now(tz="UTC") + pd.DateOffset(years=5)
+    guessed = texts[is_far_ahead & ~texts.str.contains(r"\d{4}")]
+    if len(guessed):
+        raise DataError(
+            f"{where}: cannot tell the century of dates such as {guessed.iloc[0]!r}. Write years "
+            "with four digits."
+        )
+
+
 def hours_of_dates(texts: pd.Series, order: DateOrder | None, where: str) -> np.ndarray:
     """Return hours since 1970, or NaN for a cell that is no date in this order."""
     dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
@@ -81,6 +103,7 @@ def hours_of_dates(texts: pd.Series, order: DateOrder | None, where: str) -> np.
         dates[rest.index] = pd.to_datetime(
             rest, format="mixed", dayfirst=swapped, errors="coerce", utc=True
         )
+    _refuse_guessed_centuries(odd, dates[odd.index], where)
     hours = hours_since_1970(dates)
 
     # A spreadsheet turns the dates that it understands into numbers, and leaves the others.

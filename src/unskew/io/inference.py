@@ -18,7 +18,7 @@ from unskew.io import cells, dates, tags
 from unskew.io.cells import Decimal, level_key
 from unskew.io.conventions import EVERY
 from unskew.io.dates import DateOrder
-from unskew.io.gap_codes import suspected_codes
+from unskew.io.gap_codes import labelled_apart, suspected_codes
 from unskew.io.levels import AmbiguousLevels, levels_of
 from unskew.io.notation import Notation, notation_of
 from unskew.io.raw_column import RawColumn
@@ -44,6 +44,8 @@ class Declared:
     numbers: Collection[str] = ()
     decimal: Decimal | None = None
     dates: DateOrder | None = None
+    auxiliary: Collection[str] = ()
+    """Columns that only help to impute others, so that categories serve under either reading."""
 
     def sentinels(self, name: str) -> list[str]:
         return [*self.missing.get(EVERY, []), *self.missing.get(name, [])]
@@ -129,6 +131,8 @@ def _infer_and_read(column: RawColumn, declared: Declared, decimal: Decimal | No
         variable = _categorical(column, sentinels, declared=True)
     elif column.values.dtype.kind == "M":
         variable = Variable(name=column.name, is_date=True)
+    elif not is_a_number and _are_padded_codes(column):
+        variable = _categorical(column, sentinels, declared=False)
     elif column.floats is not None and decimal != "comma":
         variable = Variable(name=column.name, unit="")
     else:
@@ -136,11 +140,27 @@ def _infer_and_read(column: RawColumn, declared: Declared, decimal: Decimal | No
 
     read = read_column(column, variable, sentinels, decimal)
     if variable.levels is None and not (variable.is_date or variable.is_answer or is_a_number):
-        _ask_about_codes(column, read.values)
+        try:
+            _ask_about_codes(column, read.values)
+        except _Question:
+            if column.name not in declared.auxiliary or len(column.distinct.texts) > _MOST_WAVES:
+                raise
+            return categories_in(column, sentinels)
     if read.bounds is not None:
         count = np.count_nonzero(read.bounds)
         logger.warning("%s: %d cells such as <5 are read as their bound.", column.where, count)
     return read
+
+
+def _are_padded_codes(column: RawColumn) -> bool:
+    """Numbers such as 007 or 02134 name a site or a place, and measure nothing."""
+    if not cells.is_text(column.values):
+        return False
+    if column.floats is not None and (column.floats[:100] % 1 > 0).any():
+        return False
+    texts = column.distinct.texts
+    is_padded = any(len(text) > 2 and text[0] == "0" and text.isdecimal() for text in texts)
+    return is_padded and not any("." in text and not cells.is_gap(text) for text in texts)
 
 
 def _categorical(column: RawColumn, sentinels: Collection[str], declared: bool) -> Variable:
@@ -174,6 +194,13 @@ def _from_text(
     if len(odd) > _MOST_WAVES and np.mean([dates.is_date(text) for text in odd[:200]]) > 0.8:
         order = declared.dates or dates.date_order(pd.Series(odd), column.where)
         return Variable(name=name, is_date=True, date_order=order)
+
+    counts_from_one = bool(plain) and np.nanmin(numbers) == 1 and not np.nansum(numbers % 1)
+    if counts_from_one and (none := [text for text in counts if level_key(text) == "none"]):
+        raise _Question(
+            f"has {none[0]!r} among counts. Give --missing '{name}={none[0]}' if that is a gap, or "
+            "write 0."
+        )
 
     quantities = {text: _quantity(text) for text in odd}
     unit = _unit(name, quantities, counts, plain)
@@ -225,6 +252,7 @@ def _unit(
     if len(uses) == 1:
         (unit,) = uses
         if uses[unit] >= bare or len(unit) > 1 or unit in _SYMBOLS:
+            _ask_about_bare_numbers(name, unit, quantities, plain)
             return unit
     are_measurements = sum(map(bool, quantities.values())) > 4 * max(len(uses), _MOST_REMARKS / 2)
     if len(uses) in (2, 3) and are_measurements and all(len(u) > 1 or u in _SYMBOLS for u in uses):
@@ -233,7 +261,27 @@ def _unit(
     return ""
 
 
+def _ask_about_bare_numbers(
+    name: str, unit: str, quantities: Mapping[str, cells.Quantity | None], plain: Sequence[str]
+) -> None:
+    """Numbers without the unit share it only if they are of the same size: not 0.78 and 60%."""
+    digits = [quantity.digits for quantity in quantities.values() if quantity and quantity.unit]
+    marked = np.array([cells.number_in(text, "point") for text in digits])
+    bare = np.array(plain, float)
+    more, fewer = sorted([marked, bare], key=len, reverse=True)
+    if len(more) < _MOST_REMARKS or len(fewer) == 0:
+        return
+    low, high = np.quantile(more, [0.02, 0.98])
+    if not low <= np.median(fewer) <= high:
+        raise _Question(
+            f"has numbers near {np.median(marked):g} in {unit!r}, and others near "
+            f"{np.median(bare):g} with no unit. Convert them to one, or give --drop {name!r}."
+        )
+
+
 def _are_categories(words: list[str], numerals: list[str], counts: Mapping[str, int]) -> bool:
+    if len(words) > _MOST_REMARKS and np.mean([*map(_is_a_marked_number, words)]) > 0.8:
+        return False
     if not numerals:
         return any(not cells.is_gap(text) or level_key(text) == "none" for text in counts)
     if not words:
@@ -248,9 +296,18 @@ def _are_categories(words: list[str], numerals: list[str], counts: Mapping[str, 
     )
 
 
+def _is_a_marked_number(word: str) -> bool:
+    """As a laboratory's 12.4 H is, or '45', or 1,78,000. A code such as 85123A is not."""
+    match = re.fullmatch(r"(\W*)\d[\d.,]*\W*[a-z]{0,2}", word, re.I)
+    return match is not None and not word.isalnum() and word.count(".") < 2
+
+
 def _ask_about_codes(column: RawColumn, values: np.ndarray) -> None:
     name = column.name
-    if codes := suspected_codes(values):
+    codes = suspected_codes(values)
+    if column.labels and not codes:
+        codes = labelled_apart(values, column.labels)
+    if codes:
         others = values[~np.isin(values, codes)]
         listed = " and ".join(map(cells.text_of, codes))
         flags = " ".join(f"--missing '{name}={cells.text_of(code)}'" for code in codes)

@@ -11,6 +11,7 @@ from unskew.io.cells import level_key
 from unskew.io.schema import spelling_key
 
 _SIGNS = re.compile(r"[-+±()/ ]*[+±][-+±()/ ]*|\d\+")
+_REGIONS = {"EMEA", "APAC", "LATAM", "EU", "MEA", "APJ", "ANZ"}
 _STRAY_SHARE = 0.05
 _STRAY_COUNT = 2
 
@@ -39,14 +40,14 @@ def _is_a_level(mark: str, words: Mapping[str, int], declared: bool) -> bool:
     numbers, _ = cells.parse(list(words), words=False)
     if len(words) and np.isfinite(numbers).all():
         return declared and set(mark) == {"-"}
-    if declared or level_key(mark) == "none":  # an answer, as in "no drug"
+    if declared or level_key(mark) == "none" or mark == "Na":  # "no drug", and sodium
         return True
     if set(mark) <= set("-–—−"):
         return len(words) == 1 or any(_SIGNS.fullmatch(word) for word in words)
     is_like_the_codes = all(re.fullmatch("[A-Z]{2}", word) for word in words) and len(words) > 3
-    if mark == "NA" and is_like_the_codes:
+    if mark == "NA" and (is_like_the_codes or not _REGIONS.isdisjoint(words)):
         raise AmbiguousLevels(
-            "has 'NA' among codes of two letters. Give --missing '{0}=NA' if it is a gap, or "
+            "has 'NA' among codes of places. Give --missing '{0}=NA' if it is a gap, or "
             "--categories {0!r} if it is a code."
         )
     return False

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-import pandas as pd
-
 from unskew.errors import DataError
 from unskew.io import cells
 from unskew.io.cells import Decimal
@@ -36,13 +34,16 @@ class Notation:
 
 
 def notation_of(columns: Iterable[RawColumn], form: str) -> Notation:
-    """`form` is the file's. Semicolons separate cells where a point may group thousands."""
+    """`form` is the file's. Where no commas separate its cells, a point may group thousands."""
     notation = Notation(is_comma_separated=form.endswith("commas"))
-    has_semicolons = form.endswith("semicolons")
     columns = [column for column in columns if cells.is_text(column.values)]
     written = [column for column in columns if column.floats is None]
-    if not has_semicolons and not any("," in "".join(c.distinct.texts) for c in written):
+    grouped = {}
+    if not notation.is_comma_separated and " text, " in form:
+        grouped = {c.name: cell for c in columns if (cell := _grouped_by_points(c))}
+    if not grouped and not any("," in "".join(column.distinct.texts) for column in written):
         return notation
+    notation.ambiguous |= grouped
 
     for column in columns:
         if column.floats is None:
@@ -53,11 +54,11 @@ def notation_of(columns: Iterable[RawColumn], form: str) -> Notation:
         quantities = [cells.quantity_in(text) for text in texts[:_GLANCE] + with_commas]
         numerals = [quantity.digits for quantity in quantities if quantity]
         if 2 * len(numerals) >= len(quantities):
-            _note(notation, column.name, numerals, has_semicolons)
+            _note(notation, column.name, numerals)
     return notation
 
 
-def _note(notation: Notation, name: str, numerals: list[str], has_semicolons: bool) -> None:
+def _note(notation: Notation, name: str, numerals: list[str]) -> None:
     for digits in numerals:
         mark = cells.decimal_shown(digits)
         if mark == "comma":
@@ -67,8 +68,12 @@ def _note(notation: Notation, name: str, numerals: list[str], has_semicolons: bo
             notation.groups_by_commas |= "," in digits
         elif "," in digits and cells.is_ambiguous(digits):
             notation.ambiguous.setdefault(name, digits)
-    if has_semicolons and (cell := cells.pointed_thousands(pd.Series(numerals, dtype=object))):
-        notation.ambiguous.setdefault(name, cell)
+
+
+def _grouped_by_points(column: RawColumn) -> str | None:
+    texts = column.values[:_GLANCE].dropna().astype(object).astype(str).str.strip()
+    has_other_points = any("." in text and len(text.rpartition(".")[2]) != 3 for text in texts[:50])
+    return None if has_other_points else cells.pointed_thousands(texts)
 
 
 def later_decimal(

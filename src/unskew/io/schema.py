@@ -30,7 +30,9 @@ _LARGEST = 1e30
 """Values are kept in single precision."""
 _NOT_MEASURED = re.compile(
     r"[*#x_ ]+|\W*(missing|unknown|unk|undefined|no data|no answer|refused|don.?t know|pending"
-    r"|not (done|measured|tested|asked|known|available|applicable|recorded|reported|stated))\W*",
+    r"|dk|iap|niu|inapplicable|skipped|declined|prefer not to (say|answer)"
+    r"|not (ascertained|in universe|done|measured|tested|asked|known|available|applicable"
+    r"|recorded|reported|stated))\W*",
     re.I,
 )
 """Among numbers these mark a gap. "Not detected" does not: it is a low value."""

@@ -228,8 +228,8 @@ class Table:
         return numbers, np.isnan(numbers)
 
     def _check_points(self, texts: pd.Series, role: str) -> None:
-        """Semicolons separate cells where a comma is the decimal mark, and a point may group."""
-        is_in_doubt = self.form.endswith("semicolons") and not self.conventions.decimal
+        """Semicolons and tabs go with decimal commas, and there a point may group thousands."""
+        is_in_doubt = self.form.endswith(("semicolons", "tabs")) and not self.conventions.decimal
         if not is_in_doubt or role not in ("label", "weight", "score"):
             return
         if cell := cells.pointed_thousands(texts):

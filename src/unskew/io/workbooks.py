@@ -88,6 +88,12 @@ def _header(sheet: Any) -> set[str]:
 
 def _rows(sheet: Any, limit: int | None = None) -> list[list[str]]:
     rows = sheet.to_python(skip_empty_area=False, nrows=limit)
+    # Cells that are merged down a column show one value for all of their rows.
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        is_in_table = 0 < top < len(rows) and left < len(rows[top])
+        if left == right and is_in_table:
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
     texts = ([_shown(cell) for cell in row] for row in rows)
     return [row for row in texts if any(row)]
 

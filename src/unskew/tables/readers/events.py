@@ -9,6 +9,7 @@ import pandas as pd
 
 from unskew.errors import ConfigError, DataError
 from unskew.io import Conventions, Source, Table, read_table
+from unskew.io.cells import is_gap
 from unskew.io.ids import places_in
 from unskew.io.non_cases import only_cases
 from unskew.io.raw_column import RawColumn
@@ -28,7 +29,8 @@ _FEWEST_TO_TELL = 20
 _EVENT = "id", "time", "variable", "value"
 _COUNT = " (count)"
 """Ends the name of a count, where the same events' values are a variable too."""
-_OPTIONAL = "value", "text", "start", *meds.PREDICTION_TIME
+_UNITS = {f"unit {header}": header for header in ("unit", "units", "valueuom")}
+_OPTIONAL = "value", "text", "start", *meds.PREDICTION_TIME, *_UNITS
 
 
 def read(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple[Panel, list[Table]]:
@@ -41,6 +43,7 @@ def read(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple[Pa
     scale = time_scale(events, roles.dates)
     rows = _cases(cases, labels.targets, scale)
     stream = Stream.of(events, rows, scale)
+    _require_events_for_most(stream, len(rows), cases.origin)
     names = stream.names
     dropped = variables.named(roles.drop, names, events.origin, "--drop")
     label = cases.columns["label"]
@@ -51,6 +54,7 @@ def read(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple[Pa
     if not (grid.to_prediction_time or grid.until):
         _require_a_common_end(stream)
     used = [name for key, name in names.items() if name not in dropped and key != meds.DEATH]
+    _require_one_unit_each(stream, used)
     columns = [stream.column(name, grid) for name in used if stream.has_values(name, grid)]
     read, decimal = variables.learn(columns, events, declared)
     counted = _counted(stream, used, read)
@@ -89,6 +93,29 @@ def read(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple[Pa
     if outcomes is not None:
         tables.append(cases)
     return Panel(values, rows.drop(columns="end"), layout), tables
+
+
+def _require_events_for_most(stream: Stream, n_cases: int, origin: str) -> None:
+    without_events = n_cases - len(np.unique(stream.line.cases))
+    if n_cases >= _FEWEST_TO_TELL and without_events > n_cases / 2:
+        raise DataError(
+            f"{without_events:,} of the {n_cases:,} cases in {origin} have no event. Give all of "
+            "the events, or only their outcomes."
+        )
+
+
+def _require_one_unit_each(stream: Stream, names: list[str]) -> None:
+    for role in _UNITS.keys() & stream.table.columns.keys():
+        column = stream.table.raw(role).distinct
+        keys = [text.casefold().replace(" ", "") for text in column.texts]
+        for name in names:
+            used = np.unique(column.codes[stream.line_of(name).events])
+            units = {keys[code] for code in used[used >= 0] if not is_gap(keys[code])}
+            if len(units) > 1:
+                raise DataError(
+                    f"{stream.table.origin}: {name!r} is in {' and '.join(sorted(units)[:3])}. "
+                    f"Convert it to one unit, or give --drop {name!r}."
+                )
 
 
 def _require_a_common_end(stream: Stream) -> None:
@@ -146,6 +173,8 @@ def _tables(source: Source, roles: TableRoles, outcomes: Source | None) -> tuple
     """The events, and the table that has the labels."""
     about_ids = roles.columns("id", "label", "group") | meds.PREDICTION_TIME
     wanted = roles.columns(*_EVENT, "start") | meds.text_column(roles.value)
+    taken = {str(column).casefold() for column in (wanted | about_ids).values()}
+    wanted |= {role: header for role, header in _UNITS.items() if header not in taken}
     optional = set(_OPTIONAL) - (set() if "text" in wanted else {"value"})
     if outcomes is None:
         wanted |= about_ids

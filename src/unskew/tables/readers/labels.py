@@ -177,6 +177,8 @@ def _by_class(table: Table, positive: str | None, strict: bool) -> tuple[np.ndar
             f"{classes[1]!r}. Name the one to predict, as in --positive {classes[0]!r}."
         )
     if positive is None:
+        positive = next((name for name in classes if level_key(name) in ("positive", "pos")), None)
+    if positive is None:
         positive = classes[int(np.bincount(places).argmin())]
         logger.warning(
             "A score is the chance of %r, the rarer label. --positive changes that.", positive

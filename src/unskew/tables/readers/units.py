@@ -71,5 +71,5 @@ def _are_far(values: np.ndarray, scale: VariableScale, ranges: float) -> np.ndar
     is_far = (values > scale.high + reach) | (values < scale.low - reach)
     # A smaller unit cannot take a positive measure below zero, so there it is a matter of ratio.
     if scale.low > 0:
-        is_far |= (values > 0) & (values < min(scale.low / 2, scale.mean / 10) / ranges)
+        is_far |= (values > 0) & (values < min(scale.low / 2, scale.mean / 10))
     return is_far

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -58,7 +58,7 @@ def read_variables(
 ) -> Wide:
     """With `flags`, a column with several values in a cell gives a variable for each.
 
-    A column that is `needed` stays even if it only numbers the rows.
+    A column that is `needed` stays even if it only numbers the rows, and makes others auxiliary.
     """
     table.require_rows()
     others = table.others()
@@ -66,6 +66,9 @@ def read_variables(
     names |= {level_key(name): name for name in others}
     with_roles = [column for role, column in table.columns.items() if role not in others.values()]
     declared = variables.declared_by(roles, names, table.origin, with_roles)
+
+    if needed:
+        declared = replace(declared, auxiliary=others.keys() - set(needed))
 
     role_keys = {level_key(str(column)) for column in with_roles}
     to_drop = [column for column in roles.drop if level_key(str(column)) not in role_keys]
