@@ -1,5 +1,6 @@
 # The public names. Type checkers read this file, and lazy_loader imports from it on first use.
 
+from . import nn as nn
 from .api.checking import check as check
 from .api.comparison import Compared as Compared
 from .api.comparison import compare as compare
@@ -10,7 +11,9 @@ from .api.inference import impute as impute
 from .api.models import audit_sparsity as audit_sparsity
 from .api.models import fit as fit
 from .api.models import load as load
+from .api.planning import plan as plan
 from .api.valuation import value as value
+from .api.weighting import weights as weights
 from .core.audit import Audit as Audit
 from .core.model import Model as Model
 from .core.reader import Account as Account
@@ -24,8 +27,10 @@ from .io.file import File as File
 from .nn import SparsityDropout as SparsityDropout
 from .nn import SparsityNorm as SparsityNorm
 from .nn.normalizer import SparsityNormalizer as SparsityNormalizer
+from .results.evaluation import Evaluation as Evaluation
 from .results.imputed import Imputed as Imputed
 from .results.regression import Regression as Regression
+from .results.sample_plan import SamplePlan as SamplePlan
 from .results.valuation import Valuation as Valuation
 from .stats.estimate import Estimate as Estimate
 

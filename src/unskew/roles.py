@@ -61,6 +61,7 @@ def with_role_signature(function: Callable[P, R]) -> Callable[P, R]:
     roles = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
         for name, hint in Roles.__annotations__.items()
+        if name not in signature.parameters
     ]
     vars(function)["__signature__"] = signature.replace(parameters=[*named, *roles])
     return function

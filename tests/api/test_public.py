@@ -76,7 +76,7 @@ def test_python_m_offers_every_command():
     assert all(f"\n  {name} " in shown for name in main.commands)
 
 
-@pytest.mark.parametrize("name", ["shop", "impressions", "visits", "cells"])
+@pytest.mark.parametrize("name", ["shop", "impressions", "site", "visits", "cells"])
 def test_an_example_is_written_once_and_never_over_a_users_files(command, name):
     files = json.loads(command(f"example {name} --json").stdout)["files"]
     assert {Path(file).stem for file in files} == unskew.example(name).keys()

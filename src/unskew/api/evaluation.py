@@ -1,22 +1,23 @@
 """`unskew.evaluate`: measure scores or lists that any model made."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from unskew.core.scores import Measured, paired, score_roles
 from unskew.errors import ConfigError
 from unskew.io import Column, Conventions, Source, Table, read_table
 from unskew.io.columns import check_named_columns
 from unskew.io.file import with_options
 from unskew.io.non_cases import only_cases
 from unskew.kinds import readers
-from unskew.stats.estimate import Estimate
 
 
 def evaluate(
     scores: Source,
     *,
     label: Column | None = None,
-    score: Column = "score",
+    score: Column | Sequence[Column] = "score",
     user: Column | None = None,
     item: Column | None = None,
     id: Column | None = None,
@@ -25,20 +26,21 @@ def evaluate(
     propensity: Column | None = None,
     cutoffs: Sequence[int] | None = None,
     without_positives: Literal["skip", "zero", "one"] = "skip",
-    lists: Source | None = None,
+    lists: Source | Sequence[Source] | Mapping[str, Source] | None = None,
+    metric: str | None = None,
     log: Source | None = None,
     missing: str | Sequence[str] | Mapping[str, Any] | None = None,
     decimal: Literal["point", "comma"] | None = None,
     encoding: str | None = None,
     separator: str | None = None,
     sheet: str | int | None = None,
-) -> dict[str, Estimate]:
+) -> Any:
     """Measure anyone's scores or lists, with 95% intervals over users, groups or rows.
 
     Args:
         scores: Rows that have a label and a score. With `lists`, the test rows.
         label: The column of labels.
-        score: The column of scores.
+        score: The column of scores. Of several, each is set against the first.
         user: The column of user ids. Without it, the rows are a table's.
         item: The column of item ids.
         id: A table's column of case ids.
@@ -49,7 +51,10 @@ def evaluate(
         cutoffs: For NDCG and recall. By default 5, and for lists 10 and 20.
         without_positives: The NDCG of a user who has no positive.
         lists: Top-N lists with the columns `user`, `item` and `rank`, one for each user. The
-            test rows then need no score and, if all are positives, no label.
+            test rows then need no score and, if all are positives, no label. Several go in a
+            list, or in a dict by name, and each is set against the first.
+        metric: What the verdict on several is about. By default AUC, RMSE or the lists' NDCG, and
+            with `propensity` the loss by SNIPS.
         log: With `lists`, the training rows. They add recall by popularity, weighted recall and
             coverage.
         missing: Values that stand for a gap, such as `"label=-1"`. Such rows are left out.
@@ -59,7 +64,7 @@ def evaluate(
         sheet: A workbook's sheet, by name or position.
 
     Returns:
-        An estimate for each metric, by name.
+        An `Estimate` for each metric, by name. For several scores or lists, an `Evaluation`.
 
     Examples:
         >>> scored = log.assign(score=log["stars"])
@@ -71,8 +76,11 @@ def evaluate(
         raise ConfigError("Give cutoffs of 1 or more, and without_positives as skip, zero or one.")
     conventions = Conventions.parse({"missing": missing or {}, "decimal": decimal}, "Column roles")
     scores = with_options(scores, encoding, separator, sheet)
-    lists = with_options(lists, encoding)
     log = with_options(log, encoding)
+
+    named_lists = _several_lists(lists)
+    if metric is not None and named_lists is None and isinstance(score, str | int):
+        raise ConfigError("--metric decides between several. Repeat --score or --lists.")
 
     if lists is not None:
         if user is None or item is None or (id, group, propensity) != (None, None, None):
@@ -81,7 +89,14 @@ def evaluate(
         if label is not None:
             columns["label"] = label
         test = _read_rows(scores, columns, conventions)
-        return readers.evaluate_lists(test, lists, log, columns, positive, cutoffs)
+
+        def measure_lists(source: Any) -> Measured:
+            source = with_options(source, encoding)
+            return readers.evaluate_lists(test, source, log, columns, positive, cutoffs)
+
+        if named_lists is None:
+            return measure_lists(lists).estimates()
+        return paired({name: measure_lists(file) for name, file in named_lists.items()}, metric)
 
     if label is None or log is not None:
         raise ConfigError(
@@ -94,10 +109,41 @@ def evaluate(
 
     ids = {"user": user, "item": item, "id": id, "group": group}
     _, columns = readers.reader_for(ids | {"label": label, "propensity": propensity})
-    table = _read_rows(scores, columns | {"score": score}, conventions)
-    if user is None:
-        return readers.evaluate_cases(table, positive)
-    return readers.evaluate_pairs(table, positive, cutoffs or (5,), without_positives)
+
+    def measure_scores(table: Table) -> Measured:
+        if user is None:
+            return readers.evaluate_cases(table, positive)
+        return readers.evaluate_pairs(table, positive, cutoffs or (5,), without_positives)
+
+    if isinstance(score, str | int):
+        table = _read_rows(scores, columns | {"score": score}, conventions)
+        return measure_scores(table).estimates()
+
+    by_role = score_roles(list(score))
+    if not by_role:
+        raise ConfigError("Give at least one --score COLUMN.")
+    table = _read_rows(scores, columns | by_role, conventions)
+    measured = {
+        str(column): measure_scores(table.with_copy(role, "score"))
+        for role, column in by_role.items()
+    }
+    return paired(measured, metric)
+
+
+def _several_lists(lists: Any) -> dict[str, Source] | None:
+    """Name each of several files or tables of lists. Return None for one."""
+    if isinstance(lists, list | tuple):
+        names = [f"lists {number}" for number in range(1, len(lists) + 1)]
+        if all(isinstance(source, str | os.PathLike) for source in lists):
+            names = list(map(os.fspath, lists))
+        if len(set(names)) < len(names):
+            raise ConfigError("--lists names a file twice. Name each one once.")
+        lists = dict(zip(names, lists, strict=True))
+    if not isinstance(lists, Mapping):
+        return None
+    if not lists:
+        raise ConfigError("Give at least one --lists FILE.")
+    return {str(name): source for name, source in lists.items()}
 
 
 def _read_rows(source: Source, columns: Mapping[str, Column], conventions: Conventions) -> Table:

@@ -20,8 +20,20 @@ from unskew.cli.output import print_result
 @click.option("--label", metavar="COL", help="The column of labels.")
 @options.positive
 @options.propensity
-@click.option("--score", default="score", metavar="COL", help="The column of scores.")
-@click.option("--lists", type=PATH, help="Top-N lists to measure. SCORES then holds the test rows.")
+@click.option(
+    "--score",
+    multiple=True,
+    default=["score"],
+    metavar="COL",
+    help="The column of scores. Repeat it to set others against the first.",
+)
+@click.option(
+    "--lists",
+    type=PATH,
+    multiple=True,
+    help="Top-N lists, likewise. SCORES then holds the test rows.",
+)
+@click.option("--metric", help="With several: what the verdict is about, such as log_loss.")
 @click.option(
     "--log", type=PATH, help="With --lists: the training rows, for figures by popularity."
 )
@@ -37,14 +49,38 @@ from unskew.cli.output import print_result
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="For 1,234.")
 @options.file_roles
 @options.as_json
-def evaluate(scores: Path, cutoffs: tuple[int, ...], as_json: bool, **roles: Any) -> None:
+def evaluate(
+    scores: Path,
+    score: tuple[str, ...],
+    lists: tuple[Path, ...],
+    cutoffs: tuple[int, ...],
+    as_json: bool,
+    **roles: Any,
+) -> None:
     """Measure anyone's scores or lists, with 95% intervals over users, groups or rows.
 
     \b
     unskew evaluate scored.csv --user user --label stars --positive '>=4' --score p
     unskew evaluate test.csv --user user --item item --lists top.csv -k 10
+    unskew evaluate random.csv --user user --label click --score old --score new
     """
-    estimates = unskew.evaluate(scores, cutoffs=cutoffs or None, **roles)
+    estimates = unskew.evaluate(
+        scores,
+        score=_unless_lone(score),
+        lists=_unless_lone(lists),
+        cutoffs=cutoffs or None,
+        **roles,
+    )
+    if isinstance(estimates, unskew.Evaluation):
+        print_result(str(estimates), estimates.json(), as_json)
+        return
     width = max(14, *map(len, estimates)) + 2
     text = "\n".join(f"{name:<{width}}{estimate}" for name, estimate in estimates.items())
     print_result(text, {name: estimate.interval() for name, estimate in estimates.items()}, as_json)
+
+
+def _unless_lone(values: tuple[Any, ...]) -> Any:
+    """Return a repeated option's values, its only value, or None."""
+    if len(values) > 1:
+        return values
+    return next(iter(values), None)

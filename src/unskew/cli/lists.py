@@ -36,6 +36,8 @@ _item_features = click.option(
 @options.history
 @click.option("--keep-seen", is_flag=True, help="Allow items that the user has logged.")
 @click.option("--explain", is_flag=True, help="Add `because`: the logged item that adds most.")
+@options.explore
+@click.option("--seed", type=int, help="Repeat the draws of --explore. Default: new ones.")
 @_show
 @_item_features
 @click.option("--device", default="cpu", show_default=True, help="cpu, cuda or auto.")
@@ -50,6 +52,7 @@ def recommend(
     \b
     unskew recommend model -k 10 --out top.csv
     unskew recommend model --history basket.csv --show title --explain --out top.csv
+    unskew recommend model --explore 0.05 --out shown.csv
     """
     from unskew.io.writing import check_output, write_table
 
@@ -70,6 +73,9 @@ def recommend(
         )
     else:
         text = f"Wrote {out}, which holds no list."
+    if n_lists and keywords["explore"] is not None:
+        summary["random_rows"] = int(lists["random"].sum())
+        text += f" Of their {len(lists):,} slots, {summary['random_rows']:,} are random."
     print_result(text, {"out": str(out), "users": n_lists, **summary}, as_json)
 
 

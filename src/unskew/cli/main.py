@@ -16,6 +16,7 @@ from unskew.cli import (
     lists,
     models,
     operations,
+    sampling,
     value,
     workspace,
 )
@@ -85,6 +86,8 @@ class _Commands(click.Group):
         lists.export,
         evaluation.evaluate,
         value.value,
+        sampling.plan,
+        sampling.weights,
         models.audit,
         inference.impute,
         inference.estimate,

@@ -25,7 +25,15 @@ _EXIT_REFUSED = 3
     help="A name that requests may have as their Host, such as a proxy's. It may be repeated.",
 )
 @click.option("--workers", default=1, type=click.IntRange(1), help="Processes: one for each core.")
-def serve(model: str, host: str, port: int, allowed_hosts: tuple[str, ...], workers: int) -> None:
+@options.explore
+def serve(
+    model: str,
+    host: str,
+    port: int,
+    allowed_hosts: tuple[str, ...],
+    workers: int,
+    explore: float | None,
+) -> None:
     """Answer requests at /invocations. MODEL is a folder, or an experiment that has a champion.
 
     \b
@@ -33,7 +41,7 @@ def serve(model: str, host: str, port: int, allowed_hosts: tuple[str, ...], work
     """
     from unskew.ops import server
 
-    server.serve(model, find_workspace(), host, port, allowed_hosts, workers, click.echo)
+    server.serve(model, find_workspace(), host, port, allowed_hosts, workers, click.echo, explore)
 
 
 @click.command()

@@ -57,6 +57,12 @@ cell_roles = _option_group(
 history = click.option(
     "--history", type=PATH, help="New users' rows, to score them without a refit."
 )
+explore = click.option(
+    "--explore",
+    type=float,
+    metavar="SHARE",
+    help="The share of slots that get a random item. Adds `random` and `propensity`.",
+)
 no_guard = click.option(
     "--no-guard", is_flag=True, help="Write text like =1+1 as it is, in CSV too."
 )
@@ -111,6 +117,9 @@ _counts = click.option("--counts", is_flag=True, help="DATA is a matrix of cells
 _classes = click.option("--classes", is_flag=True, help="Tables: the label's numbers are classes.")
 roles = _option_group(
     _label, positive, _classes, _log_roles, _table_roles, _event_roles, _counts, count_roles
+)
+log_roles = _option_group(
+    _label, positive, _log_roles, column("--time", "When each row happened."), cell_roles
 )
 impute_roles = _option_group(
     column("--label", "A column to keep out of it."),

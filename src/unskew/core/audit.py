@@ -12,6 +12,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from unskew.errors import DataError
+from unskew.stats import power
 from unskew.stats.bootstrap import Resampled
 from unskew.stats.curves import BootstrapMeans, Point
 from unskew.stats.estimate import FEWEST_USERS, Estimate
@@ -245,8 +246,22 @@ def _cause(drift: Resampled, count_effect: Resampled | None) -> Cause:
 
 
 def _sentence(outcome: AuditOutcome, drift: Estimate, threshold: float, cause: Cause | None) -> str:
-    return (
+    sentence = (
         f"{outcome.capitalize()}: hiding three quarters of a row's values moves the mean "
         f"prediction by {drift.value:+.3g} (95% interval {drift.low:+.3g} to {drift.high:+.3g}), "
         f"and a move of up to {threshold:.2g} is too small to matter.{_CAUSE_SENTENCES[cause]}"
     )
+    if outcome != "cannot tell":
+        return sentence
+    more = _cases_to_tell(drift, threshold)
+    return f"{sentence} If the drift is as measured, about {more:,} more cases would tell."
+
+
+def _cases_to_tell(drift: Estimate, threshold: float) -> int:
+    """Return how many more cases would flag the drift or, if it is small, clear it."""
+    size = abs(drift.value)
+    distance = max(size, 2 * threshold - size)
+    growth = 1.0
+    if distance > 0:
+        growth = power.growth_to_detect(distance, power.standard_error_of(drift.low, drift.high))
+    return max(power.more_needed(drift.n, growth), FEWEST_USERS - drift.n)

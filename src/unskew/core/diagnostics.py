@@ -82,6 +82,7 @@ class Diagnostics:
         """Return the content of `evidence.json`."""
         return asdict(self) | {
             "detectable_gain": comparison.verdict.detectable_gain,
+            "more_rows": comparison.verdict.more_rows,
             "gains": [asdict(gain) for gain in comparison.gains],
             "remedies": {remedy.normalised: remedy.outcome for remedy in self.remedies},
             "overlap": comparison.overlap,

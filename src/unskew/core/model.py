@@ -117,6 +117,8 @@ class Model(ABC):
         item_features: "Source | None" = None,
         keep_seen: bool = False,
         explain: bool = False,
+        explore: float | None = None,
+        seed: int | None = None,
         device: str = "cpu",
     ) -> pd.DataFrame:
         """List each user's best items, leaving out those that they have logged.
@@ -138,6 +140,9 @@ class Model(ABC):
             item_features: A table for `where` and `show`, in place of the one from training.
             keep_seen: Allow the items that a user has logged.
             explain: Add `because`: the user's logged item that adds most to this one's score.
+            explore: The chance that a slot holds an item drawn uniformly from those allowed. Adds
+                `random`, and `propensity`: the chance that this slot got this item.
+            seed: Makes `explore` repeat its draws for the same users. By default they are new.
             device: `cuda` ranks on a GPU, except with a re-ranker or a blend of probabilities.
 
         Returns:
@@ -199,6 +204,10 @@ class Model(ABC):
     def _summarise_lists(self, lists: pd.DataFrame) -> dict[str, Any]:
         """Summarise recommendation lists: their goal, coverage and popularity."""
         raise self._has_no_items()
+
+    def _exploring(self, share: float) -> Self:
+        """Return this model with lists that explore by default, for a server."""
+        raise ConfigError(f"A {self.task} model makes no lists to explore in. Omit --explore.")
 
     def _answer_with_options(
         self, request: pd.DataFrame | None, options: "Mapping[str, Any]"

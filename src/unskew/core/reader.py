@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
+import pandas as pd
+
 from unskew.core.data import Dataset
 from unskew.errors import ConfigError
 from unskew.io.published import Published
@@ -51,6 +53,15 @@ class ImputeRequest:
     progress: Progress
 
 
+@dataclass(frozen=True, kw_only=True)
+class WeightRequest:
+    """The arguments of `unskew.weights`, apart from the data, its roles and the output."""
+
+    max_weight: float | None
+    """A multiple of the average weight. None leaves it to the kind."""
+    seed: int
+
+
 class Reader(ABC):
     """Reads one kind of data: logs, tables or count matrices."""
 
@@ -76,6 +87,12 @@ class Reader(ABC):
     def impute(self, data: Any, roles: Mapping[str, Any], request: ImputeRequest) -> Imputed:
         """Fill the gaps in a user's data, and return it in the form in which it came."""
         raise ConfigError("A log is filled by a model's scores. Use `unskew fit` and `predict`.")
+
+    def weights(self, data: Any, roles: Mapping[str, Any], request: WeightRequest) -> pd.DataFrame:
+        """Return a user's rows, with a `weight` by which they stand for their population."""
+        raise ConfigError(
+            f"Weights are for logs, and this is {self.description}. Give --user and --item."
+        )
 
     def with_accounting(self, reading: Reading[Any]) -> Dataset:
         """Return the data set with its row counts attached, for a report to show."""

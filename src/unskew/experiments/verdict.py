@@ -184,6 +184,7 @@ class _Figures:
         self._metric = metric
         self._draws = draws
         self._simple = simple
+        self.rows_per_split = len(rows) // max(1, rows["seed"].nunique())
         self._cache: dict[tuple[str, Variant], Resampled] = {}
 
     def judged(self, label: str) -> Resampled:
@@ -279,7 +280,9 @@ def _test_pair(
     on_test: _Figures, contender: str, baseline: str, metric: Metric, unit: str
 ) -> Verdict:
     figures = {label: on_test.judged(label) for label in (contender, baseline)}
-    verdict = Verdict.between(contender, baseline, metric, figures, unit)
+    verdict = Verdict.between(
+        contender, baseline, metric, figures, unit, rows=on_test.rows_per_split
+    )
     if verdict.gain is None:
         return verdict
 

@@ -1,19 +1,23 @@
-"""Route `impute`, `estimate` and `value` to the reader of the kind of data that serves them.
+"""Route `impute`, `estimate`, `value`, `weights` and `plan` to the reader that serves them.
 
 They enter by a reader and not by a task, because a task imports torch and most of them need none.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pandas as pd
+
 from unskew.core.model import Model
-from unskew.core.reader import ImputeRequest
+from unskew.core.reader import ImputeRequest, WeightRequest
 from unskew.errors import ConfigError
+from unskew.io import Column
 from unskew.kinds.readers import LOGS, TABLES, reader_for
 from unskew.progress import Progress
 from unskew.results.analysis import Analysis
 from unskew.results.imputed import Imputed
 from unskew.results.regression import Regression
+from unskew.results.sample_plan import SamplePlan
 from unskew.results.valuation import Valuation
 
 
@@ -38,3 +42,19 @@ def value(
 ) -> Valuation:
     """Estimate what a model or a policy would have earned on a log."""
     return LOGS.value(log, roles, model, policy, seed)
+
+
+def weights(data: Any, roles: Mapping[str, Any], request: WeightRequest) -> pd.DataFrame:
+    """Weight some rows. The roles decide what kind they are, and what they must stand for."""
+    reader, roles = reader_for(roles)
+    return reader.weights(data, roles, request)
+
+
+def plan(
+    data: Any, roles: Mapping[str, Any], detect: float | None, scores: Sequence[Column]
+) -> SamplePlan:
+    """Size a log's random sample."""
+    reader, roles = reader_for(roles)
+    if reader is not LOGS:
+        raise ConfigError("A plan is for a log's random sample. Give --user and --item.")
+    return LOGS.plan(data, roles, detect, scores)

@@ -14,6 +14,7 @@ from unskew.logs.data.observations import Feedback
 from unskew.logs.readers.history import History
 from unskew.logs.scorers.base import HistoryScorer
 from unskew.logs.serving import answers, filters, lists
+from unskew.logs.serving.exploration import Exploration
 from unskew.logs.serving.parts import RecommenderParts, RecommenderRecord
 from unskew.logs.serving.predict import predict
 from unskew.logs.serving.recommend import recommend
@@ -30,8 +31,9 @@ class Recommender(Model):
 
     _record: RecommenderRecord
 
-    def __init__(self, parts: RecommenderParts) -> None:
+    def __init__(self, parts: RecommenderParts, explore: float | None = None) -> None:
         self._parts = parts
+        self._explore = explore  # a server's share, for requests that name none
         self._record = parts.record
 
     def __repr__(self) -> str:
@@ -70,12 +72,16 @@ class Recommender(Model):
         item_features: Source | None = None,
         keep_seen: bool = False,
         explain: bool = False,
+        explore: float | None = None,
+        seed: int | None = None,
         device: str = "cpu",
     ) -> pd.DataFrame:
         """List the best items. With context, `users` may be a table of requests.
 
         Each request then gets a list, beside its context. Without user ids, `request` counts them.
         """
+        if explore is None:
+            explore = self._explore
         features = None
         if where or show:
             features = filters.item_table(self._parts, item_features)
@@ -89,6 +95,7 @@ class Recommender(Model):
             keep_seen=keep_seen,
             explain=explain,
             device=device,
+            exploration=Exploration.of(explore, seed),
         )
         top_items = recommend(self._parts, users, history, options)
         if features and show:
@@ -163,8 +170,13 @@ class Recommender(Model):
         if k < 1 or parts.reads_requests or column not in ("user", self._record.columns["user"]):
             return None
         ids = np.array(users, object)
-        columns, _ = lists.top_lists(parts.list_ranking, parts.scores, ids, lists.ListOptions(k))
+        options = lists.ListOptions(k, exploration=Exploration.of(self._explore))
+        columns, _ = lists.top_lists(parts.list_ranking, parts.scores, ids, options)
         return columns
+
+    def _exploring(self, share: float) -> Self:
+        Exploration.of(share)
+        return type(self)(self._parts, share)
 
     def _answer(self, request: pd.DataFrame) -> pd.DataFrame:
         return self._answer_with_options(request, {})

@@ -1,16 +1,18 @@
 """The door through which logs are read: a user's own, published or simulated."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from unskew.core.model import Model
-from unskew.core.reader import Account, Reader, Reading
+from unskew.core.reader import Account, Reader, Reading, WeightRequest
 from unskew.errors import ConfigError, DataError
 from unskew.files import staged
-from unskew.io import Table
+from unskew.io import Column, Table
 from unskew.logs.data.observations import Observations
 from unskew.logs.data.prepare import prepare
 from unskew.logs.evaluation.external_lists import evaluate_lists
@@ -25,8 +27,9 @@ from unskew.logs.readers.log_file import LogRoles, read_own
 from unskew.logs.readers.movielens import MOVIELENS
 from unskew.logs.readers.yahoo import YAHOO_R3
 from unskew.logs.simulators.confounded import Simulation, simulate
-from unskew.logs.simulators.examples import impressions, shop
+from unskew.logs.simulators.examples import impressions, shop, site
 from unskew.logs.simulators.impressions import ImpressionSimulation, simulate_impressions
+from unskew.results.sample_plan import SamplePlan
 from unskew.results.valuation import Valuation
 
 if TYPE_CHECKING:
@@ -60,7 +63,7 @@ class LogReader(Reader):
     task = "debiasing"
     roles = (*LogRoles.model_fields, *_SIDE_FILES, "positive")
     files = ("log", *_SIDE_FILES)
-    examples = (shop, impressions)
+    examples = (shop, impressions, site)
     published = (COAT, YAHOO_R3, *KUAIREC, *MOVIELENS, BEAUTY, GOWALLA, *OPEN_BANDIT, KUAIRAND)
 
     def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Observations]:
@@ -106,6 +109,24 @@ class LogReader(Reader):
         from unskew.logs.policy.inputs import value_policy
 
         return value_policy(log, roles, model, policy, seed)
+
+    def weights(self, data: Any, roles: Mapping[str, Any], request: WeightRequest) -> pd.DataFrame:
+        from unskew.logs.policy.weights import weigh_log
+
+        return weigh_log(data, _of_columns(roles), roles, request)
+
+    def plan(
+        self, log: Any, roles: Mapping[str, Any], detect: float | None, scores: Sequence[Column]
+    ) -> SamplePlan:
+        from unskew.logs.policy.pilot import measure_pilot
+        from unskew.logs.policy.sample_size import plan_sample
+
+        data = self.read(log, roles).data
+        pilot = {}
+        if scores:
+            random = roles.get("random")
+            pilot = measure_pilot(log, _of_columns(roles), random, roles.get("positive"), scores)
+        return plan_sample(data, detect, pilot)
 
     def with_accounting(self, reading: Reading[Observations]) -> Observations:
         context = replace(reading.data.context, accounting=reading.account().summary["rows"])

@@ -40,8 +40,11 @@ class RequestBatcher:
             except Exception:  # each request is retried alone, so only the faulty one fails
                 lists = {}
             for user, answer in batch:
+                listed = lists.get(user)
+                if listed and "random" in listed.records[0]:
+                    del lists[user]  # a user's next request needs a draw of its own
                 if not answer.done():
-                    answer.set_result(lists.get(user))
+                    answer.set_result(listed)
 
     def _lists(self, column: str, users: list[str], k: int | None) -> dict[str, Answer]:
         model, version = self._current()

@@ -23,8 +23,25 @@ class ServedModel(NamedTuple):
     """Its number in the registry. A model's own folder has none."""
 
 
-def model_source(name: str, workspace: Path) -> Callable[[], ServedModel]:
-    """Return a function that gives a folder's model, or an experiment's current champion."""
+def model_source(
+    name: str, workspace: Path, explore: float | None = None
+) -> Callable[[], ServedModel]:
+    """Return a function that gives a folder's model, or an experiment's current champion.
+
+    With `explore`, that share of each list's slots is random, unless a request names another.
+    """
+    current = _stored_model(name, workspace)
+    if explore is None:
+        return current
+
+    def exploring() -> ServedModel:
+        model, version = current()
+        return ServedModel(model._exploring(explore), version)
+
+    return exploring
+
+
+def _stored_model(name: str, workspace: Path) -> Callable[[], ServedModel]:
     registry = Registry(workspace, name)
     if registry.folder.is_dir() and not Path(name, MANIFEST).exists():
         return ChampionLoader(registry).current

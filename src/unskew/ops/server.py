@@ -49,10 +49,11 @@ def serve(
     allowed_hosts: Sequence[str],
     workers: int,
     say: Callable[[str], None],
+    explore: float | None = None,
 ) -> None:
     """Serve a model's folder or an experiment's champion, until the process is stopped."""
     extra_hosts = [_host_name(allowed) for allowed in allowed_hosts]
-    current = model_source(name, workspace)
+    current = model_source(name, workspace, explore)
     method = current().model.method
 
     listener = _listen(host, port)
@@ -83,7 +84,7 @@ def serve(
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # or each would take every core
     with tempfile.TemporaryDirectory() as counts:
         os.environ[SHARED_FOLDER] = counts
-        os.environ[_WORKER_ARGUMENTS] = json.dumps([name, str(workspace), hosts])
+        os.environ[_WORKER_ARGUMENTS] = json.dumps([name, str(workspace), hosts, explore])
         uvicorn.run(
             f"{__name__}:worker",
             factory=True,
@@ -97,8 +98,8 @@ def serve(
 def worker() -> ASGIApp:
     """Return the application of one of several processes."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    name, workspace, hosts = json.loads(os.environ[_WORKER_ARGUMENTS])
-    return _warm_application(model_source(name, Path(workspace)), hosts)
+    name, workspace, hosts, explore = json.loads(os.environ[_WORKER_ARGUMENTS])
+    return _warm_application(model_source(name, Path(workspace), explore), hosts)
 
 
 def _end_with_parent() -> None:

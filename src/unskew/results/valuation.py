@@ -64,6 +64,9 @@ class Valuation:
     """Whatever weakens the estimate."""
     notes: list[str]
     """How the policy was read, and what is assumed."""
+    more_rows: int | None = None
+    """If it cannot tell: how many more rows would, should the lift be as measured. None if no
+    number would."""
 
     @property
     def health(self) -> str:

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from unskew.core.scores import are_probabilities, defined_estimates
+from unskew.core.scores import Measured, are_probabilities
 from unskew.io import Table
 from unskew.stats.bootstrap import resample
-from unskew.stats.estimate import Estimate
 from unskew.stats.metrics import FOR_OUTCOMES, RMSE, Metric, measure
 from unskew.stats.scored import Scored
 from unskew.tables.readers.labels import read_labels
 from unskew.tables.readers.wide import units_of
 
 
-def evaluate_cases(table: Table, positive: str | None) -> dict[str, Estimate]:
+def evaluate_cases(table: Table, positive: str | None) -> Measured:
     """Measure the `score` column against the label, with bootstrap intervals over cases."""
     targets, positive = read_labels(table, positive)
     scores = table.numbers("score")
@@ -26,6 +25,5 @@ def evaluate_cases(table: Table, positive: str | None) -> dict[str, Estimate]:
         metrics = FOR_OUTCOMES
     probabilities = are_probabilities(scores, expected=bool(positive))
     rows = Scored(units, n_units, targets, scores)
-    return defined_estimates(
-        measure(rows, metrics, resample(n_units), probabilities), table, "cases"
-    )
+    figures = measure(rows, metrics, resample(n_units), probabilities)
+    return Measured.of(figures, metrics, table, "cases")

@@ -165,7 +165,16 @@ def test_rows_that_are_flagged_as_random_count_among_the_draws():
     items = np.where(explored, rng.integers(4, size=4000), 0)
     log = pd.DataFrame({"item": items, "explored": explored, "click": rng.integers(2, size=4000)})
     log["propensity"] = np.where(items == 0, 0.7, 0.1)
-    assert unskew.value(log, policy=EVEN, random_flag="explored", **ROLES).bounds_only
+    flagged = unskew.value(log, policy=EVEN, random_flag="explored", **ROLES)
+    assert flagged.value == unskew.value(log, policy=EVEN, **ROLES).value
+    assert not flagged.bounds_only
+
+    # With no propensities of their own, or those of an arm of their own, they stay apart.
+    for own in np.nan, 0.25:
+        apart = log.assign(propensity=log["propensity"].mask(explored, own))
+        valuation = unskew.value(apart, policy=EVEN, random_flag="explored", **ROLES)
+        assert valuation.support.rows == np.sum(~explored)
+        assert valuation.on_random_rows
 
 
 def test_random_rows_that_are_not_even_are_refused():

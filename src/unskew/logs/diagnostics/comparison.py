@@ -21,6 +21,8 @@ from unskew.logs.diagnostics.random_sample import SampleCheck
 from unskew.logs.diagnostics.selection import SelectionBias
 from unskew.logs.methods.learner import ranks_only
 from unskew.logs.model import Recommender
+from unskew.logs.policy.sample_size import size_for_bias
+from unskew.results.sample_plan import SampleSize
 from unskew.stats.bootstrap import resample
 from unskew.stats.estimate import Table, intervals
 from unskew.stats.metrics import log_losses
@@ -67,6 +69,8 @@ class ExposureDiagnostics(Diagnostics):
     """Each method's log loss over all pairs, by estimator, from held-out logged rows."""
     sensitivity: Sensitivity | None = None
     selection: SelectionBias | None = None
+    sample_size: SampleSize | None = None
+    """Without a random sample: how large one would show a bias."""
 
     @property
     def sentences(self) -> list[str]:
@@ -87,8 +91,10 @@ def exposure_diagnostics(run: Run[LogSplit, Recommender]) -> ExposureDiagnostics
     warnings = []
     overlap_warning = None
     sample_check = None
+    sample_size = None
     if not random:
         warnings.append(BIASED)
+        sample_size = size_for_bias(run.split.training.with_validation_rows())
     else:
         overlap_warning = overlap.overlap_warning(log, random)
         if overlap_warning:
@@ -107,6 +113,7 @@ def exposure_diagnostics(run: Run[LogSplit, Recommender]) -> ExposureDiagnostics
         propensities=exposure.health(random),
         propensity_test=_propensity_test(exposure, random, kind, overlaps=not overlap_warning),
         selection=selection,
+        sample_size=sample_size,
         warnings=warnings,
     )
     labels = [

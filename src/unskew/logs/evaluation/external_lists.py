@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from unskew.core.scores import defined_estimates
+from unskew.core.scores import Measured
 from unskew.errors import ConfigError, DataError
 from unskew.io import Column, Source, Table, read_table, read_whole
 from unskew.io.threshold import labels_under, positive_rule
@@ -15,7 +15,6 @@ from unskew.logs.evaluation.list_ids import ListIds
 from unskew.logs.evaluation.list_order import Order, order_of
 from unskew.logs.methods.topn import metrics
 from unskew.stats.bootstrap import resample
-from unskew.stats.estimate import Estimate
 from unskew.stats.scored import Scored
 
 logger = logging.getLogger(__name__)
@@ -31,7 +30,7 @@ def evaluate_lists(
     columns: Mapping[str, Column],
     positive: str | None,
     cutoffs: Sequence[int] | None,
-) -> dict[str, Estimate]:
+) -> Measured:
     """Measure lists against the test rows in `table`. A user who has no list scores 0.
 
     The training log, if it is given, tells how popular each item is.
@@ -79,7 +78,7 @@ def evaluate_lists(
     scored = Scored(user_codes, len(users), targets=ones, scores=ones, details=details)
     draws = resample(len(users))
     measured = {metric.name: metric.measure(scored, draws) for metric in chosen_metrics}
-    return defined_estimates(measured, table, "users")
+    return Measured.of(measured, chosen_metrics, table, "users")
 
 
 def _choose_cutoffs(cutoffs: Sequence[int] | None, ranked: np.ndarray) -> Sequence[int]:

@@ -2,16 +2,18 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from unskew.core.scores import are_probabilities, defined_estimates
+from unskew.core.scores import Measured, are_probabilities
 from unskew.io import Table
 from unskew.io.threshold import labels_under, positive_rule
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.stats.bootstrap import Resampled, resample
-from unskew.stats.estimate import Estimate
 from unskew.stats.metrics import (
+    LOG_LOSS,
+    Metric,
     WithoutPositives,
     log_losses,
     measure,
@@ -25,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 def evaluate_pairs(
     table: Table, positive: str | None, cutoffs: Sequence[int], without_positives: WithoutPositives
-) -> dict[str, Estimate]:
+) -> Measured:
     """Measure a table of users, labels and scores. Propensities add off-policy estimates."""
     table.require_rows()
     user_ids = table.ids("user")
@@ -52,14 +54,22 @@ def evaluate_pairs(
             convention = f"--without-positives {without_positives}"
             logger.info("%d of %d users have no positive (%s).", empty, len(users), convention)
 
+    risks = {}
     if "propensity" in table.columns:
         squared_errors = (scores - targets) ** 2
         if not rule:
-            measured |= _off_policy(table, rows, {"mse": squared_errors}, draws)
+            risks = _off_policy(table, rows, {"mse": squared_errors}, draws)
         elif probabilities:
             losses = {"brier": squared_errors, "log_loss": log_losses(targets, scores)}
-            measured |= _off_policy(table, rows, losses, draws)
-    return defined_estimates(measured, table, "users")
+            risks = _off_policy(table, rows, losses, draws)
+    ordered = [*_risk_metrics(risks), *metrics.values()]
+    return Measured.of(measured | risks, ordered, table, "users")
+
+
+def _risk_metrics(risks: dict[str, Resampled]) -> list[Metric]:
+    """Describe the off-policy losses. SNIPS comes first, as it needs no scale of propensities."""
+    names = sorted(risks, key=lambda name: (not name.endswith("snips"), name.startswith("brier")))
+    return [replace(LOG_LOSS, name=name, title=name) for name in names]
 
 
 def _off_policy(

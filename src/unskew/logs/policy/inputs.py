@@ -10,6 +10,7 @@ from unskew.io import Source
 from unskew.io.threshold import positive_rule
 from unskew.logs.data.observations import Observations
 from unskew.logs.model import Recommender, parts_of
+from unskew.logs.policy.mixed_log import is_mixed
 from unskew.logs.policy.model_policy import ModelPolicy, trained_on
 from unskew.logs.policy.policy_file import PolicyFile
 from unskew.logs.policy.propensity_check import refute_propensities
@@ -23,6 +24,7 @@ _NEEDED = {
     "propensity": "the chance that this request's slot got this item",
 }
 _NO_SLOTS = "With no position column, each row is a request for one item: a list's first."
+_MIXED = "The propensities cover the random rows too, so the estimate uses all rows."
 _NO_TEST = "The model learnt from the random rows, so they cannot test its value and are left out."
 
 
@@ -39,9 +41,8 @@ def value_policy(
         return _value_model(log, roles, options, model, seed)
 
     assert policy is not None
-    data = _read(log, roles, options)
+    data, notes = _read(log, roles, options)
     policy_file = PolicyFile(policy, data.context)
-    notes = []
     if policy_file.has_lists and roles.position is None:
         notes.append(_NO_SLOTS)
     return evaluate_policy(data, policy_file.match_log, notes, seed)
@@ -60,14 +61,13 @@ def _value_model(
     model_columns = list(parts.context_levels)
     folded = {name.casefold() for name in model_columns}
     other_columns = [name for name in roles.context if name.casefold() not in folded]
-    data = _read(log, roles.updated({"context": model_columns + other_columns}), options)
+    data, notes = _read(log, roles.updated({"context": model_columns + other_columns}), options)
     if trained_on(parts, data.log, data.context):
         raise DataError(
             "The model was trained on rows of this log, so it would get credit for clicks that it "
             "remembers. Value it on other rows, such as those logged after its training."
         )
 
-    notes = []
     if roles.position is None:
         notes.append(_NO_SLOTS)
     if data.random and trained_on(parts, data.random, data.context):
@@ -77,15 +77,24 @@ def _value_model(
     return evaluate_policy(data, policy, [policy.note, *notes], seed)
 
 
-def _read(log: Source, roles: LogRoles, options: Mapping[str, Any]) -> Observations:
-    """Any numbers may be rewards, and repeats stay, so the rows are not prepared for training."""
-    data, _ = read_own(log, roles, options.get("random"))
+def _read(
+    log: Source, roles: LogRoles, options: Mapping[str, Any]
+) -> tuple[Observations, list[str]]:
+    """Return the rows, and notes on how they were read.
+
+    Any numbers may be rewards, and repeats stay, so the rows are not prepared for training.
+    """
+    data, tables = read_own(log, roles, options.get("random"))
+    notes = []
+    if is_mixed(tables[0]):
+        data, _ = read_own(log, roles.model_copy(update={"random_flag": None}))
+        notes.append(_MIXED)
     _require_sound_propensities(data, roles)
     rule = positive_rule(options.get("positive"), *(part.labels for part in data.parts().values()))
     random = None
     if data.random:
         random = replace(data.random, positive=rule)
-    return Observations(replace(data.log, positive=rule), random, data.context)
+    return Observations(replace(data.log, positive=rule), random, data.context), notes
 
 
 def _require_sound_propensities(data: Observations, roles: LogRoles) -> None:

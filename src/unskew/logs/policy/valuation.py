@@ -16,10 +16,11 @@ from unskew.logs.policy.reward_model import predicted_rewards
 from unskew.logs.policy.target_policy import Policy
 from unskew.logs.position.slots import in_slots_of_log
 from unskew.results.valuation import Support, Valuation
+from unskew.stats import power
 from unskew.stats.estimate import FEWEST_USERS, Estimate
 from unskew.stats.off_policy import effective_sample_size, sensitivity_gamma
 from unskew.stats.policy_value import OffPolicyEstimator, PointEstimate
-from unskew.stats.verdict import outcome_of
+from unskew.stats.verdict import growth_to_tell, outcome_of
 
 PolicyOn: TypeAlias = Callable[[Interactions, Vocabulary, np.ndarray | None], Policy]
 """Lays a policy over rows, given the vocabulary of their items and the log's sorted slots."""
@@ -173,6 +174,10 @@ def evaluate_policy(
     problems = [f"{reason[0].upper()}{reason[1:]}." for reason in obstacles]
     problems += _coverage_problems(replay.support) + user_problems
     outcome, sentence = _decide_outcome(lift, logged, obstacles, replay.support.untried)
+    more_rows = None
+    if outcome == "cannot tell":
+        more_rows, remedy = _what_would_tell(replay, logged, len(obstacles))
+        sentence = f"{sentence} {remedy}"
 
     gamma = None
     gamma_low = None
@@ -200,6 +205,7 @@ def evaluate_policy(
         confounding=confounding,
         problems=problems,
         notes=notes,
+        more_rows=more_rows,
     )
 
 
@@ -284,6 +290,34 @@ def _decide_outcome(
     else:
         reason = size
     return "cannot tell", f"Cannot tell whether the policy beats the logging policy: {reason}."
+
+
+def _what_would_tell(
+    replay: PolicyReplay, logged: Estimate, n_obstacles: int
+) -> tuple[int | None, str]:
+    """Return how many more rows would settle the outcome, if any would, and the same in words."""
+    support = replay.support
+    if n_obstacles > (support.effective_rows < _FEWEST_EFFECTIVE_ROWS):
+        return None, "More rows would not tell until that is mended."
+
+    # What was never tried leaves a range of lifts that no number of such rows narrows.
+    unbounded = replay.estimator.lift()
+    limit = replay.bounded(
+        replace(unbounded, low=unbounded.value, high=unbounded.value), logged.value
+    )
+    is_open = outcome_of(limit, logged.value, _ROUNDING) == "cannot tell"
+    if is_open or support.effective_rows == 0:
+        return None, (
+            "More rows like these would not tell. Log some that try the policy's choices, as "
+            "`unskew recommend --explore` does."
+        )
+
+    growth = max(
+        growth_to_tell(limit, power.standard_error_of(unbounded.low, unbounded.high), logged.value),
+        _FEWEST_EFFECTIVE_ROWS / support.effective_rows,
+    )
+    rows = power.more_needed(support.rows, growth)
+    return rows, f"If the lift is as measured, about {rows:,} more rows like these would tell."
 
 
 def _sensitivity_gamma(

@@ -8,6 +8,7 @@ from unskew.errors import ConfigError
 from unskew.io import Source
 from unskew.logs.data.vocabulary import UNKNOWN
 from unskew.logs.readers.features import Descriptions
+from unskew.logs.serving.exploration import Exploration
 from unskew.logs.serving.item_table import ItemTable
 from unskew.logs.serving.lists import ListOptions, positions, require_k
 from unskew.logs.serving.parts import RecommenderParts
@@ -43,6 +44,7 @@ def list_options(
     keep_seen: bool,
     explain: bool,
     device: str,
+    exploration: Exploration | None,
 ) -> ListOptions:
     """Translate the arguments of `recommend` from ids to positions."""
     require_k(k)
@@ -86,4 +88,5 @@ def list_options(
         keep_seen=keep_seen or parts.anonymous,
         explain=explain,
         device=device,
+        exploration=exploration,
     )

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from unskew.errors import ConfigError
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.scorers.base import HistoryScorer
+from unskew.logs.serving.exploration import Eligible, Exploration
 from unskew.logs.serving.ranking import Ranking
 from unskew.logs.serving.selection import ItemsByUser
 from unskew.training.memory import require_host_memory
@@ -30,6 +32,7 @@ class ListOptions:
     keep_seen: bool = False
     explain: bool = False
     device: str = "cpu"
+    exploration: Exploration | None = None
 
     @property
     def has_no_candidates(self) -> bool:
@@ -62,7 +65,13 @@ def top_lists(
     if user_ids is None:
         user_ids = ids
     users = positions(order.users, ids)
-    top_items, rank_values = _top_items(order, users, user_ids, options)
+    best_items, rank_values = _top_items(order, users, user_ids, options)
+    top_items = best_items
+    explored = None
+    if options.exploration:
+        eligible = _eligible(order, users, user_ids, options)
+        explored = options.exploration.mix(best_items, eligible, [*ids, *user_ids])
+        top_items = explored.items
     list_index, place = (top_items >= 0).nonzero()
     item_ids = order.items.ids.to_numpy()
     listed_ids = item_ids[top_items[list_index, place]]
@@ -75,6 +84,9 @@ def top_lists(
     if same_scorer and isinstance(order.scorer, HistoryScorer):
         # Scoring the pairs afresh would compute each user's whole row again.
         values = order.scorer.apply_link(rank_values[list_index, place].astype(np.float64))
+        moved = (top_items != best_items)[list_index, place]
+        if moved.any():
+            values[moved] = scores.scorer(pairs[0][moved], pairs[1][moved])
     else:
         values = scores.scorer(*pairs).astype(np.float64)
 
@@ -85,6 +97,9 @@ def top_lists(
         "score": values,
         "fallback": scores.lacks_rows(*pairs),
     }
+    if explored:
+        columns["random"] = explored.random[list_index, place]
+        columns["propensity"] = explored.propensities[list_index, place]
     if options.explain:
         from unskew.logs.serving.vectors import explain
 
@@ -99,16 +114,7 @@ def _top_items(
     if options.has_no_candidates:
         return np.full((len(users), 1), -1), np.zeros((len(users), 1))
 
-    barred = None
-    barred_rows = users
-    if not options.keep_seen:
-        barred = order.seen
-    if options.excluded:
-        excluded = options.excluded.matrix[options.excluded.rows_of(user_ids)]
-        if barred is not None:
-            excluded = excluded + barred[users]
-        barred = excluded
-        barred_rows = np.arange(len(users))
+    barred, barred_rows = _barred(order, users, user_ids, options)
     if options.allowed is None:
         return order.top_k(
             users, options.k, options.candidates, barred, barred_rows, options.device
@@ -123,6 +129,44 @@ def _top_items(
 
     k = options.longest_list(user_ids, len(order.items))
     return order.top_k(users, k, options.candidates, barred, barred_rows, allowed=allowed)
+
+
+def _barred(
+    order: Ranking, users: np.ndarray, user_ids: np.ndarray, options: ListOptions
+) -> tuple[sparse.csr_array | None, np.ndarray]:
+    """Return a mask of the items that are seen or excluded, and each list's row of it."""
+    barred = None
+    if not options.keep_seen:
+        barred = order.seen
+    if not options.excluded:
+        return barred, users
+    excluded = options.excluded.matrix[options.excluded.rows_of(user_ids)]
+    if barred is not None:
+        excluded = excluded + barred[users]
+    return excluded, np.arange(len(users))
+
+
+def _eligible(
+    order: Ranking, users: np.ndarray, user_ids: np.ndarray, options: ListOptions
+) -> Eligible:
+    """Gather the items among which `_top_items` chose."""
+    candidates = options.candidates
+    if candidates is None:
+        candidates = np.arange(len(order.items))
+    nothing = sparse.csr_array((len(users), len(order.items)), dtype=np.bool_)
+
+    barred = nothing
+    mask, rows = _barred(order, users, user_ids, options)
+    if mask is not None:
+        barred = mask[rows]
+
+    allowed = nothing
+    restricted = np.zeros(len(users), np.bool_)
+    if options.allowed:
+        rows = options.allowed.rows_of(user_ids)
+        allowed = options.allowed.matrix[rows]
+        restricted = rows != UNKNOWN
+    return Eligible.of(candidates, barred, allowed, restricted)
 
 
 def require_k(k: int) -> None:

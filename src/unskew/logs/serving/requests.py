@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Annotated, Any, TypeAlias
 
 import pandas as pd
-from pydantic import BeforeValidator, ConfigDict, Field, StrictInt
+from pydantic import BeforeValidator, ConfigDict, Field, StrictFloat, StrictInt
 
 from unskew.config import Config
 from unskew.errors import DataError
@@ -98,6 +98,8 @@ class ListRequest(Config):
     show: Annotated[list[str], BeforeValidator(_features)] = Field([])
     keep_seen: bool = False
     explain: bool = False
+    explore: StrictFloat | None = None
+    seed: StrictInt | None = None
     similar: Annotated[list[str], BeforeValidator(_texts)] | None = None
 
     def list_length(self, k_in_table: int | None) -> int:

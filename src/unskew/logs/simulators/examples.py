@@ -50,6 +50,18 @@ def shop() -> dict[str, pd.DataFrame]:
     }
 
 
+def site() -> dict[str, pd.DataFrame]:
+    """Simulate a log with no random rows, and every pair's chance of a click, to play its users."""
+    settings = ImpressionSimulation(
+        users=2000, items=20, slots=3, decay=0, skill=0.5, personal=0.3, exploration=0
+    )
+    world = World.of(settings)
+    log = world.impressions(6000, seed=1)[["user", "item", "click"]]
+    user, item = np.indices(world.relevance.shape).reshape(2, -1)
+    chances = pd.DataFrame({"user": user, "item": item, "chance": world.relevance.ravel()})
+    return {"log": log, "chances": chances}
+
+
 def impressions() -> dict[str, pd.DataFrame]:
     """Simulate two weeks of a ranker that fills three slots and records its propensities."""
     settings = ImpressionSimulation(users=200, items=20, slots=3, exploration=0.3, context=0.5)
