@@ -53,7 +53,7 @@ def shop() -> dict[str, pd.DataFrame]:
 def site() -> dict[str, pd.DataFrame]:
     """Simulate a log with no random rows, and every pair's chance of a click, to play its users."""
     settings = ImpressionSimulation(
-        users=2000, items=20, slots=3, decay=0, skill=0.5, personal=0.3, exploration=0
+        users=400, items=20, slots=3, decay=0, skill=0.5, personal=0.3, exploration=0
     )
     world = World.of(settings)
     log = world.impressions(6000, seed=1)[["user", "item", "click"]]
