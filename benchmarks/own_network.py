@@ -16,11 +16,12 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 
 import unskew
 from benchmarks.measure import Row
-from benchmarks.sampling import raw_folder
+from unskew.io.download import fetch
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.readers.coat import COAT
 from unskew.logs.simulators.confounded import Simulation, simulate
 from unskew.nn import Logits, ResDRLoss, ResIPSLoss
+from unskew.ops.workspace import find_workspace
 from unskew.stats.calibration import platt
 
 _Pairs: TypeAlias = tuple[Tensor, Tensor]
@@ -160,9 +161,8 @@ def _frame(rows: Interactions | None, least_positive: float) -> pd.DataFrame:
 def two_towers(device: torch.device) -> Iterator[Row]:
     logging.getLogger("unskew").setLevel(logging.ERROR)
     world = Simulation(users=300, items=300, density=0.1, random_rows=10_000, confounding_slope=1)
-    sources = {"Simulated": (simulate(world), 1)}
-    if raw_folder("coat").is_dir():
-        sources["Coat"] = COAT.parse(raw_folder("coat")), 4
+    coat = COAT.parse(fetch(COAT, find_workspace() / "data" / "01_raw"))
+    sources = {"Simulated": (simulate(world), 1), "Coat": (coat, 4)}
 
     for name, (data, least_positive) in sources.items():
         figures = defaultdict(list)

@@ -35,13 +35,9 @@ _PILOTS = 8
 _PILOT_ROWS = 3000
 _TRAINING_ROWS = 30_000
 _WORLDS = {
-    "300 users": Simulation(users=300, items=1000, density=0.05, random_rows=200_000, seed=1),
-    "2,000 users": Simulation(users=2000, items=500, density=0.02, random_rows=200_000, seed=2),
+    "300 users": Simulation(users=300, items=1000, density=0.05, random_rows=200_000, seed=3),
+    "2,000 users": Simulation(users=2000, items=500, density=0.02, random_rows=200_000, seed=4),
 }
-
-
-def raw_folder(name: str) -> Path:
-    return Path(os.environ.get("UNSKEW_DATA_MIRROR") or find_workspace() / "data" / "01_raw") / name
 
 
 def power(device: torch.device) -> Iterator[Row]:
@@ -55,7 +51,8 @@ def power(device: torch.device) -> Iterator[Row]:
             yield _bias_row(name, data.log, data.random, gap, rng)
         yield from _gain_rows(name, _frame(data.log), _frame(data.random), rng)
 
-    folder = raw_folder("kuairand-clicks")
+    root = Path(os.environ.get("UNSKEW_DATA_MIRROR") or find_workspace() / "data" / "01_raw")
+    folder = root / "kuairand-clicks"
     if folder.is_dir():
         log, random = (pd.read_csv(folder / f"{part}.csv.gz") for part in ("log", "random"))
         yield from _gain_rows("KuaiRand", log, random, rng)
@@ -100,11 +97,29 @@ def _gain_rows(
         for _ in range(_PILOTS):
             pilot = pool.sample(_PILOT_ROWS, random_state=rng)
             planned = unskew.plan(log, random=pilot, score=pair, detect=gain, **_ROLES)
-            sizes.append(planned.sizes[metric].rows or 0)
-        shares = [_detected(pool, pair, metric, n, _SAMPLES // _PILOTS, rng) for n in sizes]
-        title = metrics_of("debiasing")[metric].title.replace("Log", "log")
-        work = f"{name}, with `--score`: {pair[1]} over {pair[0]}, {gain:.4f} in {title}"
-        yield work, f"{np.mean(shares):.0%}", f"{min(sizes):,} to {max(sizes):,} rows"
+            sizes.append(planned.sizes[metric].rows)
+        yield _pilot_row(name, pool, pair, metric, gain, sizes, rng)
+
+
+def _pilot_row(
+    name: str,
+    pool: pd.DataFrame,
+    pair: tuple[str, str],
+    metric: str,
+    gain: float,
+    planned: list[int | None],
+    rng: np.random.Generator,
+) -> Row:
+    title = metrics_of("debiasing")[metric].title.replace("Log", "log")
+    work = f"{name}, with `--score`: {pair[1]} over {pair[0]}, {gain:.4f} in {title}"
+    sizes = [rows for rows in planned if rows]
+    if not sizes:
+        return work, "–", "Every plan asks for more users"
+    shares = [_detected(pool, pair, metric, rows, _SAMPLES // _PILOTS, rng) for rows in sizes]
+    detail = f"{min(sizes):,} to {max(sizes):,} rows"
+    if len(sizes) < len(planned):
+        detail += f". {len(planned) - len(sizes)} of {len(planned)} plans ask for more users"
+    return work, f"{np.mean(shares):.0%}", detail
 
 
 def _scored_pool(log: pd.DataFrame, random: pd.DataFrame) -> pd.DataFrame:

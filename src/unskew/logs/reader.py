@@ -118,14 +118,19 @@ class LogReader(Reader):
     def plan(
         self, log: Any, roles: Mapping[str, Any], detect: float | None, scores: Sequence[Column]
     ) -> SamplePlan:
-        from unskew.logs.policy.pilot import measure_pilot
+        from unskew.logs.policy.pilot import Pilot
         from unskew.logs.policy.sample_size import plan_sample
 
         data = self.read(log, roles).data
-        pilot = {}
+        pilot = None
         if scores:
+            if not (data.random and data.random.positive):
+                raise ConfigError(
+                    "Scores are measured on the random rows so far. Give --random FILE and any "
+                    "--positive RULE, or leave out --score."
+                )
             random = roles.get("random")
-            pilot = measure_pilot(log, _of_columns(roles), random, roles.get("positive"), scores)
+            pilot = Pilot.read(log, _of_columns(roles), random, roles.get("positive"), scores)
         return plan_sample(data, detect, pilot)
 
     def with_accounting(self, reading: Reading[Observations]) -> Observations:

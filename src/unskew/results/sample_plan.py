@@ -25,7 +25,7 @@ class SamplePlan:
     Examples:
         >>> roles = {"user": "user", "item": "item", "label": "stars", "positive": ">=4"}
         >>> unskew.plan(log, detect=0.02, **roles).sizes["log_loss"].rows
-        790
+        910
     """
 
     sizes: dict[str, SampleSize]

@@ -7,6 +7,8 @@ Z_POWER = 0.84
 DETECTABLE = Z_INTERVAL + Z_POWER
 """The smallest difference that is detected, in standard errors."""
 
+_FITTING_NOISE = 1.15
+"""A fitted model is not quite calibrated. In simulations that adds this much to a variance."""
 _LEAST_GROWTH = 1.1
 """Rows that have just failed to tell need some more, even where the formula asks for none."""
 
@@ -32,11 +34,11 @@ def standard_error_of(low: float, high: float) -> float:
     return (high - low) / (2 * Z_INTERVAL)
 
 
-def rows_for_rate(gap: float, rate: float, fixed_variance: float) -> float | None:
-    """Return the rows that tell a rate from one that is `gap` away, or None if none would.
+def rows_for_mean(gap: float, variance: float, fixed_variance: float) -> float | None:
+    """Return the rows that show a mean of `gap`, or None if no number would.
 
-    The other rate is known up to `fixed_variance`, which widens the interval however many rows
-    there are. With s the new rate's standard error, this solves
+    Each row has this `variance`, and `fixed_variance` widens the interval however many rows there
+    are. With s² = variance / rows, this solves
 
         gap = z_interval · √(s² + fixed_variance) + z_power · s
     """
@@ -44,7 +46,7 @@ def rows_for_rate(gap: float, rate: float, fixed_variance: float) -> float | Non
         return None
     spread = Z_INTERVAL**2 - Z_POWER**2
     error = (Z_INTERVAL * math.sqrt(gap**2 - spread * fixed_variance) - Z_POWER * gap) / spread
-    return rate * (1 - rate) / error**2
+    return variance / error**2
 
 
 def rows_for_log_loss(gain: float) -> float:
@@ -53,4 +55,4 @@ def rows_for_log_loss(gain: float) -> float:
     A row's gain is a log likelihood ratio. If the better model is calibrated, and the other adds
     nothing to it, that ratio's variance is about twice its mean, whatever the models are.
     """
-    return DETECTABLE**2 * 2 / gain
+    return DETECTABLE**2 * 2 * _FITTING_NOISE / gain

@@ -27,8 +27,10 @@ def scored(rows, seed):
 
 
 def test_the_sizes_are_those_of_the_textbook():
-    assert power.rows_for_rate(0.05, 0.25, 0) == pytest.approx(2.8**2 * 0.25 * 0.75 / 0.05**2)
-    error = np.sqrt(0.25 * 0.75 / power.rows_for_rate(0.05, 0.25, 1e-4))
+    assert power.rows_for_mean(0.05, 0.25 * 0.75, 0) == pytest.approx(
+        2.8**2 * 0.25 * 0.75 / 0.05**2
+    )
+    error = np.sqrt(0.25 * 0.75 / power.rows_for_mean(0.05, 0.25 * 0.75, 1e-4))
     assert 1.96 * np.hypot(error, 0.01) + 0.84 * error == pytest.approx(0.05)
     assert [power.rounded_up(n) for n in (0.2, 99.1, 1201, 1200)] == [1, 100, 1300, 1200]
 
@@ -41,7 +43,7 @@ def test_a_plan_prices_its_rows_by_any_random_sample(command):
     assert "at most 183" in bias["sentence"]
 
     planned = unskew.plan("log.csv", random=clicks(400, 0.2, 1), detect=0.05, **ROLES)
-    assert (planned.sizes["bias"].cost, planned.sizes["log_loss"].rows) == (61, 320)
+    assert (planned.sizes["bias"].cost, planned.sizes["log_loss"].rows) == (61, 370)
     assert "the 210 beyond your 400" in str(planned)
 
 
@@ -69,6 +71,15 @@ def test_two_scores_are_planned_for_by_their_noise_in_a_file_or_in_flagged_rows(
 
     spread = np.std([gain(scored(sizes["log_loss"].rows, seed)) for seed in range(200)])
     assert 0.03 / spread == pytest.approx(2.8, rel=0.15)
+    paired = unskew.evaluate(pilot, score=["old", "new"], **ROLES).verdicts["new"]
+    assert sizes["auc"].rows == pytest.approx(2000 * (paired.detectable_gain / 0.03) ** 2, 0.2)
+
+
+def test_more_rows_do_not_make_up_for_few_users_whom_the_models_suit_unequally():
+    pilot = scored(4000, 0).assign(user=np.arange(4000) % 40)
+    pilot["click"] = (pilot["user"] % 2 == 0).astype(int)
+    keywords = ROLES | {"random": pilot.assign(new=0.2), "score": ["old", "new"], "detect": 0.03}
+    assert unskew.plan(clicks(5000, 0.4), **keywords).sizes["log_loss"].rows is None
 
 
 @pytest.mark.parametrize(
@@ -77,7 +88,7 @@ def test_two_scores_are_planned_for_by_their_noise_in_a_file_or_in_flagged_rows(
         (clicks(500, 0.3), {"detect": 5}, "between 0 and 1"),
         (clicks(500, 0.3).assign(click=np.arange(500) % 5), {}, "positive="),
         (clicks(500, 0.3).assign(user=np.arange(500) % 5), {}, "5 users"),
-        (scored(500, 0), {"score": "old"}, "twice"),
+        (scored(500, 0), {"score": "old", "random": scored(500, 1)}, "twice"),
         (scored(500, 0), {"score": ["old", "new"]}, "random rows so far"),
     ],
 )

@@ -1,17 +1,16 @@
 """Plan a random sample: how many rows show a bias or a gain, and what they cost in positives."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from scipy.special import entr
 
-from unskew.core.scores import Measured
 from unskew.errors import ConfigError, DataError
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback, Observations
+from unskew.logs.policy.pilot import Pilot
 from unskew.results.sample_plan import SamplePlan, SampleSize
 from unskew.stats import power
 from unskew.stats.estimate import FEWEST_USERS
@@ -26,8 +25,7 @@ _DEFAULT_GAIN = 0.01
 """For AUC, and for log loss where no rate is known."""
 _TESTED_SHARE = 0.6
 """Of a random sample, in `compare`."""
-_MEASURED_METRICS = "log_loss", "auc"
-"""Those whose error falls with the root of the rows. One within users also needs rows per user."""
+_TITLES = {"log_loss": "log loss", "auc": "AUC"}
 
 
 @dataclass(frozen=True)
@@ -68,10 +66,8 @@ class _Rates:
         return SampleSize(detect, rows, cost, f"{sentence}, which cost {bound} {cost:,} positives.")
 
 
-def plan_sample(
-    data: Observations, detect: float | None, pilot: Mapping[str, Measured]
-) -> SamplePlan:
-    """Size a sample for each question. `pilot` has two scores' figures on any random rows."""
+def plan_sample(data: Observations, detect: float | None, pilot: Pilot | None) -> SamplePlan:
+    """Size a sample for each question. A gain is that between the `pilot`'s scores, if any."""
     _check(data, detect)
     rates = _Rates.of(data)
     sizes = {}
@@ -84,8 +80,8 @@ def plan_sample(
     else:
         sizes["log_loss"] = _for_log_loss(rates, detect)
         notes.append(
-            "The gain is that of a model which knows all that its baseline does. For any two "
-            "models, give a first random sample and their --score columns."
+            "Two unrelated models can take ten times as many. To plan for those, give a first "
+            "random sample and their two --score columns."
         )
     notes.append(
         f"A gain's rows are test rows, and `compare` tests on {_TESTED_SHARE:.0%} of a sample."
@@ -132,7 +128,7 @@ def _for_bias(log: Interactions, rates: _Rates, gap: float | None) -> SampleSize
     if not 0 < random < 1:
         return SampleSize(gap, None, None, f"{question} is too large to plan for.")
 
-    needed = power.rows_for_rate(gap, random, _variance_within_users(log))
+    needed = power.rows_for_mean(gap, random * (1 - random), _variance_within_users(log))
     if needed is None:
         sentence = f"{question} is within that rate's own noise: it takes a longer log."
         return SampleSize(gap, None, None, sentence)
@@ -160,7 +156,7 @@ def _default_loss_gain(rates: _Rates) -> float:
 
 def _for_log_loss(rates: _Rates, gain: float | None) -> SampleSize:
     gain = gain or _default_loss_gain(rates)
-    question = f"A gain of {gain:g} in log loss"
+    question = f"A gain of {gain:g} in log loss, from adding to a model,"
     constant_loss = rates.constant_loss or math.log(2)
     if gain >= constant_loss:
         sentence = f"{question} is out of reach, as a constant's loss is {constant_loss:.2g}."
@@ -168,31 +164,20 @@ def _for_log_loss(rates: _Rates, gain: float | None) -> SampleSize:
     return rates.size(question, gain, power.rows_for_log_loss(gain))
 
 
-def _for_scores(
-    pilot: Mapping[str, Measured], rates: _Rates, detect: float | None
-) -> dict[str, SampleSize]:
-    """Scale the error of the paired difference on the rows so far."""
-    (first_name, first), (second_name, second) = pilot.items()
+def _for_scores(pilot: Pilot, rates: _Rates, detect: float | None) -> dict[str, SampleSize]:
     defaults = {"log_loss": _default_loss_gain(rates), "auc": _DEFAULT_GAIN}
     sizes = {}
-    for name in _MEASURED_METRICS:
-        if name not in first.figures or name not in second.figures:
-            continue
-        difference = second.figures[name].gain_over(first.figures[name], higher_is_better=True)
-        if difference.users.sum() < FEWEST_USERS:
-            raise DataError(f"The random rows need {FEWEST_USERS} users to measure scores on.")
-        if difference.standard_error == 0:
-            continue
-        gain = detect or defaults[name]
-        needed = first.rows * power.growth_to_detect(gain, difference.standard_error)
-        title = first.metrics[name].title.replace("Log", "log")
-        question = f"A difference of {gain:g} in {title} between {first_name} and {second_name}"
-        sizes[name] = rates.size(question, gain, needed)
-    if not sizes:
-        raise DataError(
-            f"{first_name} and {second_name} cannot differ on these random rows. Give scores that "
-            "do, on rows with both labels."
+    for metric, noise in pilot.noise.items():
+        gain = detect or defaults[metric]
+        question = (
+            f"A difference of {gain:g} in {_TITLES[metric]} between {' and '.join(pilot.names)}"
         )
+        needed = power.rows_for_mean(gain, noise.by_row, noise.by_users)
+        if needed is None:
+            sentence = f"{question} is within what differs between users: it takes more of them."
+            sizes[metric] = SampleSize(gain, None, None, sentence)
+        else:
+            sizes[metric] = rates.size(question, gain, needed)
     return sizes
 
 
