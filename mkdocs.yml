@@ -40,6 +40,7 @@ nav:
   - Tutorials:
       - tutorials/log.md
       - tutorials/impressions.md
+      - tutorials/explore.md
       - tutorials/table.md
       - tutorials/cells.md
       - tutorials/operations.md
@@ -47,6 +48,8 @@ nav:
       - files.md
       - recommenders.md
       - impressions.md
+      - sampling.md
+      - your-network.md
       - tables.md
       - inference.md
       - audit.md
@@ -74,6 +77,7 @@ nav:
       - results/debiasing.md
       - results/lists.md
       - results/impressions.md
+      - results/sampling.md
       - results/ratings.md
       - results/tables.md
       - results/inference.md
