@@ -19,6 +19,7 @@ class Roles(TypedDict, total=False):
     positive: str | None
     random: Source | None
     random_flag: Column | None
+    score: Column | None
     conversion: Column | None
     propensity: Column | None
     position: Column | None

@@ -138,7 +138,7 @@ def test_loose_files_are_downloaded_and_checked_or_leave_nothing(publish, tmp_pa
     assert [path.name for path in tmp_path.rglob("*")] == [folder.name, "diabetes.csv"]
 
 
-@pytest.mark.parametrize("name", ["coat", "ml-100k", "ml-1m", "kuairec-clicks"])
+@pytest.mark.parametrize("name", ["coat", "ml-100k", "ml-1m", "kuairec-clicks", "kuairand-clicks"])
 def test_the_real_files_match_their_published_counts(mirror, command, name):
     result = command(f"fetch {name}")
     assert f"{PUBLISHED[name].counts['logged rows']:,} logged rows" in result.stdout

@@ -71,6 +71,7 @@ _log_roles = _option_group(
     column("--item", "Logs: the item ids."),
     click.option("--random", type=PATH, help="Logs: randomly exposed rows, with the same columns."),
     column("--random-flag", "Logs: a 0/1 column that marks such rows."),
+    column("--score", "Logs: your own model's score, in the random sample."),
     column("--conversion", "Logs: whether a click converted."),
     propensity,
     column("--position", "Logs: the slot that each row was shown in."),

@@ -83,6 +83,8 @@ class Method(Generic[Q, P]):
     access: Callable[[Any], Access] = lambda settings: Access.LOG
     is_baseline: bool = False
     """Whether it is a baseline that the others must beat."""
+    is_incumbent: bool = False
+    """Whether it stands for the user's own model, which is then the verdict's only baseline."""
     ranks_only: bool = False
     """Whether its scores only order items, and do not estimate the label."""
     calibrates_itself: bool = False

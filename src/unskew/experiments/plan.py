@@ -33,9 +33,15 @@ def plan(
         values["seeds"] = 1  # every seed would give the same split
 
     if isinstance(methods, str):
-        methods = methods.replace(",", " ")
+        methods = methods.replace(",", " ").split()
     if methods:
-        values["methods"] = methods
+        # The user's own model is what any other must beat, so it always takes part.
+        incumbents = [
+            name
+            for name in values["methods"]
+            if task.method(name).is_incumbent and name not in methods
+        ]
+        values["methods"] = [*incumbents, *methods]
     if settings:
         values["settings"] = {"all": with_dotted({}, settings)}
     values |= {key: value for key, value in other_keys.items() if value is not None}

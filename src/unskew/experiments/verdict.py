@@ -247,10 +247,11 @@ def _judge(
     def best_of(labels: Sequence[str]) -> str | None:
         return select_best(labels, on_selection.judged, metric, default)
 
-    challengers = [label for label in labels if label not in simple]
-    if simple and challengers:
+    baselines = [c.label for c in candidates if c.method.is_incumbent] or simple
+    challengers = [label for label in labels if label not in baselines]
+    if baselines and challengers:
         contender = best_of(challengers)
-        baseline = best_of(simple)
+        baseline = best_of(baselines)
     else:
         # All methods are simple, or none is. The best then faces the runner-up.
         contender = best_of(labels)

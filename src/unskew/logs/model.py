@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from unskew.core.model import Field, Model, Stored
+from unskew.errors import ConfigError
 from unskew.io import Source
 from unskew.logs.data.observations import Feedback
 from unskew.logs.readers.history import History
 from unskew.logs.scorers.base import HistoryScorer
+from unskew.logs.scorers.given import NEEDS_GIVEN
 from unskew.logs.serving import answers, filters, lists
 from unskew.logs.serving.parts import RecommenderParts, RecommenderRecord
 from unskew.logs.serving.predict import predict
@@ -25,7 +27,8 @@ class Recommender(Model):
     """A model of a log. It is built once from its parts, and never changed.
 
     With the rating task a score is on the label's scale. With debiasing it is a probability,
-    except that top-N methods and logs of positives give a score that only ranks.
+    except that top-N methods and logs of positives give a score that only ranks. A labelled random
+    sample makes that of a log of positives a probability too.
     """
 
     _record: RecommenderRecord
@@ -53,7 +56,8 @@ class Recommender(Model):
 
         `fallback` is true where the user or the item has no rows, in training or in `history`,
         and for a user whose history has no item that the model knows. With position bias a score
-        is for the best slot. With context, each row must have those columns.
+        is for the best slot. With context, each row must have those columns, and after a fit with
+        `score`, that one.
         """
         return predict(self._parts, rows, interval, history)
 
@@ -76,6 +80,7 @@ class Recommender(Model):
 
         Each request then gets a list, beside its context. Without user ids, `request` counts them.
         """
+        self._require_own_scores()
         features = None
         if where or show:
             features = filters.item_table(self._parts, item_features)
@@ -105,6 +110,7 @@ class Recommender(Model):
     ) -> pd.DataFrame:
         from unskew.logs.serving.vectors import similar  # Numba is slow to import
 
+        self._require_own_scores()
         lists.require_k(k)
         order = self._parts.list_ranking
         features = None
@@ -123,7 +129,12 @@ class Recommender(Model):
     def export(self, folder: str | os.PathLike[str]) -> None:
         from unskew.logs.serving.vectors import export
 
+        self._require_own_scores()
         export(self._parts.list_ranking, Path(folder))
+
+    def _require_own_scores(self) -> None:
+        if self._parts.reads_given:
+            raise ConfigError(NEEDS_GIVEN)
 
     @property
     def _libraries(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -157,6 +168,7 @@ class Recommender(Model):
     def _recommend_columns(
         self, column: str, users: list[str], k: int | None
     ) -> Mapping[str, np.ndarray] | None:
+        self._require_own_scores()
         parts = self._parts
         if k is None:
             k = DEFAULT_K

@@ -9,6 +9,7 @@ from typing import Self
 
 from unskew.core.auto import AutoSettings
 from unskew.errors import ConfigError
+from unskew.logs.data.interactions import GIVEN
 from unskew.logs.data.observations import Feedback, Goal, Observations
 from unskew.logs.data.splits import LogSplit, LogTraining
 from unskew.logs.methods.learner import LogCandidate, ranks_only
@@ -30,6 +31,8 @@ class Question:
     """Whether a row is positive or not. Otherwise its label is a rating."""
     per_request: bool
     """Whether the best items depend on a slot or a request, and not on a user alone."""
+    only_ranks: bool
+    """Whether no method can estimate the label, since nothing shows a real negative."""
 
     @classmethod
     def of(cls, data: Observations | LogTraining | LogSplit) -> Self:
@@ -48,7 +51,7 @@ class Question:
             goal = "liked"
         else:
             goal = "picked"
-        return cls(goal, context.kind, rows.log.positive is not None, per_request)
+        return cls(goal, context.kind, rows.log.positive is not None, per_request, rows.only_ranks)
 
     @property
     def judged_by_lists(self) -> bool:
@@ -61,7 +64,7 @@ class Question:
             return "rmse"
         if self.judged_by_lists:
             return LIST_METRIC
-        if self.kind is Feedback.POSITIVES:
+        if self.only_ranks:
             return "user_auc"
         return "log_loss"
 
@@ -95,7 +98,7 @@ class FitPlan:
             return cls(tuned_by_lists=False, scores_goal="liked", time_effects=time_effects)
         if _is_list_method(candidate, question):
             return cls(tuned_by_lists=True, scores_goal="picked")
-        if ranks_only(candidate, question.kind):
+        if ranks_only(candidate, data):
             return cls(tuned_by_lists=False, scores_goal="picked")
 
         # The scores estimate the label. A named method lists by them, unless --goal says otherwise.
@@ -140,6 +143,11 @@ def check_goal(data: Observations) -> None:
 
 def refusal(candidate: LogCandidate, data: Observations | LogTraining) -> str | None:
     """Why the candidate cannot learn from these rows, if it cannot."""
+    if candidate.method.is_incumbent and not has_given_scores(data):
+        return (
+            f"{candidate.label} calibrates your own model's scores on a random sample. Give "
+            "--score COLUMN, with --random FILE or --random-flag COLUMN."
+        )
     if data.random is None and candidate.access.needs_random:
         return (
             f"{candidate.label}, with these settings, trains on a sample of randomly exposed "
@@ -149,6 +157,11 @@ def refusal(candidate: LogCandidate, data: Observations | LogTraining) -> str | 
     if candidate.method.name == NEXT_ITEM.name and "time" not in data.log.extras:
         return f"{candidate.label} learns from the order of each user's rows. Give --time COLUMN."
     return None
+
+
+def has_given_scores(data: Observations | LogTraining) -> bool:
+    """Whether random rows that may be trained on have scores from the user's own model."""
+    return data.random is not None and GIVEN in data.random.extras
 
 
 def _is_list_method(candidate: LogCandidate, question: Question) -> bool:

@@ -20,6 +20,7 @@ from unskew.logs.readers.account import account
 from unskew.logs.readers.beauty_gowalla import BEAUTY, GOWALLA
 from unskew.logs.readers.coat import COAT
 from unskew.logs.readers.impressions import KUAIRAND, OPEN_BANDIT
+from unskew.logs.readers.kuairand_clicks import KUAIRAND_CLICKS
 from unskew.logs.readers.kuairec import KUAIREC
 from unskew.logs.readers.log_file import LogRoles, read_own
 from unskew.logs.readers.movielens import MOVIELENS
@@ -61,7 +62,7 @@ class LogReader(Reader):
     roles = (*LogRoles.model_fields, *_SIDE_FILES, "positive")
     files = ("log", *_SIDE_FILES)
     examples = (shop, impressions)
-    published = (COAT, YAHOO_R3, *KUAIREC, *MOVIELENS, BEAUTY, GOWALLA, *OPEN_BANDIT, KUAIRAND)
+    published = (COAT, YAHOO_R3, *KUAIREC, *MOVIELENS, BEAUTY, GOWALLA, *OPEN_BANDIT, KUAIRAND, KUAIRAND_CLICKS)
 
     def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Observations]:
         if not roles.keys() & {"user", "context", "position"}:

@@ -25,6 +25,8 @@ from unskew.logs.evaluation.metric_choice import all_metrics, informative_metric
 from unskew.logs.fit import cross_fitting, ensemble
 from unskew.logs.fit.build import RecommenderBuilder
 from unskew.logs.methods.bayes.listed import BAYES_FOR_DEBIASING, BAYES_FOR_RATING
+from unskew.logs.methods.correction.corrected import CORRECTED
+from unskew.logs.methods.correction.given import GIVEN_METHOD
 from unskew.logs.methods.debiasing import plugins
 from unskew.logs.methods.debiasing.listed import DEBIASING_METHODS
 from unskew.logs.methods.debiasing.methods import methods_of
@@ -33,11 +35,12 @@ from unskew.logs.methods.learner import LogCandidate, ranks_only
 from unskew.logs.methods.rating.listed import RATING_METHODS
 from unskew.logs.methods.topn.listed import TOP_N_METHODS as LIST_METHODS
 from unskew.logs.model import Recommender, parts_of
-from unskew.logs.plan import Question, check_goal, refusal
+from unskew.logs.plan import Question, check_goal, has_given_scores, refusal
 from unskew.logs.retraining.retrainable import RetrainableLog
 from unskew.stats.metrics import Metric, metrics_of
 
-_COMPARED_ON_POSITIVES = "popular", "ease", "naive", "pooled", "ips", "auto"
+_COMPARED_ON_POSITIVES = "popular", "ease", "naive", "pooled", "ips", "corrected", "auto"
+_COMPARED_WITH_GIVEN = "given", "corrected", "auto"
 _COMPARED_BY_LISTS = "popular", "ease", "als", "graph", "next-item", "auto"
 _ROWS_FOR_ONE_SPLIT = 50_000
 """With more, one split is steady enough, and further ones are slow."""
@@ -60,7 +63,9 @@ class LogTask(Task[Observations, LogSplit, LogTraining, Recommender]):
 
     def plan(self, data: Observations) -> dict[str, Any]:
         names = self.default_comparison
-        if Question.of(data).judged_by_lists:
+        if has_given_scores(data):
+            names = _COMPARED_WITH_GIVEN
+        elif Question.of(data).judged_by_lists:
             names = _COMPARED_BY_LISTS
         elif data.context.kind is Feedback.POSITIVES:
             names = _COMPARED_ON_POSITIVES
@@ -157,7 +162,7 @@ class DebiasingTask(LogTask):
         return cross_fitting.calibration_variants(scores, parts, split, held_out, design)
 
     def ranks_only(self, candidate: LogCandidate, split: LogSplit) -> bool:
-        return ranks_only(candidate, split.training.context.kind)
+        return ranks_only(candidate, split.training)
 
     def is_biased(self, split: LogSplit) -> bool:
         return split.tested_on == "log"
@@ -178,9 +183,22 @@ DEBIASING = DebiasingTask(
         *LIST_METHODS,
         *(method for method in DEBIASING_METHODS if method.name != "ease"),
         BAYES_FOR_DEBIASING,
+        GIVEN_METHOD,
+        CORRECTED,
         ensemble.AUTO_FOR_DEBIASING,
     ),
-    ("naive", "uniform", "pooled", "ips", "dr", "res-ips", "res-dr", "res-ips-plus", "auto"),
+    (
+        "naive",
+        "uniform",
+        "pooled",
+        "ips",
+        "dr",
+        "res-ips",
+        "res-dr",
+        "res-ips-plus",
+        "corrected",
+        "auto",
+    ),
 )
 RATING = LogTask(
     "rating",

@@ -21,6 +21,10 @@ def next_steps(experiment: Experiment, model: str) -> list[str]:
     if experiment.task_definition.unit != "users":
         return [predict]
 
+    files = experiment.source.files
+    if files and files.score is not None:  # only rows that have the user's score can be scored
+        return [command_line("predict", model, "YOUR_SCORED_ROWS", out=out)]
+
     recommend = command_line("recommend", model, "-k", "10", out="top.csv")
     if experiment.source.own_files:
         return [recommend, predict]

@@ -35,6 +35,8 @@ methods:
   res-dr: doubly robust, with weights and guesses that the random sample corrects
   res-ips-plus: reweights the log, with a correction by label that the random sample sets
   res-dr-plus: doubly robust, with a correction by label that the random sample sets
+  given: your own model's scores, calibrated on the random sample
+  corrected: learns from the random sample, with the log and any scores of yours as its inputs
   offsets: the mean rating, plus an offset for the user and one for the item
   autorec-item: a network that rebuilds an item's ratings from those that it has
   autorec-user: a network that rebuilds a user's ratings from those that they gave

@@ -14,7 +14,9 @@ from unskew.io.ids import as_ids
 from unskew.io.threshold import Threshold
 from unskew.logs.data.context_columns import CONTEXT
 
-_EXTRAS = "propensity", "conversion", "time", "truth", "position", "weight", "tested"
+GIVEN = "given"
+"""The extra that holds the score of the user's own model. Only random rows have it."""
+_EXTRAS = "propensity", "conversion", "time", "truth", "position", "weight", "tested", GIVEN
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +30,8 @@ class Interactions:
     positive: Threshold | None = None
     """The rule that turns a label into 0 or 1. It is None when the ratings are predicted."""
     extras: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """Any of `propensity`, `conversion`, `time`, `position`, `weight`, the context columns,
-    a simulator's true probability, `truth`, and the mark of a publisher's test row, `tested`.
+    """Any of `propensity`, `conversion`, `time`, `position`, `weight`, `given`, the context
+    columns, a simulator's true probability, `truth`, and a publisher's mark of test rows, `tested`.
     """
 
     @classmethod

@@ -50,7 +50,7 @@ _FEEDBACK_SENTENCES = {
     Feedback.CONVERSIONS: "The log is read as clicks with conversions: a pair is observed if it "
     "was clicked, and the label is its conversion.",
     Feedback.POSITIVES: "The log is read as positives only: a user's other items stand in for "
-    "negatives, so scores rank items and are not probabilities.",
+    "negatives, so scores only rank items, unless a labelled random sample calibrates them.",
 }
 
 
@@ -107,6 +107,15 @@ class Observations:
         if self.log.positive is None:
             return "rating"
         return "debiasing"
+
+    @property
+    def only_ranks(self) -> bool:
+        """Whether the log holds positives, and no random labels can give its scores a level."""
+        if self.context.kind is not Feedback.POSITIVES:
+            return False
+        if not self.random or self.context.goal == "picked":
+            return True
+        return bool((self.random.labels == 1).all())
 
     def parts(self) -> dict[str, Interactions]:
         parts = {"log": self.log}

@@ -8,7 +8,7 @@ import numpy as np
 from unskew.errors import ConfigError, DataError
 from unskew.io.threshold import IS_ONE, Threshold, is_binary, positive_rule
 from unskew.logs.data.context_columns import anyone
-from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.interactions import GIVEN, Interactions
 from unskew.logs.data.observations import Feedback, Observations
 from unskew.logs.data.overlap import overlap_warning, require_shared_ids
 from unskew.logs.data.repeats import merge_repeats
@@ -28,6 +28,8 @@ def prepare(data: Observations, rule: str | None) -> Observations:
         require_shared_ids(*parts)
     positive = positive_rule(rule, *(part.labels for part in data.parts().values()))
     _require_impressions(data, positive)
+    if data.random and GIVEN in data.random.extras:
+        _require_labels_for_scores(data, positive)
 
     if "conversion" in data.log.extras:
         data = _as_conversions(data, positive)
@@ -63,6 +65,22 @@ def _require_impressions(data: Observations, positive: Threshold | None) -> None
         raise ConfigError(
             "--position explains clicks, and these labels are not 0 and 1. "
             "Give a rule such as --positive '>0'."
+        )
+
+
+def _require_labels_for_scores(data: Observations, positive: Threshold | None) -> None:
+    """Refuse --score unless random rows with both outcomes can calibrate it."""
+    assert data.random
+    if data.context.goal == "picked":
+        raise ConfigError(
+            "--score is judged on random rows, which no one picked. Leave out --goal."
+        )
+    rule = _require_rule(positive, "--score is calibrated to the share of positive labels")
+    is_positive = rule(data.random.labels)
+    if is_positive.all() or not is_positive.any():
+        raise DataError(
+            f"--score needs random rows of both outcomes, and under the rule {rule} they all have "
+            "the same. Give their --label, or change --positive."
         )
 
 

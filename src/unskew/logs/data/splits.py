@@ -41,6 +41,13 @@ class LogTraining:
     validation: Interactions
     validated_on: Literal["log", "random"]
     context: LogMetadata
+    has_random_labels: bool = False
+    """Whether the validation rows are random ones whose negatives are real, and not sampled."""
+
+    @property
+    def only_ranks(self) -> bool:
+        """Whether the log holds positives, and no random labels can give its scores a level."""
+        return self.context.kind is Feedback.POSITIVES and not self.has_random_labels
 
     @property
     def digest(self) -> str:
@@ -91,7 +98,11 @@ class LogSplit:
 
     def stored(self) -> Tables:
         metadata, tables = stored_parts(self.parts(), self.training.context)
-        sources = {"validated_on": self.training.validated_on, "tested_on": self.tested_on}
+        sources = {
+            "validated_on": self.training.validated_on,
+            "tested_on": self.tested_on,
+            "has_random_labels": self.training.has_random_labels,
+        }
         return {"holds": "split of interactions"} | metadata | sources, tables
 
     @classmethod
@@ -103,6 +114,7 @@ class LogSplit:
             validation=parts["validation"],
             validated_on=metadata["validated_on"],
             context=context,
+            has_random_labels=metadata.get("has_random_labels", False),
         )
         return cls(training, parts["test"], metadata["tested_on"], parts.get("logged_test"))
 
@@ -249,7 +261,8 @@ def _with_negatives(training: LogTraining, data: Observations, seed: int) -> Log
         random = _add_negatives(training.random, data, seed + 1)
     from_log = training.validated_on == "log"
     validation = _add_negatives(training.validation, data, seed + 2, from_log)
-    return replace(training, random=random, validation=validation)
+    is_labelled = not (from_log or data.only_ranks)
+    return replace(training, random=random, validation=validation, has_random_labels=is_labelled)
 
 
 def _add_negatives(

@@ -20,7 +20,7 @@ from unskew.logs.diagnostics.protocol import EvaluationProtocol
 from unskew.logs.diagnostics.random_sample import SampleCheck
 from unskew.logs.diagnostics.selection import SelectionBias
 from unskew.logs.methods.learner import ranks_only
-from unskew.logs.model import Recommender
+from unskew.logs.model import Recommender, parts_of
 from unskew.stats.bootstrap import resample
 from unskew.stats.estimate import Table, intervals
 from unskew.stats.metrics import log_losses
@@ -109,10 +109,14 @@ def exposure_diagnostics(run: Run[LogSplit, Recommender]) -> ExposureDiagnostics
         selection=selection,
         warnings=warnings,
     )
+    # Risks are of logged rows, which have no given scores, and in a log of positives no negatives.
     labels = [
-        candidate.label for candidate in run.design.candidates if not ranks_only(candidate, kind)
+        candidate.label
+        for candidate in run.design.candidates
+        if not ranks_only(candidate, run.split.training)
+        and not parts_of(run.models[candidate.label]).reads_given
     ]
-    if not labels:
+    if not labels or kind is Feedback.POSITIVES:
         return diagnostics
     return _with_risks(diagnostics, exposure, run.held_out, labels, verdict)
 

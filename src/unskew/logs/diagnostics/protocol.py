@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from unskew.core.design import Design
+from unskew.logs.data.interactions import GIVEN
 from unskew.logs.data.observations import Feedback
 from unskew.logs.data.splits import HELD_OUT_NEGATIVES, LogSplit
 from unskew.logs.methods.learner import LogCandidate
@@ -102,6 +103,7 @@ def _inputs(design: Design, split: LogSplit) -> list[str]:
         "user features": context.user_features,
         "item features": context.item_features,
         "logged propensities": "propensity" in split.training.log.extras,
+        "your model's scores": GIVEN in split.test.extras,
         "position": "position" in split.training.log.extras,
         "context": context.levels,
     }

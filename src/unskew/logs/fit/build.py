@@ -170,6 +170,9 @@ def _finish(
     context = data.context
     if context.item_table is not None:
         parts = replace(parts, item_table=ItemTable.from_features(context.item_table))
+    if "score" in parts.record.columns and not parts.reads_given:
+        note = f"{parts.record.label} does not read --score. given, corrected and auto do."
+        parts = parts.with_record(notes=[*parts.record.notes, note])
     parts = parts.with_record(
         goal=plan.scores_goal,
         dates=context.dates,

@@ -25,8 +25,10 @@ from unskew.logs.fit.ensemble_members import (
     shrink_to_budget,
 )
 from unskew.logs.fit.fitter import LogFitter
+from unskew.logs.methods.correction.corrected import CORRECTED
 from unskew.logs.methods.learner import IndexedScorer
 from unskew.logs.methods.problem import LogProblem
+from unskew.logs.plan import has_given_scores
 from unskew.logs.scorers.blend import BlendedScorer, WeightedScorer
 from unskew.stats.blending import blend_weights
 from unskew.stats.calibration import logits_of, platt
@@ -66,6 +68,12 @@ class LogEnsemble(Ensemble[LogProblem, IndexedScorer]):
         else:
             members = rating_members(problem)
         bayes = members[0]
+        # No other member reads the user's score, so where only one can run, it is this one.
+        alone = bayes
+        if has_given_scores(training):
+            alone = next(member for member in members if member.candidate.method is CORRECTED)
+            if bayes.cost(job) + alone.cost(job) > settings.budget:
+                return [alone], [f"The budget of {settings.budget:g} s allows no other method."]
         if bayes.seconds > settings.budget:
             smaller_bayes, note = shrink_to_budget(bayes.candidate, problem, settings.budget)
             return [smaller_bayes], [note]
@@ -79,9 +87,9 @@ class LogEnsemble(Ensemble[LogProblem, IndexedScorer]):
             self.folds = [self._cross_fitter]
 
         if len(training.validation) < _MIN_VALIDATION_ROWS:
-            return [bayes], ["Too few rows are held out to weigh other methods."]
+            return [alone], ["Too few rows are held out to weigh other methods."]
         if len(training.log) < _MIN_ROWS_PER_ID * min(problem.shape):
-            return [bayes], ["Users and items have too few rows for other methods to learn."]
+            return [alone], ["Users and items have too few rows for other methods to learn."]
         return members, []
 
     def skips_blend_of_one(self) -> bool:
@@ -92,7 +100,7 @@ class LogEnsemble(Ensemble[LogProblem, IndexedScorer]):
         fits = [fit for (fit,) in bags]
         rows, raw_scores = _score_held_out_rows(fits, training)
         calibrations, scores = _calibrate(fits, raw_scores, rows, training)
-        weights = _fit_weights(scores, rows, training)
+        weights = _fit_weights(fits, scores, rows, training)
         cross_fitted_scores = (scores @ weights)[len(training.validation) :]
 
         def blend(final_bags: _Bags) -> IndexedScorer:
@@ -147,6 +155,8 @@ def _calibrate(
     calibrations = {}
     scores = list(raw_scores)
     for index, fit in enumerate(fits):
+        if fit.candidate.method is CORRECTED:
+            continue  # it has learnt its level from random rows alone
         if index > 0:
             targets = (1 - shrinkage) * rows.targets + shrinkage * scores[0]
         elif has_sampled_negatives:
@@ -162,7 +172,9 @@ def _calibrate(
     return calibrations, np.column_stack(scores)
 
 
-def _fit_weights(scores: np.ndarray, rows: Interactions, training: LogTraining) -> np.ndarray:
+def _fit_weights(
+    fits: Sequence[_Fit], scores: np.ndarray, rows: Interactions, training: LogTraining
+) -> np.ndarray:
     """Weigh the members by their held-out loss, and drop those with little weight."""
     # On a pair that is also logged, a member would gain weight by remembering its label.
     is_used = ~pd.Series(rows.pair_keys()).isin(training.log.pair_keys()).to_numpy()
@@ -170,7 +182,8 @@ def _fit_weights(scores: np.ndarray, rows: Interactions, training: LogTraining) 
         is_used[:] = True
     weights = blend_weights(scores[is_used], rows.targets[is_used], rows.positive is not None)
 
-    is_dropped = weights < _MIN_WEIGHT
+    reads_given = np.array([fit.predictor.scorer.reads_given for fit in fits])
+    is_dropped = (weights < _MIN_WEIGHT) & ~reads_given  # a model's inputs must not hang on luck
     is_dropped[0] = False  # bayes always stays, for intervals and new users
     weights[is_dropped] = 0
     return weights / weights.sum()

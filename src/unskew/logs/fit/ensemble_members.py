@@ -11,6 +11,7 @@ from unskew.logs.methods.bayes.costs import seconds_needed
 from unskew.logs.methods.bayes.learner import BayesLearner
 from unskew.logs.methods.bayes.listed import BAYES_FOR_DEBIASING, BAYES_FOR_RATING
 from unskew.logs.methods.bayes.settings import BayesSettings, sizes_of
+from unskew.logs.methods.correction import corrected
 from unskew.logs.methods.debiasing.listed import DEBIASING_METHODS
 from unskew.logs.methods.learner import IndexedScorer, LogCandidate
 from unskew.logs.methods.problem import LogProblem
@@ -40,10 +41,12 @@ def rating_members(problem: LogProblem) -> list[LogMember]:
 
 def debiasing_members(problem: LogProblem) -> list[LogMember]:
     kind = problem.context.kind
-    members = [
-        _bayes_member(BAYES_FOR_DEBIASING.candidate({}), problem),
+    members = [_bayes_member(BAYES_FOR_DEBIASING.candidate({}), problem)]
+    if problem.random:
+        members.append(Member(corrected.CORRECTED.candidate({}), corrected.seconds_needed(problem)))
+    members += [
         _factorisation_member(problem),
-        Member(EASE.candidate({}), 0.1 + EaseLearner.cost(problem).training),
+        Member(EASE.candidate({"calibrate": False}), 0.1 + EaseLearner.cost(problem).training),
     ]
     if kind is Feedback.RATINGS:
         members.append(_gaussian_bayes_member(BAYES_FOR_DEBIASING, problem))

@@ -12,6 +12,7 @@ from unskew.core.method import Calibratable
 from unskew.core.model import Record
 from unskew.core.search import Job
 from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.observations import Feedback
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.splits import LogTraining
 from unskew.logs.fit.cross_fitting import (
@@ -101,8 +102,7 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
         rows = self._validation_rows(candidate)
         if not (rows.positive and (candidate.calibrated or self._ranks_only(candidate))):
             return super().fit_calibration(candidate, predictor)
-        are_logits = not (candidate.method.ranks_only or self._ranks_only(candidate))
-        slope, intercept = platt(predictor.logits(rows), rows.targets, are_logits)
+        slope, intercept = platt(predictor.logits(rows), rows.targets, self._has_logits(candidate))
         return partial(IndexedScorer.calibrated, slope=slope, intercept=intercept)
 
     def fit_postprocessor(self, best: LogFit, job: Job) -> _Adjustment:
@@ -123,7 +123,7 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
         slope, intercept = platt(
             np.concatenate(logits),
             np.concatenate(targets),
-            are_logits=not candidate.method.ranks_only,
+            are_logits=self._has_logits(candidate),
         )
         calibrate = partial(IndexedScorer.calibrated, slope=slope, intercept=intercept)
         if not job.refit:
@@ -190,5 +190,9 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
             return self.training.validation + random
         return self.training.validation
 
+    def _has_logits(self, candidate: LogCandidate) -> bool:
+        """Whether it trains on the label's log odds. Sampled negatives give those of exposure."""
+        return not (candidate.method.ranks_only or self.training.context.kind is Feedback.POSITIVES)
+
     def _ranks_only(self, candidate: LogCandidate) -> bool:
-        return ranks_only(candidate, self.training.context.kind)
+        return ranks_only(candidate, self.training)

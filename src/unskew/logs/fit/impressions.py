@@ -55,7 +55,7 @@ def fit_impressions(
     if not (examination or context.levels):
         return train(training, profile)
 
-    only_counts = ranks_only(candidate, context.kind)
+    only_counts = ranks_only(candidate, training)
     if only_counts and context.anonymous:
         raise ConfigError(
             f"{candidate.label} counts each item's users, and this log has no user ids. Give "
@@ -72,6 +72,12 @@ def fit_impressions(
         learnt_log = context_rows = data.log
         if data.random:
             context_rows = data.log + data.random
+    if parts.reads_given:  # only the random rows have the user's scores
+        random = training.random
+        if job.refit:
+            random = training.with_validation_rows().random
+        assert random
+        context_rows = random
     notes = []
     if examination:
         notes += examination.sentences

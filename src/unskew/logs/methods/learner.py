@@ -10,10 +10,11 @@ import numpy as np
 from torch import Tensor, nn
 
 from unskew.core.learner import Trained
-from unskew.core.method import Candidate
+from unskew.core.method import Calibratable, Candidate
 from unskew.kernels import Entries
-from unskew.logs.data.interactions import Interactions
-from unskew.logs.data.observations import Feedback
+from unskew.logs.data.interactions import GIVEN, Interactions
+from unskew.logs.data.observations import Feedback, Observations
+from unskew.logs.data.splits import LogTraining
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.methods.problem import LogProblem
 from unskew.logs.scorers.base import CalibratableScorer, Scorer
@@ -46,10 +47,12 @@ class IndexedScorer:
         return self.scorer
 
     def scores(self, rows: Interactions) -> np.ndarray:
-        return self.scorer(self.users.encode(rows.users), self.items.encode(rows.items))
+        scorer = self.scorer.with_given(rows.extras.get(GIVEN))
+        return scorer(self.users.encode(rows.users), self.items.encode(rows.items))
 
     def logits(self, rows: Interactions) -> np.ndarray:
-        return self.adjustable.logits(self.users.encode(rows.users), self.items.encode(rows.items))
+        scorer = self.adjustable.with_given(rows.extras.get(GIVEN))
+        return scorer.logits(self.users.encode(rows.users), self.items.encode(rows.items))
 
     def calibrated(self, slope: float, intercept: float) -> Self:
         return replace(self, scorer=self.adjustable.calibrated(slope, intercept))
@@ -61,9 +64,16 @@ class IndexedScorer:
 LogCandidate: TypeAlias = Candidate[LogProblem, IndexedScorer]
 
 
-def ranks_only(candidate: LogCandidate, kind: Feedback) -> bool:
+def ranks_only(candidate: LogCandidate, data: Observations | LogTraining) -> bool:
     """Tell whether a candidate's scores only rank items, and do not estimate the label."""
-    return kind is Feedback.POSITIVES or (candidate.method.ranks_only and not candidate.calibrated)
+    if data.only_ranks:
+        return True
+    if data.context.kind is not Feedback.POSITIVES:
+        return candidate.method.ranks_only and not candidate.calibrated
+    # Random labels calibrate every method of such a log, unless that is switched off.
+    settings = candidate.settings
+    is_switched_off = isinstance(settings, Calibratable) and settings.calibrate is False
+    return is_switched_off and not candidate.method.calibrates_itself
 
 
 @dataclass(frozen=True)

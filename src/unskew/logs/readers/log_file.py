@@ -19,7 +19,7 @@ from unskew.io.options import CellOptions
 from unskew.io.threshold import labels_under
 from unskew.io.times import TimeScale, read_times, time_scale
 from unskew.logs.data import context_columns
-from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.interactions import GIVEN, Interactions
 from unskew.logs.data.observations import Goal, LogMetadata, Observations
 from unskew.logs.data.repeats import Repeats, merge_repeats
 from unskew.logs.data.vocabulary import Vocabulary
@@ -39,6 +39,7 @@ class LogRoles(CellOptions):
     conversion: Column | None = None
     propensity: Column | None = None
     random_flag: Column | None = None
+    score: Column | None = None
     time: Column | None = None
     repeats: Repeats | None = None
     weight: Column | None = None
@@ -102,13 +103,22 @@ def read_own(
         raise ConfigError("Give the random sample as a file or as a flag column, not both.")
     if user_features is not None and roles.user is None:
         raise ConfigError("--user-features needs --user. Give it, or use --context instead.")
+    if roles.score is not None and random is None and roles.random_flag is None:
+        raise ConfigError(
+            "--score is calibrated and corrected on a random sample. Give --random FILE or "
+            "--random-flag COLUMN. To measure your scores on the log, use `unskew evaluate`."
+        )
     log = roles.main_file(log)
     random, user_features, item_features = map(
         roles.side_file, (random, user_features, item_features)
     )
     wanted = roles.columns
     roles.require_columns(log, user_features, item_features)
-    table = read_table(log, wanted, () if random is None else ["label"], roles.conventions)
+    if random is None:
+        table = read_table(log, wanted, (), roles.conventions)
+    else:
+        of_log = {role: column for role, column in wanted.items() if role != "score"}
+        table = read_table(log, of_log, ["label"], roles.conventions)
     table = only_cases(table).complete_in(*_ESSENTIAL)
     tables = [table]
     if random is not None:
@@ -190,11 +200,16 @@ def _observations(
     if flagged.any():
         extras = {name: column for name, column in logged.extras.items() if name != "propensity"}
         parts = [logged[~flagged], replace(logged, extras=extras)[flagged]]
+    columns = {role: first.columns[role] for role in _READ_AGAIN if role in first.columns}
+    if roles.score is not None:
+        columns["score"] = tables[-1].columns["score"]
+        given = _given_scores(tables[-1], flagged)
+        parts[1] = replace(parts[1], extras={**parts[1].extras, GIVEN: given})
     parts = [_in_order(rows) for rows in parts]
     if roles.repeats:
         parts = [merge_repeats(rows, roles.repeats) for rows in parts]
     context = LogMetadata(
-        columns={"user": "user"} | {r: first.columns[r] for r in _READ_AGAIN if r in first.columns},
+        columns={"user": "user"} | columns,
         goal=roles.goal,
         dated=scale.dated,
         dates=scale.order,
@@ -220,6 +235,19 @@ def _flagged(table: Table) -> np.ndarray:
             f"{len(flagged):,} rows as random. It must flag some, and leave some for the log."
         )
     return flagged
+
+
+def _given_scores(table: Table, flagged: np.ndarray) -> np.ndarray:
+    """Read the user's scores of the random rows: those that are flagged, or else all."""
+    if flagged.any():
+        table = replace(table, frame=table.frame[flagged])
+    scores = table.numbers("score")
+    if scores.min() == scores.max():
+        raise DataError(
+            f"{table.where('score')}: every random row, from data row {table.frame.index[0] + 1} "
+            f"on, has the score {scores[0]:g}. Give --score the column that your model ranks by."
+        )
+    return scores
 
 
 def _in_order(rows: Interactions) -> Interactions:

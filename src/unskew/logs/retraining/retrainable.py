@@ -9,7 +9,7 @@ import pandas as pd
 from unskew.core.design import Design
 from unskew.core.retrainable import Fault, LabelType, Retrainable, ScoredLabels
 from unskew.logs.data import context_columns, splits
-from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.interactions import GIVEN, Interactions
 from unskew.logs.data.observations import Feedback, LogMetadata, Observations
 from unskew.logs.data.splits import LogSplit
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
@@ -89,6 +89,8 @@ class RetrainableLog(Retrainable[Observations, LogSplit, Recommender]):
         known = items != UNKNOWN
         if not data.context.anonymous:
             known &= users != UNKNOWN
+        if parts.reads_given and GIVEN not in rows.extras:
+            known[:] = False  # logged rows have no given scores
         rows = rows[known]
         if data.context.kind is Feedback.POSITIVES and (rows.targets == 1).all():
             # Other rows' items are the negatives, so that popularity alone earns nothing.
@@ -149,7 +151,7 @@ class RetrainableLog(Retrainable[Observations, LogSplit, Recommender]):
         lists_hold_picks = parts.order is not None or parts.record.goal == "picked"
         if question.goal == "picked" and lists_hold_picks:
             guards += [m for m in catalogue_metrics(CUTOFFS) if m.name == LIST_METRIC]
-        if question.kind is not Feedback.POSITIVES:
+        if not question.only_ranks:
             guards.append(LOG_LOSS if question.binary else RMSE)
         return guards
 

@@ -15,6 +15,7 @@ from unskew.logs.scorers.base import Scorer
 _MODULE_BY_KIND = {
     "product": "unskew.logs.scorers.product",
     "blend": "unskew.logs.scorers.blend",
+    "given": "unskew.logs.scorers.given",
     "levels": "unskew.logs.methods.rating.nade_scorer",
     "posterior": "unskew.logs.methods.bayes.posterior",
     "lists": "unskew.logs.methods.topn.scorer",

@@ -56,6 +56,15 @@ class Scorer(ABC):
         return None
 
     @property
+    def reads_given(self) -> bool:
+        """Whether it needs the score of the user's own model for each pair."""
+        return False
+
+    def with_given(self, given: np.ndarray | None) -> Self:
+        """Return a scorer of the pairs that have these scores from the user's model, in order."""
+        return self
+
+    @property
     def leading(self) -> "Scorer":
         """The member of a blend that gives intervals and folds in users, or else this scorer."""
         return self

@@ -1,8 +1,8 @@
 """The scorer of `auto` for labels: a weighted mean of other scorers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -35,7 +35,8 @@ class WeightedScorer:
 class BlendedScorer(Scorer):
     """A weighted mean of scorers, in the positions of the first.
 
-    Ids that are known only by their features are scored by the first member alone.
+    Ids that are known only by their features are scored by the first member alone, unless
+    another reads a given score.
     """
 
     members: Sequence[WeightedScorer]
@@ -46,13 +47,23 @@ class BlendedScorer(Scorer):
     def leading(self) -> Scorer:
         return self.members[0].scorer
 
+    @property
+    def reads_given(self) -> bool:
+        return any(member.scorer.reads_given for member in self.members)
+
+    def with_given(self, given: np.ndarray | None) -> Self:
+        members = [
+            replace(member, scorer=member.scorer.with_given(given)) for member in self.members
+        ]
+        return replace(self, members=members)
+
     def __call__(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         by_member = [member(users, items) for member in self.members]
         mean = sum(
             member.weight * scores for member, scores in zip(self.members, by_member, strict=True)
         )
         is_cold = (users >= self.trained[0]) | (items >= self.trained[1])
-        blended = np.where(is_cold, by_member[0], mean)
+        blended = np.where(is_cold & (not self.reads_given), by_member[0], mean)
         # Rounding must not carry a mean of scores past the highest or the lowest of them.
         return blended.clip(np.min(by_member, 0), np.max(by_member, 0))
 

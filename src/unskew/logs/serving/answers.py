@@ -43,6 +43,8 @@ def signature(parts: RecommenderParts) -> tuple[list[Field], list[Field]]:
     answer_ids = [user, item]
     if parts.time_effects:
         optional.add(inputs.time_column(parts))
+    if parts.reads_given:
+        optional.add(inputs.header_of(parts, "score"))
     if parts.anonymous:
         optional.discard("user")
         answer_ids = [item]
@@ -102,13 +104,15 @@ def _score_pairs(
 ) -> pd.DataFrame:
     """Score rows whose ids are under the headers `user` and `item`, and answer under the same."""
     request.only("history", why="where the rows name items to score")
-    time = {}
+    others = {}
     if parts.time_effects:
-        time["time"] = inputs.time_column(parts)
-    pairs = read_table(table, {"user": user, "item": item} | time, optional=time)
+        others["time"] = inputs.time_column(parts)
+    if parts.reads_given:
+        others["score"] = inputs.header_of(parts, "score")
+    pairs = read_table(table, {"user": user, "item": item} | others, optional=["time"])
     model_user, model_item = _id_headers(parts)
     history = request.history_rows(model_user, model_item, list(pairs.ids("user").unique()))
-    trained_names = {role: str(parts.record.columns[role]) for role in ("user", "item")} | time
+    trained_names = {role: str(parts.record.columns[role]) for role in ("user", "item")} | others
     scores = model.predict(pairs.frame.rename(columns=trained_names), history=history)
     return scores.rename(columns={model_user: user, model_item: item})
 

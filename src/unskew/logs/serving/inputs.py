@@ -30,6 +30,8 @@ def read_rows(
     if with_items and parts.time_effects:
         optional["time"] = time_column(parts)
     others = context_columns.roles_of(parts.context_levels) | optional
+    if with_items and parts.reads_given:
+        others["score"] = parts.record.columns["score"]
 
     trained_names = {role: parts.record.columns[role] for role in roles}
     # An id is never a gap here, since every row gets an answer.
@@ -43,6 +45,8 @@ def read_rows(
         return read_table(rows, trained_names | others, optional, conventions), trained_names
     except DataError:
         role_names: dict[str, Column] = {role: role for role in roles}
+        if "score" in others:
+            others["score"] = header_of(parts, "score")
         with suppress(DataError):
             return read_table(rows, role_names | others, optional, conventions), role_names
         raise
@@ -69,6 +73,11 @@ def header_of(parts: RecommenderParts, role: str) -> str:
 def check_history(parts: RecommenderParts, history: object) -> None:
     if history is not None and parts.anonymous:
         raise ConfigError("This model learnt from no user ids, so it has no use for --history.")
+    if history is not None and parts.reads_given:
+        raise ConfigError(
+            "This model was fitted with --score, and learns of new rows through your model's "
+            "scores. Leave out --history."
+        )
 
 
 def read_new_rows(parts: RecommenderParts, history: History, users: Sequence[str]) -> NewRows:

@@ -14,7 +14,7 @@ from unskew.io.times import DateOrder, TimeScale, are_hours_since_1970
 from unskew.logs.context.effects import Effects
 from unskew.logs.context.model import ContextModel
 from unskew.logs.data.context_columns import Levels, anyone
-from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.interactions import GIVEN, Interactions
 from unskew.logs.data.observations import Feedback, Goal
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.position.examination import Examination
@@ -91,6 +91,11 @@ class RecommenderParts:
         """Whether a list is for a request, which a user id alone does not describe."""
         return self.context is not None or self.anonymous
 
+    @property
+    def reads_given(self) -> bool:
+        """Whether each row to score must have the score of the user's own model."""
+        return self.scores.scorer.reads_given
+
     def with_record(self, **changes: object) -> Self:
         return replace(self, record=self.record.model_copy(update=changes))
 
@@ -103,7 +108,8 @@ class RecommenderParts:
 
     def base_scores(self, rows: Interactions) -> np.ndarray:
         """Score pairs with no regard to slot, context or time."""
-        return self.scores.scorer(*self.encode(rows.users, rows.items))
+        scorer = self.scores.scorer.with_given(rows.extras.get(GIVEN))
+        return scorer(*self.encode(rows.users, rows.items))
 
     def expected_labels(self, rows: pd.DataFrame, levels: Levels) -> np.ndarray:
         """Score a data set's rows for the slot, context and time that each one had.
@@ -115,7 +121,10 @@ class RecommenderParts:
         else:
             user_ids = pd.Categorical(rows["user"])
         users, items = self.encode(user_ids, pd.Categorical(rows["item"]))
-        scores = self.scores.scorer(users, items)
+        scorer = self.scores.scorer
+        if GIVEN in rows:
+            scorer = scorer.with_given(rows[GIVEN].to_numpy(float))
+        scores = scorer(users, items)
         if self.time_effects and "time" in rows:
             scores = self.at_times(scores, users, items, rows["time"].to_numpy(float))
         return self.as_shown(scores, rows, levels)

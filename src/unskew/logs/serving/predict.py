@@ -1,5 +1,7 @@
 """Score pairs of user and item."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -23,7 +25,10 @@ def predict(
     table, id_columns = inputs.read_rows(parts, rows, with_items=True)
     ids = {"user": inputs.user_ids(parts, table), "item": table.ids("item")}
 
-    result = _score(parts, parts.scores, ids["user"], ids["item"], interval)
+    ranking = parts.scores
+    if parts.reads_given:
+        ranking = replace(ranking, scorer=ranking.scorer.with_given(table.numbers("score")))
+    result = _score(parts, ranking, ids["user"], ids["item"], interval)
     if history is not None:
         _rescore_with_history(parts, result, ids["user"], ids["item"], history, interval)
     _adjust_to_rows(parts, result, table, *parts.encode(ids["user"], ids["item"]))
