@@ -46,6 +46,7 @@ ESTIMATES = (
 )
 TIMED = (
     *SPEED,
+    "kuairand-curve",
     "lists-beauty",
     "lists-gowalla",
     "lists-movielens",

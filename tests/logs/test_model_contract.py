@@ -22,6 +22,7 @@ METHODS = {
     for task in ("debiasing", "rating")
     for method in TASKS[task].methods
     if not method.name.endswith("-sn") or method.name.startswith(SAMPLED)
+    if not method.is_incumbent  # it needs a score beside each pair, and so makes no lists
 }
 pytestmark = pytest.mark.parametrize("name", METHODS)
 

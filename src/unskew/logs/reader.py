@@ -62,7 +62,17 @@ class LogReader(Reader):
     roles = (*LogRoles.model_fields, *_SIDE_FILES, "positive")
     files = ("log", *_SIDE_FILES)
     examples = (shop, impressions)
-    published = (COAT, YAHOO_R3, *KUAIREC, *MOVIELENS, BEAUTY, GOWALLA, *OPEN_BANDIT, KUAIRAND, KUAIRAND_CLICKS)
+    published = (
+        COAT,
+        YAHOO_R3,
+        *KUAIREC,
+        *MOVIELENS,
+        BEAUTY,
+        GOWALLA,
+        *OPEN_BANDIT,
+        KUAIRAND,
+        KUAIRAND_CLICKS,
+    )
 
     def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Observations]:
         if not roles.keys() & {"user", "context", "position"}:

@@ -16,7 +16,7 @@ from unskew.stats.glmm import Term
 
 V = TypeVar("V", float, np.ndarray)
 
-_PRIOR_PARAMETERS = 1.0
+_PRIOR_PARAMETERS = 3.0
 """A variance's starting value counts as this many well-measured parameters."""
 _VARIANCE_UPDATES = 5
 

@@ -24,8 +24,8 @@ from unskew.stats.multilevel import Block, MultilevelTerm
 
 # First guesses at how far a block of covariates moves the log odds. The fit revises each.
 _LARGE = 1.0
-_MEDIUM = 0.25
-_SMALL = 0.12
+_MEDIUM = 0.12
+_SMALL = 0.06
 
 _BAND_ENDS = 4, 16
 """Components up to each of these, and the rest, are shrunk apart. Later ones say less."""

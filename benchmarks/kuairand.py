@@ -1,0 +1,84 @@
+"""What a random sample of each size gains on KuaiRand, alone and on top of a team's own model."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+
+import unskew
+from benchmarks.measure import Row
+from benchmarks.peers import needs
+from unskew.kinds.source import DataSource
+from unskew.ops.workspace import find_workspace
+from unskew.progress import silent
+from unskew.stats.bootstrap import no_resampling, resample
+from unskew.stats.metrics import metrics_of
+from unskew.stats.scored import Scored
+
+_TEST_ROWS = 300_000
+_SIZES = 1_000, 6_000, 30_000, 100_000, 240_000
+_SLOW_METHODS = {6_000: ["auto"], 30_000: ["pooled", "auto"], 240_000: ["auto"]}
+_METRICS = [metrics_of("debiasing")[name] for name in ("auc", "user_auc", "log_loss")]
+
+
+@needs("implicit")
+def curve(device: torch.device) -> Iterator[Row]:
+    """KuaiRand's clicks, by the number of random rows"""
+    workspace = find_workspace()
+    source = DataSource(published="kuairand-clicks")
+    data = source.read("kuairand-clicks", workspace, workspace / "data" / "01_raw", silent)
+    log = data.log.to_frame().astype({"user": int, "item": int})
+    random = data.random.to_frame().astype({"user": int, "item": int})
+    random = random.sample(frac=1, random_state=0, ignore_index=True)
+    random["als"] = _als_scores(log, random)
+    test = random[:_TEST_ROWS]
+    users, names = pd.factorize(test["user"])
+    draws = resample(len(names))
+    once = no_resampling(len(names))
+
+    def fitted(size: int, method: str, **roles: Any) -> tuple[Scored, float]:
+        sample = random[_TEST_ROWS : _TEST_ROWS + size]
+        started = time.process_time()
+        model = unskew.fit(
+            log, user="user", item="item", label="label", random=sample, method=method, **roles
+        )
+        seconds = time.process_time() - started
+        scores = model.predict(test)["score"].to_numpy()
+        return Scored(users, len(names), test["label"].to_numpy(), scores), seconds
+
+    def figures(scored: Scored) -> str:
+        return " / ".join(f"{metric.measure(scored, once).value:.4f}" for metric in _METRICS)
+
+    for size in _SIZES:
+        for method in "popular", "corrected", *_SLOW_METHODS.get(size, ()):
+            scored, seconds = fitted(size, method)
+            yield f"{size:,} rows: `{method}`", figures(scored), f"{seconds:.1f} CPU seconds"
+
+        given, _ = fitted(size, "given", score="als")
+        corrected, _ = fitted(size, "corrected", score="als")
+        gains = []
+        for metric in _METRICS[:2]:
+            gain = metric.measure(corrected, draws).gain_over(metric.measure(given, draws), True)
+            found = gain.estimate()
+            gains.append(
+                f"{metric.title} {found.value:+.3f} ({found.low:+.3f} to {found.high:+.3f})"
+            )
+        yield f"{size:,} rows: ALS, `given`", figures(given), "The baseline"
+        yield f"{size:,} rows: ALS, `corrected`", figures(corrected), ", ".join(gains)
+
+
+def _als_scores(log: pd.DataFrame, rows: pd.DataFrame) -> np.ndarray:
+    """Score the rows by `implicit`'s ALS with its defaults, trained on the log alone."""
+    from implicit.cpu.als import AlternatingLeastSquares
+
+    shape = [max(log[side].max(), rows[side].max()) + 1 for side in ("user", "item")]
+    clicks = sparse.csr_matrix((log["label"], (log["user"], log["item"])), shape, np.float32)
+    model = AlternatingLeastSquares(num_threads=1, random_state=0)
+    model.fit(clicks, show_progress=False)
+    user_vectors = model.user_factors[rows["user"]]
+    item_vectors = model.item_factors[rows["item"]]
+    return np.einsum("ij,ij->i", user_vectors, item_vectors)
