@@ -65,6 +65,7 @@ nav:
       - api.md
       - settings.md
       - methods.md
+      - correction.md
       - bayes.md
       - ratings.md
       - architecture.md

@@ -9,6 +9,7 @@ from unskew.core.design import Design
 from unskew.logs.data.interactions import GIVEN
 from unskew.logs.data.observations import Feedback
 from unskew.logs.data.splits import HELD_OUT_NEGATIVES, LogSplit
+from unskew.logs.methods.correction.corrected import CORRECTED
 from unskew.logs.methods.learner import LogCandidate
 
 _WITHOUT_POSITIVES = {
@@ -82,6 +83,7 @@ def _reads_grades(candidate: LogCandidate) -> bool:
     likelihood = getattr(candidate.settings, "likelihood", "binary")
     return (
         candidate.method.name == "auto"
+        or candidate.method is CORRECTED
         or likelihood != "binary"
         or bool(getattr(candidate.settings, "softness", 0))
     )

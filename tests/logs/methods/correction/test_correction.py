@@ -139,6 +139,14 @@ def test_what_cannot_calibrate_a_score_is_refused(change, message):
         unskew.fit(log, **ROLES, **roles, method="given")
 
 
+def test_given_says_when_a_score_runs_the_wrong_way():
+    log, sample, _ = world()
+    reversed_sample = sample.assign(mine=-sample["mine"])
+    model = unskew.fit(log, **ROLES, random=reversed_sample, score="mine", method="given")
+    assert "negate the column" in record_of(model).notes[0]
+    assert not record_of(fitted("given")).notes
+
+
 def test_the_score_is_never_dropped_in_silence():
     log, sample, _ = world()
     assert "does not read --score" in record_of(fitted("popular")).notes[-1]

@@ -1,11 +1,12 @@
 """`given`: the scores of the user's own model, calibrated on the random sample."""
 
 import numpy as np
+from scipy.stats import mannwhitneyu
 
 from unskew.config import Config
 from unskew.core.learner import Learner, Trained
 from unskew.core.method import Access, Method
-from unskew.logs.data.interactions import GIVEN
+from unskew.logs.data.interactions import GIVEN, Interactions
 from unskew.logs.methods.learner import IndexedScorer
 from unskew.logs.methods.problem import LogProblem
 from unskew.logs.scorers.given import GivenScorer
@@ -30,7 +31,22 @@ class GivenLearner(Learner[IndexedScorer]):
             np.zeros((n_users, 0)), np.zeros((n_items, 0)), np.zeros(n_users), np.zeros(n_items)
         )
         scorer = GivenScorer(no_residual, ScoreCurve.fit(rows.extras[GIVEN], rows.targets))
-        return Trained(IndexedScorer.of(self._problem, scorer))
+        notes = []
+        if _falls_with_score(rows):
+            notes.append(
+                "Random rows with higher scores are less often positive, and given keeps the "
+                "scores' order. If lower is better in your model, negate the column."
+            )
+        return Trained(IndexedScorer.of(self._problem, scorer), notes=notes)
+
+
+def _falls_with_score(rows: Interactions) -> bool:
+    scores = rows.extras[GIVEN]
+    is_positive = rows.targets == 1
+    if is_positive.all() or not is_positive.any():
+        return False
+    test = mannwhitneyu(scores[is_positive], scores[~is_positive], alternative="less")
+    return bool(test.pvalue < 0.01)
 
 
 GIVEN_METHOD = Method(
