@@ -20,7 +20,7 @@ from unskew.logs.diagnostics.protocol import EvaluationProtocol
 from unskew.logs.diagnostics.random_sample import SampleCheck
 from unskew.logs.diagnostics.selection import SelectionBias
 from unskew.logs.methods.learner import ranks_only
-from unskew.logs.model import Recommender, parts_of
+from unskew.logs.model import Recommender
 from unskew.stats.bootstrap import resample
 from unskew.stats.estimate import Table, intervals
 from unskew.stats.metrics import log_losses
@@ -110,11 +110,12 @@ def exposure_diagnostics(run: Run[LogSplit, Recommender]) -> ExposureDiagnostics
         warnings=warnings,
     )
     # Risks are of logged rows, which have no given scores, and in a log of positives no negatives.
+    logged = run.held_out[run.held_out["part"] == "logged_test"]
     labels = [
         candidate.label
         for candidate in run.design.candidates
         if not ranks_only(candidate, run.split.training)
-        and not parts_of(run.models[candidate.label]).reads_given
+        and logged[score_column(candidate.label)].notna().all()
     ]
     if not labels or kind is Feedback.POSITIVES:
         return diagnostics

@@ -29,7 +29,7 @@ def read_rows(
     optional = {}
     if with_items and parts.time_effects:
         optional["time"] = time_column(parts)
-    others = context_columns.roles_of(parts.context_levels) | optional
+    others: dict[str, Column] = {**context_columns.roles_of(parts.context_levels), **optional}
     if with_items and parts.reads_given:
         others["score"] = parts.record.columns["score"]
 

@@ -7,7 +7,7 @@ position is a covariate.
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -67,8 +67,8 @@ class Descriptors:
     items: list[Block]
     pairs: list[Affinity]
 
-    @classmethod
-    def of(cls, problem: LogProblem, n_components: int) -> Self:
+    @staticmethod
+    def of(problem: LogProblem, n_components: int) -> "Descriptors":
         context = problem.context
         rng = np.random.default_rng(problem.seed)
         n_users, n_items = problem.shape
@@ -95,7 +95,7 @@ class Descriptors:
             Affinity(_set_means(logged, item_features), item_features, _SMALL),
             Affinity(user_features, _set_means(logged.T, user_features), _SMALL),
         ]
-        described = cls(
+        described = Descriptors(
             users=_id_blocks(counts, user_vectors, user_features),
             items=_id_blocks(counts.T, item_vectors, item_features),
             pairs=pairs,
