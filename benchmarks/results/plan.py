@@ -49,6 +49,7 @@ ESTIMATES = (
 )
 TIMED = (
     *SPEED,
+    "kuairand-curve",
     "lists-beauty",
     "lists-gowalla",
     "lists-movielens",

@@ -116,10 +116,15 @@ def exposure_diagnostics(run: Run[LogSplit, Recommender]) -> ExposureDiagnostics
         sample_size=sample_size,
         warnings=warnings,
     )
+    # Risks are of logged rows, which have no given scores, and in a log of positives no negatives.
+    logged = run.held_out[run.held_out["part"] == "logged_test"]
     labels = [
-        candidate.label for candidate in run.design.candidates if not ranks_only(candidate, kind)
+        candidate.label
+        for candidate in run.design.candidates
+        if not ranks_only(candidate, run.split.training)
+        and logged[score_column(candidate.label)].notna().all()
     ]
-    if not labels:
+    if not labels or kind is Feedback.POSITIVES:
         return diagnostics
     return _with_risks(diagnostics, exposure, run.held_out, labels, verdict)
 

@@ -6,8 +6,10 @@ from typing import Self
 import numpy as np
 
 from unskew.core.design import Design
+from unskew.logs.data.interactions import GIVEN
 from unskew.logs.data.observations import Feedback
 from unskew.logs.data.splits import HELD_OUT_NEGATIVES, LogSplit
+from unskew.logs.methods.correction.corrected import CORRECTED
 from unskew.logs.methods.learner import LogCandidate
 
 _WITHOUT_POSITIVES = {
@@ -81,6 +83,7 @@ def _reads_grades(candidate: LogCandidate) -> bool:
     likelihood = getattr(candidate.settings, "likelihood", "binary")
     return (
         candidate.method.name == "auto"
+        or candidate.method is CORRECTED
         or likelihood != "binary"
         or bool(getattr(candidate.settings, "softness", 0))
     )
@@ -102,6 +105,7 @@ def _inputs(design: Design, split: LogSplit) -> list[str]:
         "user features": context.user_features,
         "item features": context.item_features,
         "logged propensities": "propensity" in split.training.log.extras,
+        "your model's scores": GIVEN in split.test.extras,
         "position": "position" in split.training.log.extras,
         "context": context.levels,
     }
