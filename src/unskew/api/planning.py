@@ -10,7 +10,7 @@ from unskew.roles import Roles, with_role_signature
 
 
 @with_role_signature
-def plan(
+def plan(  # type: ignore[misc]  # here the role `score` takes two columns
     data: Source,
     *,
     detect: float | None = None,
