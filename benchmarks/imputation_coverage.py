@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from numpy.random import Generator
 from scipy.special import expit
 
 import unskew
+from benchmarks import study_designs as designs
 from benchmarks.measure import Row
 from unskew.io.published import quietly
 
@@ -24,7 +25,7 @@ class Scenario:
     formula: str
     truth: dict[str, float]
     options: dict[str, object] = field(default_factory=dict)
-    repeats: int = 300
+    repeats: int = 200
 
 
 def cohort(random: Generator, family: str, rows: int = _ROWS) -> pd.DataFrame:
@@ -79,6 +80,49 @@ def _at_random(family: str, repeats: int) -> Scenario:
     return Scenario(simulate, formula, truth, {"family": family}, repeats)
 
 
+def _designs() -> dict[str, Scenario]:
+    visits = "y ~ arm * visit", {"visit": 0, "arm:visit": 0.5}, {"group": "person"}
+    clinics = "y ~ treated + x", {"treated": 0.5, "x": 0.6}, {"group": "clinic"}
+    counts = "y ~ x + z + offset(log(years))", {"x": 0.5, "z": -0.3}, {"family": "poisson"}
+    weights = "y ~ x", {"Intercept": 0, "x": 0.7}, {"weight": "weight"}
+    return {
+        "Visits, random slopes": Scenario(partial(designs.dropout, errors="slopes"), *visits),
+        "Visits, AR(1) errors": Scenario(partial(designs.dropout, errors="ar1"), *visits),
+        "Visits, logistic": Scenario(
+            designs.binary_dropout, visits[0], {"visit": 0, "arm:visit": 0.3}, visits[2]
+        ),
+        "Visits, Poisson": Scenario(
+            designs.count_dropout,
+            visits[0],
+            {"visit": 0, "arm:visit": 0.2},
+            {"group": "person", "family": "poisson"},
+        ),
+        "10 clusters": Scenario(partial(designs.clusters, n_clusters=10), *clinics),
+        "30 clusters": Scenario(partial(designs.clusters, n_clusters=30), *clinics),
+        "Poisson, gaps in the count": Scenario(
+            partial(designs.rates, is_overdispersed=False), *counts
+        ),
+        "Poisson, overdispersed": Scenario(partial(designs.rates, is_overdispersed=True), *counts),
+        "Weights, gaps in the outcome": Scenario(partial(designs.survey, lost="y"), *weights),
+        "Weights, gaps in the input": Scenario(partial(designs.survey, lost="x"), *weights),
+        "Below a limit, the outcome": Scenario(
+            partial(designs.assay, role="outcome"), "level ~ z", {"Intercept": 11.572, "z": 1.8}
+        ),
+        "Below a limit, an input": Scenario(
+            partial(designs.assay, role="input"), "y ~ level + z", {"level": 0.1, "z": -0.4}
+        ),
+        "Below a limit, a logged input": Scenario(
+            partial(designs.assay, role="log"), "y ~ log(level) + z", {"log(level)": 1, "z": -0.4}
+        ),
+        "A derived input": Scenario(
+            designs.body_mass, "y ~ bmi", {"bmi": 0.2}, {"derive": "bmi=weight/height^2"}
+        ),
+        "An ordered input": Scenario(
+            designs.stages, "y ~ stage + z", {"stage[T.c]": 0.8, "stage[T.e]": 1.6, "z": 0.5}
+        ),
+    }
+
+
 @cache
 def scenarios() -> dict[str, Scenario]:
     whole = two_not_at_random(np.random.default_rng(0), 1_000_000, hide=False)
@@ -86,10 +130,11 @@ def scenarios() -> dict[str, Scenario]:
     one = outcome_not_at_random, "y ~ treated + x", {"Intercept": 0.25, "treated": 0.8, "x": 0.6}
     two = two_not_at_random, "y ~ x + z", dict(zip(("Intercept", "x", "z"), fit, strict=True))
     return {
-        "At random, linear": _at_random("linear", 300),
-        "At random, logistic": _at_random("logistic", 300),
+        "At random, linear": _at_random("linear", 200),
+        "At random, logistic": _at_random("logistic", 200),
         "At random, Poisson": _at_random("poisson", 100),
         "At random, Cox": _at_random("cox", 100),
+        **_designs(),
         "Outcome not at random, true shift": Scenario(*one, {"shift": {"y": 1}}),
         "Outcome not at random, shift 0": Scenario(*one, repeats=100),
         "Two columns not at random, true shifts": Scenario(*two, {"shift": {"x": 1, "y": -0.8}}),

@@ -17,6 +17,7 @@ from unskew.results.regression import Regression
 from unskew.roles import Roles, with_role_signature
 
 Shifts: TypeAlias = Mapping[str, float] | str | Sequence[str]
+Rules: TypeAlias = Mapping[str, Any] | str | Sequence[str]
 
 
 @with_role_signature
@@ -29,6 +30,9 @@ def impute(
     family: str | None = None,
     shift: Shifts | None = None,
     skip: str | Sequence[str] | None = None,
+    reference: str | Mapping[str, Any] | None = None,
+    bounds: Rules | None = None,
+    derive: Rules | None = None,
     iterations: int | None = None,
     report: str | os.PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -50,6 +54,9 @@ def impute(
         family: Its family, as for `estimate`.
         shift: With `draws`: as for `estimate`.
         skip: Questions that some rows were not asked, as for `estimate`.
+        reference: With `draws` and `time`: as for `estimate`.
+        bounds: With `draws`: as for `estimate`.
+        derive: With `draws`: as for `estimate`.
         iterations: With `draws`: the length of each chain. The default is 10.
         report: With `draws`: an HTML file for the traces, and observed against imputed values.
         settings: For counts, those that you fix.
@@ -61,7 +68,7 @@ def impute(
         device: `auto`, `cpu` or `cuda`.
         progress: Called with what is being done, how much is done, and the total.
         **roles: What the columns are. Those that have a role are neither read nor filled, but
-            with `draws` the label is both.
+            with `draws` the label is both, and `time` names each person's visits.
 
     Returns:
         The filled values, and what was done.
@@ -78,7 +85,15 @@ def impute(
     report_path = _checked_report_path(report, data)
 
     table_options = _without_unset(
-        draws=draws, formula=formula, family=family, shift=shift, skip=skip, iterations=iterations
+        draws=draws,
+        formula=formula,
+        family=family,
+        shift=shift,
+        skip=skip,
+        reference=reference,
+        bounds=bounds,
+        derive=derive,
+        iterations=iterations,
     )
     request = ImputeRequest(
         method=method,
@@ -111,6 +126,11 @@ def estimate(
     term: str | None = None,
     selection: str | None = None,
     skip: str | Sequence[str] | None = None,
+    time: Column | None = None,
+    reference: str | Mapping[str, Any] | None = None,
+    bounds: Rules | None = None,
+    derive: Rules | None = None,
+    effect: str | None = None,
     group: Column | None = None,
     weight: Column | None = None,
     iterations: int = 10,
@@ -143,6 +163,12 @@ def estimate(
         term: The term whose conclusion that is.
         selection: For a Heckman model: columns that affect only whether the outcome is observed.
         skip: Questions that some rows were not asked, such as `"smokes=0 if ever_smoked=0"`.
+        time: The column that names each person's visits. A visit with no row is a gap.
+        reference: Such as `"arm=placebo"`: after dropout, the other arms jump to this one.
+        bounds: The possible values, such as `"score=0:100"` or `{"score": (0, 100)}`, or their
+            order, such as `"stage=mild<moderate<severe"`.
+        derive: Columns that follow from others, such as `"bmi=weight/height^2"`.
+        effect: A column whose levels get marginal means and differences, in `effects`.
         group: The column of clusters, such as the patient, for clustered errors.
         weight: The column of survey weights.
         iterations: The length of each chain of imputations.
@@ -162,6 +188,7 @@ def estimate(
 
     Returns:
         The regression. Its `terms` maps each name to an `Estimate`, and `table` is a frame.
+        `covariance` is the pooled one, and `tests` has the joint tests.
 
     Examples:
         >>> fit = unskew.estimate(visits, formula="died ~ age + lactate", id="visit", draws=5)
@@ -177,6 +204,10 @@ def estimate(
         formula=formula,
         draws=draws,
         skip=skip,
+        reference=reference,
+        bounds=bounds,
+        derive=derive,
+        effect=effect,
         iterations=iterations,
         seed=seed,
         weight=None if weight is None else str(weight),
@@ -184,6 +215,7 @@ def estimate(
     roles = _without_unset(
         id=id,
         group=group,
+        time=time,
         drop=drop,
         categories=categories,
         missing=missing,

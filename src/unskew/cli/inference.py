@@ -25,6 +25,15 @@ _shift = click.option(
 _skip = click.option(
     "--skip", multiple=True, metavar="RULE", help="A skipped question: 'smokes=0 if ever=0'."
 )
+_reference = click.option(
+    "--reference", metavar="COL=VALUE", help="After dropout, other arms jump to this one."
+)
+_bounds = click.option(
+    "--bounds", multiple=True, metavar="COL=LOW:HIGH", help="Possible values, or 'COL=a<b<c'."
+)
+_derive = click.option(
+    "--derive", multiple=True, metavar="RULE", help="A column that follows: 'bmi=kg/m^2'."
+)
 _report = click.option("--report", type=PATH, metavar="FILE.html", help="Draw the plots here.")
 
 
@@ -38,6 +47,9 @@ _report = click.option("--report", type=PATH, metavar="FILE.html", help="Draw th
 @_family
 @_shift
 @_skip
+@_reference
+@_bounds
+@_derive
 @click.option("--iterations", type=int, help="With --draws: each chain's length. Default: 10.")
 @_report
 @options.no_guard
@@ -117,6 +129,11 @@ def _impute_table(
     "--selection", metavar="'A + B'", help="Heckman: what affects only whether the outcome is seen."
 )
 @_skip
+@options.column("--time", "Each person's visits. A visit with no row is a gap.")
+@_reference
+@_bounds
+@_derive
+@click.option("--effect", metavar="COL", help="Marginal means of COL's levels, and differences.")
 @options.column("--group", "Clusters, such as the patient, for clustered errors.")
 @options.column("--weight", "Survey weights.")
 @options.column("--id", "Each case's id.")

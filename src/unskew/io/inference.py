@@ -44,6 +44,8 @@ class Declared:
     numbers: Collection[str] = ()
     decimal: Decimal | None = None
     dates: DateOrder | None = None
+    draws_bounds: bool = False
+    """Whether cells such as <5 will be imputed beyond their bound, and so need no warning."""
 
     def sentinels(self, name: str) -> list[str]:
         return [*self.missing.get(EVERY, []), *self.missing.get(name, [])]
@@ -137,7 +139,7 @@ def _infer_and_read(column: RawColumn, declared: Declared, decimal: Decimal | No
     read = read_column(column, variable, sentinels, decimal)
     if variable.levels is None and not (variable.is_date or variable.is_answer or is_a_number):
         _ask_about_codes(column, read.values)
-    if read.bounds is not None:
+    if read.bounds is not None and not declared.draws_bounds:
         count = np.count_nonzero(read.bounds)
         logger.warning("%s: %d cells such as <5 are read as their bound.", column.where, count)
     return read

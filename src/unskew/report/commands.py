@@ -7,7 +7,7 @@ from typing import Any
 
 from unskew.safeguards.uploads import without_credentials
 
-_REPEATED_OPTIONS = frozenset({"missing", "shift", "skip", "tipping"})
+_REPEATED_OPTIONS = frozenset({"bounds", "derive", "missing", "shift", "skip", "tipping"})
 """Options whose flag is given once for each value. Others take their values joined by commas."""
 
 

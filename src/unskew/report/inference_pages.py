@@ -5,12 +5,23 @@ from typing import Any
 
 from unskew.report.commands import command_line, path_or
 from unskew.report.templates import render_template
+from unskew.results.analysis import ImputationOptions
 from unskew.results.imputed import DrawnColumn, Imputed
 from unskew.results.regression import Regression
 from unskew.safeguards.uploads import without_credentials
 
-_SHARED_OPTIONS = "formula", "family", "shift", "skip", "iterations", "seed"
-_SHARED_ROLES = "id", "group", "drop", "categories", "missing", "decimal"
+_SHARED_OPTIONS = (
+    "formula",
+    "family",
+    "shift",
+    "skip",
+    "reference",
+    "bounds",
+    "derive",
+    "iterations",
+    "seed",
+)
+_SHARED_ROLES = "id", "group", "time", "drop", "categories", "missing", "decimal"
 """The keywords of `impute` that `estimate` takes too."""
 
 
@@ -19,6 +30,7 @@ def render_regression(regression: Regression, data: object, keywords: Mapping[st
 
     The page suggests a tipping-point analysis, unless one was done or no column can be shifted.
     """
+    keywords = _with_rules_as_text(keywords)
     numeric = [column.name for column in regression.drawn if not column.is_categorical]
     binary = [column.name for column in regression.drawn if len(column.bins) == 2]
     shiftable = numeric + binary
@@ -38,11 +50,18 @@ def render_draws(imputed: Imputed, data: object, keywords: Mapping[str, Any]) ->
 
     Without a formula, the page suggests pooling the mean of the column with the most gaps.
     """
+    keywords = _with_rules_as_text(keywords)
     shared = (*_SHARED_OPTIONS, *_SHARED_ROLES)
     options = {key: keywords[key] for key in shared if keywords.get(key)}
     if imputed.drawn:
         options.setdefault("formula", _formula_of_mean(imputed.drawn[0]))
     return _render("draws", data, options, imputed=imputed)
+
+
+def _with_rules_as_text(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Write any bounds as their flag takes them. Python also takes pairs of numbers."""
+    bounds = ImputationOptions(bounds=keywords.get("bounds", [])).bounds
+    return {**keywords, "bounds": bounds}
 
 
 def _formula_of_mean(column: DrawnColumn) -> str:

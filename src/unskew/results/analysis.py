@@ -31,6 +31,28 @@ def _as_list(texts: Any) -> Any:
     return texts
 
 
+def _as_rules(rules: Any) -> Any:
+    """Turn a mapping into texts like `COLUMN=VALUE`. A pair, as of bounds, becomes `LOW:HIGH`."""
+    if not isinstance(rules, Mapping):
+        return _as_list(rules)
+    texts = []
+    for column, value in rules.items():
+        if isinstance(value, tuple | list):
+            value = ":".join("" if end is None else str(end) for end in value)
+        texts.append(f"{column}={value}")
+    return texts
+
+
+def _as_rule(rule: Any) -> Any:
+    if isinstance(rule, Mapping) and len(rule) == 1:
+        return _as_rules(rule)[0]
+    return rule
+
+
+NONE = "none"
+"""As `skip` or `time`, it says that the table has no such thing, whatever it looks like."""
+
+_Rules = Annotated[list[str], BeforeValidator(_as_rules)]
 _Texts = Annotated[list[str], BeforeValidator(_as_list)]
 
 
@@ -51,6 +73,14 @@ class ImputationOptions(Config):
     """By column, how far its missing values lie above what the observed ones suggest."""
     skip: _Texts = Field([])
     """Questions that some rows were not asked, such as `smokes_now=0 if ever_smoked=0`."""
+    time: str | None = None
+    """The column that names each person's visits. A visit with no row is a gap."""
+    reference: Annotated[str, BeforeValidator(_as_rule)] | None = None
+    """Such as `arm=placebo`: after dropout, the other arms jump to this one."""
+    bounds: _Rules = Field([])
+    """The possible values, such as `score=0:100`, or their order: `stage=mild<severe`."""
+    derive: _Rules = Field([])
+    """Columns that follow from others, such as `bmi=weight/height^2`."""
 
 
 class Analysis(ImputationOptions):
@@ -66,6 +96,8 @@ class Analysis(ImputationOptions):
     """One or two columns whose shift is varied until a conclusion changes."""
     term: str | None = None
     """The term whose conclusion `tipping` watches."""
+    effect: str | None = None
+    """A column whose levels get marginal means and differences, on the outcome's scale."""
     selection: str | None = None
     """For a Heckman model: columns that affect only whether the outcome is observed."""
 
@@ -78,4 +110,6 @@ class Analysis(ImputationOptions):
                 "--selection estimates what --shift and --tipping assume, and takes no --weight. "
                 "Leave them out."
             )
+        if self.selection and (self.reference or self.effect):
+            raise ValueError("--selection takes no --reference and no --effect. Leave them out.")
         return self

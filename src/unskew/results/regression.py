@@ -1,7 +1,7 @@
 """The result of `unskew.estimate`: a regression whose intervals allow for a table's gaps."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -10,6 +10,7 @@ from unskew.results.imputed import DrawnColumn
 from unskew.stats.estimate import Estimate
 
 _RATIOS = {"logistic": "Odds ratio", "poisson": "Rate ratio", "cox": "Hazard ratio"}
+_MEANS = {"linear": "Mean", "logistic": "Risk", "poisson": "Mean count"}
 _MAX_EXPONENT = 700
 """`math.exp` overflows a little above this."""
 
@@ -58,6 +59,42 @@ class Coefficient(Estimate):
         else:
             spec = ".3g"
         return f"{value:{spec}} ({low:{spec}} to {high:{spec}})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class JointTest:
+    """The F test that all coefficients of a term, such as a category or a spline, are zero."""
+
+    statistic: float
+    df1: int
+    df2: float | None
+    """None for a chi-squared test, whose statistic is `df1` times this one."""
+    p: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effects:
+    """The marginal means of one column's levels, on the outcome's scale."""
+
+    column: str
+    means: dict[str, Coefficient]
+    """By level, such as `drug`, or with repeated visits `drug at week=8`."""
+    differences: dict[str, Coefficient]
+    """From the reference level, such as `drug - placebo`. Of risks, if the model is logistic."""
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each mean, and then for each difference."""
+        return pd.DataFrame.from_dict(_summaries(self.means | self.differences), "index")
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The means as `--json` prints them."""
+        return {
+            "column": self.column,
+            "means": _summaries(self.means),
+            "differences": _summaries(self.differences),
+        }
 
 
 @dataclass(frozen=True)
@@ -132,6 +169,10 @@ class Regression:
     """The number of imputations, or 0 if nothing was imputed."""
     terms: dict[str, Coefficient]
     """The coefficients, by name. For all but a linear model, they are logarithms of ratios."""
+    covariance: pd.DataFrame = field(compare=False)
+    """Of the coefficients, pooled. Its diagonal holds their squared standard errors."""
+    tests: dict[str, JointTest]
+    """For each term of several coefficients, the test that all are zero (D1)."""
     complete_cases: dict[str, Coefficient]
     """The same model on the complete rows alone. Empty if those cannot carry it."""
     method: list[str]
@@ -139,6 +180,10 @@ class Regression:
     warnings: list[str] = field(default_factory=list)
     drawn: list[DrawnColumn] = field(default_factory=list)
     """The imputations of the formula's columns that have gaps, and of any shifted ones."""
+    references: dict[str, str] = field(default_factory=dict)
+    """By category, the level that its terms are set against."""
+    effects: Effects | None = None
+    """The marginal means that `effect` asked for."""
     tipping: Tipping | None = None
     selection: dict[str, Coefficient] = field(default_factory=dict)
     """Of a Heckman model: the probit for the outcome's being observed."""
@@ -156,8 +201,14 @@ class Regression:
     def findings(self) -> list[str]:
         """Which intervals exclude zero, and where the complete cases would say otherwise."""
         terms = _without_intercept(self.terms)
-        significant = [f"{name}, {term.quoted()}" for name, term in terms.items() if term.side]
-        sentences = [f"The 95% interval excludes zero for: {'; '.join(significant) or 'no term'}."]
+        is_ratio = bool(self.ratio)
+        significant = [
+            f"{name}, {term.quoted(is_ratio)}" for name, term in terms.items() if term.side
+        ]
+        claim = "The 95% interval excludes zero"
+        if self.ratio:
+            claim = f"The 95% interval of the {self.ratio.lower()} excludes 1"
+        sentences = [f"{claim} for: {'; '.join(significant) or 'no term'}.", *self.legend]
 
         disputed = [
             name
@@ -169,6 +220,14 @@ class Regression:
                 f"Complete cases alone would conclude otherwise for {', '.join(disputed)}."
             )
         return sentences
+
+    @property
+    def legend(self) -> list[str]:
+        """A sentence that names the reference levels, if there are any."""
+        if not self.references:
+            return []
+        levels = "; ".join(f"{level} for {name}" for name, level in self.references.items())
+        return [f"The reference is {levels}."]
 
     @property
     def table(self) -> pd.DataFrame:
@@ -184,6 +243,10 @@ class Regression:
         return {
             "terms": _summaries(self.terms),
             "complete_cases": _summaries(self.complete_cases),
+            "covariance": self.covariance.to_dict(),
+            "tests": {name: asdict(test) for name, test in self.tests.items()},
+            "effects": self.effects.summary if self.effects else None,
+            "references": self.references,
             "selection": _summaries(self.selection),
             "formula": self.formula,
             "family": self.family,
@@ -214,10 +277,39 @@ class Regression:
             columns[f"Complete cases: {(self.ratio or 'estimate').lower()}"] = complete
         return pd.DataFrame(columns, list(self.terms)).fillna("-")
 
+    @property
+    def printed_tests(self) -> pd.DataFrame:
+        """The joint tests, as `printed` gives the terms."""
+        rows = {
+            name: [
+                f"{test.statistic:.2f}",
+                f"{test.df1} and {test.df2 or math.inf:.1f}",
+                _format_p(test.p),
+            ]
+            for name, test in self.tests.items()
+        }
+        columns = ["Joint test: F", "Degrees of freedom", "p"]
+        return pd.DataFrame.from_dict(rows, "index", columns=columns)
+
+    @property
+    def printed_effects(self) -> pd.DataFrame:
+        """The marginal means and their differences, as `printed` gives the terms."""
+        if self.effects is None:
+            return pd.DataFrame()
+        effects = self.effects
+        estimates = _quoted(effects.means | effects.differences, ratio=False)
+        columns = {
+            f"{_MEANS[self.family]} by {effects.column} (95% interval)": estimates,
+            "p": {name: _format_p(term.p) for name, term in effects.differences.items()},
+        }
+        return pd.DataFrame(columns, list(estimates)).fillna("-")
+
     def __repr__(self) -> str:
-        printed = self.printed
-        table = printed.to_string(col_space={name: len(name) + 1 for name in printed})
-        lines = [self.title, "", table, "", *self.method]
+        lines = [self.title, ""]
+        for table in self.printed, self.printed_tests, self.printed_effects:
+            if len(table):
+                lines += [table.to_string(col_space={name: len(name) + 1 for name in table}), ""]
+        lines += [*self.legend, *self.method]
         if self.tipping:
             lines += ["", self.tipping.sentence]
         return "\n".join(lines)

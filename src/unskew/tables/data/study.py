@@ -1,15 +1,33 @@
 """A table in the form that inference works on."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from unskew.errors import DataError, suggest
 from unskew.io import cells
 from unskew.io.cells import level_key
+
+ColumnValues: TypeAlias = np.ndarray | Mapping[int, np.ndarray]
+"""Each column's values, indexed by the column's position. Their shapes broadcast together."""
+
+
+class Bounds(NamedTuple):
+    """The range of a column's possible values. An open end is infinite."""
+
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Derivation:
+    """A column that follows from others. Its gaps are computed, and never drawn."""
+
+    sources: frozenset[int]
+    compute: Callable[[ColumnValues], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -36,17 +54,36 @@ class Study:
     weights: np.ndarray | None = None
     answers: Mapping[int, Mapping[float, str]] = field(default_factory=dict)
     """For columns of yes and no, which count as 1 and 0, the user's own words."""
+    persons: np.ndarray | None = None
+    """Whose row each is, as a code from 0. These are the clusters, unless ids repeat in those."""
+    ordered: frozenset[int] = frozenset()
+    """The columns whose categories run from low to high."""
+    bounds: Mapping[int, Bounds] = field(default_factory=dict)
+    """Those that the user stated."""
+    limits: Mapping[int, np.ndarray] = field(default_factory=dict)
+    """For a column with cells such as <5, which are gaps: rows × the two ends of each value."""
+    derivations: Mapping[int, Derivation] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.values.shape[1]
 
     def __getitem__(self, rows: np.ndarray) -> Self:
-        groups = self.groups
         return replace(
             self,
             values=self.values[:, rows],
-            groups=None if groups is None else np.unique(groups[rows], return_inverse=True)[1],
+            groups=_recoded(self.groups, rows),
+            persons=_recoded(self.persons, rows),
             weights=None if self.weights is None else self.weights[rows],
+            limits={column: ends[rows] for column, ends in self.limits.items()},
+        )
+
+    def with_column(self, name: str, values: np.ndarray) -> Self:
+        """Return the study with one more column of numbers, after the others."""
+        return replace(
+            self,
+            names=[*self.names, name],
+            levels=[*self.levels, None],
+            values=np.r_[self.values, values[None]],
         )
 
     def column_index(self, name: str, asker: str) -> int:
@@ -100,6 +137,12 @@ class Study:
         """The empty cells that have a value which nobody saw."""
         return np.isnan(self.values) & ~self.is_skipped
 
+    def is_censored(self, column: int) -> np.ndarray:
+        """The rows whose value is known only to lie beyond a limit."""
+        if column not in self.limits:
+            return np.zeros(len(self), np.bool_)
+        return np.isfinite(self.limits[column]).any(1)
+
     def observed_rows(self, column: int) -> np.ndarray:
         """The rows that were asked, and answered."""
         return np.flatnonzero(~(self.gaps[column] | self.is_skipped[column]))
@@ -110,3 +153,16 @@ class Study:
             skipped = (values[skip.gate] == skip.answer) & np.isnan(self.values[skip.column])
             values[skip.column, skipped] = skip.implied
         return values
+
+    def with_derived(self, values: np.ndarray) -> np.ndarray:
+        """Compute, in place, the empty cells of derived columns whose sources `values` has."""
+        for column, derivation in self.derivations.items():
+            is_empty = np.isnan(values[column])
+            values[column, is_empty] = derivation.compute(values)[is_empty]
+        return values
+
+
+def _recoded(codes: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    if codes is None:
+        return None
+    return np.unique(codes[rows], return_inverse=True)[1]

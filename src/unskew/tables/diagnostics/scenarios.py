@@ -14,6 +14,7 @@ from unskew.stats.estimate import Estimate
 from unskew.stats.metrics import MEAN_ERROR
 from unskew.tables.data.panel import Panel
 from unskew.tables.diagnostics.calibration import calibration_slope
+from unskew.tables.imputation.design import Design
 from unskew.tables.imputation.imputer import Imputer
 from unskew.tables.imputation.methods_paragraph import describe_assumption
 from unskew.tables.imputation.read_study import study_of_panel
@@ -80,7 +81,7 @@ def _impute_shifted_variables(
         raise ConfigError("--shift needs a table with a row for each case, and not events.")
     study = study_of_panel(rows)
     imputer = Imputer.for_all_columns(
-        study, None, ImputationOptions(draws=_REPLICATES, seed=seed, shift=list(deltas))
+        Design(study), ImputationOptions(draws=_REPLICATES, seed=seed, shift=list(deltas))
     )
     columns = sorted({shift.column for shift in imputer.shifts})
     names = " and ".join(study.names[column] for column in columns)

@@ -4,15 +4,14 @@ import ast
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
 from unskew.errors import ConfigError
-from unskew.tables.data.study import Study
+from unskew.tables.data.study import ColumnValues, Study
 
-ColumnValues: TypeAlias = np.ndarray | Mapping[int, np.ndarray]
-"""Each column's values, indexed by the column's position. Their shapes broadcast together."""
+QUOTED = r"""`[^`]*`|'[^']*'|"[^"]*\""""
+"""A column in backticks, or a text in quotes."""
 
 _FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "I": np.asarray,
@@ -68,6 +67,14 @@ class Expression:
             name or self.name, self.variables, lambda values: function(self.compute(values))
         )
 
+    def moved(self, columns: Mapping[int, int]) -> "Expression":
+        """Return the same function for a table that has each column at another position."""
+        return Expression(
+            self.name,
+            frozenset(columns[column] for column in self.variables),
+            lambda values: self.compute({at: values[columns[at]] for at in self.variables}),
+        )
+
     def indicator(self, value: float, name: str = "") -> "Expression":
         """Return the dummy variable that is 1 where this expression equals `value`."""
         return self.apply(lambda x: np.where(np.isnan(x), np.nan, x == value), name)
@@ -79,8 +86,18 @@ def constant(value: float, name: str = "") -> Expression:
 
 
 def variable(study: Study, column: int) -> Expression:
-    """Return the expression for one column, untransformed."""
-    return Expression(study.names[column], frozenset([column]), lambda values: values[column])
+    """Return the expression for one column. A derived one follows its sources in its gaps."""
+    name = study.names[column]
+    if column not in study.derivations:
+        return Expression(name, frozenset([column]), lambda values: values[column])
+    derivation = study.derivations[column]
+    return Expression(
+        name,
+        derivation.sources | {column},
+        lambda values: np.where(
+            np.isnan(values[column]), derivation.compute(values), values[column]
+        ),
+    )
 
 
 def design_matrix(expressions: Sequence[Expression], values: np.ndarray) -> np.ndarray:
@@ -96,10 +113,12 @@ def parse_syntax(text: str) -> ast.expr:
     def to_python(match: re.Match[str]) -> str:
         if match[0] == "^":
             return "**"
-        return f"Q({match[1]!r})"
+        if match[0].startswith("`"):
+            return f"Q({match[0][1:-1]!r})"
+        return match[0]
 
     try:
-        return ast.parse(re.sub(r"`([^`]*)`|\^", to_python, text), mode="eval").body
+        return ast.parse(re.sub(rf"{QUOTED}|\^", to_python, text.strip()), mode="eval").body
     except (SyntaxError, ValueError, RecursionError):
         raise unsupported_error(text) from None
 
@@ -145,14 +164,13 @@ def interpret(node: ast.expr, study: Study) -> Expression:
             return constant(float(value))
         case ast.UnaryOp(ast.USub(), operand):
             return interpret(operand, study).apply(np.negative, text)
-        case ast.Compare(left, [ast.Eq() | ast.NotEq() as test], [ast.Constant(str(level))]) if (
-            column := column_index(left, study)
-        ) is not None:
+        case ast.Compare(left, [test], [ast.Constant(str(level))]) if (
+            type(test) in _OPERATORS and (column := column_index(left, study)) is not None
+        ):
+            if not isinstance(test, ast.Eq | ast.NotEq) and column not in study.ordered:
+                raise unordered_error(study, column)
             code = study.code(column, level, "The formula")
-            is_level = variable(study, column).indicator(code, text)
-            if isinstance(test, ast.Eq):
-                return is_level
-            return is_level.apply(lambda x: 1 - x)
+            return _combine(text, variable(study, column), test, constant(code))
         case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
             return _combine(text, interpret(left, study), operator, interpret(right, study))
         case ast.Compare(left, [comparison], [right]) if type(comparison) in _OPERATORS:
@@ -190,6 +208,14 @@ def unsupported_error(text: str) -> ConfigError:
     return ConfigError(
         f"A formula cannot hold {text!r}. It may name columns, in backticks if they have spaces, "
         f"and use arithmetic, comparisons and these: {_ALLOWED}."
+    )
+
+
+def unordered_error(study: Study, column: int) -> ConfigError:
+    """Return the error for a use of categories that needs their order."""
+    name = study.names[column]
+    return ConfigError(
+        f"The categories of {name!r} have no order. Give it, as in --bounds '{name}=low<mid<high'."
     )
 
 

@@ -1,7 +1,8 @@
 """Encode the factors of a formula's terms: numbers, categories and splines."""
 
 import ast
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, TypeAlias
 
@@ -20,8 +21,8 @@ from unskew.tables.formulas.expressions import (
     variable,
 )
 
-Scale: TypeAlias = Literal["linear", "log", "categorical"]
-"""How a variable enters a model."""
+Scale: TypeAlias = Literal["linear", "log", "categorical", "count"]
+"""How a variable enters a model. A count is the outcome of a Poisson model."""
 
 _MAX_LEVELS = 200
 _LOGARITHMS = ("log", "log2", "log10")
@@ -39,6 +40,24 @@ class Factor:
     column: int | None = None
     """The table's column, if the factor is just that column on `scale`."""
     scale: Scale = "linear"
+    name: str = ""
+    reference: float | None = None
+    """The level that a category's contrasts are set against."""
+
+    @property
+    def variables(self) -> frozenset[int]:
+        return self.full_rank[0].variables
+
+    def moved(self, columns: Mapping[int, int]) -> "Factor":
+        """Return the same factor for a table that has each column at another position."""
+        moved = replace(
+            self,
+            reduced_rank=[expression.moved(columns) for expression in self.reduced_rank],
+            full_rank=[expression.moved(columns) for expression in self.full_rank],
+        )
+        if self.column is None:
+            return moved
+        return replace(moved, column=columns[self.column])
 
 
 def encode_factor(name: str, node: ast.expr, study: Study) -> Factor:
@@ -54,7 +73,8 @@ def encode_factor(name: str, node: ast.expr, study: Study) -> Factor:
             return _encode_categorical(name, argument, reference, study)
         case ast.Call(_, [argument, *options], keywords) if function == "bs":
             source = interpret(argument, study)
-            return _encode_spline(name, source, _read_option(name, options, keywords), study)
+            knots = _read_knots(name, options, keywords, observed_values(source, study))
+            return _encode_spline(name, source, knots)
 
     expression = interpret(node, study).apply(np.asarray, name)
     observed_values(expression, study)  # refuses undefined values
@@ -63,7 +83,7 @@ def encode_factor(name: str, node: ast.expr, study: Study) -> Factor:
     scale: Scale = "linear"
     if function in _LOGARITHMS:
         scale = "log"
-    return Factor(reduced_rank=[expression], full_rank=[expression], column=column, scale=scale)
+    return Factor([expression], [expression], column=column, scale=scale, name=name)
 
 
 def _read_option(name: str, arguments: list[ast.expr], keywords: list[ast.keyword]) -> str | None:
@@ -114,15 +134,41 @@ def _encode_categorical(name: str, node: ast.expr, reference: str | None, study:
         dummies.append(source.indicator(level, f"{name}[{label}]"))
         if level != reference_level:
             contrasts.append(source.indicator(level, f"{name}[T.{label}]"))
-    return Factor(reduced_rank=contrasts, full_rank=dummies, column=column, scale="categorical")
+    return Factor(
+        contrasts, dummies, column=column, scale="categorical", name=name, reference=reference_level
+    )
 
 
-def _encode_spline(name: str, source: Expression, option: str | None, study: Study) -> Factor:
-    """Build a cubic B-spline basis with knots at observed quantiles. It is flat beyond them."""
-    if option is None or not option.isdecimal() or not 3 <= int(option) <= 20:
-        raise ConfigError(f"{name} needs from 3 to 20 degrees of freedom, as in bs(age, df=4).")
-    df = int(option)
-    knots = np.quantile(observed_values(source, study), np.linspace(0, 1, df - 1))
+def _read_knots(
+    name: str, arguments: list[ast.expr], keywords: list[ast.keyword], observed: np.ndarray
+) -> np.ndarray:
+    """Return a spline's knots with its two ends: those of `knots=`, or `df=` at quantiles."""
+    if arguments or [keyword.arg for keyword in keywords] != ["knots"]:
+        option = _read_option(name, arguments, keywords)
+        if option is None or not option.isdecimal() or not 3 <= int(option) <= 20:
+            raise ConfigError(
+                f"{name} needs from 3 to 20 degrees of freedom, as in bs(age, df=4), or its knots, "
+                "as in bs(age, knots=[40, 60])."
+            )
+        return np.quantile(observed, np.linspace(0, 1, int(option) - 1))
+
+    node = keywords[0].value
+    if isinstance(node, ast.Call) and function_name(node) == "c":  # as R writes a list
+        node = ast.List(node.args)
+    try:
+        inner = np.unique(np.array(ast.literal_eval(node), float))
+    except (ValueError, TypeError):
+        raise unsupported_error(name) from None
+    low = observed.min()
+    high = observed.max()
+    if not np.all((low < inner) & (inner < high)):
+        raise ConfigError(f"The knots of {name} must lie between {low:g} and {high:g}.")
+    return np.r_[low, inner, high]
+
+
+def _encode_spline(name: str, source: Expression, knots: np.ndarray) -> Factor:
+    """Build a cubic B-spline basis. It is flat beyond the outer knots."""
+    df = len(knots) + 1
     padded_knots = np.pad(knots, _SPLINE_DEGREE, mode="edge")
 
     def basis_function(index: int, x: np.ndarray) -> np.ndarray:
@@ -133,4 +179,4 @@ def _encode_spline(name: str, source: Expression, option: str | None, study: Stu
     basis = [
         source.apply(partial(basis_function, index + 1), f"{name}[{index}]") for index in range(df)
     ]
-    return Factor(reduced_rank=basis, full_rank=basis)
+    return Factor(reduced_rank=basis, full_rank=basis, name=name)

@@ -1,9 +1,10 @@
 """Build the outcome and the design matrix of a regression from `y ~ x + C(site)`."""
 
 import ast
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import product
+from itertools import combinations, product
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -45,6 +46,8 @@ class Formula:
     """The columns of the design matrix."""
     terms: list[list[Factor]]
     """The factors of each term but the intercept."""
+    term_columns: dict[str, list[int]]
+    """By each term's name, the positions of its columns."""
     outcome_factor: Factor | None
     """How the outcome is encoded. None for a Cox model."""
     time: Expression | None
@@ -72,6 +75,24 @@ class Formula:
             if expression is not None:
                 variables |= expression.variables
         return sorted(variables)
+
+    @property
+    def factors(self) -> list[Factor]:
+        """The factors of the right-hand side, each once."""
+        return list({factor.name: factor for term in self.terms for factor in term}.values())
+
+    def moved(self, columns: Mapping[int, int]) -> "Formula":
+        """Return the same model for a table that has each column at another position."""
+        return replace(
+            self,
+            outcome=self.outcome.moved(columns),
+            columns=[column.moved(columns) for column in self.columns],
+            terms=[[factor.moved(columns) for factor in term] for term in self.terms],
+            outcome_factor=self.outcome_factor and self.outcome_factor.moved(columns),
+            time=self.time and self.time.moved(columns),
+            offset=self.offset and self.offset.moved(columns),
+            strata=self.strata and self.strata.moved(columns),
+        )
 
     def offset_values(self, values: np.ndarray) -> np.ndarray:
         """Return each row's offset, which is zero if the formula has none."""
@@ -116,9 +137,13 @@ def build_formula(formula: str, study: Study, family: str | None = None) -> Form
     factors = {
         name: encode_factor(name, node, study) for term in terms for name, node in term.items()
     }
-    columns = _design_columns(terms, factors)
-    if model_family == "cox":
-        columns = columns[1:]
+    columns: list[Expression] = []
+    term_columns = {}
+    for term, expanded in zip(terms, _expand_terms(terms, factors), strict=True):
+        if term:
+            term_columns[":".join(term)] = list(range(len(columns), len(columns) + len(expanded)))
+        if term or model_family != "cox":
+            columns += expanded
     if not columns:
         raise ConfigError(f"{formula!r} has no term to estimate. Add one after the ~.")
     return Formula(
@@ -127,6 +152,7 @@ def build_formula(formula: str, study: Study, family: str | None = None) -> Form
         outcome=outcome,
         columns=columns,
         terms=[[factors[name] for name in term] for term in terms if term],
+        term_columns=term_columns,
         outcome_factor=outcome_factor,
         time=time,
         offset=specials.get("offset"),
@@ -156,34 +182,55 @@ def _separate_specials(
     return ordinary, specials
 
 
-def _design_columns(terms: list[ParsedTerm], factors: dict[str, Factor]) -> list[Expression]:
-    """Expand the terms into the columns of the design matrix.
-
-    As in R, a categorical factor drops its reference level if the model already spans the term
-    without that factor.
-    """
+def _expand_terms(terms: list[ParsedTerm], factors: dict[str, Factor]) -> list[list[Expression]]:
+    """Return each term's columns of the design matrix, without any that earlier terms span."""
     spanned: set[frozenset[str]] = set()
-    columns = []
+    expanded = []
     for term in terms:
-        names = frozenset(term)
-        encodings = []
-        for name in term:
-            if names - {name} in spanned:
-                encodings.append(factors[name].reduced_rank)
-            else:
-                encodings.append(factors[name].full_rank)
+        categorical = [name for name in term if factors[name].scale == "categorical"]
+        numeric = frozenset(term).difference(categorical)
+        # A term spans its numbers times the contrasts of every subset of its categories.
+        subsets = [
+            subset
+            for size in range(len(categorical) + 1)
+            for subset in combinations(categorical, size)
+            if numeric.union(subset) not in spanned
+        ]
+        spanned.update(numeric.union(subset) for subset in subsets)
 
-        if term:
+        columns = []
+        for is_full in _merge_subsets(subsets):
+            encodings = []
+            for name in term:
+                if name in numeric or is_full.get(name):
+                    encodings.append(factors[name].full_rank)
+                elif name in is_full:
+                    encodings.append(factors[name].reduced_rank)
+            if not encodings:
+                columns.append(constant(1, "Intercept"))
+                continue
             # Reversed, so that the first factor's levels vary fastest, as in R.
             for combination in product(*reversed(encodings)):
                 columns.append(reduce(Expression.interact, reversed(combination)))
-        else:
-            columns.append(constant(1, "Intercept"))
+        expanded.append(columns)
+    return expanded
 
-        spanned.add(names)
-        if len(term) == 1 and factors[next(iter(term))].scale == "categorical":
-            spanned.add(frozenset())  # its dummy variables sum to the intercept
-    return columns
+
+def _merge_subsets(subsets: list[tuple[str, ...]]) -> list[dict[str, bool]]:
+    """Write `a` and `a:b`, with b's contrasts, as `a:b` with all of b's levels, as patsy does.
+
+    Each part of the result says, for each of its factors, whether it has all levels.
+    """
+    parts = [dict.fromkeys(subset, False) for subset in subsets]
+    while True:
+        for short, long in combinations(parts, 2):
+            extra = long.keys() - short.keys()
+            if len(extra) == 1 and long == short | dict.fromkeys(extra, False):
+                long[extra.pop()] = True
+                parts.remove(short)
+                break
+        else:
+            return parts
 
 
 def _survival_outcome(

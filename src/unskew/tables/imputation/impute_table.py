@@ -7,21 +7,22 @@ import numpy as np
 import pandas as pd
 
 from unskew.errors import ConfigError, DataError, suggest
-from unskew.io import Source
+from unskew.io import Source, Table
 from unskew.io.cells import distinct, is_text
 from unskew.io.joining import TEXT
 from unskew.io.schema import Measurements
 from unskew.progress import Progress
-from unskew.results.analysis import ImputationOptions
+from unskew.results.analysis import NONE, ImputationOptions
 from unskew.results.imputed import Imputed
 from unskew.tables.data.study import Study
 from unskew.tables.fillers import NAMES
 from unskew.tables.fillers.single import impute_single
-from unskew.tables.formulas.formula import build_formula
 from unskew.tables.imputation import methods_paragraph, read_study, skips
 from unskew.tables.imputation.chains.convergence import convergence_warnings, diagnose_columns
 from unskew.tables.imputation.chains.imputations import Imputations
+from unskew.tables.imputation.design import declare_design
 from unskew.tables.imputation.imputer import Imputer
+from unskew.tables.imputation.visits.schedule import Schedule
 from unskew.tables.readers import wide
 from unskew.tables.readers.roles import TableRoles
 from unskew.training.memory import require_host_memory
@@ -43,25 +44,26 @@ def impute_table(
     """
     several = _wants_draws(method, options)
     table = read_study.read_file(source, roles)
-    if several:
-        variables = read_study.variables_of(table, roles, options.formula or "")
-    else:
-        variables = wide.read_variables(table, roles)
-    study = skips.declare_skips(read_study.study_of_table(variables), options.skip)
-    warnings = _warnings(study)
     summary: dict[str, Any] = {}
+    schedule = None
     if several:
-        formula = build_formula(options.formula, study, options.family) if options.formula else None
-        imputer = Imputer.for_all_columns(study, formula, options)
+        variables, imputer, warnings = _set_up_draws(table, roles, options)
+        schedule = imputer.schedule
+        study = imputer.study
         _require_room(imputer, len(table.columns))
         draws = imputer.impute(imputer.shifts, progress)
         drawn = diagnose_columns(draws)
         warnings += convergence_warnings(drawn)
         method = "mice"
         how = f"{draws.n_imputations} times, by chained equations."
-        how = " ".join([how, *methods_paragraph.describe_shifts(imputer.shifts, draws)])
+        how = " ".join([how, *methods_paragraph.describe_assumptions(imputer, draws)])
         summary = {"draws": draws.n_imputations, "imputed": {c.name: c.summary for c in drawn}}
     else:
+        variables = wide.read_variables(table, roles)
+        study = skips.declare_skips(read_study.study_of_table(variables), options.skip)
+        warnings = _warnings(study)
+        if NONE not in options.skip:
+            warnings += [skipped.sentence for skipped in skips.detect_skips(study)]
         method, values = impute_single(variables, method, options.seed, progress)
         values = skips.correct_imputed_gates(study, values)
         gappy = np.flatnonzero(study.gaps.any(1) & ~np.isnan(values).all(1)).tolist()
@@ -73,9 +75,12 @@ def impute_table(
 
     order = sorted(table.columns, key=table.places.__getitem__)
     headers = [table.columns[role] for role in order]
-    columns, marks = _completed(variables, draws, order)
+    columns, marks = _completed(variables, draws, order, schedule)
+    headers += study.names[len(variables.read) :]  # those that --derive adds
     index = table.frame.index
     index = source.index[index] if isinstance(source, pd.DataFrame) else index
+    if len(study) > len(index):  # missed visits have rows now
+        index = pd.RangeIndex(len(study))
     mask = pd.DataFrame(marks, index).set_axis(headers, axis=1)
     if several:
         if taken := {".imp", ".id"}.intersection(headers):
@@ -91,6 +96,25 @@ def impute_table(
     sentence = f"{cells:,} cells of {len(study):,} rows are filled, {how}"
     facts = {"method": method, "rows": len(study), "filled": cells, "sentence": sentence}
     return Imputed(out, mask, facts | summary | {"warnings": warnings}, drawn)
+
+
+def _set_up_draws(
+    table: Table, roles: TableRoles, options: ImputationOptions
+) -> tuple[wide.Wide, Imputer, list[str]]:
+    """Read the table for multiple imputation. Also return the warnings about it."""
+    time = read_study.time_option(table, roles)
+    if time != NONE and not wide.units_of(table).duplicated().any():
+        time = None  # with a row for each case, it only says when that happened
+    named = " ".join([options.formula or "", time or "", *options.derive])
+    variables = read_study.variables_of(table, roles, named, draws=True)
+    options = options.updated({"time": time})
+    design = declare_design(read_study.study_of_table(variables, draws=True), options)
+
+    if design.formula is not None:
+        skips.require_declared(design.study, design.formula.variables, options.skip)
+    study, warnings = skips.leave_suspects_empty(design.study, options.skip)
+    imputer = Imputer.for_all_columns(design._replace(study=study), options)
+    return variables, imputer, _warnings(study) + warnings
 
 
 def _wants_draws(method: str, options: ImputationOptions) -> bool:
@@ -122,11 +146,11 @@ def _warnings(study: Study) -> list[str]:
     ]
     if empty := np.isnan(study.values).all(0).sum():
         warnings.append(f"{empty:,} rows have no values at all, so theirs are only typical ones.")
-    return warnings + [skipped.sentence for skipped in skips.detect_skips(study)]
+    return warnings
 
 
 def _completed(
-    variables: wide.Wide, draws: Imputations, order: list[str]
+    variables: wide.Wide, draws: Imputations, order: list[str], schedule: Schedule | None
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """By role: each column, with its draws end to end, and which of its cells were filled."""
     table = variables.table
@@ -138,9 +162,12 @@ def _completed(
     for role in order:
         cells = table.frame[role]
         cells = cells.astype(object) if cells.dtype in ("category", TEXT) else cells
+        column = positions.get(table.places[role])
+        if schedule is not None:
+            cells = _with_missed_visits(cells, schedule)
         marks[role] = np.zeros(len(study), np.bool_)
-        if (column := positions.get(table.places[role])) is not None:
-            read = variables.read[study.names[column]]
+        if column is not None:
+            read = _as_studied(variables.read[study.names[column]], study, column)
             values = draws.completed_column(column)
             marks[role] = read.gaps & ~np.isnan(values).all(0)
             numbers = read.plain and read.levels is None and not _are_codes(table.frame[role])
@@ -151,7 +178,34 @@ def _completed(
                 columns[role] = _as_written(cells, read, study, column, values)
                 continue
         columns[role] = cells.array.take(rows)
+
+    for column in range(len(variables.read), len(study.names)):
+        columns[f"derived {column}"] = draws.completed_column(column).ravel()
+        marks[f"derived {column}"] = np.ones(len(study), np.bool_)
     return columns, marks
+
+
+def _with_missed_visits(cells: pd.Series, schedule: Schedule) -> pd.Series:
+    """Add the rows of missed visits. They have their person's cell, if all its rows agree."""
+    rows = schedule.rows
+    is_given = rows < schedule.n_given
+    first = rows.min(1, keepdims=True)
+    codes, _ = pd.factorize(cells)
+    origins = np.arange(rows.size)
+    origins[schedule.n_given :] = -1
+    if np.all(codes[np.where(is_given, rows, first)] == codes[first]):
+        origins[rows] = np.where(is_given, rows, first)
+    return cells.reset_index(drop=True).reindex(origins).reset_index(drop=True)
+
+
+def _as_studied(read: Measurements, study: Study, column: int) -> Measurements:
+    """Return a column as read, with the study's rows and codes, and with gaps for its limits."""
+    is_given = ~read.gaps
+    if column in study.limits:
+        is_given &= read.bounds == 0
+    is_given = np.pad(is_given, (0, len(study) - len(is_given)))
+    values = np.where(is_given, study.values[column], np.nan)
+    return Measurements(read.variable, values, plain=read.plain or column in study.limits)
 
 
 def _are_codes(column: pd.Series) -> bool:

@@ -2,18 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
-from unskew.errors import ConfigError
+from unskew.errors import ConfigError, DataError
 from unskew.progress import Progress
 from unskew.results.analysis import Analysis, ImputationOptions
 from unskew.tables.data.study import Study
 from unskew.tables.formulas.factors import Scale
 from unskew.tables.formulas.formula import Formula
+from unskew.tables.imputation import refusals
 from unskew.tables.imputation.associations import select_auxiliaries
-from unskew.tables.imputation.chains.imputation_model import choose_scales
+from unskew.tables.imputation.chains.imputation_model import build_imputation_model, choose_scales
 from unskew.tables.imputation.chains.imputations import Imputations, run_chains
 from unskew.tables.imputation.chains.shifts import Shift, parse_shift
+from unskew.tables.imputation.design import Design
+from unskew.tables.imputation.visits.reference import Reference
+from unskew.tables.imputation.visits.schedule import Schedule, derive_exact_sums
+from unskew.tables.imputation.visits.wide import WideStudy
 from unskew.training.memory import require_host_memory
 
 _MAX_AUXILIARIES = 25
@@ -35,35 +41,84 @@ class Imputer:
     """The delta adjustments of --shift."""
     tipping_shifts: Sequence[Shift] = ()
     """The delta adjustments that --tipping varies, each with a delta of zero."""
+    schedule: Schedule | None
+    """The repeated visits, if the study has them."""
+    reference: Reference | None
 
     @classmethod
-    def for_all_columns(
-        cls, study: Study, formula: Formula | None, options: ImputationOptions
-    ) -> Self:
+    def for_all_columns(cls, design: Design, options: ImputationOptions) -> Self:
         """Set up the imputation of every column."""
-        scales = choose_scales(study, formula)
-        shifts = [parse_shift(name, delta, study, scales) for name, delta in options.shift]
-        _require_distinct(shifts)
-        return cls(study=study, formula=formula, options=options, scales=scales, shifts=shifts)
+        imputer = cls._set_up(design, options, tipping=())
+        imputer._require_support(set(imputer.scales) | imputer.study.limits.keys())
+        return imputer
 
     @classmethod
-    def for_analysis(cls, study: Study, formula: Formula, analysis: Analysis) -> Self:
+    def for_analysis(cls, design: Design, analysis: Analysis) -> Self:
         """Set up the imputation of the analysis's variables, and of the best auxiliary ones."""
-        imputer = cls.for_all_columns(study, formula, analysis)
-        tipping_shifts = [
-            parse_shift(name, 0, study, imputer.scales, "--tipping") for name in analysis.tipping
-        ]
-        _require_distinct(imputer.shifts + tipping_shifts)
-        imputer = replace(imputer, tipping_shifts=tipping_shifts)
+        imputer = cls._set_up(design, analysis, analysis.tipping)
+        study = imputer.study
+        imputer._require_support(imputer.analysis_variables)
 
         columns = imputer.analysis_variables | {skip.gate for skip in study.skips}
-        columns |= set(select_auxiliaries(study, columns, _MAX_AUXILIARIES))
+        columns |= {
+            column
+            for column in select_auxiliaries(study, columns, _MAX_AUXILIARIES)
+            if imputer._can_impute(column)
+        }
         scales = {column: scale for column, scale in imputer.scales.items() if column in columns}
         return replace(imputer, scales=scales)
 
+    @classmethod
+    def _set_up(cls, design: Design, options: ImputationOptions, tipping: Sequence[str]) -> Self:
+        study, formula, schedule = design
+        scales = choose_scales(study, formula)
+        shifts = [parse_shift(name, delta, study, scales) for name, delta in options.shift]
+        varied = [parse_shift(name, 0, study, scales, "--tipping") for name in tipping]
+        _require_distinct(shifts + varied)
+
+        if schedule is not None:
+            shifts = [_after_dropout(shift, study, schedule) for shift in shifts]
+            varied = [_after_dropout(shift, study, schedule) for shift in varied]
+            kept = {shift.column for shift in shifts + varied}
+            if formula is not None:
+                kept.update(formula.variables)
+            study = derive_exact_sums(study, schedule, kept)
+            scales = choose_scales(study, formula)
+        reference = None
+        if options.reference is not None:
+            reference = Reference.parse(options.reference, study, schedule, scales, formula)
+        return cls(
+            study=study,
+            formula=formula,
+            options=options,
+            scales=scales,
+            shifts=shifts,
+            tipping_shifts=varied,
+            schedule=schedule,
+            reference=reference,
+        )
+
+    def _require_support(self, columns: set[int]) -> None:
+        refusals.require_drawable_limits(self.study, self.scales, columns)
+        if self.formula is not None:
+            has_visits = self.schedule is not None
+            refusals.require_supported_model(self.study, self.formula, self.scales, has_visits)
+        if self.schedule is not None:
+            refusals.require_attendance(self.study, self.schedule, columns)
+
+    def _can_impute(self, column: int) -> bool:
+        """Test an auxiliary column, which is left out where an analysed one would be refused."""
+        try:
+            refusals.require_drawable_limits(self.study, self.scales, [column])
+            if self.schedule is not None and column in self.study.limits:
+                refusals.require_attendance(self.study, self.schedule, [column])
+        except DataError:
+            return False
+        return True
+
     @property
     def analysis_variables(self) -> set[int]:
-        """The columns that the formula or a shift names."""
+        """The columns that the formula, a shift or the reference names."""
         columns = set()
         for shift in [*self.shifts, *self.tipping_shifts]:
             columns.add(shift.column)
@@ -71,6 +126,8 @@ class Imputer:
                 columns.add(shift.subgroup.column)
         if self.formula is not None:
             columns.update(self.formula.variables)
+        if self.reference is not None:
+            columns.add(self.reference.column)
         return columns
 
     @property
@@ -83,7 +140,28 @@ class Imputer:
         """Generate the imputations under these delta adjustments."""
         job = f"Imputing {self.options.draws:,} times"
         require_host_memory(self.bytes_needed, job, "Lower --draws.")
-        return run_chains(self.study, self.scales, self.formula, shifts, self.options, progress)
+        if self.schedule is None:
+            formulas = [formula for formula in [self.formula] if formula is not None]
+            model = partial(build_imputation_model, self.study, self.scales, formulas, shifts)
+            return replace(run_chains(model, self.options, progress), study=self.study)
+
+        wide = WideStudy(self.study, self.schedule, self.scales, self.formula)
+        jump = None
+        if self.reference is not None:
+            jump = partial(self.reference.jump, wide)
+        return wide.to_long(run_chains(partial(wide.model, shifts), self.options, progress, jump))
+
+
+def _after_dropout(shift: Shift, study: Study, schedule: Schedule) -> Shift:
+    """Confine the shift of a repeated column to the visits after a person's last value of it."""
+    if shift.column not in schedule.repeated:
+        return shift
+    shift = replace(shift, rows=schedule.after_dropout(study, shift.column), after_dropout=True)
+    if not shift.shifted_rows(study).any():
+        raise ConfigError(
+            f"With repeated visits a shift acts after dropout, and {shift.name!r} has no dropout."
+        )
+    return shift
 
 
 def _require_distinct(shifts: Sequence[Shift]) -> None:

@@ -12,6 +12,7 @@ from unskew.io import Column, Source, Table
 from unskew.io.cells import text_of
 from unskew.io.schema import Measurements
 from unskew.io.table import OTHER
+from unskew.results.analysis import NONE
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.study import Study
 from unskew.tables.readers import wide
@@ -29,14 +30,33 @@ def read_file(source: Source, roles: TableRoles, weight: Column | None = None) -
         raise ConfigError(
             "Events have no empty cells to fill. Give a table with a row for each case."
         )
+    if roles.id is not None and roles.id == roles.group:
+        roles = roles.model_copy(update={"id": None})
+    if roles.time == NONE:
+        roles = roles.model_copy(update={"time": None})
     return wide.read_file(source, roles, weight)
 
 
-def variables_of(table: Table, roles: TableRoles, formula: str = "") -> wide.Wide:
-    """Read the columns that have no role, the label, and any other that the formula names."""
+def time_option(table: Table, roles: TableRoles) -> str | None:
+    """Return the name that --time has among the variables, even if it was given by position."""
+    if "time" in table.columns:
+        return str(table.columns["time"])
+    if roles.time == NONE:
+        return NONE
+    return None
+
+
+def variables_of(
+    table: Table, roles: TableRoles, formula: str = "", draws: bool = False
+) -> wide.Wide:
+    """Read the columns that have no role, the label, and any other that the formula names.
+
+    `draws` says that cells such as <5 will be imputed.
+    """
     with_twins = _with_twins(table, formula)
     needed = [name for name in with_twins.others() if _is_named_in(formula, name)]
-    return replace(wide.read_variables(with_twins, roles, needed=needed), table=with_twins)
+    variables = wide.read_variables(with_twins, roles, needed=needed, draws_bounds=draws)
+    return replace(variables, table=with_twins)
 
 
 def _is_named_in(formula: str, header: object) -> bool:
@@ -51,8 +71,11 @@ def _with_twins(table: Table, formula: str) -> Table:
     return table
 
 
-def study_of_table(variables: wide.Wide) -> Study:
-    """Without --group, rows that share an id are a cluster all the same."""
+def study_of_table(variables: wide.Wide, draws: bool = False) -> Study:
+    """Without --group, rows that share an id are a cluster all the same.
+
+    With `draws`, a cell such as <5 is a gap that has a limit.
+    """
     table = variables.table
     names = list(variables.read)
     values = np.stack([read.values for read in variables.read.values()])
@@ -67,10 +90,26 @@ def study_of_table(variables: wide.Wide) -> Study:
         groups, _ = pd.factorize(cases.iloc[:, 0])
     if "group" in table.columns and (alone := table.gaps("group").sum()):
         logger.warning("%d rows have no %r, so each is a group.", alone, table.columns["group"])
+    persons = groups
+    if {"group", "id"} <= table.columns.keys():
+        # An id that repeats within a group is a person with several visits to one site.
+        pairs = cases.assign(id=np.asarray(table.ids("id"), object))
+        if pairs[pairs["id"] != ""].duplicated().any():
+            persons = pairs.groupby([pairs.columns[0], "id"], sort=False).ngroup().to_numpy()
+
     answers = {}
+    limits = {}
+    ordered = set()
     for column, (name, read) in enumerate(variables.read.items()):
         if words := _yes_and_no(table.frame[variables.roles[name]], read):
             answers[column] = words
+        if _has_order(table, variables.roles[name], read):
+            ordered.add(column)
+        if draws and read.bounds is not None:
+            low = np.where(read.bounds > 0, read.values, -np.inf)
+            high = np.where(read.bounds < 0, read.values, np.inf)
+            limits[column] = np.c_[low, high]
+            values[column, read.bounds != 0] = np.nan
     return Study(
         names,
         [read.levels for read in variables.read.values()],
@@ -78,7 +117,18 @@ def study_of_table(variables: wide.Wide) -> Study:
         groups=groups,
         weights=table.numbers("weight") if "weight" in table.columns else None,
         answers=answers,
+        persons=persons,
+        ordered=frozenset(ordered),
+        limits=limits,
     )
+
+
+def _has_order(table: Table, role: str, read: Measurements) -> bool:
+    """Test for an ordered categorical type, or for one whose order somebody chose."""
+    categories = list(table.categories.get(role, ()))
+    if read.levels is None or not categories:
+        return False
+    return getattr(table.frame[role].dtype, "ordered", False) or categories != sorted(categories)
 
 
 def _require_whole_tables(numbers: pd.Series, name: str) -> None:
@@ -112,4 +162,4 @@ def study_of_panel(panel: Panel) -> Study:
     groups = None
     if layout.group is not None or not panel.rows["id"].is_unique:
         groups, _ = pd.factorize(panel.rows["group"])
-    return Study(names, levels, np.ascontiguousarray(values, float), groups=groups)
+    return Study(names, levels, np.ascontiguousarray(values, float), groups=groups, persons=groups)

@@ -4,14 +4,15 @@ Such cells are structurally missing, and must not be imputed. A user declares th
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unskew.errors import ConfigError
+from unskew.errors import ConfigError, DataError
 from unskew.io import cells
 from unskew.io.cells import level_key
+from unskew.results.analysis import NONE
 from unskew.tables.data.study import Skip, Study
 from unskew.tables.imputation.associations import subsample
 
@@ -51,6 +52,8 @@ class SuspectedSkip:
 def declare_skips(study: Study, rules: Iterable[str]) -> Study:
     """Add rules such as `smokes_now=0 if ever_smoked=0`, and fill in the answers they imply."""
     for rule in rules:
+        if rule == NONE:
+            continue
         parts = _RULE.fullmatch(rule.strip())
         if not parts:
             raise ConfigError(
@@ -77,6 +80,11 @@ def declare_skips(study: Study, rules: Iterable[str]) -> Study:
 def detect_skips(study: Study) -> Iterator[SuspectedSkip]:
     """Detect undeclared skip patterns: answers to one question that leave another empty."""
     sample = subsample(study)
+    if sample.limits:  # a value beyond a limit is an answer
+        values = sample.values.copy()
+        for column in sample.limits:
+            values[column, sample.is_censored(column)] = np.inf
+        sample = replace(sample, values=values)
     questions = np.flatnonzero(sample.gaps.sum(1) >= _MIN_EXPECTED_ANSWERS)[:_MAX_CANDIDATES]
     if not len(questions):
         return
@@ -102,9 +110,39 @@ def detect_skips(study: Study) -> Iterator[SuspectedSkip]:
             gate, answer = conditions[index]
             yield SuspectedSkip(
                 column=study.names[column],
-                condition=f"{study.names[gate]}={study.format_value(gate, answer)}",
+                condition=_condition(study, gate, answer),
                 rows=int(np.sum(study.gaps[column] & (study.values[gate] == answer))),
             )
+
+
+def require_declared(study: Study, columns: Collection[int], rules: Collection[str]) -> None:
+    """Ask about any of these columns that looks skipped. Imputing it could invent an effect."""
+    if NONE in rules:
+        return
+    names = {study.names[column] for column in columns}
+    for suspect in detect_skips(study):
+        if suspect.column in names:
+            raise DataError(f"{suspect.sentence} If they are true gaps, give --skip {NONE}.")
+
+
+def leave_suspects_empty(study: Study, rules: Collection[str]) -> tuple[Study, list[str]]:
+    """Treat what looks skipped as skipped, with no answer. Also return a warning for each."""
+    if NONE in rules:
+        return study, []
+    conditions = {
+        _condition(study, *pair): pair for pair in _candidate_conditions(subsample(study))
+    }
+    warnings = []
+    for suspect in list(detect_skips(study)):
+        column = study.names.index(suspect.column)
+        gate, answer = conditions[suspect.condition]
+        if column not in _upstream_gates(study, gate):
+            skip = Skip(column=column, gate=gate, answer=answer)
+            study = replace(study, skips=(*study.skips, skip))
+            warnings.append(
+                f"{suspect.sentence} For now they stay empty, and --skip {NONE} imputes them."
+            )
+    return study, warnings
 
 
 def correct_imputed_gates(study: Study, values: np.ndarray) -> np.ndarray:
@@ -125,11 +163,15 @@ def correct_imputed_gates(study: Study, values: np.ndarray) -> np.ndarray:
     return values
 
 
+def _condition(study: Study, gate: int, answer: float) -> str:
+    return f"{study.names[gate]}={study.format_value(gate, answer)}"
+
+
 def _candidate_conditions(study: Study) -> list[tuple[int, float]]:
     """List every column and answer that could be a gate."""
     conditions = []
     for gate, answers in enumerate(study.support):
-        if 1 < len(answers) <= _MAX_GATE_LEVELS:
+        if 1 < len(answers) <= _MAX_GATE_LEVELS and gate not in study.limits:
             conditions += [(gate, answer) for answer in answers]
     return conditions[:_MAX_CANDIDATES]
 

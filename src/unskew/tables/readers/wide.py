@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -54,7 +54,11 @@ def _as_rows(columns: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def read_variables(
-    table: Table, roles: TableRoles, flags: bool = False, needed: Collection[str] = ()
+    table: Table,
+    roles: TableRoles,
+    flags: bool = False,
+    needed: Collection[str] = (),
+    draws_bounds: bool = False,
 ) -> Wide:
     """With `flags`, a column with several values in a cell gives a variable for each.
 
@@ -66,6 +70,7 @@ def read_variables(
     names |= {level_key(name): name for name in others}
     with_roles = [column for role, column in table.columns.items() if role not in others.values()]
     declared = variables.declared_by(roles, names, table.origin, with_roles)
+    declared = replace(declared, draws_bounds=draws_bounds)
 
     role_keys = {level_key(str(column)) for column in with_roles}
     to_drop = [column for column in roles.drop if level_key(str(column)) not in role_keys]

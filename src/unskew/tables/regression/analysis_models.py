@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from statsmodels.genmod import families
@@ -18,6 +18,7 @@ from unskew.tables.formulas.formula import Formula
 from unskew.tables.imputation.chains.imputations import Imputations
 from unskew.tables.regression.identifiability import require_finite, require_full_rank
 from unskew.tables.regression.pooling import ModelFit
+from unskew.tables.regression.sandwich import sandwich
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +29,8 @@ class _MaximumLikelihood:
     inverse_information: np.ndarray
     scores: np.ndarray
     """Rows × terms: each row's part of the gradient."""
+    root_information: np.ndarray
+    """Rows × terms, whose cross product is the information. It gives the rows' leverages."""
     df: float
     dispersion: float = 1.0
 
@@ -43,7 +46,7 @@ def fit_imputations(formula: Formula, imputations: Imputations) -> list[ModelFit
 def fit_model(formula: Formula, study: Study, values: np.ndarray) -> ModelFit:
     """Fit to the rows of `values` (columns × rows) that have every variable of the formula.
 
-    The variances are sandwich estimates if the study has clusters or weights.
+    The covariance is a sandwich estimate if `has_robust_errors`.
     """
     is_complete = ~np.isnan(values[formula.variables]).any(0)
     if not is_complete.all():
@@ -69,24 +72,35 @@ def fit_model(formula: Formula, study: Study, values: np.ndarray) -> ModelFit:
             x, mle.coefficients, mle.inverse_information, formula.names, formula.outcome.name
         )
 
-    is_robust = study.groups is not None or study.weights is not None
     covariance = mle.inverse_information
-    df = mle.df
-    n_units = len(x)
-    if is_robust:
-        covariance, n_units = _sandwich_covariance(mle, formula, study.groups)
-        df = min(df, n_units - 1)
-    elif formula.family == "linear":
-        covariance = covariance * mle.dispersion
-    return ModelFit(
+    unscale = np.diag(1 / scales)
+    fit = ModelFit(
         names=formula.names,
-        coefficients=mle.coefficients / scales,
-        variances=covariance.diagonal() / scales**2,
-        df=df,
-        n_units=n_units,
-        normal_intervals=formula.family != "linear" and not is_robust,
-        dispersion=mle.dispersion,
+        coefficients=mle.coefficients,
+        covariance=covariance * mle.dispersion,
+        df=mle.df,
+        n_units=len(x),
+        normal_intervals=formula.family != "linear",
     )
+    if has_robust_errors(formula, study):
+        n_fitted = x.shape[1]
+        if formula.family == "cox":
+            n_fitted = 1
+        robust = sandwich(mle.scores, mle.root_information, study.groups, n_fitted)
+        fit = replace(
+            fit,
+            covariance=covariance @ robust.meat @ covariance,
+            df=min(mle.df, robust.n_clusters - 1),
+            n_units=robust.n_clusters,
+            normal_intervals=False,
+            contrast_df=robust.contrast_df,
+        )
+    return fit.transformed(formula.names, mle.coefficients / scales, unscale)
+
+
+def has_robust_errors(formula: Formula, study: Study) -> bool:
+    """Counts always have them, since few vary as little as Poisson counts do."""
+    return study.groups is not None or study.weights is not None or formula.family == "poisson"
 
 
 @contextmanager
@@ -113,10 +127,14 @@ def _maximise_likelihood(
         beta = risk_sets.fit(x, offset)
         eta = x @ beta + offset
         _, _, information = risk_sets.derivatives(x, eta)
+        # As in the equivalent Poisson model, a row informs by its expected number of events.
+        expected = weights * risk_sets.cumulative_hazard(eta).clip(0)
+        centred = x - np.average(x, 0, expected)
         return _MaximumLikelihood(
             coefficients=beta,
             inverse_information=np.linalg.pinv(information, rcond=0, hermitian=True),
             scores=risk_sets.score_residuals(x, eta),
+            root_information=centred * np.sqrt(expected)[:, None],
             df=max(y.sum() - x.shape[1], 1),  # events, and not rows, carry the information
         )
 
@@ -125,37 +143,18 @@ def _maximise_likelihood(
         fit = WLS(y - offset, x, weights).fit()
         residuals = fit.resid
         dispersion = fit.scale
+        working_weights = weights
     else:
         family = {"logistic": families.Binomial, "poisson": families.Poisson}[formula.family]
         fit = GLM(y, x, family(), offset=offset, var_weights=weights).fit(tol=1e-10)
         residuals = fit.resid_response
-        dispersion = fit.pearson_chi2 / df
+        dispersion = 1.0
+        working_weights = weights * fit.family.variance(fit.mu)
     return _MaximumLikelihood(
         coefficients=fit.params,
         inverse_information=fit.normalized_cov_params,
         scores=x * (weights * residuals)[:, None],
+        root_information=x * np.sqrt(working_weights)[:, None],
         df=df,
         dispersion=dispersion,
     )
-
-
-def _sandwich_covariance(
-    mle: _MaximumLikelihood, formula: Formula, groups: np.ndarray | None
-) -> tuple[np.ndarray, int]:
-    """Return the cluster-robust covariance (Liang and Zeger, 1986), and the number of clusters.
-
-    Without `groups`, every row is a cluster.
-    """
-    scores = mle.scores
-    n_rows, n_terms = scores.shape
-    if groups is not None:
-        scores = np.stack([np.bincount(groups, column) for column in scores.T], 1)
-    n_clusters = len(scores)
-    if n_clusters < 2:
-        raise DataError("All rows are in one group. Clustered errors need several.")
-
-    correction = n_clusters / (n_clusters - 1)  # for small samples
-    if formula.family != "cox":
-        correction *= (n_rows - 1) / (n_rows - n_terms)
-    bread = mle.inverse_information
-    return correction * bread @ scores.T @ scores @ bread, n_clusters

@@ -23,6 +23,7 @@ from unskew.tables.formulas.formula import Formula, build_formula
 from unskew.tables.regression.analysis_models import fit_model, quiet_statsmodels
 from unskew.tables.regression.identifiability import require_finite, require_full_rank
 from unskew.tables.regression.pooling import ModelFit, pool
+from unskew.tables.regression.reporting import covariance_table, joint_tests
 
 _MILLS_TERM = "inverse_mills_ratio"
 _MIN_WALD_PER_INSTRUMENT = 10
@@ -42,7 +43,7 @@ class _Equation(NamedTuple):
         return ModelFit(
             names=self.names,
             coefficients=self.coefficients / self.scales,
-            variances=self.covariance.diagonal() / self.scales**2,
+            covariance=self.covariance / np.outer(self.scales, self.scales),
             df=np.inf,
             n_units=n_rows,
         )
@@ -53,6 +54,11 @@ def fit_heckman(study: Study, formula: Formula, selection: str) -> Regression:
     if formula.family != "linear" or formula.offset or study.groups is not None:
         raise ConfigError(
             "--selection is for a linear model of independent rows, with no offset and no --group."
+        )
+    if censored := study.limits.keys() & formula.variables:
+        raise ConfigError(
+            f"--selection cannot use the cells such as <5 in {study.format_columns(censored)}. "
+            "Leave it out, and they are imputed beyond their limit."
         )
     # Commas outside brackets separate terms, as they do in other flags.
     added_terms = re.sub(r",(?![^(]*\))", " + ", selection.rpartition("~")[2])
@@ -77,6 +83,7 @@ def fit_heckman(study: Study, formula: Formula, selection: str) -> Regression:
     probit = _fit_selection_equation(selection_formula, study, observed)
     corrected, rho = _fit_outcome_equation(formula, study, observed, probit)
 
+    fits = [corrected.unscaled(len(study))]
     warnings = []
     n_dropped = np.sum(~has_covariates)
     if n_dropped:
@@ -99,7 +106,9 @@ def fit_heckman(study: Study, formula: Formula, selection: str) -> Regression:
         rows=len(study),
         complete_rows=int(observed.sum()),
         draws=0,
-        terms=pool([corrected.unscaled(len(study))]),
+        terms=pool(fits),
+        covariance=covariance_table(fits),
+        tests=joint_tests(formula, fits),
         complete_cases=pool([fit_model(formula, study, study.values)]),
         selection=pool([probit.unscaled(len(study))]),
         warnings=warnings,

@@ -4,7 +4,7 @@ Every scenario uses the same random numbers, so the estimate moves smoothly with
 are counted in steps. A step is an observed standard deviation or, for a category, one log odds.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise, product
 
@@ -25,8 +25,6 @@ from unskew.tables.imputation.methods_paragraph import (
     describe_marginal_difference,
     format_number,
 )
-from unskew.tables.regression.analysis_models import fit_imputations
-from unskew.tables.regression.pooling import pool
 
 _STEPS = (0, 0.5, 1, 2)
 """Tried in both directions for one variable."""
@@ -37,13 +35,18 @@ _GRID_STEPS = (-2, -1, 0, 1, 2)
 
 
 def find_tipping_point(
-    imputer: Imputer, term: str, imputations: Imputations, baseline: Coefficient, progress: Progress
+    imputer: Imputer,
+    term: str,
+    estimate_term: Callable[[Imputations], Coefficient],
+    imputations: Imputations,
+    progress: Progress,
 ) -> Tipping:
     """Find the smallest deltas that change whether the interval of `term` includes zero.
 
-    `imputations` and `baseline` come from the main analysis, where the varied deltas are zero.
+    `imputations` come from the main analysis, where the varied deltas are zero.
     """
-    search = _TippingSearch(imputer, term, imputations, baseline, progress)
+    baseline = estimate_term(imputations)
+    search = _TippingSearch(imputer, estimate_term, imputations, baseline, progress)
     if len(imputer.tipping_shifts) == 1:
         tipping_steps, finding = _search_line(search)
     else:
@@ -63,7 +66,9 @@ def find_tipping_point(
             "conclusion, with no shift at all. Give more --draws."
         )
 
-    if imputer.shifts:
+    if imputer.reference:
+        premise = "With the jump to reference and any stated shifts alone"
+    elif imputer.shifts:
         premise = "With the stated shifts alone"
     else:
         premise = "With values missing at random"
@@ -114,13 +119,13 @@ class _TippingSearch:
     def __init__(
         self,
         imputer: Imputer,
-        term: str,
+        estimate_term: Callable[[Imputations], Coefficient],
         imputations: Imputations,
         baseline: Coefficient,
         progress: Progress,
     ) -> None:
         self.imputer = imputer
-        self.term = term
+        self.estimate_term = estimate_term
         self.progress = progress
         self.baseline_side = baseline.side
         self.step_sizes = [_step_size(shift, imputer.study) for shift in imputer.tipping_shifts]
@@ -146,18 +151,17 @@ class _TippingSearch:
             change = "first includes zero if"
         else:
             change = "first excludes zero if"
-        if self.imputer.shifts:
+        if self.imputer.shifts or self.imputer.reference:
             change += ", on top of those,"
         return change
 
     def _run_scenario(self, steps: tuple[float, ...]) -> None:
         imputer = self.imputer
-        assert imputer.formula is not None
         shifts = self.shifts_at(steps)
         label = ", ".join(f"{shift.name} by {format_number(shift.delta)}" for shift in shifts)
         imputations = imputer.impute(imputer.shifts + shifts, prefixed(self.progress, label))
 
-        estimate = pool(fit_imputations(imputer.formula, imputations))[self.term]
+        estimate = self.estimate_term(imputations)
         self.scenarios[steps] = self._scenario(steps, imputations, estimate)
         self.convergence_warnings[steps] = convergence_warnings(diagnose_columns(imputations))
 
@@ -255,19 +259,19 @@ def _search_grid(search: _TippingSearch) -> tuple[list[float] | None, str]:
 
 
 def _step_size(shift: Shift, study: Study) -> float:
-    if shift.level is not None:
+    if shift.in_log_odds:
         return 1.0
     return float(study.values[shift.column, study.observed_rows(shift.column)].std())
 
 
 def _unit_name(shift: Shift) -> str:
-    if shift.level is not None:
+    if shift.in_log_odds:
         return "log odds"
     return "its own units"
 
 
 def _describe_steps(shift: Shift, steps: float) -> str:
-    if shift.level is not None:
+    if shift.in_log_odds:
         return " in log odds"
     return f" ({abs(steps):.2g} standard deviations)"
 

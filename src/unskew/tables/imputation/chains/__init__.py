@@ -1,7 +1,8 @@
 """Multivariate imputation by chained equations (van Buuren and Groothuis-Oudshoorn, 2011).
 
-`draws.run_chains` builds one `ImputationModel`, and runs a `Chain` for each imputation. A chain
-imputes numbers by predictive mean matching (`pmm`) and categories by logistic regression, under
-parameters from `posteriors`. A covariate that enters the analysis nonlinearly is imputed by
-`smcfcs`. `shifts` holds the delta adjustments for values that are missing not at random.
+`imputations.run_chains` runs a `Chain` of one `ImputationModel` for each draw. A chain imputes
+numbers by predictive mean matching (`pmm`) and categories by logistic regression, under parameters
+from `posteriors`. A Poisson outcome is imputed by `counts`, a value beyond a limit by `censoring`,
+and a covariate that enters the analysis nonlinearly by `smcfcs`. `shifts` holds the delta
+adjustments for values that are missing not at random.
 """

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from unskew.tables.imputation.chains import pmm, posteriors
+from unskew.tables.imputation.chains import counts, pmm, posteriors
 from unskew.tables.imputation.chains.imputation_model import ImputationModel
 from unskew.tables.imputation.chains.smcfcs import SubstantiveModel
 from unskew.tables.imputation.chains.targets import Tails, Target
@@ -16,6 +16,8 @@ _SMCFCS_WARM_UP = 2
 _NEGLIGIBLE_MISSING_SHARE = 0.02
 _MAX_MULTINOMIAL_LEVELS = 12
 """Columns with more levels are imputed by linear discriminant analysis."""
+_DONORS_PER_COEFFICIENT = 10
+"""With fewer for a multinomial model, ordered levels share their slopes."""
 
 
 class _Imputed(NamedTuple):
@@ -49,12 +51,11 @@ class Chain:
         self.design = model.predictors.design_matrix(self.values)
         self.gram = _gram(self.design)
 
-        self.substantive_model = None
-        if model.smcfcs_columns:
-            self.substantive_model = SubstantiveModel(model)
+        self.substantive_models = [SubstantiveModel(model, part) for part in model.outcome_models]
 
         # Each of these holds what a column's last visit left, by the column's position.
-        self.unshifted: dict[int, np.ndarray] = {}
+        self.unshifted = {t.column: self.values[t.column, t.missing_rows] for t in model.targets}
+        self.imputed = dict(self.unshifted)
         self.modes: dict[int, np.ndarray] = {}
         self.extrapolate: dict[int, Tails] = {}
 
@@ -89,13 +90,24 @@ class Chain:
 
         if target.column in self.model.smcfcs_columns and self.iteration >= _SMCFCS_WARM_UP:
             imputed = self._impute_smcfcs(target, predictors, x_missing, random)
+        elif target.column in self.model.tobits:
+            x = self.design.take(predictors, 1)
+            drawn = self.model.tobits[target.column].draw(x, 1, random.spawn(1)[0])[:, 0]
+            imputed = _Imputed(drawn, target.add_delta(drawn, random))
+        elif target.scale == "count":
+            imputed = self._impute_counts(target, predictors, x_missing, random)
         elif target.scale == "categorical":
             logits = self._draw_logits(target, predictors, target.donors, x_missing, random)
             imputed = _sample_levels(target, logits, random)
         else:
             imputed = self._impute_pmm(target, predictors, x_missing, random)
         self.unshifted[target.column] = imputed.unshifted
-        self._update(target, x_missing, imputed.shifted)
+        if target.shift_feeds_back:
+            self._update(target, x_missing, imputed.shifted)
+            self.imputed[target.column] = self.values[target.column].take(target.missing_rows)
+        else:
+            self._update(target, x_missing, imputed.unshifted)
+            self.imputed[target.column] = imputed.shifted
 
     def _update(self, target: Target, x_missing: np.ndarray, imputed: np.ndarray) -> None:
         """Write the imputed values, and update `design`, `gram` and `x_missing` to match."""
@@ -134,7 +146,7 @@ class Chain:
         self, target: Target, predictors: np.ndarray, x_missing: np.ndarray, random: Generator
     ) -> _Imputed:
         """Impute by predictive mean matching, with drawn coefficients for all rows (type 2)."""
-        matching_random = random.spawn(1)[0]
+        matching_random, rounding_random = random.spawn(2)
         _, beta = self._draw_linear(target, predictors, target.donors, x_missing, random)
         means = self._predict(target, beta)
         donor_means = means.take(target.donors)
@@ -143,7 +155,16 @@ class Chain:
 
         self.extrapolate[target.column] = pmm.needs_extrapolation(donor_means, recipient_means)
         imputed = pmm.match(target, donor_means, donor_values, recipient_means, matching_random)
-        return _Imputed(imputed, target.add_delta(imputed))
+        return _Imputed(imputed, target.add_delta(imputed, rounding_random))
+
+    def _impute_counts(
+        self, target: Target, predictors: np.ndarray, x_missing: np.ndarray, random: Generator
+    ) -> _Imputed:
+        x = self.design.take(target.donors, 0).take(predictors, 1).astype(float)
+        observed = self.values[target.column].take(target.donors)
+        drawn = counts.draw_counts(x, observed, x_missing.take(predictors, 1), random.spawn(1)[0])
+        drawn = drawn.clip(*target.bounds)
+        return _Imputed(drawn, target.add_delta(drawn, random))
 
     def _impute_smcfcs(
         self, target: Target, predictors: np.ndarray, x_missing: np.ndarray, random: Generator
@@ -152,46 +173,52 @@ class Chain:
 
         Both models are fitted to all rows, since missingness may depend on the outcome.
         """
-        substantive = self.substantive_model
-        assert substantive is not None
         column = target.column
         if target.delta is not None:
             # The models describe the values under MAR, so the last delta is taken off.
             self._update(target, x_missing, self.unshifted[column])
-        outcome_variables = substantive.formula.outcome_variables
-        predictors = self.model.predictors.excluding(predictors, outcome_variables)
+        predictors = self.model.predictors.excluding(predictors, self.model.outcome_variables)
         rows = np.flatnonzero(~self.model.study.is_skipped[column])
         sampling_random, covariate_random, outcome_random = random.spawn(3)
 
         if target.scale == "categorical":
             candidates = np.tile(target.support, (len(target.missing_rows), 1))
             logits = self._draw_logits(target, predictors, rows, x_missing, covariate_random)
-            logits += substantive.log_likelihood(
-                self.design, self.values, column, candidates, outcome_random
-            )
+            logits += self._outcome_log_likelihood(column, candidates, outcome_random)
             return _sample_levels(target, logits, sampling_random)
 
         uniform = sampling_random.random(len(target.missing_rows))
-        coefficients = self._draw_linear(target, predictors, rows, x_missing, covariate_random)
-        fitted_means, drawn_means = self._predict(target, coefficients)
-        residuals = pmm.draw_local_residuals(
-            donor_means=fitted_means[rows],
-            donor_values=target.to_model_scale(self.values[column, rows]),
-            recipient_means=fitted_means[target.missing_rows],
-            n_draws=_SMCFCS_CANDIDATES,
-            random=sampling_random,
-        )
-        proposals = drawn_means[target.missing_rows, None] + residuals
-        proposals = target.to_plausible(proposals, self.extrapolate[column])
+        if column in self.model.tobits:
+            x = self.design.take(predictors, 1)
+            proposals = self.model.tobits[column].draw(x, _SMCFCS_CANDIDATES, covariate_random)
+        else:
+            coefficients = self._draw_linear(target, predictors, rows, x_missing, covariate_random)
+            fitted_means, drawn_means = self._predict(target, coefficients)
+            residuals = pmm.draw_local_residuals(
+                donor_means=fitted_means[rows],
+                donor_values=target.to_model_scale(self.values[column, rows]),
+                recipient_means=fitted_means[target.missing_rows],
+                n_draws=_SMCFCS_CANDIDATES,
+                random=sampling_random,
+            )
+            proposals = drawn_means[target.missing_rows, None] + residuals
+            proposals = target.to_plausible(proposals, self.extrapolate[column])
 
         # With the current value among the candidates, resampling is an exact Markov step.
         candidates = np.sort(np.c_[proposals, self.unshifted[column]], 1)
-        log_weights = substantive.log_likelihood(
-            self.design, self.values, column, candidates, outcome_random
-        )
+        log_weights = self._outcome_log_likelihood(column, candidates, outcome_random)
         choices = posteriors.sample_categorical(log_weights, uniform)
         imputed = candidates[np.arange(len(candidates)), choices]
-        return _Imputed(imputed, target.add_delta(imputed))
+        return _Imputed(imputed, target.add_delta(imputed, sampling_random))
+
+    def _outcome_log_likelihood(
+        self, column: int, candidates: np.ndarray, random: Generator
+    ) -> np.ndarray:
+        """Return the log likelihood of the outcome, at all visits, for each candidate value."""
+        total = np.zeros(candidates.shape)
+        for model in self.substantive_models:
+            total += model.log_likelihood(self.design, self.values, column, candidates, random)
+        return total
 
     def _draw_linear(
         self,
@@ -241,6 +268,8 @@ class Chain:
 
         if n_levels > _MAX_MULTINOMIAL_LEVELS:
             beta = posteriors.draw_discriminant(x, codes, n_levels, random)
+        elif target.is_ordered and len(x) < _DONORS_PER_COEFFICIENT * (n_levels - 1) * x.shape[1]:
+            beta = posteriors.draw_ordinal(x, codes, n_levels, random)
         else:
             # The last visit's mode is a warm start.
             zeros = np.zeros((n_levels - 1, self.design.shape[1]))

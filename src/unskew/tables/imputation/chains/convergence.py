@@ -80,10 +80,14 @@ def _diagnose_column(imputations: Imputations, column: int) -> DrawnColumn:
 def _histograms(observed: np.ndarray, imputed: np.ndarray) -> _Distributions:
     low, high = np.quantile(np.r_[observed, imputed[0]], [0.005, 0.995])
     edges = np.histogram_bin_edges([low, high], _HISTOGRAM_BINS)
-    if np.all(observed % 1 == 0):
-        # With a whole width, every bin holds the same number of integers.
-        width = max(1, (high - low) // _HISTOGRAM_BINS)
-        edges = np.arange(np.floor(low) - 0.5, high + 1, width)
+    # Rounded values lie on a grid. Unless every bin holds as many of its points, some bins dip.
+    distinct = np.unique(observed)
+    step = np.diff(distinct).min(initial=np.ptp(edges))
+    points = (distinct - distinct[0]) / step
+    if np.allclose(points, points.round(), rtol=0, atol=1e-3):
+        width = step * max(1, (high - low) / step // _HISTOGRAM_BINS)
+        start = distinct[0] + step * (np.floor((low - distinct[0]) / step) - 0.5)
+        edges = np.arange(start, high + width, width)
     return _Distributions(
         bins=edges.tolist(),
         observed=(np.histogram(observed, edges)[0] / observed.size).tolist(),

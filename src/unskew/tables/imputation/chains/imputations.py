@@ -1,6 +1,6 @@
 """Run the chains in parallel, and hold the multiply imputed data that they produce."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -10,10 +10,8 @@ from threadpoolctl import ThreadpoolController
 from unskew.progress import Progress
 from unskew.results.analysis import ImputationOptions
 from unskew.tables.data.study import Study
-from unskew.tables.formulas.factors import Scale
-from unskew.tables.formulas.formula import Formula
 from unskew.tables.imputation.chains.chain import Chain
-from unskew.tables.imputation.chains.imputation_model import ImputationModel, build_imputation_model
+from unskew.tables.imputation.chains.imputation_model import ImputationModel
 from unskew.tables.imputation.chains.shifts import Shift
 
 _MAX_BYTES_FOR_CHAINS = 1.2e9
@@ -40,7 +38,7 @@ class Imputations:
         values = self.study.values.copy()
         for column, imputed in self.imputed.items():
             values[column, self.study.gaps[column]] = imputed[index]
-        return self.study.with_skips_applied(values)
+        return self.study.with_derived(self.study.with_skips_applied(values))
 
     def completed_column(self, column: int) -> np.ndarray:
         """Return one column of every completed table, as imputations × rows."""
@@ -53,6 +51,9 @@ class Imputations:
                 values[(self.completed_column(skip.gate) == skip.answer) & study.gaps[column]] = (
                     skip.implied
                 )
+        if derivation := study.derivations.get(column):
+            sources = {source: self.completed_column(source) for source in derivation.sources}
+            values = np.where(np.isnan(values), derivation.compute(sources), values)
         return values
 
     def marginal_difference(self, shift: Shift) -> float:
@@ -61,27 +62,27 @@ class Imputations:
         in_subgroup = shift.row_mask(study)
         donors = study.observed_rows(shift.column)
         observed = study.values[shift.column, donors[in_subgroup[donors]]]
-        imputed = self.imputed[shift.column][:, in_subgroup[study.gaps[shift.column]]]
+        imputed = self.imputed[shift.column][:, shift.shifted_rows(study)[study.gaps[shift.column]]]
         return shift.mean(imputed) - shift.mean(observed)
 
 
 def run_chains(
-    study: Study,
-    scales: Mapping[int, Scale],
-    formula: Formula | None,
-    shifts: Sequence[Shift],
+    build_model: Callable[[], ImputationModel],
     options: ImputationOptions,
     progress: Progress,
+    finish: Callable[[Chain], None] | None = None,
 ) -> Imputations:
-    """Run one chain for each imputation. The number of threads does not change the result."""
+    """Run one chain for each imputation. The number of threads does not change the result.
+
+    `finish` may change what a chain has imputed, after its last iteration.
+    """
     # The threads that BLAS would have used run whole chains instead.
     blas = ThreadpoolController().select(user_api="blas")
     n_threads = max((library["num_threads"] for library in blas.info()), default=1)
     with blas.limit(limits=1):
-        model = build_imputation_model(study, scales, formula, shifts)
+        model = build_model()
         n_iterations = options.iterations
-        if len(model.targets) < 2 and not model.smcfcs_columns and study.groups is None:
-            # A lone incomplete column is modelled from observed values only: nothing iterates.
+        if model.is_monotone:
             n_iterations = 1
 
         m = options.draws
@@ -96,10 +97,13 @@ def run_chains(
             chain = Chain(model, (options.seed, index))
             for iteration in range(n_iterations):
                 chain.iterate(visit_all=iteration in full_iterations)
-                for target in model.targets:
-                    values = chain.values[target.column].take(target.missing_rows)
-                    imputed[target.column][index] = values
-                    traces[target.column][index, iteration] = [values.mean(), values.std()]
+                if finish and iteration == n_iterations - 1:
+                    finish(chain)
+                for column, values in chain.imputed.items():
+                    imputed[column][index] = values
+                    # A trace is of the chain itself, without what is added after dropout.
+                    drawn = chain.values[column, model.study.gaps[column]]
+                    traces[column][index, iteration] = [drawn.mean(), drawn.std()]
 
         executor = ThreadPoolExecutor(_count_workers(model, n_threads))
         try:
@@ -107,7 +111,7 @@ def run_chains(
                 progress("imputing", done, m)
         finally:  # so that Ctrl-C need not wait for the chains that have not begun
             executor.shutdown(cancel_futures=True)
-    return Imputations(study=study, n_imputations=m, imputed=imputed, traces=traces)
+    return Imputations(study=model.study, n_imputations=m, imputed=imputed, traces=traces)
 
 
 def _count_workers(model: ImputationModel, n_threads: int) -> int:

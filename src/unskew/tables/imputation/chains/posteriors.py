@@ -56,32 +56,42 @@ def draw_linear(gram: np.ndarray, random: Generator) -> LinearDraw:
 
 
 def draw_laplace(
-    log_likelihood: LogLikelihood, start: np.ndarray, random: Generator, sd_factor: float = 1
+    log_likelihood: LogLikelihood,
+    start: np.ndarray,
+    random: Generator,
+    sd_factor: float = 1,
+    *,
+    precision: float = _PRIOR_PRECISION,
+    tolerance: float | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the posterior mode, and a draw from the Laplace approximation around it.
 
     Newton's method finds the mode from `start`. `sd_factor` widens the draw for overdispersion.
+    `precision` is the prior's. The last step's squared length, in standard errors, is under
+    `tolerance`.
     """
+    if tolerance is None:
+        # From a warm start, a step this short lands on the mode to the precision of a draw.
+        tolerance = 4 + len(start) / 2
     beta = start
     best_log_posterior = -np.inf
     step = np.zeros(len(start))
     cholesky = np.eye(len(start))
     for _ in range(_MAX_NEWTON_STEPS):
         log_posterior, gradient, information = log_likelihood(beta)
-        log_posterior -= _PRIOR_PRECISION * (beta @ beta) / 2
+        log_posterior -= precision * (beta @ beta) / 2
         if not log_posterior >= best_log_posterior:  # worse, or NaN: take back half of the step
             step = step / 2
             beta = beta - step
             continue
 
         best_log_posterior = log_posterior
-        gradient = gradient - _PRIOR_PRECISION * beta
-        ridge = _PRIOR_PRECISION + _RELATIVE_RIDGE * information.diagonal()
+        gradient = gradient - precision * beta
+        ridge = precision + _RELATIVE_RIDGE * information.diagonal()
         cholesky = dpotrf(information + np.diag(ridge))[0]
         step = dpotrs(cholesky, gradient)[0]
         beta = beta + step
-        # A step this short, in standard errors, lands on the mode to the precision of a draw.
-        if step @ gradient < 4 + len(beta) / 2:
+        if step @ gradient < tolerance:
             break
     return beta, beta + sd_factor * dtrtrs(cholesky, random.normal(size=len(beta)))[0]
 
@@ -136,6 +146,24 @@ def multinomial_likelihood(x: np.ndarray, codes: np.ndarray, n_levels: int) -> L
         return np.log(probabilities[one_hot] + 1e-300).sum(), gradient, information
 
     return log_likelihood
+
+
+def draw_ordinal(x: np.ndarray, codes: np.ndarray, n_levels: int, random: Generator) -> np.ndarray:
+    """Draw the coefficients of an adjacent-category logit (Agresti, 2010), as a multinomial's.
+
+    Each level has its own intercept, and its slopes are those of the one below plus one set.
+    """
+    first = np.eye(x.shape[1])[:, :1]
+    others = np.eye(x.shape[1])[:, 1:]
+    steps = np.arange(1, n_levels)[:, None]
+    expand = np.c_[np.kron(np.tri(n_levels - 1), first), np.kron(steps, others)]
+    multinomial = multinomial_likelihood(x, codes, n_levels)
+
+    def log_likelihood(beta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        value, gradient, information = multinomial(expand @ beta)
+        return value, gradient @ expand, expand.T @ information @ expand
+
+    return expand @ draw_laplace(log_likelihood, np.zeros(expand.shape[1]), random, tolerance=1)[1]
 
 
 def draw_discriminant(

@@ -6,15 +6,15 @@ from typing import Self
 
 import numpy as np
 
-from unskew.tables.data.study import Study
-from unskew.tables.formulas.expressions import ColumnValues, Expression
+from unskew.tables.data.study import ColumnValues, Study
+from unskew.tables.formulas.expressions import Expression
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Predictors:
     """Every predictor that any column's imputation model may use.
 
-    In order: the features, their cluster means, the survey weight, and missingness indicators.
+    In order: the features, their cluster means, and missingness indicators.
     """
 
     study: Study
@@ -71,8 +71,6 @@ class Predictors:
         """For each predictor, the columns that it carries information about, from any row."""
         sources = [feature.variables for feature in self.features]
         sources += [self.features[index].variables for index in self.cluster_mean_features]
-        if self.study.weights is not None:
-            sources.append(frozenset(range(len(self.study.names))))
         sources += [frozenset([column]) for column in self.indicator_columns]
         return sources
 
@@ -120,11 +118,8 @@ class Predictors:
 
     @cached_property
     def _fixed_predictors(self) -> list[np.ndarray]:
-        """The survey weight and the missingness indicators, which imputation never changes."""
+        """The missingness indicators, which imputation never changes."""
         fixed = []
-        weights = self.study.weights
-        if weights is not None:
-            fixed.append((weights - weights.mean()) / _nonzero_sd(weights))
         for column in self.indicator_columns:
             is_missing = self.study.gaps[column]
             fixed.append(is_missing - is_missing.mean())

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,24 @@ class Shift:
     level: float | None = None
     subgroup: Subgroup | None = None
     """The rows that are shifted. None for all rows."""
+    is_ordinal: bool = False
+    """Whether `delta` is in the log odds of each category against the one below it."""
+    rows: np.ndarray | None = field(default=None, compare=False)
+    """Marks the only rows that may be shifted, if not all may."""
+    after_dropout: bool = False
+    """If so, it is added to the finished imputations, and no other visit is drawn given it."""
+
+    @property
+    def in_log_odds(self) -> bool:
+        return self.level is not None or self.is_ordinal
+
+    def shifted_rows(self, study: Study) -> np.ndarray:
+        """Return the rows whose gaps are shifted. A value beyond a limit is not."""
+        is_shifted = self.row_mask(study) & study.gaps[self.column]
+        is_shifted &= ~study.is_censored(self.column)
+        if self.rows is None:
+            return is_shifted
+        return is_shifted & self.rows
 
     def row_mask(self, study: Study) -> np.ndarray:
         """Return which rows are in the subgroup."""
@@ -54,11 +72,16 @@ def parse_shift(
     name = _column_name(text, study)
     column = study.column_index(name, flag)
     text = text.strip()
+    if column in study.derivations:
+        sources = study.format_columns(study.derivations[column].sources)
+        raise ConfigError(f"{flag} names {name!r}, which is derived. Shift one of {sources}.")
 
     level = None
     subgroup = None
     for qualifier in re.findall(_QUALIFIER, text[len(name) :]):
         if "=" in qualifier:
+            if subgroup is not None:
+                raise ConfigError(f"{flag} {text!r} has two conditions. Give only one.")
             subgroup_name, _, value = qualifier.partition("=")
             subgroup_column = study.column_index(subgroup_name, flag)
             code = study.code(subgroup_column, value.lstrip("="), flag)
@@ -67,9 +90,12 @@ def parse_shift(
             level = study.code(column, qualifier, flag)
     level = _resolve_level(study, column, scales, level, flag)
 
-    shift = Shift(name=text, column=column, delta=delta, level=level, subgroup=subgroup)
+    is_ordinal = level is None and scales[column] == "categorical"
+    shift = Shift(
+        name=text, column=column, delta=delta, level=level, subgroup=subgroup, is_ordinal=is_ordinal
+    )
     in_subgroup = shift.row_mask(study)
-    if not np.any(study.gaps[column] & in_subgroup):
+    if not shift.shifted_rows(study).any():
         raise ConfigError(f"{flag} names {text!r}, which has no gaps to shift.")
     if not in_subgroup[study.observed_rows(column)].any():
         raise ConfigError(f"{flag} names {text!r}, which is never observed.")
@@ -89,7 +115,10 @@ def _column_name(text: str, study: Study) -> str:
 def _resolve_level(
     study: Study, column: int, scales: Mapping[int, Scale], level: float | None, flag: str
 ) -> float | None:
-    """Return the level whose log odds are shifted. For a binary column, it defaults to the last."""
+    """Return the level whose log odds are shifted. For a binary column, it defaults to the last.
+
+    Return None for a number, and for ordered categories that are shifted as a whole.
+    """
     name = study.names[column]
     observed = np.unique(study.values[column, study.observed_rows(column)])
     if len(observed) < 2:
@@ -102,6 +131,11 @@ def _resolve_level(
     if level is not None:
         return level
     if len(observed) > 2:
+        if column in study.ordered or study.levels[column] is None:
+            return None
         example = f"{name}[{study.format_value(column, observed[-1])}]"
-        raise ConfigError(f"{flag}: say which category is shifted, as in {example!r}.")
+        raise ConfigError(
+            f"{flag}: say which category is shifted, as in {example!r}. Or give their order, as in "
+            f"--bounds '{name}=low<mid<high'."
+        )
     return float(observed[-1])

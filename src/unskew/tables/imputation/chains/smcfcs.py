@@ -17,7 +17,7 @@ from numpy.random import Generator
 
 from unskew.stats.cox import RiskSets
 from unskew.tables.imputation.chains import posteriors
-from unskew.tables.imputation.chains.imputation_model import ImputationModel
+from unskew.tables.imputation.chains.imputation_model import ImputationModel, OutcomeModel
 
 _MAX_ETA_CHANGE = 60
 """Keeps exp() finite for a wild candidate."""
@@ -46,10 +46,10 @@ class _ParameterDraw(NamedTuple):
 class SubstantiveModel:
     """The analysis model within one chain. Each fit starts from the previous one's mode."""
 
-    def __init__(self, model: ImputationModel) -> None:
-        assert model.formula is not None
+    def __init__(self, model: ImputationModel, outcome_model: OutcomeModel) -> None:
         self.model = model
-        self.formula = model.formula
+        self.formula = outcome_model.formula
+        self.predictors = outcome_model.predictors
         self.dispersion = 1.0
         self.modes = np.zeros(len(model.predictors))
 
@@ -68,13 +68,20 @@ class SubstantiveModel:
         predictors = self.model.predictors
         rows = np.flatnonzero(self.model.study.gaps[column])
         # The column's own missingness indicator would absorb its delta.
-        used = self.model.outcome_predictors
-        used = used[used != predictors.indicator_index.get(column, -1)]
+        used = self.predictors[self.predictors != predictors.indicator_index.get(column, -1)]
+        offset = self.formula.offset
+        read = {other for index in used for other in predictors.row_variables[index]}
+        read.update(self.formula.variables)
+        if column not in read:
+            return np.zeros(candidates.shape)
         draw = self._draw_parameters(design, values, used, rows, random)
 
-        candidate_values = {other: values[other, rows, None] for other in self.formula.variables}
-        candidate_values[column] = candidates
+        current_values = {other: values[other, rows, None] for other in read}
+        candidate_values = current_values | {column: candidates}
         eta_change = np.zeros(candidates.shape)
+        if offset is not None and self.formula.family != "linear":
+            change = offset(candidate_values) - offset(current_values)
+            eta_change += np.nan_to_num(change, nan=-_MAX_ETA_CHANGE)
         for coefficient, index in zip(draw.beta, used, strict=True):
             if column in predictors.row_variables[index]:
                 current = design[rows, index, None]

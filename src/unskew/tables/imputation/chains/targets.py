@@ -6,10 +6,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
-from unskew.tables.data.study import Study
+from unskew.tables.data.study import Bounds, Study
 from unskew.tables.formulas.factors import Scale
 from unskew.tables.imputation.chains.shifts import Shift
+from unskew.tables.imputation.possible_values import is_rating_scale, possible_range
 
 _MAX_DISCRETE_VALUES = 20
 """A column with no more distinct values is taken for a bounded scale."""
@@ -38,7 +40,13 @@ class Target:
     scale: Scale
     unbounded: Tails
     """Whether values may lie past each end of the support, unlike those of a top-coded column."""
+    bounds: Bounds
     is_integer: bool
+    is_discrete: bool
+    """Whether even a shifted value must be whole, as a rating or a count must."""
+    is_ordered: bool
+    shift_feeds_back: bool
+    """Whether other columns are imputed given the shifted values."""
     delta: np.ndarray | None
     """What is added to each imputed value or, as missing rows × levels, to the log odds."""
     logit_mask: np.ndarray | float
@@ -64,25 +72,23 @@ class Target:
         above = (draws > self.support[-1]) & (extrapolate.upper and self.unbounded.upper)
         if self.is_integer:
             draws = draws.round()
-        return np.where(below | above, self._clip_to_domain(draws), nearest)
+        return np.where(below | above, draws.clip(*self.bounds), nearest)
 
-    def add_delta(self, values: np.ndarray) -> np.ndarray:
-        """Apply any delta adjustment to the imputed values of a numeric column."""
-        if self.delta is None:
+    def add_delta(
+        self, values: np.ndarray, random: Generator, jump: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Add any delta adjustment and any `jump` to a numeric column's imputed values."""
+        deltas = [delta for delta in (self.delta, jump) if delta is not None]
+        if not deltas:
             return values
-        return self._clip_to_domain(values + self.delta)
+        shifted = values + sum(deltas)
+        if self.is_discrete:
+            shifted = np.floor(shifted + random.random(len(values)))  # which keeps the mean
+        return np.where(sum(deltas) == 0, values, shifted.clip(*self.bounds))
 
     @cached_property
     def _midpoints(self) -> np.ndarray:
         return (self.support[1:] + self.support[:-1]) / 2
-
-    def _clip_to_domain(self, values: np.ndarray) -> np.ndarray:
-        """Keep a column non-negative if it was observed so, and positive if it is logged."""
-        if self.support[0] < 0:
-            return values
-        if self.scale == "log":
-            return np.maximum(values, self.support[0] / 2)
-        return np.maximum(values, 0)
 
 
 def build_target(study: Study, column: int, scale: Scale, shifts: Sequence[Shift]) -> Target:
@@ -105,6 +111,10 @@ def build_target(study: Study, column: int, scale: Scale, shifts: Sequence[Shift
         cluster_rows = representative[study.groups[missing_rows]]
         donors = np.unique(representative[study.groups[donors]])
 
+    bounds = possible_range(study, column, is_count=scale == "count")
+    if scale == "log" and bounds.low <= 0:
+        bounds = bounds._replace(low=support[0] / 2)
+    is_integer = bool(np.all(support % 1 == 0))
     return Target(
         column=column,
         missing_rows=missing_rows,
@@ -112,7 +122,11 @@ def build_target(study: Study, column: int, scale: Scale, shifts: Sequence[Shift
         support=support,
         scale=scale,
         unbounded=unbounded,
-        is_integer=bool(np.all(support % 1 == 0)),
+        bounds=bounds,
+        is_integer=is_integer,
+        is_discrete=is_integer and (scale == "count" or is_rating_scale(study, column)),
+        is_ordered=column in study.ordered,
+        shift_feeds_back=not any(s.after_dropout for s in shifts if s.column == column),
         delta=_total_delta(study, column, missing_rows, support, shifts),
         logit_mask=_logit_mask(study, column, missing_rows, support),
         cluster_rows=cluster_rows,
@@ -143,7 +157,9 @@ def _total_delta(
     for shift in shifts:
         if shift.column != column or not shift.delta:
             continue
-        delta = shift.delta * shift.row_mask(study)[rows]
+        delta = shift.delta * shift.shifted_rows(study)[rows]
+        if shift.is_ordinal:
+            delta = np.outer(delta, np.arange(len(support)))
         if shift.level is not None:
             delta = np.outer(delta, support == shift.level)
         deltas.append(delta)
