@@ -64,7 +64,8 @@ def _speed(file: Path, folder: Path) -> Iterator[Row]:
 
     Its chains run one after another at the same cost, so a few of them are timed.
     """
-    ours, _ = _unskew("impute", file, "--id", "seqn", "--draws", 20, "--out", folder / "draws.csv")
+    options = "--id", "seqn", "--skip", "none", "--draws", 20  # mice imputes skipped questions too
+    ours, _ = _unskew("impute", file, *options, "--out", folder / "draws.csv")
     timed = _r(
         f"table <- read.csv('{file}')[-1];"
         f"cpu <- function(...) sum(system.time(mice(table, m = {_TIMED_DRAWS}, ...))[1:2]);"

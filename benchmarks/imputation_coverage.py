@@ -80,6 +80,24 @@ def _at_random(family: str, repeats: int) -> Scenario:
     return Scenario(simulate, formula, truth, {"family": family}, repeats)
 
 
+def _after_dropout(kind: str, options: dict[str, object]) -> Scenario:
+    whole = designs.departure(np.random.default_rng(0), kind, 500_000, hide=False)
+    means = whole[whole["visit"] == 3].groupby("arm")["y"].mean()
+    return Scenario(
+        partial(designs.departure, kind=kind),
+        "y ~ arm * C(visit)",
+        {"1 - 0 at visit=3": means[1] - means[0]},
+        {"group": "person", "effect": "arm", **options},
+    )
+
+
+def _risk_difference() -> Scenario:
+    whole = designs.risks(np.random.default_rng(0), 2_000_000, hide=False)
+    risks = whole.groupby("arm")["y"].mean()
+    truth = {"1 - 0": risks[1] - risks[0], "arm": 0.8}
+    return Scenario(designs.risks, "y ~ arm + x", truth, {"effect": "arm"})
+
+
 def _designs() -> dict[str, Scenario]:
     visits = "y ~ arm * visit", {"visit": 0, "arm:visit": 0.5}, {"group": "person"}
     clinics = "y ~ treated + x", {"treated": 0.5, "x": 0.6}, {"group": "clinic"}
@@ -133,8 +151,12 @@ def scenarios() -> dict[str, Scenario]:
         "At random, linear": _at_random("linear", 200),
         "At random, logistic": _at_random("logistic", 200),
         "At random, Poisson": _at_random("poisson", 100),
-        "At random, Cox": _at_random("cox", 100),
+        "At random, Cox": _at_random("cox", 200),
         **_designs(),
+        "A risk difference": _risk_difference(),
+        "After dropout, true shift": _after_dropout("shift", {"shift": {"y[arm=1]": 1}}),
+        "After dropout, jump to reference": _after_dropout("jump", {"reference": "arm=0"}),
+        "Heckman's selection": Scenario(designs.selection, "y ~ x", {"x": 1}, {"selection": "z"}),
         "Outcome not at random, true shift": Scenario(*one, {"shift": {"y": 1}}),
         "Outcome not at random, shift 0": Scenario(*one, repeats=100),
         "Two columns not at random, true shifts": Scenario(*two, {"shift": {"x": 1, "y": -0.8}}),
@@ -151,7 +173,8 @@ def study(scenario: Scenario, repeats: int) -> tuple[pd.DataFrame, pd.DataFrame]
             found = unskew.estimate(
                 table, formula=scenario.formula, draws=_DRAWS, seed=seed, **scenario.options
             )
-        pooled += [{"term": name} | term.interval() for name, term in found.terms.items()]
+        estimates = found.terms | (found.effects.differences if found.effects else {})
+        pooled += [{"term": name} | term.interval() for name, term in estimates.items()]
         complete += [{"term": n} | term.interval() for n, term in found.complete_cases.items()]
     return pd.DataFrame(pooled), pd.DataFrame(complete)
 
@@ -176,5 +199,7 @@ def judged(results: pd.DataFrame, truth: dict[str, float]) -> str:
 def coverage(device: object) -> Iterator[Row]:
     for name, scenario in scenarios().items():
         pooled, complete = study(scenario, scenario.repeats)
-        detail = f"Complete cases: {judged(complete, scenario.truth)}. {scenario.repeats} tables."
+        detail = f"{scenario.repeats} tables."
+        if complete["term"].isin(scenario.truth).any():
+            detail += f" Complete cases: {judged(complete, scenario.truth)}."
         yield name, judged(pooled, scenario.truth), detail

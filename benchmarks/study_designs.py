@@ -46,6 +46,31 @@ def dropout(random: Generator, errors: str) -> pd.DataFrame:
     return table.assign(y=table["y"].mask(is_skipped))[~is_gone]
 
 
+def departure(random: Generator, kind: str, persons: int = 200, hide: bool = True) -> pd.DataFrame:
+    """After dropout the drug's arm lies 1 higher (`shift`), or has placebo's mean (`jump`)."""
+    table = trial(random, "ar1", persons)
+    is_gone = has_left(table, random)
+    change = {"shift": 1, "jump": -0.5 * table["visit"]}[kind]
+    table["y"] += is_gone * table["arm"] * change
+    return table[~(is_gone & hide)]
+
+
+def risks(random: Generator, rows: int = 500, hide: bool = True) -> pd.DataFrame:
+    """A trial with a binary outcome, of which 35% are lost by x."""
+    x = random.normal(size=rows)
+    arm = np.arange(rows) % 2
+    y = (random.random(rows) < expit(-0.5 + 0.8 * arm + x)).astype(float)
+    y[hide & (random.random(rows) < expit(-0.8 + x))] = np.nan
+    return pd.DataFrame({"y": y, "arm": arm, "x": x})
+
+
+def selection(random: Generator, rows: int = 1000) -> pd.DataFrame:
+    """Whether y is observed depends on its own error, and on z, which y does not."""
+    x, z, shared, own = random.normal(size=(4, rows))
+    y = np.where(x + z + shared > 0, x + 0.6 * shared + 0.8 * own, np.nan)
+    return pd.DataFrame({"y": y, "x": x, "z": z})
+
+
 def binary_dropout(random: Generator) -> pd.DataFrame:
     """The log odds rise by 0.3 a visit under the drug. A normal copula joins the visits."""
     table = trial(random, "ar1", 300)

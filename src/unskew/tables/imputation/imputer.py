@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
-from unskew.errors import ConfigError, DataError
+from unskew.errors import ConfigError
 from unskew.progress import Progress
 from unskew.results.analysis import Analysis, ImputationOptions
 from unskew.tables.data.study import Study
@@ -63,7 +63,7 @@ class Imputer:
         columns |= {
             column
             for column in select_auxiliaries(study, columns, _MAX_AUXILIARIES)
-            if imputer._can_impute(column)
+            if refusals.is_usable_auxiliary(study, imputer.scales, imputer.schedule, column)
         }
         scales = {column: scale for column, scale in imputer.scales.items() if column in columns}
         return replace(imputer, scales=scales)
@@ -105,16 +105,6 @@ class Imputer:
             refusals.require_supported_model(self.study, self.formula, self.scales, has_visits)
         if self.schedule is not None:
             refusals.require_attendance(self.study, self.schedule, columns)
-
-    def _can_impute(self, column: int) -> bool:
-        """Test an auxiliary column, which is left out where an analysed one would be refused."""
-        try:
-            refusals.require_drawable_limits(self.study, self.scales, [column])
-            if self.schedule is not None and column in self.study.limits:
-                refusals.require_attendance(self.study, self.schedule, [column])
-        except DataError:
-            return False
-        return True
 
     @property
     def analysis_variables(self) -> set[int]:

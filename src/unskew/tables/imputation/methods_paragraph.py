@@ -23,7 +23,7 @@ def describe_imputation(imputer: Imputer, imputations: Imputations) -> list[str]
     variables = imputer.formula.variables
     n_incomplete = int(study.gaps[variables].any(0).sum())
 
-    predictors = "the outcome, the model's terms"
+    predictors = "the model's columns"
     n_auxiliaries = len(imputer.scales.keys() - set(variables))
     if n_auxiliaries == 1:
         predictors += " and 1 other column"

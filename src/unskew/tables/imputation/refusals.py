@@ -18,7 +18,7 @@ _MAX_CENSORED_SHARE = 0.8
 _MIN_PERSONS_AT_A_VISIT = 12
 
 
-def can_draw_beyond_limits(study: Study, column: int, scale: Scale) -> bool:
+def _can_draw_beyond_limits(study: Study, column: int, scale: Scale) -> bool:
     """Test whether a column has no limits, or enough exact values for a censored regression."""
     if column not in study.limits:
         return True
@@ -30,12 +30,24 @@ def can_draw_beyond_limits(study: Study, column: int, scale: Scale) -> bool:
     return bool(has_enough and scale in ("linear", "log"))
 
 
+def is_usable_auxiliary(
+    study: Study, scales: Mapping[int, Scale], schedule: Schedule | None, column: int
+) -> bool:
+    """Test an auxiliary column, which is left out where an analysed one would be refused."""
+    if column not in scales or not _can_draw_beyond_limits(study, column, scales[column]):
+        return False
+    if schedule is None or column not in schedule.repeated:
+        return True
+    n_observed, is_sparse = _attendance(study, schedule, column)
+    return not np.any(is_sparse & (n_observed > 0))  # a visit that never has it is just skipped
+
+
 def require_drawable_limits(
     study: Study, scales: Mapping[int, Scale], columns: Collection[int]
 ) -> None:
     """Refuse a censored column that is a category or a count, or is nearly all censored."""
     for column in study.limits.keys() & columns:
-        if not can_draw_beyond_limits(study, column, scales.get(column, "categorical")):
+        if not _can_draw_beyond_limits(study, column, scales.get(column, "categorical")):
             name = study.names[column]
             raise DataError(
                 f"The cells such as <5 in {name!r} cannot be imputed: that needs a measurement, "
@@ -71,11 +83,7 @@ def require_supported_model(
 def require_attendance(study: Study, schedule: Schedule, columns: Collection[int]) -> None:
     """Refuse a visit at which too few persons have a value to model the others' by."""
     for column in sorted(schedule.repeated.intersection(columns) - study.derivations.keys()):
-        is_exact = ~np.isnan(study.values[column]) & ~study.is_skipped[column]
-        n_observed = is_exact[schedule.rows].sum(0)
-        is_sparse = study.gaps[column][schedule.rows].any(0) & (
-            n_observed < _MIN_PERSONS_AT_A_VISIT
-        )
+        n_observed, is_sparse = _attendance(study, schedule, column)
         if is_sparse.any() and len(study.support[column]):
             visit = is_sparse.argmax()
             time = study.format_value(schedule.column, schedule.times[visit])
@@ -85,5 +93,13 @@ def require_attendance(study: Study, schedule: Schedule, columns: Collection[int
                 f"Only {n_observed[visit]} persons have {name!r} at {when}, and imputing a visit "
                 f"takes {_MIN_PERSONS_AT_A_VISIT}. Remove that visit's rows or, if it was not "
                 f"measured then, give --skip '{name} if {when}'. If a group's rows are not one "
-                "person's visits, give --time none."
+                "person's visits, give --time 'none'."
             )
+
+
+def _attendance(study: Study, schedule: Schedule, column: int) -> tuple[np.ndarray, np.ndarray]:
+    """By visit: how many persons have an exact value, and whether they are too few for its gaps."""
+    is_exact = ~np.isnan(study.values[column]) & ~study.is_skipped[column]
+    n_observed = is_exact[schedule.rows].sum(0)
+    has_gaps = study.gaps[column][schedule.rows].any(0)
+    return n_observed, has_gaps & (n_observed < _MIN_PERSONS_AT_A_VISIT)

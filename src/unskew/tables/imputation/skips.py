@@ -122,7 +122,7 @@ def require_declared(study: Study, columns: Collection[int], rules: Collection[s
     names = {study.names[column] for column in columns}
     for suspect in detect_skips(study):
         if suspect.column in names:
-            raise DataError(f"{suspect.sentence} If they are true gaps, give --skip {NONE}.")
+            raise DataError(f"{suspect.sentence} If they are true gaps, give --skip {NONE!r}.")
 
 
 def leave_suspects_empty(study: Study, rules: Collection[str]) -> tuple[Study, list[str]]:
@@ -140,7 +140,7 @@ def leave_suspects_empty(study: Study, rules: Collection[str]) -> tuple[Study, l
             skip = Skip(column=column, gate=gate, answer=answer)
             study = replace(study, skips=(*study.skips, skip))
             warnings.append(
-                f"{suspect.sentence} For now they stay empty, and --skip {NONE} imputes them."
+                f"{suspect.sentence} For now they stay empty, and --skip {NONE!r} imputes them."
             )
     return study, warnings
 

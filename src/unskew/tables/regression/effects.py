@@ -16,6 +16,8 @@ from unskew.results.regression import Effects
 from unskew.tables.data.study import Study
 from unskew.tables.formulas.expressions import design_matrix
 from unskew.tables.formulas.formula import Formula
+from unskew.tables.imputation.visits.finding import are_equivalent
+from unskew.tables.imputation.visits.schedule import Schedule
 from unskew.tables.regression.pooling import ModelFit, pool
 
 _LINKS = {"linear": links.Identity(), "logistic": links.Logit(), "poisson": links.Log()}
@@ -32,9 +34,11 @@ class Margins:
     reference: float
     visit_column: int | None
     """If the model changes with the visit, each visit has its own means."""
+    times: np.ndarray
+    """That column's values, from the first visit to the last."""
 
     @classmethod
-    def plan(cls, name: str, study: Study, formula: Formula, visit_column: int | None) -> Self:
+    def plan(cls, name: str, study: Study, formula: Formula, schedule: Schedule | None) -> Self:
         """Check that the model has means for the column of that name."""
         if formula.family == "cox":
             raise ConfigError("A Cox model has no means for --effect. Report its hazard ratios.")
@@ -53,14 +57,21 @@ class Margins:
                     f"Make some, as in --derive 'high={name} > {np.median(levels):g}'."
                 )
             reference = levels[0]
-        if visit_column == column or visit_column not in covariates:
-            visit_column = None
+        visit_column = None
+        times = np.zeros(0)
+        if schedule is not None:
+            # The formula may have the week, where --time has the visit's number.
+            equivalents = [at for at in covariates if are_equivalent(study, schedule.column, at)]
+            if equivalents and column not in equivalents:
+                visit_column = equivalents[0]
+                times = study.values[visit_column, schedule.rows[0]]
         return cls(
             study=study,
             formula=formula,
             column=column,
             reference=reference,
             visit_column=visit_column,
+            times=times,
         )
 
     @property
@@ -125,7 +136,7 @@ class Margins:
         study = self.study
         return {
             f" at {study.names[column]}={study.format_value(column, time)}": values[column] == time
-            for time in study.support[column]
+            for time in self.times
         }
 
     def _mean_and_gradient(

@@ -10,7 +10,7 @@ import numpy as np
 from unskew.errors import ConfigError, DataError
 from unskew.io import Source
 from unskew.progress import Progress
-from unskew.results.analysis import NONE, Analysis
+from unskew.results.analysis import Analysis
 from unskew.results.regression import Coefficient, Regression
 from unskew.tables.data.study import Study
 from unskew.tables.formulas.formula import Formula
@@ -20,7 +20,6 @@ from unskew.tables.imputation.chains.imputations import Imputations
 from unskew.tables.imputation.design import Design, declare_design
 from unskew.tables.imputation.imputer import Imputer
 from unskew.tables.imputation.read_study import STACKED
-from unskew.tables.imputation.visits.finding import are_equivalent
 from unskew.tables.readers.roles import TableRoles
 from unskew.tables.regression.analysis_models import fit_imputations, fit_model
 from unskew.tables.regression.effects import Margins
@@ -57,11 +56,11 @@ def estimate_file(
 def estimate(study: Study, analysis: Analysis, progress: Progress) -> Regression:
     """Run the analysis. It imputes unless the table is complete, or a selection model is asked."""
     design = declare_design(study, analysis)
-    study, formula, _ = design
+    study, formula, schedule = design
     assert formula is not None
     margins = None
     if analysis.effect is not None:
-        margins = Margins.plan(analysis.effect, study, formula, _visit_column(design, analysis))
+        margins = Margins.plan(analysis.effect, study, formula, schedule)
 
     if STACKED in study.names:
         return _pool_stacked_tables(study, formula, analysis, margins)
@@ -74,20 +73,6 @@ def estimate(study: Study, analysis: Analysis, progress: Progress) -> Regression
     fits = [fit_model(formula, study, study.values)]
     regression = _build_result(study, formula, fits, ["No column of the formula has a gap."])
     return _with_effects(regression, margins, [(study, study.values)], fits)
-
-
-def _visit_column(design: Design, analysis: Analysis) -> int | None:
-    """Return the column by whose values the formula tells the visits apart."""
-    study, formula, schedule = design
-    if schedule is not None:
-        column = schedule.column
-    elif analysis.time not in (None, NONE):  # of stacked tables, which need no schedule
-        column = study.column_index(str(analysis.time), "--time")
-    else:
-        return None
-    assert formula is not None
-    # The formula may have the week, where --time has the visit's number.
-    return next((at for at in formula.variables if are_equivalent(study, column, at)), None)
 
 
 def _impute_and_pool(

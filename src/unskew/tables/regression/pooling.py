@@ -6,7 +6,9 @@ With m imputations, a mean variance U within them, and a variance B between them
     lambda             = (1 + 1/m) B / T
     1 / df             = lambda² / (m - 1) + 1 / df_observed
 
-df_observed is the small-sample correction of Barnard and Rubin (1999).
+df_observed is the small-sample correction of Barnard and Rubin (1999). It takes gaps to cost whole
+units, but gaps within a few clusters cost no cluster. There Satterthwaite's rule for the sum T
+stands in, up to the complete data's degrees of freedom.
 """
 
 from collections.abc import Callable, Sequence
@@ -76,6 +78,9 @@ def pool(fits: Sequence[ModelFit]) -> dict[str, Coefficient]:
         lambda_ = np.minimum(between / np.maximum(total, np.finfo(float).tiny), 1 - 1e-9)
         df_observed = (df_complete + 1) / (df_complete + 3) * df_complete * (1 - lambda_)
         df = 1 / (lambda_**2 / (m - 1) + 1 / df_observed)
+        if first.contrast_df is not None:
+            df = 1 / (lambda_**2 / (m - 1) + (1 - lambda_) ** 2 / df_complete)
+            df = np.minimum(df, df_complete)
         missing_information = lambda_ + (1 - lambda_) * 2 / (df + 3)
 
     standard_error = np.sqrt(total)

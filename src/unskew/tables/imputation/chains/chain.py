@@ -16,8 +16,8 @@ _SMCFCS_WARM_UP = 2
 _NEGLIGIBLE_MISSING_SHARE = 0.02
 _MAX_MULTINOMIAL_LEVELS = 12
 """Columns with more levels are imputed by linear discriminant analysis."""
-_DONORS_PER_COEFFICIENT = 10
-"""With fewer for a multinomial model, ordered levels share their slopes."""
+_DONORS_PER_COEFFICIENT = 50
+"""With fewer, a multinomial model's noise weakens associations, so ordered levels share slopes."""
 
 
 class _Imputed(NamedTuple):
@@ -151,10 +151,17 @@ class Chain:
         means = self._predict(target, beta)
         donor_means = means.take(target.donors)
         recipient_means = means.take(target.missing_rows)
-        donor_values = self.values[target.column].take(target.donors)
-
         self.extrapolate[target.column] = pmm.needs_extrapolation(donor_means, recipient_means)
-        imputed = pmm.match(target, donor_means, donor_values, recipient_means, matching_random)
+
+        imputed = np.empty(len(recipient_means))
+        for donors, recipients in target.classes:
+            imputed[recipients] = pmm.match(
+                target,
+                donor_means=means.take(donors),
+                donor_values=self.values[target.column].take(donors),
+                recipient_means=recipient_means.take(recipients),
+                random=matching_random,
+            )
         return _Imputed(imputed, target.add_delta(imputed, rounding_random))
 
     def _impute_counts(

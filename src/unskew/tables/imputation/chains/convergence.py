@@ -47,6 +47,7 @@ def _diagnose_column(imputations: Imputations, column: int) -> DrawnColumn:
     study = imputations.study
     observed = study.values[column, study.observed_rows(column)]
     imputed = imputations.imputed[column]
+    imputed = imputed[:, ~np.isnan(imputed[0])]  # nobody may have had it at some visit
     trace = imputations.traces[column]
 
     if study.levels[column] or len(np.union1d(observed, imputed[0])) <= _MAX_BARS:

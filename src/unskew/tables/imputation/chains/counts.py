@@ -26,7 +26,7 @@ def draw_counts(
     weights = random.exponential(size=len(counts))
     # With the overall mean in the offset, the prior does not pull on the intercept.
     offset = np.log(counts.mean())
-    likelihood = posteriors.poisson_likelihood(x, weights * counts, offset + np.log(weights))
+    likelihood = posteriors.count_likelihood(x, weights * counts, offset + np.log(weights))
     start = np.zeros(x.shape[1])
     beta, _ = posteriors.draw_laplace(likelihood, start, random, tolerance=_TIGHT_TOLERANCE)
 

@@ -242,7 +242,9 @@ def _main_effects(study: Study, column: int, scale: Scale, all_levels: bool) -> 
     if scale == "log":
         return [source.apply(np.log)]
     if scale == "count":
-        return [source.apply(np.log1p)]
+        # Under a gamma frailty, the log of a later count's mean is linear in such a logarithm.
+        mean = np.nanmean(study.values[column])
+        return [source.apply(lambda counts: np.log(counts + mean))]
 
     levels = levels_by_frequency(study.values[column])
     if not all_levels:

@@ -99,10 +99,11 @@ def run_chains(
                 chain.iterate(visit_all=iteration in full_iterations)
                 if finish and iteration == n_iterations - 1:
                     finish(chain)
-                for column, values in chain.imputed.items():
-                    imputed[column][index] = values
+                for target in model.targets:
+                    column = target.column
+                    imputed[column][index] = chain.imputed[column]
                     # A trace is of the chain itself, without what is added after dropout.
-                    drawn = chain.values[column, model.study.gaps[column]]
+                    drawn = chain.values[column].take(target.missing_rows)
                     traces[column][index, iteration] = [drawn.mean(), drawn.std()]
 
         executor = ThreadPoolExecutor(_count_workers(model, n_threads))

@@ -59,14 +59,13 @@ def draw_laplace(
     log_likelihood: LogLikelihood,
     start: np.ndarray,
     random: Generator,
-    sd_factor: float = 1,
     *,
     precision: float = _PRIOR_PRECISION,
     tolerance: float | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the posterior mode, and a draw from the Laplace approximation around it.
 
-    Newton's method finds the mode from `start`. `sd_factor` widens the draw for overdispersion.
+    Newton's method finds the mode from `start`.
     `precision` is the prior's. The last step's squared length, in standard errors, is under
     `tolerance`.
     """
@@ -93,7 +92,7 @@ def draw_laplace(
         beta = beta + step
         if step @ gradient < tolerance:
             break
-    return beta, beta + sd_factor * dtrtrs(cholesky, random.normal(size=len(beta)))[0]
+    return beta, beta + dtrtrs(cholesky, random.normal(size=len(beta)))[0]
 
 
 def logistic_likelihood(
@@ -111,15 +110,26 @@ def logistic_likelihood(
     return log_likelihood
 
 
-def poisson_likelihood(x: np.ndarray, y: np.ndarray, offset: np.ndarray | float) -> LogLikelihood:
-    """Return the log likelihood of a Poisson regression."""
+def count_likelihood(
+    x: np.ndarray, y: np.ndarray, offset: np.ndarray | float, alpha: float = 0
+) -> LogLikelihood:
+    """Return the log likelihood of a log-linear model of counts with variance mu + alpha mu²."""
 
     def log_likelihood(beta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         eta = np.minimum(x @ beta + offset, 60)  # a wild Newton step must not overflow
-        rate = np.exp(eta)
-        return y @ eta - rate.sum(), (y - rate) @ x, _weighted_gram(x, rate)
+        mean = np.exp(eta)
+        inflation = 1 + alpha * mean
+        value = count_log_density(y, eta, alpha).sum()
+        return value, ((y - mean) / inflation) @ x, _weighted_gram(x, mean / inflation)
 
     return log_likelihood
+
+
+def count_log_density(y: np.ndarray, eta: np.ndarray, alpha: float) -> np.ndarray:
+    """Return the part of a negative binomial's log density that has eta. Alpha 0 is Poisson."""
+    if alpha == 0:
+        return y * eta - np.exp(eta)
+    return y * eta - (y + 1 / alpha) * np.log1p(alpha * np.exp(eta))
 
 
 def multinomial_likelihood(x: np.ndarray, codes: np.ndarray, n_levels: int) -> LogLikelihood:

@@ -50,7 +50,7 @@ class SubstantiveModel:
         self.model = model
         self.formula = outcome_model.formula
         self.predictors = outcome_model.predictors
-        self.dispersion = 1.0
+        self.overdispersion = 0.0
         self.modes = np.zeros(len(model.predictors))
 
     def log_likelihood(
@@ -132,12 +132,15 @@ class SubstantiveModel:
     def _draw_poisson(self, data: _Data, random: Generator) -> _ParameterDraw:
         # With the overall rate in the offset, the prior does not pull on the intercept.
         offset = data.offset + np.log(data.y.sum() / np.exp(data.offset).sum())
-        likelihood = posteriors.poisson_likelihood(data.x, data.y, offset)
-        beta = self._draw_laplace(likelihood, data.predictors, random, np.sqrt(self.dispersion))
-        expected = np.exp(data.x @ beta + offset)
-        # As in a quasi-Poisson model, overdispersed counts say that much less about each row.
-        self.dispersion = max(1.0, np.sum((data.y - expected) ** 2) / expected.sum())
-        return self._count_draw(beta, data, expected)
+        likelihood = posteriors.count_likelihood(data.x, data.y, offset, self.overdispersion)
+        beta = self._draw_laplace(likelihood, data.predictors, random)
+
+        # Overdispersed counts say less about each row. Their alpha is estimated by moments.
+        fitted = np.exp(data.x @ self.modes[data.predictors] + offset)
+        excess = ((data.y - fitted) ** 2 - fitted) / (1 + self.overdispersion * fitted) ** 2
+        scale = (fitted / (1 + self.overdispersion * fitted)) ** 2
+        self.overdispersion = max(0.0, excess.sum() / scale.sum())
+        return self._count_draw(beta, data, np.exp(data.x @ beta + offset))
 
     def _draw_cox(self, data: _Data, risk_sets: RiskSets, random: Generator) -> _ParameterDraw:
         def likelihood(beta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
@@ -149,11 +152,11 @@ class SubstantiveModel:
         return self._count_draw(beta, data, expected)
 
     def _count_draw(self, beta: np.ndarray, data: _Data, expected: np.ndarray) -> _ParameterDraw:
-        """Pair `beta` with the Poisson likelihood of counts that have the means `expected`."""
+        """Pair `beta` with the likelihood of counts that have the means `expected`."""
         y = data.y[data.rows, None]
-        mean = expected[data.rows, None]
+        eta = np.log(expected[data.rows, None].clip(1e-300))
         return _ParameterDraw(
-            beta, lambda change: (y * change - mean * np.exp(change)) / self.dispersion
+            beta, lambda change: posteriors.count_log_density(y, eta + change, self.overdispersion)
         )
 
     def _draw_laplace(
@@ -161,8 +164,7 @@ class SubstantiveModel:
         likelihood: posteriors.LogLikelihood,
         predictors: np.ndarray,
         random: Generator,
-        sd_factor: float = 1,
     ) -> np.ndarray:
-        mode, beta = posteriors.draw_laplace(likelihood, self.modes[predictors], random, sd_factor)
+        mode, beta = posteriors.draw_laplace(likelihood, self.modes[predictors], random)
         self.modes[predictors] = mode
         return beta

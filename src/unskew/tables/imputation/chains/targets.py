@@ -17,6 +17,8 @@ _MAX_DISCRETE_VALUES = 20
 """A column with no more distinct values is taken for a bounded scale."""
 _MAX_SHARE_AT_OPEN_END = 0.005
 """If more of the rows have the lowest or the highest value, it is taken for a floor or ceiling."""
+_MAX_WEIGHT_CLASSES = 10
+_MIN_DONORS_PER_CLASS = 50
 _IMPOSSIBLE_LOGIT = -1e9
 
 
@@ -49,6 +51,8 @@ class Target:
     """Whether other columns are imputed given the shifted values."""
     delta: np.ndarray | None
     """What is added to each imputed value or, as missing rows × levels, to the log odds."""
+    classes: list[tuple[np.ndarray, np.ndarray]]
+    """The donors, and the positions among the missing rows, that are matched with each other."""
     logit_mask: np.ndarray | float
     """Missing rows × levels: rules out a level that would skip a question that the row answered."""
     cluster_rows: np.ndarray | None
@@ -82,7 +86,7 @@ class Target:
         if not deltas:
             return values
         shifted = values + sum(deltas)
-        if self.is_discrete:
+        if self.is_discrete or (self.is_integer and jump is not None):
             shifted = np.floor(shifted + random.random(len(values)))  # which keeps the mean
         return np.where(sum(deltas) == 0, values, shifted.clip(*self.bounds))
 
@@ -128,6 +132,7 @@ def build_target(study: Study, column: int, scale: Scale, shifts: Sequence[Shift
         is_ordered=column in study.ordered,
         shift_feeds_back=not any(s.after_dropout for s in shifts if s.column == column),
         delta=_total_delta(study, column, missing_rows, support, shifts),
+        classes=_matching_classes(study, donors, missing_rows),
         logit_mask=_logit_mask(study, column, missing_rows, support),
         cluster_rows=cluster_rows,
     )
@@ -148,6 +153,26 @@ def is_cluster_level(study: Study, column: int) -> bool:
     _, counts = np.unique(values, return_counts=True)
     modal_share = counts.max(initial=0) / max(len(values), 1)
     return bool(is_constant and modal_share**n_repeats < 1e-3)
+
+
+def _matching_classes(
+    study: Study, donors: np.ndarray, missing_rows: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Split the rows by survey weight, since strata may differ in spread as well as in mean."""
+    classes = np.zeros(len(study), int)
+    if study.weights is not None:
+        weights = np.sort(study.weights[donors])
+        size = max(_MIN_DONORS_PER_CLASS, len(donors) // _MAX_WEIGHT_CLASSES)
+        start = 0
+        # A class ends with all donors of its last weight, and leaves enough for another.
+        while start + size < len(weights):
+            start = int(np.searchsorted(weights, weights[start + size - 1], "right"))
+            if len(weights) - start >= size:
+                classes += study.weights >= weights[start]
+    return [
+        (donors[classes[donors] == index], np.flatnonzero(classes[missing_rows] == index))
+        for index in np.unique(classes[missing_rows])
+    ]
 
 
 def _total_delta(

@@ -16,7 +16,7 @@ _MIN_REPEATS = 10
 _NAMED_AS_A_TIME = re.compile(
     r"(.*[\W_])?(time|visit|wave|occasion|day|week|month|date)s?([\W_].*)?", re.I
 )
-_UNORDERED = f"If a group's rows are not one person's visits, give --time {NONE}."
+_UNORDERED = f"If a group's rows are not one person's visits, give --time {NONE!r}."
 
 
 def find_visit_column(study: Study, formula: Formula | None, time: str | None) -> int | None:

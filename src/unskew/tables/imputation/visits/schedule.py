@@ -217,5 +217,5 @@ def _require_one_per_person(study: Study, rows: np.ndarray) -> None:
     if not _is_constant(np.where(rows >= 0, study.weights[rows], np.nan), 1):
         raise DataError(
             "A missed visit has no weight, since --weight changes between a person's visits. Give "
-            "each person one weight. If the weights allow for dropout already, give --time none."
+            "each person one weight. If the weights allow for dropout already, give --time 'none'."
         )
