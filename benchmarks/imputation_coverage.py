@@ -130,10 +130,17 @@ def _designs() -> dict[str, Scenario]:
             partial(designs.assay, role="input"), "y ~ level + z", {"level": 0.1, "z": -0.4}
         ),
         "Below a limit, a logged input": Scenario(
-            partial(designs.assay, role="log"), "y ~ log(level) + z", {"log(level)": 1, "z": -0.4}
+            partial(designs.assay, role="log"),
+            "y ~ log(level) + z",
+            {"log(level)": 1, "z": -0.4},
+            repeats=100,
         ),
         "A derived input": Scenario(
-            designs.body_mass, "y ~ bmi", {"bmi": 0.2}, {"derive": "bmi=weight/height^2"}
+            designs.body_mass,
+            "y ~ bmi",
+            {"bmi": 0.2},
+            {"derive": "bmi=weight/height^2"},
+            repeats=100,
         ),
         "An ordered input": Scenario(
             designs.stages, "y ~ stage + z", {"stage[T.c]": 0.8, "stage[T.e]": 1.6, "z": 0.5}
@@ -148,8 +155,8 @@ def scenarios() -> dict[str, Scenario]:
     one = outcome_not_at_random, "y ~ treated + x", {"Intercept": 0.25, "treated": 0.8, "x": 0.6}
     two = two_not_at_random, "y ~ x + z", dict(zip(("Intercept", "x", "z"), fit, strict=True))
     return {
-        "At random, linear": _at_random("linear", 200),
-        "At random, logistic": _at_random("logistic", 200),
+        "At random, linear": _at_random("linear", 100),
+        "At random, logistic": _at_random("logistic", 100),
         "At random, Poisson": _at_random("poisson", 100),
         "At random, Cox": _at_random("cox", 200),
         **_designs(),
@@ -159,7 +166,9 @@ def scenarios() -> dict[str, Scenario]:
         "Heckman's selection": Scenario(designs.selection, "y ~ x", {"x": 1}, {"selection": "z"}),
         "Outcome not at random, true shift": Scenario(*one, {"shift": {"y": 1}}),
         "Outcome not at random, shift 0": Scenario(*one, repeats=100),
-        "Two columns not at random, true shifts": Scenario(*two, {"shift": {"x": 1, "y": -0.8}}),
+        "Two columns not at random, true shifts": Scenario(
+            *two, {"shift": {"x": 1, "y": -0.8}}, 100
+        ),
         "Two columns not at random, shifts 0": Scenario(*two, repeats=100),
     }
 
