@@ -190,10 +190,25 @@ def test_a_skipped_question_is_found_and_once_declared_is_not_imputed(options):
     assert values.drop(columns="brand").notna().all(axis=None)
 
 
+def test_draws_leave_what_looks_skipped_empty_unless_told_otherwise():
+    drawn = unskew.impute(survey(), draws=2).values
+    assert drawn["brand"].isna().equals(drawn["ever"] == 0)
+    assert unskew.impute(survey(), draws=2, skip="none").values.notna().all(axis=None)
+
+
+def test_a_histogram_of_rounded_values_has_no_false_dips():
+    values = np.tile(np.arange(31) / 10, 40)
+    table = pd.DataFrame({"x": np.r_[values, [np.nan] * 5], "z": np.arange(1245) % 7})
+    (column,) = unskew.impute(table, draws=1).drawn
+    assert np.ptp(column.observed[1:-1]) == 0
+
+
 def test_an_analysis_keeps_skipped_rows_only_if_their_answer_is_known():
     table = survey()
     options = {"formula": "lung ~ age + now", "draws": 3}
-    assert "skipped question" in unskew.estimate(table, **options).warnings[0]
+    with pytest.raises(unskew.DataError, match="'now' is empty in the 189 rows with ever=0"):
+        unskew.estimate(table, **options)
+    assert unskew.estimate(table, skip="none", **options).rows == 400
     known = unskew.estimate(table, skip="now=no if ever=0", **options)
     assert (known.rows, known.warnings) == (400, [])
     assert known.terms["now[T.Yes]"].value == pytest.approx(-1, abs=0.12)
