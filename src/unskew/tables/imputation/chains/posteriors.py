@@ -101,7 +101,8 @@ def logistic_likelihood(
     """Return the log likelihood of a logistic regression. It computes in the precision of `x`."""
 
     def log_likelihood(beta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        probability = expit(x @ beta.astype(x.dtype) + offset)
+        with np.errstate(invalid="ignore"):  # `draw_laplace` takes back a step that gives NaN
+            probability = expit(x @ beta.astype(x.dtype) + offset)
         residuals = y.astype(x.dtype) - probability
         # 1 - |residual| is the probability of the observed outcome.
         value = np.log(1 - np.abs(residuals) + 1e-30).sum(dtype=float)
