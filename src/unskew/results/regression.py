@@ -169,8 +169,8 @@ class Regression:
     """The number of imputations, or 0 if nothing was imputed."""
     terms: dict[str, Coefficient]
     """The coefficients, by name. For all but a linear model, they are logarithms of ratios."""
-    covariance: pd.DataFrame = field(compare=False)
-    """Of the coefficients, pooled. Its diagonal holds their squared standard errors."""
+    covariance_rows: list[list[float]]
+    """`covariance` as plain numbers, since an experiment stores a regression as JSON."""
     tests: dict[str, JointTest]
     """For each term of several coefficients, the test that all are zero (D1)."""
     complete_cases: dict[str, Coefficient]
@@ -191,6 +191,11 @@ class Regression:
     @property
     def title(self) -> str:
         return f"{self.family.capitalize()} regression of {self.outcome}, on {self.rows:,} rows"
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        """The coefficients' pooled covariance. Its diagonal has their squared standard errors."""
+        return pd.DataFrame(self.covariance_rows, list(self.terms), list(self.terms))
 
     @property
     def ratio(self) -> str | None:

@@ -25,8 +25,8 @@ from unskew.tables.regression.analysis_models import fit_imputations, fit_model
 from unskew.tables.regression.effects import Margins
 from unskew.tables.regression.heckman import fit_heckman
 from unskew.tables.regression.identifiability import require_overlap
-from unskew.tables.regression.pooling import ModelFit, pool
-from unskew.tables.regression.reporting import covariance_table, joint_tests, reference_levels
+from unskew.tables.regression.pooling import ModelFit, pool, pooled_covariance
+from unskew.tables.regression.reporting import joint_tests, reference_levels
 from unskew.tables.regression.tipping import find_tipping_point, resolve_term
 
 logger = logging.getLogger(__name__)
@@ -213,7 +213,7 @@ def _build_result(
         complete_rows=int(np.sum(~is_empty.any(0))),
         draws=len(fits) if len(fits) > 1 else 0,
         terms=pool(fits),
-        covariance=covariance_table(fits),
+        covariance_rows=pooled_covariance(fits).tolist(),
         tests=joint_tests(formula, fits),
         references=reference_levels(formula, study),
         complete_cases=complete_cases,

@@ -22,8 +22,8 @@ from unskew.tables.formulas.expressions import design_matrix
 from unskew.tables.formulas.formula import Formula, build_formula
 from unskew.tables.regression.analysis_models import fit_model, quiet_statsmodels
 from unskew.tables.regression.identifiability import require_finite, require_full_rank
-from unskew.tables.regression.pooling import ModelFit, pool
-from unskew.tables.regression.reporting import covariance_table, joint_tests
+from unskew.tables.regression.pooling import ModelFit, pool, pooled_covariance
+from unskew.tables.regression.reporting import joint_tests
 
 _MILLS_TERM = "inverse_mills_ratio"
 _MIN_WALD_PER_INSTRUMENT = 10
@@ -107,7 +107,7 @@ def fit_heckman(study: Study, formula: Formula, selection: str) -> Regression:
         complete_rows=int(observed.sum()),
         draws=0,
         terms=pool(fits),
-        covariance=covariance_table(fits),
+        covariance_rows=pooled_covariance(fits).tolist(),
         tests=joint_tests(formula, fits),
         complete_cases=pool([fit_model(formula, study, study.values)]),
         selection=pool([probit.unscaled(len(study))]),

@@ -1,18 +1,11 @@
-"""What a paper reports beside the coefficients: their covariance, joint tests and references."""
+"""What a paper reports beside the coefficients: joint tests and reference levels."""
 
 from collections.abc import Sequence
-
-import pandas as pd
 
 from unskew.results.regression import JointTest
 from unskew.tables.data.study import Study
 from unskew.tables.formulas.formula import Formula
-from unskew.tables.regression.pooling import ModelFit, joint_test, pooled_covariance
-
-
-def covariance_table(fits: Sequence[ModelFit]) -> pd.DataFrame:
-    """Return the pooled covariance, with the coefficients' names on both axes."""
-    return pd.DataFrame(pooled_covariance(fits), fits[0].names, fits[0].names)
+from unskew.tables.regression.pooling import ModelFit, joint_test
 
 
 def joint_tests(formula: Formula, fits: Sequence[ModelFit]) -> dict[str, JointTest]:
