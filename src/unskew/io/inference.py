@@ -46,6 +46,8 @@ class Declared:
     dates: DateOrder | None = None
     auxiliary: Collection[str] = ()
     """Columns that only help to impute others, so that categories serve under either reading."""
+    draws_bounds: bool = False
+    """Whether cells such as <5 will be imputed beyond their bound, and so need no warning."""
 
     def sentinels(self, name: str) -> list[str]:
         return [*self.missing.get(EVERY, []), *self.missing.get(name, [])]
@@ -146,7 +148,7 @@ def _infer_and_read(column: RawColumn, declared: Declared, decimal: Decimal | No
             if column.name not in declared.auxiliary or len(column.distinct.texts) > _MOST_WAVES:
                 raise
             return categories_in(column, sentinels)
-    if read.bounds is not None:
+    if read.bounds is not None and not declared.draws_bounds:
         count = np.count_nonzero(read.bounds)
         logger.warning("%s: %d cells such as <5 are read as their bound.", column.where, count)
     return read

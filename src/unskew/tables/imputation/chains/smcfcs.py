@@ -17,7 +17,7 @@ from numpy.random import Generator
 
 from unskew.stats.cox import RiskSets
 from unskew.tables.imputation.chains import posteriors
-from unskew.tables.imputation.chains.imputation_model import ImputationModel
+from unskew.tables.imputation.chains.imputation_model import ImputationModel, OutcomeModel
 
 _MAX_ETA_CHANGE = 60
 """Keeps exp() finite for a wild candidate."""
@@ -46,11 +46,11 @@ class _ParameterDraw(NamedTuple):
 class SubstantiveModel:
     """The analysis model within one chain. Each fit starts from the previous one's mode."""
 
-    def __init__(self, model: ImputationModel) -> None:
-        assert model.formula is not None
+    def __init__(self, model: ImputationModel, outcome_model: OutcomeModel) -> None:
         self.model = model
-        self.formula = model.formula
-        self.dispersion = 1.0
+        self.formula = outcome_model.formula
+        self.predictors = outcome_model.predictors
+        self.overdispersion = 0.0
         self.modes = np.zeros(len(model.predictors))
 
     def log_likelihood(
@@ -68,13 +68,20 @@ class SubstantiveModel:
         predictors = self.model.predictors
         rows = np.flatnonzero(self.model.study.gaps[column])
         # The column's own missingness indicator would absorb its delta.
-        used = self.model.outcome_predictors
-        used = used[used != predictors.indicator_index.get(column, -1)]
+        used = self.predictors[self.predictors != predictors.indicator_index.get(column, -1)]
+        offset = self.formula.offset
+        read = {other for index in used for other in predictors.row_variables[index]}
+        read.update(self.formula.variables)
+        if column not in read:
+            return np.zeros(candidates.shape)
         draw = self._draw_parameters(design, values, used, rows, random)
 
-        candidate_values = {other: values[other, rows, None] for other in self.formula.variables}
-        candidate_values[column] = candidates
+        current_values = {other: values[other, rows, None] for other in read}
+        candidate_values = current_values | {column: candidates}
         eta_change = np.zeros(candidates.shape)
+        if offset is not None and self.formula.family != "linear":
+            change = offset(candidate_values) - offset(current_values)
+            eta_change += np.nan_to_num(change, nan=-_MAX_ETA_CHANGE)
         for coefficient, index in zip(draw.beta, used, strict=True):
             if column in predictors.row_variables[index]:
                 current = design[rows, index, None]
@@ -125,12 +132,15 @@ class SubstantiveModel:
     def _draw_poisson(self, data: _Data, random: Generator) -> _ParameterDraw:
         # With the overall rate in the offset, the prior does not pull on the intercept.
         offset = data.offset + np.log(data.y.sum() / np.exp(data.offset).sum())
-        likelihood = posteriors.poisson_likelihood(data.x, data.y, offset)
-        beta = self._draw_laplace(likelihood, data.predictors, random, np.sqrt(self.dispersion))
-        expected = np.exp(data.x @ beta + offset)
-        # As in a quasi-Poisson model, overdispersed counts say that much less about each row.
-        self.dispersion = max(1.0, np.sum((data.y - expected) ** 2) / expected.sum())
-        return self._count_draw(beta, data, expected)
+        likelihood = posteriors.count_likelihood(data.x, data.y, offset, self.overdispersion)
+        beta = self._draw_laplace(likelihood, data.predictors, random)
+
+        # Overdispersed counts say less about each row. Their alpha is estimated by moments.
+        fitted = np.exp(data.x @ self.modes[data.predictors] + offset)
+        excess = ((data.y - fitted) ** 2 - fitted) / (1 + self.overdispersion * fitted) ** 2
+        scale = (fitted / (1 + self.overdispersion * fitted)) ** 2
+        self.overdispersion = max(0.0, excess.sum() / scale.sum())
+        return self._count_draw(beta, data, np.exp(data.x @ beta + offset))
 
     def _draw_cox(self, data: _Data, risk_sets: RiskSets, random: Generator) -> _ParameterDraw:
         def likelihood(beta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
@@ -142,11 +152,11 @@ class SubstantiveModel:
         return self._count_draw(beta, data, expected)
 
     def _count_draw(self, beta: np.ndarray, data: _Data, expected: np.ndarray) -> _ParameterDraw:
-        """Pair `beta` with the Poisson likelihood of counts that have the means `expected`."""
+        """Pair `beta` with the likelihood of counts that have the means `expected`."""
         y = data.y[data.rows, None]
-        mean = expected[data.rows, None]
+        eta = np.log(expected[data.rows, None].clip(1e-300))
         return _ParameterDraw(
-            beta, lambda change: (y * change - mean * np.exp(change)) / self.dispersion
+            beta, lambda change: posteriors.count_log_density(y, eta + change, self.overdispersion)
         )
 
     def _draw_laplace(
@@ -154,8 +164,7 @@ class SubstantiveModel:
         likelihood: posteriors.LogLikelihood,
         predictors: np.ndarray,
         random: Generator,
-        sd_factor: float = 1,
     ) -> np.ndarray:
-        mode, beta = posteriors.draw_laplace(likelihood, self.modes[predictors], random, sd_factor)
+        mode, beta = posteriors.draw_laplace(likelihood, self.modes[predictors], random)
         self.modes[predictors] = mode
         return beta
