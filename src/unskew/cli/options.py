@@ -77,7 +77,6 @@ _log_roles = _option_group(
     column("--item", "Logs: the item ids."),
     click.option("--random", type=PATH, help="Logs: randomly exposed rows, with the same columns."),
     column("--random-flag", "Logs: a 0/1 column that marks such rows."),
-    column("--score", "Logs: your own model's score, in the random sample."),
     column("--conversion", "Logs: whether a click converted."),
     propensity,
     column("--position", "Logs: the slot that each row was shown in."),
@@ -116,8 +115,9 @@ count_roles = _option_group(
 )
 _counts = click.option("--counts", is_flag=True, help="DATA is a matrix of cells and genes.")
 _classes = click.option("--classes", is_flag=True, help="Tables: the label's numbers are classes.")
+_score = column("--score", "Logs: your own model's score, in the random sample.")
 roles = _option_group(
-    _label, positive, _classes, _log_roles, _table_roles, _event_roles, _counts, count_roles
+    _label, positive, _classes, _log_roles, _score, _table_roles, _event_roles, _counts, count_roles
 )
 log_roles = _option_group(
     _label, positive, _log_roles, column("--time", "When each row happened."), cell_roles
