@@ -80,20 +80,12 @@ class Chain:
                 predictors = model.predictors.excluding(predictors, unvisited)
                 unvisited.remove(target.column)
             self._visit(target, predictors)
-
-        is_cox = any(part.formula.family == "cox" for part in model.outcome_models)
-        if is_cox and self.iteration >= _SMCFCS_WARM_UP:
-            # The baseline hazard follows the last imputations too, so these chains mix slowly.
-            for target in targets:
-                if target.column in model.smcfcs_columns:
-                    self._visit(target, model.predictor_sets[target.column], sweep=1)
         self.iteration += 1
 
-    def _visit(self, target: Target, predictors: np.ndarray, sweep: int = 0) -> None:
+    def _visit(self, target: Target, predictors: np.ndarray) -> None:
         """Impute one column by its method."""
         # A stream for each visit gives runs with different deltas the same random numbers.
-        stream = target.column + sweep * len(self.values)
-        random = np.random.default_rng((*self.seed, self.iteration + 1, stream))
+        random = np.random.default_rng((*self.seed, self.iteration + 1, target.column))
         x_missing = self.design.take(target.missing_rows, 0)
 
         if target.column in self.model.smcfcs_columns and self.iteration >= _SMCFCS_WARM_UP:

@@ -13,7 +13,9 @@ MAX_VISITS = 60
 MIN_ATTENDANCE = 0.3
 """The share of all persons × visits that must have a row, for those visits to be a schedule."""
 _MIN_REPEATS = 10
-_WORD_FOR_A_TIME = re.compile(r"(time|visit|wave|occasion|day|week|month|date)s?", re.I)
+_NAMED_AS_A_TIME = re.compile(
+    r"(.*[\W_])?(time|visit|wave|occasion|day|week|month|date)s?([\W_].*)?", re.I
+)
 _UNORDERED = f"If a group's rows are not one person's visits, give --time {NONE!r}."
 
 
@@ -113,11 +115,11 @@ def _is_irregular_time(study: Study, persons: np.ndarray, column: int, in_formul
     steps = steps[~np.isnan(steps)]
     if np.count_nonzero(steps) < _MIN_REPEATS:
         return False
-    name = study.names[column]
+    is_named = _NAMED_AS_A_TIME.fullmatch(study.names[column]) is not None
     rises = bool(np.all(steps > 0))
     if in_formula:
-        return rises or _WORD_FOR_A_TIME.fullmatch(name) is not None
-    return rises and _WORD_FOR_A_TIME.search(name) is not None
+        return is_named or rises
+    return is_named and rises
 
 
 def _irregular_error(study: Study, column: int) -> DataError:
