@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from unskew.logs.data.baskets import baskets_back
 from unskew.errors import ConfigError, DataError
 from unskew.logs.data.interactions import Interactions
 
@@ -55,6 +56,17 @@ def leave_last_out(rows: Interactions, name: str, parts: int) -> list[Interactio
             "Split by time or at random."
         )
     return [rows[~held], *(rows[held & (later_rows == step)] for step in reversed(range(parts)))]
+
+
+def leave_last_baskets_out(rows: Interactions, name: str, parts: int) -> list[Interactions]:
+    """Do as `leave_last_out` does with whole baskets. Other events go with the basket before."""
+    ages = baskets_back(rows)
+    if not np.any(ages == parts - 1):
+        raise DataError(
+            f"No user of the {name} has {parts + 1} baskets, so their last ones cannot be held "
+            "out. Split by time."
+        )
+    return [rows[ages >= parts], *(rows[ages == age] for age in reversed(range(parts)))]
 
 
 def split_at_time(rows: Interactions, name: str, when: str) -> tuple[Interactions, Interactions]:

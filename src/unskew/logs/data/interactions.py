@@ -14,7 +14,7 @@ from unskew.io.ids import as_ids
 from unskew.io.threshold import Threshold
 from unskew.logs.data.context_columns import CONTEXT
 
-_EXTRAS = "propensity", "conversion", "time", "truth", "position", "weight", "tested"
+_EXTRAS = "propensity", "conversion", "time", "truth", "position", "weight", "tested", "event"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,8 @@ class Interactions:
     """The rule that turns a label into 0 or 1. It is None when the ratings are predicted."""
     extras: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Any of `propensity`, `conversion`, `time`, `position`, `weight`, the context columns,
-    a simulator's true probability, `truth`, and the mark of a publisher's test row, `tested`.
+    a code for the kind of `event`, a simulator's true probability, `truth`, and
+    the mark of a publisher's test row, `tested`.
     """
 
     @classmethod

@@ -26,6 +26,8 @@ _METADATA_FIELDS = (
     "anonymous",
     "levels",
     "conventions",
+    "comes_back",
+    "funnel",
 )
 """The fields of `Context` that are stored in the manifest, each under its own name."""
 
@@ -82,6 +84,16 @@ class LogMetadata:
     """The columns that describe a request."""
     unexamined: Interactions | None = None
     """While fitting net of position: the unclicked rows that were left out as never looked at."""
+
+    comes_back: bool = False
+    """Whether users come back for items that they have. Lists then offer those again."""
+    funnel: bool = False
+    """Whether events such as views lead to the positive ones. They then hide no item."""
+
+    @property
+    def has_baskets(self) -> bool:
+        """Whether a user's past with an item says something of their next basket."""
+        return self.comes_back or self.funnel
 
     def tables(self) -> dict[str, Features | Interactions]:
         """Return the side tables that have rows, under their stored names."""

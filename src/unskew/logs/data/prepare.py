@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from unskew.logs.data import baskets
 from unskew.errors import ConfigError, DataError
 from unskew.io.threshold import IS_ONE, Threshold, is_binary, positive_rule
 from unskew.logs.data.context_columns import anyone
@@ -47,7 +48,25 @@ def prepare(data: Observations, rule: str | None) -> Observations:
         warning = overlap_warning(data.log, data.random)
         if warning:
             logger.warning(warning)
-    return data
+    return _with_habits(data)
+
+
+def _with_habits(data: Observations) -> Observations:
+    """Note whether users come back for items, and whether other events lead to positive ones."""
+    context = data.context
+    log = data.log
+    habits = baskets.Habits()
+    is_per_request = "position" in log.extras or bool(context.levels)
+    lists_hold_picks = context.goal == "picked" or not (context.goal or data.random)
+    if lists_hold_picks and not is_per_request and baskets.repeated_share(log):
+        habits = baskets.Habits.of(log, context.dated)
+
+    context = replace(context, comes_back=habits.comes_back, funnel=habits.has_funnel)
+    if not context.has_baskets:
+        log = baskets.without_events(log)
+    elif "time" in log.extras:
+        log = baskets.in_basket_order(log)
+    return Observations(log, data.random, context)
 
 
 def _require_impressions(data: Observations, positive: Threshold | None) -> None:

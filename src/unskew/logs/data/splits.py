@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from unskew.logs.data.chronology import leave_last_baskets_out
 from unskew.core.chronology import may_train
 from unskew.core.split_config import SplitConfig
 from unskew.errors import ConfigError, DataError
@@ -113,6 +114,10 @@ def split(data: Observations, config: SplitConfig, seed: int) -> LogSplit:
     strategy = config.strategy
     tested_on = evaluation_source(data)
 
+    if strategy.by not in ("time", "last"):
+        # A pair's rows stay together, so no test row is a repeat and only new items are judged.
+        data = replace(data, context=replace(data.context, comes_back=False))
+
     remaining = data
     logged_test = None
     if tested_on == "random" and config.logged_test:
@@ -185,7 +190,10 @@ def _protocol_a(
     assert config.test is not None
     shares = [config.validation, config.test]
     if evaluation_source(data) == "log":
-        train, validation, test = partition(data.log, "log", shares, seed, config.strategy)
+        if config.by == "last" and data.context.has_baskets and "time" in data.log.extras:
+            train, validation, test = leave_last_baskets_out(data.log, "log", len(shares))
+        else:
+            train, validation, test = partition(data.log, "log", shares, seed, config.strategy)
         return LogTraining(train, data.random, validation, "log", data.context), test
 
     assert data.random

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from unskew.logs.data.baskets import without_steps
 from unskew.core.fit_record import fit_and_record
 from unskew.core.search import Job
 from unskew.io import Conventions
@@ -50,7 +51,10 @@ class RecommenderBuilder:
         if plan.tuned_by_lists:
             parts = self._train_for_lists(hold_out_for_lists(data, seed))
         else:
-            training = splits.hold_out(data, seed)
+            labelled = data
+            if data.context.funnel:
+                labelled = replace(data, log=without_steps(data.log))
+            training = splits.hold_out(labelled, seed)
             final = replace(self, job=replace(self.job, refit=True))
             parts = final._train_for_labels(plan, training, LogProfile.of(training.log))
         if plan.order_budget:

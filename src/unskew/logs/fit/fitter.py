@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from unskew.logs.data.baskets import without_steps
 from unskew.core.fitting import Fit, Fitter, train_once
 from unskew.core.method import Calibratable
 from unskew.core.model import Record
@@ -68,6 +69,9 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
             profile = self.profile
         if not candidate.access.uses_random:
             random = None
+        if self.training.context.funnel:
+            log = without_steps(log)
+            profile = LogProfile.of(log)
         return LogProblem(
             log=log,
             random=random,
@@ -155,6 +159,8 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
             seen = seen.copy()
             seen.resize(n_users + 1, n_items)
         scores = Ranking(predictor.users, predictor.items, predictor.scorer, seen, trained)
+        if problem.context.funnel:
+            scores = scores.owning(problem.log)
 
         rule = self.training.validation.positive
         record = RecommenderRecord(
@@ -164,6 +170,7 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
             columns=dict(problem.context.columns or DEFAULT_COLUMNS),
             profile=problem.profile,
             described=scores.described,
+            offers_again=problem.context.comes_back,
         )
         return RecommenderParts(record, scores, predictor.extras)
 

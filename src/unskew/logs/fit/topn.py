@@ -95,7 +95,9 @@ class ListFitter(LogFitter):
         """Note each validation row's score and rank under a predictor that has not seen it."""
         if not self._keeps_ranks:
             return
-        blend = blend_of(predictor)
+        scorer = predictor.scorer
+        assert isinstance(scorer, ListScorer)
+        context = self.training.context
         users = predictor.users.encode(self.training.validation.users)
         items = predictor.items.encode(self.training.validation.items)
         by_user = np.argsort(users, kind="stable")
@@ -111,9 +113,11 @@ class ListFitter(LogFitter):
             rows = by_user[span]
             grid_rows = user_index[span] - block.start
             is_known = items[rows] >= 0
-            histories = blend.catalogue.log[distinct_users[block]]
-            grid = blend.scores(histories)
-            matches = top_unseen(grid, histories, SHORTLIST_LENGTH)[grid_rows] == items[rows, None]
+            grid = scorer.scores(distinct_users[block])
+            hidden = scorer.histories[distinct_users[block]]
+            if context.has_baskets:
+                hidden = hidden.filter_rows(hidden.liked & (not context.comes_back))
+            matches = top_unseen(grid, hidden, SHORTLIST_LENGTH)[grid_rows] == items[rows, None]
             scores[rows] = grid[grid_rows, items[rows]] * is_known
             ranks[rows] = np.where(matches.any(1) & is_known, matches.argmax(1) + 1, np.inf)
 

@@ -1,13 +1,18 @@
 """`auto` for lists: the methods that the log and budget allow, their weights, and a re-ranker."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
+from unskew.logs.data.baskets import mean_basket_size, without_steps
+from unskew.logs.data.interactions import Interactions
+from unskew.logs.fit.topn_baskets import BasketTrainer, Fitted
+from unskew.logs.fit.topn_rows import has_later_baskets
+from unskew.logs.methods.topn.next_basket import basket_scorer
 from unskew.core.auto import AutoSettings, BlendWeights, Ensemble, Member
-from unskew.core.fitting import Fit
+from unskew.core.fitting import Fit, train_once
 from unskew.core.search import Job
 from unskew.logs.fit.topn import ListFitter, blend_of
 from unskew.logs.methods.learner import IndexedScorer
@@ -101,6 +106,9 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
         cases = self._fitter.validation_users
         if len(cases) >= _MIN_TUNING_USERS:
             blend = replace(blend, weights=_tune_weights(blend, _shortlists(blend, cases)))
+        if has_later_baskets(self._fitter.training):
+            return self._with_basket_reranker(blend, fits)
+        if len(cases) >= _MIN_TUNING_USERS:
             blend = replace(blend, reranker=self._train_reranker(blend, fits))
         self._fitter.record_validation_ranks(_as_predictor(blend, fits[0]))
 
@@ -113,6 +121,49 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
             final = replace(_join_signals(final_fits, weights), reranker=reranker)
             return _as_predictor(final, final_fits[0])
 
+        return self._blend_weights(weights, final_blend)
+
+    def _with_basket_reranker(
+        self, blend: Blend, fits: Sequence[_Fit]
+    ) -> BlendWeights[LogProblem, IndexedScorer]:
+        """Where users come back, one re-ranker orders their own items and new ones."""
+        training = self._fitter.training
+        progress = self._job.for_step("re-ranker").progress
+        trainer = BasketTrainer(training, self._job.seed, progress)
+        problem = fits[0].problem
+        weights = blend.weights
+
+        def refit(rows: Interactions) -> Fitted:
+            if training.context.funnel:
+                rows = without_steps(rows)
+            earlier = replace(problem, log=rows, checkpoints=None)
+            refits = [train_once(fit.candidate, earlier, progress) for fit in fits]
+            return _join_signals(refits, weights), ImplicitFeedback.of(earlier)
+
+        costs = [estimate_cost(fit.candidate.method, problem) for fit in fits]
+        reranker = trainer.train(
+            first=(blend, ImplicitFeedback.of(problem)),
+            refit=refit,
+            budget=self._reranker_budget,
+            refit_seconds=sum(cost.training for cost in costs),
+            scoring_seconds=sum(cost.per_user for cost in costs),
+        )
+
+        def predictor_of(members: Sequence[_Fit], rows: Interactions) -> IndexedScorer:
+            feedback = ImplicitFeedback.of(members[0].problem)
+            sales = trainer.sales(rows, feedback)
+            scorer = basket_scorer(_join_signals(members, weights), sales, reranker)
+            return IndexedScorer(scorer, feedback.users, feedback.items)
+
+        def final_blend(final_bags: _Bags) -> IndexedScorer:
+            return predictor_of([fit for (fit,) in final_bags], training.with_validation_rows().log)
+
+        self._fitter.record_validation_ranks(predictor_of(fits, training.log))
+        return self._blend_weights(weights, final_blend)
+
+    def _blend_weights(
+        self, weights: Mapping[str, float], final_blend: Callable[[_Bags], IndexedScorer]
+    ) -> BlendWeights[LogProblem, IndexedScorer]:
         shares = np.array(list(weights.values())) / sum(weights.values())
         n_positives = int(self._fitter.training.validation.targets.sum())
         return BlendWeights(shares, final_blend, n_positives)
@@ -134,7 +185,9 @@ def _suitable_methods(problem: LogProblem) -> list[ListMethod]:
     histories = ImplicitFeedback.of(problem).histories
     supports_factors = len(histories.items) >= _MIN_ROWS_FOR_FACTORS
     methods = [AUDIENCE]
-    if histories.median_gap:
+    # Rows of one basket have no order, from which a next item could be learnt.
+    has_large_baskets = problem.context.comes_back and mean_basket_size(problem.log) > 2
+    if histories.median_gap and not has_large_baskets:
         methods.append(NEXT_ITEM)
     methods.append(EASE)
     if supports_factors:

@@ -18,6 +18,7 @@ _MODULE_BY_KIND = {
     "levels": "unskew.logs.methods.rating.nade_scorer",
     "posterior": "unskew.logs.methods.bayes.posterior",
     "lists": "unskew.logs.methods.topn.scorer",
+    "baskets": "unskew.logs.methods.topn.next_basket",
 }
 
 

@@ -102,7 +102,7 @@ def _top_items(
     barred = None
     barred_rows = users
     if not options.keep_seen:
-        barred = order.seen
+        barred = order.had
     if options.excluded:
         excluded = options.excluded.matrix[options.excluded.rows_of(user_ids)]
         if barred is not None:

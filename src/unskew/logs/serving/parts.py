@@ -44,6 +44,8 @@ class RecommenderRecord(Record):
     """The question that the order of the scores answers."""
     picks_positive: str | None = None
     """The rule for a liked row in the model that orders the lists, if there is one."""
+    offers_again: bool = False
+    """Whether lists hold items that the user has, unless the caller says otherwise."""
 
     @property
     def time_scale(self) -> TimeScale:

@@ -1,7 +1,7 @@
 """A scorer with its ids and its users' logged items, which is all that it takes to list items."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -36,6 +36,22 @@ class Ranking:
     """The numbers of users and of items that have rows. They come first."""
     parent: "Ranking | None" = None
     """The ranking that `with_new_rows` made this one from."""
+    owned: sparse.csr_array | None = None
+    """In a log of views and purchases, the pairs of `seen` that were bought."""
+
+    @property
+    def had(self) -> sparse.csr_array:
+        """The items that each user has, which a list without repeats leaves out."""
+        if self.owned is None:
+            return self.seen
+        return self.owned
+
+    def owning(self, rows: Interactions) -> Self:
+        """Return a copy in which users have the items of these positive rows, and no others."""
+        rows = rows[rows.targets == 1]
+        pairs = self.users.encode(rows.users), self.items.encode(rows.items)
+        owned = sparse.coo_array((np.ones(len(rows), np.bool_), pairs), self.seen.shape)
+        return replace(self, owned=owned.tocsr())
 
     @property
     def described(self) -> tuple[int, int]:
@@ -132,7 +148,7 @@ class Ranking:
 
         entries = np.ones(len(rows), np.bool_), (row_users, row_items)
         newly_seen = sparse.coo_array(entries, (len(users) + 1, len(self.items))).tocsr()
-        return type(self)(
+        ranking = type(self)(
             users=users,
             items=self.items,
             scorer=scorer,
@@ -140,6 +156,10 @@ class Ranking:
             trained=(len(users), self.trained[1]),
             parent=self,
         )
+        if self.owned is None:
+            return ranking
+        owned = ranking.owning(rows).had + self.owned[np.append(old_positions, UNKNOWN)]
+        return replace(ranking, owned=owned)
 
     def _follow_posterior(
         self, before: Posterior, after: Posterior, old_positions: np.ndarray, rows: Interactions
@@ -158,8 +178,12 @@ class Ranking:
 
     def stored(self) -> Stored:
         metadata, arrays = self.scorer.stored()
+        optional = {}
+        if self.owned is not None:
+            optional |= {"owned.starts": self.owned.indptr, "owned.items": self.owned.indices}
         return metadata, {
             **storage.prefix_group("scorer", arrays),
+            **optional,
             "ids.users": storage.pack_ids(self.users.ids.tolist()),
             "ids.items": storage.pack_ids(self.items.ids.tolist()),
             "seen.starts": self.seen.indptr,
@@ -172,14 +196,20 @@ class Ranking:
     ) -> Self:
         users = Vocabulary(storage.unpack_ids(arrays["ids.users"]))
         items = Vocabulary(storage.unpack_ids(arrays["ids.items"]))
-        entries = np.ones(len(arrays["seen.items"]), np.bool_)
-        seen = sparse.csr_array(
-            (entries, arrays["seen.items"], arrays["seen.starts"]), (len(users) + 1, len(items))
-        )
+
+        def pattern(name: str) -> sparse.csr_array:
+            columns = arrays[f"{name}.items"]
+            csr_arrays = np.ones(len(columns), np.bool_), columns, arrays[f"{name}.starts"]
+            return sparse.csr_array(csr_arrays, (len(users) + 1, len(items)))
+
+        owned = None
+        if "owned.items" in arrays:
+            owned = pattern("owned")
         return cls(
             users=users,
             items=items,
             scorer=scorers.restored(metadata, storage.select_group("scorer", arrays)),
-            seen=seen,
+            seen=pattern("seen"),
+            owned=owned,
             trained=(len(users) - described[0], len(items) - described[1]),
         )

@@ -166,6 +166,7 @@ class ListLearner(ABC):
             half_life=float(self.median_gap),
             disliked=settings.disliked or 0,
             emphasis=1 if settings.emphasis is None else settings.emphasis,
+            by_basket=self.problem.context.comes_back,
         )
 
     def _item_scale(self, weighting: HistoryWeighting, discount: float) -> np.ndarray:

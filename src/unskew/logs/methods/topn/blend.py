@@ -84,7 +84,7 @@ class Blend:
         signals' normalised scores. Stored re-rankers depend on the order of the features.
         """
         items = top_unseen(first_stage.total, histories, SHORTLIST_LENGTH)
-        columns = _score_features(first_stage, items)
+        columns = score_features(first_stage, items)
         columns += self.catalogue.reranker_features(histories, items)
         columns += self._neighbour_features(histories, items)
 
@@ -154,7 +154,7 @@ def top_unseen(scores: np.ndarray, histories: Histories, k: int) -> np.ndarray:
     return top_k(scores, k, seen).indices
 
 
-def _score_features(first_stage: FirstStage, items: np.ndarray) -> list[np.ndarray]:
+def score_features(first_stage: FirstStage, items: np.ndarray) -> list[np.ndarray]:
     """Describe shortlisted items by their scores and ranks, under each signal and in total."""
     users = np.arange(len(items))[:, None]
     by_signal = [scores[users, items] for scores in first_stage.by_signal]

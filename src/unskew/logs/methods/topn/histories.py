@@ -159,13 +159,19 @@ class HistoryWeighting:
     """The factor on a row whose label is not positive."""
     emphasis: float = 1
     """The power of a row's strength."""
+    by_basket: bool = False
+    """Whether rows of equal time are equally recent, whatever their order."""
 
     def __call__(self, histories: Histories) -> np.ndarray:
         """Return each row's weight, as seen from its user's last row."""
         if not self.memory:
             return self.confidence(histories)
         last_rows = histories.starts[1:][histories.users] - 1
-        steps_back = last_rows - np.arange(len(last_rows))
+        rows = np.arange(len(last_rows))
+        if self.by_basket:
+            ends_basket = (rows == last_rows) | (np.diff(histories.times, append=np.inf) != 0)
+            rows = rows[ends_basket][ends_basket.cumsum() - ends_basket]
+        steps_back = last_rows - rows
         elapsed = histories.times[last_rows] - histories.times
         return self.confidence(histories) * self.recency_decay(steps_back, elapsed)
 

@@ -40,6 +40,10 @@ class ListScorer(HistoryScorer, CalibratableScorer):
     def __call__(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self.apply_link(self.logits(users, items))
 
+    def scores(self, users: np.ndarray) -> np.ndarray:
+        """Score all items, in an array of shape users × items."""
+        return self.blend.scores(self.histories[users])
+
     def logits(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Score each distinct user once. An unknown item gets 0, as an unrelated item does."""
         by_user = np.argsort(users, kind="stable")
@@ -52,7 +56,7 @@ class ListScorer(HistoryScorer, CalibratableScorer):
         def score_block(block: slice) -> None:
             span = slice(starts[block.start], starts[block.stop])
             pairs = by_user[span]
-            scores = self.blend.scores(self.histories[distinct_users[block]])
+            scores = self.scores(distinct_users[block])
             logits[pairs] = scores[user_index[span] - block.start, items[pairs]]
 
         by_blocks(score_block, len(distinct_users), self.histories.n_items)
@@ -71,7 +75,7 @@ class ListScorer(HistoryScorer, CalibratableScorer):
         selected: slice | np.ndarray = items
         if len(items) == self.histories.n_items:
             selected = slice(None)  # a slice makes no copy
-        return lambda users: self.blend.scores(self.histories[users])[:, selected]
+        return lambda users: self.scores(users)[:, selected]
 
     def ranker(self, items: np.ndarray) -> Ranker:
         return self.grid_scorer(items)
@@ -80,7 +84,7 @@ class ListScorer(HistoryScorer, CalibratableScorer):
         import torch
 
         def score(users: np.ndarray, buffer: "Tensor") -> "Tensor":
-            logits = self.blend.scores(self.histories[users])[:, items] * (items != UNKNOWN)
+            logits = self.scores(users)[:, items] * (items != UNKNOWN)
             return buffer.copy_(torch.from_numpy(self.apply_link(logits)))
 
         return score
