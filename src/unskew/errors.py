@@ -9,7 +9,7 @@ _FLAG = re.compile(
     r"""(?P<verbatim>`[^`]*`|(?<!\w)'[^']*'(?!\w))"""  # a command to type, or a user's own text
     r"""|(?<![^\s(])--(?P<name>[a-z][a-z-]*)(?![\w/=])(?: (?P<value>[A-Z]{3,}\b|\d+\b|'[^']*'))?"""
 )
-_SWITCHES = {"counts", "classes", "interval", "explain", "keep_seen"}
+_SWITCHES = {"counts", "classes", "interval", "explain", "keep_seen", "drop_seen"}
 """Flags that take no value. Their keywords take True."""
 _MAX_CHOICES = 40
 

@@ -18,7 +18,7 @@ _GOALS = {
 }
 _show = click.option("--show", metavar="A,B", help="Item features to add, such as a title.")
 _item_features = click.option(
-    "--item-features", type=PATH, help="A table with item ids first, in place of the model's."
+    "--item-features", type=PATH, help="Today's catalogue: a table with item ids first."
 )
 
 
@@ -34,7 +34,10 @@ _item_features = click.option(
 )
 @click.option("-k", default=10, show_default=True, help="Items for each user.")
 @options.history
-@click.option("--keep-seen", is_flag=True, help="Allow items that the user has logged.")
+@click.option("--keep-seen", is_flag=True, help="Allow items that the user has.")
+@click.option("--drop-seen", is_flag=True, help="Leave those out, even if users come back.")
+@click.option("--max-per", multiple=True, metavar="COL=N", help="At most N items share a value.")
+@click.option("--novelty", default=0.0, help="From 0 to 1: trade hits for less popular items.")
 @click.option("--explain", is_flag=True, help="Add `because`: the logged item that adds most.")
 @_show
 @_item_features
@@ -43,9 +46,15 @@ _item_features = click.option(
 @options.as_json
 @options.reading("users", "items", "history", "exclude", "item_features")
 def recommend(
-    model: Path, where: tuple[str, ...], out: Path, no_guard: bool, as_json: bool, **keywords: Any
+    model: Path,
+    where: tuple[str, ...],
+    max_per: tuple[str, ...],
+    out: Path,
+    no_guard: bool,
+    as_json: bool,
+    **keywords: Any,
 ) -> None:
-    """List each user's best items, leaving out those in their log.
+    """List each user's best items. Those that they have are left out, unless users come back.
 
     \b
     unskew recommend model -k 10 --out top.csv
@@ -55,7 +64,9 @@ def recommend(
 
     check_output(out)
     loaded = unskew.load(model)
-    lists = loaded.recommend(where=_parse_conditions(where), **keywords)
+    lists = loaded.recommend(
+        where=_parse_conditions(where), max_per=_parse_caps(max_per), **keywords
+    )
     write_table(lists, out, guard=not no_guard)
 
     list_owner = lists.columns[0]
@@ -71,6 +82,16 @@ def recommend(
     else:
         text = f"Wrote {out}, which holds no list."
     print_result(text, {"out": str(out), "users": n_lists, **summary}, as_json)
+
+
+def _parse_caps(caps: tuple[str, ...]) -> dict[str, int]:
+    by_column = {}
+    for cap in caps:
+        column, _, most = cap.rpartition("=")
+        if not (column.strip() and most.strip().isdecimal()):
+            raise unskew.ConfigError(f"Cannot use --max-per {cap}. Write it like brand=2.")
+        by_column[column.strip()] = int(most)
+    return by_column
 
 
 def _parse_conditions(conditions: tuple[str, ...]) -> dict[str, list[str]]:

@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from pathlib import Path
 
 import click
 
@@ -25,7 +26,17 @@ _EXIT_REFUSED = 3
     help="A name that requests may have as their Host, such as a proxy's. It may be repeated.",
 )
 @click.option("--workers", default=1, type=click.IntRange(1), help="Processes: one for each core.")
-def serve(model: str, host: str, port: int, allowed_hosts: tuple[str, ...], workers: int) -> None:
+@click.option(
+    "--item-features", type=options.PATH, help="Today's catalogue. It is read again if it changes."
+)
+def serve(
+    model: str,
+    host: str,
+    port: int,
+    allowed_hosts: tuple[str, ...],
+    workers: int,
+    item_features: Path | None,
+) -> None:
     """Answer requests at /invocations. MODEL is a folder, or an experiment that has a champion.
 
     \b
@@ -33,7 +44,9 @@ def serve(model: str, host: str, port: int, allowed_hosts: tuple[str, ...], work
     """
     from unskew.ops import server
 
-    server.serve(model, find_workspace(), host, port, allowed_hosts, workers, click.echo)
+    server.serve(
+        model, find_workspace(), host, port, allowed_hosts, workers, click.echo, item_features
+    )
 
 
 @click.command()

@@ -116,10 +116,13 @@ class Model(ABC):
         show: "str | Sequence[str]" = (),
         item_features: "Source | None" = None,
         keep_seen: bool = False,
+        drop_seen: bool = False,
+        max_per: "Mapping[str, int] | None" = None,
+        novelty: float = 0,
         explain: bool = False,
         device: str = "cpu",
     ) -> pd.DataFrame:
-        """List each user's best items, leaving out those that they have logged.
+        """List each user's best items. Those that they have are left out, unless users come back.
 
         `users`, `items` and `exclude` each take ids, a table or a path. A lone string is the file
         or the id of that name.
@@ -135,9 +138,14 @@ class Model(ABC):
                 user.
             where: For some item features, the value that an item must have, or a list of values.
             show: Item features to add as columns, such as a title.
-            item_features: A table for `where` and `show`, in place of the one from training.
-            keep_seen: Allow the items that a user has logged.
+            item_features: The catalogue as it is now, in place of the table from training. Its new
+                items may be listed, and items that it lacks are not.
+            keep_seen: Allow the items that a user has, whatever the log shows.
+            drop_seen: Leave those out, whatever the log shows.
+            max_per: For some item features, the most items of a list that may share a value.
+            novelty: From 0 to 1. It trades hits for less popular items.
             explain: Add `because`: the user's logged item that adds most to this one's score.
+                With `show`, that item's features are added too, as in `because_title`.
             device: `cuda` ranks on a GPU, except with a re-ranker or a blend of probabilities.
 
         Returns:
@@ -164,7 +172,7 @@ class Model(ABC):
             items: Their ids, or a table or a path that has them. By default, all known items.
             k: How many items each list has.
             show: Features of the similar items to add as columns, such as a title.
-            item_features: A table for `show`, in place of the one from training.
+            item_features: The catalogue as it is now, as for `recommend`.
 
         Returns:
             The columns `item`, `rank`, `similar` and `score`.
@@ -195,6 +203,10 @@ class Model(ABC):
 
     def _has_no_items(self) -> ConfigError:
         return ConfigError(f"A {self.task} model has no items to recommend. Use `predict`.")
+
+    def _with_catalogue(self, item_features: "Source") -> Self:
+        """Return a model that answers as `recommend` does with these `item_features`."""
+        raise self._has_no_items()
 
     def _summarise_lists(self, lists: pd.DataFrame) -> dict[str, Any]:
         """Summarise recommendation lists: their goal, coverage and popularity."""

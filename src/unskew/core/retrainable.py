@@ -108,6 +108,10 @@ class Retrainable(ABC, Generic[D, S, M]):
         """List metrics for whatever the champion serves that the verdict's metric misses."""
         return []
 
+    def remark(self, split: S, metric: Metric, challenger: Scored, champion: Scored) -> str:
+        """Return any sentences that put the two models' figures in context."""
+        return ""
+
     def lift(self, split: S, challenger: M, champion: M) -> tuple[Estimate, float]:
         """Return the challenger's lift over the champion, and the champion's own value."""
         raise ConfigError("retrain.lift is for a log with propensities. Remove it.")

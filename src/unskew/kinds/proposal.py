@@ -22,7 +22,8 @@ _IN_A_LOG = {
     "label": r".*(rating|stars|label|click|liked?$|watch.?ratio|feedback|score)",
     "position": r"(slot|position|pos|rank)$",
     "user": r".*(user|customer|client|member|shopper|visitor|listener|reader)|uid$",
-    "item": r".*(item|product|movie|film|video|song|track|article|book|sku)|iid$",
+    "item": r".*(item|product|movie|film|video|song|track|article|book|sku|stock.?code)"
+    r"|(iid|upc|ean|asin)$",
 }
 _IN_A_TABLE = {
     "label": r".*(label|outcome|target|death|died|mortality|diagnosis|class|churn|boolean_v)|y$",
@@ -41,6 +42,8 @@ _ROWS_TO_TELL = 100
 """In a shorter file, even real users may be few."""
 _WORDS_HEADER = r"(label|event|action|behaviou?r|feedback|interaction)(.?type)?$"
 _POSITIVE_WORD = r"purchase[sd]?|buy|bought|order|transaction|(add.?to.?)?cart|click(ed)?|liked?"
+_QUANTITY = r"(item|order|line|sales)?.?(quantity|qty|units)(.?(sold|ordered))?$"
+_MOMENT = r".*(time(stamp)?|date|_at|_dt)$|(day|ts)$"
 _TELLING_ROLES = "user", "item", "id", "variable", "counts"
 _OF_COUNTS = ".h5ad", ".h5", ".mtx"
 _NARROWEST_COUNTS = 25
@@ -112,7 +115,17 @@ def propose_roles(source: Source, labelled: bool = False) -> dict[str, Any]:
     if not ids and "label" not in in_a_log and free and _is_numeric(rows[free[0]]):
         in_a_log["label"] = free[0]
     roles = {role: in_a_log[role] for role in ("user", "item", *_IN_A_LOG) if role in in_a_log}
-    return roles if labelled or "label" in roles else roles | _in_words(rows[free])
+    if labelled or "label" in roles:
+        return roles
+    return roles | _of_a_shop(rows[free])
+
+
+def _of_a_shop(rows: pd.DataFrame) -> dict[str, str]:
+    """The kind of event or the quantity of an invoice line and, with either, its time."""
+    roles = _in_words(rows) | _by_name(rows, {"weight": _QUANTITY}, numeric={"weight"})
+    if roles:
+        roles |= _by_name(rows, {"time": _MOMENT})
+    return roles
 
 
 def _user_column(source: Source, rows: pd.DataFrame) -> str | None:

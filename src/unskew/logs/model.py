@@ -14,6 +14,7 @@ from unskew.logs.data.observations import Feedback
 from unskew.logs.readers.history import History
 from unskew.logs.scorers.base import HistoryScorer
 from unskew.logs.serving import answers, filters, lists
+from unskew.logs.serving.catalogue import with_catalogue
 from unskew.logs.serving.parts import RecommenderParts, RecommenderRecord
 from unskew.logs.serving.predict import predict
 from unskew.logs.serving.recommend import recommend
@@ -69,6 +70,9 @@ class Recommender(Model):
         show: str | Sequence[str] = (),
         item_features: Source | None = None,
         keep_seen: bool = False,
+        drop_seen: bool = False,
+        max_per: Mapping[str, int] | None = None,
+        novelty: float = 0,
         explain: bool = False,
         device: str = "cpu",
     ) -> pd.DataFrame:
@@ -76,23 +80,28 @@ class Recommender(Model):
 
         Each request then gets a list, beside its context. Without user ids, `request` counts them.
         """
+        parts = with_catalogue(self._parts, item_features)
         features = None
-        if where or show:
-            features = filters.item_table(self._parts, item_features)
+        if show:
+            features = filters.item_table(parts)
         options = filters.list_options(
-            self._parts,
+            parts,
             k,
             items=items,
             exclude=exclude,
             where=where,
-            features=features,
             keep_seen=keep_seen,
+            drop_seen=drop_seen,
+            max_per=max_per,
+            novelty=novelty,
             explain=explain,
             device=device,
         )
-        top_items = recommend(self._parts, users, history, options)
-        if features and show:
-            return features.add_features(top_items, "item", show)
+        top_items = recommend(parts, users, history, options)
+        if features:
+            top_items = features.add_features(top_items, "item", show)
+        if features and explain:
+            top_items = features.add_features(top_items, "because", show, prefix="because_")
         return top_items
 
     def similar(
@@ -106,16 +115,19 @@ class Recommender(Model):
         from unskew.logs.serving.vectors import similar  # Numba is slow to import
 
         lists.require_k(k)
-        order = self._parts.list_ranking
+        parts = with_catalogue(self._parts, item_features)
+        order = parts.list_ranking
         features = None
         if show:
-            features = filters.item_table(self._parts, item_features)
-        if items is None:
+            features = filters.item_table(parts)
+        if items is None and parts.available is not None:
+            queries = np.flatnonzero(parts.available)
+        elif items is None:
             queries = np.arange(len(order.items))
         else:
-            queries = filters.selection_of(self._parts).items(items, "--items")
+            queries = filters.selection_of(parts).items(items, "--items")
         lists.require_memory(len(queries), min(k, len(order.items)), "--items")
-        neighbours = similar(order, queries, k)
+        neighbours = similar(order, queries, k, parts.available)
         if features:
             return features.add_features(neighbours, "similar", show)
         return neighbours
@@ -138,8 +150,9 @@ class Recommender(Model):
 
     def _summarise_lists(self, found: pd.DataFrame) -> dict[str, Any]:
         order = self._parts.list_ranking
-        popularity = np.bincount(order.seen.indices, minlength=len(order.items))
+        popularity = order.popularity
         listed = lists.positions(order.items, found["item"].to_numpy())
+        users_of_listed = np.append(popularity, 0)[listed]  # an item may have come after the fit
         if self._parts.order:
             goal = "picked"
         elif self._record.goal:
@@ -150,8 +163,8 @@ class Recommender(Model):
             goal = "liked"
         return {
             "goal": goal,
-            "coverage": len(np.unique(listed)) / len(popularity),
-            "popularity": float(popularity[listed].sum() / max(1, len(listed)) / popularity.mean()),
+            "coverage": len(np.unique(listed[listed >= 0])) / len(popularity),
+            "popularity": float(users_of_listed.sum() / max(1, len(listed)) / popularity.mean()),
         }
 
     def _recommend_columns(
@@ -163,8 +176,15 @@ class Recommender(Model):
         if k < 1 or parts.reads_requests or column not in ("user", self._record.columns["user"]):
             return None
         ids = np.array(users, object)
-        columns, _ = lists.top_lists(parts.list_ranking, parts.scores, ids, lists.ListOptions(k))
+        candidates = None
+        if parts.available is not None:
+            candidates = np.flatnonzero(parts.available)
+        options = lists.ListOptions(k, candidates, keep_seen=parts.record.offers_again)
+        columns, _ = lists.top_lists(parts.list_ranking, parts.scores, ids, options)
         return columns
+
+    def _with_catalogue(self, item_features: Source) -> Self:
+        return type(self)(with_catalogue(self._parts, item_features))
 
     def _answer(self, request: pd.DataFrame) -> pd.DataFrame:
         return self._answer_with_options(request, {})

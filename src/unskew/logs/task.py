@@ -13,6 +13,7 @@ from unskew.core.split_config import SplitConfig
 from unskew.core.task import AnyMethod, Task
 from unskew.io import Source
 from unskew.logs.data import splits
+from unskew.logs.data.baskets import can_leave_baskets_out
 from unskew.logs.data.observations import Feedback, Observations
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.sharded_log import ShardedLog
@@ -39,6 +40,7 @@ from unskew.stats.metrics import Metric, metrics_of
 
 _COMPARED_ON_POSITIVES = "popular", "ease", "naive", "pooled", "ips", "auto"
 _COMPARED_BY_LISTS = "popular", "ease", "als", "graph", "next-item", "auto"
+_COMPARED_ON_BASKETS = "popular", "frequent", "ease", "als", "auto"
 _ROWS_FOR_ONE_SPLIT = 50_000
 """With more, one split is steady enough, and further ones are slow."""
 
@@ -64,12 +66,17 @@ class LogTask(Task[Observations, LogSplit, LogTraining, Recommender]):
             names = _COMPARED_BY_LISTS
         elif data.context.kind is Feedback.POSITIVES:
             names = _COMPARED_ON_POSITIVES
-        split = {"validation": 0.1, "test": 0.2}
+        split: dict[str, Any] = {"validation": 0.1, "test": 0.2}
         if splits.evaluation_source(data) == "random":
             split = {"validation": 0.2, "test": 0.6}
         seeds = 1
         if len(data.log) < _ROWS_FOR_ONE_SPLIT:
             seeds = 3
+        if data.context.has_baskets and can_leave_baskets_out(data.log):
+            split["by"] = "last"
+            seeds = 1
+        if data.context.comes_back:
+            names = _COMPARED_ON_BASKETS
         methods = [method.name for method in self.servable(names, data)]
         return {"split": split, "seeds": seeds, "methods": methods}
 
@@ -106,6 +113,10 @@ class LogTask(Task[Observations, LogSplit, LogTraining, Recommender]):
             for part, rows in split.parts().items()
             if part != "log"
         )
+        if split.training.context.has_baskets and "time" in frame:
+            # A pair in another basket is another case, and remembering it is the model's job.
+            keys = frame["key"].to_numpy() ^ pd.util.hash_array(frame["time"].to_numpy())
+            return frame.assign(unit=frame["user"], key=keys, also_logged=False)
         logged_pairs = np.unique(split.training.log.pair_keys())
         return frame.assign(unit=frame["user"], also_logged=frame["key"].isin(logged_pairs))
 

@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_limits
 
 from unskew.errors import ConfigError
 from unskew.ops.application import application
+from unskew.ops.catalogue import following
 from unskew.ops.champion import ServedModel, model_source
 from unskew.ops.monitoring import SHARED_FOLDER
 
@@ -31,6 +32,7 @@ _SECONDS_TO_DRAIN = 5
 _HOST = re.compile(r"(?P<name>\*|(\*\.)?[\w.-]+|\[[\da-f:.]+\])(:\d+)?", re.ASCII)
 _WORKER_ARGUMENTS = "UNSKEW_WORKER_ORDERS"
 """The variable by which workers learn what to serve."""
+_WORKER_CATALOGUE = "UNSKEW_WORKER_CATALOGUE"
 _UVICORN_OPTIONS: dict[str, Any] = {
     "log_level": "warning",
     "access_log": False,
@@ -49,10 +51,11 @@ def serve(
     allowed_hosts: Sequence[str],
     workers: int,
     say: Callable[[str], None],
+    item_features: Path | None = None,
 ) -> None:
     """Serve a model's folder or an experiment's champion, until the process is stopped."""
     extra_hosts = [_host_name(allowed) for allowed in allowed_hosts]
-    current = model_source(name, workspace)
+    current = following(model_source(name, workspace), item_features)
     method = current().model.method
 
     listener = _listen(host, port)
@@ -84,6 +87,7 @@ def serve(
     with tempfile.TemporaryDirectory() as counts:
         os.environ[SHARED_FOLDER] = counts
         os.environ[_WORKER_ARGUMENTS] = json.dumps([name, str(workspace), hosts])
+        os.environ[_WORKER_CATALOGUE] = str(item_features or "")
         uvicorn.run(
             f"{__name__}:worker",
             factory=True,
@@ -98,7 +102,10 @@ def worker() -> ASGIApp:
     """Return the application of one of several processes."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
     name, workspace, hosts = json.loads(os.environ[_WORKER_ARGUMENTS])
-    return _warm_application(model_source(name, Path(workspace)), hosts)
+    current = model_source(name, Path(workspace))
+    if table := os.environ.get(_WORKER_CATALOGUE):
+        current = following(current, Path(table))
+    return _warm_application(current, hosts)
 
 
 def _end_with_parent() -> None:

@@ -3,6 +3,7 @@
 methods:
   auto: a blend of several models, weighted by how well each predicts held-out rows
   # Logs
+  frequent: recommends what each user has picked most often, and then what is popular
   popular: recommends to everyone what is most often liked
   ease: predicts each item from the others that a user has, by ridge regression
   als: a vector for each user and item, fitted to what was picked by alternating least squares
@@ -77,6 +78,10 @@ metrics:
   ndcg: how near the top of a list of {k} a user's positive test items are, from 0 to 1
   recall: the share of a user's positive test items that reach the top {k} of their test items
   catalogue_ndcg: how near the top of a list of {k} from the whole catalogue a user's test items are
+  repeat_ndcg: catalogue NDCG@{k}, counting only the test items that the user had before
+  repeat_recall: the share of a user's repeated test items that reach the top {k}
+  new_ndcg: catalogue NDCG@{k}, counting only the test items that are new to the user
+  new_recall: the share of a user's new test items that reach the top {k}
   catalogue_recall: the share of a user's test items that reach the top {k} of the whole catalogue
   log_loss: how far the predicted probabilities are from what happened; sure mistakes cost most
   brier: the mean squared gap between the predicted probability and what happened

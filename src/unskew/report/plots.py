@@ -114,6 +114,24 @@ class Plots:
             self._draw_band(axes, at, estimates, method)
         return self._finish(figure, axes, axis)
 
+    def trade_off(
+        self,
+        by_setting: Mapping[float, tuple[Estimate, Estimate]],
+        method: str,
+        title: str,
+        x_axis: str,
+        y_axis: str,
+    ) -> str:
+        """Draw one figure against another, with each point labelled by its setting."""
+        figure, axes = new_figure(title)
+        points = by_setting.values()
+        self._draw_band(axes, [x.value for x, _ in points], [y for _, y in points], method)
+        for setting, (x, y) in by_setting.items():
+            at = x.value, y.value
+            axes.annotate(f"{setting:g}", at, (4, 4), textcoords="offset points", color=INK)
+        axes.set_ylabel(y_axis)
+        return self._finish(figure, axes, x_axis)
+
     def curves(self, by_method: Mapping[str, Sequence[float]], title: str) -> str:
         """Draw each method's loss by round of training."""
         figure, axes = new_figure(title)

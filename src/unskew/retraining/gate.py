@@ -1,6 +1,6 @@
 """The promotion gate: choose rows that neither model has seen, and compare the two on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -132,7 +132,9 @@ def _measure(
         return Gate(lenient, metric.name, None, None, None, sentence)
     gain = paired.estimate(task.unit)
     margin = experiment.retrain.margin
-    return _decide(metric.name, metric.title, gain, old.value, new.value, margin, lenient)
+    result = _decide(metric.name, metric.title, gain, old.value, new.value, margin, lenient)
+    remark = task.retrainable().remark(split, metric, *scored)
+    return replace(result, sentence=f"{result.sentence} {remark}".strip())
 
 
 def _decide(

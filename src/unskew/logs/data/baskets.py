@@ -103,6 +103,11 @@ def baskets_back(rows: Interactions) -> np.ndarray:
     return ages.to_numpy()[by_moment.ngroup().to_numpy()]
 
 
+def can_leave_baskets_out(rows: Interactions) -> bool:
+    """Whether some user has a basket to test on and one to validate on, after their first."""
+    return "time" in rows.extras and bool((baskets_back(rows) == 1).any())
+
+
 def without_steps(rows: Interactions) -> Interactions:
     """Drop the other events of each pair that has a positive one. They are no negatives."""
     pairs = pd.Series(_pairs(rows))

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from unskew.logs.data.baskets import baskets_back
 from unskew.errors import ConfigError, DataError
+from unskew.logs.data.baskets import baskets_back
 from unskew.logs.data.interactions import Interactions
 
 _UNITS_PER_SECOND = 1 / 3600, 1, 1e3, 1e6, 1e9

@@ -1,5 +1,6 @@
 """Side features of users or items, encoded as a sparse matrix."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -11,6 +12,7 @@ from scipy import sparse
 
 from unskew.io.ids import as_ids
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
+from unskew.logs.data.words import WORD, word_weigher
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +24,14 @@ class Features:
     values: np.ndarray
 
     @classmethod
-    def encode(cls, ids: pd.Categorical, table: pd.DataFrame) -> Self:
+    def encode(cls, ids: pd.Categorical, table: pd.DataFrame, texts: Collection[str] = ()) -> Self:
         """Encode a table: 0/1 columns stay, other numbers are standardised, and text is one-hot.
 
         A blank counts as the mean, or as no category. A feature that only one id has is dropped,
-        since it says no more than the id.
+        since it says no more than the id. The columns in `texts` give their words' TF-IDF weights.
         """
-        entries = pd.concat(_encode_column(str(name), table[name].to_numpy()) for name in table)
+        columns = [_encode_column(str(name), table[name].to_numpy()) for name in table]
+        entries = pd.concat(columns + [_encode_words(name, table[name]) for name in texts])
         entries = entries[entries["value"].fillna(0) != 0]
         entries = entries[entries["name"].duplicated(keep=False)]
         return cls(ids[entries.index], as_ids(entries["name"]), entries["value"].to_numpy(float))
@@ -43,6 +46,11 @@ class Features:
     def __len__(self) -> int:
         return len(self.values)
 
+    def words(self) -> Self:
+        """Select the features that are words of a text."""
+        is_word = np.array([WORD in name for name in self.names.categories], bool)[self.names.codes]
+        return type(self)(self.ids[is_word], self.names[is_word], self.values[is_word])
+
     @cached_property
     def digest(self) -> str:
         hashes = pd.util.hash_pandas_object(self.to_frame(), index=False).to_numpy()
@@ -56,6 +64,16 @@ class Features:
         known = rows != UNKNOWN
         shape = len(vocabulary), len(feature_names)
         return sparse.coo_array((self.values[known], (rows[known], columns[known])), shape).tocsr()
+
+
+def _encode_words(name: str, column: pd.Series) -> pd.DataFrame:
+    texts = column.where(column.notna(), "").tolist()
+    weigher = word_weigher(texts)
+    if weigher is None:
+        return pd.DataFrame({"name": np.zeros(0, object), "value": np.zeros(0)})
+    weights = weigher.transform(texts).tocoo()
+    names = name + WORD + weigher.get_feature_names_out()
+    return pd.DataFrame({"name": names[weights.col], "value": weights.data}, index=weights.row)
 
 
 def _encode_column(name: str, values: np.ndarray) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """A data set: the log, the random sample, and what else is known about them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Any, Literal, Self, TypeAlias
@@ -28,6 +28,7 @@ _METADATA_FIELDS = (
     "conventions",
     "comes_back",
     "funnel",
+    "dropped_features",
 )
 """The fields of `Context` that are stored in the manifest, each under its own name."""
 
@@ -85,6 +86,8 @@ class LogMetadata:
     unexamined: Interactions | None = None
     """While fitting net of position: the unclicked rows that were left out as never looked at."""
 
+    dropped_features: Sequence[str] = ()
+    """The columns of `item_table` that are only to be shown."""
     comes_back: bool = False
     """Whether users come back for items that they have. Lists then offer those again."""
     funnel: bool = False

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from unskew.logs.data import baskets
 from unskew.errors import ConfigError, DataError
 from unskew.io.threshold import IS_ONE, Threshold, is_binary, positive_rule
+from unskew.logs.data import baskets
 from unskew.logs.data.context_columns import anyone
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback, Observations
@@ -15,6 +15,8 @@ from unskew.logs.data.overlap import overlap_warning, require_shared_ids
 from unskew.logs.data.repeats import merge_repeats
 
 logger = logging.getLogger(__name__)
+
+_REPEATS_TO_MENTION = 0.1
 
 
 def prepare(data: Observations, rule: str | None) -> Observations:
@@ -29,6 +31,8 @@ def prepare(data: Observations, rule: str | None) -> Observations:
         require_shared_ids(*parts)
     positive = positive_rule(rule, *(part.labels for part in data.parts().values()))
     _require_impressions(data, positive)
+    if data.random:
+        data = replace(data, random=baskets.without_events(data.random))
 
     if "conversion" in data.log.extras:
         data = _as_conversions(data, positive)
@@ -58,8 +62,15 @@ def _with_habits(data: Observations) -> Observations:
     habits = baskets.Habits()
     is_per_request = "position" in log.extras or bool(context.levels)
     lists_hold_picks = context.goal == "picked" or not (context.goal or data.random)
-    if lists_hold_picks and not is_per_request and baskets.repeated_share(log):
+    if lists_hold_picks and not is_per_request and (share := baskets.repeated_share(log)):
         habits = baskets.Habits.of(log, context.dated)
+        is_untimed = context.kind is Feedback.POSITIVES and "time" not in log.extras
+        if is_untimed and share > _REPEATS_TO_MENTION:
+            logger.warning(
+                "%.0f%% of the rows repeat a pair, and lists leave out what a user has. Give "
+                "--time COLUMN to learn when users come back for an item.",
+                100 * share,
+            )
 
     context = replace(context, comes_back=habits.comes_back, funnel=habits.has_funnel)
     if not context.has_baskets:

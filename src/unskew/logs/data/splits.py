@@ -11,11 +11,11 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from unskew.logs.data.chronology import leave_last_baskets_out
 from unskew.core.chronology import may_train
 from unskew.core.split_config import SplitConfig
 from unskew.errors import ConfigError, DataError
 from unskew.io.stored import Tables
+from unskew.logs.data.chronology import leave_last_baskets_out
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.negatives import with_negatives
 from unskew.logs.data.observations import (

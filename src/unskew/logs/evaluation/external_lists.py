@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,13 @@ import pandas as pd
 from unskew.core.scores import defined_estimates
 from unskew.errors import ConfigError, DataError
 from unskew.io import Column, Source, Table, read_table, read_whole
-from unskew.io.threshold import labels_under, positive_rule
+from unskew.io.threshold import Threshold, labels_under, positive_rule
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.evaluation.list_ids import ListIds
 from unskew.logs.evaluation.list_order import Order, order_of
+from unskew.logs.evaluation.repeats import scored_by_frequency
 from unskew.logs.methods.topn import metrics
-from unskew.stats.bootstrap import resample
+from unskew.stats.bootstrap import Resampled, resample
 from unskew.stats.estimate import Estimate
 from unskew.stats.scored import Scored
 
@@ -22,6 +24,8 @@ logger = logging.getLogger(__name__)
 
 _TIES_THAT_MATTER = 0.02
 """The share of the lists' DCG that may hang on how equal scores are ordered."""
+_REPEATS_THAT_MATTER = 0.02
+"""From this share of the test positives on, repeats and new items are also measured apart."""
 
 
 def evaluate_lists(
@@ -49,9 +53,10 @@ def evaluate_lists(
 
     logged = None
     if training is not None:
-        log = read_table(training, id_columns, conventions=table.conventions)
+        log = read_table(training, columns, ["label"], table.conventions)
         log = log.complete_in(*id_columns)
         logged = _pairs(log.spelt_as(list_table, *id_columns).spelt_as(table, *id_columns))
+        had = logged[_had(log, positive)]
 
     k = max(cutoffs or metrics.CUTOFFS)
     ListIds(list_table.origin, listed[listed["place"] < k], positives, test, logged).check()
@@ -79,7 +84,34 @@ def evaluate_lists(
     scored = Scored(user_codes, len(users), targets=ones, scores=ones, details=details)
     draws = resample(len(users))
     measured = {metric.name: metric.measure(scored, draws) for metric in chosen_metrics}
+    if logged is not None:
+        earlier = users.encode(had["user"].array), items.encode(had["item"].array)
+        shape = len(users), len(items)
+        baseline = scored_by_frequency(earlier, (user_codes, item_codes), shape, min(cutoffs))
+        measured |= _measure_repeats(scored, baseline, draws, min(cutoffs))
     return defined_estimates(measured, table, "users")
+
+
+def _had(log: Table, positive: str | None) -> np.ndarray:
+    """Mark the training rows whose item the user has: all, unless labels name kinds of event."""
+    if "label" in log.columns and positive and Threshold.parse(positive).names:
+        return labels_under(log, positive) == 1
+    return np.ones(len(log.frame), np.bool_)
+
+
+def _measure_repeats(
+    scored: Scored, baseline: Scored, draws: np.ndarray, k: int
+) -> dict[str, Resampled]:
+    """Measure repeats and new items apart, and each user's most frequent items beside the lists."""
+    again = baseline.details[metrics.AGAIN]
+    if again.mean() < _REPEATS_THAT_MATTER:
+        return {}
+    scored = replace(scored, details={**scored.details, metrics.AGAIN: again})
+    apart = metrics.repeat_metrics(k)
+    measured = {metric.name: metric.measure(scored, draws) for metric in apart}
+    for metric in metrics.catalogue_metrics([k]) + apart:
+        measured[f"frequent_{metric.name}"] = metric.measure(baseline, draws)
+    return measured
 
 
 def _choose_cutoffs(cutoffs: Sequence[int] | None, ranked: np.ndarray) -> Sequence[int]:

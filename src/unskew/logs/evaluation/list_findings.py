@@ -1,6 +1,7 @@
 """Diagnose a comparison's lists: new users, and hits by item popularity."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -13,17 +14,18 @@ from unskew.logs.data.observations import Feedback
 from unskew.logs.data.splits import LogSplit
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.diagnostics.comparison import ExposureDiagnostics
-from unskew.logs.evaluation.list_evaluation import DETAIL_COLUMNS
+from unskew.logs.evaluation.list_evaluation import DETAIL_COLUMNS, lists_for
 from unskew.logs.methods.topn import metrics
-from unskew.logs.model import Recommender
+from unskew.logs.model import Recommender, parts_of
 from unskew.logs.plan import Question
 from unskew.stats.bootstrap import resample
-from unskew.stats.estimate import Table, intervals
+from unskew.stats.estimate import Estimate, Table, intervals
 from unskew.stats.metrics import Metric
 from unskew.stats.scored import Scored
 
 _MANY_NEW_USERS = 0.25
 """As a share of the test users."""
+_NOVELTIES = 0.0, 0.2, 0.4, 0.6, 0.8, 1.0
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class ListFindings:
     """Those with no training row."""
     met_in_validation: int
     """How many of those have a validation row, which the models end by learning too."""
+    by_novelty: Mapping[float, tuple[Estimate, Estimate]] = field(default_factory=dict)
+    """The chosen method's coverage and recall, at each value of --novelty."""
 
     @property
     def metrics(self) -> list[Metric]:
@@ -61,16 +65,20 @@ class ListDiagnostics(ExposureDiagnostics):
     lists: ListFindings | None = None
     question: str = ""
     """Why the lists decide, if they do."""
+    scope: str = "Catalogue metrics rank every item that the user has no earlier row for."
 
     @property
     def sentences(self) -> list[str]:
-        scope = "Catalogue metrics rank every item that the user has no earlier row for."
-        return [*super().sentences, f"{scope} {self.question}".strip()]
+        return [*super().sentences, f"{self.scope} {self.question}".strip()]
 
     def json(self, comparison: Comparison) -> dict[str, Any]:
         summary = super().json(comparison)
         if self.lists:
             summary["lists"]["by_popularity"] = intervals(self.lists.by_popularity)
+            summary["lists"]["by_novelty"] = [
+                {"novelty": novelty, "coverage": coverage.value, "recall": recall.value}
+                for novelty, (coverage, recall) in self.lists.by_novelty.items()
+            ]
         return summary
 
 
@@ -91,11 +99,16 @@ def with_list_findings(
         users=len(test_users),
         new_users=len(new_users),
         met_in_validation=int(met_in_validation),
+        by_novelty=_by_novelty(run, k),
     )
 
-    inherited = {field.name: getattr(diagnostics, field.name) for field in fields(diagnostics)}
+    inherited = {one.name: getattr(diagnostics, one.name) for one in fields(diagnostics)}
     if findings.new_users:
         inherited["warnings"] = [*diagnostics.warnings, findings.sentence]
+    if training.context.comes_back:
+        inherited["scope"] = "Users come back for items, so catalogue metrics count repeats too."
+    elif training.context.funnel:
+        inherited["scope"] = "Catalogue metrics rank every item with no earlier positive event."
     return ListDiagnostics(**inherited, lists=findings, question=_explain(question, run.design))
 
 
@@ -117,6 +130,38 @@ def _by_popularity(run: Run[LogSplit, Recommender], k: int) -> Table:
             if np.isfinite(figure.value):
                 table[label][metric.name] = figure.estimate()
     return table
+
+
+def _by_novelty(run: Run[LogSplit, Recommender], k: int) -> dict[float, tuple[Estimate, Estimate]]:
+    from unskew.logs.serving.rules import NOVELTY_POOL, novelty_order  # imports Numba
+
+    held_out = run.held_out
+    positives = held_out[(held_out["part"] == "test") & (held_out["target"] > 0)]
+    if positives.empty:
+        return {}
+    label = run.comparison.chosen
+    training = run.split.training
+    known = training.with_validation_rows().log
+    parts = parts_of(run.models[label])
+    lists, users, items, rows = lists_for(parts, positives, known, training.context, NOVELTY_POOL)
+    # Novelty reads an item's users, as `recommend` does, and the metrics read its rows.
+    distinct = known[~pd.Series(known.pair_keys()).duplicated().to_numpy()]
+    logged = Vocabulary.of(known.items)
+    popularity = np.bincount(logged.encode(distinct.items), minlength=len(rows))
+
+    ones = np.ones(len(positives))
+    draws = resample(len(lists))
+    pairs = {"pair": positives[f"pair.{label}"].to_numpy()}
+    wanted = metrics.popularity_bias_metrics(k)[-1], metrics.catalogue_metrics([k])[-1]
+    curve = {}
+    for novelty in _NOVELTIES:
+        top = np.take_along_axis(lists, novelty_order(lists, popularity, novelty)[:, :k], 1)
+        details = metrics.row_details(top, users, items, rows, k) | pairs
+        scored = Scored(users, len(lists), ones, ones, None, details)
+        coverage, recall = (metric.measure(scored, draws) for metric in wanted)
+        if np.isfinite(recall.value):
+            curve[novelty] = coverage.estimate(), recall.estimate()
+    return curve
 
 
 def _explain(question: Question, design: Design) -> str:

@@ -8,7 +8,7 @@ from unskew.core.design import Design
 from unskew.logs.data.splits import LogSplit
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.evaluation import list_evaluation
-from unskew.logs.methods.topn.metrics import catalogue_metrics
+from unskew.logs.methods.topn.metrics import CUTOFFS, catalogue_metrics, repeat_metrics
 from unskew.logs.plan import Question
 from unskew.stats.metrics import Metric, metrics_of
 
@@ -16,7 +16,7 @@ _PER_USER_PREFIXES = "user_", "ndcg_", "recall_"
 
 
 def all_metrics(design: Design) -> dict[str, Metric]:
-    list_metrics = catalogue_metrics(list_evaluation.cutoffs(design))
+    list_metrics = catalogue_metrics(list_evaluation.cutoffs(design)) + repeat_metrics(CUTOFFS[0])
     return {metric.name: metric for metric in list_metrics} | _score_metrics(design)
 
 
@@ -27,6 +27,8 @@ def informative_metrics(design: Design, split: LogSplit) -> list[Metric]:
     else:
         metrics = _score_metrics(design)
     useless = set(_constant_metrics(design, split))
+    if not split.training.context.comes_back:
+        useless.update(metric.name for metric in repeat_metrics(CUTOFFS[0]))
     if split.training.context.anonymous:
         useless.update(name for name in metrics if name.startswith(_PER_USER_PREFIXES))
     deciding = Question.of(split).metric

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from unskew.logs.data.baskets import without_steps
 from unskew.core.fit_record import fit_and_record
 from unskew.core.search import Job
 from unskew.io import Conventions
 from unskew.logs.data import splits
+from unskew.logs.data.baskets import without_steps
 from unskew.logs.data.fingerprint import fingerprint
 from unskew.logs.data.observations import Observations
 from unskew.logs.data.profile import LogProfile
@@ -32,6 +32,7 @@ from unskew.logs.methods.topn.als import ALS
 from unskew.logs.model import Recommender
 from unskew.logs.plan import FitPlan
 from unskew.logs.scorers.time_effects import TimeEffects
+from unskew.logs.serving.catalogue import with_stand_ins
 from unskew.logs.serving.item_table import ItemTable
 from unskew.logs.serving.parts import RecommenderParts
 
@@ -179,5 +180,8 @@ def _finish(
         dates=context.dates,
         dated=context.dated,
         conventions=Conventions(**context.conventions),
+        dropped_features=list(context.dropped_features),
     )
+    if context.item_features and context.item_features.words():
+        parts = with_stand_ins(parts)
     return Recommender(parts)

@@ -7,11 +7,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from unskew.logs.data.baskets import without_steps
 from unskew.core.fitting import Fit, Fitter, train_once
 from unskew.core.method import Calibratable
 from unskew.core.model import Record
 from unskew.core.search import Job
+from unskew.logs.data.baskets import without_steps
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.splits import LogTraining

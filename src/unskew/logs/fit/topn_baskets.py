@@ -15,14 +15,15 @@ from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.splits import LogTraining
 from unskew.logs.data.vocabulary import UNKNOWN
 from unskew.logs.methods.topn.basket_features import Sales
+from unskew.logs.methods.topn.basket_network import BasketNetwork
+from unskew.logs.methods.topn.basket_training import train_network
 from unskew.logs.methods.topn.blend import Blend
 from unskew.logs.methods.topn.events import Events, commonest_kinds
 from unskew.logs.methods.topn.feedback import ImplicitFeedback
 from unskew.logs.methods.topn.histories import Histories
 from unskew.logs.methods.topn.metrics import CUTOFFS
 from unskew.logs.methods.topn.next_basket import shortlists
-from unskew.logs.methods.topn.reranker import Reranker
-from unskew.logs.methods.topn.reranker_training import Shortlists, train_reranker
+from unskew.logs.methods.topn.reranker_training import Shortlists
 from unskew.logs.scorers.kernels import by_blocks
 from unskew.progress import Progress
 from unskew.stats.dcg import ideal_dcg
@@ -30,7 +31,7 @@ from unskew.stats.dcg import ideal_dcg
 Fitted: TypeAlias = tuple[Blend, ImplicitFeedback]
 
 _MOST_FOLDS = 6
-_MOST_CASES = 16_000
+_MOST_CASES = 12_000
 _SECONDS_PER_CASE = 0.008
 
 
@@ -55,7 +56,7 @@ class BasketTrainer:
         budget: float,
         refit_seconds: float,
         scoring_seconds: float,
-    ) -> Reranker | None:
+    ) -> BasketNetwork | None:
         """Take as many folds and cases as the budget allows. `first` is fitted on the whole log."""
         case_seconds = scoring_seconds + _SECONDS_PER_CASE
         blocks = []
@@ -77,9 +78,8 @@ class BasketTrainer:
         if not blocks:
             return None
         examples = Shortlists.concatenate(blocks)
-        del blocks, cases
-        examples = examples[np.random.default_rng(self.seed).permutation(len(examples))]
-        return train_reranker(examples, self.seed, self.progress)
+        del blocks, cases  # they are as large again
+        return train_network(examples, self.seed, self.progress)
 
     def _folds(self) -> Iterator[tuple[Interactions, Interactions]]:
         log = self.training.log
@@ -114,6 +114,6 @@ class BasketTrainer:
             hits = relevant.contains(np.arange(len(listed))[:, None], listed)
             # With these gains, a list's DCG is its NDCG.
             gains = hits / ideal_dcg(relevant.counts, CUTOFFS[0])[:, None]
-            return Shortlists(features, listed >= 0, gains.astype(np.float32))[hits.any(1)]
+            return Shortlists(features, listed >= 0, gains.astype(np.float32))[gains.any(1)]
 
         return by_blocks(shortlist_block, len(asked), log.n_items), len(asked)

@@ -6,15 +6,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from unskew.logs.data.baskets import mean_basket_size, without_steps
-from unskew.logs.data.interactions import Interactions
-from unskew.logs.fit.topn_baskets import BasketTrainer, Fitted
-from unskew.logs.fit.topn_rows import has_later_baskets
-from unskew.logs.methods.topn.next_basket import basket_scorer
 from unskew.core.auto import AutoSettings, BlendWeights, Ensemble, Member
 from unskew.core.fitting import Fit, train_once
 from unskew.core.search import Job
+from unskew.logs.data.baskets import mean_basket_size, without_steps
+from unskew.logs.data.interactions import Interactions
 from unskew.logs.fit.topn import ListFitter, blend_of
+from unskew.logs.fit.topn_baskets import BasketTrainer, Fitted
+from unskew.logs.fit.topn_rows import has_later_baskets
 from unskew.logs.methods.learner import IndexedScorer
 from unskew.logs.methods.problem import LogProblem
 from unskew.logs.methods.topn.als import ALS
@@ -26,10 +25,12 @@ from unskew.logs.methods.topn.ease import EASE
 from unskew.logs.methods.topn.feedback import EvaluationCases, ImplicitFeedback
 from unskew.logs.methods.topn.graph import GRAPH
 from unskew.logs.methods.topn.metrics import TUNING_CUTOFF
+from unskew.logs.methods.topn.next_basket import basket_scorer
 from unskew.logs.methods.topn.next_item import NEXT_ITEM
 from unskew.logs.methods.topn.reranker import Reranker
 from unskew.logs.methods.topn.reranker_training import Shortlists, train_reranker
 from unskew.logs.methods.topn.scorer import ListScorer
+from unskew.logs.methods.topn.text import TEXT
 from unskew.logs.scorers.kernels import by_blocks
 from unskew.stats.dcg import dcg, ideal_dcg
 from unskew.training.coordinate_search import Guess, coordinate_search
@@ -49,7 +50,7 @@ _BUDGET_SHARE_PER_SEARCH = 0.2
 _BUDGET_SHARE_FOR_RERANKER = 0.25
 _RERANKER_SECONDS_PER_CASE = 0.004
 _RERANKER_CASES_PER_USER = 4
-_INITIAL_WEIGHTS = {AUDIENCE.name: 0.1, CONTENT.name: 0.3}
+_INITIAL_WEIGHTS = {AUDIENCE.name: 0.1, CONTENT.name: 0.3, TEXT.name: 0.3}
 """Every other member starts at 1."""
 _FIXED_SETTINGS = {
     AUDIENCE.name: AUDIENCE.defaults,
@@ -194,6 +195,8 @@ def _suitable_methods(problem: LogProblem) -> list[ListMethod]:
         methods.append(GRAPH)
     if problem.context.item_features:
         methods.append(CONTENT)
+        if problem.context.item_features.words():
+            methods.append(TEXT)
     if supports_factors:
         methods.append(ALS)
     return methods

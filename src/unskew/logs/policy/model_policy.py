@@ -52,7 +52,8 @@ class ModelPolicy:
             logger.warning("The model knows none of the log's users, so they all get one list.")
         is_repeat = pd.Series(rows.pair_keys()).duplicated().to_numpy()
         is_repeat |= model.scores.seen[users, items] & (items != UNKNOWN)
-        return cls(model, context, model.anonymous or bool(is_repeat.mean() > _REPEATING))
+        always = model.anonymous or model.record.offers_again
+        return cls(model, context, always or bool(is_repeat.mean() > _REPEATING))
 
     @property
     def note(self) -> str:
@@ -100,7 +101,7 @@ class ModelPolicy:
             scorer = RequestScorer(ranking.scorer, self.model.context, users, columns)
             ranking = replace(ranking, scorer=scorer)
             queries = np.arange(len(users))
-        excluded = None if self.keep_seen else ranking.seen
+        excluded = None if self.keep_seen else ranking.had
         lists, _ = ranking.top_k(queries, k, None, excluded, users)
         return lists
 

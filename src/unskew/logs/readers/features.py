@@ -21,6 +21,7 @@ from unskew.io.non_cases import only_cases
 from unskew.io.schema import Measurements
 from unskew.logs.data.features import Features
 from unskew.logs.data.vocabulary import Vocabulary
+from unskew.logs.data.words import is_free_text
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ class Descriptions:
         logged: Vocabulary,
         column: Column | None = None,
         conventions: Conventions | None = None,
+        in_training: bool = True,
     ) -> Self:
         """`column` is the one that holds these ids in the log."""
         table = read_every_column(source, logged.ids, conventions or Conventions())
@@ -51,7 +53,7 @@ class Descriptions:
         table = only_cases(table)
         key = _column_of_ids(table, side, logged, column)
         ids = respelt(table.ids(key), logged.ids)
-        _check_ids(ids, table.origin, side, logged)
+        _check_ids(ids, table.origin, side, logged, in_training)
         return cls(table, side, key, ids)
 
     @property
@@ -69,12 +71,15 @@ class Descriptions:
     def features(
         self, drop: Collection[Column] = (), dates: DateOrder | None = None
     ) -> Features | None:
-        """None for items that have only titles, which lists can still show."""
+        """None for items that have no feature to learn from, which lists can still show."""
         table = self.table
         dropped = {plain(str(column)) for column in drop}
         roles = [role for role in self._roles if plain(str(table.columns[role])) not in dropped]
         columns = _columns(table, roles, dates)
-        features = Features.encode(self.ids, pd.DataFrame(columns)) if columns else None
+        features = None
+        if columns:
+            texts = [name for name, values in columns.items() if self._is_text(values)]
+            features = Features.encode(self.ids, pd.DataFrame(columns), texts)
         if not features and not (self.side == "item" and self._roles):
             raise DataError(
                 f"{table.origin} has no feature that varies and that two {self.side}s share. "
@@ -85,6 +90,12 @@ class Descriptions:
             why = "they do not vary, or no two rows share a value"
             logger.warning("%s: the columns %s are no features: %s.", table.origin, idle[:20], why)
         return features or None
+
+    def _is_text(self, values: np.ndarray) -> bool:
+        """Items have titles and descriptions. A user's name says nothing of their taste."""
+        if self.side != "item" or not all(isinstance(value, str | None) for value in values):
+            return False
+        return is_free_text(pd.Series([value or "" for value in values]))
 
 
 def _column_of_ids(table: Table, side: str, logged: Vocabulary, column: Column | None) -> str:
@@ -108,7 +119,9 @@ def _column_of_ids(table: Table, side: str, logged: Vocabulary, column: Column |
     return first if 2 * described(first) >= described(index) else index
 
 
-def _check_ids(ids: pd.Categorical, origin: str, side: str, logged: Vocabulary) -> None:
+def _check_ids(
+    ids: pd.Categorical, origin: str, side: str, logged: Vocabulary, in_training: bool
+) -> None:
     if (repeated := pd.Series(ids).duplicated().to_numpy() & (ids != "")).any():
         raise DataError(
             f"{origin} lists the {side} {ids[repeated][0]!r} twice. Keep one row for each."
@@ -119,7 +132,7 @@ def _check_ids(ids: pd.Categorical, origin: str, side: str, logged: Vocabulary) 
             f"{origin} describes no {side} of the log (such as {logged.ids[0]!r}). "
             f"Put the {side} ids in its first column."
         )
-    if described < len(logged):
+    if in_training and described < len(logged):
         lacking = f"{len(logged) - described:,} of the log's {len(logged):,} {side}s"
         logger.warning("%s has no row for %s. They train without features.", origin, lacking)
 

@@ -18,6 +18,7 @@ from unskew.io.times import TimeScale, read_times
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
+from unskew.logs.readers.shop import event_codes, without_returns
 
 logger = logging.getLogger(__name__)
 
@@ -80,7 +81,7 @@ def read_history(
     if kind is not Feedback.POSITIVES:
         liked = best_rating if rule is None else _positive_label(Threshold.parse(rule))
     labels = labels_under(table, rule) if "label" in table.columns else np.full(count, liked)
-    extras = {}
+    extras = event_codes(table, rule)
     if "time" in table.columns:
         extras["time"] = read_times(table, scale)
     if "weight" in table.columns:
@@ -142,7 +143,7 @@ def _table(
     elif user:
         wanted = {role: name for role, name in named.items() if role != "user"}
     table = read_table(source, wanted, optional, conventions)
-    table = table.complete_in(*table.columns.keys() - {"conversion"})
+    table = without_returns(table.complete_in(*table.columns.keys() - {"conversion"}))
     table.require_rows()
     return table, None if "user" in table.columns else user or ANONYMOUS
 

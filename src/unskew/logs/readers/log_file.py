@@ -24,6 +24,7 @@ from unskew.logs.data.observations import Goal, LogMetadata, Observations
 from unskew.logs.data.repeats import Repeats, merge_repeats
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.readers.features import Descriptions
+from unskew.logs.readers.shop import event_codes, quantity_column, without_returns
 
 logger = logging.getLogger(__name__)
 
@@ -108,8 +109,9 @@ def read_own(
     )
     wanted = roles.columns
     roles.require_columns(log, user_features, item_features)
-    table = read_table(log, wanted, () if random is None else ["label"], roles.conventions)
-    table = only_cases(table).complete_in(*_ESSENTIAL)
+    columns = wanted | quantity_column(log, wanted)
+    table = read_table(log, columns, () if random is None else ["label"], roles.conventions)
+    table = without_returns(only_cases(table).complete_in(*_ESSENTIAL))
     tables = [table]
     if random is not None:
         wanted.pop("propensity", None)
@@ -135,8 +137,9 @@ def read_part(
 
     Repeats are not merged, since a pair may recur in another part.
     """
-    table = read_table(source, roles.columns, optional, roles.conventions)
-    table = only_cases(table).complete_in(*_ESSENTIAL)
+    columns = roles.columns | quantity_column(source, roles.columns)
+    table = read_table(source, columns, [*optional, "quantity"], roles.conventions)
+    table = without_returns(only_cases(table).complete_in(*_ESSENTIAL))
     if table.frame.empty:
         return None, table.dropped
     unmerged = roles.model_copy(update={"repeats": None})
@@ -161,6 +164,7 @@ def described(
         user_features=users.features(roles.drop, roles.dates) if users else None,
         item_features=items.features(roles.drop, roles.dates) if items else None,
         item_table=items.as_written() if items else None,
+        dropped_features=[str(column) for column in roles.drop],
     )
 
 
@@ -241,6 +245,8 @@ def _interactions(
     if "label" in table.columns:
         labels = labels_under(table, positive, strict=has_every_label)
     extras = context_columns.read_context(table, levels)
+    if has_every_label:
+        extras |= event_codes(table, positive)
     if "propensity" in table.columns:
         extras["propensity"] = table.probabilities("propensity", where=logged)
     if "time" in table.columns:

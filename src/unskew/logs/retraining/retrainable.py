@@ -15,12 +15,13 @@ from unskew.logs.data.splits import LogSplit
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.evaluation import list_evaluation
 from unskew.logs.fit.topn_rows import as_implicit
-from unskew.logs.methods.topn.metrics import CUTOFFS, catalogue_metrics
+from unskew.logs.methods.topn.metrics import CUTOFFS, catalogue_metrics, repeat_metrics
 from unskew.logs.model import Recommender, parts_of
 from unskew.logs.plan import LIST_METRIC, Question
 from unskew.logs.policy.model_policy import lift_between
 from unskew.logs.retraining.drift import drift_of
 from unskew.logs.retraining.id_checks import id_faults
+from unskew.logs.retraining.repeats import describe_repeats
 from unskew.stats.estimate import Estimate
 from unskew.stats.metrics import LOG_LOSS, RMSE, Metric
 from unskew.stats.scored import Scored
@@ -127,7 +128,9 @@ class RetrainableLog(Retrainable[Observations, LogSplit, Recommender]):
 
     def scored(self, model: Recommender, split: LogSplit, design: Design, metric: Metric) -> Scored:
         parts = parts_of(model)
-        list_metrics = catalogue_metrics(list_evaluation.cutoffs(design))
+        list_metrics = catalogue_metrics(list_evaluation.cutoffs(design)) + repeat_metrics(
+            CUTOFFS[0]
+        )
         reads_lists = any(metric.name == list_metric.name for list_metric in list_metrics)
         test = split.test
         if reads_lists:
@@ -152,6 +155,11 @@ class RetrainableLog(Retrainable[Observations, LogSplit, Recommender]):
         if question.kind is not Feedback.POSITIVES:
             guards.append(LOG_LOSS if question.binary else RMSE)
         return guards
+
+    def remark(self, split: LogSplit, metric: Metric, challenger: Scored, champion: Scored) -> str:
+        if split.training.context.comes_back and metric.name == LIST_METRIC:
+            return describe_repeats(split, challenger, champion)
+        return ""
 
     def lift(
         self, split: LogSplit, challenger: Recommender, champion: Recommender

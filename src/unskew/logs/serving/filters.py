@@ -1,29 +1,27 @@
 """Resolve a caller's item filters against a model's catalogue."""
 
 from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from unskew.errors import ConfigError
-from unskew.io import Source
 from unskew.logs.data.vocabulary import UNKNOWN
-from unskew.logs.readers.features import Descriptions
 from unskew.logs.serving.item_table import ItemTable
 from unskew.logs.serving.lists import ListOptions, positions, require_k
 from unskew.logs.serving.parts import RecommenderParts
 from unskew.logs.serving.selection import Ids, ItemsByUser, Selection
+
+if TYPE_CHECKING:
+    from unskew.logs.serving.rules import Rules
 
 
 def selection_of(parts: RecommenderParts) -> Selection:
     return Selection(parts.record.columns, parts.scores.users, parts.list_ranking.items)
 
 
-def item_table(parts: RecommenderParts, item_features: Source | None) -> ItemTable:
-    """Return the caller's table of item features, or else the one from training."""
-    if item_features is not None:
-        items = parts.list_ranking.items
-        features = Descriptions.read(item_features, "item", items, parts.record.columns["item"])
-        return ItemTable(features.as_written())
+def item_table(parts: RecommenderParts) -> ItemTable:
     if parts.item_table is None:
         raise ConfigError(
             "The model has no item features to show or to filter by. Give --item-features "
@@ -39,8 +37,10 @@ def list_options(
     items: Ids | None,
     exclude: Ids | None,
     where: Mapping[str, object] | None,
-    features: ItemTable | None,
     keep_seen: bool,
+    drop_seen: bool,
+    max_per: Mapping[str, int] | None,
+    novelty: float,
     explain: bool,
     device: str,
 ) -> ListOptions:
@@ -48,7 +48,11 @@ def list_options(
     require_k(k)
     catalogue = parts.list_ranking.items
     selection = selection_of(parts)
+    if keep_seen and drop_seen:
+        raise ConfigError("--keep-seen and --drop-seen contradict each other. Give one.")
     masks = []
+    if parts.available is not None:
+        masks.append(parts.available)
     allowed_by_user = excluded_by_user = None
 
     def mask_of(item_positions: np.ndarray) -> np.ndarray:
@@ -66,8 +70,8 @@ def list_options(
             excluded_by_user = excluded
         else:
             masks.append(~mask_of(excluded))
-    if features and where:
-        matching = positions(catalogue, features.matching(where))
+    if where:
+        matching = positions(catalogue, item_table(parts).matching(where))
         masks.append(mask_of(matching[matching != UNKNOWN]))
     if parts.anonymous and (allowed_by_user or excluded_by_user):
         raise ConfigError(
@@ -83,7 +87,29 @@ def list_options(
         candidates=candidates,
         allowed=allowed_by_user,
         excluded=excluded_by_user,
-        keep_seen=keep_seen or parts.anonymous,
+        keep_seen=keep_seen or parts.anonymous or (parts.record.offers_again and not drop_seen),
         explain=explain,
         device=device,
+        rules=_rules(parts, max_per, novelty),
     )
+
+
+def _rules(
+    parts: RecommenderParts, max_per: Mapping[str, int] | None, novelty: float
+) -> "Rules | None":
+    if not (isinstance(novelty, Real) and 0 <= novelty <= 1):
+        raise ConfigError(f"--novelty is {novelty!r}. Give a number from 0 to 1.")
+    if not (max_per or novelty):
+        return None
+    from unskew.logs.serving.rules import Rules  # imports Numba
+
+    max_per = max_per or {}
+    if not isinstance(max_per, Mapping) or not all(
+        isinstance(most, Integral) and most >= 1 for most in max_per.values()
+    ):
+        raise ConfigError("--max-per takes, for each feature, a whole number of 1 or more.")
+    order = parts.list_ranking
+    caps = [
+        (item_table(parts).values_of(name, order.items.ids), most) for name, most in max_per.items()
+    ]
+    return Rules(order.popularity, float(novelty), caps)

@@ -10,6 +10,7 @@ from unskew.io import Column, Source, Table, read_table
 from unskew.io.conventions import EVERY
 from unskew.io.header import plain
 from unskew.logs.data import context_columns
+from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.readers.history import History, NewRows, read_history
 from unskew.logs.serving.parts import RecommenderParts
 
@@ -71,16 +72,21 @@ def check_history(parts: RecommenderParts, history: object) -> None:
         raise ConfigError("This model learnt from no user ids, so it has no use for --history.")
 
 
-def read_new_rows(parts: RecommenderParts, history: History, users: Sequence[str]) -> NewRows:
+def read_new_rows(
+    parts: RecommenderParts, history: History, users: Sequence[str], for_lists: bool = False
+) -> NewRows:
     """Read a history in the way that the model's log was read."""
     record = parts.record
+    items = parts.scores.items
+    if for_lists and parts.order and parts.order.stand_ins:
+        items = Vocabulary(items.ids.union(parts.order.items.ids))
     return read_history(
         history,
         users,
         record.columns,
         record.kind,
         record.positive,
-        parts.scores.items,
+        items,
         record.time_scale,
         record.profile.targets.maximum,
         record.conventions,

@@ -9,10 +9,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
+from scipy import sparse
 
 from unskew.core import storage
 from unskew.errors import ConfigError, suggest
-from unskew.io import cells
+from unskew.io import cells, tags
 from unskew.io.threshold import Threshold
 
 logger = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ class ItemTable:
         self._frame = frame.drop_duplicates(frame.columns[0])
         self._ids = pd.Index(self._frame.iloc[:, 0], dtype=object)
         self._indexes: dict[str, _FeatureIndex] = {}
+        self._values: dict[str, sparse.csr_array] = {}
 
     @classmethod
     def from_features(cls, frame: pd.DataFrame) -> Self:
@@ -41,6 +43,35 @@ class ItemTable:
         is_numeric[0] = np.False_  # the ids always stay
         columns = np.argsort(is_numeric, kind="stable")[:_MAX_COLUMNS]
         return cls(frame.iloc[:, np.sort(columns)].rename(columns=str))
+
+    @property
+    def ids(self) -> pd.Index:
+        return self._ids
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether `from_features` cannot have left out a column."""
+        return self._frame.shape[1] < _MAX_COLUMNS
+
+    def cells(self, ids: pd.Index) -> pd.DataFrame:
+        """Return these items' features. An item that has no row gets NaN."""
+        return self._frame.iloc[:, 1:].set_axis(self._ids).reindex(ids)
+
+    def values_of(self, name: str, ids: pd.Index) -> sparse.csr_array:
+        """Mark the values of a feature that each item has, in a matrix of items × values.
+
+        A cell such as `Comedy|Horror` has both, and a blank one has none.
+        """
+        header = self._find_header(name)
+        if header not in self._values:
+            texts = self._frame[header].reset_index(drop=True)
+            separator = tags.separator_of(texts) or "|"
+            values = texts.map(lambda text: tags.tags_in(text, separator)).explode().dropna()
+            codes, distinct = pd.factorize(values)
+            entries = np.ones(len(codes), np.bool_), (values.index.to_numpy(), codes)
+            shape = len(texts) + 1, len(distinct) + 1  # the last row is for items with none
+            self._values[header] = sparse.coo_array(entries, shape).tocsr()
+        return self._values[header][self._ids.get_indexer(ids)]
 
     def matching(self, where: Mapping[str, Any]) -> np.ndarray:
         """Return the ids of the items that have, in every named column, one of its values.
@@ -58,7 +89,7 @@ class ItemTable:
         return self._ids[is_match].to_numpy()
 
     def add_features(
-        self, lists: pd.DataFrame, id_column: str, show: str | Sequence[str]
+        self, lists: pd.DataFrame, id_column: str, show: str | Sequence[str], prefix: str = ""
     ) -> pd.DataFrame:
         """Add the features that `show` names to the lists, for the items in `id_column`."""
         if isinstance(show, str):
@@ -66,9 +97,9 @@ class ItemTable:
         rows = self._ids.get_indexer(lists[id_column])
         columns = {}
         for header in map(self._find_header, show):
-            name = header
-            if header in lists:
-                name = f"item_{header}"
+            name = prefix + header
+            if name in lists:
+                name = f"item_{name}"
             columns[name] = np.where(rows >= 0, self._frame[header].to_numpy()[rows], "")
         return lists.assign(**columns)
 

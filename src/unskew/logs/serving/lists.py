@@ -1,6 +1,7 @@
 """Turn a ranking into the columns of top-N lists."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from unskew.logs.scorers.base import HistoryScorer
 from unskew.logs.serving.ranking import Ranking
 from unskew.logs.serving.selection import ItemsByUser
 from unskew.training.memory import require_host_memory
+
+if TYPE_CHECKING:
+    from unskew.logs.serving.rules import Rules
 
 _FEW_IDS = 30
 _BYTES_PER_ENTRY = 130
@@ -30,6 +34,7 @@ class ListOptions:
     keep_seen: bool = False
     explain: bool = False
     device: str = "cpu"
+    rules: "Rules | None" = None
 
     @property
     def has_no_candidates(self) -> bool:
@@ -76,7 +81,7 @@ def top_lists(
         # Scoring the pairs afresh would compute each user's whole row again.
         values = order.scorer.apply_link(rank_values[list_index, place].astype(np.float64))
     else:
-        values = scores.scorer(*pairs).astype(np.float64)
+        values = scores.score(*pairs).astype(np.float64)
 
     columns = {
         "user": ids[list_index],
@@ -111,7 +116,13 @@ def _top_items(
         barred_rows = np.arange(len(users))
     if options.allowed is None:
         return order.top_k(
-            users, options.k, options.candidates, barred, barred_rows, options.device
+            users,
+            options.k,
+            options.candidates,
+            barred,
+            barred_rows,
+            options.device,
+            rules=options.rules,
         )
 
     matrix = options.allowed.matrix
@@ -122,7 +133,9 @@ def _top_items(
         return matrix[allowed_rows[block]].toarray() | unrestricted[:, None]
 
     k = options.longest_list(user_ids, len(order.items))
-    return order.top_k(users, k, options.candidates, barred, barred_rows, allowed=allowed)
+    return order.top_k(
+        users, k, options.candidates, barred, barred_rows, allowed=allowed, rules=options.rules
+    )
 
 
 def require_k(k: int) -> None:

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from unskew.core import storage
 from unskew.core.model import Record, Stored
@@ -44,6 +45,8 @@ class RecommenderRecord(Record):
     """The question that the order of the scores answers."""
     picks_positive: str | None = None
     """The rule for a liked row in the model that orders the lists, if there is one."""
+    dropped_features: list[str] = Field([])
+    """The columns of a table of items that are only to be shown."""
     offers_again: bool = False
     """Whether lists hold items that the user has, unless the caller says otherwise."""
 
@@ -76,6 +79,8 @@ class RecommenderParts:
     """Whether the log had no user ids."""
     time_effects: TimeEffects | None = None
     item_table: ItemTable | None = None
+    available: np.ndarray | None = None
+    """Marks the items of `list_ranking` that are in today's table. It is never stored."""
 
     @property
     def list_ranking(self) -> Ranking:

@@ -26,7 +26,8 @@ def predict(
     result = _score(parts, parts.scores, ids["user"], ids["item"], interval)
     if history is not None:
         _rescore_with_history(parts, result, ids["user"], ids["item"], history, interval)
-    _adjust_to_rows(parts, result, table, *parts.encode(ids["user"], ids["item"]))
+    users, items = parts.encode(ids["user"], ids["item"])
+    _adjust_to_rows(parts, result, table, users, parts.scores.for_scorer(items))
 
     frame = pd.DataFrame()
     if isinstance(rows, pd.DataFrame):
@@ -49,14 +50,16 @@ def _score(
 ) -> _Columns:
     users = ranking.users.encode(user_ids)
     items = ranking.items.encode(item_ids)
-    result = {"score": ranking.scorer(users, items), "fallback": ranking.lacks_rows(users, items)}
+    result = {"score": ranking.score(users, items), "fallback": ranking.lacks_rows(users, items)}
     if interval:
         source = ranking.scorer
         if not (isinstance(source, HistoryScorer) and source.is_a_blend):
             source = ranking.require_posterior(
                 f"A model of {parts.record.method} gives no intervals"
             )
-        result["low"], result["high"] = source.interval(users, items, around=result["score"])
+        result["low"], result["high"] = source.interval(
+            users, ranking.for_scorer(items), around=result["score"]
+        )
     return result
 
 

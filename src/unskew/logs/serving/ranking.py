@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -16,11 +17,15 @@ from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.methods.bayes.posterior import Posterior
 from unskew.logs.methods.bayes.updated_blend import UpdatedBlend
-from unskew.logs.scorers.base import HistoryScorer, Scorer
+from unskew.logs.scorers.base import HistoryScorer, Ordering, Scorer
 from unskew.logs.scorers.blend import BlendedScorer
+from unskew.logs.serving.stand_ins import StandIns
 
 if TYPE_CHECKING:
     from unskew.logs.scorers.top_k import TopK
+    from unskew.logs.serving.rules import Rules
+
+_SCORES_PER_BLOCK = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +43,47 @@ class Ranking:
     """The ranking that `with_new_rows` made this one from."""
     owned: sparse.csr_array | None = None
     """In a log of views and purchases, the pairs of `seen` that were bought."""
+    stand_ins: StandIns | None = None
+    """Scores the items that have no rows, in place of the scorer. They come last."""
+
+    @property
+    def n_scored(self) -> int:
+        """How many items the scorer has positions for."""
+        if self.stand_ins:
+            return self.stand_ins.n_scored
+        return len(self.items)
+
+    @cached_property
+    def popularity(self) -> np.ndarray:
+        """The number of users who have a row for each item."""
+        return np.bincount((self.parent or self).seen.indices, minlength=len(self.items))
+
+    def for_scorer(self, items: np.ndarray) -> np.ndarray:
+        """Replace each item that came after the fit by the trained one that is most like it."""
+        if self.stand_ins:
+            return self.stand_ins.nearest(items)
+        return items
+
+    def score(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Score pairs. A top-N model gives each the score that it has in a list."""
+        scores = self.scorer(users, self.for_scorer(items))
+        if self.stand_ins and isinstance(self.scorer, HistoryScorer):
+            from unskew.logs.scorers.kernels import spans
+
+            rows = np.flatnonzero(np.isin(items, self.stand_ins.items))
+            order = self._ordering(np.arange(len(self.items)))
+            for block in spans(len(rows), max(1, _SCORES_PER_BLOCK // len(self.items))):
+                distinct, index = np.unique(users[rows[block]], return_inverse=True)
+                values = order(distinct)[index, items[rows[block]]]
+                scores[rows[block]] = self.scorer.apply_link(values.astype(np.float64))
+        return scores
+
+    def _ordering(self, items: np.ndarray) -> Ordering:
+        stand_ins = self.stand_ins
+        if stand_ins is None:
+            return self.scorer.ordering(items)
+        order = self.scorer.ordering(np.arange(stand_ins.n_scored))
+        return lambda users: stand_ins.extend(order(users), self.had[users]).take(items, 1)
 
     @property
     def had(self) -> sparse.csr_array:
@@ -72,6 +118,7 @@ class Ranking:
         excluded_rows: np.ndarray,
         device: str = "cpu",
         allowed: Callable[[slice], np.ndarray] | None = None,
+        rules: "Rules | None" = None,
     ) -> "TopK":
         """List each user's `k` best items among `candidates`, with the values that rank them.
 
@@ -85,7 +132,7 @@ class Ranking:
         items = candidates
         if items is None:
             items = np.arange(len(self.items))
-        if device != "cpu" and allowed is None:
+        if device != "cpu" and allowed is None and not (rules or self.stand_ins):
             from unskew.logs.serving.batched import top_k_on_gpu  # imports torch
 
             lists = top_k_on_gpu(self.scorer, users, k, items, excluded, excluded_rows, device)
@@ -95,7 +142,7 @@ class Ranking:
         if excluded is not None and candidates is not None:
             excluded = excluded[excluded_rows][:, candidates]
             excluded_rows = np.arange(len(excluded_rows))
-        order = self.scorer.ordering(items)
+        order = self._ordering(items)
 
         def rank_block(block: slice) -> TopK:
             values = order(users[block])
@@ -104,12 +151,15 @@ class Ranking:
             exclusions = None
             if excluded is not None:
                 exclusions = Exclusions(excluded.indptr, excluded.indices, excluded_rows[block])
-            columns, top_values = top_k(values, k, exclusions)
+            if rules:
+                columns, top_values = rules.top_k(values, items, k, exclusions)
+            else:
+                columns, top_values = top_k(values, k, exclusions)
             return TopK(np.where(columns >= 0, items[columns], -1), top_values)
 
         # The size of a block depends on how many columns it holds in memory.
         n_columns = len(items)
-        if isinstance(self.scorer, HistoryScorer) or allowed is not None:
+        if isinstance(self.scorer, HistoryScorer) or allowed is not None or self.stand_ins:
             n_columns = len(self.items)
         return TopK.concatenate(by_blocks(rank_block, len(users), n_columns))
 
@@ -134,16 +184,17 @@ class Ranking:
         row_items = self.items.encode(rows.items)
         seen_in_training = self.seen[np.append(old_positions, UNKNOWN)]
 
+        scored_items = self.for_scorer(row_items)
+
         scorer: Scorer
         if isinstance(self.scorer, HistoryScorer):
-            scorer = self.scorer.with_new_rows(old_positions, row_users, row_items, rows)
+            scorer = self.scorer.with_new_rows(old_positions, row_users, scored_items, rows)
         else:
             before = self.require_posterior(f"A model of {method} cannot add users from a history")
             from unskew.logs.methods.bayes.fold_in import fold_in  # imports Numba
 
-            after = fold_in(
-                before, old_positions, row_users, row_items, rows, seen_in_training[:-1]
-            )
+            seen = seen_in_training[:-1, : self.n_scored]
+            after = fold_in(before, old_positions, row_users, scored_items, rows, seen)
             scorer = self._follow_posterior(before, after, old_positions, rows)
 
         entries = np.ones(len(rows), np.bool_), (row_users, row_items)
@@ -155,6 +206,7 @@ class Ranking:
             seen=newly_seen + seen_in_training,
             trained=(len(users), self.trained[1]),
             parent=self,
+            stand_ins=self.stand_ins,
         )
         if self.owned is None:
             return ranking
@@ -178,9 +230,11 @@ class Ranking:
 
     def stored(self) -> Stored:
         metadata, arrays = self.scorer.stored()
-        optional = {}
+        optional: dict[str, np.ndarray] = {}
         if self.owned is not None:
             optional |= {"owned.starts": self.owned.indptr, "owned.items": self.owned.indices}
+        if self.stand_ins:
+            optional |= storage.prefix_group("stand_ins", self.stand_ins.stored())
         return metadata, {
             **storage.prefix_group("scorer", arrays),
             **optional,
@@ -205,11 +259,15 @@ class Ranking:
         owned = None
         if "owned.items" in arrays:
             owned = pattern("owned")
+        stand_ins = None
+        if stand_in_arrays := storage.select_group("stand_ins", arrays):
+            stand_ins = StandIns.restored(stand_in_arrays, len(items) - described[1], len(items))
         return cls(
             users=users,
             items=items,
             scorer=scorers.restored(metadata, storage.select_group("scorer", arrays)),
             seen=pattern("seen"),
             owned=owned,
+            stand_ins=stand_ins,
             trained=(len(users) - described[0], len(items) - described[1]),
         )

@@ -56,7 +56,7 @@ def _for_users(
         ids = selection_of(parts).users(users)
     new = None
     if history is not None:
-        new = inputs.read_new_rows(parts, history, ids.tolist())
+        new = inputs.read_new_rows(parts, history, ids.tolist(), for_lists=True)
     if users is None and new:
         ids = new.users.ids.to_numpy()
     elif users is None:
@@ -79,14 +79,19 @@ def _with_new_rows(
 ) -> pd.DataFrame:
     """List items for users of whom some have new rows, and so are folded in."""
     record = parts.record
-    new_order = new_scores = parts.scores.with_new_rows(rows, record.method)
+    users = Vocabulary.of(rows.users)
+    scorable = rows[parts.scores.items.encode(rows.items) != UNKNOWN]
+    new_scores = parts.scores
+    if scorable:
+        new_scores = parts.scores.with_new_rows(scorable, record.method, users)
+    new_order = new_scores
     if parts.order:
         rows = rows[parts.order.items.encode(rows.items) != UNKNOWN]
         if rows.positive is None and record.picks_positive:
             rows = replace(rows, positive=Threshold.parse(record.picks_positive))
-        new_order = parts.order.with_new_rows(rows, record.method, new_scores.users)
+        new_order = parts.order.with_new_rows(rows, record.method, users)
 
-    has_history = positions(new_scores.users, ids) != UNKNOWN
+    has_history = positions(users, ids) != UNKNOWN
     frames = []
     for order, scores, in_group in [
         (parts.list_ranking, parts.scores, ~has_history),
@@ -188,7 +193,8 @@ def _rank_requests(
         ranking,
         users=Vocabulary(request_ids),
         scorer=RequestScorer(ranking.scorer, parts.context, users, context),
-        seen=ranking.seen[np.append(users, UNKNOWN)],
+        seen=ranking.had[np.append(users, UNKNOWN)],
+        owned=None,
     )
     user_ids = np.asarray(ids[requests])
     columns, list_index = top_lists(by_request, by_request, request_ids, options, user_ids)

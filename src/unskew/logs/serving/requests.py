@@ -74,6 +74,13 @@ def _conditions(value: Any) -> dict[str, list[Any]]:
     return conditions
 
 
+def _caps(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError('it must be an object, such as {"brand": 2}.')
+    _require_at_most(len(value), _MOST_FEATURES, "features")
+    return value
+
+
 def _require_at_most(count: int, most: int, what: str) -> None:
     if count > most:
         raise ValueError(f"it has {count:,} {what}, and {most:,} is the most. Send fewer.")
@@ -97,6 +104,9 @@ class ListRequest(Config):
     where: Annotated[dict[str, list[str]], BeforeValidator(_conditions)] | None = None
     show: Annotated[list[str], BeforeValidator(_features)] = Field([])
     keep_seen: bool = False
+    drop_seen: bool = False
+    max_per: Annotated[dict[str, StrictInt], BeforeValidator(_caps)] | None = None
+    novelty: float = 0
     explain: bool = False
     similar: Annotated[list[str], BeforeValidator(_texts)] | None = None
 

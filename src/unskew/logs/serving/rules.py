@@ -60,7 +60,9 @@ class Rules:
     @cached_property
     def _all_caps(self) -> tuple[sparse.csr_array, np.ndarray]:
         caps = [(sparse.csr_array((len(self.popularity), 1), dtype=np.bool_), 0), *self.caps]
-        limits = [np.full(values.shape[1], min(most, len(self.popularity))) for values, most in caps]
+        limits = [
+            np.full(values.shape[1], min(most, len(self.popularity))) for values, most in caps
+        ]
         return sparse.hstack([values for values, _ in caps], "csr"), np.concatenate(limits)
 
 

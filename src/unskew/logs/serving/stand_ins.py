@@ -67,6 +67,17 @@ class StandIns:
         extended[:, self.items] = mean + (self.weights @ deviations.T).T
         return extended
 
+    def extend_similarities(self, similarities: np.ndarray, queries: np.ndarray) -> np.ndarray:
+        """Extend an array of queries × scored items. One of these items is like its stand-ins."""
+        is_new = np.isin(queries, self.items)
+        own_weights = self.weights[np.searchsorted(self.items, queries[is_new])].toarray()
+        similarities[is_new] = 0
+        similarities[is_new, : own_weights.shape[1]] = own_weights
+        # A trained item is at least as like itself as any other is.
+        rows = np.flatnonzero(~is_new)
+        similarities[rows, queries[rows]] = similarities[rows].max(1, initial=0)
+        return self.extend(similarities)
+
     def nearest(self, items: np.ndarray) -> np.ndarray:
         """Replace each item that the scorer has no position for by its weightiest stand-in."""
         is_new = items >= self.n_scored

@@ -65,8 +65,10 @@ def _is_an_export(path: Path) -> bool:
     return id_type == pa.string() and is_vector
 
 
-def similar(ranking: Ranking, items: np.ndarray, k: int) -> pd.DataFrame:
-    """List the `k` other items that are most similar to each of `items`."""
+def similar(
+    ranking: Ranking, items: np.ndarray, k: int, available: np.ndarray | None = None
+) -> pd.DataFrame:
+    """List the `k` other items that are most similar to each of `items`, among the available."""
     if isinstance(ranking.scorer, HistoryScorer):
         similarities_of = ranking.scorer.item_similarities
     else:
@@ -75,7 +77,12 @@ def similar(ranking: Ranking, items: np.ndarray, k: int) -> pd.DataFrame:
     def rank_block(block: slice) -> TopK:
         queries = items[block]
         itself = Exclusions(np.arange(len(queries) + 1), queries, np.arange(len(queries)))
-        return top_k(similarities_of(queries), k, itself)
+        similarities = similarities_of(ranking.for_scorer(queries))
+        if ranking.stand_ins:
+            similarities = ranking.stand_ins.extend_similarities(similarities, queries)
+        if available is not None:
+            similarities[:, ~available] = -np.inf
+        return top_k(similarities, k, itself)
 
     neighbours, scores = TopK.concatenate(by_blocks(rank_block, len(items), len(ranking.items)))
     rows, ranks = (neighbours >= 0).nonzero()
@@ -99,8 +106,13 @@ def explain(ranking: Ranking, users: np.ndarray, lists: np.ndarray) -> np.ndarra
 
     If scores are not sums over logged items, it is the most similar of the better-scored half.
     """
+    lists = ranking.for_scorer(lists)
     if isinstance(ranking.scorer, HistoryScorer):
-        return ranking.scorer.explain(users, lists)
+        causes = ranking.scorer.explain(users, lists)
+        if ranking.stand_ins and causes.size:  # a new item's stand-in is not the user's own
+            is_own = ranking.seen[users.repeat(lists.shape[1]), causes.ravel()]
+            causes[~is_own.reshape(causes.shape)] = -1
+        return causes
 
     # Correlations are taken over the training users, and not over a few users with new rows.
     unit_vectors = _unit_item_vectors(ranking.parent or ranking)
@@ -109,9 +121,11 @@ def explain(ranking: Ranking, users: np.ndarray, lists: np.ndarray) -> np.ndarra
         if not seen_items:
             continue
         history = np.array(seen_items)
-        scores = ranking.scorer(users[row].repeat(len(history)), history)
+        scores = ranking.score(users[row].repeat(len(history)), history)
         liked = history[scores >= np.median(scores)]
-        causes[row] = liked[(unit_vectors[liked] @ unit_vectors[lists[row]].T).argmax(0)]
+        causes[row] = liked[
+            (unit_vectors[ranking.for_scorer(liked)] @ unit_vectors[lists[row]].T).argmax(0)
+        ]
     return causes
 
 
@@ -128,14 +142,14 @@ def _unit_item_vectors(ranking: Ranking) -> np.ndarray:
             "This model ranks items alike for everyone, so it knows of none that go together. "
             "Fit one with auto, ease or als."
         )
-    scaled = item_vectors[: len(ranking.items)] @ (axes * np.sqrt(variances.clip(0)))
+    scaled = item_vectors[: ranking.n_scored] @ (axes * np.sqrt(variances.clip(0)))
     return (scaled / (np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-30)).astype(np.float32)
 
 
 def _factorise_scores(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
     """Find user and item vectors by a randomised SVD of the scores, a block of users at a time."""
     n_users = len(ranking.users)
-    n_items = len(ranking.items)
+    n_items = ranking.n_scored
     score: Ordering
     if isinstance(ranking.scorer, HistoryScorer):
         score = ranking.scorer.scores_before_reranking

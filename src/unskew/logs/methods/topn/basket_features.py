@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from unskew.logs.methods.topn.events import Events, Pairs
+from unskew.logs.methods.topn.peers import Peers
 from unskew.logs.scorers.kernels import add_sparse_product, csr
 from unskew.logs.scorers.top_k import pruned_product
 
@@ -56,7 +57,7 @@ class Sales:
 
     @cached_property
     def kind_weights(self) -> np.ndarray:
-        """For each kind of event, the share of its rows whose pair is bought. The last is for −1."""
+        """Each kind of event's share of rows whose pair is bought. The last is for kind −1."""
         log = self.log
         pairs = Pairs(log, self.n_items)
         is_bought = pairs.total(log.bought)[pairs.of_row] > 0
@@ -83,13 +84,19 @@ class Sales:
     def features(self, events: Events, items: np.ndarray) -> list[np.ndarray]:
         """Describe shortlists of shape users × ranks. Each feature broadcasts to that shape."""
         now = events.at_last(events.times, self.end)
+        half_life = _WINDOWS[1] * self.span
         return [
             *(statistic[items] for statistic in self._item_statistics),
             *self._season_features(now, items),
             *self._habit_features(events.purchases, now, items),
             *self._kind_features(events, now, items),
             *self._neighbour_features(events, items),
+            *self._peers.features(events, self.evidence(events), items, now, half_life),
         ]
+
+    @cached_property
+    def _peers(self) -> Peers:
+        return Peers.of(self.log, self.evidence(self.log), self.n_items)
 
     def _by_item(self, items: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(items, values, self.n_items).astype(np.float64)
@@ -202,6 +209,7 @@ class Sales:
         amounts = np.log1p(bought.amounts)
         basket_amounts = np.bincount(bought.baskets, amounts)[bought.baskets] / sizes
         last_bought = 1 - (self.end - bought.times[pairs.last]) / self.span
+        first_bought = 1 - (self.end - bought.times[pairs.first]) / self.span
         of_pair = [
             np.ones(len(users)),
             np.log1p(pairs.counts),
@@ -227,7 +235,18 @@ class Sales:
             of_pair.append(np.log1p(pairs.total(np.exp2(-elapsed / self.mean_gap / half_life))))
 
         found = pairs.find(items)
-        return [*(f[:, None] for f in of_user), *(np.append(f, 0)[found] for f in of_pair)]
+        features = [feature[:, None] for feature in of_user]
+        features += [np.append(feature, 0)[found] for feature in of_pair]
+
+        # A user's chance of a repeat rises with the item's sales while they are due to return.
+        gap = (user_gap / self.span)[:, None]
+        away = ((self.end - now) / self.span)[:, None].clip(0)
+        due = self._log_share(items, 1 - away + np.minimum(gap, away) / 2, 1 - away + 2 * gap)
+        habit = np.append(pairs.total(HABIT_DECAY**bought.ages), 0)[found]
+        relative_habit = habit / (habit.max(1, keepdims=True) + 1e-9)
+        then = np.append(self._log_share(pairs.items, first_bought - _WINDOWS[0], last_bought), 0)
+        lift = (found >= 0) * (due - then[found])
+        return [*features, np.log1p(away / gap), due, relative_habit, lift]
 
     def _kind_features(
         self, events: Events, now: np.ndarray, items: np.ndarray

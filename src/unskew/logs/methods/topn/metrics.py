@@ -21,6 +21,8 @@ BANDS = "head", "middle", "tail"
 """Groups of items by falling popularity, each with a third of the training rows."""
 REPEAT = -1
 """The `pair` of a row whose user has the item already, so that no list can hold it."""
+AGAIN = "again"
+"""The column that marks a row whose user has the item already, where lists may hold it."""
 
 _EXPOSURE_POWER = 0.5
 """An item's propensity is taken to grow with this power of its popularity."""
@@ -33,6 +35,19 @@ def catalogue_metrics(cutoffs: Sequence[int]) -> list[Metric]:
         metrics += [
             Metric(f"catalogue_ndcg_{k}", f"Catalogue NDCG@{k}", partial(_ndcg, k=k), True),
             Metric(f"catalogue_recall_{k}", f"Catalogue Recall@{k}", partial(_recall, k=k), True),
+        ]
+    return metrics
+
+
+def repeat_metrics(k: int) -> list[Metric]:
+    """Return NDCG and recall of the same lists, counting only repeats and only new items."""
+    metrics = []
+    for name, title, again in ("repeat", "Repeat", True), ("new", "New-item", False):
+        ndcg = partial(_ndcg, k=k, again=again)
+        recall = partial(_recall, k=k, again=again)
+        metrics += [
+            Metric(f"{name}_ndcg_{k}", f"{title} NDCG@{k}", ndcg, True),
+            Metric(f"{name}_recall_{k}", f"{title} Recall@{k}", recall, True),
         ]
     return metrics
 
@@ -89,24 +104,28 @@ def _coverage_shares(lists: np.ndarray, n_items: int) -> np.ndarray:
     return ((lists >= 0) / times_listed[lists + 1]).sum(1) / n_items
 
 
-def _relevance(rows: Scored) -> np.ndarray:
+def _relevance(rows: Scored, again: bool | None = None) -> np.ndarray:
     """Mark with a 1 one positive row of each pair that a list could hold."""
     pairs = rows.details["pair"]
     positives = np.flatnonzero((rows.targets > 0) & (pairs != REPEAT))
     _, first_of_pair = np.unique(pairs[positives], return_index=True)
     relevance = np.zeros(len(rows.users))
     relevance[positives[first_of_pair]] = 1
+    if again is not None:
+        relevance *= rows.details.get(AGAIN, False) == again
     return relevance
 
 
-def _ndcg(rows: Scored, draws: np.ndarray, k: int) -> Resampled:
-    relevance = _relevance(rows)
+def _ndcg(rows: Scored, draws: np.ndarray, k: int, again: bool | None = None) -> Resampled:
+    relevance = _relevance(rows, again)
     gains = rows.per_user(relevance * discount(rows.details["place"], k))
     return _mean_ratio(gains, ideal_dcg(rows.per_user(relevance), k), draws)
 
 
-def _recall(rows: Scored, draws: np.ndarray, k: int, band: int | None = None) -> Resampled:
-    relevance = _relevance(rows)
+def _recall(
+    rows: Scored, draws: np.ndarray, k: int, band: int | None = None, again: bool | None = None
+) -> Resampled:
+    relevance = _relevance(rows, again)
     if band is not None:
         relevance *= rows.details["band"] == band
     hits = rows.per_user(relevance * (rows.details["place"] <= k))

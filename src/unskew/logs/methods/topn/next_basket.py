@@ -19,10 +19,10 @@ from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.vocabulary import UNKNOWN
 from unskew.logs.methods.topn import scorer
 from unskew.logs.methods.topn.basket_features import Sales
+from unskew.logs.methods.topn.basket_network import BasketNetwork
 from unskew.logs.methods.topn.blend import Blend, FirstStage, score_features, top_unseen
 from unskew.logs.methods.topn.events import ROW_COLUMNS, Events
 from unskew.logs.methods.topn.histories import Histories
-from unskew.logs.methods.topn.reranker import Reranker
 from unskew.logs.methods.topn.scorer import ListScorer
 from unskew.logs.scorers.top_k import top_k
 
@@ -42,7 +42,7 @@ class BasketScorer(ListScorer):
     sales: Sales
     events: Events
     """Of the same users as `histories`."""
-    reranker: Reranker | None = None
+    reranker: BasketNetwork | None = None
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         return self._scores(self.histories[users], self.events[users])
@@ -62,7 +62,7 @@ class BasketScorer(ListScorer):
         items, features = shortlists(self.sales, histories, events, first_stage)
         items = items[users]
         is_filled = items >= 0
-        logits = np.where(is_filled, self.reranker.logits(features[users], is_filled), -np.inf)
+        logits = np.where(is_filled, self.reranker.logits(features[users]), -np.inf)
         shares = softmax(logits, axis=1).clip(1e-20)
         scores[users] *= np.where(is_filled, shares, 1).min(1, keepdims=True).astype(np.float32)
         scores[users[is_filled.nonzero()[0]], items[is_filled]] = shares[is_filled]
@@ -115,7 +115,9 @@ class BasketScorer(ListScorer):
         return metadata | {"scorer": "baskets"}, arrays
 
 
-def basket_scorer(blend: Blend, sales: Sales, reranker: Reranker | None = None) -> BasketScorer:
+def basket_scorer(
+    blend: Blend, sales: Sales, reranker: BasketNetwork | None = None
+) -> BasketScorer:
     """Make the scorer of the training log's users."""
     log = blend.catalogue.log
     return BasketScorer(blend, log, sales=sales, events=sales.log, reranker=reranker)
@@ -129,7 +131,7 @@ def restored(metadata: Mapping[str, Any], arrays: dict[str, np.ndarray]) -> Bask
     sales = Sales(Events(**storage.select_group("events", arrays)), n_items, together)
     reranker = None
     if reranker_arrays := storage.select_group("basket_reranker", arrays):
-        reranker = Reranker.restored(reranker_arrays)
+        reranker = BasketNetwork.restored(reranker_arrays)
     return replace(basket_scorer(plain.blend, sales, reranker), calibration=plain.calibration)
 
 
