@@ -46,6 +46,7 @@ nav:
   - How to:
       - files.md
       - recommenders.md
+      - shops.md
       - impressions.md
       - tables.md
       - inference.md

@@ -17,6 +17,7 @@ from benchmarks import (
     replay,
     scale,
     serving,
+    shops,
     sweeps,
     validity,
 )
@@ -53,6 +54,8 @@ BENCHMARKS = {
     "lists-beauty": lists.beauty,
     "lists-gowalla": lists.gowalla,
     "lists-movielens": lists.movielens,
+    "lists-baskets": shops.next_basket,
+    "lists-new-items": shops.new_items,
     "lists-million": lists.million_items,
     "replay-shop": replay.shop,
     "replay-clicks": replay.clicks,

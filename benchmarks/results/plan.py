@@ -49,6 +49,8 @@ TIMED = (
     "lists-beauty",
     "lists-gowalla",
     "lists-movielens",
+    "lists-baskets",
+    "lists-new-items",
     "lists-million",
     "impressions-scale",
     "imputation-mice",

@@ -23,6 +23,7 @@ from unskew.logs.readers.impressions import KUAIRAND, OPEN_BANDIT
 from unskew.logs.readers.kuairec import KUAIREC
 from unskew.logs.readers.log_file import LogRoles, read_own
 from unskew.logs.readers.movielens import MOVIELENS
+from unskew.logs.readers.online_retail import ONLINE_RETAIL
 from unskew.logs.readers.yahoo import YAHOO_R3
 from unskew.logs.simulators.confounded import Simulation, simulate
 from unskew.logs.simulators.examples import impressions, shop
@@ -61,7 +62,17 @@ class LogReader(Reader):
     roles = (*LogRoles.model_fields, *_SIDE_FILES, "positive")
     files = ("log", *_SIDE_FILES)
     examples = (shop, impressions)
-    published = (COAT, YAHOO_R3, *KUAIREC, *MOVIELENS, BEAUTY, GOWALLA, *OPEN_BANDIT, KUAIRAND)
+    published = (
+        COAT,
+        YAHOO_R3,
+        *KUAIREC,
+        *MOVIELENS,
+        BEAUTY,
+        GOWALLA,
+        *OPEN_BANDIT,
+        KUAIRAND,
+        ONLINE_RETAIL,
+    )
 
     def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Observations]:
         if not roles.keys() & {"user", "context", "position"}:

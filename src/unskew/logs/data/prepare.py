@@ -55,14 +55,19 @@ def prepare(data: Observations, rule: str | None) -> Observations:
     return _with_habits(data)
 
 
+def lists_hold_picks(data: Observations) -> bool:
+    """Whether lists are of what a user will pick, and not of what they would like if shown."""
+    if "position" in data.log.extras or data.context.levels:
+        return False
+    return data.context.goal == "picked" or not (data.context.goal or data.random)
+
+
 def _with_habits(data: Observations) -> Observations:
     """Note whether users come back for items, and whether other events lead to positive ones."""
     context = data.context
     log = data.log
     habits = baskets.Habits()
-    is_per_request = "position" in log.extras or bool(context.levels)
-    lists_hold_picks = context.goal == "picked" or not (context.goal or data.random)
-    if lists_hold_picks and not is_per_request and (share := baskets.repeated_share(log)):
+    if lists_hold_picks(data) and (share := baskets.repeated_share(log)):
         habits = baskets.Habits.of(log, context.dated)
         is_untimed = context.kind is Feedback.POSITIVES and "time" not in log.extras
         if is_untimed and share > _REPEATS_TO_MENTION:

@@ -10,8 +10,9 @@ import pandas as pd
 from unskew.core.comparison import Comparison
 from unskew.core.design import Design
 from unskew.core.diagnostics import Run
+from unskew.logs.data.baskets import Habits
 from unskew.logs.data.observations import Feedback
-from unskew.logs.data.splits import LogSplit
+from unskew.logs.data.splits import LogSplit, LogTraining
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.diagnostics.comparison import ExposureDiagnostics
 from unskew.logs.evaluation.list_evaluation import DETAIL_COLUMNS, lists_for
@@ -25,6 +26,10 @@ from unskew.stats.scored import Scored
 
 _MANY_NEW_USERS = 0.25
 """As a share of the test users."""
+_REPEATS_UNTESTED = (
+    "Users come back for items, and this split tests no repeat, so its figures are those of "
+    "--drop-seen. To judge the default lists, use --split last."
+)
 _NOVELTIES = 0.0, 0.2, 0.4, 0.6, 0.8, 1.0
 
 
@@ -105,11 +110,19 @@ def with_list_findings(
     inherited = {one.name: getattr(diagnostics, one.name) for one in fields(diagnostics)}
     if findings.new_users:
         inherited["warnings"] = [*diagnostics.warnings, findings.sentence]
+    if question.judged_by_lists and _hides_repeats(training):
+        inherited["warnings"] = [*inherited["warnings"], _REPEATS_UNTESTED]
     if training.context.comes_back:
         inherited["scope"] = "Users come back for items, so catalogue metrics count repeats too."
     elif training.context.funnel:
         inherited["scope"] = "Catalogue metrics rank every item with no earlier positive event."
     return ListDiagnostics(**inherited, lists=findings, question=_explain(question, run.design))
+
+
+def _hides_repeats(training: LogTraining) -> bool:
+    if training.context.comes_back or "time" not in training.log.extras:
+        return False
+    return Habits.of(training.log, training.context.dated).comes_back
 
 
 def _by_popularity(run: Run[LogSplit, Recommender], k: int) -> Table:

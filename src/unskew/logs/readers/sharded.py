@@ -23,9 +23,10 @@ from unskew.io.folders import Parts, parts_of
 from unskew.io.ids import unified
 from unskew.io.threshold import Threshold
 from unskew.io.times import TimeScale, time_scale
+from unskew.logs.data.baskets import Habits
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import LogMetadata, Observations
-from unskew.logs.data.prepare import prepare, warn_of_superseded
+from unskew.logs.data.prepare import lists_hold_picks, prepare, warn_of_superseded
 from unskew.logs.data.repeats import Repeats, merge_repeats
 from unskew.logs.data.sharded_log import ShardedLog, interactions_of
 from unskew.logs.data.shards import Rows, Shard, Shards, balanced_ranges
@@ -104,6 +105,10 @@ def read_in_shards(path: Any, roles: LogRoles, options: Mapping[str, Any], job: 
     if rest.task == "rating":
         shards = shards.transform(partial(_merged, len(items), "last"))
         warn_of_superseded(rows_by_user.sum() * (not roles.repeats), shards.counts().sum())
+    elif "time" in extras and lists_hold_picks(rest):
+        habits = shards.map(partial(_habits, len(items), rest.log.positive, context.dated))
+        comes_back = sum(habits, Habits()).comes_back
+        rest = replace(rest, context=replace(rest.context, comes_back=comes_back))
     return ShardedLog(
         shards, users, items, replace(rest, log=replace(rest.log[np.arange(0)], extras=extras))
     )
@@ -200,6 +205,13 @@ def _merged(items: int, rule: Repeats, shard: Shard) -> Shard:
     return Shard.of(
         Rows(ids + shard.first, others, {"label": rows.labels, **rows.extras}), shard.ids
     )
+
+
+def _habits(items: int, rule: Threshold | None, dated: bool, shard: Shard) -> Habits:
+    if not shard.has_repeats():
+        return Habits(later=int(shard.starts[-1] - np.count_nonzero(shard.counts())))
+    users = np.arange(len(shard.starts) - 1)
+    return Habits.of(interactions_of(shard, users, np.arange(items), rule), dated)
 
 
 def _random(

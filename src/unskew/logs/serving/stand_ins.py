@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _NEIGHBOURS = 200
 _PENALTY = 1.0
-_OWN_ITEM_BONUS = 3.0
+_OWN_ITEM_BONUS = 5.0
 """In standard deviations of a user's scores. Most methods give a user's own items no credit."""
 _KERNEL_ENTRIES_PER_BLOCK = 1 << 22
 
