@@ -10,13 +10,14 @@ from pandas.testing import assert_frame_equal
 import unskew
 from support.baskets import EVENTS, ROLES, baskets, funnel, last_basket_out, shop, titles
 from support.shops import IDS, visits
-from unskew.core.design import Design
 from unskew.core.split_config import SplitConfig
+from unskew.experiments.plan import plan
 from unskew.kinds.readers import read_given
 from unskew.logs.data import splits
 from unskew.logs.evaluation.metric_choice import all_metrics
 from unskew.logs.retraining.retrainable import RetrainableLog
 
+QUICK = {"epochs": 2, "penalty": 3, "offset_penalty": 2}
 TRAIN, TEST = last_basket_out(baskets())
 
 
@@ -96,6 +97,14 @@ def test_only_repeats_at_a_later_time_show_that_users_come_back(caplog):
     assert "Give --time" in caplog.text
 
 
+def test_a_log_in_shards_shows_its_repeats_too(tmp_path, monkeypatch):
+    monkeypatch.setattr("unskew.logs.readers.shard_eligibility.MANY_ROWS", 0)
+    monkeypatch.setattr("unskew.logs.reader.read_own", None)
+    TRAIN.to_csv(tmp_path / "log.csv", index=False)
+    model = unskew.fit(tmp_path / "log.csv", **ROLES, method="als", settings={"rank": 8})
+    assert pairs(model.recommend()) & pairs(TRAIN)
+
+
 def test_a_split_by_last_holds_out_whole_baskets():
     split = splits.split(read_given(baskets(), ROLES).data, SplitConfig(by="last"), 0)
     test = split.test[split.test.targets == 1].to_frame()
@@ -105,9 +114,12 @@ def test_a_split_by_last_holds_out_whole_baskets():
 
 def test_the_gate_counts_repeats_and_names_the_baseline():
     kind = RetrainableLog()
-    split = splits.split(read_given(baskets(), ROLES).data, SplitConfig(by="last"), 0)
-    metric = all_metrics(Design())["catalogue_ndcg_10"]
-    scored = [kind.scored(shop(name), split, Design(), metric) for name in ("auto", "popular")]
+    data = read_given(baskets(), ROLES).data
+    design = plan("shop", {"published": "online-retail"}, data)
+    assert "frequent" in design.methods
+    split = splits.split(data, design.split, 0)
+    metric = all_metrics(design)["catalogue_ndcg_10"]
+    scored = [kind.scored(shop(name), split, design, metric) for name in ("auto", "popular")]
     served = unskew.evaluate(TEST, **IDS, lists=shop().recommend(), log=TRAIN)
     draws = np.ones((scored[0].n_users, 1))
     assert metric.measure(scored[0], draws).value == pytest.approx(served[metric.name].value)
@@ -132,7 +144,7 @@ def test_compare_judges_the_next_basket_against_frequency(tmp_path):
 @pytest.mark.slow
 def test_a_cart_counts_for_more_than_a_view_and_only_a_purchase_hides_an_item():
     train, test = last_basket_out(funnel())
-    model = unskew.fit(train, **EVENTS, settings={"budget": 20})
+    model = unskew.fit(train, **EVENTS, method="naive", goal="picked", settings=QUICK)
     lists = model.recommend(k=30)
     assert len(pairs(lists[lists["rank"] == 1]) & pairs(test)) > 0.9 * len(test)
     assert not pairs(lists) & pairs(train.query("event == 'purchase'"))

@@ -9,6 +9,7 @@ from pandas.testing import assert_frame_equal
 
 import unskew
 from support.baskets import N_ITEMS, ROLES, THEMES, baskets, shop, theme, titles
+from support.shops import IDS
 from unskew.cli.lists import _parse_caps
 from unskew.logs.serving import rules
 from unskew.ops.catalogue import following
@@ -43,6 +44,18 @@ def test_a_history_may_hold_a_new_item():
     lists = shop().recommend(history=NEW[:1], k=200, item_features=TODAY, drop_seen=True)
     assert NEW[0] not in set(lists["item"])
     assert set(theme(lists["item"][:3])) == set(theme(NEW[:1]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("goal", [None, "picked"])
+def test_a_model_of_labels_takes_new_items_too(goal):
+    log = baskets().assign(stars=lambda rows: 3 + rows.index % 3)
+    options = {"method": "bayes", "settings": {"sweeps": 10, "rank": 4}, "goal": goal}
+    model = unskew.fit(log, **IDS, label="stars", item_features=titles(), **options)
+    history = pd.DataFrame({"user": ["a", "b", "u0"], "item": [NEW[0], "i07", NEW[1]], "stars": 5})
+    lists = model.recommend(history=history, k=200, item_features=TODAY, explain=True)
+    assert set(lists.query("user == 'a'")["item"]) == set(TODAY["item"]) - {NEW[0]}
+    assert np.isfinite(lists["score"]).all()
 
 
 @pytest.mark.parametrize("as_lists", [False, True])

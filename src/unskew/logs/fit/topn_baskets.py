@@ -86,7 +86,7 @@ class BasketTrainer:
         yield log, self.training.validation
         ages = baskets_back(log)
         for age in range(_MOST_FOLDS - 1):
-            if not (ages == age).any():
+            if not ((ages == age).any() and log.targets[ages > age].any()):
                 return
             yield log[ages > age], log[ages == age]
 

@@ -10,10 +10,14 @@ from unskew.io import Source
 from unskew.io.header import plain
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.readers.features import Descriptions
+from unskew.logs.scorers.base import HistoryScorer
 from unskew.logs.serving.item_table import ItemTable
 from unskew.logs.serving.parts import RecommenderParts
 from unskew.logs.serving.ranking import Ranking
 from unskew.logs.serving.stand_ins import StandIns
+
+_MOST_STORED = 50_000
+"""With more such items, stand-ins would slow every list. The members' own scores then serve."""
 
 
 def with_catalogue(parts: RecommenderParts, item_features: Source | None) -> RecommenderParts:
@@ -42,9 +46,14 @@ def with_catalogue(parts: RecommenderParts, item_features: Source | None) -> Rec
 
 
 def with_stand_ins(parts: RecommenderParts) -> RecommenderParts:
-    """Score through stand-ins the items that were in the training table, but in no row."""
+    """Score through stand-ins the items that were in the training table, but in no row.
+
+    Only a top-N model needs them. A model of labels has learnt what the features say.
+    """
     ranking = parts.list_ranking
-    if parts.item_table is None or not ranking.described[1]:
+    if parts.item_table is None or not isinstance(ranking.scorer, HistoryScorer):
+        return parts
+    if not 0 < ranking.described[1] <= _MOST_STORED:
         return parts
     positions = np.arange(ranking.trained[1], len(ranking.items))
     stand_ins = _stand_ins(parts, parts.item_table, ranking.items, positions)

@@ -40,8 +40,11 @@ class FrequentLearner(Learner[IndexedScorer]):
             kind_codes=np.zeros(0),
             default_time=np.arange(len(rows), dtype=float),
         )
-        # With no signal, a blend's scores are its tie-breaks, which rise with popularity.
-        blend = Blend.of_one(Signal(np.zeros(n_items, np.float32)), feedback.catalogue)
+        # A user's vector is a 1 and then their features, so the first column scores for all.
+        vectors = np.zeros((n_items, 1 + feedback.histories.traits.shape[1]), np.float32)
+        vectors[:, 0] = np.bincount(events.purchases.items, minlength=n_items)
+        popularity = Signal(np.ones(n_items, np.float32), right=vectors)
+        blend = Blend.of_one(popularity, feedback.catalogue)
         sales = Sales(events, n_items, sparse.csr_array((n_items, n_items), dtype=np.float32))
         return Trained(IndexedScorer(basket_scorer(blend, sales), feedback.users, feedback.items))
 

@@ -52,7 +52,7 @@ class Peers:
             bought.starts,
             bought.items,
             bought.times,
-            np.exp2((bought.times - bought.times.max()) / half_life),
+            np.exp2((bought.times - bought.times.max(initial=-np.inf)) / half_life),
             now,
             items,
             len(self.rarity),
