@@ -56,8 +56,10 @@ def test_the_verdicts_figure_is_that_of_the_lists_that_recommend_gives(seed, by,
     assert found.verdict.metric == Question.of(data).metric == "catalogue_ndcg_10"
 
     earlier = split.training.with_validation_rows().log
-    new = (split.test.targets == 1) & ~np.isin(split.test.pair_keys(), earlier.pair_keys())
-    wanted = split.test[new].to_frame()[list(PAIRS)].astype(str)
+    counted = split.test.targets == 1
+    if not split.training.context.comes_back:
+        counted &= ~np.isin(split.test.pair_keys(), earlier.pair_keys())
+    wanted = split.test[counted].to_frame()[list(PAIRS)].astype(str)
     for label, model in models.items():
         assert record_of(model).profile.rows == len(earlier), "all learn the same rows"
         lists = model.recommend(wanted["user"].unique(), k=10)
@@ -99,7 +101,7 @@ def test_a_loss_is_refused_for_methods_that_only_rank():
 
 
 def test_no_figure_is_shown_that_cannot_vary():
-    *_, found = compared(clicks(), CLICKS, "popular", by="last")
+    *_, found = compared(clicks().drop_duplicates(list(PAIRS)), CLICKS, "popular", by="last")
     assert not {"ndcg_5", "recall_5", "user_auc"} & found.metrics["popular"].keys()
     few_items = clicks().assign(item=pd.factorize(clicks()["item"])[0] % 15)
     *_, found = compared(few_items, CLICKS, "popular")

@@ -17,7 +17,7 @@ from unskew.logs.data import splits
 from unskew.logs.evaluation.metric_choice import all_metrics
 from unskew.logs.retraining.retrainable import RetrainableLog
 
-QUICK = {"epochs": 2, "penalty": 3, "offset_penalty": 2}
+QUICK = {"sweeps": 10, "rank": 4}
 TRAIN, TEST = last_basket_out(baskets())
 
 
@@ -144,7 +144,7 @@ def test_compare_judges_the_next_basket_against_frequency(tmp_path):
 @pytest.mark.slow
 def test_a_cart_counts_for_more_than_a_view_and_only_a_purchase_hides_an_item():
     train, test = last_basket_out(funnel())
-    model = unskew.fit(train, **EVENTS, method="naive", goal="picked", settings=QUICK)
+    model = unskew.fit(train, **EVENTS, method="bayes", goal="picked", settings=QUICK)
     lists = model.recommend(k=30)
     assert len(pairs(lists[lists["rank"] == 1]) & pairs(test)) > 0.9 * len(test)
     assert not pairs(lists) & pairs(train.query("event == 'purchase'"))
