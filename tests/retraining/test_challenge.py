@@ -83,7 +83,7 @@ def test_sound_days_are_promoted_and_the_served_model_knows_every_row(kind):
         log = until(day)
         champion = promoted(log, *LOGS[kind], champion)
         assert not champion.model.predict(log)["fallback"].any()
-        assert champion.model.recommend(k=10).merge(log, on=list(PAIRS)).empty
+        assert champion.model.recommend(k=10, drop_seen=True).merge(log, on=list(PAIRS)).empty
 
 
 @pytest.mark.parametrize("kind", LOGS)
