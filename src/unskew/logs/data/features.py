@@ -46,10 +46,11 @@ class Features:
     def __len__(self) -> int:
         return len(self.values)
 
-    def words(self) -> Self:
-        """Select the features that are words of a text."""
+    def words(self, wanted: bool = True) -> Self:
+        """Select the features that are words of a text or, if they are not `wanted`, the rest."""
         is_word = np.array([WORD in name for name in self.names.categories], bool)[self.names.codes]
-        return type(self)(self.ids[is_word], self.names[is_word], self.values[is_word])
+        kept = is_word == wanted
+        return type(self)(self.ids[kept], self.names[kept], self.values[kept])
 
     @cached_property
     def digest(self) -> str:

@@ -13,6 +13,7 @@ from unskew.core.model import Record
 from unskew.core.search import Job
 from unskew.logs.data.baskets import without_steps
 from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.observations import LogMetadata
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.splits import LogTraining
 from unskew.logs.fit.cross_fitting import (
@@ -79,9 +80,16 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
             profile=profile,
             seed=job.seed,
             device=job.device_for(len(log)),
-            context=self.training.context,
+            context=self._context(),
             checkpoints=job.checkpoints,
         )
+
+    def _context(self) -> LogMetadata:
+        """Only the top-N methods learn from words, which would swamp the other features here."""
+        context = self.training.context
+        if context.item_features and context.item_features.words():
+            return replace(context, item_features=context.item_features.words(False) or None)
+        return context
 
     def refit_adds_rows(self, candidate: LogCandidate) -> bool:
         return self.training.validated_on == "log" or candidate.access.uses_random

@@ -11,6 +11,7 @@ from unskew.core.fitting import train_once
 from unskew.core.method import open_settings
 from unskew.core.model import Record
 from unskew.core.search import Job
+from unskew.logs.data.observations import LogMetadata
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.evaluation.list_evaluation import VALIDATION_LIST_SCORES, VALIDATION_RANKS
 from unskew.logs.fit.fitter import LogFit, LogFitter
@@ -51,6 +52,9 @@ class ListFitter(LogFitter):
         if final not in self._problems:
             self._problems = {final: super().problem(candidate, job, final)}
         return self._problems[final]
+
+    def _context(self) -> LogMetadata:
+        return self.training.context
 
     def with_data_defaults(self, candidate: LogCandidate) -> LogCandidate:
         """Fix `emphasis` where it makes no difference, so that it is no reason for a search."""
