@@ -47,6 +47,7 @@ nav:
   - How to:
       - files.md
       - recommenders.md
+      - shops.md
       - impressions.md
       - sampling.md
       - your-network.md

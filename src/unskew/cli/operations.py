@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from pathlib import Path
 
 import click
 
@@ -26,6 +27,9 @@ _EXIT_REFUSED = 3
 )
 @click.option("--workers", default=1, type=click.IntRange(1), help="Processes: one for each core.")
 @options.explore
+@click.option(
+    "--item-features", type=options.PATH, help="Today's catalogue. It is read again if it changes."
+)
 def serve(
     model: str,
     host: str,
@@ -33,6 +37,7 @@ def serve(
     allowed_hosts: tuple[str, ...],
     workers: int,
     explore: float | None,
+    item_features: Path | None,
 ) -> None:
     """Answer requests at /invocations. MODEL is a folder, or an experiment that has a champion.
 
@@ -41,7 +46,17 @@ def serve(
     """
     from unskew.ops import server
 
-    server.serve(model, find_workspace(), host, port, allowed_hosts, workers, click.echo, explore)
+    server.serve(
+        model,
+        find_workspace(),
+        host,
+        port,
+        allowed_hosts,
+        workers,
+        click.echo,
+        explore,
+        item_features,
+    )
 
 
 @click.command()

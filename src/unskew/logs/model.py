@@ -16,6 +16,7 @@ from unskew.logs.readers.history import History
 from unskew.logs.scorers.base import HistoryScorer
 from unskew.logs.scorers.given import NEEDS_GIVEN
 from unskew.logs.serving import answers, filters, lists
+from unskew.logs.serving.catalogue import with_catalogue
 from unskew.logs.serving.exploration import Exploration
 from unskew.logs.serving.parts import RecommenderParts, RecommenderRecord
 from unskew.logs.serving.predict import predict
@@ -75,6 +76,9 @@ class Recommender(Model):
         show: str | Sequence[str] = (),
         item_features: Source | None = None,
         keep_seen: bool = False,
+        drop_seen: bool = False,
+        max_per: Mapping[str, int] | None = None,
+        novelty: float = 0,
         explain: bool = False,
         explore: float | None = None,
         seed: int | None = None,
@@ -87,24 +91,29 @@ class Recommender(Model):
         self._require_own_scores()
         if explore is None:
             explore = self._explore
+        parts = with_catalogue(self._parts, item_features)
         features = None
-        if where or show:
-            features = filters.item_table(self._parts, item_features)
+        if show:
+            features = filters.item_table(parts)
         options = filters.list_options(
-            self._parts,
+            parts,
             k,
             items=items,
             exclude=exclude,
             where=where,
-            features=features,
             keep_seen=keep_seen,
+            drop_seen=drop_seen,
+            max_per=max_per,
+            novelty=novelty,
             explain=explain,
             device=device,
             exploration=Exploration.of(explore, seed),
         )
-        top_items = recommend(self._parts, users, history, options)
-        if features and show:
-            return features.add_features(top_items, "item", show)
+        top_items = recommend(parts, users, history, options)
+        if features:
+            top_items = features.add_features(top_items, "item", show)
+        if features and explain:
+            top_items = features.add_features(top_items, "because", show, prefix="because_")
         return top_items
 
     def similar(
@@ -119,16 +128,19 @@ class Recommender(Model):
 
         self._require_own_scores()
         lists.require_k(k)
-        order = self._parts.list_ranking
+        parts = with_catalogue(self._parts, item_features)
+        order = parts.list_ranking
         features = None
         if show:
-            features = filters.item_table(self._parts, item_features)
-        if items is None:
+            features = filters.item_table(parts)
+        if items is None and parts.available is not None:
+            queries = np.flatnonzero(parts.available)
+        elif items is None:
             queries = np.arange(len(order.items))
         else:
-            queries = filters.selection_of(self._parts).items(items, "--items")
+            queries = filters.selection_of(parts).items(items, "--items")
         lists.require_memory(len(queries), min(k, len(order.items)), "--items")
-        neighbours = similar(order, queries, k)
+        neighbours = similar(order, queries, k, parts.available)
         if features:
             return features.add_features(neighbours, "similar", show)
         return neighbours
@@ -156,8 +168,9 @@ class Recommender(Model):
 
     def _summarise_lists(self, found: pd.DataFrame) -> dict[str, Any]:
         order = self._parts.list_ranking
-        popularity = np.bincount(order.seen.indices, minlength=len(order.items))
+        popularity = order.popularity
         listed = lists.positions(order.items, found["item"].to_numpy())
+        users_of_listed = np.append(popularity, 0)[listed]  # an item may have come after the fit
         if self._parts.order:
             goal = "picked"
         elif self._record.goal:
@@ -168,8 +181,8 @@ class Recommender(Model):
             goal = "liked"
         return {
             "goal": goal,
-            "coverage": len(np.unique(listed)) / len(popularity),
-            "popularity": float(popularity[listed].sum() / max(1, len(listed)) / popularity.mean()),
+            "coverage": len(np.unique(listed[listed >= 0])) / len(popularity),
+            "popularity": float(users_of_listed.sum() / max(1, len(listed)) / popularity.mean()),
         }
 
     def _recommend_columns(
@@ -182,9 +195,20 @@ class Recommender(Model):
         if k < 1 or parts.reads_requests or column not in ("user", self._record.columns["user"]):
             return None
         ids = np.array(users, object)
-        options = lists.ListOptions(k, exploration=Exploration.of(self._explore))
+        candidates = None
+        if parts.available is not None:
+            candidates = np.flatnonzero(parts.available)
+        options = lists.ListOptions(
+            k,
+            candidates,
+            keep_seen=parts.record.offers_again,
+            exploration=Exploration.of(self._explore),
+        )
         columns, _ = lists.top_lists(parts.list_ranking, parts.scores, ids, options)
         return columns
+
+    def _with_catalogue(self, item_features: Source) -> Self:
+        return type(self)(with_catalogue(self._parts, item_features), self._explore)
 
     def _exploring(self, share: float) -> Self:
         Exploration.of(share)

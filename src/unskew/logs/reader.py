@@ -26,6 +26,7 @@ from unskew.logs.readers.kuairand_clicks import KUAIRAND_CLICKS
 from unskew.logs.readers.kuairec import KUAIREC
 from unskew.logs.readers.log_file import LogRoles, read_own
 from unskew.logs.readers.movielens import MOVIELENS
+from unskew.logs.readers.online_retail import ONLINE_RETAIL
 from unskew.logs.readers.yahoo import YAHOO_R3
 from unskew.logs.simulators.confounded import Simulation, simulate
 from unskew.logs.simulators.examples import impressions, shop, site
@@ -75,6 +76,7 @@ class LogReader(Reader):
         *OPEN_BANDIT,
         KUAIRAND,
         KUAIRAND_CLICKS,
+        ONLINE_RETAIL,
     )
 
     def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Observations]:

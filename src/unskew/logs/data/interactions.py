@@ -16,7 +16,17 @@ from unskew.logs.data.context_columns import CONTEXT
 
 GIVEN = "given"
 """The extra that holds the score of the user's own model. Only random rows have it."""
-_EXTRAS = "propensity", "conversion", "time", "truth", "position", "weight", "tested", GIVEN
+_EXTRAS = (
+    "propensity",
+    "conversion",
+    "time",
+    "truth",
+    "position",
+    "weight",
+    "tested",
+    "event",
+    GIVEN,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +41,8 @@ class Interactions:
     """The rule that turns a label into 0 or 1. It is None when the ratings are predicted."""
     extras: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Any of `propensity`, `conversion`, `time`, `position`, `weight`, `given`, the context
-    columns, a simulator's true probability, `truth`, and a publisher's mark of test rows, `tested`.
+    columns, a code for the kind of `event`, a simulator's true probability, `truth`, and
+    the mark of a publisher's test row, `tested`.
     """
 
     @classmethod

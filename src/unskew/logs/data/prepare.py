@@ -7,6 +7,7 @@ import numpy as np
 
 from unskew.errors import ConfigError, DataError
 from unskew.io.threshold import IS_ONE, Threshold, is_binary, positive_rule
+from unskew.logs.data import baskets
 from unskew.logs.data.context_columns import anyone
 from unskew.logs.data.interactions import GIVEN, Interactions
 from unskew.logs.data.observations import Feedback, Observations
@@ -14,6 +15,8 @@ from unskew.logs.data.overlap import overlap_warning, require_shared_ids
 from unskew.logs.data.repeats import merge_repeats
 
 logger = logging.getLogger(__name__)
+
+_REPEATS_TO_MENTION = 0.1
 
 
 def prepare(data: Observations, rule: str | None) -> Observations:
@@ -30,6 +33,8 @@ def prepare(data: Observations, rule: str | None) -> Observations:
     _require_impressions(data, positive)
     if data.random and GIVEN in data.random.extras:
         _require_labels_for_scores(data, positive)
+    if data.random:
+        data = replace(data, random=baskets.without_events(data.random))
 
     if "conversion" in data.log.extras:
         data = _as_conversions(data, positive)
@@ -49,7 +54,37 @@ def prepare(data: Observations, rule: str | None) -> Observations:
         warning = overlap_warning(data.log, data.random)
         if warning:
             logger.warning(warning)
-    return data
+    return _with_habits(data)
+
+
+def lists_hold_picks(data: Observations) -> bool:
+    """Whether lists are of what a user will pick, and not of what they would like if shown."""
+    if "position" in data.log.extras or data.context.levels:
+        return False
+    return data.context.goal == "picked" or not (data.context.goal or data.random)
+
+
+def _with_habits(data: Observations) -> Observations:
+    """Note whether users come back for items, and whether other events lead to positive ones."""
+    context = data.context
+    log = data.log
+    habits = baskets.Habits()
+    if lists_hold_picks(data) and (share := baskets.repeated_share(log)):
+        habits = baskets.Habits.of(log, context.dated)
+        is_untimed = context.kind is Feedback.POSITIVES and "time" not in log.extras
+        if is_untimed and share > _REPEATS_TO_MENTION:
+            logger.warning(
+                "%.0f%% of the rows repeat a pair, and lists leave out what a user has. Give "
+                "--time COLUMN to learn when users come back for an item.",
+                100 * share,
+            )
+
+    context = replace(context, comes_back=habits.comes_back, funnel=habits.has_funnel)
+    if not context.has_baskets:
+        log = baskets.without_events(log)
+    elif "time" in log.extras:
+        log = baskets.in_basket_order(log)
+    return Observations(log, data.random, context)
 
 
 def _require_impressions(data: Observations, positive: Threshold | None) -> None:

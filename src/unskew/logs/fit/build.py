@@ -12,6 +12,7 @@ from unskew.core.fit_record import fit_and_record
 from unskew.core.search import Job
 from unskew.io import Conventions
 from unskew.logs.data import splits
+from unskew.logs.data.baskets import without_steps
 from unskew.logs.data.fingerprint import fingerprint
 from unskew.logs.data.observations import Observations
 from unskew.logs.data.profile import LogProfile
@@ -31,6 +32,7 @@ from unskew.logs.methods.topn.als import ALS
 from unskew.logs.model import Recommender
 from unskew.logs.plan import FitPlan
 from unskew.logs.scorers.time_effects import TimeEffects
+from unskew.logs.serving.catalogue import with_stand_ins
 from unskew.logs.serving.item_table import ItemTable
 from unskew.logs.serving.parts import RecommenderParts
 
@@ -50,7 +52,10 @@ class RecommenderBuilder:
         if plan.tuned_by_lists:
             parts = self._train_for_lists(hold_out_for_lists(data, seed))
         else:
-            training = splits.hold_out(data, seed)
+            labelled = data
+            if data.context.funnel:
+                labelled = replace(data, log=without_steps(data.log))
+            training = splits.hold_out(labelled, seed)
             final = replace(self, job=replace(self.job, refit=True))
             parts = final._train_for_labels(plan, training, LogProfile.of(training.log))
         if plan.order_budget:
@@ -178,5 +183,8 @@ def _finish(
         dates=context.dates,
         dated=context.dated,
         conventions=Conventions(**context.conventions),
+        dropped_features=list(context.dropped_features),
     )
+    if context.item_features and context.item_features.words():
+        parts = with_stand_ins(parts)
     return Recommender(parts)

@@ -11,8 +11,9 @@ from unskew.core.fitting import Fit, Fitter, train_once
 from unskew.core.method import Calibratable
 from unskew.core.model import Record
 from unskew.core.search import Job
+from unskew.logs.data.baskets import without_steps
 from unskew.logs.data.interactions import Interactions
-from unskew.logs.data.observations import Feedback
+from unskew.logs.data.observations import Feedback, LogMetadata
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.splits import LogTraining
 from unskew.logs.fit.cross_fitting import (
@@ -69,6 +70,9 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
             profile = self.profile
         if not candidate.access.uses_random:
             random = None
+        if self.training.context.funnel:
+            log = without_steps(log)
+            profile = LogProfile.of(log)
         return LogProblem(
             log=log,
             random=random,
@@ -76,9 +80,16 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
             profile=profile,
             seed=job.seed,
             device=job.device_for(len(log)),
-            context=self.training.context,
+            context=self._context(),
             checkpoints=job.checkpoints,
         )
+
+    def _context(self) -> LogMetadata:
+        """Only the top-N methods learn from words, which would swamp the other features here."""
+        context = self.training.context
+        if context.item_features and context.item_features.words():
+            return replace(context, item_features=context.item_features.words(False) or None)
+        return context
 
     def refit_adds_rows(self, candidate: LogCandidate) -> bool:
         return self.training.validated_on == "log" or candidate.access.uses_random
@@ -155,6 +166,8 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
             seen = seen.copy()
             seen.resize(n_users + 1, n_items)
         scores = Ranking(predictor.users, predictor.items, predictor.scorer, seen, trained)
+        if problem.context.funnel:
+            scores = scores.owning(problem.log)
 
         rule = self.training.validation.positive
         record = RecommenderRecord(
@@ -164,6 +177,7 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
             columns=dict(problem.context.columns or DEFAULT_COLUMNS),
             profile=problem.profile,
             described=scores.described,
+            offers_again=problem.context.comes_back,
         )
         return RecommenderParts(record, scores, predictor.extras)
 

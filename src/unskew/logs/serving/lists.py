@@ -1,6 +1,7 @@
 """Turn a ranking into the columns of top-N lists."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +13,9 @@ from unskew.logs.serving.exploration import Eligible, Exploration
 from unskew.logs.serving.ranking import Ranking
 from unskew.logs.serving.selection import ItemsByUser
 from unskew.training.memory import require_host_memory
+
+if TYPE_CHECKING:
+    from unskew.logs.serving.rules import Rules
 
 _FEW_IDS = 30
 _BYTES_PER_ENTRY = 130
@@ -33,6 +37,7 @@ class ListOptions:
     explain: bool = False
     device: str = "cpu"
     exploration: Exploration | None = None
+    rules: "Rules | None" = None
 
     @property
     def has_no_candidates(self) -> bool:
@@ -86,9 +91,9 @@ def top_lists(
         values = order.scorer.apply_link(rank_values[list_index, place].astype(np.float64))
         moved = (top_items != best_items)[list_index, place]
         if moved.any():
-            values[moved] = scores.scorer(pairs[0][moved], pairs[1][moved])
+            values[moved] = scores.score(pairs[0][moved], pairs[1][moved])
     else:
-        values = scores.scorer(*pairs).astype(np.float64)
+        values = scores.score(*pairs).astype(np.float64)
 
     columns = {
         "user": ids[list_index],
@@ -117,7 +122,13 @@ def _top_items(
     barred, barred_rows = _barred(order, users, user_ids, options)
     if options.allowed is None:
         return order.top_k(
-            users, options.k, options.candidates, barred, barred_rows, options.device
+            users,
+            options.k,
+            options.candidates,
+            barred,
+            barred_rows,
+            options.device,
+            rules=options.rules,
         )
 
     matrix = options.allowed.matrix
@@ -128,7 +139,9 @@ def _top_items(
         return matrix[allowed_rows[block]].toarray() | unrestricted[:, None]
 
     k = options.longest_list(user_ids, len(order.items))
-    return order.top_k(users, k, options.candidates, barred, barred_rows, allowed=allowed)
+    return order.top_k(
+        users, k, options.candidates, barred, barred_rows, allowed=allowed, rules=options.rules
+    )
 
 
 def _barred(
@@ -137,7 +150,7 @@ def _barred(
     """Return a mask of the items that are seen or excluded, and each list's row of it."""
     barred = None
     if not options.keep_seen:
-        barred = order.seen
+        barred = order.had
     if not options.excluded:
         return barred, users
     excluded = options.excluded.matrix[options.excluded.rows_of(user_ids)]
