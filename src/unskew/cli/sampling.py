@@ -40,7 +40,8 @@ def plan(data: Path, as_json: bool, **keywords: Any) -> None:
 @click.option(
     "--max-weight",
     type=float,
-    help="Clip at this multiple of the average. Default: 5, or 50 with --propensity.",
+    help="Clip at this multiple of the average, before any correction by random rows. "
+    "Default: 5, or 50 with --propensity.",
 )
 @options.seed
 @options.table_out

@@ -126,3 +126,14 @@ def test_a_column_that_is_nearly_all_below_its_limit_is_refused_unless_it_is_aux
     with pytest.raises(unskew.DataError, match="in 'level' cannot be imputed"):
         unskew.estimate(table, formula="y ~ level")
     assert unskew.estimate(table, formula="y ~ z", draws=2).rows == 400
+
+
+def test_options_that_a_derived_column_would_escape_are_refused():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"before": rng.normal(size=80), "after": rng.normal(size=80)})
+    table.loc[:19, "after"] = np.nan
+    table["change"] = table["after"] - table["before"]
+    with pytest.raises(unskew.ConfigError, match="would not move"):
+        unskew.estimate(table, formula="change ~ before", shift="after=1")
+    with pytest.raises(unskew.ConfigError, match="is derived"):
+        unskew.impute(table, draws=2, bounds="change=-9:9", derive="change=after-before")

@@ -127,7 +127,7 @@ def _inverse_propensities(data: Observations, request: WeightRequest) -> np.ndar
 
     clipped = _clipped(inverses, most)
     share = np.mean(clipped < inverses)
-    logger.info("The weights invert %s. %.1f%% are clipped.", source, 100 * share)
+    logger.info("The weights invert %s, %.1f%% of which are clipped.", source, 100 * share)
     weights = clipped / repeats
     return weights / weights.mean()
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
+import numpy as np
+
 from unskew.errors import ConfigError
 from unskew.progress import Progress
 from unskew.results.analysis import Analysis, ImputationOptions
@@ -18,7 +20,7 @@ from unskew.tables.imputation.chains.imputations import Imputations, run_chains
 from unskew.tables.imputation.chains.shifts import Shift, parse_shift
 from unskew.tables.imputation.design import Design
 from unskew.tables.imputation.visits.reference import Reference
-from unskew.tables.imputation.visits.schedule import Schedule, derive_exact_sums
+from unskew.tables.imputation.visits.schedule import Schedule, derive_exact_sums, exact_sum
 from unskew.tables.imputation.visits.wide import WideStudy
 from unskew.training.memory import require_host_memory
 
@@ -75,6 +77,9 @@ class Imputer:
         shifts = [parse_shift(name, delta, study, scales) for name, delta in options.shift]
         varied = [parse_shift(name, 0, study, scales, "--tipping") for name in tipping]
         _require_distinct(shifts + varied)
+        if formula is not None:
+            for shift in shifts + varied:
+                _require_reach(shift, study, formula)
 
         if schedule is not None:
             shifts = [_after_dropout(shift, study, schedule) for shift in shifts]
@@ -152,6 +157,21 @@ def _after_dropout(shift: Shift, study: Study, schedule: Schedule) -> Shift:
             f"With repeated visits a shift acts after dropout, and {shift.name!r} has no dropout."
         )
     return shift
+
+
+def _require_reach(shift: Shift, study: Study, formula: Formula) -> None:
+    """A score that the formula has only as its change would be shifted to almost no effect."""
+    is_a_source = any(shift.column in rule.sources for rule in study.derivations.values())
+    if shift.column in formula.variables or is_a_source or study.levels[shift.column] is not None:
+        return
+    numbers = [column for column in formula.variables if study.levels[column] is None]
+    is_complete = ~np.isnan(study.values[[shift.column, *numbers]]).any(0)
+    if rule := exact_sum(study.values[:, is_complete], shift.column, numbers):
+        raise ConfigError(
+            f"{study.names[shift.column]!r} follows exactly from the formula's "
+            f"{study.format_columns(sorted(rule.sources))}, which its shift would not move. Shift "
+            "the formula's column, or state the rule with --derive."
+        )
 
 
 def _require_distinct(shifts: Sequence[Shift]) -> None:

@@ -80,6 +80,11 @@ def declare_derivations(study: Study, rules: Iterable[str]) -> Study:
             raise ConfigError(
                 f"--derive {rule!r}: derive each column once, and before any that follows from it."
             )
+        if column in study.bounds:
+            raise ConfigError(
+                f"--bounds cannot hold {name!r}, which is derived. Bound "
+                f"{study.format_columns(sorted(expression.variables))} instead."
+            )
         if study.levels[column] is not None or column in study.limits:
             raise ConfigError(f"--derive {rule!r}: {name!r} must hold plain numbers.")
         derivation = Derivation(expression.variables, expression)

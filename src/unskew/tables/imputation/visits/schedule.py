@@ -118,14 +118,15 @@ def derive_exact_sums(study: Study, schedule: Schedule, kept: set[int]) -> Study
     for column in candidates:
         observed = study.observed_rows(column)
         inputs = [other for other in free if not np.isnan(study.values[other, observed]).any()]
-        if derivation := _exact_sum(study.values[:, observed], column, inputs):
+        if derivation := exact_sum(study.values[:, observed], column, inputs):
             study = with_derivation(study, column, derivation)
         else:
             free.append(column)
     return study
 
 
-def _exact_sum(values: np.ndarray, column: int, inputs: list[int]) -> Derivation | None:
+def exact_sum(values: np.ndarray, column: int, inputs: list[int]) -> Derivation | None:
+    """Return the rule by which a column is a linear function of `inputs`, if it is one."""
     if not inputs or values.shape[1] < _MIN_ROWS_PER_SOURCE * len(inputs):
         return None
     y = values[column]
