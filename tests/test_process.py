@@ -63,8 +63,8 @@ assert "mlflow" not in sys.modules, "MLflow was imported with its telemetry on"
 """
 
 ON_DASK = """
-from unskew.cluster import _on_this_machine
-with _on_this_machine(1):
+from unskew.cluster import _local_cluster
+with _local_cluster(1):
     pass
 """
 

@@ -115,7 +115,7 @@ def test_a_log_can_be_tested_from_a_date():
 def test_kedro_leaves_the_callers_logging_alone():
     program = (
         "import logging, sys; logging.basicConfig(); before = logging.root.handlers[:]\n"
-        "from unskew.pipelines.standalone import runners; runners()\n"
+        "from unskew.pipelines.standalone import import_runners; import_runners()\n"
         "assert logging.root.handlers == before and sys.excepthook is sys.__excepthook__"
     )
     subprocess.run([sys.executable, "-c", program], check=True)

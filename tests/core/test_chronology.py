@@ -70,7 +70,7 @@ def test_protocol_b_cuts_the_log_where_its_random_sample_begins():
     assert times_of(parts.training.validation).max() == times_of(parts.test).min()
 
 
-@given(SEEDS, DISTINCT_TIMES)
+@given(SEEDS, DISTINCT_TIMES.filter(lambda count: count > 2))  # it takes three baskets
 def test_no_user_trains_on_rows_after_their_held_out_ones(seed, distinct_times):
     data, parts = split(clicks(seed, distinct_times), CLICKS, {"by": "last"})
     within_a_fit = hold_out_for_lists(data, seed)

@@ -15,7 +15,9 @@ import unskew
 from unskew.core.model import Field, Model
 from unskew.ops import pyfunc
 
-_REQUIREMENTS = "filelock numba numpy pandas psutil pyarrow pydantic safetensors scipy torch"
+_REQUIREMENTS = (
+    "filelock fsspec lazy_loader numba numpy pandas psutil pyarrow pydantic safetensors scipy torch"
+)
 
 
 def save(model: Model, folder: Path, **identity: Any) -> None:

@@ -59,11 +59,14 @@ def test_no_member_of_a_comparison_trains_on_validation_rows():
         models[0]._parts.scores.users.encode(rows.users),
         models[0]._parts.scores.items.encode(rows.items),
     )
-    for one, other in zip(
-        *(model._parts.scores.scorer.members[:2] for model in models), strict=True
-    ):
-        logits = [member.scorer.logits(*pairs) for member in (one, other)]
-        assert np.corrcoef(logits)[0, 1] > 0.9999  # only the calibration differs
+    sound, misled = (
+        [member.scorer.logits(*pairs) for member in model._parts.scores.scorer.members]
+        for model in models
+    )
+    # A member of no weight is dropped. Each of the others has a twin, but for its calibration.
+    assert len(misled) > 1
+    for logits in misled:
+        assert np.corrcoef(logits, sound)[0, 1:].max() > 0.9999
 
 
 def test_a_smaller_budget_drops_members_and_then_sweeps():
