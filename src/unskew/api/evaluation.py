@@ -88,7 +88,7 @@ def evaluate(
         columns = {"user": user, "item": item}
         if label is not None:
             columns["label"] = label
-        test = _read_rows(scores, columns, conventions)
+        test = _read_rows(scores, columns | readers.quantity_column(scores, columns), conventions)
 
         def measure_lists(source: Any) -> Measured:
             source = with_options(source, encoding)

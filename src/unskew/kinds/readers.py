@@ -8,11 +8,11 @@ from unskew.core.reader import Reader, Reading
 from unskew.counts.reader import CountsReader
 from unskew.errors import ConfigError, suggest
 from unskew.io.published import Published
-from unskew.logs.reader import LogReader, evaluate_lists, evaluate_pairs
+from unskew.logs.reader import LogReader, evaluate_lists, evaluate_pairs, quantity_column
 from unskew.roles import Roles
 from unskew.tables.reader import TableReader, evaluate_cases
 
-__all__ = ["evaluate_cases", "evaluate_lists", "evaluate_pairs"]
+__all__ = ["evaluate_cases", "evaluate_lists", "evaluate_pairs", "quantity_column"]
 
 LOGS, TABLES, COUNTS = READERS = LogReader(), TableReader(), CountsReader()
 PUBLISHED = {source.name: source for reader in READERS for source in reader.published}

@@ -27,6 +27,7 @@ from unskew.logs.readers.kuairec import KUAIREC
 from unskew.logs.readers.log_file import LogRoles, read_own
 from unskew.logs.readers.movielens import MOVIELENS
 from unskew.logs.readers.online_retail import ONLINE_RETAIL
+from unskew.logs.readers.shop import quantity_column
 from unskew.logs.readers.yahoo import YAHOO_R3
 from unskew.logs.simulators.confounded import Simulation, simulate
 from unskew.logs.simulators.examples import impressions, shop, site
@@ -45,6 +46,7 @@ __all__ = [
     "Simulation",
     "evaluate_lists",
     "evaluate_pairs",
+    "quantity_column",
 ]
 
 _SIDE_FILES = "random", "user_features", "item_features"

@@ -16,6 +16,7 @@ from unskew.logs.evaluation.list_ids import ListIds
 from unskew.logs.evaluation.list_order import Order, order_of
 from unskew.logs.evaluation.repeats import scored_by_frequency
 from unskew.logs.methods.topn import metrics
+from unskew.logs.readers.shop import quantity_column, without_returns
 from unskew.stats.bootstrap import Resampled, resample
 from unskew.stats.scored import Scored
 
@@ -39,6 +40,7 @@ def evaluate_lists(
 
     The training log, if it is given, tells how popular each item is.
     """
+    table = without_returns(table)
     table.require_rows()
     is_positive = _positives(table, positive)
     test = _pairs(table)
@@ -52,8 +54,9 @@ def evaluate_lists(
 
     logged = None
     if training is not None:
-        log = read_table(training, columns, ["label"], table.conventions)
-        log = log.complete_in(*id_columns)
+        log_columns = {**columns, **quantity_column(training, columns)}
+        log = read_table(training, log_columns, ["label"], table.conventions)
+        log = without_returns(log.complete_in(*id_columns))
         logged = _pairs(log.spelt_as(list_table, *id_columns).spelt_as(table, *id_columns))
         had = logged[_had(log, positive)]
 

@@ -18,7 +18,7 @@ from unskew.io.times import TimeScale, read_times
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
-from unskew.logs.readers.shop import event_codes, without_returns
+from unskew.logs.readers.shop import event_codes, quantity_column, without_returns
 
 logger = logging.getLogger(__name__)
 
@@ -142,8 +142,9 @@ def _table(
         optional = [role for role in named if role != "item"]
     elif user:
         wanted = {role: name for role, name in named.items() if role != "user"}
+    wanted = {**wanted, **quantity_column(source, wanted)}
     table = read_table(source, wanted, optional, conventions)
-    table = without_returns(table.complete_in(*table.columns.keys() - {"conversion"}))
+    table = without_returns(table.complete_in(*table.columns.keys() - {"conversion", "quantity"}))
     table.require_rows()
     return table, None if "user" in table.columns else user or ANONYMOUS
 
