@@ -71,7 +71,8 @@ class Habits:
 
 def repeated_share(rows: Interactions) -> float:
     """Return the share of rows whose pair has an earlier row."""
-    return float(pd.Series(_pairs(rows)).duplicated().mean())
+    pairs = np.sort(_pairs(rows))  # several times faster than hashing them
+    return np.count_nonzero(pairs[1:] == pairs[:-1]) / max(1, len(pairs))
 
 
 def in_basket_order(rows: Interactions) -> Interactions:
