@@ -41,7 +41,7 @@ class TableReader(Reader):
     key = "table"
     description = "a table, with no --user or --item"
     task = "table"
-    roles = (*TableRoles.model_fields, "outcomes")
+    roles = (*TableRoles.model_fields, "outcomes", "random")
     files = ("file", "outcomes")
     published = (NHANES, PHYSIONET, *CLASSICS)
     examples = (visits,)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unskew.errors import ConfigError, DataError
-from unskew.io import Column, Source, Table
+from unskew.io import Source, Table
 from unskew.io.cells import text_of
 from unskew.io.schema import Measurements
 from unskew.io.table import OTHER
@@ -25,7 +25,7 @@ STACKED = ".imp"
 """A study's name for the column that numbers completed tables, where several are stacked."""
 
 
-def read_file(source: Source, roles: TableRoles, weight: Column | None = None) -> Table:
+def read_file(source: Source, roles: TableRoles) -> Table:
     if roles.variable is not None:
         raise ConfigError(
             "Events have no empty cells to fill. Give a table with a row for each case."
@@ -34,7 +34,7 @@ def read_file(source: Source, roles: TableRoles, weight: Column | None = None) -
         roles = roles.model_copy(update={"id": None})
     if roles.time == NONE:
         roles = roles.model_copy(update={"time": None})
-    return wide.read_file(source, roles, weight)
+    return wide.read_file(source, roles)
 
 
 def time_option(table: Table, roles: TableRoles) -> str | None:

@@ -17,6 +17,8 @@ class TableRoles(CellOptions):
     id: Column | None = None
     group: Column | None = None
     time: Column | None = None
+    weight: Column | None = None
+    random_flag: Column | None = None
     subgroups: Columns = Field([])
     variable: Column | None = None
     value: Column | None = None

@@ -157,10 +157,8 @@ def read(source: Source, roles: TableRoles) -> tuple[Panel, list[Table]]:
     return panel_of(read_file(source, roles), roles)
 
 
-def read_file(source: Source, roles: TableRoles, weight: Column | None = None) -> Table:
-    columns = roles.columns("label", "id", "group", "time")
-    if weight is not None:
-        columns["weight"] = weight
+def read_file(source: Source, roles: TableRoles) -> Table:
+    columns = roles.columns("label", "id", "group", "time", "weight", "random_flag")
     return only_cases(read_whole(roles.main_file(source), columns, conventions=roles.conventions))
 
 

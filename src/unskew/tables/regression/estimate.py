@@ -36,7 +36,7 @@ def estimate_file(
     source: Source, roles: TableRoles, analysis: Analysis, progress: Progress
 ) -> Regression:
     """Read a user's table, run the analysis on it, and log any warnings."""
-    table = read_study.read_file(source, roles, analysis.weight)
+    table = read_study.read_file(source, roles.model_copy(update={"weight": analysis.weight}))
     if analysis.weight is not None:
         table = table.complete_in("weight")
         weights = table.numbers("weight")
