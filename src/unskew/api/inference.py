@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, Unpack
 
+from unskew.api.keywords import without_unset
 from unskew.core.reader import ImputeRequest
 from unskew.errors import ConfigError
 from unskew.files import check_writable, write_text
@@ -84,7 +85,7 @@ def impute(
         raise ConfigError("--report shows multiple imputation. Give --draws 20 too.")
     report_path = _checked_report_path(report, data)
 
-    table_options = _without_unset(
+    table_options = without_unset(
         draws=draws,
         formula=formula,
         family=family,
@@ -133,6 +134,13 @@ def estimate(
     effect: str | None = None,
     group: Column | None = None,
     weight: Column | None = None,
+    strata: Column | None = None,
+    population: Source | None = None,
+    random: Source | None = None,
+    random_flag: Column | None = None,
+    adjust: str | Sequence[Column] | None = None,
+    population_is: Literal["frame", "sample"] | None = None,
+    random_of: Literal["population", "non-respondents"] | None = None,
     iterations: int = 10,
     report: str | os.PathLike[str] | None = None,
     seed: int = 0,
@@ -170,7 +178,16 @@ def estimate(
         derive: Columns that follow from others, such as `"bmi=weight/height^2"`.
         effect: A column whose levels get marginal means and differences, in `effects`.
         group: The column of clusters, such as the patient, for clustered errors.
-        weight: The column of survey weights.
+        weight: The column of survey weights, in whichever of the files have it.
+        strata: The column of a survey's strata, likewise.
+        population: Rows that stand for the population, and need no outcome: a frame, a reference
+            sample, or a table of cells or margins. The estimates are then for that population.
+        random: Random cases with the outcome. They test the weighting, and correct it.
+        random_flag: A 0/1 column that marks such cases in `data`.
+        adjust: The columns to adjust for. By default, all that `data` and `population` share.
+        population_is: Whether `population` is exact, or a sample with an error of its own. By
+            default its rows decide.
+        random_of: Whom the random cases were drawn from. By default their rows decide.
         iterations: The length of each chain of imputations.
         report: An HTML file for the table, the plots and the checks.
         seed: The same seed gives the same result.
@@ -188,14 +205,15 @@ def estimate(
 
     Returns:
         The regression. Its `terms` maps each name to an `Estimate`, and `table` is a frame.
-        `covariance` is the pooled one, and `tests` has the joint tests.
+        `covariance` is the pooled one, and `tests` has the joint tests. With a population or a
+        random sample, `population` has the mean, the balance and the verdict.
 
     Examples:
         >>> fit = unskew.estimate(visits, formula="died ~ age + lactate", id="visit", draws=5)
         >>> fit.family, list(fit.terms)
         ('logistic', ['Intercept', 'age', 'lactate'])
     """
-    options = _without_unset(
+    options = without_unset(
         family=family,
         shift=shift,
         tipping=tipping,
@@ -211,11 +229,14 @@ def estimate(
         iterations=iterations,
         seed=seed,
         weight=None if weight is None else str(weight),
+        strata=None if strata is None else str(strata),
     )
-    roles = _without_unset(
+    roles = without_unset(
         id=id,
         group=group,
         time=time,
+        random=random,
+        random_flag=random_flag,
         drop=drop,
         categories=categories,
         missing=missing,
@@ -227,30 +248,27 @@ def estimate(
         sheet=sheet,
     )
     analysis = Analysis.parse(options, "The analysis")
-    report_path = _checked_report_path(report, data)
-    regression = analyses.estimate(data, roles, analysis, progress)
+    about_population = without_unset(
+        population=population, adjust=adjust, population_is=population_is, random_of=random_of
+    )
+    report_path = _checked_report_path(report, data, population, random)
+    regression = analyses.estimate(data, roles, analysis, about_population, progress)
 
     if report_path:
         from unskew.report.inference_pages import render_regression  # Matplotlib is slow to import
 
         non_default = {key: options[key] for key in analysis.model_dump(exclude_defaults=True)}
-        write_text(report_path, render_regression(regression, data, non_default | roles))
+        keywords = non_default | about_population | roles
+        write_text(report_path, render_regression(regression, data, keywords))
     return regression
 
 
-def _without_unset(**options: Any) -> dict[str, Any]:
-    """Drop None and empty collections. Click passes () for a repeatable flag that is not given."""
-    return {
-        name: value
-        for name, value in options.items()
-        if value is not None and (not isinstance(value, tuple | list | dict) or value)
-    }
-
-
-def _checked_report_path(report: str | os.PathLike[str] | None, data: Source) -> Path | None:
+def _checked_report_path(
+    report: str | os.PathLike[str] | None, *inputs: Source | None
+) -> Path | None:
     if report is None:
         return None
     if Path(report).suffix.lower() not in (".html", ".htm"):
         raise ConfigError(f"A report is a web page. End {Path(report).name!r} in .html.")
-    check_writable(Path(report), inputs=[data])
+    check_writable(Path(report), inputs=inputs)
     return Path(report)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import unskew
-from unskew.cli import options
+from unskew.cli import options, population
 from unskew.cli.options import PATH
 from unskew.cli.output import print_result
 from unskew.progress import on_stderr
@@ -135,7 +135,18 @@ def _impute_table(
 @_derive
 @click.option("--effect", metavar="COL", help="Marginal means of COL's levels, and differences.")
 @options.column("--group", "Clusters, such as the patient, for clustered errors.")
-@options.column("--weight", "Survey weights.")
+@options.column("--weight", "Survey weights or counts, in whichever files have it.")
+@options.column("--strata", "A survey's strata, likewise.")
+@population.population
+@click.option("--random", type=PATH, help="Random cases with the outcome, to test and correct.")
+@options.column("--random-flag", "A 0/1 column that marks such cases.")
+@population.adjust
+@click.option(
+    "--population-is",
+    type=click.Choice(["frame", "sample"]),
+    help="Whether it is exact, or has a sampling error. By default, its rows decide.",
+)
+@population.random_of
 @options.column("--id", "Each case's id.")
 @options.cell_roles
 @click.option("--iterations", default=10, show_default=True, help="Each chain's length.")
@@ -150,6 +161,7 @@ def estimate(data: Path, out: Path | None, as_json: bool, **keywords: Any) -> No
     unskew estimate trial.csv --formula 'change ~ arm + age + C(site)'
     unskew estimate trial.csv --formula 'change ~ arm + age' \\
         --tipping 'change[arm=active]' --term arm --report tipping.html
+    unskew estimate panel.csv --formula 'spend ~ 1' --population frame.csv --random sample.csv
     """
     from unskew.io.writing import check_output, write_table
 

@@ -1,4 +1,4 @@
-"""`unskew plan` and `weights`: size a random sample, and weight a log's rows."""
+"""`unskew plan` and `weights`: size a random sample, and weight rows."""
 
 from pathlib import Path
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import unskew
-from unskew.cli import options
+from unskew.cli import options, population
 from unskew.cli.options import PATH
 from unskew.cli.output import print_result
 
@@ -37,11 +37,15 @@ def plan(data: Path, as_json: bool, **keywords: Any) -> None:
 @click.command()
 @click.argument("data", type=PATH)
 @options.log_roles
+@population.population
+@population.adjust
+@population.random_of
+@options.column("--id", "Tables: each case's id.")
 @click.option(
     "--max-weight",
     type=float,
-    help="Clip at this multiple of the average, before any correction by random rows. "
-    "Default: 5, or 50 with --propensity.",
+    help="The highest weight, as a multiple of the average. For a log it comes before any "
+    "correction by random rows, and is 5, or 50 with --propensity.",
 )
 @options.seed
 @options.table_out
@@ -52,6 +56,7 @@ def weights(data: Path, out: Path, no_guard: bool, as_json: bool, **keywords: An
     \b
     unskew weights log.csv --user user --item item --label click \\
         --random random.csv --out weighted.csv
+    unskew weights panel.csv --population frame.csv --out weighted.csv
     """
     from unskew.stats.off_policy import effective_sample_size
 

@@ -59,6 +59,8 @@ class WeightRequest:
 
     max_weight: float | None
     """A multiple of the average weight. None leaves it to the kind."""
+    table_options: Mapping[str, Any]
+    """Those that the user gave of `population`, and of the options that describe it."""
     seed: int
 
 
@@ -90,9 +92,7 @@ class Reader(ABC):
 
     def weights(self, data: Any, roles: Mapping[str, Any], request: WeightRequest) -> pd.DataFrame:
         """Return a user's rows, with a `weight` by which they stand for their population."""
-        raise ConfigError(
-            f"Weights are for logs, and this is {self.description}. Give --user and --item."
-        )
+        raise ConfigError(f"Weights are for logs and tables, and this is {self.description}.")
 
     def with_accounting(self, reading: Reading[Any]) -> Dataset:
         """Return the data set with its row counts attached, for a report to show."""

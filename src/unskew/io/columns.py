@@ -106,6 +106,15 @@ def read_whole(
     return _read(source, layout, conventions)
 
 
+def as_written(source: Source, whole: Table, rows: pd.Index) -> pd.DataFrame:
+    """Return some rows of a table that was read whole, under the file's own headers and order."""
+    if isinstance(source, pd.DataFrame):
+        return source.iloc[rows]
+    in_order = sorted(whole.columns, key=whole.places.__getitem__)
+    headers = [whole.columns[role] for role in in_order]
+    return whole.frame.loc[rows, in_order].set_axis(headers, axis=1).reset_index(drop=True)
+
+
 def read_ids(source: Source, role: str, column: Column) -> pd.Categorical:
     """The distinct ids in a role's column. A file with only one column needs no such header."""
 

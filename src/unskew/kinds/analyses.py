@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from unskew.core.model import Model
-from unskew.core.reader import ImputeRequest, WeightRequest
+from unskew.core.reader import ImputeRequest, Reader, WeightRequest
 from unskew.errors import ConfigError
 from unskew.io import Column
 from unskew.kinds.readers import LOGS, TABLES, reader_for
@@ -24,17 +24,19 @@ from unskew.results.valuation import Valuation
 def impute(data: Any, roles: Mapping[str, Any], request: ImputeRequest) -> Imputed:
     """Fill a table or a count matrix. The roles decide which it is."""
     reader, roles = reader_for(roles)
-    if request.table_options and reader is not TABLES:
-        option = next(iter(request.table_options))
-        raise ConfigError(f"--{option} is for tables, and this is read as {reader.description}.")
+    _require_table(reader, request.table_options)
     return reader.impute(data, roles, request)
 
 
 def estimate(
-    data: Any, roles: Mapping[str, Any], analysis: Analysis, progress: Progress
+    data: Any,
+    roles: Mapping[str, Any],
+    analysis: Analysis,
+    about_population: Mapping[str, Any],
+    progress: Progress,
 ) -> Regression:
     """Fit a regression to a table with gaps."""
-    return TABLES.estimate(data, roles, analysis, progress)
+    return TABLES.estimate(data, roles, analysis, about_population, progress)
 
 
 def value(
@@ -47,6 +49,7 @@ def value(
 def weights(data: Any, roles: Mapping[str, Any], request: WeightRequest) -> pd.DataFrame:
     """Weight some rows. The roles decide what kind they are, and what they must stand for."""
     reader, roles = reader_for(roles)
+    _require_table(reader, request.table_options)
     return reader.weights(data, roles, request)
 
 
@@ -58,3 +61,9 @@ def plan(
     if reader is not LOGS:
         raise ConfigError("A plan is for a log's random sample. Give --user and --item.")
     return LOGS.plan(data, roles, detect, scores)
+
+
+def _require_table(reader: Reader, table_options: Mapping[str, Any]) -> None:
+    if table_options and reader is not TABLES:
+        option = next(iter(table_options)).replace("_", "-")
+        raise ConfigError(f"--{option} is for tables, and this is read as {reader.description}.")

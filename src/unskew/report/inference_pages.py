@@ -23,6 +23,7 @@ _SHARED_OPTIONS = (
 )
 _SHARED_ROLES = "id", "group", "time", "drop", "categories", "missing", "decimal"
 """The keywords of `impute` that `estimate` takes too."""
+_RANDOM = "random", "random_flag"
 
 
 def render_regression(regression: Regression, data: object, keywords: Mapping[str, Any]) -> str:
@@ -31,11 +32,13 @@ def render_regression(regression: Regression, data: object, keywords: Mapping[st
     The page suggests a tipping-point analysis, unless one was done or no column can be shifted.
     """
     keywords = _with_rules_as_text(keywords)
+    for name in keywords.keys() & {"population", "random"}:
+        keywords[name] = path_or(keywords[name], name.upper())
     numeric = [column.name for column in regression.drawn if not column.is_categorical]
     binary = [column.name for column in regression.drawn if len(column.bins) == 2]
     shiftable = numeric + binary
 
-    if shiftable and not keywords.keys() & {"shift", "tipping"}:
+    if shiftable and not keywords.keys() & {"shift", "tipping", "population", *_RANDOM}:
         # Prefer a term whose interval excludes zero, since it has a conclusion to overturn.
         terms = regression.terms
         term = max(terms, key=lambda name: (name != "Intercept", abs(terms[name].side)))

@@ -1,4 +1,6 @@
-"""Draw the diagnostics of multiple imputation, and tipping-point analyses."""
+"""Draw the diagnostics of multiple imputation, tipping points, and a population's weights."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -6,8 +8,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from unskew.report.plots import INK, data_url, new_figure
+from unskew.report.plots import INK, Plots, data_url, new_figure
 from unskew.results.imputed import DrawnColumn
+from unskew.results.population import HEADINGS, Balance, Comparison
 from unskew.results.regression import Tipping, interval_margin
 
 _BLUE = "#0b5cad"
@@ -35,6 +38,27 @@ def distributions(column: DrawnColumn) -> str:
         axes.locator_params(axis="x", nbins=5)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return data_url(figure)
+
+
+def balance(rows: Sequence[Balance]) -> str:
+    """Draw how far the table is from the population in each term, before and after weighting."""
+    figure, axes = new_figure("The table less the population", 1.5 + 0.22 * len(rows))
+    before, after = zip(*(row.differences for row in rows), strict=True)
+    positions = range(len(rows))
+    axes.axvline(0, color=INK, linewidth=0.8)
+    axes.hlines(positions, before, after, color=_PALE_ORANGE, zorder=0)
+    axes.plot(before, positions, "o", color=_ORANGE, label="Before")
+    axes.plot(after, positions, "D", color=_BLUE, markersize=4, label="After weighting")
+    axes.set_yticks(positions, [row.term[: _MAX_LABEL_LENGTH + 6] for row in rows])
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.set_xlabel("Standard deviations")
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    return data_url(figure)
+
+
+def ways(name: str, comparison: Comparison) -> str:
+    """Draw one quantity by each way of estimating it."""
+    return Plots().intervals({HEADINGS[way]: e for way, e in comparison.estimates.items()}, name)
 
 
 def traces(column: DrawnColumn) -> str:

@@ -1,11 +1,12 @@
-"""The options of multiple imputation, and of the regression that is pooled over it."""
+"""The options of multiple imputation, of the regression pooled over it, and of its population."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 
 from unskew.config import Config
+from unskew.io.conventions import Columns
 
 
 def _as_shift_pairs(shifts: Any) -> Any:
@@ -92,6 +93,8 @@ class Analysis(ImputationOptions):
     """How many times the gaps are imputed."""
     weight: str | None = None
     """The column of survey weights."""
+    strata: str | None = None
+    """The column of a survey's strata."""
     tipping: _Texts = Field([], max_length=2)
     """One or two columns whose shift is varied until a conclusion changes."""
     term: str | None = None
@@ -105,11 +108,22 @@ class Analysis(ImputationOptions):
     def _options_agree(self) -> Self:
         if self.term and not self.tipping:
             raise ValueError("--term is the term that --tipping watches. Give --tipping COLUMN.")
-        if self.selection and (self.shift or self.tipping or self.weight):
+        if self.selection and (self.shift or self.tipping or self.weight or self.strata):
             raise ValueError(
-                "--selection estimates what --shift and --tipping assume, and takes no --weight. "
-                "Leave them out."
+                "--selection estimates what --shift and --tipping assume, and takes no --weight "
+                "or --strata. Leave them out."
             )
         if self.selection and (self.reference or self.effect):
             raise ValueError("--selection takes no --reference and no --effect. Leave them out.")
         return self
+
+
+class PopulationOptions(Config):
+    """What a user may settle about `population` and `random`. By default, the files decide."""
+
+    adjust: Columns = Field([])
+    """The columns to adjust for. By default, all that the table and the population share."""
+    population_is: Literal["frame", "sample"] | None = None
+    """Whether the population's figures are exact, or have a sampling error of their own."""
+    random_of: Literal["population", "non-respondents"] | None = None
+    """Whom the random sample was drawn from."""

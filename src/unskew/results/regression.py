@@ -6,59 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from unskew.results.coefficient import Coefficient, format_p
 from unskew.results.imputed import DrawnColumn
+from unskew.results.population import Population
 from unskew.stats.estimate import Estimate
 
 _RATIOS = {"logistic": "Odds ratio", "poisson": "Rate ratio", "cox": "Hazard ratio"}
 _MEANS = {"linear": "Mean", "logistic": "Risk", "poisson": "Mean count"}
-_MAX_EXPONENT = 700
-"""`math.exp` overflows a little above this."""
-
-
-@dataclass(frozen=True)
-class Coefficient(Estimate):
-    """A term's estimate, with its standard error and its test."""
-
-    standard_error: float
-    df: float | None
-    """The degrees of freedom of its t interval. None for a normal one."""
-    p: float
-    missing_information: float
-    """The fraction of missing information (Rubin, 1987) about this term."""
-
-    @property
-    def side(self) -> int:
-        """1 or -1 if the interval lies above or below zero, and 0 if it includes zero."""
-        return (self.low > 0) - (self.high < 0)
-
-    @property
-    def summary(self) -> dict[str, float | None]:
-        """The coefficient as `--json` prints it."""
-        return {
-            **self.interval(),
-            "missing_information": self.missing_information,
-            "standard_error": self.standard_error,
-            "df": self.df,
-            "p": self.p,
-        }
-
-    def quoted(self, ratio: bool = False) -> str:
-        """Format it as "0.52 (0.31 to 0.73)" or, with `ratio`, its exponential likewise."""
-        figures = [self.value, self.low, self.high]
-        if ratio:
-            figures = [math.exp(min(figure, _MAX_EXPONENT)) for figure in figures]
-        value, low, high = figures
-
-        # Show two significant digits of the interval's shorter arm.
-        shorter_arm = min(value - low, high - value)
-        decimals = 4
-        if shorter_arm > 0:
-            decimals = max(0, 1 - math.floor(math.log10(shorter_arm)))
-        if decimals < 9 and abs(high) < 1e9:
-            spec = f".{decimals}f"
-        else:
-            spec = ".3g"
-        return f"{value:{spec}} ({low:{spec}} to {high:{spec}})"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -187,10 +141,22 @@ class Regression:
     tipping: Tipping | None = None
     selection: dict[str, Coefficient] = field(default_factory=dict)
     """Of a Heckman model: the probit for the outcome's being observed."""
+    population: Population | None = None
+    """With `population` or `random`: the weights' balance, the mean, and the bias in each term."""
 
     @property
     def title(self) -> str:
-        return f"{self.family.capitalize()} regression of {self.outcome}, on {self.rows:,} rows"
+        title = f"{self.family.capitalize()} regression of {self.outcome}"
+        if self.population is None:
+            return f"{title}, on {self.rows:,} rows"
+        if not self.population.terms:
+            title = self.population.mean_name
+        return f"{title} in the population, from {self.rows:,} rows"
+
+    @property
+    def has_terms(self) -> bool:
+        """False for a population's mean, which needs no table of coefficients."""
+        return self.population is None or bool(self.population.terms)
 
     @property
     def covariance(self) -> pd.DataFrame:
@@ -263,6 +229,7 @@ class Regression:
             "warnings": self.warnings,
             "imputed": {column.name: column.summary for column in self.drawn},
             "tipping": self.tipping.summary if self.tipping else None,
+            "population": self.population.summary if self.population else None,
         }
 
     @property
@@ -271,7 +238,7 @@ class Regression:
         columns = {"Estimate (95% interval)": _quoted(self.terms, ratio=False)}
         if self.ratio:
             columns[self.ratio] = _quoted(self.terms, ratio=True)
-        columns["p"] = {name: _format_p(term.p) for name, term in self.terms.items()}
+        columns["p"] = {name: format_p(term.p) for name, term in self.terms.items()}
         if self.draws:
             columns["Missing information"] = {
                 name: f"{term.missing_information:.0%}" for name, term in self.terms.items()
@@ -289,7 +256,7 @@ class Regression:
             name: [
                 f"{test.statistic:.2f}",
                 f"{test.df1} and {test.df2 or math.inf:.1f}",
-                _format_p(test.p),
+                format_p(test.p),
             ]
             for name, test in self.tests.items()
         }
@@ -305,13 +272,19 @@ class Regression:
         estimates = _quoted(effects.means | effects.differences, ratio=False)
         columns = {
             f"{_MEANS[self.family]} by {effects.column} (95% interval)": estimates,
-            "p": {name: _format_p(term.p) for name, term in effects.differences.items()},
+            "p": {name: format_p(term.p) for name, term in effects.differences.items()},
         }
         return pd.DataFrame(columns, list(estimates)).fillna("-")
 
     def __repr__(self) -> str:
         lines = [self.title, ""]
-        for table in self.printed, self.printed_tests, self.printed_effects:
+        tables = [self.printed_tests, self.printed_effects]
+        if self.has_terms:
+            tables.insert(0, self.printed)
+        if self.population:
+            lines += [*self.population.findings, self.population.sensitivity, ""]
+            tables.append(self.population.printed)
+        for table in tables:
             if len(table):
                 lines += [table.to_string(col_space={name: len(name) + 1 for name in table}), ""]
         lines += [*self.legend, *self.method]
@@ -332,9 +305,3 @@ def _quoted(terms: dict[str, Coefficient], ratio: bool) -> dict[str, str]:
     if ratio:
         terms = _without_intercept(terms)  # an intercept's exponential is no ratio
     return {name: term.quoted(ratio) for name, term in terms.items()}
-
-
-def _format_p(p: float) -> str:
-    if p >= 0.001:
-        return f"{p:.3f}"
-    return "<0.001"

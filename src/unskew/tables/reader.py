@@ -1,22 +1,26 @@
 """The door through which tables and series are read: a user's own, published or simulated."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from unskew.core.reader import Account, ImputeRequest, Reader, Reading
+import pandas as pd
+
+from unskew.core.reader import Account, ImputeRequest, Reader, Reading, WeightRequest
 from unskew.errors import ConfigError
 from unskew.files import staged
 from unskew.io import Table
 from unskew.progress import Progress
-from unskew.results.analysis import Analysis, ImputationOptions
+from unskew.results.analysis import Analysis, ImputationOptions, PopulationOptions
 from unskew.results.imputed import Imputed
 from unskew.results.regression import Regression
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.simulator import TableSimulation, simulate_table
 from unskew.tables.example import visits
+from unskew.tables.population.samples import PopulationRequest
 from unskew.tables.readers import wide
 from unskew.tables.readers.account import account
 from unskew.tables.readers.classics import CLASSICS
@@ -28,6 +32,8 @@ from unskew.tables.regression.findings import describe_panel_missingness, descri
 from unskew.tables.scores import evaluate_cases
 
 __all__ = ["TableFiles", "TableReader", "TableSimulation", "evaluate_cases"]
+
+logger = logging.getLogger(__name__)
 
 
 class TableFiles(TableRoles):
@@ -71,12 +77,33 @@ class TableReader(Reader):
         return impute_table(data, columns, request.method, options, request.progress)
 
     def estimate(
-        self, data: Any, roles: Mapping[str, Any], asked: Analysis, progress: Progress
+        self,
+        data: Any,
+        roles: Mapping[str, Any],
+        asked: Analysis,
+        about_population: Mapping[str, Any],
+        progress: Progress,
     ) -> Regression:
         # statsmodels is slow to import
+        from unskew.tables.population.analysis import estimate_for_population
         from unskew.tables.regression.estimate import estimate_file
 
-        return estimate_file(data, TableRoles.parse(roles, "Column roles"), asked, progress)
+        columns, request = _population_request({**roles, "weight": asked.weight}, about_population)
+        if request.population is not None or request.random is not None or columns.random_flag:
+            regression = estimate_for_population(data, columns, asked, request, progress)
+        elif about_population:
+            option = next(iter(about_population)).replace("_", "-")
+            raise ConfigError(f"--{option} needs --population FILE, or a random sample.")
+        else:
+            regression = estimate_file(data, columns, asked, progress)
+        for warning in regression.warnings:
+            logger.warning("%s", warning)
+        return regression
+
+    def weights(self, data: Any, roles: Mapping[str, Any], request: WeightRequest) -> pd.DataFrame:
+        from unskew.tables.population.weights import weigh_table
+
+        return weigh_table(data, *_population_request(roles, request.table_options), request)
 
     def with_accounting(self, reading: Reading[Panel]) -> Panel:
         return replace(reading.data, accounting=reading.account().summary["rows"])
@@ -85,6 +112,20 @@ class TableReader(Reader):
         with staged(folder / "table.csv") as draft:
             simulate_table(simulation).to_csv(draft, index=False, float_format="%.4g")
         return self.read(folder / "table.csv", {"id": "id", "label": "outcome"}).data
+
+
+def _population_request(
+    roles: Mapping[str, Any], about_population: Mapping[str, Any]
+) -> tuple[TableRoles, PopulationRequest]:
+    """Part the further files from the columns' roles and the options."""
+    columns = dict(roles)
+    options = dict(about_population)
+    request = PopulationRequest(
+        population=options.pop("population", None),
+        random=columns.pop("random", None),
+        options=PopulationOptions.parse(options, "The population"),
+    )
+    return TableRoles.parse(columns, "Column roles"), request
 
 
 def _with_gaps(panel: Panel, tables: Sequence[Table], whole: Table, roles: TableRoles) -> Account:

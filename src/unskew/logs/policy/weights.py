@@ -16,6 +16,7 @@ import pandas as pd
 from unskew.core.reader import WeightRequest
 from unskew.errors import ConfigError, DataError
 from unskew.io import Source, Table, read_whole
+from unskew.io.columns import as_written
 from unskew.io.threshold import IS_ONE, positive_rule
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback, LogMetadata, Observations
@@ -77,16 +78,9 @@ def _check_roles(roles: LogRoles) -> None:
 
 def _as_written(log: Source, roles: LogRoles, table: Table) -> pd.DataFrame:
     """Return every column of the rows that the reader kept."""
-    if isinstance(log, pd.DataFrame):
-        rows = log.iloc[table.frame.index]
-    else:
-        whole = read_whole(
-            roles.main_file(log), roles.columns, roles.columns.keys() - table.columns.keys()
-        )
-        in_order = sorted(whole.columns, key=whole.places.__getitem__)
-        headers = [whole.columns[role] for role in in_order]
-        rows = whole.frame.loc[table.frame.index, in_order].set_axis(headers, axis=1)
-        rows = rows.reset_index(drop=True)
+    optional = roles.columns.keys() - table.columns.keys()
+    whole = read_whole(roles.main_file(log), roles.columns, optional)
+    rows = as_written(log, whole, table.frame.index)
     if "weight" in (str(header).casefold() for header in rows):
         raise DataError(f"{table.origin} has a column 'weight' already. Rename it.")
     return rows

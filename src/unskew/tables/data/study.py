@@ -10,6 +10,7 @@ import numpy as np
 from unskew.errors import DataError, suggest
 from unskew.io import cells
 from unskew.io.cells import level_key
+from unskew.stats.survey import SurveyDesign
 
 ColumnValues: TypeAlias = np.ndarray | Mapping[int, np.ndarray]
 """Each column's values, indexed by the column's position. Their shapes broadcast together."""
@@ -52,6 +53,8 @@ class Study:
     groups: np.ndarray | None = None
     """Each row's cluster, as a code from 0."""
     weights: np.ndarray | None = None
+    strata: np.ndarray | None = None
+    """Each row's stratum, as a code from 0."""
     answers: Mapping[int, Mapping[float, str]] = field(default_factory=dict)
     """For columns of yes and no, which count as 1 and 0, the user's own words."""
     persons: np.ndarray | None = None
@@ -73,9 +76,32 @@ class Study:
             values=self.values[:, rows],
             groups=_recoded(self.groups, rows),
             persons=_recoded(self.persons, rows),
+            strata=_recoded(self.strata, rows),
             weights=None if self.weights is None else self.weights[rows],
             limits={column: ends[rows] for column, ends in self.limits.items()},
         )
+
+    @property
+    def survey_design(self) -> SurveyDesign:
+        return SurveyDesign.of(len(self), self.groups, self.strata)
+
+    def with_strata(self, names: np.ndarray, where: str) -> Self:
+        """Nest the clusters in these strata. Many surveys number them afresh in each."""
+        distinct, strata = np.unique(names, return_inverse=True)
+        study = replace(
+            self,
+            strata=strata,
+            groups=_nested(self.groups, strata),
+            persons=_nested(self.persons, strata),
+        )
+        sizes = study.survey_design.sizes
+        if sizes.min() < 2:
+            unit = "row" if self.groups is None else "cluster"
+            raise DataError(
+                f"{where}: the stratum {str(distinct[sizes.argmin()])!r} has a single {unit}, "
+                "which shows nothing of its variance. Merge it with a similar stratum."
+            )
+        return study
 
     def with_column(self, name: str, values: np.ndarray) -> Self:
         """Return the study with one more column of numbers, after the others."""
@@ -160,6 +186,12 @@ class Study:
             is_empty = np.isnan(values[column])
             values[column, is_empty] = derivation.compute(values)[is_empty]
         return values
+
+
+def _nested(codes: np.ndarray | None, strata: np.ndarray) -> np.ndarray | None:
+    if codes is None:
+        return None
+    return np.unique(strata * (codes.max() + 1) + codes, return_inverse=True)[1]
 
 
 def _recoded(codes: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:

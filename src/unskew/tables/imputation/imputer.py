@@ -1,6 +1,6 @@
 """Set up the multiple imputation of a study once, to be run under any delta adjustments."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -46,6 +46,8 @@ class Imputer:
     schedule: Schedule | None
     """The repeated visits, if the study has them."""
     reference: Reference | None
+    required: frozenset[int] = frozenset()
+    """Further columns that the analysis reads, such as those that it weights by."""
 
     @classmethod
     def for_all_columns(cls, design: Design, options: ImputationOptions) -> Self:
@@ -55,9 +57,13 @@ class Imputer:
         return imputer
 
     @classmethod
-    def for_analysis(cls, design: Design, analysis: Analysis) -> Self:
+    def for_analysis(cls, design: Design, analysis: Analysis, required: Collection[int]) -> Self:
         """Set up the imputation of the analysis's variables, and of the best auxiliary ones."""
-        imputer = cls._set_up(design, analysis, analysis.tipping)
+        return cls._set_up(design, analysis, analysis.tipping).narrowed_to(required)
+
+    def narrowed_to(self, required: Collection[int]) -> Self:
+        """Keep these columns, the analysis's own, and the best auxiliary ones."""
+        imputer = replace(self, required=frozenset(required))
         study = imputer.study
         imputer._require_support(imputer.analysis_variables)
 
@@ -113,8 +119,8 @@ class Imputer:
 
     @property
     def analysis_variables(self) -> set[int]:
-        """The columns that the formula, a shift or the reference names."""
-        columns = set()
+        """The columns that are required, or that the formula, a shift or the reference names."""
+        columns = set(self.required)
         for shift in [*self.shifts, *self.tipping_shifts]:
             columns.add(shift.column)
             if shift.subgroup is not None:

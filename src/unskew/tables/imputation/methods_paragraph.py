@@ -20,7 +20,7 @@ def describe_imputation(imputer: Imputer, imputations: Imputations) -> list[str]
     """Say how many rows were imputed, from which variables, and under which assumptions."""
     study = imputer.study
     assert imputer.formula is not None
-    variables = imputer.formula.variables
+    variables = sorted(imputer.required.union(imputer.formula.variables))
     n_incomplete = int(study.gaps[variables].any(0).sum())
 
     predictors = "the model's columns"
@@ -175,6 +175,8 @@ def describe_standard_errors(study: Study, is_poisson: bool, is_corrected: bool)
         design.append("overdispersion")
     if study.weights is not None:
         design.append("the survey weights")
+    if study.strata is not None:
+        design.append(f"{study.strata.max() + 1:,} strata")
     if study.groups is not None:
         design.append(f"{study.groups.max() + 1:,} clusters")
     if not design:

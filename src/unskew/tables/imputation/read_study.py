@@ -2,17 +2,19 @@
 
 import logging
 import re
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from unskew.errors import ConfigError, DataError
-from unskew.io import Source, Table
+from unskew.io import Column, Source, Table, read_whole
 from unskew.io.cells import text_of
+from unskew.io.non_cases import only_cases
 from unskew.io.schema import Measurements
 from unskew.io.table import OTHER
-from unskew.results.analysis import NONE
+from unskew.results.analysis import NONE, Analysis
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.study import Study
 from unskew.tables.readers import wide
@@ -25,16 +27,40 @@ STACKED = ".imp"
 """A study's name for the column that numbers completed tables, where several are stacked."""
 
 
-def read_file(source: Source, roles: TableRoles) -> Table:
+def read_file(
+    source: Source, roles: TableRoles, strata: Column | None = None, optional: Collection[str] = ()
+) -> Table:
+    """Read the rows that take part. The columns of the `optional` roles may be absent."""
     if roles.variable is not None:
         raise ConfigError(
             "Events have no empty cells to fill. Give a table with a row for each case."
         )
+    columns = roles.columns("label", "id", "group", "time", "weight", "random_flag")
     if roles.id is not None and roles.id == roles.group:
-        roles = roles.model_copy(update={"id": None})
+        del columns["id"]
     if roles.time == NONE:
-        roles = roles.model_copy(update={"time": None})
-    return wide.read_file(source, roles)
+        del columns["time"]
+    if strata is not None:
+        columns["strata"] = strata
+    table = read_whole(roles.main_file(source), columns, optional, conventions=roles.conventions)
+    return only_cases(table)
+
+
+def sampled_rows(table: Table) -> Table:
+    """Leave out the rows that a survey's design does not count."""
+    table = table.complete_in("weight", "strata")
+    if "weight" not in table.columns:
+        return table
+    weights = table.numbers("weight")
+    table.refuse("weight", weights < 0, "a weight of 0 or more")
+    return table.without(weights == 0, "a weight of 0", "weight")
+
+
+def read_for_analysis(table: Table, roles: TableRoles, analysis: Analysis) -> wide.Wide:
+    """Read the variables. The strata are one too, so that they inform the imputation."""
+    named = [analysis.formula, analysis.selection or "", *analysis.derive]
+    named += [str(table.columns[role]) for role in ("time", "strata") if role in table.columns]
+    return variables_of(table, roles, " ".join(named), draws=True)
 
 
 def time_option(table: Table, roles: TableRoles) -> str | None:
@@ -79,11 +105,56 @@ def study_of_table(variables: wide.Wide, draws: bool = False) -> Study:
     table = variables.table
     names = list(variables.read)
     values = np.stack([read.values for read in variables.read.values()])
-    cases = wide.units_of(table).to_frame()
+    tables = None
     if (stacked := imputation_column(table)) in names:
         names[names.index(stacked)] = STACKED
-        cases["table"] = variables.read[stacked].values  # each table has every id once
-        _require_whole_tables(cases["table"], stacked)
+        tables = pd.Series(variables.read[stacked].values)
+        _require_whole_tables(tables, stacked)
+
+    answers = {}
+    limits = {}
+    ordered = set()
+    for column, (name, read) in enumerate(variables.read.items()):
+        if words := _yes_and_no(table.frame[variables.roles[name]], read):
+            answers[column] = words
+        if _has_order(table, variables.roles[name], read):
+            ordered.add(column)
+        if draws and read.bounds is not None:
+            limits[column] = limits_of(read)
+            values[column, read.bounds != 0] = np.nan
+    study = Study(
+        names,
+        [read.levels for read in variables.read.values()],
+        values,
+        answers=answers,
+        ordered=frozenset(ordered),
+        limits=limits,
+    )
+    return with_design_of(table, study, tables)
+
+
+def with_design_of(table: Table, study: Study, tables: pd.Series | None = None) -> Study:
+    """Give a study its table's weights, clusters and strata. `tables` numbers stacked ones."""
+    weights = None
+    if "weight" in table.columns:
+        weights = table.numbers("weight")
+    groups, persons = _clusters(table, tables)
+    study = replace(study, weights=weights, groups=groups, persons=persons, strata=None)
+    if "strata" not in table.columns:
+        return study
+    strata = table.ids("strata").remove_unused_categories()
+    return study.with_strata(strata.categories.to_numpy(str)[strata.codes], table.where("strata"))
+
+
+def _clusters(
+    table: Table, tables: pd.Series | None
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Return each row's cluster and person, if any rows belong together."""
+    if not table.columns.keys() & {"group", "id"}:
+        return None, None
+    cases = wide.units_of(table).to_frame()
+    if tables is not None:
+        cases["table"] = tables  # each table has every id once
 
     groups = None
     if "group" in table.columns or cases.duplicated().any():
@@ -96,31 +167,15 @@ def study_of_table(variables: wide.Wide, draws: bool = False) -> Study:
         pairs = cases.assign(id=np.asarray(table.ids("id"), object))
         if pairs[pairs["id"] != ""].duplicated().any():
             persons = pairs.groupby([pairs.columns[0], "id"], sort=False).ngroup().to_numpy()
+    return groups, persons
 
-    answers = {}
-    limits = {}
-    ordered = set()
-    for column, (name, read) in enumerate(variables.read.items()):
-        if words := _yes_and_no(table.frame[variables.roles[name]], read):
-            answers[column] = words
-        if _has_order(table, variables.roles[name], read):
-            ordered.add(column)
-        if draws and read.bounds is not None:
-            low = np.where(read.bounds > 0, read.values, -np.inf)
-            high = np.where(read.bounds < 0, read.values, np.inf)
-            limits[column] = np.c_[low, high]
-            values[column, read.bounds != 0] = np.nan
-    return Study(
-        names,
-        [read.levels for read in variables.read.values()],
-        values,
-        groups=groups,
-        weights=table.numbers("weight") if "weight" in table.columns else None,
-        answers=answers,
-        persons=persons,
-        ordered=frozenset(ordered),
-        limits=limits,
-    )
+
+def limits_of(read: Measurements) -> np.ndarray:
+    """Return rows × the two ends of each value, for a column that has cells such as <5."""
+    assert read.bounds is not None
+    low = np.where(read.bounds > 0, read.values, -np.inf)
+    high = np.where(read.bounds < 0, read.values, np.inf)
+    return np.asarray(np.c_[low, high])
 
 
 def _has_order(table: Table, role: str, read: Measurements) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unskew.errors import DataError, suggest
-from unskew.io import Column, Conventions, Source, Table, read_whole, tags
+from unskew.io import Conventions, Source, Table, read_whole, tags
 from unskew.io.cells import level_key
 from unskew.io.inference import Declared, infer_columns
 from unskew.io.non_cases import only_cases, refuse_redcap_forms

@@ -15,7 +15,6 @@ from unskew.stats.cox import RiskSets
 from unskew.tables.data.study import Study
 from unskew.tables.formulas.expressions import design_matrix
 from unskew.tables.formulas.formula import Formula
-from unskew.tables.imputation.chains.imputations import Imputations
 from unskew.tables.regression.identifiability import require_finite, require_full_rank
 from unskew.tables.regression.pooling import ModelFit
 from unskew.tables.regression.sandwich import sandwich
@@ -35,12 +34,31 @@ class _MaximumLikelihood:
     dispersion: float = 1.0
 
 
-def fit_imputations(formula: Formula, imputations: Imputations) -> list[ModelFit]:
-    """Fit the analysis model to every completed table."""
-    return [
-        fit_model(formula, imputations.study, imputations.completed(index))
-        for index in range(imputations.n_imputations)
-    ]
+@dataclass(frozen=True)
+class Solution:
+    """A fit on terms that were scaled, for the conditioning of the solvers."""
+
+    mle: _MaximumLikelihood
+    scales: np.ndarray
+    is_analysed: np.ndarray
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        return np.asarray(self.mle.coefficients / self.scales)
+
+    @property
+    def influence(self) -> np.ndarray:
+        """All rows × terms: how far each row moves the coefficients, to first order."""
+        influence = np.zeros((len(self.is_analysed), len(self.scales)))
+        influence[self.is_analysed] = self.mle.scores @ (self.mle.inverse_information / self.scales)
+        return influence
+
+    @property
+    def leverages(self) -> np.ndarray:
+        root = self.mle.root_information
+        leverages = np.zeros(len(self.is_analysed))
+        leverages[self.is_analysed] = np.sum((root @ self.mle.inverse_information) * root, 1)
+        return leverages
 
 
 def fit_model(formula: Formula, study: Study, values: np.ndarray) -> ModelFit:
@@ -48,42 +66,32 @@ def fit_model(formula: Formula, study: Study, values: np.ndarray) -> ModelFit:
 
     The covariance is a sandwich estimate if `has_robust_errors`.
     """
-    is_complete = ~np.isnan(values[formula.variables]).any(0)
-    if not is_complete.all():
-        study = study[is_complete]
-        values = values[:, is_complete]
-
-    x = design_matrix(formula.columns, values)
-    if formula.family == "cox" and len(x):
-        # The baseline hazard absorbs whatever is constant.
-        scales = require_full_rank(x - x.mean(0), formula.names)
-    else:
-        scales = require_full_rank(x, formula.names)
-    x = x / scales  # for the conditioning of the solvers
-
-    if study.weights is None:
-        weights = np.ones(len(x))
-    else:
-        weights = study.weights / study.weights.mean()
-    with quiet_statsmodels():
-        mle = _maximise_likelihood(formula, x, values, weights)
-    if formula.family != "linear":
-        require_finite(
-            x, mle.coefficients, mle.inverse_information, formula.names, formula.outcome.name
-        )
-
+    solution = solve(formula, values, study.weights)
+    mle = solution.mle
     covariance = mle.inverse_information
-    unscale = np.diag(1 / scales)
     fit = ModelFit(
         names=formula.names,
         coefficients=mle.coefficients,
         covariance=covariance * mle.dispersion,
         df=mle.df,
-        n_units=len(x),
+        n_units=len(mle.scores),
         normal_intervals=formula.family != "linear",
     )
+    if study.strata is not None:
+        # The rows that are left out stay in the design, as for any subpopulation.
+        design = study.survey_design
+        return replace(
+            fit,
+            coefficients=solution.coefficients,
+            covariance=design.covariance(solution.influence),
+            df=min(mle.df, design.df),
+            n_units=design.n_clusters,
+            normal_intervals=False,
+        )
     if has_robust_errors(formula, study):
-        n_fitted = x.shape[1]
+        if not solution.is_analysed.all():
+            study = study[solution.is_analysed]
+        n_fitted = len(formula.names)
         if formula.family == "cox":
             n_fitted = 1
         robust = sandwich(mle.scores, mle.root_information, study.groups, n_fitted)
@@ -95,12 +103,39 @@ def fit_model(formula: Formula, study: Study, values: np.ndarray) -> ModelFit:
             normal_intervals=False,
             contrast_df=robust.contrast_df,
         )
-    return fit.transformed(formula.names, mle.coefficients / scales, unscale)
+    return fit.transformed(formula.names, solution.coefficients, np.diag(1 / solution.scales))
+
+
+def solve(formula: Formula, values: np.ndarray, weights: np.ndarray | None) -> Solution:
+    """Maximise the weighted likelihood of the rows that have every variable of the formula."""
+    is_analysed = ~np.isnan(values[formula.variables]).any(0)
+    if weights is None:
+        weights = np.ones(len(is_analysed))
+    if not is_analysed.all():
+        values = values[:, is_analysed]
+        weights = weights[is_analysed]
+
+    x = design_matrix(formula.columns, values)
+    if formula.family == "cox" and len(x):
+        # The baseline hazard absorbs whatever is constant.
+        scales = require_full_rank(x - x.mean(0), formula.names)
+    else:
+        scales = require_full_rank(x, formula.names)
+    x /= scales
+
+    with quiet_statsmodels():
+        mle = _maximise_likelihood(formula, x, values, weights / weights.mean())
+    if formula.family != "linear":
+        require_finite(
+            x, mle.coefficients, mle.inverse_information, formula.names, formula.outcome.name
+        )
+    return Solution(mle, scales, is_analysed)
 
 
 def has_robust_errors(formula: Formula, study: Study) -> bool:
     """Counts always have them, since few vary as little as Poisson counts do."""
-    return study.groups is not None or study.weights is not None or formula.family == "poisson"
+    is_survey = any(part is not None for part in (study.groups, study.weights, study.strata))
+    return is_survey or formula.family == "poisson"
 
 
 @contextmanager

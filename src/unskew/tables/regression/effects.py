@@ -4,7 +4,7 @@ A level's mean is the average prediction with every row set to that level. Its v
 delta method, with the other columns held as they are in the table, as in Stata's `margins`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -89,25 +89,20 @@ class Margins:
         first, second = (self.study.format_value(self.column, at) for at in (level, self.reference))
         return f"{first} - {second}{suffix}"
 
-    def pool(self, tables: Iterable[tuple[Study, np.ndarray]], fits: Sequence[ModelFit]) -> Effects:
-        """Pool the means over the completed tables, each a study and its values."""
-        means = []
-        differences = []
-        for (study, values), fit in zip(tables, fits, strict=True):
-            table_means, table_differences = self._of_table(study, values, fit)
-            means.append(table_means)
-            differences.append(table_differences)
+    def pool(self, fits: Sequence[tuple[ModelFit, ModelFit]]) -> Effects:
+        """Pool what `of_table` gave for each completed table."""
+        means, differences = zip(*fits, strict=True)
         name = self.study.names[self.column]
         return Effects(column=name, means=pool(means), differences=pool(differences))
 
-    def _of_table(
-        self, study: Study, values: np.ndarray, fit: ModelFit
+    def of_table(
+        self, values: np.ndarray, row_weights: np.ndarray | None, fit: ModelFit
     ) -> tuple[ModelFit, ModelFit]:
-        """Return one table's means and differences, each with its covariance."""
+        """Return the means over these rows and their differences, each with its covariance."""
         is_analysed = ~np.isnan(values[self.formula.variables]).any(0)
         weights = is_analysed.astype(float)
-        if study.weights is not None:
-            weights *= study.weights
+        if row_weights is not None:
+            weights *= row_weights
 
         means = {}
         differences = {}

@@ -46,6 +46,9 @@ def run_analysis(panel: Panel, analysis: Analysis | None) -> Regression | None:
     if analysis.weight is not None:
         weights = study.values[study.column_index(analysis.weight, "analysis.weight")]
         study = replace(study, weights=weights)[weights > 0]
+    if analysis.strata is not None:
+        strata = study.values[study.column_index(analysis.strata, "analysis.strata")]
+        study = study.with_strata(strata, "analysis.strata")[~np.isnan(strata)]
     return estimate(study, analysis, silent)
 
 

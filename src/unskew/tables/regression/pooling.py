@@ -17,7 +17,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
 
-from unskew.results.regression import Coefficient, JointTest
+from unskew.results.coefficient import Coefficient
+from unskew.results.regression import JointTest
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,8 @@ from scipy.optimize import brentq
 
 from unskew.errors import ConfigError, suggest
 from unskew.progress import Progress, prefixed
-from unskew.results.regression import Coefficient, Scenario, Tipping, interval_margin
+from unskew.results.coefficient import Coefficient
+from unskew.results.regression import Scenario, Tipping, interval_margin
 from unskew.tables.data.study import Study
 from unskew.tables.imputation.chains.convergence import convergence_warnings, diagnose_columns
 from unskew.tables.imputation.chains.imputations import Imputations

@@ -1,0 +1,268 @@
+"""Read a biased table with its population and random sample, and choose what to adjust for."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from unskew.errors import ConfigError, DataError
+from unskew.io import Column, Source, Table
+from unskew.results.analysis import PopulationOptions
+from unskew.tables.data.panel import Layout
+from unskew.tables.data.study import Study
+from unskew.tables.imputation import read_study
+from unskew.tables.imputation.skips import detect_skips
+from unskew.tables.population.side_file import SideFile
+from unskew.tables.readers.roles import TableRoles
+
+_DESIGN_ROLES = "weight", "strata", "group"
+"""Each applies to whichever of the files have its column."""
+_FEWEST_RANDOM_ROWS = 20
+_MOST_GAPS = 2 / 3
+_MOST_FURTHER_GAPS = 0.2
+"""A column that is emptier by more in the population is known only for those who answered."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PopulationRequest:
+    """The further files of an analysis, and what the user said about them."""
+
+    population: Source | None
+    random: Source | None
+    options: PopulationOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Files:
+    """The files, before their cells are typed."""
+
+    table: Table
+    """Without any rows that are flagged as random."""
+    population: SideFile | None
+    random: SideFile | None
+    roles: TableRoles
+    """Without the names to drop that only another file has."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One file's rows, with its columns in the biased table's positions."""
+
+    study: Study
+    name: str
+    """For messages, such as "the population"."""
+    ids: np.ndarray | None = None
+
+    def has(self, columns: Collection[int]) -> bool:
+        return all(len(self.study.support[column]) for column in columns)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Samples:
+    """All that an analysis of a biased table reads."""
+
+    table: Sample
+    population: Sample
+    """The random sample itself, if no population was given."""
+    random: Sample | None
+    columns: list[int]
+    """Those to adjust for."""
+    notes: list[str]
+    is_flagged: bool = False
+    """Whether the random rows came in the table's own file."""
+    further_cells: pd.DataFrame | None = None
+    """The population's columns that the table lacks, if it has weights."""
+
+
+def read_files(
+    source: Source, roles: TableRoles, strata: Column | None, request: PopulationRequest
+) -> Files:
+    if request.random is not None and roles.random_flag is not None:
+        raise ConfigError("Give the random sample once: --random FILE or --random-flag COLUMN.")
+    table = read_study.read_file(source, roles, strata, optional=_DESIGN_ROLES)
+
+    # A role may have come as a position, which means nothing in another file.
+    given = roles.columns("id", "weight", "group")
+    if roles.id == roles.group:
+        given.pop("id", None)
+    if strata is not None:
+        given["strata"] = strata
+    columns = {role: table.columns.get(role, column) for role, column in given.items()}
+    names = [str(header) for header in table.columns.values()]
+    population = None
+    if request.population is not None:
+        population = SideFile.read(request.population, roles, columns, names)
+    random = None
+    if request.random is not None:
+        random = SideFile.read(request.random, roles, columns, names)
+    elif roles.random_flag is not None:
+        is_random = table.flags("random_flag")
+        random = SideFile(_part(table, is_random))
+        table = _part(table, ~is_random)
+
+    sides = [side for side in (population, random) if side is not None]
+    for role, column in given.items():
+        if not any(role in each.columns for each in [table, *(side.table for side in sides)]):
+            raise DataError(f"None of the files has a column {column!r}, for --{role}.")
+    for side in sides:
+        side.require_no_stray_weight([*names, *map(str, roles.drop)])
+    own = SideFile(table)
+    only_elsewhere = [
+        name
+        for name in roles.drop
+        if not own.has(str(name)) and any(s.has(str(name)) for s in sides)
+    ]
+    kept = [name for name in roles.drop if name not in only_elsewhere]
+    return Files(
+        table=read_study.sampled_rows(table),
+        population=population,
+        random=random,
+        roles=roles.model_copy(update={"drop": kept}),
+    )
+
+
+def _part(table: Table, rows: np.ndarray) -> Table:
+    """Take some rows of a flagged table, without any design column that they all leave empty."""
+    if not rows.any():
+        raise DataError(f"{table.where('random_flag')} must mark some rows, and not all.")
+    part = replace(table, frame=table.frame[rows])
+    unused = [role for role in _DESIGN_ROLES if role in part.columns and part.gaps(role).all()]
+    columns = {role: name for role, name in part.columns.items() if role not in unused}
+    return read_study.sampled_rows(replace(part, columns=columns))
+
+
+def read_samples(
+    files: Files,
+    study: Study,
+    layout: Layout,
+    outcome: Collection[int],
+    covariates: Collection[int],
+    options: PopulationOptions,
+) -> Samples:
+    """Type the further files' cells. `study` is the table, with what the user declared of it."""
+    reference = files.population or files.random
+    assert reference is not None
+    columns, notes = _columns_to_adjust(study, reference, outcome, covariates, options.adjust)
+    gates = {skip.gate for skip in study.skips}
+
+    def sample_of(side: SideFile, name: str, wanted: Collection[int]) -> Sample:
+        typed = side.study(study, layout, gates.union(wanted))
+        return Sample(typed, name, _ids(side.table, files.table))
+
+    random = None
+    if files.random is not None:
+        random = sample_of(files.random, "the random sample", [*columns, *outcome, *covariates])
+    population = random
+    further_cells = None
+    if files.population is not None:
+        population = sample_of(files.population, "the population", columns)
+        if population.study.weights is not None:
+            further_cells = reference.table.frame[
+                reference.unshared([study.names[c] for c in columns])
+            ]
+    assert population is not None
+    if random is not None:
+        if random is not population:
+            random = _filled_from(population, random, columns)
+        _require_usable(random, {*columns, *outcome, *covariates})
+    return Samples(
+        table=Sample(study, "the table", _ids(files.table, files.table)),
+        population=population,
+        random=random,
+        columns=columns,
+        notes=notes,
+        is_flagged=files.roles.random_flag is not None,
+        further_cells=further_cells,
+    )
+
+
+def _ids(table: Table, main: Table) -> np.ndarray | None:
+    if "id" not in table.columns or "id" not in main.columns:
+        return None
+    return np.asarray(table.spelt_as(main, "id").ids("id"), object)
+
+
+def _columns_to_adjust(
+    study: Study,
+    reference: SideFile,
+    outcome: Collection[int],
+    covariates: Collection[int],
+    asked: Collection[Column],
+) -> tuple[list[int], list[str]]:
+    """Choose among the shared columns. Also return a sentence about any that are too empty."""
+    origin = reference.table.origin
+    shared = [column for column, name in enumerate(study.names) if reference.has(name)]
+    # Part of an outcome, such as the baseline of a change, may be adjusted for. All of it may not.
+    sources = set(outcome) - study.derivations.keys()
+    if set(shared) >= sources:
+        usable = [column for column in shared if column not in outcome]
+    else:
+        usable = shared
+    # A question that does not apply to some rows is carried by the one that gates it.
+    is_inapplicable = (np.isnan(study.values) & study.is_skipped).any(1)
+    usable = [column for column in usable if not is_inapplicable[column]]
+
+    is_weighted = "weight" in reference.table.columns
+    empty = []
+    for column in usable:
+        own = study.gaps[column].mean()
+        theirs = reference.gap_share(study.names[column])
+        # Margins leave most cells blank, and only a table with weights can be one.
+        is_unknown = not is_weighted and (theirs > _MOST_GAPS or theirs > own + _MOST_FURTHER_GAPS)
+        if own > _MOST_GAPS or theirs == 1 or is_unknown:
+            empty.append(column)
+    # What looks like a skipped question would be invented by imputation.
+    suspects = {suspect.column for suspect in detect_skips(study)}
+    empty += [c for c in usable if study.names[c] in suspects and c not in {*covariates, *empty}]
+    columns = [column for column in usable if column not in empty]
+
+    if asked:
+        named = [study.column_index(str(name), "--adjust") for name in asked]
+        if absent := [column for column in named if column not in shared]:
+            raise DataError(f"{origin} lacks {study.format_columns(absent)}, which --adjust names.")
+        if outcome and set(named) >= sources:
+            raise ConfigError("--adjust names the outcome. Name the columns that explain it.")
+        return sorted({*named, *(column for column in columns if column in covariates)}), []
+    if not columns:
+        theirs_named = ", ".join(map(repr, list(reference.table.others())[:8]))
+        raise DataError(
+            f"{origin} shares no column with the table to adjust for. It has {theirs_named}. Give "
+            "the columns that both files have the same headers."
+        )
+    notes = []
+    if empty:
+        notes.append(
+            f"Not adjusted for, as mostly empty or skipped: {study.format_columns(empty)}."
+        )
+    return columns, notes
+
+
+def _filled_from(frame: Sample, random: Sample, columns: Collection[int]) -> Sample:
+    """A follow-up may hold only ids and outcomes. Take its other columns from the frame."""
+    absent = [column for column in columns if not random.has([column])]
+    if not absent or frame.ids is None or random.ids is None:
+        return random
+    ids = pd.Index(frame.ids)
+    if not ids.is_unique or not np.isin(random.ids, frame.ids).all():
+        return random
+    values = random.study.values.copy()
+    values[absent] = frame.study.values[absent][:, ids.get_indexer(pd.Index(random.ids))]
+    levels = list(random.study.levels)
+    for column in absent:
+        levels[column] = frame.study.levels[column]
+    return replace(random, study=replace(random.study, values=values, levels=levels))
+
+
+def _require_usable(random: Sample, columns: Collection[int]) -> None:
+    study = random.study
+    if absent := sorted(column for column in columns if not random.has([column])):
+        raise DataError(
+            f"The random sample has no values of {study.format_columns(absent)}. It "
+            "needs the formula's columns and those that are adjusted for, which --adjust narrows."
+        )
+    if len(study) < _FEWEST_RANDOM_ROWS:
+        raise DataError(
+            f"The random sample has {len(study)} rows, and needs {_FEWEST_RANDOM_ROWS}. "
+            "Draw more, or leave it out."
+        )
