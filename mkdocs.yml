@@ -53,6 +53,7 @@ nav:
       - your-network.md
       - tables.md
       - inference.md
+      - population.md
       - audit.md
       - single-cell.md
       - experiments.md
@@ -83,6 +84,7 @@ nav:
       - results/ratings.md
       - results/tables.md
       - results/inference.md
+      - results/population.md
       - results/single-cells.md
       - results/peers.md
       - results/scale.md

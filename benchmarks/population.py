@@ -21,6 +21,7 @@ import unskew
 from benchmarks.measure import Row, alone
 from benchmarks.population_designs import DESIGNS, MEAN
 from unskew.io.published import quietly
+from unskew.ops.workspace import find_workspace
 
 _RUNS = 400
 _SCHOOL_COLUMNS = ["stype", "meals", "ell", "col.grad", "full"]
@@ -33,7 +34,7 @@ def _estimate(table: pd.DataFrame | Path, **keywords: object) -> unskew.Regressi
 
 
 def _mirrored(name: str) -> Path:
-    return Path(os.environ["UNSKEW_DATA_MIRROR"]) / name
+    return Path(os.environ.get("UNSKEW_DATA_MIRROR") or find_workspace() / "data" / "01_raw") / name
 
 
 def _width(estimate: unskew.Estimate) -> float:
@@ -45,7 +46,7 @@ def designs(device: object) -> Iterator[Row]:
     for title, simulate in DESIGNS.items():
         rows = []
         alarms = []
-        for seed in range(_RUNS // 2):
+        for seed in range(_RUNS):
             case = simulate(np.random.default_rng(seed))
             found = _estimate(case.table, **case.keywords, seed=seed)
             estimates = {MEAN: found.population.mean.best} | found.terms

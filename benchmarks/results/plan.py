@@ -44,6 +44,10 @@ ESTIMATES = (
     "two-towers",
     "imputation-coverage",
     "imputation-mice-coverage",
+    "population-designs",
+    "population-schools",
+    "population-real",
+    "population-survey",
     "replay-shop",
     "replay-clicks",
 )
@@ -59,6 +63,7 @@ TIMED = (
     "impressions-scale",
     "imputation-mice",
     "imputation-memory",
+    "population-scale",
     "large",
     "large-res-dr",
     "cluster",

@@ -29,6 +29,7 @@ from .nn import SparsityNorm as SparsityNorm
 from .nn.normalizer import SparsityNormalizer as SparsityNormalizer
 from .results.evaluation import Evaluation as Evaluation
 from .results.imputed import Imputed as Imputed
+from .results.population import Population as Population
 from .results.regression import Regression as Regression
 from .results.sample_plan import SamplePlan as SamplePlan
 from .results.valuation import Valuation as Valuation

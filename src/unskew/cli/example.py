@@ -16,7 +16,7 @@ from unskew.cli.output import print_result
 def example(name: str, out: Path | None, as_json: bool) -> None:
     """Write a tutorial's simulated files.
 
-    NAME is shop, impressions, site, visits or cells.
+    NAME is shop, impressions, site, visits, screening or cells.
 
     \b
     unskew example shop

@@ -1,9 +1,10 @@
-"""The simulated clinical table of the examples."""
+"""The simulated clinical tables of the examples."""
 
 import numpy as np
 import pandas as pd
 
 _N_VISITS = 1200
+_N_PATIENTS = 8000
 
 
 def visits() -> dict[str, pd.DataFrame]:
@@ -36,3 +37,29 @@ def visits() -> dict[str, pd.DataFrame]:
     labs = ["sodium", "excess"]
     table[labs] = table[labs].mask(rng.random((_N_VISITS, 2)) < 0.15)
     return {"visits": table}
+
+
+def screening() -> dict[str, pd.DataFrame]:
+    """Simulate a practice's patients. The old come for a test, and so do those who feel unwell."""
+    rng = np.random.default_rng(0)
+    age = rng.integers(30, 86, _N_PATIENTS)
+    sex = rng.choice(["female", "male"], _N_PATIENTS)
+    bmi = rng.normal(27, 4, _N_PATIENTS).clip(17).round(1)
+    unwell = rng.normal(size=_N_PATIENTS)  # recorded nowhere
+    pressure = 128 + 0.6 * (age - 55) + 1.5 * (bmi - 27) + 4 * (sex == "male") + 7 * unwell
+    patients = pd.DataFrame(
+        {
+            "patient": [f"p{number:04}" for number in range(_N_PATIENTS)],
+            "age": age,
+            "sex": sex,
+            "bmi": bmi,
+            "pressure": pressure.round(),
+        }
+    )
+
+    came = rng.logistic(size=_N_PATIENTS) < (age - 55) / 20 + (bmi - 27) / 12 + 0.7 * unwell - 2.2
+    return {
+        "tested": patients[came].reset_index(drop=True),
+        "patients": patients.drop(columns="pressure"),
+        "random": patients.sample(150, random_state=rng).reset_index(drop=True),
+    }

@@ -19,7 +19,7 @@ from unskew.results.imputed import Imputed
 from unskew.results.regression import Regression
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.simulator import TableSimulation, simulate_table
-from unskew.tables.example import visits
+from unskew.tables.example import screening, visits
 from unskew.tables.population.samples import PopulationRequest
 from unskew.tables.readers import wide
 from unskew.tables.readers.account import account
@@ -50,7 +50,7 @@ class TableReader(Reader):
     roles = (*TableRoles.model_fields, "outcomes", "random")
     files = ("file", "outcomes")
     published = (NHANES, PHYSIONET, *CLASSICS)
-    examples = (visits,)
+    examples = (visits, screening)
 
     def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Panel]:
         columns = {role: value for role, value in roles.items() if role != "outcomes"}

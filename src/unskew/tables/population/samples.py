@@ -148,7 +148,7 @@ def read_samples(
 
     def sample_of(side: SideFile, name: str, wanted: Collection[int]) -> Sample:
         typed = side.study(study, layout, gates.union(wanted))
-        return Sample(typed, name, _ids(side.table, files.table))
+        return Sample(typed, name, _ids(side.table, reference.table))
 
     random = None
     if files.random is not None:
@@ -167,7 +167,7 @@ def read_samples(
             random = _filled_from(population, random, columns)
         _require_usable(random, {*columns, *outcome, *covariates})
     return Samples(
-        table=Sample(study, "the table", _ids(files.table, files.table)),
+        table=Sample(study, "the table", _ids(files.table, reference.table)),
         population=population,
         random=random,
         columns=columns,
@@ -177,10 +177,10 @@ def read_samples(
     )
 
 
-def _ids(table: Table, main: Table) -> np.ndarray | None:
-    if "id" not in table.columns or "id" not in main.columns:
+def _ids(table: Table, population: Table) -> np.ndarray | None:
+    if "id" not in table.columns:
         return None
-    return np.asarray(table.spelt_as(main, "id").ids("id"), object)
+    return np.asarray(table.spelt_as(population, "id").ids("id"), object)
 
 
 def _columns_to_adjust(
