@@ -2,6 +2,7 @@
 
 from benchmarks import (
     autorec,
+    biased_models,
     cells,
     clinical,
     debiasing,
@@ -64,6 +65,7 @@ BENCHMARKS = {
     "replay-shop": replay.shop,
     "replay-clicks": replay.clicks,
     "two-towers": own_network.two_towers,
+    **biased_models.BENCHMARKS,
     **sampling.BENCHMARKS,
     **impressions.BENCHMARKS,
     **large.BENCHMARKS,

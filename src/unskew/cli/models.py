@@ -144,5 +144,5 @@ def audit(model: Path, data: Path, out: Path | None, as_json: bool, **keywords: 
     if out:
         from unskew.report.page import render_audit
 
-        write_text(out, render_audit(loaded.method, result, str(model), str(data)))
+        write_text(out, render_audit(loaded.method, result, str(model), str(data), loaded.task))
     print_result(result.sentence, asdict(result), as_json)

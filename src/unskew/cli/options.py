@@ -75,13 +75,13 @@ _label = column("--label", "What to predict. A log without it is all positives."
 _log_roles = _option_group(
     column("--user", "Logs: the user ids."),
     column("--item", "Logs: the item ids."),
-    click.option("--random", type=PATH, help="Logs: randomly exposed rows, with the same columns."),
-    column("--random-flag", "Logs: a 0/1 column that marks such rows."),
+    click.option("--random", type=PATH, help="A random sample, with the same columns."),
+    column("--random-flag", "Or a 0/1 column that marks the random rows."),
     column("--conversion", "Logs: whether a click converted."),
     propensity,
     column("--position", "Logs: the slot that each row was shown in."),
     click.option("--context", metavar="A,B", help="Logs: columns known at request time."),
-    column("--weight", "Logs: each row's strength, such as a play count."),
+    column("--weight", "Logs: a row's strength. Tables: the cases that it stands for."),
     click.option(
         "--goal",
         type=click.Choice(["picked", "liked"]),
@@ -115,7 +115,7 @@ count_roles = _option_group(
 )
 _counts = click.option("--counts", is_flag=True, help="DATA is a matrix of cells and genes.")
 _classes = click.option("--classes", is_flag=True, help="Tables: the label's numbers are classes.")
-_score = column("--score", "Logs: your own model's score, in the random sample.")
+_score = column("--score", "Your own model's score, in the random sample.")
 roles = _option_group(
     _label, positive, _classes, _log_roles, _score, _table_roles, _event_roles, _counts, count_roles
 )

@@ -21,7 +21,7 @@ from unskew.stats.bootstrap import Resampled, resample, simultaneous_intervals
 from unskew.stats.curves import BootstrapMeans, Point
 from unskew.stats.estimate import Estimate, Table
 from unskew.stats.metrics import Metric, measure
-from unskew.stats.scored import Scored
+from unskew.stats.scored import CASE_WEIGHT, Scored
 from unskew.stats.verdict import Verdict, can_judge
 
 _Measurements: TypeAlias = dict[str, dict[int, dict[str, Resampled]]]
@@ -90,7 +90,7 @@ def scored_by_seed(
     details = {column.removesuffix(suffix): column for column in method_columns if column != scores}
 
     scored = {}
-    needed = rows.filter(["unit", "target", "truth", *method_columns])
+    needed = rows.filter(["unit", "target", "truth", CASE_WEIGHT, *method_columns])
     for seed, split in needed.groupby(rows["seed"]):
         scored[int(seed)] = Scored(
             split["unit"].to_numpy(),
@@ -99,6 +99,7 @@ def scored_by_seed(
             split[scores].to_numpy(),
             split["truth"].to_numpy() if "truth" in split else None,
             {name: split[column].to_numpy() for name, column in details.items()},
+            split[CASE_WEIGHT].to_numpy() if CASE_WEIGHT in split else None,
         )
     return scored
 
@@ -142,7 +143,7 @@ def _calibration_curves(rows: pd.DataFrame, labels: Sequence[str]) -> dict[str, 
     if not labels or np.isnan(targets).any():
         return {}
 
-    means = BootstrapMeans(rows["unit"].to_numpy())
+    means = BootstrapMeans(rows["unit"].to_numpy(), np.asarray(rows.get(CASE_WEIGHT, 1.0)))
     curves = {
         label: means.curve(targets, rows[score_column(label)].to_numpy(), bins=_CALIBRATION_BINS)
         for label in labels

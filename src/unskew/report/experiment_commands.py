@@ -58,4 +58,7 @@ def command_on_files(experiment: Experiment, command: str, **options: Any) -> st
 def _data_file(experiment: Experiment) -> str | None:
     if experiment.source.simulated_table:
         return f"data/01_raw/{experiment.name}/table.csv"
+    table = experiment.source.table
+    if table and table.score is not None:  # only the random rows are sure to have the score
+        return table.random if experiment.source.own_files else None
     return next(iter(experiment.source.own_files), None)

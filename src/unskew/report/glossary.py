@@ -7,9 +7,9 @@ import yaml
 _LINES = yaml.safe_load((files("unskew.report") / "glossary.yml").read_text("utf-8"))
 
 
-def method_line(name: str) -> str:
+def method_line(name: str, task: str = "") -> str:
     """Describe a method. A `-sn` method with no line of its own builds on its plain twin's."""
-    lines = _LINES["methods"]
+    lines = _LINES["methods"] | _LINES["methods_by_task"].get(task, {})
     plain = name.removesuffix("-sn")
     if name not in lines and plain in lines:
         return f"{lines[plain]}, {_LINES['normalised']}"

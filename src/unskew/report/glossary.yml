@@ -68,6 +68,15 @@ methods:
   autoimpute: a one-layer network that rebuilds a cell from its detected genes
   autoimpute-scaled: the same as autoimpute, with all inputs shrunk by one constant, as a control
 
+# Where a name has the same idea in another kind of data, in other words.
+methods_by_task:
+  table:
+    naive: a model of the table as it is, with no correction
+    uniform: a model of the random sample alone
+    pooled: a model of the table and the random sample together, with no correction
+    ips: a model of the table, weighted so that its columns match the random sample's
+    corrected: a model of the table and any scores of yours, corrected by the random sample
+
 normalised: after Sparsity Normalization rescales each row by how many values it has
 unknown: a method that another package provides
 

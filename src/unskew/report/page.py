@@ -109,7 +109,9 @@ def render_sweep(
     )
 
 
-def render_audit(method: str, audit: Audit, model: str = "MODEL", data: str = "DATA") -> str:
+def render_audit(
+    method: str, audit: Audit, model: str = "MODEL", data: str = "DATA", task: str = ""
+) -> str:
     """Render the page of `unskew audit`. `model` and `data` are the paths that were audited."""
     if audit.flagged:
         next_step = command_line("check", data)
@@ -120,7 +122,7 @@ def render_audit(method: str, audit: Audit, model: str = "MODEL", data: str = "D
         [method],
         name=method,
         audit=audit,
-        about={method: method_line(method)},
+        about={method: method_line(method, task)},
         commands=[next_step],
         repeat=command_line("audit", model, data, out="audit.html"),
     )
@@ -130,7 +132,7 @@ def _method_descriptions(experiment: Experiment) -> dict[str, str]:
     descriptions = {}
     for candidate in experiment.candidates:
         name = candidate.method.name
-        description = method_line(name)
+        description = method_line(name, experiment.task)
         if candidate.label != name:
             description = f"a variant of {name}: {description}"
         descriptions[candidate.label] = description

@@ -8,7 +8,12 @@ _SLOPE_PRIOR_SD = 0.5
 """The prior standard deviation, around 1, of the slope on a probability model's logits."""
 
 
-def platt(scores: np.ndarray, targets: np.ndarray, are_logits: bool = False) -> tuple[float, float]:
+def platt(
+    scores: np.ndarray,
+    targets: np.ndarray,
+    are_logits: bool = False,
+    row_weights: np.ndarray | float = 1.0,
+) -> tuple[float, float]:
     """Fit P(positive) = σ(slope · score + intercept), and return the slope and the intercept.
 
     On a few rows, normal priors keep logits near what they are, and other scores near flat. The
@@ -30,8 +35,9 @@ def platt(scores: np.ndarray, targets: np.ndarray, are_logits: bool = False) -> 
     def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits = design @ weights
         offset = weights - prior_mean
-        loss = np.logaddexp(0, logits).sum() - targets @ logits + prior_precision @ offset**2 / 2
-        return loss, (expit(logits) - targets) @ design + prior_precision * offset
+        loss = (row_weights * np.logaddexp(0, logits)).sum() - (row_weights * targets) @ logits
+        gradient = (row_weights * (expit(logits) - targets)) @ design
+        return loss + prior_precision @ offset**2 / 2, gradient + prior_precision * offset
 
     bounds = (0.01 * min(1, deviation), None), (None, None)
     slope, intercept = minimize(loss_and_gradient, [1, 0], jac=True, bounds=bounds).x

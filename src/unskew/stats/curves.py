@@ -23,14 +23,15 @@ class Point:
 class BootstrapMeans:
     """Bootstraps means over subsets of rows. All share their resamples, so any two are paired."""
 
-    def __init__(self, units: np.ndarray) -> None:
+    def __init__(self, units: np.ndarray, weights: np.ndarray | float = 1.0) -> None:
+        self._weights = weights
         distinct, self._units = np.unique(units, return_inverse=True)
         self._draws = resample(len(distinct))
 
     def of(self, values: np.ndarray, where: np.ndarray) -> Resampled:
         """Resample the mean of the values that the mask `where` selects."""
-        totals = np.bincount(self._units, np.where(where, values, 0))
-        counts = np.bincount(self._units, where)
+        totals = np.bincount(self._units, np.where(where, values, 0) * self._weights)
+        counts = np.bincount(self._units, where * self._weights)
         return Resampled(weighted.ratio(totals, counts, self._draws), counts > 0)
 
     def curve(self, values: np.ndarray, by: np.ndarray, bins: int = 8) -> list[Point]:

@@ -21,14 +21,16 @@ _EPSILON = 1e-7
 
 def auc(rows: Scored, draws: np.ndarray) -> Resampled:
     order = np.argsort(rows.scores)
-    values = weighted.auc(rows.users[order], rows.targets[order] > 0, rows.scores[order], draws)
-    return Resampled(values, rows.counts > 0)
+    return Resampled(weighted.auc(*_in_order(rows, order), draws), rows.counts > 0)
 
 
 def auprc(rows: Scored, draws: np.ndarray) -> Resampled:
     order = np.argsort(-rows.scores)
-    ranked = rows.users[order], rows.targets[order] > 0, rows.scores[order]
-    return Resampled(weighted.average_precision(*ranked, draws), rows.counts > 0)
+    return Resampled(weighted.average_precision(*_in_order(rows, order), draws), rows.counts > 0)
+
+
+def _in_order(rows: Scored, order: np.ndarray) -> tuple[np.ndarray, ...]:
+    return rows.users[order], rows.targets[order] > 0, rows.scores[order], rows.row_weights[order]
 
 
 def user_auc(rows: Scored, draws: np.ndarray) -> Resampled:

@@ -24,17 +24,19 @@ class ScoreCurve:
     intercept: float = 0.0
 
     @classmethod
-    def fit(cls, scores: np.ndarray, targets: np.ndarray) -> Self:
+    def fit(
+        cls, scores: np.ndarray, targets: np.ndarray, weights: np.ndarray | float = 1.0
+    ) -> Self:
         """Fit Platt's two parameters on each scale, and return the most likely curve."""
         curves = []
         for centres, widths in _scales(scores):
             scale = cls(centres, widths)
-            slope, intercept = platt(scale(scores), targets)
+            slope, intercept = platt(scale(scores), targets, row_weights=weights)
             curves.append(replace(scale, slope=slope, intercept=intercept))
 
         def loss(curve: ScoreCurve) -> float:
             logits = curve(scores)
-            return float(np.logaddexp(0, logits).sum() - targets @ logits)
+            return float((weights * np.logaddexp(0, logits)).sum() - (weights * targets) @ logits)
 
         return min(curves, key=loss)
 

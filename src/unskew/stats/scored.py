@@ -6,6 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+CASE_WEIGHT = "case_weight"
+"""The column of a table of predictions that has the rows' weights, if they have any."""
+
 
 @dataclass(frozen=True, eq=False)
 class Scored:
@@ -20,8 +23,18 @@ class Scored:
     """Each row's true probability, if it was simulated."""
     details: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Further columns that a task's metrics read, such as a row's `place` in the user's list."""
+    weights: np.ndarray | None = None
+    """How many cases each row of a table stands for. Metrics of a user's ranking take none."""
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        if self.weights is None:
+            return np.ones(len(self.users))
+        return self.weights
 
     def per_user(self, values: np.ndarray) -> np.ndarray:
+        if self.weights is not None:
+            values = values * self.weights
         return np.bincount(self.users, values, self.n_users)
 
     @cached_property

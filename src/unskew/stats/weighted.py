@@ -20,7 +20,7 @@ def ratio(numerators: Any, denominators: Any, draws: Any) -> Any:
 
 
 @kernel(error_model="numpy")
-def auc(users: Any, positive: Any, scores: Any, draws: Any) -> Any:
+def auc(users: Any, positive: Any, scores: Any, row_weights: Any, draws: Any) -> Any:
     """Return, in each resample, the probability that a positive outscores a negative.
 
     A tie counts half. The rows must be sorted by score, lowest first.
@@ -31,7 +31,7 @@ def auc(users: Any, positive: Any, scores: Any, draws: Any) -> Any:
         tied = tied_positives if positive[row] else tied_negatives
         weights = draws[users[row]]
         for resample in range(len(weights)):
-            tied[resample] += weights[resample]
+            tied[resample] += weights[resample] * row_weights[row]
         if row + 1 < len(users) and scores[row + 1] == scores[row]:
             continue
         for resample in range(len(weights)):
@@ -45,7 +45,7 @@ def auc(users: Any, positive: Any, scores: Any, draws: Any) -> Any:
 
 
 @kernel(error_model="numpy")
-def average_precision(users: Any, positive: Any, scores: Any, draws: Any) -> Any:
+def average_precision(users: Any, positive: Any, scores: Any, row_weights: Any, draws: Any) -> Any:
     """Return, in each resample, the mean over positives of the precision at their score.
 
     The rows must be sorted by score, highest first.
@@ -54,14 +54,14 @@ def average_precision(users: Any, positive: Any, scores: Any, draws: Any) -> Any
     for row in range(len(users)):
         weights = draws[users[row]]
         for resample in range(len(weights)):
-            rows[resample] += weights[resample]
-            tied_positives[resample] += weights[resample] * positive[row]
+            rows[resample] += weights[resample] * row_weights[row]
+            tied_positives[resample] += weights[resample] * row_weights[row] * positive[row]
         if row + 1 < len(users) and scores[row + 1] == scores[row]:
             continue
         for resample in range(len(weights)):
             positives[resample] += tied_positives[resample]
             total[resample] += (
-                tied_positives[resample] * positives[resample] / max(rows[resample], 1)
+                tied_positives[resample] * positives[resample] / max(rows[resample], 1e-300)
             )
             tied_positives[resample] = 0
     return total / positives

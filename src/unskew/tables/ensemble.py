@@ -7,6 +7,7 @@ out-of-fold scores set the weights and the calibration.
 import operator
 from collections.abc import Sequence
 from functools import reduce
+from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -39,25 +40,28 @@ class PanelEnsemble(Ensemble[PanelProblem, Predictor]):
 
     bagged = True
 
-    def __init__(self, fitter: PanelFitter, job: Job) -> None:
-        if job.refit:
-            rows = fitter.training.with_validation_rows()
-            self._profile = PanelProfile.of(rows)
-        else:
-            rows = fitter.training.rows
-            self._profile = fitter.profile
+    def __init__(self, rows: Panel, profile: PanelProfile, seed: int) -> None:
+        self._profile = profile
         self._n_steps = rows.values.shape[1]
 
         n_groups = rows.rows["group"].nunique()
         n_folds = min(_FOLDS, n_groups)
         share = (n_groups // n_folds) / n_groups  # whole groups, so that no fold is empty
-        fold_of_row = assign_partitions(rows, [share] * (n_folds - 1), job.seed)
+        fold_of_row = assign_partitions(rows, [share] * (n_folds - 1), seed)
         self.folds = [
             PanelFitter(
                 PanelTraining(rows[fold_of_row != fold], rows[fold_of_row == fold]), self._profile
             )
             for fold in range(n_folds)
         ]
+
+    @classmethod
+    def of(cls, fitter: PanelFitter, job: Job) -> Self:
+        """Fold the training rows and, in a final fit, the validation rows with them."""
+        if job.refit:
+            rows = fitter.training.with_validation_rows()
+            return cls(rows, PanelProfile.of(rows), job.seed)
+        return cls(fitter.training.rows, fitter.profile, job.seed)
 
     def members(
         self, settings: AutoSettings, job: Job
@@ -72,15 +76,15 @@ class PanelEnsemble(Ensemble[PanelProblem, Predictor]):
         if rows.layout.classes:
             # The multiclass log loss is the binary one of the true class's probability.
             probabilities = true_class_probability(rows, scores)
-            weights = blend_weights(probabilities, np.ones(len(rows)), probabilities=True)
+            weights = blend_weights(probabilities, np.ones(len(rows)), True, rows.weights)
         else:
-            weights = blend_weights(scores, rows.targets, probabilities=rows.binary)
+            weights = blend_weights(scores, rows.targets, rows.binary, rows.weights)
         weights[weights < _MIN_WEIGHT] = 0
         weights /= weights.sum()
         calibration = _fit_calibration(rows, scores @ weights)
 
         def blend(weighted_bags: _Bags) -> Predictor:
-            n_folds = len(held_out)
+            n_folds = len(weighted_bags[0])
             return BlendedPredictor(
                 members=[fit.predictor for bag in weighted_bags for fit in bag],
                 weights=np.repeat(weights[weights > 0] / n_folds, n_folds).tolist(),
@@ -102,13 +106,14 @@ def _fit_calibration(rows: Panel, scores: np.ndarray) -> tuple[float, ...] | Non
     if rows.layout.classes:
         return (_fit_temperature_slope(rows, scores),)
     if rows.binary:
-        return platt(clipped_logit(scores), rows.targets)
+        return platt(clipped_logit(scores), rows.targets, row_weights=rows.weights)
     return None
 
 
 def _fit_temperature_slope(rows: Panel, scores: np.ndarray) -> float:
     def negative_log_posterior(slope: float) -> float:
         # The log-normal prior keeps the slope near 1 on a few rows.
-        return case_losses(rows, temperature_scale(scores, slope)).sum() + 2 * np.log(slope) ** 2
+        losses = case_losses(rows, temperature_scale(scores, slope))
+        return (rows.weights * losses).sum() + 2 * np.log(slope) ** 2
 
     return float(minimize_scalar(negative_log_posterior, bounds=(0.1, 10)).x)

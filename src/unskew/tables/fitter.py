@@ -39,7 +39,7 @@ class PanelFitter(Fitter[PanelProblem, Predictor]):
 
     def losses(self, predictor: Predictor, problem: PanelProblem) -> np.ndarray:
         validation = self.training.validation
-        return case_losses(validation, predictor(validation.values))
+        return validation.weights * case_losses(validation, predictor(validation.values))
 
     def model(self, record: Record, fit: Fit[PanelProblem, Predictor]) -> PanelModel:
         """Wrap a fitted predictor with what it needs to read and encode new rows."""

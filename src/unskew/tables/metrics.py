@@ -25,6 +25,7 @@ class _Cases(NamedTuple):
     """Cases × classes, one-hot."""
     scores: np.ndarray
     """Cases × classes."""
+    weights: np.ndarray
 
 
 def rows_to_score(panel: Panel) -> pd.DataFrame:
@@ -41,7 +42,11 @@ def to_scored(panel: Panel, scores: np.ndarray) -> Scored:
     """Pair the scores with their targets. The bootstrap resamples the panel's groups."""
     rows = rows_to_score(panel)
     units, unit_names = pd.factorize(rows["group"])
-    return Scored(units, len(unit_names), rows["target"].to_numpy(float), scores.ravel())
+    weights = None
+    if "weight" in rows:
+        weights = rows["weight"].to_numpy(float)
+    targets = rows["target"].to_numpy(float)
+    return Scored(units, len(unit_names), targets, scores.ravel(), weights=weights)
 
 
 def metrics_for(panel: Panel) -> list[Metric]:
@@ -49,10 +54,14 @@ def metrics_for(panel: Panel) -> list[Metric]:
     if panel.task == "density":
         return [NLL]
     if panel.layout.classes:
-        return list(MULTICLASS_METRICS)
-    if panel.binary:
-        return list(FOR_OUTCOMES)
-    return [RMSE]
+        metrics = list(MULTICLASS_METRICS)
+    elif panel.binary:
+        metrics = list(FOR_OUTCOMES)
+    else:
+        return [RMSE]
+    if panel.is_random.any():  # selection mostly moves the level, to which AUROC is blind
+        metrics.sort(key=lambda metric: metric.name != "log_loss")
+    return metrics
 
 
 def case_losses(panel: Panel, scores: np.ndarray) -> np.ndarray:
@@ -74,8 +83,9 @@ def true_class_probability(panel: Panel, scores: np.ndarray) -> np.ndarray:
 def macro_auc(rows: Scored, draws: np.ndarray) -> Resampled:
     """Return the mean one-against-the-rest AUROC, over the classes that each resample has."""
     cases = _gather_cases(rows)
+    by_case = replace(rows, users=cases.units, weights=cases.weights)
     by_class = [
-        auc(replace(rows, users=cases.units, targets=targets, scores=scores), draws).values
+        auc(replace(by_case, targets=targets, scores=scores), draws).values
         for targets, scores in zip(cases.targets.T, cases.scores.T, strict=True)
     ]
     means = np.ma.masked_invalid(by_class).mean(0).filled(np.nan)
@@ -85,19 +95,19 @@ def macro_auc(rows: Scored, draws: np.ndarray) -> Resampled:
 def accuracy(rows: Scored, draws: np.ndarray) -> Resampled:
     """Return the share of cases whose likeliest class is the true one."""
     cases = _gather_cases(rows)
-    is_correct = cases.targets[np.arange(len(cases.units)), cases.scores.argmax(1)]
-    return _mean_per_case(rows, cases.units, is_correct, draws)
+    is_likeliest = cases.scores.argmax(1)[:, None] == np.arange(cases.scores.shape[1])
+    return _mean_per_case(rows, rows.targets * is_likeliest.ravel(), draws)
 
 
 def log_loss(rows: Scored, draws: np.ndarray) -> Resampled:
     """Return the mean negative log probability of the true class."""
     losses = rows.targets * log_losses(rows.targets, rows.scores)
-    return _mean_per_case(rows, rows.users, losses, draws)
+    return _mean_per_case(rows, losses, draws)
 
 
 def brier(rows: Scored, draws: np.ndarray) -> Resampled:
     """Return the multiclass Brier score: the squared errors, summed over each case's classes."""
-    return _mean_per_case(rows, rows.users, (rows.scores - rows.targets) ** 2, draws)
+    return _mean_per_case(rows, (rows.scores - rows.targets) ** 2, draws)
 
 
 def _gather_cases(rows: Scored) -> _Cases:
@@ -106,14 +116,13 @@ def _gather_cases(rows: Scored) -> _Cases:
         units=rows.users.reshape(n_cases, -1)[:, 0],
         targets=rows.targets.reshape(n_cases, -1),
         scores=rows.scores.reshape(n_cases, -1),
+        weights=rows.row_weights.reshape(n_cases, -1)[:, 0],
     )
 
 
-def _mean_per_case(
-    rows: Scored, units: np.ndarray, values: np.ndarray, draws: np.ndarray
-) -> Resampled:
+def _mean_per_case(rows: Scored, values: np.ndarray, draws: np.ndarray) -> Resampled:
     """Divide the sum of `values` by the number of cases, which is that of the positive rows."""
-    totals = np.bincount(units, values, rows.n_users)
+    totals = rows.per_user(values)
     return Resampled(weighted.ratio(totals, rows.positives, draws), rows.counts > 0)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from unskew.core import storage
 from unskew.core.model import FALLBACK, SCORE, Field, Model, Record, Stored
-from unskew.errors import ConfigError
+from unskew.errors import ConfigError, DataError
 from unskew.io import Source
 from unskew.io.cells import level_key
 from unskew.tables import predictor
@@ -66,7 +66,7 @@ class PanelModel(Model):
             keeps_its_name = isinstance(layout.id, str) and layout.id not in names
             result[layout.id if keeps_its_name else "id"] = panel.rows["id"].to_numpy()
 
-        scores = self._predictor(panel.values)
+        scores = scores_of(self, panel)
         columns = [scores]
         if layout.classes:
             columns = [self._classes[scores.argmax(1)], *scores.T]
@@ -106,6 +106,8 @@ class PanelModel(Model):
             columns = map(layout.source_of, layout.variables)
             kinds = {name: "double" if name in numbers else "string" for name in columns}
             cells = [Field(name, kind, required=False) for name, kind in kinds.items()]
+        if layout.score is not None:
+            cells.append(Field(str(layout.score), "double"))
         return [*ids, *cells], [*ids, *self._answers]
 
     @property
@@ -124,12 +126,16 @@ class PanelModel(Model):
         )
 
 
-def scores_of(model: PanelModel, rows: Panel | np.ndarray) -> np.ndarray:
+def scores_of(model: PanelModel, rows: Panel) -> np.ndarray:
     """For unskew's own use, on rows that are already read."""
-    if not isinstance(rows, Panel):
-        return model._predictor(rows)
     layout = model._record.layout
-    scores = model._predictor(rows.laid_out_as(layout).values)
+    alike = rows.laid_out_as(layout)
+    if layout.score is None:
+        scores = model._predictor(alike.values)
+    elif "score" in rows.rows:
+        scores = model._predictor(alike.values_and_score)
+    else:
+        raise DataError(f"The model corrects your scores. Give --score {layout.score!r}.")
     if layout.classes == rows.layout.classes:
         return scores
     # A model of an earlier export gives no chance to a class that has appeared since.

@@ -19,6 +19,9 @@ _MODULE_OF_KIND = {
     "logistic": "logistic",
     "summarised": "summarised",
     "auto": "blend",
+    "ridge": "ridge",
+    "corrected": "corrected",
+    "cross-fitted": "cross_fitted",
 }
 
 

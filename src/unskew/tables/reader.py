@@ -23,6 +23,7 @@ from unskew.tables.readers.classics import CLASSICS
 from unskew.tables.readers.nhanes import NHANES
 from unskew.tables.readers.panel_file import read_panel
 from unskew.tables.readers.physionet import PHYSIONET
+from unskew.tables.readers.random_sample import read_with_random
 from unskew.tables.readers.roles import TableRoles
 from unskew.tables.regression.findings import describe_panel_missingness, describe_table_missingness
 from unskew.tables.scores import evaluate_cases
@@ -35,6 +36,7 @@ class TableFiles(TableRoles):
 
     file: str
     outcomes: str | None = None
+    random: str | None = None
 
 
 class TableReader(Reader):
@@ -42,16 +44,23 @@ class TableReader(Reader):
     description = "a table, with no --user or --item"
     task = "table"
     roles = (*TableRoles.model_fields, "outcomes", "random")
-    files = ("file", "outcomes")
+    files = ("file", "outcomes", "random")
     published = (NHANES, PHYSIONET, *CLASSICS)
     examples = (visits,)
 
     def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Panel]:
-        columns = {role: value for role, value in roles.items() if role != "outcomes"}
+        columns = {role: value for role, value in roles.items() if role not in self.files}
         parsed = TableRoles.parse(columns, "Column roles")
+        random = roles.get("random")
         if parsed.variable is not None or roles.get("outcomes") is not None:
+            _refuse_sampling_roles(roles, "events. Summarise them in a row for each case")
             panel, tables = read_panel(data, parsed, roles.get("outcomes"))
             return Reading(panel, partial(account, panel, tables))
+        if parsed.label is None:
+            _refuse_sampling_roles(roles, "a table with no label. Give --label")
+        if random is not None or parsed.random_flag is not None or parsed.score is not None:
+            panel, tables = read_with_random(data, random, parsed)
+            return Reading(panel, partial(_with_gaps, panel, tables, None, parsed))
         whole = wide.read_file(data, parsed)
         panel, tables = wide.panel_of(whole, parsed)
         return Reading(panel, partial(_with_gaps, panel, tables, whole, parsed))
@@ -60,6 +69,7 @@ class TableReader(Reader):
         """Fill a user's table. Like `estimate`, it needs no torch, and so no task."""
         from unskew.tables.imputation.impute_table import impute_table
 
+        _refuse_sampling_roles(roles, "filling gaps. Leave it out")
         if request.settings or request.out:
             raise ConfigError(
                 "Filling a table takes no settings, and returns its result. Omit them."
@@ -84,15 +94,26 @@ class TableReader(Reader):
     def simulated(self, simulation: TableSimulation, folder: Path) -> Panel:
         with staged(folder / "table.csv") as draft:
             simulate_table(simulation).to_csv(draft, index=False, float_format="%.4g")
-        return self.read(folder / "table.csv", {"id": "id", "label": "outcome"}).data
+        roles = {"id": "id", "label": "outcome"}
+        if simulation.random:
+            roles["random_flag"] = "random"
+        return self.read(folder / "table.csv", roles).data
 
 
-def _with_gaps(panel: Panel, tables: Sequence[Table], whole: Table, roles: TableRoles) -> Account:
+def _refuse_sampling_roles(roles: Mapping[str, Any], purpose: str) -> None:
+    for role in "random", "random_flag", "score", "weight":
+        if roles.get(role) is not None:
+            raise ConfigError(f"--{role.replace('_', '-')} is not for {purpose}.")
+
+
+def _with_gaps(
+    panel: Panel, tables: Sequence[Table], whole: Table | None, roles: TableRoles
+) -> Account:
     found = account(panel, tables)
     gaps = (
         describe_table_missingness(whole, roles)
-        if len(panel) < len(whole.frame)
-        else describe_panel_missingness(panel)
+        if whole is not None and len(panel) < len(whole.frame)
+        else describe_panel_missingness(panel[~panel.is_random])
     )
     if gaps is None:
         return found

@@ -44,9 +44,13 @@ class RetrainablePanel(Retrainable[Panel, PanelSplit, PanelModel]):
         if "time" in data.rows:
             times = data.rows["time"].to_numpy(float)
         keys = pd.util.hash_pandas_object(identity.assign(time=times), index=False)
+        is_random = data.is_random
+        parts = ["table"]
+        if is_random.any():
+            parts.append("random")
         table = {
-            "part": pd.Categorical(["table"]).repeat(len(data)),
-            "judged": True,
+            "part": pd.Categorical.from_codes(is_random.astype(int), pd.Index(parts)),
+            "judged": is_random | ~is_random.any(),
             "key": keys,
             "unit": pd.util.hash_array(data.rows["group"].to_numpy(object)),
             "time": times,
@@ -88,6 +92,10 @@ class RetrainablePanel(Retrainable[Panel, PanelSplit, PanelModel]):
         return f"positive means {level_key(layout.positive)}"
 
     def scored_labels(self, model: PanelModel, data: Panel) -> ScoredLabels:
+        if model._record.layout.score is not None:
+            data = data[data.is_random]  # the table's rows have no scores
+        if len(data) == 0:
+            return ScoredLabels(np.empty(0), np.empty(0), np.empty(0))
         rows = metrics.rows_to_score(data)
         scores = scores_of(model, data)
         if data.layout.classes:  # centred, or the classes' shares alone would correlate

@@ -16,6 +16,8 @@ from unskew.core.task import AnyCandidate, Task
 from unskew.errors import ConfigError
 from unskew.results.analysis import ImputationOptions
 from unskew.stats.metrics import FOR_OUTCOMES, NLL, RMSE, Metric
+from unskew.stats.scored import CASE_WEIGHT
+from unskew.tables.correction.fitting import cross_fitted_scores, fit_with_random
 from unskew.tables.data import splits
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.profile import PanelProfile
@@ -37,6 +39,8 @@ _MIN_CELLS_FOR_ONE_SPLIT = 1_000_000
 """With more, one split is steady enough, and further ones are slow."""
 _MIN_VALUES_TO_AUDIT = 4
 """The audit hides three quarters of a row's values."""
+_COMPARED_WITH_RANDOM = "naive", "uniform", "pooled", "ips", "corrected", "auto"
+_COMPARED_WITH_GIVEN = "given", "corrected", "auto"
 
 
 class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
@@ -49,7 +53,14 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
 
     def refusal(self, candidate: AnyCandidate, data: Panel | PanelTraining) -> str | None:
         if isinstance(data, PanelTraining):
-            data = data.rows
+            data = data.validation
+        if candidate.access.needs_random and not data.is_random.any():
+            return (
+                f"{candidate.label} is for a table with a random sample. Give --random FILE or "
+                "--random-flag COLUMN, or use auto."
+            )
+        if candidate.method.is_incumbent and data.layout.score is None:
+            return f"{candidate.label} calibrates your own model's scores. Give --score COLUMN."
         is_classification = data.binary or data.layout.classes
         if candidate.method.settings is LogisticSettings and not is_classification:
             return (
@@ -62,6 +73,12 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
         seeds = 3
         if data.values.size >= _MIN_CELLS_FOR_ONE_SPLIT:
             seeds = 1
+        if data.is_random.any():
+            methods: tuple[str, ...] = _COMPARED_WITH_RANDOM
+            if data.layout.score is not None:
+                methods = _COMPARED_WITH_GIVEN
+            shares = {"validation": 0.2, "test": 0.6}
+            return {"split": shares, "seeds": seeds, "methods": list(methods)}
         return {"split": {"validation": 0.15, "test": 0.25}, "seeds": seeds} | super().plan(data)
 
     def split(self, data: Panel, shares: SplitConfig, seed: int) -> PanelSplit:
@@ -79,19 +96,24 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
     def fit(
         self, candidate: AnyCandidate, training: PanelTraining, profile: PanelProfile, job: Job
     ) -> PanelModel:
+        if training.has_random:
+            return fit_with_random(candidate, training, job)
         fitter = PanelFitter(training, profile)
-        make_ensemble = partial(PanelEnsemble, fitter, job)
+        make_ensemble = partial(PanelEnsemble.of, fitter, job)
         record, fitted = fit_and_record(self.name, candidate, fitter, make_ensemble, job)
         return fitter.model(record, fitted)
 
     def held_out(self, split: PanelSplit) -> pd.DataFrame:
         parts = {"validation": split.training.validation, "test": split.test}
         rows = pd.concat(rows_to_score(panel).assign(part=part) for part, panel in parts.items())
-        return rows.rename(columns={"group": "unit"})
+        return rows.rename(columns={"group": "unit", "weight": CASE_WEIGHT})
 
     def scores(self, model: PanelModel, split: PanelSplit, held_out: pd.DataFrame) -> np.ndarray:
-        parts = split.training.validation, split.test
-        return np.concatenate([scores_of(model, part).ravel() for part in parts])
+        if split.training.has_random:
+            validation = cross_fitted_scores(model)
+        else:
+            validation = scores_of(model, split.training.validation)
+        return np.concatenate([validation.ravel(), scores_of(model, split.test).ravel()])
 
     def metrics(self, design: Design) -> dict[str, Metric]:
         return {metric.name: metric for metric in (*MULTICLASS_METRICS, *FOR_OUTCOMES, RMSE)}
@@ -103,6 +125,8 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
         return panel_diagnostics(run)
 
     def audit_split(self, model: PanelModel, split: PanelSplit) -> Audit | None:
+        if split.training.has_random:  # that comparison is about selection, and decides by it alone
+            return None
         if split.test.observed.sum((1, 2)).max() < _MIN_VALUES_TO_AUDIT:
             return None
         return audit_panel_model(model, split.test)

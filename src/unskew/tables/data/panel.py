@@ -75,6 +75,8 @@ class Layout(Config):
     """For rows that had no header, how many columns they had."""
     label_codes: dict[str, str] = unless_used({})
     """The value label of each of the label's codes."""
+    score: str | int | None = unless_used(None)
+    """The column of the user's own scores. A model's layout has it only if the model reads them."""
 
     def sentinels(self, name: str) -> list[str]:
         return [*self.missing.get(EVERY, []), *self.missing.get(name, [])]
@@ -84,7 +86,7 @@ class Layout(Config):
         return next((c for c in self.tags if variable.name.startswith(f"{c}=")), variable.name)
 
     def columns(self, labelled: bool) -> dict[str, str | int]:
-        roles = {"id": self.id}
+        roles = {"id": self.id, "score": self.score}
         if labelled:
             roles |= {"label": self.label, "group": self.group}
         return {role: column for role, column in roles.items() if column is not None}
@@ -95,7 +97,9 @@ class Panel:
     values: np.ndarray
     """NaN marks a gap, and nothing else does: a zero is a measurement."""
     rows: pd.DataFrame
-    """`id`, `group`, `key` and `target`; perhaps `time`, `tests` and subgroups."""
+    """`id`, `group`, `key` and `target`; perhaps `time`, `tests` and subgroups. `random` marks
+    the rows of a random sample, `score` has the user's scores of those, and `weight` any weights.
+    """
     layout: Layout
     accounting: Mapping[str, Any] | None = None
     """For a user's own files: how many rows were read, dropped, merged and kept."""
@@ -126,6 +130,33 @@ class Panel:
         return self.rows["target"].to_numpy(np.float64)
 
     @property
+    def weights(self) -> np.ndarray:
+        """How much each row counts. Their mean is 1."""
+        if "weight" not in self.rows or self.rows.empty:
+            return np.ones(len(self))
+        weights = self.rows["weight"].to_numpy(np.float64)
+        return weights / weights.mean()
+
+    @property
+    def is_random(self) -> np.ndarray:
+        """Which rows are of a random sample."""
+        if "random" not in self.rows:
+            return np.zeros(len(self), np.bool_)
+        return self.rows["random"].to_numpy(np.bool_)
+
+    def shares_group_with(self, other: "Panel") -> np.ndarray:
+        return self.rows["group"].isin(other.rows["group"]).to_numpy()
+
+    def with_values(self, values: np.ndarray) -> Self:
+        return replace(self, values=values)
+
+    @property
+    def values_and_score(self) -> np.ndarray:
+        """The input of a predictor that reads the user's score: that follows the variables."""
+        scores = self.rows["score"].to_numpy(np.float64)
+        return np.concatenate([self.values, scores[:, None, None]], axis=2)
+
+    @property
     def binary(self) -> bool:
         return self.layout.positive is not None
 
@@ -145,6 +176,9 @@ class Panel:
     def digest(self) -> str:
         content = sha256(np.nan_to_num(self.values, nan=np.inf).tobytes())
         content.update(self.rows["key"].to_numpy().tobytes() + self.targets.tobytes())
+        for column in "random", "weight", "score":
+            if column in self.rows:
+                content.update(np.nan_to_num(self.rows[column].to_numpy(np.float64)).tobytes())
         content.update(self.layout.model_dump_json().encode())
         return content.hexdigest()[:32]
 
@@ -153,8 +187,8 @@ class Panel:
 
         A category that it does not know gets the code −1.
         """
-        if layout == self.layout:
-            return self
+        if (layout.variables, layout.grid) == (self.layout.variables, self.layout.grid):
+            return replace(self, layout=layout)
         steps = 1
         stretch = 0.0
         if layout.grid and self.layout.grid:

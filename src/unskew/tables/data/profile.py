@@ -34,10 +34,12 @@ class PanelProfile(Config):
             for index, variable in enumerate(panel.layout.variables)
         ]
         targets = np.nan_to_num(panel.targets)
+        weights = panel.weights
+        mean = np.mean(weights * targets)
         class_shares = None
         if panel.layout.classes:
             # Half a row keeps the logarithm finite for a class that these rows lack.
-            counts = 0.5 + (targets[:, None] == np.arange(len(panel.layout.classes))).sum(0)
+            counts = 0.5 + weights @ (targets[:, None] == np.arange(len(panel.layout.classes)))
             class_shares = (counts / counts.sum()).tolist()
 
         profile = cls(
@@ -45,8 +47,8 @@ class PanelProfile(Config):
             scales=scales,
             k=sum(scale.share for scale in scales if not scale.static) or 1,
             binary=panel.binary,
-            target_mean=targets.mean(),
-            target_deviation=targets.std() or 1,
+            target_mean=mean,
+            target_deviation=np.sqrt(np.mean(weights * (targets - mean) ** 2)) or 1,
             class_shares=class_shares,
         )
         if panel.layout.grid is None:

@@ -17,6 +17,10 @@ class TableSimulation(Config):
     most_observed: float = Field(0.9, gt=0, le=1)
     informative: float = 0
     """How strongly a row's share of observed values follows its risk. 0 is not at all."""
+    random: int = Field(0, ge=0)
+    """How many of the rows are a random sample. Of the others, only volunteers stay."""
+    selection: float = 1.5
+    """With `random`: how much the outcome raises the log odds of volunteering."""
     seed: int = Field(0, ge=0)
 
 
@@ -36,4 +40,11 @@ def simulate_table(settings: TableSimulation) -> pd.DataFrame:
 
     table = pd.DataFrame(values, columns=[f"x{index + 1}" for index in range(settings.columns)])
     outcome = rng.random(settings.rows) < expit(2 * risk - 1)
-    return table.assign(outcome=outcome.astype(int)).rename_axis("id").reset_index()
+    table = table.assign(outcome=outcome.astype(int)).rename_axis("id").reset_index()
+    if not settings.random:
+        return table
+
+    is_random = np.arange(settings.rows) < settings.random
+    log_odds = settings.selection * (outcome - 0.5) + 0.5 * risk
+    volunteers = rng.random(settings.rows) < expit(log_odds)
+    return table.assign(random=is_random.astype(int))[is_random | volunteers]

@@ -20,7 +20,11 @@ _HELD_OUT = 0.15
 
 @dataclass(frozen=True, eq=False)
 class PanelTraining:
-    """All that a model may see."""
+    """All that a model may see.
+
+    With a random sample, `validation` is all of it that does not test. Its rows are too few to
+    part again, so methods learn from them all, and score them by cross-validation.
+    """
 
     rows: Panel
     validation: Panel
@@ -28,6 +32,10 @@ class PanelTraining:
     @property
     def digest(self) -> str:
         return sha256((self.rows.digest + self.validation.digest).encode()).hexdigest()[:32]
+
+    @property
+    def has_random(self) -> bool:
+        return bool(self.validation.is_random.any())
 
     def with_validation_rows(self) -> Panel:
         return self.rows + self.validation
@@ -62,8 +70,11 @@ class PanelSplit:
 
 def split(data: Panel, shares: SplitConfig, seed: int) -> PanelSplit:
     shares.require("random", "group", "time", "published", of="A table")
-    if shares.protocol == "B" or shares.random_train or shares.logged_test:
-        raise ConfigError("A table has no random sample. Give its split only validation and test.")
+    has_random = data.is_random.any()
+    if shares.protocol == "B" or shares.logged_test or (shares.random_train and not has_random):
+        raise ConfigError(
+            "Give a table's split only validation, test and, with a random sample, random_train."
+        )
     if shares.test is None:
         if "tests" not in data.rows:
             raise ConfigError("This data has no published test rows. Give split.test instead.")
@@ -73,6 +84,8 @@ def split(data: Panel, shares: SplitConfig, seed: int) -> PanelSplit:
         raise ConfigError("A split by time needs each row's time. Give --time COLUMN.")
     if shares.by == "group" and data.rows["group"].is_unique:
         raise ConfigError("No two rows share a group. Give --group COLUMN, or split at random.")
+    if has_random:
+        return _split_random_sample(data, shares, seed)
     part = assign_partitions(data, [shares.validation, shares.test], seed, shares.strategy)
     if shares.by == "time":
         # A group that began early must not train on its rows from the test period.
@@ -81,7 +94,36 @@ def split(data: Panel, shares: SplitConfig, seed: int) -> PanelSplit:
     return PanelSplit(PanelTraining(data[part == 0], data[part == 1]), data[part == 2])
 
 
+def _split_random_sample(data: Panel, shares: SplitConfig, seed: int) -> PanelSplit:
+    """Test on random cases only, and take those cases out of the table too."""
+    assert shares.test
+    table = data[~data.is_random]
+    sample = data[data.is_random]
+    kept = shares.validation + (shares.random_train or 1)
+    unused = max(0, 1 - shares.test - kept)
+    if unused > 1e-9:
+        part = assign_partitions(sample, [unused, shares.test], seed, shares.strategy)
+    else:
+        part = 2 * assign_partitions(sample, [shares.test], seed, shares.strategy)
+    validation = sample[part == 0]
+    test = sample[part == 2]
+
+    table = table[~table.shares_group_with(test)]
+    if shares.by == "time":
+        test_times = test.rows["time"].to_numpy()
+        table = table[may_train(table.rows["time"].to_numpy(), test_times)]
+        validation = validation[may_train(validation.rows["time"].to_numpy(), test_times)]
+    if min(rows.rows["group"].nunique() for rows in (table, validation)) < 2:
+        raise DataError(
+            "Nothing is left to train on, once the random test cases and any later rows are set "
+            "aside. Check --id and --group, or split at random."
+        )
+    return PanelSplit(PanelTraining(table, validation), test)
+
+
 def hold_out(data: Panel, seed: int, share: float = _HELD_OUT) -> PanelTraining:
+    if data.is_random.any():
+        return PanelTraining(data[~data.is_random], data[data.is_random])
     part = assign_partitions(data, [share], seed)
     return PanelTraining(data[part == 0], data[part == 1])
 

@@ -23,6 +23,7 @@ def calibration_slope(rows: Scored, probabilities: bool) -> Estimate | None:
         return None
 
     design = np.column_stack([scores - scores.mean(), np.ones(len(scores))])
+    weights = rows.row_weights
     coefficients = np.zeros(2)
     for _ in range(_MAX_NEWTON_STEPS):
         if probabilities:
@@ -31,9 +32,9 @@ def calibration_slope(rows: Scored, probabilities: bool) -> Estimate | None:
         else:
             means = design @ coefficients
             variances = np.ones(len(means))
-        inverse_information = np.linalg.pinv(design.T * variances @ design)
+        inverse_information = np.linalg.pinv(design.T * (weights * variances) @ design)
         gradients = design * (rows.targets - means)[:, None]
-        step = inverse_information @ gradients.sum(0)
+        step = inverse_information @ (weights @ gradients)
         coefficients = coefficients + step
 
         if abs(step[0]) < 1e-7:

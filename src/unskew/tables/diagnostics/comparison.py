@@ -16,6 +16,7 @@ from unskew.tables.data.splits import PanelSplit
 from unskew.tables.diagnostics.calibration import calibration_slope
 from unskew.tables.diagnostics.importance import Importance, permutation_importances
 from unskew.tables.diagnostics.scenarios import Scenario, evaluate_scenarios
+from unskew.tables.diagnostics.selection import SelectionBias, measure_selection
 from unskew.tables.diagnostics.sparsity_audit import sample_cases
 from unskew.tables.diagnostics.subgroups import Subgroup, evaluate_subgroups
 from unskew.tables.imputation.missingness import MissingnessSummary
@@ -46,6 +47,8 @@ class PanelDiagnostics(Diagnostics):
     """The method that `importances` and `scenarios` are about."""
     importances: list[Importance] = field(default_factory=list)
     scenarios: list[Scenario] = field(default_factory=list)
+    selection: SelectionBias | None = None
+    """With a random sample: how far the table's label is from it."""
 
     @property
     def figures(self) -> dict[str, float]:
@@ -53,7 +56,10 @@ class PanelDiagnostics(Diagnostics):
             f"calibration_slope/{method}": slope.value
             for method, slope in self.calibration_slopes.items()
         }
-        return super().figures | slopes | tracked_metrics(self.regression)
+        bias = {}
+        if self.selection:
+            bias["selection_bias"] = self.selection.gap.value
+        return super().figures | slopes | bias | tracked_metrics(self.regression)
 
     @property
     def problems(self) -> list[str]:
@@ -63,9 +69,12 @@ class PanelDiagnostics(Diagnostics):
 
     @property
     def sentences(self) -> list[str]:
+        sentences = super().sentences
+        if self.selection:
+            sentences = [*self.selection.sentences, *sentences]
         if self.regression is None:
-            return super().sentences
-        return [*super().sentences, str(self.regression)]
+            return sentences
+        return [*sentences, str(self.regression)]
 
 
 def panel_diagnostics(run: Run[PanelSplit, PanelModel]) -> PanelDiagnostics:
@@ -86,11 +95,16 @@ def panel_diagnostics(run: Run[PanelSplit, PanelModel]) -> PanelDiagnostics:
             slopes[label] = slope
 
     all_rows = run.split.training.with_validation_rows() + test
+    selection = None
+    if run.split.training.has_random:
+        selection = measure_selection(run)
+        all_rows = run.split.training.rows  # the gaps and any analysis are the table's
     chosen_model = run.models[run.comparison.chosen]
     importances = permutation_importances(chosen_model, test)
     featured_scores = {label: scores[label] for label in run.comparison.featured}
     return PanelDiagnostics(
         warnings=warnings,
+        selection=selection,
         subgroups=evaluate_subgroups(test, featured_scores),
         calibration_slopes=slopes,
         gaps=describe_panel_missingness(all_rows),

@@ -39,17 +39,17 @@ def permutation_importances(model: PanelModel, test: Panel, seed: int = 0) -> li
     rows = rows[np.arange(min(len(rows), max_rows))]
 
     rng = np.random.default_rng(seed)
-    means = BootstrapMeans(rows.rows["group"].to_numpy(str))
+    means = BootstrapMeans(rows.rows["group"].to_numpy(str), rows.weights)
     all_rows = np.ones(len(rows), bool)
     values = rows.values.copy()
-    baseline_losses = case_losses(rows, scores_of(model, values))
+    baseline_losses = case_losses(rows, scores_of(model, rows))
 
     def mean_increase(losses: np.ndarray, reference: np.ndarray) -> Estimate:
         return means.of(losses - reference, all_rows).estimate("cases")
 
     def losses_with(index: int, replacement: np.ndarray) -> np.ndarray:
         values[..., index] = replacement
-        losses = case_losses(rows, scores_of(model, values))
+        losses = case_losses(rows, scores_of(model, rows.with_values(values)))
         values[..., index] = rows.values[..., index]
         return losses
 

@@ -109,7 +109,9 @@ def _variable_index(rows: Panel, name: str) -> int:
 
 def _evaluate(name: str, model: PanelModel, rows: Panel, replicates: list[np.ndarray]) -> Scenario:
     """Average the metrics and the calibration slope over versions of the rows' values."""
-    scored_replicates = [to_scored(rows, scores_of(model, values)) for values in replicates]
+    scored_replicates = [
+        to_scored(rows, scores_of(model, rows.with_values(values))) for values in replicates
+    ]
     is_multiclass = bool(rows.layout.classes)
     metrics = metrics_for(rows)[:1]
     if not is_multiclass:

@@ -48,7 +48,8 @@ def audit_panel_model(model: PanelModel, rows: Panel, seed: int = 0) -> Audit:
     def predict(is_shown: np.ndarray, output: int) -> np.ndarray:
         key = np.packbits(is_shown).tobytes()
         if key not in scores_by_mask:
-            scores_by_mask[key] = scores_of(model, np.where(is_shown, rows.values, np.nan))
+            shown = rows.with_values(np.where(is_shown, rows.values, np.nan))
+            scores_by_mask[key] = scores_of(model, shown)
         return scores_by_mask[key].reshape(len(rows), -1)[:, output]
 
     def audit_output(output: int, targets: np.ndarray) -> Audit:

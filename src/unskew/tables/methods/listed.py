@@ -6,13 +6,15 @@ from typing import Any, TypeAlias
 
 from pydantic import Field
 
+from unskew.config import Config
 from unskew.core.auto import AutoSettings, Member
-from unskew.core.method import Method
+from unskew.core.method import Access, Method
 from unskew.tables.data.profile import PanelProfile
 from unskew.tables.methods import lstm, perceptron
 from unskew.tables.methods.logistic import LogisticLearner, LogisticSettings
 from unskew.tables.methods.made import MadeLearner, MadeSettings
 from unskew.tables.methods.perceptron import Architecture, PerceptronLearner
+from unskew.tables.methods.ridge import RidgeLearner
 from unskew.tables.methods.summarised import SummarisedLearner
 from unskew.tables.methods.trees import BoostingLearner, BoostingSettings
 from unskew.tables.predictor import Predictor
@@ -66,7 +68,22 @@ _ZERO_SN = _perceptron("zero-sn", normalised=True)
 _MEAN_INDICATOR = _perceptron("mean-indicator", simple=True, filler="mean", indicators=True)
 _LSTM_SN = _method("lstm-sn", lstm.NormalisedLstmSettings, lstm.LstmLearner)
 _AUTO: PanelMethod = Method("auto", PanelAutoSettings, None)
+_RIDGE = _method("linear", LogisticSettings, RidgeLearner)
 
+
+def _with_random(name: str, access: Access, **traits: Any) -> PanelMethod:
+    """Define a method for a table with a random sample. `tables.correction` fits these."""
+    return Method(name, Config, None, access=lambda settings: access, **traits)
+
+
+WITH_RANDOM = (
+    _with_random("naive", Access.LOG_AND_RANDOM, is_baseline=True),
+    _with_random("uniform", Access.RANDOM, is_baseline=True),
+    _with_random("pooled", Access.LOG_AND_RANDOM, is_baseline=True),
+    _with_random("ips", Access.LOG_AND_RANDOM),
+    _with_random("given", Access.RANDOM, is_baseline=True, is_incumbent=True),
+    _with_random("corrected", Access.LOG_AND_RANDOM),
+)
 TABLE = (
     _perceptron("zero", simple=True),
     _ZERO_SN,
@@ -85,6 +102,7 @@ TABLE = (
     _perceptron("gain", filler="gain"),
     _LOGISTIC,
     _BOOSTING,
+    *WITH_RANDOM,
     _AUTO,
 )
 SERIES = (
@@ -98,6 +116,15 @@ DENSITY = (
     _method("made", MadeSettings, partial(MadeLearner, normalised=False), simple=True),
     _method("made-sn", MadeSettings, partial(MadeLearner, normalised=True)),
 )
+
+
+def quick_members(profile: PanelProfile) -> list[Member[PanelProblem, Predictor]]:
+    """Return boosting and a linear model, which the methods for a random sample blend."""
+    boosting = auto_members(profile, 1)[0]
+    linear = _LOGISTIC
+    if profile.is_regression:
+        linear = _RIDGE
+    return [boosting, Member(linear.candidate({}), boosting.seconds / 10, searched=True)]
 
 
 def auto_members(profile: PanelProfile, n_steps: int) -> list[Member[PanelProblem, Predictor]]:

@@ -38,7 +38,7 @@ class LogisticPredictor(Predictor):
     profile: PanelProfile
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        logits = _features(self.profile, values) @ self.weights.T + self.intercepts
+        logits = linear_features(self.profile, values) @ self.weights.T + self.intercepts
         probabilities = softmax(logits, axis=1)
         if self.profile.binary:
             return probabilities[:, 1]
@@ -61,7 +61,8 @@ class LogisticLearner:
     def __init__(self, problem: PanelProblem, settings: LogisticSettings) -> None:
         self._profile = problem.profile
         self._targets = problem.rows.targets.astype(int)
-        self._features = _features(problem.profile, problem.rows.values)
+        self._weights = problem.rows.weights
+        self._features = linear_features(problem.profile, problem.rows.values)
 
     def guesses(self) -> dict[str, Guess]:
         return {"penalty": Guess(max(1, self._features.shape[1] / 8), 4)}
@@ -79,7 +80,7 @@ class LogisticLearner:
 
         if len(present) > 1:
             regression = LogisticRegression(C=1 / max(settings.penalty or 0, 1e-6), max_iter=1000)
-            regression.fit(self._features, self._targets)
+            regression.fit(self._features, self._targets, sample_weight=self._weights)
             # Of two classes, only the second has coefficients.
             modelled = present[-len(regression.coef_) :]
             weights[modelled] = regression.coef_
@@ -87,7 +88,7 @@ class LogisticLearner:
         return Trained(LogisticPredictor(weights, intercepts, self._profile))
 
 
-def _features(profile: PanelProfile, values: np.ndarray) -> np.ndarray:
+def linear_features(profile: PanelProfile, values: np.ndarray) -> np.ndarray:
     """Return the encoded columns, and an indicator for each variable that training saw missing."""
     columns = profile.encode(values[:, 0])
     is_incomplete = [0 < scale.share < 1 for scale in profile.scales]

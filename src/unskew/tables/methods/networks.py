@@ -8,6 +8,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -29,7 +30,7 @@ _ROWS_PER_BLOCK = 2048
 _EPOCHS_AVERAGED = 2
 
 _Criterion: TypeAlias = Callable[[Tensor, Tensor], Tensor]
-"""Maps a network's outputs and the targets to the mean loss."""
+"""Maps a network's outputs and the targets to each row's loss."""
 
 
 class NetworkSettings(Schedule):
@@ -135,12 +136,15 @@ def train_supervised(
     device = problem.device
     criterion = _build_criterion(problem.profile, settings.balanced, device)
 
-    def batch_loss(network: nn.Module, targets: Tensor, *arguments: Tensor) -> Tensor:
-        return criterion(network(*arguments), targets)
+    def batch_loss(
+        network: nn.Module, targets: Tensor, weights: Tensor, *arguments: Tensor
+    ) -> Tensor:
+        return (weights * criterion(network(*arguments), targets)).mean()
 
     def to_tensors(rows: Panel, arguments: Sequence[np.ndarray]) -> list[Tensor]:
         targets = problem.profile.standardise_targets(rows.targets).astype(np.float32)
-        return [torch.from_numpy(array).to(device) for array in [targets, *arguments]]
+        weights = rows.weights.astype(np.float32)
+        return [torch.from_numpy(array).to(device) for array in [targets, weights, *arguments]]
 
     training = to_tensors(problem.rows, inputs[0])
     validation = None
@@ -200,17 +204,17 @@ def _build_criterion(profile: PanelProfile, balanced: bool, device: torch.device
         return _multiclass_criterion(torch.tensor(profile.class_shares, device=device), balanced)
     if profile.binary:
         return _binary_criterion(_base_rate_logit(profile), balanced, device)
-    return functional.mse_loss
+    return partial(functional.mse_loss, reduction="none")
 
 
 def _multiclass_criterion(class_shares: Tensor, balanced: bool) -> _Criterion:
     def criterion(outputs: Tensor, targets: Tensor) -> Tensor:
         classes = targets.long()
         if not balanced:
-            return functional.cross_entropy(outputs + class_shares.log(), classes)
+            return functional.cross_entropy(outputs + class_shares.log(), classes, reduction="none")
         # The classes now weigh the same, so the outputs are differences from even odds.
         losses = functional.cross_entropy(outputs, classes, reduction="none")
-        return (losses / class_shares[classes]).mean() / len(class_shares)
+        return losses / class_shares[classes] / len(class_shares)
 
     return criterion
 
@@ -225,7 +229,9 @@ def _binary_criterion(base_logit: float, balanced: bool, device: torch.device) -
 
     def criterion(outputs: Tensor, targets: Tensor) -> Tensor:
         logits = outputs + offset
-        return functional.binary_cross_entropy_with_logits(logits, targets, pos_weight=weight)
+        return functional.binary_cross_entropy_with_logits(
+            logits, targets, pos_weight=weight, reduction="none"
+        )
 
     return criterion
 

@@ -152,6 +152,7 @@ def _build_dataset(rows: Panel, profile: PanelProfile, reference: Any) -> Any:
     return lightgbm.Dataset(
         _features(profile, rows.values),
         profile.standardise_targets(rows.targets),
+        weight=rows.weights,
         reference=reference,
         categorical_feature=categorical,
         free_raw_data=False,

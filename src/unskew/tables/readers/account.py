@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from unskew.core.reader import Account
 from unskew.io import Table
 from unskew.io.account import count_rows, files_of, rows_in_words
@@ -21,6 +23,11 @@ def account(data: Panel, tables: Sequence[Table]) -> Account:
         kept["readings"] = len(tables[0].frame) - tables[0].merged
     if not layout.grid or len(tables) > 1:
         kept["cases"] = len(data)
+    parts = {"cases": data}
+    if data.is_random.any():
+        parts = {"cases": data[~data.is_random], "random_cases": data[data.is_random]}
+        kept = {name: len(part) for name, part in parts.items()}
+    means = {name: float(np.mean(part.weights * part.targets)) for name, part in parts.items()}
     shares = observed.any(1).mean(0)
     files, read_as = files_of(tables)
     summary: dict[str, Any] = {
@@ -31,7 +38,7 @@ def account(data: Panel, tables: Sequence[Table]) -> Account:
         "groups": data.rows["group"].nunique(),
         "empty_cases": int((~observed.any((1, 2))).sum()),
         "positive": layout.positive,
-        "mean_target": {"cases": float(data.targets.mean())},
+        "mean_target": means,
         "grid": layout.grid and layout.grid.model_dump(),
         "variables": {
             variable.name: {
@@ -52,6 +59,19 @@ def account(data: Panel, tables: Sequence[Table]) -> Account:
         f"{len(shares):,} variables. The label is {layout.label!r} ({label}).",
         *rows_in_words(summary, data.binary, "no value, or a later one in the same step"),
     ]
+    if "random_cases" in parts:
+        shared = int(parts["random_cases"].shares_group_with(parts["cases"]).sum())
+        summary["random_cases_in_table"] = shared
+        if shared:
+            lines.append(
+                f"{shared:,} random rows are of cases that the table has too. No model is judged "
+                "or corrected on a case that it has learnt."
+            )
+    if "weight" in data.rows:
+        sizes = {name: round(len(part) / np.mean(part.weights**2)) for name, part in parts.items()}
+        summary["effective_rows"] = sizes
+        worth = " and ".join(f"{size:,} {name.replace('_', ' ')}" for name, size in sizes.items())
+        lines.append(f"Means are weighted. The rows are worth {worth} of equal weight.")
     if grid := layout.grid:
         origin = f"each id's {grid.start or 'first reading'}" if grid.from_first_event else "zero"
         unit = "hours" if grid.dated else "units of time"

@@ -19,6 +19,7 @@ class TableRoles(CellOptions):
     time: Column | None = None
     weight: Column | None = None
     random_flag: Column | None = None
+    score: Column | None = None
     subgroups: Columns = Field([])
     variable: Column | None = None
     value: Column | None = None

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unskew.errors import DataError, suggest
-from unskew.io import Column, Conventions, Source, Table, read_whole, tags
+from unskew.io import Conventions, Source, Table, read_whole, tags
 from unskew.io.cells import level_key
 from unskew.io.inference import Declared, infer_columns
 from unskew.io.non_cases import only_cases, refuse_redcap_forms
@@ -21,6 +21,7 @@ from unskew.tables.readers import variables
 from unskew.tables.readers.flags import flags_of
 from unskew.tables.readers.labels import Labels, known_targets, learn_labels
 from unskew.tables.readers.roles import TableRoles
+from unskew.tables.readers.sampling import sampling_columns, usable_rows
 from unskew.tables.readers.stacked import imputation_column
 
 logger = logging.getLogger(__name__)
@@ -89,7 +90,12 @@ def read_variables(
 
     read, decimal = variables.learn(list(columns.values()), table, declared)
     for name in list(read):
-        if name not in (*needed, *declared.numbers) and variables.numbers_the_rows(read[name]):
+        # A random sample may number its rows anew.
+        of_table = read[name]
+        if "random_flag" in table.columns:
+            in_table = table.parsed("random_flag")[0] != 1
+            of_table = Measurements(of_table.variable, of_table.values[in_table])
+        if name not in (*needed, *declared.numbers) and variables.numbers_the_rows(of_table):
             why = "it only numbers the rows. --numbers keeps it"
             logger.warning("%s: column %r is left out, since %s.", table.origin, name, why)
             del read[name]
@@ -168,7 +174,7 @@ def panel_of(table: Table, roles: TableRoles) -> tuple[Panel, list[Table]]:
             f"{table.origin} has several imputations of each case, numbered by {stacked!r}, so a "
             "model would be tested on cases that it trained on. Give the cases' --id."
         )
-    wide = read_variables(table.complete_in("label", "time"), roles, flags=True)
+    wide = read_variables(usable_rows(table), roles, flags=True)
     table = wide.table
     values = wide.values
     labels = Labels(np.full(len(values), np.nan))
@@ -176,6 +182,7 @@ def panel_of(table: Table, roles: TableRoles) -> tuple[Panel, list[Table]]:
         labels = learn_labels(table, roles)
 
     rows = rows_of(_ids(table), labels.targets, _groups(table, values, labels.targets))
+    rows = rows.assign(**sampling_columns(table))
     if roles.time is not None:
         rows["time"] = read_times(table, time_scale(table, roles.dates))
     for name in wide.subgroups:
@@ -184,6 +191,7 @@ def panel_of(table: Table, roles: TableRoles) -> tuple[Panel, list[Table]]:
         "positive": labels.positive,
         "classes": labels.classes,
         "label_codes": dict(table.labels.get("label", {})),
+        "score": table.columns.get("score"),
     }
     return Panel(values, rows, wide.layout.model_copy(update=about_labels)), [table]
 
@@ -194,10 +202,15 @@ def read_alike(source: Source, layout: Layout, labelled: bool) -> Panel:
     table = read_whole(
         source,
         layout.columns(labelled),
-        optional=["label", "group"],
+        optional=["label", "group", "score"],
         expected=names,
         conventions=Conventions(width=layout.width),
     )
+    if layout.score is not None and "score" not in table.columns:
+        raise DataError(
+            f"{table.origin} lacks the column {layout.score!r}. This model was fitted with "
+            "--score, so it needs your own model's score for each row."
+        )
     in_order = names == [str(position + 1) for position in range(table.width or 0)]
     if isinstance(source, np.ndarray) and table.width and not (layout.width or in_order):
         more = ", ..." if len(names) > 5 else ""
@@ -221,6 +234,8 @@ def read_alike(source: Source, layout: Layout, labelled: bool) -> Panel:
             read |= flags_of(column, layout.tags[column.name], sentinels, flags)
     values = _as_rows([read[variable.name] for variable in layout.variables])
     rows = rows_of(_ids(table), known_targets(table, layout), units_of(table))
+    if layout.score is not None:
+        rows["score"] = table.numbers("score")
     return Panel(values, rows, layout)
 
 

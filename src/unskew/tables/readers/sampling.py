@@ -1,0 +1,70 @@
+"""The columns that say how a table's rows were sampled: weights, the random flag and scores."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from unskew.errors import DataError
+from unskew.io import Table
+
+logger = logging.getLogger(__name__)
+
+_FEWEST_EFFECTIVE_ROWS = 5
+_LOW_EFFICIENCY = 0.1
+
+
+def usable_rows(table: Table) -> Table:
+    """Leave out the rows that lack a label, a time or a weight, and those that weigh nothing."""
+    table = table.complete_in("label", "time", "weight")
+    if "weight" not in table.columns:
+        return table
+    weights = table.numbers("weight")
+    table.refuse("weight", weights < 0, "a weight of 0 or more")
+    return table.without(weights == 0, "a weight of 0", "weight")
+
+
+def sampling_columns(table: Table) -> dict[str, np.ndarray]:
+    """Return those of `random`, `weight` and `score` that the table has, for a panel's rows."""
+    columns = {}
+    is_random = np.zeros(len(table.frame), np.bool_)
+    if "random_flag" in table.columns:
+        is_random = table.flags("random_flag")
+        columns["random"] = is_random
+    if "weight" in table.columns:
+        columns["weight"] = _weights(table, is_random)
+    if "score" in table.columns:
+        columns["score"] = _scores(table, is_random)
+    return columns
+
+
+def _weights(table: Table, is_random: np.ndarray) -> np.ndarray:
+    """The table and the sample each stand for a population, so each has a mean weight of 1."""
+    weights = table.numbers("weight").copy()
+    for part in ~is_random, is_random:
+        if not part.any():
+            continue
+        weights[part] /= weights[part].mean()
+        efficiency = 1 / np.mean(weights[part] ** 2)
+        effective = efficiency * part.sum()
+        finding = (
+            f"{table.where('weight')}: the weights rest on a few rows, so that {part.sum():,} are "
+            f"worth only {effective:.0f} of equal weight. Check the largest, or trim them."
+        )
+        if effective < _FEWEST_EFFECTIVE_ROWS and efficiency < 0.5:
+            raise DataError(finding)
+        if efficiency < _LOW_EFFICIENCY:
+            logger.warning(finding)
+    return weights
+
+
+def _scores(table: Table, is_random: np.ndarray) -> np.ndarray:
+    given = replace(table, frame=table.frame[is_random]).numbers("score")
+    if len(given) and given.min() == given.max():
+        raise DataError(
+            f"Every random row has the score {given[0]:g} in column {table.columns['score']!r}. "
+            "Give --score the column of your model's predictions."
+        )
+    scores = np.full(len(is_random), np.nan)
+    scores[is_random] = given
+    return scores
