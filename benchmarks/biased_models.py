@@ -28,7 +28,7 @@ from unskew.stats.metrics import log_losses
 
 _METHODS = "naive", "pooled", "ips", "corrected", "auto"
 _SIZES = 100, 500
-_DRAWS = 4
+_DRAWS = 6
 _SHIFTED = "`naive` with an intercept shift"
 _ALONE = "tuned on the random rows alone"
 _SCHOOL_COLUMNS = ["stype", "meals", "ell", "mobility", "avg.ed", "full", "emer", "enroll"]
@@ -63,7 +63,7 @@ def web_panel(device: torch.device) -> Iterator[Row]:
         yield "Web panel", "Skipped", "It needs brfss in UNSKEW_DATA_MIRROR."
         return
     is_online = population["INETHOME"] == 1
-    columns = ["AGECAT", "SEX", "EDCAT", "INCOMC3", "RACECAT"]
+    columns = ["AGECAT", "GENDER", "EDCAT", "INCOMC3", "RACECAT", "BMI", "SMOKE100", "PHYSACT"]
     population = population[columns].assign(label=(population["GENHLTH"] >= 4).astype(int))
     yield from _compare("Web panel", population, lambda rows, _: is_online[rows.index], _SIZES)
 

@@ -42,6 +42,8 @@ ESTIMATES = (
     "plan-power",
     "explore-coverage",
     "two-towers",
+    "biased-schools",
+    "biased-web-panel",
     "imputation-coverage",
     "imputation-mice-coverage",
     "replay-shop",
