@@ -295,6 +295,23 @@ def test_a_tables_bad_export_is_refused_by_name(spoil, check, ids):
     )
 
 
+@pytest.mark.parametrize("method", ["boosting", "given"])
+@pytest.mark.parametrize("sample_grows", [True, False])
+def test_a_table_with_a_random_sample_is_judged_on_random_cases(method, sample_grows, monkeypatch):
+    table = patients(1800).assign(own=lambda t: t["lactate"].fillna(2))
+    table["drawn"] = (table.index % 2 == 0) & (sample_grows | (table.index < 1200))
+    roles = {"label": "died", "id": "visit", "random_flag": "drawn", "score": "own"}
+    champion = promoted(table[:1200], roles, method)
+    splits = []
+    judge = gate.judge
+    monkeypatch.setattr(gate, "judge", lambda *a, **k: splits.append(a[1]) or judge(*a, **k))
+    decision = challenge_of(table, roles, method).decide(champion, NO_SUSPECTS)
+    assert (decision.passed, decision.gate.metric) == (True, "log_loss")
+    (split,) = splits
+    assert split.test.is_random.all()
+    assert not split.test.shares_group_with(split.training.with_validation_rows()).any()
+
+
 def test_classes_and_series_are_retrained():
     table = patients(1500).assign(died=lambda t: pd.cut(t["age"].fillna(50), 3, labels=list("xyz")))
     roles = {"label": "died", "id": "visit"}

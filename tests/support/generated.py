@@ -80,3 +80,20 @@ def stays(count=240, seed=0):
     ages = {"stay": range(count), "hour": 0, "name": "age", "value": rng.integers(20, 90, count)}
     outcomes = pd.DataFrame({"stay": range(count), "died": died})
     return pd.concat([pd.DataFrame(ages), readings], ignore_index=True), outcomes
+
+
+def population(rows, seed=0, kind="binary"):
+    """Cases whose label `y` follows `a`, `b` and `site`. `own` is another model's score."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(rows, 3)).round(2), columns=["a", "b", "noise"])
+    table["site"] = rng.choice(["north", "south", "east"], rows)
+    unrecorded = rng.normal(size=rows)
+    risk = table["a"] + 0.5 * table["b"] + (table["site"] == "east") + unrecorded
+    latent = risk + rng.logistic(0, 0.6, rows)
+    labels = {
+        "binary": (latent > 0.8).astype(int),
+        "number": (150 + 10 * latent).round(),
+        "classes": np.array(["low", "mid", "top"])[np.digitize(latent, [-0.5, 1.2])],
+    }
+    ids = np.arange(rows) + seed * 100_000
+    return table.assign(id=ids, y=labels[kind], own=(table["a"] + unrecorded).round(2))

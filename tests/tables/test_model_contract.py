@@ -27,6 +27,9 @@ def short_training(monkeypatch):
 def data_of(name, seed=0):
     if name.startswith("table"):
         table = patients(seed=seed)
+        if METHODS[name].candidate({}).access.needs_random:
+            table = table.assign(drawn=table.index % 2, own=table["lactate"].fillna(2))
+            return table, TABLE | {"random_flag": "drawn", "score": "own"}, table["died"]
         return table, TABLE, table["died"]
     events, outcomes = stays(seed=seed)
     return events, EVENTS | {"outcomes": outcomes}, outcomes["died"]
@@ -77,7 +80,7 @@ def test_an_empty_row_gets_a_finite_flagged_score(name):
     if name.startswith("series"):
         rows.loc[0, "value"] = np.nan
     else:
-        rows.loc[0, rows.columns[1:]] = np.nan
+        rows.loc[0, rows.columns[1:].drop("own", errors="ignore")] = np.nan
     predicted = fitted(name).predict(rows)
     assert predicted["fallback"].tolist() == [True, False]
     assert pd.Series(predicted["score"]).between(0, 1).all()

@@ -22,6 +22,7 @@ def evaluate(
     item: Column | None = None,
     id: Column | None = None,
     group: Column | None = None,
+    weight: Column | None = None,
     positive: str | None = None,
     propensity: Column | None = None,
     cutoffs: Sequence[int] | None = None,
@@ -45,6 +46,7 @@ def evaluate(
         item: The column of item ids.
         id: A table's column of case ids.
         group: A table's column that marks rows which are not independent.
+        weight: A table's column of how many cases each row stands for.
         positive: Which labels are positive, such as `">=4"`.
         propensity: Each row's chance of being logged. With it, the loss over all pairs is
             estimated too: `log_loss_ips`, `log_loss_snips`, `log_loss_dr` and so on.
@@ -78,6 +80,11 @@ def evaluate(
     scores = with_options(scores, encoding, separator, sheet)
     log = with_options(log, encoding)
 
+    if weight is not None and user is not None:
+        raise ConfigError(
+            "evaluate takes --weight for a table's rows. For a log, use --propensity."
+        )
+
     named_lists = _several_lists(lists)
     if metric is not None and named_lists is None and isinstance(score, str | int):
         raise ConfigError("--metric decides between several. Repeat --score or --lists.")
@@ -107,7 +114,7 @@ def evaluate(
     if item is not None and user is None:
         raise ConfigError("Items are ranked for users. Give --user COLUMN too.")
 
-    ids = {"user": user, "item": item, "id": id, "group": group}
+    ids = {"user": user, "item": item, "id": id, "group": group, "weight": weight}
     _, columns = readers.reader_for(ids | {"label": label, "propensity": propensity})
 
     def measure_scores(table: Table) -> Measured:

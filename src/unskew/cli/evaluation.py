@@ -17,6 +17,7 @@ from unskew.cli.output import print_result
 @options.column("--item", "The item ids, if there are any.")
 @options.column("--id", "Tables: each case's id.")
 @options.column("--group", "Tables: rows that are not independent, such as a patient's.")
+@options.column("--weight", "Tables: the cases that a row stands for.")
 @click.option("--label", metavar="COL", help="The column of labels.")
 @options.positive
 @options.propensity

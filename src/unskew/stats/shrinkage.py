@@ -34,13 +34,19 @@ def shrunken_regression(
     offsets: np.ndarray,
     weights: np.ndarray,
     binary: bool,
+    null: float = 0.0,
 ) -> list[np.ndarray]:
-    """Return each block's coefficients. A normal label's `weights` are its precisions."""
+    """Return each block's coefficients. A normal label's `weights` are its precisions.
+
+    With the chance `null`, every block has its first scale. Otherwise the blocks are independent.
+    """
     design = np.hstack([block.columns for block in blocks])
     widths = [block.columns.shape[1] for block in blocks]
     combinations = np.array(list(product(*(block.prior.items() for block in blocks))))
     scales = combinations[..., 0].repeat(widths, axis=1)
-    log_priors = np.log(combinations[..., 1]).sum(1)
+    priors = (1 - null) * combinations[..., 1].prod(1)
+    priors[0] += null
+    log_priors = np.log(priors)
 
     coefficients = np.zeros(design.shape[1])
     for _ in range(_MAX_STEPS):

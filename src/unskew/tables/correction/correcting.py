@@ -1,8 +1,8 @@
 """Learn a model's correction from random rows. `methods/corrected.py` has its equation.
 
 Selection on the outcome alone shifts the log odds by a constant (Prentice and Pyke, 1979), so the
-level is the likeliest term. The slope and the columns' terms need more evidence. Each term's prior
-has much of its mass at zero, so a sample that shows no bias changes next to nothing.
+level is the likeliest term. The slope and the columns' terms need more evidence. Half of the
+prior says that there is no bias, so a sample that shows no bias changes next to nothing.
 """
 
 from dataclasses import replace
@@ -21,9 +21,11 @@ from unskew.tables.methods.logistic import linear_features
 
 # The chance of each standard deviation of a term. Those of the level and of all columns together
 # are in log odds, or in half a numeric label's residual deviation, which rows reveal as well.
-_LEVEL = {0.0: 0.35, 0.3: 0.25, 1.0: 0.3, 4.0: 0.1}
+_LEVEL = {0.0: 0.1, 0.3: 0.35, 1.0: 0.4, 4.0: 0.15}
 _SLOPE = {0.0: 0.5, 0.15: 0.3, 0.5: 0.2}
 _COLUMNS = {0.0: 0.6, 0.2: 0.2, 0.5: 0.13, 1.2: 0.07}
+_NO_BIAS = 0.5
+"""The chance that all three are zero together."""
 _SHARE_OF_GIVEN = {0.5: 1.0}
 """Around one half: the user's model and the table's start as equals."""
 _NONE = {0.0: 1.0}
@@ -137,7 +139,7 @@ class _Terms:
         blocks = [Block(*block) for block in zip(columns, self._priors, strict=True)]
         offsets = offsets + self._prior_share * disagreement
         (level,), (slope,), (share,), of_axes = shrunken_regression(
-            blocks, targets, offsets, weights, self._binary
+            blocks, targets, offsets, weights, self._binary, _NO_BIAS
         )
         share += self._prior_share
         slopes = np.array([slope - share, share, *(unit * self._axes @ of_axes)])

@@ -27,19 +27,21 @@ def usable_rows(table: Table) -> Table:
 def sampling_columns(table: Table) -> dict[str, np.ndarray]:
     """Return those of `random`, `weight` and `score` that the table has, for a panel's rows."""
     columns = {}
-    is_random = np.zeros(len(table.frame), np.bool_)
+    is_random = _is_random(table)
     if "random_flag" in table.columns:
-        is_random = table.flags("random_flag")
         columns["random"] = is_random
-    if "weight" in table.columns:
-        columns["weight"] = _weights(table, is_random)
+    if (weights := weights_of(table)) is not None:
+        columns["weight"] = weights
     if "score" in table.columns:
         columns["score"] = _scores(table, is_random)
     return columns
 
 
-def _weights(table: Table, is_random: np.ndarray) -> np.ndarray:
+def weights_of(table: Table) -> np.ndarray | None:
     """The table and the sample each stand for a population, so each has a mean weight of 1."""
+    if "weight" not in table.columns:
+        return None
+    is_random = _is_random(table)
     weights = table.numbers("weight").copy()
     for part in ~is_random, is_random:
         if not part.any():
@@ -56,6 +58,12 @@ def _weights(table: Table, is_random: np.ndarray) -> np.ndarray:
         if efficiency < _LOW_EFFICIENCY:
             logger.warning(finding)
     return weights
+
+
+def _is_random(table: Table) -> np.ndarray:
+    if "random_flag" not in table.columns:
+        return np.zeros(len(table.frame), np.bool_)
+    return table.flags("random_flag")
 
 
 def _scores(table: Table, is_random: np.ndarray) -> np.ndarray:
