@@ -28,7 +28,8 @@ def data_of(name, seed=0):
     if name.startswith("table"):
         table = patients(seed=seed)
         if METHODS[name].candidate({}).access.needs_random:
-            table = table.assign(drawn=table.index % 2, own=table["lactate"].fillna(2))
+            own = table["lactate"].fillna(2) + table["age"].fillna(55) / 12
+            table = table.assign(drawn=table.index % 2, own=own)
             return table, TABLE | {"random_flag": "drawn", "score": "own"}, table["died"]
         return table, TABLE, table["died"]
     events, outcomes = stays(seed=seed)

@@ -92,8 +92,8 @@ def _sentences(
             return f"{100 * value:+.1f} points (95% interval {100 * low:+.1f} to {100 * high:+.1f})"
         return f"{value:+.3g} (95% interval {low:+.3g} to {high:+.3g})"
 
-    heading = "No selection bias shows in the label."
-    if gap.low * gap.high > 0:
+    heading = "No clear selection bias shows in the label."
+    if any(found and found.low * found.high > 0 for found in (gap, hidden)):
         heading = "The table has selection bias."
     sentences = [
         heading,

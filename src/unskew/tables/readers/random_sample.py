@@ -18,6 +18,8 @@ logger = logging.getLogger(__name__)
 
 _ROLES = "label", "id", "group", "time", "weight", "random_flag", "score"
 _FEWEST_CASES = 10
+_MOST_LEVELS = 20
+"""Of more categories, such as postcodes, two files may share none by chance."""
 
 
 def read_with_random(
@@ -77,12 +79,37 @@ def _read_both(source: Source, random: Source, roles: TableRoles) -> tuple[Panel
                 f"{sample.origin} lacks the table's column {name!r}. Add it, or --drop it. "
                 f"{suggest(name, sample.others())}"
             )
+    _require_overlap(panel, sample.origin)
     if extra := [name for name, role in sample.others().items() if role not in table.columns]:
         logger.info("%s: the table lacks %s, so that is not read.", sample.origin, ", ".join(extra))
     return panel, [
         replace(table, frame=both.frame[~panel.is_random], dropped=both.dropped),
         replace(sample, frame=both.frame[panel.is_random], dropped={}),
     ]
+
+
+def _require_overlap(panel: Panel, origin: str) -> None:
+    """Refuse a column whose values in the two files never meet, as in other units or codes."""
+    layout = panel.layout
+    columns = [(str(layout.label), layout.classes, panel.targets)]
+    for variable, values in zip(layout.variables, panel.values[:, 0].T, strict=True):
+        columns.append((variable.name, variable.levels, values))
+
+    is_random = panel.is_random
+    for name, levels, values in columns:
+        ours = values[~is_random & ~np.isnan(values)]
+        theirs = values[is_random & ~np.isnan(values)]
+        if min(len(ours), len(theirs)) < _FEWEST_CASES:
+            continue
+        if levels is None:
+            are_apart = ours.min() > theirs.max() or theirs.min() > ours.max()
+        else:
+            are_apart = len(levels) <= _MOST_LEVELS and not np.isin(theirs, ours).any()
+        if are_apart:
+            raise DataError(
+                f"{origin}: the values of {name!r} never meet the table's. Give both files the "
+                "same units and codes, or --drop a variable that only tells the files apart."
+            )
 
 
 def _stacked(table: Table, sample: Table) -> Table:
