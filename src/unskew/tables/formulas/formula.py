@@ -81,6 +81,12 @@ class Formula:
         """The factors of the right-hand side, each once."""
         return list({factor.name: factor for term in self.terms for factor in term}.values())
 
+    @property
+    def categories(self) -> set[int]:
+        """The table's columns that the right-hand side takes as categories."""
+        factors = [factor for factor in self.factors if factor.scale == "categorical"]
+        return {factor.column for factor in factors if factor.column is not None}
+
     def moved(self, columns: Mapping[int, int]) -> "Formula":
         """Return the same model for a table that has each column at another position."""
         return replace(

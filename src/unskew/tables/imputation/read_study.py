@@ -19,6 +19,7 @@ from unskew.tables.data.panel import Panel
 from unskew.tables.data.study import Study
 from unskew.tables.readers import wide
 from unskew.tables.readers.roles import TableRoles
+from unskew.tables.readers.sampling import with_some_weight
 from unskew.tables.readers.stacked import imputation_column
 
 logger = logging.getLogger(__name__)
@@ -48,12 +49,7 @@ def read_file(
 
 def sampled_rows(table: Table) -> Table:
     """Leave out the rows that a survey's design does not count."""
-    table = table.complete_in("weight", "strata")
-    if "weight" not in table.columns:
-        return table
-    weights = table.numbers("weight")
-    table.refuse("weight", weights < 0, "a weight of 0 or more")
-    return table.without(weights == 0, "a weight of 0", "weight")
+    return with_some_weight(table.complete_in("strata"))
 
 
 def read_for_analysis(table: Table, roles: TableRoles, analysis: Analysis) -> wide.Wide:
@@ -217,4 +213,8 @@ def study_of_panel(panel: Panel) -> Study:
     groups = None
     if layout.group is not None or not panel.rows["id"].is_unique:
         groups, _ = pd.factorize(panel.rows["group"])
-    return Study(names, levels, np.ascontiguousarray(values, float), groups=groups, persons=groups)
+    weights = None
+    if "weight" in panel.rows:
+        weights = panel.weights
+    values = np.ascontiguousarray(values, float)
+    return Study(names, levels, values, groups=groups, weights=weights, persons=groups)

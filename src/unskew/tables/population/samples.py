@@ -12,16 +12,13 @@ from unskew.results.analysis import PopulationOptions
 from unskew.tables.data.panel import Layout
 from unskew.tables.data.study import Study
 from unskew.tables.imputation import read_study
-from unskew.tables.imputation.skips import detect_skips
+from unskew.tables.population.adjustment import choose_columns
 from unskew.tables.population.side_file import SideFile
 from unskew.tables.readers.roles import TableRoles
 
 _DESIGN_ROLES = "weight", "strata", "group"
 """Each applies to whichever of the files have its column."""
 _FEWEST_RANDOM_ROWS = 20
-_MOST_GAPS = 2 / 3
-_MOST_FURTHER_GAPS = 0.2
-"""A column that is emptier by more in the population is known only for those who answered."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,7 +140,13 @@ def read_samples(
     """Type the further files' cells. `study` is the table, with what the user declared of it."""
     reference = files.population or files.random
     assert reference is not None
-    columns, notes = _columns_to_adjust(study, reference, outcome, covariates, options.adjust)
+    shared = {
+        column: reference.gap_share(name)
+        for column, name in enumerate(study.names)
+        if reference.has(name)
+    }
+    is_weighted = "weight" in reference.table.columns
+    columns, notes = choose_columns(study, shared, is_weighted, outcome, covariates, options.adjust)
     gates = {skip.gate for skip in study.skips}
 
     def sample_of(side: SideFile, name: str, wanted: Collection[int]) -> Sample:
@@ -181,61 +184,6 @@ def _ids(table: Table, population: Table) -> np.ndarray | None:
     if "id" not in table.columns:
         return None
     return np.asarray(table.spelt_as(population, "id").ids("id"), object)
-
-
-def _columns_to_adjust(
-    study: Study,
-    reference: SideFile,
-    outcome: Collection[int],
-    covariates: Collection[int],
-    asked: Collection[Column],
-) -> tuple[list[int], list[str]]:
-    """Choose among the shared columns. Also return a sentence about any that are too empty."""
-    origin = reference.table.origin
-    shared = [column for column, name in enumerate(study.names) if reference.has(name)]
-    # Part of an outcome, such as the baseline of a change, may be adjusted for. All of it may not.
-    sources = set(outcome) - study.derivations.keys()
-    if set(shared) >= sources:
-        usable = [column for column in shared if column not in outcome]
-    else:
-        usable = shared
-    # A question that does not apply to some rows is carried by the one that gates it.
-    is_inapplicable = (np.isnan(study.values) & study.is_skipped).any(1)
-    usable = [column for column in usable if not is_inapplicable[column]]
-
-    is_weighted = "weight" in reference.table.columns
-    empty = []
-    for column in usable:
-        own = study.gaps[column].mean()
-        theirs = reference.gap_share(study.names[column])
-        # Margins leave most cells blank, and only a table with weights can be one.
-        is_unknown = not is_weighted and (theirs > _MOST_GAPS or theirs > own + _MOST_FURTHER_GAPS)
-        if own > _MOST_GAPS or theirs == 1 or is_unknown:
-            empty.append(column)
-    # What looks like a skipped question would be invented by imputation.
-    suspects = {suspect.column for suspect in detect_skips(study)}
-    empty += [c for c in usable if study.names[c] in suspects and c not in {*covariates, *empty}]
-    columns = [column for column in usable if column not in empty]
-
-    if asked:
-        named = [study.column_index(str(name), "--adjust") for name in asked]
-        if absent := [column for column in named if column not in shared]:
-            raise DataError(f"{origin} lacks {study.format_columns(absent)}, which --adjust names.")
-        if outcome and set(named) >= sources:
-            raise ConfigError("--adjust names the outcome. Name the columns that explain it.")
-        return sorted({*named, *(column for column in columns if column in covariates)}), []
-    if not columns:
-        theirs_named = ", ".join(map(repr, list(reference.table.others())[:8]))
-        raise DataError(
-            f"{origin} shares no column with the table to adjust for. It has {theirs_named}. Give "
-            "the columns that both files have the same headers."
-        )
-    notes = []
-    if empty:
-        notes.append(
-            f"Not adjusted for, as mostly empty or skipped: {study.format_columns(empty)}."
-        )
-    return columns, notes
 
 
 def _filled_from(frame: Sample, random: Sample, columns: Collection[int]) -> Sample:
