@@ -5,4 +5,3 @@ demo-volunteers:
     simulated_table: {rows: 6000, columns: 20, least_observed: 0.6, random: 600}
   split: {validation: 0.2, test: 0.6}
   methods: [naive, uniform, pooled, ips, corrected, auto]
-  analysis: {formula: outcome ~ 1, draws: 5}

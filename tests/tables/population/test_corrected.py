@@ -10,6 +10,9 @@ import statsmodels.formula.api as smf
 
 import unskew
 from benchmarks import population_designs
+from unskew.results.analysis import Analysis
+from unskew.tables.reader import TableReader
+from unskew.tables.regression.findings import run_analysis
 
 
 def estimate(table, formula="y ~ 1", **keywords):
@@ -152,3 +155,12 @@ def test_intervals_cover(design):
         errors.append((mean.value - case.truth["mean"]) / mean.standard_error)
     assert abs(np.mean(errors)) < 0.5
     assert 0.7 < np.std(errors) < 1.3
+
+
+def test_an_experiments_analysis_is_corrected_by_its_random_rows(skewed, random):
+    roles = {"label": "y", "id": "id", "drop": "ill", "random": random}
+    panel = TableReader().read(skewed, roles).data
+    found = run_analysis(panel, Analysis(formula="y ~ 1")).population.mean
+
+    expected = estimate(skewed, random=random, drop="ill").population.mean
+    assert found.hidden.interval() == pytest.approx(expected.hidden.interval(), rel=1e-4)
