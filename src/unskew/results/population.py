@@ -17,6 +17,7 @@ HEADINGS = {
     "explained": "Explained bias",
     "hidden": "Hidden bias",
 }
+_BIASES = "explained", "hidden"
 _LEVEL = 0.05
 _MOST_SHOWN = 15
 
@@ -67,7 +68,7 @@ class Comparison:
     @property
     def estimates(self) -> dict[str, Coefficient]:
         """The figures that are no biases."""
-        return {n: each for n, each in self.figures.items() if n not in ("explained", "hidden")}
+        return {n: each for n, each in self.figures.items() if n not in _BIASES}
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -157,9 +158,13 @@ class Population:
                 f"Verdict: weighting is not enough. The random sample shows a bias that the "
                 f"columns do not explain ({test}). Use the corrected estimates."
             )
-        scope = " in the terms" if self.terms else ""
+        if self.mean and self.mean.hidden and self.mean.hidden.side:
+            return (
+                "Verdict: weighting is not enough for the mean, though the terms show no hidden "
+                f"bias ({test}). Use the corrected estimates."
+            )
         return (
-            f"Verdict: the random sample shows no hidden bias{scope} ({test}), though one within "
+            f"Verdict: the random sample shows no hidden bias ({test}), though one within "
             "its interval could go unseen. The corrected estimates hold either way."
         )
 
@@ -167,7 +172,7 @@ class Population:
     def sensitivity(self) -> str:
         """Say how much hidden bias would change the conclusion."""
         if any(comparison.corrected for comparison in self.comparisons.values()):
-            return "No hidden bias in the table can change the corrected estimates' coverage."
+            return "The corrected intervals hold however the table's cases were selected."
         sentences = []
         if self.mean is not None:
             half_width = (self.mean.weighted.high - self.mean.weighted.low) / 2
@@ -188,16 +193,17 @@ class Population:
         return " ".join([*sentences, "A random sample with the outcome would measure it."])
 
     @property
-    def printed(self) -> pd.DataFrame:
-        """Each way's estimates as text. The mean alone has a row for each way."""
+    def printed(self) -> list[pd.DataFrame]:
+        """The estimates as text, and then the biases. The mean alone has one table for both."""
         columns = {
             name: {HEADINGS[way]: figure.quoted() for way, figure in each.figures.items()}
             for name, each in self.comparisons.items()
         }
         table = pd.DataFrame(columns)
-        if len(columns) > 2:
-            return table.T
-        return table
+        if len(columns) == 1:
+            return [table]
+        is_bias = table.index.isin([HEADINGS[way] for way in _BIASES])
+        return [table[~is_bias].T, table[is_bias].T]
 
     @property
     def summary(self) -> dict[str, Any]:

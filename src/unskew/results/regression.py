@@ -283,7 +283,7 @@ class Regression:
             tables.insert(0, self.printed)
         if self.population:
             lines += [*self.population.findings, self.population.sensitivity, ""]
-            tables.append(self.population.printed)
+            tables += self.population.printed
         for table in tables:
             if len(table):
                 lines += [table.to_string(col_space={name: len(name) + 1 for name in table}), ""]

@@ -38,7 +38,7 @@ def describe(draw: Draw, formula: Formula) -> list[str]:
         drawn["the reference sample"] = samples.population
     designs = [name + _design(sample) for name, sample in drawn.items() if sample is not None]
     sentences.append(
-        f"Standard errors allow for the fitted weights, and for the drawing of {', '.join(designs)}"
+        f"Standard errors allow for the fitted weights, and for the drawing of {' and of '.join(designs)}"
         ", with no finite-population correction."
     )
     if reference.count > 1:
