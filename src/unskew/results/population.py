@@ -195,8 +195,11 @@ class Population:
     @property
     def printed(self) -> list[pd.DataFrame]:
         """The estimates as text, and then the biases. The mean alone has one table for both."""
+        headings = HEADINGS
+        if self.response_rate is not None:
+            headings = HEADINGS | {"random": "Table and follow-up"}
         columns = {
-            name: {HEADINGS[way]: figure.quoted() for way, figure in each.figures.items()}
+            name: {headings[way]: figure.quoted() for way, figure in each.figures.items()}
             for name, each in self.comparisons.items()
         }
         table = pd.DataFrame(columns)

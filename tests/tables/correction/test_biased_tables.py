@@ -190,8 +190,8 @@ def test_a_random_file_in_another_spelling_is_read_as_flagged_rows_are(tmp_path)
     [
         ({"random": population(50).drop(columns="b")}, "lacks the table's column 'b'"),
         ({"random": population(50).drop(columns="y")}, "'y'"),
-        ({"random": population(50).assign(site="N")}, "'site' never meet"),
-        ({"random": population(50).eval("a = 500 + 10 * a")}, "'a' never meet"),
+        ({"random": population(50).assign(site="N")}, "'site' lie far"),
+        ({"random": population(50).eval("a = 500 + 10 * a")}, "'a' lie far"),
         ({"random": population(50).replace({"y": {0: "N0", 1: "N1"}})}, "'y'"),
         ({"random": population(5)}, "random sample has 5 usable"),
         ({"random": population(50), "random_flag": "y"}, "not both"),

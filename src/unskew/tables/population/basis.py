@@ -234,7 +234,7 @@ def require_joint_reach(levels: list[Expression], table: Rows, population: Rows)
     # Levels that are each rare in the table may never meet by chance.
     shares = np.where((ours == 0) & (expected > _FEWEST_ROWS / 2), theirs, 0)
     if shares.max() > SMALL_SHARE:
-        first, second = np.unravel_index(shares.argmax(), shares.shape)
+        first, second = sorted(np.unravel_index(shares.argmax(), shares.shape))
         raise OutOfReach(
             f"{shares.max():.1%} of the population has {levels[first].name} and "
             f"{levels[second].name}, and no row of the table does, so no weights stand for them. "

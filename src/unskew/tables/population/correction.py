@@ -22,7 +22,7 @@ from unskew.tables.formulas.expressions import Expression
 from unskew.tables.formulas.formula import Family, Formula
 from unskew.tables.imputation.design import Design
 from unskew.tables.imputation.imputer import Imputer
-from unskew.tables.population import basis, standing
+from unskew.tables.population import agreement, basis, standing
 from unskew.tables.population.basis import INTERCEPT, Rows
 from unskew.tables.population.estimators import (
     Linearised,
@@ -78,6 +78,8 @@ class Reference:
         formula: Formula | None,
         progress: Progress = silent,
     ) -> Self:
+        agreement.require_same_measures(samples)
+        agreement.require_no_subtotals(samples)
         kind = standing.kind_of_population(samples, options)
         # Each file has its own random numbers, and none of the table's shifts.
         lengths = ImputationOptions(draws=imputation.draws, iterations=imputation.iterations)
@@ -118,12 +120,17 @@ class Reference:
             self.samples, self.kind, table, population, categories, max_weight
         )
         random = self.random(0)
+        if self.kind == "cells" and random is None:
+            agreement.require_every_cell(self.samples)
         rate = None
         if random is not None:
             tilt = weighting.rake(table, population).tilt
             tilts = np.exp(basis.matrix(weighting.terms, random.values) @ tilt)
             if standing.is_follow_up(self.samples, self.options, tilts):
                 rate = standing.response_rate(self.samples)
+            elif self.options.random_of is None:
+                is_exact = self.kind != "sample"
+                agreement.require_random_of(self.samples, population, random, is_exact)
         return Plan(self, weighting, rate)
 
 

@@ -38,8 +38,8 @@ def describe(draw: Draw, formula: Formula) -> list[str]:
         drawn["the reference sample"] = samples.population
     designs = [name + _design(sample) for name, sample in drawn.items() if sample is not None]
     sentences.append(
-        f"Standard errors allow for the fitted weights, and for the drawing of {' and of '.join(designs)}"
-        ", with no finite-population correction."
+        "Standard errors allow for the fitted weights, and for the drawing of "
+        f"{' and of '.join(designs)}, with no finite-population correction."
     )
     if reference.count > 1:
         sentences.append(f"The gaps in the other files were imputed {reference.count} times.")
@@ -60,16 +60,19 @@ def describe_weights(draw: Draw) -> str:
     return sentence
 
 
-def _describe_correction(draw: Draw, formula: Formula, random: Sample) -> str:
+def describe_random(draw: Draw, random: Sample) -> str:
     rows = f"{len(random.study):,} random rows"
     rate = draw.plan.response_rate
     if rate is None:
-        sentence = f"The {rows} are taken as drawn from the whole population."
-    else:
-        sentence = (
-            f"The {rows} are taken as a follow-up of the {1 - rate:.0%} of the population that "
-            "the table lacks."
-        )
+        return f"The {rows} are taken as drawn from the whole population."
+    return (
+        f"The {rows} are taken as a follow-up of the {1 - rate:.0%} of the population that "
+        "the table lacks."
+    )
+
+
+def _describe_correction(draw: Draw, formula: Formula, random: Sample) -> str:
+    sentence = describe_random(draw, random)
     if draw.plan.reference.kind == "random sample":
         return f"{sentence} With no population to average over, the corrected estimates are theirs."
     if not draw.is_modelled(formula):

@@ -1,6 +1,6 @@
 """Read a biased table with its population and random sample, and choose what to adjust for."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,10 +15,12 @@ from unskew.tables.imputation import read_study
 from unskew.tables.population.adjustment import choose_columns
 from unskew.tables.population.side_file import SideFile
 from unskew.tables.readers.roles import TableRoles
+from unskew.tables.readers.stray_weights import possible_weights, require_no_stray_weight
 
 _DESIGN_ROLES = "weight", "strata", "group"
 """Each applies to whichever of the files have its column."""
 _FEWEST_RANDOM_ROWS = 20
+_MOST_LISTED = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,8 @@ class Files:
     random: SideFile | None
     roles: TableRoles
     """Without the names to drop that only another file has."""
+    unread: list[str]
+    """The roles of the population's columns that the table lacks, unless they are dropped."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +74,8 @@ class Samples:
     """Whether the random rows came in the table's own file."""
     further_cells: pd.DataFrame | None = None
     """The population's columns that the table lacks, if it has weights."""
+    possible_weights: Sequence[str] = ()
+    """If it has none, those of its unread columns that could be them."""
 
 
 def read_files(
@@ -102,8 +108,13 @@ def read_files(
     for role, column in given.items():
         if not any(role in each.columns for each in [table, *(side.table for side in sides)]):
             raise DataError(f"None of the files has a column {column!r}, for --{role}.")
+    known = [*names, *map(str, roles.drop)]
     for side in sides:
-        side.require_no_stray_weight([*names, *map(str, roles.drop)])
+        require_no_stray_weight(side.table, side.unshared(known))
+    unread = []
+    if population is not None:
+        _require_each_case_once(population.table, table)
+        unread = population.unshared(known)
     own = SideFile(table)
     only_elsewhere = [
         name
@@ -116,7 +127,22 @@ def read_files(
         population=population,
         random=random,
         roles=roles.model_copy(update={"drop": kept}),
+        unread=unread,
     )
+
+
+def _require_each_case_once(population: Table, table: Table) -> None:
+    """Ids may repeat only as they do in the table, where they stand for visits."""
+    if "id" not in population.columns:
+        return
+    if "id" in table.columns and table.ids("id").duplicated().any():
+        return
+    ids = population.ids("id")
+    if repeated := ids[ids.duplicated()].tolist():
+        raise DataError(
+            f"{population.where('id')} repeats an id in {len(repeated):,} rows, such as "
+            f"{repeated[0]!r}. Keep one row for each case."
+        )
 
 
 def _part(table: Table, rows: np.ndarray) -> Table:
@@ -147,6 +173,9 @@ def read_samples(
     }
     is_weighted = "weight" in reference.table.columns
     columns, notes = choose_columns(study, shared, is_weighted, outcome, covariates, options.adjust)
+    if files.unread and not options.adjust:
+        headers = [str(reference.table.columns[role]) for role in files.unread]
+        notes.append(f"Not adjusted for, as the table has no such header: {_first_few(headers)}.")
     gates = {skip.gate for skip in study.skips}
 
     def sample_of(side: SideFile, name: str, wanted: Collection[int]) -> Sample:
@@ -177,7 +206,15 @@ def read_samples(
         notes=notes,
         is_flagged=files.roles.random_flag is not None,
         further_cells=further_cells,
+        possible_weights=[] if is_weighted else possible_weights(reference.table, files.unread),
     )
+
+
+def _first_few(headers: Sequence[str]) -> str:
+    listed = ", ".join(headers[:_MOST_LISTED])
+    if len(headers) > _MOST_LISTED:
+        listed += f" and {len(headers) - _MOST_LISTED:,} more"
+    return listed
 
 
 def _ids(table: Table, population: Table) -> np.ndarray | None:
@@ -194,8 +231,18 @@ def _filled_from(frame: Sample, random: Sample, columns: Collection[int]) -> Sam
     ids = pd.Index(frame.ids)
     if not ids.is_unique or not np.isin(random.ids, frame.ids).all():
         return random
+    of_frame = frame.study.values[:, ids.get_indexer(pd.Index(random.ids))]
+    for column in columns:
+        differences = np.abs(random.study.values[column] - of_frame[column])
+        is_other = differences > 0.01 * np.abs(of_frame[column])
+        if 3 * is_other.sum() > np.isfinite(differences).sum():
+            raise DataError(
+                f"The random sample takes {random.study.format_columns(absent)} from the "
+                f"population by id, but their {random.study.names[column]!r} differs for the same "
+                "ids. Give it the population's ids, or all its columns."
+            )
     values = random.study.values.copy()
-    values[absent] = frame.study.values[absent][:, ids.get_indexer(pd.Index(random.ids))]
+    values[absent] = of_frame[absent]
     levels = list(random.study.levels)
     for column in absent:
         levels[column] = frame.study.levels[column]

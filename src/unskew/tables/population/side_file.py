@@ -1,6 +1,5 @@
 """Read a population or a random sample by the types that the biased table gave its columns."""
 
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +8,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from unskew.errors import DataError
 from unskew.io import Column, Source, Table, read_whole
 from unskew.io.cells import level_key
 from unskew.io.non_cases import only_cases
@@ -21,12 +19,6 @@ from unskew.tables.data.panel import Layout
 from unskew.tables.data.study import Study
 from unskew.tables.imputation import read_study
 from unskew.tables.readers.roles import TableRoles
-
-_NAMED_AS_A_WEIGHT = re.compile(
-    r"(.*[\W_])?(weights?|wg?ts?|wght|pw|pweight|perwt|pwgtp)([\W_].*)?"
-    r"|n|counts?|freq(uency)?|total|pop(ulation)?|people|persons|share|prop(ortion)?|percent",
-    re.I,
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,18 +55,6 @@ class SideFile:
         keys = set(map(level_key, names))
         others = self._roles.items()
         return [role for key, role in others if role.startswith(OTHER) and key not in keys]
-
-    def require_no_stray_weight(self, known: Collection[str]) -> None:
-        """Counts or survey weights that nobody named would leave each row counting once."""
-        if "weight" in self.table.columns:
-            return
-        for role in self.unshared(known):
-            name = str(self.table.columns[role])
-            if _NAMED_AS_A_WEIGHT.fullmatch(name) and (self.table.parsed(role)[0] >= 0).all():
-                raise DataError(
-                    f"{self.table.where(role)} may say how many cases each row stands for. If so, "
-                    f"give --weight {name!r}. If not, give --drop {name!r}."
-                )
 
     def study(self, like: Study, layout: Layout, columns: Collection[int]) -> Study:
         """Read these columns into the positions that they have in `like`. All others are empty.

@@ -36,6 +36,12 @@ def kind_of_population(samples: Samples, options: PopulationOptions) -> Populati
         return "cells"
     if study.weights is None and lists_the_table(samples):
         return "frame"
+    if samples.possible_weights:
+        raise ConfigError(
+            "The population does not list the table's cases, so it may be a survey whose weights "
+            f"are in {' or '.join(map(repr, samples.possible_weights[:5]))}. Name them in "
+            "--weight. If its rows count alike, give --population-is 'sample' or 'frame'."
+        )
     return "sample"
 
 

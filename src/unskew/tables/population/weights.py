@@ -64,7 +64,11 @@ def weigh_table(
             weights += _tilted(draw, _outcomes(study, label[0]))
         else:
             weights += draw.raked.rows.weights
-    logger.info("%s", " ".join([methods_paragraph.describe_weights(draw), *samples.notes]))
+    sentences = [methods_paragraph.describe_weights(draw), *samples.notes]
+    if samples.random is not None:
+        sentences.append(methods_paragraph.describe_random(draw, samples.random))
+        sentences.append(f"The weights give {study.names[label[0]]} its corrected mean.")
+    logger.info("%s", " ".join(sentences))
 
     by_row = pd.Series(weights / weights.mean(), files.table.frame.index)
     if roles.random_flag is not None:

@@ -13,6 +13,8 @@ from unskew.io.non_cases import only_cases
 from unskew.tables.data.panel import Panel
 from unskew.tables.readers import wide
 from unskew.tables.readers.roles import TableRoles
+from unskew.tables.readers.stray_weights import require_no_stray_weight
+from unskew.tables.readers.units import are_on_other_scales
 
 logger = logging.getLogger(__name__)
 
@@ -80,7 +82,11 @@ def _read_both(source: Source, random: Source, roles: TableRoles) -> tuple[Panel
                 f"{suggest(name, sample.others())}"
             )
     _require_overlap(panel, sample.origin)
-    if extra := [name for name, role in sample.others().items() if role not in table.columns]:
+    extra = {name: role for name, role in sample.others().items() if role not in table.columns}
+    require_no_stray_weight(
+        sample, [role for name, role in extra.items() if name not in roles.drop]
+    )
+    if extra:
         logger.info("%s: the table lacks %s, so that is not read.", sample.origin, ", ".join(extra))
     return panel, [
         replace(table, frame=both.frame[~panel.is_random], dropped=both.dropped),
@@ -89,7 +95,7 @@ def _read_both(source: Source, random: Source, roles: TableRoles) -> tuple[Panel
 
 
 def _require_overlap(panel: Panel, origin: str) -> None:
-    """Refuse a column whose values in the two files never meet, as in other units or codes."""
+    """Refuse a column that the two files have in other units or codes."""
     layout = panel.layout
     columns = [(str(layout.label), layout.classes, panel.targets)]
     for variable, values in zip(layout.variables, panel.values[:, 0].T, strict=True):
@@ -102,12 +108,12 @@ def _require_overlap(panel: Panel, origin: str) -> None:
         if min(len(ours), len(theirs)) < _FEWEST_CASES:
             continue
         if levels is None:
-            are_apart = ours.min() > theirs.max() or theirs.min() > ours.max()
+            are_apart = are_on_other_scales(ours, theirs)
         else:
             are_apart = len(levels) <= _MOST_LEVELS and not np.isin(theirs, ours).any()
         if are_apart:
             raise DataError(
-                f"{origin}: the values of {name!r} never meet the table's. Give both files the "
+                f"{origin}: the values of {name!r} lie far from the table's. Give both files the "
                 "same units and codes, or --drop a variable that only tells the files apart."
             )
 

@@ -11,6 +11,9 @@ from unskew.tables.data.scale import VariableScale
 
 _FEWEST_VALUES = 5
 _MOST_LEVELS = 20
+_FEWEST_TO_COMPARE = 10
+_OTHER_UNIT = 15
+"""Selection alone hardly moves both a variable's median and its ninth decile by this factor."""
 _FAR_FOR_A_FILE = 1
 _FAR_FOR_A_ROW = 5
 """In ranges of the training values. A single real case may lie far further out than most."""
@@ -49,6 +52,21 @@ def require_same_units(panel: Panel, scales: Sequence[VariableScale]) -> None:
             f"These rows may be in other units or codes: {'; '.join(findings[:10])}. "
             "Convert them, or pass --force if they are right."
         )
+
+
+def are_on_other_scales(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    """Whether two files' values of a column never meet, or differ as a change of unit would."""
+    samples = [values[~np.isnan(values)] for values in (ours, theirs)]
+    if min(map(len, samples)) < _FEWEST_TO_COMPARE:
+        return False
+    if samples[0].min() > samples[1].max() or samples[1].min() > samples[0].max():
+        return True
+
+    sizes = [np.abs(values[values != 0]) for values in samples]
+    if min(len(np.unique(values)) for values in sizes) < _FEWEST_TO_COMPARE:
+        return False
+    smaller, larger = sorted((np.quantile(values, [0.5, 0.9]) for values in sizes), key=sum)
+    return bool((larger > _OTHER_UNIT * smaller).all())
 
 
 def _measured(panel: Panel, scales: Sequence[VariableScale]) -> list[int]:
