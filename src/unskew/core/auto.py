@@ -136,9 +136,12 @@ def auto(
     bags = [bag for bag, weight in zip(bags, weighting.weights, strict=True) if weight]
 
     if refit:
-        settled = [Member(bag[0].candidate, seconds=0) for bag in bags]
-        del bags  # the final fits need their memory
-        bags = [[_fit_member(member, folds, 0, job, refit=True)] for member in settled]
+        settled = [(Member(bag[0].candidate, seconds=0), bag[0].predictor) for bag in bags]
+        del bags  # the final fits need their problems' memory
+        bags = []
+        while settled:
+            member, start = settled.pop(0)
+            bags.append([_fit_member(member, folds, 0, replace(job, start=start), refit=True)])
 
     first = bags[0][0]
     notes = [_describe_weights(members, weighting, len(folds)), *plan_notes, *first.trained.notes]

@@ -8,7 +8,7 @@ from typing import Generic
 import numpy as np
 
 from unskew.config import Config
-from unskew.core.learner import Trained
+from unskew.core.learner import Trained, WarmStarting
 from unskew.core.method import Candidate, P, Q, open_settings
 from unskew.core.search import Job, Trials, search
 from unskew.progress import Progress
@@ -67,7 +67,8 @@ def fit(candidate: Candidate[Q, P], fitter: Fitter[Q, P], job: Job) -> Fit[Q, P]
     """Choose the open settings on validation rows and, if the job says so, train on those too."""
     candidate = fitter.with_data_defaults(candidate)
     if job.refit and not (job.tuning or _needs_validation(candidate)):
-        return train_once(candidate, fitter.problem(candidate, job, final=True), job.progress)
+        problem = fitter.problem(candidate, job, final=True)
+        return train_once(candidate, problem, job.progress, start=job.start)
 
     fitted = _search(candidate, fitter, job)
     finish = fitter.fit_postprocessor(fitted, job)
@@ -76,11 +77,13 @@ def fit(candidate: Candidate[Q, P], fitter: Fitter[Q, P], job: Job) -> Fit[Q, P]
         settings = fitted.candidate.settings
         trials = fitted.trials
         stop_at = fitted.trained.best_iteration
-        del fitted  # the final fit needs its memory
+        start = fitted.predictor
+        del fitted  # the final fit needs its problem's memory
 
         problem = fitter.problem(candidate, job, final=True)
         progress = job.for_step("final fit").progress
-        fitted = replace(train_once(candidate, problem, progress, settings, stop_at), trials=trials)
+        fitted = train_once(candidate, problem, progress, settings, stop_at, start)
+        fitted = replace(fitted, trials=trials)
     return replace(fitted, trained=replace(fitted.trained, predictor=finish(fitted.predictor)))
 
 
@@ -90,11 +93,15 @@ def train_once(
     progress: Progress,
     settings: Config | None = None,
     stop_at: int | None = None,
+    start: P | None = None,
 ) -> Fit[Q, P]:
     """Train without a search, with `settings` or else with the candidate's."""
     settings = settings or candidate.settings
     with tuned_cpu(candidate.bytes_needed(problem)):
-        trained = candidate.learner(problem).train(settings, progress, stop_at)
+        learner = candidate.learner(problem)
+        if start is not None and isinstance(learner, WarmStarting):
+            learner.start_from(start)
+        trained = learner.train(settings, progress, stop_at)
     return Fit(replace(candidate, settings=settings), problem, trained)
 
 

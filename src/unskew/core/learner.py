@@ -1,7 +1,7 @@
 """The protocol that a method implements in order to be fitted, whatever its kind of data."""
 
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
 import torch
 
@@ -48,3 +48,11 @@ class Learner(Protocol[P_co]):
 
         A final fit has no validation rows to stop by, so `stop_at` is what an earlier trial kept.
         """
+
+
+@runtime_checkable
+class WarmStarting(Protocol):
+    """A learner that needs fewer iterations if it starts from an earlier solution."""
+
+    def start_from(self, predictor: Any) -> None:
+        """Take a predictor of the same method, which may have other ids, as `train`'s start."""

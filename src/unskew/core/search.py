@@ -46,6 +46,8 @@ class Job:
     checkpoints: Checkpoints | None = None
     force_device: bool = False
     """Whether the user named the device, so that even a small fit runs on it."""
+    start: Any = None
+    """An earlier predictor of the same method. Only a fit that holds no rows out starts from it."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the job for a worker, without the parts that belong to this process."""
