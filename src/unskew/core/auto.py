@@ -100,6 +100,17 @@ class Ensemble(ABC, Generic[Q, P]):
     def fit_weights(self, bags: Sequence[Sequence[Fit[Q, P]]]) -> BlendWeights[Q, P]:
         """Learn the weights on validation rows. `bags[m][f]` is member m's fit on fold f."""
 
+    def fit_member(self, member: Member[Q, P], fold: int, job: Job) -> Fit[Q, P]:
+        """Fit a member on one fold or, if the job refits, on all rows."""
+        job = replace(job, trust_guesses=not member.searched)
+        if not open_settings(member.candidate.settings):
+            job = replace(job, tuning=None)
+        return fit(member.candidate, self.folds[fold], job)
+
+    def final_candidates(self, fits: Sequence[Fit[Q, P]]) -> list[Candidate[Q, P]]:
+        """Return what to train on all rows, given the fit of each member that has weight."""
+        return [fit.candidate for fit in fits]
+
     def skips_blend_of_one(self) -> bool:
         """Whether a lone member's predictor is the whole result, with nothing to weigh."""
         return False
@@ -119,15 +130,19 @@ def auto(
     )
     plan_notes = [*exclusions, *budget_notes]
 
+    def fit_member(member: Member[Q, P], fold: int, final: bool, start: Any = None) -> Fit[Q, P]:
+        step = member.candidate.label
+        if len(folds) > 1:
+            step = f"fold {fold + 1} of {len(folds)}, {step}"
+        member_job = replace(job, seed=job.seed + fold, refit=final, start=start)
+        return ensemble.fit_member(member, fold, member_job.for_step(step))
+
     if len(members) == 1 and ensemble.skips_blend_of_one():
-        only = _fit_member(members[0], folds, 0, job, refit)
+        only = fit_member(members[0], 0, refit)
         notes = [f"auto uses {only.candidate.label} alone.", *plan_notes, *only.trained.notes]
         return Fit(candidate, only.problem, replace(only.trained, notes=notes))
 
-    bags = [
-        [_fit_member(member, folds, fold, job, refit=False) for fold in range(len(folds))]
-        for member in members
-    ]
+    bags = [[fit_member(member, fold, False) for fold in range(len(folds))] for member in members]
     trials = []
     if job.tuning:
         # A member with nothing to tune has one trial, which holds only its loss.
@@ -136,12 +151,10 @@ def auto(
     bags = [bag for bag, weight in zip(bags, weighting.weights, strict=True) if weight]
 
     if refit:
-        settled = [(Member(bag[0].candidate, seconds=0), bag[0].predictor) for bag in bags]
+        candidates = ensemble.final_candidates([bag[0] for bag in bags])
+        starts = [bag[0].predictor for bag in bags]
         del bags  # the final fits need their problems' memory
-        bags = []
-        while settled:
-            member, start = settled.pop(0)
-            bags.append([_fit_member(member, folds, 0, replace(job, start=start), refit=True)])
+        bags = [[fit_member(Member(each, seconds=0), 0, True, starts.pop(0))] for each in candidates]
 
     first = bags[0][0]
     notes = [_describe_weights(members, weighting, len(folds)), *plan_notes, *first.trained.notes]
@@ -183,19 +196,6 @@ def plan_budget(
     return members, folds[:n_folds], notes
 
 
-def _fit_member(
-    member: Member[Q, P], folds: Sequence[Fitter[Q, P]], fold: int, job: Job, refit: bool
-) -> Fit[Q, P]:
-    step = member.candidate.label
-    if len(folds) > 1:
-        step = f"fold {fold + 1} of {len(folds)}, {step}"
-
-    job = replace(job, seed=job.seed + fold, refit=refit, trust_guesses=not member.searched)
-    if not open_settings(member.candidate.settings):
-        job = replace(job, tuning=None)
-    return fit(member.candidate, folds[fold], job.for_step(step))
-
-
 def _require_member_memory(
     candidate: Candidate[Q, P], fitter: Fitter[Q, P], job: Job, cost: float
 ) -> None:
@@ -214,6 +214,8 @@ def _describe_weights(
     labels = [member.candidate.label for member in members]
     weights = dict(zip(labels, weighting.weights, strict=True)) | dict(weighting.extra_weights)
     listed = ", ".join(f"{label} {weight:.0%}" for label, weight in weights.items())
+    if not weighting.n_rows:
+        return f"auto weighs {listed}, by default: the budget or the log is too small to learn that."
     sentence = f"auto weighs {listed}, by {weighting.n_rows:,} held-out values."
     if n_folds > 1:
         sentence += f" Each is the mean of {n_folds} fits."

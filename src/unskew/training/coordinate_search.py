@@ -1,6 +1,6 @@
 """Choose settings on validation rows, by coordinate search on a geometric grid around a guess."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
@@ -10,6 +10,8 @@ Result = TypeVar("Result")
 
 MAX_TRIALS = 20
 _MIN_RELATIVE_GAIN = 0.0005
+_BEHIND = 0.3
+"""In standard errors."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ Trial: TypeAlias = Callable[[dict[str, float]], tuple[Result, np.ndarray]]
 """Trains with the given settings, and returns the result and the loss on each validation row."""
 
 
+RacedTrial: TypeAlias = Callable[[dict[str, float]], tuple[Result, Iterable[np.ndarray]] | None]
+"""Gives the losses lazily, for one sample of the rows after another. None declines the settings."""
+
+
 def coordinate_search(
     guesses: Mapping[str, Guess], trial: Trial[Result], most: int = MAX_TRIALS
 ) -> Result:
@@ -36,35 +42,60 @@ def coordinate_search(
     A move must gain more than its standard error: a few hundred rows cannot tell close settings
     apart, and the guess then wins.
     """
+
+    def in_one_sample(settings: dict[str, float]) -> tuple[Result, list[np.ndarray]]:
+        result, losses = trial(settings)
+        return result, [losses]
+
+    return raced_search(guesses, in_one_sample, most)
+
+
+def raced_search(
+    guesses: Mapping[str, Guess], trial: RacedTrial[Result], most: int = MAX_TRIALS
+) -> Result:
+    """Search by coordinates, and give a trial up once a sample of the rows puts it behind."""
     tried: set[tuple[int, ...]] = set()
 
-    def run(point: np.ndarray) -> tuple[Result, np.ndarray]:
+    def run(point: np.ndarray) -> tuple[Result, Iterable[np.ndarray]] | None:
         tried.add(tuple(point))
         steps = dict(zip(guesses, point.tolist(), strict=True))
         return trial({name: guess.at(steps[name]) for name, guess in guesses.items()})
 
     best_point = np.zeros(len(guesses), dtype=int)
-    best_result, best_losses = run(best_point)
+    outcome = run(best_point)
+    assert outcome is not None, "the guesses themselves cannot be declined"
+    best_result = outcome[0]
+    best_losses = np.concatenate(list(outcome[1]))
     moves = _moves(len(guesses))
     while len(tried) < most:
         move = next((move for move in moves if tuple(best_point + move) not in tried), None)
         if move is None:
             break
 
-        result, losses = run(best_point + move)
-        if _is_clear_gain(best_losses, losses):
+        del outcome  # it may be large, and the next trial needs the room
+        outcome = run(best_point + move)
+        if outcome is None:
+            continue
+        losses = _losses_if_better(best_losses, outcome[1])
+        if losses is not None:
             best_point = best_point + move
-            best_result = result
+            best_result = outcome[0]
             best_losses = losses
             moves = [move, *_moves(len(guesses))]  # keep going the same way first
-        del result  # it may be large, and the next trial needs the room
     return best_result
 
 
-def _is_clear_gain(old_losses: np.ndarray, new_losses: np.ndarray) -> bool:
-    gains = old_losses - new_losses
-    standard_error = gains.std() / np.sqrt(len(gains))
-    return bool(gains.mean() > max(standard_error, _MIN_RELATIVE_GAIN * old_losses.mean()))
+def _losses_if_better(old_losses: np.ndarray, samples: Iterable[np.ndarray]) -> np.ndarray | None:
+    losses = old_losses[:0]
+    for sample in samples:
+        losses = np.append(losses, sample)
+        gains = old_losses[: len(losses)] - losses
+        standard_error = gains.std() / np.sqrt(len(gains))
+        if gains.mean() <= -_BEHIND * standard_error:
+            return None
+    if gains.mean() > max(standard_error, _MIN_RELATIVE_GAIN * abs(old_losses.mean())):
+        return losses
+    return None
 
 
 def _moves(n_settings: int) -> list[np.ndarray]:

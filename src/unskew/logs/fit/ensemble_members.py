@@ -16,7 +16,8 @@ from unskew.logs.methods.debiasing.listed import DEBIASING_METHODS
 from unskew.logs.methods.learner import IndexedScorer, LogCandidate
 from unskew.logs.methods.problem import LogProblem
 from unskew.logs.methods.rating.listed import RATING_METHODS
-from unskew.logs.methods.topn.ease import EASE, EaseLearner
+from unskew.logs.methods.topn.base import estimate_cost
+from unskew.logs.methods.topn.ease import EASE
 
 LogMethod: TypeAlias = Method[LogProblem, IndexedScorer]
 LogMember: TypeAlias = Member[LogProblem, IndexedScorer]
@@ -44,9 +45,10 @@ def debiasing_members(problem: LogProblem) -> list[LogMember]:
     members = [_bayes_member(BAYES_FOR_DEBIASING.candidate({}), problem)]
     if problem.random:
         members.append(Member(corrected.CORRECTED.candidate({}), corrected.seconds_needed(problem)))
+    ease = EASE.candidate({"calibrate": False})
     members += [
         _factorisation_member(problem),
-        Member(EASE.candidate({"calibrate": False}), 0.1 + EaseLearner.cost(problem).training),
+        Member(ease, 0.1 + estimate_cost(ease, problem).training),
     ]
     if kind is Feedback.RATINGS:
         members.append(_gaussian_bayes_member(BAYES_FOR_DEBIASING, problem))

@@ -23,6 +23,7 @@ from unskew.logs.methods.topn.feedback import ImplicitFeedback
 from unskew.logs.methods.topn.histories import Histories
 from unskew.logs.methods.topn.metrics import CUTOFFS
 from unskew.logs.methods.topn.next_basket import shortlists
+from unskew.logs.methods.topn.reranker import rank_prior
 from unskew.logs.methods.topn.reranker_training import Shortlists
 from unskew.logs.scorers.kernels import by_blocks
 from unskew.progress import Progress
@@ -114,6 +115,6 @@ class BasketTrainer:
             hits = relevant.contains(np.arange(len(listed))[:, None], listed)
             # With these gains, a list's DCG is its NDCG.
             gains = hits / ideal_dcg(relevant.counts, CUTOFFS[0])[:, None]
-            return Shortlists(features, listed >= 0, gains.astype(np.float32))[gains.any(1)]
+            return Shortlists(features, rank_prior(listed >= 0), gains.astype(np.float32))[gains.any(1)]
 
         return by_blocks(shortlist_block, len(asked), log.n_items), len(asked)

@@ -1,4 +1,4 @@
-"""`auto` for lists: the methods that the log and budget allow, their weights, and a re-ranker."""
+"""`auto` for lists: how it spends its budget on members, their tuning and a re-ranker."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -8,32 +8,29 @@ import numpy as np
 
 from unskew.core.auto import AutoSettings, BlendWeights, Ensemble, Member
 from unskew.core.fitting import Fit, train_once
+from unskew.core.learner import Trained
 from unskew.core.search import Job
-from unskew.logs.data.baskets import mean_basket_size, without_steps
+from unskew.logs.data.baskets import without_steps
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.fit.topn import ListFitter, blend_of
 from unskew.logs.fit.topn_baskets import BasketTrainer, Fitted
+from unskew.logs.fit.topn_members import initial_weight, shrunk_to, suitable_members
 from unskew.logs.fit.topn_rows import has_later_baskets
-from unskew.logs.methods.learner import IndexedScorer
+from unskew.logs.fit.topn_tuning import Allowance, BlendTuner, Contender
+from unskew.logs.methods.learner import IndexedScorer, LogCandidate
 from unskew.logs.methods.problem import LogProblem
-from unskew.logs.methods.topn.als import ALS
-from unskew.logs.methods.topn.audience import AUDIENCE
-from unskew.logs.methods.topn.base import ListMethod, estimate_cost
-from unskew.logs.methods.topn.blend import SOLE_SIGNAL, Blend
-from unskew.logs.methods.topn.content import CONTENT
+from unskew.logs.methods.topn.base import ListLearner, estimate_cost, sole_signal
+from unskew.logs.methods.topn.blend import Blend
 from unskew.logs.methods.topn.ease import EASE
 from unskew.logs.methods.topn.feedback import EvaluationCases, ImplicitFeedback
-from unskew.logs.methods.topn.graph import GRAPH
 from unskew.logs.methods.topn.metrics import TUNING_CUTOFF
 from unskew.logs.methods.topn.next_basket import basket_scorer
-from unskew.logs.methods.topn.next_item import NEXT_ITEM
-from unskew.logs.methods.topn.reranker import Reranker
+from unskew.logs.methods.topn.reranker import Reranker, rank_prior
 from unskew.logs.methods.topn.reranker_training import Shortlists, train_reranker
 from unskew.logs.methods.topn.scorer import ListScorer
-from unskew.logs.methods.topn.text import TEXT
 from unskew.logs.scorers.kernels import by_blocks
-from unskew.stats.dcg import dcg, ideal_dcg
-from unskew.training.coordinate_search import Guess, coordinate_search
+from unskew.stats.dcg import ideal_dcg
+from unskew.training.cpu import tuned_cpu
 
 _Member: TypeAlias = Member[LogProblem, IndexedScorer]
 _Fit: TypeAlias = Fit[LogProblem, IndexedScorer]
@@ -42,21 +39,21 @@ _Bags: TypeAlias = Sequence[Sequence[_Fit]]
 
 _MIN_TUNING_USERS = 100
 """With fewer users who have a validation row, the guesses are safer than any search."""
-_MIN_ROWS_FOR_FACTORS = 5000
-_TYPICAL_TRIALS = 14
-_TYPICAL_TRAININGS = 6
-"""Fewer than the trials of a search, because many trials share a solution."""
-_BUDGET_SHARE_PER_SEARCH = 0.2
-_BUDGET_SHARE_FOR_RERANKER = 0.25
-_RERANKER_SECONDS_PER_CASE = 0.004
+_MAX_TUNING_USERS = 6000
+_READING_SECONDS_PER_ROW = 1e-6
+_SECONDS_PER_SHORTLIST = 4e-4
+_SECONDS_PER_ITEM = 3e-8
+"""To score it for one user, where nothing is retrieved."""
+_RERANKER_SECONDS_PER_CASE = 8e-4
 _RERANKER_CASES_PER_USER = 4
-_INITIAL_WEIGHTS = {AUDIENCE.name: 0.1, CONTENT.name: 0.3, TEXT.name: 0.3}
-"""Every other member starts at 1."""
-_FIXED_SETTINGS = {
-    AUDIENCE.name: AUDIENCE.defaults,
-    # Searched alone, it may turn into a poor copy of the others, which remember for longer.
-    NEXT_ITEM.name: {"memory": 1.5},
-}
+_FEWEST_CASES_TO_SAMPLE = 4000
+_NEGLIGIBLE_SHARE = 0.025
+"""With no more of the rows held out, the members are not trained again on all."""
+_LEAST_WEIGHT_SHARE = 0.02
+_TUNING_SHARE_OF_SPARE_TIME = 0.4
+import os
+_MOST_TUNING = float(os.environ.get("MT", 3))
+"""In trainings of all members. Beyond that, more time buys nothing."""
 
 
 class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
@@ -66,178 +63,220 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
         super().__init__(fitter)
         self._fitter = fitter
         self._job = job
-        self._reranker_budget = 0.0
+        self._validates = True
+        self._allowance = Allowance(0)
+        self._contenders: dict[str, Contender] = {}
+        training = fitter.training
+        self._trains_twice = len(training.validation) > _NEGLIGIBLE_SHARE * len(training.log)
 
     def members(self, settings: AutoSettings, job: Job) -> tuple[Sequence[_Member], list[str]]:
+        """Validate only if the budget has room for it once all members are paid for."""
+        training = self._fitter.training
         problem = self._fitter.problem(EASE.candidate({}), job)
-        self._reranker_budget = _BUDGET_SHARE_FOR_RERANKER * settings.budget
-        methods = _suitable_methods(problem)
-        return [self._member(method, problem, settings.budget, job) for method in methods], []
+        candidates = suitable_members(problem)
+        reading_seconds = _READING_SECONDS_PER_ROW * len(problem.log)
+        seconds = reading_seconds + sum(estimate_cost(each, problem).training for each in candidates)
+        n_fits = 1 + self._trains_twice
+        must_validate = job.tuning or training.keeps_validation_ranks or has_later_baskets(training)
+        self._validates = bool(must_validate or settings.budget > (n_fits + 0.5) * seconds)
+        if not self._validates:
+            n_fits = 1
 
-    def _member(self, method: ListMethod, problem: LogProblem, budget: float, job: Job) -> _Member:
-        """Decide whether to search a method's settings, and estimate its time."""
-        n_users = len(self._fitter.validation_users)
-        cost = estimate_cost(method, problem)
-        search_seconds = (
-            _TYPICAL_TRAININGS * cost.training + _TYPICAL_TRIALS * n_users * cost.per_user
-        )
-        is_searched = (
-            method is not AUDIENCE
-            and n_users >= _MIN_TUNING_USERS
-            and search_seconds <= _BUDGET_SHARE_PER_SEARCH * budget
-        )
-        if is_searched:
-            seconds = search_seconds
-        else:
-            seconds = cost.training + n_users * cost.per_user
-        seconds += cost.training  # the final fit
+        self._allowance = Allowance(settings.budget - n_fits * reading_seconds)
+        members = []
+        for candidate in candidates:
+            candidate = shrunk_to(candidate, problem, self._allowance.seconds / n_fits)
+            seconds = n_fits * estimate_cost(candidate, problem).training
+            self._allowance.spend(seconds)
+            if not members:
+                seconds += n_fits * reading_seconds
+            # `auto` multiplies by a number of fits, which only Optuna's trials add to here.
+            n_plain_fits = Member(candidate, 1).cost(replace(job, tuning=None))
+            members.append(Member(candidate, seconds / n_plain_fits))
+        return members, []
 
-        # Without its defaults, a baseline has all its settings open.
-        candidate = replace(method, defaults={}).candidate(_FIXED_SETTINGS.get(method.name, {}))
-        member = Member(candidate, 1, is_searched)
-        # `auto` multiplies the seconds by a number of fits, which this estimate includes already.
-        # It is also inflated, so that the members leave the re-ranker its share of the budget.
-        n_fits = member.cost(job)
-        return replace(member, seconds=seconds / (n_fits * (1 - _BUDGET_SHARE_FOR_RERANKER)))
+    def fit_member(self, member: _Member, fold: int, job: Job) -> _Fit:
+        candidate = member.candidate
+        problem = self._fitter.problem(candidate, job, final=job.refit or not self._validates)
+        if job.refit:
+            return self._final_fit(candidate, problem, job)
+
+        trials = []
+        if job.tuning:
+            searched = super().fit_member(member, fold, job)
+            candidate = searched.candidate
+            trials = searched.trials
+        learner = candidate.learner(problem)
+        assert isinstance(learner, ListLearner)
+        with tuned_cpu(candidate.bytes_needed(problem)):
+            cost = estimate_cost(candidate, problem)
+            contender = Contender.at_its_guesses(candidate, learner, cost, job.progress)
+        self._contenders[candidate.label] = contender
+        predictor = learner.predictor_of(contender.signal)
+        return Fit(contender.candidate, problem, Trained(predictor), trials)
+
+    def _final_fit(self, candidate: LogCandidate, problem: LogProblem, job: Job) -> _Fit:
+        contender = self._contenders.pop(candidate.label)
+        tuned = contender.learner.predictor_of(contender.signal)
+        del contender  # with the solutions of its trials
+        if not self._validates:
+            return Fit(candidate, problem, Trained(tuned))
+        if self._trains_twice:
+            return train_once(candidate, problem, job.progress, start=tuned)
+        learner = candidate.learner(problem)
+        assert isinstance(learner, ListLearner)
+        signal = learner.signal_of(tuned)
+        assert signal
+        return Fit(candidate, problem, Trained(learner.predictor_of(signal)))
+
+    def final_candidates(self, fits: Sequence[_Fit]) -> list[LogCandidate]:
+        return [self._contenders[fit.candidate.label].candidate for fit in fits]
 
     def fit_weights(self, bags: _Bags) -> BlendWeights[LogProblem, IndexedScorer]:
         fits = [fit for (fit,) in bags]
-        labels = [fit.candidate.label for fit in fits]
-        blend = _join_signals(fits, {label: _INITIAL_WEIGHTS.get(label, 1) for label in labels})
-        cases = self._fitter.validation_users
-        if len(cases) >= _MIN_TUNING_USERS:
-            blend = replace(blend, weights=_tune_weights(blend, _shortlists(blend, cases)))
-        if has_later_baskets(self._fitter.training):
-            return self._with_basket_reranker(blend, fits)
-        if len(cases) >= _MIN_TUNING_USERS:
-            blend = replace(blend, reranker=self._train_reranker(blend, fits))
-        self._fitter.record_validation_ranks(_as_predictor(blend, fits[0]))
+        labels = list(self._contenders)
+        feedback = ImplicitFeedback.of(fits[0].problem)
+        blend = self._blend({label: initial_weight(label) for label in labels}, feedback)
+        n_rows = 0
+        reranker = None
+        if self._validates:
+            with tuned_cpu():
+                blend = blend.indexed(self._job.seed)
+                cases = feedback.evaluation_cases(self._fitter.training.validation)
+                if len(cases) >= _MIN_TUNING_USERS:
+                    blend = self._tuned(blend, cases, feedback)
+                    n_rows = int(self._fitter.training.validation.targets.sum())
+                if has_later_baskets(self._fitter.training):
+                    final_blend = self._with_basket_reranker(blend, fits[0].problem)
+                    return _blend_weights(labels, blend.weights, final_blend, n_rows)
+                if n_rows:
+                    reranker = self._train_reranker(blend, feedback)
+            predictor = _as_predictor(replace(blend, reranker=reranker), feedback)
+            self._fitter.record_validation_ranks(predictor)
 
-        # The closure takes only these two, so that the trial signals can be freed.
+        # The closure takes only these, so that the trial signals can be freed.
         weights = blend.weights
-        reranker = blend.reranker
+        seed = self._job.seed
 
         def final_blend(final_bags: _Bags) -> IndexedScorer:
             final_fits = [fit for (fit,) in final_bags]
             final = replace(_join_signals(final_fits, weights), reranker=reranker)
-            return _as_predictor(final, final_fits[0])
+            return _as_predictor(final.indexed(seed), ImplicitFeedback.of(final_fits[0].problem))
 
-        return self._blend_weights(weights, final_blend)
+        return _blend_weights(labels, weights, final_blend, n_rows)
+
+    def _blend(self, weights: Mapping[str, float], feedback: ImplicitFeedback) -> Blend:
+        signals = {label: self._contenders[label].signal for label in weights}
+        return Blend(signals, weights, feedback.catalogue)
+
+    def _seconds_per_shortlist(self) -> float:
+        costs = (contender.cost for contender in self._contenders.values())
+        return _SECONDS_PER_SHORTLIST + sum(cost.per_user for cost in costs)
+
+    def _tuned(self, blend: Blend, cases: EvaluationCases, feedback: ImplicitFeedback) -> Blend:
+        """Tune the weights and settings, and drop the members that are left with no say."""
+        seconds = _TUNING_SHARE_OF_SPARE_TIME * self._allowance.seconds
+        n_users = int(np.clip(seconds / 3 / self._seconds_per_shortlist(), _MIN_TUNING_USERS, _MAX_TUNING_USERS))
+        tuner = BlendTuner(blend, cases[:n_users])
+        finding_seconds = min(n_users, len(cases)) * self._seconds_per_shortlist()
+        one_round = finding_seconds + sum(each.cost.training for each in self._contenders.values())
+        allowed = min(seconds - finding_seconds, _MOST_TUNING * one_round)
+        allowance = Allowance(allowed)
+        tuner.tune(self._contenders, allowance, self._job.for_step("tuning").progress)
+        self._allowance.seconds -= finding_seconds + allowed - allowance.seconds
+
+        # The first member is all that a user with no rows has.
+        first, *others = tuner.weights
+        least = _LEAST_WEIGHT_SHARE * sum(tuner.weights.values())
+        for label in others:
+            if tuner.weights[label] < least:
+                del self._contenders[label]
+        weights = {label: tuner.weights[label] for label in self._contenders}
+        if os.environ.get("V"): print({k: {a:getattr(c.candidate.settings,a) for a in c.guesses} for k,c in self._contenders.items()}, allowed, allowance.seconds)
+        return self._blend(weights, feedback).indexed(self._job.seed)
 
     def _with_basket_reranker(
-        self, blend: Blend, fits: Sequence[_Fit]
-    ) -> BlendWeights[LogProblem, IndexedScorer]:
+        self, blend: Blend, problem: LogProblem
+    ) -> Callable[[_Bags], IndexedScorer]:
         """Where users come back, one re-ranker orders their own items and new ones."""
         training = self._fitter.training
         progress = self._job.for_step("re-ranker").progress
         trainer = BasketTrainer(training, self._job.seed, progress)
-        problem = fits[0].problem
         weights = blend.weights
+        members = [contender.candidate for contender in self._contenders.values()]
 
         def refit(rows: Interactions) -> Fitted:
             if training.context.funnel:
                 rows = without_steps(rows)
             earlier = replace(problem, log=rows, checkpoints=None)
-            refits = [train_once(fit.candidate, earlier, progress) for fit in fits]
+            refits = [train_once(member, earlier, progress) for member in members]
             return _join_signals(refits, weights), ImplicitFeedback.of(earlier)
 
-        costs = [estimate_cost(fit.candidate.method, problem) for fit in fits]
+        feedback = ImplicitFeedback.of(problem)
         reranker = trainer.train(
-            first=(blend, ImplicitFeedback.of(problem)),
+            first=(blend, feedback),
             refit=refit,
-            budget=self._reranker_budget,
-            refit_seconds=sum(cost.training for cost in costs),
-            scoring_seconds=sum(cost.per_user for cost in costs),
+            budget=self._allowance.seconds,
+            refit_seconds=sum(each.cost.training for each in self._contenders.values()),
+            scoring_seconds=self._seconds_per_shortlist() + _SECONDS_PER_ITEM * len(feedback.items),
         )
 
-        def predictor_of(members: Sequence[_Fit], rows: Interactions) -> IndexedScorer:
-            feedback = ImplicitFeedback.of(members[0].problem)
-            sales = trainer.sales(rows, feedback)
-            scorer = basket_scorer(_join_signals(members, weights), sales, reranker)
+        def predictor_of(blend: Blend, feedback: ImplicitFeedback, rows: Interactions) -> IndexedScorer:
+            scorer = basket_scorer(blend, trainer.sales(rows, feedback), reranker)
             return IndexedScorer(scorer, feedback.users, feedback.items)
 
         def final_blend(final_bags: _Bags) -> IndexedScorer:
-            return predictor_of([fit for (fit,) in final_bags], training.with_validation_rows().log)
+            fits = [fit for (fit,) in final_bags]
+            feedback = ImplicitFeedback.of(fits[0].problem)
+            rows = training.with_validation_rows().log
+            return predictor_of(_join_signals(fits, weights), feedback, rows)
 
-        self._fitter.record_validation_ranks(predictor_of(fits, training.log))
-        return self._blend_weights(weights, final_blend)
+        self._fitter.record_validation_ranks(predictor_of(blend, feedback, training.log))
+        return final_blend
 
-    def _blend_weights(
-        self, weights: Mapping[str, float], final_blend: Callable[[_Bags], IndexedScorer]
-    ) -> BlendWeights[LogProblem, IndexedScorer]:
-        shares = np.array(list(weights.values())) / sum(weights.values())
-        n_positives = int(self._fitter.training.validation.targets.sum())
-        return BlendWeights(shares, final_blend, n_positives)
-
-    def _train_reranker(self, blend: Blend, fits: Sequence[_Fit]) -> Reranker | None:
-        """Train on as many validation cases as the re-ranker's budget allows."""
-        problem = fits[0].problem
-        cases = ImplicitFeedback.of(problem).evaluation_cases(
-            self._fitter.training.validation, _RERANKER_CASES_PER_USER
-        )
-        scoring_seconds = sum(estimate_cost(fit.candidate.method, problem).per_user for fit in fits)
-        n_affordable = int(self._reranker_budget / (scoring_seconds + _RERANKER_SECONDS_PER_CASE))
-        shortlists = _shortlists(blend, cases[:n_affordable])
+    def _train_reranker(self, blend: Blend, feedback: ImplicitFeedback) -> Reranker | None:
+        """Train on as many validation cases as the rest of the budget allows."""
+        cases = feedback.evaluation_cases(self._fitter.training.validation, _RERANKER_CASES_PER_USER)
+        case_seconds = self._seconds_per_shortlist() + _RERANKER_SECONDS_PER_CASE
+        cases = cases[: max(0, int(self._allowance.seconds / case_seconds))]
+        shortlists = _shortlists(blend, cases, self._job.seed)
         return train_reranker(shortlists, self._job.seed, self._job.for_step("re-ranker").progress)
 
 
-def _suitable_methods(problem: LogProblem) -> list[ListMethod]:
-    """List the methods that this log can inform, in the order in which the budget goes to them."""
-    histories = ImplicitFeedback.of(problem).histories
-    supports_factors = len(histories.items) >= _MIN_ROWS_FOR_FACTORS
-    methods = [AUDIENCE]
-    # Rows of one basket have no order, from which a next item could be learnt.
-    has_large_baskets = problem.context.comes_back and mean_basket_size(problem.log) > 2
-    if histories.median_gap and not has_large_baskets:
-        methods.append(NEXT_ITEM)
-    methods.append(EASE)
-    if supports_factors:
-        methods.append(GRAPH)
-    if problem.context.item_features:
-        methods.append(CONTENT)
-        if problem.context.item_features.words():
-            methods.append(TEXT)
-    if supports_factors:
-        methods.append(ALS)
-    return methods
+def _blend_weights(
+    labels: Sequence[str],
+    weights: Mapping[str, float],
+    final_blend: Callable[[_Bags], IndexedScorer],
+    n_rows: int,
+) -> BlendWeights[LogProblem, IndexedScorer]:
+    shares = np.array([weights.get(label, 0) for label in labels]) / sum(weights.values())
+    return BlendWeights(shares, final_blend, n_rows)
 
 
 def _join_signals(fits: Sequence[_Fit], weights: Mapping[str, float]) -> Blend:
-    signals = {fit.candidate.label: blend_of(fit.predictor).signals[SOLE_SIGNAL] for fit in fits}
+    signals = {fit.candidate.label: sole_signal(fit.predictor) for fit in fits}
     return Blend(signals, weights, blend_of(fits[0].predictor).catalogue)
 
 
-def _as_predictor(blend: Blend, member: _Fit) -> IndexedScorer:
-    scorer = ListScorer(blend, blend.catalogue.log)
-    return IndexedScorer(scorer, member.predictor.users, member.predictor.items)
+def _as_predictor(blend: Blend, feedback: ImplicitFeedback) -> IndexedScorer:
+    return IndexedScorer(ListScorer(blend, feedback.histories), feedback.users, feedback.items)
 
 
-def _shortlists(blend: Blend, cases: EvaluationCases) -> Shortlists:
-    """Make the cases' shortlists, and keep those with a hit. The others say nothing of order."""
+def _shortlists(blend: Blend, cases: EvaluationCases, seed: int) -> Shortlists:
+    """Describe the cases' shortlists that have a hit. The others say nothing of order."""
 
     def shortlist_block(block: slice) -> Shortlists:
         block_cases = cases[block]
-        histories = block_cases.histories
-        items, features = blend.shortlists(histories, blend.first_stage(histories))
+        shortlist = blend.shortlist(block_cases.histories)
         # With these gains, a list's DCG is its NDCG.
         ideal = ideal_dcg(block_cases.relevant.counts, TUNING_CUTOFF)
-        gains = block_cases.hits(items) / ideal[:, None]
-        return Shortlists(features, items >= 0, gains.astype(np.float32))[gains.any(1)]
+        gains = (block_cases.hits(shortlist.items) / ideal[:, None]).astype(np.float32)
+        users = np.flatnonzero(gains.any(1))
+        shortlist = shortlist.of_users(users)
+        features = blend.features(block_cases.histories[users], shortlist)
+        examples = Shortlists(features, rank_prior(shortlist.items >= 0), gains[users])
+        if len(cases) < _FEWEST_CASES_TO_SAMPLE:
+            return examples
+        return examples.sampled(np.random.default_rng([seed, block.start]))
 
-    n_items = blend.catalogue.log.n_items
-    return Shortlists.concatenate(by_blocks(shortlist_block, len(cases), n_items))
-
-
-def _tune_weights(blend: Blend, shortlists: Shortlists) -> dict[str, float]:
-    """Search for the signals' weights that give the shortlists the highest NDCG."""
-    if not shortlists:
-        return dict(blend.weights)
-    signal_scores = np.ascontiguousarray(shortlists.features[..., : len(blend.signals)])
-
-    def trial(weights: dict[str, float]) -> tuple[dict[str, float], np.ndarray]:
-        scores = signal_scores @ np.array(list(weights.values()), np.float32)
-        order = np.argsort(-scores)[:, :TUNING_CUTOFF]
-        return weights, 1 - dcg(np.take_along_axis(shortlists.gains, order, 1))
-
-    guesses = {name: Guess(weight, 2.5) for name, weight in blend.weights.items()}
-    return coordinate_search(guesses, trial, most=100)
+    return Shortlists.concatenate(by_blocks(shortlist_block, len(cases), blend.shortlist_width))

@@ -54,6 +54,23 @@ def top_k(scores: np.ndarray, k: int, excluded: Exclusions | None = None) -> Top
     return TopK(indices, values)
 
 
+def top_positive(matrix: Csr, k: int) -> np.ndarray:
+    """Return the columns of each sparse row's `k` largest positive entries, in no order."""
+    columns = np.full((len(matrix[0]) - 1, k), -1, np.int32)
+    _select_sparse_rows(matrix, np.zeros(columns.shape, np.float32), columns)
+    return columns
+
+
+@compiled
+def _select_sparse_rows(matrix: Csr, heaps: np.ndarray, out: np.ndarray) -> None:
+    starts, columns, values = matrix
+    for row in range(len(out)):
+        _push_all(values[starts[row] : starts[row + 1]], heaps[row], out[row])
+        for slot in range(out.shape[1]):
+            if out[row, slot] >= 0:
+                out[row, slot] = columns[starts[row] + out[row, slot]]
+
+
 @compiled
 def _select_rows(
     scores: np.ndarray, starts: np.ndarray, columns: np.ndarray, rows: np.ndarray, out: np.ndarray

@@ -125,20 +125,62 @@ class Ranking:
         `excluded_rows` has each user's row of `excluded`. `allowed` maps a block of `users` to a
         mask of shape block × all items, and keeps the work on the CPU.
         """
-        # Scoring pairs needs no Numba, which is slow to import.
-        from unskew.logs.scorers.kernels import by_blocks
-        from unskew.logs.scorers.top_k import Exclusions, TopK, top_k
-
-        items = candidates
-        if items is None:
-            items = np.arange(len(self.items))
-        if device != "cpu" and allowed is None and not (rules or self.stand_ins):
+        if allowed is not None or rules or self.stand_ins:
+            return self._top_k_of_all(users, k, candidates, excluded, excluded_rows, allowed, rules)
+        if device != "cpu":
             from unskew.logs.serving.batched import top_k_on_gpu  # imports torch
 
+            items = self._or_all(candidates)
             lists = top_k_on_gpu(self.scorer, users, k, items, excluded, excluded_rows, device)
             if lists is not None:
                 return lists
 
+        lists = None
+        if isinstance(self.scorer, HistoryScorer) and self._hides_seen(users, excluded, excluded_rows):
+            from unskew.logs.serving.shortlisted import from_shortlists
+
+            is_plain = excluded is self.seen
+            lists = from_shortlists(
+                self.scorer, users, k, candidates, None if is_plain else excluded, excluded_rows
+            )
+        if lists is None:
+            return self._top_k_of_all(users, k, candidates, excluded, excluded_rows)
+        short = np.flatnonzero(lists.indices[:, -1] < 0)
+        if len(short):
+            rest = self._top_k_of_all(users[short], k, candidates, excluded, excluded_rows[short])
+            lists.indices[short], lists.values[short] = rest
+        return lists
+
+    def _hides_seen(
+        self, users: np.ndarray, excluded: sparse.csr_array | None, excluded_rows: np.ndarray
+    ) -> bool:
+        if excluded is None:
+            return False
+        if excluded is self.seen and np.array_equal(users, excluded_rows):
+            return True
+        return not (self.seen[users] > excluded[excluded_rows]).nnz
+
+    def _or_all(self, candidates: np.ndarray | None) -> np.ndarray:
+        if candidates is None:
+            return np.arange(len(self.items))
+        return candidates
+
+    def _top_k_of_all(
+        self,
+        users: np.ndarray,
+        k: int,
+        candidates: np.ndarray | None,
+        excluded: sparse.csr_array | None,
+        excluded_rows: np.ndarray,
+        allowed: Callable[[slice], np.ndarray] | None = None,
+        rules: "Rules | None" = None,
+    ) -> "TopK":
+        """Score every candidate."""
+        # Scoring pairs needs no Numba, which is slow to import.
+        from unskew.logs.scorers.kernels import by_blocks
+        from unskew.logs.scorers.top_k import Exclusions, TopK, top_k
+
+        items = self._or_all(candidates)
         if excluded is not None and candidates is not None:
             excluded = excluded[excluded_rows][:, candidates]
             excluded_rows = np.arange(len(excluded_rows))

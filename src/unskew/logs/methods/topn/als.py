@@ -12,6 +12,7 @@ kept, and a user's vector is solved from their history at query time.
 `als_sweeps` alternates between users and items, and `als_solver` solves for one side.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from pydantic import Field
 
 from unskew.core.method import Searched
 from unskew.logs.data.shards import Shards
+from unskew.logs.methods.learner import IndexedScorer
 from unskew.logs.methods.problem import LogProblem
 from unskew.logs.methods.topn.als_solver import AlsLoss
 from unskew.logs.methods.topn.als_sweeps import factorise, shard_both_ways
@@ -50,7 +52,7 @@ class AlsSettings(ListSettings):
     unobserved: Searched = None
     """The weight of a pair with no row, where a usual row has 1."""
     sweeps: int = Field(8, ge=1)
-    """How often each side's vectors are solved for."""
+    """How often each side's vectors are solved for. A warm start takes half as many."""
 
 
 class AlsLearner(ListLearner):
@@ -59,6 +61,12 @@ class AlsLearner(ListLearner):
     def __init__(self, problem: LogProblem, settings: AlsSettings) -> None:
         super().__init__(problem, settings)
         self._item_factors = SolutionCache()
+        self._start: np.ndarray | None = None
+
+    def start_from(self, predictor: IndexedScorer) -> None:
+        signal = self.signal_of(predictor)
+        if signal and signal.loss:
+            self._start = signal.right
 
     def method_guesses(self) -> dict[str, Guess]:
         return {"penalty": Guess(1.5, 2.5), "unobserved": Guess(0.2, 3)}
@@ -85,19 +93,25 @@ class AlsLearner(ListLearner):
 
         def solve() -> np.ndarray:
             shards = self.confidence_shards(base.weighting)
-            return factorise(shards, loss, rank, settings.sweeps, self.problem, progress)
+            start = None
+            n_sweeps = settings.sweeps
+            if self._start is not None and self._start.shape[1] == rank:
+                start = self._start
+                n_sweeps = math.ceil(n_sweeps / 2)
+            return factorise(shards, loss, rank, n_sweeps, self.problem, progress, start)
 
         key = base.weighting.disliked, base.weighting.emphasis, loss
         return replace(base, right=self._item_factors.get(key, solve), loss=loss)
 
     @classmethod
-    def cost(cls, problem: LogProblem) -> Cost:
+    def cost(cls, problem: LogProblem, settings: AlsSettings) -> Cost:
         n_users, n_items = problem.shape
         n_rows = len(problem.log)
-        rank = _default_rank(problem.shape, n_rows)
+        rank = settings.rank or _default_rank(problem.shape, n_rows)
+        per_sweep = rank * (2.5e-9 * n_rows + 1.2e-10 * rank * (n_users + n_items))
         return Cost(
-            training=rank * (2e-8 * n_rows + 1e-9 * rank * (n_users + n_items)),
-            per_user=(3e-9 + 2.5e-11 * rank) * n_items,
+            training=settings.sweeps * per_sweep,
+            per_user=rank * (1.5e-7 + 5e-9 * n_rows / n_users),
         )
 
 

@@ -73,13 +73,14 @@ def factorise(
     n_sweeps: int,
     problem: LogProblem,
     progress: Progress,
+    start: np.ndarray | None = None,
 ) -> np.ndarray:
     """Run ALS, and return the item vectors in the basis where their Gram matrix is diagonal."""
     by_user, by_item = sides
-    state = _initial_state(len(by_user), len(by_item), rank, problem)
+    state = _initial_state(len(by_user), len(by_item), rank, problem, start)
     sweeps = iter(range(1, n_sweeps + 1))
     if problem.checkpoints:
-        identity = by_user.digest(loss, rank, problem.seed, problem.device)
+        identity = by_user.digest(loss, rank, problem.seed, problem.device, state.gram.trace())
         sweeps = problem.checkpoints.sweeps(n_sweeps, state, identity)
 
     device = arrays.tensor_device(problem.device)
@@ -95,11 +96,13 @@ def factorise(
     return to_numpy(blocked_matmul([state.vectors[_ITEMS]], rotation))
 
 
-def _initial_state(n_users: int, n_items: int, rank: int, problem: LogProblem) -> _State:
+def _initial_state(n_users: int, n_items: int, rank: int, problem: LogProblem, start: np.ndarray | None) -> _State:
     device = arrays.tensor_device(problem.device)
     users = np.zeros((n_users, rank), np.float32)
-    items = np.random.default_rng(problem.seed).standard_normal((n_items, rank), np.float32)
-    items *= 0.1 / np.sqrt(rank, dtype=np.float32)
+    items = start
+    if items is None:
+        items = np.random.default_rng(problem.seed).standard_normal((n_items, rank), np.float32)
+        items *= 0.1 / np.sqrt(rank, dtype=np.float32)
     vectors = [to_device(users, device), to_device(items, device)]
     return _State(vectors, items.T @ items, problem.device)
 

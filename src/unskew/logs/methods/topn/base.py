@@ -3,16 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
 from unskew.core.learner import Trained
 from unskew.core.method import Calibratable, Method, Searched
 from unskew.kernels import arrays
-from unskew.logs.methods.learner import IndexedScorer
+from unskew.logs.methods.learner import IndexedScorer, LogCandidate
 from unskew.logs.methods.problem import LogProblem
-from unskew.logs.methods.topn.blend import Blend
+from unskew.logs.methods.topn.blend import SOLE_SIGNAL, Blend
 from unskew.logs.methods.topn.feedback import ImplicitFeedback
 from unskew.logs.methods.topn.histories import HistoryWeighting
 from unskew.logs.methods.topn.scorer import ListScorer
@@ -53,7 +53,7 @@ class Cost:
 
     training: float
     per_user: float
-    """The time to score all items for one user."""
+    """The time to score one user's candidates."""
 
 
 class SolutionCache:
@@ -75,6 +75,9 @@ class SolutionCache:
 class ListLearner(ABC):
     """Base class of the top-N learners. A subclass implements `fit_signal`."""
 
+    free_settings: ClassVar[tuple[str, ...]] = ("memory", "discount")
+    """Those that apply after the solve, so that a trial of them costs only its scoring."""
+
     def __init__(self, problem: LogProblem, settings: Any) -> None:
         self.problem = problem
         self.feedback = self.read_feedback(problem)
@@ -91,9 +94,9 @@ class ListLearner(ABC):
         return {}
 
     @classmethod
-    def cost(cls, problem: LogProblem) -> Cost:
+    def cost(cls, problem: LogProblem, settings: Any) -> Cost:
         """Estimate the method's time. The default suits a few passes over the rows."""
-        return Cost(training=2e-7 * len(problem.log), per_user=3e-9 * problem.shape[1])
+        return Cost(training=2e-7 * len(problem.log), per_user=1e-5)
 
     def read_feedback(self, problem: LogProblem) -> ImplicitFeedback:
         return ImplicitFeedback.of(problem)
@@ -102,6 +105,18 @@ class ListLearner(ABC):
     def median_gap(self) -> float:
         """The median time between a user's rows. With 0, recency is ignored."""
         return self.histories.median_gap
+
+    def signal_of(self, predictor: IndexedScorer) -> Signal | None:
+        """Return a lone method's signal with its items in this problem's positions."""
+        scorer = predictor.scorer
+        if not isinstance(scorer, ListScorer) or scorer.is_a_blend:
+            return None
+        old_positions = predictor.items.ids.get_indexer(self.feedback.items.ids)
+        return sole_signal(predictor).reindexed(old_positions)
+
+    def predictor_of(self, signal: Signal) -> IndexedScorer:
+        scorer = ListScorer(Blend.of_one(signal, self.feedback.catalogue), self.histories)
+        return IndexedScorer(scorer, self.feedback.users, self.feedback.items)
 
     def confidence_by_item(self, weighting: HistoryWeighting) -> np.ndarray:
         """Sum the confidence weights of each item's rows."""
@@ -139,10 +154,7 @@ class ListLearner(ABC):
         settings = settings.updated(guessed)
         weighting = self._weighting(settings)
         base = Signal(self._item_scale(weighting, settings.discount or 0), weighting)
-
-        blend = Blend.of_one(self.fit_signal(settings, base, progress), self.feedback.catalogue)
-        scorer = ListScorer(blend, self.histories)
-        return Trained(IndexedScorer(scorer, self.feedback.users, self.feedback.items))
+        return Trained(self.predictor_of(self.fit_signal(settings, base, progress)))
 
     def cached_solution(
         self, solve: Callable[[np.ndarray], Solution], weighting: HistoryWeighting, *key: Hashable
@@ -201,9 +213,15 @@ def list_method(
     )
 
 
-def estimate_cost(method: ListMethod, problem: LogProblem) -> Cost:
-    learner: Any = method.learner
-    return learner.cost(problem)
+def sole_signal(predictor: IndexedScorer) -> Signal:
+    """Return the signal of a model of one method."""
+    assert isinstance(predictor.scorer, ListScorer)
+    return predictor.scorer.blend.signals[SOLE_SIGNAL]
+
+
+def estimate_cost(candidate: LogCandidate, problem: LogProblem) -> Cost:
+    learner: Any = candidate.method.learner
+    return learner.cost(problem, candidate.settings)
 
 
 def affordable_rank(rank: float, shape: tuple[int, int]) -> int:
@@ -218,8 +236,7 @@ def count_cooccurrences(problem: LogProblem) -> float:
 
 def neighbour_scoring_seconds(problem: LogProblem) -> float:
     """Estimate the time to score one user by sparse item-item weights."""
-    n_users, n_items = problem.shape
-    return 3e-9 * n_items + 4e-7 * len(problem.log) / n_users
+    return 1.5e-6 * len(problem.log) / problem.shape[0]
 
 
 def _bytes_needed(problem: LogProblem, settings: Any) -> float:

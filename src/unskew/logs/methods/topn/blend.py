@@ -1,7 +1,8 @@
 """Two-stage scoring: a weighted sum of signals, and a re-ranker for each user's shortlist."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,9 +12,10 @@ from unskew.core.model import Stored
 from unskew.logs.methods.topn.histories import Histories
 from unskew.logs.methods.topn.item_statistics import Catalogue
 from unskew.logs.methods.topn.reranker import Reranker, log_rank
-from unskew.logs.methods.topn.signals import Signal
-from unskew.logs.scorers.kernels import Csr, compiled, csr, spans
-from unskew.logs.scorers.top_k import Exclusions, top_k
+from unskew.logs.methods.topn.retrieval import Index, choose_head
+from unskew.logs.methods.topn.signals import Query, Signal
+from unskew.logs.scorers.kernels import Csr, by_blocks, compiled, csr, spans
+from unskew.logs.scorers.top_k import Exclusions, TopK, top_k
 
 SHORTLIST_LENGTH = 100
 """How many of a user's best items the re-ranker reorders."""
@@ -21,6 +23,23 @@ SOLE_SIGNAL = "only"
 """The stored name of the signal in a model of one method."""
 
 _CONTRIBUTIONS_PER_BLOCK = 1 << 14
+_FEWEST_ITEMS_TO_INDEX = 8000
+_USERS_TO_CHOOSE_A_HEAD = 256
+_LINKED_WIDTH = 20_000
+
+
+class Shortlist(NamedTuple):
+    """Some items of each user in a block, with their scores before re-ranking."""
+
+    items: np.ndarray
+    """Of shape users × ranks, and −1 for padding."""
+    total: np.ndarray
+    by_signal: list[np.ndarray]
+    norms: np.ndarray
+
+    def of_users(self, users: np.ndarray) -> "Shortlist":
+        by_signal = [scores[users] for scores in self.by_signal]
+        return Shortlist(self.items[users], self.total[users], by_signal, self.norms[:, users])
 
 
 class FirstStage(NamedTuple):
@@ -33,6 +52,11 @@ class FirstStage(NamedTuple):
     norms: np.ndarray
     """What those scores were divided by, of shape signals × users."""
 
+    def at(self, items: np.ndarray) -> Shortlist:
+        users = np.arange(len(items))[:, None]
+        by_signal = [scores[users, items] for scores in self.by_signal]
+        return Shortlist(items, self.total[users, items], by_signal, self.norms)
+
 
 @dataclass(frozen=True, eq=False)
 class Blend:
@@ -44,28 +68,46 @@ class Blend:
     normalised: bool = True
     """Whether each signal's scores for a user are first scaled to a Euclidean norm of 1."""
     reranker: Reranker | None = None
+    head: np.ndarray | None = None
+    """If given, shortlists come from `retrieval`, with these items as its head."""
 
     @classmethod
     def of_one(cls, signal: Signal, catalogue: Catalogue) -> Self:
         return cls({SOLE_SIGNAL: signal}, {SOLE_SIGNAL: 1}, catalogue, normalised=False)
 
+    def best_unseen(self, histories: Histories) -> TopK:
+        """Return each user's shortlist in its final order."""
+        return self._reranked(histories, self.shortlist(histories))
+
     def scores(self, histories: Histories) -> np.ndarray:
-        """Score all items, in an array of shape users × items."""
+        """Score all items, in an array of shape users × items that agrees with `best_unseen`."""
         first_stage = self.first_stage(histories)
         scores = first_stage.total
-        if self.reranker is None or not histories.counts.any():
+        if self.head is not None:
+            items, values = self.best_unseen(histories)
+            # An item that retrieval missed follows the shortlist.
+            seen = histories.users, histories.items
+            seen_scores = scores[seen]
+            np.minimum(scores, np.nextafter(values[:, -1:], -np.inf), out=scores, where=items[:, -1:] >= 0)
+            scores[seen] = seen_scores
+        elif self.reranker is not None:
+            best = top_unseen(scores, histories, SHORTLIST_LENGTH)
+            items, values = self._reranked(histories, first_stage.at(best))
+        else:
             return scores
-
-        users = np.flatnonzero(histories.counts)
-        items, features = self.shortlists(histories, first_stage)
-        items = items[users]
-        features = features[users]
         is_filled = items >= 0
-        reranked = np.take_along_axis(items, self.reranker.order(features, is_filled), 1)
-        # The shortlist's scores are only permuted, so they stay above those of all other items.
-        rows = users[:, None].repeat(items.shape[1], 1)
-        scores[rows[is_filled], reranked[is_filled]] = scores[rows, items][is_filled]
+        scores[is_filled.nonzero()[0], items[is_filled]] = values[is_filled]
         return scores
+
+    def _reranked(self, histories: Histories, shortlist: Shortlist) -> TopK:
+        """The shortlist's scores are only permuted, so they stay above those of all other items."""
+        items = shortlist.items
+        is_filled = items >= 0
+        if self.reranker is not None and histories.counts.any():
+            order = self.reranker.order(self.features(histories, shortlist), is_filled)
+            # The re-ranker has learnt nothing of users with no rows.
+            items = np.where(histories.counts[:, None] > 0, np.take_along_axis(items, order, 1), items)
+        return TopK(items, np.where(is_filled, shortlist.total, np.float32(-np.inf)))
 
     def first_stage(self, histories: Histories) -> FirstStage:
         by_signal = [signal.scores(histories) for signal in self.signals.values()]
@@ -75,24 +117,81 @@ class Blend:
             _add_weighted(scores, float(self.weights[name]), self.normalised, signal_norms, total)
         return FirstStage(total, by_signal, norms)
 
-    def shortlists(
-        self, histories: Histories, first_stage: FirstStage
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return each user's best unseen items, and the re-ranker's features of those items.
+    def shortlist(self, histories: Histories, length: int = SHORTLIST_LENGTH) -> Shortlist:
+        """Return each user's best unseen items, by the first stage."""
+        if self.head is None:
+            first_stage = self.first_stage(histories)
+            return first_stage.at(top_unseen(first_stage.total, histories, length))
 
-        The shapes are users × ranks and users × ranks × features. The first features are the
-        signals' normalised scores. Stored re-rankers depend on the order of the features.
+        queries, norms = self._queries(histories)
+        factors = self._factors(norms)
+        items = self._index.candidates(histories, queries, factors, length)
+        by_signal = [query.scores_at(items) for query in queries]
+        total = np.where(items >= 0, self.catalogue.tie_breaks[items], np.float32(-np.inf))
+        for scores, factor in zip(by_signal, factors, strict=True):
+            total += factor[:, None] * scores
+        places = top_k(total, length).indices
+        best = FirstStage(total, by_signal, norms).at(places)
+        items = np.where(places >= 0, np.take_along_axis(items, places, 1), -1)
+        return best._replace(items=items, total=np.where(places >= 0, best.total, 0))
+
+    def indexed(self, seed: int) -> Self:
+        """Return a copy that retrieves its shortlists, if some training users show that it can."""
+        log = self.catalogue.log
+        if log.n_items < _FEWEST_ITEMS_TO_INDEX:
+            return self
+        users = np.random.default_rng(seed).permutation(np.flatnonzero(log.counts))
+        users = users[:_USERS_TO_CHOOSE_A_HEAD]
+        exhaustive = replace(self, head=None)
+
+        def exact_items(block: slice) -> np.ndarray:
+            return exhaustive.shortlist(log[users[block]]).items
+
+        exact = np.concatenate(by_blocks(exact_items, len(users), log.n_items))
+        queries, norms = self._queries(log[users])
+        tie_breaks = self.catalogue.tie_breaks
+        head = choose_head(log[users], queries, self._factors(norms), tie_breaks, exact)
+        return replace(self, head=head)
+
+    @property
+    def shortlist_width(self) -> int:
+        """About how many scores `shortlist` holds for each user, which sizes blocks of users."""
+        if self.head is None:
+            return self.catalogue.log.n_items
+        return len(self.head) + _LINKED_WIDTH
+
+    @cached_property
+    def _index(self) -> Index:
+        assert self.head is not None
+        return Index.of(self.head, list(self.signals.values()), self.catalogue.tie_breaks)
+
+    def _queries(self, histories: Histories) -> tuple[list[Query], np.ndarray]:
+        queries = [signal.query(histories) for signal in self.signals.values()]
+        if self.normalised:
+            return queries, np.array([query.norms() for query in queries])
+        return queries, np.ones((len(queries), len(histories)), np.float32)
+
+    def _factors(self, norms: np.ndarray) -> np.ndarray:
+        weights = np.array([self.weights[name] for name in self.signals], np.float32)
+        return weights[:, None] / norms
+
+    def features(self, histories: Histories, shortlist: Shortlist) -> np.ndarray:
+        """Describe a shortlist for the re-ranker, in the shape users × ranks × features.
+
+        The first features are the signals' normalised scores. Stored re-rankers depend on the
+        order of the features.
         """
-        items = top_unseen(first_stage.total, histories, SHORTLIST_LENGTH)
-        columns = score_features(first_stage, items)
+        items = shortlist.items
+        columns = score_features(shortlist)
         columns += self.catalogue.reranker_features(histories, items)
         columns += self._neighbour_features(histories, items)
 
-        features = np.empty((*items.shape, len(columns)), np.float32)
+        # Each feature is contiguous, as the re-ranker reads them.
+        features = np.empty((len(columns), *items.shape), np.float32)
         for index, column in enumerate(columns):
-            features[..., index] = column
-        features[items < 0] = 0
-        return items, features
+            features[index] = column
+        features[:, items < 0] = 0
+        return features.transpose(1, 2, 0)
 
     def _neighbour_features(self, histories: Histories, items: np.ndarray) -> list[np.ndarray]:
         columns = []
@@ -132,6 +231,8 @@ class Blend:
             arrays |= storage.prefix_group(name, signal_arrays)
         if self.reranker:
             arrays |= storage.prefix_group("reranker", self.reranker.stored())
+        if self.head is not None:
+            arrays["head"] = self.head
         return {"signals": signals, "weights": self.weights, "normalised": self.normalised}, arrays
 
     @classmethod
@@ -145,7 +246,9 @@ class Blend:
         reranker = None
         if reranker_arrays := storage.select_group("reranker", arrays):
             reranker = Reranker.restored(reranker_arrays)
-        return cls(signals, metadata["weights"], catalogue, metadata["normalised"], reranker)
+        weights = metadata["weights"]
+        head = arrays.get("head")
+        return cls(signals, weights, catalogue, metadata["normalised"], reranker, head)
 
 
 def top_unseen(scores: np.ndarray, histories: Histories, k: int) -> np.ndarray:
@@ -154,20 +257,29 @@ def top_unseen(scores: np.ndarray, histories: Histories, k: int) -> np.ndarray:
     return top_k(scores, k, seen).indices
 
 
-def score_features(first_stage: FirstStage, items: np.ndarray) -> list[np.ndarray]:
+def score_features(shortlist: Shortlist) -> list[np.ndarray]:
     """Describe shortlisted items by their scores and ranks, under each signal and in total."""
-    users = np.arange(len(items))[:, None]
-    by_signal = [scores[users, items] for scores in first_stage.by_signal]
-    total = first_stage.total[users, items]
-
-    normalised = [
-        scores / norms[:, None] for scores, norms in zip(by_signal, first_stage.norms, strict=True)
-    ]
-    log_ranks = [
-        log_rank((-scores).argsort(kind="stable").argsort()) for scores in (*by_signal, total)
-    ]
+    _, total, by_signal, norms = shortlist
+    normalised = [scores / norm[:, None] for scores, norm in zip(by_signal, norms, strict=True)]
+    log_rank_of = log_rank(np.arange(total.shape[1])).astype(np.float32)
+    log_ranks = [log_rank_of[_ranks(np.ascontiguousarray(scores))] for scores in (*by_signal, total)]
     relative_to_best = total / (np.abs(total[:, :1]) + 1e-30)
     return [*normalised, *by_signal, *log_ranks, total, relative_to_best]
+
+
+@compiled
+def _ranks(scores: np.ndarray) -> np.ndarray:
+    """Rank each row's scores from 0, ties in order. For short rows, counting beats sorting."""
+    ranks = np.empty(scores.shape, np.int32)
+    for row in range(len(scores)):
+        for place in range(scores.shape[1]):
+            score = scores[row, place]
+            n_ahead = np.int32(0)
+            for other in range(scores.shape[1]):
+                is_tied = (scores[row, other] == score) & (other < place)
+                n_ahead = np.int32(n_ahead + ((scores[row, other] > score) | is_tied))
+            ranks[row, place] = n_ahead
+    return ranks
 
 
 @compiled

@@ -43,6 +43,8 @@ class RidgeSettings(ListSettings):
     """Training divides each user's rows by this power of their number."""
     most_weights: int = Field(50_000_000, ge=1)
     """The most weights between items to keep. The largest stay."""
+    inputs: int = Field(ridge.MAX_INPUTS, ge=8)
+    """In a large catalogue, how many items each block of related ones is regressed on."""
 
 
 class EaseLearner(ListLearner):
@@ -79,20 +81,22 @@ class EaseLearner(ListLearner):
         inputs.eliminate_zeros()
         n_items = self.histories.n_items
         weights_per_item = max(1, settings.most_weights // n_items)
-        if n_items <= ridge.MAX_INPUTS:
+        n_inputs = ridge.inputs_per_block(n_items, settings.inputs)
+        if n_inputs == n_items:
             blocks = [np.arange(n_items)]
         else:
-            blocks = self.feedback.item_blocks
+            blocks = self.feedback.item_blocks(n_inputs)
             weights_per_item = min(weights_per_item, MAX_NEIGHBOURS)
-        return ridge.regress(inputs, targets, penalties, blocks, weights_per_item, self.device)
+        return ridge.regress(
+            inputs, targets, penalties, blocks, n_inputs, weights_per_item, self.device
+        )
 
     @classmethod
-    def cost(cls, problem: LogProblem) -> Cost:
+    def cost(cls, problem: LogProblem, settings: RidgeSettings) -> Cost:
         n_items = problem.shape[1]
-        gram_seconds = 5e-9 * count_cooccurrences(problem)
-        selection_seconds = 2e-9 * len(problem.log) * n_items / ridge.inputs_per_block(n_items)
+        gram_seconds = 5e-9 * count_cooccurrences(problem) + 2e-6 * len(problem.log)
         return Cost(
-            training=ridge.solving_seconds(n_items) + gram_seconds + selection_seconds,
+            training=ridge.solving_seconds(n_items, settings.inputs) + gram_seconds,
             per_user=neighbour_scoring_seconds(problem),
         )
 

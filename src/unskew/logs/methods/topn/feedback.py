@@ -1,8 +1,7 @@
 """A log as the top-N methods read it, and the held-out cases on which they are validated."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Self
 from weakref import WeakKeyDictionary
 
@@ -56,6 +55,7 @@ class ImplicitFeedback:
     items: Vocabulary
     catalogue: Catalogue
     seed: int
+    _blocks: dict[int, list[np.ndarray]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, problem: LogProblem) -> "ImplicitFeedback":
@@ -96,10 +96,12 @@ class ImplicitFeedback:
     def histories(self) -> Histories:
         return self.catalogue.log
 
-    @cached_property
-    def item_blocks(self) -> list[np.ndarray]:
-        """Groups of related items, for `ridge.regress`."""
-        return related_blocks(self.histories.matrix(np.ones(len(self.histories.items))), self.seed)
+    def item_blocks(self, n_inputs: int) -> list[np.ndarray]:
+        """Group related items, for `ridge.regress`."""
+        if n_inputs not in self._blocks:
+            picks = self.histories.matrix(np.ones(len(self.histories.items)))
+            self._blocks[n_inputs] = related_blocks(picks, n_inputs, self.seed)
+        return self._blocks[n_inputs]
 
     def evaluation_cases(self, rows: Interactions, cases_per_user: int = 1) -> EvaluationCases:
         """Make cases of a sample of the users who have both a history and a positive in `rows`.

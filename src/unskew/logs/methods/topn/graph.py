@@ -6,17 +6,20 @@ Process Models for Collaborative Filtering"). With the normalised adjacency matr
 N = D_user^−½ X D_item^−½ and its leading right singular vectors V, a history x scores
 
     x NᵀN + projection · x D_item^−½ V Vᵀ D_item^½ exp(−sharpening · NᵀN)
+
+`auto` takes the two terms as members of their own, and weighs them itself.
 """
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 from scipy import sparse
 
 from unskew.core.method import Searched
+from unskew.logs.methods.learner import IndexedScorer
 from unskew.logs.methods.problem import LogProblem
 from unskew.logs.methods.topn.base import (
     MAX_FACTOR_FLOATS,
@@ -29,6 +32,7 @@ from unskew.logs.methods.topn.base import (
     list_method,
     neighbour_scoring_seconds,
 )
+from unskew.logs.methods.topn.histories import Histories
 from unskew.logs.methods.topn.signals import Signal
 from unskew.logs.methods.topn.svd import truncated_svd
 from unskew.logs.scorers.kernels import times_dense
@@ -37,90 +41,134 @@ from unskew.progress import Progress
 from unskew.training.coordinate_search import Guess
 
 _TAYLOR_ORDER = 4
+_ITERATIONS = 2
+"""More make the vectors exact, and the lists no better."""
 
 
-class GraphSettings(ListSettings):
-    """The settings of `graph`."""
+class LowPassSettings(ListSettings):
+    """The settings of the low-pass filter."""
 
     rank: int | None = Field(None, ge=1)
     """How many singular vectors to find. By default it grows with the log."""
-    projection: Searched = None
-    """The weight of the projection on the leading singular vectors."""
     smoothness: Searched = None
     """The share of those vectors that the projection keeps."""
     sharpening: Searched = None
     """How long the projection is walked backwards over the graph, which favours its detail."""
 
 
+class GraphSettings(LowPassSettings):
+    """The settings of `graph`."""
+
+    projection: Searched = None
+    """The weight of the projection on the leading singular vectors."""
+
+
 class _Graph(NamedTuple):
     adjacency: sparse.csr_array
     """N, of shape users × items."""
-    linear_filter: sparse.csr_array
-    """NᵀN, pruned to each item's largest entries."""
-    singular_vectors: np.ndarray
-    """V, of shape items × rank."""
     root_degrees: np.ndarray
     """The diagonal of D_item^½, as a column."""
 
-
-class GraphLearner(ListLearner):
-    """Fits the linear and the low-pass filter."""
-
-    def method_guesses(self) -> dict[str, Guess]:
-        return {
-            "projection": Guess(0.35, 2),
-            "smoothness": Guess(0.65, 1.5),
-            "sharpening": Guess(1.6, 1.5),
-        }
-
-    def fit_signal(self, settings: GraphSettings, base: Signal, progress: Progress) -> Signal:
-        graph = self.cached_solution(partial(self._build_graph, settings.rank), base.weighting)
-        sharpened = self.cached_solution(
-            lambda _: _sharpen(graph, settings.sharpening or 0), base.weighting, settings.sharpening
-        )
-
-        rank = 1 + round((settings.smoothness or 0) * graph.singular_vectors.shape[1])
-        projection = np.float32(settings.projection or 0)
-        return replace(
-            base,
-            links=graph.linear_filter,
-            left=graph.singular_vectors[:, :rank] / graph.root_degrees * projection,
-            right=np.ascontiguousarray(sharpened[:, :rank]),
-        )
-
-    def _build_graph(self, rank: int | None, confidence: np.ndarray) -> _Graph:
-        histories = self.histories
+    @classmethod
+    def of(cls, histories: Histories, confidence: np.ndarray) -> Self:
         user_degrees = np.bincount(histories.users, confidence)
         item_degrees = np.bincount(histories.items, confidence, histories.n_items) + 1
         root_degrees = np.sqrt(item_degrees, dtype=np.float32)
-        adjacency = histories.matrix(
-            confidence
-            / np.sqrt(user_degrees[histories.users] + 1e-9)
-            / root_degrees[histories.items]
-        )
+        normalised = confidence / np.sqrt(user_degrees[histories.users] + 1e-9)
+        adjacency = histories.matrix(normalised / root_degrees[histories.items])
+        return cls(adjacency, root_degrees[:, None])
 
-        n_neighbours = min(MAX_NEIGHBOURS, MAX_FACTOR_FLOATS // 2 // histories.n_items)
-        linear_filter = pruned_product(adjacency.T.tocsr(), adjacency, n_neighbours)
-        if rank is None:
-            rank = _default_rank(adjacency.shape, len(confidence))
-        _, singular_vectors = truncated_svd(adjacency, rank, self.feedback.seed, self.device)
-        return _Graph(adjacency, linear_filter, singular_vectors, root_degrees[:, None])
+
+class LinearFilterLearner(ListLearner):
+    """Fits NᵀN, pruned to each item's largest entries. It is the cheapest personal method."""
+
+    def fit_signal(self, settings: Any, base: Signal, progress: Progress) -> Signal:
+        return replace(base, links=self.cached_solution(self._linear_filter, base.weighting))
+
+    def _linear_filter(self, confidence: np.ndarray) -> sparse.csr_array:
+        adjacency = _Graph.of(self.histories, confidence).adjacency
+        n_neighbours = min(MAX_NEIGHBOURS, MAX_FACTOR_FLOATS // 2 // self.histories.n_items)
+        return pruned_product(adjacency.T.tocsr(), adjacency, n_neighbours)
 
     @classmethod
-    def cost(cls, problem: LogProblem) -> Cost:
-        n_rows = len(problem.log)
-        rank = _default_rank(problem.shape, n_rows)
-        svd_seconds = rank * (1.4e-8 * n_rows + 5e-10 * rank * min(problem.shape))
-        return Cost(
-            training=5e-9 * count_cooccurrences(problem) + svd_seconds,
-            per_user=neighbour_scoring_seconds(problem) + 2.5e-11 * rank * problem.shape[1],
+    def cost(cls, problem: LogProblem, settings: Any) -> Cost:
+        training = 4e-9 * count_cooccurrences(problem) + 3e-5 * problem.shape[1]
+        return Cost(training, neighbour_scoring_seconds(problem))
+
+
+class LowPassLearner(ListLearner):
+    """Fits the sharpened projection on the leading singular vectors."""
+
+    free_settings = (*ListLearner.free_settings, "smoothness")
+
+    def __init__(self, problem: LogProblem, settings: LowPassSettings) -> None:
+        super().__init__(problem, settings)
+        self._start: np.ndarray | None = None
+
+    def start_from(self, predictor: IndexedScorer) -> None:
+        if signal := self.signal_of(predictor):
+            self._start = signal.left
+
+    def method_guesses(self) -> dict[str, Guess]:
+        n_rows = len(self.histories.items)
+        wanted = 0.65 * min(640, 0.7 * n_rows**0.5)
+        share = min(1, wanted / _default_rank(self.problem.shape, n_rows))
+        return {"smoothness": Guess(round(share, 2), 1.5), "sharpening": Guess(1.6, 1.5)}
+
+    def fit_signal(self, settings: LowPassSettings, base: Signal, progress: Progress) -> Signal:
+        graph, vectors = self.cached_solution(partial(self._decompose, settings.rank), base.weighting)
+        sharpening = settings.sharpening or 0
+        sharpened = self.cached_solution(
+            lambda _: _sharpen(graph, vectors, sharpening), base.weighting, sharpening
+        )
+        rank = 1 + round((settings.smoothness or 0) * vectors.shape[1])
+        return replace(
+            base,
+            left=vectors[:, :rank] / graph.root_degrees,
+            right=np.ascontiguousarray(sharpened[:, :rank]),
         )
 
+    def _decompose(self, rank: int | None, confidence: np.ndarray) -> tuple[_Graph, np.ndarray]:
+        graph = _Graph.of(self.histories, confidence)
+        rank = rank or _default_rank(self.problem.shape, len(confidence))
+        start = None
+        iterations = _ITERATIONS
+        if self._start is not None:
+            start = self._start * graph.root_degrees
+            iterations = 1
+        seed = self.feedback.seed
+        _, vectors = truncated_svd(graph.adjacency, rank, seed, self.device, iterations, start)
+        return graph, vectors
 
-def _sharpen(graph: _Graph, sharpening: float) -> np.ndarray:
+    @classmethod
+    def cost(cls, problem: LogProblem, settings: LowPassSettings) -> Cost:
+        n_rows = len(problem.log)
+        rank = settings.rank or _default_rank(problem.shape, n_rows)
+        training = rank * (8e-9 * n_rows + 4e-10 * rank * min(problem.shape))
+        return Cost(training, per_user=rank * (1.5e-7 + 5e-10 * n_rows / problem.shape[0]))
+
+
+class GraphLearner(LowPassLearner):
+    """Fits the sum of both filters."""
+
+    def __init__(self, problem: LogProblem, settings: GraphSettings) -> None:
+        super().__init__(problem, settings)
+        self._linear = LinearFilterLearner(problem, settings)
+
+    def method_guesses(self) -> dict[str, Guess]:
+        return {"projection": Guess(0.35, 2)} | super().method_guesses()
+
+    def fit_signal(self, settings: Any, base: Signal, progress: Progress) -> Signal:
+        low_pass = super().fit_signal(settings, base, progress)
+        assert low_pass.left is not None
+        both = self._linear.fit_signal(settings, low_pass, progress)
+        return replace(both, left=low_pass.left * np.float32(settings.projection or 0))
+
+
+def _sharpen(graph: _Graph, vectors: np.ndarray, sharpening: float) -> np.ndarray:
     """Compute exp(−sharpening · NᵀN) D_item^½ V by its Taylor series."""
     transposed = graph.adjacency.T.tocsr()
-    total = graph.singular_vectors * graph.root_degrees
+    total = vectors * graph.root_degrees
     term = total
     for order in range(1, _TAYLOR_ORDER + 1):
         term = times_dense(transposed, times_dense(graph.adjacency, term))
@@ -130,7 +178,9 @@ def _sharpen(graph: _Graph, sharpening: float) -> np.ndarray:
 
 
 def _default_rank(shape: tuple[int, int], n_rows: int) -> int:
-    return affordable_rank(min(640, 0.7 * n_rows**0.5), shape)
+    return affordable_rank(min(416, 0.7 * n_rows**0.5), shape)
 
 
 GRAPH = list_method("graph", GraphSettings, GraphLearner)
+NEIGHBOURS = list_method("neighbours", ListSettings, LinearFilterLearner)
+LOW_PASS = list_method("low-pass", LowPassSettings, LowPassLearner)

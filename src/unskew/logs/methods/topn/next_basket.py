@@ -47,6 +47,9 @@ class BasketScorer(ListScorer):
     def scores(self, users: np.ndarray) -> np.ndarray:
         return self._scores(self.histories[users], self.events[users])
 
+    def best_unseen(self, users: np.ndarray) -> None:
+        """Its shortlists hold the users' own items too."""
+
     def _scores(self, histories: Histories, events: Events) -> np.ndarray:
         first_stage = self.blend.first_stage(histories)
         scores = _below_one(first_stage.total)
@@ -140,7 +143,7 @@ def shortlists(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each user's candidates, padded with −1, and the re-ranker's features of them."""
     items = _candidates(sales, histories, events, first_stage.total)
-    columns = score_features(first_stage, items)
+    columns = score_features(first_stage.at(items))
     columns[-1] = columns[-2] / (np.abs(first_stage.total).max(1, keepdims=True) + 1e-30)
     columns += sales.features(events, items)
 

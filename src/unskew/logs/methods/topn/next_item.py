@@ -77,11 +77,10 @@ class NextItemLearner(EaseLearner):
         return sparse.csr_array((values, histories.items[source_rows], starts), shape)
 
     @classmethod
-    def cost(cls, problem: LogProblem) -> Cost:
-        n_items = problem.shape[1]
-        seconds_per_row = 2e-6 + 1e-8 * n_items / ridge.inputs_per_block(n_items)
+    def cost(cls, problem: LogProblem, settings: RidgeSettings) -> Cost:
+        solving_seconds = ridge.solving_seconds(problem.shape[1], settings.inputs)
         return Cost(
-            training=2 * ridge.solving_seconds(n_items) + len(problem.log) * seconds_per_row,
+            training=1.3 * solving_seconds + 3e-6 * len(problem.log),
             per_user=neighbour_scoring_seconds(problem),
         )
 

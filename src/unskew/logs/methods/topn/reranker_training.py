@@ -12,11 +12,14 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from unskew.logs.methods.topn.reranker import Reranker
+from unskew.logs.methods.topn.reranker import PADDING_LOGIT, Reranker
+from unskew.logs.methods.topn.trees import Trees
 from unskew.progress import Progress
 
 _MIN_SHORTLISTS = 100
 """With fewer shortlists that have a hit, there is only noise to learn."""
+_SAMPLED_LENGTH = 32
+_HIT_PRIORITY = np.float32(3)
 _MAX_SCALING_SHORTLISTS = 1000
 _MAX_LINEAR_SHORTLISTS = 8000
 _LINEAR_PENALTY = 30
@@ -44,16 +47,16 @@ class Shortlists:
 
     features: np.ndarray
     """Of shape users × ranks × features."""
-    is_filled: np.ndarray
-    """Of shape users × ranks, and false for padding."""
+    priors: np.ndarray
+    """The logits that a re-ranker adds to, of shape users × ranks."""
     gains: np.ndarray
     """Of shape users × ranks, and 0 for an item that is not relevant."""
 
     @classmethod
     def concatenate(cls, blocks: list[Self]) -> Self:
         return cls(
-            features=np.concatenate([block.features for block in blocks]),
-            is_filled=np.concatenate([block.is_filled for block in blocks]),
+            features=np.ascontiguousarray(np.concatenate([block.features for block in blocks])),
+            priors=np.concatenate([block.priors for block in blocks]),
             gains=np.concatenate([block.gains for block in blocks]),
         )
 
@@ -61,14 +64,35 @@ class Shortlists:
         return len(self.gains)
 
     def __getitem__(self, users: slice | np.ndarray) -> Self:
-        return type(self)(self.features[users], self.is_filled[users], self.gains[users])
+        return type(self)(self.features[users], self.priors[users], self.gains[users])
+
+    def sampled(self, rng: np.random.Generator) -> Self:
+        """Keep the hits and a priority sample of the rest, weighted so that the loss stays about the same."""
+        if self.gains.shape[1] <= _SAMPLED_LENGTH:
+            return self
+        sizes = np.exp(self.priors) + _HIT_PRIORITY * (self.gains > 0)
+        priorities = sizes / (1 - rng.random(sizes.shape, np.float32))
+        order = np.argsort(-priorities)
+        users = np.arange(len(self))[:, None]
+        kept = users, np.sort(order[:, :_SAMPLED_LENGTH])
+        thresholds = priorities[users, order[:, _SAMPLED_LENGTH, None]]
+        weights = np.maximum(thresholds / sizes[kept], 1) ** self.is_filled[kept]
+        return type(self)(
+            self.features[kept], self.priors[kept] + np.log(weights), self.gains[kept] * weights
+        )
+
+    @property
+    def is_filled(self) -> np.ndarray:
+        return self.priors > PADDING_LOGIT
 
     @property
     def flat_features(self) -> np.ndarray:
         return self.features.reshape(-1, self.features.shape[2])
 
     def logits(self, reranker: Reranker) -> np.ndarray:
-        return reranker.logits(self.features, self.is_filled)
+        if reranker.trees is None:
+            return self.priors + (self.flat_features @ reranker.slopes).reshape(self.gains.shape)
+        return self.priors + reranker.corrections(self.features)
 
     def losses(self, logits: np.ndarray) -> np.ndarray:
         """Return each shortlist's loss."""
@@ -93,7 +117,7 @@ def train_reranker(shortlists: Shortlists, seed: int, progress: Progress) -> Rer
     n_validation = min(len(shortlists) // 5, _MAX_VALIDATION_SHORTLISTS)
     validation = shortlists[:n_validation]
     trees = _train_trees(linear, shortlists[n_validation:], validation, seed, progress)
-    boosted = Reranker(linear.slopes, trees)
+    boosted = Reranker(linear.slopes, Trees.of(trees))
 
     # The trees stay if they lower the validation loss by more than one standard error.
     linear_losses = validation.losses(validation.logits(linear))
@@ -116,7 +140,7 @@ def _train_linear(shortlists: Shortlists) -> Reranker:
     def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits = shortlists.logits(as_reranker(weights))
         logit_gradient, _ = shortlists.derivatives(logits)
-        gradient = np.einsum("i,ij->j", logit_gradient, shortlists.flat_features) * scales
+        gradient = (logit_gradient @ shortlists.flat_features) * scales
         loss = shortlists.losses(logits).sum() + _LINEAR_PENALTY * weights @ weights
         return loss, gradient + 2 * _LINEAR_PENALTY * weights
 

@@ -5,41 +5,46 @@ co-occur with it most, and keeps its largest weights. A small catalogue is one b
 """
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy import linalg, sparse
 
 from unskew.kernels.arrays import to_device, to_numpy
 from unskew.logs.scorers.kernels import Csr, compiled, csr, in_parallel, times_dense
+from unskew.logs.scorers.sparse_rows import sparse_product
 
 MAX_INPUTS = 1024
-"""The limit on the inputs of one block's regression. Three times as many ranked no better."""
+"""The usual limit on the inputs of one block's regression. Three times as many ranked no better."""
 _VAST_CATALOGUE = 200_000
+_LARGEST_WHOLE_GRAM = 6000
 _EMBEDDING_SIZE = 32
 _SMOOTHING_STEPS = 6
 
 
-def inputs_per_block(n_items: int) -> int:
+def inputs_per_block(n_items: int, limit: int) -> int:
     """Return how many inputs a block's regression may have."""
+    if n_items <= MAX_INPUTS:
+        return n_items
     if n_items > _VAST_CATALOGUE:  # most items then have few neighbours
-        return min(n_items, MAX_INPUTS // 2)
-    return min(n_items, MAX_INPUTS)
+        return max(limit // 2, 1)
+    return min(n_items, limit)
 
 
-def solving_seconds(n_items: int) -> float:
+def solving_seconds(n_items: int, limit: int) -> float:
     """Estimate the time to solve all blocks' systems on one core."""
-    n_inputs = inputs_per_block(n_items)
-    seconds = n_items * n_inputs * (n_inputs * 6e-11 + 1.5e-8)
+    n_inputs = inputs_per_block(n_items, limit)
+    seconds = n_items * n_inputs * (n_inputs * 4e-11 + 4e-8)
     if n_items > n_inputs:  # the blocks' inputs overlap
         return 2 * seconds
     return seconds
 
 
-def related_blocks(interactions: sparse.csr_array, seed: int) -> list[np.ndarray]:
+def related_blocks(interactions: sparse.csr_array, n_inputs: int, seed: int) -> list[np.ndarray]:
     """Group items that share users, by halving an embedding along its principal axis."""
     n_items = interactions.shape[1]
     embedding = _embed_items(interactions, seed)
     # A block fills at most a third of its inputs, which leaves room for neighbours outside it.
-    max_block_size = max(inputs_per_block(n_items) // 3, 1)
+    max_block_size = max(n_inputs // 3, 1)
 
     def bisect(items: np.ndarray) -> list[np.ndarray]:
         if len(items) <= max_block_size:
@@ -74,6 +79,7 @@ def regress(
     targets: sparse.csr_array,
     penalties: np.ndarray,
     blocks: list[np.ndarray],
+    n_inputs: int,
     weights_per_item: int,
     device: torch.device | None = None,
 ) -> sparse.csr_array:
@@ -88,17 +94,33 @@ def regress(
     if not is_autoencoder:
         targets_by_item = targets.T.tocsr()
     input_norms = np.sqrt(inputs_by_item.power(2).sum(1) + penalties)
+    inverse_norms = (1 / (input_norms + 1e-30)).astype(np.float32)
+    n_items = len(penalties)
+    # Blocks share their popular inputs, whose products cost most.
+    whole_gram = None
+    if is_autoencoder and len(blocks) > 1 and n_items <= _LARGEST_WHOLE_GRAM:
+        whole_gram = _whole_gram(inputs_by_item)
 
     def solve_block(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each target's input items and their weights, both of shape targets × k."""
         block_targets = targets_by_item[block]
-        input_items = _select_inputs(block, block_targets, inputs, input_norms)
-        block_inputs = inputs_by_item[input_items]
-        examples = csr(block_inputs.T.tocsr())
-        gram = _penalised_gram(csr(block_inputs), examples, penalties[input_items])
+        input_items = _select_inputs(block, block_targets, inputs, inverse_norms, n_inputs)
         cross = None
-        if not is_autoencoder:
-            cross = _dense_product(csr(block_targets), examples, len(gram), False)
+        if whole_gram is not None:
+            gram = whole_gram[input_items][:, input_items]
+        elif is_autoencoder:
+            (block_inputs,) = _without_empty_columns(inputs_by_item[input_items])
+            gram = _dense_product(csr(block_inputs), csr(block_inputs.T.tocsr()), len(input_items), True)
+        else:
+            block_inputs, block_targets = _without_empty_columns(
+                inputs_by_item[input_items], block_targets
+            )
+            examples = csr(block_inputs.T.tocsr())
+            gram = _dense_product(csr(block_inputs), examples, len(input_items), True)
+            cross = _dense_product(csr(block_targets), examples, len(input_items), False)
+        # With no penalty, two items of the same users would make the matrix singular.
+        ridge = np.maximum(penalties[input_items], 1e-4 * gram.diagonal() + 1e-6)
+        gram[np.diag_indices_from(gram)] += ridge
 
         k = min(weights_per_item, len(input_items))
         if device:
@@ -111,28 +133,41 @@ def regress(
 
 
 def _select_inputs(
-    block: np.ndarray, block_targets: sparse.csr_array, inputs: sparse.csr_array, norms: np.ndarray
+    block: np.ndarray,
+    block_targets: sparse.csr_array,
+    inputs: sparse.csr_array,
+    inverse_norms: np.ndarray,
+    n_inputs: int,
 ) -> np.ndarray:
     """Return the items outside the block that co-occur with it most, followed by the block."""
-    ones = sparse.csr_array(np.ones((1, len(block)), np.float32))
-    cooccurrences = ones @ block_targets @ inputs
-    is_outside = ~np.isin(cooccurrences.indices, block, kind="table")
-    neighbours = cooccurrences.indices[is_outside]
+    examples, rows = pd.factorize(block_targets.indices)[::-1]
+    totals = np.bincount(rows, block_targets.data, len(examples)).astype(np.float32)
+    summed = np.array([0, len(examples)], np.int32), examples.astype(np.uint32), totals
+    _, neighbours, similarities = sparse_product(summed, csr(inputs), inverse_norms)
+    is_outside = ~np.isin(neighbours, block, kind="table")
+    neighbours = neighbours[is_outside]
 
-    room = inputs_per_block(len(norms)) - len(block)
+    room = n_inputs - len(block)
     if room < len(neighbours):
-        similarities = cooccurrences.data[is_outside] / norms[neighbours]
-        neighbours = neighbours[np.argpartition(-similarities, room)[:room]]
+        neighbours = neighbours[np.argpartition(-similarities[is_outside], room)[:room]]
     # With the block last, its rows of the inverse need only a corner of the Cholesky factor.
     return np.append(neighbours, block).astype(np.int32)
 
 
-def _penalised_gram(by_item: Csr, by_example: Csr, penalties: np.ndarray) -> np.ndarray:
-    """Return the upper triangle of XᵀX + diag(penalties), from Xᵀ and X."""
-    gram = _dense_product(by_item, by_example, len(penalties), True)
-    # With no penalty, two items of the same users would make the matrix singular.
-    gram[np.diag_indices_from(gram)] += np.maximum(penalties, 1e-4 * gram.diagonal() + 1e-6)
-    return gram
+def _without_empty_columns(*matrices: sparse.csr_array) -> list[sparse.csr_array]:
+    """Renumber the columns that any matrix has, so that a transpose need not visit the others."""
+    codes, columns = pd.factorize(np.concatenate([matrix.indices for matrix in matrices]))
+    ends = np.cumsum([matrix.nnz for matrix in matrices])
+    return [
+        sparse.csr_array((matrix.data, indices, matrix.indptr), (matrix.shape[0], len(columns) + 1))
+        for matrix, indices in zip(matrices, np.split(codes.astype(np.int32), ends[:-1]), strict=True)
+    ]
+
+
+def _whole_gram(by_item: sparse.csr_array) -> np.ndarray:
+    upper = _dense_product(csr(by_item), csr(by_item.T.tocsr()), by_item.shape[0], True)
+    upper += np.triu(upper, 1).T
+    return upper
 
 
 def _solve_and_prune(
@@ -166,7 +201,7 @@ def _solve_and_prune_on(
     device: torch.device, gram: np.ndarray, cross: np.ndarray | None, n_targets: int, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Do what `_solve_and_prune` does, in PyTorch."""
-    upper = to_device(gram, device)
+    upper = to_device(gram, device).triu()
     precision = torch.cholesky_inverse(torch.linalg.cholesky(upper + upper.triu(1).T))
     first_target = len(gram) - n_targets
     inverse = precision[first_target:]

@@ -16,6 +16,7 @@ from unskew.logs.methods.topn.histories import Histories
 from unskew.logs.methods.topn.item_statistics import Catalogue
 from unskew.logs.scorers.base import CalibratableScorer, HistoryScorer, Ordering, Ranker
 from unskew.logs.scorers.kernels import by_blocks
+from unskew.logs.scorers.top_k import TopK
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -76,6 +77,16 @@ class ListScorer(HistoryScorer, CalibratableScorer):
         if len(items) == self.histories.n_items:
             selected = slice(None)  # a slice makes no copy
         return lambda users: self.scores(users)[:, selected]
+
+    def best_unseen(self, users: np.ndarray) -> TopK | None:
+        blend = self.blend
+        if blend.head is None and blend.reranker is None:
+            return None
+
+        def of_block(block: slice) -> TopK:
+            return blend.best_unseen(self.histories[users[block]])
+
+        return TopK.concatenate(by_blocks(of_block, len(users), blend.shortlist_width))
 
     def ranker(self, items: np.ndarray) -> Ranker:
         return self.grid_scorer(items)

@@ -1,7 +1,7 @@
 """The form of every fitted top-N method: a map from a weighted history to all items' scores."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,7 +13,46 @@ from unskew.core.storage import prefix_group, select_group
 from unskew.logs.methods.topn.als_solver import AlsLoss, solve_user_vectors
 from unskew.logs.methods.topn.histories import Histories, HistoryWeighting
 from unskew.logs.scorers.base import inner_products
-from unskew.logs.scorers.kernels import Csr, add_dense_product, add_sparse_product, csr
+from unskew.logs.scorers.kernels import Csr, add_dense_product, add_sparse_product, csr, spans
+from unskew.logs.scorers.sparse_rows import (
+    add_entries,
+    add_inner_products,
+    add_squared_norms,
+    sparse_product,
+)
+
+_ITEMS_PER_BLOCK = 1 << 15
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """A block of users as one signal reads them, from which any item's score is a look-up."""
+
+    signal: "Signal"
+    n_users: int
+    linked: Csr | None
+    """x · links · scale."""
+    vectors: np.ndarray | None
+
+    def scores_at(self, items: np.ndarray) -> np.ndarray:
+        """Score each user's own `items`, of shape users × any. Padding of −1 scores 0."""
+        signal = self.signal
+        scores = np.zeros(items.shape, np.float32)
+        if self.linked is not None:
+            add_entries(self.linked, items, np.zeros(len(signal.scale) + 1, np.float32), scores)
+        if self.vectors is not None:
+            add_inner_products(self.vectors, signal.right, signal.scale, items, scores)
+        return scores
+
+    def norms(self) -> np.ndarray:
+        """Return the Euclidean norm of each user's scores of all items, for a signal of one term."""
+        squares = np.zeros(self.n_users, np.float32)
+        if self.vectors is not None:
+            assert self.linked is None
+            squares += ((self.vectors @ self.signal.scaled_gram) * self.vectors).sum(1).clip(0)
+        if self.linked is not None:
+            add_squared_norms(self.linked, squares)
+        return np.sqrt(squares + np.float32(1e-30))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +91,16 @@ class Signal:
         scores *= self.scale
         return scores
 
+    def query(self, histories: Histories) -> Query:
+        weighted = self._weighted(histories)
+        linked = None
+        if self.links is not None:
+            linked = sparse_product(weighted, csr(self.links), self.scale)
+        vectors = None
+        if self.right is not None:
+            vectors = self._user_vectors(weighted, histories.traits)
+        return Query(self, len(histories), linked, vectors)
+
     def user_vectors(self, histories: Histories) -> np.ndarray:
         """Return the users' vectors, of shape users × rank."""
         return self._user_vectors(self._weighted(histories), histories.traits)
@@ -82,6 +131,21 @@ class Signal:
             )
             similarities += (self.right[history_items] * self.right[items] / hessians).sum(1)
         return weights[rows] * similarities * self.scale[items]
+
+    def reindexed(self, old_positions: np.ndarray) -> Self:
+        """Move each item to a new position. One whose old position is −1 gets zeros."""
+        is_known = old_positions >= 0
+        parts = {}
+        for name in "left", "right":
+            if (vectors := getattr(self, name)) is not None:
+                parts[name] = vectors[old_positions]
+                parts[name][~is_known] = 0
+        if self.links is not None:
+            entries = np.ones(is_known.sum(), np.float32)
+            positions = np.flatnonzero(is_known).astype(np.int32), old_positions[is_known].astype(np.int32)
+            selection = sparse.csr_array((entries, positions), (len(is_known), len(self.scale)))
+            parts["links"] = selection @ self.links @ selection.T
+        return replace(self, scale=self.scale[old_positions] * is_known, **parts)
 
     def stored(self) -> Stored:
         metadata: dict[str, Any] = {"attention": asdict(self.weighting), "loss": None}
@@ -127,6 +191,16 @@ class Signal:
         vectors = np.zeros((n_users, self.left.shape[1]), np.float32)
         add_dense_product(weighted, self.left, 0, vectors)
         return vectors
+
+    @cached_property
+    def scaled_gram(self) -> np.ndarray:
+        """The Gram matrix of `scaled_item_vectors`."""
+        assert self.right is not None
+        gram = np.zeros((self.right.shape[1],) * 2, np.float32)
+        for rows in spans(len(self.right), _ITEMS_PER_BLOCK):
+            vectors = self.right[rows] * self.scale[rows, None]
+            gram += vectors.T @ vectors
+        return gram
 
     @cached_property
     def _gram_diagonal(self) -> np.ndarray:

@@ -11,26 +11,32 @@ from unskew.kernels.arrays import Array, to_device, to_device_of, to_numpy
 from unskew.kernels.portable import multiplier
 from unskew.logs.scorers.kernels import times_dense
 
-_ITERATIONS = 5
 _OVERSAMPLING = 0.15
 _MAX_EXACT_SIZE = 1200
 """If the shorter side is no longer than this, its Gram matrix is decomposed exactly."""
 
 
 def truncated_svd(
-    matrix: sparse.csr_array, rank: int, seed: int, device: torch.device | None = None
+    matrix: sparse.csr_array,
+    rank: int,
+    seed: int,
+    device: torch.device | None = None,
+    iterations: int = 5,
+    start: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the squared singular values, largest first, and the right vectors as columns.
 
     Negligible values are dropped, so there may be fewer than `rank`. With a device, the iteration
-    runs there.
+    runs there. `start` has guesses of some right vectors.
     """
     rank = min(rank, *matrix.shape)
     transposed = matrix.T.tocsr()
     if matrix.shape[0] >= matrix.shape[1]:
-        return _decompose_tall(matrix, transposed, rank, seed, device)
+        return _decompose_tall(matrix, transposed, rank, seed, device, iterations, start)
     # Work on the shorter side, and derive the right vectors from the left ones.
-    squares, left_vectors = _decompose_tall(transposed, matrix, rank, seed, device)
+    if start is not None:
+        start = times_dense(matrix, start)
+    squares, left_vectors = _decompose_tall(transposed, matrix, rank, seed, device, iterations, start)
     return squares, times_dense(transposed, left_vectors) / np.sqrt(squares)
 
 
@@ -40,6 +46,8 @@ def _decompose_tall(
     rank: int,
     seed: int,
     device: torch.device | None,
+    iterations: int,
+    start: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     n_columns = matrix.shape[1]
     if n_columns <= max(_MAX_EXACT_SIZE, 2 * rank):
@@ -47,10 +55,12 @@ def _decompose_tall(
     else:
         basis_size = round(rank * (1 + _OVERSAMPLING)) + 8
         basis = np.random.default_rng(seed).standard_normal((n_columns, basis_size), np.float32)
+        if start is not None:
+            basis[:, : min(rank, start.shape[1])] = start[:, :rank]
         basis = to_device(basis, device)
         multiply = _multiplier(matrix, device)
         multiply_transposed = _multiplier(transposed, device)
-        for _ in range(_ITERATIONS):
+        for _ in range(iterations):
             basis = multiply_transposed(multiply(basis))
             basis = multiply_transposed(multiply(basis))
             basis = _orthonormalise(basis)
