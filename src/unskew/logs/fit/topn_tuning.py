@@ -25,6 +25,7 @@ from unskew.stats.dcg import ideal_dcg
 from unskew.training.coordinate_search import Guess, coordinate_search, raced_search
 
 CANDIDATES = 200
+_OWN = 1
 _USERS_PER_BLOCK = 256
 _BLOCKS_PER_SAMPLE = 2
 _WEIGHT_FACTOR = 2
@@ -135,7 +136,7 @@ class BlendTuner:
             if retrains != (key in contender.learner.free_settings)
         }
         others = [block.total(self.weights | {name: 0}) for block in self._blocks]
-        weight = np.float32(self.weights[name])
+        weight = np.float32(_OWN * self.weights[name])
         seconds = self._n_users * contender.cost.per_user / 2 + retrains * contender.cost.training
 
         def trial(values: dict[str, float]) -> tuple[_Outcome, Iterator[np.ndarray]] | None:
