@@ -5,6 +5,7 @@ import time
 
 import pytest
 import requests
+import torch
 from distributed import Client, LocalCluster, Security
 
 import unskew
@@ -12,6 +13,7 @@ from support.routes import ALS, BAYES, FITS, PAIRS, RATED, assert_alike
 from unskew import cluster
 from unskew.core.model import record_of
 from unskew.logs.readers import sharded
+from unskew.training import hardware
 
 pytestmark = pytest.mark.usefixtures("small_shards")
 
@@ -41,6 +43,12 @@ def test_it_is_the_model_of_one_machine(name, repeating_log, log_parts, address)
     )
 
 
+def test_a_shared_fit_says_that_it_left_a_named_gpu_idle(log_parts, address, monkeypatch):
+    monkeypatch.setattr("unskew.core.search.resolve_device", torch.device)
+    model = unskew.fit(log_parts, **FITS["als"], cluster=address, device="cuda")
+    assert "on their CPUs" in record_of(model).notes[-1]
+
+
 def test_workers_share_the_trials(repeating_log, address):
     options = RATED | {"method": "offsets", "settings": {"epochs": 5}, "trials": 3}
     shared, alone = (
@@ -68,6 +76,7 @@ def test_what_cannot_be_done_is_named(options, message, log_parts, address):
 def test_a_local_cluster_takes_only_its_own_client_and_serves_no_pages():
     with cluster.connect(None, 1) as client, requests.Session() as session:
         assert client.submit(abs, -1).result() == 1
+        assert client.submit(lambda: hardware._worker_number).result() == 0  # and so its GPU
         scheduler = client.scheduler_info()
         (worker,) = scheduler["workers"].values()
         for address in scheduler["address"], worker["nanny"], *scheduler["workers"]:

@@ -10,10 +10,11 @@ from typing import Any
 
 import dask
 import pyarrow as pa
-from distributed import Client, Future, KilledWorker, LocalCluster, wait
+from distributed import Client, Future, KilledWorker, LocalCluster, Worker, WorkerPlugin, wait
 
 from unskew.errors import ConfigError, TrainingError
 from unskew.process import OPENMP_SPIN_COUNT, restoring_environment
+from unskew.training.hardware import share_gpus
 from unskew.training.workers import RemoteValue, Result, Workers, single_threaded_blas
 
 _CONNECT_SECONDS = 15
@@ -210,7 +211,17 @@ def connect(address: str | Client | None, jobs: int = 1) -> Iterator[Client]:
             raise ConfigError(
                 f"No Dask scheduler answers at {address}. Start it, or correct the address."
             ) from error
-        yield stack.enter_context(client)
+        stack.enter_context(client)
+        if not address:
+            client.register_plugin(_SharedGpus())
+        yield client
+
+
+class _SharedGpus(WorkerPlugin):
+    """Spreads local workers, which are numbered from 0, over this machine's GPUs."""
+
+    def setup(self, worker: Worker) -> None:
+        share_gpus(int(str(worker.name)))
 
 
 @contextmanager

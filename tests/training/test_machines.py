@@ -69,9 +69,10 @@ def test_a_gpu_that_pytorch_cannot_run_on_is_passed_over_with_one_warning(monkey
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch, "ones", fail)
-    hardware._best_device.cache_clear()
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    hardware._has_working_gpu.cache_clear()
     assert hardware.resolve_device("auto") == hardware.resolve_device("auto") == CPU
-    hardware._best_device.cache_clear()
+    hardware._has_working_gpu.cache_clear()
     (warning,) = caplog.messages
     assert "no kernel image" in warning
     with pytest.raises(ConfigError, match="no kernel image"):

@@ -59,6 +59,11 @@ class Design(Config):
         return [self.candidate(label) for label in self.methods]
 
     @property
+    def local_device(self) -> str:
+        """The device for the work that stays in this process, such as diagnostics."""
+        return self.device
+
+    @property
     def ranking_convention(self) -> WithoutPositives:
         """How NDCG counts a user with no test positive. By default, the protocol decides."""
         if self.without_positives:

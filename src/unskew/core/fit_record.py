@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from unskew.core.auto import Ensemble, auto
 from unskew.core.fitting import Fit, Fitter, fit
 from unskew.core.method import Candidate, P, Q
 from unskew.core.model import Record
 from unskew.core.search import Job
+from unskew.core.search_memory import MemberSettings
 
 
 def fit_and_record(
@@ -19,9 +21,12 @@ def fit_and_record(
 ) -> tuple[Record, Fit[Q, P]]:
     """Fit a candidate of the named task. `make_ensemble` is called only for `auto`."""
     started = time.perf_counter()
+    member_settings: MemberSettings = {}
     if candidate.method.learner:
         fitted = fit(candidate, fitter, job)
     else:
+        # A blend is no start for any one of its members.
+        job = replace(job, start=None, memory=replace(job.memory, chosen=member_settings))
         fitted = auto(candidate, fitter, make_ensemble(), job)
 
     record = Record(
@@ -33,6 +38,7 @@ def fit_and_record(
         data_digest=fitter.digest,
         curves=fitted.trained.curves,
         trials=fitted.trials,
+        member_settings=member_settings,
         seconds=time.perf_counter() - started,
         kept=fitted.trained.best_iteration,
         notes=fitted.trained.notes,

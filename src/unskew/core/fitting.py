@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Generic
+from functools import cached_property
+from typing import Any, Generic
 
 import numpy as np
 
-from unskew.config import Config
-from unskew.core.learner import Trained, WarmStarting
+from unskew.config import Config, flattened
+from unskew.core.learner import Learner, Trained, WarmStarting
 from unskew.core.method import Candidate, P, Q, open_settings
 from unskew.core.search import Job, Trials, search
 from unskew.progress import Progress
@@ -107,19 +108,50 @@ def train_once(
 
 def _needs_validation(candidate: Candidate[Q, P]) -> bool:
     stops_early = getattr(candidate.settings, "patience", None)
-    return bool(stops_early or candidate.calibrated or open_settings(candidate.settings))
+    undecided = set(open_settings(candidate.settings)) - candidate.fixed
+    return bool(stops_early or candidate.calibrated or undecided)
 
 
 def _search(candidate: Candidate[Q, P], fitter: Fitter[Q, P], job: Job) -> Fit[Q, P]:
     problem = fitter.problem(candidate, job)
     with tuned_cpu(candidate.bytes_needed(problem)):
-        learner = candidate.learner(problem)
+        trial = _Trial(candidate, fitter, problem, job)
+        guesses = trial.learner.guesses()
+        best, trials = search(candidate, guesses, trial, fitter.digest, job)
 
-        def trial(settings: Config, progress: Progress) -> tuple[Fit[Q, P], np.ndarray]:
-            trained = learner.train(settings, progress)
-            calibrate = fitter.fit_calibration(candidate, trained.predictor)
-            losses = fitter.losses(calibrate(trained.predictor), problem)
-            return Fit(replace(candidate, settings=settings), problem, trained), losses
+    values = flattened(best.candidate.settings.model_dump())
+    chosen = {name: values[name] for name in open_settings(candidate.settings) if name in guesses}
+    job.memory.remember(candidate.label, chosen, len(trials))
 
-        best, trials = search(candidate, learner.guesses(), trial, fitter.digest, job)
-    return replace(best, trials=trials)
+    # What is still open has no effect on these rows, so it is no reason to validate again.
+    fixed = candidate.fixed.union(open_settings(best.candidate.settings))
+    return replace(best, candidate=replace(best.candidate, fixed=fixed), trials=trials)
+
+
+@dataclass(eq=False)
+class _Trial(Generic[Q, P]):
+    """Trains with any settings, and returns the fit with the loss of each validation row."""
+
+    candidate: Candidate[Q, P]
+    fitter: Fitter[Q, P]
+    problem: Q
+    job: Job
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle it for a worker without the learner, whose tensors are on this machine's GPU."""
+        return _Trial, (self.candidate, self.fitter, self.problem, self.job)
+
+    @cached_property
+    def learner(self) -> Learner[P]:
+        """The learner, on a device of the machine that first asks for it."""
+        problem: Any = self.problem
+        device = self.job.device_for(problem.n_values)
+        if device != problem.device:
+            self.problem = replace(problem, device=device)
+        return self.candidate.learner(self.problem)
+
+    def __call__(self, settings: Config, progress: Progress) -> tuple[Fit[Q, P], np.ndarray]:
+        trained = self.learner.train(settings, progress)
+        calibrate = self.fitter.fit_calibration(self.candidate, trained.predictor)
+        losses = self.fitter.losses(calibrate(trained.predictor), self.problem)
+        return Fit(replace(self.candidate, settings=settings), self.problem, trained), losses

@@ -19,6 +19,10 @@ class Problem(Protocol):
     def device(self) -> torch.device: ...
 
     @property
+    def n_values(self) -> int:
+        """How many values there are to learn from, which decides whether a GPU is worth using."""
+
+    @property
     def size(self) -> str:
         """The size in words, such as "900 rows of 12 columns"."""
 

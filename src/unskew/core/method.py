@@ -11,12 +11,15 @@ from torch import Tensor
 
 from unskew.config import Config, flattened, with_dotted
 from unskew.core.learner import Learner, Problem
-from unskew.training.hardware import require_memory
+from unskew.training.hardware import CPU, require_memory
 
 Q = TypeVar("Q", bound=Problem)
 """The type of a kind of data's problems."""
 P = TypeVar("P")
 """The type of its predictors."""
+
+_NETWORK_DEVICE_SHARE = 0.85
+"""Of a weight's six or more copies, the host holds one: to initialise it, and to export it."""
 
 
 def _none_for(word: str) -> BeforeValidator:
@@ -91,6 +94,8 @@ class Method(Generic[Q, P]):
     """Whether it learns its level from the random sample as it trains."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """Values that replace the defaults of the settings class."""
+    device_bytes: Callable[[Q, Any], float] = lambda problem, settings: 0
+    """The part of `bytes_needed` that a GPU holds in the host's place, in a fit that has one."""
 
     def candidate(self, settings: Mapping[str, Any], label: str | None = None) -> "Candidate[Q, P]":
         """Validate a user's settings, nested or dotted, and attach them to this method."""
@@ -131,13 +136,26 @@ class Candidate(Generic[Q, P]):
     def bytes_needed(self, problem: Q) -> float:
         return self.method.bytes_needed(problem, self.settings)
 
+    def require_memory(self, problem: Q, work: str, remedy: str) -> None:
+        """Raise a `ConfigError`, unless the host and any GPU each have room for their part."""
+        host_bytes = self.bytes_needed(problem)
+        if problem.device != CPU:
+            device_bytes = self.method.device_bytes(problem, self.settings)
+            require_memory(device_bytes, problem.device, work, remedy)
+            host_bytes -= device_bytes
+        require_memory(host_bytes, CPU, work, remedy)
+
     def learner(self, problem: Q) -> Learner[P]:
         """Build the learner, unless its work would not fit in memory."""
         assert self.method.learner
         remedy = f"Lower {self.method.memory_settings}, or use fewer rows."
-        work = f"{self.label} on {problem.size}"
-        require_memory(self.bytes_needed(problem), problem.device, work, remedy)
+        self.require_memory(problem, f"{self.label} on {problem.size}", remedy)
         return self.method.learner(problem, self.settings)
+
+
+def network_device_bytes(bytes_needed: Callable[[Q, Any], float]) -> Callable[[Q, Any], float]:
+    """Make the `device_bytes` of a network whose whole training is on the device."""
+    return lambda problem, settings: _NETWORK_DEVICE_SHARE * bytes_needed(problem, settings)
 
 
 def to_numpy(*tensors: Tensor) -> list[np.ndarray]:

@@ -47,6 +47,8 @@ class Record(BaseModel):
     curves: dict[str, list[float]]
     trials: list[dict[str, float]]
     """Each setting that was tried, with its validation `loss`."""
+    member_settings: dict[str, dict[str, float]] = {}
+    """For `auto`: by member, the settings that a search chose."""
     kept: int | None = None
     """The epoch or tree of `curves` whose weights were kept, if training could stop early."""
     seconds: float

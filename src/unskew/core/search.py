@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self, TypeAlias, TypeVar
@@ -13,20 +13,18 @@ import torch
 from unskew import __version__
 from unskew.config import Config
 from unskew.core.method import Candidate, P, Q, open_settings
+from unskew.core.search_memory import SearchMemory
 from unskew.errors import ConfigError
 from unskew.progress import Progress, prefixed, silent
 from unskew.training.checkpoints import Checkpoints
 from unskew.training.coordinate_search import MAX_TRIALS, Guess, coordinate_search
-from unskew.training.hardware import resolve_device
+from unskew.training.hardware import CPU, choose_device, resolve_device
 from unskew.training.tuning import Tuning
 from unskew.training.workers import Workers
 
 Result = TypeVar("Result")
 Trials: TypeAlias = list[dict[str, float]]
 """The settings of each trial, with its mean validation `loss`."""
-
-_MIN_ROWS_FOR_GPU = 200_000
-"""On fewer, a GPU would spend its time waiting for the next kernel."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,7 @@ class Job:
 
     seed: int
     device: torch.device
+    """The type of device. A fit asks `device_for`, in the process that it runs in."""
     refit: bool = False
     """Whether to train the chosen settings once more, on the validation rows too."""
     tuning: Tuning | None = None
@@ -44,21 +43,30 @@ class Job:
     workers: Workers | None = None
     """Other processes, to share the trials."""
     checkpoints: Checkpoints | None = None
-    force_device: bool = False
-    """Whether the user named the device, so that even a small fit runs on it."""
+    auto_device: bool = False
+    """Whether a large fit goes to a GPU instead, if there is one."""
     start: Any = None
     """An earlier predictor of the same method. Only a fit that holds no rows out starts from it."""
+    memory: SearchMemory = field(default_factory=SearchMemory)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the job for a worker, without the parts that belong to this process."""
-        portable = replace(self, progress=silent, workers=None, checkpoints=None)
+        portable = replace(self, progress=silent, workers=None, checkpoints=None, start=None)
         return Job, tuple(vars(portable).values())
 
-    def device_for(self, rows: int) -> torch.device:
-        """Choose the device for a fit on this many rows."""
-        if self.force_device or rows >= _MIN_ROWS_FOR_GPU:
-            return self.device
-        return torch.device("cpu")
+    def device_for(self, n_values: int) -> torch.device:
+        """Choose among this machine's devices, for a fit on this many values."""
+        if self.auto_device:
+            return choose_device("auto", n_values)
+        return resolve_device(self.device.type)
+
+    @classmethod
+    def on(cls, device: str, seed: int) -> Self:
+        """Make a job for the device that a user names, and refuse one that this machine lacks."""
+        if device == "auto":
+            return cls(seed, CPU, auto_device=True)
+        resolve_device(device)
+        return cls(seed, torch.device(device))
 
     @classmethod
     def final(
@@ -78,14 +86,7 @@ class Job:
         tuning = None
         if trials:
             tuning = Tuning(trials, Path(journal) if journal else None)
-        return cls(
-            seed=seed,
-            device=resolve_device(device),
-            refit=True,
-            tuning=tuning,
-            progress=progress,
-            force_device=device != "auto",
-        )
+        return replace(cls.on(device, seed), refit=True, tuning=tuning, progress=progress)
 
     def for_step(self, step: str) -> Self:
         """Return the same job, with its progress shown under the name of a step."""
@@ -106,6 +107,7 @@ def search(
     """
     settings = candidate.settings
     trials: Trials = []
+    guesses = job.memory.recall(candidate.label, guesses)
 
     def run_trial(values: dict[str, float]) -> tuple[Result, np.ndarray]:
         progress = prefixed(job.progress, f"trial {len(trials) + 1}")
@@ -117,7 +119,9 @@ def search(
     tunable = {name: guess for name, guess in guesses.items() if name not in candidate.fixed}
     if not (job.tuning and tunable):
         open_guesses = {name: guesses[name] for name in open_settings(settings) if name in guesses}
-        max_trials = 1 if job.trust_guesses else MAX_TRIALS
+        max_trials = MAX_TRIALS
+        if job.trust_guesses or job.memory.settles(candidate.label, open_guesses):
+            max_trials = 1
         return coordinate_search(open_guesses, run_trial, most=max_trials), trials
 
     def loss_in_process(values: dict[str, float]) -> float:

@@ -12,6 +12,7 @@ from unskew.core.method import Candidate
 from unskew.core.model import Record
 from unskew.core.search import Job
 from unskew.counts.coders import BlendedCoders, Coder
+from unskew.counts.data.matrix import Counts
 from unskew.counts.data.scale import CountScale, variable_genes
 from unskew.counts.data.splits import CountsTraining, hold_out
 from unskew.counts.methods.listed import AUTO, CountsAutoSettings, members_for
@@ -55,8 +56,7 @@ class CountsFitter(Fitter[CountsProblem, Imputer]):
         self._scale = scale
         self._genes = variable_genes(training.train, settings.genes)
 
-        cells = scale.transform(training.train, self._genes)
-        self._problem = CountsProblem(cells, self.zeros, job.seed, job.device)
+        self._problem = self._problem_of(training.train, job)
         self._final_problem: CountsProblem | None = None
         self.validation = ValidationEntries(training, self._genes, self._problem)
 
@@ -70,9 +70,12 @@ class CountsFitter(Fitter[CountsProblem, Imputer]):
         if self._final_problem is None:
             self._scale = CountScale.of(counts)
             self._genes = variable_genes(counts, self._settings.genes)
-            cells = self._scale.transform(counts, self._genes)
-            self._final_problem = CountsProblem(cells, self.zeros, job.seed, job.device)
+            self._final_problem = self._problem_of(counts, job)
         return self._final_problem
+
+    def _problem_of(self, counts: Counts, job: Job) -> CountsProblem:
+        cells = self._scale.transform(counts, self._genes)
+        return CountsProblem(cells, self.zeros, job.seed, job.device_for(cells.values.nnz))
 
     def losses(self, predictor: Imputer, problem: CountsProblem) -> np.ndarray:
         return (self.validation.scores(predictor) - self.validation.targets) ** 2

@@ -35,6 +35,10 @@ class CountsProblem:
         return self.cells.values.shape
 
     @property
+    def n_values(self) -> int:
+        return self.cells.values.nnz
+
+    @property
     def size(self) -> str:
         return "{:,} cells and {:,} genes".format(*self.shape)
 

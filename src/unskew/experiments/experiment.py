@@ -1,6 +1,7 @@
 """Experiment: the validated content of an experiment file, which also trains its methods."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -21,7 +22,6 @@ from unskew.kinds.source import DataSource
 from unskew.kinds.tasks import TASKS, method_of
 from unskew.progress import Progress
 from unskew.stats.metrics import Metric
-from unskew.training.hardware import resolve_device
 from unskew.training.tuning import Tuning
 
 _ALL = "all"
@@ -191,13 +191,19 @@ class Experiment(Design):
     ) -> Model:
         """Fit one method on one split's training part."""
         tuning = Tuning(self.trials, journal) if self.trials else None
-        job = Job(seed, resolve_device(self.device), tuning=tuning, progress=progress)
+        job = replace(Job.on(self.device, seed), tuning=tuning, progress=progress)
         return self.task_definition.fit(self.candidate(label), training, profile, job)
 
     def fit_all(self, label: str, data: Dataset, progress: Progress) -> Model:
         """Fit a method on all rows as `unskew fit` would, with this experiment's settings."""
         job = Job.final(self.seeds[0], self.device, progress, self.trials)
         return self.task_definition.fit_all(self.candidate(label), data, job)
+
+    @property
+    def local_device(self) -> str:
+        if self.cluster and self.device == "cuda":
+            return "auto"  # it names the workers' GPUs, and this machine may have none
+        return self.device
 
     def candidate(self, label: str) -> Candidate[Any, Any]:
         settings = dict(self.settings.get(label, {}))

@@ -51,6 +51,12 @@ class PaddedBatches:
                     raise
                 self._floats_per_batch = (stop - start) * row_floats // 2
 
+    def row_sums(self, values: Tensor) -> Tensor:
+        """Add up each row's values, in double precision and in the same order in every run."""
+        # On a GPU, `cumsum` and `index_add_` add floats in an order that varies.
+        sums = torch.segment_reduce(values.double(), "sum", offsets=self.starts, unsafe=True)
+        return sums.to(values.dtype)
+
     def _run_batch(self, work: BatchFunction, start: int, stop: int) -> None:
         rows = self._rows_by_length[start:stop]
         # Padding points at entry 0, so a matrix with no entries can have none.

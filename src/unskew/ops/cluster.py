@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from distributed import KilledWorker, as_completed, get_worker
+from distributed import KilledWorker, as_completed
 
 from unskew.cluster import Opaque, connect
 from unskew.config import Config
@@ -62,8 +62,6 @@ def train(
 
 def _fit(request: Opaque, training: Any) -> Stored:
     experiment, label, seed, profile, journal, threads = request.open()
-    if threads:  # only on local workers, which are numbered from 0
+    if threads:  # only on local workers
         torch.set_num_threads(threads)
-        if torch.cuda.is_available():
-            torch.cuda.set_device(int(str(get_worker().name)) % torch.cuda.device_count())
     return serialise(experiment.fit(label, seed, training, profile, silent, journal))

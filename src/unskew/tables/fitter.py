@@ -33,8 +33,9 @@ class PanelFitter(Fitter[PanelProblem, Predictor]):
             rows = self.training.rows
             validation = self.training.validation
             profile = self.profile
+        device = job.device_for(rows.values.size)
         return PanelProblem(
-            rows=rows, validation=validation, profile=profile, seed=job.seed, device=job.device
+            rows=rows, validation=validation, profile=profile, seed=job.seed, device=device
         )
 
     def losses(self, predictor: Predictor, problem: PanelProblem) -> np.ndarray:

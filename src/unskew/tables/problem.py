@@ -26,6 +26,10 @@ class PanelProblem:
         return [self.rows]
 
     @property
+    def n_values(self) -> int:
+        return self.rows.values.size
+
+    @property
     def size(self) -> str:
         """The size in words, for messages about memory."""
         return f"{len(self.rows):,} rows of {self.profile.n_columns:,} columns"

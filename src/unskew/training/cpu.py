@@ -1,4 +1,4 @@
-"""Switches that make training on a CPU faster, and are put back when it ends."""
+"""Switches that make training fast and repeatable, and are put back when it ends."""
 
 import math
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ import torch
 from unskew.kernels.denormals import flushing_denormals
 from unskew.process import keeping_freed_memory
 from unskew.training.hardware import out_of_memory_explained
+from unskew.training.precision import full_precision
 
 # A smaller job gains little from threads, and on a busy machine waits long for them to meet.
 _MIN_BYTES_FOR_THREADS = 32 << 20
@@ -22,7 +23,12 @@ def tuned_cpu(job_bytes: float = math.inf) -> Iterator[None]:
     numba_threads = numba.get_num_threads()
     _use_threads(torch_threads if job_bytes > _MIN_BYTES_FOR_THREADS else 1)
     try:
-        with flushing_denormals(), keeping_freed_memory(), out_of_memory_explained():
+        with (
+            flushing_denormals(),
+            full_precision(),
+            keeping_freed_memory(),
+            out_of_memory_explained(),
+        ):
             yield
     finally:
         _use_threads(torch_threads)

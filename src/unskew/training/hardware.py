@@ -12,17 +12,28 @@ from unskew.training.memory import free_host_bytes
 
 logger = logging.getLogger(__name__)
 
+CPU = torch.device("cpu")
+
 _DEVICES = ("auto", "cpu", "cuda")
+_MIN_VALUES_FOR_GPU = 200_000
+"""On fewer, a GPU would spend its time waiting for the next kernel."""
+
+_worker_number: int | None = None
+
+
+def choose_device(name: str, n_values: int) -> torch.device:
+    """Return the device for a fit on this many values. `auto` keeps a small fit on the CPU."""
+    if name == "auto" and n_values < _MIN_VALUES_FOR_GPU:
+        return CPU
+    return resolve_device(name)
 
 
 def resolve_device(name: str) -> torch.device:
     """Return the device that the setting names. `auto` is a GPU if there is one that works."""
     if name not in _DEVICES:
         raise ConfigError(f"There is no device {name!r}. {suggest(name, _DEVICES)}")
-    if name == "auto":
-        return _best_device()
-    if name == "cpu":
-        return torch.device("cpu")
+    if name == "cpu" or (name == "auto" and not _has_working_gpu()):
+        return CPU
 
     if not torch.cuda.is_available():
         raise ConfigError(
@@ -32,25 +43,37 @@ def resolve_device(name: str) -> torch.device:
     fault = _gpu_fault()
     if fault:
         raise ConfigError(f"The device is 'cuda'. {fault} Or set the device to 'cpu' or 'auto'.")
-    return torch.device("cuda")
+    return _current_gpu()
+
+
+def share_gpus(worker_number: int) -> None:
+    """Make this process one of several that take the machine's GPUs in turn, once it needs one."""
+    global _worker_number
+    _worker_number = worker_number
+
+
+def _current_gpu() -> torch.device:
+    if _worker_number is not None:
+        torch.cuda.set_device(_worker_number % torch.cuda.device_count())
+    # Each thread has its own current GPU, which starts as the first. So the index must be named.
+    return torch.device("cuda", torch.cuda.current_device())
 
 
 @cache
-def _best_device() -> torch.device:
+def _has_working_gpu() -> bool:
     if not torch.cuda.is_available():
-        return torch.device("cpu")
+        return False
     fault = _gpu_fault()
     if fault:
         logger.warning("Training runs on the CPU. %s", fault)
-        return torch.device("cpu")
-    return torch.device("cuda")
+    return fault is None
 
 
 def _gpu_fault() -> str | None:
     """Return why PyTorch cannot use the GPU, or None if it can."""
     # PyTorch calls a GPU available even if its build has no kernels for it, so run one.
     try:
-        torch.ones(1, device="cuda").add(1).item()
+        torch.ones(1, device=_current_gpu()).add(1).item()
     except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
         cause = str(error).strip().partition("\n")[0]
         return f"PyTorch cannot run on this GPU ({cause}). Install a build that supports it."

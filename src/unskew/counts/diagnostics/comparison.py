@@ -17,7 +17,6 @@ from unskew.stats.bootstrap import Resampled
 from unskew.stats.curves import BootstrapMeans, Point
 from unskew.stats.metrics import RMSE, Metric
 from unskew.stats.verdict import Verdict
-from unskew.training.hardware import resolve_device
 
 _DEPTH_BINS = 4
 _REWARDS_FILLING = (
@@ -57,7 +56,7 @@ def counts_diagnostics(run: Run[CountsSplit, CountsModel]) -> CountsDiagnostics:
     split = run.split
     models = run.models
     train = split.training.train
-    device = resolve_device(run.design.device)
+    device = run.design.local_device
     audited = {label: model for label, model in models.items() if can_audit(model, train)}
     control = {label: correlations(model, train, device) for label, model in models.items()}
     rules: dict[str, list[str]] = {}

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from scipy import sparse
 
 from unskew.core.fitting import train_once
@@ -15,6 +14,7 @@ from unskew.counts.methods.listed import METHODS
 from unskew.counts.model import CountsModel
 from unskew.counts.problem import CountsProblem
 from unskew.progress import silent
+from unskew.training.hardware import choose_device
 
 _MOST_CELLS = 5000
 _MOST_GENES = 300
@@ -38,7 +38,7 @@ class Correlations:
         return self.shuffled_after > _INFLATED * self.shuffled_before
 
 
-def correlations(model: CountsModel, counts: Counts, device: torch.device) -> Correlations:
+def correlations(model: CountsModel, counts: Counts, device: str) -> Correlations:
     """Shuffle each gene over the cells, retrain the method on that, and measure correlations."""
     record = model._record
     cells = model.inputs(counts.take_cells(sample(len(counts), _MOST_CELLS)))
@@ -47,7 +47,9 @@ def correlations(model: CountsModel, counts: Counts, device: torch.device) -> Co
     values = cells.values.toarray()
     shuffled_values = np.random.default_rng(record.seed).permuted(values, axis=0)
     shuffled = LogCounts(sparse.csr_array(shuffled_values), cells.factors)
-    problem = CountsProblem(shuffled, model.zeros, record.seed, device)
+    problem = CountsProblem(
+        shuffled, model.zeros, record.seed, choose_device(device, shuffled.values.nnz)
+    )
     methods = {method.name: method for method in METHODS}
     members = (methods[name].candidate(settings) for name, settings in record.members.items())
     coders = [train_once(member, problem, silent).predictor for member in members]

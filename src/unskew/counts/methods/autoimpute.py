@@ -19,7 +19,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from unskew.core.learner import Trained
-from unskew.core.method import CountOrMean, Method, Searched, to_numpy
+from unskew.core.method import CountOrMean, Method, Searched, network_device_bytes, to_numpy
 from unskew.counts.coders import Coder, HiddenLayer
 from unskew.counts.problem import CountsProblem, CountsSettings
 from unskew.kernels import Pattern, sampled_product, sampled_sum, sparse_product
@@ -258,7 +258,14 @@ def _method(
     name: str, settings: type[AutoImputeSettings], by_count: bool
 ) -> Method[CountsProblem, Coder]:
     learner = partial(AutoImpute, by_count=by_count)
-    return Method(name, settings, learner, _bytes_needed, memory_settings="hidden or genes")
+    return Method(
+        name,
+        settings,
+        learner,
+        _bytes_needed,
+        memory_settings="hidden or genes",
+        device_bytes=network_device_bytes(_bytes_needed),
+    )
 
 
 PLAIN = _method("autoimpute", AutoImputeSettings, by_count=False)

@@ -15,7 +15,7 @@ from unskew.logs.methods.debiasing.propensities import resolve_source
 from unskew.logs.methods.debiasing.settings import RecipeSettings
 from unskew.logs.methods.problem import LogProblem
 from unskew.stats.off_policy import IpsRisk
-from unskew.training.hardware import resolve_device
+from unskew.training.hardware import choose_device
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Exposure:
             None,
             LogProfile.of(training.log),
             design.seeds[0],
-            resolve_device(design.device),
+            choose_device(design.local_device, len(training.log)),
             training.context,
         )
         self.source = resolve_source(self._settings.propensity, self.problem)

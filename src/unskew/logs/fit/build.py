@@ -6,8 +6,6 @@ ends in `_finish`.
 
 from dataclasses import dataclass, replace
 
-import torch
-
 from unskew.core.fit_record import fit_and_record
 from unskew.core.search import Job
 from unskew.io import Conventions
@@ -35,6 +33,10 @@ from unskew.logs.scorers.time_effects import TimeEffects
 from unskew.logs.serving.catalogue import with_stand_ins
 from unskew.logs.serving.item_table import ItemTable
 from unskew.logs.serving.parts import RecommenderParts
+from unskew.training.hardware import CPU
+
+_ORDER_PREFIX = "lists/"
+"""Among a record's `member_settings`, it marks those of the model that orders the lists."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class RecommenderBuilder:
         # The workers share each sweep, so trials come one at a time, and on no GPU.
         job = replace(self.job, workers=None)
         if self.job.workers:
-            job = replace(job, device=torch.device("cpu"))
+            job = replace(job, device=CPU, auto_device=False)
         fitter: LogFitter
         if self.candidate.method is ALS:
             fitter = ShardedAlsFitter(data, job)
@@ -92,6 +94,9 @@ class RecommenderBuilder:
         parts = replace(self, job=job)._train(fitter)
         if data.task == "rating" and "time" in data.unsharded.log.extras:
             note = "The log was read in shards, so its times only order repeated ratings."
+            parts = parts.with_record(notes=[*parts.record.notes, note])
+        if job.device != self.job.device:
+            note = "The workers shared this fit on their CPUs. For a GPU, fit it without workers."
             parts = parts.with_record(notes=[*parts.record.notes, note])
         plan = FitPlan.for_serving(self.candidate, data.unsharded)
         return _finish(parts.with_extras(sharded_fingerprint(data)), plan, data.unsharded)
@@ -150,20 +155,25 @@ class RecommenderBuilder:
         self, parts: RecommenderParts, plan: FitPlan, training: ListTraining
     ) -> RecommenderParts:
         """Fit `auto` for lists, and let it order the model's lists."""
+        memory = self.job.memory.within(_ORDER_PREFIX)
         builder = replace(
             self,
             candidate=AUTO_FOR_DEBIASING.candidate({"budget": plan.order_budget}),
-            job=replace(self.job, tuning=None).for_step("lists"),
+            job=replace(self.job, tuning=None, memory=memory).for_step("lists"),
         )
         order = builder._train_for_lists(training)
         notes = [
             note.replace("auto weighs", "To order lists, auto weighs")
             for note in order.record.notes
         ]
+        order_settings = {
+            _ORDER_PREFIX + label: values for label, values in order.record.member_settings.items()
+        }
         parts = replace(parts, order=order.scores).with_extras(order.extras)
         return parts.with_record(
             notes=parts.record.notes + notes,
             seconds=parts.record.seconds + order.record.seconds,
+            member_settings=parts.record.member_settings | order_settings,
             picks_positive=order.record.positive,
         )
 

@@ -61,6 +61,10 @@ class LogProblem:
         return len(self.log)
 
     @property
+    def n_values(self) -> int:
+        return self.rows
+
+    @property
     def positive(self) -> Threshold | None:
         """The rule that makes a label positive, or None for ratings."""
         return self.log.positive

@@ -13,6 +13,7 @@ from unskew.tables.data.profile import PanelProfile
 from unskew.tables.methods import lstm, perceptron
 from unskew.tables.methods.logistic import LogisticLearner, LogisticSettings
 from unskew.tables.methods.made import MadeLearner, MadeSettings
+from unskew.tables.methods.networks import NetworkSettings
 from unskew.tables.methods.perceptron import Architecture, PerceptronLearner
 from unskew.tables.methods.ridge import RidgeLearner
 from unskew.tables.methods.summarised import SummarisedLearner
@@ -24,6 +25,8 @@ PanelMethod: TypeAlias = Method[PanelProblem, Predictor]
 
 _BYTES_PER_CELL = 24
 """A learner's working memory for each encoded value."""
+_DEVICE_BYTES_PER_CELL = 8
+"""Of that, a network's input and its mask."""
 
 
 class PanelAutoSettings(AutoSettings):
@@ -32,14 +35,30 @@ class PanelAutoSettings(AutoSettings):
     budget: float = Field(300, gt=0)
 
 
-def _bytes_needed(problem: PanelProblem, settings: Any) -> float:
+def _count_cells(problem: PanelProblem) -> int:
     n_rows, n_steps, _ = problem.rows.values.shape
-    return _BYTES_PER_CELL * n_rows * n_steps * problem.profile.n_columns
+    return n_rows * n_steps * problem.profile.n_columns
+
+
+def _bytes_needed(problem: PanelProblem, settings: Any) -> float:
+    return _BYTES_PER_CELL * _count_cells(problem)
+
+
+def _device_bytes(problem: PanelProblem, settings: Any) -> float:
+    if not isinstance(settings, NetworkSettings):
+        return 0
+    return _DEVICE_BYTES_PER_CELL * _count_cells(problem)
 
 
 def _method(name: str, settings: Any, learner: Any, simple: bool = False) -> PanelMethod:
     return Method(
-        name, settings, learner, _bytes_needed, "the number of columns", is_baseline=simple
+        name,
+        settings,
+        learner,
+        _bytes_needed,
+        "the number of columns",
+        is_baseline=simple,
+        device_bytes=_device_bytes,
     )
 
 

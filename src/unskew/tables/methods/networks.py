@@ -25,6 +25,7 @@ from unskew.tables.data.profile import PanelProfile
 from unskew.tables.problem import PanelProblem
 from unskew.training.adam import Adam, ParameterGroup
 from unskew.training.loop import History, Schedule, train
+from unskew.training.precision import full_precision
 
 _ROWS_PER_BLOCK = 2048
 _EPOCHS_AVERAGED = 2
@@ -87,7 +88,7 @@ def train_network(
     """
     n_rows = len(tensors[0])
     n_batches = max(1, n_rows // settings.batch_size(n_rows))
-    online = copy.deepcopy(network).train()
+    online = _copy(network).train()
     network.eval()
     averaged_state = _float_state(network)
     online_state = _float_state(online)
@@ -157,6 +158,7 @@ def train_supervised(
 
 
 @torch.no_grad()
+@full_precision()
 def forward_in_blocks(
     network: Callable[..., Tensor],
     values: np.ndarray,
@@ -197,6 +199,15 @@ def load_network(build: Callable[[], nn.Module], arrays: dict[str, np.ndarray]) 
     }
     network.load_state_dict(state)
     return network.eval()
+
+
+def _copy(network: nn.Module) -> nn.Module:
+    copied = copy.deepcopy(network)
+    # A copy's weights lie apart, and cuDNN would gather an LSTM's into one block at every step.
+    for module in copied.modules():
+        if isinstance(module, nn.RNNBase):
+            module.flatten_parameters()
+    return copied
 
 
 def _build_criterion(profile: PanelProfile, balanced: bool, device: torch.device) -> _Criterion:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from unskew.core.method import Access, Method
+from unskew.core.method import Access, Method, network_device_bytes
 from unskew.logs.data.observations import Feedback
 from unskew.logs.methods.debiasing.batch import Head
 from unskew.logs.methods.debiasing.blocks import ROWS_PER_BLOCK
@@ -26,6 +26,7 @@ def methods_of(recipe: Recipe) -> Iterator[Method[LogProblem, IndexedScorer]]:
             settings=settings_class(recipe.weights, normalised),
             learner=partial(RecipeLearner, recipe),
             bytes_needed=partial(_bytes_needed, recipe),
+            device_bytes=network_device_bytes(partial(_bytes_needed, recipe)),
             memory_settings="rank, nuisance_rank or sample_ratio",
             access=partial(_access, recipe),
             is_baseline=recipe.simple and not normalised,

@@ -18,7 +18,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from unskew.core.method import CountOrMean, Method, to_numpy
+from unskew.core.method import CountOrMean, Method, network_device_bytes, to_numpy
 from unskew.kernels import Entries, Pattern, sampled_product, sampled_sum, sparse_product
 from unskew.logs.data.profile import LabelScale
 from unskew.logs.methods.learner import IndexedScorer, NetworkLearner, TrainingSetup
@@ -229,6 +229,7 @@ def _method(
         settings=settings,
         learner=partial(AutoRecLearner, rows=rows),
         bytes_needed=partial(_bytes_needed, rows=rows),
+        device_bytes=network_device_bytes(partial(_bytes_needed, rows=rows)),
         memory_settings="hidden",
     )
 

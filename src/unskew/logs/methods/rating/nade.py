@@ -23,7 +23,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from unskew.core.method import CountOrMean, Method, to_numpy
+from unskew.core.method import CountOrMean, Method, network_device_bytes, to_numpy
 from unskew.kernels import Entries, Pattern, sampled_product, sampled_sum, sparse_product
 from unskew.logs.methods.learner import IndexedScorer, NetworkLearner, TrainingSetup
 from unskew.logs.methods.problem import LogProblem
@@ -273,6 +273,7 @@ def _method(name: str, settings: type[NadeSettings]) -> Method[LogProblem, Index
         settings=settings,
         learner=partial(NadeLearner, sides=sides),
         bytes_needed=partial(_bytes_needed, sides=sides),
+        device_bytes=network_device_bytes(partial(_bytes_needed, sides=sides)),
         memory_settings="hidden or levels",
     )
 

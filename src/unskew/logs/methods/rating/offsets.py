@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from unskew.core.method import Method, Searched, to_numpy
+from unskew.core.method import Method, Searched, network_device_bytes, to_numpy
 from unskew.kernels import Entries
 from unskew.logs.methods.learner import NetworkLearner, TrainingSetup
 from unskew.logs.methods.problem import LogProblem
@@ -74,10 +74,15 @@ class OffsetsLearner(NetworkLearner):
         return TrainingSetup(network, [step], rmse, scorer)
 
 
+def _bytes_needed(problem: LogProblem, settings: OffsetsSettings) -> float:
+    return 64 * len(problem.log)
+
+
 OFFSETS = Method(
     name="offsets",
     settings=OffsetsSettings,
     learner=OffsetsLearner,
-    bytes_needed=lambda problem, _: 64 * len(problem.log),
+    bytes_needed=_bytes_needed,
+    device_bytes=network_device_bytes(_bytes_needed),
     is_baseline=True,
 )
