@@ -5,10 +5,9 @@ import pytest
 import torch
 
 import unskew
-from support.fake_gpu import DEVICE, Elsewhere
+from support.fake_gpu import fake_gpu
 from support.routes import BAYES, FITS, PAIRS, RATED, assert_alike
-from unskew.core.search import Job
-from unskew.kernels import arrays, batches
+from unskew.kernels import batches
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.methods.bayes.learner import BayesLearner
@@ -17,12 +16,13 @@ from unskew.logs.methods.problem import LogProblem
 from unskew.logs.methods.topn import ridge, svd
 from unskew.logs.serving import batched as top_n
 from unskew.progress import silent
+from unskew.training.hardware import resolve_device
 
 pytestmark = pytest.mark.usefixtures("small_shards")
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def batched(request, monkeypatch):
+@pytest.fixture(params=["stand-in", "cuda"])
+def batched(request):
     """Calls a function of unskew on that device, by the route that a GPU takes."""
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("PyTorch finds no GPU")
@@ -30,10 +30,9 @@ def batched(request, monkeypatch):
     def call(function, *arguments, **options):
         if request.param == "cuda":
             return function(*arguments, **options, device="cuda")
-        with monkeypatch.context() as patch, Elsewhere() as stand_in:
-            patch.setattr(arrays, "tensor_device", lambda device: DEVICE)
-            result = function(*arguments, **options, device="cpu")
-        assert stand_in.calls
+        with fake_gpu() as operators:
+            result = function(*arguments, **options, device="cuda")
+        assert operators
         return result
 
     return call
@@ -52,7 +51,6 @@ def test_it_is_the_same_model_and_loads_anywhere(name, repeating_log, batched, t
 @pytest.mark.parametrize("method", ["ease", "next-item", "graph"])
 def test_closed_forms(method, repeating_log, batched, monkeypatch):
     monkeypatch.setattr(ridge, "MAX_INPUTS", 60)
-    monkeypatch.setattr(ridge, "in_parallel", map)  # the stand-in holds on one thread only
     monkeypatch.setattr(svd, "_MAX_EXACT_SIZE", 0)
     settings = dict.fromkeys(["memory", "discount", "disliked"], 0) | {"emphasis": 1}
     own = (
@@ -81,9 +79,7 @@ def test_top_n(fit, candidates, repeating_log, batched, monkeypatch):
     asked = users, 10, candidates, order.seen, users
     expected, numbers = order.top_k(*asked)
     monkeypatch.setattr(top_n, "_SCORES_PER_BATCH", 2000)
-    found, values = batched(
-        lambda device: order.top_k(*asked, "auto" if device == "cpu" else device)
-    )
+    found, values = batched(lambda device: order.top_k(*asked, device))
     assert np.allclose(values[found >= 0], numbers[expected >= 0], atol=1e-4)
     assert np.mean(found == expected) > 0.97
 
@@ -126,16 +122,10 @@ def test_batches_shrink_until_they_fit(name, repeating_log, batched, monkeypatch
         with_room_for(5)
 
 
-def test_a_small_job_stays_on_the_cpu_unless_the_gpu_was_named():
-    job = Job(0, torch.device("cuda"))
-    assert [job.device_for(rows).type for rows in (7000, 10**6)] == ["cpu", "cuda"]
-    assert Job(0, job.device, force_device=True).device_for(7000).type == "cuda"
-
-
 def test_the_selection_model(repeating_log, batched):
     def fitted(device):
         rows = Interactions.from_frame(repeating_log)
-        problem = LogProblem(rows, None, None, LogProfile.of(rows), 0, torch.device(device))
+        problem = LogProblem(rows, None, None, LogProfile.of(rows), 0, resolve_device(device))
         settings = BayesSettings(**BAYES["settings"])
         return (
             BayesLearner(problem, settings, jointly=True)
