@@ -90,6 +90,12 @@ class Retrainable(ABC, Generic[D, S, M]):
     def drift(self, model: M, data: D, new: D) -> dict[str, float]:
         """Measure how the new rows differ from those that the model trained on."""
 
+    # Fitting
+
+    def predictor(self, model: M) -> Any:
+        """Return what a `WarmStarting` learner of the model's method starts from, or None."""
+        return None
+
     # The gate
 
     @abstractmethod

@@ -30,6 +30,8 @@ class Entry(BaseModel):
     number: int
     request: str
     """A digest of the method and the settings that the experiment gave."""
+    forced: bool = False
+    """Whether it was promoted over a refusal."""
 
 
 class State(BaseModel):

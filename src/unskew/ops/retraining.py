@@ -90,7 +90,9 @@ def _champion(registry: Registry, state: State, request: str) -> Champion | None
     if model is None:
         return None
     entry = state.champions[-1]
-    return Champion(model, registry.snapshot(entry), same_method=entry.request == request)
+    return Champion(
+        model, registry.snapshot(entry), same_method=entry.request == request, forced=entry.forced
+    )
 
 
 def _latest_that_opens(registry: Registry, state: State) -> Model | None:
@@ -114,7 +116,9 @@ def _promote(
         logger.warning(
             "state.json does not know version %d, so it is kept but is no champion.", highest
         )
-    entry = Entry(number=max(state.numbers_used, highest) + 1, request=request)
+    entry = Entry(
+        number=max(state.numbers_used, highest) + 1, request=request, forced=not decision.passed
+    )
     registry.add(entry, *challenge.fit_on_all_rows(decision))
     registry.clear_suspect_keys()
     state.champions.append(entry)

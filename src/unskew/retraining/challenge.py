@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unskew import __version__
 from unskew.core.data import Dataset, Split
-from unskew.core.model import Model
+from unskew.core.model import Model, record_of
 from unskew.core.retrainable import Fault
 from unskew.core.search import Job
+from unskew.core.search_memory import SearchMemory
 from unskew.core.task import AnyCandidate
 from unskew.errors import ConfigError
 from unskew.experiments.experiment import Experiment
@@ -36,6 +38,8 @@ class Champion:
     snapshot: Snapshot | None
     same_method: bool
     """Whether the experiment still asks for the method and the settings that made it."""
+    forced: bool = False
+    """Whether it was promoted over a refusal, and so may have learnt faulty rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +55,16 @@ class Decision:
     """The positions of the rows that the champion has not learnt."""
     settings: dict[str, Any] | None = None
     """The settings of the model to serve, if they are chosen already."""
+    parent: Model | None = None
+    """The model that it inherits from: a challenger that passed, or else a sound champion."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Inheritance:
+    """What a fit takes over from an earlier model of the same method and settings."""
+
+    memory: SearchMemory = field(default_factory=SearchMemory)
+    start: Any = None
 
 
 def candidate_of(experiment: Experiment) -> AnyCandidate:
@@ -106,7 +120,10 @@ class Challenge:
         if findings.faults:
             decision = Decision(False, _describe_faults(findings.faults), settings=settings)
         elif champion.same_method:
-            decision = self._judge_new_rows(model, snapshot, rows, is_exact)
+            parent = None
+            if is_exact and self._is_sound_parent(champion):
+                parent = model
+            decision = self._judge_new_rows(model, snapshot, rows, is_exact, parent)
         else:
             decision = self._judge_new_method(model)
         drift = kind.drift(model, self._data, kind.select(self._data, np.sort(new_rows)))
@@ -117,7 +134,8 @@ class Challenge:
         candidate = self._candidate
         if decision.settings is not None:
             candidate = candidate.with_fixed_settings(decision.settings)
-        model = self._fit(candidate, self._data, "all rows")
+        inheritance = self._inheritance(decision.parent, settled=True)
+        model = self._fit(candidate, self._data, "all rows", inheritance)
         rows = self._kind.rows(self._data, model)
         rows = sort_by_time(rows.assign(is_new=rows.index.isin(decision.new_rows)))
         key_columns = self._kind.key_columns(self._data)
@@ -132,8 +150,25 @@ class Challenge:
             return f"For the champion {then}, and in today's data {now}."
         return None
 
+    def _is_sound_parent(self, champion: Champion) -> bool:
+        """Whether the champion passed on its merits, and was fitted as a challenger now is."""
+        record = record_of(champion.model)
+        is_alike = record.written_by == __version__ and record.seed == self._experiment.seeds[0]
+        return is_alike and not champion.forced
+
+    def _inheritance(self, parent: Model | None, settled: bool = False) -> _Inheritance:
+        if parent is None:
+            return _Inheritance()
+        memory = SearchMemory(record_of(parent).member_settings, settled)
+        return _Inheritance(memory, self._kind.predictor(parent))
+
     def _judge_new_rows(
-        self, champion: Model, snapshot: Snapshot, rows: pd.DataFrame, is_exact: bool
+        self,
+        champion: Model,
+        snapshot: Snapshot,
+        rows: pd.DataFrame,
+        is_exact: bool,
+        parent: Model | None,
     ) -> Decision:
         """Judge the champion's method and settings, retrained on fresher data."""
         experiment = self._experiment
@@ -142,24 +177,29 @@ class Challenge:
         new = rows[rows["is_new"]]
         split: Split | None = None
         opponent = champion
+        inheritance = self._inheritance(parent)
         if is_exact and new["judged"].any():
             split = gate.split_of_new_rows(experiment, kind, self._data, rows)
         elif new["unit"].nunique() >= FEWEST_USERS:
             # The champion may have learnt every row that could judge it, as when the log grows
             # and the random sample does not. So a refit on its rows, less the gate, stands in.
             split = gate.split_of_all_rows(experiment, self._data)
-            opponent = self._fit(candidate, self._known_part(split, champion, snapshot), "champion")
+            inheritance = replace(inheritance, start=None)  # its weights know the gate's rows
+            known = self._known_part(split, champion, snapshot)
+            opponent = self._fit(candidate, known, "champion", inheritance)
         if split is None:
             sentence = (
                 f"The {len(new):,} new rows pass the checks, and are too few to measure a gain on."
             )
-            return Decision(True, sentence, settings=champion.settings)
-        challenger = self._fit(candidate, kind.all_but_test(split), "challenger")
+            return Decision(True, sentence, settings=champion.settings, parent=parent)
+        challenger = self._fit(candidate, kind.all_but_test(split), "challenger", inheritance)
         result = gate.judge(experiment, split, challenger, opponent, same_method=True)
-        sentence = result.sentence
         if not result.passed:
-            sentence += f" {_IF_HARMED}"
-        return Decision(result.passed, sentence, result, settings=champion.settings)
+            sentence = f"{result.sentence} {_IF_HARMED}"
+            return Decision(False, sentence, result, settings=champion.settings)
+        return Decision(
+            True, result.sentence, result, settings=champion.settings, parent=challenger
+        )
 
     def _judge_new_method(self, champion: Model) -> Decision:
         """Both methods train on the same rows, so that fresher data cannot hide a worse method."""
@@ -178,7 +218,8 @@ class Challenge:
         sentence = f"The method or its settings have changed. {result.sentence}"
         if not result.passed:
             sentence += f" {_IF_METHOD_IS_WANTED}"
-        return Decision(result.passed, sentence, result, settings=challenger.settings)
+            return Decision(False, sentence, result, settings=challenger.settings)
+        return Decision(True, sentence, result, settings=challenger.settings, parent=challenger)
 
     def _known_part(self, split: Split, champion: Model, snapshot: Snapshot) -> Dataset:
         """Select the training rows that the champion learnt, or all of a table that has too few."""
@@ -191,9 +232,17 @@ class Challenge:
             positions.append(known.index)
         return self._kind.select(training, np.sort(np.concatenate(positions)))
 
-    def _fit(self, candidate: AnyCandidate, data: Dataset, step: str) -> Model:
+    def _fit(
+        self,
+        candidate: AnyCandidate,
+        data: Dataset,
+        step: str,
+        inheritance: _Inheritance | None = None,
+    ) -> Model:
         progress = prefixed(self._progress, step)
         job = Job.final(self._experiment.seeds[0], self._experiment.device, progress)
+        if inheritance:
+            job = replace(job, memory=inheritance.memory, start=inheritance.start)
         return self._task.fit_all(candidate, data, job)
 
 

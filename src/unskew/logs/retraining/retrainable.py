@@ -15,6 +15,7 @@ from unskew.logs.data.splits import LogSplit
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.evaluation import list_evaluation
 from unskew.logs.fit.topn_rows import as_implicit
+from unskew.logs.methods.learner import IndexedScorer
 from unskew.logs.methods.topn.metrics import CUTOFFS, catalogue_metrics, repeat_metrics
 from unskew.logs.model import Recommender, parts_of
 from unskew.logs.plan import LIST_METRIC, Question
@@ -121,6 +122,13 @@ class RetrainableLog(Retrainable[Observations, LogSplit, Recommender]):
 
     def drift(self, model: Recommender, data: Observations, new: Observations) -> dict[str, float]:
         return drift_of(parts_of(model), data, new.log)
+
+    def predictor(self, model: Recommender) -> IndexedScorer:
+        scores = parts_of(model).scores
+        items = scores.items
+        if scores.stand_ins:  # the scorer has no positions for those items
+            items = Vocabulary(items.ids[: scores.n_scored])
+        return IndexedScorer(scores.scorer, scores.users, items)
 
     def split_of(self, training: Observations, test: Observations, seed: int) -> LogSplit:
         return splits.with_test_rows(training, test.random or test.log, seed)
