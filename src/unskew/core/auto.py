@@ -17,7 +17,6 @@ from unskew.core.learner import Trained
 from unskew.core.method import Candidate, P, Q, open_settings
 from unskew.core.search import Job
 from unskew.errors import suggest
-from unskew.training.hardware import require_memory
 
 _TYPICAL_TRIALS = 4
 """How many trials a search takes from a good first guess."""
@@ -200,12 +199,12 @@ def _require_member_memory(
     candidate: Candidate[Q, P], fitter: Fitter[Q, P], job: Job, cost: float
 ) -> None:
     """Refuse a member that would not fit. Dropping it would make the model depend on the host."""
-    needed = candidate.bytes_needed(fitter.problem(candidate, job))
+    problem = fitter.problem(candidate, job)
     remedy = (
         f"Allow the process more memory, set auto's budget below {cost:,.1f} s, which leaves it "
         "out, or choose one method with --method."
     )
-    require_memory(needed, job.device, f"auto's member {candidate.label}", remedy)
+    candidate.require_memory(problem, f"auto's member {candidate.label}", remedy)
 
 
 def _describe_weights(

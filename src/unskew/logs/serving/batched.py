@@ -20,6 +20,7 @@ from unskew.logs.scorers.base import Scorer
 from unskew.logs.scorers.product import FactorScorer
 from unskew.logs.scorers.top_k import TopK
 from unskew.training.hardware import resolve_device
+from unskew.training.precision import full_precision
 
 _DeviceOrdering: TypeAlias = Callable[[np.ndarray], Tensor]
 """Maps users to the values that rank all items, of shape users × items."""
@@ -47,7 +48,8 @@ def top_k_on_gpu(
         order = _ordering(scorer, device)
         if order is None:
             return None
-        return _top_k_in_batches(order, users, k, items, excluded, excluded_rows, device)
+        with full_precision():
+            return _top_k_in_batches(order, users, k, items, excluded, excluded_rows, device)
     except torch.OutOfMemoryError as error:
         raise ConfigError(
             "The model does not fit in the GPU's free memory. Give --device cpu."

@@ -21,6 +21,15 @@ def bytes_needed(problem: LogProblem, settings: BayesSettings) -> float:
     return for_rows + per_id * sum(problem.shape)
 
 
+def device_bytes(problem: LogProblem, settings: BayesSettings) -> float:
+    """Estimate a GPU's part of that: the sweeps' rows and vectors, and not the set-up or draws."""
+    sizes = sizes_of(problem, settings)
+    per_id = 4 * sizes.components + 32 * (sizes.rank + 3)
+    share_in_memory = len(problem.log) / problem.rows
+    for_rows = 30 * share_in_memory * count_sampler_rows(problem, settings)
+    return for_rows + per_id * sum(problem.shape)
+
+
 def seconds_needed(problem: LogProblem, settings: BayesSettings) -> tuple[float, float]:
     """Estimate the seconds for the set-up, and for each sweep, on one ordinary core."""
     sizes = sizes_of(problem, settings)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from unskew.core.method import Access, Method
-from unskew.logs.methods.bayes.costs import bytes_needed
+from unskew.logs.methods.bayes.costs import bytes_needed, device_bytes
 from unskew.logs.methods.bayes.learner import BayesLearner
 from unskew.logs.methods.bayes.settings import BayesSettings, DebiasingSettings
 
@@ -12,6 +12,7 @@ BAYES_FOR_RATING = Method(
     settings=BayesSettings,
     learner=BayesLearner,
     bytes_needed=bytes_needed,
+    device_bytes=device_bytes,
     memory_settings="rank, components or draws",
 )
 BAYES_FOR_DEBIASING = replace(

@@ -5,7 +5,6 @@ Each function does what its namesake in `compiled` does, with the same random nu
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from unskew.kernels.batches import PaddedBatches
 from unskew.logs.methods.bayes.random_normal import HASH_ROUNDS, MAX_DEVIATIONS
@@ -23,9 +22,7 @@ def gather(values: Tensor, indices: Tensor) -> Tensor:
 
 
 def squared_errors(rows: PaddedBatches, weights: Tensor, residuals: Tensor) -> Tensor:
-    # `index_add_` would use atomics, whose order varies between runs.
-    running_sums = (weights * residuals**2).cumsum(0, dtype=torch.float64)
-    return functional.pad(running_sums, (1, 0))[rows.starts].diff().float()
+    return rows.row_sums(weights * residuals**2)
 
 
 def latent_scores(rows: PaddedBatches, vectors: Tensor, designs: Tensor) -> Tensor:

@@ -206,6 +206,7 @@ def list_method(
         settings=settings,
         learner=learner,
         bytes_needed=_bytes_needed,
+        device_bytes=_device_bytes,
         memory_settings="rank or most_weights",
         is_baseline=simple,
         ranks_only=True,
@@ -245,3 +246,9 @@ def _bytes_needed(problem: LogProblem, settings: Any) -> float:
     for_item_weights = min(4000 * problem.shape[1], 2e9)
     for_factors = 16 * rank * sum(problem.shape)
     return for_rows + for_item_weights + for_factors
+
+
+def _device_bytes(problem: LogProblem, settings: Any) -> float:
+    """A GPU holds the factors while they are solved for. The host keeps the rows and the result."""
+    rank = getattr(settings, "rank", None) or 0
+    return 12 * rank * sum(problem.shape)
