@@ -153,7 +153,9 @@ def auto(
         candidates = ensemble.final_candidates([bag[0] for bag in bags])
         starts = [bag[0].predictor for bag in bags]
         del bags  # the final fits need their problems' memory
-        bags = [[fit_member(Member(each, seconds=0), 0, True, starts.pop(0))] for each in candidates]
+        bags = [
+            [fit_member(Member(each, seconds=0), 0, True, starts.pop(0))] for each in candidates
+        ]
 
     first = bags[0][0]
     notes = [_describe_weights(members, weighting, len(folds)), *plan_notes, *first.trained.notes]
@@ -214,7 +216,9 @@ def _describe_weights(
     weights = dict(zip(labels, weighting.weights, strict=True)) | dict(weighting.extra_weights)
     listed = ", ".join(f"{label} {weight:.0%}" for label, weight in weights.items())
     if not weighting.n_rows:
-        return f"auto weighs {listed}, by default: the budget or the log is too small to learn that."
+        return (
+            f"auto weighs {listed}, by default: the budget or the log is too small to learn that."
+        )
     sentence = f"auto weighs {listed}, by {weighting.n_rows:,} held-out values."
     if n_folds > 1:
         sentence += f" Each is the mean of {n_folds} fits."

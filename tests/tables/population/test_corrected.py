@@ -11,8 +11,8 @@ import statsmodels.formula.api as smf
 import unskew
 from benchmarks import population_designs
 from unskew.results.analysis import Analysis
+from unskew.tables.diagnostics.analysis import run_analysis
 from unskew.tables.reader import TableReader
-from unskew.tables.regression.findings import run_analysis
 
 
 def estimate(table, formula="y ~ 1", **keywords):

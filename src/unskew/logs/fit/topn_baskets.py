@@ -115,6 +115,8 @@ class BasketTrainer:
             hits = relevant.contains(np.arange(len(listed))[:, None], listed)
             # With these gains, a list's DCG is its NDCG.
             gains = hits / ideal_dcg(relevant.counts, CUTOFFS[0])[:, None]
-            return Shortlists(features, rank_prior(listed >= 0), gains.astype(np.float32))[gains.any(1)]
+            return Shortlists(features, rank_prior(listed >= 0), gains.astype(np.float32))[
+                gains.any(1)
+            ]
 
         return by_blocks(shortlist_block, len(asked), log.n_items), len(asked)

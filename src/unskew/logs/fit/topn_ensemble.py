@@ -14,7 +14,7 @@ from unskew.logs.data.baskets import without_steps
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.fit.topn import ListFitter, blend_of
 from unskew.logs.fit.topn_baskets import BasketTrainer, Fitted
-from unskew.logs.fit.topn_members import initial_weight, shrunk_to, suitable_members
+from unskew.logs.fit.topn_members import at_full_size, initial_weight, shrunk_to, suitable_members
 from unskew.logs.fit.topn_rows import has_later_baskets
 from unskew.logs.fit.topn_tuning import Allowance, BlendTuner, Contender
 from unskew.logs.methods.learner import IndexedScorer, LogCandidate
@@ -52,6 +52,7 @@ _NEGLIGIBLE_SHARE = 0.025
 _LEAST_WEIGHT_SHARE = 0.02
 _TUNING_SHARE_OF_SPARE_TIME = 0.4
 import os
+
 _MOST_TUNING = float(os.environ.get("MT", 3))
 """In trainings of all members. Beyond that, more time buys nothing."""
 
@@ -63,6 +64,7 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
         super().__init__(fitter)
         self._fitter = fitter
         self._job = job
+        self._memory = job.memory
         self._validates = True
         self._allowance = Allowance(0)
         self._contenders: dict[str, Contender] = {}
@@ -71,11 +73,14 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
 
     def members(self, settings: AutoSettings, job: Job) -> tuple[Sequence[_Member], list[str]]:
         """Validate only if the budget has room for it once all members are paid for."""
+        self._memory = job.memory
         training = self._fitter.training
         problem = self._fitter.problem(EASE.candidate({}), job)
         candidates = suitable_members(problem)
         reading_seconds = _READING_SECONDS_PER_ROW * len(problem.log)
-        seconds = reading_seconds + sum(estimate_cost(each, problem).training for each in candidates)
+        seconds = reading_seconds + sum(
+            estimate_cost(each, problem).training for each in candidates
+        )
         n_fits = 1 + self._trains_twice
         must_validate = job.tuning or training.keeps_validation_ranks or has_later_baskets(training)
         self._validates = bool(must_validate or settings.budget > (n_fits + 0.5) * seconds)
@@ -106,13 +111,9 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
             searched = super().fit_member(member, fold, job)
             candidate = searched.candidate
             trials = searched.trials
-        learner = candidate.learner(problem)
-        assert isinstance(learner, ListLearner)
-        with tuned_cpu(candidate.bytes_needed(problem)):
-            cost = estimate_cost(candidate, problem)
-            contender = Contender.at_its_guesses(candidate, learner, cost, job.progress)
+        contender = Contender.at_its_guesses(candidate, problem, job)
         self._contenders[candidate.label] = contender
-        predictor = learner.predictor_of(contender.signal)
+        predictor = contender.learner.predictor_of(contender.signal)
         return Fit(contender.candidate, problem, Trained(predictor), trials)
 
     def _final_fit(self, candidate: LogCandidate, problem: LogProblem, job: Job) -> _Fit:
@@ -130,7 +131,18 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
         return Fit(candidate, problem, Trained(learner.predictor_of(signal)))
 
     def final_candidates(self, fits: Sequence[_Fit]) -> list[LogCandidate]:
-        return [self._contenders[fit.candidate.label].candidate for fit in fits]
+        """With the tuned settings and, if the budget has room, at their full size."""
+        candidates = []
+        for fit in fits:
+            contender = self._contenders[fit.candidate.label]
+            candidate = contender.candidate
+            if self._validates and self._trains_twice:
+                larger = at_full_size(candidate)
+                seconds = estimate_cost(larger, fit.problem).training - contender.cost.training
+                if self._allowance.spend(seconds):
+                    candidate = larger
+            candidates.append(candidate)
+        return candidates
 
     def fit_weights(self, bags: _Bags) -> BlendWeights[LogProblem, IndexedScorer]:
         fits = [fit for (fit,) in bags]
@@ -176,13 +188,24 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
     def _tuned(self, blend: Blend, cases: EvaluationCases, feedback: ImplicitFeedback) -> Blend:
         """Tune the weights and settings, and drop the members that are left with no say."""
         seconds = _TUNING_SHARE_OF_SPARE_TIME * self._allowance.seconds
-        n_users = int(np.clip(seconds / 3 / self._seconds_per_shortlist(), _MIN_TUNING_USERS, _MAX_TUNING_USERS))
+        n_users = int(
+            np.clip(
+                seconds / 3 / self._seconds_per_shortlist(), _MIN_TUNING_USERS, _MAX_TUNING_USERS
+            )
+        )
         tuner = BlendTuner(blend, cases[:n_users])
         finding_seconds = min(n_users, len(cases)) * self._seconds_per_shortlist()
         one_round = finding_seconds + sum(each.cost.training for each in self._contenders.values())
         allowed = min(seconds - finding_seconds, _MOST_TUNING * one_round)
         allowance = Allowance(allowed)
-        tuner.tune(self._contenders, allowance, self._job.for_step("tuning").progress)
+        unsettled = {
+            label: contender
+            for label, contender in self._contenders.items()
+            if not self._memory.settles(label, contender.guesses)
+        }
+        tuner.tune(unsettled, allowance, self._job.for_step("tuning").progress)
+        for label, contender in self._contenders.items():
+            self._memory.remember(label, contender.values, contender.n_trials)
         self._allowance.seconds -= finding_seconds + allowed - allowance.seconds
 
         # The first member is all that a user with no rows has.
@@ -192,7 +215,12 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
             if tuner.weights[label] < least:
                 del self._contenders[label]
         weights = {label: tuner.weights[label] for label in self._contenders}
-        if os.environ.get("V"): print({k: {a:getattr(c.candidate.settings,a) for a in c.guesses} for k,c in self._contenders.items()}, allowed, allowance.seconds)
+        if os.environ.get("V"):
+            print(
+                {k: (c.n_trials, *c.values.values()) for k, c in self._contenders.items()},
+                allowed,
+                allowance.seconds,
+            )
         return self._blend(weights, feedback).indexed(self._job.seed)
 
     def _with_basket_reranker(
@@ -221,7 +249,9 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
             scoring_seconds=self._seconds_per_shortlist() + _SECONDS_PER_ITEM * len(feedback.items),
         )
 
-        def predictor_of(blend: Blend, feedback: ImplicitFeedback, rows: Interactions) -> IndexedScorer:
+        def predictor_of(
+            blend: Blend, feedback: ImplicitFeedback, rows: Interactions
+        ) -> IndexedScorer:
             scorer = basket_scorer(blend, trainer.sales(rows, feedback), reranker)
             return IndexedScorer(scorer, feedback.users, feedback.items)
 
@@ -236,9 +266,12 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
 
     def _train_reranker(self, blend: Blend, feedback: ImplicitFeedback) -> Reranker | None:
         """Train on as many validation cases as the rest of the budget allows."""
-        cases = feedback.evaluation_cases(self._fitter.training.validation, _RERANKER_CASES_PER_USER)
+        cases = feedback.evaluation_cases(
+            self._fitter.training.validation, _RERANKER_CASES_PER_USER
+        )
         case_seconds = self._seconds_per_shortlist() + _RERANKER_SECONDS_PER_CASE
         cases = cases[: max(0, int(self._allowance.seconds / case_seconds))]
+        self._allowance.spend(len(cases) * case_seconds)
         shortlists = _shortlists(blend, cases, self._job.seed)
         return train_reranker(shortlists, self._job.seed, self._job.for_step("re-ranker").progress)
 

@@ -21,13 +21,12 @@ from unskew.logs.methods.topn.text import TEXT
 
 _MIN_ROWS_FOR_FACTORS = 5000
 _INITIAL_WEIGHTS = {AUDIENCE.name: 0.1, NEIGHBOURS.name: 0.5, CONTENT.name: 0.3, TEXT.name: 0.3}
-_SETTINGS: dict[str, dict[str, Any]] = {
-    AUDIENCE.name: dict(AUDIENCE.defaults),
-    # In a blend, these rank as well as the methods' own defaults, which cost twice as much.
+_TRIAL_SIZES: dict[str, dict[str, Any]] = {
     EASE.name: {"inputs": 512},
     NEXT_ITEM.name: {"inputs": 512},
     ALS.name: {"sweeps": 4},
 }
+"""These rank almost as well as the methods' own defaults, which cost twice as much."""
 _SMALLER_RANKS = 192, 96, 48
 
 
@@ -64,9 +63,17 @@ def shrunk_to(candidate: LogCandidate, problem: LogProblem, seconds: float) -> L
     return next(fitting, candidate)
 
 
+def at_full_size(candidate: LogCandidate) -> LogCandidate:
+    fields = type(candidate.settings).model_fields
+    sizes = _TRIAL_SIZES.get(candidate.label, {})
+    return candidate.with_settings({name: fields[name].default for name in sizes})
+
+
 def _candidate(method: ListMethod) -> LogCandidate:
+    if method is AUDIENCE:
+        return method.candidate({"emphasis": 1})
     # Without its defaults, a baseline has all its settings open.
-    return replace(method, defaults={}).candidate(_SETTINGS.get(method.name, {}))
+    return replace(method, defaults={}).candidate(_TRIAL_SIZES.get(method.name, {}))
 
 
 def _has_order(log: Interactions) -> bool:

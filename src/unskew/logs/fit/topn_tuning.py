@@ -11,9 +11,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from unskew.config import Config
+from unskew.core.learner import WarmStarting
 from unskew.core.method import open_settings
+from unskew.core.search import Job
+from unskew.logs.methods.problem import LogProblem
+from unskew.training.cpu import tuned_cpu
 from unskew.logs.methods.learner import LogCandidate
-from unskew.logs.methods.topn.base import Cost, ListLearner, sole_signal
+from unskew.logs.methods.topn.base import Cost, ListLearner, estimate_cost, sole_signal
 from unskew.logs.methods.topn.blend import Blend
 from unskew.logs.methods.topn.feedback import EvaluationCases
 from unskew.logs.methods.topn.histories import Histories
@@ -22,14 +26,19 @@ from unskew.logs.methods.topn.signals import Signal
 from unskew.logs.scorers.kernels import by_blocks, in_parallel, spans
 from unskew.progress import Progress, silent
 from unskew.stats.dcg import ideal_dcg
-from unskew.training.coordinate_search import Guess, coordinate_search, raced_search
+from unskew.training.coordinate_search import MAX_TRIALS, Guess, coordinate_search, raced_search
 
 CANDIDATES = 200
-_OWN = 1
 _USERS_PER_BLOCK = 256
 _BLOCKS_PER_SAMPLE = 2
 _WEIGHT_FACTOR = 2
 _MOST_WEIGHT_TRIALS = 100
+_OWN_WEIGHT = 4
+"""A member counts this much more while it is tuned, or the others would drown its gain."""
+_SHARED_SETTINGS = "disliked", "emphasis"
+"""They say what the log's rows mean, so one member searches them, and the others try its values."""
+_LARGEST_DISCOUNT = 0.5
+"""More would list rare items that are not among the candidates, where no trial sees them."""
 _LEAST_SHARE = 0.04
 """A member with less of the weight is not worth training again for a trial."""
 
@@ -59,16 +68,31 @@ class Contender:
     cost: Cost
     guesses: dict[str, Guess]
     """Of the settings that may be tuned."""
+    n_trials: int = 1
 
     @classmethod
-    def at_its_guesses(
-        cls, candidate: LogCandidate, learner: ListLearner, cost: Cost, progress: Progress
-    ) -> Self:
+    def at_its_guesses(cls, candidate: LogCandidate, problem: LogProblem, job: Job) -> Self:
+        learner = candidate.learner(problem)
+        assert isinstance(learner, ListLearner)
         tunable = open_settings(candidate.settings)
         guesses = {name: guess for name, guess in learner.guesses().items() if name in tunable}
-        settings = candidate.settings.updated({name: guess.at(0) for name, guess in guesses.items()})
-        signal = sole_signal(learner.train(settings, progress).predictor)
+        guesses = job.memory.recall(candidate.label, guesses)
+        settings = candidate.settings.updated(
+            {name: guess.at(0) for name, guess in guesses.items()}
+        )
+        with tuned_cpu(candidate.bytes_needed(problem)):
+            signal = sole_signal(learner.train(settings, job.progress).predictor)
+        cost = estimate_cost(candidate, problem)
         return cls(replace(candidate, settings=settings), learner, signal, cost, guesses)
+
+    @property
+    def values(self) -> dict[str, float]:
+        """Those of the settings that may be tuned."""
+        return {name: getattr(self.candidate.settings, name) for name in self.guesses}
+
+    def retrained(self, settings: Config) -> Signal:
+        self.n_trials += 1
+        return sole_signal(self.learner.train(settings, silent).predictor)
 
 
 class _Block(NamedTuple):
@@ -104,18 +128,62 @@ class BlendTuner:
         self._blocks = _candidate_blocks(blend, cases)
         self._n_users = sum(len(block.items) for block in self._blocks)
 
-    def tune(self, contenders: Mapping[str, Contender], allowance: Allowance, progress: Progress) -> None:
-        """Change `weights` and the contenders. The cheapest trials come first."""
+    def tune(
+        self, contenders: Mapping[str, Contender], allowance: Allowance, progress: Progress
+    ) -> None:
+        """Change `weights` and these contenders. The cheapest trials come first."""
         if not self._blocks:
             return
         self._tune_weights()
-        for retrains in False, True:
-            by_weight = sorted(self.weights, key=self.weights.__getitem__, reverse=True)
-            for done, name in enumerate(by_weight, 1):
-                if self.weights[name] >= _LEAST_SHARE * sum(self.weights.values()):
-                    self._tune_member(name, contenders[name], retrains, allowance)
-                progress("member", done, len(by_weight))
-            self._tune_weights()
+        for name in self._heaviest(contenders):
+            contender = contenders[name]
+            free = {
+                k: g for k, g in contender.guesses.items() if k in contender.learner.free_settings
+            }
+            self._search(name, contender, free, allowance)
+        self._tune_weights()
+
+        names = self._heaviest(contenders)
+        # Members with links train fastest for what they tell.
+        names.sort(key=lambda name: contenders[name].signal.links is None)
+        for name in names:
+            self._search_shared(name, contenders[name], contenders[names[0]], allowance)
+        for done, name in enumerate(names):
+            contender = contenders[name]
+            skipped = *_SHARED_SETTINGS, *contender.learner.free_settings
+            own = {key: guess for key, guess in contender.guesses.items() if key not in skipped}
+            # What a member leaves of its part passes to the next.
+            part = Allowance(
+                allowance.seconds
+                * self.weights[name]
+                / sum(map(self.weights.__getitem__, names[done:]))
+            )
+            allowance.seconds -= part.seconds
+            self._search(name, contender, own, part)
+            allowance.seconds += part.seconds
+            progress("member", done + 1, len(names))
+        self._tune_weights()
+
+    def _heaviest(self, contenders: Mapping[str, Contender]) -> list[str]:
+        least = _LEAST_SHARE * sum(self.weights.values())
+        names = [name for name in contenders if self.weights[name] >= least]
+        return sorted(names, key=self.weights.__getitem__, reverse=True)
+
+    def _search_shared(
+        self, name: str, contender: Contender, leader: Contender, allowance: Allowance
+    ) -> None:
+        guesses = {
+            key: contender.guesses[key] for key in _SHARED_SETTINGS if key in contender.guesses
+        }
+        if contender is leader:
+            self._search(name, contender, guesses, allowance)
+            return
+        # A search's first move is one step along every axis, which here leads to those values.
+        leap = {
+            key: Guess(guess.start, leader.values.get(key, guess.start) / guess.start)
+            for key, guess in guesses.items()
+        }
+        self._search(name, contender, leap, allowance, most=2)
 
     def _tune_weights(self) -> None:
         def trial(weights: dict[str, float]) -> tuple[dict[str, float], np.ndarray]:
@@ -125,27 +193,35 @@ class BlendTuner:
         guesses = {name: Guess(weight, _WEIGHT_FACTOR) for name, weight in self.weights.items()}
         self.weights = coordinate_search(guesses, trial, most=_MOST_WEIGHT_TRIALS)
 
-    def _tune_member(
-        self, name: str, contender: Contender, retrains: bool, allowance: Allowance
+    def _search(
+        self,
+        name: str,
+        contender: Contender,
+        guesses: Mapping[str, Guess],
+        allowance: Allowance,
+        most: int = MAX_TRIALS,
     ) -> None:
-        """Search the settings that need a new solution, or those that do not."""
+        """Search some of a member's settings, with the rest of the blend held as it is."""
+        if not guesses:
+            return
         settings = contender.candidate.settings
-        guesses = {
-            key: guess
-            for key, guess in contender.guesses.items()
-            if retrains != (key in contender.learner.free_settings)
-        }
+        learner = contender.learner
         others = [block.total(self.weights | {name: 0}) for block in self._blocks]
-        weight = np.float32(_OWN * self.weights[name])
-        seconds = self._n_users * contender.cost.per_user / 2 + retrains * contender.cost.training
+        weight = np.float32(_OWN_WEIGHT * self.weights[name])
+        seconds = self._n_users * contender.cost.per_user / 2  # most races end early
+        if not guesses.keys() <= set(learner.free_settings):
+            if isinstance(learner, WarmStarting):
+                learner.start_from(learner.predictor_of(contender.signal))
+                seconds -= contender.cost.training / 2
+            seconds += contender.cost.training
 
         def trial(values: dict[str, float]) -> tuple[_Outcome, Iterator[np.ndarray]] | None:
             changed = settings.updated(values)
             if changed == settings:
-                outcome = _Outcome(changed, contender.signal, [b.scores[name] for b in self._blocks])
-            elif allowance.spend(seconds):
-                signal = sole_signal(contender.learner.train(changed, silent).predictor)
-                outcome = _Outcome(changed, signal, [])
+                scores = [block.scores[name] for block in self._blocks]
+                outcome = _Outcome(changed, contender.signal, scores)
+            elif values.get("discount", 0) <= _LARGEST_DISCOUNT and allowance.spend(seconds):
+                outcome = _Outcome(changed, contender.retrained(changed), [])
             else:
                 return None
             return outcome, losses(outcome)
@@ -160,9 +236,14 @@ class BlendTuner:
                 if len(outcome.scores) < sample.stop:
                     outcome.scores.extend(in_parallel(score, blocks))
                 parts = zip(blocks, others[sample], outcome.scores[sample], strict=True)
-                yield np.concatenate([block.losses(rest + weight * own) for block, rest, own in parts])
+                yield np.concatenate(
+                    [
+                        block.losses(rest + weight * _as_large_as(block.scores[name], own))
+                        for block, rest, own in parts
+                    ]
+                )
 
-        best = raced_search(guesses, trial)
+        best = raced_search(guesses, trial, most)
         contender.candidate = replace(contender.candidate, settings=best.settings)
         contender.signal = best.signal
         for block, scores in zip(self._blocks, best.scores, strict=True):
@@ -174,6 +255,11 @@ class _Outcome(NamedTuple):
     signal: Signal
     scores: list[np.ndarray]
     """For as many blocks as the race has reached."""
+
+
+def _as_large_as(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Rescale, or a trial could gain merely by muting a member, with high scores for other items."""
+    return new * (old.std(1).mean() / (new.std(1).mean() + np.float32(1e-30)))
 
 
 def _candidate_blocks(blend: Blend, cases: EvaluationCases) -> list[_Block]:
@@ -196,6 +282,8 @@ def _candidate_blocks(blend: Blend, cases: EvaluationCases) -> list[_Block]:
         rows, places = is_hit[users].nonzero()
         by_member = dict(zip(blend.signals, scores[:, users], strict=True))
         blocks.append(
-            _Block(cases.histories[users], items[users], (rows, places), gains[users][rows], by_member)
+            _Block(
+                cases.histories[users], items[users], (rows, places), gains[users][rows], by_member
+            )
         )
     return blocks

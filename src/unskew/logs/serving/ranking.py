@@ -136,7 +136,9 @@ class Ranking:
                 return lists
 
         lists = None
-        if isinstance(self.scorer, HistoryScorer) and self._hides_seen(users, excluded, excluded_rows):
+        if isinstance(self.scorer, HistoryScorer) and self._hides_seen(
+            users, excluded, excluded_rows
+        ):
             from unskew.logs.serving.shortlisted import from_shortlists
 
             is_plain = excluded is self.seen

@@ -13,6 +13,7 @@ from unskew.results.regression import Regression
 from unskew.stats.estimate import Estimate
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.splits import PanelSplit
+from unskew.tables.diagnostics.analysis import run_analysis
 from unskew.tables.diagnostics.calibration import calibration_slope
 from unskew.tables.diagnostics.importance import Importance, permutation_importances
 from unskew.tables.diagnostics.scenarios import Scenario, evaluate_scenarios
@@ -24,7 +25,6 @@ from unskew.tables.metrics import to_scored
 from unskew.tables.model import PanelModel
 from unskew.tables.regression.findings import (
     describe_panel_missingness,
-    run_analysis,
     tracked_metrics,
 )
 

@@ -80,7 +80,7 @@ def factorise(
     state = _initial_state(len(by_user), len(by_item), rank, problem, start)
     sweeps = iter(range(1, n_sweeps + 1))
     if problem.checkpoints:
-        identity = by_user.digest(loss, rank, problem.seed, problem.device, state.gram.trace())
+        identity = by_user.digest(loss, rank, problem.seed, problem.device.type, state.gram.trace())
         sweeps = problem.checkpoints.sweeps(n_sweeps, state, identity)
 
     device = arrays.tensor_device(problem.device)
@@ -96,7 +96,9 @@ def factorise(
     return to_numpy(blocked_matmul([state.vectors[_ITEMS]], rotation))
 
 
-def _initial_state(n_users: int, n_items: int, rank: int, problem: LogProblem, start: np.ndarray | None) -> _State:
+def _initial_state(
+    n_users: int, n_items: int, rank: int, problem: LogProblem, start: np.ndarray | None
+) -> _State:
     device = arrays.tensor_device(problem.device)
     users = np.zeros((n_users, rank), np.float32)
     items = start

@@ -162,7 +162,7 @@ class Sales:
         """Return the items' share of the sales in (start, end], in units of an equal share."""
         times, keys = self._sorted_sales
         start = start.clip(-0.1, 1) + 1e-7
-        end = end.clip(0, 1) + 1e-7
+        end = np.maximum(end.clip(0, 1) + 1e-7, start)
         own = np.searchsorted(keys, 2.0 * items + end) - np.searchsorted(keys, 2.0 * items + start)
         everything = np.searchsorted(times, end) - np.searchsorted(times, start)
         # A window with few sales leans on the latest trend.

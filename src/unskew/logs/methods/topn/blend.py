@@ -88,7 +88,9 @@ class Blend:
             # An item that retrieval missed follows the shortlist.
             seen = histories.users, histories.items
             seen_scores = scores[seen]
-            np.minimum(scores, np.nextafter(values[:, -1:], -np.inf), out=scores, where=items[:, -1:] >= 0)
+            np.minimum(
+                scores, np.nextafter(values[:, -1:], -np.inf), out=scores, where=items[:, -1:] >= 0
+            )
             scores[seen] = seen_scores
         elif self.reranker is not None:
             best = top_unseen(scores, histories, SHORTLIST_LENGTH)
@@ -106,7 +108,9 @@ class Blend:
         if self.reranker is not None and histories.counts.any():
             order = self.reranker.order(self.features(histories, shortlist), is_filled)
             # The re-ranker has learnt nothing of users with no rows.
-            items = np.where(histories.counts[:, None] > 0, np.take_along_axis(items, order, 1), items)
+            items = np.where(
+                histories.counts[:, None] > 0, np.take_along_axis(items, order, 1), items
+            )
         return TopK(items, np.where(is_filled, shortlist.total, np.float32(-np.inf)))
 
     def first_stage(self, histories: Histories) -> FirstStage:
@@ -262,7 +266,9 @@ def score_features(shortlist: Shortlist) -> list[np.ndarray]:
     _, total, by_signal, norms = shortlist
     normalised = [scores / norm[:, None] for scores, norm in zip(by_signal, norms, strict=True)]
     log_rank_of = log_rank(np.arange(total.shape[1])).astype(np.float32)
-    log_ranks = [log_rank_of[_ranks(np.ascontiguousarray(scores))] for scores in (*by_signal, total)]
+    log_ranks = [
+        log_rank_of[_ranks(np.ascontiguousarray(scores))] for scores in (*by_signal, total)
+    ]
     relative_to_best = total / (np.abs(total[:, :1]) + 1e-30)
     return [*normalised, *by_signal, *log_ranks, total, relative_to_best]
 

@@ -116,7 +116,9 @@ class LowPassLearner(ListLearner):
         return {"smoothness": Guess(round(share, 2), 1.5), "sharpening": Guess(1.6, 1.5)}
 
     def fit_signal(self, settings: LowPassSettings, base: Signal, progress: Progress) -> Signal:
-        graph, vectors = self.cached_solution(partial(self._decompose, settings.rank), base.weighting)
+        graph, vectors = self.cached_solution(
+            partial(self._decompose, settings.rank), base.weighting
+        )
         sharpening = settings.sharpening or 0
         sharpened = self.cached_solution(
             lambda _: _sharpen(graph, vectors, sharpening), base.weighting, sharpening

@@ -7,10 +7,13 @@ import numpy as np
 
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.methods.topn.histories import Histories
+from unskew.logs.scorers.kernels import compiled
 
 _RECENCY_WINDOWS = 0.005, 0.05
 """The lengths of the windows for recent popularity, as shares of the log's time span."""
 _MAX_FEATURE_COMPONENTS = 8
+_TIME_TOLERANCE = 5e-10
+"""Sorting by item and time at once rounds a relative time by less."""
 _MAX_TIE_BREAK = 1e-6
 _PRIOR_ROWS = 2
 """An item's statistics are shrunk as if it had this many more rows."""
@@ -75,12 +78,11 @@ class Catalogue:
         previous_rows = np.where(histories.counts > 1, last_rows - 1, last_rows)
         now = times[last_rows].clip(0, 1)[:, None]
 
-        keys = 2.0 * items + now
-        window_ends = np.searchsorted(self._sorted_keys, keys, "right")
-        features = []
-        for window in _RECENCY_WINDOWS:
-            recent_rows = window_ends - np.searchsorted(self._sorted_keys, keys - window)
-            features.append(recent_rows / (self.log.popularity[items] + _PRIOR_ROWS))
+        recent_rows = np.empty((len(_RECENCY_WINDOWS), *items.shape), np.float32)
+        _count_recent(
+            *self._times_by_item, items, now[:, 0], np.array(_RECENCY_WINDOWS), recent_rows
+        )
+        features = list(recent_rows / (self.log.popularity[items] + _PRIOR_ROWS))
 
         last_gap = times[last_rows] - times[previous_rows]
         return [*features, now, last_gap[:, None]]
@@ -99,9 +101,10 @@ class Catalogue:
         return self.log.times.min(), np.ptp(self.log.times)
 
     @cached_property
-    def _sorted_keys(self) -> np.ndarray:
-        """Each row's 2 · item + relative time, so that two searches count an item's recent rows."""
-        return np.sort(2.0 * self.log.items + self._relative(self.log.times))
+    def _times_by_item(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each item's rows start, and their relative times, in ascending order."""
+        keys = np.sort(2.0 * self.log.items + self._relative(self.log.times))
+        return np.searchsorted(keys, 2.0 * np.arange(self.log.n_items + 1)), keys % 2
 
     @cached_property
     def _item_statistics(self) -> list[np.ndarray]:
@@ -125,3 +128,34 @@ class Catalogue:
             age = 1 - self._relative(log.times)
             statistics += [mean_by_item(np.exp2(-age / window)) for window in _RECENCY_WINDOWS]
         return statistics
+
+
+@compiled
+def _count_recent(
+    starts: np.ndarray,
+    times: np.ndarray,
+    items: np.ndarray,
+    now: np.ndarray,
+    windows: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Count each item's rows in each window that ends at its user's `now`, ends included."""
+    for user in range(len(items)):
+        for rank in range(items.shape[1]):
+            item = max(items[user, rank], 0)
+            start = starts[item]
+            end = _first_after(times, start, starts[item + 1], now[user] + _TIME_TOLERANCE)
+            for window in range(len(windows)):
+                since = now[user] - windows[window] - _TIME_TOLERANCE
+                out[window, user, rank] = end - _first_after(times, start, end, since)
+
+
+@compiled
+def _first_after(times: np.ndarray, low: int, high: int, time: float) -> int:
+    """Bisect. Numba's own `searchsorted` takes a second to compile."""
+    while low < high:
+        middle = (low + high) // 2
+        is_after = times[middle] > time
+        high = middle if is_after else high
+        low = low if is_after else middle + 1
+    return low

@@ -54,11 +54,22 @@ class Shortlists:
 
     @classmethod
     def concatenate(cls, blocks: list[Self]) -> Self:
-        return cls(
-            features=np.ascontiguousarray(np.concatenate([block.features for block in blocks])),
-            priors=np.concatenate([block.priors for block in blocks]),
-            gains=np.concatenate([block.gains for block in blocks]),
+        """Join blocks, and pad those that a smaller catalogue left shorter."""
+        n_users = sum(map(len, blocks))
+        length = max(block.gains.shape[1] for block in blocks)
+        joined = cls(
+            features=np.zeros((n_users, length, blocks[0].features.shape[2]), np.float32),
+            priors=np.full((n_users, length), PADDING_LOGIT),
+            gains=np.zeros((n_users, length), np.float32),
         )
+        start = 0
+        for block in blocks:
+            place = slice(start, start + len(block)), slice(block.gains.shape[1])
+            joined.features[place] = block.features
+            joined.priors[place] = block.priors
+            joined.gains[place] = block.gains
+            start += len(block)
+        return joined
 
     def __len__(self) -> int:
         return len(self.gains)

@@ -110,7 +110,9 @@ def regress(
             gram = whole_gram[input_items][:, input_items]
         elif is_autoencoder:
             (block_inputs,) = _without_empty_columns(inputs_by_item[input_items])
-            gram = _dense_product(csr(block_inputs), csr(block_inputs.T.tocsr()), len(input_items), True)
+            gram = _dense_product(
+                csr(block_inputs), csr(block_inputs.T.tocsr()), len(input_items), True
+            )
         else:
             block_inputs, block_targets = _without_empty_columns(
                 inputs_by_item[input_items], block_targets
@@ -160,7 +162,9 @@ def _without_empty_columns(*matrices: sparse.csr_array) -> list[sparse.csr_array
     ends = np.cumsum([matrix.nnz for matrix in matrices])
     return [
         sparse.csr_array((matrix.data, indices, matrix.indptr), (matrix.shape[0], len(columns) + 1))
-        for matrix, indices in zip(matrices, np.split(codes.astype(np.int32), ends[:-1]), strict=True)
+        for matrix, indices in zip(
+            matrices, np.split(codes.astype(np.int32), ends[:-1]), strict=True
+        )
     ]
 
 

@@ -142,7 +142,10 @@ class Signal:
                 parts[name][~is_known] = 0
         if self.links is not None:
             entries = np.ones(is_known.sum(), np.float32)
-            positions = np.flatnonzero(is_known).astype(np.int32), old_positions[is_known].astype(np.int32)
+            positions = (
+                np.flatnonzero(is_known).astype(np.int32),
+                old_positions[is_known].astype(np.int32),
+            )
             selection = sparse.csr_array((entries, positions), (len(is_known), len(self.scale)))
             parts["links"] = selection @ self.links @ selection.T
         return replace(self, scale=self.scale[old_positions] * is_known, **parts)

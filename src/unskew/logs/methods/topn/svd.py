@@ -36,7 +36,9 @@ def truncated_svd(
     # Work on the shorter side, and derive the right vectors from the left ones.
     if start is not None:
         start = times_dense(matrix, start)
-    squares, left_vectors = _decompose_tall(transposed, matrix, rank, seed, device, iterations, start)
+    squares, left_vectors = _decompose_tall(
+        transposed, matrix, rank, seed, device, iterations, start
+    )
     return squares, times_dense(transposed, left_vectors) / np.sqrt(squares)
 
 
