@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any, TypeAlias
@@ -23,12 +24,12 @@ _Baseline: TypeAlias = Callable[[sparse.csr_matrix], np.ndarray]
 """From users × items of picks to users × items of scores."""
 
 
-def _folder(name: str) -> Any:
+def folder_of(name: str) -> Any:
     return fetch(published(name), find_workspace() / "data" / "01_raw")
 
 
-def _log(name: str) -> pd.DataFrame:
-    return published(name).read(_folder(name)).log.to_frame().drop(columns="label")
+def log_of(name: str) -> pd.DataFrame:
+    return published(name).read(folder_of(name)).log.to_frame().drop(columns="label")
 
 
 def _timed_lists(
@@ -51,7 +52,7 @@ def _figures(test: pd.DataFrame, lists: pd.DataFrame, train: pd.DataFrame, k: in
 
 
 def beauty(device: torch.device) -> Iterator[Row]:
-    log = _log("amazon-beauty")
+    log = log_of("amazon-beauty")
     last = ~log["user"].duplicated(keep="last")
     (lists, cost), peak = alone(_timed_lists, log[~last], {"time": "time"})
     figures = _figures(log[last], lists, log[~last], 10)
@@ -59,7 +60,7 @@ def beauty(device: torch.device) -> Iterator[Row]:
 
 
 def gowalla(device: torch.device) -> Iterator[Row]:
-    log = _log("gowalla")
+    log = log_of("gowalla")
     tested = log.pop("tested") == 1
     (lists, cost), peak = alone(_timed_lists, log[~tested], {})
     figures = _figures(log[tested], lists, log[~tested], 20)
@@ -67,27 +68,81 @@ def gowalla(device: torch.device) -> Iterator[Row]:
 
 
 def million_items(device: torch.device) -> Iterator[Row]:
-    cost, peak = alone(_on_a_million_items)
-    yield "A million items, ten million rows: auto", f"{peak:.1f} GB", cost
+    rows, peak = alone(_on_a_million_items)
+    yield from rows
+    yield "Peak memory", f"{peak:.1f} GB", ""
 
 
-def _on_a_million_items() -> str:
-    log = long_tailed(500_000, 1_000_000, 10_000_000).to_frame()[list(IDS)]
-    return _timed_lists(log.assign(time=np.arange(len(log))), {"time": "time"}, range(2000))[1]
+def million_log() -> pd.DataFrame:
+    """Long-tailed, with 2,000 niches. A user takes two thirds of their items from their own."""
+    n_niches = 2000
+    log = long_tailed(500_000, 1_000_000, 10_000_000).to_frame()[list(IDS)].astype(int)
+    rng = np.random.default_rng(0)
+    # Sorting both columns by niche pairs them up, and keeps every id's number of rows.
+    moved = np.flatnonzero(rng.random(len(log)) < 2 / 3)
+    users, items = (log[role].to_numpy()[moved] for role in IDS)
+    by_user, by_item = (np.argsort(ids % n_niches, kind="stable") for ids in (users, items))
+    log.loc[moved[by_user], "item"] = items[by_item]
+    log = log.drop_duplicates()
+    return log.assign(time=np.arange(len(log)))
+
+
+def _on_a_million_items() -> list[Row]:
+    log = million_log()
+    started = time.process_time()
+    model = unskew.fit(log, **IDS, time="time")
+    fitting = time.process_time() - started
+    rows = [
+        ("Fit, with a budget of 600 s", f"{fitting:.0f} CPU seconds", " ".join(model._record.notes))
+    ]
+    return rows + retrieval(model)
+
+
+def retrieval(model: Any, n_users: int = 1000) -> list[Row]:
+    """Time lists, and set them against those of the same model when it scores every item."""
+    ranking = model._parts.list_ranking
+    users = np.random.default_rng(1).permutation(ranking.trained[0])[:n_users]
+    ids = ranking.users.ids[users].tolist()
+    model.recommend(ids[:1])  # builds the index
+
+    started = time.process_time()
+    model.recommend(ids)
+    together = (time.process_time() - started) / len(ids)
+    started = time.process_time()
+    for user in ids[:200]:
+        model.recommend([user])
+    singly = (time.process_time() - started) / 200
+
+    scorer = ranking.scorer
+    found = scorer.best_unseen(users).indices[:, :10]
+    exhaustive = replace(scorer, blend=replace(scorer.blend, head=None))
+    started = time.process_time()
+    exact = replace(ranking, scorer=exhaustive).top_k(users, 10, None, ranking.seen, users).indices
+    slowly = (time.process_time() - started) / len(ids)
+    kept = (exact[:, :, None] == found[:, None]).any(2).mean()
+    head = len(scorer.blend.head)
+    return [
+        (
+            "A list",
+            f"{1000 * together:.2f} ms",
+            f"{1000 * singly:.1f} ms in a call of its own. Scoring every item takes {1000 * slowly:.1f} ms.",
+        ),
+        ("The exact top 10 that it keeps", f"{kept:.1%}", f"The head has {head:,} items."),
+    ]
 
 
 @needs("implicit")
 def movielens(device: torch.device) -> Iterator[Row]:
     """MovieLens latest-small, each user's last fifth out"""
-    ratings = pd.read_csv(_folder("ml-latest-small") / "ratings.csv")
-    train, test = _without_last_fifth(ratings.set_axis([*IDS, "stars", "time"], axis=1))
+    ratings = pd.read_csv(folder_of("ml-latest-small") / "ratings.csv")
+    train, test = without_last_fifth(ratings.set_axis([*IDS, "stars", "time"], axis=1))
     roles = {"label": "stars", "positive": ">=4", "time": "time"}
     (ours, cost), peak = alone(_timed_lists, train, roles)
     yield f"{movielens.__doc__}: auto", _figures(test, ours, train, 10), f"{peak:.1f} GB. {cost}"
     for name, grid in _grids().items():
         started = time.process_time()
         lists, chosen = tuned(grid, train)
-        lead = _ndcgs(ours, test) - _ndcgs(lists, test)
+        lead = ndcgs(ours, test) - ndcgs(lists, test)
         detail = (
             f"auto leads by {lead.mean():.4f} ± {1.96 * lead.sem():.4f}. Chose {chosen} of "
             f"{2 * len(grid)} settings, in {time.process_time() - started:.0f} CPU seconds"
@@ -95,7 +150,7 @@ def movielens(device: torch.device) -> Iterator[Row]:
         yield f"The same: {name}", _figures(test, lists, train, 10), detail
 
 
-def _without_last_fifth(log: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+def without_last_fifth(log: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The earlier rows, and the later ones that have four stars or more."""
     log = log.sort_values("time", kind="stable")
     by_user = log.groupby("user")["item"]
@@ -136,10 +191,10 @@ def _als(picks: sparse.csr_matrix, **settings: float) -> np.ndarray:
 
 def tuned(grid: dict[str, _Baseline], train: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """Chosen on the last fifth of the training rows, and then trained on them all."""
-    earlier, validation = _without_last_fifth(train)
+    earlier, validation = without_last_fifth(train)
     name, stars = max(
         product(grid, (0, 4)),
-        key=lambda choice: _ndcgs(_lists(grid[choice[0]], earlier, choice[1]), validation).mean(),
+        key=lambda choice: ndcgs(_lists(grid[choice[0]], earlier, choice[1]), validation).mean(),
     )
     return _lists(grid[name], train, stars), f"{name}, on rows of {stars} stars or more,"
 
@@ -155,7 +210,7 @@ def _lists(baseline: _Baseline, log: pd.DataFrame, least_stars: int) -> pd.DataF
     return pd.DataFrame({"user": users.repeat(10), "rank": ranks, "item": items[best.ravel()]})
 
 
-def _ndcgs(lists: pd.DataFrame, test: pd.DataFrame) -> pd.Series:
+def ndcgs(lists: pd.DataFrame, test: pd.DataFrame) -> pd.Series:
     """Each test user's NDCG@10, for a paired interval."""
     gains = 1 / np.log2(np.arange(10) + 2)
     hits = lists[lists["rank"] <= 10].astype(dict.fromkeys(IDS, int)).merge(test, on=list(IDS))

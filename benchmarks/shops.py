@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import unskew
-from benchmarks.lists import IDS, _folder, _log, _without_last_fifth
+from benchmarks.lists import IDS, folder_of, log_of, without_last_fifth
 from benchmarks.measure import Row
 from unskew.kinds.readers import published
 
@@ -19,7 +19,7 @@ _K = 10
 
 
 def _last_baskets_out() -> tuple[pd.DataFrame, pd.DataFrame]:
-    log = _log("online-retail").astype(dict.fromkeys(IDS, str))
+    log = log_of("online-retail").astype(dict.fromkeys(IDS, str))
     times = log.groupby("user")["time"]
     is_test = (log["time"] == times.transform("max")) & (log["time"] > times.transform("min"))
     return log[~is_test], log[is_test]
@@ -52,12 +52,12 @@ def next_basket(device: torch.device) -> Iterator[Row]:
 
 
 def new_items(device: torch.device) -> Iterator[Row]:
-    shop = published("online-retail").read(_folder("online-retail"))
+    shop = published("online-retail").read(folder_of("online-retail"))
     yield from _withheld("Online Retail", *_last_baskets_out(), shop.context.item_table)
 
-    folder = _folder("ml-latest-small")
+    folder = folder_of("ml-latest-small")
     ratings = pd.read_csv(folder / "ratings.csv", dtype={"userId": str, "movieId": str})
-    train, test = _without_last_fifth(ratings.set_axis([*IDS, "stars", "time"], axis=1))
+    train, test = without_last_fifth(ratings.set_axis([*IDS, "stars", "time"], axis=1))
     films = pd.read_csv(folder / "movies.csv", dtype=str).rename(columns={"movieId": "item"})
     yield from _withheld("MovieLens latest-small", train[train["stars"] >= 4], test, films)
 

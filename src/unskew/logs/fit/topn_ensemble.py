@@ -14,7 +14,13 @@ from unskew.logs.data.baskets import without_steps
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.fit.topn import ListFitter, blend_of
 from unskew.logs.fit.topn_baskets import BasketTrainer, Fitted
-from unskew.logs.fit.topn_members import at_full_size, initial_weight, shrunk_to, suitable_members
+from unskew.logs.fit.topn_members import (
+    at_full_size,
+    in_order_of_need,
+    initial_weight,
+    shrunk_to,
+    suitable_members,
+)
 from unskew.logs.fit.topn_rows import has_later_baskets
 from unskew.logs.fit.topn_tuning import Allowance, BlendTuner, Contender
 from unskew.logs.methods.learner import IndexedScorer, LogCandidate
@@ -26,7 +32,7 @@ from unskew.logs.methods.topn.feedback import EvaluationCases, ImplicitFeedback
 from unskew.logs.methods.topn.metrics import TUNING_CUTOFF
 from unskew.logs.methods.topn.next_basket import basket_scorer
 from unskew.logs.methods.topn.reranker import Reranker, rank_prior
-from unskew.logs.methods.topn.reranker_training import Shortlists, train_reranker
+from unskew.logs.methods.topn.reranker_training import Shortlists, nearness_to_top, train_reranker
 from unskew.logs.methods.topn.scorer import ListScorer
 from unskew.logs.scorers.kernels import by_blocks
 from unskew.stats.dcg import ideal_dcg
@@ -37,6 +43,8 @@ _Fit: TypeAlias = Fit[LogProblem, IndexedScorer]
 _Bags: TypeAlias = Sequence[Sequence[_Fit]]
 """Each member's fits. Members are not bagged here, so each has one."""
 
+_LEAST_MEMBERS = 2
+"""Whatever the budget, so that lists are personal."""
 _MIN_TUNING_USERS = 100
 """With fewer users who have a validation row, the guesses are safer than any search."""
 _MAX_TUNING_USERS = 6000
@@ -87,14 +95,18 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
         if not self._validates:
             n_fits = 1
 
-        self._allowance = Allowance(settings.budget - n_fits * reading_seconds)
+        self._allowance = Allowance(
+            max(settings.budget - n_fits * reading_seconds, settings.budget / 2)
+        )
         members = []
-        for candidate in candidates:
+        for candidate in in_order_of_need(candidates, problem, self._allowance.seconds / n_fits):
             candidate = shrunk_to(candidate, problem, self._allowance.seconds / n_fits)
             seconds = n_fits * estimate_cost(candidate, problem).training
+            if len(members) < _LEAST_MEMBERS:
+                seconds = min(seconds, 0.99 * self._allowance.seconds)
             self._allowance.spend(seconds)
             if not members:
-                seconds += n_fits * reading_seconds
+                seconds += min(n_fits * reading_seconds, settings.budget / 2)
             # `auto` multiplies by a number of fits, which only Optuna's trials add to here.
             n_plain_fits = Member(candidate, 1).cost(replace(job, tuning=None))
             members.append(Member(candidate, seconds / n_plain_fits))
@@ -301,9 +313,10 @@ def _shortlists(blend: Blend, cases: EvaluationCases, seed: int) -> Shortlists:
     def shortlist_block(block: slice) -> Shortlists:
         block_cases = cases[block]
         shortlist = blend.shortlist(block_cases.histories)
-        # With these gains, a list's DCG is its NDCG.
+        # Each user's hits count as they do in NDCG.
         ideal = ideal_dcg(block_cases.relevant.counts, TUNING_CUTOFF)
-        gains = (block_cases.hits(shortlist.items) / ideal[:, None]).astype(np.float32)
+        gains = block_cases.hits(shortlist.items) / ideal[:, None]
+        gains = (gains * nearness_to_top(gains.shape[1])).astype(np.float32)
         users = np.flatnonzero(gains.any(1))
         shortlist = shortlist.of_users(users)
         features = blend.features(block_cases.histories[users], shortlist)

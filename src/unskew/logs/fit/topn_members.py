@@ -54,6 +54,16 @@ def suitable_members(problem: LogProblem) -> list[LogCandidate]:
     return [_candidate(method) for method in methods]
 
 
+def in_order_of_need(
+    candidates: list[LogCandidate], problem: LogProblem, seconds: float
+) -> list[LogCandidate]:
+    """If the first personal member takes longer than this, put the cheapest one before it."""
+    first, *others = candidates
+    if estimate_cost(others[0], problem).training > seconds:
+        others.sort(key=lambda candidate: candidate.label != NEIGHBOURS.name)
+    return [first, *others]
+
+
 def shrunk_to(candidate: LogCandidate, problem: LogProblem, seconds: float) -> LogCandidate:
     """Lower a factorisation's rank if that brings one training within the seconds."""
     if "rank" not in type(candidate.settings).model_fields:

@@ -108,10 +108,10 @@ class AlsLearner(ListLearner):
         n_users, n_items = problem.shape
         n_rows = len(problem.log)
         rank = settings.rank or _default_rank(problem.shape, n_rows)
-        per_sweep = rank * (2.5e-9 * n_rows + 1.2e-10 * rank * (n_users + n_items))
+        per_sweep = rank * (1e-9 * n_rows + 1.2e-10 * rank * (n_users + n_items))
         return Cost(
             training=settings.sweeps * per_sweep,
-            per_user=rank * (1.5e-7 + 5e-9 * n_rows / n_users),
+            per_user=1e-5 + 1.5e-9 * rank * n_rows / n_users,
         )
 
 

@@ -43,7 +43,8 @@ class AudienceLearner(ListLearner):
         items = self.histories.items
         times = self.histories.times
         n_items = self.histories.n_items
-        age = 1 - np.searchsorted(np.sort(times), times, "right") / len(times)
+        _, moments, counts = np.unique(times, return_inverse=True, return_counts=True)
+        age = 1 - counts.cumsum()[moments] / len(times)
         is_latest = age < _VALIDATION_SHARE
         latest_counts = np.bincount(items, confidence * is_latest, n_items)
 

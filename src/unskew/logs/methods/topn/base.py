@@ -237,7 +237,7 @@ def count_cooccurrences(problem: LogProblem) -> float:
 
 def neighbour_scoring_seconds(problem: LogProblem) -> float:
     """Estimate the time to score one user by sparse item-item weights."""
-    return 1.5e-6 * len(problem.log) / problem.shape[0]
+    return 3e-5 + 1.5e-6 * len(problem.log) / problem.shape[0]
 
 
 def _bytes_needed(problem: LogProblem, settings: Any) -> float:

@@ -94,7 +94,7 @@ class EaseLearner(ListLearner):
     @classmethod
     def cost(cls, problem: LogProblem, settings: RidgeSettings) -> Cost:
         n_items = problem.shape[1]
-        gram_seconds = 5e-9 * count_cooccurrences(problem) + 2e-6 * len(problem.log)
+        gram_seconds = 3e-9 * count_cooccurrences(problem) + 6e-7 * len(problem.log)
         return Cost(
             training=ridge.solving_seconds(n_items, settings.inputs) + gram_seconds,
             per_user=neighbour_scoring_seconds(problem),

@@ -92,7 +92,7 @@ class LinearFilterLearner(ListLearner):
 
     @classmethod
     def cost(cls, problem: LogProblem, settings: Any) -> Cost:
-        training = 4e-9 * count_cooccurrences(problem) + 3e-5 * problem.shape[1]
+        training = 3e-9 * count_cooccurrences(problem) + 2.5e-5 * problem.shape[1]
         return Cost(training, neighbour_scoring_seconds(problem))
 
 
@@ -146,8 +146,10 @@ class LowPassLearner(ListLearner):
     def cost(cls, problem: LogProblem, settings: LowPassSettings) -> Cost:
         n_rows = len(problem.log)
         rank = settings.rank or _default_rank(problem.shape, n_rows)
-        training = rank * (8e-9 * n_rows + 4e-10 * rank * min(problem.shape))
-        return Cost(training, per_user=rank * (1.5e-7 + 5e-10 * n_rows / problem.shape[0]))
+        training = rank * (
+            3e-9 * n_rows + 5e-10 * rank * min(problem.shape) + 4e-8 * sum(problem.shape)
+        )
+        return Cost(training, per_user=1e-5 + 5e-8 * rank)
 
 
 class GraphLearner(LowPassLearner):

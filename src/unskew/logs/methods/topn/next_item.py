@@ -80,7 +80,7 @@ class NextItemLearner(EaseLearner):
     def cost(cls, problem: LogProblem, settings: RidgeSettings) -> Cost:
         solving_seconds = ridge.solving_seconds(problem.shape[1], settings.inputs)
         return Cost(
-            training=1.3 * solving_seconds + 3e-6 * len(problem.log),
+            training=1.3 * solving_seconds + 2e-6 * len(problem.log),
             per_user=neighbour_scoring_seconds(problem),
         )
 

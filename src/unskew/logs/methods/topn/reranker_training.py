@@ -18,7 +18,7 @@ from unskew.progress import Progress
 
 _MIN_SHORTLISTS = 100
 """With fewer shortlists that have a hit, there is only noise to learn."""
-_SAMPLED_LENGTH = 32
+_SAMPLED_LENGTH = 40
 _HIT_PRIORITY = np.float32(3)
 _MAX_SCALING_SHORTLISTS = 1000
 _MAX_LINEAR_SHORTLISTS = 8000
@@ -28,11 +28,11 @@ _MAX_VALIDATION_SHORTLISTS = 2000
 _MAX_TREES = 250
 _PATIENCE = 20
 _LIGHTGBM_PARAMETERS = {
-    "learning_rate": 0.12,
+    "learning_rate": 0.11,
     "num_leaves": 24,
     "min_sum_hessian_in_leaf": 15,
     "lambda_l2": 50,
-    "feature_fraction": 0.4,
+    "feature_fraction": 0.3,
     "max_bin": 63,
     "metric": "none",
     "deterministic": True,
@@ -117,6 +117,11 @@ class Shortlists:
         gradient = expected_gains - self.gains
         hessian = expected_gains * (1 - probabilities)
         return gradient.ravel(), hessian.ravel()
+
+
+def nearness_to_top(length: int) -> np.ndarray:
+    """Weigh a hit by its first-stage rank. A deep one seldom reaches a list that anyone sees."""
+    return ((np.arange(length) + 3) / 20) ** -0.3
 
 
 def train_reranker(shortlists: Shortlists, seed: int, progress: Progress) -> Reranker | None:

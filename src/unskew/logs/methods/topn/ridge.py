@@ -33,7 +33,7 @@ def inputs_per_block(n_items: int, limit: int) -> int:
 def solving_seconds(n_items: int, limit: int) -> float:
     """Estimate the time to solve all blocks' systems on one core."""
     n_inputs = inputs_per_block(n_items, limit)
-    seconds = n_items * n_inputs * (n_inputs * 4e-11 + 4e-8)
+    seconds = n_items * (8e-6 + n_inputs * (n_inputs * 4e-11 + 3e-8))
     if n_items > n_inputs:  # the blocks' inputs overlap
         return 2 * seconds
     return seconds
@@ -96,6 +96,7 @@ def regress(
     input_norms = np.sqrt(inputs_by_item.power(2).sum(1) + penalties)
     inverse_norms = (1 / (input_norms + 1e-30)).astype(np.float32)
     n_items = len(penalties)
+    input_arrays = csr(inputs)
     # Blocks share their popular inputs, whose products cost most.
     whole_gram = None
     if is_autoencoder and len(blocks) > 1 and n_items <= _LARGEST_WHOLE_GRAM:
@@ -104,7 +105,7 @@ def regress(
     def solve_block(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each target's input items and their weights, both of shape targets × k."""
         block_targets = targets_by_item[block]
-        input_items = _select_inputs(block, block_targets, inputs, inverse_norms, n_inputs)
+        input_items = _select_inputs(block, block_targets, input_arrays, inverse_norms, n_inputs)
         cross = None
         if whole_gram is not None:
             gram = whole_gram[input_items][:, input_items]
@@ -137,7 +138,7 @@ def regress(
 def _select_inputs(
     block: np.ndarray,
     block_targets: sparse.csr_array,
-    inputs: sparse.csr_array,
+    inputs: Csr,
     inverse_norms: np.ndarray,
     n_inputs: int,
 ) -> np.ndarray:
@@ -145,7 +146,7 @@ def _select_inputs(
     examples, rows = pd.factorize(block_targets.indices)[::-1]
     totals = np.bincount(rows, block_targets.data, len(examples)).astype(np.float32)
     summed = np.array([0, len(examples)], np.int32), examples.astype(np.uint32), totals
-    _, neighbours, similarities = sparse_product(summed, csr(inputs), inverse_norms)
+    _, neighbours, similarities = sparse_product(summed, inputs, inverse_norms)
     is_outside = ~np.isin(neighbours, block, kind="table")
     neighbours = neighbours[is_outside]
 
