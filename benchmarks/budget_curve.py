@@ -113,7 +113,7 @@ def _implicit_runs(run: Callable[[str, _Trainer], _Run]) -> Iterator[_Run]:
     """Tune the weights at a small size, and then grow the model."""
 
     def als(factors: int, iterations: int, alpha: float, regularization: float) -> _Run:
-        settings = dict(factors=factors, iterations=iterations)
+        settings = {"factors": factors, "iterations": iterations}
         trainer = partial(_implicit, **settings, alpha=alpha, regularization=regularization)
         return run(f"ALS, {factors} factors, {iterations} iterations", trainer)
 

@@ -3,6 +3,7 @@
 from benchmarks import (
     autorec,
     biased_models,
+    budget_curve,
     cells,
     clinical,
     debiasing,
@@ -62,6 +63,7 @@ BENCHMARKS = {
     "lists-movielens": lists.movielens,
     "lists-baskets": shops.next_basket,
     "lists-new-items": shops.new_items,
+    "lists-curve": budget_curve.curves,
     "lists-million": lists.million_items,
     "replay-shop": replay.shop,
     "replay-clicks": replay.clicks,

@@ -125,7 +125,8 @@ def retrieval(model: Any, n_users: int = 1000) -> list[Row]:
         (
             "A list",
             f"{1000 * together:.2f} ms",
-            f"{1000 * singly:.1f} ms in a call of its own. Scoring every item takes {1000 * slowly:.1f} ms.",
+            f"{1000 * singly:.1f} ms in a call of its own. "
+            f"Scoring every item takes {1000 * slowly:.1f} ms.",
         ),
         ("The exact top 10 that it keeps", f"{kept:.1%}", f"The head has {head:,} items."),
     ]

@@ -61,6 +61,7 @@ TIMED = (
     "lists-movielens",
     "lists-baskets",
     "lists-new-items",
+    "lists-curve",
     "lists-million",
     "impressions-scale",
     "imputation-mice",
@@ -78,7 +79,7 @@ TIMED = (
 )
 """Each of these runs alone."""
 NAMES = (*PEERS, *EXPERIMENTS, *VALIDITY, *ESTIMATES, *TIMED)
-BY_HAND = "lists-parts", "nhanes-study"
+BY_HAND = ("nhanes-study",)
 """Records that no run of `make results` writes."""
 
 CONTRASTS = (*debiasing.CONTRASTS, ("autoimpute-sn", "autoimpute-scaled"))

@@ -16,10 +16,10 @@ from unskew.logs.fit.topn import ListFitter, blend_of
 from unskew.logs.fit.topn_baskets import BasketTrainer, Fitted
 from unskew.logs.fit.topn_members import (
     at_full_size,
-    in_order_of_need,
     initial_weight,
     shrunk_to,
     suitable_members,
+    with_stand_in,
 )
 from unskew.logs.fit.topn_rows import has_later_baskets
 from unskew.logs.fit.topn_tuning import Allowance, BlendTuner, Contender
@@ -59,9 +59,7 @@ _NEGLIGIBLE_SHARE = 0.025
 """With no more of the rows held out, the members are not trained again on all."""
 _LEAST_WEIGHT_SHARE = 0.02
 _TUNING_SHARE_OF_SPARE_TIME = 0.4
-import os
-
-_MOST_TUNING = float(os.environ.get("MT", 3))
+_MOST_TUNING = 4
 """In trainings of all members. Beyond that, more time buys nothing."""
 
 
@@ -99,7 +97,7 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
             max(settings.budget - n_fits * reading_seconds, settings.budget / 2)
         )
         members = []
-        for candidate in in_order_of_need(candidates, problem, self._allowance.seconds / n_fits):
+        for candidate in with_stand_in(candidates, problem, self._allowance.seconds / n_fits):
             candidate = shrunk_to(candidate, problem, self._allowance.seconds / n_fits)
             seconds = n_fits * estimate_cost(candidate, problem).training
             if len(members) < _LEAST_MEMBERS:
@@ -221,18 +219,12 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
         self._allowance.seconds -= finding_seconds + allowed - allowance.seconds
 
         # The first member is all that a user with no rows has.
-        first, *others = tuner.weights
+        _, *others = tuner.weights
         least = _LEAST_WEIGHT_SHARE * sum(tuner.weights.values())
         for label in others:
             if tuner.weights[label] < least:
                 del self._contenders[label]
         weights = {label: tuner.weights[label] for label in self._contenders}
-        if os.environ.get("V"):
-            print(
-                {k: (c.n_trials, *c.values.values()) for k, c in self._contenders.items()},
-                allowed,
-                allowance.seconds,
-            )
         return self._blend(weights, feedback).indexed(self._job.seed)
 
     def _with_basket_reranker(

@@ -20,7 +20,7 @@ from unskew.logs.methods.topn.next_item import NEXT_ITEM
 from unskew.logs.methods.topn.text import TEXT
 
 _MIN_ROWS_FOR_FACTORS = 5000
-_INITIAL_WEIGHTS = {AUDIENCE.name: 0.1, NEIGHBOURS.name: 0.5, CONTENT.name: 0.3, TEXT.name: 0.3}
+_INITIAL_WEIGHTS = {AUDIENCE.name: 0.1, CONTENT.name: 0.3, TEXT.name: 0.3}
 _TRIAL_SIZES: dict[str, dict[str, Any]] = {
     EASE.name: {"inputs": 512},
     NEXT_ITEM.name: {"inputs": 512},
@@ -50,18 +50,21 @@ def suitable_members(problem: LogProblem) -> list[LogCandidate]:
         if problem.context.item_features.words():
             methods.append(TEXT)
     if supports_factors:
-        methods += [ALS, NEIGHBOURS]
+        methods.append(ALS)
     return [_candidate(method) for method in methods]
 
 
-def in_order_of_need(
+def with_stand_in(
     candidates: list[LogCandidate], problem: LogProblem, seconds: float
 ) -> list[LogCandidate]:
-    """If the first personal member takes longer than this, put the cheapest one before it."""
+    """If the first personal member takes longer than this, put a cheaper one before it.
+
+    Beside the regressions, that one adds nothing.
+    """
     first, *others = candidates
-    if estimate_cost(others[0], problem).training > seconds:
-        others.sort(key=lambda candidate: candidate.label != NEIGHBOURS.name)
-    return [first, *others]
+    if estimate_cost(others[0], problem).training <= seconds:
+        return candidates
+    return [first, _candidate(NEIGHBOURS), *others]
 
 
 def shrunk_to(candidate: LogCandidate, problem: LogProblem, seconds: float) -> LogCandidate:

@@ -14,9 +14,8 @@ from unskew.config import Config
 from unskew.core.learner import WarmStarting
 from unskew.core.method import open_settings
 from unskew.core.search import Job
-from unskew.logs.methods.problem import LogProblem
-from unskew.training.cpu import tuned_cpu
 from unskew.logs.methods.learner import LogCandidate
+from unskew.logs.methods.problem import LogProblem
 from unskew.logs.methods.topn.base import Cost, ListLearner, estimate_cost, sole_signal
 from unskew.logs.methods.topn.blend import Blend
 from unskew.logs.methods.topn.feedback import EvaluationCases
@@ -27,6 +26,7 @@ from unskew.logs.scorers.kernels import by_blocks, in_parallel, spans
 from unskew.progress import Progress, silent
 from unskew.stats.dcg import ideal_dcg
 from unskew.training.coordinate_search import MAX_TRIALS, Guess, coordinate_search, raced_search
+from unskew.training.cpu import tuned_cpu
 
 CANDIDATES = 200
 _USERS_PER_BLOCK = 256
@@ -258,7 +258,7 @@ class _Outcome(NamedTuple):
 
 
 def _as_large_as(old: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """Rescale, or a trial could gain merely by muting a member, with high scores for other items."""
+    """Rescale, or a trial could gain by muting a member, through high scores of other items."""
     return new * (old.std(1).mean() / (new.std(1).mean() + np.float32(1e-30)))
 
 

@@ -48,25 +48,41 @@ def _multiply(
     left_starts, left_columns, left_values = left
     right_starts, right_columns, right_values = right
     starts, columns, values = out
-    end = 0
+    end = np.uint32(0)  # unsigned, and loops over slices, spare Numba its checks for negatives
     for row in range(len(starts) - 1):
         for entry in range(left_starts[row], left_starts[row + 1]):
             factor = left_values[entry]
             inner = left_columns[entry]
-            for index in range(right_starts[inner], right_starts[inner + 1]):
-                column = right_columns[index]
+            targets = right_columns[right_starts[inner] : right_starts[inner + 1]]
+            weights = right_values[right_starts[inner] : right_starts[inner + 1]]
+            for index in range(len(targets)):
+                column = targets[index]
                 # Without a branch: the slot is always written, but kept only for a new column.
                 columns[end] = column
-                end += 1 - is_listed[column]
+                end = np.uint32(end + (is_listed[column] ^ 1))
                 is_listed[column] = 1
-                sums[column] += factor * right_values[index]
+                sums[column] += factor * weights[index]
 
-        for slot in range(starts[row], end):
-            column = columns[slot]
-            values[slot] = sums[column] * scale[column]
+        row_columns = columns[starts[row] : end]
+        row_values = values[starts[row] : end]
+        for slot in range(len(row_columns)):
+            column = row_columns[slot]
+            row_values[slot] = sums[column] * scale[column]
             sums[column] = 0
             is_listed[column] = 0
         starts[row + 1] = end
+
+
+@compiled
+def add_to_columns(matrix: Csr, places: np.ndarray, out: np.ndarray) -> None:
+    """Add the entries of each column c to the column places[c] of `out`."""
+    starts, columns, values = matrix
+    for row in range(len(out)):
+        row_columns = columns[starts[row] : starts[row + 1]]
+        row_values = values[starts[row] : starts[row + 1]]
+        sums = out[row]
+        for entry in range(len(row_columns)):
+            sums[places[row_columns[entry]]] += row_values[entry]
 
 
 @compiled
@@ -74,8 +90,9 @@ def add_squared_norms(matrix: Csr, out: np.ndarray) -> None:
     starts, _, values = matrix
     for row in range(len(out)):
         total = np.float32(0)
-        for value in values[starts[row] : starts[row + 1]]:
-            total += value * value
+        row_values = values[starts[row] : starts[row + 1]]
+        for entry in range(len(row_values)):
+            total += row_values[entry] * row_values[entry]
         out[row] += total
 
 
@@ -84,12 +101,14 @@ def add_entries(matrix: Csr, items: np.ndarray, zeros: np.ndarray, out: np.ndarr
     """Add each row's entries at its `items` to `out`. `zeros` is a spare row, one longer."""
     starts, columns, values = matrix
     for row in range(len(items)):
-        for entry in range(starts[row], starts[row + 1]):
-            zeros[columns[entry]] = values[entry]
+        row_columns = columns[starts[row] : starts[row + 1]]
+        row_values = values[starts[row] : starts[row + 1]]
+        for entry in range(len(row_columns)):
+            zeros[row_columns[entry]] = row_values[entry]
         for place in range(items.shape[1]):
             out[row, place] += zeros[items[row, place]]
-        for entry in range(starts[row], starts[row + 1]):
-            zeros[columns[entry]] = 0
+        for entry in range(len(row_columns)):
+            zeros[row_columns[entry]] = 0
 
 
 @compiled

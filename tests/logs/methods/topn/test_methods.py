@@ -38,7 +38,7 @@ def test_one_block_is_each_items_ridge_regression_on_the_others(is_autoencoder):
     x = interactions()
     penalties = np.linspace(2, 5, 40)
     y = x if is_autoencoder else x[np.roll(np.arange(120), 1)]
-    found = ridge.regress(x, y, penalties, [np.arange(40)], 40).toarray()
+    found = ridge.regress(x, y, penalties, [np.arange(40)], 40, 40).toarray()
     for item in (0, 17):
         others = np.delete(x.toarray(), item, 1)
         gram = others.T @ others + np.diag(np.delete(penalties, item))
@@ -46,15 +46,16 @@ def test_one_block_is_each_items_ridge_regression_on_the_others(is_autoencoder):
         assert found[:, item] == pytest.approx(np.insert(weights, item, 0), abs=1e-5)
 
 
-def test_blocks_find_separate_aisles_and_lose_nothing_there(monkeypatch):
+@pytest.mark.parametrize("largest_whole_gram", [0, 80])
+def test_blocks_find_separate_aisles_and_lose_nothing_there(monkeypatch, largest_whole_gram):
     x = sparse.block_diag([interactions(40, 10, 0.4)] * 8, "csr")[
         :, np.random.default_rng(0).permutation(80)
     ]
-    exact = ridge.regress(x, x, np.full(80, 3), [np.arange(80)], 80).toarray()
-    monkeypatch.setattr(ridge, "MAX_INPUTS", 40)
-    blocks = ridge.related_blocks(x, 0)
+    exact = ridge.regress(x, x, np.full(80, 3), [np.arange(80)], 80, 80).toarray()
+    monkeypatch.setattr(ridge, "_LARGEST_WHOLE_GRAM", largest_whole_gram)
+    blocks = ridge.related_blocks(x, 40, 0)
     assert len(blocks) == 8
-    assert ridge.regress(x, x, np.full(80, 3), blocks, 12).toarray() == pytest.approx(
+    assert ridge.regress(x, x, np.full(80, 3), blocks, 40, 12).toarray() == pytest.approx(
         exact, abs=1e-5
     )
 
@@ -195,8 +196,7 @@ ODD_LOGS = {
 
 @pytest.mark.parametrize("shape", ODD_LOGS)
 def test_auto_serves_a_log_of_any_shape(shape, monkeypatch):
-    monkeypatch.setattr("unskew.logs.fit.topn_ensemble._MIN_ROWS_FOR_FACTORS", 0)
-    monkeypatch.setattr("unskew.logs.fit.topn_ensemble._BUDGET_SHARE_PER_SEARCH", 0)
+    monkeypatch.setattr("unskew.logs.fit.topn_members._MIN_ROWS_FOR_FACTORS", 0)
     log = ODD_LOGS[shape](visits(users=130, length=4).assign(plays=1))
     model = unskew.fit(log, **IDS, time="time", weight="plays")
     lists = model.recommend(["u0", "new"], k=1, keep_seen=True, explain=True)

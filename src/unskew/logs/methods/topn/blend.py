@@ -12,7 +12,7 @@ from unskew.core.model import Stored
 from unskew.logs.methods.topn.histories import Histories
 from unskew.logs.methods.topn.item_statistics import Catalogue
 from unskew.logs.methods.topn.reranker import Reranker, log_rank
-from unskew.logs.methods.topn.retrieval import Index, choose_head
+from unskew.logs.methods.topn.retrieval import Index, growing_heads
 from unskew.logs.methods.topn.signals import Query, Signal
 from unskew.logs.scorers.kernels import Csr, by_blocks, compiled, csr, spans
 from unskew.logs.scorers.top_k import Exclusions, TopK, top_k
@@ -25,6 +25,8 @@ SOLE_SIGNAL = "only"
 _CONTRIBUTIONS_PER_BLOCK = 1 << 14
 _FEWEST_ITEMS_TO_INDEX = 8000
 _USERS_TO_CHOOSE_A_HEAD = 256
+_CHECKED_PLACES = 10
+_LEAST_RECALL = 0.992
 _LINKED_WIDTH = 20_000
 
 
@@ -140,22 +142,27 @@ class Blend:
         return best._replace(items=items, total=np.where(places >= 0, best.total, 0))
 
     def indexed(self, seed: int) -> Self:
-        """Return a copy that retrieves its shortlists, if some training users show that it can."""
+        """Return a copy that has the smallest head, if any, that keeps some users' exact lists."""
         log = self.catalogue.log
         if log.n_items < _FEWEST_ITEMS_TO_INDEX:
             return self
         users = np.random.default_rng(seed).permutation(np.flatnonzero(log.counts))
         users = users[:_USERS_TO_CHOOSE_A_HEAD]
+
+        def top_items(blend: Blend) -> np.ndarray:
+            def of_block(block: slice) -> np.ndarray:
+                return blend.best_unseen(log[users[block]]).indices[:, :_CHECKED_PLACES]
+
+            return np.concatenate(by_blocks(of_block, len(users), blend.shortlist_width))
+
         exhaustive = replace(self, head=None)
-
-        def exact_items(block: slice) -> np.ndarray:
-            return exhaustive.shortlist(log[users[block]]).items
-
-        exact = np.concatenate(by_blocks(exact_items, len(users), log.n_items))
+        exact = top_items(exhaustive)
         queries, norms = self._queries(log[users])
-        tie_breaks = self.catalogue.tie_breaks
-        head = choose_head(log[users], queries, self._factors(norms), tie_breaks, exact)
-        return replace(self, head=head)
+        for head in growing_heads(queries, self._factors(norms), self.catalogue.tie_breaks):
+            indexed = replace(self, head=head)
+            if (exact[:, :, None] == top_items(indexed)[:, None]).any(2).mean() >= _LEAST_RECALL:
+                return indexed
+        return exhaustive
 
     @property
     def shortlist_width(self) -> int:
@@ -318,22 +325,30 @@ def _summarise_links(
     link_starts, link_targets, link_weights = links
     summary = np.zeros((len(shortlists), shortlists.shape[1], 4), np.float32)
     rank_of_item = np.full(n_items + 1, -1, np.int16)  # the last entry takes the padding of −1
+    hits = np.empty(shortlists.shape[1] + 1, np.uint32)
     for user in range(len(shortlists)):
         start = starts[user]
         end = starts[user + 1]
+        share = np.float32(1 / max(end - start, 1))
         for rank in range(shortlists.shape[1]):
             rank_of_item[shortlists[user, rank]] = rank
 
         for row in range(start, end):
             source = history_items[row]
-            for link in range(link_starts[source], link_starts[source + 1]):
-                target_rank = rank_of_item[link_targets[link]]
-                if target_rank >= 0:
-                    weight = link_weights[link]
-                    summary[user, target_rank, 0] = max(summary[user, target_rank, 0], weight)
-                    summary[user, target_rank, 1] += (weight > 0) / (end - start)
-                    if end - row <= 2:
-                        summary[user, target_rank, 1 + end - row] = weight
+            targets = link_targets[link_starts[source] : link_starts[source + 1]]
+            weights = link_weights[link_starts[source] : link_starts[source + 1]]
+            # Hits are collected first, without a branch, since no CPU can predict them.
+            n_hits = np.uint32(0)
+            for link in range(len(targets)):
+                hits[n_hits] = link
+                n_hits = np.uint32(n_hits + (rank_of_item[targets[link]] >= 0))
+            for link in hits[:n_hits]:
+                target_rank = rank_of_item[targets[link]]
+                weight = weights[link]
+                summary[user, target_rank, 0] = max(summary[user, target_rank, 0], weight)
+                summary[user, target_rank, 1] += (weight > 0) * share
+                if end - row <= 2:
+                    summary[user, target_rank, 1 + end - row] = weight
 
         for item in shortlists[user]:
             rank_of_item[item] = -1

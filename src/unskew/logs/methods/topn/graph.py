@@ -7,7 +7,7 @@ N = D_user^−½ X D_item^−½ and its leading right singular vectors V, a hist
 
     x NᵀN + projection · x D_item^−½ V Vᵀ D_item^½ exp(−sharpening · NᵀN)
 
-`auto` takes the two terms as members of their own, and weighs them itself.
+`auto` takes the second term as a member, and the first where its budget is too small for EASE.
 """
 
 from dataclasses import replace

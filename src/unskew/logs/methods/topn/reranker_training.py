@@ -78,7 +78,7 @@ class Shortlists:
         return type(self)(self.features[users], self.priors[users], self.gains[users])
 
     def sampled(self, rng: np.random.Generator) -> Self:
-        """Keep the hits and a priority sample of the rest, weighted so that the loss stays about the same."""
+        """Keep the hits and a priority sample of the rest, weighted to stand for all."""
         if self.gains.shape[1] <= _SAMPLED_LENGTH:
             return self
         sizes = np.exp(self.priors) + _HIT_PRIORITY * (self.gains > 0)

@@ -5,7 +5,7 @@ scores are dense, but large only for the head: the items whose vectors are long.
 are the head's best by both, and the best of the linked items, which cover the tail.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,17 +14,17 @@ import numpy as np
 from unskew.logs.methods.topn.histories import Histories
 from unskew.logs.methods.topn.signals import Query, Signal
 from unskew.logs.scorers.base import inner_products
-from unskew.logs.scorers.kernels import Csr, add_sparse_product, spans
-from unskew.logs.scorers.sparse_rows import weighted_sum
+from unskew.logs.scorers.kernels import Csr, spans
+from unskew.logs.scorers.sparse_rows import add_to_columns, weighted_sum
 from unskew.logs.scorers.top_k import top_k, top_positive
 
 _LINKED_PER_PLACE = 1.5
 """Linked candidates for each place of the shortlist."""
 _HIDDEN = -1e30
+_SPARE_COLUMNS = 16
+"""With one, each addition to it would wait for the last."""
 _SMALLEST_HEAD = 1024
 _LARGEST_HEAD_SHARE = 0.5
-_MISSED_SHARE = 0.004
-"""Of the exact shortlists, where a place counts about as often as it ends in the top ten."""
 _ITEMS_PER_BLOCK = 1 << 15
 
 
@@ -36,21 +36,26 @@ class Index:
     vectors: np.ndarray
     """The scaled vectors of all low-rank signals, side by side."""
     tie_breaks: np.ndarray
-    to_head: Csr
-    """The items × head matrix that picks the head's columns."""
+    places: np.ndarray
+    """Each item's column. Those of the tail share a few spare ones, after the head's."""
     ones: np.ndarray
 
     @classmethod
     def of(cls, head: np.ndarray, signals: Sequence[Signal], tie_breaks: np.ndarray) -> Self:
-        """`head` is ascending."""
         vectors = [np.zeros((len(head), 0), np.float32)]
         for signal in signals:
             if signal.right is not None:
                 vectors.append(signal.right[head] * signal.scale[head, None])
-        ones = np.ones(len(tie_breaks), np.float32)
-        starts = np.searchsorted(head, np.arange(len(ones) + 1)).astype(np.int32)
-        to_head = starts, np.arange(len(head), dtype=np.uint32), ones[: len(head)]
-        return cls(head, np.hstack(vectors), tie_breaks[head], to_head, ones)
+        n_items = len(tie_breaks)
+        places = len(head) + np.arange(n_items, dtype=np.uint32) % _SPARE_COLUMNS
+        places[head] = np.arange(len(head))
+        return cls(
+            head=head,
+            vectors=np.pad(np.hstack(vectors), ((0, _SPARE_COLUMNS), (0, 0))),
+            tie_breaks=np.append(tie_breaks[head], np.full(_SPARE_COLUMNS, -np.inf, np.float32)),
+            places=places,
+            ones=np.ones(n_items, np.float32),
+        )
 
     def candidates(
         self, histories: Histories, queries: Sequence[Query], factors: np.ndarray, length: int
@@ -66,7 +71,7 @@ class Index:
                 users.append(query.vectors * factor[:, None])
         scores = inner_products(np.hstack(users), self.vectors)
         scores += self.tie_breaks
-        add_sparse_product(linked, self.to_head, scores)
+        add_to_columns(linked, self.places, scores)
 
         columns, values = top_k(scores, length)
         of_head = np.where(values > _HIDDEN / 2, self.head[columns], -1)
@@ -76,33 +81,20 @@ class Index:
         return items
 
 
-def choose_head(
-    histories: Histories,
-    queries: Sequence[Query],
-    factors: np.ndarray,
-    tie_breaks: np.ndarray,
-    exact: np.ndarray,
-) -> np.ndarray | None:
-    """Return the smallest head that recovers these users' `exact` shortlists, if it saves work."""
-    n_items = len(tie_breaks)
+def growing_heads(
+    queries: Sequence[Query], factors: np.ndarray, tie_breaks: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Yield ever more of the items that score most for these users, while that saves work."""
     energies = tie_breaks.astype(float) ** 2
     for query, factor in zip(queries, factors, strict=True):
         if query.vectors is not None:
             energies += _mean_squared_scores(query.vectors * factor[:, None], query.signal)
-    by_energy = np.argsort(-energies, kind="stable")
-    places = np.empty(n_items, int)
-    places[by_energy] = np.arange(n_items)
-
-    linked = _linked_sum(histories, queries, factors, np.ones(n_items, np.float32))
-    of_links = top_positive(linked, round(_LINKED_PER_PLACE * exact.shape[1]))
-    is_linked = (exact[:, :, None] == of_links[:, None]).any(2)
-    needed = np.where(is_linked | (exact < 0), 0, places[exact] + 1)
-    importance = np.broadcast_to((np.arange(exact.shape[1]) + 3.0) ** -1.5, exact.shape)
-    size = np.quantile(needed, 1 - _MISSED_SHARE, weights=importance, method="inverted_cdf")
-    size = max(size, _SMALLEST_HEAD)
-    if size > _LARGEST_HEAD_SHARE * n_items:
-        return None
-    return np.sort(by_energy[:size]).astype(np.int32)
+    # In this order, a heap of the best changes least.
+    by_energy = np.argsort(-energies, kind="stable").astype(np.int32)
+    size = _SMALLEST_HEAD
+    while size <= _LARGEST_HEAD_SHARE * len(by_energy):
+        yield by_energy[:size].copy()
+        size = size * 3 // 2
 
 
 def _linked_sum(

@@ -45,7 +45,7 @@ class Query:
         return scores
 
     def norms(self) -> np.ndarray:
-        """Return the Euclidean norm of each user's scores of all items, for a signal of one term."""
+        """Return the Euclidean norm of each user's whole row, for a signal of one term."""
         squares = np.zeros(self.n_users, np.float32)
         if self.vectors is not None:
             assert self.linked is None
