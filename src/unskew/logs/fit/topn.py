@@ -43,7 +43,7 @@ class ListFitter(LogFitter):
     def __init__(self, training: ListTraining, profile: LogProfile, job: Job) -> None:
         super().__init__(training, profile)
         self._job = job
-        self._keeps_ranks = training.keeps_validation_ranks
+        self.keeps_ranks = training.keeps_validation_ranks
         self._problems: dict[bool, LogProblem] = {}
         self._validation_results: dict[str, np.ndarray] = {}
 
@@ -97,7 +97,7 @@ class ListFitter(LogFitter):
 
     def record_validation_ranks(self, predictor: IndexedScorer) -> None:
         """Note each validation row's score and rank under a predictor that has not seen it."""
-        if not self._keeps_ranks:
+        if not self.keeps_ranks:
             return
         scorer = predictor.scorer
         assert isinstance(scorer, ListScorer)
@@ -130,7 +130,7 @@ class ListFitter(LogFitter):
 
     def parts(self, record: Record, fit: LogFit) -> RecommenderParts:
         # `auto` records the ranks as it weighs its members. A lone method is trained once more.
-        if self._keeps_ranks and not self._validation_results:
+        if self.keeps_ranks and not self._validation_results:
             problem = self.problem(fit.candidate, self._job)
             held_out_fit = train_once(fit.candidate, problem, self._job.progress)
             self.record_validation_ranks(held_out_fit.predictor)

@@ -1,4 +1,4 @@
-"""`auto` for lists: how it spends its budget on members, their tuning and a re-ranker."""
+"""`auto` for lists: members, their weights and settings, and a re-ranker."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -14,18 +14,16 @@ from unskew.logs.data.baskets import without_steps
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.fit.topn import ListFitter, blend_of
 from unskew.logs.fit.topn_baskets import BasketTrainer, Fitted
+from unskew.logs.fit.topn_budget import MIN_TUNING_USERS, Allowance, ListBudget, shortlist_seconds
 from unskew.logs.fit.topn_members import (
     at_full_size,
     initial_weight,
-    shrunk_to,
-    suitable_members,
-    with_stand_in,
 )
 from unskew.logs.fit.topn_rows import has_later_baskets
-from unskew.logs.fit.topn_tuning import Allowance, BlendTuner, Contender
+from unskew.logs.fit.topn_tuning import BlendTuner, Contender
 from unskew.logs.methods.learner import IndexedScorer, LogCandidate
 from unskew.logs.methods.problem import LogProblem
-from unskew.logs.methods.topn.base import ListLearner, estimate_cost, sole_signal
+from unskew.logs.methods.topn.base import Cost, ListLearner, estimate_cost, sole_signal
 from unskew.logs.methods.topn.blend import Blend
 from unskew.logs.methods.topn.ease import EASE
 from unskew.logs.methods.topn.feedback import EvaluationCases, ImplicitFeedback
@@ -43,24 +41,12 @@ _Fit: TypeAlias = Fit[LogProblem, IndexedScorer]
 _Bags: TypeAlias = Sequence[Sequence[_Fit]]
 """Each member's fits. Members are not bagged here, so each has one."""
 
-_LEAST_MEMBERS = 2
-"""Whatever the budget, so that lists are personal."""
-_MIN_TUNING_USERS = 100
-"""With fewer users who have a validation row, the guesses are safer than any search."""
-_MAX_TUNING_USERS = 6000
-_READING_SECONDS_PER_ROW = 1e-6
-_SECONDS_PER_SHORTLIST = 4e-4
-_SECONDS_PER_ITEM = 3e-8
-"""To score it for one user, where nothing is retrieved."""
-_RERANKER_SECONDS_PER_CASE = 8e-4
+_RERANKER_SECONDS_PER_CASE = 6e-4
 _RERANKER_CASES_PER_USER = 4
 _FEWEST_CASES_TO_SAMPLE = 4000
 _NEGLIGIBLE_SHARE = 0.025
 """With no more of the rows held out, the members are not trained again on all."""
 _LEAST_WEIGHT_SHARE = 0.02
-_TUNING_SHARE_OF_SPARE_TIME = 0.4
-_MOST_TUNING = 4
-"""In trainings of all members. Beyond that, more time buys nothing."""
 
 
 class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
@@ -70,41 +56,21 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
         super().__init__(fitter)
         self._fitter = fitter
         self._job = job
-        self._memory = job.memory
-        self._validates = True
-        self._allowance = Allowance(0)
+        self._budget = ListBudget([], validates=True, spare=Allowance(0))
         self._contenders: dict[str, Contender] = {}
         training = fitter.training
         self._trains_twice = len(training.validation) > _NEGLIGIBLE_SHARE * len(training.log)
 
     def members(self, settings: AutoSettings, job: Job) -> tuple[Sequence[_Member], list[str]]:
-        """Validate only if the budget has room for it once all members are paid for."""
-        self._memory = job.memory
-        training = self._fitter.training
-        problem = self._fitter.problem(EASE.candidate({}), job)
-        candidates = suitable_members(problem)
-        reading_seconds = _READING_SECONDS_PER_ROW * len(problem.log)
-        seconds = reading_seconds + sum(
-            estimate_cost(each, problem).training for each in candidates
-        )
-        n_fits = 1 + self._trains_twice
-        must_validate = job.tuning or training.keeps_validation_ranks or has_later_baskets(training)
-        self._validates = bool(must_validate or settings.budget > (n_fits + 0.5) * seconds)
-        if not self._validates:
-            n_fits = 1
+        self._job = job
+        fitter = self._fitter
+        must_validate = bool(job.tuning) or fitter.keeps_ranks or has_later_baskets(fitter.training)
+        problem = fitter.problem(EASE.candidate({}), job)
+        n_fits = 2 if self._trains_twice else 1
+        self._budget = ListBudget.plan(settings.budget, problem, n_fits, must_validate)
 
-        self._allowance = Allowance(
-            max(settings.budget - n_fits * reading_seconds, settings.budget / 2)
-        )
         members = []
-        for candidate in with_stand_in(candidates, problem, self._allowance.seconds / n_fits):
-            candidate = shrunk_to(candidate, problem, self._allowance.seconds / n_fits)
-            seconds = n_fits * estimate_cost(candidate, problem).training
-            if len(members) < _LEAST_MEMBERS:
-                seconds = min(seconds, 0.99 * self._allowance.seconds)
-            self._allowance.spend(seconds)
-            if not members:
-                seconds += min(n_fits * reading_seconds, settings.budget / 2)
+        for candidate, seconds in self._budget.members:
             # `auto` multiplies by a number of fits, which only Optuna's trials add to here.
             n_plain_fits = Member(candidate, 1).cost(replace(job, tuning=None))
             members.append(Member(candidate, seconds / n_plain_fits))
@@ -112,7 +78,9 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
 
     def fit_member(self, member: _Member, fold: int, job: Job) -> _Fit:
         candidate = member.candidate
-        problem = self._fitter.problem(candidate, job, final=job.refit or not self._validates)
+        problem = self._fitter.problem(
+            candidate, job, final=job.refit or not self._budget.validates
+        )
         if job.refit:
             return self._final_fit(candidate, problem, job)
 
@@ -130,7 +98,7 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
         contender = self._contenders.pop(candidate.label)
         tuned = contender.learner.predictor_of(contender.signal)
         del contender  # with the solutions of its trials
-        if not self._validates:
+        if not self._budget.validates:
             return Fit(candidate, problem, Trained(tuned))
         if self._trains_twice:
             return train_once(candidate, problem, job.progress, start=tuned)
@@ -146,10 +114,10 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
         for fit in fits:
             contender = self._contenders[fit.candidate.label]
             candidate = contender.candidate
-            if self._validates and self._trains_twice:
+            if self._budget.validates and self._trains_twice:
                 larger = at_full_size(candidate)
                 seconds = estimate_cost(larger, fit.problem).training - contender.cost.training
-                if self._allowance.spend(seconds):
+                if self._budget.spare.spend(seconds):
                     candidate = larger
             candidates.append(candidate)
         return candidates
@@ -161,16 +129,16 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
         blend = self._blend({label: initial_weight(label) for label in labels}, feedback)
         n_rows = 0
         reranker = None
-        if self._validates:
+        if self._budget.validates:
             with tuned_cpu():
                 blend = blend.indexed(self._job.seed)
                 cases = feedback.evaluation_cases(self._fitter.training.validation)
-                if len(cases) >= _MIN_TUNING_USERS:
+                if len(cases) >= MIN_TUNING_USERS:
                     blend = self._tuned(blend, cases, feedback)
                     n_rows = int(self._fitter.training.validation.targets.sum())
                 if has_later_baskets(self._fitter.training):
-                    final_blend = self._with_basket_reranker(blend, fits[0].problem)
-                    return _blend_weights(labels, blend.weights, final_blend, n_rows)
+                    of_baskets = self._with_basket_reranker(blend, fits[0].problem)
+                    return _blend_weights(labels, blend.weights, of_baskets, n_rows)
                 if n_rows:
                     reranker = self._train_reranker(blend, feedback)
             predictor = _as_predictor(replace(blend, reranker=reranker), feedback)
@@ -191,32 +159,24 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
         signals = {label: self._contenders[label].signal for label in weights}
         return Blend(signals, weights, feedback.catalogue)
 
-    def _seconds_per_shortlist(self) -> float:
-        costs = (contender.cost for contender in self._contenders.values())
-        return _SECONDS_PER_SHORTLIST + sum(cost.per_user for cost in costs)
+    @property
+    def _costs(self) -> list[Cost]:
+        return [contender.cost for contender in self._contenders.values()]
 
     def _tuned(self, blend: Blend, cases: EvaluationCases, feedback: ImplicitFeedback) -> Blend:
         """Tune the weights and settings, and drop the members that are left with no say."""
-        seconds = _TUNING_SHARE_OF_SPARE_TIME * self._allowance.seconds
-        n_users = int(
-            np.clip(
-                seconds / 3 / self._seconds_per_shortlist(), _MIN_TUNING_USERS, _MAX_TUNING_USERS
-            )
-        )
-        tuner = BlendTuner(blend, cases[:n_users])
-        finding_seconds = min(n_users, len(cases)) * self._seconds_per_shortlist()
-        one_round = finding_seconds + sum(each.cost.training for each in self._contenders.values())
-        allowed = min(seconds - finding_seconds, _MOST_TUNING * one_round)
-        allowance = Allowance(allowed)
+        memory = self._job.memory
         unsettled = {
             label: contender
             for label, contender in self._contenders.items()
-            if not self._memory.settles(label, contender.guesses)
+            if not memory.settles(label, contender.guesses)
         }
+        n_users, allowance = self._budget.for_tuning(blend, self._costs, len(cases))
+        tuner = BlendTuner(blend, cases[:n_users])
         tuner.tune(unsettled, allowance, self._job.for_step("tuning").progress)
+        self._budget.spare.take_back(allowance)
         for label, contender in self._contenders.items():
-            self._memory.remember(label, contender.values, contender.n_trials)
-        self._allowance.seconds -= finding_seconds + allowed - allowance.seconds
+            memory.remember(label, contender.values, contender.n_trials)
 
         # The first member is all that a user with no rows has.
         _, *others = tuner.weights
@@ -248,9 +208,9 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
         reranker = trainer.train(
             first=(blend, feedback),
             refit=refit,
-            budget=self._allowance.seconds,
-            refit_seconds=sum(each.cost.training for each in self._contenders.values()),
-            scoring_seconds=self._seconds_per_shortlist() + _SECONDS_PER_ITEM * len(feedback.items),
+            budget=self._budget.spare.seconds,
+            refit_seconds=sum(cost.training for cost in self._costs),
+            scoring_seconds=shortlist_seconds(replace(blend, head=None), self._costs),
         )
 
         def predictor_of(
@@ -273,9 +233,9 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
         cases = feedback.evaluation_cases(
             self._fitter.training.validation, _RERANKER_CASES_PER_USER
         )
-        case_seconds = self._seconds_per_shortlist() + _RERANKER_SECONDS_PER_CASE
-        cases = cases[: max(0, int(self._allowance.seconds / case_seconds))]
-        self._allowance.spend(len(cases) * case_seconds)
+        case_seconds = shortlist_seconds(blend, self._costs) + _RERANKER_SECONDS_PER_CASE
+        cases = cases[: max(0, int(self._budget.spare.seconds / case_seconds))]
+        self._budget.spare.spend(len(cases) * case_seconds)
         shortlists = _shortlists(blend, cases, self._job.seed)
         return train_reranker(shortlists, self._job.seed, self._job.for_step("re-ranker").progress)
 

@@ -14,6 +14,7 @@ from unskew.config import Config
 from unskew.core.learner import WarmStarting
 from unskew.core.method import open_settings
 from unskew.core.search import Job
+from unskew.logs.fit.topn_budget import Allowance
 from unskew.logs.methods.learner import LogCandidate
 from unskew.logs.methods.problem import LogProblem
 from unskew.logs.methods.topn.base import Cost, ListLearner, estimate_cost, sole_signal
@@ -41,20 +42,6 @@ _LARGEST_DISCOUNT = 0.5
 """More would list rare items that are not among the candidates, where no trial sees them."""
 _LEAST_SHARE = 0.04
 """A member with less of the weight is not worth training again for a trial."""
-
-
-@dataclass(eq=False)
-class Allowance:
-    """The estimated seconds that are left for some work."""
-
-    seconds: float
-
-    def spend(self, seconds: float) -> bool:
-        """Take this many, if they are left."""
-        if seconds > self.seconds:
-            return False
-        self.seconds -= seconds
-        return True
 
 
 @dataclass(eq=False)
@@ -153,14 +140,10 @@ class BlendTuner:
             skipped = *_SHARED_SETTINGS, *contender.learner.free_settings
             own = {key: guess for key, guess in contender.guesses.items() if key not in skipped}
             # What a member leaves of its part passes to the next.
-            part = Allowance(
-                allowance.seconds
-                * self.weights[name]
-                / sum(map(self.weights.__getitem__, names[done:]))
-            )
-            allowance.seconds -= part.seconds
+            share = self.weights[name] / sum(self.weights[later] for later in names[done:])
+            part = allowance.split_off(share * allowance.seconds)
             self._search(name, contender, own, part)
-            allowance.seconds += part.seconds
+            allowance.take_back(part)
             progress("member", done + 1, len(names))
         self._tune_weights()
 

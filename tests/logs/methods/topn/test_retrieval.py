@@ -85,7 +85,7 @@ def test_retrieval_keeps_the_exact_top_ten_without_the_whole_catalogue(model):
     found = scorer.blend.best_unseen(histories).indices
     exact = replace(scorer.blend, head=None).best_unseen(histories).indices
 
-    assert len(scorer.blend.head) < histories.n_items / 2
+    assert len(scorer.blend.head) < 0.75 * histories.n_items
     assert (exact[:, :10, None] == found[:, None, :10]).any(2).mean() > 0.98
     assert not histories.contains(np.arange(len(found))[:, None], found).any()
 

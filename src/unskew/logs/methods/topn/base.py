@@ -144,7 +144,7 @@ class ListLearner(ABC):
         return guesses
 
     def train(
-        self, settings: ListSettings, progress: Progress, stop_at: int | None = None
+        self, settings: Any, progress: Progress, stop_at: int | None = None
     ) -> Trained[IndexedScorer]:
         guessed = {
             name: guess.start
