@@ -23,8 +23,6 @@ from benchmarks.measure import Row
 from benchmarks.peers import needs
 from unskew.kinds.readers import published
 
-SECONDS = 2, 4, 8, 16, 32, 64
-METHODS = "auto", "implicit", "LensKit"
 _BUDGETS = 1.5, 3, 6, 12, 24, 48, 600
 _TEST_USERS = 4000
 _LARGEST_EASE = 13_000
@@ -52,10 +50,10 @@ def curves(device: torch.device) -> Iterator[Row]:
             "implicit": list(_implicit_runs(run)),
             "LensKit": list(_lenskit_runs(run, train["item"].nunique())),
         }
-        for method in METHODS:
+        for method, its_runs in runs.items():
             points = "; ".join(
                 f"{each.name}: {each.ndcg:.4f} in {each.seconds:.1f} s"
-                for each in _frontier(runs[method], is_chosen=method != "auto")
+                for each in _frontier(its_runs, is_chosen=method != "auto")
             )
             yield title, method, points
 

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from benchmarks.budget_curve import points_of
 from benchmarks.results.plan import FIGURE_ONE, TRENDS
 from benchmarks.results.records import Runs
 from unskew.files import staged
@@ -17,6 +18,8 @@ _TITLES = {"true_mse": "Squared error against the truth", "rmse": "Test RMSE"}
 
 def draw(runs: Runs, folder: Path) -> None:
     pictures = {name: _trend(runs, name) for name in TRENDS if runs.recorded(name)}
+    if "lists-curve" in runs.records:
+        pictures["budget-curve"] = _budget_curve(runs.records["lists-curve"]["rows"])
     for name, figure in (pictures | {"drift": _figure_one(runs)}).items():
         with staged(folder / f"{name}.png") as draft:
             figure.savefig(draft, dpi=110, metadata={"Software": None})
@@ -49,6 +52,24 @@ def _trend(runs: Runs, name: str) -> Figure:
     figure = Figure((6.4, 3.4), layout="constrained")
     _plot(figure.subplots(), curves, _TITLES.get(metric, metric), axis)
     figure.legend(loc="outside right center", frameon=False)
+    return figure
+
+
+def _budget_curve(rows: Sequence[Sequence[str]]) -> Figure:
+    titles = list(dict.fromkeys(title for title, _, _ in rows))
+    figure = Figure((10, 3.2), layout="constrained")
+    panels = dict(zip(titles, figure.subplots(1, len(titles)), strict=True))
+    colours = {"auto": _COLOURS[1], "implicit": _COLOURS[2], "LensKit": _COLOURS[0]}
+    for title, method, text in rows:
+        axes = panels[title]
+        seconds, ndcg = np.transpose(points_of(text))
+        style = {"color": colours[method], "label": method, "markersize": 4}
+        axes.plot(seconds, ndcg, "o-", drawstyle="steps-post", **style)
+        axes.set(xscale="log", xlabel="CPU seconds of training")
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.set_title(f"{title}: NDCG@10", loc="left", fontsize=10, fontweight="bold")
+        axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
     return figure
 
 
