@@ -115,12 +115,12 @@ def retrieval(model: Any, n_users: int = 1000) -> list[Row]:
 
     scorer = ranking.scorer
     found = scorer.best_unseen(users).indices[:, :10]
-    exhaustive = replace(scorer, blend=replace(scorer.blend, head=None))
+    exhaustive = replace(scorer, blend=replace(scorer.blend, layout=None))
     started = time.process_time()
     exact = replace(ranking, scorer=exhaustive).top_k(users, 10, None, ranking.seen, users).indices
     slowly = (time.process_time() - started) / len(ids)
     kept = (exact[:, :, None] == found[:, None]).any(2).mean()
-    head = len(scorer.blend.head)
+    layout = scorer.blend.layout
     return [
         (
             "A list",
@@ -128,7 +128,11 @@ def retrieval(model: Any, n_users: int = 1000) -> list[Row]:
             f"{1000 * singly:.1f} ms in a call of its own. "
             f"Scoring every item takes {1000 * slowly:.1f} ms.",
         ),
-        ("The exact top 10 that it keeps", f"{kept:.1%}", f"The head has {head:,} items."),
+        (
+            "The exact top 10 that it keeps",
+            f"{kept:.1%}",
+            f"From a head of {len(layout.head):,} items and {layout.n_probes} of {len(layout.cells):,} cells",
+        ),
     ]
 
 

@@ -14,6 +14,7 @@ from unskew.logs.methods.learner import LogCandidate
 from unskew.logs.methods.problem import LogProblem
 from unskew.logs.methods.topn.base import Cost, estimate_cost
 from unskew.logs.methods.topn.blend import Blend
+from unskew.logs.methods.topn.retrieval import FEWEST_ITEMS_FOR_CELLS
 
 MIN_TUNING_USERS = 100
 """With fewer users who have a validation row, the guesses are safer than any search."""
@@ -27,6 +28,7 @@ _MOST_TUNING = 4
 """In trainings of all members. Beyond that, more time buys nothing."""
 _READING_SECONDS_PER_ROW = 1e-6
 _INDEXING_SECONDS_PER_ITEM = 1e-5
+_CLUSTERING_SECONDS_PER_ITEM = 3e-5
 _SECONDS_PER_SHORTLIST = 3e-4
 _SECONDS_PER_SCORE = 3e-8
 
@@ -65,8 +67,11 @@ class ListBudget:
     def plan(cls, budget: float, problem: LogProblem, n_fits: int, must_validate: bool) -> Self:
         """`n_fits` is how often a member is trained if some rows are held out."""
         candidates = suitable_members(problem)
+        n_items = problem.shape[1]
         overhead = _READING_SECONDS_PER_ROW * len(problem.log)
-        overhead += _INDEXING_SECONDS_PER_ITEM * problem.shape[1]
+        overhead += _INDEXING_SECONDS_PER_ITEM * n_items
+        if n_items >= FEWEST_ITEMS_FOR_CELLS:
+            overhead += _CLUSTERING_SECONDS_PER_ITEM * n_items
         one_round = overhead + sum(estimate_cost(each, problem).training for each in candidates)
         validates = must_validate or budget > (n_fits + _ROOM_TO_VALIDATE) * one_round
         if validates:
@@ -101,7 +106,7 @@ class ListBudget:
 def shortlist_seconds(blend: Blend, costs: Iterable[Cost]) -> float:
     """Estimate the time to make one user's shortlist."""
     n_scores = blend.catalogue.log.n_items
-    if blend.head is not None:
-        n_scores = len(blend.head)
+    if blend.layout is not None:
+        n_scores = blend.layout.width
     by_member = sum(cost.per_user for cost in costs)
     return _SECONDS_PER_SHORTLIST + _SECONDS_PER_SCORE * n_scores + by_member

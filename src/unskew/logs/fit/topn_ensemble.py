@@ -126,7 +126,9 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
         fits = [fit for (fit,) in bags]
         labels = list(self._contenders)
         feedback = ImplicitFeedback.of(fits[0].problem)
-        blend = self._blend({label: initial_weight(label) for label in labels}, feedback)
+        n_items = len(feedback.items)
+        initial = {fit.candidate.label: initial_weight(fit.candidate, n_items) for fit in fits}
+        blend = self._blend(initial, feedback)
         n_rows = 0
         reranker = None
         if self._budget.validates:
@@ -210,7 +212,7 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
             refit=refit,
             budget=self._budget.spare.seconds,
             refit_seconds=sum(cost.training for cost in self._costs),
-            scoring_seconds=shortlist_seconds(replace(blend, head=None), self._costs),
+            scoring_seconds=shortlist_seconds(replace(blend, layout=None), self._costs),
         )
 
         def predictor_of(

@@ -30,8 +30,11 @@ _TRIAL_SIZES: dict[str, dict[str, Any]] = {
 _SMALLER_RANKS = 192, 96, 48
 
 
-def initial_weight(label: str) -> float:
-    return _INITIAL_WEIGHTS.get(label, 1)
+def initial_weight(candidate: LogCandidate, n_items: int) -> float:
+    """A factorisation that the budget has shrunk says little about a large catalogue."""
+    if rank := getattr(candidate.settings, "rank", None):
+        return float(min(1, rank / (4 * np.sqrt(n_items))))
+    return _INITIAL_WEIGHTS.get(candidate.label, 1)
 
 
 def suitable_members(problem: LogProblem) -> list[LogCandidate]:

@@ -32,6 +32,8 @@ from unskew.training.cpu import tuned_cpu
 CANDIDATES = 200
 _USERS_PER_BLOCK = 256
 _BLOCKS_PER_SAMPLE = 2
+_SECONDS_PER_ROW = 2e-7
+"""What any trial spends on the log's rows and the items' scale."""
 _WEIGHT_FACTOR = 2
 _MOST_WEIGHT_TRIALS = 100
 _OWN_WEIGHT = 4
@@ -192,10 +194,11 @@ class BlendTuner:
         others = [block.total(self.weights | {name: 0}) for block in self._blocks]
         weight = np.float32(_OWN_WEIGHT * self.weights[name])
         seconds = self._n_users * contender.cost.per_user / 2  # most races end early
+        seconds += _SECONDS_PER_ROW * len(learner.histories.items)
         if not guesses.keys() <= set(learner.free_settings):
             if isinstance(learner, WarmStarting):
                 learner.start_from(learner.predictor_of(contender.signal))
-                seconds -= contender.cost.training / 2
+                seconds -= contender.cost.training / 3
             seconds += contender.cost.training
 
         def trial(values: dict[str, float]) -> tuple[_Outcome, Iterator[np.ndarray]] | None:

@@ -97,7 +97,7 @@ def _ordering(scorer: Scorer, device: torch.device) -> _DeviceOrdering | None:
         scorer = scorer.mean
     if isinstance(scorer, FactorScorer) and not sparse.issparse(scorer.users):
         return _product_ordering(scorer, device)
-    if type(scorer) is ListScorer and scorer.blend.reranker is None and scorer.blend.head is None:
+    if type(scorer) is ListScorer and scorer.blend.reranker is None and scorer.blend.layout is None:
         return _blend_ordering(scorer, device)
     return None
 

@@ -83,9 +83,9 @@ def test_retrieval_keeps_the_exact_top_ten_without_the_whole_catalogue(model):
     histories = scorer.histories[np.arange(len(scorer.histories))]
 
     found = scorer.blend.best_unseen(histories).indices
-    exact = replace(scorer.blend, head=None).best_unseen(histories).indices
+    exact = replace(scorer.blend, layout=None).best_unseen(histories).indices
 
-    assert len(scorer.blend.head) < 0.75 * histories.n_items
+    assert len(scorer.blend.layout.head) < 0.75 * histories.n_items
     assert (exact[:, :10, None] == found[:, None, :10]).any(2).mean() > 0.98
     assert not histories.contains(np.arange(len(found))[:, None], found).any()
 
@@ -98,7 +98,28 @@ def test_no_index_is_built_where_the_tail_holds_the_best_items(model, monkeypatc
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     signal = blend.Signal(np.ones(len(vectors), np.float32), left=vectors, right=vectors)
 
-    assert blend.Blend.of_one(signal, catalogue).indexed(0).head is None
+    assert blend.Blend.of_one(signal, catalogue).indexed(0).layout is None
+
+
+def test_cells_find_a_niches_items_in_the_tail(model, monkeypatch):
+    monkeypatch.setattr(blend, "_FEWEST_ITEMS_TO_INDEX", 0)
+    monkeypatch.setattr(retrieval, "FEWEST_ITEMS_FOR_CELLS", 0)
+    monkeypatch.setattr("unskew.logs.methods.topn.cells.CELL_SIZE", 64)
+    monkeypatch.setattr(retrieval, "_HEAD_BESIDE_CELLS", 20)
+    catalogue = scorer_of(model).blend.catalogue
+    rng = np.random.default_rng(0)
+    niches = model._parts.list_ranking.items.ids.astype(int) % 12
+    vectors = (np.eye(12)[niches] + rng.normal(0, 0.05, (len(niches), 12))).astype(np.float32)
+    signal = blend.Signal(np.ones(len(vectors), np.float32), left=vectors, right=vectors)
+    exhaustive = blend.Blend.of_one(signal, catalogue)
+    histories = catalogue.log[np.arange(600)]
+
+    indexed = exhaustive.indexed(0)
+    opened = blend.Blend.restored(*indexed.stored(), catalogue)
+
+    assert 0 < opened.layout.n_probes < len(opened.layout.cells) / 2
+    found, exact = (each.best_unseen(histories).indices[:, :10] for each in (opened, exhaustive))
+    assert (found == exact).mean() > 0.98
 
 
 def test_every_route_gives_one_order_and_one_score(model, log, tmp_path):
@@ -127,7 +148,9 @@ def test_every_route_gives_one_order_and_one_score(model, log, tmp_path):
 
     model.save(tmp_path / "model")
     opened = unskew.load(tmp_path / "model")
-    assert scorer_of(opened).blend.head.tolist() == scorer_of(model).blend.head.tolist()
+    assert (
+        scorer_of(opened).blend.layout.head.tolist() == scorer_of(model).blend.layout.head.tolist()
+    )
     check(opened.recommend(users), cut(everything))
 
 

@@ -12,7 +12,7 @@ from unskew.core.model import Stored
 from unskew.logs.methods.topn.histories import Histories
 from unskew.logs.methods.topn.item_statistics import Catalogue
 from unskew.logs.methods.topn.reranker import Reranker, log_rank
-from unskew.logs.methods.topn.retrieval import Index, growing_heads
+from unskew.logs.methods.topn.retrieval import Index, IndexLayout, growing_layouts
 from unskew.logs.methods.topn.signals import Query, Signal
 from unskew.logs.scorers.kernels import Csr, by_blocks, compiled, csr, spans
 from unskew.logs.scorers.top_k import Exclusions, TopK, top_k
@@ -24,7 +24,7 @@ SOLE_SIGNAL = "only"
 
 _CONTRIBUTIONS_PER_BLOCK = 1 << 14
 _FEWEST_ITEMS_TO_INDEX = 8000
-_USERS_TO_CHOOSE_A_HEAD = 256
+_USERS_TO_CHOOSE_AN_INDEX = 256
 _CHECKED_PLACES = 10
 _LEAST_RECALL = 0.992
 _LINKED_WIDTH = 20_000
@@ -70,8 +70,8 @@ class Blend:
     normalised: bool = True
     """Whether each signal's scores for a user are first scaled to a Euclidean norm of 1."""
     reranker: Reranker | None = None
-    head: np.ndarray | None = None
-    """If given, shortlists come from `retrieval`, with these items as its head."""
+    layout: IndexLayout | None = None
+    """If given, shortlists are retrieved by an index of this layout."""
 
     @classmethod
     def of_one(cls, signal: Signal, catalogue: Catalogue) -> Self:
@@ -85,7 +85,7 @@ class Blend:
         """Score all items, in an array of shape users × items that agrees with `best_unseen`."""
         first_stage = self.first_stage(histories)
         scores = first_stage.total
-        if self.head is not None:
+        if self.layout is not None:
             items, values = self.best_unseen(histories)
             # An item that retrieval missed follows the shortlist.
             seen = histories.users, histories.items
@@ -125,7 +125,7 @@ class Blend:
 
     def shortlist(self, histories: Histories, length: int = SHORTLIST_LENGTH) -> Shortlist:
         """Return each user's best unseen items, by the first stage."""
-        if self.head is None:
+        if self.layout is None:
             first_stage = self.first_stage(histories)
             return first_stage.at(top_unseen(first_stage.total, histories, length))
 
@@ -142,12 +142,12 @@ class Blend:
         return best._replace(items=items, total=np.where(places >= 0, best.total, 0))
 
     def indexed(self, seed: int) -> Self:
-        """Return a copy that has the smallest head, if any, that keeps some users' exact lists."""
+        """Return a copy that has the smallest index, if any, that keeps some users' exact lists."""
         log = self.catalogue.log
         if log.n_items < _FEWEST_ITEMS_TO_INDEX:
             return self
         users = np.random.default_rng(seed).permutation(np.flatnonzero(log.counts))
-        users = users[:_USERS_TO_CHOOSE_A_HEAD]
+        users = users[:_USERS_TO_CHOOSE_AN_INDEX]
 
         def top_items(blend: Blend) -> np.ndarray:
             def of_block(block: slice) -> np.ndarray:
@@ -155,11 +155,13 @@ class Blend:
 
             return np.concatenate(by_blocks(of_block, len(users), blend.shortlist_width))
 
-        exhaustive = replace(self, head=None)
+        exhaustive = replace(self, layout=None)
         exact = top_items(exhaustive)
         queries, norms = self._queries(log[users])
-        for head in growing_heads(queries, self._factors(norms), self.catalogue.tie_breaks):
-            indexed = replace(self, head=head)
+        for layout in growing_layouts(
+            queries, self._factors(norms), self.catalogue.tie_breaks, seed
+        ):
+            indexed = replace(self, layout=layout)
             if (exact[:, :, None] == top_items(indexed)[:, None]).any(2).mean() >= _LEAST_RECALL:
                 return indexed
         return exhaustive
@@ -167,14 +169,14 @@ class Blend:
     @property
     def shortlist_width(self) -> int:
         """About how many scores `shortlist` holds for each user, which sizes blocks of users."""
-        if self.head is None:
+        if self.layout is None:
             return self.catalogue.log.n_items
-        return len(self.head) + _LINKED_WIDTH
+        return self.layout.width + _LINKED_WIDTH
 
     @cached_property
     def _index(self) -> Index:
-        assert self.head is not None
-        return Index.of(self.head, list(self.signals.values()), self.catalogue.tie_breaks)
+        assert self.layout is not None
+        return Index.of(self.layout, list(self.signals.values()), self.catalogue.tie_breaks)
 
     def _queries(self, histories: Histories) -> tuple[list[Query], np.ndarray]:
         queries = [signal.query(histories) for signal in self.signals.values()]
@@ -242,8 +244,8 @@ class Blend:
             arrays |= storage.prefix_group(name, signal_arrays)
         if self.reranker:
             arrays |= storage.prefix_group("reranker", self.reranker.stored())
-        if self.head is not None:
-            arrays["head"] = self.head
+        if self.layout is not None:
+            arrays |= storage.prefix_group("index", self.layout.stored())
         return {"signals": signals, "weights": self.weights, "normalised": self.normalised}, arrays
 
     @classmethod
@@ -258,8 +260,10 @@ class Blend:
         if reranker_arrays := storage.select_group("reranker", arrays):
             reranker = Reranker.restored(reranker_arrays)
         weights = metadata["weights"]
-        head = arrays.get("head")
-        return cls(signals, weights, catalogue, metadata["normalised"], reranker, head)
+        layout = None
+        if layout_arrays := storage.select_group("index", arrays):
+            layout = IndexLayout.restored(layout_arrays)
+        return cls(signals, weights, catalogue, metadata["normalised"], reranker, layout)
 
 
 def top_unseen(scores: np.ndarray, histories: Histories, k: int) -> np.ndarray:

@@ -151,7 +151,8 @@ class ImplicitFeedback:
         else:
             is_logged = rows.targets == 1
         is_usable = is_logged & (items != UNKNOWN) & (log.counts[users] > 0)
-        is_usable &= ~log.contains(users, items)
+        distinct_users, user_index = np.unique(users, return_inverse=True)
+        is_usable &= ~log[distinct_users].contains(user_index, items)
         return self.catalogue.new_histories(
             users[is_usable], items[is_usable], rows[is_usable], len(log)
         )

@@ -80,7 +80,7 @@ class ListScorer(HistoryScorer, CalibratableScorer):
 
     def best_unseen(self, users: np.ndarray) -> TopK | None:
         blend = self.blend
-        if blend.head is None and blend.reranker is None:
+        if blend.layout is None and blend.reranker is None:
             return None
 
         def of_block(block: slice) -> TopK:
