@@ -91,8 +91,9 @@ def _logs() -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
 def _start_up(train: pd.DataFrame) -> None:
     """Import and compile, off the clock."""
     few = train[train["user"].isin(train["user"].unique()[:400])]
-    for trainer in partial(_auto, 600), _implicit, partial(_lenskit, "knn.ItemKNNScorer", {}):
-        trainer(few)
+    _auto(600, few)
+    _implicit(few)
+    list(_lenskit_runs(partial(_run, few, few.head(1)), n_items=_LARGEST_EASE + 1))
 
 
 def _run(train: pd.DataFrame, test: pd.DataFrame, name: str, trainer: _Trainer) -> _Run:
