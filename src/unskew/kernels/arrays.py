@@ -42,6 +42,14 @@ def concatenate(parts: Sequence[Array], axis: int = 0) -> Array:
     return np.concatenate(parts, axis)
 
 
+def multiply_into(out: Array, left: Array, right: Array) -> None:
+    """Write the product of two matrices to `out`."""
+    if isinstance(out, torch.Tensor):
+        torch.matmul(left, right, out=out)
+    else:
+        np.matmul(left, right, out=out)
+
+
 def zeros_on_device_of(reference: Array, rows: int, width: int) -> Array:
     """Return a matrix of zeros of the same kind as `reference`, and on its device."""
     if isinstance(reference, torch.Tensor):

@@ -29,7 +29,7 @@ _ENTRIES_PER_VISIT = 96
 
 
 class _Plan(NamedTuple):
-    """A pattern's arrays, and their division among threads and tiles: a loop's first arguments."""
+    """A pattern's arrays, and their division among threads and tiles: a loop's first argument."""
 
     starts: np.ndarray
     cols: np.ndarray
@@ -37,6 +37,10 @@ class _Plan(NamedTuple):
     """The row at which each thread begins, followed by the number of rows."""
     tile_ends: np.ndarray
     """The column at which each tile ends."""
+
+    def first_entries(self) -> np.ndarray:
+        """Return where each row starts. A loop moves that on, to resume there in the next tile."""
+        return self.starts.astype(np.uint64)
 
 
 # Each pattern's plans, by the numbers of lanes and threads.
@@ -55,7 +59,7 @@ def sparse_product(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
         sums = torch.empty(len(out), lanes)
 
     for panel, columns in zip(_panels(dense, lanes), out.split(lanes, dim=1), strict=True):
-        _sparse_loop(lanes)(*plan, _array(values), panel, _array(sums))
+        _sparse_loop(lanes)(plan, plan.first_entries(), _array(values), panel, _array(sums))
         if sums is not out:
             columns.copy_(sums[:, : columns.shape[1]])
     return out
@@ -67,7 +71,7 @@ def sampled_product(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
     plan = _plan(pattern, lanes)
     out = torch.zeros(len(pattern))
     for left_panel, right_panel in zip(_panels(left, lanes), _panels(right, lanes), strict=True):
-        _sampled_loop(lanes)(*plan, left_panel, right_panel, _array(out))
+        _sampled_loop(lanes)(plan, plan.first_entries(), left_panel, right_panel, _array(out))
     return out
 
 
@@ -145,10 +149,8 @@ def _sparse_loop(lanes: int) -> Callable[..., None]:
     """Compile the sparse product for one panel. The closure makes `lanes` a constant."""
 
     @kernel(parallel=True)
-    def loop(
-        starts: Any, cols: Any, thread_rows: Any, tile_ends: Any, values: Any, dense: Any, out: Any
-    ) -> None:
-        next_entry = starts.astype(np.uint64)  # where each row resumes in the next tile
+    def loop(plan: _Plan, next_entry: Any, values: Any, dense: Any, out: Any) -> None:
+        starts, cols, thread_rows, tile_ends = plan
         last = np.uint64(len(cols) - 1)
         for thread in prange(len(thread_rows) - 1):
             for tile_end in tile_ends:
@@ -174,10 +176,8 @@ def _sampled_loop(lanes: int) -> Callable[..., None]:
     """Compile the sampled product for one pair of panels, which it adds to `out`."""
 
     @kernel(parallel=True)
-    def loop(
-        starts: Any, cols: Any, thread_rows: Any, tile_ends: Any, left: Any, right: Any, out: Any
-    ) -> None:
-        next_entry = starts.astype(np.uint64)  # where each row resumes in the next tile
+    def loop(plan: _Plan, next_entry: Any, left: Any, right: Any, out: Any) -> None:
+        starts, cols, thread_rows, tile_ends = plan
         last = np.uint64(len(cols) - 1)
         for thread in prange(len(thread_rows) - 1):
             for tile_end in tile_ends:

@@ -41,8 +41,9 @@ def is_flushing() -> bool:
 
 def _set_flushing(on: bool) -> None:
     torch.set_flush_denormal(on)
-    if platform.machine().lower() in ("x86_64", "amd64"):
-        _on_every_thread(_FLUSH_BITS if on else 0, numba.get_num_threads())
+    threads = numba.get_num_threads()
+    if threads > 1 and platform.machine().lower() in ("x86_64", "amd64"):
+        _on_every_thread(_FLUSH_BITS if on else 0, threads)
 
 
 @intrinsic

@@ -4,6 +4,7 @@ Numba's own vectoriser keeps a running sum in memory and reloads it for every en
 few intrinsics keep it in registers instead. LLVM maps them to whatever the processor has.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -11,10 +12,10 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, register_jitable, register_model
+from numba.extending import intrinsic, models, register_model
 
 # LLVM may reorder sums and fuse multiply-adds, but must still respect NaN and infinity.
-_FAST_MATH = ("reassoc", "contract", "nsz")
+FAST_MATH = ("reassoc", "contract", "nsz")
 _CACHE_LINE_BYTES = 64
 
 
@@ -31,11 +32,19 @@ LANES = _register_lanes()
 """Floats in a vector, so that eight running sums and their operands fit the registers."""
 
 
-@register_jitable
 def aligned_zeros(rows: int, width: int) -> np.ndarray:
     """Return float32 zeros that start on a cache line, so that no load straddles two lines."""
-    buffer = np.zeros(rows * width + _CACHE_LINE_BYTES // 4, np.float32)
-    skipped = (_CACHE_LINE_BYTES - np.int64(buffer.ctypes.data) % _CACHE_LINE_BYTES) // 4
+    return _aligned(np.zeros, rows, width)
+
+
+def aligned_empty(rows: int, width: int) -> np.ndarray:
+    """Return such a matrix without clearing it."""
+    return _aligned(np.empty, rows, width)
+
+
+def _aligned(allocate: Callable[..., np.ndarray], rows: int, width: int) -> np.ndarray:
+    buffer = allocate(rows * width + _CACHE_LINE_BYTES // 4, np.float32)
+    skipped = -buffer.ctypes.data % _CACHE_LINE_BYTES // 4
     return buffer[skipped : skipped + rows * width].reshape(rows, width)
 
 
@@ -57,7 +66,8 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, vector, vector.llvm())
 
 
-def _row_address(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+def row_address(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+    """Point at a row of a table of such vectors. The table and the row lead `args`."""
     table = context.make_array(signature.args[0])(context, builder, args[0])
     row = context.cast(builder, args[1], signature.args[1], types.intp)
     first = builder.gep(table.data, [builder.mul(row, row.type(vector.lanes))])
@@ -70,7 +80,7 @@ def load(typing: Any, table: Any, row: Any, lanes: Any) -> Any:
     vector = Vector(lanes.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _row_address(context, builder, signature, args, vector)
+        address = row_address(context, builder, signature, args, vector)
         return builder.load(address, align=4, typ=vector.llvm())
 
     return vector(table, row, lanes), emit
@@ -93,7 +103,7 @@ def prefetch(typing: Any, table: Any, row: Any, lanes: Any) -> Any:
         pointer = cgutils.voidptr_t
         function_type = ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
         fetch = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
-        first = builder.bitcast(_row_address(context, builder, signature, args, vector), pointer)
+        first = builder.bitcast(row_address(context, builder, signature, args, vector), pointer)
         for offset in range(0, 4 * vector.lanes, _CACHE_LINE_BYTES):
             address = builder.gep(first, [int32(offset)])
             # The flags ask for a read, into every level of the cache, of data and not code.
@@ -107,30 +117,56 @@ def store(typing: Any, table: Any, row: Any, vector: Any) -> Any:
     """Write a vector to a row of a contiguous table."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _row_address(context, builder, signature, args, vector), align=4)
+        builder.store(args[2], row_address(context, builder, signature, args, vector), align=4)
 
     return types.none(table, row, vector), emit
+
+
+def _in_every_lane(builder: Any, value: Any, vector: Vector) -> Any:
+    if isinstance(value.type, ir.VectorType):
+        return value
+    blank = ir.Constant(vector.llvm(), None)
+    first_lane = builder.insert_element(blank, value, ir.IntType(32)(0))
+    from_first = ir.Constant(ir.VectorType(ir.IntType(32), vector.lanes), None)
+    return builder.shuffle_vector(first_lane, blank, from_first)
+
+
+def _scale_type(scale: Any) -> Any:
+    if isinstance(scale, Vector):
+        return scale
+    return types.float32
+
+
+@intrinsic
+def broadcast(typing: Any, value: Any) -> Any:
+    """Return a vector that has the value in each of its LANES."""
+    vector = Vector(LANES)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _in_every_lane(builder, args[0], vector)
+
+    return vector(types.float32), emit
+
+
+@intrinsic
+def scaled(typing: Any, scale: Any, vector: Any) -> Any:
+    """Return `scale * vector`, with one scale or a vector of them."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fmul(_in_every_lane(builder, args[0], vector), args[1])
+
+    return vector(_scale_type(scale), vector), emit
 
 
 @intrinsic
 def add_scaled(typing: Any, total: Any, scale: Any, vector: Any) -> Any:
     """Return `total + scale * vector`, with one scale or a vector of them."""
-    scale_type = types.float32
-    if scale == vector:
-        scale_type = vector
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        scales = args[1]
-        if scale != vector:  # broadcast it to every lane
-            blank = ir.Constant(vector.llvm(), None)
-            first_lane = builder.insert_element(blank, scales, ir.IntType(32)(0))
-            from_first = ir.Constant(ir.VectorType(ir.IntType(32), vector.lanes), None)
-            scales = builder.shuffle_vector(first_lane, blank, from_first)
-        return builder.fadd(
-            args[0], builder.fmul(scales, args[2], flags=_FAST_MATH), flags=_FAST_MATH
-        )
+        term = builder.fmul(_in_every_lane(builder, args[1], vector), args[2], flags=FAST_MATH)
+        return builder.fadd(args[0], term, flags=FAST_MATH)
 
-    return vector(total, scale_type, vector), emit
+    return vector(total, _scale_type(scale), vector), emit
 
 
 @intrinsic
@@ -144,8 +180,8 @@ def dot(typing: Any, left: Any, right: Any) -> Any:
             ir.FunctionType(scalar, [scalar, left.llvm()]),
             f"llvm.vector.reduce.fadd.v{left.lanes}f32",
         )
-        products = builder.fmul(*args, flags=_FAST_MATH)
-        return builder.call(reduce, [scalar(0), products], fastmath=_FAST_MATH)
+        products = builder.fmul(*args, flags=FAST_MATH)
+        return builder.call(reduce, [scalar(0), products], fastmath=FAST_MATH)
 
     return types.float32(left, right), emit
 

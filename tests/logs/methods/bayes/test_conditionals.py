@@ -32,13 +32,12 @@ def rng():
 
 
 @on_both
-@pytest.mark.parametrize("size", [1, 3, 16, 37])
+@pytest.mark.parametrize("size", [1, 3, 16, 31, 37])
 def test_each_conditional_is_solved(rng, backend, device, size):
-    counts = rng.permutation([0, 0, 1, 5, 63, 64, 65, 200, *range(2, 14)])
+    counts = rng.permutation([0, 0, 1, 5, 63, 64, 65, 300, *range(2, 14)])
     width = 48
     starts = np.append(0, counts.cumsum())
     others = rng.integers(50, size=counts.sum(), dtype="i4")
-    columns = np.sort(rng.choice(size + 2, size, replace=False))
     table = rng.normal(size=(50, width))
     weights, residuals = rng.random((2, len(others)))
     precisions = np.stack(
@@ -47,13 +46,13 @@ def test_each_conditional_is_solved(rng, backend, device, size):
     multiples = rng.random(len(counts))
     gradients, noise = rng.normal(size=(2, len(counts), size))
     rows = PaddedBatches(starts, others, device) if device else compiled.GroupedRows(starts, others)
-    arguments = table, columns, weights, residuals, precisions, multiples, gradients, noise
+    arguments = table, weights, residuals, precisions, multiples, gradients, noise
     means, spreads = map(
         to_numpy,
         backend.solve_conditionals(rows, *(to_device(array, device) for array in arguments)),
     )
     for owner, span in enumerate(map(slice, starts[:-1], starts[1:])):
-        designs = table[others[span]][:, columns]
+        designs = table[others[span]][:, :size]
         system = (
             precisions[0] + multiples[owner] * precisions[1] + designs.T * weights[span] @ designs
         )
@@ -61,12 +60,12 @@ def test_each_conditional_is_solved(rng, backend, device, size):
         assert np.allclose(system @ means[owner], gradient, atol=1e-3)
         assert np.allclose(np.linalg.cholesky(system).T @ spreads[owner], noise[owner], atol=1e-3)
 
-    vectors = rng.normal(size=(len(counts), size + 2))
+    vectors = rng.normal(size=(len(counts), width))
     scores = to_numpy(
         backend.latent_scores(rows, to_device(vectors, device), to_device(table, device))
     )
     assert np.allclose(
-        scores, (vectors.repeat(counts, 0) * table[others, : size + 2]).sum(1), atol=1e-4
+        scores, (vectors.repeat(counts, 0) * table[others]).sum(1), atol=1e-4
     )
 
 
@@ -86,12 +85,40 @@ def test_random_numbers_are_even_independent_and_exactly_normal(backend, device)
     "bounds", [(-1e6, -9), (-1e6, 1), (-1, 0.5), (2, 2.1), (11, 1e6), (40, 1e6)]
 )
 def test_truncated_quantiles(backend, device, bounds):
-    lows, highs, precisions = (
-        to_device(np.full(500, value), device) for value in (*np.divide(bounds, 2), 4.0)
-    )
-    expected = stats.truncnorm.ppf(to_numpy(backend.uniforms(7, lows)).astype(float), *bounds)
-    drawn = 2 * to_numpy(backend.truncated_normals(7, lows, highs, precisions))
+    table = to_device(np.column_stack([(0, 1), np.divide(bounds, 2) + 0.25]), device)
+    cells = to_device(np.ones(1500, np.uint8), device)
+    means, precisions = (to_device(np.full(1500, value), device) for value in (0.25, 4.0))
+    expected = stats.truncnorm.ppf(to_numpy(backend.uniforms(7, means)).astype(float), *bounds)
+    drawn = 2 * to_numpy(backend.truncated_normals(7, table, cells, means, precisions))
     assert np.allclose(drawn, expected, atol=1e-3 if bounds[0] < 12 else 0.3)
+
+
+@on_both
+def test_sums_over_rows(rng, backend, device):
+    counts = np.array([0, 3, 2500, 0, 17])
+    owners = np.arange(5).repeat(counts)
+    starts = np.append(0, counts.cumsum())
+    others = rng.integers(9, size=len(owners), dtype="i4")
+    rows = PaddedBatches(starts, others, device) if device else compiled.GroupedRows(starts, others)
+    row_precision = rng.uniform(0.5, 2, 9)
+    old, gammas, origins = rng.uniform(0.5, 2, (3, 5))
+    values, y = rng.normal(size=(2, len(owners)))
+    cells = rng.integers(4, size=len(owners), dtype="u1")
+
+    def placed(*arrays):
+        return [to_device(array, device) for array in arrays]
+
+    weights = backend.row_weights(rows, *placed(row_precision, old))
+    new = backend.redraw_noise_precision(rows, weights, *placed(values, old, gammas), 3.0)
+    expected = gammas / (3 + np.bincount(owners, row_precision[others] * values**2) / 2)
+    assert np.allclose(to_numpy(new), expected, rtol=1e-4)
+    expected_weights = row_precision[others] * expected[owners]
+    assert np.allclose(to_numpy(weights), expected_weights, rtol=1e-4)
+
+    sums = backend.moments(*placed(cells, origins), weights, *placed(values, y))
+    x = values - origins[cells]
+    by_cell = [np.bincount(cells, expected_weights * term, 5) for term in (1, x, x * x, y, x * y)]
+    assert np.allclose(to_numpy(sums), np.column_stack(by_cell), atol=1e-4)
 
 
 def test_cutpoints_follow_their_posterior(rng):
@@ -108,7 +135,7 @@ def test_cutpoints_follow_their_posterior(rng):
             scores + draw_residuals({"cell": grades}, bounds, scores, weights, [30 * sweep])[0]
         )
         positions = (latents - bounds[2, grades]) / bounds[3, grades]
-        likelihood.draw(compiled.moments(grades, 3, weights, positions, scores), rng)
+        likelihood.draw(compiled.moments(grades, np.zeros(3, "f4"), weights, positions, scores), rng)
         drawn.append(likelihood.cutpoints)
 
     grid = np.stack(np.meshgrid(*[np.linspace(-3, 3, 120)] * 2), -1).reshape(-1, 2)

@@ -14,6 +14,9 @@ from unskew.logs.methods.bayes.sweep import draw_residuals
 _GAIN_PRIOR_SCALE = 0.07
 """Around a mean of 1 for a sampled part, and around 0 for a standardised product of covariates."""
 _RANDOM_SOURCE = 1
+_MOST_GAIN_DRAWS = 6
+_ROWS_PER_GAIN_DRAW = 10
+"""For each random row. The repeated draws then take a small part of a sweep."""
 
 
 class Chain:
@@ -73,10 +76,16 @@ class Chain:
             return 0.0
         return np.average(cutpoints, weights=np.diff(self.sources.scales[-1].values))
 
+    def start_gains_at(self, gains: np.ndarray) -> None:
+        """Take a random sample's gains, by column, whose level is relative to the `centre`."""
+        if self.sources.random:
+            self._part_gains[_RANDOM_SOURCE, self._part_of_column] = gains
+            self._part_gains[_RANDOM_SOURCE, -1] += self.centre
+
     def sweep(self) -> None:
         """Draw every variable once: the gains, the items, the users, and the likelihoods."""
         if self.sources.random:
-            self._draw_gains(self.sources.random)
+            self._draw_gains_repeatedly(self.sources.random)
         if self._joint:
             self._joint.draw_gain(
                 to_numpy(self.users.vectors), to_numpy(self.items.vectors), self._rng
@@ -95,7 +104,7 @@ class Chain:
             exposure = self._joint.term(index, to_numpy(side.vectors), to_numpy(other_side.vectors))
         source_precisions = [likelihood.precision for likelihood in self.likelihoods]
         side.draw(
-            other_side.designs(self.gains, source_precisions),
+            other_side.designs(self.gains, source_precisions, side.sampled_columns),
             self._grade_table,
             self.sources.n_cells,
             exposure,
@@ -116,13 +125,19 @@ class Chain:
             return None
         return np.hstack(tables, dtype=np.float32)
 
-    def _draw_gains(self, random: Rows) -> None:
-        """Regress the random rows' latent values on the parts of their latent scores."""
-        old_gains = self._part_gains[_RANDOM_SOURCE].copy()
+    def _draw_gains_repeatedly(self, random: Rows) -> None:
+        """The gains move slowly, and a few random rows let them be drawn often at little cost."""
         design = self._part_scores(random)
         weights = self.users.noise_precision.values[random.ids]
         weights *= self.items.noise_precision.values[random.others]
         weights *= self.likelihoods[_RANDOM_SOURCE].precision
+        affordable = self.users.row_counts.sum() // (_ROWS_PER_GAIN_DRAW * len(random.ids))
+        for _ in range(min(max(affordable, 1), _MOST_GAIN_DRAWS)):
+            self._draw_gains(random, design, weights)
+
+    def _draw_gains(self, random: Rows, design: np.ndarray, weights: np.ndarray) -> None:
+        """Regress the random rows' latent values on the parts of their latent scores."""
+        old_gains = self._part_gains[_RANDOM_SOURCE].copy()
         counters = self._rng.integers(2**32, size=2).tolist()
         residuals, weights = draw_residuals(
             random.columns, self._grade_table, design @ old_gains, weights, counters

@@ -30,12 +30,12 @@ def seconds_needed(problem: LogProblem, settings: BayesSettings) -> tuple[float,
     n_users, n_items = problem.shape
 
     def side_ns(n_ids: int, width: int) -> float:
-        per_id = 1000 + 5 * width**2 + n_covariates * width / 4
-        return n_rows * (20 + width**2 / 30) + n_ids * per_id
+        per_id = 700 + 3 * width**2 + n_covariates * width / 4
+        return n_rows * (12 + width**2 / 50) + n_ids * per_id
 
-    setup_ns = n_rows * (1500 + 8 * sizes.components)
+    setup_ns = n_rows * (800 + 4 * sizes.components)
     setup_ns += (n_users + n_items) * (5000 + n_covariates**2)
-    sweep_ns = 100 * n_rows + side_ns(n_users, sizes.rank + n_slopes) + side_ns(n_items, sizes.rank)
+    sweep_ns = 60 * n_rows + side_ns(n_users, sizes.rank + n_slopes) + side_ns(n_items, sizes.rank)
     sweep_ns += 300 * n_covariates**2
     return 1e-9 * setup_ns, 0.004 + 1e-9 * sweep_ns
 

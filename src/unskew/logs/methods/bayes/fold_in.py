@@ -101,6 +101,8 @@ class _Solver:
     def __post_init__(self) -> None:
         self._state = self.posterior.folding
         self._n_users = len(self.old_positions)
+        free = self._state.free
+        self._order = np.append(free, np.setdiff1d(np.arange(len(self._state.logged)), free))
         self._items, design_index = np.unique(self.rows.items, return_inverse=True)
         starts = np.searchsorted(self.rows.users, np.arange(self._n_users + 1))
         self._grouped = compiled.GroupedRows(starts, design_index.astype(np.int32))
@@ -143,7 +145,7 @@ class _Solver:
         state = self._state
         is_old = ~self.rows.is_new
         designs = self._designs(draw)
-        old_scores = compiled.latent_scores(self._grouped, stored, designs)[is_old]
+        old_scores = compiled.latent_scores(self._grouped, self._arranged(stored), designs)[is_old]
         old_weights = self._old_row_weights(draw, old_scores)
 
         # All users share their random numbers, so that none depends on who else is added.
@@ -158,7 +160,6 @@ class _Solver:
             return compiled.solve_conditionals(
                 self._grouped,
                 designs,
-                state.free,
                 weights.astype(np.float32),
                 residuals.astype(np.float32),
                 precisions,
@@ -170,7 +171,7 @@ class _Solver:
         prior_means = stored + self.covariates @ state.loading[draw]
         modes = prior_means.copy()
         for _ in range(_NEWTON_STEPS):
-            latent_scores = compiled.latent_scores(self._grouped, modes, designs)
+            latent_scores = compiled.latent_scores(self._grouped, self._arranged(modes), designs)
             weights, residuals = self._weights_and_residuals(draw, latent_scores)
             weights[is_old] = old_weights
             residuals[is_old] = old_scores - latent_scores[is_old]
@@ -191,8 +192,14 @@ class _Solver:
     def _designs(self, draw: int) -> np.ndarray:
         draws = self.posterior.draws
         vectors = draws.items[draw, self._items] * draws.units[draw, 1] * self._state.logged
-        padding = -vectors.shape[1] % compiled.PADDING
-        return np.pad(vectors.astype(np.float32), ((0, 0), (0, padding)))
+        return self._arranged(vectors)
+
+    def _arranged(self, vectors: np.ndarray) -> np.ndarray:
+        """Put the sampled columns first, and pad the rest, as the compiled loops need."""
+        n_columns = len(self._order)
+        arranged = np.zeros((len(vectors), n_columns + -n_columns % compiled.PADDING), np.float32)
+        arranged[:, :n_columns] = vectors[:, self._order]
+        return arranged
 
     def _old_row_weights(self, draw: int, latent_scores: np.ndarray) -> np.ndarray:
         variance = self._state.noise[draw]

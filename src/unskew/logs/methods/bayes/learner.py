@@ -52,6 +52,11 @@ class BayesLearner(Learner[IndexedScorer]):
     def __init__(self, problem: LogProblem, settings: BayesSettings, jointly: bool = False) -> None:
         self._problem = _with_unexamined_rows(problem, settings)
         self._jointly = jointly
+        self._start: IndexedScorer | None = None
+
+    def start_from(self, predictor: IndexedScorer) -> None:
+        """Begin at an earlier fit's last draw. One of another rank or likelihood is ignored."""
+        self._start = predictor
 
     def train(
         self, settings: BayesSettings, progress: Progress, stop_at: int | None = None
@@ -77,7 +82,7 @@ class BayesLearner(Learner[IndexedScorer]):
             columns[LOG_PROPENSITY_RESIDUAL] = residuals.log_propensity_residual
 
         sharded = problem.sharded(columns)
-        return sample_posterior(sharded, settings, progress, self._jointly, residuals)
+        return sample_posterior(sharded, settings, progress, self._jointly, residuals, self._start)
 
 
 def _with_unexamined_rows(problem: LogProblem, settings: BayesSettings) -> LogProblem:

@@ -14,8 +14,26 @@ _LOW_32_BITS = (1 << 32) - 1
 _ROWS_PER_BLOCK = 1 << 21
 
 
-def scale_by_id(rows: PaddedBatches, values: Tensor, factors: Tensor) -> None:
-    values.mul_(factors.repeat_interleave(rows.counts, output_size=len(values)))
+def row_weights(rows: PaddedBatches, row_precision: Tensor, factors: Tensor) -> Tensor:
+    return gather(row_precision, rows.others) * _by_row(rows, factors)
+
+
+def redraw_noise_precision(
+    rows: PaddedBatches,
+    weights: Tensor,
+    residuals: Tensor,
+    old_precision: Tensor,
+    standard_gammas: Tensor,
+    prior_rate: float,
+) -> Tensor:
+    errors = squared_errors(rows, weights, residuals) / old_precision
+    precision = standard_gammas / (prior_rate + errors / 2)
+    weights.mul_(_by_row(rows, precision / old_precision))
+    return precision
+
+
+def _by_row(rows: PaddedBatches, by_id: Tensor) -> Tensor:
+    return by_id.repeat_interleave(rows.counts, output_size=len(rows.others))
 
 
 def gather(values: Tensor, indices: Tensor) -> Tensor:
@@ -56,7 +74,11 @@ def cdf(values: Tensor) -> Tensor:
     return torch.special.erfc(values.clamp(min=-MAX_DEVIATIONS) * -(0.5**0.5)) / 2
 
 
-def truncated_normals(counter: int, lows: Tensor, highs: Tensor, precisions: Tensor) -> Tensor:
+def truncated_normals(
+    counter: int, bounds: Tensor, cells: Tensor, means: Tensor, precisions: Tensor
+) -> Tensor:
+    lows = gather(bounds[0], cells) - means
+    highs = gather(bounds[1], cells) - means
     scales = precisions.sqrt()
     is_mirrored = lows + highs > 0
     standard_lows = (-highs).where(is_mirrored, lows) * scales
@@ -71,7 +93,9 @@ def truncated_normals(counter: int, lows: Tensor, highs: Tensor, precisions: Ten
     return (-draws).where(is_mirrored, draws) / scales
 
 
-def moments(cells: Tensor, n_cells: int, weights: Tensor, x: Tensor, y: Tensor) -> Tensor:
+def moments(cells: Tensor, origins: Tensor, weights: Tensor, values: Tensor, y: Tensor) -> Tensor:
+    n_cells = len(origins)
+    x = values - gather(origins, cells)
     sums = weights.new_zeros((n_cells, 5), dtype=torch.float64)
     all_cells = torch.arange(n_cells, device=cells.device)[:, None]
     for start in range(0, len(cells), _ROWS_PER_BLOCK):
@@ -86,7 +110,6 @@ def moments(cells: Tensor, n_cells: int, weights: Tensor, x: Tensor, y: Tensor) 
 def solve_conditionals(
     rows: PaddedBatches,
     designs: Tensor,
-    columns: Tensor,
     weights: Tensor,
     residuals: Tensor,
     precisions: Tensor,
@@ -94,7 +117,8 @@ def solve_conditionals(
     gradients: Tensor,
     standard_normals: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    designs = designs[:, columns]
+    size = gradients.shape[1]
+    designs = designs[:, :size].contiguous()
     solutions = gradients.new_empty((*gradients.shape, 2))
 
     def solve_batch(ids: Tensor, entries: Tensor, is_real: Tensor) -> None:
@@ -114,6 +138,5 @@ def solve_conditionals(
         both = torch.cat([whitened, standard_normals[ids, :, None]], 2)
         solutions[ids] = torch.linalg.solve_triangular(factors.mT, both, upper=True)
 
-    size = len(columns)
     rows.for_each_batch(solve_batch, 2 * size + 8, 4 * size * size)
     return solutions[..., 0], solutions[..., 1]

@@ -1,7 +1,7 @@
 """The hierarchical priors. Every sweep draws their parameters, so no regulariser is a setting."""
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.linalg import lapack
 from scipy.special import gammaln
 
 _SHAPE_GRID = np.geomspace(2, 1000, 4096)
@@ -43,9 +43,9 @@ class RegressionPrior:
         """
         gram = self._gram
         penalties = self._shrinkage[self._groups]
-        factor = cholesky(gram + np.diag(penalties), check_finite=False)
+        factor = _cholesky(gram + np.diag(penalties))
         right_side = cross_products + gram @ self.coefficients
-        mean = cho_solve((factor, False), right_side, check_finite=False)
+        mean = _divide(factor, _divide(factor, right_side), transposed=True)
 
         # With the coefficients integrated out, Λ moves further in a sweep.
         change = mean - self.coefficients
@@ -53,9 +53,9 @@ class RegressionPrior:
         scatter = squares - explained - explained.T + mean.T * penalties @ mean
         self._draw_precision(n_ids, scatter, rng)
 
-        noise = solve_triangular(factor, rng.standard_normal(mean.shape), check_finite=False)
-        precision_factor = np.linalg.cholesky(self.precision)
-        self.coefficients = mean + np.linalg.solve(precision_factor.T, noise.T).T
+        noise = _divide(factor, rng.standard_normal(mean.shape), transposed=True)
+        precision_factor = _cholesky(self.precision)
+        self.coefficients = mean + _divide(precision_factor, noise.T, transposed=True).T
 
         squared_norms = np.square(self.coefficients @ precision_factor).sum(1)
         group_norms = np.bincount(self._groups, squared_norms)
@@ -79,8 +79,24 @@ def _draw_wishart(degrees: float, scatter: np.ndarray, rng: np.random.Generator)
     """Draw from Wishart(degrees, scatter⁻¹) by Bartlett's decomposition."""
     triangle = np.tril(rng.standard_normal(scatter.shape), -1)
     triangle += np.diag(np.sqrt(rng.chisquare(degrees - np.arange(len(scatter)))))
-    factor = np.linalg.solve(np.linalg.cholesky(scatter).T, triangle)
+    factor = _divide(_cholesky(scatter), triangle, transposed=True)
     return factor @ factor.T
+
+
+# On a small log, SciPy's and NumPy's checks around these two routines would take most of a sweep.
+def _cholesky(matrix: np.ndarray) -> np.ndarray:
+    """Return the lower Cholesky factor."""
+    factor, failure = lapack.dpotrf(matrix, lower=True)
+    if failure:
+        raise np.linalg.LinAlgError("A prior's matrix is not positive definite.")
+    return factor
+
+
+def _divide(lower: np.ndarray, right_side: np.ndarray, transposed: bool = False) -> np.ndarray:
+    """Solve a lower triangular system, or its transpose."""
+    if not right_side.size:
+        return right_side
+    return lapack.dtrtrs(lower, right_side, lower=True, trans=transposed)[0]
 
 
 class NoisePrecision:

@@ -7,8 +7,8 @@ calls no library, so that the compiler can vectorise it.
 from typing import Any
 
 import numpy as np
-
-from unskew.jit import kernel
+from numba.core import cgutils, types
+from numba.extending import intrinsic, register_jitable
 
 MAX_DEVIATIONS = 12.5
 """Beyond this, the normal's tail is too small for a single-precision float."""
@@ -16,7 +16,7 @@ HASH_ROUNDS = (17, 0xED5AD4BB), (11, 0xAC4C1B51), (15, 0x31848BAB), (14, 1)
 """The shifts and multipliers of Wellons's integer hash, triple32."""
 
 _f32 = np.float32
-_inlined = kernel(forceinline=True, error_model="numpy", fastmath={"contract"})
+_inlined = register_jitable(forceinline=True, error_model="numpy", fastmath={"contract"})
 
 
 def _coefficients(*values: float) -> tuple[np.float32, ...]:
@@ -46,9 +46,7 @@ _SQRT_HALF_BITS = 0x3F3504F3
 @_inlined
 def uniform(counter: Any) -> Any:
     """Hash a counter to a number strictly between 0 and 1."""
-    bits = np.uint32(counter)
-    for shift, multiplier in HASH_ROUNDS:
-        bits = np.uint32((bits ^ bits >> np.uint32(shift)) * np.uint32(multiplier))
+    bits = _hash(counter)
     return (_f32(np.int32(bits >> np.uint32(9))) + _f32(0.5)) * _f32(2.0**-23)
 
 
@@ -91,12 +89,32 @@ def cdf(value: Any) -> Any:
     return _f32(1) - tail
 
 
-@_inlined
-def _polynomial(coefficients: Any, x: Any) -> Any:
-    total = coefficients[0]
-    for coefficient in coefficients[1:]:
-        total = total * x + coefficient
-    return total
+@intrinsic
+def _hash(typing: Any, counter: Any) -> Any:
+    """Numba's own operators would widen each step to 64 bits, which is four times slower."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (bits,) = args
+        for shift, multiplier in HASH_ROUNDS:
+            mixed = builder.xor(bits, builder.lshr(bits, bits.type(shift)))
+            bits = builder.mul(mixed, bits.type(multiplier))
+        return bits
+
+    return types.uint32(types.uint32), emit
+
+
+@intrinsic
+def _polynomial(typing: Any, coefficients: Any, x: Any) -> Any:
+    """Horner's rule. As a function, it would be compiled once for each degree."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        total, *later = cgutils.unpack_tuple(builder, args[0])
+        for coefficient in later:
+            product = builder.fmul(total, args[1], flags=["contract"])
+            total = builder.fadd(product, coefficient, flags=["contract"])
+        return total
+
+    return types.float32(coefficients, types.float32), emit
 
 
 @_inlined

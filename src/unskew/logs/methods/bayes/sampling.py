@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from hashlib import sha256
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +32,7 @@ from unskew.logs.methods.bayes.side import Side
 from unskew.logs.methods.bayes.sources import Sources
 from unskew.logs.methods.bayes.summary import Summary
 from unskew.logs.methods.bayes.sweep import Block
+from unskew.logs.methods.bayes.warm_start import warm_start
 from unskew.logs.methods.learner import IndexedScorer
 from unskew.logs.methods.problem import ShardedProblem
 from unskew.progress import Progress
@@ -55,8 +57,12 @@ def sample_posterior(
     progress: Progress,
     jointly: bool = False,
     propensities: PropensityResiduals | None = None,
+    start: IndexedScorer | None = None,
 ) -> Trained[IndexedScorer]:
-    """Fit `bayes`. With `jointly`, the factors also explain which pairs were logged."""
+    """Fit `bayes`. With `jointly`, the factors also explain which pairs were logged.
+
+    The chain begins at `start`, if that is a posterior of the same model.
+    """
     rng = np.random.default_rng(problem.seed)
     context = problem.context
     sizes = sizes_of(problem, settings)
@@ -72,28 +78,30 @@ def sample_posterior(
         chain = _build_chain(
             problem, sources, rows, sizes, user_features, item_features, jointly, rng
         )
+        is_warm = start is not None and warm_start(chain, problem, start, rng)
+        burn_in = sizes.burn_in(is_warm)
         summary = Summary(chain, user_features, item_features, propensities, rng)
         monitor = ConvergenceMonitor(chain, rng)
         state = _State(chain, summary, monitor, problem.device)
-        sweeps = _remaining_sweeps(problem, rows, state, settings, jointly)
+        sweeps = _remaining_sweeps(problem, rows, state, settings, jointly, is_warm)
         del rows
         # Reading and sharding free gigabytes in small pieces, which the allocators would keep.
         pa.default_memory_pool().release_unused()
         pa.system_memory_pool().release_unused()
 
-        spaced = np.linspace(sizes.sweeps, sizes.burn_in, settings.draws, endpoint=False)
+        spaced = np.linspace(sizes.sweeps, burn_in, settings.draws, endpoint=False)
         saved_sweeps = set(np.ceil(spaced).astype(int).tolist())
         for sweep in sweeps:
             chain.sweep()
             monitor.record()
-            if sweep > sizes.burn_in:
+            if sweep > burn_in:
                 summary.add(save_draw=sweep in saved_sweeps)
             progress("sweep", sweep, sizes.sweeps)
         posterior = summary.posterior()
 
     notes = [
         f"bayes has rank {sizes.rank} and the {sources.scales[0].name} likelihood.",
-        monitor.note(sizes.burn_in),
+        monitor.note(burn_in),
     ]
     return Trained(IndexedScorer(posterior, users, items), monitor.curves(), notes=notes)
 
@@ -107,7 +115,12 @@ def _with_cold_ids(trained: Vocabulary, features: Features | None) -> Vocabulary
 
 
 def _remaining_sweeps(
-    problem: ShardedProblem, rows: Shards, state: _State, settings: BayesSettings, jointly: bool
+    problem: ShardedProblem,
+    rows: Shards,
+    state: _State,
+    settings: BayesSettings,
+    jointly: bool,
+    is_warm: bool,
 ) -> Iterator[int]:
     """Number the sweeps from 1, or resume them from a checkpoint of the same fit."""
     n_sweeps = sizes_of(problem, settings).sweeps
@@ -115,6 +128,8 @@ def _remaining_sweeps(
         return iter(range(1, n_sweeps + 1))
     feature_digests = [table.digest for table in problem.context.tables().values()]
     identity = rows.digest(feature_digests, settings, jointly, problem.seed, problem.device)
+    if is_warm:
+        identity += sha256(arrays.to_numpy(state.chain.items.vectors).tobytes()).hexdigest()
     return problem.checkpoints.sweeps(n_sweeps, state, identity)
 
 

@@ -50,9 +50,10 @@ class Sizes:
     sweeps: int
     components: int
 
-    @property
-    def burn_in(self) -> int:
-        """The number of initial sweeps that the posterior leaves out."""
+    def burn_in(self, is_warm: bool) -> int:
+        """Return the number of initial sweeps that the posterior leaves out."""
+        if is_warm:
+            return max(2, self.sweeps // 30)
         return max(5, self.sweeps // 6)
 
 

@@ -5,16 +5,24 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from unskew.kernels.arrays import Array, concatenate, to_device_of, zeros_on_device_of
+from unskew.kernels.arrays import (
+    Array,
+    concatenate,
+    multiply_into,
+    to_device_of,
+    zeros_on_device_of,
+)
 from unskew.logs.data.shards import Shards
 from unskew.logs.methods.bayes import compiled
 from unskew.logs.methods.bayes.covariates import Covariates
 from unskew.logs.methods.bayes.joint_exposure import ExposureTerm
 from unskew.logs.methods.bayes.layout import PartSide, Sampled
 from unskew.logs.methods.bayes.priors import NoisePrecision, RegressionPrior
-from unskew.logs.methods.bayes.sweep import Block, SweepInputs, draw_block
+from unskew.logs.methods.bayes.sweep import Block, SweepInputs, draw_block, prior_statistics
+
+_SETTLING_DRAWS = 8
+"""Of the priors' parameters, which then suit a start's vectors."""
 
 
 class Designs(NamedTuple):
@@ -22,6 +30,8 @@ class Designs(NamedTuple):
 
     vectors: Array
     row_precision: Array
+    arrange: np.ndarray
+    """A 0-1 matrix that puts a vector's columns in the designs' order."""
 
 
 class _PriorScope(NamedTuple):
@@ -29,6 +39,8 @@ class _PriorScope(NamedTuple):
     """The indices of the covariates that a prior reads."""
     columns: slice
     """The columns of the vectors that it governs."""
+    among_sampled: slice
+    """Their place among the sampled columns."""
 
 
 class Side:
@@ -75,8 +87,10 @@ class Side:
             variance=part.variance,
             correlated=columns.start == 0,  # only the factors are
         )
+        start = sum(len(earlier.precision) for earlier in self._priors)
+        among_sampled = slice(start, start + len(prior.precision))
         self._priors.append(prior)
-        self._scopes.append(_PriorScope(regressors, columns))
+        self._scopes.append(_PriorScope(regressors, columns, among_sampled))
 
     @property
     def coefficients(self) -> np.ndarray:
@@ -89,23 +103,44 @@ class Side:
     @property
     def prior_precision(self) -> np.ndarray:
         """The precision matrix of the sampled columns."""
-        return block_diag(*(prior.precision for prior in self._priors))
+        precision = np.zeros((len(self.sampled_columns), len(self.sampled_columns)))
+        for scope, prior in zip(self._scopes, self._priors, strict=True):
+            precision[scope.among_sampled, scope.among_sampled] = prior.precision
+        return precision
 
-    def designs(self, gains: np.ndarray, source_precisions: list[float]) -> Designs:
-        """Scale the vectors by each source's gains, which have the shape sources × columns."""
-        n_ids = len(self.vectors)
-        width = np.flatnonzero(gains.any(0))[-1] + 1  # later columns add nothing to any score
-        padded_width = width + -width % compiled.PADDING
+    def start_at(self, vectors: np.ndarray, rng: np.random.Generator) -> None:
+        """Take the sampled columns of these vectors, and draw the priors' parameters given them."""
+        sampled = to_device_of(self.vectors, vectors[:, self.sampled_columns])
+        self.vectors[:, to_device_of(sampled, self.sampled_columns)] = sampled
+        for _ in range(_SETTLING_DRAWS):
+            coefficients = to_device_of(sampled, self.coefficients[:, self.sampled_columns])
+            self.sums = _total(self._blocks.map(partial(_prior_statistics, coefficients), sampled))
+            self._draw_priors(rng)
+        self.sums = {}  # they were of the coefficients before the last draw
+
+    def designs(
+        self, gains: np.ndarray, source_precisions: list[float], sampled_columns: np.ndarray
+    ) -> Designs:
+        """Scale the vectors by each source's gains, which have the shape sources × columns.
+
+        The columns that the other side samples come first, so that they fill few registers.
+        """
+        n_ids, n_columns = self.vectors.shape
+        is_only_scored = gains.any(0)
+        is_only_scored[sampled_columns] = False
+        order = np.append(sampled_columns, np.flatnonzero(is_only_scored))
+        padded_width = len(order) + -len(order) % compiled.PADDING
+        arrange = np.zeros((n_columns, padded_width), np.float32)
+        arrange[order, np.arange(len(order))] = 1
+
         designs = zeros_on_device_of(self.vectors, len(gains) * n_ids, padded_width)
-        for source, source_gains in enumerate(gains[:, :width]):
-            source_designs = designs[source * n_ids : (source + 1) * n_ids, :width]
-            source_designs[:] = self.vectors[:, :width]
-            if (source_gains != 1).any():
-                source_designs *= to_device_of(designs, source_gains)
+        for source, source_gains in enumerate(gains):
+            scaling = to_device_of(designs, source_gains[:, None] * arrange)
+            multiply_into(designs[source * n_ids : (source + 1) * n_ids], self.vectors, scaling)
 
         by_source = np.array(source_precisions, np.float32)
         row_precision = np.outer(by_source, self.noise_precision.values).ravel()
-        return Designs(designs, to_device_of(designs, row_precision))
+        return Designs(designs, to_device_of(designs, row_precision), arrange)
 
     def draw(
         self,
@@ -134,8 +169,7 @@ class Side:
             row_precision=designs.row_precision,
             grade_table=grade_table,
             n_cells=n_cells,
-            sampled_columns=to_device(self.sampled_columns),
-            select=to_device(scatter.T),
+            arrange=to_device(designs.arrange),
             scatter=to_device(scatter),
             coefficients=to_device(self.coefficients[:, self.sampled_columns]),
             precisions=to_device(self._stack_precisions(exposure)),
@@ -167,18 +201,16 @@ class Side:
         self.means = self.vectors
         if with_statistics:
             self.means = concatenate(means)
-        self.sums = {name: np.sum([sums[name] for sums in block_sums], 0) for name in block_sums[0]}
+        self.sums = _total(block_sums)
         if with_noise_precision:
             self.noise_precision.update(np.concatenate(noise_precisions), rng)
 
     def _draw_priors(self, rng: np.random.Generator) -> None:
-        start = 0
         for scope, prior in zip(self._scopes, self._priors, strict=True):
-            columns = slice(start, start + len(prior.precision))  # among the sampled ones
+            columns = scope.among_sampled
             cross_products = self.sums["cross_products"][scope.covariates, columns]
             squares = self.sums["squares"][columns, columns]
             prior.draw(len(self.row_counts), cross_products, squares, rng)
-            start = columns.stop
 
     def _stack_precisions(self, exposure: ExposureTerm | None) -> np.ndarray:
         prior_precision = self.prior_precision
@@ -187,6 +219,14 @@ class Side:
             rank = len(exposure.precision)
             exposure_precision[:rank, :rank] = exposure.precision
         return np.stack([prior_precision, exposure_precision])
+
+
+def _prior_statistics(coefficients: Array, block: Block, sampled: Array) -> dict[str, np.ndarray]:
+    return prior_statistics(block, sampled - block.covariates @ coefficients)
+
+
+def _total(block_sums: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {name: np.sum([sums[name] for sums in block_sums], 0) for name in block_sums[0]}
 
 
 def _initial_vectors(copying: np.ndarray, block: Block) -> Array:

@@ -11,12 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from unskew.kernels.arrays import Array, to_device, to_numpy
+from unskew.kernels.arrays import Array, to_device, to_device_of, to_numpy
 from unskew.kernels.batches import PaddedBatches
 from unskew.logs.methods.bayes import compiled, portable
 from unskew.logs.methods.bayes.covariates import EncodedShard
 from unskew.logs.methods.bayes.exposure_sets import MEMBERSHIP
 from unskew.logs.methods.bayes.propensity_residuals import LOG_PROPENSITY_RESIDUAL
+
+_OVERSHOOT = 0.75
+"""Minus the correlation of a vector and its next draw. Their errors cancel in the mean."""
+_POWERS_OF_X = 0, 1, 2, 0, 1
+"""In each of a backend's `moments`."""
 
 
 class Block(NamedTuple):
@@ -68,17 +73,18 @@ class SweepInputs(NamedTuple):
     """What all shards of a side read in half a sweep."""
 
     designs: Array
-    """The other side's vectors times each source's gains, of shape (sources · ids) × columns."""
+    """The other side's vectors times each source's gains, of shape (sources · ids) × columns.
+
+    This side's sampled columns come first."""
     row_precision: Array
     """For each design, the precision of its rows before this side's noise precision applies."""
     grade_table: Array | None
     """`Ordinal.grade_table` over all cells, or None for Gaussian labels."""
     n_cells: int
-    sampled_columns: Array
-    select: Array
-    """A 0-1 matrix that picks those columns, since a product is much faster than indexing."""
+    arrange: Array
+    """A 0-1 matrix that orders a vector as a design. A product is much faster than indexing."""
     scatter: Array
-    """Its transpose, which puts them back."""
+    """One that puts the sampled columns back."""
     coefficients: Array
     """Maps an id's covariates to the prior mean of its sampled columns."""
     precisions: Array
@@ -117,31 +123,29 @@ def draw_block(
     """
     backend = _backend_for(old_vectors)
     rows = block.rows
-    latent_scores = backend.latent_scores(rows, old_vectors, inputs.designs)
-    weights = backend.gather(inputs.row_precision, rows.others)
-    backend.scale_by_id(rows, weights, noise_precision)
+    arranged = old_vectors @ inputs.arrange
+    latent_scores = backend.latent_scores(rows, arranged, inputs.designs)
+    weights = backend.row_weights(rows, inputs.row_precision, noise_precision)
     row_counters = [counter + block.first_row for counter in inputs.counters]
     residuals, weights = draw_residuals(
         block.columns, inputs.grade_table, latent_scores, weights, row_counters
     )
 
     if standard_gammas is not None:
-        old_precision = noise_precision
-        squared_errors = backend.squared_errors(rows, weights, residuals) / old_precision
-        noise_precision = standard_gammas / (inputs.noise_shape + squared_errors / 2)
-        backend.scale_by_id(rows, weights, noise_precision / old_precision)
+        noise_precision = backend.redraw_noise_precision(
+            rows, weights, residuals, noise_precision, standard_gammas, inputs.noise_shape
+        )
 
     # The conditional is Gaussian, so one Newton step from the old vector reaches its mean.
-    deviations = old_vectors @ inputs.select
-    deviations -= block.covariates @ inputs.coefficients
+    n_sampled = len(inputs.scatter)
+    deviations = arranged[:, :n_sampled] - block.covariates @ inputs.coefficients
     gradients = deviations @ -inputs.precisions[0]
     if exposure_gradients is not None:
         gradients[:, : exposure_gradients.shape[1]] += exposure_gradients
-    vector_counter = inputs.counters[2] + block.first_id * len(inputs.sampled_columns)
+    vector_counter = inputs.counters[2] + block.first_id * n_sampled
     step, noise = backend.solve_conditionals(
         rows,
         inputs.designs,
-        inputs.sampled_columns,
         weights,
         residuals,
         inputs.precisions,
@@ -152,16 +156,25 @@ def draw_block(
     means = None
     if inputs.with_statistics:
         means = step @ inputs.scatter + old_vectors
+    # Over-relaxation (Adler, 1981) keeps the conditional, but lands on the far side of its mean.
+    step *= 1 + _OVERSHOOT
+    noise *= (1 - _OVERSHOOT**2) ** 0.5
     step += noise
     vectors = step @ inputs.scatter
     vectors += old_vectors
 
     deviations += step
-    sums = {"cross_products": block.covariates.T @ deviations, "squares": deviations.T @ deviations}
+    sums = prior_statistics(block, deviations)
     if inputs.with_statistics:
         sums |= _row_statistics(inputs, block, weights, latent_scores + residuals, vectors)
-    sums = {name: to_numpy(total).astype(np.float64) for name, total in sums.items()}
     return BlockDraw(vectors, means, to_numpy(noise_precision), sums)
+
+
+def prior_statistics(block: Block, deviations: Array) -> dict[str, np.ndarray]:
+    """Sum what the priors need, given the sampled columns less their prior means."""
+    return _on_host(
+        {"cross_products": block.covariates.T @ deviations, "squares": deviations.T @ deviations}
+    )
 
 
 def draw_residuals(
@@ -180,14 +193,12 @@ def draw_residuals(
         return columns["label"] - latent_scores, weights
 
     backend = _backend_for(latent_scores)
-    lows = backend.gather(grade_table[0], columns["cell"])
-    highs = backend.gather(grade_table[1], columns["cell"])
-    lows -= latent_scores
-    highs -= latent_scores
-    residuals = backend.truncated_normals(counters[0], lows, highs, weights)
+    cells = columns["cell"]
+    residuals = backend.truncated_normals(counters[0], grade_table, cells, latent_scores, weights)
 
     examination = columns.get("examination")
     if examination is not None:
+        highs = backend.gather(grade_table[1], cells) - latent_scores
         examined_and_disliked = examination * backend.cdf(highs)
         no_click = 1 - examination + examined_and_disliked
         uniforms = backend.uniforms(counters[1], examination)
@@ -197,26 +208,38 @@ def draw_residuals(
 
 def _row_statistics(
     inputs: SweepInputs, block: Block, weights: Array, latent_values: Array, vectors: Array
-) -> dict[str, Array]:
+) -> dict[str, np.ndarray]:
     """Sum what the likelihoods and the selection bias need, under the new vectors."""
     backend = _backend_for(vectors)
     cells = block.columns["cell"]
-    latent_scores = backend.latent_scores(block.rows, vectors, inputs.designs)
+    latent_scores = backend.latent_scores(block.rows, vectors @ inputs.arrange, inputs.designs)
+    no_origins = to_device_of(vectors, np.zeros(inputs.n_cells))
     # A Gaussian likelihood reads the residuals, and an ordinal one the positions within grades.
     if inputs.grade_table is None:
-        values = latent_values - latent_scores
+        residuals = latent_values - latent_scores
+        moments = backend.moments(cells, no_origins, weights, residuals, latent_scores)
     else:
-        values = latent_values - backend.gather(inputs.grade_table[2], cells)
-        values /= backend.gather(inputs.grade_table[3], cells)
-    sums = {"cell_moments": backend.moments(cells, inputs.n_cells, weights, values, latent_scores)}
+        _, _, origins, units = inputs.grade_table
+        moments = backend.moments(cells, origins, weights, latent_values, latent_scores)
+        for column, power in enumerate(_POWERS_OF_X):
+            moments[:, column] /= units**power
+    sums = {"cell_moments": moments}
 
     log_propensity_residual = block.columns.get(LOG_PROPENSITY_RESIDUAL)
     if log_propensity_residual is not None:
         one_cell = cells * 0
         sums["propensity_moments"] = backend.moments(
-            one_cell, 1, weights, log_propensity_residual, latent_values - latent_scores
+            one_cell,
+            no_origins[:1],
+            weights,
+            log_propensity_residual,
+            latent_values - latent_scores,
         )
-    return sums
+    return _on_host(sums)
+
+
+def _on_host(sums: dict[str, Array]) -> dict[str, np.ndarray]:
+    return {name: to_numpy(total).astype(np.float64) for name, total in sums.items()}
 
 
 def _backend_for(array: Array) -> ModuleType:
