@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from unskew.config import Config
-from unskew.core.fitting import Fit, Fitter, fit
+from unskew.core.fitting import Fit, Fitter, fit, train_once
 from unskew.core.learner import Trained
 from unskew.core.method import Candidate, P, Q, open_settings
 from unskew.core.search import Job
@@ -104,6 +104,10 @@ class Ensemble(ABC, Generic[Q, P]):
         """Whether a lone member's predictor is the whole result, with nothing to weigh."""
         return False
 
+    def final_candidates(self, fits: Sequence[Fit[Q, P]]) -> list[Candidate[Q, P]]:
+        """Return what to train in the end, given the first fit of each member that has weight."""
+        return [fit.candidate for fit in fits]
+
 
 def auto(
     candidate: Candidate[Q, P], fitter: Fitter[Q, P], ensemble: Ensemble[Q, P], job: Job
@@ -136,12 +140,19 @@ def auto(
     bags = [bag for bag, weight in zip(bags, weighting.weights, strict=True) if weight]
 
     if refit:
-        settled = [(Member(bag[0].candidate, seconds=0), bag[0].predictor) for bag in bags]
+        finals = ensemble.final_candidates([bag[0] for bag in bags])
+        settled = [
+            (Member(final, seconds=0), bag[0].predictor)
+            for final, bag in zip(finals, bags, strict=True)
+        ]
         del bags  # the final fits need their problems' memory
         bags = []
         while settled:
             member, start = settled.pop(0)
             bags.append([_fit_member(member, folds, 0, replace(job, start=start), refit=True)])
+    elif not ensemble.bagged:
+        finals = ensemble.final_candidates([bag[0] for bag in bags])
+        bags = [[_continue(bag[0], final, job)] for final, bag in zip(finals, bags, strict=True)]
 
     first = bags[0][0]
     notes = [_describe_weights(members, weighting, len(folds)), *plan_notes, *first.trained.notes]
@@ -194,6 +205,14 @@ def _fit_member(
     if not open_settings(member.candidate.settings):
         job = replace(job, tuning=None)
     return fit(member.candidate, folds[fold], job.for_step(step))
+
+
+def _continue(raced: Fit[Q, P], final: Candidate[Q, P], job: Job) -> Fit[Q, P]:
+    """Train on from a member's first fit, on the same rows, if it is to end with other settings."""
+    if final is raced.candidate:
+        return raced
+    progress = job.for_step(final.label).progress
+    return train_once(final, raced.problem, progress, start=raced.predictor)
 
 
 def _require_member_memory(
