@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from unskew.core.auto import AutoSettings, BlendWeights, Ensemble
+from unskew.core.auto import AutoSettings, BlendWeights, Ensemble, plan_budget
 from unskew.core.fitting import Fit
 from unskew.core.method import Access, Method
 from unskew.core.search import Job
@@ -20,13 +20,15 @@ from unskew.logs.fit.cross_fitting import CROSS_FITTED
 from unskew.logs.fit.ensemble_members import (
     LogMember,
     LogMethod,
+    RacedBayes,
     debiasing_members,
+    lone_bayes,
     rating_members,
     shrink_to_budget,
 )
 from unskew.logs.fit.fitter import LogFitter
 from unskew.logs.methods.correction.corrected import CORRECTED
-from unskew.logs.methods.learner import IndexedScorer
+from unskew.logs.methods.learner import IndexedScorer, LogCandidate
 from unskew.logs.methods.problem import LogProblem
 from unskew.logs.plan import has_given_scores
 from unskew.logs.scorers.blend import BlendedScorer, WeightedScorer
@@ -58,6 +60,8 @@ class LogEnsemble(Ensemble[LogProblem, IndexedScorer]):
         super().__init__(LogFitter(fitter.training, fitter.profile, crossed=False))
         self._cross_fitter = fitter
         self._training = fitter.training
+        self._raced: dict[str, RacedBayes] = {}
+        self._weights: dict[str, float] = {}
 
     def members(self, settings: AutoSettings, job: Job) -> tuple[Sequence[LogMember], list[str]]:
         """List the members, and turn cross-fitting on if the budget allows it for all of them."""
@@ -67,30 +71,39 @@ class LogEnsemble(Ensemble[LogProblem, IndexedScorer]):
             members = debiasing_members(problem)
         else:
             members = rating_members(problem)
-        bayes = members[0]
+        self._raced = {
+            member.candidate.label: member for member in members if isinstance(member, RacedBayes)
+        }
+        bayes = lone_bayes(members[0], problem)
         # No other member reads the user's score, so where only one can run, it is this one.
         alone = bayes
         if has_given_scores(training):
             alone = next(member for member in members if member.candidate.method is CORRECTED)
-            if bayes.cost(job) + alone.cost(job) > settings.budget:
+            if members[0].cost(job) + alone.cost(job) > settings.budget:
                 return [alone], [f"The budget of {settings.budget:g} s allows no other method."]
-        if bayes.seconds > settings.budget:
+
+        reasons = _reasons_for_one_member(training, problem)
+        if not reasons:
+            affordable, _, reasons = plan_budget(members, self.folds, settings.budget, job)
+            if len(affordable) > 1:
+                self._cross_fit_if_affordable(members, settings.budget, job)
+                return members, []
+        if alone is bayes and bayes.seconds > settings.budget:
             smaller_bayes, note = shrink_to_budget(bayes.candidate, problem, settings.budget)
             return [smaller_bayes], [note]
+        self._cross_fit_if_affordable([alone], settings.budget, job)
+        return [alone], reasons
 
+    def _cross_fit_if_affordable(
+        self, members: Sequence[LogMember], budget: float, job: Job
+    ) -> None:
         n_folds = len(self._cross_fitter.folds(job))
         seconds_per_fold = sum(
             member.seconds for member in members if member.candidate.access.uses_random
         )
         seconds = n_folds * seconds_per_fold + sum(member.cost(job) for member in members)
-        if n_folds and seconds <= settings.budget:
+        if n_folds and seconds <= budget:
             self.folds = [self._cross_fitter]
-
-        if len(training.validation) < _MIN_VALIDATION_ROWS:
-            return [alone], ["Too few rows are held out to weigh other methods."]
-        if len(training.log) < _MIN_ROWS_PER_ID * min(problem.shape):
-            return [alone], ["Users and items have too few rows for other methods to learn."]
-        return members, []
 
     def skips_blend_of_one(self) -> bool:
         return True
@@ -101,6 +114,9 @@ class LogEnsemble(Ensemble[LogProblem, IndexedScorer]):
         rows, raw_scores = _score_held_out_rows(fits, training)
         calibrations, scores = _calibrate(fits, raw_scores, rows, training)
         weights = _fit_weights(fits, scores, rows, training)
+        self._weights = {
+            fit.candidate.label: weight for fit, weight in zip(fits, weights, strict=True)
+        }
         cross_fitted_scores = (scores @ weights)[len(training.validation) :]
 
         def blend(final_bags: _Bags) -> IndexedScorer:
@@ -119,6 +135,24 @@ class LogEnsemble(Ensemble[LogProblem, IndexedScorer]):
             return blended
 
         return BlendWeights(weights, blend, len(rows))
+
+    def final_candidates(self, fits: Sequence[_Fit]) -> list[LogCandidate]:
+        candidates = []
+        for fit in fits:
+            label = fit.candidate.label
+            if label in self._raced:
+                candidates.append(self._raced[label].final_candidate(self._weights[label]))
+            else:
+                candidates.append(fit.candidate)
+        return candidates
+
+
+def _reasons_for_one_member(training: LogTraining, problem: LogProblem) -> list[str]:
+    if len(training.validation) < _MIN_VALIDATION_ROWS:
+        return ["Too few rows are held out to weigh other methods."]
+    if len(training.log) < _MIN_ROWS_PER_ID * min(problem.shape):
+        return ["Users and items have too few rows for other methods to learn."]
+    return []
 
 
 def _score_held_out_rows(

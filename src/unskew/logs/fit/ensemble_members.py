@@ -1,11 +1,12 @@
 """The members of `auto` for labels, most useful first, with the seconds that each would take."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
 from unskew.core.auto import Member
 from unskew.core.method import Method
+from unskew.core.search import Job
 from unskew.logs.data.observations import Feedback
 from unskew.logs.methods.bayes.costs import seconds_needed
 from unskew.logs.methods.bayes.learner import BayesLearner
@@ -23,6 +24,12 @@ LogMember: TypeAlias = Member[LogProblem, IndexedScorer]
 
 _LABEL_SOFTNESS = 0.35
 _MAX_AUTOREC_UNITS = 500
+_AUTOREC_SCHEDULE = {"epochs": 30, "learning_rate": 0.006}
+"""In a blend, this does nearly as much as the hundred epochs that AutoRec takes alone."""
+_MIN_RACE_SWEEPS = 20
+_MIN_LEADING_SWEEPS = 40
+_FULL_WEIGHT = 0.6
+"""A `bayes` with this weight in the blend gets its longest chain."""
 _MIN_SWEEPS = 10
 _ENOUGH_SWEEPS = 30
 _SMALL_BAYES = {"rank": 6, "components": 8}
@@ -31,8 +38,34 @@ _JOINT_BAYES = replace(
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class RacedBayes(LogMember):
+    """A `bayes` that is weighed after a short chain, which goes on only if it earns a weight."""
+
+    full_sweeps: int
+    least_sweeps: int
+    full_seconds: float
+    """The estimated time of the second run, at its longest."""
+
+    def cost(self, job: Job) -> float:
+        return self.seconds + self.full_seconds
+
+    def final_candidate(self, weight: float) -> LogCandidate:
+        """A chain's noise enters the blend times its weight, so sweeps follow that weight."""
+        sweeps = round(self.full_sweeps * min(1, weight / _FULL_WEIGHT))
+        settings = self.candidate.settings.updated({"sweeps": max(sweeps, self.least_sweeps)})
+        return replace(self.candidate, settings=settings)
+
+
+def lone_bayes(leading: LogMember, problem: LogProblem) -> LogMember:
+    """Return `bayes` with its default number of sweeps, for a fit with no other member."""
+    return _bayes_member(leading.candidate.method.candidate({}), problem)
+
+
 def rating_members(problem: LogProblem) -> list[LogMember]:
-    members = [_bayes_member(BAYES_FOR_RATING.candidate({}), problem)]
+    members: list[LogMember] = [
+        _raced(BAYES_FOR_RATING.candidate({}), problem, is_leading=True)
+    ]
     if problem.context.kind is Feedback.RATINGS:
         members.append(_gaussian_bayes_member(BAYES_FOR_RATING, problem))
     members.append(_autorec_member(problem))
@@ -41,7 +74,9 @@ def rating_members(problem: LogProblem) -> list[LogMember]:
 
 def debiasing_members(problem: LogProblem) -> list[LogMember]:
     kind = problem.context.kind
-    members = [_bayes_member(BAYES_FOR_DEBIASING.candidate({}), problem)]
+    members: list[LogMember] = [
+        _raced(BAYES_FOR_DEBIASING.candidate({}), problem, is_leading=True)
+    ]
     if problem.random:
         members.append(Member(corrected.CORRECTED.candidate({}), corrected.seconds_needed(problem)))
     members += [
@@ -53,7 +88,7 @@ def debiasing_members(problem: LogProblem) -> list[LogMember]:
     # A selection model needs exposure that is not the label, and that any pair could have had.
     if kind in (Feedback.RATINGS, Feedback.CLICKS) and not problem.context.anonymous:
         candidate = _JOINT_BAYES.candidate({"components": 0, "draws": 4})
-        members.append(_bayes_member(candidate, problem))
+        members.append(_raced(candidate, problem))
     return members
 
 
@@ -88,26 +123,46 @@ def _bayes_member(candidate: LogCandidate, problem: LogProblem, **changes: int) 
     return Member(candidate, setup_seconds + sweeps * sweep_seconds)
 
 
+def _raced(candidate: LogCandidate, problem: LogProblem, is_leading: bool = False) -> RacedBayes:
+    assert isinstance(candidate.settings, BayesSettings)
+    default_sweeps = sizes_of(problem, candidate.settings).sweeps
+    race_sweeps = max(_MIN_RACE_SWEEPS, default_sweeps // 10)
+    least_sweeps = race_sweeps
+    if is_leading:  # it gives the intervals, so it needs its draws whatever its weight
+        least_sweeps = max(_MIN_LEADING_SWEEPS, default_sweeps // 4)
+    full_sweeps = max(least_sweeps, 2 * default_sweeps // 5)
+    short = _bayes_member(candidate, problem, sweeps=race_sweeps)
+    return RacedBayes(
+        short.candidate,
+        short.seconds,
+        full_sweeps=full_sweeps,
+        least_sweeps=least_sweeps,
+        full_seconds=_bayes_member(candidate, problem, sweeps=full_sweeps).seconds,
+    )
+
+
 def _gaussian_bayes_member(method: LogMethod, problem: LogProblem) -> LogMember:
     """Make a second `bayes` that errs unlike the first: Gaussian, and of another rank."""
     candidate = method.candidate({"likelihood": "gaussian", "draws": 4})
     assert isinstance(candidate.settings, BayesSettings)
-    default = sizes_of(problem, candidate.settings)
-    sweeps = default.sweeps // 2
     # Item features leave factors little to do. Without them, more factors find more.
     if problem.context.item_features:
-        narrow = replace(candidate, label="narrow bayes")
-        return _bayes_member(narrow, problem, rank=1, components=0, sweeps=sweeps)
-    wide = replace(candidate, label="wide bayes")
-    return _bayes_member(wide, problem, rank=2 * default.rank + 2, sweeps=sweeps)
+        label = "narrow bayes"
+        sizes = {"rank": 1, "components": 0}
+    else:
+        label = "wide bayes"
+        sizes = {"rank": 2 * sizes_of(problem, candidate.settings).rank + 2}
+    settings = candidate.settings.updated(sizes)
+    return _raced(replace(candidate, label=label, settings=settings), problem)
 
 
 def _autorec_member(problem: LogProblem) -> LogMember:
     n_rows = len(problem.log)
     n_ids = sum(problem.shape)
     units = min(_MAX_AUTOREC_UNITS, 1 + 50 * n_rows // n_ids)
-    candidate = _find_method("autorec-item-sn", RATING_METHODS).candidate({"hidden": units})
-    return Member(candidate, 1 + 1e-7 * (n_rows * (40 + units) + 25 * n_ids * units))
+    method = _find_method("autorec-item-sn", RATING_METHODS)
+    candidate = method.candidate({"hidden": units} | _AUTOREC_SCHEDULE)
+    return Member(candidate, 0.5 + 2.4e-8 * (n_rows * (40 + units) + 25 * n_ids * units))
 
 
 def _factorisation_member(problem: LogProblem) -> LogMember:
