@@ -20,7 +20,8 @@ _forked_from_openmp = False
 def kernel(*, parallel: bool = False, **options: Any) -> Callable[[Any], Any]:
     """Decorate a function with `numba.njit`, cached on disk where that is possible.
 
-    A parallel kernel is wrapped in Python, so other compiled code cannot call it.
+    A parallel kernel is wrapped in Python, so other compiled code cannot call it. On one thread
+    it runs as a serial loop, which compiles several times faster.
     """
 
     def decorate(function: Any) -> Any:
@@ -31,7 +32,7 @@ def kernel(*, parallel: bool = False, **options: Any) -> Callable[[Any], Any]:
 
         @wraps(function)
         def guarded(*arguments: Any, **keywords: Any) -> Any:
-            if _forked_from_openmp:
+            if _forked_from_openmp or numba.get_num_threads() == 1:
                 return serial()(*arguments, **keywords)
             with _parallel_lock:
                 return compiled(*arguments, **keywords)
@@ -42,6 +43,7 @@ def kernel(*, parallel: bool = False, **options: Any) -> Callable[[Any], Any]:
 
 
 def _compile(function: Any, **options: Any) -> Any:
+    options["no_cfunc_wrapper"] = True  # no kernel is passed to another as an argument
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no folder for the cache can be written, so each process compiles

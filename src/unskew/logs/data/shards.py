@@ -245,17 +245,17 @@ def _digest(shard: Shard) -> bytes:
     return digest.digest()
 
 
-@kernel(nogil=True)
-def _counting_sort(keys: Any, least: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _counting_sort(keys: np.ndarray, least: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Sort `count` consecutive keys stably. Return where each key starts, and the sorting order."""
-    starts = np.zeros(count + 1, np.int64)
-    for key in keys:
-        starts[key - least + 1] += 1
-    starts = starts.cumsum()
-
+    places = keys - least
+    starts = np.append(0, np.bincount(places, minlength=count).cumsum())
     order = np.empty(len(keys), np.int64)
-    next_free = starts.copy()
-    for row, key in enumerate(keys):
-        order[next_free[key - least]] = row
-        next_free[key - least] += 1
+    _deal_rows(places, starts.copy(), order)
     return starts, order
+
+
+@kernel(nogil=True)
+def _deal_rows(places: Any, next_free: Any, order: Any) -> None:
+    for row in range(len(places)):
+        order[next_free[places[row]]] = row
+        next_free[places[row]] += 1
