@@ -4,6 +4,7 @@ A program that imports unskew keeps its environment and its allocator as they ar
 """
 
 import ctypes
+import gc
 import os
 import platform
 from collections.abc import Iterable, Iterator
@@ -28,6 +29,10 @@ _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 _MEGABYTE = 1 << 20
 
+# At Python's own 700, the collector takes an eighth of a short command, as it walks again and
+# again over what the imports and the compiler have made.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
 _is_claimed = False
 
 
@@ -35,6 +40,7 @@ def claim_process() -> None:
     """Declare that this process runs only unskew, which may then set whatever it likes."""
     global _is_claimed
     _is_claimed = True
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     set_environment_defaults()
 
 
