@@ -63,9 +63,7 @@ def lone_bayes(leading: LogMember, problem: LogProblem) -> LogMember:
 
 
 def rating_members(problem: LogProblem) -> list[LogMember]:
-    members: list[LogMember] = [
-        _raced(BAYES_FOR_RATING.candidate({}), problem, is_leading=True)
-    ]
+    members: list[LogMember] = [_raced(BAYES_FOR_RATING.candidate({}), problem, is_leading=True)]
     if problem.context.kind is Feedback.RATINGS:
         members.append(_gaussian_bayes_member(BAYES_FOR_RATING, problem))
     members.append(_autorec_member(problem))
@@ -74,9 +72,7 @@ def rating_members(problem: LogProblem) -> list[LogMember]:
 
 def debiasing_members(problem: LogProblem) -> list[LogMember]:
     kind = problem.context.kind
-    members: list[LogMember] = [
-        _raced(BAYES_FOR_DEBIASING.candidate({}), problem, is_leading=True)
-    ]
+    members: list[LogMember] = [_raced(BAYES_FOR_DEBIASING.candidate({}), problem, is_leading=True)]
     if problem.random:
         members.append(Member(corrected.CORRECTED.candidate({}), corrected.seconds_needed(problem)))
     members += [

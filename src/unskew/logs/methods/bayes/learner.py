@@ -36,7 +36,7 @@ from unskew.logs.methods.bayes.propensity_residuals import (
     PropensityResiduals,
 )
 from unskew.logs.methods.bayes.response_scale import ResponseScale
-from unskew.logs.methods.bayes.sampling import sample_posterior
+from unskew.logs.methods.bayes.sampling import PreparedLog, sample_posterior
 from unskew.logs.methods.bayes.settings import BayesSettings, negatives_per_row
 from unskew.logs.methods.learner import IndexedScorer
 from unskew.logs.methods.problem import LogProblem
@@ -50,7 +50,7 @@ class BayesLearner(Learner[IndexedScorer]):
     """
 
     def __init__(self, problem: LogProblem, settings: BayesSettings, jointly: bool = False) -> None:
-        self._problem = _with_unexamined_rows(problem, settings)
+        self._problem = problem
         self._jointly = jointly
         self._start: IndexedScorer | None = None
 
@@ -61,11 +61,17 @@ class BayesLearner(Learner[IndexedScorer]):
     def train(
         self, settings: BayesSettings, progress: Progress, stop_at: int | None = None
     ) -> Trained[IndexedScorer]:
-        problem = self._problem
+        # No name here keeps the prepared rows, so that the sampler can free them.
+        return sample_posterior(
+            self._prepare(settings), settings, progress, self._jointly, self._start
+        )
+
+    def _prepare(self, settings: BayesSettings) -> PreparedLog:
+        problem = _with_unexamined_rows(self._problem, settings)
         log = problem.log
         columns = {}
         if "examination" in log.extras:
-            columns["examination"] = log.extras["examination"]
+            columns["examination"] = log.extras["examination"].astype(np.float32)
 
         propensities = _display_propensities(log)
         strengths = _exposure_strengths(log, propensities)
@@ -80,9 +86,7 @@ class BayesLearner(Learner[IndexedScorer]):
             items = problem.items.encode(log.items)
             residuals = PropensityResiduals.of(users, items, propensities, problem.shape)
             columns[LOG_PROPENSITY_RESIDUAL] = residuals.log_propensity_residual
-
-        sharded = problem.sharded(columns)
-        return sample_posterior(sharded, settings, progress, self._jointly, residuals, self._start)
+        return PreparedLog(problem.sharded(columns), residuals)
 
 
 def _with_unexamined_rows(problem: LogProblem, settings: BayesSettings) -> LogProblem:

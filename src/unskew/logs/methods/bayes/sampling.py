@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import sha256
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -51,18 +52,26 @@ class _State:
     changing = "chain", "summary", "monitor"
 
 
+class PreparedLog(NamedTuple):
+    """A log with the columns that the sampler reads."""
+
+    problem: ShardedProblem
+    propensities: PropensityResiduals | None
+
+
 def sample_posterior(
-    problem: ShardedProblem,
+    prepared: PreparedLog,
     settings: BayesSettings,
     progress: Progress,
     jointly: bool = False,
-    propensities: PropensityResiduals | None = None,
     start: IndexedScorer | None = None,
 ) -> Trained[IndexedScorer]:
     """Fit `bayes`. With `jointly`, the factors also explain which pairs were logged.
 
     The chain begins at `start`, if that is a posterior of the same model.
     """
+    problem, propensities = prepared
+    del prepared
     rng = np.random.default_rng(problem.seed)
     context = problem.context
     sizes = sizes_of(problem, settings)
@@ -75,16 +84,15 @@ def sample_posterior(
         progress("preparing the sampler", 0, None)
         negatives = negatives_per_row(problem, settings)
         sources, rows = Sources.of(problem, settings.likelihood, negatives)
-        chain = _build_chain(
-            problem, sources, rows, sizes, user_features, item_features, jointly, rng
-        )
+        problem = replace(problem, log=rows)  # which frees the rows as they were read
+        chain = _build_chain(problem, sources, sizes, user_features, item_features, jointly, rng)
         is_warm = start is not None and warm_start(chain, problem, start, rng)
         burn_in = sizes.burn_in(is_warm)
         summary = Summary(chain, user_features, item_features, propensities, rng)
         monitor = ConvergenceMonitor(chain, rng)
         state = _State(chain, summary, monitor, problem.device)
-        sweeps = _remaining_sweeps(problem, rows, state, settings, jointly, is_warm)
-        del rows
+        sweeps = _remaining_sweeps(problem, state, settings, jointly, is_warm)
+        del problem, rows
         # Reading and sharding free gigabytes in small pieces, which the allocators would keep.
         pa.default_memory_pool().release_unused()
         pa.system_memory_pool().release_unused()
@@ -116,7 +124,6 @@ def _with_cold_ids(trained: Vocabulary, features: Features | None) -> Vocabulary
 
 def _remaining_sweeps(
     problem: ShardedProblem,
-    rows: Shards,
     state: _State,
     settings: BayesSettings,
     jointly: bool,
@@ -127,7 +134,7 @@ def _remaining_sweeps(
     if not problem.checkpoints:
         return iter(range(1, n_sweeps + 1))
     feature_digests = [table.digest for table in problem.context.tables().values()]
-    identity = rows.digest(feature_digests, settings, jointly, problem.seed, problem.device)
+    identity = problem.log.digest(feature_digests, settings, jointly, problem.seed, problem.device)
     if is_warm:
         identity += sha256(arrays.to_numpy(state.chain.items.vectors).tobytes()).hexdigest()
     return problem.checkpoints.sweeps(n_sweeps, state, identity)
@@ -136,13 +143,13 @@ def _remaining_sweeps(
 def _build_chain(
     problem: ShardedProblem,
     sources: Sources,
-    rows: Shards,
     sizes: Sizes,
     user_features: np.ndarray,
     item_features: np.ndarray,
     jointly: bool,
     rng: np.random.Generator,
 ) -> Chain:
+    rows = problem.log
     device = arrays.tensor_device(problem.device)
     user_sets = ExposureSets(rows)
     item_sets = ExposureSets(rows.transposed())
