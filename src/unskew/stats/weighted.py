@@ -7,25 +7,52 @@ import numpy as np
 from unskew.jit import kernel
 
 
-@kernel(error_model="numpy")
-def ratio(numerators: Any, denominators: Any, draws: Any) -> Any:
+def ratio(numerators: np.ndarray, denominators: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """Return, in each resample, the total of one per-user quantity over that of another."""
-    numerator = np.zeros(draws.shape[1])
-    denominator = np.zeros(draws.shape[1])
+    numerator, denominator = np.zeros((2, draws.shape[1]))
+    _add_totals(numerators, draws, numerator)
+    _add_totals(denominators, draws, denominator)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return numerator / denominator
+
+
+@kernel()
+def _add_totals(values: Any, draws: Any, totals: Any) -> None:
     for user in range(len(draws)):
-        for resample in range(draws.shape[1]):
-            numerator[resample] += numerators[user] * draws[user, resample]
-            denominator[resample] += denominators[user] * draws[user, resample]
-    return numerator / denominator
+        for resample in range(len(totals)):
+            totals[resample] += values[user] * draws[user, resample]
 
 
-@kernel(error_model="numpy")
-def auc(users: Any, positive: Any, scores: Any, row_weights: Any, draws: Any) -> Any:
+def auc(
+    users: np.ndarray,
+    positive: np.ndarray,
+    scores: np.ndarray,
+    row_weights: np.ndarray,
+    draws: np.ndarray,
+) -> np.ndarray:
     """Return, in each resample, the probability that a positive outscores a negative.
 
     A tie counts half. The rows must be sorted by score, lowest first.
     """
-    wins, positives, negatives, tied_positives, tied_negatives = np.zeros((5, draws.shape[1]))
+    wins, positives, negatives, *tied = np.zeros((5, draws.shape[1]))
+    _count_wins(users, positive, scores, row_weights, draws, wins, positives, negatives, *tied)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return wins / (positives * negatives)
+
+
+@kernel()
+def _count_wins(
+    users: Any,
+    positive: Any,
+    scores: Any,
+    row_weights: Any,
+    draws: Any,
+    wins: Any,
+    positives: Any,
+    negatives: Any,
+    tied_positives: Any,
+    tied_negatives: Any,
+) -> None:
     for row in range(len(users)):
         # Rows of equal score are gathered, and counted together at the last of them.
         tied = tied_positives if positive[row] else tied_negatives
@@ -41,7 +68,6 @@ def auc(users: Any, positive: Any, scores: Any, row_weights: Any, draws: Any) ->
             negatives[resample] += tied_negatives[resample]
             tied_positives[resample] = 0
             tied_negatives[resample] = 0
-    return wins / (positives * negatives)
 
 
 @kernel(error_model="numpy")

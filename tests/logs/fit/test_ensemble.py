@@ -15,8 +15,10 @@ from unskew.core.auto import plan_budget
 from unskew.core.model import record_of
 from unskew.core.search import Job
 from unskew.logs.data.profile import LogProfile
+from unskew.logs.fit import ensemble
 from unskew.logs.fit.ensemble import LogEnsemble
 from unskew.logs.fit.fitter import LogFitter
+from unskew.logs.methods.bayes import learner
 from unskew.logs.methods.bayes import settings as sizes
 from unskew.logs.task import DEBIASING
 from unskew.stats.blending import blend_weights
@@ -71,16 +73,16 @@ def test_no_member_of_a_comparison_trains_on_validation_rows():
 
 def test_a_smaller_budget_drops_members_and_then_sweeps():
     part = training()
-    ensemble = LogEnsemble(LogFitter(part, LogProfile.of(part.log)))
+    auto = LogEnsemble(LogFitter(part, LogProfile.of(part.log)))
 
     def plan(budget, job=JOB):
-        listed, reasons = ensemble.members(AUTO.settings.updated({"budget": budget}), job)
-        members, _, cuts = plan_budget(listed, ensemble.folds, budget, job)
+        listed, reasons = auto.members(AUTO.settings.updated({"budget": budget}), job)
+        members, _, cuts = plan_budget(listed, auto.folds, budget, job)
         return members, reasons + cuts
 
     everyone, _ = plan(600)
-    first = everyone[0].seconds
-    whole = sum(member.seconds for member in everyone)
+    first = everyone[0].cost(JOB)
+    whole = sum(member.cost(JOB) for member in everyone)
     assert len(plan(1.01 * whole)[0]) == len(everyone) > 2
     assert len(plan(1.01 * whole, replace(JOB, refit=True))[0]) < len(everyone)
     members, notes = plan(1.01 * first)
@@ -89,6 +91,36 @@ def test_a_smaller_budget_drops_members_and_then_sweeps():
     (shrink_to_budget,), _ = plan(first / 2)
     assert first / 3 < shrink_to_budget.seconds <= first / 2
     assert "The budget is too small" in plan(1e-3)[1][0]
+
+
+@pytest.mark.parametrize("refit", [False, True])
+@pytest.mark.parametrize(
+    ("weights", "continued"),
+    [
+        ([0.9, 0.1, 0, 0, 0], [("bayes", 60)]),
+        ([0.01, 0.59, 0, 0, 0.4], [("bayes", 40), ("joint bayes", 40)]),
+    ],
+)
+def test_a_sampler_goes_on_from_its_race_as_long_as_its_weight_is_worth(
+    monkeypatch, refit, weights, continued
+):
+    monkeypatch.setattr(sizes, "_MOST_SWEEPS", 150)
+    monkeypatch.setattr(ensemble, "blend_weights", lambda *_: np.array(weights))
+    runs = {"raced": set(), "continued": []}
+    sample = learner.sample_posterior
+
+    def recording(prepared, settings, progress, jointly, start):
+        run = "joint bayes" if jointly else "bayes", settings.sweeps
+        if start is None:
+            runs["raced"].add(run)
+        else:
+            runs["continued"].append(run)
+        return sample(prepared, settings, progress, jointly, start)
+
+    monkeypatch.setattr(learner, "sample_posterior", recording)
+    part = training()
+    DEBIASING.fit(AUTO, part, LogProfile.of(part.log), replace(JOB, refit=refit))
+    assert runs == {"raced": {("bayes", 20), ("joint bayes", 20)}, "continued": continued}
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from unskew.logs.methods.bayes.likelihoods import Ordinal
 from unskew.logs.methods.bayes.priors import NoisePrecision, RegressionPrior
 from unskew.logs.methods.bayes.response_scale import ResponseScale
 from unskew.logs.methods.bayes.summary import LowRankSum
-from unskew.logs.methods.bayes.sweep import draw_residuals
+from unskew.logs.methods.bayes.sweep import Block, SweepInputs, draw_block, draw_residuals
 
 on_both = pytest.mark.parametrize(
     ("backend", "device"),
@@ -64,9 +64,46 @@ def test_each_conditional_is_solved(rng, backend, device, size):
     scores = to_numpy(
         backend.latent_scores(rows, to_device(vectors, device), to_device(table, device))
     )
-    assert np.allclose(
-        scores, (vectors.repeat(counts, 0) * table[others]).sum(1), atol=1e-4
+    assert np.allclose(scores, (vectors.repeat(counts, 0) * table[others]).sum(1), atol=1e-4)
+
+
+def test_an_over_relaxed_draw_keeps_the_conditional(rng):
+    """Many ids have the same three rows, so they are that many chains on one Gaussian."""
+    n_ids = 20_000
+    designs = np.pad(rng.normal(size=(3, 2)), ((0, 0), (0, 14))).astype("f4")
+    labels = np.array([1, -2, 0.5], "f4")
+    rows = compiled.GroupedRows(3 * np.arange(n_ids + 1), np.tile(np.arange(3, dtype="i4"), n_ids))
+    block = Block(0, 0, rows, {"label": np.tile(labels, n_ids)}, np.zeros((n_ids, 1), "f4"))
+    inputs = SweepInputs(
+        designs=designs,
+        row_precision=np.ones(3, "f4"),
+        grade_table=None,
+        n_cells=1,
+        arrange=np.eye(2, 16, dtype="f4"),
+        scatter=np.eye(2, dtype="f4"),
+        coefficients=np.zeros((1, 2), "f4"),
+        precisions=np.stack([np.eye(2, dtype="f4")] * 2),
+        noise_shape=1,
+        counters=[],
+        with_statistics=False,
     )
+    vectors = np.full((n_ids, 2), 5, "f4")
+    for sweep in range(40):
+        old = vectors
+        vectors = draw_block(
+            inputs._replace(counters=[0, 0, 2 * n_ids * sweep]),
+            block,
+            old,
+            noise_precision=np.ones(n_ids, "f4"),
+            standard_gammas=None,
+            exposure_multiples=np.zeros(n_ids, "f4"),
+            exposure_gradients=None,
+        ).vectors
+    x = designs[:, :2]
+    covariance = np.linalg.inv(np.eye(2) + x.T @ x)
+    assert vectors.mean(0) == pytest.approx(covariance @ x.T @ labels, abs=0.02)
+    assert np.cov(vectors.T) == pytest.approx(covariance, abs=0.02)
+    assert np.corrcoef(old[:, 0], vectors[:, 0])[0, 1] < -0.5
 
 
 @on_both
@@ -135,7 +172,9 @@ def test_cutpoints_follow_their_posterior(rng):
             scores + draw_residuals({"cell": grades}, bounds, scores, weights, [30 * sweep])[0]
         )
         positions = (latents - bounds[2, grades]) / bounds[3, grades]
-        likelihood.draw(compiled.moments(grades, np.zeros(3, "f4"), weights, positions, scores), rng)
+        likelihood.draw(
+            compiled.moments(grades, np.zeros(3, "f4"), weights, positions, scores), rng
+        )
         drawn.append(likelihood.cutpoints)
 
     grid = np.stack(np.meshgrid(*[np.linspace(-3, 3, 120)] * 2), -1).reshape(-1, 2)

@@ -166,7 +166,8 @@ def draw_block(
     deviations += step
     sums = prior_statistics(block, deviations)
     if inputs.with_statistics:
-        sums |= _row_statistics(inputs, block, weights, latent_scores + residuals, vectors)
+        arranged[:, :n_sampled] += step
+        sums |= _row_statistics(inputs, block, weights, latent_scores + residuals, arranged)
     return BlockDraw(vectors, means, to_numpy(noise_precision), sums)
 
 
@@ -209,10 +210,10 @@ def draw_residuals(
 def _row_statistics(
     inputs: SweepInputs, block: Block, weights: Array, latent_values: Array, vectors: Array
 ) -> dict[str, np.ndarray]:
-    """Sum what the likelihoods and the selection bias need, under the new vectors."""
+    """Sum what the likelihoods and the selection bias need, under the new, arranged vectors."""
     backend = _backend_for(vectors)
     cells = block.columns["cell"]
-    latent_scores = backend.latent_scores(block.rows, vectors @ inputs.arrange, inputs.designs)
+    latent_scores = backend.latent_scores(block.rows, vectors, inputs.designs)
     no_origins = to_device_of(vectors, np.zeros(inputs.n_cells))
     # A Gaussian likelihood reads the residuals, and an ordinal one the positions within grades.
     if inputs.grade_table is None:
