@@ -122,7 +122,10 @@ def _bayes_member(candidate: LogCandidate, problem: LogProblem, **changes: int) 
 def _raced(candidate: LogCandidate, problem: LogProblem, is_leading: bool = False) -> RacedBayes:
     assert isinstance(candidate.settings, BayesSettings)
     default_sweeps = sizes_of(problem, candidate.settings).sweeps
-    race_sweeps = max(_MIN_RACE_SWEEPS, default_sweeps // 10)
+    race_sweeps = default_sweeps // 6
+    if problem.random:  # cross-fitting may run the race three times
+        race_sweeps = default_sweeps // 10
+    race_sweeps = max(_MIN_RACE_SWEEPS, race_sweeps)
     least_sweeps = race_sweeps
     if is_leading:  # it gives the intervals, so it needs its draws whatever its weight
         least_sweeps = max(_MIN_LEADING_SWEEPS, default_sweeps // 4)

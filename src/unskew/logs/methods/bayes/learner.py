@@ -19,7 +19,7 @@ each term of s. If there is one, its labels are the ones that are predicted.
 
 The model is in `layout` (the terms of s), `likelihoods`, `priors` and `covariates`. The sampler
 runs from `sampling` through `chain` and `side` to `sweep`. `summary` reduces its draws to a
-`posterior`, which scores pairs, and `fold_in` adds users to that.
+`posterior`, which scores pairs. `fold_in` adds users to that, and `warm_start` resumes from it.
 """
 
 from collections.abc import Container
