@@ -27,6 +27,7 @@ _MAX_AUTOREC_UNITS = 500
 _AUTOREC_SCHEDULE = {"epochs": 30, "learning_rate": 0.006}
 """In a blend, this does nearly as much as the hundred epochs that AutoRec takes alone."""
 _MIN_RACE_SWEEPS = 20
+_SMALL_LOG_ROWS = 500_000
 _MIN_LEADING_SWEEPS = 40
 _FULL_WEIGHT = 0.6
 """A `bayes` with this weight in the blend gets its longest chain."""
@@ -122,9 +123,10 @@ def _bayes_member(candidate: LogCandidate, problem: LogProblem, **changes: int) 
 def _raced(candidate: LogCandidate, problem: LogProblem, is_leading: bool = False) -> RacedBayes:
     assert isinstance(candidate.settings, BayesSettings)
     default_sweeps = sizes_of(problem, candidate.settings).sweeps
-    race_sweeps = default_sweeps // 6
-    if problem.random:  # cross-fitting may run the race three times
-        race_sweeps = default_sweeps // 10
+    race_sweeps = default_sweeps // 10
+    # A small log can afford steadier weights, unless cross-fitting runs its race three times.
+    if problem.rows < _SMALL_LOG_ROWS and not problem.random:
+        race_sweeps = default_sweeps // 6
     race_sweeps = max(_MIN_RACE_SWEEPS, race_sweeps)
     least_sweeps = race_sweeps
     if is_leading:  # it gives the intervals, so it needs its draws whatever its weight

@@ -17,6 +17,7 @@ _ROW_VISITS = 200_000_000
 """The work that sets the default number of sweeps between those bounds."""
 _ROW_VISITS_PER_ID = 40
 _MAX_COVARIATE_FLOATS = 1 << 27
+_COMPONENTS_OF_POSITIVES = 32
 
 
 class BayesSettings(Config):
@@ -84,6 +85,8 @@ def sizes_of(problem: LogProblem | ShardedProblem, settings: BayesSettings) -> S
     components = settings.components
     if components is None:
         components = min(256, int(4 * rows_per_id), max(32, _MAX_COVARIATE_FLOATS // n_ids))
+        if problem.context.kind is Feedback.POSITIVES:  # no prior reads them, only the affinity
+            components = min(components, _COMPONENTS_OF_POSITIVES)
     return Sizes(rank=rank, sweeps=sweeps, components=components)
 
 
