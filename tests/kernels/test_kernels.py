@@ -1,3 +1,4 @@
+import numba
 import numpy as np
 import pytest
 import torch
@@ -96,6 +97,7 @@ def test_results_do_not_depend_on_the_number_of_threads():
     with tuned_cpu(job_bytes=0):
         alone = results(pattern, 70, OURS)
     with tuned_cpu():
+        numba.set_num_threads(numba.config.NUMBA_NUM_THREADS)  # more than one is the parallel loop
         assert_close(results(pattern, 70, OURS), alone, atol=0, rtol=0)
 
 

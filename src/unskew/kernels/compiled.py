@@ -2,7 +2,8 @@
 
 The dense operand is cut into panels that are one vector of lanes wide, and each panel into
 tiles that fit the level-2 cache. A thread owns a run of rows holding an equal share of the
-entries and adds them up in a fixed order, so results do not depend on the number of threads.
+entries and adds them up in a fixed order, so results do not depend on the number of threads,
+nor on whether the loop is the serial one.
 """
 
 import math

@@ -14,8 +14,8 @@ from numba.core import cgutils, types
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
-# LLVM may reorder sums and fuse multiply-adds, but must still respect NaN and infinity.
-FAST_MATH = ("reassoc", "contract", "nsz")
+# LLVM may fuse multiply-adds, but not reorder sums: a serial and a parallel loop must agree.
+FAST_MATH = ("contract",)
 _CACHE_LINE_BYTES = 64
 
 
@@ -171,17 +171,21 @@ def add_scaled(typing: Any, total: Any, scale: Any, vector: Any) -> Any:
 
 @intrinsic
 def dot(typing: Any, left: Any, right: Any) -> Any:
-    """Return the dot product of two vectors."""
+    """Return the dot product of two vectors, whose lanes are a power of two."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        scalar = ir.FloatType()
-        reduce = cgutils.get_or_insert_function(
-            builder.module,
-            ir.FunctionType(scalar, [scalar, left.llvm()]),
-            f"llvm.vector.reduce.fadd.v{left.lanes}f32",
-        )
-        products = builder.fmul(*args, flags=FAST_MATH)
-        return builder.call(reduce, [scalar(0), products], fastmath=FAST_MATH)
+        int32 = ir.IntType(32)
+        sums = builder.fmul(*args)
+        while sums.type.count > 1:
+            half = sums.type.count // 2
+            low, high = (
+                builder.shuffle_vector(
+                    sums, sums, ir.VectorType(int32, half)(list(range(first, first + half)))
+                )
+                for first in (0, half)
+            )
+            sums = builder.fadd(low, high)
+        return builder.extract_element(sums, int32(0))
 
     return types.float32(left, right), emit
 

@@ -29,7 +29,9 @@ def auprc(rows: Scored, draws: np.ndarray) -> Resampled:
     return Resampled(weighted.average_precision(*_in_order(rows, order), draws), rows.counts > 0)
 
 
-def _in_order(rows: Scored, order: np.ndarray) -> tuple[np.ndarray, ...]:
+def _in_order(
+    rows: Scored, order: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     return rows.users[order], rows.targets[order] > 0, rows.scores[order], rows.row_weights[order]
 
 

@@ -176,8 +176,9 @@ def _accumulate(
         end = starts[first_id + lane + 1]
         for start in range(starts[first_id + lane], end, piece):
             low = _unsigned(start)
-            high = _unsigned(min(start + piece, end))
-            ahead = _unsigned(min(piece, len(others) - np.int64(high)))
+            stop: int = min(start + piece, end)
+            high = _unsigned(stop)
+            ahead = _unsigned(min(piece, len(others) - stop))
             place = lane * (sums.shape[1] // LANES)
             for panel in range(n_panels):
                 square = _load_symmetric(sums, place)

@@ -126,7 +126,7 @@ class Side:
         The columns that the other side samples come first, so that they fill few registers.
         """
         n_ids, n_columns = self.vectors.shape
-        is_only_scored = gains.any(0)
+        is_only_scored = np.count_nonzero(gains, axis=0) > 0
         is_only_scored[sampled_columns] = False
         order = np.append(sampled_columns, np.flatnonzero(is_only_scored))
         padded_width = len(order) + -len(order) % compiled.PADDING
