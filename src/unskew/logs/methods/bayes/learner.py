@@ -19,7 +19,7 @@ each term of s. If there is one, its labels are the ones that are predicted.
 
 The model is in `layout` (the terms of s), `likelihoods`, `priors` and `covariates`. The sampler
 runs from `sampling` through `chain` and `side` to `sweep`. `summary` reduces its draws to a
-`posterior`, which scores pairs, and `fold_in` adds users to that.
+`posterior`, which scores pairs. `fold_in` adds users to that, and `warm_start` resumes from it.
 """
 
 from collections.abc import Container
@@ -36,7 +36,7 @@ from unskew.logs.methods.bayes.propensity_residuals import (
     PropensityResiduals,
 )
 from unskew.logs.methods.bayes.response_scale import ResponseScale
-from unskew.logs.methods.bayes.sampling import sample_posterior
+from unskew.logs.methods.bayes.sampling import PreparedLog, sample_posterior
 from unskew.logs.methods.bayes.settings import BayesSettings, negatives_per_row
 from unskew.logs.methods.learner import IndexedScorer
 from unskew.logs.methods.problem import LogProblem
@@ -50,17 +50,28 @@ class BayesLearner(Learner[IndexedScorer]):
     """
 
     def __init__(self, problem: LogProblem, settings: BayesSettings, jointly: bool = False) -> None:
-        self._problem = _with_unexamined_rows(problem, settings)
+        self._problem = problem
         self._jointly = jointly
+        self._start: IndexedScorer | None = None
+
+    def start_from(self, predictor: IndexedScorer) -> None:
+        """Begin at an earlier fit's last draw. One of another rank or likelihood is ignored."""
+        self._start = predictor
 
     def train(
         self, settings: BayesSettings, progress: Progress, stop_at: int | None = None
     ) -> Trained[IndexedScorer]:
-        problem = self._problem
+        # No name here keeps the prepared rows, so that the sampler can free them.
+        return sample_posterior(
+            self._prepare(settings), settings, progress, self._jointly, self._start
+        )
+
+    def _prepare(self, settings: BayesSettings) -> PreparedLog:
+        problem = _with_unexamined_rows(self._problem, settings)
         log = problem.log
         columns = {}
         if "examination" in log.extras:
-            columns["examination"] = log.extras["examination"]
+            columns["examination"] = log.extras["examination"].astype(np.float32)
 
         propensities = _display_propensities(log)
         strengths = _exposure_strengths(log, propensities)
@@ -75,9 +86,7 @@ class BayesLearner(Learner[IndexedScorer]):
             items = problem.items.encode(log.items)
             residuals = PropensityResiduals.of(users, items, propensities, problem.shape)
             columns[LOG_PROPENSITY_RESIDUAL] = residuals.log_propensity_residual
-
-        sharded = problem.sharded(columns)
-        return sample_posterior(sharded, settings, progress, self._jointly, residuals)
+        return PreparedLog(problem.sharded(columns), residuals)
 
 
 def _with_unexamined_rows(problem: LogProblem, settings: BayesSettings) -> LogProblem:

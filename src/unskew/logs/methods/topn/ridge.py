@@ -239,12 +239,17 @@ def _assemble(
     return matrix
 
 
-@compiled
 def _dense_product(left: Csr, right: Csr, n_columns: int, upper_only: bool) -> np.ndarray:
     """Return left · right as a dense matrix. The columns of `right` must be sorted in each row."""
+    product = np.zeros((len(left[0]) - 1, n_columns), np.float32)
+    _add_product(left, right, upper_only, product)
+    return product
+
+
+@compiled
+def _add_product(left: Csr, right: Csr, upper_only: bool, product: np.ndarray) -> None:
     left_starts, left_columns, left_values = left
     right_starts, right_columns, right_values = right
-    product = np.zeros((len(left_starts) - 1, n_columns), np.float32)
     for row in range(len(product)):
         sums = product[row]
         first_column = 0
@@ -258,4 +263,3 @@ def _dense_product(left: Csr, right: Csr, n_columns: int, upper_only: bool) -> n
             while index >= start and right_columns[index] >= first_column:
                 sums[right_columns[index]] += factor * right_values[index]
                 index -= 1
-    return product
