@@ -106,10 +106,6 @@ class Ensemble(ABC, Generic[Q, P]):
             job = replace(job, tuning=None)
         return fit(member.candidate, self.folds[fold], job)
 
-    def final_candidates(self, fits: Sequence[Fit[Q, P]]) -> list[Candidate[Q, P]]:
-        """Return what to train on all rows, given the fit of each member that has weight."""
-        return [fit.candidate for fit in fits]
-
     def skips_blend_of_one(self) -> bool:
         """Whether a lone member's predictor is the whole result, with nothing to weigh."""
         return False

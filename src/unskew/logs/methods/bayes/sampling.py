@@ -134,7 +134,9 @@ def _remaining_sweeps(
     if not problem.checkpoints:
         return iter(range(1, n_sweeps + 1))
     feature_digests = [table.digest for table in problem.context.tables().values()]
-    identity = problem.log.digest(feature_digests, settings, jointly, problem.seed, problem.device)
+    identity = problem.log.digest(
+        feature_digests, settings, jointly, problem.seed, problem.device.type
+    )
     if is_warm:
         identity += sha256(arrays.to_numpy(state.chain.items.vectors).tobytes()).hexdigest()
     return problem.checkpoints.sweeps(n_sweeps, state, identity)
