@@ -131,7 +131,8 @@ def retrieval(model: Any, n_users: int = 1000) -> list[Row]:
         (
             "The exact top 10 that it keeps",
             f"{kept:.1%}",
-            f"From a head of {len(layout.head):,} items and {layout.n_probes} of {len(layout.cells):,} cells",
+            f"From a head of {len(layout.head):,} items "
+            f"and {layout.n_probes} of {len(layout.cells):,} cells",
         ),
     ]
 

@@ -154,6 +154,8 @@ def _read_interval(gain: Estimate, tolerated: float, lenient: bool) -> tuple[boo
     if lenient:
         if gain.high < -tolerated:
             return False, f"shows a loss of over {tolerated:.4f}"
+        if gain.low < -tolerated:
+            return True, "neither shows a loss nor rules one out, so the newer model passes"
         return True, "shows no harm"
     if gain.high < 0:
         return False, "shows a loss"

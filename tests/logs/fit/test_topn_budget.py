@@ -1,8 +1,11 @@
 """How `auto` for lists spends its budget, and what later fits take over from earlier ones."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_limits
 
 import unskew
 from support.shops import IDS
@@ -50,6 +53,26 @@ def test_a_small_budget_trains_each_member_once_on_all_rows(log, trainings, budg
     assert {n_rows for _, n_rows in trainings} == {len(log)}
     assert share_in_own_niche(model) > 0.95
     assert "by default" in model._record.notes[0]
+
+
+def test_the_budget_that_a_note_names_buys_every_member(log):
+    def notes(budget):
+        return " ".join(
+            unskew.fit(log, **IDS, time="time", settings={"budget": budget})._record.notes
+        )
+
+    needed = re.search(r"leaves out .*ease.* All members need (\d+) s", notes(0.01))[1]
+
+    assert "leaves out" not in notes(float(needed))
+
+
+def test_the_model_does_not_depend_on_the_threads_of_blas(log):
+    def scores(threads):
+        with threadpool_limits(threads, "blas"):
+            model = unskew.fit(log, **IDS, time="time", settings={"budget": 3})
+        return model.recommend()["score"].tolist()
+
+    assert scores(1) == scores(2)
 
 
 def test_more_budget_buys_trials_until_they_stop_paying(log, trainings):

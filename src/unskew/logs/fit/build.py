@@ -29,6 +29,7 @@ from unskew.logs.methods.learner import LogCandidate
 from unskew.logs.methods.topn.als import ALS
 from unskew.logs.model import Recommender
 from unskew.logs.plan import FitPlan
+from unskew.logs.scorers.kernels import one_blas_thread
 from unskew.logs.scorers.time_effects import TimeEffects
 from unskew.logs.serving.catalogue import with_stand_ins
 from unskew.logs.serving.item_table import ItemTable
@@ -113,7 +114,9 @@ class RecommenderBuilder:
     def _train_for_lists(self, training: ListTraining) -> RecommenderParts:
         """A top-N model always ends on the validation rows, since a user's latest say most."""
         job = replace(self.job, refit=True)
-        return replace(self, job=job)._train(ListFitter(training, LogProfile.of(training.log), job))
+        fitter = ListFitter(training, LogProfile.of(training.log), job)
+        with one_blas_thread():
+            return replace(self, job=job)._train(fitter)
 
     def _train_for_labels(
         self, plan: FitPlan, training: LogTraining, profile: LogProfile

@@ -3,8 +3,9 @@
 All seconds are estimates for one core, so the plan is the same on any machine.
 """
 
+import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -58,10 +59,11 @@ class Allowance:
 @dataclass(frozen=True, eq=False)
 class ListBudget:
     members: list[tuple[LogCandidate, float]]
-    """Each with all the seconds that it takes. Some may not fit."""
+    """Each with all the seconds that it takes."""
     validates: bool
     """If not, each member is trained once, on all rows, and keeps its guesses."""
     spare: Allowance
+    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def plan(cls, budget: float, problem: LogProblem, n_fits: int, must_validate: bool) -> Self:
@@ -72,12 +74,14 @@ class ListBudget:
         overhead += _INDEXING_SECONDS_PER_ITEM * n_items
         if n_items >= FEWEST_ITEMS_FOR_CELLS:
             overhead += _CLUSTERING_SECONDS_PER_ITEM * n_items
-        one_round = overhead + sum(estimate_cost(each, problem).training for each in candidates)
-        validates = must_validate or budget > (n_fits + _ROOM_TO_VALIDATE) * one_round
+        training = sum(estimate_cost(each, problem).training for each in candidates)
+        validating = 2 * overhead + n_fits * training + _ROOM_TO_VALIDATE * (overhead + training)
+        validates = must_validate or budget > validating
         if validates:
             overhead *= 2
         else:
             n_fits = 1
+        for_all = overhead + n_fits * training
         overhead = min(overhead, budget / 2)
 
         spare = Allowance(budget - overhead)
@@ -87,10 +91,18 @@ class ListBudget:
             seconds = n_fits * estimate_cost(candidate, problem).training
             if len(members) < _LEAST_MEMBERS:
                 seconds = min(seconds, 0.99 * spare.seconds)
-            spare.spend(seconds)
-            members.append((candidate, seconds + overhead))
-            overhead = 0  # the first member carries it
-        return cls(members, validates, spare)
+            if spare.spend(seconds):
+                members.append((candidate, seconds + overhead))
+                overhead = 0  # the first member carries it
+
+        kept = [candidate.label for candidate, _ in members]
+        notes = []
+        if left_out := [each.label for each in candidates if each.label not in kept]:
+            notes.append(
+                f"The budget of {budget:g} s leaves out {', '.join(left_out)}. All members need "
+                f"{math.ceil(for_all):,} s."
+            )
+        return cls(members, validates, spare, notes)
 
     def for_tuning(self, blend: Blend, costs: list[Cost], n_cases: int) -> tuple[int, Allowance]:
         """Return how many validation users to tune on, and the time for trials on them."""

@@ -74,7 +74,7 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
             # `auto` multiplies by a number of fits, which only Optuna's trials add to here.
             n_plain_fits = Member(candidate, 1).cost(replace(job, tuning=None))
             members.append(Member(candidate, seconds / n_plain_fits))
-        return members, []
+        return members, self._budget.notes
 
     def fit_member(self, member: _Member, fold: int, job: Job) -> _Fit:
         candidate = member.candidate

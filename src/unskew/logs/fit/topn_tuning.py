@@ -120,11 +120,16 @@ class BlendTuner:
     def tune(
         self, contenders: Mapping[str, Contender], allowance: Allowance, progress: Progress
     ) -> None:
-        """Change `weights` and these contenders. The cheapest trials come first."""
+        """Change `weights` and these contenders. The trials that gain most come first."""
         if not self._blocks:
             return
         self._tune_weights()
-        for name in self._heaviest(contenders):
+        names = self._heaviest(contenders)
+        # Members with links train fastest for what they tell.
+        names.sort(key=lambda name: contenders[name].signal.links is None)
+        for name in names:
+            self._search_shared(name, contenders[name], contenders[names[0]], allowance)
+        for name in names:
             contender = contenders[name]
             free = {
                 k: g for k, g in contender.guesses.items() if k in contender.learner.free_settings
@@ -133,10 +138,6 @@ class BlendTuner:
         self._tune_weights()
 
         names = self._heaviest(contenders)
-        # Members with links train fastest for what they tell.
-        names.sort(key=lambda name: contenders[name].signal.links is None)
-        for name in names:
-            self._search_shared(name, contenders[name], contenders[names[0]], allowance)
         for done, name in enumerate(names):
             contender = contenders[name]
             skipped = *_SHARED_SETTINGS, *contender.learner.free_settings

@@ -5,6 +5,7 @@ Each compiled loop runs on one core and releases the GIL.
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import TypeAlias, TypeVar
 
@@ -32,6 +33,11 @@ _MAX_THREADS = 16
 """Each thread holds a block of scores, so memory grows with their number."""
 
 
+def one_blas_thread() -> AbstractContextManager[object]:
+    """BLAS rounds by its number of threads, and a search can turn that into another model."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
 def in_parallel(work: Callable[[Part], Result], parts: Iterable[Part]) -> list[Result]:
     """Map `work` over the parts in threads.
 
@@ -40,7 +46,7 @@ def in_parallel(work: Callable[[Part], Result], parts: Iterable[Part]) -> list[R
     parts = list(parts)
     if len(parts) < 2:
         return [work(part) for part in parts]
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         pool = ThreadPoolExecutor(min(_MAX_THREADS, numba.config.NUMBA_NUM_THREADS))
         try:
             return list(pool.map(work, parts))

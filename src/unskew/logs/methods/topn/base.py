@@ -131,7 +131,7 @@ class ListLearner(ABC):
             "memory": Guess(median_length / 2, 3),
             "discount": Guess(0.08, 0.45),
             "disliked": Guess(0.4, 0.4),
-            "emphasis": Guess(1, 2),
+            "emphasis": Guess(0.5, 3),
         }
         guesses |= self.method_guesses()
 
