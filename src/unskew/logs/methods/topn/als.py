@@ -69,7 +69,9 @@ class AlsLearner(ListLearner):
             self._start = signal.right
 
     def method_guesses(self) -> dict[str, Guess]:
-        return {"penalty": Guess(1.5, 2.5), "unobserved": Guess(0.2, 3)}
+        _, n_items, n_rows = self.sizes
+        penalty = float(np.clip(0.05 * n_rows / n_items, 0.5, 4))
+        return {"penalty": Guess(round(penalty, 1), 2.5), "unobserved": Guess(0.07, 3)}
 
     @property
     def sizes(self) -> tuple[int, int, int]:
