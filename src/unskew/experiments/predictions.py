@@ -44,6 +44,9 @@ def _check_current(
     record = record_of(model)
     stored = flattened(record.settings)
     requested = flattened(candidate.settings.model_dump(mode="json"))
+    # A setting that is newer than the model was at its default then.
+    changed = flattened(candidate.settings.model_dump(mode="json", exclude_defaults=True))
+    requested = {key: value for key, value in requested.items() if key in stored or key in changed}
     searched = {key for trial in record.trials for key in trial} - candidate.fixed
 
     same_settings = all(

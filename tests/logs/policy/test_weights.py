@@ -87,7 +87,7 @@ def test_explored_lists_are_weighted_as_one_log():
 
 
 def test_what_cannot_be_weighted_is_refused():
-    with pytest.raises(unskew.ConfigError, match="for logs"):
+    with pytest.raises(unskew.ConfigError, match="need `population=FILE`"):
         unskew.weights(patients(), label="died")
     with pytest.raises(unskew.ConfigError, match="repeats"):
         unskew.weights(SHOP["log"], repeats="last", **STARS)

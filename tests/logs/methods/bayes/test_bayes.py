@@ -176,7 +176,8 @@ def test_each_kind_of_log_learns_and_folds_in(kind):
         roles = ROLES | {"conversion": "conversion"}
     else:
         log = pd.concat([log, log[::3]])
-    model = unskew.fit(log[log["user"] < 130], **roles, **QUICK)
+    settings = {"sweeps": 100, "rank": 4}
+    model = unskew.fit(log[log["user"] < 130], **roles, method="bayes", settings=settings)
     rows = world.pairs.assign(
         score=model.predict(world.pairs, history=log[log["user"] >= 130])["score"]
     )

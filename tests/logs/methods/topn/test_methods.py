@@ -168,7 +168,7 @@ def test_features_serve_users_and_items_that_have_no_rows():
 
 def test_a_small_budget_leaves_members_out_and_says_so():
     model = unskew.fit(visits(), **IDS, time="time", settings={"budget": 0.001})
-    assert any("is left out" in note for note in model._record.notes)
+    assert any("leaves out" in note for note in model._record.notes)
     assert len(model.recommend(["u0"])) == 10
 
 
