@@ -120,7 +120,11 @@ def retrieval(model: Any, n_users: int = 1000) -> list[Row]:
     exact = replace(ranking, scorer=exhaustive).top_k(users, 10, None, ranking.seen, users).indices
     slowly = (time.process_time() - started) / len(ids)
     kept = (exact[:, :, None] == found[:, None]).any(2).mean()
-    layout = scorer.blend.layout
+    index = "No index was built."
+    if layout := scorer.blend.layout:
+        index = (
+            f"A head of {len(layout.head):,}, and {layout.n_probes} of {len(layout.cells):,} cells"
+        )
     return [
         (
             "A list",
@@ -128,12 +132,7 @@ def retrieval(model: Any, n_users: int = 1000) -> list[Row]:
             f"{1000 * singly:.1f} ms in a call of its own. "
             f"Scoring every item takes {1000 * slowly:.1f} ms.",
         ),
-        (
-            "The exact top 10 that it keeps",
-            f"{kept:.1%}",
-            f"From a head of {len(layout.head):,} items "
-            f"and {layout.n_probes} of {len(layout.cells):,} cells",
-        ),
+        ("The exact top 10 that it keeps", f"{kept:.1%}", index),
     ]
 
 

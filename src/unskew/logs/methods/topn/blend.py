@@ -26,7 +26,9 @@ _CONTRIBUTIONS_PER_BLOCK = 1 << 14
 _FEWEST_ITEMS_TO_INDEX = 8000
 _USERS_TO_CHOOSE_AN_INDEX = 256
 _CHECKED_PLACES = 10
-_LEAST_RECALL = 0.992
+_WANTED_RECALL = 0.992
+_LEAST_RECALL = 0.98
+_RECALL_NOISE = 0.004
 _LINKED_WIDTH = 20_000
 
 
@@ -155,16 +157,20 @@ class Blend:
 
             return np.concatenate(by_blocks(of_block, len(users), blend.shortlist_width))
 
-        exhaustive = replace(self, layout=None)
-        exact = top_items(exhaustive)
+        exact = top_items(replace(self, layout=None))
         queries, norms = self._queries(log[users])
-        for layout in growing_layouts(
-            queries, self._factors(norms), self.catalogue.tie_breaks, seed
-        ):
-            indexed = replace(self, layout=layout)
-            if (exact[:, :, None] == top_items(indexed)[:, None]).any(2).mean() >= _LEAST_RECALL:
-                return indexed
-        return exhaustive
+        factors = self._factors(norms)
+        recalls = {}
+        for layout in growing_layouts(queries, factors, self.catalogue.tie_breaks, seed):
+            found = top_items(replace(self, layout=layout))
+            recalls[layout] = (exact[:, :, None] == found[:, None]).any(2).mean()
+            if recalls[layout] >= _WANTED_RECALL:
+                return replace(self, layout=layout)
+
+        # A re-ranker magnifies a shortlist's last differences, so recall may level off sooner.
+        level = max(_LEAST_RECALL, max(recalls.values(), default=0) - _RECALL_NOISE)
+        good = (layout for layout, recall in recalls.items() if recall >= level)
+        return replace(self, layout=next(good, None))
 
     @property
     def shortlist_width(self) -> int:

@@ -22,6 +22,7 @@ from unskew.logs.scorers.top_k import top_k, top_positive
 
 _LINKED_PER_PLACE = 1.5
 """Linked candidates for each place of the shortlist."""
+_LINKED_PER_PROBE = 40
 _HIDDEN = -1e30
 _SPARE_COLUMNS = 16
 """With one, each addition to it would wait for the last."""
@@ -98,9 +99,10 @@ class Index:
         add_to_columns(linked, self.places, scores)
 
         columns, values = top_k(scores, length)
+        n_linked = round(_LINKED_PER_PLACE * length) + _LINKED_PER_PROBE * self.layout.n_probes
         offers = [
             np.where(values > _HIDDEN / 2, self.layout.head[columns], -1),
-            top_positive(linked, round(_LINKED_PER_PLACE * length)),
+            top_positive(linked, n_linked),
         ]
         if self.layout.n_probes:
             probed = top_k(inner_products(users, self.centres), self.layout.n_probes).indices
