@@ -15,7 +15,7 @@ from unskew.logs.methods.topn.blend import Blend
 from unskew.logs.methods.topn.histories import Histories
 from unskew.logs.methods.topn.item_statistics import Catalogue
 from unskew.logs.scorers.base import CalibratableScorer, HistoryScorer, Ordering, Ranker
-from unskew.logs.scorers.kernels import by_blocks
+from unskew.logs.scorers.kernels import by_blocks, one_blas_thread
 from unskew.logs.scorers.top_k import TopK
 
 if TYPE_CHECKING:
@@ -86,7 +86,8 @@ class ListScorer(HistoryScorer, CalibratableScorer):
         def of_block(block: slice) -> TopK:
             return blend.best_unseen(self.histories[users[block]])
 
-        return TopK.concatenate(by_blocks(of_block, len(users), blend.shortlist_width))
+        with one_blas_thread():  # a request's products are too small to pay for waking more
+            return TopK.concatenate(by_blocks(of_block, len(users), blend.shortlist_width))
 
     def ranker(self, items: np.ndarray) -> Ranker:
         return self.grid_scorer(items)
