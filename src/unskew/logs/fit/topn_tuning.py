@@ -29,7 +29,7 @@ from unskew.stats.dcg import ideal_dcg
 from unskew.training.coordinate_search import MAX_TRIALS, Guess, coordinate_search, raced_search
 from unskew.training.cpu import tuned_cpu
 
-CANDIDATES = 200
+_CANDIDATES = 200
 _USERS_PER_BLOCK = 256
 _BLOCKS_PER_SAMPLE = 2
 _SECONDS_PER_ROW = 2e-7
@@ -253,7 +253,7 @@ def _candidate_blocks(blend: Blend, cases: EvaluationCases) -> list[_Block]:
     """Users with no hit are left out, since every trial does as well for them."""
 
     def find(block: slice) -> tuple[np.ndarray, np.ndarray]:
-        shortlist = blend.shortlist(cases[block].histories, CANDIDATES)
+        shortlist = blend.shortlist(cases[block].histories, _CANDIDATES)
         return shortlist.items, np.array(shortlist.by_signal) / shortlist.norms[..., None]
 
     found = by_blocks(find, len(cases), blend.shortlist_width)

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from unskew.logs.data.interactions import Interactions
-    from unskew.logs.scorers.top_k import TopK
 
 Ranker: TypeAlias = Callable[[np.ndarray, "Tensor"], "Tensor"]
 """Maps users and a users × items buffer to values that rank each user's items as the scores do."""
@@ -103,10 +102,6 @@ class HistoryScorer(Scorer):
 
         `old_positions` has each such user's position in this scorer, or UNKNOWN.
         """
-
-    def best_unseen(self, users: np.ndarray) -> "TopK | None":
-        """Return the start of each user's list of new items, if that is quicker than `ordering`."""
-        return None
 
     @abstractmethod
     def apply_link(self, logits: np.ndarray) -> np.ndarray:

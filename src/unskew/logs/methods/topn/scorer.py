@@ -79,6 +79,7 @@ class ListScorer(HistoryScorer, CalibratableScorer):
         return lambda users: self.scores(users)[:, selected]
 
     def best_unseen(self, users: np.ndarray) -> TopK | None:
+        """Return the start of each user's list of new items, if that is quicker than `ordering`."""
         blend = self.blend
         if blend.layout is None and blend.reranker is None:
             return None
