@@ -45,7 +45,12 @@ class Diagnostics:
 
     @property
     def problems(self) -> list[str]:
-        """Plain answers to "What is wrong with my data?", which open the report."""
+        """Answers to "What is wrong with my data?". The page and the terminal open with them."""
+        return []
+
+    @property
+    def outcomes(self) -> list[str]:
+        """What the chosen model achieves and where it fails, in the user's units."""
         return []
 
     @property
