@@ -16,6 +16,7 @@ from unskew.stats import power
 from unskew.stats.bootstrap import Resampled
 from unskew.stats.curves import BootstrapMeans, Point
 from unskew.stats.estimate import FEWEST_USERS, Estimate
+from unskew.stats.wording import change_in_words
 
 Predict: TypeAlias = Callable[[np.ndarray], np.ndarray]
 """Takes a mask of the values to keep, shaped like `observed`, and returns a number for each row."""
@@ -70,6 +71,16 @@ class Audit:
     @property
     def passes(self) -> bool:
         return self.outcome == "no sparsity bias"
+
+    def effect_in_words(self, subject: str, as_share: bool) -> str:
+        """Say what hiding three quarters of the values does to the mean prediction.
+
+        With the subject "the predicted risk": "the predicted risk falls from 31% to 15%".
+        """
+        means = {point.at: point.mean.value for point in self.prediction_by_share}
+        if not means:  # the method reads no row of values, so nothing was measured
+            return f"{subject} does not move"
+        return change_in_words(subject, means[1.0], means[QUARTER], as_share)
 
 
 def audit(
