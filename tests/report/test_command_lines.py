@@ -1,6 +1,7 @@
 """The command lines that pages show."""
 
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +18,21 @@ ADDRESS = "https://ann:s3cret@files.example/rows.csv"
 def test_keywords_become_flags():
     line = command_line("fit", "my log.csv", random_flag="r", counts=True, classes=False, id=None)
     assert line == "unskew fit 'my log.csv' --random-flag r --counts"
+
+
+@pytest.mark.parametrize("name", ["log.csv", "../log.csv", "-log.csv", "link/../log.csv"])
+def test_every_path_starts_at_the_working_directory(tmp_path, monkeypatch, name):
+    (tmp_path / "here").mkdir()
+    (tmp_path / "far/away").mkdir(parents=True)
+    (tmp_path / "here/link").symlink_to(tmp_path / "far/away")
+    monkeypatch.chdir(tmp_path / "here")
+    given = Path(name).absolute()
+    elsewhere = tmp_path / "far/random.csv"
+
+    words = shlex.split(command_line("fit", str(given), random=elsewhere, label="/", out="model"))
+    assert words[3:] == ["--random", "../far/random.csv", "--label", "/", "--out", "model"]
+    assert not words[2].startswith(("/", "-"))
+    assert Path(words[2]).resolve() == given.resolve()
 
 
 @pytest.mark.parametrize(

@@ -37,12 +37,13 @@ from unskew.ops.store import Store
 from unskew.ops.ui import page_of_runs
 from unskew.progress import silent
 from unskew.report import glossary
-from unskew.report.advice import advise
+from unskew.report.answer import answer
 from unskew.report.experiment_commands import command_on_files, command_on_model, next_steps
 from unskew.report.page import render, render_audit, render_sweep
 from unskew.report.plots import Plots
 from unskew.report.templates import number, share
 from unskew.report.text import summary
+from unskew.stats.estimate import Estimate
 
 MARKUP = "<img src=x onerror=alert(1)>"
 QUICK = "--seeds 1 --set epochs=5 --set penalty=1"
@@ -220,20 +221,63 @@ def test_a_report_opens_with_four_answers_and_its_commands_work(
     opening = browser.inner_text("dl")
     assert comparison.verdict.sentence in opening
     assert f"{comparison.chosen} is saved in {kind}," in opening
-    assert all(f"{m}: {glossary.method_line(m)}." in text for m in experiment.methods)
+    found = answer(experiment, comparison, results[2], kind)
+    terminal = summary(experiment, comparison, results[2], found).replace("`", "")
+    *said, _ = terminal.partition("\n\n")[0].splitlines()
+    assert len(said) > 1
+    assert [line for line in said if line not in opening] == []
+    assert all(f"{m}: {glossary.method_line(m)}" in text for m in experiment.methods)
     monkeypatch.chdir(folder)
     for words in (words for words in commands(page) if words[1] != "compare"):
         typed(words + ["--set", "epochs=2", "--set", "penalty=1"] * (words[1] == "fit"))
 
 
-def test_the_first_answer_says_whether_the_log_is_a_fair_sample(judged):
+def test_the_first_answer_says_whether_the_log_misleads(judged):
     log, random = (rows["label"].mean() for rows in frames(confounded(confounding=2)))
-    page = " ".join(render(*judged("random sample")).split())
-    assert (
-        f"not a fair sample.</b> Of logged rows {log:.1%} are positive, against {random:.1%}"
-        in page
+    page = render(*judged("random sample"))
+    assert f"misleads.</b> Of its rows {log:.1%} are positive, against {random:.1%}" in page
+    assert "misleads cannot be told" in render(*judged("no random sample"))
+
+
+def test_a_page_is_named_for_its_data_and_lists_its_sections(browser, judged, folder):
+    shown(browser, written(folder / "contents.html", render(*judged("no random sample"))))
+    assert "my stars.csv" in browser.title()
+    links = browser.locator("nav a").all()
+    targets = [browser.locator(link.get_attribute("href")).inner_text() for link in links]
+    assert targets == browser.locator("h2").all_inner_texts()
+
+
+def test_the_verdicts_gain_has_one_interval(judged):
+    comparison = judged("random sample")[1]
+    verdict = comparison.verdict
+    (gain,) = (gain for gain in comparison.gains if gain.method == verdict.method)
+    assert (gain.gain, gain.order) == (verdict.gain, verdict.order)
+
+
+def test_a_recalibrated_method_is_not_passed_off_as_uncorrected(judged):
+    assert re.search(r"naive</span>: [^<]*rescaled to match", render(*judged("random sample")))
+    assert "rescaled to match" not in render(*judged("no random sample"))
+
+
+def test_a_best_figure_that_was_not_chosen_is_explained(judged):
+    experiment, comparison, diagnostics, *_ = judged("random sample")
+    losses = {label: row["log_loss"].value for label, row in comparison.metrics.items()}
+    best, *_, worst = sorted(losses, key=losses.get)
+    for chosen in best, worst:
+        found = answer(experiment, replace(comparison, chosen=chosen), diagnostics)
+        assert (f"{best} has the best" in found.confidence[-1]) == (chosen == worst)
+
+
+@pytest.mark.parametrize("gains", [(0.1, 0.2), (-0.3, -0.1), (-0.01, 0.5)])
+def test_worse_and_better_stand_on_either_side_of_zero(gains):
+    gain = Estimate(np.mean(gains), *gains, how="", n=100)
+    image = svg(Plots().intervals({"a": gain}, "Gain", zero=True, directions=True))
+    worse, zero, better = (
+        float(re.search(rf'x="([\d.]+)"[^>]*>{text}<', image)[1])
+        for text in ("← worse", r"0(?:\.0+)?", "better →")
     )
-    assert "<b>cannot be told</b>" in render(*judged("no random sample"))
+    assert zero - worse == pytest.approx(better - zero)
+    assert worse < better
 
 
 def test_a_method_has_one_colour_in_every_plot(judged):
@@ -247,39 +291,38 @@ def test_a_method_has_one_colour_in_every_plot(judged):
 
 
 @pytest.mark.parametrize("model", [None, "out/model"])
-@pytest.mark.parametrize(("outcome", "advised"), [("cannot tell", "zero-sn"), ("no gain", "zero")])
-def test_a_flagged_model_is_advised_only_if_it_is_clearly_better(judged, model, outcome, advised):
+@pytest.mark.parametrize("outcome", ["cannot tell", "no gain"])
+def test_the_model_that_is_advised_is_the_one_saved_whatever_the_audit_finds(
+    judged, model, outcome
+):
     experiment, comparison, diagnostics, split, records, _ = judged("table")
-    auc, audit = comparison.metrics["zero"]["auc"], diagnostics.audits["zero"]
     comparison = replace(
-        comparison,
-        metrics={"zero": {"auc": auc}, "zero-sn": {"auc": replace(auc, value=auc.value - 0.01)}},
-        verdict=replace(comparison.verdict, outcome=outcome),
-        chosen="zero",
+        comparison, verdict=replace(comparison.verdict, outcome=outcome), chosen="zero"
     )
+    audit = diagnostics.audits["zero"]
     audits = {
         "zero": replace(audit, outcome="sparsity bias"),
         "zero-sn": replace(audit, outcome="no sparsity bias"),
     }
     diagnostics = replace(diagnostics, audits=audits)
-    advice = advise(experiment, comparison, diagnostics, model)
-    assert advice.method == advised
-    (predict,) = (line for line in advice.commands if " predict " in line)
-    assert ("zero-sn" in predict) == (advised == "zero-sn")
+    found = answer(experiment, comparison, diagnostics, model)
+    assert found.folder == (model or "data/06_models/trial/zero/seed-0")
+    assert [shlex.split(line)[1:3] for line in found.commands] == [["predict", found.folder]]
+
     page = render(experiment, comparison, diagnostics, split, records, model)
-    assert ("The audit flags it" in page) == (advised == "zero")
+    for text in page, summary(experiment, comparison, diagnostics, found):
+        assert re.findall(r"\b[Uu]se (zero[\w-]*)", text) == ["zero"]
     assert "Sparsity Normalization removes the bias" in page
-    assert "chooses zero, but the audit flags it" in summary(experiment, comparison, diagnostics)
     swept = Experiment(**experiment.model_dump() | {"sweep": {"key": "seeds", "values": [1, 2]}})
-    assert f"/{advised}/seed-0" in render_sweep(swept, [comparison] * 2, [diagnostics] * 2)
+    assert "/zero/seed-0" in render_sweep(swept, [comparison] * 2, [diagnostics] * 2)
 
 
 def test_an_audit_that_cannot_tell_is_not_reported_as_a_pass(judged):
     experiment, comparison, diagnostics, *rest = judged("table")
     audits = {m: replace(audit, outcome="cannot tell") for m, audit in diagnostics.audits.items()}
     page = render(experiment, comparison, replace(diagnostics, audits=audits), *rest)
-    assert "The audit cannot tell whether" in page
-    assert "finds no sparsity bias" not in page
+    assert "<td>Cannot tell</td>" in page
+    assert not re.search("[Pp]asses", page)
 
 
 def test_a_sweep_and_an_audit_work_in_a_browser(browser, judged, folder):
@@ -291,7 +334,7 @@ def test_a_sweep_and_an_audit_work_in_a_browser(browser, judged, folder):
         written(folder / "sweep.html", render_sweep(swept, [comparison] * 2, [diagnostics] * 2)),
     )
     assert browser.locator("dt").all_inner_texts() == QUESTIONS
-    assert "at 0.3 and 0.4, the log is not a fair sample" in text
+    assert "at 0.3 and 0.4, the log misleads" in text
     assert f"At 0.3 and 0.4, use {comparison.chosen}" in text
     audit = judged("table")[2].audits["zero"]
     assert audit.sentence in shown(

@@ -57,8 +57,10 @@ class Compared:
             f"<code>.model</code> is {escape(comparison.chosen)}, refitted on all rows.",
             *map(escape, [*diagnostics.warnings, *diagnostics.sentences]),
         ]
+        opening = [*self._results.answer.problems, *self._results.answer.choice]
         return (
-            f"<p><strong>{escape(self.verdict.sentence)}</strong></p>"
+            "".join(f"<p>{escape(paragraph)}</p>" for paragraph in opening)
+            + f"<p><strong>{escape(self.verdict.sentence)}</strong></p>"
             + cells.map(str, na_action="ignore").to_html(na_rep="-", index_names=False)
             + "".join(f"<p>{sentence}</p>" for sentence in sentences)
             + "<details><summary>The whole report</summary>"

@@ -42,7 +42,6 @@ def compare(
     """
     from unskew.api import comparison as api
     from unskew.experiments.failure import error_for
-    from unskew.report.advice import advise
     from unskew.stats.estimate import intervals
 
     settings = options.parse_settings(assignments)
@@ -52,12 +51,7 @@ def compare(
     results = compared._results
     comparison = results.comparison
     model_folder = str(out / "model")
-    advice = advise(results.trained.experiment, comparison, results.diagnostics, model_folder)
-    if advice.method == advice.saved:
-        next_step = advice.commands[0]
-    else:
-        # The first command only fits the advised method. The second uses it.
-        next_step = " && ".join(advice.commands[:2])
+    next_step = results.answer.commands[0]
 
     lines = [
         repr(compared),
@@ -67,6 +61,7 @@ def compare(
     ]
     document = {
         "metrics": intervals(comparison.metrics),
+        "answer": [*results.answer.problems, *results.answer.choice],
         "verdict": comparison.verdict_json(),
         "model": model_folder,
         "next": next_step,

@@ -36,5 +36,14 @@ def value(log: Path, as_json: bool, **keywords: Any) -> None:
     unskew value week2.csv --user user --item item --label click \\
         --position slot --propensity p --model model --out value.html
     """
+    from unskew.io.file import File
+    from unskew.report.value_step import next_step
+
     valuation = unskew.value(log, **keywords)
-    print_result(str(valuation), valuation.json(), as_json)
+    file = File(log, keywords["encoding"], keywords["separator"], keywords["sheet"])
+    text = str(valuation)
+    document = valuation.json()
+    if step := next_step(valuation, file, keywords["model"]):
+        text += f"\nNext: {step.command}"
+        document["next"] = step.command
+    print_result(text, document, as_json)

@@ -41,7 +41,8 @@ class Comparison:
     chosen: str
     """The method to use: the verdict's winner or, without one, the better on validation rows."""
     gains: list[Gain]
-    """Every method against the baseline, in the verdict's metric, corrected for their number."""
+    """Every method against the baseline, in the verdict's metric. The verdict's method was named
+    beforehand and keeps the verdict's interval. The others' are corrected for their number."""
     normalisation: list[Verdict]
     """Each `-sn` method against the same method without it."""
     overlap: float
@@ -52,6 +53,8 @@ class Comparison:
     """The methods that the verdict names or, if it names none, the experiment's first."""
     calibration: dict[str, list[Point]]
     """For the featured methods, the mean target by bins of the score, in the first split."""
+    recalibrated: list[str]
+    """The methods whose scores were rescaled to a random sample after training."""
     remarks: list[str]
     """What the methods' settings imply, where that helps to read the results."""
 

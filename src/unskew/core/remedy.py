@@ -32,18 +32,13 @@ class Remedy:
 
     @property
     def sentence(self) -> str:
-        return self.wording.format(plain=self.plain, normalised=self.normalised)
-
-    @property
-    def wording(self) -> str:
-        """The sentence, with the format fields `plain` and `normalised` for the methods' names."""
         remainder = "still has some" if self.after.flagged else "may still have some"
         finding = {
-            "removed": "removes the bias of {plain}",
-            "reduced": "reduces the bias of {plain}, but {normalised} " + remainder,
-            "not reduced": "does not clearly reduce the bias of {plain}",
-            "added": "adds a bias that was not found in {plain}",
-            "not needed": "has no clear bias to remove in {plain}",
+            "removed": f"removes the bias of {self.plain}",
+            "reduced": f"reduces the bias of {self.plain}, but {self.normalised} {remainder}",
+            "not reduced": f"does not clearly reduce the bias of {self.plain}",
+            "added": f"adds a bias that was not found in {self.plain}",
+            "not needed": f"has no clear bias to remove in {self.plain}",
         }[self.outcome]
         return (
             f"Sparsity Normalization {finding}: the drift goes from "

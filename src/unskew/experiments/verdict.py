@@ -76,6 +76,7 @@ def compare(experiment: Experiment, predictions: pd.DataFrame, first_split: Spli
         biased=task.is_biased(first_split),
         featured=featured,
         calibration=_calibration_curves(test[test["seed"] == experiment.seeds[0]], calibrated),
+        recalibrated=[c.label for c in candidates if score_column(c.label, "uncalibrated") in rows],
         remarks=list(dict.fromkeys(remark for remark in remarks if remark)),
     )
 
@@ -275,7 +276,15 @@ def _judge(
         chosen = contender
     elif verdict.outcome == "no gain":
         chosen = baseline
-    return _Judgement(verdict, chosen, _gains(on_test, challengers, baseline, task.unit))
+    gains = _gains(on_test, challengers, baseline, task.unit)
+    return _Judgement(verdict, chosen, [_as_in_verdict(gain, verdict) for gain in gains])
+
+
+def _as_in_verdict(gain: Gain, verdict: Verdict) -> Gain:
+    """Give the verdict's own pair its one interval, which needs no correction."""
+    if gain.method != verdict.method or verdict.gain is None:
+        return gain
+    return replace(gain, gain=verdict.gain, level=verdict.level, order=verdict.order)
 
 
 def _test_pair(

@@ -1,5 +1,6 @@
 """The two tasks on interactions: rating and debiasing."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,8 @@ from unskew.logs.data.observations import Feedback, Observations
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.sharded_log import ShardedLog
 from unskew.logs.data.splits import LogSplit, LogTraining
-from unskew.logs.diagnostics import sparsity_audit
-from unskew.logs.diagnostics.comparison import exposure_diagnostics
+from unskew.logs.diagnostics import answers, sparsity_audit
+from unskew.logs.diagnostics.comparison import ExposureDiagnostics, exposure_diagnostics
 from unskew.logs.diagnostics.impressions import impression_diagnostics, lacks_pairs
 from unskew.logs.evaluation import list_evaluation, list_findings
 from unskew.logs.evaluation.metric_choice import all_metrics, informative_metrics
@@ -134,6 +135,19 @@ class LogTask(Task[Observations, LogSplit, LogTraining, Recommender]):
 
     def metrics(self, design: Design) -> dict[str, Metric]:
         return metrics_of(self.name, design.cutoffs, design.ranking_convention)
+
+    def diagnose(self, run: Run[LogSplit, Recommender]) -> Diagnostics:
+        found = super().diagnose(run)
+        assert isinstance(found, answers.LogDiagnostics)
+        selection = found.selection if isinstance(found, ExposureDiagnostics) else None
+        return replace(
+            found,
+            bias=[answers.describe_bias(run, selection)],
+            payoff=[*answers.describe_payoff(run), *answers.describe_drift(run, found)],
+        )
+
+    def findings(self, run: Run[LogSplit, Recommender]) -> Diagnostics:
+        return answers.LogDiagnostics()
 
     def audit_split(self, model: Recommender, split: LogSplit) -> Audit | None:
         return sparsity_audit.audit_in_training(parts_of(model), split)

@@ -17,6 +17,7 @@ from unskew.experiments.predictions import predict_held_out
 from unskew.experiments.verdict import compare
 from unskew.pipelines.progress import node_progress
 from unskew.progress import prefixed
+from unskew.report.answer import Answer, answer
 from unskew.report.text import as_csv, as_latex, summary, sweep_summary
 from unskew.stats.estimate import intervals
 
@@ -40,10 +41,11 @@ class Results:
     trained: TrainedMethods
     comparison: Comparison
     diagnostics: Diagnostics
+    answer: Answer
     page: str
 
     def __str__(self) -> str:
-        return summary(self.trained.experiment, self.comparison, self.diagnostics)
+        return summary(self.trained.experiment, self.comparison, self.diagnostics, self.answer)
 
 
 def gather(experiment: Experiment, *outcomes: Mapping[int, Model] | Failure) -> TrainedMethods:
@@ -107,7 +109,8 @@ def report(
     seed = experiment.seeds[0]
     records = {label: record_of(finished.model(label, seed)) for label in experiment.methods}
     page = render(experiment, comparison, diagnostics, splits[seed], records, model_path)
-    return page, Results(finished, comparison, diagnostics, page)
+    found = answer(experiment, comparison, diagnostics, model_path)
+    return page, Results(finished, comparison, diagnostics, found, page)
 
 
 def refit(experiment: Experiment, comparison: Comparison, data: Dataset, report: str) -> Model:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from unskew.experiments.experiment import Experiment
-from unskew.report.commands import command_line
+from unskew.report.commands import command_line, file_options
 
 _NOT_ROLES = "log", "file", "types"
 """The keys of a source that no flag stands for."""
@@ -17,7 +17,9 @@ def model_in_workspace(experiment: Experiment, label: str) -> str:
 def next_steps(experiment: Experiment, model: str) -> list[str]:
     """Return commands that use a saved model, on the experiment's file if it has one."""
     out = "imputed.csv" if experiment.task == "counts" else "scores.csv"
-    predict = command_line("predict", model, _data_file(experiment) or "YOUR_FILE", out=out)
+    predict = command_on_model(experiment, "predict", model, out=out)
+    if predict is None:
+        predict = command_line("predict", model, "YOUR_FILE", out=out)
     if experiment.task_definition.unit != "users":
         return [predict]
 
@@ -25,7 +27,7 @@ def next_steps(experiment: Experiment, model: str) -> list[str]:
     if files and files.score is not None:  # only rows that have the user's score can be scored
         return [command_line("predict", model, "YOUR_SCORED_ROWS", out=out)]
 
-    recommend = command_line("recommend", model, "-k", "10", out="top.csv")
+    recommend = command_line("recommend", model, k=10, out="top.csv")
     if experiment.source.own_files:
         return [recommend, predict]
     return [recommend]
@@ -38,7 +40,9 @@ def command_on_model(
     data = _data_file(experiment)
     if data is None:
         return None
-    return command_line(command, model, data, **options)
+    source = experiment.source
+    section = source.files or source.table or source.counts
+    return command_line(command, model, data, **file_options(section), **options)
 
 
 def command_on_files(experiment: Experiment, command: str, **options: Any) -> str | None:

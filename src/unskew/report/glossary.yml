@@ -10,9 +10,9 @@ methods:
   graph: spreads a user's picks over the graph of users and items, to the items nearest them
   next-item: predicts each pick from the user's picks just before it
   bayes: a Bayesian factor model that also learns from what each user chose to see
-  naive: a factor model of the log as it is, with no correction
+  naive: a factor model that is trained on the log alone
   uniform: a factor model of the random sample alone
-  pooled: a factor model of the log and the random sample together, with no correction
+  pooled: a factor model of the log and the random sample together, unweighted
   eib: treats each pair that is not in the log as if it had the average label
   ips: inverse propensity scoring, which counts a row more, the less likely it was to be logged
   snips: ips, with its weights scaled to a fixed total

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from unskew.config import flattened
@@ -11,16 +12,16 @@ from unskew.core.diagnostics import Diagnostics
 from unskew.core.model import Record
 from unskew.experiments.experiment import Experiment
 from unskew.kinds.source import DataSource
-from unskew.report.advice import Advice, advise
-from unskew.report.commands import command_line
+from unskew.report.answer import Answer, answer, describe
+from unskew.report.commands import as_typed, command_line
 from unskew.report.experiment_commands import command_on_files, command_on_model
 from unskew.report.glossary import method_line
 from unskew.report.plots import MAX_LINES, Plots
 from unskew.report.templates import heading, render_template
 from unskew.report.text import as_csv, as_latex, reported_metrics
+from unskew.safeguards.uploads import without_credentials
 from unskew.stats.estimate import Estimate
 from unskew.stats.metrics import Metric
-from unskew.stats.verdict import in_words
 
 
 class _SweepPoint(NamedTuple):
@@ -30,7 +31,7 @@ class _SweepPoint(NamedTuple):
     value: str
     comparison: Comparison
     diagnostics: Diagnostics
-    advice: Advice
+    answer: Answer
 
 
 def render(
@@ -59,13 +60,13 @@ def render(
         verdict=comparison.verdict,
         split=split,
         records=records,
-        about=_method_descriptions(experiment),
+        about=_method_descriptions(experiment, comparison),
         metric=metric,
         metrics=metrics,
         figures=_estimates_of(metric, comparison),
         gains={pair.method: pair.gain for pair in comparison.gains},
-        in_words=in_words,
-        advice=advise(experiment, comparison, diagnostics, model),
+        answer=answer(experiment, comparison, diagnostics, model),
+        subject=_subject(experiment),
         refitted=bool(model),
         command=partial(command_on_files, experiment),
         on_model=partial(command_on_model, experiment),
@@ -87,8 +88,8 @@ def render_sweep(
     for name, value, comparison, findings in zip(
         runs, sweep.values, comparisons, diagnostics, strict=True
     ):
-        advice = advise(Experiment(**runs[name]), comparison, findings)
-        points.append(_SweepPoint(name, str(value), comparison, findings, advice))
+        found = answer(Experiment(**runs[name]), comparison, findings)
+        points.append(_SweepPoint(name, str(value), comparison, findings, found))
 
     metrics = reported_metrics(experiment, comparisons[0].metrics)
     plots = Plots(experiment.methods)
@@ -102,7 +103,7 @@ def render_sweep(
         experiment.methods,
         experiment=experiment,
         points=points,
-        about=_method_descriptions(experiment),
+        about=_method_descriptions(experiment, comparisons[0]),
         credits={name: DataSource(**run["source"]).credit for name, run in runs.items()},
         metrics=metrics,
         overview=overview,
@@ -121,6 +122,7 @@ def render_audit(
         "lone_audit.html",
         [method],
         name=method,
+        model=as_typed(model),
         audit=audit,
         about={method: method_line(method, task)},
         commands=[next_step],
@@ -128,15 +130,18 @@ def render_audit(
     )
 
 
-def _method_descriptions(experiment: Experiment) -> dict[str, str]:
-    descriptions = {}
-    for candidate in experiment.candidates:
-        name = candidate.method.name
-        description = method_line(name, experiment.task)
-        if candidate.label != name:
-            description = f"a variant of {name}: {description}"
-        descriptions[candidate.label] = description
-    return descriptions
+def _subject(experiment: Experiment) -> str:
+    """Name what was compared on: the user's file, or else the experiment."""
+    source = experiment.source
+    if source.own_files:
+        return PurePath(without_credentials(source.own_files[0])).name
+    if source.was_in_memory:
+        return "these rows"
+    return experiment.name
+
+
+def _method_descriptions(experiment: Experiment, comparison: Comparison) -> dict[str, str]:
+    return {label: describe(experiment, comparison, label) for label in experiment.methods}
 
 
 def _estimates_of(metric: Metric, comparison: Comparison) -> dict[str, Estimate]:

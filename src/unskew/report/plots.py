@@ -69,9 +69,14 @@ class Plots:
         zero: bool = False,
         axis: str = "",
         margins: Sequence[float] = (),
+        directions: bool = False,
     ) -> str:
-        """Draw a forest plot. Each of `margins` shades that far around zero in its row."""
-        label_height = 0.2 if axis else 0
+        """Draw a forest plot.
+
+        Each of `margins` shades that far around zero in its row. `directions` labels the two sides
+        of zero as worse and better.
+        """
+        label_height = 0.2 if axis or directions else 0
         figure, axes = new_figure(title, 0.9 + label_height + _INTERVAL_ROW_HEIGHT * len(estimates))
         if zero:
             axes.axvline(0, color=INK, linewidth=0.8)
@@ -89,6 +94,8 @@ class Plots:
         axes.locator_params(axis="x", nbins=3)
         axes.grid(axis="x", color=_GRID)
         axes.set_xlabel(axis)
+        if directions:
+            _label_directions(axes)
         return data_url(figure)
 
     def lines(
@@ -218,6 +225,22 @@ class Plots:
             )
             figure.set_figheight(figure.get_figheight() + _LEGEND_ROW_HEIGHT * n_rows)
         return data_url(figure)
+
+
+def _label_directions(axes: Axes) -> None:
+    """Write "worse" and "better" on either side of zero, and leave room for both."""
+    low, high = axes.get_xlim()
+    axes.set_xlim(min(low, -high / 2), max(high, -low / 2))
+    for text, side, offset in ("← worse", "right", -5), ("better →", "left", 5):
+        axes.annotate(
+            text,
+            (0, 0),
+            (offset, -22),
+            xycoords=("data", "axes fraction"),
+            textcoords="offset points",
+            ha=side,
+            va="top",
+        )
 
 
 def _audits_to_draw(audits: Mapping[str, Audit], featured: Collection[str]) -> dict[str, Audit]:

@@ -1,9 +1,12 @@
 """Render Jinja templates, and the filters that they use. Imports no model and no experiment."""
 
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from unskew import __version__
 from unskew.report import inference_plots
@@ -16,12 +19,40 @@ _TEMPLATES = Environment(
     autoescape=True,
     undefined=StrictUndefined,
 )
+_SECTION = re.compile(r'<h2(?: id="(?P<id>[\w-]+)")?>(?P<title>.*?)</h2>', re.S)
+_FEWEST_SECTIONS_TO_LIST = 4
+_FIRST_CLAUSE = re.compile(r"^[^`]*?[.:](?= |$)")
+_CODE = re.compile(r"`([^`]+)`")
 
 
 def render_template(template: str, methods: Iterable[str] = (), **context: object) -> str:
     """Render the template at this path in the package. Each of `methods` gets its own colour."""
     page = _TEMPLATES.get_template(template)
-    return page.render(version=__version__, plots=Plots(methods), **context)
+    return _with_contents(page.render(version=__version__, plots=Plots(methods), **context))
+
+
+def _with_contents(page: str) -> str:
+    """Give each section an anchor, and list them all below the page's answers."""
+    links = []
+
+    def anchored(section: re.Match[str]) -> str:
+        anchor = section["id"] or f"section-{len(links) + 1}"
+        links.append(f'<li><a href="#{anchor}">{section["title"]}</a></li>')
+        return f'<h2 id="{anchor}">{section["title"]}</h2>'
+
+    page = _SECTION.sub(anchored, page)
+    contents = ""
+    if len(links) >= _FEWEST_SECTIONS_TO_LIST:
+        contents = f'<nav aria-label="Contents"><ol>{"".join(links)}</ol></nav>'
+    return page.replace("<nav></nav>", contents)
+
+
+def with_lead(paragraphs: Sequence[str]) -> list[Markup]:
+    """Mark up plain paragraphs: the very first clause is bold, and backticks enclose code."""
+    marked = [str(escape(paragraph)) for paragraph in paragraphs]
+    if marked:
+        marked[0] = _FIRST_CLAUSE.sub(r"<b>\g<0></b>", marked[0], count=1)
+    return [Markup(_CODE.sub(r"<code>\1</code>", paragraph)) for paragraph in marked]
 
 
 def number(value: float, beside: Iterable[float] = (), sign: str = "") -> str:
@@ -66,7 +97,8 @@ _TEMPLATES.filters.update(
     share=share,
     listed=listed,
     heading=heading,
+    with_lead=with_lead,
     metric_line=metric_line,
     commas="{:,}".format,
 )
-_TEMPLATES.globals["inference_plots"] = inference_plots
+_TEMPLATES.globals.update(inference_plots=inference_plots, working_directory=Path.cwd)

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from unskew.core.comparison import Comparison
 from unskew.core.diagnostics import Diagnostics
 from unskew.experiments.experiment import Experiment
-from unskew.report.advice import advise
+from unskew.report.answer import Answer
 from unskew.stats.estimate import Estimate, Table
 from unskew.stats.metrics import Metric
 
 
-def summary(experiment: Experiment, comparison: Comparison, diagnostics: Diagnostics) -> str:
-    """Format a comparison for a terminal: its table, its findings and its verdict."""
+def summary(
+    experiment: Experiment, comparison: Comparison, diagnostics: Diagnostics, answer: Answer
+) -> str:
+    """Format a comparison for a terminal: its answer, and then its table and findings."""
     metrics = reported_metrics(experiment, comparison.metrics)
     header = ["Method", *(metric.title for metric in metrics)]
     if diagnostics.audits:
@@ -31,9 +33,8 @@ def summary(experiment: Experiment, comparison: Comparison, diagnostics: Diagnos
         *comparison.remarks,
         *diagnostics.warnings,
     ]
-    if comparison.chosen in diagnostics.flagged:
-        sentences.append(_audit_caution(experiment, comparison, diagnostics))
-    return "\n".join([*_aligned(rows), "", *sentences, f"Verdict: {comparison.verdict.sentence}"])
+    opening = [*answer.problems, *answer.choice, f"Verdict: {comparison.verdict.sentence}"]
+    return "\n".join([*opening, "", *_aligned(rows), "", *sentences]).rstrip()
 
 
 def sweep_summary(experiment: Experiment, comparisons: Sequence[Comparison]) -> str:
@@ -80,18 +81,6 @@ def reported_metrics(experiment: Experiment, table: Table) -> list[Metric]:
     """Return the metrics that at least one method has."""
     metrics = experiment.metrics.values()
     return [metric for metric in metrics if any(metric.name in row for row in table.values())]
-
-
-def _audit_caution(experiment: Experiment, comparison: Comparison, diagnostics: Diagnostics) -> str:
-    """Warn that the verdict, which goes by accuracy alone, chose a method that the audit flags."""
-    advice = advise(experiment, comparison, diagnostics)
-    if advice.method != comparison.chosen:
-        remedy = f"Use {advice.method}, which passes and is about as accurate."
-    elif advice.safer:
-        remedy = f"For rows with fewer values use {advice.safer}, which passes."
-    else:
-        remedy = "No method here passes."
-    return f"Accuracy alone chooses {comparison.chosen}, but the audit flags it. {remedy}"
 
 
 def _cell(estimate: Estimate | None) -> str:

@@ -1,9 +1,11 @@
 """Render the page of `unskew value`."""
 
 from collections.abc import Mapping
+from pathlib import PurePath
 
-from unskew.report.commands import command_line, path_or
+from unskew.report.commands import command_line, file_options, path_or
 from unskew.report.templates import render_template
+from unskew.report.value_step import next_step
 from unskew.results.valuation import Valuation
 from unskew.safeguards.uploads import without_credentials
 
@@ -26,16 +28,13 @@ def render_valuation(valuation: Valuation, log: object, keywords: Mapping[str, o
     for key in options.keys() & _FILE_OPTIONS:
         options[key] = path_or(options[key], key.upper())
 
-    log_file = path_or(log, "LOG")
-    if valuation.outcome == "gain" and "model" in options:
-        next_step = command_line("serve", str(options["model"]))
-    else:
-        next_step = command_line("value", log_file, **options, json=True)
+    valued = options.get("model") or options["policy"]
     return render_template(
         "logs/policy/value.html",
         found=valuation,
         estimators={title: valuation.estimators[name] for name, title in _ESTIMATORS.items()},
         subject=without_credentials(path_or(log, "Rows given in Python")),
-        next_step=next_step,
-        command=command_line("value", log_file, **options),
+        name=PurePath(without_credentials(str(valued))).name,
+        step=next_step(valuation, log, keywords.get("model")),
+        command=command_line("value", path_or(log, "LOG"), **options, **file_options(log)),
     )

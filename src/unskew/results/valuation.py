@@ -58,6 +58,7 @@ class Valuation:
     on_random_rows: Estimate | None
     """The value again, from the random sample alone."""
     sentence: str
+    """Whether to ship the policy, and what it would earn."""
     confounding: str
     """The two gammas in words, for a gain."""
     problems: list[str]
@@ -67,6 +68,8 @@ class Valuation:
     more_rows: int | None = None
     """If it cannot tell: how many more rows would, should the lift be as measured. None if no
     number would."""
+    lists: dict[str, int | bool] | None = None
+    """For a model: the keywords with which its `recommend` gives the lists that were valued."""
 
     @property
     def health(self) -> str:
@@ -101,9 +104,9 @@ class Valuation:
         if self.on_random_rows:
             lines.append(_line("Random rows", self.on_random_rows))
 
-        sentences = [self.sentence, self.confounding, self.health, *self.problems, *self.notes]
+        sentences = [self.confounding, self.health, *self.problems, *self.notes]
         distinct = [sentence for sentence in dict.fromkeys(sentences) if sentence]
-        return "\n".join([*lines, "", *distinct])
+        return "\n".join([self.sentence, "", *lines, "", *distinct])
 
 
 def _line(name: str, estimate: Estimate, bounds_only: bool = False) -> str:

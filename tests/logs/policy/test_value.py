@@ -90,7 +90,7 @@ def test_what_was_never_tried_gives_bounds(how, tmp_path):
     assert found.bounds_only
     assert found.support.untried == pytest.approx(0.5 if how == "new items" else 0.75, abs=0.05)
     assert found.value.high - found.value.low > found.support.untried
-    assert str(found).startswith("Value       between")
+    assert "\nValue       between" in str(found)
     assert all(estimate.low is None for estimate in found.estimators.values())
     assert "only bounds" in (tmp_path / "page.html").read_text()
 
@@ -207,7 +207,7 @@ def test_the_command_prints_json_and_writes_a_page(command):
     for figure in found["value"], found["logged"], found["lift"], found["estimators"]["snips"]:
         assert list(figure) == ["value", "low", "high"]
     page = Path("value.html").read_text()
-    assert f"Γ = {found['gamma']:.2f}" in page
+    assert f"a factor of {found['gamma']:.2f}" in page
     assert "<b>sku" not in page
 
 

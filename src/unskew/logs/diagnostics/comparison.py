@@ -9,11 +9,12 @@ from typing import Any, Self
 import pandas as pd
 
 from unskew.core.comparison import Comparison, score_column
-from unskew.core.diagnostics import Diagnostics, Run
+from unskew.core.diagnostics import Run
 from unskew.logs.data import overlap
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback
 from unskew.logs.data.splits import LogSplit
+from unskew.logs.diagnostics.answers import LogDiagnostics
 from unskew.logs.diagnostics.exposure import Exposure
 from unskew.logs.diagnostics.propensities import PropensitySummary, PropensityTest
 from unskew.logs.diagnostics.protocol import EvaluationProtocol
@@ -33,6 +34,7 @@ BIASED = (
     "There is no random sample, so these figures come from logged rows and share their bias. "
     "They cannot show whether debiasing works."
 )
+_HOW_TO_SAMPLE = "`unskew plan` sizes a sample, and `unskew recommend --explore` collects it."
 _CLICKS_ARE_NOT_RANDOM = (
     "Random exposure does not randomise who clicks, so the random sample's conversions are "
     "still those of people who chose to click."
@@ -58,7 +60,7 @@ class Sensitivity:
 
 
 @dataclass(frozen=True)
-class ExposureDiagnostics(Diagnostics):
+class ExposureDiagnostics(LogDiagnostics):
     """The protocol, the checks of the propensities and the random sample, and off-policy risks."""
 
     protocol: EvaluationProtocol
@@ -71,6 +73,12 @@ class ExposureDiagnostics(Diagnostics):
     selection: SelectionBias | None = None
     sample_size: SampleSize | None = None
     """Without a random sample: how large one would show a bias."""
+
+    @property
+    def problems(self) -> list[str]:
+        if self.sample_size is None:
+            return super().problems
+        return [*super().problems, f"{self.sample_size.sentence} {_HOW_TO_SAMPLE}"]
 
     @property
     def sentences(self) -> list[str]:

@@ -25,17 +25,7 @@ class ImpressionDiagnostics(ExposureDiagnostics):
 
     @property
     def problems(self) -> list[str]:
-        if self.position is None or len(self.position.slots) == 1:
-            return super().problems
-        if not self.position.separable:
-            return self.position.sentences
-        slot, least = min(self.position.by_slot.items(), key=lambda pair: pair[1].high)
-        if least.high > _NOTICEABLE:
-            return ["Position has no clear effect on clicks."]
-        return [
-            f"Position decides much of what is clicked: slot {slot} is looked at {least.value:.0%} "
-            "as often as the best one. The methods here learn net of that."
-        ]
+        return [*_describe_position(self.position), *super().problems]
 
     @property
     def sentences(self) -> list[str]:
@@ -48,6 +38,20 @@ class ImpressionDiagnostics(ExposureDiagnostics):
         if self.position:
             position = self.position.json()
         return super().json(comparison) | {"position": position}
+
+
+def _describe_position(position: Examination | None) -> list[str]:
+    if position is None or len(position.slots) == 1:
+        return []
+    if not position.separable:
+        return position.sentences
+    slot, least = min(position.by_slot.items(), key=lambda pair: pair[1].high)
+    if least.high > _NOTICEABLE:
+        return ["Position has no clear effect on clicks."]
+    return [
+        f"Position decides much of what is clicked. Slot {slot} is looked at {least.value:.0%} as "
+        "often as the best one, and the methods here learn net of that."
+    ]
 
 
 def lacks_pairs(split: LogSplit) -> bool:

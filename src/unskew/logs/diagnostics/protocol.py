@@ -51,7 +51,7 @@ class EvaluationProtocol:
             kind=kind,
             inputs=_inputs(design, split),
             tested_on=split.tested_on,
-            threshold=str(test.positive),
+            threshold=str(test.positive).removeprefix("=="),
             positive_rate=float(test.targets.mean()),
             candidates=candidates,
             ties="share their ranks equally",
@@ -63,10 +63,14 @@ class EvaluationProtocol:
 
     @property
     def sentence(self) -> str:
-        source = "random" if self.tested_on == "random" else "logged"
+        if self.tested_on != "random":
+            tested = "on logged rows"
+        elif self.name == "B":
+            tested = "on the whole random sample"
+        else:
+            tested = "on a part of the random sample that no method saw"
         rows = (
-            f"Protocol {self.name}, on {source} "
-            f"rows. Inputs: {', '.join(self.inputs)}. "
+            f"Tested {tested}. Inputs: {', '.join(self.inputs)}. "
             f"Positive means {self.threshold} ({self.positive_rate:.1%} of test rows)."
         )
         if self.anonymous:

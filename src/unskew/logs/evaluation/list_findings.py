@@ -30,6 +30,9 @@ _REPEATS_UNTESTED = (
     "Users come back for items, and this split tests no repeat, so its figures are those of "
     "--drop-seen. To judge the default lists, use --split last."
 )
+_FAR_REACH = 0.75
+_SOME_REACH = 0.25
+"""The share of hits beyond the head, over that of picks. Lists blind to popularity have 1."""
 _NOVELTIES = 0.0, 0.2, 0.4, 0.6, 0.8, 1.0
 
 
@@ -44,6 +47,8 @@ class ListFindings:
     """Those with no training row."""
     met_in_validation: int
     """How many of those have a validation row, which the models end by learning too."""
+    reach: str = ""
+    """Whether the chosen method's lists reach beyond popular items."""
     by_novelty: Mapping[float, tuple[Estimate, Estimate]] = field(default_factory=dict)
     """The chosen method's coverage and recall, at each value of --novelty."""
 
@@ -71,6 +76,12 @@ class ListDiagnostics(ExposureDiagnostics):
     question: str = ""
     """Why the lists decide, if they do."""
     scope: str = "Catalogue metrics rank every item that the user has no earlier row for."
+
+    @property
+    def outcomes(self) -> list[str]:
+        if self.lists and self.lists.reach:
+            return [*super().outcomes, self.lists.reach]
+        return super().outcomes
 
     @property
     def sentences(self) -> list[str]:
@@ -104,6 +115,7 @@ def with_list_findings(
         users=len(test_users),
         new_users=len(new_users),
         met_in_validation=int(met_in_validation),
+        reach=_describe_reach(run, k),
         by_novelty=_by_novelty(run, k),
     )
 
@@ -125,9 +137,37 @@ def _hides_repeats(training: LogTraining) -> bool:
     return Habits.of(training.log, training.context.dated).comes_back
 
 
-def _by_popularity(run: Run[LogSplit, Recommender], k: int) -> Table:
+def _test_positives(run: Run[LogSplit, Recommender]) -> pd.DataFrame:
     held_out = run.held_out
-    positives = held_out[(held_out["part"] == "test") & (held_out["target"] > 0)]
+    return held_out[(held_out["part"] == "test") & (held_out["target"] > 0)]
+
+
+def _describe_reach(run: Run[LogSplit, Recommender], k: int) -> str:
+    """Compare the share of hits outside the head of the catalogue with that of all picks."""
+    label = run.comparison.chosen
+    positives = _test_positives(run)
+    positives = positives[positives[f"pair.{label}"] != metrics.REPEAT]
+    is_beyond_head = positives[f"band.{label}"] > 0
+    is_hit = positives[f"place.{label}"] <= k
+    if not (is_hit.any() and is_beyond_head.any()):
+        return ""
+
+    of_picks = is_beyond_head.mean()
+    of_hits = is_beyond_head[is_hit].mean()
+    if of_hits >= _FAR_REACH * of_picks:
+        finding = "reach well beyond"
+    elif of_hits >= _SOME_REACH * of_picks:
+        finding = "lean towards"
+    else:
+        finding = "hardly reach beyond"
+    return (
+        f"Its lists {finding} the most popular items: other items are {of_picks:.0%} of what "
+        f"users picked, and {of_hits:.0%} of the picks that the lists found."
+    )
+
+
+def _by_popularity(run: Run[LogSplit, Recommender], k: int) -> Table:
+    positives = _test_positives(run)
     if positives.empty:
         return {}
     users, distinct_users = pd.factorize(positives["unit"])
@@ -148,8 +188,7 @@ def _by_popularity(run: Run[LogSplit, Recommender], k: int) -> Table:
 def _by_novelty(run: Run[LogSplit, Recommender], k: int) -> dict[float, tuple[Estimate, Estimate]]:
     from unskew.logs.serving.rules import NOVELTY_POOL, novelty_order  # imports Numba
 
-    held_out = run.held_out
-    positives = held_out[(held_out["part"] == "test") & (held_out["target"] > 0)]
+    positives = _test_positives(run)
     if positives.empty:
         return {}
     label = run.comparison.chosen

@@ -18,6 +18,7 @@ from unskew.errors import ConfigError
 from unskew.logs.context.basis import Basis
 from unskew.logs.context.effects import EffectRows, Effects, apply_link, subsample
 from unskew.logs.context.model import ContextModel
+from unskew.logs.data.baskets import repeated_share
 from unskew.logs.data.context_columns import anyone
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import LogMetadata
@@ -34,6 +35,8 @@ from unskew.stats.glmm import Term, fit_terms
 
 _MOST_CONTEXT_ROWS = 2_000_000
 """Effects of context are learnt from a sample of this size, which bounds their memory."""
+_HABITUAL_REPEATS = 0.1
+"""If more rows than this show a user an item again, the site allows that, and so do lists."""
 _ITEM_COMPONENTS = 12
 """Principal components of the item features that may interact with context."""
 
@@ -95,6 +98,7 @@ def fit_impressions(
     return _with_seen(parts, learnt_log).with_record(
         data_digest=digest,
         profile=LogProfile.of(learnt_log),
+        offers_again=bool(repeated_share(learnt_log) > _HABITUAL_REPEATS),
         notes=notes + parts.record.notes,
         seconds=time.perf_counter() - started,
     )

@@ -74,7 +74,8 @@ def _value_model(
         data = replace(data, random=None)
         notes.append(_NO_TEST)
     policy = ModelPolicy.of(parts, data.log, data.context)
-    return evaluate_policy(data, policy, [policy.note, *notes], seed)
+    valuation = evaluate_policy(data, policy, [policy.note, *notes], seed)
+    return replace(valuation, lists=policy.recommend_keywords(data.log))
 
 
 def _read(

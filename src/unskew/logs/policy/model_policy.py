@@ -60,11 +60,15 @@ class ModelPolicy:
         if self.model.anonymous:
             return "The policy is the model's best items for each request."
         if self.keep_seen:
-            return (
-                "The policy is the model's best items for each user, seen or not, since the log "
-                "repeats items too. Those are the lists of `unskew recommend --keep-seen`."
-            )
+            return "The policy is the model's best items for each user, seen or not."
         return "The policy is the model's best items among those that each user had not seen."
+
+    def recommend_keywords(self, rows: Interactions) -> dict[str, int | bool]:
+        """Return the keywords with which `recommend` gives the lists that fill these rows."""
+        keywords = {"k": int(ranks_of(rows, slots_of(rows)).max())}
+        if self.keep_seen and not (self.model.anonymous or self.model.record.offers_again):
+            keywords["keep_seen"] = True
+        return keywords
 
     def __call__(self, rows: Interactions, items: Vocabulary, slots: np.ndarray | None) -> Policy:
         """Find the item that the model would have put in each row's slot."""

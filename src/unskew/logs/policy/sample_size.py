@@ -56,14 +56,14 @@ class _Rates:
     def size(self, question: str, detect: float, needed: float) -> SampleSize:
         """Round a number of rows, and price it. Each takes the place of an average logged row."""
         rows = power.rounded_up(max(needed, _FEWEST_ROWS))
-        sentence = f"{question} takes {rows:,} random rows"
+        sentence = f"{question} takes {rows:,} random rows to show"
         if self.logged is None:
             return SampleSize(detect, rows, None, f"{sentence}.")
         cost = round(rows * max(0, self.logged - (self.random or 0)))
         bound = "about"
         if self.random is None:
             bound = "at most"
-        return SampleSize(detect, rows, cost, f"{sentence}, which cost {bound} {cost:,} positives.")
+        return SampleSize(detect, rows, cost, f"{sentence}, for {bound} {cost:,} lost positives.")
 
 
 def plan_sample(data: Observations, detect: float | None, pilot: Pilot | None) -> SamplePlan:
@@ -119,7 +119,7 @@ def _for_bias(log: Interactions, rates: _Rates, gap: float | None) -> SampleSize
     assert logged is not None
     if gap is None:
         gap = _two_digits(_DEFAULT_GAP * min(logged, 1 - logged))
-    question = f"A bias of {gap:g} in the log's rate of positives, {logged:.3g},"
+    question = f"A bias of {gap:g} in the log's rate of positives ({logged:.3g})"
 
     # Logs are usually too hopeful.
     random = logged - gap

@@ -1,8 +1,8 @@
-"""Estimate a policy's value and lift, check that the log supports them, and state the outcome."""
+"""Estimate a policy's value and lift, and check that the log supports them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,13 +14,14 @@ from unskew.logs.data.observations import Observations
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.policy.reward_model import predicted_rewards
 from unskew.logs.policy.target_policy import Policy
+from unskew.logs.policy.wording import Reward, describe_outcome, describe_sensitivity
 from unskew.logs.position.slots import in_slots_of_log
 from unskew.results.valuation import Support, Valuation
 from unskew.stats import power
 from unskew.stats.estimate import FEWEST_USERS, Estimate
 from unskew.stats.off_policy import effective_sample_size, sensitivity_gamma
 from unskew.stats.policy_value import OffPolicyEstimator, PointEstimate
-from unskew.stats.verdict import growth_to_tell, outcome_of
+from unskew.stats.verdict import Outcome, growth_to_tell, outcome_of
 
 PolicyOn: TypeAlias = Callable[[Interactions, Vocabulary, np.ndarray | None], Policy]
 """Lays a policy over rows, given the vocabulary of their items and the log's sorted slots."""
@@ -173,7 +174,14 @@ def evaluate_policy(
         )
     problems = [f"{reason[0].upper()}{reason[1:]}." for reason in obstacles]
     problems += _coverage_problems(replay.support) + user_problems
-    outcome, sentence = _decide_outcome(lift, logged, obstacles, replay.support.untried)
+    bounds_only = replay.support.untried > _MOST_UNTRIED
+    outcome: Outcome
+    if obstacles:
+        outcome = "cannot tell"
+        sentence = f"Cannot tell whether to ship it: {obstacles[0]}."
+    else:
+        outcome = outcome_of(lift, logged.value, _ROUNDING)
+        sentence = describe_outcome(outcome, Reward.of(data), value, logged, lift, bounds_only)
     more_rows = None
     if outcome == "cannot tell":
         more_rows, remedy = _what_would_tell(replay, logged, len(obstacles))
@@ -185,7 +193,7 @@ def evaluate_policy(
     if outcome == "gain":
         gamma = _sensitivity_gamma(log, estimator, lift.value)
         gamma_low = _sensitivity_gamma(log, estimator, lift.low)
-        confounding = _describe_sensitivity(gamma, gamma_low)
+        confounding = describe_sensitivity(gamma, gamma_low)
 
     notes = list(notes)
     if slots is not None and len(slots) > 1:
@@ -197,7 +205,7 @@ def evaluate_policy(
         lift=lift,
         estimators=_estimators(replay),
         support=replay.support,
-        bounds_only=replay.support.untried > _MOST_UNTRIED,
+        bounds_only=bounds_only,
         gamma=gamma,
         gamma_low=gamma_low,
         on_random_rows=check,
@@ -270,28 +278,6 @@ def _coverage_problems(support: Support) -> list[str]:
     return gaps
 
 
-def _decide_outcome(
-    lift: Estimate, logged: Estimate, obstacles: list[str], untried: float
-) -> tuple[Literal["gain", "no gain", "cannot tell"], str]:
-    size = f"its lift is {lift.value:+.4f} (95% interval {lift.low:+.4f} to {lift.high:+.4f})"
-    if untried > _MOST_UNTRIED:
-        size = (
-            f"with {untried:.0%} of it never tried, its lift lies between {lift.low:+.4f} and "
-            f"{lift.high:+.4f}"
-        )
-
-    outcome = outcome_of(lift, logged.value, _ROUNDING)
-    if obstacles:
-        reason = obstacles[0]
-    elif outcome == "gain":
-        return "gain", f"The policy beats the logging policy: {size}."
-    elif outcome == "no gain":
-        return "no gain", f"The policy brings no gain over the logging policy: {size}."
-    else:
-        reason = size
-    return "cannot tell", f"Cannot tell whether the policy beats the logging policy: {reason}."
-
-
 def _what_would_tell(
     replay: PolicyReplay, logged: Estimate, n_obstacles: int
 ) -> tuple[int | None, str]:
@@ -327,15 +313,3 @@ def _sensitivity_gamma(
     propensities = rows.extras["propensity"]
     excess = estimator.weights * propensities * (estimator.rewards - estimator.snips() + lift)
     return sensitivity_gamma(excess, 1 / propensities)
-
-
-def _describe_sensitivity(gamma: float | None, gamma_low: float | None) -> str:
-    if gamma is None:
-        return "No hidden confounding of any strength would undo that gain."
-    doubt = ""
-    if gamma_low:
-        doubt = f", and Γ = {gamma_low:.2f} would put it in doubt"
-    return (
-        "Something unlogged that moves an item's odds of being shown by a factor of "
-        f"Γ = {gamma:.2f} would undo the gain{doubt}."
-    )
