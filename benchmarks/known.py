@@ -50,6 +50,7 @@ BENCHMARKS = {
     "auto-lone-ids": posterior.lone_ids,
     "budget": posterior.budget,
     "peers-coat": peers.on_coat,
+    "peers-coat-stars": peers.on_coats_stars,
     "peers-100k": peers.on_movielens_100k,
     "peers-1m": peers.on_movielens_1m,
     "peers-kuairec": peers.on_kuairec_clicks,

@@ -24,7 +24,7 @@ from unskew.logs.data.vocabulary import Vocabulary
 from unskew.ops.workspace import find_workspace
 from unskew.progress import silent
 from unskew.stats.bootstrap import Resampled, no_resampling, resample
-from unskew.stats.metrics import Metric, metrics_of
+from unskew.stats.metrics import Metric, metrics_of, squared_error
 from unskew.stats.scored import Scored
 from unskew.stats.verdict import Verdict
 
@@ -37,6 +37,7 @@ _PROTOCOL_A, _NINETY_TEN = (
     SplitConfig(validation=0.05, test=0.1),
 )
 _METRICS = metrics_of("debiasing", (5, 50)) | metrics_of("rating")
+_METRICS["mse"] = Metric("mse", "squared error", squared_error, higher_is_better=False)
 
 
 def needs(*modules: str) -> Callable[[Benchmark], Benchmark]:
@@ -71,6 +72,18 @@ def on_coat(device: torch.device) -> Iterator[Row]:
         yield _compared("Coat", name, splits, results)
         yield _compared("Coat without overlap", name, splits, results, fresh)
     yield _times("Coat", results)
+
+
+@needs("myfm")
+def on_coats_stars(device: torch.device) -> Iterator[Row]:
+    """Coat's stars against myFM"""
+    splits = _splits("coat", _PROTOCOL_A, 10, features=True)
+    results = _ours(splits, True, "offsets")
+    for label, ordinal in ("myFM", False), ("myFM ordinal", True):
+        results[label] = [rivals.myfm(_all_but_test(s), s.test, 20, ordinal) for s in splits]
+    fresh = [~np.isin(s.test.pair_keys(), s.training.log.pair_keys()) for s in splits]
+    yield _compared("Coat's stars", "mse", splits, results)
+    yield _compared("Coat's stars without overlap", "mse", splits, results, fresh)
 
 
 @needs("myfm", "surprise")

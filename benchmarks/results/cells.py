@@ -14,7 +14,6 @@ __all__ = [
     "gain",
     "header",
     "number",
-    "origins",
     "percent",
     "reach",
     "row",
@@ -27,12 +26,6 @@ _NOT_RUN = "–"
 def number(value: float, digits: int = 3, sign: str = "") -> str:
     text = f"{value:{sign},.{digits}f}"
     return (text.replace("0.", ".", 1) if abs(round(value, digits)) < 1 else text).replace("-", "−")
-
-
-def origins(records: Iterable[Record]) -> str:
-    """The commits of these records, each once with its date, from the oldest."""
-    dated = sorted({(record["date"], record["commit"][:7]) for record in records})
-    return ", ".join(f"{commit} ({date})" for date, commit in dated) or _NOT_RUN
 
 
 def figure(record: Record | None, method: str, metric: str = "", digits: int = 3) -> str:

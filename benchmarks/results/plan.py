@@ -18,16 +18,21 @@ EXPERIMENTS = (
     "demo-sparsity",
     "cells-recipe",
 )
-PEERS = "peers-1m", "peers-100k", "peers-coat", "peers-kuairec", "peers-physionet"
+PEERS = (
+    "peers-1m",
+    "peers-100k",
+    "peers-coat",
+    "peers-coat-stars",
+    "peers-kuairec",
+    "peers-physionet",
+)
 VALIDITY = "validity", "audit", "coverage"
 SPEED = (
     "debiasing",
     "all-methods",
-    "bayes-scaling",
     "bayes-top-n",
     "auto-lone-ids",
     "budget",
-    "scaling",
     "lone-ids",
     "top-n",
     "orchestration",
@@ -79,8 +84,6 @@ TIMED = (
 )
 """Each of these runs alone."""
 NAMES = (*PEERS, *EXPERIMENTS, *VALIDITY, *ESTIMATES, *TIMED)
-BY_HAND = ("nhanes-study",)
-"""Records that no run of `make results` writes."""
 
 CONTRASTS = (*debiasing.CONTRASTS, ("autoimpute-sn", "autoimpute-scaled"))
 """Paired wherever both ran, as is each `-sn` method with its twin."""

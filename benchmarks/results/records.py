@@ -15,8 +15,7 @@ from unskew.pipelines.experiments import loader_of
 
 Record = dict[str, Any]
 """Every record has a `name`, a `commit` and an ISO `date`. An experiment's has its `metrics`,
-`contrasts` and `audits`. A benchmark's has `columns` and `rows`, and may have `notes`: paragraphs
-that hold for these figures only, and so go when the run is repeated."""
+`contrasts` and `audits`. A benchmark's has `columns` and `rows`."""
 
 FOLDER = Path("benchmarks/results/records")
 

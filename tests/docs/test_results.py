@@ -1,4 +1,4 @@
-"""The results pages come from recorded runs, by one rule, and say when those were made."""
+"""The results pages come from recorded runs, by one rule."""
 
 import json
 import re
@@ -67,15 +67,13 @@ def test_every_planned_run_can_be_repeated_and_every_record_says_when_it_was_mad
         assert date.fromisoformat(record["date"])
 
 
-def test_a_repeated_benchmark_replaces_its_table_and_its_notes():
+def test_a_repeated_benchmark_replaces_its_table():
     runs = Runs(ROOT)
     heading = {"name": "lists-gowalla", "commit": "abcdef0123", "date": "2030-01-02"}
     runs.records["lists-gowalla"] = heading | {"columns": COLUMNS, "rows": [["Fit", "9 s", ""]]}
     text = page.render(runs)[Path("docs/results/lists.md")]
-    assert "|\n\n| Name | Work | Result | Detail |\n" in text
     assert "| `lists-gowalla` | Fit | 9 s |" in text
-    assert "abcdef0 (2030-01-02)" in text
-    assert "does not lead in NDCG" not in text
+    assert "Gowalla, published split" not in text
 
 
 def test_a_run_is_recorded_with_its_figures_its_commit_and_its_date(finished):
