@@ -22,6 +22,8 @@ from unskew.stats.scored import Scored
 _TEST_ROWS = 300_000
 _SIZES = 1_000, 6_000, 30_000, 100_000, 240_000
 _SLOW_METHODS = {6_000: ["auto"], 30_000: ["pooled", "auto"], 240_000: ["auto"]}
+_IDS = ["user", "item"]
+_INPUTS = ["user_clicks", "item_clicks", "als"]
 _METRICS = [metrics_of("debiasing")[name] for name in ("auc", "user_auc", "log_loss")]
 
 
@@ -53,7 +55,14 @@ def curve(device: torch.device) -> Iterator[Row]:
     def figures(scored: Scored) -> str:
         return " / ".join(f"{metric.measure(scored, once).value:.4f}" for metric in _METRICS)
 
+    described = _with_counts(random, log)
     for size in _SIZES:
+        for name, peer in ("scikit-learn", _logistic_scores), ("LightGBM", _boosted_scores):
+            started = time.process_time()
+            scores = peer(described[_TEST_ROWS : _TEST_ROWS + size], described[:_TEST_ROWS])
+            seconds = time.process_time() - started
+            scored = Scored(users, len(names), test["label"].to_numpy(), scores)
+            yield f"{size:,} rows: {name}", figures(scored), f"{seconds:.1f} CPU seconds"
         for method in "popular", "corrected", *_SLOW_METHODS.get(size, ()):
             scored, seconds = fitted(size, method)
             yield f"{size:,} rows: `{method}`", figures(scored), f"{seconds:.1f} CPU seconds"
@@ -69,6 +78,47 @@ def curve(device: torch.device) -> Iterator[Row]:
             )
         yield f"{size:,} rows: ALS, `given`", figures(given), "The baseline"
         yield f"{size:,} rows: ALS, `corrected`", figures(corrected), ", ".join(gains)
+
+
+def _with_counts(rows: pd.DataFrame, log: pd.DataFrame) -> pd.DataFrame:
+    """Add the logarithms of each user's and item's clicks in the log."""
+    counts = {
+        f"{side}_clicks": np.log1p(rows[side].map(log[side].value_counts()).fillna(0))
+        for side in _IDS
+    }
+    return rows.assign(**counts)
+
+
+def _logistic_scores(sample: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
+    """A logistic regression on the random rows, with its penalty chosen by cross-validation."""
+    from sklearn.compose import make_column_transformer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+    columns = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), _IDS), (StandardScaler(), _INPUTS)
+    )
+    penalties = {"C": [0.03, 0.1, 0.3, 1, 3]}
+    search = GridSearchCV(LogisticRegression(max_iter=500), penalties, scoring="neg_log_loss")
+    return make_pipeline(columns, search).fit(sample, sample["label"]).predict_proba(test)[:, 1]
+
+
+def _boosted_scores(sample: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
+    """Trees on the random rows, with ids as cross-fitted click rates, and tuned likewise."""
+    from lightgbm import LGBMClassifier
+    from sklearn.compose import make_column_transformer
+    from sklearn.model_selection import GridSearchCV, KFold
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import TargetEncoder
+
+    encoder = TargetEncoder(cv=KFold(shuffle=True, random_state=0))
+    columns = make_column_transformer((encoder, _IDS), ("passthrough", _INPUTS))
+    trees = LGBMClassifier(learning_rate=0.05, n_jobs=1, random_state=0, verbose=-1)
+    sizes = {"num_leaves": [4, 16], "n_estimators": [50, 200]}
+    search = GridSearchCV(trees, sizes, scoring="neg_log_loss", cv=3)
+    return make_pipeline(columns, search).fit(sample, sample["label"]).predict_proba(test)[:, 1]
 
 
 def _als_scores(log: pd.DataFrame, rows: pd.DataFrame) -> np.ndarray:

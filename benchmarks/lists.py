@@ -35,20 +35,24 @@ def log_of(name: str) -> pd.DataFrame:
 def _timed_lists(
     train: pd.DataFrame, roles: dict[str, Any], users: Any = None
 ) -> tuple[pd.DataFrame, str]:
-    started, clock = time.process_time(), time.perf_counter()
+    started = time.process_time()
     model = unskew.fit(train, **IDS, **roles)
     fitted = time.process_time()
     lists = model.recommend(users, k=20)
-    cost = (
+    return lists, (
         f"CPU seconds: {fitted - started:.0f} to fit and {time.process_time() - fitted:.0f} for "
-        f"{lists['user'].nunique():,} lists, in {time.perf_counter() - clock:.0f} s"
+        f"{lists['user'].nunique():,} lists"
     )
-    return lists, f"{cost}. {' '.join(model._record.notes)}"
 
 
 def _figures(test: pd.DataFrame, lists: pd.DataFrame, train: pd.DataFrame, k: int) -> str:
     found = unskew.evaluate(test, **IDS, lists=lists, log=train, cutoffs=[k])
-    return "; ".join(f"{name} {estimate}" for name, estimate in found.items())
+    return (
+        f"NDCG@{k} {found[f'catalogue_ndcg_{k}']}, "
+        f"Recall@{k} {found[f'catalogue_recall_{k}'].value:.4f}, "
+        f"tail recall {found[f'tail_recall_{k}'].value:.4f}, "
+        f"coverage {found[f'coverage_{k}'].value:.0%}"
+    )
 
 
 def beauty(device: torch.device) -> Iterator[Row]:

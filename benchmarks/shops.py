@@ -42,8 +42,11 @@ def next_basket(device: torch.device) -> Iterator[Row]:
         lists = model.recommend(users, _K)
         cost = f"CPU seconds: {fitted - started:.0f} + {time.process_time() - fitted:.0f}"
         found = unskew.evaluate(test, **IDS, lists=lists, log=train, cutoffs=[_K])
-        names = [f"{kind}_ndcg_{_K}" for kind in ("catalogue", "repeat", "new")]
-        figures = "; ".join(f"{name} {found[name]}" for name in names)
+        figures = (
+            f"NDCG@{_K} {found[f'catalogue_ndcg_{_K}']}, "
+            f"on repeats {found[f'repeat_ndcg_{_K}'].value:.4f}, "
+            f"on new items {found[f'new_ndcg_{_K}'].value:.4f}"
+        )
         yield f"Online Retail, last basket out: {method}", figures, cost
 
         repeats = _figure(test[is_repeat], model.recommend(users, _K, train[list(IDS)]), "ndcg")

@@ -96,8 +96,13 @@ def _default(settings: Config, key: str) -> str:
 def _keys(settings: type[Config], prefix: str = "") -> Iterator[str]:
     for key, field in settings.model_fields.items():
         name, default = prefix + key, field.default
-        shown = str(default).lower() if isinstance(default, str | int | float) else ""
-        shown = "required" if field.is_required() else shown
+        shown = ""
+        if field.is_required():
+            shown = "required"
+        elif isinstance(default, bool):
+            shown = str(default).lower()
+        elif isinstance(default, str | int | float):
+            shown = str(default)
         yield f"| `{name}` | {shown} | {meaning(settings, key)} |"
         for group in get_args(field.annotation) or [field.annotation]:
             if isinstance(group, type) and issubclass(group, Config) and name not in _OF_ROLES:

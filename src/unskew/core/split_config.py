@@ -33,7 +33,7 @@ class SplitConfig(Config):
     stable: bool | None = None
     """Whether a row keeps its part as the data grows. By default, a user's own files do."""
     protocol: Literal["A", "B"] = "A"
-    """Under B the whole random sample tests, and `validation` is a share of the log."""
+    """A splits a random sample. Under B all of it tests, and a share of the log validates."""
     validation: float = Field(gt=0, lt=1)
     """The share that settings are chosen on."""
     test: float | None = Field(None, gt=0, lt=1)
