@@ -69,6 +69,7 @@ nav:
       - commands.md
       - api.md
       - settings.md
+      - auto.md
       - methods.md
       - correction.md
       - bayes.md
