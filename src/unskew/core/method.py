@@ -59,6 +59,8 @@ class Access(Enum):
     LOG = auto()
     LOG_AND_ANY_RANDOM = auto()
     """The log, and the random sample if there is one."""
+    POOLED = auto()
+    """The log and any random sample, as one table."""
     LOG_AND_RANDOM = auto()
     RANDOM = auto()
 

@@ -93,6 +93,7 @@ class FitPlan:
             and not question.binary
             and not question.per_request
             and "time" in data.log.extras
+            and not _has_random_sample(data)  # or the log's residuals would bring its level back
         )
         if question.goal == "liked":
             return cls(tuned_by_lists=False, scores_goal="liked", time_effects=time_effects)

@@ -20,8 +20,9 @@ from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.sharded_log import ShardedLog
 from unskew.logs.data.splits import LogSplit, LogTraining
 from unskew.logs.diagnostics import answers, sparsity_audit
-from unskew.logs.diagnostics.comparison import ExposureDiagnostics, exposure_diagnostics
+from unskew.logs.diagnostics.comparison import exposure_diagnostics
 from unskew.logs.diagnostics.impressions import impression_diagnostics, lacks_pairs
+from unskew.logs.diagnostics.selection import SelectionBias
 from unskew.logs.evaluation import list_evaluation, list_findings
 from unskew.logs.evaluation.metric_choice import all_metrics, informative_metrics
 from unskew.logs.fit import cross_fitting, ensemble
@@ -139,15 +140,16 @@ class LogTask(Task[Observations, LogSplit, LogTraining, Recommender]):
     def diagnose(self, run: Run[LogSplit, Recommender]) -> Diagnostics:
         found = super().diagnose(run)
         assert isinstance(found, answers.LogDiagnostics)
-        selection = found.selection if isinstance(found, ExposureDiagnostics) else None
         return replace(
             found,
-            bias=[answers.describe_bias(run, selection)],
+            bias=[answers.describe_bias(run, found.selection)],
             payoff=[*answers.describe_payoff(run), *answers.describe_drift(run, found)],
         )
 
     def findings(self, run: Run[LogSplit, Recommender]) -> Diagnostics:
-        return answers.LogDiagnostics()
+        training = run.split.training
+        selection = SelectionBias.of(training.log, run.split.random_rows, training.context.kind)
+        return answers.LogDiagnostics(selection=selection)
 
     def audit_split(self, model: Recommender, split: LogSplit) -> Audit | None:
         return sparsity_audit.audit_in_training(parts_of(model), split)
@@ -210,7 +212,7 @@ DEBIASING = DebiasingTask(
         BAYES_FOR_DEBIASING,
         GIVEN_METHOD,
         CORRECTED,
-        ensemble.AUTO_FOR_DEBIASING,
+        ensemble.AUTO_FOR_LOGS,
     ),
     (
         "naive",
@@ -228,7 +230,7 @@ DEBIASING = DebiasingTask(
 RATING = LogTask(
     "rating",
     "the labels are ratings and no positive rule is given",
-    (*RATING_METHODS, BAYES_FOR_RATING, ensemble.AUTO_FOR_RATING),
+    (*RATING_METHODS, BAYES_FOR_RATING, ensemble.AUTO_FOR_LOGS),
     ("offsets", "autorec-item", "autorec-item-sn", "auto"),
 )
 TASKS = DEBIASING, RATING

@@ -38,7 +38,7 @@ methods:
   res-dr-plus: doubly robust, with a correction by label that the random sample sets
   given: your own model's scores, calibrated on the random sample
   corrected: learns from the random sample, with the log and any scores of yours as its inputs
-  offsets: the mean rating, plus an offset for the user and one for the item
+  offsets: the mean rating, plus an offset for the user and one for the item, rescaled to any random sample
   autorec-item: a network that rebuilds an item's ratings from those that it has
   autorec-user: a network that rebuilds a user's ratings from those that they gave
   cf-nade-item: a network that predicts the chance of each rating from the item's other ratings

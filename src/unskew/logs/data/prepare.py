@@ -50,10 +50,7 @@ def prepare(data: Observations, rule: str | None) -> Observations:
     if data.context.kind is not Feedback.POSITIVES:
         _require_both_outcomes(data.log)
     logger.info(data.context.kind.sentence)
-    if data.random and not data.context.anonymous:
-        warning = overlap_warning(data.log, data.random)
-        if warning:
-            logger.warning(warning)
+    _warn_of_poor_overlap(data)
     return _with_habits(data)
 
 
@@ -62,6 +59,13 @@ def lists_hold_picks(data: Observations) -> bool:
     if "position" in data.log.extras or data.context.levels:
         return False
     return data.context.goal == "picked" or not (data.context.goal or data.random)
+
+
+def _warn_of_poor_overlap(data: Observations) -> None:
+    if data.random and not data.context.anonymous:
+        warning = overlap_warning(data.log, data.random)
+        if warning:
+            logger.warning(warning)
 
 
 def _with_habits(data: Observations) -> Observations:
@@ -186,18 +190,15 @@ def _as_ratings(data: Observations) -> Observations:
             "The labels are ratings, and the rating methods use no propensities. "
             "Leave those out, or give a positive rule such as '>=4'."
         )
-    rows = data.log
-    if data.random:
-        logger.warning(
-            "The labels are ratings, so the random sample is pooled with the log. "
-            "To debias with it, give a positive rule such as '>=4'."
-        )
-        rows = rows + data.random
+    _warn_of_poor_overlap(data)
     if data.context.levels:  # a rating in another context is another rating
-        return Observations(rows, context=data.context)
-    latest = merge_repeats(rows, "last")
-    warn_of_superseded(len(rows), len(latest))
-    return Observations(latest, context=data.context)
+        return data
+    log = merge_repeats(data.log, "last")
+    random = None
+    if data.random:
+        random = merge_repeats(data.random, "last")
+    warn_of_superseded(len(data.log) + len(data.random or ()), len(log) + len(random or ()))
+    return Observations(log, random, data.context)
 
 
 def warn_of_superseded(read: int, kept: int) -> None:

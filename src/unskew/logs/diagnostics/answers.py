@@ -20,10 +20,11 @@ _TOP_SHARE = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class LogDiagnostics(Diagnostics):
-    """The findings that every log has. `LogTask.diagnose` fills them in."""
+    """The findings that every log has. `LogTask.diagnose` fills in the sentences."""
 
     bias: list[str] = field(default_factory=list)
     payoff: list[str] = field(default_factory=list)
+    selection: SelectionBias | None = None
 
     @property
     def problems(self) -> list[str]:
@@ -39,21 +40,23 @@ def describe_bias(run: Run[LogSplit, Recommender], selection: SelectionBias | No
     if selection is None:
         return _describe_unmeasured_bias(run.split)
 
-    rates = (
-        f"Of its rows {selection.logged:.1%} are positive, against {selection.random:.1%} of pairs "
-        "that were shown at random."
-    )
+    if run.split.test.positive:
+        logged = f"Of its rows {selection.logged:.1%} are positive"
+        rates = f"{logged}, against {selection.random:.1%} of pairs that were shown at random."
+    else:
+        logged = f"Its mean label is {selection.logged:.3g}"
+        rates = f"{logged}, against {selection.random:.3g} for pairs that were shown at random."
     if not selection.biased:
-        return f"No clear bias shows in the log's rate of positives. {rates}"
+        return f"No clear bias shows in the log's level. {rates}"
 
     test = _test_rows(run)
     uncorrected = test.get(score_column(_LOG_ALONE, "uncalibrated"))
     if uncorrected is not None:
         effect = f"A model of the log alone expects {uncorrected.mean():.1%} there."
     elif selection.gap.value > 0:
-        effect = "A model of the log alone will expect too many."
+        effect = "A model of the log alone will be too hopeful."
     else:
-        effect = "A model of the log alone will expect too few."
+        effect = "A model of the log alone will be too gloomy."
     return f"The log misleads. {rates} {effect}"
 
 

@@ -70,7 +70,6 @@ class ExposureDiagnostics(LogDiagnostics):
     risks: Table = field(default_factory=dict)
     """Each method's log loss over all pairs, by estimator, from held-out logged rows."""
     sensitivity: Sensitivity | None = None
-    selection: SelectionBias | None = None
     sample_size: SampleSize | None = None
     """Without a random sample: how large one would show a bias."""
 

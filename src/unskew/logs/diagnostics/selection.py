@@ -1,4 +1,4 @@
-"""Measure selection bias: how far the log's share of positives is from the random sample's."""
+"""Measure selection bias: how far the log's mean label is from the random sample's."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,12 +12,13 @@ from unskew.stats.curves import BootstrapMeans
 from unskew.stats.estimate import Estimate
 
 _LEAST_RELATIVE_GAP = 0.05
-"""A gap matters from this share of the random sample's rate, of positives or of negatives."""
+"""A gap matters from this share of the random sample's rate, of positives or of negatives. For
+ratings, it is a share of their standard deviation."""
 
 
 @dataclass(frozen=True)
 class SelectionBias:
-    """The shares of positives in the log and in the random sample, and the gap between them."""
+    """The mean targets in the log and in the random sample, and the gap between them."""
 
     logged: float
     random: float
@@ -37,5 +38,8 @@ class SelectionBias:
         drawn = means.of(rows.targets, ~is_logged)
         gap = logged.gain_over(drawn, higher_is_better=True).estimate()
         excludes_zero = gap.low * gap.high > 0
-        matters = abs(gap.value) > _LEAST_RELATIVE_GAP * min(drawn.value, 1 - drawn.value)
+        scale = random.labels.std()
+        if random.positive:
+            scale = min(drawn.value, 1 - drawn.value)
+        matters = abs(gap.value) > _LEAST_RELATIVE_GAP * scale
         return cls(logged.value, drawn.value, gap, biased=bool(excludes_zero and matters))

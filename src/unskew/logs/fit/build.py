@@ -17,7 +17,7 @@ from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.sharded_log import ShardedLog
 from unskew.logs.data.splits import LogTraining
 from unskew.logs.evaluation.list_evaluation import validation_results
-from unskew.logs.fit.ensemble import AUTO_FOR_DEBIASING, LogEnsemble
+from unskew.logs.fit.ensemble import AUTO_FOR_LOGS, LogEnsemble
 from unskew.logs.fit.fitter import LogFitter
 from unskew.logs.fit.impressions import fit_impressions
 from unskew.logs.fit.sharded import ShardedFitter, sharded_fingerprint
@@ -161,7 +161,7 @@ class RecommenderBuilder:
         memory = self.job.memory.within(_ORDER_PREFIX)
         builder = replace(
             self,
-            candidate=AUTO_FOR_DEBIASING.candidate({"budget": plan.order_budget}),
+            candidate=AUTO_FOR_LOGS.candidate({"budget": plan.order_budget}),
             job=replace(self.job, tuning=None, memory=memory).for_step("lists"),
         )
         order = builder._train_for_lists(training)

@@ -35,8 +35,7 @@ from unskew.logs.scorers.blend import BlendedScorer, WeightedScorer
 from unskew.stats.blending import blend_weights
 from unskew.stats.calibration import logits_of, platt
 
-AUTO_FOR_RATING: LogMethod = Method("auto", AutoSettings, None)
-AUTO_FOR_DEBIASING: LogMethod = Method(
+AUTO_FOR_LOGS: LogMethod = Method(
     "auto", AutoSettings, None, access=lambda settings: Access.LOG_AND_ANY_RANDOM
 )
 
@@ -66,7 +65,7 @@ class LogEnsemble(Ensemble[LogProblem, IndexedScorer]):
     def members(self, settings: AutoSettings, job: Job) -> tuple[Sequence[LogMember], list[str]]:
         """List the members, and turn cross-fitting on if the budget allows it for all of them."""
         training = self._training
-        problem = self.folds[0].problem(AUTO_FOR_DEBIASING.candidate({}), job)
+        problem = self.folds[0].problem(AUTO_FOR_LOGS.candidate({}), job)
         if training.validation.positive:
             members = debiasing_members(problem)
         else:

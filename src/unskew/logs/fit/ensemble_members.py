@@ -35,9 +35,6 @@ _FULL_WEIGHT = 0.6
 _MIN_SWEEPS = 10
 _ENOUGH_SWEEPS = 30
 _SMALL_BAYES = {"rank": 6, "components": 8}
-_JOINT_BAYES = replace(
-    BAYES_FOR_DEBIASING, name="joint bayes", learner=partial(BayesLearner, jointly=True)
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +65,10 @@ def rating_members(problem: LogProblem) -> list[LogMember]:
     members: list[LogMember] = [_raced(BAYES_FOR_RATING.candidate({}), problem, is_leading=True)]
     if problem.context.kind is Feedback.RATINGS:
         members.append(_gaussian_bayes_member(BAYES_FOR_RATING, problem))
-    members.append(_autorec_member(problem))
+    if not problem.random:
+        members.append(_autorec_member(problem))  # it would share the log's level
+    elif not problem.context.anonymous:
+        members.append(_joint_bayes_member(BAYES_FOR_RATING, problem))
     return members
 
 
@@ -86,8 +86,7 @@ def debiasing_members(problem: LogProblem) -> list[LogMember]:
         members.append(_gaussian_bayes_member(BAYES_FOR_DEBIASING, problem))
     # A selection model needs exposure that is not the label, and that any pair could have had.
     if kind in (Feedback.RATINGS, Feedback.CLICKS) and not problem.context.anonymous:
-        candidate = _JOINT_BAYES.candidate({"components": 0, "draws": 4})
-        members.append(_raced(candidate, problem))
+        members.append(_joint_bayes_member(BAYES_FOR_DEBIASING, problem))
     return members
 
 
@@ -157,6 +156,11 @@ def _gaussian_bayes_member(method: LogMethod, problem: LogProblem) -> LogMember:
         sizes = {"rank": 2 * sizes_of(problem, candidate.settings).rank + 2}
     settings = candidate.settings.updated(sizes)
     return _raced(replace(candidate, label=label, settings=settings), problem)
+
+
+def _joint_bayes_member(method: LogMethod, problem: LogProblem) -> LogMember:
+    joint = replace(method, name="joint bayes", learner=partial(BayesLearner, jointly=True))
+    return _raced(joint.candidate({"components": 0, "draws": 4}), problem)
 
 
 def _autorec_member(problem: LogProblem) -> LogMember:

@@ -8,13 +8,14 @@ from typing import TypeAlias
 import numpy as np
 
 from unskew.core.fitting import Fit, Fitter, train_once
-from unskew.core.method import Calibratable
+from unskew.core.method import Access, Calibratable
 from unskew.core.model import Record
 from unskew.core.search import Job
 from unskew.logs.data.baskets import without_steps
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback, LogMetadata
 from unskew.logs.data.profile import LogProfile
+from unskew.logs.data.repeats import merge_repeats
 from unskew.logs.data.splits import LogTraining
 from unskew.logs.fit.cross_fitting import (
     CALIBRATION,
@@ -70,6 +71,12 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
             profile = self.profile
         if not candidate.access.uses_random:
             random = None
+        if random and candidate.access is Access.POOLED:
+            log = log + random
+            if not self.training.context.levels:
+                log = merge_repeats(log, "last")
+            random = None
+            profile = LogProfile.of(log)
         if self.training.context.funnel:
             log = without_steps(log)
             profile = LogProfile.of(log)

@@ -98,8 +98,7 @@ def read_in_shards(path: Any, roles: LogRoles, options: Mapping[str, Any], job: 
     rest = prepare(Observations(stand_in, random, context), rule)
     if sampled and (not rest.random or (rest.random.labels == 1).all()):
         raise ConfigError(
-            "On a cluster, --random needs labels with both outcomes under a positive rule. "
-            "Give --label and --positive, or leave it out."
+            "On a cluster, --random needs labels that differ. Give --label, or leave it out."
         )
     extras = {name: np.zeros(0) for name in ("time", "weight") if name in (context.columns or ())}
     if rest.task == "rating":

@@ -13,11 +13,8 @@ BAYES_FOR_RATING = Method(
     learner=BayesLearner,
     bytes_needed=bytes_needed,
     device_bytes=device_bytes,
-    memory_settings="rank, components or draws",
-)
-BAYES_FOR_DEBIASING = replace(
-    BAYES_FOR_RATING,
-    settings=DebiasingSettings,
     access=lambda settings: Access.LOG_AND_ANY_RANDOM,
     calibrates_itself=True,
+    memory_settings="rank, components or draws",
 )
+BAYES_FOR_DEBIASING = replace(BAYES_FOR_RATING, settings=DebiasingSettings)

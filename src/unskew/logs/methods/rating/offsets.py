@@ -2,14 +2,16 @@
 
     r̂ = μ + a[user] + b[item],    loss = Σ_observed (r − r̂)² + λ/2 (‖a‖² + ‖b‖²)
 
-These are the baseline estimates of Koren, "Factorization Meets the Neighborhood", KDD 2008.
+These are the baseline estimates of Koren, "Factorization Meets the Neighborhood", KDD 2008. With a
+random sample, a line is then fitted from r̂ to its labels, so that no method wins by level alone.
 """
 
 from dataclasses import replace
 
+import numpy as np
 from torch import Tensor
 
-from unskew.core.method import Method, Searched, network_device_bytes, to_numpy
+from unskew.core.method import Access, Method, Searched, network_device_bytes, to_numpy
 from unskew.kernels import Entries
 from unskew.logs.methods.learner import NetworkLearner, TrainingSetup
 from unskew.logs.methods.problem import LogProblem
@@ -19,6 +21,11 @@ from unskew.nn.factorisation import Factorisation
 from unskew.training.adam import Adam, ParameterGroup
 from unskew.training.coordinate_search import Guess
 from unskew.training.loop import Schedule
+
+_PRIOR_ROWS = 50
+"""A slope of 1 counts as this many random rows."""
+_LEAST_SPREAD = 1e-3
+"""Scores that vary less than this share of the labels' deviation have no slope to learn."""
 
 
 class OffsetsSettings(Schedule):
@@ -69,9 +76,23 @@ class OffsetsLearner(NetworkLearner):
         def scorer() -> FactorScorer:
             standardised = FactorScorer.of_known_ids(*to_numpy(*network()), link="identity")
             in_label_units = standardised.rescaled(scale.deviation, scale.mean)
+            if problem.random:
+                in_label_units = _recalibrated(in_label_units, problem)
             return replace(in_label_units, bounds=(scale.minimum, scale.maximum))
 
         return TrainingSetup(network, [step], rmse, scorer)
+
+
+def _recalibrated(scorer: FactorScorer, problem: LogProblem) -> FactorScorer:
+    """Regress the random rows' labels on the scores, with the slope shrunk towards 1."""
+    random = problem.random
+    assert random
+    scores = scorer(problem.users.encode(random.users), problem.items.encode(random.items))
+    slope = 1.0
+    if scores.std() > _LEAST_SPREAD * problem.profile.targets.deviation:
+        fitted = np.polyfit(scores, random.labels, 1)[0]
+        slope = (len(random) * max(fitted, 0) + _PRIOR_ROWS) / (len(random) + _PRIOR_ROWS)
+    return scorer.rescaled(slope, random.labels.mean() - slope * scores.mean())
 
 
 def _bytes_needed(problem: LogProblem, settings: OffsetsSettings) -> float:
@@ -84,5 +105,6 @@ OFFSETS = Method(
     learner=OffsetsLearner,
     bytes_needed=_bytes_needed,
     device_bytes=network_device_bytes(_bytes_needed),
+    access=lambda settings: Access.LOG_AND_ANY_RANDOM,
     is_baseline=True,
 )
