@@ -150,7 +150,9 @@ def _infer_and_read(column: RawColumn, declared: Declared, decimal: Decimal | No
             return categories_in(column, sentinels)
     if read.bounds is not None and not declared.draws_bounds:
         count = np.count_nonzero(read.bounds)
-        logger.warning("%s: %d cells such as <5 are read as their bound.", column.where, count)
+        logger.warning(
+            "%s: for prediction, %d cells such as <5 are read as their bound.", column.where, count
+        )
     return read
 
 

@@ -16,10 +16,12 @@ from unskew.io.schema import Variable, unless_used
 from unskew.io.stored import Tables
 from unskew.io.times import TimeScale
 
-__all__ = ["SUBGROUP", "Layout", "Panel", "TimeGrid", "Variable", "rows_of"]
+__all__ = ["CENSORED", "SUBGROUP", "Layout", "Panel", "TimeGrid", "Variable", "rows_of"]
 
 SUBGROUP = "subgroup."
 """Starts the name of each column of `Panel.rows` by which results are broken down."""
+CENSORED = "censored."
+"""With a variable's name, the column of `Panel.rows` that holds its `Measurements.bounds`."""
 
 
 class TimeGrid(Config):
@@ -97,8 +99,10 @@ class Panel:
     values: np.ndarray
     """NaN marks a gap, and nothing else does: a zero is a measurement."""
     rows: pd.DataFrame
-    """`id`, `group`, `key` and `target`; perhaps `time`, `tests` and subgroups. `random` marks
-    the rows of a random sample, `score` has the user's scores of those, and `weight` any weights.
+    """`id`, `group`, `key` and `target`; perhaps `time`, `tests`, subgroups and censoring.
+
+    `random` marks the rows of a random sample, `score` has the user's scores of those, and
+    `weight` any weights.
     """
     layout: Layout
     accounting: Mapping[str, Any] | None = None

@@ -169,6 +169,16 @@ class Study:
             return np.zeros(len(self), np.bool_)
         return np.isfinite(self.limits[column]).any(1)
 
+    def at_limits(self) -> Self:
+        """Return the study with each cell such as <5 taken as its limit, and so as observed."""
+        if not self.limits:
+            return self
+        values = self.values.copy()
+        for column, ends in self.limits.items():
+            rows, sides = np.isfinite(ends).nonzero()
+            values[column, rows] = ends[rows, sides]
+        return replace(self, values=values, limits={})
+
     def observed_rows(self, column: int) -> np.ndarray:
         """The rows that were asked, and answered."""
         return np.flatnonzero(~(self.gaps[column] | self.is_skipped[column]))

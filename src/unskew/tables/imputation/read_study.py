@@ -15,7 +15,7 @@ from unskew.io.non_cases import only_cases
 from unskew.io.schema import Measurements
 from unskew.io.table import OTHER
 from unskew.results.analysis import NONE, Analysis
-from unskew.tables.data.panel import Panel
+from unskew.tables.data.panel import CENSORED, Panel
 from unskew.tables.data.study import Study
 from unskew.tables.readers import wide
 from unskew.tables.readers.roles import TableRoles
@@ -116,8 +116,7 @@ def study_of_table(variables: wide.Wide, draws: bool = False) -> Study:
         if _has_order(table, variables.roles[name], read):
             ordered.add(column)
         if draws and read.bounds is not None:
-            limits[column] = limits_of(read)
-            values[column, read.bounds != 0] = np.nan
+            values[column], limits[column] = censored(values[column], read.bounds)
     study = Study(
         names,
         [read.levels for read in variables.read.values()],
@@ -166,12 +165,11 @@ def _clusters(
     return groups, persons
 
 
-def limits_of(read: Measurements) -> np.ndarray:
-    """Return rows × the two ends of each value, for a column that has cells such as <5."""
-    assert read.bounds is not None
-    low = np.where(read.bounds > 0, read.values, -np.inf)
-    high = np.where(read.bounds < 0, read.values, np.inf)
-    return np.asarray(np.c_[low, high])
+def censored(values: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Make each cell such as <5 a gap. Return the values, and rows × the two ends of each."""
+    low = np.where(bounds > 0, values, -np.inf)
+    high = np.where(bounds < 0, values, np.inf)
+    return np.where(bounds != 0, np.nan, values), np.column_stack([low, high])
 
 
 def _has_order(table: Table, role: str, read: Measurements) -> bool:
@@ -201,7 +199,7 @@ def _yes_and_no(column: pd.Series, read: Measurements) -> dict[float, str]:
 
 
 def study_of_panel(panel: Panel) -> Study:
-    """Its label is one more variable."""
+    """Its label is one more variable, and a cell such as <5 is a gap that has a limit."""
     layout = panel.layout
     values = panel.values[:, 0].T
     names = [variable.name for variable in layout.variables]
@@ -217,4 +215,11 @@ def study_of_panel(panel: Panel) -> Study:
     if "weight" in panel.rows:
         weights = panel.weights
     values = np.ascontiguousarray(values, float)
-    return Study(names, levels, values, groups=groups, weights=weights, persons=groups)
+    limits = {}
+    for column, name in enumerate(names):
+        if CENSORED + name in panel.rows:
+            bounds = panel.rows[CENSORED + name].to_numpy()
+            values[column], limits[column] = censored(values[column], bounds)
+    return Study(
+        names, levels, values, groups=groups, weights=weights, persons=groups, limits=limits
+    )

@@ -79,8 +79,7 @@ class SideFile:
             read = read_column(cells, variable, layout.sentinels(cells.name), decimal)
             values[column], levels[column] = _with_new_levels(read, cells)
             if read.bounds is not None:
-                limits[column] = read_study.limits_of(read)
-                values[column, read.bounds != 0] = np.nan
+                values[column], limits[column] = read_study.censored(values[column], read.bounds)
 
         present = set(raw)
         derivations = {}

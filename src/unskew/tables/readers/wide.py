@@ -16,7 +16,7 @@ from unskew.io.non_cases import only_cases, refuse_redcap_forms
 from unskew.io.raw_column import RawColumn
 from unskew.io.schema import Measurements, Variable, read_column
 from unskew.io.times import read_times, time_scale
-from unskew.tables.data.panel import SUBGROUP, Layout, Panel, rows_of
+from unskew.tables.data.panel import CENSORED, SUBGROUP, Layout, Panel, rows_of
 from unskew.tables.readers import variables
 from unskew.tables.readers.flags import flags_of
 from unskew.tables.readers.labels import Labels, known_targets, learn_labels
@@ -187,6 +187,9 @@ def panel_of(table: Table, roles: TableRoles) -> tuple[Panel, list[Table]]:
         rows["time"] = read_times(table, time_scale(table, roles.dates))
     for name in wide.subgroups:
         rows[SUBGROUP + name] = subgroups_of(table.raw(wide.roles[name], name), wide.layout)
+    for name, variable in wide.read.items():
+        if variable.bounds is not None:
+            rows[CENSORED + name] = variable.bounds
     about_labels = {
         "positive": labels.positive,
         "classes": labels.classes,
