@@ -79,8 +79,8 @@ def test_a_challenger_is_promoted_or_refused_and_a_promotion_can_be_undone(shop,
     assert shop.in_mlflow().equals(second)
 
     shop.workspace.define("shop", SHOP | RUINED)
-    assert shop.retrain(code=3)["outcome"] == "refused"
-    assert shop.retrain()["outcome"] == "unchanged"
+    for _ in range(2):
+        assert shop.retrain(code=3)["outcome"] == "refused"
     assert shop.served().equals(second)
 
     assert json.loads(shop.command("rollback shop").stdout)["champion"] == 1
@@ -98,7 +98,7 @@ def test_a_refusal_is_a_run_in_mlflow_and_stands_until_the_data_is_mended(shop):
     refusal = shop.retrain(code=3)
     assert "label_relation" in [fault["check"] for fault in refusal["faults"]]
     assert "--force" in refusal["sentence"]
-    assert refusal["sentence"] in shop.retrain()["sentence"]
+    assert refusal["sentence"] in shop.retrain(code=3)["sentence"]
     assert shop.served().equals(first)
     (run,) = shop.workspace.runs("shop", "tags.outcome = 'refused'")
     assert run.data.tags["mlflow.note.content"] == refusal["sentence"]

@@ -44,8 +44,9 @@ def retrain(
         attempt = _attempt_digest(experiment, challenge, request)
         champion = _champion(registry, state, request)
 
-        if champion and attempt == state.last_tried and not force:
-            summary = _unchanged(state)
+        is_repeat = bool(champion) and attempt == state.last_tried and not force
+        if is_repeat:
+            summary = _standing(state)
         else:
             decision = challenge.decide(champion, registry.suspect_keys())
             summary = _summary(decision, force)
@@ -59,7 +60,10 @@ def retrain(
             registry.write(state)
         if experiment.retrain.keep:
             registry.prune(experiment.retrain.keep)
-        return summary | _mirror_champion(registry, workspace, summary)
+        store = Store.for_registering(workspace)
+        if summary["outcome"] == "refused" and not is_repeat:
+            log_refusal(registry.name, store, summary)
+        return summary | _mirror_champion(registry, store, summary)
 
 
 def rollback(name: str, workspace: Path) -> dict[str, Any]:
@@ -82,7 +86,7 @@ def rollback(name: str, workspace: Path) -> dict[str, Any]:
             f"Version {state.champions[-1].number} serves again, in place of {deposed.number}."
         )
         summary = {"outcome": "rolled back", "sentence": sentence}
-        return summary | _mirror_champion(registry, workspace, summary)
+        return summary | _mirror_champion(registry, Store.for_registering(workspace), summary)
 
 
 def _champion(registry: Registry, state: State, request: str) -> Champion | None:
@@ -126,11 +130,12 @@ def _promote(
     state.last_refusal = None
 
 
-def _unchanged(state: State) -> dict[str, Any]:
-    sentence = "Nothing has changed."
+def _standing(state: State) -> dict[str, Any]:
+    """Summarise a repeated attempt. A refusal stands, or a scheduler would see it as mended."""
     if state.last_refusal:
         sentence = f"Nothing has changed since the last refusal. {state.last_refusal}"
-    return {"outcome": "unchanged", "sentence": sentence}
+        return {"outcome": "refused", "sentence": sentence}
+    return {"outcome": "unchanged", "sentence": "Nothing has changed."}
 
 
 def _summary(decision: Decision, force: bool) -> dict[str, Any]:
@@ -148,13 +153,8 @@ def _summary(decision: Decision, force: bool) -> dict[str, Any]:
     return summary
 
 
-def _mirror_champion(
-    registry: Registry, workspace: Path, summary: dict[str, Any]
-) -> dict[str, Any]:
+def _mirror_champion(registry: Registry, store: Store, summary: dict[str, Any]) -> dict[str, Any]:
     entry = registry.state().champions[-1]
-    store = Store.for_registering(workspace)
-    if summary["outcome"] == "refused":
-        log_refusal(registry.name, store, summary)
     promotion = summary if summary["outcome"] == "promoted" else {}
     return {
         "champion": entry.number,
