@@ -79,6 +79,19 @@ def test_an_item_with_a_title_and_no_rows_is_scored_alike_everywhere(tmp_path):
     np.testing.assert_allclose(model.predict(lists)["score"], lists["score"], rtol=1e-5)
 
 
+@pytest.mark.parametrize("method", ["auto", "ease", "frequent"])
+@pytest.mark.parametrize("in_training", [True, False])
+def test_items_that_nobody_bought_do_not_take_over_the_lists(method, in_training):
+    unsold = titles().assign(item=lambda table: "x" + table["item"])
+    table = pd.concat([titles(), unsold])
+    if in_training:
+        model = unskew.fit(baskets(), **ROLES, item_features=table, method=method)
+        lists = model.recommend(k=1, drop_seen=True)
+    else:
+        lists = shop(method).recommend(k=1, drop_seen=True, item_features=table)
+    assert lists["item"].isin(unsold["item"]).mean() < 0.1
+
+
 def test_a_server_takes_up_a_new_table_and_outlives_a_broken_one(tmp_path, caplog):
     def listed():
         return set(current().model._recommend_columns("user", ["u0"], 200)["item"])

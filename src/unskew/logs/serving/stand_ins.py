@@ -4,7 +4,8 @@ A user's scores of a new item's nearest neighbours N are interpolated by kernel 
 
     score = mean + k(new, N) (k(N, N) + λI)⁻¹ (scores of N − mean)
 
-The weights do not depend on the user, so they serve any model, and need no refit.
+The weights do not depend on the user, so they serve any model, and need no refit. The result is
+rescaled to the scores of the items that the user lacks, with which a new item competes.
 """
 
 from collections.abc import Mapping
@@ -60,8 +61,9 @@ class StandIns:
         mean = trained.mean(1, keepdims=True)
         deviations = trained - mean
         if had is not None:
-            bonus = _OWN_ITEM_BONUS * trained.std(1, keepdims=True)
-            deviations += bonus * had[:, :n_trained].toarray()
+            is_own = had[:, :n_trained].toarray().astype(np.bool_)
+            deviations += _OWN_ITEM_BONUS * trained.std(1, keepdims=True) * is_own
+            mean, deviations = _on_unseen_scale(trained, is_own, deviations)
         extended = np.zeros((len(scores), max(self.n_scored, self.items.max() + 1)), scores.dtype)
         extended[:, : self.n_scored] = scores
         extended[:, self.items] = mean + (self.weights @ deviations.T).T
@@ -96,3 +98,20 @@ class StandIns:
         csr_arrays = arrays["data"], arrays["indices"], arrays["indptr"]
         weights = sparse.csr_array(csr_arrays, (len(arrays["items"]), n_trained))
         return cls(arrays["items"], weights, n_scored)
+
+
+def _on_unseen_scale(
+    scores: np.ndarray, is_own: np.ndarray, deviations: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each user's mean score of unseen items, and deviations that reach up to their best.
+
+    A user's own items say most about a new one. But they score far above all others, so on their
+    scale anything that is described like them would top the list.
+    """
+    is_unseen = ~is_own | is_own.all(1, keepdims=True)
+    mean = scores.mean(1, keepdims=True, where=is_unseen)
+    reach = scores.max(1, keepdims=True, where=is_unseen, initial=-np.inf) - mean
+    highest = deviations.max(1, keepdims=True)
+    factor = np.ones_like(reach)
+    np.divide(reach, highest, out=factor, where=(reach > 0) & (highest > 0))
+    return mean, factor * deviations
