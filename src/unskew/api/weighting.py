@@ -48,7 +48,7 @@ def weights(
 
     Returns:
         The rows that have their ids and label, in order, with all their columns and `weight`.
-        The weights average 1.
+        The weights average 1. If the rows have a variable of that name, they are `sample_weight`.
 
     Examples:
         >>> weighted = unskew.weights(log, user="user", item="item")

@@ -60,9 +60,11 @@ def weights(data: Path, out: Path, no_guard: bool, as_json: bool, **keywords: An
     """
     from unskew.stats.off_policy import effective_sample_size
 
-    found = unskew.weights(data, out=out, guard=not no_guard, **keywords)["weight"].to_numpy()
+    rows = unskew.weights(data, out=out, guard=not no_guard, **keywords)
+    found = rows.iloc[:, -1].to_numpy()
     summary = {
         "out": str(out),
+        "column": rows.columns[-1],
         "rows": len(found),
         "effective_rows": effective_sample_size(found),
         "largest_weight": float(found.max()),

@@ -22,7 +22,11 @@ def test_logged_propensities_are_inverted_and_every_cell_stays_as_written(comman
     expected = pd.read_csv("log.csv", dtype=str).dropna().reset_index(drop=True)
     assert written.drop(columns="weight").equals(expected)
     np.testing.assert_allclose(written["weight"].astype(float), np.array([2, 4, 8]) * 3 / 14)
-    assert "already" in command("weights w.csv --user user --item item --out x.csv", code=2).stderr
+    command("weights w.csv --user user --item item --out x.csv")
+    again = pd.read_csv("x.csv")
+    assert list(again) == [*written, "sample_weight"]
+    np.testing.assert_allclose(again["weight"], written["weight"].astype(float))
+    assert "already" in command("weights x.csv --user user --item item --out y.csv", code=2).stderr
     command("weights log.csv --user user --item item --out log.csv", code=2)
 
 

@@ -48,8 +48,17 @@ def test_a_surveys_own_weights_are_raked_further(table, frame):
 
     factors = weighted["weight"] / table["weight"]
     assert factors.groupby(table["region"]).std().max() < 1e-9
-    with pytest.raises(unskew.DataError, match="'weight' already"):
-        unskew.weights(table, population=frame, id="id")
+
+
+@pytest.mark.parametrize("header", ["weight", "Weight"])
+def test_a_variable_named_weight_is_kept_and_adjusted_for(table, frame, header, caplog):
+    expected = unskew.weights(table, population=frame, id="id")["weight"]
+    table, frame = (rows.rename(columns={"age": header}) for rows in (table, frame))
+    weighted = unskew.weights(table, population=frame, id="id")
+
+    assert weighted[list(table)].equals(table)
+    np.testing.assert_allclose(weighted["sample_weight"], expected)
+    assert "'sample_weight'" in caplog.text
 
 
 @pytest.mark.parametrize("label", ["y", "ill"])

@@ -18,6 +18,7 @@ from unskew.errors import ConfigError, DataError
 from unskew.io import Source, Table, read_whole
 from unskew.io.columns import as_written
 from unskew.io.threshold import IS_ONE, positive_rule
+from unskew.io.weight_column import with_weights
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.observations import Feedback, LogMetadata, Observations
 from unskew.logs.data.overlap import overlap_warning, require_shared_ids
@@ -63,7 +64,7 @@ def weigh_log(
     data = _with_rule(data, options.get("positive"))
     weights = np.ones(len(rows))  # a random row stands for all pairs as it is
     weights[is_logged] = _corrected(_inverse_propensities(data, request), data)
-    return rows.assign(weight=weights)
+    return with_weights(rows, weights, table.origin)
 
 
 def _check_roles(roles: LogRoles) -> None:
@@ -80,10 +81,7 @@ def _as_written(log: Source, roles: LogRoles, table: Table) -> pd.DataFrame:
     """Return every column of the rows that the reader kept."""
     optional = roles.columns.keys() - table.columns.keys()
     whole = read_whole(roles.main_file(log), roles.columns, optional)
-    rows = as_written(log, whole, table.frame.index)
-    if "weight" in (str(header).casefold() for header in rows):
-        raise DataError(f"{table.origin} has a column 'weight' already. Rename it.")
-    return rows
+    return as_written(log, whole, table.frame.index)
 
 
 def _with_rule(data: Observations, positive: str | None) -> Observations:

@@ -10,6 +10,7 @@ from unskew.core.reader import WeightRequest
 from unskew.errors import ConfigError, DataError
 from unskew.io import Source
 from unskew.io.columns import as_written
+from unskew.io.weight_column import with_weights
 from unskew.progress import silent
 from unskew.results.analysis import NONE, ImputationOptions
 from unskew.tables.data.study import Study
@@ -73,7 +74,7 @@ def weigh_table(
     by_row = pd.Series(weights / weights.mean(), files.table.frame.index)
     if roles.random_flag is not None:
         by_row = pd.concat([by_row, _of_flagged_rows(files, draw)]).sort_index()
-    return _with_weights(source, roles, by_row)
+    return _weighted_rows(source, roles, by_row)
 
 
 def _completed(study: Study, columns: list[int], options: ImputationOptions) -> CompletedTables:
@@ -111,11 +112,11 @@ def _of_flagged_rows(files: Files, draw: Draw) -> pd.Series:
     return pd.Series(weights, files.random.table.frame.index)
 
 
-def _with_weights(source: Source, roles: TableRoles, weights: pd.Series) -> pd.DataFrame:
+def _weighted_rows(source: Source, roles: TableRoles, weights: pd.Series) -> pd.DataFrame:
     """The new weights include the user's own, and take their place if those have that name."""
     table = read_study.read_file(source, roles, optional=["weight", "group"])
     rows = as_written(source, table, weights.index)
-    taken = [header for header in rows if str(header).casefold() == "weight"]
-    if taken and str(table.columns.get("weight")).casefold() != "weight":
-        raise DataError(f"{table.origin} has a column 'weight' already. Rename it.")
-    return rows.drop(columns=taken).assign(weight=weights.to_numpy())
+    given = table.columns.get("weight")
+    if str(given).casefold() == "weight":
+        rows = rows.drop(columns=[name for name in rows if str(name).casefold() == "weight"])
+    return with_weights(rows, weights.to_numpy(), table.origin)
