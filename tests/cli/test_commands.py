@@ -189,3 +189,43 @@ def test_start_up_imports_only_what_the_command_needs(command):
     command(f"{FIT} --method offsets")
     predicting = imported_by("predict", "model", "log.csv", "--out", "scores.csv")
     assert predicting & {"pandas", "torch", "mlflow", "kedro", "numba"} == {"pandas"}
+
+
+@pytest.mark.parametrize(
+    ("options", "kind"),
+    [
+        ("--method popular", "top-N"),
+        ("--label stars --positive >=4 --method popular", "top-N"),
+        ("--label stars --method offsets", "rating"),
+        ("--label stars --positive >=4 --goal liked --method popular", "debiasing"),
+    ],
+)
+def test_fit_says_what_kind_of_model_it_saved(command, options, kind):
+    said = command(f"fit log.csv --user shopper --item coat {options} --out model").stdout
+    assert said.startswith(f"Saved a {kind} model")
+
+
+def test_check_gives_the_type_of_each_feature_column(command, log):
+    users = pd.DataFrame({"shopper": log["shopper"].unique()})
+    users.assign(age=20 + users.index % 7).to_csv("users.csv", index=False)
+    items = pd.DataFrame({"coat": log["coat"].unique()})
+    items = items.assign(
+        colour=[("red", "blue")[n % 2] for n in items.index],
+        uses=[("rain|wind", "snow|wind", "rain")[n % 3] for n in items.index],
+        title=[f"{('Warm', 'Light')[n % 2]} coat number{n}" for n in items.index],
+        vector=[f"[{n / 7}, {n % 3 / 2}]" for n in items.index],
+        shelf=items.index % 4,
+    )
+    items.to_csv("items.csv", index=False)
+    line = f"check log.csv {COLUMNS} --user-features users.csv --item-features items.csv"
+    line += " --drop shelf"
+
+    facts = json.loads(command(f"{line} --json").stdout)
+    assert facts["user_features"] == {"age": "a number"}
+    assert facts["item_features"] == {
+        "colour": "2 categories (blue, red)",
+        "uses": "several tags in a cell",
+        "title": "free text",
+        "vector": "a vector of 2 numbers",
+    }
+    assert "Item feature: title, free text" in command(line).stdout

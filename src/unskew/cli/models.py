@@ -75,7 +75,7 @@ def fit(
         "settings": model.settings,
         "notes": notes,
     }
-    lines = [f"Saved a {model.task} model ({model.method}) in {out}", *notes]
+    lines = [f"Saved a {model._kind} model ({model.method}) in {out}", *notes]
     print_result("\n".join(lines), summary, as_json)
 
 

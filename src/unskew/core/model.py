@@ -208,6 +208,11 @@ class Model(ABC):
         """Write a model folder. A model there is replaced atomically; anything else is refused."""
         storage.write(Path(folder), *serialise(self))
 
+    @property
+    def _kind(self) -> str:
+        """The word before "model" in a message."""
+        return self.task
+
     def _has_no_items(self) -> ConfigError:
         return ConfigError(f"A {self.task} model has no items to recommend. Use `predict`.")
 

@@ -47,6 +47,12 @@ class Recommender(Model):
             users = "no user ids"
         return f"<Model {self.method}: {users}, {len(scores.items):,} items>"
 
+    @property
+    def _kind(self) -> str:
+        if self._record.goal == "picked":
+            return "top-N"
+        return self.task
+
     def predict(
         self,
         rows: Source,

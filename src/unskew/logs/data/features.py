@@ -1,7 +1,7 @@
 """Side features of users or items, encoded as a sparse matrix."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
 from typing import Self
@@ -22,6 +22,8 @@ class Features:
     ids: pd.Categorical
     names: pd.Categorical
     values: np.ndarray
+    column_types: Mapping[str, str] = field(default_factory=dict)
+    """For `unskew check`: how each column of a user's file was read. It is not stored."""
 
     @classmethod
     def encode(cls, ids: pd.Categorical, table: pd.DataFrame, texts: Collection[str] = ()) -> Self:

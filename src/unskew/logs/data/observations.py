@@ -30,7 +30,7 @@ _METADATA_FIELDS = (
     "funnel",
     "dropped_features",
 )
-"""The fields of `Context` that are stored in the manifest, each under its own name."""
+"""The fields of `LogMetadata` that are stored in the manifest, each under its own name."""
 
 
 class Feedback(StrEnum):

@@ -1,6 +1,7 @@
 """How a log was read, for `unskew check`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from unskew.core.reader import Account
@@ -9,6 +10,8 @@ from unskew.io.account import count_rows, files_of, rows_in_words
 from unskew.logs.data.baskets import Habits
 from unskew.logs.data.observations import Feedback, Observations
 from unskew.logs.data.vocabulary import Vocabulary
+
+_MOST_LISTED = 30
 
 
 def account(data: Observations, tables: Sequence[Table]) -> Account:
@@ -32,7 +35,22 @@ def account(data: Observations, tables: Sequence[Table]) -> Account:
     merging = "the pair has another row"
     rows = rows_in_words(summary, data.task == "debiasing", merging)
     summary |= {"comes_back": data.context.comes_back, "funnel": data.context.funnel}
-    return Account(summary, [*read_as, task, *rows, *_habits_in_words(data)])
+    lines = [*read_as, task, *rows, *_habits_in_words(data)]
+    for side, features in (
+        ("user", data.context.user_features),
+        ("item", data.context.item_features),
+    ):
+        if features:
+            summary[f"{side}_features"] = dict(features.column_types)
+            lines += _features_in_words(side, features.column_types)
+    return Account(summary, lines)
+
+
+def _features_in_words(side: str, types: Mapping[str, str]) -> Iterator[str]:
+    for name, kind in islice(types.items(), _MOST_LISTED):
+        yield f"{side.capitalize()} feature: {name}, {kind}"
+    if len(types) > _MOST_LISTED:
+        yield f"--json lists the other {side} features."
 
 
 def _habits_in_words(data: Observations) -> Iterator[str]:

@@ -3,8 +3,8 @@
 import logging
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,15 @@ from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.data.words import is_free_text
 
 logger = logging.getLogger(__name__)
+
+
+class _Parsed(NamedTuple):
+    """One column of the table, read."""
+
+    type: str
+    """In words, for `unskew check`."""
+    values: dict[str, np.ndarray]
+    """By name. A column of vectors gives several."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +84,11 @@ class Descriptions:
         table = self.table
         dropped = {plain(str(column)) for column in drop}
         roles = [role for role in self._roles if plain(str(table.columns[role])) not in dropped]
-        columns = _columns(table, roles, dates)
+        parsed = _parse_columns(table, roles, dates)
+        columns = {name: values for each in parsed.values() for name, values in each.values.items()}
+        texts = [name for name, values in columns.items() if self._is_text(values)]
         features = None
         if columns:
-            texts = [name for name, values in columns.items() if self._is_text(values)]
             features = Features.encode(self.ids, pd.DataFrame(columns), texts)
         if not features and not (self.side == "item" and self._roles):
             raise DataError(
@@ -89,7 +99,12 @@ class Descriptions:
         if idle := [table.columns[role] for role in roles if role.partition(":")[0] not in used]:
             why = "they do not vary, or no two rows share a value"
             logger.warning("%s: the columns %s are no features: %s.", table.origin, idle[:20], why)
-        return features or None
+        if not features:
+            return None
+        types = {}
+        for role, column in parsed.items():
+            types[str(table.columns[role])] = "free text" if role in texts else column.type
+        return replace(features, column_types=types)
 
     def _is_text(self, values: np.ndarray) -> bool:
         """Items have titles and descriptions. A user's name says nothing of their taste."""
@@ -137,7 +152,7 @@ def _check_ids(
         logger.warning("%s has no row for %s. They train without features.", origin, lacking)
 
 
-def _columns(table: Table, roles: list[str], dates: DateOrder | None) -> dict[str, np.ndarray]:
+def _parse_columns(table: Table, roles: list[str], dates: DateOrder | None) -> dict[str, _Parsed]:
     """Read numbers, categories as text, and tags as tuples. A gap is NaN or None."""
     names = {role: str(table.columns[role]) for role in roles}
     if len(set(names.values())) < len(names):
@@ -152,12 +167,12 @@ def _columns(table: Table, roles: list[str], dates: DateOrder | None) -> dict[st
     single = [table.raw(role, name) for role, name in names.items() if not separators.get(role)]
     read = infer_columns(single, declared, table.form).columns
 
-    columns: dict[str, np.ndarray] = {}
+    columns = {}
     for role, name in names.items():
         if name in read:
-            columns[role] = _values(read[name])
+            columns[role] = _Parsed(read[name].variable.description, {role: _values(read[name])})
         else:
-            columns |= _several(table, role, separators[role])
+            columns[role] = _several(table, role, separators[role])
     return columns
 
 
@@ -170,12 +185,13 @@ def _values(read: Measurements) -> np.ndarray:
     return np.array([*names, None], object)[np.nan_to_num(read.values, nan=-1).astype(int)]
 
 
-def _several(table: Table, role: str, separator: str) -> dict[str, np.ndarray]:
+def _several(table: Table, role: str, separator: str) -> _Parsed:
     column = table.frame[role]
     gaps = table.gaps(role)
     if separator == tags.LIST and (vectors := tags.vectors_of(column, gaps)) is not None:
-        return {f"{role}[{at:04}]": values for at, values in enumerate(vectors.T)}
-    return {role: tags.tags_of(column, separator, gaps)}
+        by_name = {f"{role}[{at:04}]": values for at, values in enumerate(vectors.T)}
+        return _Parsed(f"a vector of {len(by_name)} numbers", by_name)
+    return _Parsed("several tags in a cell", {role: tags.tags_of(column, separator, gaps)})
 
 
 def _as_text(table: Table, role: str) -> np.ndarray:
