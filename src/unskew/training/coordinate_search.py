@@ -1,7 +1,8 @@
 """Choose settings on validation rows, by coordinate search on a geometric grid around a guess."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -20,6 +21,8 @@ class Guess:
 
     start: float
     factor: float
+    highest: float = field(default=math.inf, repr=False)  # the repr names Optuna's studies
+    """A coordinate search makes no move to a point beyond this."""
 
     def at(self, steps: int) -> float:
         """Return the value that is `steps` from the start, rounded to three digits."""
@@ -59,7 +62,10 @@ def raced_search(
     def run(point: np.ndarray) -> tuple[Result, Iterable[np.ndarray]] | None:
         tried.add(tuple(point))
         steps = dict(zip(guesses, point.tolist(), strict=True))
-        return trial({name: guess.at(steps[name]) for name, guess in guesses.items()})
+        values = {name: guess.at(steps[name]) for name, guess in guesses.items()}
+        if point.any() and any(values[name] > guess.highest for name, guess in guesses.items()):
+            return None
+        return trial(values)
 
     best_point = np.zeros(len(guesses), dtype=int)
     outcome = run(best_point)

@@ -128,3 +128,11 @@ def test_a_race_reads_only_the_first_sample_of_a_trial_that_is_behind():
 
     assert raced_search({"x": Guess(4, 2)}, trial) == 16
     assert read == [4, 4, 4, 8, 8, 8, 16, 16, 16, 32]
+
+
+@pytest.mark.parametrize(("start", "expected"), [(1, 8), (16, 16)])
+def test_a_search_moves_to_no_value_above_the_highest(start, expected):
+    def trial(values):
+        return values["x"], [np.full(10, 1 / values["x"])]
+
+    assert raced_search({"x": Guess(start, 2, highest=10)}, trial) == expected

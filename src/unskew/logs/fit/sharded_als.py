@@ -21,7 +21,7 @@ from unskew.logs.methods.topn.als import AlsLearner
 from unskew.logs.methods.topn.als_sweeps import CONFIDENCE, shard_both_ways
 from unskew.logs.methods.topn.feedback import MAX_VALIDATION_USERS, ImplicitFeedback
 from unskew.logs.methods.topn.histories import Histories, HistoryWeighting
-from unskew.logs.methods.topn.item_statistics import Catalogue
+from unskew.logs.methods.topn.item_statistics import Catalogue, hashes_of
 from unskew.logs.readers.shard_eligibility import MANY_ROWS
 from unskew.training.coordinate_search import Guess
 
@@ -99,9 +99,8 @@ class _ShardedAls(AlsLearner):
             times = np.zeros(len(items))
         no_traits = np.zeros((n_users, 0), np.float32)
         histories = Histories(starts, items, strengths, liked, times, no_traits, n_items)
-        item_hashes = pd.util.hash_array(data.items.ids.to_numpy()) / 2.0**64
         no_attributes = np.zeros((n_items, 0), np.float32)
-        catalogue = Catalogue(histories, no_attributes, item_hashes, usual_weight)
+        catalogue = Catalogue(histories, no_attributes, hashes_of(data.items), usual_weight)
         return ImplicitFeedback(data.users, data.items, catalogue, problem.seed)
 
     def guesses(self) -> dict[str, Guess]:

@@ -18,7 +18,8 @@ from unskew.logs.fit.fitter import LogFit, LogFitter
 from unskew.logs.fit.topn_rows import ListTraining
 from unskew.logs.methods.learner import IndexedScorer, LogCandidate
 from unskew.logs.methods.problem import LogProblem
-from unskew.logs.methods.topn.blend import SHORTLIST_LENGTH, Blend, top_unseen
+from unskew.logs.methods.topn.base import blend_of
+from unskew.logs.methods.topn.blend import SHORTLIST_LENGTH, top_unseen
 from unskew.logs.methods.topn.feedback import EvaluationCases, ImplicitFeedback
 from unskew.logs.methods.topn.metrics import TUNING_CUTOFF
 from unskew.logs.methods.topn.scorer import ListScorer
@@ -30,11 +31,6 @@ _FEWEST_TUNING_USERS = 500
 _MOST_TUNING_USERS = 8000
 _SCORES_PER_TRIAL = 120_000_000
 """Users × items. It sets the number of validation users between those two bounds."""
-
-
-def blend_of(predictor: IndexedScorer) -> Blend:
-    assert isinstance(predictor.scorer, ListScorer)
-    return predictor.scorer.blend
 
 
 class ListFitter(LogFitter):

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from unskew.logs.fit.topn_members import shrunk_to, suitable_members, with_stand_in
+from unskew.logs.fit.topn_members import shrunk_to, suitable_members, with_cheap_member
 from unskew.logs.methods.learner import LogCandidate
 from unskew.logs.methods.problem import LogProblem
 from unskew.logs.methods.topn.base import Cost, estimate_cost
@@ -86,7 +86,7 @@ class ListBudget:
 
         spare = Allowance(budget - overhead)
         members: list[tuple[LogCandidate, float]] = []
-        for candidate in with_stand_in(candidates, problem, spare.seconds / n_fits):
+        for candidate in with_cheap_member(candidates, problem, spare.seconds / n_fits):
             candidate = shrunk_to(candidate, problem, spare.seconds / n_fits)
             seconds = n_fits * estimate_cost(candidate, problem).training
             if len(members) < _LEAST_MEMBERS:

@@ -12,18 +12,22 @@ from unskew.core.learner import Trained
 from unskew.core.search import Job
 from unskew.logs.data.baskets import without_steps
 from unskew.logs.data.interactions import Interactions
-from unskew.logs.fit.topn import ListFitter, blend_of
+from unskew.logs.fit.topn import ListFitter
 from unskew.logs.fit.topn_baskets import BasketTrainer, Fitted
 from unskew.logs.fit.topn_budget import MIN_TUNING_USERS, Allowance, ListBudget, shortlist_seconds
-from unskew.logs.fit.topn_members import (
-    at_full_size,
-    initial_weight,
-)
+from unskew.logs.fit.topn_members import at_full_size, initial_weight
 from unskew.logs.fit.topn_rows import has_later_baskets
 from unskew.logs.fit.topn_tuning import BlendTuner, Contender
 from unskew.logs.methods.learner import IndexedScorer, LogCandidate
 from unskew.logs.methods.problem import LogProblem
-from unskew.logs.methods.topn.base import Cost, ListLearner, estimate_cost, sole_signal
+from unskew.logs.methods.topn.base import (
+    Cost,
+    ListLearner,
+    as_predictor,
+    blend_of,
+    estimate_cost,
+    sole_signal,
+)
 from unskew.logs.methods.topn.blend import Blend
 from unskew.logs.methods.topn.ease import EASE
 from unskew.logs.methods.topn.feedback import EvaluationCases, ImplicitFeedback
@@ -31,7 +35,6 @@ from unskew.logs.methods.topn.metrics import TUNING_CUTOFF
 from unskew.logs.methods.topn.next_basket import basket_scorer
 from unskew.logs.methods.topn.reranker import Reranker, rank_prior
 from unskew.logs.methods.topn.reranker_training import Shortlists, nearness_to_top, train_reranker
-from unskew.logs.methods.topn.scorer import ListScorer
 from unskew.logs.scorers.kernels import by_blocks
 from unskew.stats.dcg import ideal_dcg
 from unskew.training.cpu import tuned_cpu
@@ -143,7 +146,7 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
                     return _blend_weights(labels, blend.weights, of_baskets, n_rows)
                 if n_rows:
                     reranker = self._train_reranker(blend, feedback)
-            predictor = _as_predictor(replace(blend, reranker=reranker), feedback)
+            predictor = as_predictor(replace(blend, reranker=reranker), feedback)
             self._fitter.record_validation_ranks(predictor)
 
         # The closure takes only these, so that the trial signals can be freed.
@@ -153,7 +156,7 @@ class ListEnsemble(Ensemble[LogProblem, IndexedScorer]):
         def final_blend(final_bags: _Bags) -> IndexedScorer:
             final_fits = [fit for (fit,) in final_bags]
             final = replace(_join_signals(final_fits, weights), reranker=reranker)
-            return _as_predictor(final.indexed(seed), ImplicitFeedback.of(final_fits[0].problem))
+            return as_predictor(final.indexed(seed), ImplicitFeedback.of(final_fits[0].problem))
 
         return _blend_weights(labels, weights, final_blend, n_rows)
 
@@ -255,10 +258,6 @@ def _blend_weights(
 def _join_signals(fits: Sequence[_Fit], weights: Mapping[str, float]) -> Blend:
     signals = {fit.candidate.label: sole_signal(fit.predictor) for fit in fits}
     return Blend(signals, weights, blend_of(fits[0].predictor).catalogue)
-
-
-def _as_predictor(blend: Blend, feedback: ImplicitFeedback) -> IndexedScorer:
-    return IndexedScorer(ListScorer(blend, feedback.histories), feedback.users, feedback.items)
 
 
 def _shortlists(blend: Blend, cases: EvaluationCases, seed: int) -> Shortlists:

@@ -57,7 +57,7 @@ def suitable_members(problem: LogProblem) -> list[LogCandidate]:
     return [_candidate(method) for method in methods]
 
 
-def with_stand_in(
+def with_cheap_member(
     candidates: list[LogCandidate], problem: LogProblem, seconds: float
 ) -> list[LogCandidate]:
     """If the first personal member takes longer than this, put a cheaper one before it.

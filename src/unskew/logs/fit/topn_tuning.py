@@ -40,7 +40,7 @@ _OWN_WEIGHT = 4
 """A member counts this much more while it is tuned, or the others would drown its gain."""
 _SHARED_SETTINGS = "disliked", "emphasis"
 """They say what the log's rows mean, so one member searches them, and the others try its values."""
-_LARGEST_DISCOUNT = 0.5
+_HIGHEST = {"discount": 0.5}
 """More would list rare items that are not among the candidates, where no trial sees them."""
 _LEAST_SHARE = 0.04
 """A member with less of the weight is not worth training again for a trial."""
@@ -66,6 +66,8 @@ class Contender:
         tunable = open_settings(candidate.settings)
         guesses = {name: guess for name, guess in learner.guesses().items() if name in tunable}
         guesses = job.memory.recall(candidate.label, guesses)
+        for name in _HIGHEST.keys() & guesses.keys():
+            guesses[name] = replace(guesses[name], highest=_HIGHEST[name])
         settings = candidate.settings.updated(
             {name: guess.at(0) for name, guess in guesses.items()}
         )
@@ -207,7 +209,7 @@ class BlendTuner:
             if changed == settings:
                 scores = [block.scores[name] for block in self._blocks]
                 outcome = _Outcome(changed, contender.signal, scores)
-            elif values.get("discount", 0) <= _LARGEST_DISCOUNT and allowance.spend(seconds):
+            elif allowance.spend(seconds):
                 outcome = _Outcome(changed, contender.retrained(changed), [])
             else:
                 return None

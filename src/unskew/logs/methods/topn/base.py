@@ -115,8 +115,7 @@ class ListLearner(ABC):
         return sole_signal(predictor).reindexed(old_positions)
 
     def predictor_of(self, signal: Signal) -> IndexedScorer:
-        scorer = ListScorer(Blend.of_one(signal, self.feedback.catalogue), self.histories)
-        return IndexedScorer(scorer, self.feedback.users, self.feedback.items)
+        return as_predictor(Blend.of_one(signal, self.feedback.catalogue), self.feedback)
 
     def confidence_by_item(self, weighting: HistoryWeighting) -> np.ndarray:
         """Sum the confidence weights of each item's rows."""
@@ -214,10 +213,19 @@ def list_method(
     )
 
 
+def as_predictor(blend: Blend, feedback: ImplicitFeedback) -> IndexedScorer:
+    """Make the predictor of the training log's users. `blend_of` is the inverse."""
+    return IndexedScorer(ListScorer(blend, feedback.histories), feedback.users, feedback.items)
+
+
+def blend_of(predictor: IndexedScorer) -> Blend:
+    assert isinstance(predictor.scorer, ListScorer)
+    return predictor.scorer.blend
+
+
 def sole_signal(predictor: IndexedScorer) -> Signal:
     """Return the signal of a model of one method."""
-    assert isinstance(predictor.scorer, ListScorer)
-    return predictor.scorer.blend.signals[SOLE_SIGNAL]
+    return blend_of(predictor).signals[SOLE_SIGNAL]
 
 
 def estimate_cost(candidate: LogCandidate, problem: LogProblem) -> Cost:

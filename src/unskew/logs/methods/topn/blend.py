@@ -3,18 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from unskew.core import storage
 from unskew.core.model import Stored
+from unskew.logs.methods.topn.first_stage import FirstStage, Shortlist
 from unskew.logs.methods.topn.histories import Histories
 from unskew.logs.methods.topn.item_statistics import Catalogue
-from unskew.logs.methods.topn.reranker import Reranker, log_rank
+from unskew.logs.methods.topn.reranker import Reranker
+from unskew.logs.methods.topn.reranker_features import shortlist_features
 from unskew.logs.methods.topn.retrieval import Index, IndexLayout, growing_layouts
 from unskew.logs.methods.topn.signals import Query, Signal
-from unskew.logs.scorers.kernels import Csr, by_blocks, compiled, csr, spans
+from unskew.logs.scorers.kernels import by_blocks, compiled, spans
 from unskew.logs.scorers.top_k import Exclusions, TopK, top_k
 
 SHORTLIST_LENGTH = 100
@@ -30,36 +32,6 @@ _WANTED_RECALL = 0.992
 _LEAST_RECALL = 0.98
 _RECALL_NOISE = 0.004
 _LINKED_WIDTH = 20_000
-
-
-class Shortlist(NamedTuple):
-    """Some items of each user in a block, with their scores before re-ranking."""
-
-    items: np.ndarray
-    """Of shape users × ranks, and −1 for padding."""
-    total: np.ndarray
-    by_signal: list[np.ndarray]
-    norms: np.ndarray
-
-    def of_users(self, users: np.ndarray) -> "Shortlist":
-        by_signal = [scores[users] for scores in self.by_signal]
-        return Shortlist(self.items[users], self.total[users], by_signal, self.norms[:, users])
-
-
-class FirstStage(NamedTuple):
-    """The scores of a block of users before re-ranking."""
-
-    total: np.ndarray
-    """The weighted sum, of shape users × items."""
-    by_signal: list[np.ndarray]
-    """Each signal's scores, before they were normalised."""
-    norms: np.ndarray
-    """What those scores were divided by, of shape signals × users."""
-
-    def at(self, items: np.ndarray) -> Shortlist:
-        users = np.arange(len(items))[:, None]
-        by_signal = [scores[users, items] for scores in self.by_signal]
-        return Shortlist(items, self.total[users, items], by_signal, self.norms)
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,36 +167,8 @@ class Blend:
         return weights[:, None] / norms
 
     def features(self, histories: Histories, shortlist: Shortlist) -> np.ndarray:
-        """Describe a shortlist for the re-ranker, in the shape users × ranks × features.
-
-        The first features are the signals' normalised scores. Stored re-rankers depend on the
-        order of the features.
-        """
-        items = shortlist.items
-        columns = score_features(shortlist)
-        columns += self.catalogue.reranker_features(histories, items)
-        columns += self._neighbour_features(histories, items)
-
-        # Each feature is contiguous, as the re-ranker reads them.
-        features = np.empty((len(columns), *items.shape), np.float32)
-        for index, column in enumerate(columns):
-            features[index] = column
-        features[:, items < 0] = 0
-        return features.transpose(1, 2, 0)
-
-    def _neighbour_features(self, histories: Histories, items: np.ndarray) -> list[np.ndarray]:
-        columns = []
-        for signal in self.signals.values():
-            if signal.links is None:
-                continue
-            largest, share_positive, from_last, from_second_last = _summarise_links(
-                histories.starts, histories.items, csr(signal.links), items, histories.n_items
-            ).transpose(2, 0, 1)
-            columns += [largest, share_positive]
-            # Without times, which of a user's rows come last says nothing.
-            if self.catalogue.log.median_gap:
-                columns += [from_last, from_second_last]
-        return columns
+        """Describe a shortlist for the re-ranker."""
+        return shortlist_features(shortlist, histories, self.signals.values(), self.catalogue)
 
     def contributions(self, histories: Histories, items: np.ndarray) -> np.ndarray:
         """Return what each history row adds to the first-stage scores of its user's `items`.
@@ -278,33 +222,6 @@ def top_unseen(scores: np.ndarray, histories: Histories, k: int) -> np.ndarray:
     return top_k(scores, k, seen).indices
 
 
-def score_features(shortlist: Shortlist) -> list[np.ndarray]:
-    """Describe shortlisted items by their scores and ranks, under each signal and in total."""
-    _, total, by_signal, norms = shortlist
-    normalised = [scores / norm[:, None] for scores, norm in zip(by_signal, norms, strict=True)]
-    log_rank_of = log_rank(np.arange(total.shape[1])).astype(np.float32)
-    log_ranks = [
-        log_rank_of[_ranks(np.ascontiguousarray(scores))] for scores in (*by_signal, total)
-    ]
-    relative_to_best = total / (np.abs(total[:, :1]) + 1e-30)
-    return [*normalised, *by_signal, *log_ranks, total, relative_to_best]
-
-
-@compiled
-def _ranks(scores: np.ndarray) -> np.ndarray:
-    """Rank each row's scores from 0, ties in order. For short rows, counting beats sorting."""
-    ranks = np.empty(scores.shape, np.int32)
-    for row in range(len(scores)):
-        for place in range(scores.shape[1]):
-            score = scores[row, place]
-            n_ahead = np.int32(0)
-            for other in range(scores.shape[1]):
-                is_tied = (scores[row, other] == score) & (other < place)
-                n_ahead = np.int32(n_ahead + ((scores[row, other] > score) | is_tied))
-            ranks[row, place] = n_ahead
-    return ranks
-
-
 @compiled
 def _add_weighted(
     scores: np.ndarray, weight: float, normalise: bool, norms: np.ndarray, total: np.ndarray
@@ -321,45 +238,3 @@ def _add_weighted(
         factor = np.float32(weight) / norms[row]
         for item in range(len(row_scores)):
             row_total[item] += factor * row_scores[item]
-
-
-@compiled
-def _summarise_links(
-    starts: np.ndarray, history_items: np.ndarray, links: Csr, shortlists: np.ndarray, n_items: int
-) -> np.ndarray:
-    """Summarise the weights from each user's history to each shortlisted item.
-
-    The result has the shape users × ranks × 4. Its last axis holds the largest weight, the share
-    of the history with a positive weight, and the weights from the last and the second-last item.
-    """
-    link_starts, link_targets, link_weights = links
-    summary = np.zeros((len(shortlists), shortlists.shape[1], 4), np.float32)
-    rank_of_item = np.full(n_items + 1, -1, np.int16)  # the last entry takes the padding of −1
-    hits = np.empty(shortlists.shape[1] + 1, np.uint32)
-    for user in range(len(shortlists)):
-        start = starts[user]
-        end = starts[user + 1]
-        share = np.float32(1 / max(end - start, 1))
-        for rank in range(shortlists.shape[1]):
-            rank_of_item[shortlists[user, rank]] = rank
-
-        for row in range(start, end):
-            source = history_items[row]
-            targets = link_targets[link_starts[source] : link_starts[source + 1]]
-            weights = link_weights[link_starts[source] : link_starts[source + 1]]
-            # Hits are collected first, without a branch, since no CPU can predict them.
-            n_hits = np.uint32(0)
-            for link in range(len(targets)):
-                hits[n_hits] = link
-                n_hits = np.uint32(n_hits + (rank_of_item[targets[link]] >= 0))
-            for link in hits[:n_hits]:
-                target_rank = rank_of_item[targets[link]]
-                weight = weights[link]
-                summary[user, target_rank, 0] = max(summary[user, target_rank, 0], weight)
-                summary[user, target_rank, 1] += (weight > 0) * share
-                if end - row <= 2:
-                    summary[user, target_rank, 1 + end - row] = weight
-
-        for item in shortlists[user]:
-            rank_of_item[item] = -1
-    return summary

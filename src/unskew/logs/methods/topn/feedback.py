@@ -6,14 +6,13 @@ from typing import Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
 
 from unskew.logs.data.features import Features
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.methods.problem import LogProblem
 from unskew.logs.methods.topn.histories import Histories
-from unskew.logs.methods.topn.item_statistics import Catalogue
+from unskew.logs.methods.topn.item_statistics import Catalogue, hashes_of
 from unskew.logs.methods.topn.ridge import related_blocks
 from unskew.logs.methods.topn.svd import truncated_svd
 
@@ -88,8 +87,7 @@ class ImplicitFeedback:
             liked=log.targets == 1,
             traits=np.pad(user_components, ((0, 1), (0, 0))),
         )
-        item_hashes = pd.util.hash_array(items.ids.to_numpy()) / 2.0**64
-        catalogue = Catalogue(histories, item_components, item_hashes, median_weight)
+        catalogue = Catalogue(histories, item_components, hashes_of(items), median_weight)
         return cls(users, items, catalogue, problem.seed)
 
     @property

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from unskew.logs.data.interactions import Interactions
+from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.methods.topn.histories import Histories
 from unskew.logs.scorers.kernels import compiled
 
@@ -26,8 +28,8 @@ class Catalogue:
     log: Histories
     attributes: np.ndarray
     """The leading components of the items' features, of shape items × components."""
-    lots: np.ndarray
-    """A hash of each item's id, between 0 and 1, so that ties do not go by the order of ids."""
+    id_hashes: np.ndarray
+    """From `hashes_of`, so that ties do not go by the order of ids."""
     usual_weight: float
     """The median of the log's weights, which gives a row a strength of 1."""
 
@@ -35,7 +37,7 @@ class Catalogue:
     def tie_breaks(self) -> np.ndarray:
         """Scores too small to reorder others that differ. They rise with an item's positives."""
         positives = np.bincount(self.log.items, self.log.liked, self.log.n_items)
-        ranks = 1 + (positives + self.lots).argsort().argsort()
+        ranks = 1 + (positives + self.id_hashes).argsort().argsort()
         return (_MAX_TIE_BREAK * ranks / len(ranks)).astype(np.float32)
 
     def new_histories(
@@ -128,6 +130,11 @@ class Catalogue:
             age = 1 - self._relative(log.times)
             statistics += [mean_by_item(np.exp2(-age / window)) for window in _RECENCY_WINDOWS]
         return statistics
+
+
+def hashes_of(items: Vocabulary) -> np.ndarray:
+    """Hash each id to a number between 0 and 1."""
+    return pd.util.hash_array(items.ids.to_numpy()) / 2.0**64
 
 
 @compiled

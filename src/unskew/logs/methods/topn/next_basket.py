@@ -20,9 +20,11 @@ from unskew.logs.data.vocabulary import UNKNOWN
 from unskew.logs.methods.topn import scorer
 from unskew.logs.methods.topn.basket_features import Sales
 from unskew.logs.methods.topn.basket_network import BasketNetwork
-from unskew.logs.methods.topn.blend import Blend, FirstStage, score_features, top_unseen
+from unskew.logs.methods.topn.blend import Blend, top_unseen
 from unskew.logs.methods.topn.events import ROW_COLUMNS, Events
+from unskew.logs.methods.topn.first_stage import FirstStage
 from unskew.logs.methods.topn.histories import Histories
+from unskew.logs.methods.topn.reranker_features import score_features
 from unskew.logs.methods.topn.scorer import ListScorer
 from unskew.logs.scorers.top_k import top_k
 
@@ -99,8 +101,8 @@ class BasketScorer(ListScorer):
 
     def _resampled(self, draw: int) -> Self:
         """Keep the baskets that a Poisson bootstrap draws. They are chosen by their times."""
-        lots = pd.util.hash_array(pd.util.hash_array(self.events.times) + np.uint64(draw))
-        events = self.events.filter_rows(lots / 2.0**64 > np.exp(-1))
+        hashes = pd.util.hash_array(pd.util.hash_array(self.events.times) + np.uint64(draw))
+        events = self.events.filter_rows(hashes / 2.0**64 > np.exp(-1))
         stride = np.int64(self.histories.n_items)
         remains = np.isin(
             self.histories.users * stride + self.histories.items,

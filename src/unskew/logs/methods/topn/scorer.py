@@ -173,7 +173,7 @@ class ListScorer(HistoryScorer, CalibratableScorer):
             **storage.prefix_group("blend", blend_arrays),
             **storage.prefix_group("log", history_arrays),
             "attributes": catalogue.attributes,
-            "lots": catalogue.lots,
+            "lots": catalogue.id_hashes,
         }
 
 
