@@ -16,7 +16,8 @@ from support.generated import ROLES
 from unskew import ConfigError, DataError
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.readers.features import Descriptions
-from unskew.logs.readers.log_file import LogRoles, read_own
+from unskew.logs.readers.log_file import read_own
+from unskew.logs.readers.roles import LogRoles
 
 CLEAN = "user,item,label\nann,007,4\nbo,7,2.5\n"
 ROWS = [["ann", "007", 4], ["bo", "7", 2.5]]

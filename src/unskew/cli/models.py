@@ -96,12 +96,10 @@ def predict(
     \b
     unskew predict model pairs.csv --out scores.csv
     """
-    from unskew.files import check_writable
-    from unskew.io.writing import check_format, write_table
+    from unskew.io.writing import check_output, write_table
 
-    check_format(out)
+    check_output(out)
     loaded = unskew.load(model)
-    check_writable(out)
     scores = loaded.predict(rows, **keywords)
     write_table(scores, out, guard=not no_guard)
 

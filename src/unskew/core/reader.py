@@ -105,3 +105,10 @@ class Reader(ABC):
     def as_source(self, file: str, roles: Mapping[str, Any]) -> dict[str, Any]:
         """Express a file and its roles as the `source` section of an experiment."""
         return {self.key: {"file": file, **roles}}
+
+
+def require_one_random_sample(file: object, flag_column: object) -> None:
+    if file is not None and flag_column is not None:
+        raise ConfigError(
+            "Give the random sample once: as --random FILE or as --random-flag COLUMN, not both."
+        )

@@ -24,9 +24,10 @@ from unskew.logs.readers.coat import COAT
 from unskew.logs.readers.impressions import KUAIRAND, OPEN_BANDIT
 from unskew.logs.readers.kuairand_clicks import KUAIRAND_CLICKS
 from unskew.logs.readers.kuairec import KUAIREC
-from unskew.logs.readers.log_file import LogRoles, read_own
+from unskew.logs.readers.log_file import read_own
 from unskew.logs.readers.movielens import MOVIELENS
 from unskew.logs.readers.online_retail import ONLINE_RETAIL
+from unskew.logs.readers.roles import LogRoles
 from unskew.logs.readers.shop import quantity_column
 from unskew.logs.readers.yahoo import YAHOO_R3
 from unskew.logs.simulators.confounded import Simulation, simulate

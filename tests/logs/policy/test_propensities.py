@@ -6,7 +6,8 @@ import unskew
 from support.impressions import world
 from unskew.errors import DataError
 from unskew.logs.policy.propensity_check import refute_propensities
-from unskew.logs.readers.log_file import LogRoles, read_own
+from unskew.logs.readers.log_file import read_own
+from unskew.logs.readers.roles import LogRoles
 
 SKEWED = np.array([0.7, 0.15, 0.1, 0.05])
 EVEN = pd.DataFrame({"item": range(4), "probability": 0.25})

@@ -11,7 +11,8 @@ from unskew.errors import ConfigError
 from unskew.experiments.experiment import Experiment
 from unskew.logs.data.prepare import prepare
 from unskew.logs.readers.impressions import KUAIRAND, OPEN_BANDIT
-from unskew.logs.readers.log_file import LogRoles, read_own
+from unskew.logs.readers.log_file import read_own
+from unskew.logs.readers.roles import LogRoles
 from unskew.progress import silent
 from unskew.retraining import gate
 

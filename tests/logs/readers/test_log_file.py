@@ -1,6 +1,7 @@
 """Reading a user's log in memory."""
 
-from unskew.logs.readers.log_file import LogRoles, read_own
+from unskew.logs.readers.log_file import read_own
+from unskew.logs.readers.roles import LogRoles
 
 
 def test_the_random_sample_takes_the_logs_spelling_even_if_it_has_new_ids(tmp_path):

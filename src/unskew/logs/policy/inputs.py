@@ -15,7 +15,8 @@ from unskew.logs.policy.model_policy import ModelPolicy, trained_on
 from unskew.logs.policy.policy_file import PolicyFile
 from unskew.logs.policy.propensity_check import refute_propensities
 from unskew.logs.policy.valuation import evaluate_policy, with_uniform_propensities
-from unskew.logs.readers.log_file import LogRoles, read_own
+from unskew.logs.readers.log_file import read_own
+from unskew.logs.readers.roles import LogRoles
 from unskew.results.valuation import Valuation
 
 _NEEDED = {

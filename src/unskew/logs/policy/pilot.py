@@ -12,7 +12,7 @@ from unskew.errors import ConfigError, DataError
 from unskew.io import Column, Source, Table, read_table
 from unskew.io.non_cases import only_cases
 from unskew.io.threshold import labels_under, positive_rule
-from unskew.logs.readers.log_file import LogRoles
+from unskew.logs.readers.roles import LogRoles
 from unskew.stats.estimate import FEWEST_USERS
 from unskew.stats.metrics import log_losses
 

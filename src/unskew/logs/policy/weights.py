@@ -25,7 +25,8 @@ from unskew.logs.data.overlap import overlap_warning, require_shared_ids
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.logs.policy.mixed_log import is_mixed
-from unskew.logs.readers.log_file import LogRoles, read_own
+from unskew.logs.readers.log_file import read_own
+from unskew.logs.readers.roles import LogRoles
 from unskew.stats.raking import raked
 
 logger = logging.getLogger(__name__)

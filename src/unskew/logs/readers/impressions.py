@@ -7,7 +7,8 @@ import pandas as pd
 
 from unskew.io.published import Published, plain_or_gzipped
 from unskew.logs.data.observations import Observations
-from unskew.logs.readers.log_file import LogRoles, read_own
+from unskew.logs.readers.log_file import read_own
+from unskew.logs.readers.roles import LogRoles
 
 _OPEN_BANDIT_ROLES = LogRoles(
     item="item_id",

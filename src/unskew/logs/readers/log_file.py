@@ -3,92 +3,30 @@
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, Field, model_validator
 
+from unskew.core.reader import require_one_random_sample
 from unskew.errors import ConfigError, DataError
-from unskew.io import Column, Conventions, Source, Table, read_table
-from unskew.io.columns import check_named_columns
-from unskew.io.conventions import listed
+from unskew.io import Source, Table, read_table
 from unskew.io.ids import respelt
 from unskew.io.non_cases import only_cases
-from unskew.io.options import CellOptions
 from unskew.io.threshold import labels_under
 from unskew.io.times import TimeScale, read_times, time_scale
 from unskew.logs.data import context_columns
 from unskew.logs.data.interactions import GIVEN, Interactions
-from unskew.logs.data.observations import Goal, LogMetadata, Observations
-from unskew.logs.data.repeats import Repeats, merge_repeats
+from unskew.logs.data.observations import LogMetadata, Observations
+from unskew.logs.data.repeats import merge_repeats
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.logs.readers.features import Descriptions
+from unskew.logs.readers.roles import LogRoles
 from unskew.logs.readers.shop import event_codes, quantity_column, without_returns
 
 logger = logging.getLogger(__name__)
 
 _ESSENTIAL = "user", "item", "label", "time", "weight"
 _READ_AGAIN = "user", "item", "label", "conversion", "time", "weight", "position"
-_NO_COLUMNS = {"repeats", "goal", "context", *CellOptions.model_fields}
-
-
-class LogRoles(CellOptions):
-    user: Column | None = None
-    item: Column
-    label: Column | None = None
-    conversion: Column | None = None
-    propensity: Column | None = None
-    random_flag: Column | None = None
-    score: Column | None = None
-    time: Column | None = None
-    repeats: Repeats | None = None
-    weight: Column | None = None
-    goal: Goal | None = None
-    position: Column | None = None
-    context: Annotated[list[str], BeforeValidator(listed)] = Field([])
-
-    @model_validator(mode="after")
-    def _one_meaning_of_observed(self) -> Self:
-        if self.conversion is not None and self.propensity is not None:
-            raise ValueError(
-                "a conversion is observed after a click, and a logged propensity is the chance of "
-                "being shown, not clicked. Leave out the propensity; unskew then models clicks."
-            )
-        if self.conversion is not None and self.position is not None:
-            raise ValueError(
-                "a slot changes the chance of a click, and a conversion is modelled given the "
-                "click. Leave out the position, or the conversion to model clicks."
-            )
-        details = {"conversion": self.conversion, "slot": self.position, "context": self.context}
-        for name, column in details.items():
-            if column and self.repeats:
-                raise ValueError(f"each impression has its own {name}. Leave out repeats.")
-        return self
-
-    @property
-    def conventions(self) -> Conventions:
-        return Conventions(
-            missing=self.missing,
-            decimal=self.decimal,
-            categories=self.categories,
-            numbers=self.numbers,
-        )
-
-    def require_columns(self, *tables: Source | None) -> None:
-        """Those that its options name, in the log or in its features."""
-        named = {
-            "--missing": self.missing,
-            "--categories": self.categories,
-            "--numbers": self.numbers,
-            "--drop": self.drop,
-        }
-        check_named_columns(named, self.columns, *tables)
-
-    @property
-    def columns(self) -> dict[str, Column]:
-        named = self.model_dump(include=set(LogRoles.model_fields) - _NO_COLUMNS, exclude_none=True)
-        return named | context_columns.roles_of(self.context)
 
 
 def read_own(
@@ -100,8 +38,7 @@ def read_own(
     positive: str | None = None,
 ) -> tuple[Observations, list[Table]]:
     """The data set, and the tables behind it: the log's, then any random file's."""
-    if random is not None and roles.random_flag is not None:
-        raise ConfigError("Give the random sample as a file or as a flag column, not both.")
+    require_one_random_sample(random, roles.random_flag)
     if user_features is not None and roles.user is None:
         raise ConfigError("--user-features needs --user. Give it, or use --context instead.")
     if roles.score is not None and random is None and roles.random_flag is None:

@@ -32,7 +32,8 @@ from unskew.logs.data.sharded_log import ShardedLog, interactions_of
 from unskew.logs.data.shards import Rows, Shard, Shards, balanced_ranges
 from unskew.logs.data.tally import tally_of
 from unskew.logs.data.vocabulary import Vocabulary
-from unskew.logs.readers.log_file import LogRoles, described, read_part, spelt_as
+from unskew.logs.readers.log_file import described, read_part, spelt_as
+from unskew.logs.readers.roles import LogRoles
 from unskew.logs.readers.shard_eligibility import rows_in
 from unskew.training.workers import Workers
 

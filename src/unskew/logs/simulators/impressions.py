@@ -18,7 +18,8 @@ from scipy.special import expit, softmax
 from unskew.config import Config
 from unskew.errors import ConfigError
 from unskew.logs.data.observations import Observations
-from unskew.logs.readers.log_file import LogRoles, read_own
+from unskew.logs.readers.log_file import read_own
+from unskew.logs.readers.roles import LogRoles
 
 _RANK = 4
 _DEVICES = np.array(["desktop", "phone", "tablet"])

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from unskew.errors import ConfigError, DataError
+from unskew.core.reader import require_one_random_sample
+from unskew.errors import DataError
 from unskew.io import Column, Source, Table
 from unskew.results.analysis import PopulationOptions
 from unskew.tables.data.panel import Layout
@@ -81,8 +82,7 @@ class Samples:
 def read_files(
     source: Source, roles: TableRoles, strata: Column | None, request: PopulationRequest
 ) -> Files:
-    if request.random is not None and roles.random_flag is not None:
-        raise ConfigError("Give the random sample once: --random FILE or --random-flag COLUMN.")
+    require_one_random_sample(request.random, roles.random_flag)
     table = read_study.read_file(source, roles, strata, optional=_DESIGN_ROLES)
 
     # A role may have come as a position, which means nothing in another file.

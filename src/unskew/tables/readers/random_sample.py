@@ -1,4 +1,8 @@
-"""A table and its random sample, read as one table so that one schema serves both."""
+"""A table and its random sample, read as one table so that one schema serves both.
+
+This is for models, which take either file's rows as input. An analysis keeps the table's own types,
+and reads its further files by `population/side_file.py`.
+"""
 
 import logging
 from dataclasses import replace
@@ -6,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from unskew.core.reader import require_one_random_sample
 from unskew.errors import ConfigError, DataError, suggest
-from unskew.io import Source, Table, read_whole
+from unskew.io import Source, Table
 from unskew.io.joining import JoinedColumn
-from unskew.io.non_cases import only_cases
 from unskew.tables.data.panel import Panel
 from unskew.tables.readers import wide
 from unskew.tables.readers.roles import TableRoles
@@ -18,7 +22,6 @@ from unskew.tables.readers.units import are_on_other_scales
 
 logger = logging.getLogger(__name__)
 
-_ROLES = "label", "id", "group", "time", "weight", "random_flag", "score"
 _FEWEST_CASES = 10
 _MOST_LEVELS = 20
 """Of more categories, such as postcodes, two files may share none by chance."""
@@ -28,15 +31,14 @@ def read_with_random(
     source: Source, random: Source | None, roles: TableRoles
 ) -> tuple[Panel, list[Table]]:
     """Return all rows, with the random ones marked, and the tables behind them."""
-    if random is not None and roles.random_flag is not None:
-        raise ConfigError("Give the random sample as a file or as a flag column, not both.")
+    require_one_random_sample(random, roles.random_flag)
     if random is None and roles.random_flag is None:
         raise ConfigError(
             "--score is calibrated and corrected on a random sample. Give --random FILE or "
             "--random-flag COLUMN. To measure your scores on the table, use `unskew evaluate`."
         )
     if random is None:
-        panel, tables = wide.panel_of(_read(roles.main_file(source), roles), roles)
+        panel, tables = wide.panel_of(wide.read_file(source, roles), roles)
     else:
         panel, tables = _read_both(source, random, roles)
 
@@ -55,14 +57,10 @@ def read_with_random(
     return panel, tables
 
 
-def _read(source: Source, roles: TableRoles, *optional: str) -> Table:
-    columns = roles.columns(*_ROLES)
-    return only_cases(read_whole(source, columns, optional, conventions=roles.conventions))
-
-
 def _read_both(source: Source, random: Source, roles: TableRoles) -> tuple[Panel, list[Table]]:
-    table = _read(roles.main_file(source), roles, "weight", "score")
-    sample = _read(roles.side_file(random), roles, "weight").spelt_as(table, "id", "group")
+    table = wide.read_file(source, roles, optional=["weight", "score"])
+    sample = wide.read_cases(roles.side_file(random), roles, optional=["weight"])
+    sample = sample.spelt_as(table, "id", "group")
     table.require_rows()
     sample.require_rows()
     if roles.weight is not None:

@@ -163,9 +163,14 @@ def read(source: Source, roles: TableRoles) -> tuple[Panel, list[Table]]:
     return panel_of(read_file(source, roles), roles)
 
 
-def read_file(source: Source, roles: TableRoles) -> Table:
-    columns = roles.columns("label", "id", "group", "time", "weight", "random_flag")
-    return only_cases(read_whole(roles.main_file(source), columns, conventions=roles.conventions))
+def read_file(source: Source, roles: TableRoles, optional: Collection[str] = ()) -> Table:
+    """Read the main file. The columns of the `optional` roles may be absent."""
+    return read_cases(roles.main_file(source), roles, optional)
+
+
+def read_cases(file: Source, roles: TableRoles, optional: Collection[str]) -> Table:
+    columns = roles.columns("label", "id", "group", "time", "weight", "random_flag", "score")
+    return only_cases(read_whole(file, columns, optional, conventions=roles.conventions))
 
 
 def panel_of(table: Table, roles: TableRoles) -> tuple[Panel, list[Table]]:
