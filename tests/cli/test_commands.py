@@ -197,7 +197,7 @@ def test_start_up_imports_only_what_the_command_needs(command):
         ("--method popular", "top-N"),
         ("--label stars --positive >=4 --method popular", "top-N"),
         ("--label stars --method offsets", "rating"),
-        ("--label stars --positive >=4 --goal liked --method popular", "debiasing"),
+        ("--label stars --positive >=4 --goal liked --method naive", "debiasing"),
     ],
 )
 def test_fit_says_what_kind_of_model_it_saved(command, options, kind):

@@ -37,9 +37,9 @@ def ratings(users=80, items=50, share=0.4, seed=0):
     """Stars that follow user and item offsets and one taste."""
     rng = np.random.default_rng(seed)
     taste = np.outer(rng.normal(size=users), rng.normal(size=items))
-    appeal = 3.3 + 0.7 * taste + rng.normal(0, 0.5, (users, 1)) + rng.normal(0, 0.7, items)
-    user, item = (rng.random(appeal.shape) < share).nonzero()
-    stars = (appeal[user, item] + rng.normal(0, 0.3, len(user))).round().clip(1, 5)
+    latent = 3.3 + 0.7 * taste + rng.normal(0, 0.5, (users, 1)) + rng.normal(0, 0.7, items)
+    user, item = (rng.random(latent.shape) < share).nonzero()
+    stars = (latent[user, item] + rng.normal(0, 0.3, len(user))).round().clip(1, 5)
     ids = {"user": [f"u{n}" for n in user], "item": [f"{n:03}" for n in item]}
     return pd.DataFrame(ids | {"label": stars.astype(int)})
 

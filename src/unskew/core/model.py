@@ -266,7 +266,7 @@ class Model(ABC):
     @classmethod
     @abstractmethod
     def _restored(cls, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        """Rebuild a model from what `stored_whole` returned."""
+        """Rebuild a model from what `serialise` returned."""
 
 
 def record_of(model: Model) -> Record:

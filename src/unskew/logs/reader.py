@@ -1,4 +1,4 @@
-"""The door through which logs are read: a user's own, published or simulated."""
+"""The reader of logs: a user's own, published or simulated."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -1,6 +1,6 @@
 """What may be written over: never an input, and never a file that the user did not name.
 
-Every write passes `check_apart`, by way of `unskew.files`.
+Every write passes `refuse_overwriting_inputs`, by way of `unskew.files`.
 """
 
 import csv

@@ -1,4 +1,4 @@
-"""The door through which tables and series are read: a user's own, published or simulated."""
+"""The reader of tables and series: a user's own, published or simulated."""
 
 import logging
 from collections.abc import Mapping, Sequence

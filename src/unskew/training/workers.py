@@ -28,7 +28,7 @@ class Workers:
         self.count = threads or min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
 
     def map(self, work: Callable[..., Result], *columns: Sequence[Any]) -> list[Result]:
-        """Apply `work` as the built-in `map` does. The first column may hold `Kept` handles."""
+        """Apply `work` as the built-in `map` does. The first column may hold `RemoteValue`s."""
         with single_threaded_blas():
             if min(self.count, len(columns[0])) < 2:
                 return list(map(work, *columns))

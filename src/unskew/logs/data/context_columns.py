@@ -106,7 +106,7 @@ def as_written(columns: Mapping[str, np.ndarray] | pd.DataFrame, levels: Levels)
 def batches(rows: int, positions: np.ndarray | None, part: str) -> pd.Categorical:
     """Stand-ins for user ids, so that splits and intervals have independent units to work with.
 
-    Requests are dealt in turn. Rows whose slots rise are taken to be one request.
+    Requests are assigned in turn. Rows whose slots rise are taken to be one request.
     """
     requests = np.arange(rows)
     if positions is not None:

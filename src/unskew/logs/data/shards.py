@@ -250,12 +250,12 @@ def _counting_sort(keys: np.ndarray, least: int, count: int) -> tuple[np.ndarray
     places = keys - least
     starts = np.append(0, np.bincount(places, minlength=count).cumsum())
     order = np.empty(len(keys), np.int64)
-    _deal_rows(places, starts.copy(), order)
+    _scatter_rows(places, starts.copy(), order)
     return starts, order
 
 
 @kernel(nogil=True)
-def _deal_rows(places: Any, next_free: Any, order: Any) -> None:
+def _scatter_rows(places: Any, next_free: Any, order: Any) -> None:
     for row in range(len(places)):
         order[next_free[places[row]]] = row
         next_free[places[row]] += 1

@@ -121,7 +121,7 @@ class LogSplit:
 
 
 def split(data: Observations, config: SplitConfig, seed: int) -> LogSplit:
-    """Split the data for a comparison. Test rows come from the table that `judged_part` names."""
+    """Split the data for a comparison. Test rows come from its `evaluation_source`."""
     _check_strategy(data, config)
     strategy = config.strategy
     tested_on = evaluation_source(data)

@@ -1,7 +1,7 @@
 """Amazon Beauty and Gowalla, in the forms in which papers on top-N lists use them.
 
 Both number their items by first appearance, which gives away what a user picks next. Each id is
-therefore replaced by one drawn by lot.
+therefore replaced by one drawn at random.
 """
 
 from pathlib import Path

@@ -68,48 +68,48 @@ class PanelSplit:
         return cls(PanelTraining(rows, validation), test)
 
 
-def split(data: Panel, shares: SplitConfig, seed: int) -> PanelSplit:
-    shares.require("random", "group", "time", "published", of="A table")
+def split(data: Panel, config: SplitConfig, seed: int) -> PanelSplit:
+    config.require("random", "group", "time", "published", of="A table")
     has_random = data.is_random.any()
-    if shares.protocol == "B" or shares.logged_test or (shares.random_train and not has_random):
+    if config.protocol == "B" or config.logged_test or (config.random_train and not has_random):
         raise ConfigError(
             "Give a table's split only validation, test and, with a random sample, random_train."
         )
-    if shares.test is None:
+    if config.test is None:
         if "tests" not in data.rows:
             raise ConfigError("This data has no published test rows. Give split.test instead.")
         tests = data.rows["tests"].to_numpy()
-        return PanelSplit(hold_out(data[~tests], seed, shares.validation), data[tests])
-    if shares.by == "time" and "time" not in data.rows:
+        return PanelSplit(hold_out(data[~tests], seed, config.validation), data[tests])
+    if config.by == "time" and "time" not in data.rows:
         raise ConfigError("A split by time needs each row's time. Give --time COLUMN.")
-    if shares.by == "group" and data.rows["group"].is_unique:
+    if config.by == "group" and data.rows["group"].is_unique:
         raise ConfigError("No two rows share a group. Give --group COLUMN, or split at random.")
     if has_random:
-        return _split_random_sample(data, shares, seed)
-    part = assign_partitions(data, [shares.validation, shares.test], seed, shares.strategy)
-    if shares.by == "time":
+        return _split_random_sample(data, config, seed)
+    part = assign_partitions(data, [config.validation, config.test], seed, config.strategy)
+    if config.by == "time":
         # A group that began early must not train on its rows from the test period.
         times = data.rows["time"].to_numpy()
         part[(part < 2) & ~may_train(times, times[part == 2])] = -1
     return PanelSplit(PanelTraining(data[part == 0], data[part == 1]), data[part == 2])
 
 
-def _split_random_sample(data: Panel, shares: SplitConfig, seed: int) -> PanelSplit:
+def _split_random_sample(data: Panel, config: SplitConfig, seed: int) -> PanelSplit:
     """Test on random cases only, and take those cases out of the table too."""
-    assert shares.test
+    assert config.test
     table = data[~data.is_random]
     sample = data[data.is_random]
-    kept = shares.validation + (shares.random_train or 1)
-    unused = max(0, 1 - shares.test - kept)
+    kept = config.validation + (config.random_train or 1)
+    unused = max(0, 1 - config.test - kept)
     if unused > 1e-9:
-        part = assign_partitions(sample, [unused, shares.test], seed, shares.strategy)
+        part = assign_partitions(sample, [unused, config.test], seed, config.strategy)
     else:
-        part = 2 * assign_partitions(sample, [shares.test], seed, shares.strategy)
+        part = 2 * assign_partitions(sample, [config.test], seed, config.strategy)
     validation = sample[part == 0]
     test = sample[part == 2]
 
     table = table[~table.shares_group_with(test)]
-    if shares.by == "time":
+    if config.by == "time":
         test_times = test.rows["time"].to_numpy()
         table = table[may_train(table.rows["time"].to_numpy(), test_times)]
         validation = validation[may_train(validation.rows["time"].to_numpy(), test_times)]
@@ -129,7 +129,7 @@ def hold_out(data: Panel, seed: int, share: float = _HELD_OUT) -> PanelTraining:
 
 
 def assign_partitions(
-    data: Panel, shares: Sequence[float], seed: int, way: SplitStrategy | None = None
+    data: Panel, shares: Sequence[float], seed: int, strategy: SplitStrategy | None = None
 ) -> np.ndarray:
     """Each row's part: 0 for the remainder, then one for each share of the groups.
 
@@ -143,12 +143,12 @@ def assign_partitions(
             "on the rest. Give more."
         )
     chance = np.random.default_rng(seed).permutation(len(names))
-    if way and way.stable and way.by != "time":
+    if strategy and strategy.stable and strategy.by != "time":
         # Ordered by a hash of their names, most groups stay in their parts as the table grows.
         chance = pd.util.hash_array(pd.util.hash_array(names.astype(object)) ^ np.uint64(seed))
         chance = chance.argsort().argsort()
     part = np.empty(len(names), np.int64)
-    if way and way.by == "time":
+    if strategy and strategy.by == "time":
         began = data.rows["time"].groupby(group).min().to_numpy()
         # Ties are shuffled, since a table may be sorted by its label.
         part[chance] = partition_by_time(began[chance], sizes)

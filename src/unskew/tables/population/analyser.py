@@ -129,13 +129,15 @@ def _fits_of(estimates: Estimates, names: list[str], draw: Draw) -> dict[str, Mo
         linearised["random"] = estimates.random
         linearised["corrected"] = estimates.corrected
         linearised["hidden"] = estimates.weighted - estimates.corrected
-    return {way: estimate.fit(names, draw.noise) for way, estimate in linearised.items()}
+    return {
+        estimator: estimate.fit(names, draw.noise) for estimator, estimate in linearised.items()
+    }
 
 
 def _comparisons(draws: Sequence[dict[str, ModelFit]]) -> dict[str, Comparison]:
-    pooled = {way: pool([fits[way] for fits in draws]) for way in draws[0]}
+    pooled = {estimator: pool([fits[estimator] for fits in draws]) for estimator in draws[0]}
     return {
-        name: Comparison(**{way: terms[name] for way, terms in pooled.items()})
+        name: Comparison(**{estimator: terms[name] for estimator, terms in pooled.items()})
         for name in pooled["plain"]
     }
 
@@ -151,4 +153,6 @@ def _on_the_logit_scale(mean: Comparison) -> Comparison:
         low, high = expit(logit(share.value) + np.array([-half_width, half_width]))
         return replace(share, low=float(low), high=float(high))
 
-    return replace(mean, **{way: remade(share) for way, share in mean.estimates.items()})
+    return replace(
+        mean, **{estimator: remade(share) for estimator, share in mean.estimates.items()}
+    )

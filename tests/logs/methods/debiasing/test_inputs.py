@@ -87,12 +87,12 @@ def test_each_option_changes_res_dr_and_still_learns(settings):
     assert roc_auc_score(confounded().log.labels, changed) > 0.65
 
 
-def sparse_world(appeal_of):
+def sparse_world(logit_of):
     """Too few rows for ids to tell much, and features that do. Half the rows are held out."""
     rng = np.random.default_rng(0)
     items = pd.DataFrame(rng.integers(2, size=(3000, 2)), columns=["a", "b"]).reset_index()
     log = pd.DataFrame({"user": rng.integers(30, size=9000), "item": np.arange(9000) % 3000})
-    log["label"] = rng.random(9000) < expit(appeal_of(items).to_numpy()[log["item"]])
+    log["label"] = rng.random(9000) < expit(logit_of(items).to_numpy()[log["item"]])
 
     def auc(features, settings=None):
         model = fit(log[:6000], settings=settings, item_features=features)
