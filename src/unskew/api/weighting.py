@@ -10,8 +10,9 @@ import pandas as pd
 from unskew.api.keywords import without_unset
 from unskew.core.reader import WeightRequest
 from unskew.errors import ConfigError
+from unskew.files import check_writable
 from unskew.io import Column, Source
-from unskew.io.writing import check_output, write_table
+from unskew.io.writing import check_format, write_table
 from unskew.kinds import analyses, readers
 from unskew.roles import Roles, with_role_signature
 
@@ -59,7 +60,8 @@ def weights(
     if seed < 0:
         raise ConfigError(f"The seed is {seed}. Give a whole number from 0.")
     if out is not None:
-        check_output(Path(out), inputs=[data, population, *readers.files_among(roles)])
+        check_format(Path(out))
+        check_writable(Path(out), inputs=[data, population, *readers.files_among(roles)])
     table_options = without_unset(population=population, adjust=adjust, random_of=random_of)
     request = WeightRequest(max_weight=max_weight, table_options=table_options, seed=seed)
     rows = analyses.weights(data, roles, request)

@@ -96,10 +96,12 @@ def predict(
     \b
     unskew predict model pairs.csv --out scores.csv
     """
-    from unskew.io.writing import check_output, write_table
+    from unskew.files import check_writable
+    from unskew.io.writing import check_format, write_table
 
-    check_output(out)
+    check_format(out)
     loaded = unskew.load(model)
+    check_writable(out)  # after the model, so that a wrong MODEL is told first
     scores = loaded.predict(rows, **keywords)
     write_table(scores, out, guard=not no_guard)
 

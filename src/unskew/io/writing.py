@@ -1,7 +1,6 @@
 """Write a table, whole or not at all, in the format that its extension names."""
 
 import logging
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -22,13 +21,12 @@ _CELLS_AT_ONCE = 1 << 21
 _JSON_CELLS_AT_ONCE = 1 << 18
 
 
-def check_output(path: Path, inputs: Iterable[object] = ()) -> None:
-    """Refuse, before the work, a path that a table could not be written to."""
-    _check_format(path)
-    check_writable(path, inputs)
+def check_output(path: Path) -> None:
+    check_format(path)
+    check_writable(path)
 
 
-def _check_format(path: Path) -> None:
+def check_format(path: Path) -> None:
     if path.is_dir():
         raise DataError(f"{path} is a folder. Give --out the name of a file.")
     if path.suffix.lower() not in _EXTENSIONS:
