@@ -66,6 +66,8 @@ class Study:
     limits: Mapping[int, np.ndarray] = field(default_factory=dict)
     """For a column with cells such as <5, which are gaps: rows × the two ends of each value."""
     derivations: Mapping[int, Derivation] = field(default_factory=dict)
+    censoring: Mapping[int, np.ndarray] = field(default_factory=dict)
+    """For a column whose cells such as <5 still count as their limit: its `Measurements.bounds`."""
 
     def __len__(self) -> int:
         return self.values.shape[1]
@@ -79,6 +81,7 @@ class Study:
             strata=_recoded(self.strata, rows),
             weights=None if self.weights is None else self.weights[rows],
             limits={column: ends[rows] for column, ends in self.limits.items()},
+            censoring={column: sides[rows] for column, sides in self.censoring.items()},
         )
 
     @property
@@ -168,16 +171,6 @@ class Study:
         if column not in self.limits:
             return np.zeros(len(self), np.bool_)
         return np.isfinite(self.limits[column]).any(1)
-
-    def at_limits(self) -> Self:
-        """Return the study with each cell such as <5 taken as its limit, and so as observed."""
-        if not self.limits:
-            return self
-        values = self.values.copy()
-        for column, ends in self.limits.items():
-            rows, sides = np.isfinite(ends).nonzero()
-            values[column, rows] = ends[rows, sides]
-        return replace(self, values=values, limits={})
 
     def observed_rows(self, column: int) -> np.ndarray:
         """The rows that were asked, and answered."""

@@ -10,7 +10,7 @@ from unskew.results.analysis import ImputationOptions
 from unskew.tables.data.study import Study
 from unskew.tables.formulas.formula import Formula, build_formula
 from unskew.tables.imputation.possible_values import declare_bounds, declare_derivations
-from unskew.tables.imputation.read_study import STACKED
+from unskew.tables.imputation.read_study import STACKED, with_censored_as_gaps
 from unskew.tables.imputation.skips import declare_skips
 from unskew.tables.imputation.visits.finding import find_visit_column
 from unskew.tables.imputation.visits.schedule import Schedule, complete_schedule
@@ -27,7 +27,7 @@ class Design(NamedTuple):
 
 def declare_design(study: Study, options: ImputationOptions) -> Design:
     """Apply the bounds, skips and derivations, build the formula, and add any missed visits."""
-    study = declare_bounds(study, options.bounds)
+    study = declare_bounds(with_censored_as_gaps(study), options.bounds)
     study = declare_skips(study, options.skip)
     study = declare_derivations(study, options.derive)
     formula = None

@@ -114,7 +114,6 @@ class MissingnessSummary:
 
 def describe(study: Study) -> MissingnessSummary | None:
     """Summarise the missing values, or return None if there are none."""
-    study = study.at_limits()  # a value beyond a limit was measured
     # Wholly empty columns are ignored, or no row would count as complete.
     is_empty = np.isnan(study.values).all(1)
     if is_empty.any():

@@ -108,23 +108,25 @@ def study_of_table(variables: wide.Wide, draws: bool = False) -> Study:
         _require_whole_tables(tables, stacked)
 
     answers = {}
-    limits = {}
+    censoring = {}
     ordered = set()
     for column, (name, read) in enumerate(variables.read.items()):
         if words := _yes_and_no(table.frame[variables.roles[name]], read):
             answers[column] = words
         if _has_order(table, variables.roles[name], read):
             ordered.add(column)
-        if draws and read.bounds is not None:
-            values[column], limits[column] = censored(values[column], read.bounds)
+        if read.bounds is not None:
+            censoring[column] = read.bounds
     study = Study(
         names,
         [read.levels for read in variables.read.values()],
         values,
         answers=answers,
         ordered=frozenset(ordered),
-        limits=limits,
+        censoring=censoring,
     )
+    if draws:
+        study = with_censored_as_gaps(study)
     return with_design_of(table, study, tables)
 
 
@@ -165,6 +167,17 @@ def _clusters(
     return groups, persons
 
 
+def with_censored_as_gaps(study: Study) -> Study:
+    """Prepare the cells such as <5 to be imputed beyond their limits."""
+    if not study.censoring:
+        return study
+    values = study.values.copy()
+    limits = {}
+    for column, bounds in study.censoring.items():
+        values[column], limits[column] = censored(values[column], bounds)
+    return replace(study, values=values, limits=limits, censoring={})
+
+
 def censored(values: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Make each cell such as <5 a gap. Return the values, and rows × the two ends of each."""
     low = np.where(bounds > 0, values, -np.inf)
@@ -199,7 +212,7 @@ def _yes_and_no(column: pd.Series, read: Measurements) -> dict[float, str]:
 
 
 def study_of_panel(panel: Panel) -> Study:
-    """Its label is one more variable, and a cell such as <5 is a gap that has a limit."""
+    """Its label is one more variable."""
     layout = panel.layout
     values = panel.values[:, 0].T
     names = [variable.name for variable in layout.variables]
@@ -215,11 +228,11 @@ def study_of_panel(panel: Panel) -> Study:
     if "weight" in panel.rows:
         weights = panel.weights
     values = np.ascontiguousarray(values, float)
-    limits = {}
-    for column, name in enumerate(names):
-        if CENSORED + name in panel.rows:
-            bounds = panel.rows[CENSORED + name].to_numpy()
-            values[column], limits[column] = censored(values[column], bounds)
+    censoring = {
+        column: panel.rows[CENSORED + name].to_numpy()
+        for column, name in enumerate(names)
+        if CENSORED + name in panel.rows
+    }
     return Study(
-        names, levels, values, groups=groups, weights=weights, persons=groups, limits=limits
+        names, levels, values, groups=groups, weights=weights, persons=groups, censoring=censoring
     )

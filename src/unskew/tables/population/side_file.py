@@ -89,7 +89,13 @@ class SideFile:
                 present.add(column)
         skips = tuple(skip for skip in like.skips if {skip.gate, skip.column} <= present)
         study = replace(
-            like, values=values, levels=levels, limits=limits, skips=skips, derivations=derivations
+            like,
+            values=values,
+            levels=levels,
+            limits=limits,
+            censoring={},
+            skips=skips,
+            derivations=derivations,
         )
         study.with_derived(study.with_skips_applied(values))
         return read_study.with_design_of(self.table, study)
