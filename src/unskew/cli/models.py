@@ -75,7 +75,7 @@ def fit(
         "settings": model.settings,
         "notes": notes,
     }
-    lines = [f"Saved a {model.task} model ({model.method}) in {out}", *notes]
+    lines = [f"Saved a {model._kind} model ({model.method}) in {out}", *notes]
     print_result("\n".join(lines), summary, as_json)
 
 
@@ -101,7 +101,7 @@ def predict(
 
     check_format(out)
     loaded = unskew.load(model)
-    check_writable(out)
+    check_writable(out)  # after the model, so that a wrong MODEL is told first
     scores = loaded.predict(rows, **keywords)
     write_table(scores, out, guard=not no_guard)
 

@@ -66,6 +66,8 @@ class Study:
     limits: Mapping[int, np.ndarray] = field(default_factory=dict)
     """For a column with cells such as <5, which are gaps: rows × the two ends of each value."""
     derivations: Mapping[int, Derivation] = field(default_factory=dict)
+    censoring: Mapping[int, np.ndarray] = field(default_factory=dict)
+    """For a column whose cells such as <5 still count as their limit: its `Measurements.bounds`."""
 
     def __len__(self) -> int:
         return self.values.shape[1]
@@ -79,6 +81,7 @@ class Study:
             strata=_recoded(self.strata, rows),
             weights=None if self.weights is None else self.weights[rows],
             limits={column: ends[rows] for column, ends in self.limits.items()},
+            censoring={column: sides[rows] for column, sides in self.censoring.items()},
         )
 
     @property

@@ -15,7 +15,7 @@ from unskew.io.non_cases import only_cases
 from unskew.io.schema import Measurements
 from unskew.io.table import OTHER
 from unskew.results.analysis import NONE, Analysis
-from unskew.tables.data.panel import Panel
+from unskew.tables.data.panel import CENSORED, Panel
 from unskew.tables.data.study import Study
 from unskew.tables.readers import wide
 from unskew.tables.readers.roles import TableRoles
@@ -108,24 +108,25 @@ def study_of_table(variables: wide.Wide, draws: bool = False) -> Study:
         _require_whole_tables(tables, stacked)
 
     answers = {}
-    limits = {}
+    censoring = {}
     ordered = set()
     for column, (name, read) in enumerate(variables.read.items()):
         if words := _yes_and_no(table.frame[variables.roles[name]], read):
             answers[column] = words
         if _has_order(table, variables.roles[name], read):
             ordered.add(column)
-        if draws and read.bounds is not None:
-            limits[column] = limits_of(read)
-            values[column, read.bounds != 0] = np.nan
+        if read.bounds is not None:
+            censoring[column] = read.bounds
     study = Study(
         names,
         [read.levels for read in variables.read.values()],
         values,
         answers=answers,
         ordered=frozenset(ordered),
-        limits=limits,
+        censoring=censoring,
     )
+    if draws:
+        study = with_censored_as_gaps(study)
     return with_design_of(table, study, tables)
 
 
@@ -166,12 +167,22 @@ def _clusters(
     return groups, persons
 
 
-def limits_of(read: Measurements) -> np.ndarray:
-    """Return rows × the two ends of each value, for a column that has cells such as <5."""
-    assert read.bounds is not None
-    low = np.where(read.bounds > 0, read.values, -np.inf)
-    high = np.where(read.bounds < 0, read.values, np.inf)
-    return np.asarray(np.c_[low, high])
+def with_censored_as_gaps(study: Study) -> Study:
+    """Prepare the cells such as <5 to be imputed beyond their limits."""
+    if not study.censoring:
+        return study
+    values = study.values.copy()
+    limits = {}
+    for column, bounds in study.censoring.items():
+        values[column], limits[column] = censored(values[column], bounds)
+    return replace(study, values=values, limits=limits, censoring={})
+
+
+def censored(values: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Make each cell such as <5 a gap. Return the values, and rows × the two ends of each."""
+    low = np.where(bounds > 0, values, -np.inf)
+    high = np.where(bounds < 0, values, np.inf)
+    return np.where(bounds != 0, np.nan, values), np.column_stack([low, high])
 
 
 def _has_order(table: Table, role: str, read: Measurements) -> bool:
@@ -217,4 +228,11 @@ def study_of_panel(panel: Panel) -> Study:
     if "weight" in panel.rows:
         weights = panel.weights
     values = np.ascontiguousarray(values, float)
-    return Study(names, levels, values, groups=groups, weights=weights, persons=groups)
+    censoring = {
+        column: panel.rows[CENSORED + name].to_numpy()
+        for column, name in enumerate(names)
+        if CENSORED + name in panel.rows
+    }
+    return Study(
+        names, levels, values, groups=groups, weights=weights, persons=groups, censoring=censoring
+    )

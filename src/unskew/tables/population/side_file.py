@@ -79,8 +79,7 @@ class SideFile:
             read = read_column(cells, variable, layout.sentinels(cells.name), decimal)
             values[column], levels[column] = _with_new_levels(read, cells)
             if read.bounds is not None:
-                limits[column] = read_study.limits_of(read)
-                values[column, read.bounds != 0] = np.nan
+                values[column], limits[column] = read_study.censored(values[column], read.bounds)
 
         present = set(raw)
         derivations = {}
@@ -90,7 +89,13 @@ class SideFile:
                 present.add(column)
         skips = tuple(skip for skip in like.skips if {skip.gate, skip.column} <= present)
         study = replace(
-            like, values=values, levels=levels, limits=limits, skips=skips, derivations=derivations
+            like,
+            values=values,
+            levels=levels,
+            limits=limits,
+            censoring={},
+            skips=skips,
+            derivations=derivations,
         )
         study.with_derived(study.with_skips_applied(values))
         return read_study.with_design_of(self.table, study)
