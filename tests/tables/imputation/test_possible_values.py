@@ -119,6 +119,17 @@ def test_a_limit_holds_at_every_visit(random):
     assert drawn[len(table) :].median() > 1
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("formula", [None, "y ~ C(visit)"])
+@pytest.mark.parametrize("seed", range(3))
+def test_skewed_visits_with_a_limit_do_not_drive_each_other_upwards(seed, formula):
+    table = designs.dropout(np.random.default_rng(seed), "ar1").dropna().reset_index(drop=True)
+    level = np.exp(table["y"])
+    table["y"] = level.round(3).astype(str).mask(level < 0.6, "<0.6")
+    drawn = unskew.impute(table, group="person", time="visit", formula=formula, draws=2).values
+    assert drawn["y"].max() < 100 * level.max()
+
+
 def test_a_column_that_is_nearly_all_below_its_limit_is_refused_unless_it_is_auxiliary(random):
     table = designs.assay(random, "input")
     table.loc[20:, "level"] = "<10"

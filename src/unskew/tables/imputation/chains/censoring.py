@@ -20,6 +20,8 @@ _POWERS = (1.0, 0.5, 0.0)
 _PREFERENCE = 2
 """The log likelihood by which another power must beat that of the column's scale in the formula."""
 _NEGLIGIBLE_BELOW_ZERO = 0.02
+_ROOM_ABOVE_A_LIMIT = 3
+"""In standard deviations of the known values."""
 _FLAT_PRIOR = 1e-4
 _TIGHT_TOLERANCE = 1e-3
 
@@ -75,6 +77,7 @@ class Tobit:
         ends = self.ends
         if self.power < 1:
             ends = ends.clip(0)
+            means = means.clip(max=precision * self._highest_mean)
         low, high = np.hsplit(precision * self._standardised(ends) - means, 2)
         drawn = (means + truncnorm.ppf(uniform, low, high)) / precision
 
@@ -83,6 +86,18 @@ class Tobit:
         if self.power < 1:
             drawn = inv_boxcox(drawn, self.power)
         return drawn.clip(ends[:, :1], ends[:, 1:])
+
+    @property
+    def _highest_mean(self) -> float:
+        """The standardised mean that no row may exceed.
+
+        Undoing the power magnifies an extrapolated mean. Two such columns that predict each other,
+        as visits do, would otherwise drive each other to infinity.
+        """
+        highest = self._standardised(np.nanmax(self.values, keepdims=True)).item()
+        if (self.sides > 0).any():
+            return highest + _ROOM_ABOVE_A_LIMIT
+        return highest
 
     def _transformed(self, values: np.ndarray) -> np.ndarray:
         if self.power == 1:

@@ -85,9 +85,18 @@ def choose_scales(study: Study, formula: Formula | None) -> dict[int, Scale]:
             scales[column] = "count"
         elif scales_in_formula == {"log"}:
             scales[column] = "log"
+        elif not scales_in_formula and _is_censored_log_normal(study, column):
+            scales[column] = "log"  # so that it predicts on the scale that it is drawn on
         else:
             scales[column] = "linear"
     return scales
+
+
+def _is_censored_log_normal(study: Study, column: int) -> bool:
+    if column not in study.limits or not len(study.observed_rows(column)):
+        return False
+    intercept = np.ones((len(study), 1))
+    return Tobit.choose(study, column, is_logged=False, x=intercept).power == 0
 
 
 def build_imputation_model(
