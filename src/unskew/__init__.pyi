@@ -32,6 +32,7 @@ from .results.imputed import Imputed as Imputed
 from .results.population import Population as Population
 from .results.regression import Regression as Regression
 from .results.sample_plan import SamplePlan as SamplePlan
+from .results.validation import Validation as Validation
 from .results.valuation import Valuation as Valuation
 from .stats.estimate import Estimate as Estimate
 

@@ -58,7 +58,7 @@ def test_writers_at_once_leave_one_whole_model(models, tmp_path):
 
 
 @pytest.mark.parametrize("start", ["absent", "empty"])
-@pytest.mark.parametrize("step", ["_is_empty", "_holds_a_model", "check_writable", "_write_into"])
+@pytest.mark.parametrize("step", ["_is_empty", "holds_a_model", "check_writable", "_write_into"])
 def test_a_rival_may_save_between_any_two_steps(models, tmp_path, monkeypatch, start, step):
     folder, original = tmp_path / "model", getattr(storage, step)
     if start == "empty":

@@ -1,20 +1,23 @@
-"""`unskew.evaluate`: measure scores or lists that any model made."""
+"""`unskew.evaluate`: validate a saved model, or measure scores or lists that any model made."""
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
-from unskew.core.scores import Measured, paired, score_roles
+from unskew.api.keywords import without_unset
+from unskew.api.scoring import evaluate_scores
+from unskew.core.model import Model
+from unskew.core.storage import holds_a_model
 from unskew.errors import ConfigError
-from unskew.io import Column, Conventions, Source, Table, read_table
-from unskew.io.columns import check_named_columns
+from unskew.io import Column, Source
 from unskew.io.file import with_options
-from unskew.io.non_cases import only_cases
-from unskew.kinds import readers
+from unskew.progress import Progress, silent
 
 
 def evaluate(
-    scores: Source,
+    scores: Any,
+    rows: Source | None = None,
     *,
     label: Column | None = None,
     score: Column | Sequence[Column] = "score",
@@ -35,11 +38,24 @@ def evaluate(
     encoding: str | None = None,
     separator: str | None = None,
     sheet: str | int | None = None,
+    outcomes: Source | None = None,
+    rename: str | Sequence[str] | Mapping[str, str] | None = None,
+    drop: str | Sequence[Column] | None = None,
+    force: bool = False,
+    recalibrate: bool = False,
+    out: str | os.PathLike[str] | None = None,
+    report: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
 ) -> Any:
-    """Measure anyone's scores or lists, with 95% intervals over users, groups or rows.
+    """Measure anyone's scores or lists, or validate a saved model on another site's rows.
+
+    Intervals are 95%, over users, groups or rows.
 
     Args:
-        scores: Rows that have a label and a score. With `lists`, the test rows.
+        scores: Rows that have a label and a score. With `lists`, the test rows. With `rows`, a
+            model of a table or a series, or its folder.
+        rows: Another site's labelled rows. Their roles are as in training, unless you name others.
         label: The column of labels.
         score: The column of scores. Of several, each is set against the first.
         user: The column of user ids. Without it, the rows are a table's.
@@ -64,97 +80,78 @@ def evaluate(
         encoding: Of text that is not UTF-8.
         separator: Of delimited text, where it is in doubt.
         sheet: A workbook's sheet, by name or position.
+        outcomes: For a model of events: a file with each id's label.
+        rename: For a model: by a name in `rows`, the name that it had in training.
+        drop: For a model: variables to take as never measured.
+        force: Validate on rows that seem to be in other units, or that the model has learnt from.
+        recalibrate: Fit the level and slope of the model in `out` to `rows`.
+        out: A folder for a copy of the model that reads this site's columns.
+        report: An HTML file for the validation's page.
+        seed: Decides the folds on which recalibrating and refitting are tried.
+        progress: Called with what is being done, how much is done, and the total.
 
     Returns:
-        An `Estimate` for each metric, by name. For several scores or lists, an `Evaluation`.
+        An `Estimate` for each metric, by name. For several scores or lists, an `Evaluation`. For a
+        model, a `Validation`.
 
     Examples:
         >>> scored = log.assign(score=log["stars"])
         >>> unskew.evaluate(scored, user="user", label="stars")["rmse"].value
         0.0
     """
-    valid_cutoffs = cutoffs is None or min(cutoffs, default=0) >= 1
-    if not valid_cutoffs or without_positives not in ("skip", "zero", "one"):
-        raise ConfigError("Give cutoffs of 1 or more, and without_positives as skip, zero or one.")
-    conventions = Conventions.parse({"missing": missing or {}, "decimal": decimal}, "Column roles")
-    scores = with_options(scores, encoding, separator, sheet)
-    log = with_options(log, encoding)
-
-    if weight is not None and user is not None:
-        raise ConfigError(
-            "evaluate takes --weight for a table's rows. For a log, use --propensity."
-        )
-
-    named_lists = _several_lists(lists)
-    if metric is not None and named_lists is None and isinstance(score, str | int):
-        raise ConfigError("--metric decides between several. Repeat --score or --lists.")
-
-    if lists is not None:
-        if user is None or item is None or (id, group, propensity) != (None, None, None):
-            raise ConfigError("--lists takes --user, --item and any --label, and no other column.")
-        columns = {"user": user, "item": item}
-        if label is not None:
-            columns["label"] = label
-        test = _read_rows(scores, columns | readers.quantity_column(scores, columns), conventions)
-
-        def measure_lists(source: Any) -> Measured:
-            source = with_options(source, encoding)
-            return readers.evaluate_lists(test, source, log, columns, positive, cutoffs)
-
-        if named_lists is None:
-            return measure_lists(lists).estimates()
-        return paired({name: measure_lists(file) for name, file in named_lists.items()}, metric)
-
-    if label is None or log is not None:
-        raise ConfigError(
-            "Give --label COLUMN to measure scores, or --lists FILE to measure lists."
-        )
-    if propensity is not None and item is None:
-        raise ConfigError("Estimates over all pairs need the items. Give --item COLUMN.")
-    if item is not None and user is None:
-        raise ConfigError("Items are ranked for users. Give --user COLUMN too.")
-
-    ids = {"user": user, "item": item, "id": id, "group": group, "weight": weight}
-    _, columns = readers.reader_for(ids | {"label": label, "propensity": propensity})
-
-    def measure_scores(table: Table) -> Measured:
-        if user is None:
-            return readers.evaluate_cases(table, positive)
-        return readers.evaluate_pairs(table, positive, cutoffs or (5,), without_positives)
-
-    if isinstance(score, str | int):
-        table = _read_rows(scores, columns | {"score": score}, conventions)
-        return measure_scores(table).estimates()
-
-    by_role = score_roles(list(score))
-    if not by_role:
-        raise ConfigError("Give at least one --score COLUMN.")
-    table = _read_rows(scores, columns | by_role, conventions)
-    measured = {
-        str(column): measure_scores(table.with_copy(role, "score"))
-        for role, column in by_role.items()
+    of_either = without_unset(
+        label=label,
+        id=id,
+        group=group,
+        weight=weight,
+        positive=positive,
+        missing=missing,
+        decimal=decimal,
+    )
+    of_scores = {
+        "score": None if score == "score" else score,
+        "user": user,
+        "item": item,
+        "propensity": propensity,
+        "cutoffs": cutoffs,
+        "without_positives": None if without_positives == "skip" else without_positives,
+        "lists": lists,
+        "metric": metric,
+        "log": log,
     }
-    return paired(measured, metric)
+    of_scores = {name: value for name, value in of_scores.items() if value is not None}
+    of_a_model = without_unset(
+        rename=rename,
+        drop=drop,
+        force=force or None,
+        recalibrate=recalibrate or None,
+        seed=seed or None,
+    )
+
+    if rows is None:
+        if _is_a_model(scores):
+            raise ConfigError("That is a model. After it, give the rows to validate it on.")
+        files = without_unset(outcomes=outcomes, out=out, report=report)
+        _refuse(of_a_model | files, "is for a saved model, as in `evaluate MODEL ROWS`")
+        scores = with_options(scores, encoding, separator, sheet)
+        return evaluate_scores(scores, encoding=encoding, **of_either, **of_scores)
+
+    from unskew.api.validation import validate_model
+
+    _refuse(of_scores, "is for a file of scores or lists, and not for a model and its rows")
+    rows = with_options(rows, encoding, separator, sheet)
+    outcomes = with_options(outcomes, encoding)
+    return validate_model(scores, rows, outcomes, of_either | of_a_model, out, report, progress)
 
 
-def _several_lists(lists: Any) -> dict[str, Source] | None:
-    """Name each of several files or tables of lists. Return None for one."""
-    if isinstance(lists, list | tuple):
-        names = [f"lists {number}" for number in range(1, len(lists) + 1)]
-        if all(isinstance(source, str | os.PathLike) for source in lists):
-            names = list(map(os.fspath, lists))
-        if len(set(names)) < len(names):
-            raise ConfigError("--lists names a file twice. Name each one once.")
-        lists = dict(zip(names, lists, strict=True))
-    if not isinstance(lists, Mapping):
-        return None
-    if not lists:
-        raise ConfigError("Give at least one --lists FILE.")
-    return {str(name): source for name, source in lists.items()}
+def _is_a_model(source: object) -> bool:
+    if isinstance(source, str | os.PathLike):
+        return holds_a_model(Path(source))
+    return isinstance(source, Model)
 
 
-def _read_rows(source: Source, columns: Mapping[str, Column], conventions: Conventions) -> Table:
-    """Read these columns, and drop rows of totals and rows that lack an id or a label."""
-    check_named_columns({"--missing": conventions.missing}, columns, source)
-    table = read_table(source, columns, conventions=conventions)
-    return only_cases(table).complete_in("user", "item", "label")
+def _refuse(given: Mapping[str, Any], reason: str) -> None:
+    if given:
+        name = next(iter(given))
+        flag = "-k" if name == "cutoffs" else f"--{name.replace('_', '-')}"
+        raise ConfigError(f"{flag} {reason}. Omit it.")

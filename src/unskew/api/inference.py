@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, Unpack
 
-from unskew.api.keywords import without_unset
+from unskew.api.keywords import checked_report_path, without_unset
 from unskew.core.reader import ImputeRequest
 from unskew.errors import ConfigError
-from unskew.files import check_writable, write_text
+from unskew.files import write_text
 from unskew.io import Column, Source
 from unskew.kinds import analyses
 from unskew.progress import Progress, silent
@@ -83,7 +83,7 @@ def impute(
     """
     if report is not None and draws is None:
         raise ConfigError("--report shows multiple imputation. Give --draws 20 too.")
-    report_path = _checked_report_path(report, data)
+    report_path = checked_report_path(report, data)
 
     table_options = without_unset(
         draws=draws,
@@ -251,7 +251,7 @@ def estimate(
     about_population = without_unset(
         population=population, adjust=adjust, population_is=population_is, random_of=random_of
     )
-    report_path = _checked_report_path(report, data, population, random)
+    report_path = checked_report_path(report, data, population, random)
     regression = analyses.estimate(data, roles, analysis, about_population, progress)
 
     if report_path:
@@ -261,14 +261,3 @@ def estimate(
         keywords = non_default | about_population | roles
         write_text(report_path, render_regression(regression, data, keywords))
     return regression
-
-
-def _checked_report_path(
-    report: str | os.PathLike[str] | None, *inputs: Source | None
-) -> Path | None:
-    if report is None:
-        return None
-    if Path(report).suffix.lower() not in (".html", ".htm"):
-        raise ConfigError(f"A report is a web page. End {Path(report).name!r} in .html.")
-    check_writable(Path(report), inputs=inputs)
-    return Path(report)

@@ -25,7 +25,7 @@ MANIFEST = "manifest.json"
 def check_destination(folder: Path) -> None:
     """Refuse a path that holds anything but a model, or that cannot be created."""
     # In this order, since another writer may turn an empty folder into a model, never the reverse.
-    if folder.exists() and not (_is_empty(folder) or _holds_a_model(folder)):
+    if folder.exists() and not (_is_empty(folder) or holds_a_model(folder)):
         raise DataError(
             f"{folder} exists and is not an unskew model, so it is left as it is. "
             "Choose another path."
@@ -36,14 +36,14 @@ def check_destination(folder: Path) -> None:
 def write(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """Create a model folder, or replace the model in one atomically."""
     check_destination(folder)
-    if not _holds_a_model(folder):
+    if not holds_a_model(folder):
         try:
             with staged(folder.resolve(), over_a_folder=False) as draft:
                 draft.mkdir()
                 _write_into(draft, manifest, arrays)
             return
         except DataError:
-            if not _holds_a_model(folder):  # otherwise another writer came first
+            if not holds_a_model(folder):  # otherwise another writer came first
                 raise
 
     # Without the lock, each of two writers could remove the other's weights.
@@ -55,7 +55,7 @@ def write(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray])
 
 def read(folder: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Return a model folder's manifest and arrays, after checking the arrays' digest."""
-    if not _holds_a_model(folder):
+    if not holds_a_model(folder):
         raise DataError(
             f"{folder} is not an unskew model: it has no readable {MANIFEST}. "
             "Give the folder that `unskew fit` wrote."
@@ -128,7 +128,7 @@ def _weights_path(folder: Path, digest: str) -> Path:
     return folder / f"weights-{digest[:16]}.safetensors"
 
 
-def _holds_a_model(folder: Path) -> bool:
+def holds_a_model(folder: Path) -> bool:
     try:
         return json.loads((folder / MANIFEST).read_bytes())["format"] == FORMAT
     except (OSError, ValueError, KeyError, TypeError):

@@ -18,6 +18,8 @@ from unskew.core.retrainable import AnyRetrainable
 from unskew.core.search import Job
 from unskew.core.split_config import SplitConfig
 from unskew.errors import ConfigError, suggest
+from unskew.results.site import SiteOptions
+from unskew.results.validation import Validation
 from unskew.stats.metrics import Metric
 
 D = TypeVar("D", bound=Dataset)
@@ -194,6 +196,16 @@ class Task(ABC, Generic[D, S, T, M]):
     @abstractmethod
     def audit(self, model: M, rows: Any, seed: int, **options: Any) -> Audit:
         """Run the sparsity audit on a user's rows, in the form that the model was trained on."""
+
+    def validate(
+        self, model: M, rows: Any, outcomes: Any, options: SiteOptions, job: Job
+    ) -> tuple[Validation, M]:
+        """Validate a model on another site's rows, and return it as adapted to that site."""
+        raise ConfigError(
+            f"Only a model of a table or a series is validated on a file, and this is a "
+            f"{self.name} model. Write its scores with `predict` or its lists with `recommend`, "
+            "and evaluate those."
+        )
 
 
 AnyTask: TypeAlias = Task[Any, Any, Any, Any]

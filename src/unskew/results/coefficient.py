@@ -1,9 +1,10 @@
 """One estimate of a regression, with its test and its printed forms."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from unskew.stats.estimate import Estimate
+from unskew.stats.wording import quoted
 
 _MAX_EXPONENT = 700
 """`math.exp` overflows a little above this."""
@@ -38,23 +39,12 @@ class Coefficient(Estimate):
 
     def quoted(self, ratio: bool = False) -> str:
         """Format it as "0.52 (0.31 to 0.73)" or, with `ratio`, its exponential likewise."""
-        figures = [self.value, self.low, self.high]
-        if ratio:
-            figures = [math.exp(min(figure, _MAX_EXPONENT)) for figure in figures]
-        value, low, high = figures
-        spec = format_spec(value, low, high)
-        return f"{value:{spec}} ({low:{spec}} to {high:{spec}})"
-
-
-def format_spec(value: float, low: float, high: float) -> str:
-    """Return the format that shows two significant digits of an interval's shorter arm."""
-    shorter_arm = min(value - low, high - value)
-    decimals = 4
-    if shorter_arm > 0:
-        decimals = max(0, 1 - math.floor(math.log10(shorter_arm)))
-    if decimals < 9 and abs(high) < 1e9:
-        return f".{decimals}f"
-    return ".3g"
+        if not ratio:
+            return quoted(self)
+        value, low, high = (
+            math.exp(min(figure, _MAX_EXPONENT)) for figure in (self.value, self.low, self.high)
+        )
+        return quoted(replace(self, value=value, low=low, high=high))
 
 
 def format_p(p: float) -> str:

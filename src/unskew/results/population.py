@@ -5,7 +5,8 @@ from typing import Any, Literal, TypeAlias
 
 import pandas as pd
 
-from unskew.results.coefficient import Coefficient, format_p, format_spec
+from unskew.results.coefficient import Coefficient, format_p
+from unskew.stats.wording import format_spec
 
 PopulationKind: TypeAlias = Literal["frame", "cells", "margins", "sample", "random sample"]
 

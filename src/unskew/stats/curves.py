@@ -45,3 +45,15 @@ class BootstrapMeans:
             if rows.sum() >= _FEWEST_IN_A_BIN:
                 points.append(Point(float(by[rows].mean()), self.of(values, rows).estimate("rows")))
         return points
+
+
+def clustered_mean(values: np.ndarray, units: np.ndarray, weights: np.ndarray) -> Estimate:
+    """Return a mean with a cluster-robust interval. It is for many means, too dear to bootstrap.
+
+    `units` has each row's unit, as an index from 0.
+    """
+    mean = float(np.average(values, weights=weights))
+    influence = np.bincount(units, weights * (values - mean)) / weights.sum()
+    half_width = 1.96 * float(np.linalg.norm(influence))
+    how = "Wald, with errors clustered by case"
+    return Estimate(mean, mean - half_width, mean + half_width, how, len(influence))

@@ -19,9 +19,14 @@ from unskew.stats.blending import blend_weights
 from unskew.stats.calibration import platt
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.profile import PanelProfile
-from unskew.tables.data.splits import PanelTraining, assign_partitions
-from unskew.tables.fitter import PanelFitter
-from unskew.tables.methods.blend import BlendedPredictor, clipped_logit, temperature_scale
+from unskew.tables.data.splits import PanelTraining, assign_folds
+from unskew.tables.fitter import HeldOut, PanelFitter
+from unskew.tables.methods.blend import (
+    BlendedPredictor,
+    calibrate,
+    clipped_logit,
+    temperature_scale,
+)
 from unskew.tables.methods.listed import auto_members
 from unskew.tables.metrics import case_losses, true_class_probability
 from unskew.tables.predictor import Predictor
@@ -44,15 +49,15 @@ class PanelEnsemble(Ensemble[PanelProblem, Predictor]):
         self._profile = profile
         self._n_steps = rows.values.shape[1]
 
-        n_groups = rows.rows["group"].nunique()
-        n_folds = min(_FOLDS, n_groups)
-        share = (n_groups // n_folds) / n_groups  # whole groups, so that no fold is empty
-        fold_of_row = assign_partitions(rows, [share] * (n_folds - 1), seed)
+        self.held_out: HeldOut | None = None
+        """The blend's out-of-fold scores, once its weights are fitted."""
+
+        fold_of_row = assign_folds(rows, seed, _FOLDS)
         self.folds = [
             PanelFitter(
                 PanelTraining(rows[fold_of_row != fold], rows[fold_of_row == fold]), self._profile
             )
-            for fold in range(n_folds)
+            for fold in np.unique(fold_of_row)
         ]
 
     @classmethod
@@ -82,6 +87,7 @@ class PanelEnsemble(Ensemble[PanelProblem, Predictor]):
         weights[weights < _MIN_WEIGHT] = 0
         weights /= weights.sum()
         calibration = _fit_calibration(rows, scores @ weights)
+        self.held_out = HeldOut(rows, calibrate(scores @ weights, calibration))
 
         def blend(weighted_bags: _Bags) -> Predictor:
             n_folds = len(weighted_bags[0])

@@ -1,15 +1,18 @@
 """A fitted model of a table, a series or a density, whichever method made it."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pydantic
 
 from unskew.core import storage
 from unskew.core.model import FALLBACK, SCORE, Field, Model, Record, Stored
 from unskew.errors import ConfigError, DataError
 from unskew.io import Source
 from unskew.io.cells import level_key
+from unskew.stats.membership import RowSketch
 from unskew.tables import predictor
 from unskew.tables.data.panel import Layout, Panel
 from unskew.tables.data.profile import PanelProfile
@@ -21,6 +24,8 @@ from unskew.tables.readers.units import out_of_range, require_same_units
 class PanelRecord(Record):
     layout: Layout
     profile: PanelProfile
+    validation: dict[str, float] = pydantic.Field({})
+    """Its metrics on the rows that were held out while it was fitted, if any were."""
 
 
 class PanelModel(Model):
@@ -34,9 +39,13 @@ class PanelModel(Model):
     _record: PanelRecord
     _libraries = "lightgbm", "scikit-learn"
 
-    def __init__(self, record: PanelRecord, predictor: Predictor) -> None:
+    def __init__(
+        self, record: PanelRecord, predictor: Predictor, sketches: Sequence[RowSketch] = ()
+    ) -> None:
         self._record = record
         self._predictor = predictor
+        self._sketches = sketches
+        """Of the rows that it has learnt from, which cannot validate it."""
 
     def __repr__(self) -> str:
         return f"<Model {self.method}: {len(self._record.layout.variables):,} variables>"
@@ -116,14 +125,24 @@ class PanelModel(Model):
 
     def _stored(self) -> Stored:
         metadata, arrays = self._predictor.stored()
-        return {"predictor": metadata}, storage.prefix_group("predictor", arrays)
+        arrays = storage.prefix_group("predictor", arrays)
+        sketches = {str(number): sketch.bits for number, sketch in enumerate(self._sketches)}
+        return {"predictor": metadata}, arrays | storage.prefix_group("sketch", sketches)
 
     @classmethod
     def _restored(cls, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
         record = PanelRecord.model_validate(manifest)
-        return cls(
-            record, predictor.restored("predictor", manifest["predictor"], arrays, record.profile)
-        )
+        restored = predictor.restored("predictor", manifest["predictor"], arrays, record.profile)
+        sketches = sorted(storage.select_group("sketch", arrays).items())
+        return cls(record, restored, [RowSketch(bits) for _, bits in sketches])
+
+
+def sketches_of(rows: Panel) -> list[RowSketch]:
+    """Sketch the rows that a model learns from. A density is never validated, and gets none."""
+    if rows.task == "density":
+        return []
+    sketch = RowSketch.of(rows.values)
+    return [sketch] if sketch else []
 
 
 def scores_of(model: PanelModel, rows: Panel) -> np.ndarray:

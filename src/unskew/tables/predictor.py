@@ -21,6 +21,7 @@ _MODULE_OF_KIND = {
     "auto": "blend",
     "ridge": "ridge",
     "corrected": "corrected",
+    "recalibrated": "recalibrated",
     "cross-fitted": "cross_fitted",
 }
 

@@ -1,6 +1,6 @@
 """The tasks on panels: table, series and density."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from unskew.core.split_config import SplitConfig
 from unskew.core.task import AnyCandidate, Task
 from unskew.errors import ConfigError
 from unskew.results.analysis import ImputationOptions
+from unskew.results.site import SiteOptions
+from unskew.results.validation import Validation
 from unskew.stats.metrics import FOR_OUTCOMES, NLL, RMSE, Metric
 from unskew.stats.scored import CASE_WEIGHT
 from unskew.tables.correction.fitting import cross_fitted_scores, fit_with_random
@@ -31,9 +33,9 @@ from unskew.tables.methods import listed
 from unskew.tables.methods.logistic import LogisticSettings
 from unskew.tables.metrics import MULTICLASS_METRICS, metrics_for, rows_to_score
 from unskew.tables.model import PanelModel, scores_of
-from unskew.tables.readers import events
 from unskew.tables.readers.panel_file import read_alike
 from unskew.tables.retraining import RetrainablePanel
+from unskew.tables.validation.validate import validate
 
 _MIN_CELLS_FOR_ONE_SPLIT = 1_000_000
 """With more, one split is steady enough, and further ones are slow."""
@@ -99,9 +101,11 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
         if training.has_random:
             return fit_with_random(candidate, training, job)
         fitter = PanelFitter(training, profile)
-        make_ensemble = partial(PanelEnsemble.of, fitter, job)
+        make_ensemble = cache(partial(PanelEnsemble.of, fitter, job))
         record, fitted = fit_and_record(self.name, candidate, fitter, make_ensemble, job)
-        return fitter.model(record, fitted)
+        if candidate.method.learner:
+            return fitter.model(record, fitted, fitter.held_out())
+        return fitter.model(record, fitted, make_ensemble().held_out)
 
     def held_out(self, split: PanelSplit) -> pd.DataFrame:
         parts = {"validation": split.training.validation, "test": split.test}
@@ -132,11 +136,7 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
         return audit_panel_model(model, split.test)
 
     def audit(self, model: PanelModel, rows: Any, seed: int, **options: Any) -> Audit:
-        panel = read_alike(rows, model._record.layout, labelled=True)
-        if "outcomes" in options:
-            if self.name != "series":
-                raise ConfigError("--outcomes is for events, and this is a table model. Omit it.")
-            panel = events.with_outcomes(panel, options["outcomes"])
+        panel = read_alike(rows, model._record.layout, True, options.get("outcomes"))
         result = audit_panel_model(model, panel, seed)
         if not options.keys() & {"halve", "shift"}:
             return result
@@ -146,6 +146,11 @@ class Supervised(Task[Panel, PanelSplit, PanelTraining, PanelModel]):
             halved = halved.split(",")
         shifts = ImputationOptions.parse({"shift": options.get("shift", [])}, "--shift").shift
         return with_scenarios(result, evaluate_scenarios(model, panel, halved, shifts, seed))
+
+    def validate(
+        self, model: PanelModel, rows: Any, outcomes: Any, options: SiteOptions, job: Job
+    ) -> tuple[Validation, PanelModel]:
+        return validate(model, rows, outcomes, options, job)
 
 
 class Density(Supervised):
@@ -159,6 +164,11 @@ class Density(Supervised):
 
     def audit(self, model: PanelModel, rows: Any, seed: int, **options: Any) -> Audit:
         raise ConfigError("A density model reads no gaps, so there is nothing to hide from it.")
+
+    def validate(
+        self, model: PanelModel, rows: Any, outcomes: Any, options: SiteOptions, job: Job
+    ) -> tuple[Validation, PanelModel]:
+        raise ConfigError("A density model has no label to validate it by. Use `predict`.")
 
     def metrics(self, design: Design) -> dict[str, Metric]:
         return {NLL.name: NLL}

@@ -23,15 +23,15 @@ from unskew.tables.correction.correcting import learn_correction, only_given
 from unskew.tables.correction.propensities import inverse_propensities
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.profile import PanelProfile
-from unskew.tables.data.splits import PanelTraining, assign_partitions, hold_out
+from unskew.tables.data.splits import PanelTraining, assign_folds, hold_out
 from unskew.tables.ensemble import PanelEnsemble
-from unskew.tables.fitter import PanelFitter
+from unskew.tables.fitter import HeldOut, PanelFitter
 from unskew.tables.methods.blend import BlendedPredictor
 from unskew.tables.methods.corrected import CorrectedPredictor, Correction, no_correction
 from unskew.tables.methods.cross_fitted import CrossFitted
 from unskew.tables.methods.listed import auto_members
 from unskew.tables.metrics import true_class_probability
-from unskew.tables.model import PanelModel, PanelRecord
+from unskew.tables.model import PanelModel, PanelRecord, sketches_of
 
 _FOLDS = 5
 _READ_THE_SCORE = "given", "corrected", "auto"
@@ -63,10 +63,14 @@ def fit_with_random(candidate: AnyCandidate, training: PanelTraining, job: Job) 
     record.data_digest = training.digest
     if fitted.holds_rows:
         record.notes.append("It stores training rows, so treat it as you would them.")
-    whole = PanelRecord(**dict(record), layout=fits.sample.layout, profile=fits.profile)
-    if job.refit:
-        return PanelModel(whole, fitted.inner)
-    return PanelModel(whole, fitted)
+    whole = PanelRecord(
+        **dict(record),
+        layout=fits.sample.layout,
+        profile=fits.profile,
+        validation=HeldOut(fits.sample, fitted.held_out).figures,
+    )
+    predictor = fitted.inner if job.refit else fitted
+    return PanelModel(whole, predictor, sketches_of(training.with_validation_rows()))
 
 
 def cross_fitted_scores(model: PanelModel) -> np.ndarray:
@@ -225,13 +229,10 @@ class _Fits:
         values = sample.values
         if sample.layout.score is not None:
             values = sample.values_and_score
-        n_groups = sample.rows["group"].nunique()
-        n_folds = min(_FOLDS, n_groups)
-        shares = [(n_groups // n_folds) / n_groups] * (n_folds - 1)
-        fold_of_row = assign_partitions(sample, shares, self._job.seed)
+        fold_of_row = assign_folds(sample, self._job.seed, _FOLDS)
 
         held_out = np.empty(scores.shape)
-        for fold in range(n_folds):
+        for fold in np.unique(fold_of_row):
             inside = fold_of_row == fold
             correction = learn(sample[~inside], scores[~inside])
             held_out[inside] = correction(scores[inside], values[inside])

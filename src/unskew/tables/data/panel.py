@@ -11,15 +11,18 @@ import pandas as pd
 from pydantic import Field
 
 from unskew.config import Config
+from unskew.io.cells import level_key
 from unskew.io.conventions import EVERY
 from unskew.io.schema import Variable, unless_used
 from unskew.io.stored import Tables
 from unskew.io.times import TimeScale
 
-__all__ = ["SUBGROUP", "Layout", "Panel", "TimeGrid", "Variable", "rows_of"]
+__all__ = ["COUNT", "SUBGROUP", "Layout", "Panel", "TimeGrid", "Variable", "rows_of"]
 
 SUBGROUP = "subgroup."
 """Starts the name of each column of `Panel.rows` by which results are broken down."""
+COUNT = " (count)"
+"""Ends the name of a count of events, where the same events' values are a variable too."""
 
 
 class TimeGrid(Config):
@@ -77,12 +80,48 @@ class Layout(Config):
     """The value label of each of the label's codes."""
     score: str | int | None = unless_used(None)
     """The column of the user's own scores. A model's layout has it only if the model reads them."""
+    absent: list[str] = unless_used([])
+    """For a model that was moved to another site: the `sources` that are gaps there."""
+
+    @property
+    def sources(self) -> list[str]:
+        """The columns, or the names of events, that the variables are read from."""
+        return list(dict.fromkeys(map(self.source_of, self.variables)))
+
+    @property
+    def role_columns(self) -> list[str | int]:
+        """The columns that are no variables."""
+        of_events = self.grid.columns.values() if self.grid else ()
+        return [*self.columns(labelled=True).values(), *of_events]
+
+    @property
+    def event(self) -> str:
+        """Name a positive label: as "'died'" if that is 1, and otherwise as "stage = severe"."""
+        rule = str(self.positive).removeprefix("==")
+        if rule[0] in "<>":
+            return f"{self.label} {rule}"
+        if rule == "1" and not self.label_codes:
+            return repr(self.label)
+        return f"{self.label} = {self.label_codes.get(rule, rule)}"
+
+    def prediction(self, of_class: str | None = None) -> str:
+        """Name what is predicted on average, as in "the risk of 'died'". Classes need one named."""
+        if self.classes:
+            return f"the chance of {of_class!r}"
+        if self.positive:
+            return f"the risk of {self.event}"
+        return f"the mean of {self.label!r}"
+
+    def lacks(self, source: str) -> bool:
+        return level_key(source) in map(level_key, self.absent)
 
     def sentinels(self, name: str) -> list[str]:
         return [*self.missing.get(EVERY, []), *self.missing.get(name, [])]
 
     def source_of(self, variable: Variable) -> str:
-        """The column that a variable is read from."""
+        """The column, or the name of the events, that a variable is read from."""
+        if self.grid and variable.name in self.grid.counted:
+            return variable.name.removesuffix(COUNT)
         return next((c for c in self.tags if variable.name.startswith(f"{c}=")), variable.name)
 
     def columns(self, labelled: bool) -> dict[str, str | int]:

@@ -128,6 +128,14 @@ def hold_out(data: Panel, seed: int, share: float = _HELD_OUT) -> PanelTraining:
     return PanelTraining(data[part == 0], data[part == 1])
 
 
+def assign_folds(data: Panel, seed: int, n_folds: int = 5) -> np.ndarray:
+    """Each row's fold, for cross-validation. There are fewer folds if there are fewer groups."""
+    n_groups = data.rows["group"].nunique()
+    n_folds = min(n_folds, n_groups)
+    share = (n_groups // n_folds) / n_groups  # whole groups, so that no fold is empty
+    return assign_partitions(data, [share] * (n_folds - 1), seed)
+
+
 def assign_partitions(
     data: Panel, shares: Sequence[float], seed: int, way: SplitStrategy | None = None
 ) -> np.ndarray:

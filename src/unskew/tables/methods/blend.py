@@ -26,12 +26,7 @@ class BlendedPredictor(Predictor):
     def __call__(self, values: np.ndarray) -> np.ndarray:
         weighted = zip(self.weights, self.members, strict=True)
         scores = np.asarray(sum(weight * member(values) for weight, member in weighted))
-        if self.calibration is None:
-            return scores
-        if scores.ndim == 2:
-            return temperature_scale(scores, self.calibration[0])
-        slope, intercept = self.calibration
-        return expit(slope * clipped_logit(scores) + intercept)
+        return calibrate(scores, self.calibration)
 
     def stored(self) -> Stored:
         members = []
@@ -58,6 +53,16 @@ def restored(
         for index, member_metadata in enumerate(metadata["members"])
     ]
     return BlendedPredictor(members, metadata["weights"], metadata["calibration"])
+
+
+def calibrate(scores: np.ndarray, calibration: Sequence[float] | None) -> np.ndarray:
+    """Apply a `BlendedPredictor.calibration`."""
+    if calibration is None:
+        return scores
+    if scores.ndim == 2:
+        return temperature_scale(scores, calibration[0])
+    slope, intercept = calibration
+    return expit(slope * clipped_logit(scores) + intercept)
 
 
 def temperature_scale(probabilities: np.ndarray, slope: float) -> np.ndarray:

@@ -14,7 +14,7 @@ from unskew.io.ids import places_in
 from unskew.io.non_cases import only_cases
 from unskew.io.raw_column import RawColumn
 from unskew.io.times import TimeScale, read_times, time_scale
-from unskew.tables.data.panel import SUBGROUP, Layout, Panel, TimeGrid, Variable, rows_of
+from unskew.tables.data.panel import COUNT, SUBGROUP, Layout, Panel, Variable, rows_of
 from unskew.tables.readers import meds, timeline, variables
 from unskew.tables.readers.labels import known_targets, learn_labels
 from unskew.tables.readers.roles import TableRoles
@@ -27,8 +27,6 @@ _STEPS = 48
 _MOST_COUNTED = 200
 _FEWEST_TO_TELL = 20
 _EVENT = "id", "time", "variable", "value"
-_COUNT = " (count)"
-"""Ends the name of a count, where the same events' values are a variable too."""
 _UNITS = {f"unit {header}": header for header in ("unit", "units", "valueuom")}
 _OPTIONAL = "value", "text", "start", *meds.PREDICTION_TIME, *_UNITS
 
@@ -160,10 +158,10 @@ def read_alike(
     if outcomes is not None:
         rows = rows[places_in(events.ids("id").categories, pd.Index(rows["id"])) >= 0]
     stream = Stream.of(events, rows, scale, grid).placed(grid, rows)
-    known = {key_of(_source(variable.name, grid)) for variable in layout.variables}
+    known = set(map(key_of, layout.sources))
     if unknown := [name for key, name in stream.names.items() if key not in known | {meds.DEATH}]:
         logger.warning("%s: the model does not use the variables %s.", events.origin, unknown[:20])
-    measured = (v.name for v in layout.variables if v.name not in grid.counted)
+    measured = (v.name for v in layout.variables if v.name not in (*grid.counted, *layout.absent))
     columns = [stream.column(name, grid) for name in measured if key_of(name) in stream.names]
     values, _ = _gridded(stream, variables.recall(columns, events, layout), layout, len(rows))
     return Panel(values, rows.drop(columns="end").reset_index(drop=True), layout)
@@ -216,7 +214,7 @@ def _counted(stream: Stream, names: list[str], read: Mapping[str, object]) -> li
     chosen = {}
     for name in names:
         if name not in read or stream.often_lacks_a_value(name):
-            counter = name + _COUNT if name in read else name
+            counter = name + COUNT if name in read else name
             chosen[counter] = len(np.unique(stream.line_of(name).cases))
     commonest = sorted(chosen, key=chosen.__getitem__, reverse=True)[:_MOST_COUNTED]
     kept = {name for name in commonest if chosen[name]}
@@ -228,10 +226,6 @@ def _counted(stream: Stream, names: list[str], read: Mapping[str, object]) -> li
     return [name for name in chosen if name in kept]
 
 
-def _source(name: str, grid: TimeGrid) -> str:
-    return name.removesuffix(_COUNT) if name in grid.counted else name
-
-
 def _gridded(
     stream: Stream, values: Mapping[str, np.ndarray], layout: Layout, cases: int
 ) -> tuple[np.ndarray, int]:
@@ -241,7 +235,10 @@ def _gridded(
     panel = timeline.empty_panel(cases, grid.steps, len(layout.variables))
     used = np.zeros(len(stream.table.frame), np.bool_)
     for course, variable in zip(np.moveaxis(panel, 2, 0), layout.variables, strict=True):
-        line = stream.line_of(name := _source(variable.name, grid))
+        name = layout.source_of(variable)
+        if name in layout.absent:
+            continue
+        line = stream.line_of(name)
         if variable.name in grid.counted:
             steps = 1 if name in grid.static else grid.steps
             course[:, :steps] = timeline.counts_so_far(line, grid, cases)[:, :steps]
@@ -251,10 +248,3 @@ def _gridded(
     # Of an id with no known event, nothing is known: not even that its counts are zero.
     panel[np.bincount(stream.line.cases, used[stream.line.events], cases) == 0] = np.nan
     return panel, int(used.sum())
-
-
-def with_outcomes(panel: Panel, outcomes: Source) -> Panel:
-    table = read_table(outcomes, panel.layout.columns(labelled=True))
-    by_id = pd.Series(known_targets(table, panel.layout), np.asarray(table.ids("id"), object))
-    targets = panel.rows["id"].map(by_id.groupby(level=0).first())
-    return replace(panel, rows=panel.rows.assign(target=targets))

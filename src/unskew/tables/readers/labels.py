@@ -42,7 +42,7 @@ def learn_labels(table: Table, roles: TableRoles) -> Labels:
     has_classes = roles.classes or is_named or "label" in table.categories
     positive = roles.positive
     if positive is None and (has_classes or _are_words(numbers)):
-        places, names = _classes(table)
+        places, names = classes_of(table)
         if len(names) > 2:
             _check_classes(table, places, names)
             return Labels(places.astype(float), classes=names)
@@ -87,7 +87,7 @@ def known_targets(table: Table, layout: Layout) -> np.ndarray:
     if "label" in table.columns and (known := ~table.gaps("label")).any():
         table = table.complete_in("label")
         if layout.classes:
-            places, names = _classes(table)
+            places, names = classes_of(table)
             positions = {level_key(name): at for at, name in enumerate(layout.classes)}
             targets[known] = pd.Series(map(level_key, names)).map(positions).to_numpy(float)[places]
         else:
@@ -131,7 +131,7 @@ def _are_words(numbers: np.ndarray) -> bool:
     return bool(2 * np.isnan(numbers).sum() > len(numbers))
 
 
-def _classes(table: Table) -> tuple[np.ndarray, list[str]]:
+def classes_of(table: Table) -> tuple[np.ndarray, list[str]]:
     """Each row's position among the classes' names, which are sorted."""
     numbers = _numbers(table)
     if np.isfinite(numbers).all() and "label" not in table.labels:
@@ -169,7 +169,7 @@ def _names_a_class(positive: str | None, numbers: np.ndarray) -> bool:
 
 
 def _by_class(table: Table, positive: str | None, strict: bool) -> tuple[np.ndarray, str]:
-    places, classes = _classes(table)
+    places, classes = classes_of(table)
     where = _where(table)
     if positive is None and len(classes) > 2:
         raise ConfigError(

@@ -22,21 +22,36 @@ _FAR_FOR_A_ROW = 5
 def out_of_range(panel: Panel, scales: Sequence[VariableScale]) -> np.ndarray:
     """Mark the rows that have a value far from any that training saw."""
     is_far = np.zeros(len(panel), np.bool_)
-    for position in _measured(panel, scales):
-        is_far |= _are_far(panel.values[..., position], scales[position], _FAR_FOR_A_ROW).any(1)
+    for position in measured_variables(panel, scales):
+        is_far |= far_rows(panel.values[..., position], scales[position])
     return is_far
+
+
+def far_rows(values: np.ndarray, scale: VariableScale) -> np.ndarray:
+    """Mark the rows of one variable's rows × steps that have a value far from training's."""
+    return np.asarray(_are_far(values, scale, _FAR_FOR_A_ROW).any(1))
 
 
 def require_same_units(panel: Panel, scales: Sequence[VariableScale]) -> None:
     """Refuse a file in which most values of some column are far from training's, or unknown."""
-    findings = []
-    for position in _measured(panel, scales):
+    if findings := list(other_units(panel, scales).values()):
+        raise DataError(
+            f"These rows may be in other units or codes: {'; '.join(findings[:10])}. "
+            "Convert them, or pass --force if they are right."
+        )
+
+
+def other_units(panel: Panel, scales: Sequence[VariableScale]) -> dict[str, str]:
+    """Find the variables that seem to be in other units or codes, each with the evidence."""
+    findings = {}
+    for position in measured_variables(panel, scales):
         values = panel.values[..., position]
         values = values[~np.isnan(values)]
         scale = scales[position]
         if len(values) >= _FEWEST_VALUES and _are_far(values, scale, _FAR_FOR_A_FILE).mean() > 0.5:
-            findings.append(
-                f"{panel.layout.variables[position].name!r} is near {np.median(values):.4g}, and "
+            name = panel.layout.variables[position].name
+            findings[name] = (
+                f"{name!r} is near {np.median(values):.4g}, and "
                 f"ran from {scale.low:.4g} to {scale.high:.4g} in training"
             )
     for position, variable in enumerate(panel.layout.variables):
@@ -46,12 +61,10 @@ def require_same_units(panel: Panel, scales: Sequence[VariableScale]) -> None:
         # Where training's categories were many, such as postcodes, new ones are no surprise.
         has_few_levels = 0 < len(variable.levels or ()) <= _MOST_LEVELS
         if has_few_levels and len(codes) >= _FEWEST_VALUES and is_unknown.mean() > 0.5:
-            findings.append(f"{variable.name!r} mostly lacks training's {variable.description}")
-    if findings:
-        raise DataError(
-            f"These rows may be in other units or codes: {'; '.join(findings[:10])}. "
-            "Convert them, or pass --force if they are right."
-        )
+            findings[variable.name] = (
+                f"{variable.name!r} mostly lacks training's {variable.description}"
+            )
+    return findings
 
 
 def are_on_other_scales(ours: np.ndarray, theirs: np.ndarray) -> bool:
@@ -69,7 +82,7 @@ def are_on_other_scales(ours: np.ndarray, theirs: np.ndarray) -> bool:
     return bool((larger > _OTHER_UNIT * smaller).all())
 
 
-def _measured(panel: Panel, scales: Sequence[VariableScale]) -> list[int]:
+def measured_variables(panel: Panel, scales: Sequence[VariableScale]) -> list[int]:
     """List the variables that have a range. Dates and counts of events rightly outgrow theirs."""
     counted = panel.layout.grid.counted if panel.layout.grid else []
     return [

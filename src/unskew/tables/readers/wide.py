@@ -181,7 +181,7 @@ def panel_of(table: Table, roles: TableRoles) -> tuple[Panel, list[Table]]:
     if roles.label is not None:
         labels = learn_labels(table, roles)
 
-    rows = rows_of(_ids(table), labels.targets, _groups(table, values, labels.targets))
+    rows = rows_of(_ids(table), labels.targets, groups_of(table, values, labels.targets))
     rows = rows.assign(**sampling_columns(table))
     if roles.time is not None:
         rows["time"] = read_times(table, time_scale(table, roles.dates))
@@ -198,7 +198,7 @@ def panel_of(table: Table, roles: TableRoles) -> tuple[Panel, list[Table]]:
 
 def read_alike(source: Source, layout: Layout, labelled: bool) -> Panel:
     """Read more rows by the types that a model stores."""
-    names = list(dict.fromkeys(map(layout.source_of, layout.variables)))
+    names = [name for name in layout.sources if name not in layout.absent]
     table = read_whole(
         source,
         layout.columns(labelled),
@@ -218,6 +218,12 @@ def read_alike(source: Source, layout: Layout, labelled: bool) -> Panel:
             "The model was fitted on columns with names, and an array has none. Give a frame "
             f"with the columns {', '.join(names[:5])}{more}."
         )
+    return panel_alike(table, layout)
+
+
+def panel_alike(table: Table, layout: Layout) -> Panel:
+    """Read the variables of a table that was read whole, by the types that a model stores."""
+    names = [name for name in layout.sources if name not in layout.absent]
     others = {level_key(name): role for name, role in table.others().items()}
     if absent := [name for name in names if level_key(name) not in others]:
         raise DataError(
@@ -232,7 +238,8 @@ def read_alike(source: Source, layout: Layout, labelled: bool) -> Panel:
             flags = [v.name for v in layout.variables if layout.source_of(v) == column.name]
             sentinels = layout.sentinels(column.name)
             read |= flags_of(column, layout.tags[column.name], sentinels, flags)
-    values = _as_rows([read[variable.name] for variable in layout.variables])
+    gaps = np.full(len(table.frame), np.nan)
+    values = _as_rows([read.get(variable.name, gaps) for variable in layout.variables])
     rows = rows_of(_ids(table), known_targets(table, layout), units_of(table))
     if layout.score is not None:
         rows["score"] = table.numbers("score")
@@ -278,7 +285,7 @@ def units_of(table: Table) -> pd.Series:
     return alone
 
 
-def _groups(table: Table, values: np.ndarray, targets: np.ndarray) -> pd.Series:
+def groups_of(table: Table, values: np.ndarray, targets: np.ndarray) -> pd.Series:
     """Where nothing else says which rows belong together, exact copies do."""
     units = units_of(table)
     if table.columns.keys() & {"group", "id"}:

@@ -1,0 +1,1 @@
+"""External validation: can a saved model of a table or a series be used at another site?"""
