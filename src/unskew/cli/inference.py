@@ -111,7 +111,7 @@ def _impute_table(
         masks.check_mask_columns(out, drafts[mask])
         write_table(imputed.values, drafts[out], guard=guard)
 
-    text = f"Wrote {out}. {imputed.facts['sentence']} {mask} marks the filled cells."
+    text = f"{imputed.facts['sentence']}\nWrote {out}. {mask} marks the filled cells."
     return text, imputed.facts | {"out": str(out), "mask": str(mask)}
 
 

@@ -25,6 +25,7 @@ Cause: TypeAlias = Literal["artefact", "information", "both"]
 
 QUARTER = 0.25
 """The share of a row's values at which the drift is measured."""
+_ANY_PREDICTION = "the mean prediction"
 _SHARES = 0.1, QUARTER, 0.5, 0.75
 _REPEATS_AT_QUARTER = 4
 """Random thinnings that are averaged for the drift. Its interval covers their remaining noise."""
@@ -34,6 +35,8 @@ _REPEATS_AT_QUARTER = 4
 _SHARE_OF_PREDICTION_SD = 0.1
 _SHARE_OF_TARGET_SD = 0.02
 _SHARE_OF_LEVEL = 0.005
+
+ONLY_EVENLY = "Passing covers only values hidden evenly, and not one variable that goes missing."
 
 _CAUSE_SENTENCES = {
     None: "",
@@ -63,6 +66,10 @@ class Audit:
     sentence: str
     threshold: float = 0
     """A drift of this size or less is too small to matter."""
+    subject: str = _ANY_PREDICTION
+    """What was predicted, such as "the predicted risk of 'died'"."""
+    is_share: bool = False
+    """Whether that is a probability."""
 
     @property
     def flagged(self) -> bool:
@@ -90,6 +97,8 @@ def audit(
     units: np.ndarray | None = None,
     seed: int = 0,
     spread: float | None = None,
+    subject: str = _ANY_PREDICTION,
+    is_share: bool = False,
 ) -> Audit:
     """Measure how the mean prediction drifts as each row's values are hidden.
 
@@ -101,6 +110,8 @@ def audit(
         units: Shape (rows,). Rows of one unit are resampled together.
         seed: Decides which values are hidden.
         spread: The standard deviation of what is predicted, where the targets are only its means.
+        subject: What the sentence calls the mean prediction.
+        is_share: Whether it gives that as a percentage.
     """
     counts = observed.reshape(len(observed), -1).sum(1)
     thinnable = counts >= 1 / QUARTER
@@ -124,7 +135,7 @@ def audit(
         if outcome == "sparsity bias":
             cause = _cause(drift, count_effect)
 
-    return Audit(
+    result = Audit(
         outcome=outcome,
         drift=drift_estimate,
         count_effect=count_effect.estimate("rows") if count_effect else None,
@@ -135,9 +146,12 @@ def audit(
             Point(share, means.of(predictions, thinnable).estimate("rows"))
             for share, predictions in by_share.items()
         ],
-        sentence=_sentence(outcome, drift_estimate, threshold, cause),
+        sentence="",
         threshold=threshold,
+        subject=subject,
+        is_share=is_share,
     )
+    return replace(result, sentence=_sentence(result))
 
 
 def thin_mask(observed: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -256,15 +270,19 @@ def _cause(drift: Resampled, count_effect: Resampled | None) -> Cause:
     return "information"
 
 
-def _sentence(outcome: AuditOutcome, drift: Estimate, threshold: float, cause: Cause | None) -> str:
+def _sentence(result: Audit) -> str:
+    drift = result.drift
+    effect = result.effect_in_words(result.subject, result.is_share)
     sentence = (
-        f"{outcome.capitalize()}: hiding three quarters of a row's values moves the mean "
-        f"prediction by {drift.value:+.3g} (95% interval {drift.low:+.3g} to {drift.high:+.3g}), "
-        f"and a move of up to {threshold:.2g} is too small to matter.{_CAUSE_SENTENCES[cause]}"
+        f"{result.outcome.capitalize()}: with three quarters of a row's values hidden, {effect}. "
+        f"That is a drift of {drift.value:+.3g} (95% interval {drift.low:+.3g} to "
+        f"{drift.high:+.3g}), and one of up to {result.threshold:.2g} is too small to matter."
     )
-    if outcome != "cannot tell":
-        return sentence
-    more = _cases_to_tell(drift, threshold)
+    if result.flagged:
+        return sentence + _CAUSE_SENTENCES[result.cause]
+    if result.passes:
+        return f"{sentence} {ONLY_EVENLY}"
+    more = _cases_to_tell(drift, result.threshold)
     return f"{sentence} If the drift is as measured, about {more:,} more cases would tell."
 
 

@@ -12,6 +12,7 @@ from unskew.safeguards.uploads import without_credentials
 
 _SHARED_OPTIONS = (
     "formula",
+    "draws",
     "family",
     "shift",
     "skip",
@@ -20,8 +21,9 @@ _SHARED_OPTIONS = (
     "derive",
     "iterations",
     "seed",
+    *("id", "group", "time", "drop", "categories", "numbers", "missing"),
+    *("decimal", "dates", "encoding", "separator", "sheet"),
 )
-_SHARED_ROLES = "id", "group", "time", "drop", "categories", "missing", "decimal"
 """The keywords of `impute` that `estimate` takes too."""
 _RANDOM = "random", "random_flag"
 
@@ -39,9 +41,7 @@ def render_regression(regression: Regression, data: object, keywords: Mapping[st
     shiftable = numeric + binary
 
     if shiftable and not keywords.keys() & {"shift", "tipping", "population", *_RANDOM}:
-        # Prefer a term whose interval excludes zero, since it has a conclusion to overturn.
-        terms = regression.terms
-        term = max(terms, key=lambda name: (name != "Intercept", abs(terms[name].side)))
+        term = regression.main_term or next(iter(regression.terms))
         suggestion = {"tipping": shiftable[0], "term": term, "report": "tipping.html"}
     else:
         suggestion = {"out": "terms.csv"}
@@ -54,8 +54,7 @@ def render_draws(imputed: Imputed, data: object, keywords: Mapping[str, Any]) ->
     Without a formula, the page suggests pooling the mean of the column with the most gaps.
     """
     keywords = _with_rules_as_text(keywords)
-    shared = (*_SHARED_OPTIONS, *_SHARED_ROLES)
-    options = {key: keywords[key] for key in shared if keywords.get(key)}
+    options = {key: keywords[key] for key in _SHARED_OPTIONS if keywords.get(key)}
     if imputed.drawn:
         options.setdefault("formula", _formula_of_mean(imputed.drawn[0]))
     return _render("draws", data, options, imputed=imputed)

@@ -1,6 +1,6 @@
 """Draw the diagnostics of multiple imputation, tipping points, and a population's weights."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,8 +10,9 @@ from matplotlib.ticker import MaxNLocator
 
 from unskew.report.plots import INK, Plots, data_url, new_figure
 from unskew.results.imputed import DrawnColumn
-from unskew.results.population import HEADINGS, Balance, Comparison
-from unskew.results.regression import Tipping, interval_margin
+from unskew.results.population import BIASES, HEADINGS, Balance
+from unskew.results.tipping import Tipping, interval_margin
+from unskew.stats.estimate import Estimate
 
 _BLUE = "#0b5cad"
 _ORANGE = "#d97706"
@@ -56,9 +57,10 @@ def balance(rows: Sequence[Balance]) -> str:
     return data_url(figure)
 
 
-def ways(name: str, comparison: Comparison) -> str:
+def ways(name: str, figures: Mapping[str, Estimate]) -> str:
     """Draw one quantity by each way of estimating it."""
-    return Plots().intervals({HEADINGS[way]: e for way, e in comparison.estimates.items()}, name)
+    estimates = {HEADINGS[way]: figure for way, figure in figures.items() if way not in BIASES}
+    return Plots().intervals(estimates, name)
 
 
 def traces(column: DrawnColumn) -> str:
@@ -77,7 +79,8 @@ def traces(column: DrawnColumn) -> str:
 
 def tipping(analysis: Tipping) -> str:
     """Draw a term's estimate against the shifts, and shade where its conclusion changes."""
-    figure, axes = new_figure(f"{analysis.term}, as the missing values are shifted", 3.4)
+    subject = f"{analysis.ratio} for {analysis.term}" if analysis.ratio else analysis.term
+    figure, axes = new_figure(f"{subject}, as the missing values are shifted", 3.4)
     axes.set_xlabel(f"Shift of {analysis.columns[0]}\nin {analysis.units[0]}")
     if len(analysis.columns) == 1:
         handles = _draw_curve(axes, analysis)
@@ -87,9 +90,9 @@ def tipping(analysis: Tipping) -> str:
 
     if analysis.shifts:
         if analysis.unshifted.side:
-            meaning = "Interval includes or passes 0"
+            meaning = f"Interval includes or passes {_neutral(analysis)}"
         else:
-            meaning = "Interval excludes 0"
+            meaning = f"Interval excludes {_neutral(analysis)}"
         handles.append(Patch(color=_PALE_ORANGE, label=meaning))
     figure.legend(handles=handles, loc="outside lower center", frameon=False)
     return data_url(figure)
@@ -98,7 +101,7 @@ def tipping(analysis: Tipping) -> str:
 def _draw_curve(axes: Axes, analysis: Tipping) -> list[Line2D | Patch]:
     """Draw the analysis of one shifted column, and return the legend's handles."""
     shifts = [scenario.shifts[0] for scenario in analysis.scenarios]
-    estimates = [scenario.estimate for scenario in analysis.scenarios]
+    estimates = _estimates(analysis)
 
     grid = np.linspace(shifts[0], shifts[-1], 1000)
     has_tipped = np.interp(grid, shifts, _margins(analysis)) <= 0
@@ -110,7 +113,7 @@ def _draw_curve(axes: Axes, analysis: Tipping) -> list[Line2D | Patch]:
     low = [estimate.low for estimate in estimates]
     high = [estimate.high for estimate in estimates]
     axes.fill_between(shifts, low, high, color=_BLUE, alpha=0.2, linewidth=0)
-    axes.axhline(0, color=INK, linewidth=0.8)
+    axes.axhline(_neutral(analysis), color=INK, linewidth=0.8)
     axes.axvline(0, color=INK, linewidth=0.8, linestyle=":")
     axes.margins(x=0)
     values = [estimate.value for estimate in estimates]
@@ -123,7 +126,7 @@ def _draw_contours(axes: Axes, analysis: Tipping) -> list[Line2D | Patch]:
     x = np.unique(shifts[:, 0])
     y = np.unique(shifts[:, 1])
     # The scenarios are ordered by x and then y, and Matplotlib wants a row for each y.
-    values = np.reshape([s.estimate.value for s in analysis.scenarios], (len(x), -1)).T
+    values = np.reshape([estimate.value for estimate in _estimates(analysis)], (len(x), -1)).T
     margins = np.reshape(_margins(analysis), (len(x), -1)).T
 
     if analysis.shifts:
@@ -133,6 +136,17 @@ def _draw_contours(axes: Axes, analysis: Tipping) -> list[Line2D | Patch]:
     axes.set_ylabel(f"Shift of {analysis.columns[1]}\nin {analysis.units[1]}")
     origin = axes.plot(0, 0, "o", color=INK, label="No shift")
     return [*origin, Line2D([], [], color=_BLUE, label="Lines of equal estimate")]
+
+
+def _neutral(analysis: Tipping) -> int:
+    return 1 if analysis.ratio else 0
+
+
+def _estimates(analysis: Tipping) -> list[Estimate]:
+    """Return each scenario's estimate, as a ratio if the term has one."""
+    if analysis.ratio:
+        return [scenario.estimate.exponential for scenario in analysis.scenarios]
+    return [scenario.estimate for scenario in analysis.scenarios]
 
 
 def _margins(analysis: Tipping) -> list[float]:

@@ -1,11 +1,14 @@
 """One estimate of a regression, with its test and its printed forms."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from unskew.stats.estimate import Estimate
 from unskew.stats.wording import quoted
 
+RATIOS = {"logistic": "Odds ratio", "poisson": "Rate ratio", "cox": "Hazard ratio"}
+"""By family, what the exponential of a coefficient is called."""
 _MAX_EXPONENT = 700
 """`math.exp` overflows a little above this."""
 
@@ -37,14 +40,19 @@ class Coefficient(Estimate):
             "p": self.p,
         }
 
+    @property
+    def exponential(self) -> Estimate:
+        """For a model with a logarithmic link, the ratio with its interval."""
+        return self.transformed(lambda figure: math.exp(min(figure, _MAX_EXPONENT)))
+
+    def transformed(self, increasing: Callable[[float], float]) -> Estimate:
+        """Return the estimate and its interval on another scale."""
+        value, low, high = map(increasing, (self.value, self.low, self.high))
+        return Estimate(value, low, high, self.how, self.n)
+
     def quoted(self, ratio: bool = False) -> str:
         """Format it as "0.52 (0.31 to 0.73)" or, with `ratio`, its exponential likewise."""
-        if not ratio:
-            return quoted(self)
-        value, low, high = (
-            math.exp(min(figure, _MAX_EXPONENT)) for figure in (self.value, self.low, self.high)
-        )
-        return quoted(replace(self, value=value, low=low, high=high))
+        return quoted(self.exponential if ratio else self)
 
 
 def format_p(p: float) -> str:

@@ -1,12 +1,14 @@
 """What `unskew.estimate` adds for a population: the balance, and the bias in each estimate."""
 
+import math
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal, TypeAlias
 
 import pandas as pd
 
 from unskew.results.coefficient import Coefficient, format_p
-from unskew.stats.wording import format_spec
+from unskew.stats.estimate import Estimate
+from unskew.stats.wording import format_spec, quoted
 
 PopulationKind: TypeAlias = Literal["frame", "cells", "margins", "sample", "random sample"]
 
@@ -18,7 +20,7 @@ HEADINGS = {
     "explained": "Explained bias",
     "hidden": "Hidden bias",
 }
-_BIASES = "explained", "hidden"
+BIASES = "explained", "hidden"
 _LEVEL = 0.05
 _MOST_SHOWN = 15
 
@@ -69,7 +71,7 @@ class Comparison:
     @property
     def estimates(self) -> dict[str, Coefficient]:
         """The figures that are no biases."""
-        return {n: each for n, each in self.figures.items() if n not in _BIASES}
+        return {name: each for name, each in self.figures.items() if name not in BIASES}
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -101,6 +103,8 @@ class Population:
     response_rate: float | None
     """The table's share of the population, if the random sample is a follow-up of the rest."""
     cautions: list[str]
+    ratio: str | None = None
+    """What a term's exponential is called, if the terms are shown as those."""
 
     @property
     def has_hidden_bias(self) -> bool:
@@ -118,6 +122,21 @@ class Population:
         if self.mean is None:
             return self.terms
         return {self.mean_name: self.mean} | self.terms
+
+    @property
+    def shown(self) -> dict[str, dict[str, Estimate]]:
+        """Each quantity's figures by way, as a reader sees them: a term's as ratios, if it has any.
+
+        The bias in a ratio is then a factor.
+        """
+        shown: dict[str, dict[str, Estimate]] = {}
+        for name, comparison in self.comparisons.items():
+            if comparison is self.mean or not self.ratio:
+                shown[name] = dict(comparison.figures)
+            elif name != "Intercept":
+                figures = comparison.figures.items()
+                shown[f"{self.ratio}: {name}"] = {way: each.exponential for way, each in figures}
+        return shown
 
     @property
     def least_balanced(self) -> list[Balance]:
@@ -182,15 +201,16 @@ class Population:
                 f"{_beside(half_width, self.mean)} would move the mean to the end of its interval."
             )
         slopes = {name: each for name, each in self.terms.items() if name != "Intercept"}
-        biases = [
-            f"{name}, {_beside(min(abs(each.weighted.low), abs(each.weighted.high)), each)}"
-            for name, each in slopes.items()
-            if each.weighted.side
-        ]
+        biases = []
+        for name, each in slopes.items():
+            if each.weighted.side:
+                margin = min(abs(each.weighted.low), abs(each.weighted.high))
+                biases.append(f"{name}, {_beside(margin, each, bool(self.ratio))}")
         if biases:
-            sentences.append(
-                f"These hidden biases would bring a term's interval to zero: {'; '.join(biases)}."
-            )
+            change = "a term's interval to zero"
+            if self.ratio:
+                change = f"the interval of a term's {self.ratio.lower()} to 1"
+            sentences.append(f"These hidden biases would bring {change}: {'; '.join(biases)}.")
         return " ".join([*sentences, "A random sample with the outcome would measure it."])
 
     @property
@@ -200,13 +220,13 @@ class Population:
         if self.response_rate is not None:
             headings = HEADINGS | {"random": "Table and follow-up"}
         columns = {
-            name: {headings[way]: figure.quoted() for way, figure in each.figures.items()}
-            for name, each in self.comparisons.items()
+            name: {headings[way]: quoted(figure) for way, figure in figures.items()}
+            for name, figures in self.shown.items()
         }
         table = pd.DataFrame(columns)
         if len(columns) == 1:
             return [table]
-        is_bias = table.index.isin([HEADINGS[way] for way in _BIASES])
+        is_bias = table.index.isin([HEADINGS[way] for way in BIASES])
         return [table[~is_bias].T, table[is_bias].T]
 
     @property
@@ -227,9 +247,11 @@ class Population:
         }
 
 
-def _beside(bias: float, comparison: Comparison) -> str:
+def _beside(bias: float, comparison: Comparison, as_factor: bool = False) -> str:
     """Give a bias with its size beside the one that the columns explain, if that is not nothing."""
     text = f"{float(f'{bias:.2g}'):g}"
+    if as_factor:
+        text = f"a factor of {math.exp(bias):.3g}"
     if not comparison.explained.side:
         return text
     ratio = bias / abs(comparison.explained.value)

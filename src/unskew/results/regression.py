@@ -5,14 +5,18 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import pandas as pd
+from scipy.special import expit
 
-from unskew.results.coefficient import Coefficient, format_p
+from unskew.results.coefficient import RATIOS, Coefficient, format_p
 from unskew.results.imputed import DrawnColumn
 from unskew.results.population import Population
-from unskew.stats.estimate import Estimate
+from unskew.results.term_names import column_of, is_readable, term_in_words
+from unskew.results.tipping import Tipping
+from unskew.stats.wording import quoted
 
-_RATIOS = {"logistic": "Odds ratio", "poisson": "Rate ratio", "cox": "Hazard ratio"}
 _MEANS = {"linear": "Mean", "logistic": "Risk", "poisson": "Mean count"}
+_LINKS = {"logistic": "Log odds", "poisson": "Log rate"}
+_MOST_IN_WORDS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,66 +55,9 @@ class Effects:
         }
 
 
-@dataclass(frozen=True)
-class Scenario:
-    """The watched term, under one assumption about the missing values."""
-
-    shifts: list[float]
-    differences: list[float]
-    """For each shifted column, the mean of its imputed values less that of its observed ones."""
-    estimate: Coefficient
-    planned: bool
-    """False if it was tried only in the search for the tipping point."""
-
-
-@dataclass(frozen=True)
-class Tipping:
-    """How far the missing values of one or two columns must move to change a conclusion."""
-
-    term: str
-    columns: list[str]
-    units: list[str]
-    """What each column's shift is measured in."""
-    scenarios: list[Scenario]
-    """In order of their shifts. For two columns they form a grid."""
-    shifts: list[float] | None
-    """The smallest that change the conclusion, one for each column. None if none tried does."""
-    sentence: str
-    warnings: list[str]
-
-    @property
-    def unshifted(self) -> Coefficient:
-        """The term's estimate if the values are missing at random."""
-        return next(scenario.estimate for scenario in self.scenarios if not any(scenario.shifts))
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        """The analysis as `--json` prints it."""
-        scenarios = [
-            {"shifts": s.shifts, "differences": s.differences} | s.estimate.interval()
-            for s in self.scenarios
-        ]
-        return {
-            "term": self.term,
-            "columns": self.columns,
-            "shifts": self.shifts,
-            "sentence": self.sentence,
-            "scenarios": scenarios,
-        }
-
-
-def interval_margin(estimate: Estimate, side: int) -> float:
-    """Return how far an interval is from leaving a `Coefficient.side`: negative once it has."""
-    if side > 0:
-        return estimate.low
-    if side < 0:
-        return -estimate.high
-    return min(-estimate.low, estimate.high)
-
-
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Regression:
-    """The result of `unskew.estimate`. It prints as a table."""
+    """The result of `unskew.estimate`. It prints as its answer and a table."""
 
     formula: str
     family: str
@@ -166,44 +113,110 @@ class Regression:
     @property
     def ratio(self) -> str | None:
         """What the exponential of a term is called."""
-        return _RATIOS.get(self.family)
+        return RATIOS.get(self.family)
 
     @property
-    def findings(self) -> list[str]:
-        """Which intervals exclude zero, and where the complete cases would say otherwise."""
-        terms = _without_intercept(self.terms)
-        is_ratio = bool(self.ratio)
-        significant = [
-            f"{name}, {term.quoted(is_ratio)}" for name, term in terms.items() if term.side
-        ]
-        claim = "The 95% interval excludes zero"
-        if self.ratio:
-            claim = f"The 95% interval of the {self.ratio.lower()} excludes 1"
-        sentences = [f"{claim} for: {'; '.join(significant) or 'no term'}.", *self.legend]
+    def main_term(self) -> str | None:
+        """The term that the answer opens with: the one that is watched, or else the first."""
+        if self.tipping and self.tipping.term in self.terms and is_readable(self.tipping.term):
+            return self.tipping.term
+        return next(filter(is_readable, self.terms), None)
+
+    @property
+    def answer(self) -> list[str]:
+        """What was found, in paragraphs. The page and the terminal open with them."""
+        paragraphs = []
+        # In a linear model a difference of means says more than any one coefficient.
+        if self.has_terms and (self.ratio or not self.effects):
+            paragraphs += [self._about_the_main_term(), self._about_other_terms()]
+        if self.effects:
+            paragraphs.append(self._about_effects(self.effects))
+        if self.population:
+            paragraphs += self.population.findings
+        return [paragraph for paragraph in paragraphs if paragraph]
+
+    @property
+    def _neutral(self) -> str:
+        return "1" if self.ratio else "zero"
+
+    def _in_words(self, name: str) -> str:
+        figure = self.terms[name].quoted(bool(self.ratio))
+        return f"{figure} for {term_in_words(name, self.references)}"
+
+    def _about_the_main_term(self) -> str:
+        if list(self.terms) == ["Intercept"]:
+            return self._about_the_intercept(self.terms["Intercept"])
+        main = self.main_term
+        if main is None:
+            return ""
+        opening = "In the population, the" if self.population else "The"
+        measure = f"{self.ratio.lower()} of" if self.ratio else "difference in"
+        sentences = [f"{opening} {measure} {self.outcome} is {self._in_words(main)}."]
+        if not self.terms[main].side:
+            sentences.append(f"Its 95% interval includes {self._neutral}.")
+        if any(":" in name for name in self.terms):
+            sentences.append(
+                "A term that interacts is given where the other is zero, or at its reference."
+            )
+        return " ".join(sentences)
+
+    def _about_other_terms(self) -> str:
+        readable = {name: term for name, term in self.terms.items() if is_readable(name)}
+        sentences = []
+        others = [name for name, term in readable.items() if term.side and name != self.main_term]
+        if others:
+            listed = "; ".join(map(self._in_words, others[:_MOST_IN_WORDS]))
+            more = "; and more below" if len(others) > _MOST_IN_WORDS else ""
+            sentences.append(f"Other 95% intervals that exclude {self._neutral}: {listed}{more}.")
+        for name, test in self.tests.items():
+            if not is_readable(name):
+                sentences.append(f"The joint test of {name} has a p of {format_p(test.p)}.")
 
         disputed = [
             name
-            for name, term in terms.items()
+            for name, term in readable.items()
             if name in self.complete_cases and self.complete_cases[name].side != term.side
         ]
         if disputed:
             sentences.append(
                 f"Complete cases alone would conclude otherwise for {', '.join(disputed)}."
             )
-        return sentences
+        return " ".join(sentences)
+
+    def _about_the_intercept(self, intercept: Coefficient) -> str:
+        if self.family == "logistic":
+            return f"The share of {self.outcome} is {quoted(intercept.transformed(expit))}."
+        if self.family == "poisson":
+            return f"The rate of {self.outcome} is {intercept.quoted(ratio=True)}."
+        return f"The mean of {self.outcome} is {intercept.quoted()}."
+
+    def _about_effects(self, effects: Effects) -> str:
+        # With visits, the last ones come last and matter most.
+        contrasts = {name.partition(" at ")[0] for name in effects.differences}
+        n_shown = min(_MOST_IN_WORDS, len(contrasts))
+        shown = list(effects.differences.items())[-n_shown:]
+        differences = "; ".join(f"{term.quoted()} for {name}" for name, term in shown)
+        measure = _MEANS[self.family].lower()
+        return f"By {effects.column}, the {measure} of {self.outcome} differs by {differences}."
 
     @property
     def legend(self) -> list[str]:
         """A sentence that names the reference levels, if there are any."""
         if not self.references:
             return []
-        levels = "; ".join(f"{level} for {name}" for name, level in self.references.items())
+        levels = "; ".join(
+            f"{level} for {column_of(name)}" for name, level in self.references.items()
+        )
         return [f"The reference is {levels}."]
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each term, with the complete-case result beside it."""
+        """A row for each term, with any `ratio` and the complete-case result beside it."""
         pooled = pd.DataFrame([term.summary for term in self.terms.values()], list(self.terms))
+        if self.ratio:
+            ratios = {name: term.exponential.interval() for name, term in self.terms.items()}
+            names = {"value": "ratio", "low": "ratio_low", "high": "ratio_high"}
+            pooled = pooled.join(pd.DataFrame.from_dict(ratios, "index").rename(columns=names))
         intervals = {name: term.interval() for name, term in self.complete_cases.items()}
         complete = pd.DataFrame.from_dict(intervals, "index").add_prefix("complete_case_")
         return pooled.join(complete).rename_axis("term")
@@ -212,6 +225,7 @@ class Regression:
     def summary(self) -> dict[str, Any]:
         """The result as `unskew estimate --json` prints it."""
         return {
+            "answer": self.answer,
             "terms": _summaries(self.terms),
             "complete_cases": _summaries(self.complete_cases),
             "covariance": self.covariance.to_dict(),
@@ -234,20 +248,21 @@ class Regression:
 
     @property
     def printed(self) -> pd.DataFrame:
-        """The table with headings in words, and rounded figures as text."""
-        columns = {"Estimate (95% interval)": _quoted(self.terms, ratio=False)}
-        if self.ratio:
-            columns[self.ratio] = _quoted(self.terms, ratio=True)
-        columns["p"] = {name: format_p(term.p) for name, term in self.terms.items()}
+        """The table with headings in words, and rounded figures as text: ratios, if it has any."""
+        is_ratio = bool(self.ratio) and list(self.terms) != ["Intercept"]
+        measure = self.ratio if is_ratio else _LINKS.get(self.family, "Estimate")
+        estimates = _quoted(self.terms, is_ratio)
+        columns = {
+            f"{measure} (95% interval)": estimates,
+            "p": {name: format_p(term.p) for name, term in self.terms.items()},
+        }
         if self.draws:
             columns["Missing information"] = {
                 name: f"{term.missing_information:.0%}" for name, term in self.terms.items()
             }
-
-        complete = _quoted(self.complete_cases, ratio=bool(self.ratio))
-        if self.complete_rows < self.rows and complete:
-            columns[f"Complete cases: {(self.ratio or 'estimate').lower()}"] = complete
-        return pd.DataFrame(columns, list(self.terms)).fillna("-")
+        if self.complete_rows < self.rows and self.complete_cases:
+            columns["Complete cases"] = _quoted(self.complete_cases, is_ratio)
+        return pd.DataFrame(columns, list(estimates)).fillna("-")
 
     @property
     def printed_tests(self) -> pd.DataFrame:
@@ -277,24 +292,20 @@ class Regression:
         return pd.DataFrame(columns, list(estimates)).fillna("-")
 
     def __repr__(self) -> str:
-        lines = [self.title, ""]
+        lines = list(self.answer)
         tables = [self.printed_tests, self.printed_effects]
         if self.has_terms:
             tables.insert(0, self.printed)
         if self.population:
-            lines += [*self.population.findings, self.population.sensitivity, ""]
+            lines.append(self.population.sensitivity)
             tables += self.population.printed
+        if self.tipping:
+            lines.append(self.tipping.sentence)
+        lines += ["", self.title, ""]
         for table in tables:
             if len(table):
                 lines += [table.to_string(col_space={name: len(name) + 1 for name in table}), ""]
-        lines += [*self.legend, *self.method]
-        if self.tipping:
-            lines += ["", self.tipping.sentence]
-        return "\n".join(lines)
-
-
-def _without_intercept(terms: dict[str, Coefficient]) -> dict[str, Coefficient]:
-    return {name: term for name, term in terms.items() if name != "Intercept"}
+        return "\n".join([*lines, *self.legend, *self.method])
 
 
 def _summaries(terms: dict[str, Coefficient]) -> dict[str, dict[str, float | None]]:
@@ -302,6 +313,6 @@ def _summaries(terms: dict[str, Coefficient]) -> dict[str, dict[str, float | Non
 
 
 def _quoted(terms: dict[str, Coefficient], ratio: bool) -> dict[str, str]:
-    if ratio:
-        terms = _without_intercept(terms)  # an intercept's exponential is no ratio
-    return {name: term.quoted(ratio) for name, term in terms.items()}
+    """Format each term. An intercept's exponential is no ratio, so among ratios it is left out."""
+    shown = [name for name in terms if not (ratio and name == "Intercept")]
+    return {name: terms[name].quoted(ratio) for name in shown}

@@ -38,7 +38,7 @@ def change_in_words(subject: str, before: float, after: float, as_share: bool) -
 def quoted(estimate: Estimate) -> str:
     """Format an estimate as "0.812 (0.790 to 0.833)"."""
     spec = format_spec(estimate.value, estimate.low, estimate.high)
-    return f"{estimate.value:{spec}} ({estimate.low:{spec}} to {estimate.high:{spec}})"
+    return f"{estimate.value:z{spec}} ({estimate.low:z{spec}} to {estimate.high:z{spec}})"
 
 
 def format_spec(value: float, low: float, high: float) -> str:

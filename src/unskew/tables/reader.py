@@ -19,6 +19,10 @@ from unskew.results.imputed import Imputed
 from unskew.results.regression import Regression
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.simulator import TableSimulation, simulate_table
+from unskew.tables.diagnostics.missingness import (
+    describe_panel_missingness,
+    describe_table_missingness,
+)
 from unskew.tables.example import screening, visits
 from unskew.tables.population.samples import PopulationRequest
 from unskew.tables.readers import wide
@@ -29,7 +33,6 @@ from unskew.tables.readers.panel_file import read_panel
 from unskew.tables.readers.physionet import PHYSIONET
 from unskew.tables.readers.random_sample import read_with_random
 from unskew.tables.readers.roles import TableRoles
-from unskew.tables.regression.findings import describe_panel_missingness, describe_table_missingness
 from unskew.tables.scores import evaluate_cases
 
 __all__ = ["TableFiles", "TableReader", "TableSimulation", "evaluate_cases"]

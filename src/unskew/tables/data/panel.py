@@ -105,12 +105,12 @@ class Layout(Config):
         return f"{self.label} = {self.label_codes.get(rule, rule)}"
 
     def prediction(self, of_class: str | None = None) -> str:
-        """Name what is predicted on average, as in "the risk of 'died'". Classes need one named."""
+        """Name what is predicted on average, as in "risk of 'died'". Classes need one named."""
         if self.classes:
-            return f"the chance of {of_class!r}"
+            return f"chance of {of_class!r}"
         if self.positive:
-            return f"the risk of {self.event}"
-        return f"the mean of {self.label!r}"
+            return f"risk of {self.event}"
+        return f"mean of {self.label!r}"
 
     def lacks(self, source: str) -> bool:
         return level_key(source) in map(level_key, self.absent)

@@ -1,5 +1,6 @@
-"""The regression that an experiment reports for a table."""
+"""The regression that an experiment reports for a table, and what it tracks of that."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -40,3 +41,31 @@ def run_analysis(panel: Panel, analysis: Analysis | None) -> Regression | None:
     if panel.is_random.any():
         return estimate_beside_random_rows(study, panel.is_random[is_sampled], analysis, silent)
     return estimate(study, analysis, silent)
+
+
+def tracked_metrics(regression: Regression | None) -> dict[str, float]:
+    """Return the coefficients and any tipping point, under names that MLflow accepts."""
+    if regression is None:
+        return {}
+    metrics = {}
+    for name, term in regression.terms.items():
+        key = _metric_key(name)
+        metrics[f"term/{key}"] = term.value
+        metrics[f"term_low/{key}"] = term.low
+        metrics[f"term_high/{key}"] = term.high
+        metrics[f"missing_information/{key}"] = term.missing_information
+
+    population = regression.population
+    if population and population.mean:
+        for way, figure in population.mean.figures.items():
+            metrics[f"population_mean/{way}"] = figure.value
+
+    tipping = regression.tipping
+    if tipping and tipping.shifts:
+        for name, delta in zip(tipping.columns, tipping.shifts, strict=True):
+            metrics[f"tipping_point/{_metric_key(name)}"] = delta
+    return metrics
+
+
+def _metric_key(name: str) -> str:
+    return re.sub(r"\W+", "_", name).strip("_")

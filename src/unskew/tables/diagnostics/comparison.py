@@ -13,9 +13,11 @@ from unskew.results.regression import Regression
 from unskew.stats.estimate import Estimate
 from unskew.tables.data.panel import Panel
 from unskew.tables.data.splits import PanelSplit
-from unskew.tables.diagnostics.analysis import run_analysis
+from unskew.tables.diagnostics import answers
+from unskew.tables.diagnostics.analysis import run_analysis, tracked_metrics
 from unskew.tables.diagnostics.calibration import calibration_slope
 from unskew.tables.diagnostics.importance import Importance, permutation_importances
+from unskew.tables.diagnostics.missingness import describe_panel_missingness
 from unskew.tables.diagnostics.scenarios import Scenario, evaluate_scenarios
 from unskew.tables.diagnostics.selection import SelectionBias, measure_selection
 from unskew.tables.diagnostics.sparsity_audit import sample_cases
@@ -23,10 +25,6 @@ from unskew.tables.diagnostics.subgroups import Subgroup, evaluate_subgroups
 from unskew.tables.imputation.missingness import MissingnessSummary
 from unskew.tables.metrics import to_scored
 from unskew.tables.model import PanelModel
-from unskew.tables.regression.findings import (
-    describe_panel_missingness,
-    tracked_metrics,
-)
 
 logger = logging.getLogger(__name__)
 
@@ -39,12 +37,17 @@ class PanelDiagnostics(Diagnostics):
     """What the report of a comparison on a table or a series shows besides the metrics."""
 
     subgroups: list[Subgroup] = field(default_factory=list)
-    """The metrics of the verdict's methods, within each subgroup."""
+    """The chosen method's metrics, within each subgroup."""
     calibration_slopes: dict[str, Estimate] = field(default_factory=dict)
     gaps: MissingnessSummary | None = None
     regression: Regression | None = None
     examined: str | None = None
-    """The method that `importances` and `scenarios` are about."""
+    """The chosen method, which `accuracy`, `importances` and `scenarios` are about."""
+    accuracy: str | None = None
+    """Its figures in the outcome's terms."""
+    cells: str | None = None
+    """How many cells are missing, in words. None if none is."""
+    has_classes: bool = False
     importances: list[Importance] = field(default_factory=list)
     scenarios: list[Scenario] = field(default_factory=list)
     selection: SelectionBias | None = None
@@ -63,18 +66,36 @@ class PanelDiagnostics(Diagnostics):
 
     @property
     def problems(self) -> list[str]:
-        if self.gaps is None:
-            return super().problems
-        return [*super().problems, *self.gaps.sentences]
+        if self.examined is None:  # a density
+            return []
+        problems = [" ".join(self.selection.sentences) if self.selection else self._about_cells()]
+        if self.gaps:
+            problems.append(" ".join(self.gaps.sentences))
+        return problems
+
+    @property
+    def outcomes(self) -> list[str]:
+        audit = self.audits.get(self.examined or "")
+        sentences = [
+            self.accuracy,
+            answers.describe_audit(audit) if audit else None,
+            answers.describe_scenarios(self.scenarios),
+        ]
+        return [sentence for sentence in sentences if sentence]
 
     @property
     def sentences(self) -> list[str]:
-        sentences = super().sentences
-        if self.selection:
-            sentences = [*self.selection.sentences, *sentences]
         if self.regression is None:
-            return sentences
-        return [*sentences, str(self.regression)]
+            return super().sentences
+        return [*super().sentences, str(self.regression)]
+
+    def _about_cells(self) -> str:
+        if self.cells is None:
+            return "No cell is missing."
+        audit = next(iter(self.audits.values()), None)
+        if audit is None or self.has_classes:  # classes are neither higher nor lower
+            return self.cells
+        return answers.describe_informative_gaps(self.cells, audit.count_effect)
 
 
 def panel_diagnostics(run: Run[PanelSplit, PanelModel]) -> PanelDiagnostics:
@@ -100,15 +121,17 @@ def panel_diagnostics(run: Run[PanelSplit, PanelModel]) -> PanelDiagnostics:
         selection = measure_selection(run)
     chosen_model = run.models[run.comparison.chosen]
     importances = permutation_importances(chosen_model, test)
-    featured_scores = {label: scores[label] for label in run.comparison.featured}
     return PanelDiagnostics(
         warnings=warnings,
         selection=selection,
-        subgroups=evaluate_subgroups(test, featured_scores),
+        subgroups=evaluate_subgroups(test, scores[run.comparison.chosen]),
         calibration_slopes=slopes,
         gaps=describe_panel_missingness(all_rows[~all_rows.is_random]),
         regression=run_analysis(all_rows, run.design.analysis),
         examined=run.comparison.chosen,
+        accuracy=answers.describe_accuracy(test, run.comparison.metrics[run.comparison.chosen]),
+        cells=answers.describe_cells(run.split.training.rows),
+        has_classes=bool(test.layout.classes),
         importances=importances,
         scenarios=_default_scenarios(chosen_model, test, importances, run.design.analysis),
     )

@@ -12,6 +12,7 @@ from unskew.results.analysis import ImputationOptions
 from unskew.stats.bootstrap import Resampled, resample
 from unskew.stats.estimate import Estimate
 from unskew.stats.metrics import MEAN_ERROR
+from unskew.stats.wording import change_in_words
 from unskew.tables.data.panel import Panel
 from unskew.tables.diagnostics.calibration import calibration_slope
 from unskew.tables.imputation.design import Design
@@ -23,6 +24,7 @@ from unskew.tables.model import PanelModel, scores_of
 
 _REPLICATES = 5
 """The random versions of the rows that each scenario is averaged over."""
+_AS_RECORDED = "As recorded"
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,24 @@ class Scenario:
     metrics: dict[str, Estimate]
     """The label's main metric, and the mean error, by title."""
     calibration_slope: float | None
+    gain: Estimate | None
+    """In the main metric, over the rows as recorded. Below zero is worse."""
+    movement: float
+    """How far the mean prediction moves from theirs. Of several classes, the most that any does."""
+    effect: str
+    """The same in words, as in "the predicted risk of 'died' falls from 31% to 23%"."""
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.name}, {self.effect}."
 
     def __str__(self) -> str:
         figures = [f"{title} {estimate}" for title, estimate in self.metrics.items()]
         if self.calibration_slope is not None:
             figures.append(f"calibration slope {self.calibration_slope:.2f}")
-        return f"{self.name}: {', '.join(figures)}."
+        if self.name == _AS_RECORDED:
+            return f"{self.name}: {', '.join(figures)}."
+        return f"{self.name}, {self.effect}: {', '.join(figures)}."
 
 
 def evaluate_scenarios(
@@ -52,7 +66,13 @@ def evaluate_scenarios(
     rows = rows[np.isfinite(rows.targets)]
     if len(np.unique(rows.targets)) < 2:
         raise DataError("--halve and --shift measure the model, so give rows that have labels.")
-    scenarios = [_evaluate("As recorded", model, rows, [rows.values])]
+    recorded = scores_of(model, rows)
+
+    def evaluate(name: str, replicates: list[np.ndarray]) -> Scenario:
+        scores = [scores_of(model, rows.with_values(values)) for values in replicates]
+        return _measure(name, rows, scores, recorded)
+
+    scenarios = [_measure(_AS_RECORDED, rows, [recorded], recorded)]
 
     rng = np.random.default_rng(seed)
     for name in halved:
@@ -61,11 +81,11 @@ def evaluate_scenarios(
         for values in replicates:
             values[rng.random(values.shape[:2]) < 0.5, index] = np.nan
         title = f"If {rows.layout.variables[index].name} were measured half as often"
-        scenarios.append(_evaluate(title, model, rows, replicates))
+        scenarios.append(evaluate(title, replicates))
 
     if shifts:
         for title, replicates in _impute_shifted_variables(rows, shifts, seed):
-            scenarios.append(_evaluate(title, model, rows, replicates))
+            scenarios.append(evaluate(title, replicates))
     return scenarios
 
 
@@ -107,27 +127,41 @@ def _variable_index(rows: Panel, name: str) -> int:
     return keys.index(level_key(name))
 
 
-def _evaluate(name: str, model: PanelModel, rows: Panel, replicates: list[np.ndarray]) -> Scenario:
-    """Average the metrics and the calibration slope over versions of the rows' values."""
-    scored_replicates = [
-        to_scored(rows, scores_of(model, rows.with_values(values))) for values in replicates
-    ]
-    is_multiclass = bool(rows.layout.classes)
-    metrics = metrics_for(rows)[:1]
-    if not is_multiclass:
-        metrics.append(MEAN_ERROR)
-
+def _measure(
+    name: str, rows: Panel, replicates: list[np.ndarray], recorded: np.ndarray
+) -> Scenario:
+    """Average over the scores of several versions of the rows, and set them against `recorded`."""
+    scored_replicates = [to_scored(rows, scores) for scores in replicates]
+    classes = rows.layout.classes
+    is_share = rows.binary or bool(classes)
+    main = metrics_for(rows)[0]
     resamples = resample(scored_replicates[0].n_users)
-    estimates = {}
-    for metric in metrics:
-        mean = Resampled.mean([metric.measure(scored, resamples) for scored in scored_replicates])
-        if np.isfinite(mean.value):
-            estimates[metric.title] = mean.estimate("cases")
 
-    slopes = []
-    for scored in scored_replicates:
-        slope = calibration_slope(scored, probabilities=rows.binary or is_multiclass)
-        if slope is not None:
-            slopes.append(slope.value)
-    mean_slope = float(np.mean(slopes)) if slopes else None
-    return Scenario(name=name, metrics=estimates, calibration_slope=mean_slope)
+    estimates = {}
+    gain = None
+    for metric in [main] if classes else [main, MEAN_ERROR]:
+        mean = Resampled.mean([metric.measure(scored, resamples) for scored in scored_replicates])
+        if not np.isfinite(mean.value):
+            continue
+        estimates[metric.title] = mean.estimate("cases")
+        if metric is main:
+            baseline = metric.measure(to_scored(rows, recorded), resamples)
+            gain = mean.gain_over(baseline, metric.higher_is_better).estimate("cases")
+
+    slopes = [calibration_slope(scored, is_share) for scored in scored_replicates]
+    values = [slope.value for slope in slopes if slope is not None]
+
+    before, after = (
+        np.atleast_1d(np.average(scores, 0, rows.weights))
+        for scores in (recorded, np.mean(replicates, axis=0))
+    )
+    output = int(np.abs(after - before).argmax())
+    subject = f"the predicted {rows.layout.prediction(classes[output] if classes else None)}"
+    return Scenario(
+        name=name,
+        metrics=estimates,
+        calibration_slope=float(np.mean(values)) if values else None,
+        gain=gain,
+        movement=float(after[output] - before[output]),
+        effect=change_in_words(subject, before[output], after[output], is_share),
+    )

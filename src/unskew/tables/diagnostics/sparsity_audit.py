@@ -52,21 +52,28 @@ def audit_panel_model(model: PanelModel, rows: Panel, seed: int = 0) -> Audit:
             scores_by_mask[key] = scores_of(model, shown)
         return scores_by_mask[key].reshape(len(rows), -1)[:, output]
 
-    def audit_output(output: int, targets: np.ndarray) -> Audit:
+    def audit_output(output: int, targets: np.ndarray, of_class: str | None = None) -> Audit:
         labels = None
         if is_labelled.any():
             labels = np.where(is_labelled, targets, np.nan)
-        return audit(partial(predict, output=output), rows.observed, labels, groups, seed)
+        return audit(
+            partial(predict, output=output),
+            rows.observed,
+            labels,
+            groups,
+            seed,
+            subject=f"the predicted {rows.layout.prediction(of_class)}",
+            is_share=rows.binary or of_class is not None,
+        )
 
     if not rows.layout.classes:
         return audit_output(0, rows.targets)
-    audits = {
-        name: audit_output(index, rows.targets == index)
+    audits = [
+        audit_output(index, rows.targets == index, name)
         for index, name in enumerate(rows.layout.classes)
-    }
-    worst = max(audits, key=lambda name: _severity(audits[name]))
-    note = f"These figures are for the chance of {worst!r}, the class that drifts most."
-    return replace(audits[worst], sentence=f"{audits[worst].sentence} {note}")
+    ]
+    worst = max(audits, key=_severity)
+    return replace(worst, sentence=f"{worst.sentence} That is the class that drifts most.")
 
 
 def _severity(result: Audit) -> tuple[int, float]:

@@ -1,6 +1,6 @@
-"""Measure a comparison's methods within subgroups, such as each sex or site."""
+"""Measure a comparison's chosen model within subgroups, such as each sex or site."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,24 +22,23 @@ class Subgroup:
     column: str
     level: str
     rows: int
-    by_method: dict[str, dict[str, Estimate]]
+    metrics: dict[str, Estimate]
 
 
-def evaluate_subgroups(test: Panel, scores: Mapping[str, np.ndarray]) -> list[Subgroup]:
-    """Measure each method's `scores` in all rows, and then in each subgroup with enough cases."""
+def evaluate_subgroups(test: Panel, scores: np.ndarray) -> list[Subgroup]:
+    """Measure the `scores` in each subgroup that has enough cases."""
     subgroups = []
     for column, level, mask in _subgroup_masks(test):
         rows = test[mask]
         if rows.rows["group"].nunique() < FEWEST_USERS:
             continue
-        by_method = {method: _evaluate(rows, scores[method][mask]) for method in scores}
-        subgroups.append(Subgroup(column=column, level=level, rows=len(rows), by_method=by_method))
+        metrics = _evaluate(rows, scores[mask])
+        subgroups.append(Subgroup(column=column, level=level, rows=len(rows), metrics=metrics))
     return subgroups
 
 
 def _subgroup_masks(test: Panel) -> Iterator[tuple[str, str, np.ndarray]]:
     """Yield each subgroup's column, level and rows. Only a column's commonest levels count."""
-    yield "", "all", np.ones(len(test), bool)
     for column in test.subgroups:
         values = test.rows[column]
         for level in sorted(values.value_counts().index[:_MAX_LEVELS], key=_level_order):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import expit, logit, stdtrit
 
-from unskew.results.coefficient import Coefficient
+from unskew.results.coefficient import RATIOS, Coefficient
 from unskew.results.population import Comparison, Population
 from unskew.results.regression import Regression
 from unskew.stats.off_policy import effective_sample_size
@@ -109,6 +109,7 @@ class PopulationAnalyser(Analyser):
             hidden_p=hidden_p,
             response_rate=first.plan.response_rate,
             cautions=methods_paragraph.cautions(weighting, float(np.ptp(y))),
+            ratio=RATIOS.get(formula.family),
         )
 
 

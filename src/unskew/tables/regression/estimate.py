@@ -87,7 +87,12 @@ def run_analyser(
         def estimate_term(shifted: Imputations) -> Coefficient:
             return analyser.term(CompletedTables.of(shifted), tipping_term)
 
-        tipping = find_tipping_point(imputer, tipping_term, estimate_term, imputations, progress)
+        # A difference of marginal means is on the outcome's scale already.
+        is_a_slope = tipping_term in regression.terms and tipping_term != "Intercept"
+        ratio = regression.ratio if is_a_slope else None
+        tipping = find_tipping_point(
+            imputer, tipping_term, estimate_term, imputations, progress, ratio
+        )
         warnings += tipping.warnings
     return replace(regression, drawn=diagnostics, warnings=warnings, tipping=tipping)
 

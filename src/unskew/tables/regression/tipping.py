@@ -15,7 +15,7 @@ from scipy.optimize import brentq
 from unskew.errors import ConfigError, suggest
 from unskew.progress import Progress, prefixed
 from unskew.results.coefficient import Coefficient
-from unskew.results.regression import Scenario, Tipping, interval_margin
+from unskew.results.tipping import Scenario, Tipping, interval_margin
 from unskew.tables.data.study import Study
 from unskew.tables.imputation.chains.convergence import convergence_warnings, diagnose_columns
 from unskew.tables.imputation.chains.imputations import Imputations
@@ -41,17 +41,20 @@ def find_tipping_point(
     estimate_term: Callable[[Imputations], Coefficient],
     imputations: Imputations,
     progress: Progress,
+    ratio: str | None,
 ) -> Tipping:
     """Find the smallest deltas that change whether the interval of `term` includes zero.
 
-    `imputations` come from the main analysis, where the varied deltas are zero.
+    `imputations` come from the main analysis, where the varied deltas are zero. With a `ratio`,
+    such as "Odds ratio", the finding is about the term's exponential.
     """
     baseline = estimate_term(imputations)
+    neutral = "1" if ratio else "zero"
     search = _TippingSearch(imputer, estimate_term, imputations, baseline, progress)
     if len(imputer.tipping_shifts) == 1:
-        tipping_steps, finding = _search_line(search)
+        tipping_steps, finding = _search_line(search, neutral)
     else:
-        tipping_steps, finding = _search_grid(search)
+        tipping_steps, finding = _search_grid(search, neutral)
 
     deltas = None
     warnings = []
@@ -63,7 +66,7 @@ def find_tipping_point(
     monte_carlo_error = baseline.standard_error * np.sqrt(fraction_per_imputation)
     if interval_margin(baseline, baseline.side) < monte_carlo_error:
         warnings.append(
-            f"The interval of {term} ends so near zero that another seed could change the "
+            f"The interval of {term} ends so near {neutral} that another seed could change the "
             "conclusion, with no shift at all. Give more --draws."
         )
 
@@ -80,9 +83,10 @@ def find_tipping_point(
         units=[_unit_name(shift) for shift in imputer.tipping_shifts],
         scenarios=[scenario for _, scenario in sorted(search.scenarios.items())],
         shifts=deltas,
-        sentence=f"{premise}, the estimate for {term} is {baseline.quoted()}, and its "
-        f"95% interval {conclusion} zero. {finding}",
+        sentence=f"{premise}, the {(ratio or 'estimate').lower()} for {term} is "
+        f"{baseline.quoted(bool(ratio))}, and its 95% interval {conclusion} {neutral}. {finding}",
         warnings=warnings,
+        ratio=ratio,
     )
 
 
@@ -146,12 +150,12 @@ class _TippingSearch:
         varied = zip(self.imputer.tipping_shifts, steps, self.step_sizes, strict=True)
         return [replace(shift, delta=float(step * size)) for shift, step, size in varied]
 
-    def describe_change(self) -> str:
+    def describe_change(self, neutral: str) -> str:
         """Return the words that lead up to the assumption at the tipping point."""
         if self.baseline_side:
-            change = "first includes zero if"
+            change = f"first includes {neutral} if"
         else:
-            change = "first excludes zero if"
+            change = f"first excludes {neutral} if"
         if self.imputer.shifts or self.imputer.reference:
             change += ", on top of those,"
         return change
@@ -178,7 +182,7 @@ class _TippingSearch:
         )
 
 
-def _search_line(search: _TippingSearch) -> tuple[list[float] | None, str]:
+def _search_line(search: _TippingSearch, neutral: str) -> tuple[list[float] | None, str]:
     """Vary one delta in both directions. Return the nearest tipping point, and the finding."""
     crossings = []
     for direction in (-1, 1):
@@ -203,7 +207,7 @@ def _search_line(search: _TippingSearch) -> tuple[list[float] | None, str]:
         opposite = f"No shift the other way changes it, up to {limit}."
     size = format_number(tipping_shift.delta) + _describe_steps(shift, nearest)
     finding = (
-        f"It {search.describe_change()} {describe_assumption(tipping_shift, study)}, "
+        f"It {search.describe_change(neutral)} {describe_assumption(tipping_shift, study)}, "
         f"given the other columns: a shift of {size}. "
         f"{describe_marginal_difference(tipping_shift, study, difference)} {opposite}"
     )
@@ -228,7 +232,7 @@ def _find_crossing(search: _TippingSearch, direction: int) -> float | None:
     return None
 
 
-def _search_grid(search: _TippingSearch) -> tuple[list[float] | None, str]:
+def _search_grid(search: _TippingSearch, neutral: str) -> tuple[list[float] | None, str]:
     """Vary two deltas on a grid. Return the nearest interpolated tipping point, and the finding."""
     grid = product(_GRID_STEPS, _GRID_STEPS)
     margins = np.reshape([search.margin(*steps) for steps in grid], (len(_GRID_STEPS), -1))
@@ -254,7 +258,8 @@ def _search_grid(search: _TippingSearch) -> tuple[list[float] | None, str]:
         if shift.delta
     )
     finding += (
-        f" By interpolation, it {search.describe_change()} {assumptions}, given the other columns."
+        f" By interpolation, it {search.describe_change(neutral)} {assumptions}, given the other "
+        "columns."
     )
     return nearest, finding
 

@@ -80,7 +80,15 @@ def _read_table(source: Source, layout: Layout, options: SiteOptions) -> Site:
     if options.weight is not None:
         wanted["weight"] = options.weight
     optional = [role for role in ("id", "group") if getattr(options, role) is None]
-    table = read_whole(source, wanted, optional, layout.sources, conventions=_conventions(layout))
+    for role in "label", "id", "group", "weight":
+        if str(getattr(options, role)) in layout.sources:
+            raise ConfigError(
+                f"The model reads {wanted[role]!r} as a variable. For --{role}, give a copy of "
+                "that column under another name."
+            )
+    conventions = _conventions(layout)
+    table = read_whole(source, wanted, [*optional, "label"], layout.sources, False, conventions)
+    _require_label(table, layout, "")
     table = usable_rows(only_cases(table))
 
     warnings = [f"{count:,} rows with {why} are left out." for why, count in table.dropped.items()]
@@ -125,12 +133,16 @@ def _read_events(
 
 def _read_labels(source: Source, layout: Layout, conventions: Conventions) -> Table:
     table = read_table(source, layout.columns(labelled=True), ["label"], conventions)
+    _require_label(table, layout, ", or give the file that has it as --outcomes")
+    return replace(table, frame=table.frame[~table.gaps("label")])
+
+
+def _require_label(table: Table, layout: Layout, alternative: str) -> None:
     if "label" not in table.columns:
         raise DataError(
-            f"{table.origin} has no column {layout.label!r}. Name the label with --label, or give "
-            "the file that has it as --outcomes."
+            f"{table.origin} has no column {layout.label!r}, and a validation needs the outcome. "
+            f"Name it with --label{alternative}."
         )
-    return replace(table, frame=table.frame[~table.gaps("label")])
 
 
 def _conventions(layout: Layout) -> Conventions:

@@ -72,8 +72,8 @@ def validate(
         refit_gain=_refit_gain(figures),
         loss=_loss(estimates, record.validation),
     )
-    if not (must_convert or options.force or options.positive):
-        _refuse_reversed_label(evidence, site.origin)
+    if not must_convert:
+        warnings += _reversal_warnings(evidence, site.origin, is_stated=bool(options.positive))
     outcome = "convert" if must_convert else decide(evidence)
 
     curves = {}
@@ -128,14 +128,18 @@ def _overlap_warnings(model: PanelModel, site: Site, force: bool) -> list[str]:
     return [f"{finding} This is no external validation."]
 
 
-def _refuse_reversed_label(evidence: Evidence, origin: str) -> None:
+def _reversal_warnings(evidence: Evidence, origin: str, is_stated: bool) -> list[str]:
+    """Ask what is positive if the model ranks cases backwards, unless the user has said."""
     layout = evidence.rows.layout
-    if layout.positive and evidence.ranking.high < evidence.chance:
-        raise ConfigError(
-            f"In {origin}, the model gives lower risks to the cases with {layout.event} (AUROC "
-            f"{evidence.ranking.value:.2f}), as if the label were coded the other way round. Say "
-            "what is positive here with --positive."
-        )
+    if not layout.positive or evidence.ranking.high >= evidence.chance:
+        return []
+    finding = (
+        f"The model gives lower risks to the cases with {layout.event} (AUROC "
+        f"{evidence.ranking.value:.2f}), as if the label were coded the other way round."
+    )
+    if not is_stated:
+        raise ConfigError(f"{origin}: {finding} Say what is positive here with --positive.")
+    return [f"{finding} Check --positive."]
 
 
 def _refit_gain(figures: dict[str, dict[str, Resampled]]) -> Estimate | None:

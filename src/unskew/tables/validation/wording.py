@@ -44,7 +44,7 @@ def answer(
         refit = "A refit shows no gain that is both clear and useful."
         if evidence.refit_is_better:
             refit = (
-                "It tells cases apart as well as it did at home, though a refit would do better. "
+                "It tells cases apart as well as it did at home, but not as well as a refit. "
                 + _about_a_refit(evidence, metric, metrics)
             )
         reason = f"It {fit}. {refit}"
@@ -104,7 +104,7 @@ def _level_in_words(evidence: Evidence) -> str:
     level = evidence.level
     predicted, observed = side_by_side(level.predicted, level.observed.value, evidence.is_share)
     subject = evidence.rows.layout.prediction(level.name)
-    return f"puts {subject} at {predicted}, where {observed} is observed"
+    return f"puts the {subject} at {predicted}, where {observed} is observed"
 
 
 def _errors_in_words(evidence: Evidence) -> str:

@@ -11,6 +11,7 @@ from unskew.tables.imputation.chains.imputations import Imputations
 
 _MAX_BARS = 12
 _HISTOGRAM_BINS = 20
+_SHARE_ON_A_GRID = 0.9
 _DRIFT_ALPHA = 0.002
 """The significance level of the test for drift, shared among the columns."""
 
@@ -82,18 +83,33 @@ def _histograms(observed: np.ndarray, imputed: np.ndarray) -> _Distributions:
     low, high = np.quantile(np.r_[observed, imputed[0]], [0.005, 0.995])
     edges = np.histogram_bin_edges([low, high], _HISTOGRAM_BINS)
     # Rounded values lie on a grid. Unless every bin holds as many of its points, some bins dip.
-    distinct = np.unique(observed)
-    step = np.diff(distinct).min(initial=np.ptp(edges))
-    points = (distinct - distinct[0]) / step
-    if np.allclose(points, points.round(), rtol=0, atol=1e-3):
-        width = step * max(1, (high - low) / step // _HISTOGRAM_BINS)
-        start = distinct[0] + step * (np.floor((low - distinct[0]) / step) - 0.5)
+    if grid := _grid_of(observed, low, high):
+        origin, step = grid
+        width = step * max(1, np.ceil((high - low) / step / _HISTOGRAM_BINS))
+        start = origin + step * (np.floor((low - origin) / step) - 0.5)
         edges = np.arange(start, high + width, width)
     return _Distributions(
         bins=edges.tolist(),
         observed=(np.histogram(observed, edges)[0] / observed.size).tolist(),
         imputed=(np.histogram(imputed, edges)[0] / imputed.size).tolist(),
     )
+
+
+def _grid_of(values: np.ndarray, low: float, high: float) -> tuple[float, float] | None:
+    """Return a point and the step of the grid that nearly all values are rounded to, if any."""
+    distinct, counts = np.unique(values[(low <= values) & (values <= high)], return_counts=True)
+    # The commonest values show the grid. A few that were typed with more digits must not hide it.
+    order = np.argsort(-counts, kind="stable")
+    n_usual = 1 + np.searchsorted(counts[order].cumsum(), _SHARE_ON_A_GRID * counts.sum())
+    usual = np.sort(distinct[order[:n_usual]])
+    if len(usual) < 2:
+        return None
+    span = usual[-1] - usual[0]
+    step = span / round(span / np.diff(usual).min())  # more exact than any one difference
+    points = (usual - usual[0]) / step
+    if not np.allclose(points, points.round(), rtol=0, atol=0.05):
+        return None
+    return float(usual[0]), float(step)
 
 
 def _has_converged(trace: np.ndarray, n_columns: int) -> bool:
