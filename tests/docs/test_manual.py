@@ -84,9 +84,10 @@ def test_the_examples_for_tables_run(command, monkeypatch):
     for name, table in zip(("visits", "events", "outcomes"), (patients(), *stays()), strict=True):
         table.to_csv(f"{name}.csv", index=False)
     patients(100, seed=1).to_csv("random.csv", index=False)
+    patients(100, seed=2).to_csv("other-site.csv", index=False)
     for line in "".join(blocks("docs/tables.md", "sh")).splitlines():
         command(re.sub("compare(.*) --out results", r"check\1", line.removeprefix("unskew ")))
-    assert {"model", "audit.html", "filled.mask.csv"} <= {p.name for p in Path().iterdir()}
+    assert {"model", "audit.html", "validation.html", "filled.mask.csv"} <= {p.name for p in Path().iterdir()}
     for example in blocks("docs/audit.md", "python"):
         exec(example, {})
 

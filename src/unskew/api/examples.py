@@ -16,7 +16,7 @@ def example(name: str, out: str | os.PathLike[str] | None = None) -> dict[str, A
 
     Args:
         name: `shop` is a log of ratings with a random sample, `impressions` a ranker's log,
-            `site` a log with its users' chances of a click, `visits` a clinical table with gaps,
+            `site` a log with its users' chances of a click, `visits` two hospitals' tables,
             `screening` a biased table with its population and a random sample, and
             `cells` a count matrix.
         out: A new folder to write the files in.

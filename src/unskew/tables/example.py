@@ -8,8 +8,13 @@ _N_PATIENTS = 8000
 
 
 def visits() -> dict[str, pd.DataFrame]:
-    """Simulate hospital visits. Lactate is ordered more for the old, and for those who will die."""
-    rng = np.random.default_rng(0)
+    """Simulate two hospitals' visits. The second measures lactate in nearly everyone."""
+    return {"visits": _hospital(0, readiness=0), "other-site": _hospital(1, readiness=3)}
+
+
+def _hospital(seed: int, readiness: float) -> pd.DataFrame:
+    """Lactate is ordered more for the old, for those who will die, and with more `readiness`."""
+    rng = np.random.default_rng(seed)
     age = rng.integers(20, 90, _N_VISITS)
     ward = rng.choice(["cardiac", "general", "surgical"], _N_VISITS)
     lactate = (2.2 + (age - 55) / 60 + rng.normal(0, 0.7, _N_VISITS)).clip(0.3).round(1)
@@ -18,7 +23,7 @@ def visits() -> dict[str, pd.DataFrame]:
     died = rng.logistic(size=_N_VISITS) < risk - 1.5
     table = pd.DataFrame(
         {
-            "visit": [f"v{number:04}" for number in range(_N_VISITS)],
+            "visit": [f"v{seed * _N_VISITS + number:04}" for number in range(_N_VISITS)],
             "age": age,
             "ward": ward,
             "smoker": np.where(smoker, "yes", "no"),
@@ -31,12 +36,12 @@ def visits() -> dict[str, pd.DataFrame]:
         }
     )
 
-    is_ordered = rng.logistic(size=_N_VISITS) < (age - 55) / 20 + 1.5 * died
+    is_ordered = rng.logistic(size=_N_VISITS) < (age - 55) / 20 + 1.5 * died + readiness
     table["lactate"] = table["lactate"].where(is_ordered)
     # These two are missing completely at random.
     labs = ["sodium", "excess"]
     table[labs] = table[labs].mask(rng.random((_N_VISITS, 2)) < 0.15)
-    return {"visits": table}
+    return table
 
 
 def screening() -> dict[str, pd.DataFrame]:

@@ -53,7 +53,9 @@ def test_a_like_site_uses_the_model_as_it_is(validate, command):
     site = hospital(1)
     found = validate(site)
     assert found["outcome"] == "use"
-    assert f"at {scores().mean():.0%}, where {site['died'].mean():.0%}" in found["answer"][1]
+    said = re.search(r"at ([\d.]+)%, where ([\d.]+)% is observed", found["answer"][1]).groups()
+    actual = 100 * scores().mean(), 100 * site["died"].mean()
+    assert tuple(map(float, said)) == pytest.approx(actual, abs=0.5)
     assert command("evaluate model site.csv").stdout.startswith(" ".join(found["answer"]))
     assert not re.search(r"p1-\d", Path("v.html").read_text() + json.dumps(found))
 
@@ -230,7 +232,7 @@ def test_a_series_is_refitted_by_its_own_roles(validate):
     events, outcomes = stays(300, seed=1)
     events = events.replace({"name": {"pulse": "sodium", "sodium": "urea"}})
     outcomes.to_csv("outcomes.csv", index=False)
-    found = validate(events, "--outcomes outcomes.csv --force", model)
+    found = validate(events, "--outcomes outcomes.csv --positive 1 --force", model)
     assert found["outcome"] == "refit"
     assert roc_auc_score(outcomes["died"], scores()) > 0.8
 

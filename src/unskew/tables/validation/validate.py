@@ -143,24 +143,23 @@ def _reversal_warnings(evidence: Evidence, origin: str, is_stated: bool) -> list
 
 
 def _refit_gain(figures: dict[str, dict[str, Resampled]]) -> Estimate | None:
-    """Return what a refit gains beyond any recalibration, which leaves a ranking as it is."""
+    """Return what a refit gains beyond a recalibration: in AUROC, or as a share of RMSE."""
     if "refitted" not in figures:
         return None
-    refitted = figures["refitted"]
+    refitted, recalibrated = figures["refitted"], figures["recalibrated"]
     if "auc" in refitted:
-        gain = refitted["auc"].gain_over(figures["as_is"]["auc"], higher_is_better=True)
-        return gain.estimate("cases")
-    recalibrated = figures["recalibrated"]["rmse"]
-    gain = refitted["rmse"].gain_over(recalibrated, higher_is_better=False)
-    return replace(gain, values=gain.values / (recalibrated.value or 1)).estimate("cases")
+        return refitted["auc"].gain_over(recalibrated["auc"], True).estimate("cases")
+    gain = refitted["rmse"].gain_over(recalibrated["rmse"], False)
+    return replace(gain, values=gain.values / (recalibrated["rmse"].value or 1)).estimate("cases")
 
 
 def _loss(estimates: Table, at_home: dict[str, float]) -> float | None:
-    """Return how much worse the model does here, in the terms of `_refit_gain`."""
-    if "auc" in at_home:
-        return at_home["auc"] - estimates["as_is"]["auc"].value
-    if "rmse" in at_home and "recalibrated" in estimates:
-        return 1 - at_home["rmse"] / (estimates["recalibrated"]["rmse"].value or 1)
+    """Return how much worse the recalibrated model does here, in the terms of `_refit_gain`."""
+    here = estimates.get("recalibrated", {})
+    if "auc" in at_home and here:
+        return at_home["auc"] - here["auc"].value
+    if "rmse" in at_home and here:
+        return 1 - at_home["rmse"] / (here["rmse"].value or 1)
     return None
 
 

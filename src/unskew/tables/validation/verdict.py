@@ -34,7 +34,7 @@ class Evidence:
     levels: list[Level]
     slope: Estimate | None
     refit_gain: Estimate | None
-    """Over the model's AUROC, or as a share of its RMSE once it is recalibrated."""
+    """Over the recalibrated model: in AUROC, or as a share of its RMSE."""
     loss: float | None
     """How much worse it is than on its own validation rows, in the same terms, if that is known."""
 

@@ -34,7 +34,7 @@ def answer(
             "if they are right. The next command tries the model without them."
         )
     elif outcome == "refit":
-        reason = _about_a_refit(evidence, metric, metrics)
+        reason = _about_a_refit(metric, metrics)
     elif outcome == "do not use":
         reason = "It ranks these cases little better than chance, and no refit was clearly better."
     elif outcome == "cannot tell":
@@ -45,7 +45,7 @@ def answer(
         if evidence.refit_is_better:
             refit = (
                 "It tells cases apart as well as it did at home, but not as well as a refit. "
-                + _about_a_refit(evidence, metric, metrics)
+                + _about_a_refit(metric, metrics)
             )
         reason = f"It {fit}. {refit}"
     return [_HEADLINES[outcome], reason]
@@ -89,10 +89,9 @@ def decisions(helps_between: Sequence[tuple[float, float]], version: str) -> lis
     ]
 
 
-def _about_a_refit(evidence: Evidence, metric: Metric, metrics: Table) -> str:
-    rival = "as_is" if evidence.is_share else "recalibrated"
+def _about_a_refit(metric: Metric, metrics: Table) -> str:
     refitted, ours = side_by_side(
-        metrics["refitted"][metric.name].value, metrics[rival][metric.name].value
+        metrics["refitted"][metric.name].value, metrics["recalibrated"][metric.name].value
     )
     return (
         f"In cross-validation on these rows, a quick new model's {metric.title} is {refitted}. "
