@@ -87,7 +87,9 @@ def test_the_examples_for_tables_run(command, monkeypatch):
     patients(100, seed=2).to_csv("other-site.csv", index=False)
     for line in "".join(blocks("docs/tables.md", "sh")).splitlines():
         command(re.sub("compare(.*) --out results", r"check\1", line.removeprefix("unskew ")))
-    assert {"model", "audit.html", "validation.html", "filled.mask.csv"} <= {p.name for p in Path().iterdir()}
+    assert {"model", "audit.html", "validation.html", "filled.mask.csv"} <= {
+        p.name for p in Path().iterdir()
+    }
     for example in blocks("docs/audit.md", "python"):
         exec(example, {})
 

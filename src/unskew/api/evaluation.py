@@ -108,7 +108,7 @@ def evaluate(
         missing=missing,
         decimal=decimal,
     )
-    of_scores = {
+    of_scores: dict[str, Any] = {
         "score": None if score == "score" else score,
         "user": user,
         "item": item,

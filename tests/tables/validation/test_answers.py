@@ -224,6 +224,32 @@ def test_a_series_is_validated_with_renamed_and_absent_events(validate):
     assert scores().mean() == pytest.approx(rarer["died"].mean(), abs=0.01)
 
 
+def test_events_after_the_models_time_of_prediction_never_count():
+    events, outcomes = stays(100)
+    site, labels = stays(50, seed=1)
+    later = site[site["name"] == "pulse"].assign(hour=lambda t: t["hour"] + 20)
+    whole_stays = pd.concat([site, later])
+
+    model = unskew.fit(events, outcomes=outcomes, method="logistic", **EVENTS)
+    with pytest.raises(unskew.DataError, match="would give the label away"):
+        unskew.evaluate(model, whole_stays, outcomes=labels)
+
+    model = unskew.fit(events, outcomes=outcomes, method="logistic", until=8, **EVENTS)
+    cut, whole = (unskew.evaluate(model, rows, outcomes=labels) for rows in (site, whole_stays))
+    assert whole.metrics == cut.metrics
+
+
+def test_a_model_that_corrects_a_score_is_recalibrated_with_it(validate):
+    def scored(seed, rows, **changes):
+        table = hospital(seed, rows, **changes)
+        return table.assign(own=table["age"] / 15 + table["lactate"])
+
+    model = unskew.fit(scored(0, 500), random=scored(2, 500), score="own", method="given", **ROLES)
+    site = scored(1, 1500, level=1)
+    assert validate(site, saved=model)["outcome"] == "recalibrate"
+    assert scores().mean() == pytest.approx(site["died"].mean(), abs=0.005)
+
+
 def test_a_series_is_refitted_by_its_own_roles(validate):
     events, outcomes = stays(300)
     model = unskew.fit(

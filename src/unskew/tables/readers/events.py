@@ -14,7 +14,7 @@ from unskew.io.ids import places_in
 from unskew.io.non_cases import only_cases
 from unskew.io.raw_column import RawColumn
 from unskew.io.times import TimeScale, read_times, time_scale
-from unskew.tables.data.panel import COUNT, SUBGROUP, Layout, Panel, Variable, rows_of
+from unskew.tables.data.panel import COUNT, SUBGROUP, Layout, Panel, TimeGrid, Variable, rows_of
 from unskew.tables.readers import meds, timeline, variables
 from unskew.tables.readers.labels import known_targets, learn_labels
 from unskew.tables.readers.roles import TableRoles
@@ -131,6 +131,16 @@ def _require_a_common_end(stream: Stream) -> None:
         )
 
 
+def _require_trainings_end(stream: Stream, grid: TimeGrid) -> None:
+    """Where no time of prediction was stated, later events would join the last step."""
+    lengths = stream.line.lengths()
+    if len(lengths) >= _FEWEST_TO_TELL and lengths.quantile(0.75) > 1.5 * grid.span:
+        raise DataError(
+            f"The series in {stream.table.origin} last up to {lengths.max():g}, and the model's "
+            f"ended near {grid.span:g}. Later events would give the label away, so leave them out."
+        )
+
+
 def read_alike(
     source: Source, layout: Layout, labelled: bool, outcomes: Source | None = None
 ) -> Panel:
@@ -158,6 +168,8 @@ def read_alike(
     if outcomes is not None:
         rows = rows[places_in(events.ids("id").categories, pd.Index(rows["id"])) >= 0]
     stream = Stream.of(events, rows, scale, grid).placed(grid, rows)
+    if "label" in cases.columns and not (grid.to_prediction_time or grid.until):
+        _require_trainings_end(stream, grid)
     known = set(map(key_of, layout.sources))
     if unknown := [name for key, name in stream.names.items() if key not in known | {meds.DEATH}]:
         logger.warning("%s: the model does not use the variables %s.", events.origin, unknown[:20])

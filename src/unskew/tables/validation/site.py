@@ -54,7 +54,7 @@ def refit_roles(site: Site, options: SiteOptions) -> dict[str, Any]:
     layout = site.rows.layout
     variables = [v for v in layout.variables if layout.source_of(v) not in layout.absent]
     roles: dict[str, Any] = layout.columns(labelled=True) | {"weight": options.weight}
-    roles.pop("score", None)
+    own_score = roles.pop("score", None)
     if layout.positive not in (None, "==1"):
         roles["positive"] = layout.positive
     roles["classes"] = bool(layout.classes)
@@ -63,7 +63,7 @@ def refit_roles(site: Site, options: SiteOptions) -> dict[str, Any]:
         roles |= {"until": grid.until, "steps": grid.steps, "dates": grid.dates}
         roles.setdefault("start", grid.start)
 
-    roles["drop"] = site.unused
+    roles["drop"] = site.unused if own_score is None else [*site.unused, own_score]
     roles["categories"] = [v.name for v in variables if v.levels and _are_codes(v.levels)]
     readable = {EVERY, str(layout.label), *map(layout.source_of, variables)}
     roles["missing"] = {name: codes for name, codes in layout.missing.items() if name in readable}
@@ -114,11 +114,12 @@ def _read_events(
     source: Source, outcomes: Source | None, layout: Layout, options: SiteOptions
 ) -> Site:
     assert layout.grid
+    variable_column = layout.grid.columns["variable"]
     conventions = _conventions(layout)
     labels = _read_labels(source if outcomes is None else outcomes, layout, conventions)
     layout = with_site_coding(layout, labels, options.positive)
 
-    names = read_table(source, {"variable": layout.grid.columns["variable"]}, (), conventions)
+    names = read_table(source, {"variable": variable_column}, (), conventions)
     present = [name for name in names.ids("variable").categories if name]
     layout, unused = with_absent(layout, present, options, names.origin)
 

@@ -176,7 +176,12 @@ def _correlation(rows: Panel, scores: np.ndarray) -> Estimate:
 def _inputs(layout: Layout) -> Layout:
     """Keep only what `predict` reads by."""
     missing = {name: codes for name, codes in layout.missing.items() if name != str(layout.label)}
-    about_labels = {"label": None, "positive": None, "label_codes": {}, "group": None}
+    about_labels: dict[str, object] = {
+        "label": None,
+        "positive": None,
+        "label_codes": {},
+        "group": None,
+    }
     return layout.model_copy(update=about_labels | {"missing": missing})
 
 

@@ -126,8 +126,11 @@ def decide(evidence: Evidence) -> ValidationOutcome:
 
 
 def _judge(value: float, low: float, high: float, tolerance: float) -> Finding:
-    """Judge an error whose ideal is zero, by the rule of the sparsity audit."""
-    if low * high > 0 and abs(value) > tolerance:
+    """Judge an error whose ideal is zero.
+
+    Excluding zero is not enough to be off: the level or the slope would, at one sound site in ten.
+    """
+    if abs(value) > tolerance and (low > tolerance / 2 or high < -tolerance / 2):
         return "off"
     if max(-low, high) <= 2 * tolerance:
         return "right"
