@@ -372,7 +372,7 @@ def test_a_table_gets_its_metrics_subgroups_audit_and_exports(clinic):
     folder, results = clinic
     assert list(results["metrics"]["zero-sn"]) == ["auc", "auprc", "log_loss", "brier"]
     evidence = json.loads((folder / "evidence.json").read_text())
-    assert {group["column"] for group in evidence["subgroups"]} == {"", "smoker", "ward"}
+    assert {group["column"] for group in evidence["subgroups"]} == {"smoker", "ward"}
     assert list(evidence["audits"]) == ["zero", "zero-sn", "knn"]
     exported = pd.read_csv(folder / "metrics.csv").set_index(["method", "metric"])
     assert exported.loc["zero", "auc"].to_dict() == pytest.approx(results["metrics"]["zero"]["auc"])
