@@ -22,8 +22,8 @@ from unskew.logs.diagnostics.propensities import PropensityTest
 from unskew.logs.simulators.confounded import Simulation, simulate
 from unskew.stats.bootstrap import no_resampling, resample
 from unskew.stats.calibration import platt
+from unskew.stats.ips_risk import IpsRisk
 from unskew.stats.metrics import log_losses, metrics_of
-from unskew.stats.off_policy import IpsRisk
 from unskew.stats.scored import Scored
 
 WORLD_USERS, USERS, ITEMS, RANDOM_PER_USER = 30_000, 200, 60, 10

@@ -11,7 +11,7 @@ from unskew.kinds.source import DataSource
 from unskew.kinds.stored import load_data
 from unskew.results.analysis import Analysis
 from unskew.tables.diagnostics.analysis import run_analysis
-from unskew.tables.regression.findings import describe_panel_missingness
+from unskew.tables.diagnostics.missingness import describe_panel_missingness
 
 
 @pytest.mark.slow

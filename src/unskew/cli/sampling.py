@@ -58,7 +58,7 @@ def weights(data: Path, out: Path, no_guard: bool, as_json: bool, **keywords: An
         --random random.csv --out weighted.csv
     unskew weights panel.csv --population frame.csv --out weighted.csv
     """
-    from unskew.stats.off_policy import effective_sample_size
+    from unskew.stats.ips_risk import effective_sample_size
 
     rows = unskew.weights(data, out=out, guard=not no_guard, **keywords)
     found = rows.iloc[:, -1].to_numpy()

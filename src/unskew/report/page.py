@@ -114,10 +114,9 @@ def render_audit(
     method: str, audit: Audit, model: str = "MODEL", data: str = "DATA", task: str = ""
 ) -> str:
     """Render the page of `unskew audit`. `model` and `data` are the paths that were audited."""
-    if audit.flagged:
-        next_step = command_line("check", data)
-    else:
-        next_step = command_line("predict", model, data, out="scores.csv")
+    commands = []
+    if not audit.flagged:
+        commands.append(command_line("predict", model, data, out="scores.csv"))
     return render_template(
         "lone_audit.html",
         [method],
@@ -125,7 +124,8 @@ def render_audit(
         model=as_typed(model),
         audit=audit,
         about={method: method_line(method, task)},
-        commands=[next_step],
+        commands=commands,
+        can_validate=task in ("table", "series"),
         repeat=command_line("audit", model, data, out="audit.html"),
     )
 

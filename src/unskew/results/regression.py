@@ -123,7 +123,7 @@ class Regression:
         return next(filter(is_readable, self.terms), None)
 
     @property
-    def answer(self) -> list[str]:
+    def findings(self) -> list[str]:
         """What was found, in paragraphs. The page and the terminal open with them."""
         paragraphs = []
         # In a linear model a difference of means says more than any one coefficient.
@@ -225,7 +225,7 @@ class Regression:
     def summary(self) -> dict[str, Any]:
         """The result as `unskew estimate --json` prints it."""
         return {
-            "answer": self.answer,
+            "answer": self.findings,
             "terms": _summaries(self.terms),
             "complete_cases": _summaries(self.complete_cases),
             "covariance": self.covariance.to_dict(),
@@ -292,7 +292,7 @@ class Regression:
         return pd.DataFrame(columns, list(estimates)).fillna("-")
 
     def __repr__(self) -> str:
-        lines = list(self.answer)
+        lines = list(self.findings)
         tables = [self.printed_tests, self.printed_effects]
         if self.has_terms:
             tables.insert(0, self.printed)

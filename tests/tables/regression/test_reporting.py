@@ -80,7 +80,7 @@ def test_means_are_weighted_and_set_against_the_formulas_reference(table):
 def test_the_answer_gives_ratios_by_name_and_the_reference(table):
     result = unskew.estimate(table, formula="ill ~ site + x")
     ratio = {name: term.quoted(ratio=True) for name, term in result.terms.items()}
-    headline, others = result.answer
+    headline, others = result.findings
     assert f"The odds ratio of ill is {ratio['site[T.b]']} for site b against a." in headline
     assert f"{ratio['x']} for one more unit of x" in others
     assert result.legend == ["The reference is a for site."]

@@ -26,8 +26,8 @@ from unskew.logs.policy.sample_size import size_for_bias
 from unskew.results.sample_plan import SampleSize
 from unskew.stats.bootstrap import resample
 from unskew.stats.estimate import Table, intervals
+from unskew.stats.ips_risk import sensitivity_gamma
 from unskew.stats.metrics import log_losses
-from unskew.stats.off_policy import sensitivity_gamma
 from unskew.stats.verdict import Verdict
 
 BIASED = (

@@ -14,7 +14,7 @@ from unskew.logs.methods.debiasing.nominal import nominal_propensities
 from unskew.logs.methods.debiasing.propensities import resolve_source
 from unskew.logs.methods.debiasing.settings import RecipeSettings
 from unskew.logs.methods.problem import LogProblem
-from unskew.stats.off_policy import IpsRisk
+from unskew.stats.ips_risk import IpsRisk
 from unskew.training.hardware import choose_device
 
 

@@ -10,7 +10,7 @@ from unskew.logs.data.vocabulary import UNKNOWN, Vocabulary
 from unskew.stats import weighted
 from unskew.stats.bootstrap import Resampled, max_t_statistics, resample
 from unskew.stats.estimate import FEWEST_USERS, Estimate
-from unskew.stats.off_policy import IpsRisk, effective_sample_size, sensitivity_gamma
+from unskew.stats.ips_risk import IpsRisk, effective_sample_size, sensitivity_gamma
 
 _SIGNIFICANCE_LEVEL = 0.05
 

@@ -11,6 +11,7 @@ from unskew.io import Table
 from unskew.io.threshold import labels_under, positive_rule
 from unskew.logs.data.vocabulary import Vocabulary
 from unskew.stats.bootstrap import Resampled, resample
+from unskew.stats.ips_risk import IpsRisk, effective_sample_size
 from unskew.stats.metrics import (
     LOG_LOSS,
     Metric,
@@ -19,7 +20,6 @@ from unskew.stats.metrics import (
     measure,
     metrics_of,
 )
-from unskew.stats.off_policy import IpsRisk, effective_sample_size
 from unskew.stats.scored import Scored
 
 logger = logging.getLogger(__name__)

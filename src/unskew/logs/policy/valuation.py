@@ -19,7 +19,7 @@ from unskew.logs.position.slots import in_slots_of_log
 from unskew.results.valuation import Support, Valuation
 from unskew.stats import power
 from unskew.stats.estimate import FEWEST_USERS, Estimate
-from unskew.stats.off_policy import effective_sample_size, sensitivity_gamma
+from unskew.stats.ips_risk import effective_sample_size, sensitivity_gamma
 from unskew.stats.policy_value import OffPolicyEstimator, PointEstimate
 from unskew.stats.verdict import Outcome, growth_to_tell, outcome_of
 

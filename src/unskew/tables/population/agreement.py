@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from unskew.errors import DataError
-from unskew.stats.off_policy import effective_sample_size
+from unskew.stats.ips_risk import effective_sample_size
 from unskew.tables.population.basis import Rows
 from unskew.tables.population.reach import SMALL_SHARE
 from unskew.tables.population.samples import Sample, Samples

@@ -9,7 +9,7 @@ from scipy.special import expit, logit, stdtrit
 from unskew.results.coefficient import RATIOS, Coefficient
 from unskew.results.population import Comparison, Population
 from unskew.results.regression import Regression
-from unskew.stats.off_policy import effective_sample_size
+from unskew.stats.ips_risk import effective_sample_size
 from unskew.tables.data.study import Study
 from unskew.tables.formulas.formula import Formula
 from unskew.tables.population import methods_paragraph

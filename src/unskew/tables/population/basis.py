@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
-from unskew.stats.off_policy import effective_sample_size
+from unskew.stats.ips_risk import effective_sample_size
 from unskew.stats.raking import raked_exactly
 from unskew.stats.sparse_design import from_columns, gram, inverse
 from unskew.tables.data.study import Study

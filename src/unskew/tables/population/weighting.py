@@ -8,7 +8,7 @@ import numpy as np
 
 from unskew.errors import DataError
 from unskew.results.population import Balance, PopulationKind
-from unskew.stats.off_policy import effective_sample_size
+from unskew.stats.ips_risk import effective_sample_size
 from unskew.stats.raking import raked_exactly
 from unskew.stats.sparse_design import gram, inverse
 from unskew.tables.formulas.expressions import Expression

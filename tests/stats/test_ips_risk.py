@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from benchmarks.validity import rates
 from unskew.logs.diagnostics.propensities import PropensitySummary
 from unskew.stats.bootstrap import no_resampling
-from unskew.stats.off_policy import IpsRisk, sensitivity_gamma
+from unskew.stats.ips_risk import IpsRisk, sensitivity_gamma
 
 
 def test_the_estimators_on_three_rows():
