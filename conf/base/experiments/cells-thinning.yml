@@ -4,7 +4,7 @@ cells-thinning:
     published: zeisel
   sweep: {key: source.published, values: [blakeley, kolodziejczyk, quake, zeisel]}
   task: counts
-  split: {by: thinning, validation: 0.3333, test: 0.3333}
+  split: {by: thinning, validation: 0.3333, test: 0.3333, genes: 1000}
   seeds: 1
   methods: [gene-mean, low-rank, autoimpute, autoimpute-scaled, autoimpute-sn, sn-alone, auto]
   settings:

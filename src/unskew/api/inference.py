@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, Unpack
 
 from unskew.api.keywords import checked_report_path, without_unset
+from unskew.api.models import load
+from unskew.core.model import Model
 from unskew.core.reader import ImputeRequest
 from unskew.errors import ConfigError
 from unskew.files import write_text
@@ -26,6 +28,7 @@ def impute(
     data: Any,
     *,
     method: str = "auto",
+    model: Model | str | os.PathLike[str] | None = None,
     draws: int | None = None,
     formula: str | None = None,
     family: str | None = None,
@@ -44,11 +47,12 @@ def impute(
     progress: Progress = silent,
     **roles: Unpack[Roles],
 ) -> Imputed:
-    """Fill a table's gaps or, with `counts=True`, a count matrix's zeros.
+    """Fill a table's gaps or, with `counts=True`, denoise a count matrix.
 
     Args:
         data: A path, a table in memory, a matrix or an AnnData.
         method: Such as `mice` for a table, or `autoimpute-sn` for counts.
+        model: For counts: a fitted model or its folder, to use in place of fitting one.
         draws: For a table: complete it this many times, by multiple imputation. The tables are
             stacked, under R's columns `.imp` and `.id`.
         formula: With `draws`: the analysis to come, so that the draws keep its interactions.
@@ -96,8 +100,11 @@ def impute(
         derive=derive,
         iterations=iterations,
     )
+    if isinstance(model, str | os.PathLike):
+        model = load(model)
     request = ImputeRequest(
         method=method,
+        model=model,
         table_options=table_options,
         settings=settings or {},
         out=None if out is None else Path(out),

@@ -41,6 +41,7 @@ _report = click.option("--report", type=PATH, metavar="FILE.html", help="Draw th
 @click.argument("data", type=PATH)
 @options.impute_roles
 @click.option("--method", default="auto", show_default=True, help="Such as mice or autoimpute-sn.")
+@click.option("--model", type=PATH, help="Counts: use this model, in place of fitting one.")
 @click.option("--out", required=True, type=PATH, help="A table, or for counts an .h5ad file too.")
 @click.option("--draws", type=int, help="Tables: complete it this many times, for inference.")
 @click.option("--formula", help="With --draws: the analysis to come, for its interactions.")
@@ -65,7 +66,7 @@ def impute(
     as_json: bool,
     **keywords: Any,
 ) -> None:
-    """Fill the gaps of a table, or the zeros of a count matrix.
+    """Fill the gaps of a table, or denoise a count matrix.
 
     A table's mask of filled cells goes beside it, as in filled.mask.csv.
 
@@ -75,7 +76,7 @@ def impute(
     unskew impute cells.h5ad --counts --out imputed.h5ad
     """
     keywords["settings"] = options.parse_settings(assignments)
-    if keywords["counts"]:
+    if keywords["counts"] or keywords["model"]:
         text, document = _impute_counts(data, out, not no_guard, keywords)
     else:
         text, document = _impute_table(data, out, not no_guard, keywords)
@@ -88,7 +89,7 @@ def _impute_counts(
     """Impute a matrix, which the API writes a block at a time. Return the text and the JSON."""
     with on_stderr() as progress:
         imputed = unskew.impute(data, out=out, guard=guard, progress=progress, **keywords)
-    return f"Wrote {out}. {imputed.facts['sentence']}", imputed.facts | {"out": str(out)}
+    return f"{imputed.facts['sentence']}\nWrote {out}.", imputed.facts | {"out": str(out)}
 
 
 def _impute_table(

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import pandas as pd
 
 from unskew.core.data import Dataset
+from unskew.core.model import Model
 from unskew.errors import ConfigError
 from unskew.io.published import Published
 from unskew.progress import Progress
@@ -43,6 +44,8 @@ class ImputeRequest:
     """The arguments of `unskew.impute`, apart from the data and its roles."""
 
     method: str
+    model: Model | None
+    """A fitted model of counts, in the place of a method."""
     table_options: Mapping[str, Any]
     """The options of multiple imputation that the user gave, such as `draws`."""
     settings: Mapping[str, Any]

@@ -23,10 +23,11 @@ class SplitStrategy(NamedTuple):
 class SplitConfig(Config):
     """Shares of the rows. With a random sample, they are shares of that."""
 
-    by: Literal["random", "time", "last", "group", "published", "thinning"] = "random"
+    by: Literal["random", "time", "last", "group", "published", "thinning", "entries"] = "random"
     """By time, the latest rows test; by group, whole users or groups do. By `last`, each user's
     last row tests and the one before validates, whatever the shares. `published` keeps the
-    publisher's test part. Thinning divides each count, and not the entries.
+    publisher's test part. For counts, `thinning` divides each count, `entries` hides zeros and
+    non-zeros alike, and `random` hides only non-zeros.
     """
     test_from: Annotated[str, BeforeValidator(str)] | None = None
     """For a log that is split by time: the date or time of its first test row."""
@@ -42,6 +43,8 @@ class SplitConfig(Config):
     """By default all that is left. With less, the other parts stay the same rows."""
     logged_test: float = Field(0, ge=0, lt=1)
     """Also hold out this share of the log, for off-policy estimates."""
+    genes: int | None = Field(None, ge=1)
+    """For counts: score this many most variable genes. By default all; by `random`, 1,000."""
 
     @model_validator(mode="before")
     @classmethod

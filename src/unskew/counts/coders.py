@@ -7,12 +7,16 @@ coders' fields are the names of their stored arrays.
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from unskew.counts.data.matrix import BLOCK, slices
 from unskew.counts.data.scale import LogCounts
+
+_LEAST_WEIGHT = 1e-9
+"""Smaller weights become zero, since denormal numbers make products slow."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +27,9 @@ class Coder(ABC):
     """(genes, code size)"""
     bias: np.ndarray
     """(genes,)"""
+
+    weight_alone: ClassVar[float] = 1
+    """Its weight against the observed value, where it is a model's only coder."""
 
     @abstractmethod
     def encode(self, cells: LogCounts) -> np.ndarray:
@@ -38,6 +45,13 @@ class Constant(Coder):
 
 
 @dataclass(frozen=True, eq=False)
+class Passive(Constant):
+    """The coder of no imputation. It has no weight, so every value stays as it was observed."""
+
+    weight_alone: ClassVar[float] = 0
+
+
+@dataclass(frozen=True, eq=False)
 class FactorAnalysis(Coder):
     """Factor analysis. A cell's code is the posterior mean of its standard normal factors."""
 
@@ -47,6 +61,9 @@ class FactorAnalysis(Coder):
     """A boolean scalar: whether zeros are missing values."""
 
     def encode(self, cells: LogCounts) -> np.ndarray:
+        if not self.skips_zeros:
+            projection = (self.decoder / self.noise[:, None]) @ self._covariance(None)[0]
+            return cells.values @ projection - self.bias @ projection
         floats_per_cell = max(len(self.bias), self.decoder.shape[1] ** 2)
         blocks = slices(len(cells), BLOCK // floats_per_cell)
         return np.vstack([self.posterior(cells.values[rows].toarray())[0] for rows in blocks])
@@ -60,11 +77,18 @@ class FactorAnalysis(Coder):
     def posterior(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the factors' mean for each cell, and their covariance for each row of the mask."""
         mask = self.mask(values)
-        rank = self.decoder.shape[1]
-        precision = (mask @ self._precision_by_gene).reshape(-1, rank, rank) + np.eye(rank)
-        covariance = np.linalg.inv(precision).astype(np.float32)
+        covariance = self._covariance(mask if self.skips_zeros else None)
         information = (mask * (values - self.bias) / self.noise) @ self.decoder
         return (covariance @ information[:, :, None])[:, :, 0], covariance
+
+    def _covariance(self, mask: np.ndarray | None) -> np.ndarray:
+        """Return a covariance for each row of the mask or, without one, for a complete cell."""
+        rank = self.decoder.shape[1]
+        if mask is None:
+            precision = self.decoder.T @ (self.decoder / self.noise[:, None])
+        else:
+            precision = mask @ self._precision_by_gene
+        return np.linalg.inv(precision.reshape(-1, rank, rank) + np.eye(rank)).astype(np.float32)
 
     @cached_property
     def _precision_by_gene(self) -> np.ndarray:
@@ -92,55 +116,33 @@ class HiddenLayer(Coder):
         return expit(sums + self.encoder_bias)
 
 
+@dataclass(frozen=True, eq=False)
+class Metacells(Coder):
+    """Groups of like cells. A cell's code is its kernel weight on each, and they add up to 1."""
+
+    projection: np.ndarray
+    """(genes, dimensions), into a space where the kernel is exp(−distance²)."""
+    centres: np.ndarray
+    """(groups, dimensions)"""
+    sizes: np.ndarray
+    """How many cells each group has."""
+
+    def encode(self, cells: LogCounts) -> np.ndarray:
+        positions = (cells.values @ self.projection).astype(np.float64)
+        centres = self.centres.astype(np.float64)
+        # A cell's own squared length is the same for every group, and so cancels.
+        logits = 2 * positions @ centres.T - np.square(centres).sum(1) + np.log(self.sizes)
+        weights = softmax(logits, axis=1)
+        return np.where(weights > _LEAST_WEIGHT, weights, 0).astype(np.float32)
+
+
 CODERS: dict[str, type[Coder]] = {
+    "passive": Passive,
     "constant": Constant,
     "factors": FactorAnalysis,
     "network": HiddenLayer,
+    "metacells": Metacells,
 }
-
-
-@dataclass(frozen=True, eq=False)
-class BlendedCoders:
-    """A weighted average of coders and of the observed value, with weights for each gene."""
-
-    coders: list[Coder]
-    weights: np.ndarray
-    """(genes, coders). What a row lacks of 1 is the weight of the observed value."""
-    keeps_non_zeros: bool
-
-    def __call__(self, cells: LogCounts) -> np.ndarray:
-        """Return the dense (cells, genes) imputed values."""
-        return self.decode(self.encode(cells), cells.values.toarray(), slice(None))
-
-    def encode(self, cells: LogCounts) -> np.ndarray:
-        """Join the coders' codes, with a 1 for the biases. An empty cell gets all zeros."""
-        codes = [coder.encode(cells) for coder in self.coders]
-        codes.append(np.ones((len(cells), 1)))
-        return np.hstack(codes, dtype=np.float32) * ~cells.empty[:, None]
-
-    def decode(
-        self, codes: np.ndarray, observed: np.ndarray, genes: np.ndarray | slice
-    ) -> np.ndarray:
-        """Return the imputed values of some genes, given the cells' observed values of those."""
-        estimates = self.estimates(codes, observed, genes)
-        if self.keeps_non_zeros:
-            return np.where(observed > 0, observed, estimates)
-        return estimates
-
-    def estimates(
-        self, codes: np.ndarray, observed: np.ndarray, genes: np.ndarray | slice
-    ) -> np.ndarray:
-        """Like `decode`, but estimate the non-zero values too."""
-        observed_weight = 1 - self.weights[genes].sum(1)
-        return (codes @ self.decoder[genes].T + observed_weight * observed).clip(0)
-
-    @cached_property
-    def decoder(self) -> np.ndarray:
-        """The linear map from the joined codes to the genes."""
-        members = list(zip(self.coders, self.weights.T, strict=True))
-        decoders = [weight[:, None] * coder.decoder for coder, weight in members]
-        bias = np.sum([weight * coder.bias for coder, weight in members], axis=0)
-        return np.column_stack([*decoders, bias])
 
 
 def outer(rows: np.ndarray) -> np.ndarray:

@@ -10,23 +10,27 @@ from scipy import sparse
 
 from unskew.core import storage
 from unskew.core.model import FALLBACK, Field, Model, Record, Stored
-from unskew.counts.coders import CODERS, BlendedCoders
+from unskew.counts.blend import BlendedCoders
+from unskew.counts.coders import CODERS
 from unskew.counts.data.matrix import BLOCK, KINDS, Axis, Counts, slices
 from unskew.counts.data.scale import CountScale, LogCounts
 from unskew.counts.data.splits import Zeros
+from unskew.counts.gain import Gain
 from unskew.counts.readers.counts_file import CountsSource, genes_of, open_matrix
+from unskew.counts.readers.raw_matrix import RawMatrix
 from unskew.errors import ConfigError, DataError
+from unskew.training.memory import require_host_memory
 
 if TYPE_CHECKING:
     from unskew.io import Source
 
 logger = logging.getLogger(__name__)
 
-RULES: dict[Zeros, str] = {
-    "measured": "A zero is a measurement like any other: every value of a modelled gene is "
-    "replaced by its estimate, which stays near zero where such cells do not express the gene.",
-    "missing": "A zero is a gap: non-zero values are kept, and every zero of a modelled gene gets "
-    "the value to expect had the gene been detected, even in cells that do not express it.",
+_RULES: dict[Zeros, str] = {
+    "measured": "A zero is a measurement like any other: every value is replaced by its estimate, "
+    "which stays near zero where such cells do not express the gene.",
+    "missing": "A zero is a gap: non-zero values are kept, and every zero gets the value to expect "
+    "had the gene been detected, even in cells that do not express it.",
 }
 NOT_FOR_TESTING = (
     "Do not test differential expression on imputed values. Cells borrow from each other, so "
@@ -46,8 +50,8 @@ class CountsRecord(Record):
     zeros: Zeros
     members: dict[str, dict[str, Any]]
     """The settings of each method in the blend. Only `auto` has more than one."""
-    bands: list[list[float]]
-    """The members' weights, for genes from the least expressed to the most."""
+    gain: Gain | None = None
+    """What imputing gained on validation molecules, if there were counts to thin."""
 
 
 @dataclass(eq=False, repr=False)
@@ -67,6 +71,17 @@ class CountsModel(Model):
     def zeros(self) -> Zeros:
         return self._record.zeros
 
+    @property
+    def rule(self) -> str:
+        """What becomes of zeros and of other values, in words."""
+        if not self.blend.weights.any():
+            rule = "Every value stays as it was observed."
+        else:
+            rule = _RULES[self.zeros]
+        if self.blend.threshold:
+            rule += f" Then {self.blend.threshold:g} is taken off each estimate, down to zero."
+        return rule
+
     def predict(
         self,
         rows: CountsSource,
@@ -82,30 +97,48 @@ class CountsModel(Model):
         if interval or history is not None:
             raise ConfigError("A model of counts has no intervals and takes no history.")
         counts = self.read(rows)
+        lacks_many = self.check_genes(counts, force)
         cells = self.inputs(counts)
+        require_host_memory(
+            4 * len(cells) * len(self.genes),
+            "A table of these cells",
+            "`unskew impute` with --model writes them a block at a time.",
+        )
+        values = np.empty((len(cells), len(self.genes)), np.float32)
+        for block in slices(len(cells), BLOCK // len(self.genes)):
+            values[block] = self.blend(cells.take_cells(block))
+        frame = pd.DataFrame(values, columns=self.genes, copy=False)
+        frame.insert(0, "cell", counts.cells, allow_duplicates=True)
+        frame.insert(frame.shape[1], "fallback", cells.empty | lacks_many, allow_duplicates=True)
+        return frame
+
+    def check_genes(self, counts: Counts, force: bool) -> bool:
+        """Return whether these cells lack many of the model's genes. That is refused by default."""
         absent = self.genes.difference(counts.gene_keys)
         lacks_many = len(absent) > _MOST_ABSENT * len(self.genes)
         if lacks_many and not force:
             raise DataError(
                 f"{counts.origin.file} lacks {len(absent):,} of the model's {len(self.genes):,} "
-                f"genes, such as {', '.join(absent[:3])}. Export them too, or pass --force to read "
-                "them as zeros."
+                f"genes, such as {', '.join(absent[:3])}. Genes are matched by name. Export them "
+                "too, or give `predict` --force to read them as zeros."
             )
-        blocks = slices(len(cells), BLOCK // len(self.genes))
-        frame = pd.DataFrame(np.vstack([self.blend(cells.take_cells(rows)) for rows in blocks]))
-        frame = frame.set_axis(self.genes, axis=1)
-        frame.insert(0, "cell", counts.cells, allow_duplicates=True)
-        frame.insert(frame.shape[1], "fallback", cells.empty | lacks_many, allow_duplicates=True)
-        return frame
+        return lacks_many
 
     def read(
         self, source: CountsSource, layer: str | None = None, cells: str | None = None
     ) -> Counts:
         """Read counts as the training data was read. The model's genes show the orientation."""
+        raw, cells = self.open(source, layer, cells)
+        return genes_of(raw, cells, genes=self.genes)
+
+    def open(
+        self, source: CountsSource, layer: str | None, cells: str | None
+    ) -> tuple[RawMatrix, str | None]:
+        """Open the layer that training read. Return it, and its axis of cells if that is known."""
         raw = open_matrix(source, layer, default_layer=self._record.layer)
         if not cells and raw.rows is None and raw.columns is None:  # no names to go by
-            cells = self._record.cells
-        return genes_of(raw, cells or None, genes=self.genes)
+            return raw, self._record.cells
+        return raw, cells or None
 
     def inputs(self, counts: Counts) -> LogCounts:
         """Return the modelled genes of these cells, in the model's order and on its scale."""
@@ -149,5 +182,6 @@ class CountsModel(Model):
             CODERS[kind](**storage.select_group(str(index), arrays))
             for index, kind in enumerate(manifest["coders"])
         ]
-        blend = BlendedCoders(coders, arrays["weights"], record.zeros == "missing")
+        threshold = record.settings.get("threshold", 0)
+        blend = BlendedCoders(coders, arrays["weights"], record.zeros == "missing", threshold)
         return cls(record, pd.Index(storage.unpack_ids(arrays["genes"]), dtype=object), blend)

@@ -8,17 +8,23 @@ import torch
 from pydantic import Field
 
 from unskew.config import Config
+from unskew.counts.components import Components, principal_components
+from unskew.counts.data.matrix import with_data
 from unskew.counts.data.scale import LogCounts
 from unskew.counts.data.splits import Zeros
+
+COMPONENTS = 64
 
 
 class CountsSettings(Config):
     """The settings that every method for counts has."""
 
-    genes: int = Field(2000, ge=1)
-    """How many genes to model."""
+    genes: int | None = Field(None, ge=1)
+    """Model only this many of the most variable genes, and leave the rest raw. By default, all."""
     zeros: Zeros | None = None
     """By default `measured`, except where an experiment hides non-zero entries."""
+    threshold: float = Field(0, ge=0)
+    """Taken off every estimate, which stops at zero. The result is sparser, and understates."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,3 +66,13 @@ class CountsProblem:
         else:
             counts = np.full(n_genes, n_cells)
         return (sums / np.maximum(counts, 1)).astype(np.float32)
+
+    @cached_property
+    def components(self) -> Components:
+        """The first principal components. A missing value counts as its gene's mean."""
+        values = self.cells.values
+        centre = self.gene_means
+        if self.zeros == "missing":
+            values = with_data(values, values.data - centre[values.indices])
+            centre = np.zeros_like(centre)
+        return principal_components(values, centre, self.cells.precisions, COMPONENTS, self.seed)

@@ -17,12 +17,13 @@ from unskew.core.split_config import SplitConfig
 from unskew.core.task import AnyCandidate, Task
 from unskew.counts.data import splits
 from unskew.counts.data.matrix import Counts
-from unskew.counts.data.scale import CountScale, variable_genes
-from unskew.counts.data.splits import SCORED_GENES, CountsSplit, CountsTraining
+from unskew.counts.data.scale import CountScale
+from unskew.counts.data.splits import CountsSplit, CountsTraining
 from unskew.counts.diagnostics.comparison import counts_diagnostics
 from unskew.counts.diagnostics.sparsity_audit import audit_imputer, can_audit
-from unskew.counts.fitter import CountsEnsemble, CountsFitter
-from unskew.counts.imputing.impute import impute_counts
+from unskew.counts.ensemble import CountsEnsemble
+from unskew.counts.fitter import CountsFitter
+from unskew.counts.imputing.impute import Fitting, impute_counts
 from unskew.counts.methods.listed import METHODS
 from unskew.counts.model import CountsModel
 from unskew.counts.problem import CountsSettings
@@ -42,8 +43,8 @@ class Imputation(Task[Counts, CountsSplit, CountsTraining, CountsModel]):
     audit_options = "layer", "cells"
 
     def plan(self, data: Counts) -> dict[str, Any]:
-        """Plan a split by thinning if there are counts to thin, since that scores zeros too."""
-        split: dict[str, Any] = {"validation": 0.05, "test": 0.1}
+        """Plan a split by thinning if there are counts to thin, and else by hiding entries."""
+        split: dict[str, Any] = {"by": "entries", "validation": 0.05, "test": 0.1}
         if data.kind == "counts":
             split = {"by": "thinning", "validation": 0.3333, "test": 0.3333}
         seeds = 3 if len(data) < _CELLS_FOR_ONE_SPLIT else 1
@@ -67,12 +68,19 @@ class Imputation(Task[Counts, CountsSplit, CountsTraining, CountsModel]):
         return fitter.model(*fit_and_record(self.name, candidate, fitter, make_ensemble, job))
 
     def impute(self, data: Any, roles: Mapping[str, Any], request: ImputeRequest) -> Imputed:
+        """Impute with the request's model, or with one that is fitted on these counts."""
         job = Job.final(request.seed, request.device, request.progress)
-        candidate = self.configure(self.method(request.method), request.settings)
-        fit = partial(self.fit_all, candidate, job=job)
+        model: CountsModel | Fitting
+        if request.model is None:
+            candidate = self.configure(self.method(request.method), request.settings)
+            assert isinstance(candidate.settings, CountsSettings)
+            model = Fitting(partial(self.fit_all, candidate, job=job), candidate.settings.genes)
+        else:
+            assert isinstance(request.model, CountsModel)
+            model = request.model
         layer, cells, batch = map(roles.get, ("layer", "cells", "batch"))
         summary = impute_counts(
-            data, request.out, fit, layer, cells, job.progress, batch, request.guard
+            data, request.out, model, layer, cells, job.progress, batch, request.guard
         )
         return Imputed(summary.pop("imputed", None), None, summary)
 
@@ -82,7 +90,7 @@ class Imputation(Task[Counts, CountsSplit, CountsTraining, CountsModel]):
         `unit` and `gene` are positions. `unimputed` is the training value, on the same scale.
         """
         train = split.training.train
-        genes = variable_genes(train, SCORED_GENES)
+        genes = split.scored_genes
         scale = CountScale.of(train)
         frames = []
         for part, source in ("validation", split.training), ("test", split):
@@ -104,7 +112,7 @@ class Imputation(Task[Counts, CountsSplit, CountsTraining, CountsModel]):
         train = split.training.train
         cells, rows = np.unique(held_out["unit"], return_inverse=True)
         columns = model.genes.get_indexer(train.gene_keys)[held_out["gene"]]
-        estimates = model.blend(model.inputs(train.take_cells(cells)))[rows, columns]
+        estimates = model.blend.at(model.inputs(train.take_cells(cells)), rows, columns.clip(0))
         return np.where(columns >= 0, estimates, held_out["unimputed"]).astype(np.float64)
 
     def metrics(self, design: Design) -> dict[str, Metric]:

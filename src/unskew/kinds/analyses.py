@@ -12,7 +12,7 @@ from unskew.core.model import Model
 from unskew.core.reader import ImputeRequest, Reader, WeightRequest
 from unskew.errors import ConfigError
 from unskew.io import Column
-from unskew.kinds.readers import LOGS, TABLES, reader_for
+from unskew.kinds.readers import COUNTS, LOGS, TABLES, reader_for
 from unskew.progress import Progress
 from unskew.results.analysis import Analysis
 from unskew.results.imputed import Imputed
@@ -23,6 +23,12 @@ from unskew.results.valuation import Valuation
 
 def impute(data: Any, roles: Mapping[str, Any], request: ImputeRequest) -> Imputed:
     """Fill a table or a count matrix. The roles decide which it is."""
+    if request.model is not None:
+        if request.model.task != COUNTS.task:
+            raise ConfigError(f"A {request.model.task} model imputes nothing. Use `predict`.")
+        if request.method != "auto" or request.settings:
+            raise ConfigError("--model is fitted already, so it takes no --method or --set.")
+        roles = {**roles, "counts": True}
     reader, roles = reader_for(roles)
     _require_table(reader, request.table_options)
     return reader.impute(data, roles, request)

@@ -63,6 +63,9 @@ methods:
   made: a network that gives each row a probability, one column at a time
   made-sn: the same as made, with each unit's input rescaled by its number of connections
   # Counts
+  none: leaves the values as they are, after library-size normalisation
+  neighbours: gives each cell the mean of the cells that are most like it
+  pca: rebuilds each cell from its principal components, with the weak ones faded out
   gene-mean: gives every cell each gene's mean
   low-rank: rebuilds each cell from a few patterns of expression that cells share
   autoimpute: a one-layer network that rebuilds a cell from its detected genes

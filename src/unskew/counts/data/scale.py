@@ -29,6 +29,11 @@ class LogCounts:
     def empty(self) -> np.ndarray:
         return np.diff(self.values.indptr) == 0
 
+    @property
+    def precisions(self) -> np.ndarray:
+        """Each cell's weight in a fit. Scaling a shallow cell up scales its noise up too."""
+        return np.minimum(1 / self.factors, 1) * ~self.empty
+
     def take_cells(self, cells: np.ndarray | slice) -> "LogCounts":
         return LogCounts(self.values[cells], self.factors[cells])
 
@@ -69,8 +74,12 @@ class CountScale(Config):
         values = counts.values[:, genes]
         values.sort_indices()
         factors = self.factors(counts)
-        logs = self.logs(values.data, by_entry(values, factors))
-        return LogCounts(with_data(values, logs), factors)
+        # The selection is a copy. It changes in place, since it may be as large as the file.
+        for rows in row_blocks(values):
+            block = values[rows]
+            entries = slice(values.indptr[rows.start], values.indptr[rows.stop])
+            values.data[entries] = self.logs(block.data, by_entry(block, factors[rows]))
+        return LogCounts(values, factors)
 
     def logs(self, values: np.ndarray, factors: np.ndarray) -> np.ndarray:
         if self.kind == "logged":
@@ -78,8 +87,8 @@ class CountScale(Config):
         return np.log2(1 + values * factors.astype(np.float32, copy=False))
 
 
-def variable_genes(counts: Counts, number: int) -> np.ndarray:
-    """Return the positions of up to `number` detected genes, the most variable first."""
+def variable_genes(counts: Counts, number: int | None) -> np.ndarray:
+    """Return the positions of the detected genes, the most variable first, up to any `number`."""
     if counts not in _RANKINGS:
         _RANKINGS[counts] = _rank_genes(counts)
     return _RANKINGS[counts][:number]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from unskew.counts.data.matrix import (
     row_blocks,
     with_data,
 )
-from unskew.counts.data.scale import CountScale
+from unskew.counts.data.scale import CountScale, variable_genes
 from unskew.errors import ConfigError, DataError
 from unskew.io.stored import Tables
 
@@ -29,8 +29,9 @@ SplitStrategy: TypeAlias = Literal["random", "thinning", "entries"]
 """
 Zeros: TypeAlias = Literal["missing", "measured"]
 
-SCORED_GENES = 1000
-"""An experiment scores the most variable genes, as many as the paper models."""
+_PAPERS_GENES = 1000
+"""Hiding non-zeros is the paper's protocol, which scores this many of the most variable genes."""
+_LEAST_CELLS_TO_SCORE = 2000
 _MOST_CASES = 200_000
 _MOST_CELLS_TO_TUNE_ON = 20_000
 _HIDDEN_SHARE = 0.1
@@ -81,6 +82,20 @@ class CountsSplit:
     test: Counts
     ratio: float
     """The test part's share over the training part's."""
+    most_genes: int | None
+    """If set, only this many of the most variable genes are scored."""
+
+    @property
+    def scored_genes(self) -> np.ndarray:
+        train = self.training.train
+        if self.most_genes is None:
+            return np.arange(len(train.genes))
+        return variable_genes(train, self.most_genes)
+
+    def whole(self) -> Counts:
+        """Return the counts as they were before the split."""
+        values = self.training.train.values + self.training.validation.values + self.test.values
+        return replace(self.test, values=values)
 
     def parts(self) -> dict[str, Counts]:
         training = self.training
@@ -95,6 +110,7 @@ class CountsSplit:
         tables["validation"] = entries_of(self.training.validation.values)
         tables["test"] = entries_of(self.test.values)
         metadata |= {"holds": "split of counts", "by": self.training.by, "ratios": ratios}
+        metadata["most_genes"] = self.most_genes
         return metadata, tables
 
     @classmethod
@@ -104,24 +120,27 @@ class CountsSplit:
         test = replace(train, values=matrix_of(tables["test"], train.values.shape))
         validation_ratio, test_ratio = metadata["ratios"]
         training = CountsTraining(train, validation, metadata["by"], validation_ratio)
-        return cls(training, test, test_ratio)
+        return cls(training, test, test_ratio, metadata.get("most_genes", _PAPERS_GENES))
 
 
 def split(counts: Counts, shares: SplitConfig, seed: int) -> CountsSplit:
     """Split counts into training, validation and test parts of the same shape."""
-    shares.require("random", "thinning", of="Counts")
+    shares.require("entries", "random", "thinning", of="Counts")
     if not shares.test or shares.random_train or shares.logged_test:
-        raise ConfigError("A split of counts takes only by, validation and test. Remove the rest.")
-    by: SplitStrategy = "thinning" if shares.by == "thinning" else "random"
+        raise ConfigError("A split of counts takes only by, validation, test and genes.")
+    by = cast(SplitStrategy, shares.by)
     if by == "thinning" and counts.kind != "counts":
         raise DataError(
             f"{counts.origin.file} holds {KINDS[counts.kind]}, and thinning needs whole counts. "
-            "Name the layer of raw counts with --layer, or split by random."
+            "Name the layer of raw counts with --layer, or split by entries."
         )
     train_share = 1 - shares.test - shares.validation
     test, validation, train = _divide(counts, [shares.test, shares.validation], by, seed)
     training = CountsTraining(train, validation, by, shares.validation / train_share)
-    return CountsSplit(training, test, shares.test / train_share)
+    most_genes = shares.genes
+    if most_genes is None and by == "random":
+        most_genes = _PAPERS_GENES
+    return CountsSplit(training, test, shares.test / train_share, most_genes)
 
 
 def hold_out(counts: Counts, seed: int, zeros: Zeros = "measured") -> CountsTraining:
@@ -180,30 +199,35 @@ def _sample_cases(
 ) -> HeldOutEntries:
     """Sample the held-out entries of `genes`, scaled by the training part's library sizes."""
     train = training.train
-    cells = sample(len(train), max(1, BLOCK // len(genes)))
-    values = held_out.values[cells][:, genes].toarray()
+    scored_cells = sample(len(train), max(BLOCK // len(genes), _LEAST_CELLS_TO_SCORE))
+    rows, columns = np.divmod(sample(len(scored_cells) * len(genes), BLOCK), len(genes))
+    cells = scored_cells[rows]
+    genes = genes[columns]
+    values = held_out.values[cells, genes]
     scale = CountScale.of(train)
     factors = scale.factors(train)
 
     is_case = values > 0
     if training.by == "thinning":
-        # Another seed deals the same molecules anew, so an entry validates or tests, never both.
-        is_test_entry = (cells[:, None] + genes) % 3 > 0
+        # Another seed splits the same molecules anew, so an entry validates or tests, never both.
+        is_test_entry = (cells + genes) % 3 > 0
         is_case = is_test_entry == testing
         factors = factors / ratio
     elif training.by == "entries":
-        # Zeros are cases as often as non-zero values were hidden.
-        is_zero = train.values[cells][:, genes].toarray() == 0
-        is_case |= is_zero & (np.random.default_rng(0).random(values.shape) < ratio / (1 + ratio))
+        # Zeros are cases as often as non-zero values were hidden. Each validates or tests.
+        is_zero = train.values[cells, genes] == 0
+        lots = np.random.default_rng(0).random(len(values))
+        if testing:
+            is_zero &= training.validation.values[cells, genes] == 0
+            lots = 1 - lots
+        is_case |= is_zero & (lots < ratio / (1 + ratio))
 
-    rows, columns = is_case.nonzero()
-    if not len(rows):
+    cases = np.flatnonzero(is_case)
+    if not len(cases):
         raise _too_few_error(train)
-    chosen = sample(len(rows), _MOST_CASES)
-    rows = rows[chosen]
-    columns = columns[chosen]
-    targets = scale.logs(values[rows, columns], factors[cells[rows]])
-    return HeldOutEntries(cells[rows], genes[columns], targets.astype(np.float64))
+    cases = cases[sample(len(cases), _MOST_CASES)]
+    targets = scale.logs(values[cases], factors[cells[cases]])
+    return HeldOutEntries(cells[cases], genes[cases], targets.astype(np.float64))
 
 
 def _too_few_error(counts: Counts) -> DataError:

@@ -1,6 +1,6 @@
 """The shuffled-data control: how much correlation does a method make out of none?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +9,6 @@ from unskew.core.fitting import train_once
 from unskew.counts.data.matrix import Counts
 from unskew.counts.data.scale import LogCounts
 from unskew.counts.data.splits import sample
-from unskew.counts.fitter import blend_coders
 from unskew.counts.methods.listed import METHODS
 from unskew.counts.model import CountsModel
 from unskew.counts.problem import CountsProblem
@@ -18,6 +17,8 @@ from unskew.training.hardware import choose_device
 
 _MOST_CELLS = 5000
 _MOST_GENES = 300
+_VARIABLE_GENES = 2000
+"""The correlations are of a sample of these. Scarce genes would show little but their zeros."""
 _INFLATED = 1.5
 """A rise by more than this factor is warned of."""
 _LEAST_DEVIATION = 1e-4
@@ -26,7 +27,7 @@ _LEAST_DEVIATION = 1e-4
 
 @dataclass(frozen=True)
 class Correlations:
-    """The mean absolute correlation between two modelled genes, before and after imputing."""
+    """The mean absolute correlation between two variable genes, before and after imputing."""
 
     before: float
     after: float
@@ -39,31 +40,44 @@ class Correlations:
 
 
 def correlations(model: CountsModel, counts: Counts, device: str) -> Correlations:
-    """Shuffle each gene over the cells, retrain the method on that, and measure correlations."""
+    """Shuffle each gene over the cells, retrain the method on that, and measure correlations.
+
+    The settings and the weights stay as the real data chose them, so it smooths just as hard.
+    """
     record = model._record
     cells = model.inputs(counts.take_cells(sample(len(counts), _MOST_CELLS)))
     # Empty cells stay empty, which alone would make all genes rise and fall together.
     cells = cells.take_cells(np.flatnonzero(~cells.empty))
-    values = cells.values.toarray()
-    shuffled_values = np.random.default_rng(record.seed).permuted(values, axis=0)
-    shuffled = LogCounts(sparse.csr_array(shuffled_values), cells.factors)
+    shuffled = LogCounts(_shuffle(cells.values, record.seed), cells.factors)
     problem = CountsProblem(
         shuffled, model.zeros, record.seed, choose_device(device, shuffled.values.nnz)
     )
     methods = {method.name: method for method in METHODS}
     members = (methods[name].candidate(settings) for name, settings in record.members.items())
     coders = [train_once(member, problem, silent).predictor for member in members]
-    blend = blend_coders(coders, record.bands, problem)
+    retrained = replace(model.blend, coders=coders)
+
+    genes = sample(min(len(model.genes), _VARIABLE_GENES), _MOST_GENES)
     return Correlations(
-        before=_mean_absolute_correlation(values),
-        after=_mean_absolute_correlation(model.blend(cells)),
-        shuffled_before=_mean_absolute_correlation(shuffled_values),
-        shuffled_after=_mean_absolute_correlation(blend(shuffled)),
+        before=_mean_absolute_correlation(cells.values[:, genes].toarray()),
+        after=_mean_absolute_correlation(model.blend(cells, genes)),
+        shuffled_before=_mean_absolute_correlation(shuffled.values[:, genes].toarray()),
+        shuffled_after=_mean_absolute_correlation(retrained(shuffled, genes)),
     )
 
 
+def _shuffle(values: sparse.csr_array, seed: int) -> sparse.csr_array:
+    """Move each gene's values to cells that are drawn at random."""
+    rng = np.random.default_rng(seed)
+    by_gene = values.tocsc()
+    n_cells = values.shape[0]
+    cells = [rng.choice(n_cells, size, replace=False) for size in np.diff(by_gene.indptr)]
+    arrays = by_gene.data, np.concatenate(cells, dtype=by_gene.indices.dtype), by_gene.indptr
+    return sparse.csc_array(arrays, shape=values.shape).tocsr()
+
+
 def _mean_absolute_correlation(values: np.ndarray) -> float:
-    values = values[:, sample(values.shape[1], _MOST_GENES)].astype(np.float64)
+    values = values.astype(np.float64)
     n_cells, n_genes = values.shape
     deviations = values.std(0)
     deviations = np.where(deviations > _LEAST_DEVIATION, deviations, np.inf)

@@ -7,16 +7,17 @@ import numpy as np
 from scipy import sparse
 
 from unskew.core.audit import Audit, audit
-from unskew.counts.data.matrix import Counts
+from unskew.counts.coders import Constant
+from unskew.counts.data.matrix import BLOCK, Counts
 from unskew.counts.data.scale import LogCounts
 from unskew.counts.data.splits import sample
+from unskew.counts.latent import latent_space
 from unskew.counts.model import CountsModel
 from unskew.stats.estimate import Estimate
 
 _MOST_CELLS = 1000
 _MOST_TYPES = 8
 _CLUSTERS = 5
-_COMPONENTS = 10
 _FEWEST_IN_A_TYPE = 10
 _MOST_IN_A_TYPE = 200
 
@@ -51,8 +52,9 @@ def audit_imputer(model: CountsModel, counts: Counts) -> Audit:
 
 def can_audit(model: CountsModel, counts: Counts) -> bool:
     """Return whether the model reads a cell's values, and some cell has enough to hide."""
-    cells = _sample_inputs(model, counts)
-    return model.method != "gene-mean" and np.diff(cells.values.indptr).max() >= 4
+    if all(isinstance(coder, Constant) for coder in model.blend.coders):
+        return False
+    return np.diff(_sample_inputs(model, counts).values.indptr).max() >= 4
 
 
 def audit_within_types(models: Mapping[str, CountsModel], counts: Counts) -> list[CellType]:
@@ -61,8 +63,7 @@ def audit_within_types(models: Mapping[str, CountsModel], counts: Counts) -> lis
         return []
     counts = counts.take_cells(sample(len(counts), 5 * _MOST_CELLS))
     if counts.types is None:
-        any_model = next(iter(models.values()))
-        types = _clusters(any_model.inputs(counts))
+        types = _clusters(counts)
     else:
         types = np.asarray(counts.types)
 
@@ -84,16 +85,14 @@ def audit_within_types(models: Mapping[str, CountsModel], counts: Counts) -> lis
 
 
 def _sample_inputs(model: CountsModel, counts: Counts) -> LogCounts:
-    return model.inputs(counts.take_cells(sample(len(counts), _MOST_CELLS)))
+    most_cells = min(_MOST_CELLS, max(1, BLOCK // len(model.genes)))
+    return model.inputs(counts.take_cells(sample(len(counts), most_cells)))
 
 
-def _clusters(cells: LogCounts) -> np.ndarray:
-    """Cluster the cells' principal components, to stand in for types that the data lacks."""
+def _clusters(counts: Counts) -> np.ndarray:
+    """Cluster the cells' latent space, to stand in for types that the data lacks."""
     from sklearn.cluster import KMeans
-    from sklearn.utils.extmath import randomized_svd
 
-    values = cells.values.toarray()
-    left, singular_values, _ = randomized_svd(values - values.mean(0), _COMPONENTS, random_state=0)
-    clusters = max(1, min(_CLUSTERS, len(values) // (5 * _FEWEST_IN_A_TYPE)))
-    labels = KMeans(clusters, random_state=0).fit_predict(left * singular_values)
+    clusters = max(1, min(_CLUSTERS, len(counts) // (5 * _FEWEST_IN_A_TYPE)))
+    labels = KMeans(clusters, random_state=0).fit_predict(latent_space(counts, None))
     return np.array([f"cluster {cluster + 1}" for cluster in labels])

@@ -11,19 +11,22 @@ from unskew.counts.data.matrix import Counts
 from unskew.counts.readers.raw_matrix import RawMatrix
 from unskew.errors import ConfigError, DataError, suggest
 
+LAYER = "imputed"
+
 
 @dataclass(frozen=True, eq=False)
 class Annotations:
     """The latent space for `obsm`, and the mask of modelled genes for `var`."""
 
-    suffix: str
-    """The suffix of the new layer's name, so that a second run overwrites nothing."""
+    layer: str
     latent: np.ndarray
     modelled: np.ndarray
 
     @property
     def keys(self) -> dict[str, str]:
-        return {"obsm": f"X_unskew{self.suffix}", "var": f"unskew_modelled{self.suffix}"}
+        """The new elements' names. They end as the layer's does, so no second run overwrites."""
+        suffix = self.layer.removeprefix(LAYER)
+        return {"layer": self.layer, "obsm": f"X_unskew{suffix}", "var": f"unskew_modelled{suffix}"}
 
     def add_to(self, data: Any) -> None:
         data.obsm[self.keys["obsm"]] = self.latent

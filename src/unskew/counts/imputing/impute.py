@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,13 @@ import pandas as pd
 from scipy import sparse
 
 from unskew.counts.data.matrix import Counts, make_unique
+from unskew.counts.data.scale import variable_genes
 from unskew.counts.imputing import writing
-from unskew.counts.imputing.annotations import Annotations, batches_of
+from unskew.counts.imputing.annotations import LAYER, Annotations, batches_of
 from unskew.counts.imputing.imputed import LazyMatrix
-from unskew.counts.imputing.latent import latent_space
-from unskew.counts.imputing.summary import announce, summarise
+from unskew.counts.imputing.size import OutputSize
+from unskew.counts.imputing.summary import summarise, warn_of_empty
+from unskew.counts.latent import latent_space
 from unskew.counts.model import CountsModel
 from unskew.counts.readers.account import account
 from unskew.counts.readers.counts_file import CountsSource, counts_of, open_matrix
@@ -27,15 +30,23 @@ from unskew.progress import Progress, silent
 
 logger = logging.getLogger(__name__)
 
-_LAYER = "imputed"
 _COMPRESSED = ".gz", ".bz2", ".zst"
 _FORMATS = ".h5ad", ".parquet", *writing.SEPARATORS
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """A model that is still to be fitted, on the counts that it will impute."""
+
+    fit: Callable[[Counts], CountsModel]
+    genes: int | None = None
+    """The most genes that it will model."""
 
 
 def impute_counts(
     source: CountsSource,
     out: str | os.PathLike[str] | None,
-    model_for: Callable[[Counts], CountsModel],
+    model: CountsModel | Fitting,
     layer: str | None = None,
     cells: str | None = None,
     progress: Progress = silent,
@@ -53,8 +64,7 @@ def impute_counts(
         path = Path(out)
         suffix = _check_output(path, source)
 
-    raw = open_matrix(source, layer)
-    features = FeatureFilter.of(raw, counts_of(raw, cells))
+    raw, features, modelled = _read(source, model, layer, cells)
     counts = features.counts
     logger.info("%s", " ".join(account(counts).lines[:3]))
 
@@ -79,18 +89,24 @@ def impute_counts(
     if batch:
         batches = batches_of(raw, counts, batch)
 
-    imputed = LazyMatrix(counts, model_for(counts), progress)
-    summary = summarise(imputed, suffix, layer_name)
+    size = OutputSize.of(counts, modelled, suffix, is_anndata)
+    size.announce(path)
+
+    if isinstance(model, Fitting):
+        model = model.fit(counts)
+    imputed = LazyMatrix(counts, model, progress)
     annotations = None
+    dense_shape = None
     if layer_name:
         annotations = Annotations(
-            suffix=layer_name.removeprefix(_LAYER),
-            latent=latent_space(imputed.model.blend, imputed.cells, batches),
+            layer=layer_name,
+            latent=latent_space(counts, batches),
             modelled=features.expand_mask(imputed.modelled)[layer_genes],
         )
-        summary |= annotations.keys
-        summary["sentence"] += _describe_latent_space(annotations, batch)
-    announce(summary, path)
+        if size.is_dense:
+            dense_shape = len(counts), len(annotations.modelled)
+    summary = summarise(imputed, annotations, batch) | {"bytes": size.n_bytes}
+    warn_of_empty(summary)
 
     # A new AnnData has its cells in rows, whichever way the input had them.
     cells_in_rows = (is_anndata and not raw.layer) or counts.origin.cells == "rows"
@@ -99,7 +115,7 @@ def impute_counts(
         blocks = (block[:, layer_genes] for block in blocks)
 
     if path is None:
-        result = _in_memory(source, raw, features.full, blocks, summary)
+        result = _in_memory(source, raw, features.full, blocks, dense_shape, summary)
         if annotations:
             annotations.add_to(result)
         return summary | {"imputed": result}
@@ -107,7 +123,7 @@ def impute_counts(
     with staged(path) as draft:
         if annotations:
             writing.start_h5ad(draft, source, raw, features.full)
-            writing.add_layer(draft, blocks, summary)
+            writing.add_layer(draft, blocks, dense_shape, summary)
             annotations.write(draft)
         elif suffix == ".parquet":
             writing.write_parquet(draft, writing.frames(blocks, layout), layout, summary)
@@ -118,6 +134,21 @@ def impute_counts(
             separator = writing.SEPARATORS[suffix]
             writing.write_text(draft, writing.frames(blocks, layout), layout, separator)
     return summary | {"file": str(out)}
+
+
+def _read(
+    source: CountsSource, model: CountsModel | Fitting, layer: str | None, cells: str | None
+) -> tuple[RawMatrix, FeatureFilter, np.ndarray]:
+    """Read the counts, and find the positions of the genes that will be modelled."""
+    if isinstance(model, Fitting):
+        raw = open_matrix(source, layer)
+        features = FeatureFilter.of(raw, counts_of(raw, cells))
+        return raw, features, variable_genes(features.counts, model.genes)
+
+    raw, cells = model.open(source, layer, cells)
+    features = FeatureFilter.of(raw, counts_of(raw, cells, genes=model.genes), model.genes)
+    model.check_genes(features.counts, force=False)
+    return raw, features, np.flatnonzero(features.counts.gene_keys.isin(model.genes))
 
 
 def _check_output(out: Path, source: CountsSource) -> str:
@@ -138,11 +169,11 @@ def _check_output(out: Path, source: CountsSource) -> str:
 
 
 def _unused_layer_name(raw: RawMatrix) -> str:
-    name = _LAYER
+    name = LAYER
     number = 1
     while name == raw.layer or name in raw.other_layers:
         number += 1
-        name = f"{_LAYER}_{number}"
+        name = f"{LAYER}_{number}"
     return name
 
 
@@ -166,27 +197,21 @@ def _layout(raw: RawMatrix, counts: Counts) -> SheetLayout:
     return SheetLayout(raw.columns, pd.DataFrame({0: raw.rows}), [title])
 
 
-def _describe_latent_space(annotations: Annotations, batch: str | None) -> str:
-    sentence = f" obsm[{annotations.keys['obsm']!r}] has a latent space for neighbours"
-    if batch:
-        sentence += f", less the effect of {batch!r}"
-    return f"{sentence}."
-
-
 def _in_memory(
     source: CountsSource,
     raw: RawMatrix,
     counts: Counts,
-    blocks: Iterator[sparse.csr_array],
+    blocks: Iterator[np.ndarray],
+    dense_shape: tuple[int, int] | None,
     summary: dict[str, Any],
 ) -> Any:
     if "layer" in summary:
         data = writing.as_anndata(source, raw, counts)
-        data.layers[summary["layer"]] = sparse.csr_matrix(sparse.vstack(list(blocks), "csr"))
+        data.layers[summary["layer"]] = writing.stacked(blocks, dense_shape)
         data.uns.setdefault(writing.KEY, {})[summary["layer"]] = dict(summary)
         return data
     if not raw.layout:
-        return sparse.vstack(list(blocks), "csr")
+        return sparse.csr_array(writing.stacked(blocks, None))
     frame = pd.concat(writing.frames(blocks, raw.layout), ignore_index=True)
     frame = writing.indexed(frame, raw.layout)
     if isinstance(source, pd.DataFrame):

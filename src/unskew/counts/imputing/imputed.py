@@ -34,13 +34,7 @@ class LazyMatrix:
     def modelled(self) -> np.ndarray:
         return self.columns >= 0
 
-    @property
-    def entries(self) -> int:
-        """An upper bound on the number of non-zero values."""
-        passing = self.counts.cells_per_gene[~self.modelled].sum()
-        return int(passing + len(self.counts) * self.modelled.sum())
-
-    def blocks(self, cells_in_rows: bool) -> Iterator[sparse.csr_array]:
+    def blocks(self, cells_in_rows: bool) -> Iterator[np.ndarray]:
         """Yield consecutive blocks of rows, where a row is a cell or else a gene."""
         values = self.counts.values
         n_cells, n_genes = values.shape
@@ -51,7 +45,7 @@ class LazyMatrix:
         else:
             by_gene = values.tocsc()
             for genes in self._slices_with_progress(n_genes, n_cells):
-                yield self._block(by_gene[:, genes].tocsr(), codes, slice(None), genes).T.tocsr()
+                yield self._block(by_gene[:, genes].tocsr(), codes, slice(None), genes).T
 
     def _slices_with_progress(self, total: int, width: int) -> Iterator[slice]:
         for rows in slices(total, BLOCK // width):
@@ -60,18 +54,14 @@ class LazyMatrix:
 
     def _block(
         self, values: sparse.csr_array, codes: np.ndarray, cells: slice, genes: slice
-    ) -> sparse.csr_array:
+    ) -> np.ndarray:
         """Impute `values`, which is the block of the counts at `cells` and `genes`."""
         factors = by_entry(values, self.cells.factors[cells])
-        logs = with_data(values, self.model.scale.logs(values.data, factors))
-
-        is_modelled = self.modelled[genes]
-        modelled = np.flatnonzero(is_modelled).astype(np.int32)
-        observed = logs[:, modelled].toarray()
-        model_genes = self.columns[genes][modelled]
-        decoded = sparse.csr_array(self.model.blend.decode(codes[cells], observed, model_genes))
-
-        arrays = decoded.data, modelled[decoded.indices], decoded.indptr
-        imputed = sparse.csr_array(arrays, shape=logs.shape)
-        passed_through = with_data(logs, logs.data * ~is_modelled[logs.indices])
-        return passed_through + imputed
+        block = with_data(values, self.model.scale.logs(values.data, factors)).toarray()
+        modelled = np.flatnonzero(self.modelled[genes])
+        observed = block.take(modelled, axis=1)
+        estimates = self.model.blend.decode(codes[cells], observed, self.columns[genes][modelled])
+        if len(modelled) == block.shape[1]:
+            return estimates
+        block[:, modelled] = estimates
+        return block

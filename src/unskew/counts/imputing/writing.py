@@ -25,11 +25,11 @@ KEY = "unskew"
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 
 
-def frames(blocks: Iterable[sparse.csr_array], layout: SheetLayout) -> Iterator[pd.DataFrame]:
+def frames(blocks: Iterable[np.ndarray], layout: SheetLayout) -> Iterator[pd.DataFrame]:
     """Yield each block as a frame, with the input's other columns back in their places."""
     start = 0
     for block in blocks:
-        frame = pd.DataFrame(block.toarray(), columns=layout.header)
+        frame = pd.DataFrame(block, columns=layout.header)
         labels = layout.labels.iloc[start : start + len(frame)]
         start += len(frame)
         for number, (position, column) in enumerate(labels.items()):
@@ -109,7 +109,21 @@ def start_h5ad(path: Path, source: CountsSource, raw: RawMatrix, counts: Counts)
     as_anndata(source, raw, counts).write_h5ad(path, convert_strings_to_categoricals=False)
 
 
-def add_layer(path: Path, blocks: Iterable[sparse.csr_array], summary: Mapping[str, Any]) -> None:
+def stacked(blocks: Iterable[np.ndarray], dense_shape: tuple[int, int] | None) -> Any:
+    """Join the blocks in memory: into an array of that shape, or else into a sparse matrix."""
+    if dense_shape is None:
+        return sparse.vstack([sparse.csr_matrix(block) for block in blocks], "csr")
+    values = np.empty(dense_shape, np.float32)
+    _fill(values, blocks)
+    return values
+
+
+def add_layer(
+    path: Path,
+    blocks: Iterable[np.ndarray],
+    dense_shape: tuple[int, int] | None,
+    summary: Mapping[str, Any],
+) -> None:
     """Append the blocks to an .h5ad as a new layer, and put the summary in `uns`."""
     import h5py
     from anndata.io import sparse_dataset, write_elem
@@ -122,9 +136,21 @@ def add_layer(path: Path, blocks: Iterable[sparse.csr_array], summary: Mapping[s
 
         layers = file["layers"]
         name = summary["layer"]
-        for block in blocks:
+        if dense_shape:
+            layer = layers.create_dataset(name, dense_shape, np.float32)
+            layer.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
+            _fill(layer, blocks)
+            return
+        for block in map(sparse.csr_matrix, blocks):
             if name in layers:
                 sparse_dataset(layers[name]).append(block)
             else:
                 wide = {"indptr_dtype": np.int64}  # a layer may pass 2**31 values
-                write_elem(layers, name, sparse.csr_matrix(block), dataset_kwargs=wide)
+                write_elem(layers, name, block, dataset_kwargs=wide)
+
+
+def _fill(array: Any, blocks: Iterable[np.ndarray]) -> None:
+    start = 0
+    for block in blocks:
+        array[start : start + len(block)] = block
+        start += len(block)

@@ -7,6 +7,7 @@ import logging
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -83,7 +84,7 @@ class FeatureFilter:
             )
         return cls(full, ~excluded)
 
-    @property
+    @cached_property
     def counts(self) -> Counts:
         """The counts of the genes alone."""
         if self.are_genes.all():
@@ -101,17 +102,13 @@ class FeatureFilter:
         return mask
 
     def put_back(
-        self, blocks: Iterable[sparse.csr_array], cells_in_rows: bool, as_zeros: bool
-    ) -> Iterator[sparse.csr_array]:
+        self, blocks: Iterable[np.ndarray], cells_in_rows: bool, as_zeros: bool
+    ) -> Iterator[np.ndarray]:
         """Insert the other features into blocks of a result's rows, as read or as zeros."""
         if self.are_genes.all():
             yield from blocks
             return
 
-        n_features = len(self.are_genes)
-        gene_positions = np.flatnonzero(self.are_genes)
-        # A (genes, features) matrix that moves each gene to its place among the features.
-        scatter = sparse.eye_array(n_features, dtype=np.float32, format="csr")[gene_positions]
         is_restored = ~self.are_genes
         if as_zeros:
             is_restored[:] = False
@@ -121,17 +118,19 @@ class FeatureFilter:
         others = sparse.csr_array(others)
 
         # With genes in rows, a block reaches from its first gene to the next block's first.
-        boundaries = np.concatenate([[0], gene_positions[1:], [n_features]])
+        gene_positions = np.flatnonzero(self.are_genes)
+        boundaries = np.concatenate([[0], gene_positions[1:], [len(self.are_genes)]])
         start = 0
         for block in blocks:
-            stop = start + block.shape[0]
+            stop = start + len(block)
             if cells_in_rows:
-                rows = slice(start, stop)
-                scattered = block @ scatter
+                widened = others[start:stop].toarray()
+                widened[:, self.are_genes] = block
             else:
                 rows = slice(boundaries[start], boundaries[stop])
-                scattered = scatter[start:stop, rows].T @ block
-            yield sparse.csr_array(scattered + others[rows]).sorted_indices()
+                widened = others[rows].toarray()
+                widened[self.are_genes[rows]] = block
+            yield widened
             start = stop
 
 

@@ -3,10 +3,14 @@
 import numpy as np
 from scipy.special import softmax
 
-from unskew.counts.coders import BlendedCoders
-from unskew.counts.data.scale import LogCounts
+from unskew.counts.components import principal_components
+from unskew.counts.data.matrix import Counts
+from unskew.counts.data.scale import CountScale, variable_genes
 
-_DIMENSIONS = 30
+_GENES = 2000
+_DIMENSIONS = 50
+_LARGEST_TOTAL = 10_000
+"""On a larger scale, a read count's jump from zero would outweigh every other difference."""
 _CELLS_PER_CLUSTER = 40
 _MOST_CLUSTERS = 30
 _ROUNDS = 12
@@ -16,20 +20,22 @@ _MOST_CELLS = 20_000
 """The clusters are fitted on a sample of this many cells."""
 
 
-def latent_space(blend: BlendedCoders, cells: LogCounts, batches: np.ndarray | None) -> np.ndarray:
-    """Return the principal components of the cells' estimates, less the effects of any batches.
+def latent_space(counts: Counts, batches: np.ndarray | None) -> np.ndarray:
+    """Return principal components of the variable genes, less the effects of any batches.
 
-    The estimates are linear in the codes, so the components need no matrix of cells by genes.
+    Weak components fade out. Each cell has length 1, since a shallow one lies nearer the centre.
     """
-    # In this basis, distances between codes are those between estimates.
-    _, singular_values, axes = np.linalg.svd(blend.decoder, full_matrices=False)
-    embedding = blend.encode(cells) @ (axes.T * singular_values)
-    embedding -= embedding.mean(0)
-    components = np.linalg.eigh(embedding.T @ embedding)[1][:, ::-1]
-    embedding = embedding @ components[:, :_DIMENSIONS]
+    library = min(CountScale.of(counts).library, _LARGEST_TOTAL)
+    scale = CountScale(kind=counts.kind, library=library)
+    cells = scale.transform(counts, variable_genes(counts, _GENES))
+    centre = cells.values.mean(0, dtype=np.float64).astype(np.float32)
+    components = principal_components(cells.values, centre, cells.precisions, _DIMENSIONS, seed=0)
+    axes = components.axes * components.signal_shares(components.variances[-1]) ** 0.5
+    embedding = cells.values @ axes - centre @ axes
     if batches is not None:
         embedding = _remove_batch_effects(embedding, batches)
-    return embedding.astype(np.float32)
+    lengths = np.linalg.norm(embedding, axis=1, keepdims=True)
+    return (embedding / lengths.clip(1e-12)).astype(np.float32)
 
 
 def _remove_batch_effects(embedding: np.ndarray, batches: np.ndarray) -> np.ndarray:

@@ -1,0 +1,60 @@
+"""The size of an imputed matrix, which is known before any model is fitted."""
+
+import logging
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from unskew.counts.data.matrix import Counts
+
+logger = logging.getLogger(__name__)
+
+_LARGEST_SPARSE_LAYER = 2e9
+"""In bytes. A larger layer is dense, if that takes less."""
+
+
+@dataclass(frozen=True)
+class OutputSize:
+    """The bytes of a result in which no estimate is zero, and the form of its layer."""
+
+    n_bytes: int
+    is_dense: bool = False
+
+    @classmethod
+    def of(cls, counts: Counts, modelled: np.ndarray, suffix: str | None, is_anndata: bool) -> Self:
+        """`modelled` are the positions of the genes to impute, and `suffix` is any file's."""
+        n_values = len(counts) * len(counts.genes)
+        n_raw = counts.values.nnz - counts.cells_per_gene[modelled].sum()
+        n_non_zero = int(n_raw) + len(counts) * len(modelled)
+        sparse_bytes = 8 * n_non_zero  # a value and an index
+        if is_anndata:
+            input_bytes = 8 * counts.values.nnz
+            if sparse_bytes > max(_LARGEST_SPARSE_LAYER, 4 * n_values):
+                return cls(input_bytes + 4 * n_values, is_dense=True)
+            return cls(input_bytes + sparse_bytes)
+        if suffix is None:
+            return cls(sparse_bytes)
+        if suffix == ".parquet":
+            return cls(6 * n_non_zero)
+        # In text a zero takes 4 characters, and any other value about 8 more.
+        return cls(4 * n_values + 8 * n_non_zero)
+
+    def announce(self, out: Path | None) -> None:
+        """Log the size, and warn if the disk lacks the room."""
+        logger.info("The result takes about %s, uncompressed.", _in_units(self.n_bytes))
+        if out is None:
+            return
+        folder = next(parent for parent in out.absolute().parents if parent.exists())
+        free = shutil.disk_usage(folder).free
+        if free < self.n_bytes:
+            message = "%s has only %s free. For a smaller result, --set genes=2000."
+            logger.warning(message, folder, _in_units(free))
+
+
+def _in_units(n_bytes: int) -> str:
+    if n_bytes >= 1e9:
+        return f"{n_bytes / 1e9:,.1f} GB"
+    return f"{n_bytes / 1e6:,.1f} MB"
