@@ -9,10 +9,8 @@ import numpy as np
 import torch
 from scipy import sparse
 
+import unskew
 from benchmarks.measure import Row, alone
-from unskew.core.search import Job
-from unskew.counts.imputing.impute import impute_counts
-from unskew.counts.task import COUNTS
 
 _CELLS, _GENES, _FILLED, _TYPES = 100_000, 20_000, 0.05, 10
 
@@ -21,12 +19,12 @@ def hundred_thousand_cells(device: torch.device) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         source, out = Path(scratch, "counts.h5ad"), Path(scratch, "imputed.h5ad")
         filled, _ = alone(_write, source)
-        (genes, took), peak = alone(_impute, source, out, device)
+        (genes, stated, took), peak = alone(_impute, source, out, device)
         written = out.stat().st_size / 1e9
     yield (
         f"Read {_CELLS:,} cells × {_GENES:,} genes, {filled:.1%} filled; impute {genes:,} genes",
         f"{peak:.1f} GB, {peak / (4e-9 * _CELLS * _GENES):.2f}× the dense matrix",
-        f"`auto`; {took:.0f} CPU seconds; {written:.1f} GB written",
+        f"`auto`; {took:.0f} CPU seconds; {written:.1f} GB written, {stated:.1f} stated first",
     )
 
 
@@ -50,13 +48,6 @@ def _write(path: Path) -> float:
     return values.nnz / (_CELLS * _GENES)
 
 
-def _impute(source: Path, out: Path, device: torch.device) -> tuple[int, float]:
-    def model_for(counts):
-        candidate, training = (
-            COUNTS.find(COUNTS.default_method).candidate({}),
-            COUNTS.hold_out(counts, 0),
-        )
-        return COUNTS.fit(candidate, training, COUNTS.profile(training), Job(0, device, refit=True))
-
-    facts = impute_counts(source, out, model_for)
-    return len(facts["modelled_genes"]), time.process_time()
+def _impute(source: Path, out: Path, device: torch.device) -> tuple[int, float, float]:
+    facts = unskew.impute(source, counts=True, out=out, device=device.type).facts
+    return len(facts["modelled_genes"]), facts["bytes"] / 1e9, time.process_time()

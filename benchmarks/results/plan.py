@@ -57,6 +57,8 @@ ESTIMATES = (
     "population-survey",
     "replay-shop",
     "replay-clicks",
+    "cells-denoising",
+    "cells-clusters",
 )
 TIMED = (
     *SPEED,

@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
 from unskew.counts.coders import Coder
 from unskew.counts.data.matrix import BLOCK, slices
 from unskew.counts.data.scale import LogCounts
+
+Genes: TypeAlias = np.ndarray | slice
+"""Positions among the modelled genes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,10 +24,13 @@ class BlendedCoders:
     keeps_non_zeros: bool
     threshold: float = 0
     """Taken off every estimate, which stops at zero."""
+    keeps_outliers: bool = False
+    """Whether an estimate stays above the least that its observed count allows."""
 
-    def __call__(self, cells: LogCounts, genes: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def __call__(self, cells: LogCounts, genes: Genes = slice(None)) -> np.ndarray:
         """Return the dense (cells, genes) imputed values."""
-        return self.decode(self.encode(cells), cells.values[:, genes].toarray(), genes)
+        observed = cells.values[:, genes].toarray()
+        return self.decode(self.encode(cells), observed, cells.factors, genes)
 
     def at(self, cells: LogCounts, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Return the imputed values of single entries."""
@@ -32,7 +39,7 @@ class BlendedCoders:
         for part in slices(len(rows), BLOCK // codes.shape[1]):
             decoded[part] = np.einsum("ij,ij->i", codes[rows[part]], self._decoder[columns[part]])
         observed = cells.values[rows, columns]
-        return self._imputed(self._mix(decoded, observed, columns), observed)
+        return self._imputed(self._mix(decoded, observed, cells.factors[rows], columns), observed)
 
     def encode(self, cells: LogCounts) -> np.ndarray:
         """Join the coders' codes, with a 1 for the biases. An empty cell gets all zeros."""
@@ -41,22 +48,29 @@ class BlendedCoders:
         return np.hstack(codes, dtype=np.float32) * ~cells.empty[:, None]
 
     def decode(
-        self, codes: np.ndarray, observed: np.ndarray, genes: np.ndarray | slice
+        self, codes: np.ndarray, observed: np.ndarray, factors: np.ndarray, genes: Genes
     ) -> np.ndarray:
-        """Return the imputed values of some genes, given the cells' observed values of those."""
-        return self._imputed(self.estimates(codes, observed, genes), observed)
+        """Return the imputed values of some genes, from the cells' values and size factors."""
+        return self._imputed(self.estimates(codes, observed, factors, genes), observed)
 
     def estimates(
-        self, codes: np.ndarray, observed: np.ndarray, genes: np.ndarray | slice
+        self, codes: np.ndarray, observed: np.ndarray, factors: np.ndarray, genes: Genes
     ) -> np.ndarray:
         """Like `decode`, but estimate the non-zero values too."""
-        return self._mix(codes @ self._decoder[genes].T, observed, genes)
+        return self._mix(codes @ self._decoder[genes].T, observed, factors[:, None], genes)
 
     def _mix(
-        self, decoded: np.ndarray, observed: np.ndarray, genes: np.ndarray | slice
+        self, decoded: np.ndarray, observed: np.ndarray, factors: np.ndarray, genes: Genes
     ) -> np.ndarray:
         observed_weight = 1 - self.weights[genes].sum(1)
-        return np.maximum(decoded + observed_weight * observed - self.threshold, 0)
+        mixed = decoded + observed_weight * observed
+        if self.keeps_outliers:
+            is_lowered = (observed > 0) & (mixed < observed)
+            factors = np.broadcast_to(factors, observed.shape)[is_lowered]
+            least = _least_credible(observed[is_lowered], factors)
+            mixed[is_lowered] = np.maximum(mixed[is_lowered], least)
+        mixed -= self.threshold
+        return np.maximum(mixed, 0, out=mixed)
 
     def _imputed(self, estimates: np.ndarray, observed: np.ndarray) -> np.ndarray:
         if self.keeps_non_zeros:
@@ -70,3 +84,13 @@ class BlendedCoders:
         decoders = [weight[:, None] * coder.decoder for coder, weight in members]
         bias = np.sum([weight * coder.bias for coder, weight in members], axis=0)
         return np.column_stack([*decoders, bias])
+
+
+def _least_credible(logs: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Return the value of a count that is two standard errors below each observed one.
+
+    The root of a Poisson count has a standard error of 1/2. Limiting shrinkage so (Efron and
+    Morris, 1971) protects a cell that is like no other.
+    """
+    roots = np.sqrt((2**logs - 1) / factors)
+    return np.log2(1 + factors * np.maximum(roots - 1, 0) ** 2)

@@ -52,7 +52,8 @@ class CountsEnsemble(Ensemble[CountsProblem, Imputer]):
             own_weights = own[fitter.genes]
             if final_problem is not problem:
                 own_weights = _at_depth(own_weights, 1 + fitter.training.ratio)
-            return Mixture(final_fits, shares[_bands(final_problem)] * (1 - own_weights[:, None]))
+            weights = shares[_bands(final_problem)] * (1 - own_weights[:, None])
+            return Mixture(final_fits, weights, keeps_outliers=fitter.is_thinned)
 
         mixture = blend(bags)
         fitter.chosen = mixture

@@ -28,6 +28,7 @@ class Mixture:
     fits: Sequence["CountsFit"]
     weights: np.ndarray
     """(modelled genes, members)"""
+    keeps_outliers: bool = False
 
 
 Imputer: TypeAlias = Coder | Mixture
@@ -83,13 +84,13 @@ class CountsFitter(Fitter[CountsProblem, Imputer]):
 
     def blend(self, imputer: Imputer, threshold: float = 0) -> BlendedCoders:
         """Return what computes an imputer's estimates."""
-        if isinstance(imputer, Mixture):
-            coders = [fit.predictor for fit in imputer.fits if isinstance(fit.predictor, Coder)]
-            weights = imputer.weights
-        else:
-            coders = [imputer]
-            weights = np.full((len(imputer.bias), 1), imputer.weight_alone)
-        return BlendedCoders(coders, weights.astype(np.float32), self.zeros == "missing", threshold)
+        keeps_non_zeros = self.zeros == "missing"
+        if isinstance(imputer, Coder):
+            weights = np.full((len(imputer.bias), 1), imputer.weight_alone, np.float32)
+            return BlendedCoders([imputer], weights, keeps_non_zeros, threshold)
+        coders = [fit.predictor for fit in imputer.fits if isinstance(fit.predictor, Coder)]
+        weights = imputer.weights.astype(np.float32)
+        return BlendedCoders(coders, weights, keeps_non_zeros, threshold, imputer.keeps_outliers)
 
     def losses(self, predictor: Imputer, problem: CountsProblem) -> np.ndarray:
         return (self.validation.scores(self.blend(predictor)) - self.validation.targets) ** 2

@@ -173,7 +173,8 @@ class CountsModel(Model):
             parts = {part.name: getattr(coder, part.name) for part in fields(coder)}
             arrays |= storage.prefix_group(str(index), parts)
         names = {kind: name for name, kind in CODERS.items()}
-        return {"coders": [names[type(coder)] for coder in self.blend.coders]}, arrays
+        coders = [names[type(coder)] for coder in self.blend.coders]
+        return {"coders": coders, "keeps_outliers": self.blend.keeps_outliers}, arrays
 
     @classmethod
     def _restored(cls, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
@@ -182,6 +183,11 @@ class CountsModel(Model):
             CODERS[kind](**storage.select_group(str(index), arrays))
             for index, kind in enumerate(manifest["coders"])
         ]
-        threshold = record.settings.get("threshold", 0)
-        blend = BlendedCoders(coders, arrays["weights"], record.zeros == "missing", threshold)
+        blend = BlendedCoders(
+            coders,
+            arrays["weights"],
+            keeps_non_zeros=record.zeros == "missing",
+            threshold=record.settings.get("threshold", 0),
+            keeps_outliers=manifest.get("keeps_outliers", False),
+        )
         return cls(record, pd.Index(storage.unpack_ids(arrays["genes"]), dtype=object), blend)

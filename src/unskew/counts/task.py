@@ -30,8 +30,8 @@ from unskew.counts.problem import CountsSettings
 from unskew.results.imputed import Imputed
 from unskew.stats.metrics import RMSE, Metric
 
-_CELLS_FOR_ONE_SPLIT = 2000
-"""With more, one split is steady enough, and further ones are slow."""
+_ENTRIES_FOR_ONE_SPLIT = 2_000_000
+"""With more cells × genes, one split is steady enough, and further ones are slow."""
 
 
 class Imputation(Task[Counts, CountsSplit, CountsTraining, CountsModel]):
@@ -47,7 +47,7 @@ class Imputation(Task[Counts, CountsSplit, CountsTraining, CountsModel]):
         split: dict[str, Any] = {"by": "entries", "validation": 0.05, "test": 0.1}
         if data.kind == "counts":
             split = {"by": "thinning", "validation": 0.3333, "test": 0.3333}
-        seeds = 3 if len(data) < _CELLS_FOR_ONE_SPLIT else 1
+        seeds = 3 if len(data) * len(data.genes) < _ENTRIES_FOR_ONE_SPLIT else 1
         return super().plan(data) | {"split": split, "seeds": seeds}
 
     def split(self, data: Counts, shares: SplitConfig, seed: int) -> CountsSplit:

@@ -83,5 +83,6 @@ class Validation:
             rows = cells[block]
             observed = self._cells.values[rows].toarray()
             held_out = training.validation.values[rows][:, self._genes].toarray()
-            targets = scale.logs(held_out, self._cells.factors[rows, None] / training.ratio)
-            yield observed, blend.decode(codes[rows], observed, slice(None)), targets
+            factors = self._cells.factors[rows]
+            targets = scale.logs(held_out, factors[:, None] / training.ratio)
+            yield observed, blend.decode(codes[rows], observed, factors, slice(None)), targets

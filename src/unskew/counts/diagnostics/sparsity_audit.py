@@ -45,7 +45,7 @@ def audit_imputer(model: CountsModel, counts: Counts) -> Audit:
     def predict(mask: np.ndarray) -> np.ndarray:
         visible = values * mask
         codes = model.blend.encode(LogCounts(sparse.csr_array(visible), cells.factors))
-        return model.blend.estimates(codes, visible, slice(None)).mean(1)
+        return model.blend.estimates(codes, visible, cells.factors, slice(None)).mean(1)
 
     return audit(predict, values > 0, mean_values, spread=values.std())
 

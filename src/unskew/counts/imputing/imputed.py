@@ -56,11 +56,13 @@ class LazyMatrix:
         self, values: sparse.csr_array, codes: np.ndarray, cells: slice, genes: slice
     ) -> np.ndarray:
         """Impute `values`, which is the block of the counts at `cells` and `genes`."""
-        factors = by_entry(values, self.cells.factors[cells])
-        block = with_data(values, self.model.scale.logs(values.data, factors)).toarray()
+        factors = self.cells.factors[cells]
+        logs = self.model.scale.logs(values.data, by_entry(values, factors))
+        block = with_data(values, logs).toarray()
         modelled = np.flatnonzero(self.modelled[genes])
         observed = block.take(modelled, axis=1)
-        estimates = self.model.blend.decode(codes[cells], observed, self.columns[genes][modelled])
+        model_genes = self.columns[genes][modelled]
+        estimates = self.model.blend.decode(codes[cells], observed, factors, model_genes)
         if len(modelled) == block.shape[1]:
             return estimates
         block[:, modelled] = estimates
