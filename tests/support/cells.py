@@ -8,7 +8,15 @@ from unskew.core.search import Job
 from unskew.counts.readers.counts_file import read_counts
 from unskew.counts.task import COUNTS
 
-QUICK = {"hidden": 8, "steps": 20, "rank": 4, "iterations": 3, "penalty": 10}
+QUICK = {
+    "hidden": 8,
+    "steps": 20,
+    "rank": 4,
+    "iterations": 3,
+    "penalty": 10,
+    "noise": 1.3,
+    "width": 1,
+}
 MARKERS = 10
 
 
@@ -20,6 +28,16 @@ def cells(number=90, genes=40, seed=0):
     counts = rng.poisson(rates[np.arange(number) % 2] * rng.lognormal(0, 0.3, (number, 1)))
     names = [f"cell{n}" for n in range(number)], [f"gene{n}" for n in range(genes)]
     return pd.DataFrame(counts, *names)
+
+
+def with_rare_type(n_rare):
+    """600 shallow cells of three types, and a few that alone have the first `MARKERS` genes."""
+    rng = np.random.default_rng(0)
+    rates = np.exp(rng.normal(-1, 1, 400) + rng.normal(0, 0.6, (3, 400)))[np.arange(600) % 3]
+    is_rare = np.isin(np.arange(600), rng.choice(600, n_rare, replace=False))
+    rates[:, :MARKERS] = 6 * is_rare[:, None]
+    counts = rng.poisson(rates * rng.lognormal(0, 0.4, (600, 1)))
+    return pd.DataFrame(counts).add_prefix("gene").add_prefix("cell", axis=0), is_rare
 
 
 def candidate(method, **settings):

@@ -9,6 +9,7 @@ from unskew.core.search import Job
 from unskew.counts.fitter import CountsFit, CountsFitter, Imputer, Mixture
 from unskew.counts.methods.listed import AUTO, CountsAutoSettings, members_for
 from unskew.counts.problem import CountsProblem
+from unskew.counts.validation import OwnWeights
 from unskew.stats.blending import blend_weights
 
 _BANDS = 4
@@ -38,24 +39,26 @@ class CountsEnsemble(Ensemble[CountsProblem, Imputer]):
         bands = _bands(problem)
         shares = self._shares_by_band(fits, bands)
 
-        # By position among all genes, since the final fit may model others.
-        own = np.zeros(len(fitter.training.train.genes))
+        tuned_genes = fitter.genes
+        own = OwnWeights(np.zeros(len(bands)), np.zeros(len(bands)))
         if fitter.is_thinned:
-            smooth = fitter.blend(Mixture(fits, shares[bands]))
-            measured = fitter.validation.own_weights(smooth, bands)
-            own[:] = np.median(measured[bands == 0])
-            own[fitter.genes] = measured
+            own = fitter.validation.own_weights(fitter.blend(Mixture(fits, shares[bands])), bands)
+
+        def mix(fits: Sequence[CountsFit], own_weights: np.ndarray) -> Mixture:
+            weights = shares[_bands(fits[0].problem)] * (1 - own_weights[:, None])
+            return Mixture(fits, weights, keeps_outliers=fitter.is_thinned)
 
         def blend(final_bags: Sequence[Sequence[CountsFit]]) -> Mixture:
             final_fits = [fit for (fit,) in final_bags]
-            final_problem = final_fits[0].problem
-            own_weights = own[fitter.genes]
-            if final_problem is not problem:
-                own_weights = _at_depth(own_weights, 1 + fitter.training.ratio)
-            weights = shares[_bands(final_problem)] * (1 - own_weights[:, None])
-            return Mixture(final_fits, weights, keeps_outliers=fitter.is_thinned)
+            if final_fits[0].problem is problem:
+                return mix(final_fits, own.of_all_cells)
+            # The final fit has deeper counts, and may have genes that were too scarce before.
+            scarce_weight = np.median(own.of_all_cells[bands == 0])
+            by_gene = np.full(len(fitter.training.train.genes), scarce_weight)
+            by_gene[tuned_genes] = own.of_all_cells
+            return mix(final_fits, _at_depth(by_gene[fitter.genes], 1 + fitter.training.ratio))
 
-        mixture = blend(bags)
+        mixture = mix(fits, own.without_judges)
         fitter.chosen = mixture
         mean_weights = mixture.weights.mean(0)
         other_weights = {}

@@ -1,8 +1,10 @@
 """The validation part of a count matrix, and what an imputer is scored and weighted by."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from unskew.counts.blend import BlendedCoders
 from unskew.counts.data.matrix import BLOCK, slices
@@ -11,9 +13,16 @@ from unskew.counts.data.splits import CountsTraining
 from unskew.counts.gain import Gain
 
 _JUDGING_STEP = 10
-"""Every tenth cell has no say in the genes' weights, so that it can judge the result."""
-_PRIOR_ERRORS = 5
+"""Every tenth cell judges an imputer. It has no say in the genes' weights until the final fit."""
+_PRIOR_ERRORS = 3
 """A gene's weight is drawn toward its band's, as if by this many errors of a typical size."""
+
+
+class OwnWeights(NamedTuple):
+    """Each gene's weight on the cell's own value."""
+
+    without_judges: np.ndarray
+    of_all_cells: np.ndarray
 
 
 class Validation:
@@ -41,26 +50,23 @@ class Validation:
         """The training values of the sampled entries."""
         return self._sampled_cells.values[self._rows, self.columns]
 
-    def own_weights(self, smooth: BlendedCoders, bands: np.ndarray) -> np.ndarray:
-        """Return each gene's weight on the cell's own value, against the smooth estimate.
+    def own_weights(self, smooth: BlendedCoders, bands: np.ndarray) -> OwnWeights:
+        """Weigh each gene's own value against the smooth estimate."""
+        is_judge = np.arange(len(self._cells)) % _JUDGING_STEP == 0
+        of_others = self._moments(smooth, np.flatnonzero(~is_judge))
+        of_judges = self._moments(smooth, np.flatnonzero(is_judge))
+        return OwnWeights(_slopes(of_others, bands), _slopes(of_others + of_judges, bands))
 
-        It is the slope of one part's residuals on the other's. So a gene whose outliers repeat in
-        the held-out molecules, as a rare cell type's marker does, keeps them.
-        """
-        cells = np.flatnonzero(np.arange(len(self._cells)) % _JUDGING_STEP)
-        products, squares, fourth_powers = np.zeros((3, len(self._genes)))
+    def _moments(self, smooth: BlendedCoders, cells: np.ndarray) -> np.ndarray:
+        """Sum each gene's residuals: times the held-out ones, squared, and to the fourth power."""
+        sums = np.zeros((3, len(self._genes)))
         for observed, estimates, targets in self._blocks(smooth, cells):
             residuals = observed - estimates
-            products += np.einsum("ij,ij->j", residuals, targets - estimates)
-            residuals *= residuals
-            squares += residuals.sum(0)
-            fourth_powers += np.einsum("ij,ij->j", residuals, residuals)
-
-        band_squares = np.bincount(bands, squares).clip(1e-12)
-        band_slopes = (np.bincount(bands, products) / band_squares)[bands]
-        # Most residuals of a scarce gene are near zero, so the typical one is weighted by its size.
-        prior = _PRIOR_ERRORS * (np.bincount(bands, fourth_powers) / band_squares)[bands]
-        return ((products + prior * band_slopes) / (squares + prior).clip(1e-12)).clip(0, 1)
+            squares = residuals**2
+            sums[0] += np.einsum("ij,ij->j", residuals, targets - estimates)
+            sums[1] += squares.sum(0)
+            sums[2] += np.einsum("ij,ij->j", squares, squares)
+        return sums
 
     def gain(self, blend: BlendedCoders) -> Gain:
         """Measure an imputer against no imputation, on all modelled genes of the judging cells."""
@@ -86,3 +92,17 @@ class Validation:
             factors = self._cells.factors[rows]
             targets = scale.logs(held_out, factors[:, None] / training.ratio)
             yield observed, blend.decode(codes[rows], observed, factors, slice(None)), targets
+
+
+def _slopes(moments: np.ndarray, bands: np.ndarray) -> np.ndarray:
+    """Return each gene's slope of the held-out residuals on the training ones.
+
+    So a gene whose outliers repeat in other molecules, as a rare type's marker does, keeps them.
+    """
+    products, squares, fourth_powers = moments
+    squares = squares.clip(1e-12)
+    band_slopes = (np.bincount(bands, products) / np.bincount(bands, squares).clip(1e-12))[bands]
+    # Most residuals of a scarce gene are near zero, so the typical one is weighted by its size.
+    typical_squares = pd.Series(fourth_powers / squares).groupby(bands).transform("median")
+    prior = _PRIOR_ERRORS * typical_squares.to_numpy()
+    return ((products + prior * band_slopes) / (squares + prior)).clip(0, 1)

@@ -22,7 +22,7 @@ def divided(by, seed=0, counts=MADE):
     return split(counts, SplitConfig(by=by, validation=0.2, test=0.3), seed)
 
 
-@pytest.mark.parametrize("by", ["random", "thinning"])
+@pytest.mark.parametrize("by", ["random", "thinning", "entries"])
 def test_the_parts_add_up_in_their_shares_and_are_stored(by, tmp_path, monkeypatch):
     monkeypatch.setattr(container, "BLOCK", 1000)
     stored.write(tmp_path / "split", made := divided(by))
@@ -30,7 +30,7 @@ def test_the_parts_add_up_in_their_shares_and_are_stored(by, tmp_path, monkeypat
     parts = [part.values.toarray() for part in again.parts().values()]
     assert np.array_equal(sum(parts), FRAME)
     assert [p.sum() / MADE.values.sum() for p in parts] == pytest.approx([0.5, 0.2, 0.3], abs=0.03)
-    assert (np.count_nonzero(parts, axis=0).max() == 1) == (by == "random")
+    assert (np.count_nonzero(parts, axis=0).max() == 1) == (by != "thinning")
     assert again.training.digest == made.training.digest != divided(by, 1).training.digest
 
 
@@ -56,6 +56,24 @@ def test_values_that_cannot_be_thinned_name_the_layer_and_still_validate_on_zero
         divided("thinning", counts=logged)
     targets = hold_out(logged, 0).cases(np.arange(40)).targets
     assert np.mean(targets == 0) == pytest.approx(np.mean(FRAME == 0), abs=0.05)
+
+
+def test_hidden_entries_test_zeros_too_and_no_hidden_value_passes_for_one():
+    made = divided("entries")
+    rows = COUNTS.held_out(made).query("part == 'test'")
+    is_zero = FRAME.to_numpy()[rows["unit"], rows["gene"]] == 0
+    assert np.array_equal(rows["target"] == 0, is_zero)
+    assert is_zero.mean() == pytest.approx(np.mean(FRAME == 0), abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("by", "genes", "scored"),
+    [("thinning", None, 1200), ("random", None, 1000), ("thinning", 9, 9)],
+)
+def test_all_genes_are_scored_except_under_the_papers_protocol(by, genes, scored, tmp_path):
+    shares = SplitConfig(by=by, validation=0.2, test=0.3, genes=genes)
+    stored.write(tmp_path / "split", split(read_counts(cells(60, 1200)), shares, 0))
+    assert COUNTS.held_out(load_data(tmp_path / "split"))["gene"].nunique() == scored
 
 
 def test_other_splits_and_tiny_matrices_are_refused():

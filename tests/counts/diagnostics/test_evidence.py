@@ -38,23 +38,34 @@ def test_the_report_warns_of_correlations_among_independent_genes():
     values = np.random.default_rng(0).poisson(3, (200, 50))
     frame = pd.DataFrame(values).add_prefix("gene")
     _, comparison, evidence, *_ = results = run(
-        frame, THIRDS, ["gene-mean", "low-rank", "autoimpute"]
+        frame, THIRDS, ["none", "gene-mean", "low-rank", "autoimpute"]
     )
     assert evidence.correlations["autoimpute"].inflated
     assert not evidence.correlations["gene-mean"].inflated
     assert list(evidence.audits) == ["low-rank", "autoimpute"]
     assert comparison.verdict.outcome == "no gain"
-    pairs = zip(evidence.by_depth["gene-mean"], evidence.by_depth["no imputation"], strict=True)
+    pairs = zip(evidence.by_depth["gene-mean"], evidence.by_depth["none"], strict=True)
     assert [imputed.mean.high < none.mean.low for imputed, none in pairs] == [True] * 4
     page = render(*results)
-    for words in "invents correlations", "differential expression", "log2(1 + x)", "cluster 1":
+    for words in "invents some", "differential expression", "log2(1 + x)", "cluster 1":
         assert words in page
 
 
+def test_the_control_retrains_on_genes_that_keep_their_values_and_lose_their_cells():
+    frame = cells(300, 60)
+    control = run(frame, THIRDS, ["none", "pca", "auto"])[2].correlations
+    assert control["none"].before == pytest.approx(control["none"].after)
+    assert control["none"].shuffled_after == pytest.approx(0.8 / 300**0.5, rel=0.15)
+    assert control["auto"].before > 2 * control["auto"].shuffled_before
+
+
 def test_deep_counts_are_best_left_alone():
-    deep = pd.DataFrame(np.random.default_rng(0).integers(2000, size=(40, 30))).add_prefix("gene")
-    warnings = run(deep, THIRDS, ["gene-mean"])[2].warnings
-    assert warnings[0].endswith("which is better than gene-mean.")
+    deep = pd.DataFrame(np.random.default_rng(0).integers(9000, size=(40, 30))).add_prefix("gene")
+    _, comparison, evidence, *_ = run(deep, THIRDS, ["none", "gene-mean"])
+    assert comparison.chosen == "none"
+    assert evidence.problems[0].startswith("Imputing is worse than not imputing: with gene-mean")
+    assert "Every value stays" in evidence.outcomes[0]
+    assert "amplified reads" in evidence.warnings[0]
 
 
 def test_hiding_non_zeros_is_caveated_and_types_are_audited_apart():

@@ -11,7 +11,7 @@ import torch
 from scipy import sparse
 
 import unskew
-from support.cells import MARKERS, candidate, cells, estimates, fit, logs
+from support.cells import MARKERS, candidate, cells, estimates, fit, logs, with_rare_type
 from unskew.core.model import record_of
 from unskew.counts.data.scale import LogCounts
 from unskew.counts.diagnostics.sparsity_audit import audit_imputer
@@ -70,7 +70,7 @@ def test_non_zeros_are_kept_only_if_zeros_are_missing(method, zeros):
     values = estimates(fitted(method, zeros), FRAME)
     observed = logs(FRAME)[values.columns].to_numpy()
     assert np.allclose(values.to_numpy()[observed > 0], observed[observed > 0], atol=1e-4) == (
-        zeros == "missing"
+        zeros == "missing" or method == "none"
     )
 
 
@@ -94,20 +94,68 @@ def test_it_reads_new_cells_as_it_read_its_own():
 
 
 def test_the_default_keeps_markers_to_their_type_and_says_what_it_chose():
-    model = fit(FRAME, "auto", steps=60)
+    model = fit(FRAME, "auto")
     markers = estimates(model, FRAME)[FRAME.columns[:MARKERS]].to_numpy()
     assert markers[1::2].mean() < 0.1 * markers[::2].mean()
-    assert "low-rank" in record_of(model).notes[0]
+    assert record_of(model).notes[0].startswith("auto weighs pca")
+
+
+@pytest.mark.parametrize(("n_rare", "kept"), [(3, 0.75), (12, 0.85)])
+def test_the_default_keeps_a_rare_types_markers_to_it(n_rare, kept):
+    frame, is_rare = with_rare_type(n_rare)
+    markers = frame.columns[:MARKERS]
+    imputed = unskew.impute(frame, counts=True).values[markers].to_numpy()
+    observed = logs(frame)[markers].to_numpy()
+    assert imputed[is_rare].mean() > kept * observed[is_rare].mean()
+    assert imputed[~is_rare].max() < 0.1 * observed[is_rare].mean()
+
+
+def test_the_default_keeps_a_high_count_in_a_cell_like_none_that_it_learned():
+    frame, _ = with_rare_type(0)
+    model = unskew.fit(frame, counts=True)
+    gene = frame.sum()[model.genes].idxmin()
+    new = frame[:1].assign(**{gene: 25})
+    factor = model.scale.library / new.sum(axis=1).item()
+    assert model.predict(new)[gene].item() == pytest.approx(np.log2(1 + 16 * factor), rel=1e-3)
+
+
+def test_the_default_denoises_new_cells_as_well_as_its_best_member():
+    frame, _ = with_rare_type(12)
+    first = pd.DataFrame(np.random.default_rng(1).binomial(frame, 0.5), frame.index, frame.columns)
+    new = first[400:]
+    errors = {}
+    for method in "none", "gene-mean", "neighbours", "pca", "auto":
+        model = unskew.fit(first[:400], counts=True, method=method)
+        factors = model.scale.library / new.sum(axis=1)
+        targets = np.log2(1 + (frame - first)[400:].mul(factors, axis=0))
+        errors[method] = ((estimates(model, new) - targets) ** 2).mean(axis=None, skipna=True)
+    assert errors["auto"] < 1.01 * min(errors["pca"], errors["neighbours"])
+    assert max(errors["pca"], errors["neighbours"]) < errors["gene-mean"] < errors["none"]
+
+
+def test_a_threshold_lowers_every_estimate_and_is_saved(tmp_path):
+    fit(FRAME, "auto", threshold=0.5).save(tmp_path / "model")
+    lowered = (estimates(fitted("auto", "measured"), FRAME) - 0.5).clip(lower=0)
+    assert np.allclose(estimates(unskew.load(tmp_path / "model"), FRAME), lowered, atol=1e-5)
+
+
+@every_method
+def test_single_entries_are_scored_as_the_whole_matrix_is(method, zeros):
+    model = fitted(method, zeros)
+    inputs = model.inputs(read_counts(FRAME))
+    whole = model.blend(inputs)
+    rows, columns = np.indices(whole.shape).reshape(2, -1)
+    assert np.allclose(model.blend.at(inputs, rows, columns), whole.ravel(), atol=1e-4)
 
 
 def test_auto_keeps_to_its_budget():
     record = record_of(fit(FRAME, "auto", budget=1e-9))
-    assert list(record.members) == ["low-rank"]
-    assert "autoimpute-sn is left out: it needs a budget" in record.notes[1]
+    assert list(record.members) == ["pca"]
+    assert "neighbours is left out: it needs a budget" in record.notes[1]
 
 
 @pytest.mark.parametrize("zeros", ["measured", "missing"])
-@pytest.mark.parametrize("method", ["low-rank", "autoimpute-sn"])
+@pytest.mark.parametrize("method", ["neighbours", "low-rank", "autoimpute-sn"])
 def test_it_beats_the_gene_means_on_validation_entries(method, zeros, device):
     settings = {"steps": 100} if "auto" in method else {}
     model = fit(FRAME, method, device=device, refit=False, zeros=zeros, **settings)

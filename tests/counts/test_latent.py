@@ -2,12 +2,12 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial.distance import pdist
+from sklearn.decomposition import PCA
 from sklearn.neighbors import NearestNeighbors
 
 import unskew
-from support.cells import cells, fit
-from unskew.counts.imputing.latent import latent_space
+from support.cells import logs, with_rare_type
+from unskew.counts.latent import latent_space
 from unskew.counts.readers.counts_file import read_counts
 
 QUICK = {"counts": True, "method": "low-rank", "settings": {"rank": 8, "penalty": 10}}
@@ -30,11 +30,15 @@ def alike(data, column):
     return np.mean(values[near] == values[:, None])
 
 
-def test_distances_in_the_latent_space_are_those_of_the_estimates():
-    model = fit(frame := cells())
-    inputs = model.inputs(read_counts(frame))
-    estimates = model.blend.encode(inputs) @ model.blend.decoder.T
-    assert pdist(latent_space(model.blend, inputs, None)) == pytest.approx(pdist(estimates), 1e-2)
+def test_a_rare_type_stays_together_better_than_in_plain_principal_components():
+    frame, is_rare = with_rare_type(n_rare=12)
+
+    def purity(space):
+        near = NearestNeighbors(n_neighbors=5).fit(space).kneighbors()[1]
+        return is_rare[near[is_rare]].mean()
+
+    plain = PCA(50, random_state=0).fit_transform(logs(frame))
+    assert purity(latent_space(read_counts(frame), None)) >= max(purity(plain), 0.8)
 
 
 @pytest.mark.parametrize("seed", range(3))
