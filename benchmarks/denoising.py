@@ -38,7 +38,7 @@ def beside_magic(device: torch.device) -> Iterator[Row]:
         "30 principal components": _principal_components,
         "MAGIC": _magic,
         "`auto`": _unskew,
-        "`auto`, `threshold=0.5`": partial(_unskew, threshold=0.5),
+        "`auto`, `threshold=0.75`": partial(_unskew, threshold=0.75),
     }
     studies = {
         "zeisel": _study("zeisel"),

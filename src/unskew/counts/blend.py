@@ -23,7 +23,7 @@ class BlendedCoders:
     """(genes, coders). What a row lacks of 1 is the weight of the observed value."""
     keeps_non_zeros: bool
     threshold: float = 0
-    """Taken off every estimate, which stops at zero."""
+    """Estimates below about this are drawn toward zero."""
     keeps_outliers: bool = False
     """Whether an estimate stays above the least that its observed count allows."""
 
@@ -69,8 +69,10 @@ class BlendedCoders:
             factors = np.broadcast_to(factors, observed.shape)[is_lowered]
             least = _least_credible(observed[is_lowered], factors)
             mixed[is_lowered] = np.maximum(mixed[is_lowered], least)
-        mixed -= self.threshold
-        return np.maximum(mixed, 0, out=mixed)
+        np.maximum(mixed, 0, out=mixed)
+        if self.threshold:
+            mixed *= -np.expm1(-mixed / self.threshold)
+        return mixed
 
     def _imputed(self, estimates: np.ndarray, observed: np.ndarray) -> np.ndarray:
         if self.keeps_non_zeros:

@@ -79,7 +79,7 @@ class CountsModel(Model):
         else:
             rule = _RULES[self.zeros]
         if self.blend.threshold:
-            rule += f" Then {self.blend.threshold:g} is taken off each estimate, down to zero."
+            rule += f" Estimates below about {self.blend.threshold:g} are drawn toward zero."
         return rule
 
     def predict(

@@ -24,7 +24,7 @@ class CountsSettings(Config):
     zeros: Zeros | None = None
     """By default `measured`, except where an experiment hides non-zero entries."""
     threshold: float = Field(0, ge=0)
-    """Taken off every estimate, which stops at zero. The result is sparser, and understates."""
+    """Estimates below about this are drawn toward zero, which understates scarce genes."""
 
 
 @dataclass(frozen=True, eq=False)

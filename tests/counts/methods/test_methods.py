@@ -133,9 +133,10 @@ def test_the_default_denoises_new_cells_as_well_as_its_best_member():
     assert max(errors["pca"], errors["neighbours"]) < errors["gene-mean"] < errors["none"]
 
 
-def test_a_threshold_lowers_every_estimate_and_is_saved(tmp_path):
+def test_a_threshold_lowers_small_estimates_and_is_saved(tmp_path):
     fit(FRAME, "auto", threshold=0.5).save(tmp_path / "model")
-    lowered = (estimates(fitted("auto", "measured"), FRAME) - 0.5).clip(lower=0)
+    plain = estimates(fitted("auto", "measured"), FRAME)
+    lowered = plain * (1 - np.exp(-plain / 0.5))
     assert np.allclose(estimates(unskew.load(tmp_path / "model"), FRAME), lowered, atol=1e-5)
 
 
