@@ -73,10 +73,12 @@ def impute(
     \b
     unskew impute labs.csv --id patient --out filled.csv
     unskew impute labs.csv --id patient --draws 20 --out draws.csv --report draws.html
-    unskew impute cells.h5ad --counts --out imputed.h5ad
+    unskew impute cells.h5ad --out imputed.h5ad
     """
     keywords["settings"] = options.parse_settings(assignments)
-    if keywords["counts"] or keywords["model"]:
+    if keywords["model"] or ".h5ad" in (data.suffix.lower(), out.suffix.lower()):
+        keywords["counts"] = True
+    if keywords["counts"]:
         text, document = _impute_counts(data, out, not no_guard, keywords)
     else:
         text, document = _impute_table(data, out, not no_guard, keywords)

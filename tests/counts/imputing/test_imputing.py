@@ -165,6 +165,12 @@ def test_by_default_no_gene_stays_raw_however_many_there_are():
     assert result.facts["sentence"].startswith("Imputing beats not imputing")
 
 
+def test_an_h5ad_needs_no_flag_to_be_imputed(command):
+    anndata.AnnData(FRAME).write_h5ad("in.h5ad")
+    command("impute in.h5ad --out out.h5ad")
+    assert anndata.read_h5ad("out.h5ad").uns["unskew"]["imputed"]["method"] == "auto"
+
+
 def test_genes_that_stay_raw_are_counted(model):
     assert "other 8 detected genes stay raw" in impute_counts(FRAME, None, model)["sentence"]
 
