@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from support.cells import candidate, cells
+from support.pages import figures_in
 from support.paths import ROOT
 from unskew.core.diagnostics import Run
 from unskew.core.model import record_of
@@ -57,6 +58,14 @@ def test_the_control_retrains_on_genes_that_keep_their_values_and_lose_their_cel
     assert control["none"].before == pytest.approx(control["none"].after)
     assert control["none"].shuffled_after == pytest.approx(0.8 / 300**0.5, rel=0.15)
     assert control["auto"].before > 2 * control["auto"].shuffled_before
+
+
+def test_the_answer_says_when_the_chosen_method_follows_the_genes_detected():
+    rng = np.random.default_rng(0)
+    rates = np.exp(rng.normal(0, 0.3, 60) + np.outer(rng.random(200), rng.normal(0, 2, 60)))
+    evidence = run(pd.DataFrame(rng.poisson(rates)).add_prefix("gene"), THIRDS, ["pca"])[2]
+    before, after = figures_in(evidence.outcomes[1], "from # to #")
+    assert after - before == pytest.approx(evidence.audits["pca"].drift.value, abs=0.002)
 
 
 def test_deep_counts_are_best_left_alone():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from unskew.core.audit import QUARTER
 from unskew.core.comparison import score_column
 from unskew.core.diagnostics import Diagnostics, Run
 from unskew.counts.data.matrix import Counts
@@ -20,6 +21,7 @@ from unskew.stats.bootstrap import Resampled
 from unskew.stats.curves import BootstrapMeans, Point
 from unskew.stats.metrics import RMSE, Metric
 from unskew.stats.verdict import Verdict
+from unskew.stats.wording import change_in_words
 
 _DEPTH_BINS = 4
 _REWARDS_FILLING = (
@@ -37,6 +39,7 @@ _UNEQUAL_DEPTHS = (
 class CountsDiagnostics(Diagnostics):
     """The evidence that a report shows beside the imputers' errors."""
 
+    chosen: str
     gain: Gain | None
     """The chosen method against no imputation or, if that was chosen, the best other. After
     thinning only.
@@ -64,7 +67,15 @@ class CountsDiagnostics(Diagnostics):
 
     @property
     def outcomes(self) -> list[str]:
-        return [f"The output's scale is {self.scale}. {self.rule}"]
+        outcomes = [f"The output's scale is {self.scale}. {self.rule}"]
+        if self.chosen in self.flagged:
+            means = {p.at: p.mean.value for p in self.audits[self.chosen].prediction_by_share}
+            change = change_in_words("its mean value", means[1], means[QUARTER], as_share=False)
+            outcomes.append(
+                f"{self.chosen} still follows how many genes a cell has. With three quarters of "
+                f"them hidden, {change}."
+            )
+        return outcomes
 
     @property
     def sentences(self) -> list[str]:
@@ -95,6 +106,7 @@ def counts_diagnostics(run: Run[CountsSplit, CountsModel]) -> CountsDiagnostics:
             *_caveats(split, scale),
             NOT_FOR_TESTING,
         ],
+        chosen=chosen,
         gain=gain,
         answer=answer,
         contents=_contents(whole),
