@@ -1,8 +1,8 @@
 """The reader of count matrices: a user's own, or published ones."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from unskew.core.reader import ImputeRequest, Reader, Reading
 from unskew.counts.data.matrix import Axis, Counts
@@ -12,6 +12,7 @@ from unskew.counts.readers.counts_file import genes_of, open_matrix
 from unskew.counts.readers.studies import STUDIES
 from unskew.errors import ConfigError
 from unskew.io.options import FileOptions
+from unskew.io.published import Published
 from unskew.results.imputed import Imputed
 
 
@@ -33,7 +34,7 @@ class CountsReader(Reader):
     task = "counts"
     roles = ("counts", "layer", "cells", "batch", *FileOptions.model_fields)
     files = ("file",)
-    published = STUDIES
+    published: ClassVar[Sequence[Published]] = STUDIES
     examples = (cells,)
 
     def read(self, data: Any, roles: Mapping[str, Any]) -> Reading[Counts]:
