@@ -6,13 +6,12 @@ import pytest
 
 import unskew
 from support.cells import logs, with_rare_type
-from support.pages import figures_in, opening
+from support.pages import figures_in, opening, printed_commands
 from unskew.counts.readers.counts_file import read_counts
 from unskew.counts.task import COUNTS
 
 FRAME, _ = with_rare_type(12)
 COMPARE = "compare cells.h5ad --counts --seeds 1 --methods none,neighbours,auto --out results"
-IMPUTE = "impute cells.h5ad --model results/model --out denoised.h5ad"
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +34,8 @@ def test_the_page_describes_the_file_and_the_output(command):
     assert (zeros, n_cells) == (round((FRAME == 0).mean(axis=None), 2), len(FRAME))
     assert figures_in(page, "genes, and # counts") == [round(FRAME.sum(axis=1).median())]
 
-    assert command(IMPUTE).stdout.startswith(answer)
+    (impute,) = printed_commands("results/report.html")
+    assert command(impute).stdout.startswith(answer)
     result = anndata.read_h5ad("denoised.h5ad")
     facts = result.uns["unskew"]["imputed"]
     assert facts["scale"] in page

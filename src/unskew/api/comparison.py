@@ -106,7 +106,7 @@ def compare(
         methods: Their names. By default, those that suit the data. One that fails is left out.
         out: A folder for the report, the model and a Kedro project that repeats the comparison.
             Without it, nothing is kept on disk.
-        split: `random`, `time`, `last`, `group` or, for counts, `thinning`.
+        split: `random`, `time`, `last`, `group` or, for counts, `thinning` or `entries`.
         test_from: For a log that is split by time: the date or time of its first test row.
         seeds: How many splits, or their seeds. By default 3, or 1 if the data is large.
         metric: What the verdict is about, such as `ndcg_5`.

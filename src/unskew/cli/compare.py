@@ -19,7 +19,7 @@ from unskew.progress import on_stderr
 @click.option("--out", required=True, type=PATH, help="A folder for the report and the model.")
 @click.option(
     "--split",
-    type=click.Choice(["random", "time", "last", "group", "thinning"]),
+    type=click.Choice(["random", "time", "last", "group", "thinning", "entries"]),
     help="Default: random. With last, each user's last row tests.",
 )
 @click.option("--test-from", metavar="WHEN", help="Logs: test on the rows from this date or time.")

@@ -16,7 +16,12 @@ def model_in_workspace(experiment: Experiment, label: str) -> str:
 
 def next_steps(experiment: Experiment, model: str) -> list[str]:
     """Return commands that use a saved model, on the experiment's file if it has one."""
-    out = "imputed.csv" if experiment.task == "counts" else "scores.csv"
+    if experiment.task == "counts":
+        data = _data_file(experiment) or "YOUR_FILE"
+        reading = file_options(experiment.source.counts)
+        return [command_line("impute", data, **reading, model=model, out="denoised.h5ad")]
+
+    out = "scores.csv"
     predict = command_on_model(experiment, "predict", model, out=out)
     if predict is None:
         predict = command_line("predict", model, "YOUR_FILE", out=out)

@@ -33,7 +33,7 @@ def render_template(template: str, methods: Iterable[str] = (), **context: objec
 
 def _with_contents(page: str) -> str:
     """Give each section an anchor, and list them all below the page's answers."""
-    links = []
+    links: list[str] = []
 
     def anchored(section: re.Match[str]) -> str:
         anchor = section["id"] or f"section-{len(links) + 1}"
