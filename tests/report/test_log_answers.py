@@ -10,6 +10,7 @@ import unskew
 from support.generated import ratings
 from support.impressions import FLAGS, LOGGED, QUICK, ROLES, lists_by, world
 from support.pages import figures_in, opening, printed_commands
+from support.shops import visits
 
 IDS = {"user": str, "item": str}
 QUICKLY = "--seeds 1 --set epochs=30 --set penalty=3 --set offset_penalty=2"
@@ -75,13 +76,24 @@ def test_lists_reach_as_far_as_their_page_says(command, method, reach):
     assert (beyond_head > 0.5) == (method == "ease")
 
 
+@pytest.mark.parametrize(("users", "sees_later_rows"), [(300, False), (60, True)])
+def test_timed_lists_are_judged_on_what_comes_next_or_say_that_they_are_not(
+    command, users, sees_later_rows
+):
+    log = visits(users).drop(columns="stars")
+    said = compared(command, log, "--time time --methods popular")
+    assert ("saw later ones" in said) == sees_later_rows
+    page = Path("results/report.html").read_text()
+    assert ("last row tests" in page) != sees_later_rows
+
+
 def test_ratings_are_missed_by_as_much_as_their_page_says(command):
     rows = ratings(users=300)
     fresh = rows.sample(frac=0.25, random_state=0)
     said = compared(command, rows.drop(fresh.index), "--label label --methods offsets --seeds 1")
     errors = unskew.load("results/model").predict(fresh)["score"] - fresh["label"].to_numpy()
     rmse = np.sqrt(np.mean(errors**2))
-    assert figures_in(said, "misses a label by #") == pytest.approx([rmse], rel=0.1)
+    assert figures_in(said, "misses 'label' by #") == pytest.approx([rmse], rel=0.1)
 
 
 @pytest.mark.parametrize("model", ["personal_model", "anonymous_model", "no slots"])

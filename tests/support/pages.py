@@ -9,6 +9,12 @@ def _plain(markup):
     return " ".join(html.unescape(re.sub("<.*?>", "", markup, flags=re.S)).split())
 
 
+def words_of(page):
+    """The page's text, with single spaces."""
+    text = re.sub(r"<style>.*?</style>|<[^>]*>", " ", Path(page).read_text("utf-8"), flags=re.S)
+    return " ".join(html.unescape(text).split())
+
+
 def opening(page):
     """The text of a page's answers."""
     return _plain(re.search("<dl.*?</dl>", Path(page).read_text("utf-8"), re.S)[0])

@@ -1,8 +1,4 @@
-"""Hospitals that differ in known ways, and the commands and words of a page."""
-
-import html
-import re
-from pathlib import Path
+"""Hospitals that differ in known ways."""
 
 import numpy as np
 import pandas as pd
@@ -27,15 +23,3 @@ def hospital(seed, rows=1500, level=0.0, slope=1.0, of_urea=0.0, kind="binary"):
     columns = {"age": age, "lactate": lactate, "urea": urea, "ward": ward}
     table = pd.DataFrame(columns).assign(urea=lambda t: t["urea"].mask(rng.random(rows) < 0.2))
     return table.assign(visit=[f"p{seed}-{n}" for n in range(rows)], died=labels[kind])
-
-
-def words_of(page):
-    """The page's text, with single spaces."""
-    text = re.sub(r"<style>.*?</style>|<[^>]*>", " ", Path(page).read_text(), flags=re.S)
-    return " ".join(html.unescape(text).split())
-
-
-def commands_of(page):
-    """The commands that the page prints, without the program's name."""
-    blocks = re.findall(r"<pre>(.*?)</pre>", Path(page).read_text(), re.S)
-    return [html.unescape(re.sub("<[^>]*>", "", b)).removeprefix("unskew ") for b in blocks]

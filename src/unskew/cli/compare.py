@@ -20,7 +20,7 @@ from unskew.progress import on_stderr
 @click.option(
     "--split",
     type=click.Choice(["random", "time", "last", "group", "thinning", "entries"]),
-    help="Default: random. With last, each user's last row tests.",
+    help="With last, each user's last row tests. Default: that for timed lists, else random.",
 )
 @click.option("--test-from", metavar="WHEN", help="Logs: test on the rows from this date or time.")
 @click.option("--seeds", type=click.IntRange(1), help="How many splits. Default: 3, or 1 if large.")

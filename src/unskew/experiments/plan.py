@@ -29,7 +29,7 @@ def plan(
         values["split"] = values["split"] | {"by": split}
     if test_from is not None:
         values["split"] = values["split"] | {"test_from": test_from}
-    if split in ("time", "last"):
+    if values["split"].get("by") in ("time", "last"):
         values["seeds"] = 1  # every seed would give the same split
 
     if isinstance(methods, str):

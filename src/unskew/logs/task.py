@@ -15,6 +15,7 @@ from unskew.core.task import AnyMethod, Task
 from unskew.io import Source
 from unskew.logs.data import splits
 from unskew.logs.data.baskets import can_leave_baskets_out
+from unskew.logs.data.chronology import has_enough_histories
 from unskew.logs.data.observations import Feedback, Observations
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.sharded_log import ShardedLog
@@ -81,7 +82,8 @@ class LogTask(Task[Observations, LogSplit, LogTraining, Recommender]):
             seeds = 3
         if data.context.has_baskets and can_leave_baskets_out(data.log):
             split["by"] = "last"
-            seeds = 1
+        elif Question.of(data).judged_by_lists and has_enough_histories(data.log):
+            split["by"] = "last"  # at random, a model would see what its users picked later
         if data.context.comes_back:
             names = _COMPARED_ON_BASKETS
         methods = [method.name for method in self.servable(names, data)]

@@ -27,7 +27,7 @@ def next_step(valuation: Valuation, log: object, model: object) -> Step | None:
             command_line("recommend", folder, **options, out="lists.csv"),
         )
     return Step(
-        "To find out, show these lists to some users. They are the policy's, with a few random "
-        "slots, and with the propensities that the next estimate needs.",
+        "To find out sooner, show these lists to some users. They are the policy's, with a few "
+        "random slots, and with the propensities that the next estimate needs.",
         command_line("recommend", folder, **options, explore=_EXPLORED_SHARE, out="trial.csv"),
     )

@@ -82,6 +82,11 @@ class Valuation:
             "was never tried."
         )
 
+    @property
+    def further_problems(self) -> list[str]:
+        """The `problems` that the `sentence` does not already give as its reason."""
+        return [problem for problem in self.problems if problem[1:] not in self.sentence]
+
     def json(self) -> dict[str, Any]:
         """Return the result as `unskew value --json` prints it."""
         document = asdict(self)
@@ -104,7 +109,7 @@ class Valuation:
         if self.on_random_rows:
             lines.append(_line("Random rows", self.on_random_rows))
 
-        sentences = [self.confounding, self.health, *self.problems, *self.notes]
+        sentences = [self.confounding, self.health, *self.further_problems, *self.notes]
         distinct = [sentence for sentence in dict.fromkeys(sentences) if sentence]
         return "\n".join([self.sentence, "", *lines, "", *distinct])
 

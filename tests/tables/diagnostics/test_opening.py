@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import unskew
-from support.sites import commands_of, hospital, words_of
+from support.pages import printed_commands, words_of
+from support.sites import hospital
 from unskew.core.audit import ONLY_EVENLY
 
 ROLES = "--id visit --label died --seeds 1 --out results"
@@ -36,7 +37,9 @@ def test_the_saved_model_moves_as_the_page_says(command):
     audited = percentages(command("audit results/model visits.csv").stdout, "Sparsity bias")
     assert said == pytest.approx(audited, abs=0.02)
 
-    printed = {line.split()[0]: command(line).stdout for line in commands_of("results/report.html")}
+    printed = {
+        line.split()[0]: command(line).stdout for line in printed_commands("results/report.html")
+    }
     assert pd.read_csv("scores.csv")["score"].mean() == pytest.approx(said[0], abs=0.02)
     hinted = re.search(r"If \w+ were measured half as often", printed["audit"])[0]
     assert hinted not in words  # it offers a variable that the page has not tried

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import unskew
-from support.sites import commands_of, hospital, words_of
+from support.pages import printed_commands, words_of
+from support.sites import hospital
 from unskew.stats.estimate import Estimate
 from unskew.stats.wording import quoted
 
@@ -39,7 +40,7 @@ def test_the_headline_is_labelled_and_names_the_reference(study, command, flags,
     assert headline.startswith(opening)
     assert f"What was found? {headline}" in words
 
-    (line,) = commands_of("s.html")
+    (line,) = printed_commands("s.html")
     command(line)
     term = pd.read_csv("terms.csv").query("term.str.contains('ward')").iloc[0]
     coefficient = quoted(Estimate(*term[["value", "low", "high"]], "", 0))
@@ -54,7 +55,7 @@ def test_the_headline_is_labelled_and_names_the_reference(study, command, flags,
 def test_the_suggested_tipping_point_starts_from_the_headlines_ratio(study, command):
     flags = "--id visit --draws 3 --iterations 2 --formula 'died ~ lactate + urea'"
     headline = command(f"estimate study.csv {flags} --report s.html").stdout.splitlines()[0]
-    (line,) = commands_of("s.html")
+    (line,) = printed_commands("s.html")
     command(line)
     figure = headline.partition(" is ")[2].partition(" for ")[0]
     words = words_of("tipping.html")
@@ -68,7 +69,7 @@ def test_the_page_of_draws_suggests_the_mean_of_what_was_drawn(command):
     flags = "--id visit --encoding cp1251 --draws 4 --iterations 2 --out d.csv --report d.html"
     printed = command(f"impute study.csv {flags}").stdout
     assert printed.splitlines()[0] in words_of("d.html")
-    (line,) = commands_of("d.html")
+    (line,) = printed_commands("d.html")
     mean = float(command(line).stdout.removeprefix("The mean of urea is ").split()[0])
     assert mean == pytest.approx(pd.read_csv("d.csv")["urea"].mean(), abs=0.1)
 

@@ -11,8 +11,9 @@ from sklearn.metrics import roc_auc_score
 
 import unskew
 from support.generated import EVENTS, patients, stays
+from support.pages import printed_commands, words_of
 from support.paths import ROOT
-from support.sites import commands_of, hospital, words_of
+from support.sites import hospital
 
 ROLES = {"id": "visit", "label": "died"}
 STORED = ROOT / "tests/stored/v1"
@@ -37,8 +38,8 @@ def validate(command, model, monkeypatch):
         words = words_of("v.html")
         sentences = [*found["answer"], *(s for part in found["findings"].values() for s in part)]
         assert all(sentence in words for sentence in sentences)
-        assert [f"unskew {line}" for line in commands_of("v.html")] == found["next"]
-        for line in commands_of("v.html"):
+        assert [f"unskew {line}" for line in printed_commands("v.html")] == found["next"]
+        for line in printed_commands("v.html"):
             found["printed"] = command(line).stdout
         return found
 
@@ -91,6 +92,48 @@ def test_without_signal_or_cases_nothing_is_advised(validate, site, outcome):
     assert (found["outcome"], found["next"]) == (outcome, [])
 
 
+@pytest.mark.parametrize(("event", "none"), [(1, 2), (0, 1), ("ja", "nein")])
+def test_a_refit_keeps_the_sites_coding_of_the_outcome(validate, event, none):
+    site = hospital(1, slope=0.5, of_urea=0.8)
+    coded = site.assign(died=site["died"].map({1: event, 0: none}))
+    assert validate(coded, f"--positive {event}")["outcome"] == "refit"
+    assert roc_auc_score(site["died"], scores()) > 0.7
+
+
+def with_sex(site):
+    return site.assign(female=np.arange(len(site)) % 2)
+
+
+@pytest.mark.parametrize(
+    ("column", "change"),
+    [
+        ("female", lambda female: female + 1),
+        ("female", lambda female: 2 - female),
+        ("age", lambda age: age / 2.54),
+        ("urea", lambda urea: urea.fillna(0)),
+        ("urea", lambda urea: urea.fillna(999)),
+    ],
+)
+def test_recoded_columns_get_no_verdict_until_they_are_mended(column, change):
+    model = unskew.fit(with_sex(hospital(0)), method="logistic", **ROLES)
+    site = with_sex(hospital(1))
+    assert unskew.evaluate(model, site).outcome != "convert"
+    site[column] = change(site[column])
+    found = unskew.evaluate(model, site)
+    assert (found.outcome, list(found.gaps.other_units)) == ("convert", [column])
+    if column == "female":
+        with pytest.raises(unskew.DataError, match="only ever 0 or 1"):
+            model.predict(site)
+
+
+def test_a_column_under_an_unlike_name_is_known_by_its_values(model):
+    site = hospital(1).rename(columns={"lactate": "LAB_0417"})
+    with pytest.raises(unskew.DataError, match="LAB_0417=lactate"):
+        unskew.evaluate(model, site)
+    unrelated = site.assign(LAB_0417=site["age"] * 3, note="n/a, see chart")
+    assert unskew.evaluate(model, unrelated).gaps.absent == ["lactate"]
+
+
 def test_other_units_are_named_and_then_left_out(validate, command):
     site = hospital(1).assign(urea=lambda t: 60 * t["urea"])
     found = validate(site)
@@ -127,7 +170,7 @@ def test_the_gaps_are_set_against_trainings(model):
     assert found.gaps.values_here.value == pytest.approx(
         site.iloc[:, :4].notna().sum(axis=1).mean()
     )
-    assert "7% of cases have a value of age far outside" in str(found)
+    assert "7% of the values of 'age' lie far outside" in str(found)
     assert "10% of cases have a category of ward that training lacked" in str(found)
     assert "p-secret" not in json.dumps(found.json())
 

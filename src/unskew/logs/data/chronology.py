@@ -14,6 +14,8 @@ _UNITS_PER_SECOND = 1 / 3600, 1, 1e3, 1e6, 1e9
 _PLAUSIBLE_TIMESTAMPS = 6e8, 4e9
 """Seconds since 1970, from 1989 to 2096. Times outside this range are not shown as dates."""
 
+_ENOUGH_TEST_USERS = 200
+
 
 def mark_latest_items(
     rows: Interactions, count_to_mark: Callable[[np.ndarray], np.ndarray], seed: int
@@ -36,6 +38,17 @@ def mark_latest_items(
     marked = np.empty(len(rows), np.bool_)
     marked[order] = items_so_far > np.maximum(items_in_all - count_to_mark(items_in_all), 1)
     return marked
+
+
+def has_enough_histories(rows: Interactions) -> bool:
+    """Whether enough users end on a positive row, after two others, for those to judge lists."""
+    if "time" not in rows.extras:
+        return False
+    users = rows.users.codes
+    order = np.lexsort((rows.extras["time"], users))
+    last_rows = order[np.diff(users[order], append=-1) != 0]
+    has_history = np.bincount(users)[users[last_rows]] >= 3
+    return bool(np.sum(has_history & (rows.targets[last_rows] == 1)) >= _ENOUGH_TEST_USERS)
 
 
 def leave_last_out(rows: Interactions, name: str, parts: int) -> list[Interactions]:

@@ -44,8 +44,11 @@ def describe_bias(run: Run[LogSplit, Recommender], selection: SelectionBias | No
         logged = f"Of its rows {selection.logged:.1%} are positive"
         rates = f"{logged}, against {selection.random:.1%} of pairs that were shown at random."
     else:
-        logged = f"Its mean label is {selection.logged:.3g}"
+        logged = f"In it {_label_of(run.split)} averages {selection.logged:.3g}"
         rates = f"{logged}, against {selection.random:.3g} for pairs that were shown at random."
+    if selection.is_inconclusive:
+        rows = len(run.split.random_rows or ())
+        return f"The {rows:,} random rows are too few to tell whether the log misleads. {rates}"
     if not selection.biased:
         return f"No clear bias shows in the log's level. {rates}"
 
@@ -66,9 +69,12 @@ def describe_payoff(run: Run[LogSplit, Recommender]) -> list[str]:
     labels = list(dict.fromkeys([comparison.chosen, *comparison.featured]))
     question = Question.of(run.split)
 
+    if next(iter(comparison.metrics[comparison.chosen].values())).n < FEWEST_USERS:
+        return []  # the verdict says that so few users show nothing
+
     if not question.binary:
         errors = {label: f"{comparison.metrics[label]['rmse'].value:.3g}" for label in labels}
-        return [f"It typically misses a label by {_beside(errors)} (RMSE)."]
+        return [f"It typically misses {_label_of(run.split)} by {_beside(errors)} (RMSE)."]
 
     if question.judged_by_lists:
         return _describe_hits(run, labels)
@@ -105,7 +111,13 @@ def _describe_hits(run: Run[LogSplit, Recommender], labels: list[str]) -> list[s
     if any("catalogue_recall_10" not in metrics[label] for label in labels):
         return []
     recalls = {label: f"{metrics[label]['catalogue_recall_10'].value:.1%}" for label in labels}
-    return [f"Of a user's held-out picks, its top 10 holds {_beside(recalls)}."]
+    sentence = f"Of an average user's held-out positives, its top 10 holds {_beside(recalls)}."
+    if run.design.split.by == "random" and "time" in run.split.test.extras:
+        sentence += (
+            " They were held out at random, so models saw later ones. What users pick next is "
+            "harder: see `--split last`."
+        )
+    return [sentence]
 
 
 def _describe_first_picks(test: pd.DataFrame, labels: list[str], by_user: bool) -> str:
@@ -132,6 +144,13 @@ def _describe_first_picks(test: pd.DataFrame, labels: list[str], by_user: bool) 
         rows_above = scores.rank(method="min", ascending=False) - 1
         rates[label] = f"{rate(test[rows_above <= top_share * scores.transform('size')]):.0%}"
     return f"{subject} {_beside(rates, ' of the time')}. Chance gives {rate(test):.0%}."
+
+
+def _label_of(split: LogSplit) -> str:
+    column = (split.training.context.columns or {}).get("label")
+    if isinstance(column, str):
+        return repr(column)
+    return "the rating"
 
 
 def _test_rows(run: Run[LogSplit, Recommender]) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from unskew.stats.estimate import Estimate
 _LEAST_RELATIVE_GAP = 0.05
 """A gap matters from this share of the random sample's rate, of positives or of negatives. For
 ratings, it is a share of their standard deviation."""
+_LARGE_RELATIVE_GAP = 0.25
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class SelectionBias:
     gap: Estimate
     biased: bool
     """Whether the gap is both clear and large enough to matter."""
+    is_inconclusive: bool
+    """Whether no gap is clear, and yet a large one is not ruled out."""
 
     @classmethod
     def of(cls, log: Interactions, random: Interactions | None, kind: Feedback) -> Self | None:
@@ -42,4 +45,11 @@ class SelectionBias:
         if random.positive:
             scale = min(drawn.value, 1 - drawn.value)
         matters = abs(gap.value) > _LEAST_RELATIVE_GAP * scale
-        return cls(logged.value, drawn.value, gap, biased=bool(excludes_zero and matters))
+        may_be_large = not max(-gap.low, gap.high) < _LARGE_RELATIVE_GAP * scale
+        return cls(
+            logged.value,
+            drawn.value,
+            gap,
+            biased=bool(excludes_zero and matters),
+            is_inconclusive=bool(may_be_large and not excludes_zero),
+        )

@@ -12,6 +12,7 @@ from unskew.tables.data.scale import VariableScale
 _FEWEST_VALUES = 5
 _MOST_LEVELS = 20
 _FEWEST_TO_COMPARE = 10
+_OFTEN = 0.1
 _OTHER_UNIT = 15
 """Selection alone hardly moves both a variable's median and its ninth decile by this factor."""
 _FAR_FOR_A_FILE = 1
@@ -54,6 +55,12 @@ def other_units(panel: Panel, scales: Sequence[VariableScale]) -> dict[str, str]
                 f"{name!r} is near {np.median(values):.4g}, and "
                 f"ran from {scale.low:.4g} to {scale.high:.4g} in training"
             )
+        elif _is_a_recoded_flag(values, scale):
+            name = panel.layout.variables[position].name
+            findings[name] = (
+                f"{name!r} was only ever {scale.low:g} or {scale.high:g} in training, and here "
+                f"runs from {values.min():g} to {values.max():g}"
+            )
     for position, variable in enumerate(panel.layout.variables):
         codes = panel.values[..., position]
         codes = codes[~np.isnan(codes)]
@@ -95,6 +102,16 @@ def measured_variables(panel: Panel, scales: Sequence[VariableScale]) -> list[in
         and scale.share > 0
         and scale.high > scale.low
     ]
+
+
+def _is_a_recoded_flag(values: np.ndarray, scale: VariableScale) -> bool:
+    """Whether a variable of two values, such as 0 and 1, now often lies outside them."""
+    # Only a variable that is always at one end of its range has this much variance.
+    greatest_variance = (scale.mean - scale.low) * (scale.high - scale.mean)
+    if not np.isclose(scale.deviation**2, greatest_variance, rtol=1e-4, atol=0):
+        return False
+    n_outside = np.count_nonzero((values < scale.low) | (values > scale.high))
+    return bool(n_outside >= max(_FEWEST_VALUES, _OFTEN * len(values)))
 
 
 def _are_far(values: np.ndarray, scale: VariableScale, ranges: float) -> np.ndarray:

@@ -5,13 +5,18 @@ from difflib import get_close_matches
 from typing import Any
 
 from unskew.errors import ConfigError, DataError, suggest
+from unskew.io import Table
 from unskew.io.cells import level_key
 from unskew.io.conventions import EVERY
 from unskew.results.site import SiteOptions
 from unskew.tables.data.panel import Layout
+from unskew.tables.data.profile import PanelProfile
+from unskew.tables.data.scale import VariableScale
 
 _SIMILARITY = 0.75
 _SHORTEST_STEM = 3
+_NEAR_IN_SD = 1
+_LIKE_SPREAD = 2
 
 
 def with_options(layout: Layout, options: SiteOptions) -> Layout:
@@ -56,11 +61,44 @@ def with_absent(
     candidates = [name for name in unused if level_key(name) not in dropped]
     for name in absent:
         if level_key(name) not in dropped and (twin := _look_alike(name, candidates)):
-            raise DataError(
-                f"{origin} lacks the model's {name!r}, and has {twin!r}. If they are the same, "
-                f"give --rename '{twin}={name}'. If not, give --drop {name!r}."
-            )
+            raise _question(origin, name, repr(twin), twin)
     return layout.model_copy(update={"absent": absent}), unused
+
+
+def refuse_twins_by_value(
+    table: Table,
+    layout: Layout,
+    profile: PanelProfile,
+    unused: Collection[str],
+    options: SiteOptions,
+) -> None:
+    """Ask about an unread column whose numbers look like those of a variable that is absent."""
+    dropped = {level_key(str(column)) for column in options.drop}
+    for variable, scale in zip(layout.variables, profile.scales, strict=True):
+        name = variable.name
+        if name not in layout.absent or level_key(name) in dropped or scale.levels is not None:
+            continue
+        for candidate in unused:
+            if level_key(candidate) in dropped:
+                continue
+            numbers, _ = table.parsed(table.others()[candidate])
+            if _is_distributed_alike(VariableScale.of(numbers[:, None], False), scale):
+                raise _question(table.origin, name, f"like values in {candidate!r}", candidate)
+
+
+def _is_distributed_alike(here: VariableScale, there: VariableScale) -> bool:
+    if not (here.share and there.share and here.high > here.low):
+        return False
+    distance = abs(here.mean - there.mean) / there.deviation
+    spread = here.deviation / there.deviation
+    return distance < _NEAR_IN_SD and 1 / _LIKE_SPREAD < spread < _LIKE_SPREAD
+
+
+def _question(origin: str, name: str, evidence: str, twin: str) -> DataError:
+    return DataError(
+        f"{origin} lacks the model's {name!r}, and has {evidence}. If they are the same, give "
+        f"--rename '{twin}={name}'. If not, give --drop {name!r}."
+    )
 
 
 def _look_alike(name: str, candidates: Collection[str]) -> str | None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from unskew.io.schema import UNKNOWN_LEVEL, Variable
+from unskew.io.schema import UNKNOWN_LEVEL
 from unskew.results.validation import SiteGaps, VariableShift
 from unskew.stats.curves import clustered_mean
 from unskew.stats.estimate import Estimate
@@ -19,6 +19,8 @@ _CHANGE_IN_POINTS = 0.1
 _CHANGE_AS_RATIO = 1.5
 _LEAST_SHARE_FOR_A_RATIO = 0.02
 _SHIFT_IN_SD = 1.5
+_ZERO_IN_SD = 0.5
+"""A zero this far below training's range is more likely a gap than a measurement."""
 _RARE = 0.02
 """Fewer odd rows than this share are in any file, and move no figure."""
 _MOST_NAMED = 5
@@ -59,12 +61,17 @@ def compare_gaps(rows: Panel, profile: PanelProfile) -> SiteGaps:
     for position, shift in enumerate(shifts):
         if shift.name in in_other_units:
             continue
-        variable = layout.variables[position]
-        caution = _caution(variable, rows.values[..., position], profile.scales[position], shift)
-        if caution:
-            cautions.append(caution)
+        values = rows.values[..., position]
+        if layout.variables[position].levels is not None:
+            new = np.mean((values == UNKNOWN_LEVEL).any(1))
+            if new >= _RARE:
+                cautions.append(
+                    f"{new:.0%} of cases have a category of {shift.name} that training lacked."
+                )
+        elif doubt := _doubt(values, profile.scales[position], shift):
+            in_other_units[shift.name] = doubt
     if len(cautions) > _MOST_NAMED:
-        more = f"{len(cautions) - _MOST_NAMED} more variables have such values."
+        more = f"{len(cautions) - _MOST_NAMED} more variables have such categories."
         cautions = [*cautions[:_MOST_NAMED], more]
 
     return SiteGaps(
@@ -85,7 +92,8 @@ def describe_gaps(gaps: SiteGaps, unused: list[str]) -> list[str]:
         sentences.append(f"The model gets no value of {first_few(gaps.absent, _MOST_NAMED)}.")
         if candidates := [name for name in unused if name not in gaps.absent]:
             sentences.append(
-                f"It does not read {first_few(candidates, _MOST_NAMED)}: --rename mends a name."
+                f"It does not read {first_few(candidates, _MOST_NAMED)}. If that is one of them "
+                "under another name, give --rename."
             )
 
     changes = []
@@ -109,25 +117,20 @@ def _has_changed(there: float, here: Estimate) -> bool:
     return differs_as_ratio or larger - smaller >= _CHANGE_IN_POINTS
 
 
-def _caution(
-    variable: Variable, values: np.ndarray, scale: VariableScale, shift: VariableShift
-) -> str | None:
-    """Describe values that are odd, though not so odd that they must be in other units."""
-    if variable.levels is not None:
-        new = np.mean((values == UNKNOWN_LEVEL).any(1))
-        if new >= _RARE:
-            return f"{new:.0%} of cases have a category of {variable.name} that training lacked."
-        return None
+def _doubt(values: np.ndarray, scale: VariableScale, shift: VariableShift) -> str | None:
+    """Describe numbers that `predict` would take, but that would mislead a verdict if wrong."""
     if shift.mean_here is None:
         return None
+    name = shift.name
+    observed = values[~np.isnan(values)]
 
-    far = far_rows(values, scale).mean()
+    far = far_rows(observed[:, None], scale).mean()
     if far >= _RARE:
-        return (
-            f"{far:.0%} of cases have a value of {variable.name} far outside training's range. If "
-            "it is a code for a gap, give --missing."
-        )
+        return f"{far:.0%} of the values of {name!r} lie far outside training's range"
+    zeros = np.mean(observed == 0)
+    if zeros >= _RARE and scale.low >= _ZERO_IN_SD * scale.deviation:
+        return f"{zeros:.0%} of the values of {name!r} are 0, which training hardly had"
     if abs(shift.mean_here - scale.mean) >= _SHIFT_IN_SD * scale.deviation:
         here, there = side_by_side(shift.mean_here, scale.mean, as_share=False)
-        return f"{variable.name} averages {here} here and {there} in training. Check its units."
+        return f"{name!r} averages {here} here and {there} in training"
     return None

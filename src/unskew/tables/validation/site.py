@@ -11,10 +11,11 @@ from unskew.io.conventions import EVERY
 from unskew.io.non_cases import only_cases
 from unskew.results.site import SiteOptions
 from unskew.tables.data.panel import Layout, Panel
+from unskew.tables.data.profile import PanelProfile
 from unskew.tables.readers import events, wide
 from unskew.tables.readers.sampling import usable_rows, weights_of
 from unskew.tables.validation.coding import with_site_coding
-from unskew.tables.validation.columns import with_absent, with_options
+from unskew.tables.validation.columns import refuse_twins_by_value, with_absent, with_options
 
 _FEWEST_CASES = 20
 _FEWEST_OF_AN_OUTCOME = 5
@@ -33,7 +34,11 @@ class Site:
 
 
 def read_site(
-    source: Source, outcomes: Source | None, layout: Layout, options: SiteOptions
+    source: Source,
+    outcomes: Source | None,
+    layout: Layout,
+    profile: PanelProfile,
+    options: SiteOptions,
 ) -> Site:
     """Read the rows that have a label. Refuse a file whose meaning is in doubt."""
     layout = with_options(layout, options)
@@ -44,7 +49,7 @@ def read_site(
     elif outcomes is not None:
         raise ConfigError("--outcomes is for events, and this is a table model. Omit it.")
     else:
-        site = _read_table(source, layout, options)
+        site = _read_table(source, layout, profile, options)
     _require_enough(site)
     return site
 
@@ -55,7 +60,7 @@ def refit_roles(site: Site, options: SiteOptions) -> dict[str, Any]:
     variables = [v for v in layout.variables if layout.source_of(v) not in layout.absent]
     roles: dict[str, Any] = layout.columns(labelled=True) | {"weight": options.weight}
     own_score = roles.pop("score", None)
-    if layout.positive not in (None, "==1"):
+    if options.positive or layout.positive not in (None, "==1"):
         roles["positive"] = layout.positive
     roles["classes"] = bool(layout.classes)
     if grid := layout.grid:
@@ -75,7 +80,9 @@ def _are_codes(levels: list[str]) -> bool:
     return all(level.lstrip("-").replace(".", "", 1).isdecimal() for level in levels)
 
 
-def _read_table(source: Source, layout: Layout, options: SiteOptions) -> Site:
+def _read_table(
+    source: Source, layout: Layout, profile: PanelProfile, options: SiteOptions
+) -> Site:
     wanted = layout.columns(labelled=True)
     if options.weight is not None:
         wanted["weight"] = options.weight
@@ -101,6 +108,7 @@ def _read_table(source: Source, layout: Layout, options: SiteOptions) -> Site:
     layout = layout.model_copy(update=dict.fromkeys(lacking))
     layout = with_site_coding(layout, table, options.positive)
     layout, unused = with_absent(layout, table.others(), options, table.origin)
+    refuse_twins_by_value(table, layout, profile, unused, options)
 
     rows = wide.panel_alike(table, layout)
     cases = rows.rows.assign(group=wide.groups_of(table, rows.values, rows.targets).to_numpy())

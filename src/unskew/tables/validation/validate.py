@@ -35,13 +35,15 @@ def validate(
 ) -> tuple[Validation, PanelModel]:
     """Return the findings, and the model as it reads this site, recalibrated if that is asked."""
     record = model._record
-    site = read_site(source, outcomes, record.layout, options)
+    site = read_site(source, outcomes, record.layout, record.profile, options)
     rows = site.rows
     warnings = site.warnings + _overlap_warnings(model, site, options.force)
     local_record = record.model_copy(update={"layout": rows.layout})
     local = PanelModel(local_record, model._predictor, model._sketches)
     gaps = compare_gaps(rows, record.profile)
     must_convert = bool(gaps.other_units) and not options.force
+    if options.force:
+        warnings += [f"{doubt}." for doubt in gaps.other_units.values()]
     if must_convert and options.recalibrate:
         raise DataError(
             f"{site.origin} seems to have {next(iter(gaps.other_units))!r} in other units or "
@@ -88,6 +90,7 @@ def validate(
         helps_between = helpful_ranges(curves[advised])
         decisions = wording.decisions(helps_between, advised)
 
+    unexplained = [name for name in site.unused if name not in map(str, options.drop)]
     validation = Validation(
         outcome=outcome,
         answer=wording.answer(outcome, evidence, metrics[0], estimates, gaps.other_units),
@@ -97,7 +100,7 @@ def validate(
             ),
             "calibration": wording.calibration(evidence),
             "decisions": decisions,
-            "gaps": describe_gaps(gaps, site.unused),
+            "gaps": describe_gaps(gaps, unexplained),
         },
         warnings=warnings,
         rows=len(rows),

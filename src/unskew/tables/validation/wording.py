@@ -30,8 +30,9 @@ def answer(
     if outcome == "convert":
         reason = (
             f"Some values look like other units or codes: "
-            f"{'; '.join(list(other_units.values())[:_MOST_NAMED])}. Convert them, or give --force "
-            "if they are right. The next command tries the model without them."
+            f"{'; '.join(list(other_units.values())[:_MOST_NAMED])}. Convert them, name a gap's "
+            "code with --missing, or give --force if they are right. The next command tries the "
+            "model without them."
         )
     elif outcome == "refit":
         reason = _about_a_refit(metric, metrics)
@@ -120,6 +121,9 @@ def _why_unclear(evidence: Evidence) -> str:
     advice = "A validation needs about 100 cases of the rarer outcome, and often more."
     if not evidence.is_share:
         advice = "A validation needs several hundred cases."
+    groups = evidence.rows.rows["group"]
+    if groups.nunique() < len(groups):
+        advice += f" These {len(groups):,} rows are of {groups.nunique():,} independent cases."
     if lack := shortage(evidence.rows):
         return f"They hold {lack}. {advice}"
     if evidence.ranking.low <= evidence.chance:

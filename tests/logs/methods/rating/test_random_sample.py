@@ -57,9 +57,25 @@ def test_a_network_learns_the_random_rows_as_if_they_were_logged():
 def test_a_comparison_tests_on_the_random_rows_and_says_that_the_log_misleads():
     log, random, _ = world()
     found = unskew.compare(log, **ROLES, random=random, methods="offsets,bayes", seeds=1)
-    means = figures_in(str(found), "The log misleads. Its mean label is #, against # for")
+    means = figures_in(str(found), "The log misleads. In it 'label' averages #, against # for")
     assert means == pytest.approx([log["label"].mean(), random["label"].mean()], abs=0.02)
     assert "<th>random train</th>" in found.report
+
+
+def test_a_few_random_rows_do_not_clear_the_log():
+    log, _, _ = world()
+    few = log.sample(25, random_state=0).assign(item=lambda rows: (rows["item"] + 1) % 60)
+    found = str(unskew.compare(log, **ROLES, random=few, methods="offsets", seeds=1))
+    assert found.startswith("The 25 random rows are too few to tell")
+    assert "typically misses" not in found
+
+
+@pytest.mark.parametrize("method", ["offsets", "bayes"])
+def test_lists_leave_out_what_a_user_rated_at_random(method):
+    log, random, _ = world()
+    lists = unskew.fit(log, **ROLES, random=random, method=method).recommend(k=10)
+    rated = pd.concat([log, random])[["user", "item"]].astype(str)
+    assert lists.merge(rated).empty
 
 
 def test_shards_take_the_random_sample_too(tmp_path, monkeypatch):
