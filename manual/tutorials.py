@@ -63,7 +63,7 @@ def refresh(page: Path) -> None:
 
 def _relative(text: str, folder: Path) -> str:
     """Each tutorial works in a folder of its own, inside this one."""
-    return re.sub(re.escape(str(folder.resolve())) + r"/\w+/", "", text)
+    return re.sub(re.escape(str(folder.resolve())) + r"/(\w+/)?", "", text)
 
 
 def _rewrite(page: Path, outputs: Iterator[str]) -> None:

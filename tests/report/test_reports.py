@@ -217,7 +217,8 @@ def test_a_report_opens_with_four_answers_and_its_commands_work(
     experiment, comparison, *_ = results = judged(kind)
     page = render(*results)
     text = shown(browser, written(folder / f"{kind}.html", page))
-    assert browser.locator("dt").all_inner_texts() == QUESTIONS
+    first = "Does imputing help?" if kind == "counts" else QUESTIONS[0]
+    assert browser.locator("dt").all_inner_texts() == [first, *QUESTIONS[1:]]
     opening = browser.inner_text("dl")
     assert comparison.verdict.sentence in opening
     assert f"{comparison.chosen} is saved in {kind}," in opening
