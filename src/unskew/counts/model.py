@@ -16,6 +16,7 @@ from unskew.counts.data.matrix import BLOCK, KINDS, Axis, Counts, slices
 from unskew.counts.data.scale import CountScale, LogCounts
 from unskew.counts.data.splits import Zeros
 from unskew.counts.gain import Gain
+from unskew.counts.likeness import require_like_cells
 from unskew.counts.readers.counts_file import CountsSource, genes_of, open_matrix
 from unskew.counts.readers.raw_matrix import RawMatrix
 from unskew.errors import ConfigError, DataError
@@ -99,6 +100,8 @@ class CountsModel(Model):
         counts = self.read(rows)
         lacks_many = self.check_genes(counts, force)
         cells = self.inputs(counts)
+        if not force:
+            require_like_cells(self.blend, self.genes, cells, counts.origin.file)
         require_host_memory(
             4 * len(cells) * len(self.genes),
             "A table of these cells",
@@ -120,7 +123,7 @@ class CountsModel(Model):
             raise DataError(
                 f"{counts.origin.file} lacks {len(absent):,} of the model's {len(self.genes):,} "
                 f"genes, such as {', '.join(absent[:3])}. Genes are matched by name. Export them "
-                "too, or give `predict` --force to read them as zeros."
+                "too, or fit a model on these cells. `predict` --force reads them as zeros."
             )
         return lacks_many
 

@@ -172,7 +172,7 @@ def test_an_h5ad_needs_no_flag_to_be_imputed(command):
 
 
 def test_genes_that_stay_raw_are_counted(model):
-    assert "other 8 detected genes stay raw" in impute_counts(FRAME, None, model)["sentence"]
+    assert "lacks 8 more, which stay raw" in impute_counts(FRAME, None, model)["sentence"]
 
 
 @pytest.mark.parametrize("out", ["out.h5ad", "out.csv", "out.parquet"])

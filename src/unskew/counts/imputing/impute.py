@@ -19,6 +19,7 @@ from unskew.counts.imputing.imputed import LazyMatrix
 from unskew.counts.imputing.size import OutputSize
 from unskew.counts.imputing.summary import summarise, warn_of_empty
 from unskew.counts.latent import latent_space
+from unskew.counts.likeness import require_like_cells
 from unskew.counts.model import CountsModel
 from unskew.counts.readers.account import account
 from unskew.counts.readers.counts_file import CountsSource, counts_of, open_matrix
@@ -89,12 +90,15 @@ def impute_counts(
     if batch:
         batches = batches_of(raw, counts, batch)
 
-    size = OutputSize.of(counts, modelled, suffix, is_anndata)
+    is_written = features.genes_among(layer_genes)
+    size = OutputSize.of(counts, modelled, is_written, suffix, is_anndata)
     size.announce(path)
 
     if isinstance(model, Fitting):
-        model = model.fit(counts)
-    imputed = LazyMatrix(counts, model, progress)
+        imputed = LazyMatrix(counts, model.fit(counts), progress)
+    else:
+        imputed = LazyMatrix(counts, model, progress)
+        require_like_cells(model.blend, model.genes, imputed.cells, counts.origin.file)
     annotations = None
     dense_shape = None
     if layer_name:
@@ -105,7 +109,7 @@ def impute_counts(
         )
         if size.is_dense:
             dense_shape = len(counts), len(annotations.modelled)
-    summary = summarise(imputed, annotations, batch) | {"bytes": size.n_bytes}
+    summary = summarise(imputed, is_written, annotations, batch) | {"bytes": size.n_bytes}
     warn_of_empty(summary)
 
     # A new AnnData has its cells in rows, whichever way the input had them.

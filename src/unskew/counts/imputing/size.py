@@ -24,10 +24,18 @@ class OutputSize:
     is_dense: bool = False
 
     @classmethod
-    def of(cls, counts: Counts, modelled: np.ndarray, suffix: str | None, is_anndata: bool) -> Self:
+    def of(
+        cls,
+        counts: Counts,
+        modelled: np.ndarray,
+        is_written: np.ndarray,
+        suffix: str | None,
+        is_anndata: bool,
+    ) -> Self:
         """`modelled` are the positions of the genes to impute, and `suffix` is any file's."""
-        n_values = len(counts) * len(counts.genes)
-        n_raw = counts.values.nnz - counts.cells_per_gene[modelled].sum()
+        modelled = modelled[is_written[modelled]]
+        n_values = len(counts) * int(is_written.sum())
+        n_raw = counts.cells_per_gene[is_written].sum() - counts.cells_per_gene[modelled].sum()
         n_non_zero = int(n_raw) + len(counts) * len(modelled)
         sparse_bytes = 8 * n_non_zero  # a value and an index
         if is_anndata:

@@ -3,6 +3,8 @@
 import logging
 from typing import Any
 
+import numpy as np
+
 from unskew.counts.gain import UNTESTABLE, caveat_on_reads
 from unskew.counts.imputing.annotations import Annotations
 from unskew.counts.imputing.imputed import LazyMatrix
@@ -12,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 
 def summarise(
-    imputed: LazyMatrix, annotations: Annotations | None, batch: str | None
+    imputed: LazyMatrix, is_written: np.ndarray, annotations: Annotations | None, batch: str | None
 ) -> dict[str, Any]:
     """Describe the result. Its `sentence` opens with whether imputing was worth it."""
     counts = imputed.counts
@@ -20,7 +22,7 @@ def summarise(
     notes = [*model._record.notes, NOT_FOR_TESTING]
     lines = [
         _answer(model),
-        _coverage(imputed),
+        _coverage(imputed, is_written),
         f"The scale is {model.scale.sentence}.",
         model.rule,
     ]
@@ -35,7 +37,7 @@ def summarise(
         "cells_in": counts.origin.cells,
         "scale": model.scale.sentence,
         "zeros": model.rule,
-        "modelled_genes": list(counts.genes[imputed.modelled]),
+        "modelled_genes": list(counts.genes[imputed.modelled & is_written]),
         "empty_cells": list(counts.cells[imputed.cells.empty]),
         "empty_genes": list(counts.genes[counts.cells_per_gene == 0]),
         "notes": notes,
@@ -64,22 +66,31 @@ def _answer(model: CountsModel) -> str:
         return UNTESTABLE
     sentences = [
         gain.sentence(model.method),
-        "That is one half of the training molecules predicting the other.",
+        "That is half of the molecules predicting the rest, in the cells that it was fitted on.",
         *caveat_on_reads(model.scale.library),
     ]
     return " ".join(sentences)
 
 
-def _coverage(imputed: LazyMatrix) -> str:
+def _coverage(imputed: LazyMatrix, is_written: np.ndarray) -> str:
     counts = imputed.counts
-    n_raw = (counts.cells_per_gene[~imputed.modelled] > 0).sum()
-    if not n_raw:
-        n_detected = (counts.cells_per_gene > 0).sum()
-        return f"The result covers all {n_detected:,} detected genes in {len(counts):,} cells."
-    return (
-        f"The model has {imputed.modelled.sum():,} genes of these {len(counts):,} cells. "
-        f"The other {n_raw:,} detected genes stay raw, on the same scale."
-    )
+    is_detected = counts.cells_per_gene > 0
+    n_imputed = np.sum(is_detected & is_written & imputed.modelled)
+    n_raw = np.sum(is_detected & is_written & ~imputed.modelled)
+    n_left_out = np.sum(is_detected & ~is_written)
+
+    extent = f"{n_imputed:,} detected genes in {len(counts):,} cells."
+    if not (n_raw or n_left_out):
+        return f"The result covers all {extent}"
+    sentence = f"The result covers {extent}"
+    if n_raw:
+        sentence += f" The model lacks {n_raw:,} more, which stay raw, on the same scale."
+    if n_left_out:
+        sentence += (
+            f" A layer holds only the genes of X, so {n_left_out:,} more of raw are left out. "
+            "For those too, write a table."
+        )
+    return sentence
 
 
 def _places(annotations: Annotations, batch: str | None) -> str:

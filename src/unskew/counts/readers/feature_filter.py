@@ -101,6 +101,12 @@ class FeatureFilter:
         mask[self.are_genes] = gene_mask
         return mask
 
+    def genes_among(self, features: np.ndarray | slice) -> np.ndarray:
+        """Return the mask of the genes that are among these positions of all features."""
+        mask = np.zeros(len(self.are_genes), np.bool_)
+        mask[features] = True
+        return mask[self.are_genes]
+
     def put_back(
         self, blocks: Iterable[np.ndarray], cells_in_rows: bool, as_zeros: bool
     ) -> Iterator[np.ndarray]:
