@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 import unskew
 from benchmarks.lists import IDS, folder_of, log_of, without_last_fifth
 from benchmarks.measure import Row
+from unskew.io.download import fetch
 from unskew.kinds.readers import published
+from unskew.ops.workspace import find_workspace
 
 _WITHHELD_SHARE = 0.2
 _K = 10
@@ -58,7 +61,9 @@ def new_items(device: torch.device) -> Iterator[Row]:
     shop = published("online-retail").read(folder_of("online-retail"))
     yield from _withheld("Online Retail", *_last_baskets_out(), shop.context.item_table)
 
-    folder = folder_of("ml-latest-small")
+    movielens = published("ml-latest-small")
+    with_titles = replace(movielens, files=(*movielens.files, "movies.csv"))
+    folder = fetch(with_titles, find_workspace() / "data" / "01_raw" / "with-titles")
     ratings = pd.read_csv(folder / "ratings.csv", dtype={"userId": str, "movieId": str})
     train, test = without_last_fifth(ratings.set_axis([*IDS, "stars", "time"], axis=1))
     films = pd.read_csv(folder / "movies.csv", dtype=str).rename(columns={"movieId": "item"})
