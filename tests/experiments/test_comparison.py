@@ -22,6 +22,7 @@ from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.splits import split
 from unskew.logs.diagnostics.comparison import ExposureDiagnostics, exposure_diagnostics
 from unskew.progress import silent
+from unskew.report.answer import answer
 from unskew.report.page import render
 from unskew.report.text import summary
 
@@ -57,7 +58,8 @@ def run(data, tamper=lambda split: split, **changes):
     json.dumps([evidence.json(comparison), comparison.verdict_json()], allow_nan=False)
     records = {label: record_of(models[label, 0]) for label in experiment.methods}
     page = render(experiment, comparison, evidence, splits[0], records)
-    assert comparison.verdict.sentence in summary(experiment, comparison, evidence)
+    said = summary(experiment, comparison, evidence, answer(experiment, comparison, evidence))
+    assert comparison.verdict.sentence in said
     return Result(comparison, evidence, predictions.filter(like="score.").to_numpy(), page)
 
 
@@ -186,7 +188,7 @@ def test_a_sample_that_follows_the_log_does_not_pass_as_random():
 
 def test_protocol_b_states_its_convention():
     result = run(confounded(), split={"protocol": "B", "validation": 0.1})
-    assert "Protocol B" in result.page
+    assert "Tested on the whole random sample" in result.page
     assert "score 1 in NDCG and 0 in recall" in result.page
     assert not result.comparison.biased
 

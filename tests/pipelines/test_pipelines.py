@@ -23,23 +23,22 @@ def reported(workspace, name, experiment="demo"):
     return json.loads(text) if name.endswith(".json") else text
 
 
-def test_a_run_ends_with_the_table_the_verdict_and_the_report(finished):
+def test_a_run_prints_the_verdict_the_table_and_the_report(finished):
     metrics, verdict = reported(finished, "metrics.json"), reported(finished, "verdict.json")
     assert list(metrics) == ["naive", "pooled", "res-ips"]
     auc = metrics["res-ips"]["auc"]
     assert 0.5 < auc["low"] < auc["value"] < auc["high"]
     assert verdict["method"] == "res-ips" != verdict["baseline"]
     assert f"{auc['value']:.4f}" in finished.output
-    assert finished.output.splitlines()[-2:] == [
-        f"Verdict: {verdict['sentence']}",
-        "Report: data/08_reporting/demo/report.html",
-    ]
+    printed = finished.output
+    assert printed.index(f"Verdict: {verdict['sentence']}") < printed.index("\nMethod ")
+    assert printed.splitlines()[-1] == "Report: data/08_reporting/demo/report.html"
 
 
 def test_the_report_needs_no_other_file(finished):
     page = reported(finished, "report.html")
     assert reported(finished, "verdict.json")["sentence"] in page
-    assert set(re.findall(r'(?:src|href)="(\w*)', page)) == {"data"}
+    assert set(re.findall(r'(?:src|href)="(#|\w*)', page)) == {"data", "#"}
 
 
 def test_mlflow_has_a_parent_and_a_child_for_each_method_and_seed(finished):

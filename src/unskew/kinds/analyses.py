@@ -12,7 +12,7 @@ from unskew.core.model import Model
 from unskew.core.reader import ImputeRequest, Reader, WeightRequest
 from unskew.errors import ConfigError
 from unskew.io import Column
-from unskew.kinds.proposal import proposed_beside
+from unskew.kinds.proposal import may_be_counts
 from unskew.kinds.readers import COUNTS, LOGS, TABLES, reader_for
 from unskew.progress import Progress
 from unskew.results.analysis import Analysis
@@ -31,7 +31,7 @@ def impute(data: Any, roles: Mapping[str, Any], request: ImputeRequest) -> Imput
             raise ConfigError("--model is fitted already, so it takes no --method or --set.")
         roles = {**roles, "counts": True}
     reader, roles = reader_for(roles)
-    if reader is TABLES and proposed_beside(data, roles).get("counts"):
+    if reader is TABLES and may_be_counts(data, roles):
         raise ConfigError(
             "This looks like a count matrix, whose zeros are no gaps in a table. To denoise it, "
             "give --counts. If it is a table, name its --id or its --label."

@@ -77,10 +77,7 @@ def propose_roles(source: Source, labelled: bool = False) -> dict[str, Any]:
 
     Rows that are `labelled` already are a table, unless their headers name a log's ids.
     """
-    path = Path(source) if isinstance(source, str | os.PathLike) else None
-    if hasattr(source, "obs_names") or (
-        path and (path.suffix.lower() in _OF_COUNTS or any(path.glob("**/matrix.mtx*")))
-    ):
+    if _has_a_format_of_counts(source):
         return {"counts": True}
     rows = first_rows(source)
     if _are_counts(rows):
@@ -163,6 +160,21 @@ def _in_words(rows: pd.DataFrame) -> dict[str, str]:
         if 0 < len(positive) < len(words):
             return {"label": header, "positive": ",".join(positive)}
     return {}
+
+
+def may_be_counts(data: Source, given: Mapping[str, Any]) -> bool:
+    """Whether data that was given no id and no label looks like a count matrix."""
+    if given.get("id") or given.get("label"):
+        return False
+    data = FileOptions.among(given).main_file(data)
+    return _has_a_format_of_counts(data) or _are_counts(first_rows(data))
+
+
+def _has_a_format_of_counts(source: Source) -> bool:
+    if not isinstance(source, str | os.PathLike):
+        return hasattr(source, "obs_names")
+    path = Path(source)
+    return path.suffix.lower() in _OF_COUNTS or any(path.glob("**/matrix.mtx*"))
 
 
 def _are_counts(rows: pd.DataFrame) -> bool:

@@ -57,8 +57,12 @@ def _kuairand(label: str, folder: Path) -> Observations:
     return read_own(pd.concat(map(read, _KUAIRAND_LOGS)), roles, read(_KUAIRAND_RANDOM))[0]
 
 
-OPEN_BANDIT = _open_bandit("all", 80), _open_bandit("men", 34), _open_bandit("women", 46)
-KUAIRAND = Published(
+OPEN_BANDIT: tuple[Published, ...] = (
+    _open_bandit("all", 80),
+    _open_bandit("men", 34),
+    _open_bandit("women", 46),
+)
+KUAIRAND: Published = Published(
     name="kuairand",
     url="https://kuairand.com/",
     credit="Gao and others, KuaiRand: An Unbiased Sequential Recommendation Dataset with Randomly "
