@@ -302,7 +302,7 @@ def ten_million_rows(device: torch.device) -> Iterator[Row]:
 BENCHMARKS = {
     "value-coverage": coverage,
     "value-obp": against_obp,
-    "open-bandit": open_bandit,
+    "open-bandit-sample": open_bandit,
     "position": position,
     "impressions-scale": ten_million_rows,
 }

@@ -46,8 +46,10 @@ def write_parts(folder: Path, rows: int, users: int, items: int) -> None:
             rng.permutation(np.arange(len(own)).repeat(rng.multinomial(count, own / own.sum())))
             for own in weights
         )
-        appeal = tastes[0][0, user] * tastes[1][0, item] + tastes[0][1, user] + tastes[1][1, item]
-        stars = np.rint(3.5 + appeal + rng.standard_normal(count, np.float32)).clip(1, 5)
+        latent_score = (
+            tastes[0][0, user] * tastes[1][0, item] + tastes[0][1, user] + tastes[1][1, item]
+        )
+        stars = np.rint(3.5 + latent_score + rng.standard_normal(count, np.float32)).clip(1, 5)
         return pd.DataFrame({"user": user, "item": item, "label": stars})
 
     (folder / "log").mkdir(parents=True)

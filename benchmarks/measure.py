@@ -70,5 +70,7 @@ def long_tailed(users: int, items: int, rows: int, seed: int = 0) -> Interaction
     pairs = rng.permutation(pairs[np.diff(pairs, prepend=-1) > 0])[:rows]
     user, item = np.divmod(pairs, items)
     taste = sum(rng.normal(size=users)[user] * rng.normal(size=items)[item] for _ in range(2))
-    appeal = 0.5 * taste + rng.normal(0, 0.5, users)[user] + rng.normal(0, 0.5, items)[item]
-    return Interactions(as_ids(user), as_ids(item), 1.0 + rng.binomial(4, expit(appeal + 0.5)))
+    latent_score = 0.5 * taste + rng.normal(0, 0.5, users)[user] + rng.normal(0, 0.5, items)[item]
+    return Interactions(
+        as_ids(user), as_ids(item), 1.0 + rng.binomial(4, expit(latent_score + 0.5))
+    )

@@ -40,13 +40,13 @@ class World:
             own @ rng.normal(0, 0.25, (3, rank + 1)) + rng.normal(0, 0.45, (len(own), rank + 1))
             for own in features
         )
-        appeal = left[:, 1:] @ right[:, 1:].T + left[:, :1] + right[:, 0]
-        appeal = (appeal + rng.normal(0, 0.2, (users, 3)) @ features[1].T).ravel()
-        labels, truth = appeal + rng.normal(size=len(appeal)), appeal
+        latent_score = left[:, 1:] @ right[:, 1:].T + left[:, :1] + right[:, 0]
+        latent_score = (latent_score + rng.normal(0, 0.2, (users, 3)) @ features[1].T).ravel()
+        labels, truth = latent_score + rng.normal(size=len(latent_score)), latent_score
         if cutpoints := CUTPOINTS[likelihood]:
             labels = np.searchsorted(cutpoints, labels)
-            truth = sum(ndtr(appeal - cutpoint) for cutpoint in cutpoints)
-        user, item = np.divmod(np.arange(len(appeal)), items)
+            truth = sum(ndtr(latent_score - cutpoint) for cutpoint in cutpoints)
+        user, item = np.divmod(np.arange(len(latent_score)), items)
         pairs = pd.DataFrame({"user": user, "item": item, "label": labels, "truth": truth})
         tables = (pd.DataFrame(own, columns=list("abc")).reset_index() for own in features)
         return cls(pairs, pairs[rng.random(len(pairs)) < share], *tables)

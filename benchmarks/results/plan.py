@@ -42,7 +42,7 @@ SPEED = (
 ESTIMATES = (
     "value-coverage",
     "value-obp",
-    "open-bandit",
+    "open-bandit-sample",
     "position",
     "plan-power",
     "explore-coverage",

@@ -62,6 +62,7 @@ def test_every_results_page_has_a_template():
 def test_every_planned_run_can_be_repeated_and_every_record_says_when_it_was_made():
     runs = Runs(ROOT)
     assert [n for n in plan.NAMES if n not in BENCHMARKS and not runs.is_experiment(n)] == []
+    assert [name for name in BENCHMARKS if name in plan.NAMES and runs.is_experiment(name)] == []
     for name, record in runs.records.items():
         assert re.fullmatch(r"[0-9a-f]{10}", record["commit"]), name
         assert date.fromisoformat(record["date"])
