@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from unskew.report.commands import command_line, path_or
+from unskew.report.commands import command_line, file_options, path_or
 from unskew.results.site import SiteOptions
 from unskew.results.validation import Validation
 
@@ -27,7 +27,7 @@ class SiteFiles(NamedTuple):
     @property
     def reading(self) -> dict[str, Any]:
         """The options with which the rows' file was read."""
-        return {name: getattr(self.rows, name, None) for name in ("encoding", "separator", "sheet")}
+        return file_options(self.rows)
 
     @property
     def labels(self) -> dict[str, str]:
