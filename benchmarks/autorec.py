@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from benchmarks.measure import Row, alone, long_tailed, seconds
+from benchmarks.measure import Heading, Row, alone, long_tailed, seconds
 from unskew.io.download import fetch
 from unskew.kinds.readers import published
 from unskew.kinds.tasks import TASKS
@@ -23,11 +23,11 @@ DENSE_ENTRIES_AT_ONCE = 70_000_000
 
 
 def on_movielens_1m(device: torch.device) -> Iterator[Row]:
-    yield _compare("Item AutoRec, one step, MovieLens 1M", _movielens_1m, 15, device)
+    return _compare("MovieLens 1M", _movielens_1m, 15, device)
 
 
 def on_the_shape_of_movielens_10m(device: torch.device) -> Iterator[Row]:
-    yield _compare("The same, generated in MovieLens 10M's shape", _like_movielens_10m, 4, device)
+    return _compare("Generated, in MovieLens 10M's shape", _like_movielens_10m, 4, device)
 
 
 def _movielens_1m() -> Interactions:
@@ -39,14 +39,18 @@ def _like_movielens_10m() -> Interactions:
     return long_tailed(69_878, 10_677, 10_000_054)
 
 
-def _compare(work: str, data: Callable[[], Interactions], steps: int, device: torch.device) -> Row:
+def _compare(
+    work: str, data: Callable[[], Interactions], steps: int, device: torch.device
+) -> Iterator[Row]:
     (ours, our_rmse), our_peak = alone(_time, _sparse, data, steps, device)
     (dense, dense_rmse), dense_peak = alone(_time, _dense, data, steps, device)
-    return (
+    yield Heading("Ratings", "Ours", "Dense", "Speed", "Training RMSE of both")
+    yield (
         work,
-        f"{dense / ours:.1f}× the dense baseline, in {our_peak:.1f} GB",
-        f"{ours:.3f} s against {dense:.3f} s and {dense_peak:.1f} GB; "
-        f"training RMSE at step {steps}: {our_rmse:.4f} and {dense_rmse:.4f}",
+        f"{ours:.2f} s, {our_peak:.1f} GB",
+        f"{dense:.2f} s, {dense_peak:.1f} GB",
+        f"{dense / ours:.1f}×",
+        f"{our_rmse:.4f} and {dense_rmse:.4f}, at step {steps}",
     )
 
 

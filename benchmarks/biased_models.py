@@ -22,15 +22,14 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 import unskew
-from benchmarks.measure import Row
+from benchmarks.measure import Heading, Row
 from unskew.stats.calibration import intercept_for, logits_of
 from unskew.stats.metrics import log_losses
 
 _METHODS = "naive", "pooled", "ips", "corrected", "auto"
-_SIZES = 100, 500
 _DRAWS = 6
 _SHIFTED = "`naive` with an intercept shift"
-_ALONE = "tuned on the random rows alone"
+_ALONE = "Tuned on the random rows alone"
 _SCHOOL_COLUMNS = ["stype", "meals", "ell", "mobility", "avg.ed", "full", "emer", "enroll"]
 
 _Joins = Callable[[pd.DataFrame, np.random.Generator], np.ndarray]
@@ -52,8 +51,13 @@ def schools(device: torch.device) -> Iterator[Row]:
 
         return joins
 
-    yield from _compare("Schools, no selection", population, by_score(0), _SIZES[:1])
-    yield from _compare("Schools, selected on the score", population, by_score(2), _SIZES)
+    yield from _table(
+        {
+            "No selection, 100 random": _compare(population, by_score(0), 100),
+            "By score, 100 random": _compare(population, by_score(2), 100),
+            "By score, 500 random": _compare(population, by_score(2), 500),
+        }
+    )
 
 
 def web_panel(device: torch.device) -> Iterator[Row]:
@@ -65,7 +69,11 @@ def web_panel(device: torch.device) -> Iterator[Row]:
     is_online = population["INETHOME"] == 1
     columns = ["AGECAT", "GENDER", "EDCAT", "INCOMC3", "RACECAT", "BMI", "SMOKE100", "PHYSACT"]
     population = population[columns].assign(label=(population["GENHLTH"] >= 4).astype(int))
-    yield from _compare("Web panel", population, lambda rows, _: is_online[rows.index], _SIZES)
+
+    def joins(rows: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
+        return is_online[rows.index]
+
+    yield from _table({f"{size} random": _compare(population, joins, size) for size in (100, 500)})
 
 
 def _read(name: str) -> pd.DataFrame | None:
@@ -75,42 +83,43 @@ def _read(name: str) -> pd.DataFrame | None:
     return pd.read_csv(path)
 
 
-def _compare(
-    title: str, population: pd.DataFrame, joins: _Joins, sizes: tuple[int, ...]
-) -> Iterator[Row]:
+def _table(cells_by_column: dict[str, dict[str, str]]) -> Iterator[Row]:
+    yield Heading("Method", *cells_by_column)
+    yield from pd.DataFrame(cells_by_column).itertuples(name=None)
+
+
+def _compare(population: pd.DataFrame, joins: _Joins, size: int) -> dict[str, str]:
+    """By method: its error, the standard error of its difference from `naive`, and its bias."""
     logging.getLogger("unskew").setLevel(logging.ERROR)
     population = population.assign(id=population.index)
     binary = population["label"].nunique() == 2
-    metric, digits = "RMSE", 1
-    if binary:
-        metric, digits = "Log loss", 4
 
-    for size in sizes:
-        errors = defaultdict(list)
-        biases = defaultdict(list)
-        for seed in range(_DRAWS):
-            rng = np.random.default_rng([seed, size])
-            is_test = rng.random(len(population)) < 0.5
-            rest = population[~is_test]
-            test = population[is_test]
-            table = rest[joins(rest, rng)]
-            sample = rest.sample(size, random_state=rng)
-            labels = test["label"].to_numpy()
-            for name, scores in _scores(table, sample, test, binary, seed).items():
-                biases[name].append(np.mean(scores - labels))
-                if binary:
-                    errors[name].append(log_losses(labels, scores).mean())
-                else:
-                    errors[name].append(np.sqrt(np.mean((scores - labels) ** 2)))
+    errors = defaultdict(list)
+    biases = defaultdict(list)
+    for seed in range(_DRAWS):
+        rng = np.random.default_rng([seed, size])
+        is_test = rng.random(len(population)) < 0.5
+        rest = population[~is_test]
+        test = population[is_test]
+        table = rest[joins(rest, rng)]
+        sample = rest.sample(size, random_state=rng)
+        labels = test["label"].to_numpy()
+        for name, scores in _scores(table, sample, test, binary, seed).items():
+            biases[name].append(np.mean(scores - labels))
+            if binary:
+                errors[name].append(log_losses(labels, scores).mean())
+            else:
+                errors[name].append(np.sqrt(np.mean((scores - labels) ** 2)))
 
-        for name, figures in errors.items():
+    digits = 4 if binary else 1
+    cells = {}
+    for name, figures in errors.items():
+        cell = f"{np.mean(figures):.{digits}f}"
+        if name != "`naive`":
             change = np.subtract(figures, errors["`naive`"])
-            error = change.std(ddof=1) / np.sqrt(_DRAWS)
-            detail = f"Mean error {np.mean(biases[name]):+.{min(digits, 3)}f}"
-            if name != "`naive`":
-                detail += f". Against `naive`: {change.mean():+.{digits}f} ± {error:.{digits}f}"
-            result = f"{metric} {np.mean(figures):.{digits}f}"
-            yield f"{title}, {size} random: {name}", result, detail
+            cell += f" ± {change.std(ddof=1) / np.sqrt(_DRAWS):.{digits}f}"
+        cells[name] = f"{cell} ({np.mean(biases[name]):+.{min(digits, 3)}f})"
+    return cells
 
 
 def _scores(

@@ -19,7 +19,7 @@ from scipy import sparse
 
 import unskew
 from benchmarks.lists import IDS, folder_of, log_of, ndcgs
-from benchmarks.measure import Row
+from benchmarks.measure import Heading, Row
 from benchmarks.peers import needs
 from unskew.kinds.readers import published
 
@@ -41,6 +41,7 @@ class _Run(NamedTuple):
 def curves(device: torch.device) -> Iterator[Row]:
     """NDCG@10 against CPU seconds"""
     os.environ["LK_NUM_THREADS"] = "1"
+    yield Heading("Log", "Method", "Run", "CPU seconds", "NDCG@10")
     for title, train, test in _logs():
         users = np.random.default_rng(0).permutation(test["user"].unique())[:_TEST_USERS]
         run = partial(_run, train, test[test["user"].isin(users)])
@@ -51,17 +52,8 @@ def curves(device: torch.device) -> Iterator[Row]:
             "LensKit": list(_lenskit_runs(run, train["item"].nunique())),
         }
         for method, its_runs in runs.items():
-            points = "; ".join(
-                f"{each.name}: {each.ndcg:.4f} in {each.seconds:.1f} s"
-                for each in _frontier(its_runs, is_chosen=method != "auto")
-            )
-            yield title, method, points
-
-
-def points_of(text: str) -> list[tuple[float, float]]:
-    """Read a row's runs back, as their seconds and their NDCG."""
-    figures = [run.rpartition(": ")[2].removesuffix(" s").split(" in ") for run in text.split("; ")]
-    return [(float(seconds), float(ndcg)) for ndcg, seconds in figures]
+            for each in _frontier(its_runs, is_chosen=method != "auto"):
+                yield title, method, each.name, f"{each.seconds:.2f}", f"{each.ndcg:.4f}"
 
 
 def _frontier(runs: list[_Run], is_chosen: bool) -> list[_Run]:

@@ -20,7 +20,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import unskew
-from benchmarks.measure import Row, alone
+from benchmarks.measure import Heading, Row, alone
 from unskew.io.ids import as_ids
 from unskew.io.published import quietly
 from unskew.logs.data.interactions import Interactions
@@ -89,6 +89,16 @@ class Case:
 
 def coverage(device: torch.device, logs: int = 4) -> Iterator[Row]:
     """How often the 95% intervals hold the truth."""
+    yield Heading(
+        "Weights",
+        "Clicks",
+        "Items a user",
+        "Effective rows",
+        "Value",
+        "Lift",
+        "False gains",
+        "Bounds only",
+    )
     draws = itertools.count()
     for weights, rate, spread in _SCENARIOS:
         found = []
@@ -103,13 +113,9 @@ def coverage(device: torch.device, logs: int = 4) -> Iterator[Row]:
                 )
                 false = own.outcome == "gain" and value <= logged
                 found.append((*holds, false, own.bounds_only, own.support.effective_rows))
-        of_value, of_lift, false, bounded, _ = np.mean(found, 0)
-        yield (
-            f"Coverage: {weights} weights, {rate:.0%} clicks, {spread} item(s) for a user",
-            f"value {of_value:.1%}, lift {of_lift:.1%}",
-            f"{len(found)} logs, worth a median of {np.median(found, 0)[-1]:.0f} rows; "
-            f"false gains {false:.1%}; bounds only {bounded:.1%}",
-        )
+        shares = [f"{share:.1%}" for share in np.mean(found, 0)[:-1]]
+        effective_rows = np.median(found, 0)[-1]
+        yield weights.title(), f"{rate:.0%}", str(spread), f"{effective_rows:.0f}", *shares
 
 
 def obp_estimators() -> dict:
@@ -244,7 +250,16 @@ def position(
     device: torch.device, methods: tuple[str, ...] = ("auto", "bayes", "naive")
 ) -> Iterator[Row]:
     """The share of the AUC gap that --position closes."""
-    rankers = {"unskilled": {"skill": 0}, "skilled, personal": {"skill": 0.5, "personal": 0.5}}
+    rankers = {"Unskilled": {"skill": 0}, "Skilled, personal": {"skill": 0.5, "personal": 0.5}}
+    yield Heading(
+        "Ranker",
+        "Method",
+        "Without `--position`",
+        "With it",
+        "No position effect",
+        "The same, thinned",
+        "Gap closed",
+    )
     for name, ranker in rankers.items():
         settings = ImpressionSimulation(users=100, items=50, slots=10, seed=11, **ranker)
         world = World.of(settings)
@@ -257,12 +272,8 @@ def position(
                 _auc(unskew.fit(rows, method=method, goal="liked", **_ROLES, position=slots), world)
                 for rows, slots in ((log, None), (log, "position"), (flat, None), (looked_at, None))
             )
-            yield (
-                f"Position: {method}, {name} ranker, {len(log):,} rows",
-                f"{(net - plain) / (ideal - plain):.0%} of the gap",
-                f"AUC {plain:.4f} without, {net:.4f} with; {ideal:.4f} with no position effect, "
-                f"and {equal:.4f} if that log has as few clicks",
-            )
+            aucs = [f"{auc:.4f}" for auc in (plain, net, ideal, equal)]
+            yield name, f"`{method}`", *aucs, f"{(net - plain) / (ideal - plain):.0%}"
 
 
 def _write_large(folder: Path, rows: int) -> None:

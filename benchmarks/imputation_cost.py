@@ -19,7 +19,7 @@ from scipy.special import expit
 
 import unskew
 from benchmarks.imputation_coverage import judged
-from benchmarks.measure import Row
+from benchmarks.measure import Heading, Row
 from unskew.io.download import fetch
 from unskew.io.published import quietly
 from unskew.ops.workspace import find_workspace
@@ -122,10 +122,10 @@ def _coverage(file: Path, folder: Path) -> Iterator[Row]:
         f"  pooled(with(mice(rows, m = {_SAMPLE_DRAWS}, printFlag = FALSE), lm({_FORMULA}))));"
         "write.csv(do.call(rbind, each), row.names = FALSE)"
     )
-    for name, results in (("ours", pd.concat(ours, ignore_index=True)), ("mice", theirs)):
+    yield Heading("Imputed by", "Coverage", "Bias", "Width for `waist`")
+    for name, results in (("unskew", pd.concat(ours, ignore_index=True)), ("mice", theirs)):
         width = (results["high"] - results["low"])[results["term"] == "waist"].mean()
-        detail = f"The interval for waist is {width:.3f} wide. {_SAMPLES} samples."
-        yield f"Samples of NHANES, {name}", judged(results, truth), detail
+        yield name, *judged(results, truth), f"{width:.3f}"
 
 
 def hundred_thousand_rows(device: object) -> Iterator[Row]:

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 import unskew
 from benchmarks import study_designs as designs
-from benchmarks.measure import Row
+from benchmarks.measure import Heading, Row
 from unskew.io.published import quietly
 
 _ROWS, _DRAWS = 500, 10
@@ -195,20 +195,20 @@ def covered(results: pd.DataFrame, truth: dict[str, float]) -> pd.Series:
     return inside.groupby(results["term"]).mean()
 
 
-def judged(results: pd.DataFrame, truth: dict[str, float]) -> str:
-    """The bias is in standard errors: the spread of the estimates over the tables."""
-    shares, values = covered(results, truth), results.groupby("term")["value"]
+def judged(results: pd.DataFrame, truth: dict[str, float]) -> tuple[str, str]:
+    """The terms' range of coverage, and the worst bias over the spread of the estimates."""
+    shares = covered(results, truth)
+    if shares.empty:
+        return "–", "–"
+    values = results.groupby("term")["value"]
     bias = ((values.mean() - pd.Series(truth)) / values.std()).abs()
-    return (
-        f"coverage {shares.min():.1%} to {shares.max():.1%}, "
-        f"bias up to {bias.max():.2f} ({bias.idxmax()})"
-    )
+    ends = dict.fromkeys(f"{share:.1%}" for share in (shares.min(), shares.max()))
+    return " to ".join(ends), f"{bias.max():.2f}"
 
 
 def coverage(device: object) -> Iterator[Row]:
+    yield Heading("Design", "Tables", "Coverage", "Bias", "Of complete cases", "Their bias")
     for name, scenario in scenarios().items():
         pooled, complete = study(scenario, scenario.repeats)
-        detail = f"{scenario.repeats} tables."
-        if complete["term"].isin(scenario.truth).any():
-            detail += f" Complete cases: {judged(complete, scenario.truth)}."
-        yield name, judged(pooled, scenario.truth), detail
+        truth = scenario.truth
+        yield name, str(scenario.repeats), *judged(pooled, truth), *judged(complete, truth)

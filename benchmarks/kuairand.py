@@ -1,6 +1,7 @@
 """What a random sample of each size gains on KuaiRand, alone and on top of a team's own model."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 from scipy import sparse
 
 import unskew
-from benchmarks.measure import Row
+from benchmarks.measure import Heading, Row
 from benchmarks.peers import needs
 from unskew.kinds.source import DataSource
 from unskew.ops.workspace import find_workspace
@@ -21,7 +22,7 @@ from unskew.stats.scored import Scored
 
 _TEST_ROWS = 300_000
 _SIZES = 1_000, 6_000, 30_000, 100_000, 240_000
-_SLOW_METHODS = {6_000: ["auto"], 30_000: ["pooled", "auto"], 240_000: ["auto"]}
+_SLOW_METHODS = {30_000: ["pooled"]}
 _IDS = ["user", "item"]
 _INPUTS = ["user_clicks", "item_clicks", "als"]
 _METRICS = [metrics_of("debiasing")[name] for name in ("auc", "user_auc", "log_loss")]
@@ -53,31 +54,36 @@ def curve(device: torch.device) -> Iterator[Row]:
         return Scored(users, len(names), test["label"].to_numpy(), scores), seconds
 
     def figures(scored: Scored) -> str:
-        return " / ".join(f"{metric.measure(scored, once).value:.4f}" for metric in _METRICS)
+        values = (metric.measure(scored, once).value for metric in _METRICS)
+        return " / ".join(f"{value:.3f}".removeprefix("0") for value in values)
 
     described = _with_counts(random, log)
+    cells: dict[str, dict[int, str]] = defaultdict(dict)
+    seconds: dict[str, float] = {}  # of the largest sample that each was given
     for size in _SIZES:
         for name, peer in ("scikit-learn", _logistic_scores), ("LightGBM", _boosted_scores):
             started = time.process_time()
             scores = peer(described[_TEST_ROWS : _TEST_ROWS + size], described[:_TEST_ROWS])
-            seconds = time.process_time() - started
-            scored = Scored(users, len(names), test["label"].to_numpy(), scores)
-            yield f"{size:,} rows: {name}", figures(scored), f"{seconds:.1f} CPU seconds"
-        for method in "popular", "corrected", *_SLOW_METHODS.get(size, ()):
-            scored, seconds = fitted(size, method)
-            yield f"{size:,} rows: `{method}`", figures(scored), f"{seconds:.1f} CPU seconds"
+            seconds[name] = time.process_time() - started
+            cells[name][size] = figures(Scored(users, len(names), test["label"].to_numpy(), scores))
+        for method in "popular", "corrected", "auto", *_SLOW_METHODS.get(size, ()):
+            scored, seconds[f"`{method}`"] = fitted(size, method)
+            cells[f"`{method}`"][size] = figures(scored)
 
         given, _ = fitted(size, "given", score="als")
-        corrected, _ = fitted(size, "corrected", score="als")
-        gains = []
+        corrected, seconds["ALS, `corrected`"] = fitted(size, "corrected", score="als")
+        cells["ALS, `given`"][size] = figures(given)
+        cells["ALS, `corrected`"][size] = figures(corrected)
         for metric in _METRICS[:2]:
             gain = metric.measure(corrected, draws).gain_over(metric.measure(given, draws), True)
             found = gain.estimate()
-            gains.append(
-                f"{metric.title} {found.value:+.3f} ({found.low:+.3f} to {found.high:+.3f})"
-            )
-        yield f"{size:,} rows: ALS, `given`", figures(given), "The baseline"
-        yield f"{size:,} rows: ALS, `corrected`", figures(corrected), ", ".join(gains)
+            text = f"{found.value:+.3f} ({found.low:+.3f} to {found.high:+.3f})"
+            cells[f"Its gain in {metric.title}"][size] = text
+
+    yield Heading("Random rows", *(f"{size:,}" for size in _SIZES), "CPU seconds")
+    for name, by_size in cells.items():
+        cost = f"{seconds[name]:.1f}" if name in seconds else "–"
+        yield name, *(by_size.get(size, "–") for size in _SIZES), cost
 
 
 def _with_counts(rows: pd.DataFrame, log: pd.DataFrame) -> pd.DataFrame:

@@ -17,7 +17,7 @@ import psutil
 import torch
 
 import unskew
-from benchmarks.measure import Row, alone
+from benchmarks.measure import Heading, Row, alone
 
 ROLES = {"user": "user", "item": "item", "label": "label"}
 _ROWS_IN_A_PART = 1_000_000
@@ -74,15 +74,17 @@ def on_one_machine(methods: tuple[str, ...], device: torch.device) -> Iterator[R
         folders = {count: Path(scratch, str(count)) for count in (rows // 10, rows)}
         for count, folder in folders.items():
             write_parts(folder, count, count // 100, count // 1000)
+        yield Heading("Method", "Peak", "Time", "Last pass", "With a tenth of the rows")
         for method in methods:
             ((tenth, step), small), ((whole, longer), peak) = (
                 alone(fit_parts, folder, method) for folder in folders.values()
             )
             yield (
-                f"`{method}` from Parquet parts to a saved model, {rows:,} rows",
-                f"{peak:.1f} GB; {whole / tenth:.1f}× the CPU time of a tenth",
-                f"{whole:.0f} s against {tenth:.0f} s and {small:.1f} GB; "
-                f"the last sweep or epoch {longer:.1f} s against {step:.2f} s",
+                f"`{method}`",
+                f"{peak:.1f} GB",
+                f"{whole:.0f} s",
+                f"{longer:.1f} s",
+                f"{small:.1f} GB, {tenth:.0f} s, {step:.1f} s",
             )
 
 
@@ -105,6 +107,15 @@ def on_a_cluster(device: torch.device) -> Iterator[Row]:
     ):
         write_parts(folder := Path(scratch), rows, rows // 100, rows // 1000)
         pairs = pd.read_parquet(folder / "random.parquet")[:2000]
+        yield Heading(
+            "Method",
+            "One machine",
+            "The client",
+            "Scores differ by",
+            "Moved in a sweep",
+            "A sweep",
+            "After a worker is killed",
+        )
         for method in "bayes", "als":
             _, whole = alone(fit_parts, folder, method)
             expected = unskew.load(folder / "model").predict(pairs)["score"]
@@ -113,13 +124,14 @@ def on_a_cluster(device: torch.device) -> Iterator[Row]:
                 _watched, folder, method, cluster.scheduler_address, victim
             )
             gap = (unskew.load(folder / "model").predict(pairs)["score"] - expected).abs().max()
-            after = seconds[_KILLED_AFTER - 1]
-            lost = f"; {after:.0f} s for the one after a worker was killed" if victim else ""
             yield (
-                f"`{method}` on {rows:,} rows, on {_WORKERS} workers of {_WORKER_BYTES / 1e9} GB",
-                f"Scores within {gap:.0e} of one machine's, which takes {whole:.1f} GB",
-                f"The client takes {client:.1f} GB. {np.median(moved) / 1e6:.0f} MB and "
-                f"{np.median(seconds):.1f} s a sweep{lost}",
+                f"`{method}`",
+                f"{whole:.1f} GB",
+                f"{client:.1f} GB",
+                f"{gap:.1g}",
+                f"{np.median(moved) / 1e6:,.0f} MB",
+                f"{np.median(seconds):.1f} s",
+                f"{seconds[_KILLED_AFTER - 1]:.0f} s" if victim else "Not tried",
             )
 
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -18,8 +18,15 @@ from scipy.special import expit
 from unskew.io.ids import as_ids
 from unskew.logs.data.interactions import Interactions
 
-Row: TypeAlias = tuple[str, str, str]
+Row: TypeAlias = tuple[str, ...]
 COLUMNS: Row = "Work", "Result", "Detail"
+
+
+class Heading(tuple[str, ...]):
+    """The names of a table's columns. A benchmark yields them first, unless they are `COLUMNS`."""
+
+    def __new__(cls, *columns: str) -> Self:
+        return super().__new__(cls, columns)
 
 
 def hardware(device: torch.device) -> str:

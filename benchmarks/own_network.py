@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 import unskew
-from benchmarks.measure import Row
+from benchmarks.measure import Heading, Row
 from unskew.io.download import fetch
 from unskew.logs.data.interactions import Interactions
 from unskew.logs.readers.coat import COAT
@@ -164,6 +164,7 @@ def two_towers(device: torch.device) -> Iterator[Row]:
     coat = COAT.parse(fetch(COAT, find_workspace() / "data" / "01_raw"))
     sources = {"Simulated": (simulate(world), 1), "Coat": (coat, 4)}
 
+    yield Heading("Log", "Trained with", "AUC", "Log loss", "Recalibrated")
     for name, (data, least_positive) in sources.items():
         figures = defaultdict(list)
         for seed in range(_SPLITS):
@@ -172,6 +173,4 @@ def two_towers(device: torch.device) -> Iterator[Row]:
             for method in _METHODS:
                 figures[method].append(trial.figures(method))
         for method, splits in figures.items():
-            auc, loss, recalibrated = np.mean(splits, axis=0)
-            detail = f"Log loss {loss:.3f}, and {recalibrated:.3f} recalibrated"
-            yield f"{name}: {method}", f"AUC {auc:.3f}", detail
+            yield name, method, *(f"{figure:.3f}" for figure in np.mean(splits, axis=0))

@@ -19,7 +19,7 @@ import torch
 from scipy.special import expit
 
 import unskew
-from benchmarks.measure import Row
+from benchmarks.measure import Heading, Row
 from unskew.experiments.experiment import Experiment
 from unskew.ops.registry import Registry
 from unskew.ops.retraining import retrain
@@ -210,15 +210,28 @@ def _replayed(
     with tempfile.TemporaryDirectory() as folder:
         replay = Replay(Path(folder), roles, split, method)
         replay.run(log, worse)
-    result = (
-        f"Sound days promoted: {replay.of('sound')}, {replay.counts['measured']} with a measured "
-        f"gain. Knew the day's ids: {replay.of('known')}. Bad days refused by name: "
-        f"{replay.of(*(spoil.__name__ for spoil in BAD_DAYS))}. {worse} refused: "
-        f"{replay.of('worse method')}"
+    return (
+        title,
+        f"`{method}`, by {split}",
+        replay.of("sound"),
+        str(replay.counts["measured"]),
+        replay.of("known"),
+        replay.of(*(spoil.__name__ for spoil in BAD_DAYS)),
+        f"`{worse}`: {replay.of('worse method')}",
+        " ".join(replay.surprises),
     )
-    return f"{title}, {method}, split by {split}", result, " ".join(replay.surprises)
 
 
+_HEADING = Heading(
+    "Log",
+    "Method and split",
+    "Sound days promoted",
+    "With a measured gain",
+    "Knew the day's ids",
+    "Bad days refused by name",
+    "A worse method refused",
+    "Surprises",
+)
 _PAIRS = {"user": "user", "item": "item"}
 _TIMED = _PAIRS | {"time": "time"}
 
@@ -230,6 +243,7 @@ def shop(device: torch.device) -> Iterator[Row]:
         return
     purchases = log[log["label"] == 1]
     labelled = _TIMED | {"label": "label", "goal": "liked"}
+    yield _HEADING
     for split in ("time", "random"):
         yield _replayed("Online Retail, purchases", purchases, _TIMED, split, "ease", "popular")
         yield _replayed("Online Retail, cancellations", log, labelled, split, "naive", "popular")
@@ -238,6 +252,7 @@ def shop(device: torch.device) -> Iterator[Row]:
 def clicks(device: torch.device) -> Iterator[Row]:
     log = drifting_clicks()
     label = {"label": "label"}
+    yield _HEADING
     yield _replayed("Drifting clicks", log, _TIMED | label, "time", "auto", "bayes")
     yield _replayed("Drifting clicks", log, _TIMED | label, "random", "ease", "bayes")
     liked = _PAIRS | label | {"goal": "liked"}

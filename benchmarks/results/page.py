@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from benchmarks.results import cells, debiasing, plan, sparsity
+from benchmarks.results import budgets, cells, debiasing, plan, sparsity
 from benchmarks.results.records import Runs
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -23,7 +23,7 @@ def render(runs: Runs) -> dict[Path, str]:
     templates.globals |= {name: getattr(cells, name) for name in cells.__all__}
     templates.globals |= {"runs": runs, "records": runs.records, "plan": plan}
     templates.filters["record"] = runs.records.get
-    templates.globals |= {"debiasing": debiasing, "sparsity": sparsity}
+    templates.globals |= {"budgets": budgets, "debiasing": debiasing, "sparsity": sparsity}
     return {
         Path("docs", "" if name == _OPENING else "results", name): templates.get_template(name)
         .render()

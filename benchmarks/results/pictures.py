@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benchmarks.budget_curve import points_of
+from benchmarks.results.budgets import curves
 from benchmarks.results.plan import FIGURE_ONE, TRENDS
-from benchmarks.results.records import Runs
+from benchmarks.results.records import Record, Runs
 from unskew.files import staged
 
 _COLOURS = "#6b7280", "#0b5cad", "#d97706", "#15803d", "#9333ea", "#dc2626"
@@ -19,7 +19,7 @@ _TITLES = {"true_mse": "Squared error against the truth", "rmse": "Test RMSE"}
 def draw(runs: Runs, folder: Path) -> None:
     pictures = {name: _trend(runs, name) for name in TRENDS if runs.recorded(name)}
     if "lists-curve" in runs.records:
-        pictures["budget-curve"] = _budget_curve(runs.records["lists-curve"]["rows"])
+        pictures["budget-curve"] = _budget_curve(runs.records["lists-curve"])
     for name, figure in (pictures | {"drift": _figure_one(runs)}).items():
         with staged(folder / f"{name}.png") as draft:
             figure.savefig(draft, dpi=110, metadata={"Software": None})
@@ -55,14 +55,15 @@ def _trend(runs: Runs, name: str) -> Figure:
     return figure
 
 
-def _budget_curve(rows: Sequence[Sequence[str]]) -> Figure:
-    titles = list(dict.fromkeys(title for title, _, _ in rows))
+def _budget_curve(record: Record) -> Figure:
+    points_by_line = curves(record)
+    titles = list(dict.fromkeys(title for title, _ in points_by_line))
     figure = Figure((10, 3.2), layout="constrained")
     panels = dict(zip(titles, figure.subplots(1, len(titles)), strict=True))
     colours = {"auto": _COLOURS[1], "implicit": _COLOURS[2], "LensKit": _COLOURS[0]}
-    for title, method, text in rows:
+    for (title, method), points in points_by_line.items():
         axes = panels[title]
-        seconds, ndcg = np.transpose(points_of(text))
+        seconds, ndcg = np.transpose(points)
         style = {"color": colours[method], "label": method, "markersize": 4}
         axes.plot(seconds, ndcg, "o-", drawstyle="steps-post", **style)
         axes.set(xscale="log", xlabel="CPU seconds of training")

@@ -16,7 +16,6 @@ import pandas as pd
 from mlflow import MlflowClient
 from mlflow.entities import Run
 
-from benchmarks.measure import COLUMNS
 from benchmarks.results import plan
 from benchmarks.results.records import Record, Runs
 from unskew.experiments.experiment import Experiment
@@ -52,8 +51,8 @@ def collect(runs: Runs, name: str) -> Record:
         [home.experiment_id], f"attributes.run_name = '{name}'", max_results=1
     )
     if not runs.is_experiment(name):
-        heading = {"hardware": run.data.tags["hardware"], "columns": list(COLUMNS)}
-        return _origin(run) | heading | _artifact(client, run, "benchmark.json")
+        hardware = {"hardware": run.data.tags["hardware"]}
+        return _origin(run) | hardware | _artifact(client, run, "benchmark.json")
 
     metrics, verdict, evidence = (
         _artifact(client, run, f"{kind}.json") for kind in ("metrics", "verdict", "evidence")
