@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from unskew.api.keywords import without_unset
-from unskew.api.scoring import evaluate_scores
+from unskew.api.scoring import Scoring
 from unskew.core.model import Model
 from unskew.core.storage import holds_a_model
 from unskew.errors import ConfigError
-from unskew.io import Column, Source
+from unskew.io import Column, Conventions, Source
 from unskew.io.file import with_options
 from unskew.progress import Progress, silent
 
@@ -99,49 +99,56 @@ def evaluate(
         >>> unskew.evaluate(scored, user="user", label="stars")["rmse"].value
         0.0
     """
-    of_either = without_unset(
-        label=label,
-        id=id,
-        group=group,
-        weight=weight,
-        positive=positive,
-        missing=missing,
-        decimal=decimal,
-    )
-    of_scores: dict[str, Any] = {
-        "score": None if score == "score" else score,
-        "user": user,
-        "item": item,
-        "propensity": propensity,
-        "cutoffs": cutoffs,
-        "without_positives": None if without_positives == "skip" else without_positives,
-        "lists": lists,
-        "metric": metric,
-        "log": log,
-    }
-    of_scores = {name: value for name, value in of_scores.items() if value is not None}
-    of_a_model = without_unset(
+    columns = without_unset(label=label, id=id, group=group, weight=weight)
+    model_options = without_unset(
         rename=rename,
         drop=drop,
         force=force or None,
         recalibrate=recalibrate or None,
         seed=seed or None,
     )
+    log_columns = without_unset(user=user, item=item, propensity=propensity)
 
     if rows is None:
         if _is_a_model(scores):
             raise ConfigError("That is a model. After it, give the rows to validate it on.")
         files = without_unset(outcomes=outcomes, out=out, report=report)
-        _refuse(of_a_model | files, "is for a saved model, as in `evaluate MODEL ROWS`")
-        scores = with_options(scores, encoding, separator, sheet)
-        return evaluate_scores(scores, encoding=encoding, **of_either, **of_scores)
+        _refuse(model_options | files, "is for a saved model, as in `evaluate MODEL ROWS`")
+        conventions = {"missing": missing or {}, "decimal": decimal}
+        scoring = Scoring(
+            rows=with_options(scores, encoding, separator, sheet),
+            columns=log_columns | columns,
+            conventions=Conventions.parse(conventions, "Column roles"),
+            positive=positive,
+            cutoffs=cutoffs,
+            without_positives=without_positives,
+            metric=metric,
+            log=with_options(log, encoding),
+        )
+        if lists is None:
+            return scoring.of_scores(score)
+        return scoring.of_lists(lists, encoding)
 
     from unskew.api.validation import validate_model
 
-    _refuse(of_scores, "is for a file of scores or lists, and not for a model and its rows")
+    score_options = without_unset(
+        score=None if score == "score" else score,
+        cutoffs=cutoffs,
+        without_positives=None if without_positives == "skip" else without_positives,
+        lists=lists,
+        metric=metric,
+        log=log,
+    )
+    _refuse(
+        log_columns | score_options,
+        "is for a file of scores or lists, and not for a model and its rows",
+    )
+    options = without_unset(positive=positive, missing=missing, decimal=decimal)
     rows = with_options(rows, encoding, separator, sheet)
     outcomes = with_options(outcomes, encoding)
-    return validate_model(scores, rows, outcomes, of_either | of_a_model, out, report, progress)
+    return validate_model(
+        scores, rows, outcomes, columns | options | model_options, out, report, progress
+    )
 
 
 def _is_a_model(source: object) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from unskew.core.scores import Measured, paired, score_roles
@@ -12,90 +13,91 @@ from unskew.io.file import with_options
 from unskew.io.non_cases import only_cases
 from unskew.kinds import readers
 
+_ONE_CANDIDATE = "--metric decides between several. Repeat --score or --lists."
 
-def evaluate_scores(
-    scores: Source,
-    *,
-    label: Column | None = None,
-    score: Column | Sequence[Column] = "score",
-    user: Column | None = None,
-    item: Column | None = None,
-    id: Column | None = None,
-    group: Column | None = None,
-    weight: Column | None = None,
-    positive: str | None = None,
-    propensity: Column | None = None,
-    cutoffs: Sequence[int] | None = None,
-    without_positives: Literal["skip", "zero", "one"] = "skip",
-    lists: Source | Sequence[Source] | Mapping[str, Source] | None = None,
-    metric: str | None = None,
-    log: Source | None = None,
-    missing: str | Sequence[str] | Mapping[str, Any] | None = None,
-    decimal: Literal["point", "comma"] | None = None,
-    encoding: str | None = None,
-) -> Any:
-    """Measure one or several columns of scores, or files of lists. `evaluate` has the keywords."""
-    valid_cutoffs = cutoffs is None or min(cutoffs, default=0) >= 1
-    if not valid_cutoffs or without_positives not in ("skip", "zero", "one"):
-        raise ConfigError("Give cutoffs of 1 or more, and without_positives as skip, zero or one.")
-    conventions = Conventions.parse({"missing": missing or {}, "decimal": decimal}, "Column roles")
-    log = with_options(log, encoding)
 
-    if weight is not None and user is not None:
-        raise ConfigError(
-            "evaluate takes --weight for a table's rows. For a log, use --propensity."
-        )
+@dataclass(frozen=True)
+class Scoring:
+    """The test rows, and how to measure on them. `columns` maps each role given to its column."""
 
-    named_lists = _several_lists(lists)
-    if metric is not None and named_lists is None and isinstance(score, str | int):
-        raise ConfigError("--metric decides between several. Repeat --score or --lists.")
+    rows: Source
+    columns: Mapping[str, Column]
+    conventions: Conventions
+    positive: str | None
+    cutoffs: Sequence[int] | None
+    without_positives: Literal["skip", "zero", "one"]
+    metric: str | None
+    log: Source | None
 
-    if lists is not None:
-        if user is None or item is None or (id, group, propensity) != (None, None, None):
+    def __post_init__(self) -> None:
+        valid_cutoffs = self.cutoffs is None or min(self.cutoffs, default=0) >= 1
+        if not valid_cutoffs or self.without_positives not in ("skip", "zero", "one"):
+            raise ConfigError(
+                "Give cutoffs of 1 or more, and without_positives as skip, zero or one."
+            )
+        if self.columns.keys() >= {"weight", "user"}:
+            raise ConfigError(
+                "evaluate takes --weight for a table's rows. For a log, use --propensity."
+            )
+
+    def of_scores(self, score: Column | Sequence[Column]) -> Any:
+        """Measure a column of scores, or set several against the first."""
+        if self.metric is not None and isinstance(score, str | int):
+            raise ConfigError(_ONE_CANDIDATE)
+        if "label" not in self.columns or self.log is not None:
+            raise ConfigError(
+                "Give --label COLUMN to measure scores, or --lists FILE to measure lists."
+            )
+        if "propensity" in self.columns and "item" not in self.columns:
+            raise ConfigError("Estimates over all pairs need the items. Give --item COLUMN.")
+        if "item" in self.columns and "user" not in self.columns:
+            raise ConfigError("Items are ranked for users. Give --user COLUMN too.")
+        readers.reader_for(self.columns)  # refuses a table's roles beside a log's
+
+        if isinstance(score, str | int):
+            return self._measure(self._read({"score": score})).estimates()
+
+        by_role = score_roles(list(score))
+        if not by_role:
+            raise ConfigError("Give at least one --score COLUMN.")
+        table = self._read(by_role)
+        measured = {
+            str(column): self._measure(table.with_copy(role, "score"))
+            for role, column in by_role.items()
+        }
+        return paired(measured, self.metric)
+
+    def of_lists(self, lists: Any, encoding: str | None) -> Any:
+        """Measure a file of lists, or set several against the first."""
+        if self.columns.keys() - {"label"} != {"user", "item"}:
             raise ConfigError("--lists takes --user, --item and any --label, and no other column.")
-        columns = {"user": user, "item": item}
-        if label is not None:
-            columns["label"] = label
-        test = _read_rows(scores, columns | readers.quantity_column(scores, columns), conventions)
+        named = _several_lists(lists)
+        if self.metric is not None and named is None:
+            raise ConfigError(_ONE_CANDIDATE)
+        test = self._read(readers.quantity_column(self.rows, self.columns))
 
-        def measure_lists(source: Any) -> Measured:
+        def measure(source: Any) -> Measured:
             source = with_options(source, encoding)
-            return readers.evaluate_lists(test, source, log, columns, positive, cutoffs)
+            return readers.evaluate_lists(
+                test, source, self.log, self.columns, self.positive, self.cutoffs
+            )
 
-        if named_lists is None:
-            return measure_lists(lists).estimates()
-        return paired({name: measure_lists(file) for name, file in named_lists.items()}, metric)
+        if named is None:
+            return measure(lists).estimates()
+        return paired({name: measure(file) for name, file in named.items()}, self.metric)
 
-    if label is None or log is not None:
-        raise ConfigError(
-            "Give --label COLUMN to measure scores, or --lists FILE to measure lists."
-        )
-    if propensity is not None and item is None:
-        raise ConfigError("Estimates over all pairs need the items. Give --item COLUMN.")
-    if item is not None and user is None:
-        raise ConfigError("Items are ranked for users. Give --user COLUMN too.")
+    def _measure(self, table: Table) -> Measured:
+        if "user" not in self.columns:
+            return readers.evaluate_cases(table, self.positive)
+        cutoffs = self.cutoffs or (5,)
+        return readers.evaluate_pairs(table, self.positive, cutoffs, self.without_positives)
 
-    ids = {"user": user, "item": item, "id": id, "group": group, "weight": weight}
-    _, columns = readers.reader_for(ids | {"label": label, "propensity": propensity})
-
-    def measure_scores(table: Table) -> Measured:
-        if user is None:
-            return readers.evaluate_cases(table, positive)
-        return readers.evaluate_pairs(table, positive, cutoffs or (5,), without_positives)
-
-    if isinstance(score, str | int):
-        table = _read_rows(scores, columns | {"score": score}, conventions)
-        return measure_scores(table).estimates()
-
-    by_role = score_roles(list(score))
-    if not by_role:
-        raise ConfigError("Give at least one --score COLUMN.")
-    table = _read_rows(scores, columns | by_role, conventions)
-    measured = {
-        str(column): measure_scores(table.with_copy(role, "score"))
-        for role, column in by_role.items()
-    }
-    return paired(measured, metric)
+    def _read(self, more_columns: Mapping[str, Column]) -> Table:
+        """Read the columns, and drop rows of totals and rows that lack an id or a label."""
+        columns = {**self.columns, **more_columns}
+        check_named_columns({"--missing": self.conventions.missing}, columns, self.rows)
+        table = read_table(self.rows, columns, conventions=self.conventions)
+        return only_cases(table).complete_in("user", "item", "label")
 
 
 def _several_lists(lists: Any) -> dict[str, Source] | None:
@@ -112,10 +114,3 @@ def _several_lists(lists: Any) -> dict[str, Source] | None:
     if not lists:
         raise ConfigError("Give at least one --lists FILE.")
     return {str(name): source for name, source in lists.items()}
-
-
-def _read_rows(source: Source, columns: Mapping[str, Column], conventions: Conventions) -> Table:
-    """Read these columns, and drop rows of totals and rows that lack an id or a label."""
-    check_named_columns({"--missing": conventions.missing}, columns, source)
-    table = read_table(source, columns, conventions=conventions)
-    return only_cases(table).complete_in("user", "item", "label")
