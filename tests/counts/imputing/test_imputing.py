@@ -1,5 +1,6 @@
 import json
 import logging
+from types import SimpleNamespace
 
 import anndata
 import numpy as np
@@ -186,6 +187,14 @@ def test_the_size_is_stated_before_the_fit_and_is_about_right(out, caplog, tmp_p
         patch.setattr(imputed, "BLOCK", 10**6)
         facts = impute_counts(cells(1000, 100), out, Fitting(after_the_size))
     assert (tmp_path / out).stat().st_size == pytest.approx(facts["bytes"], rel=0.3)
+
+
+@pytest.mark.parametrize("out", ["out.h5ad", "out.csv", "new/out.parquet"])
+def test_a_full_disk_is_refused_before_the_fit(out, monkeypatch, tmp_path):
+    monkeypatch.setattr(size.shutil, "disk_usage", lambda folder: SimpleNamespace(free=1000))
+    with pytest.raises(DataError, match=r"would take about .* free\. Write to another disk"):
+        impute_counts(FRAME, out, Fitting(lambda counts: pytest.fail("it was fitted")))
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("out", ["out.h5ad", None])

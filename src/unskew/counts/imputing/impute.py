@@ -92,7 +92,9 @@ def impute_counts(
 
     is_written = features.genes_among(layer_genes)
     size = OutputSize.of(counts, modelled, is_written, suffix, is_anndata)
-    size.announce(path)
+    size.announce()
+    if path and path.suffix not in _COMPRESSED:  # a compressed file's size is not known
+        size.require_room(path)
 
     if isinstance(model, Fitting):
         imputed = LazyMatrix(counts, model.fit(counts), progress)

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from unskew.counts.data.matrix import Counts
+from unskew.errors import DataError
 
 logger = logging.getLogger(__name__)
 
@@ -50,16 +51,17 @@ class OutputSize:
         # In text a zero takes 4 characters, and any other value about 8 more.
         return cls(4 * n_values + 8 * n_non_zero)
 
-    def announce(self, out: Path | None) -> None:
-        """Log the size, and warn if the disk lacks the room."""
+    def announce(self) -> None:
         logger.info("The result takes about %s, uncompressed.", _in_units(self.n_bytes))
-        if out is None:
-            return
+
+    def require_room(self, out: Path) -> None:
         folder = next(parent for parent in out.absolute().parents if parent.exists())
         free = shutil.disk_usage(folder).free
         if free < self.n_bytes:
-            message = "%s has only %s free. For a smaller result, --set genes=2000."
-            logger.warning(message, folder, _in_units(free))
+            raise DataError(
+                f"{out.name} would take about {_in_units(self.n_bytes)}, and {folder} has "
+                f"{_in_units(free)} free. Write to another disk, or give --set genes=2000."
+            )
 
 
 def _in_units(n_bytes: int) -> str:
