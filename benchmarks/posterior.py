@@ -15,7 +15,7 @@ import torch
 from scipy.special import ndtr
 
 import unskew
-from benchmarks.measure import Row, alone, long_tailed
+from benchmarks.measure import Heading, Row, alone, long_tailed
 from benchmarks.scale import _use_lone_ids
 
 ROLES = {"user": "user", "item": "item", "label": "label"}
@@ -62,20 +62,27 @@ def covered(model: unskew.Model, rows: pd.DataFrame, history: pd.DataFrame | Non
 
 
 def coverage(device: torch.device) -> Iterator[Row]:
+    methods = "bayes", "auto"
+    yield Heading("Labels", "Known users", "Folded in", "By features alone")
     for (users, items, share), likelihood in product(_WORLDS, CUTPOINTS):
-        shares, known = [], users * 6 // 7
-        for seed in range(3):
-            world = World.drawn(likelihood, users, items, share, seed)
-            log, pairs = world.log, world.pairs.sample(20_000, random_state=0)
-            model, new = world.fit(log[log["user"] < known]), pairs["user"] >= known
-            folded = covered(model, pairs[new], log[log["user"] >= known])
-            shares.append((covered(model, pairs[~new]), folded, covered(model, pairs[new])))
-        trained, folded, described = np.mean(shares, 0)
-        yield (
-            f"90% intervals of `bayes`, on {known * items * share:,.0f} {likelihood} labels",
-            f"{trained:.1%} cover the truth",
-            f"{folded:.1%} for users folded in, and {described:.1%} for users with features alone",
-        )
+        n_known = users * 6 // 7
+        worlds = [World.drawn(likelihood, users, items, share, seed) for seed in range(3)]
+        shares = [[_coverages(world, method, n_known) for method in methods] for world in worlds]
+        cells = [f"{bayes:.1%} / {auto:.1%}" for bayes, auto in np.mean(shares, 0).T]
+        yield f"{n_known * items * share:,.0f} {likelihood}", *cells
+
+
+def _coverages(world: World, method: str, n_known: int) -> tuple[float, float, float]:
+    """For users that the model knows, new ones with a history, and new ones without."""
+    is_known = world.log["user"] < n_known
+    model = world.fit(world.log[is_known], method)
+    pairs = world.pairs.sample(20_000, random_state=0)
+    is_new = pairs["user"] >= n_known
+    return (
+        covered(model, pairs[~is_new]),
+        covered(model, pairs[is_new], world.log[~is_known]),
+        covered(model, pairs[is_new]),
+    )
 
 
 def scaling(device: torch.device) -> Iterator[Row]:

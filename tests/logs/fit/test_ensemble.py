@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import unskew
-from benchmarks.posterior import World
+from benchmarks.posterior import World, covered
 from support.generated import ROLES, confounded, frames
 from unskew.core.auto import plan_budget
 from unskew.core.model import record_of
@@ -137,6 +137,14 @@ def test_a_thin_log_gets_bayes_alone(log):
     model = unskew.fit(log, **ROLES)
     assert record_of(model).notes[0] == "auto uses bayes alone."
     assert np.isfinite(model.predict(log, interval=True)[["score", "low", "high"]]).all(axis=None)
+
+
+@pytest.mark.parametrize("likelihood", ["binary", "ordinal"])
+def test_a_blends_intervals_cover_the_truth_where_scores_are_near_a_bound(likelihood):
+    world = World.drawn(likelihood, 238, 100, 0.3, seed=10)
+    model = world.fit(world.log, "auto")
+    assert len(model._parts.scores.scorer.members) > 1
+    assert 0.87 < covered(model, world.pairs) < 0.95
 
 
 def test_a_blend_ranks_new_items_by_the_scores_that_it_gives_them():

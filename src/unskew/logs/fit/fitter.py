@@ -169,8 +169,6 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
         n_items = len(predictor.items)
         trained = len(problem.users), len(problem.items)
         seen = problem.seen
-        if problem.random and problem.positive is None:  # a user has rated those items too
-            seen = problem.matrix(problem.log + problem.random)
         if (n_users, n_items) != trained:  # some ids are known by their features alone
             seen = seen.copy()
             seen.resize(n_users + 1, n_items)

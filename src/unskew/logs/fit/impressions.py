@@ -10,7 +10,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 from scipy.special import expit
 
 from unskew.core.search import Job
@@ -217,6 +216,4 @@ def _fit_context(
 
 def _with_seen(parts: RecommenderParts, log: Interactions) -> RecommenderParts:
     """Count every logged pair as seen, the unexamined ones too."""
-    entries = np.ones(len(log), np.bool_), parts.encode(log.users, log.items)
-    seen = sparse.coo_array(entries, parts.scores.seen.shape).tocsr()
-    return replace(parts, scores=replace(parts.scores, seen=seen))
+    return replace(parts, scores=replace(parts.scores, seen=parts.scores.pairs_of(log)))

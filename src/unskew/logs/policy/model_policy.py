@@ -105,7 +105,7 @@ class ModelPolicy:
             scorer = RequestScorer(ranking.scorer, self.model.context, users, columns)
             ranking = replace(ranking, scorer=scorer)
             queries = np.arange(len(users))
-        excluded = None if self.keep_seen else ranking.had
+        excluded = None if self.keep_seen else ranking.hidden
         lists, _ = ranking.top_k(queries, k, None, excluded, users)
         return lists
 

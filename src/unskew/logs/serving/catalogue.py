@@ -13,7 +13,6 @@ from unskew.logs.readers.features import Descriptions
 from unskew.logs.scorers.base import HistoryScorer
 from unskew.logs.serving.item_table import ItemTable
 from unskew.logs.serving.parts import RecommenderParts
-from unskew.logs.serving.ranking import Ranking
 from unskew.logs.serving.stand_ins import StandIns
 
 _MOST_STORED = 50_000
@@ -36,13 +35,14 @@ def with_catalogue(parts: RecommenderParts, item_features: Source | None) -> Rec
         stand_ins = _stand_ins(parts, table, items, positions)
         if ranking.stand_ins:
             stand_ins = ranking.stand_ins.joined(stand_ins)
-        owned = None
         if ranking.owned is not None:
-            owned = _widened(ranking.owned, len(items))
+            ranking = replace(ranking, owned=_widened(ranking.owned, len(items)))
+        if ranking.sampled is not None:
+            ranking = replace(ranking, sampled=_widened(ranking.sampled, len(items)))
         seen = _widened(ranking.seen, len(items))
-        ranking = replace(ranking, items=items, seen=seen, owned=owned, stand_ins=stand_ins)
+        ranking = replace(ranking, items=items, seen=seen, stand_ins=stand_ins)
     available = ranking.items.ids.isin(table.ids)
-    return replace(_with_ranking(parts, ranking), item_table=table, available=available)
+    return replace(parts.with_list_ranking(ranking), item_table=table, available=available)
 
 
 def with_stand_ins(parts: RecommenderParts) -> RecommenderParts:
@@ -57,13 +57,7 @@ def with_stand_ins(parts: RecommenderParts) -> RecommenderParts:
         return parts
     positions = np.arange(ranking.trained[1], len(ranking.items))
     stand_ins = _stand_ins(parts, parts.item_table, ranking.items, positions)
-    return _with_ranking(parts, replace(ranking, stand_ins=stand_ins))
-
-
-def _with_ranking(parts: RecommenderParts, ranking: Ranking) -> RecommenderParts:
-    if parts.order:
-        return replace(parts, order=ranking)
-    return replace(parts, scores=ranking)
+    return parts.with_list_ranking(replace(ranking, stand_ins=stand_ins))
 
 
 def _stand_ins(

@@ -150,7 +150,7 @@ def _barred(
     """Return a mask of the items that are seen or excluded, and each list's row of it."""
     barred = None
     if not options.keep_seen:
-        barred = order.had
+        barred = order.hidden
     if not options.excluded:
         return barred, users
     excluded = options.excluded.matrix[options.excluded.rows_of(user_ids)]

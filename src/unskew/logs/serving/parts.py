@@ -103,6 +103,11 @@ class RecommenderParts:
         """Whether each row to score must have the score of the user's own model."""
         return self.scores.scorer.reads_given
 
+    def with_list_ranking(self, ranking: Ranking) -> Self:
+        if self.order:
+            return replace(self, order=ranking)
+        return replace(self, scores=ranking)
+
     def with_record(self, **changes: object) -> Self:
         return replace(self, record=self.record.model_copy(update=changes))
 

@@ -43,6 +43,8 @@ class Ranking:
     """The ranking that `with_new_rows` made this one from."""
     owned: sparse.csr_array | None = None
     """In a log of views and purchases, the pairs of `seen` that were bought."""
+    sampled: sparse.csr_array | None = None
+    """Random rows that lists leave out. No user chose them, so `seen` has none."""
     stand_ins: StandIns | None = None
     """Scores the items that have no rows, in place of the scorer. They come last."""
 
@@ -87,17 +89,29 @@ class Ranking:
 
     @property
     def had(self) -> sparse.csr_array:
-        """The items that each user has, which a list without repeats leaves out."""
+        """The items that each user has, by the log."""
         if self.owned is None:
             return self.seen
         return self.owned
 
+    @cached_property
+    def hidden(self) -> sparse.csr_array:
+        """The pairs that a list without repeats leaves out."""
+        if self.sampled is None:
+            return self.had
+        return self.had + self.sampled
+
     def owning(self, rows: Interactions) -> Self:
         """Return a copy in which users have the items of these positive rows, and no others."""
-        rows = rows[rows.targets == 1]
-        pairs = self.users.encode(rows.users), self.items.encode(rows.items)
-        owned = sparse.coo_array((np.ones(len(rows), np.bool_), pairs), self.seen.shape)
-        return replace(self, owned=owned.tocsr())
+        return replace(self, owned=self.pairs_of(rows[rows.targets == 1]))
+
+    def pairs_of(self, rows: Interactions) -> sparse.csr_array:
+        """Mark the rows in a matrix like `seen`. Those with an unknown id are left out."""
+        users = self.users.encode(rows.users)
+        items = self.items.encode(rows.items)
+        is_known = (users != UNKNOWN) & (items != UNKNOWN)
+        entries = np.ones(is_known.sum(), np.bool_), (users[is_known], items[is_known])
+        return sparse.coo_array(entries, self.seen.shape).tocsr()
 
     @property
     def described(self) -> tuple[int, int]:
@@ -252,6 +266,8 @@ class Ranking:
             parent=self,
             stand_ins=self.stand_ins,
         )
+        if self.sampled is not None:
+            ranking = replace(ranking, sampled=self.sampled[np.append(old_positions, UNKNOWN)])
         if self.owned is None:
             return ranking
         owned = ranking.owning(rows).had + self.owned[np.append(old_positions, UNKNOWN)]
@@ -275,8 +291,9 @@ class Ranking:
     def stored(self) -> Stored:
         metadata, arrays = self.scorer.stored()
         optional: dict[str, np.ndarray] = {}
-        if self.owned is not None:
-            optional |= {"owned.starts": self.owned.indptr, "owned.items": self.owned.indices}
+        for name, pairs in {"owned": self.owned, "sampled": self.sampled}.items():
+            if pairs is not None:
+                optional |= {f"{name}.starts": pairs.indptr, f"{name}.items": pairs.indices}
         if self.stand_ins:
             optional |= storage.prefix_group("stand_ins", self.stand_ins.stored())
         return metadata, {
@@ -300,9 +317,9 @@ class Ranking:
             csr_arrays = np.ones(len(columns), np.bool_), columns, arrays[f"{name}.starts"]
             return sparse.csr_array(csr_arrays, (len(users) + 1, len(items)))
 
-        owned = None
-        if "owned.items" in arrays:
-            owned = pattern("owned")
+        optional = {
+            name: pattern(name) for name in ("owned", "sampled") if f"{name}.items" in arrays
+        }
         stand_ins = None
         if stand_in_arrays := storage.select_group("stand_ins", arrays):
             stand_ins = StandIns.restored(stand_in_arrays, len(items) - described[1], len(items))
@@ -311,7 +328,8 @@ class Ranking:
             items=items,
             scorer=scorers.restored(metadata, storage.select_group("scorer", arrays)),
             seen=pattern("seen"),
-            owned=owned,
+            owned=optional.get("owned"),
+            sampled=optional.get("sampled"),
             stand_ins=stand_ins,
             trained=(len(users) - described[0], len(items) - described[1]),
         )

@@ -193,8 +193,9 @@ def _rank_requests(
         ranking,
         users=Vocabulary(request_ids),
         scorer=RequestScorer(ranking.scorer, parts.context, users, context),
-        seen=ranking.had[np.append(users, UNKNOWN)],
+        seen=ranking.hidden[np.append(users, UNKNOWN)],
         owned=None,
+        sampled=None,
     )
     user_ids = np.asarray(ids[requests])
     columns, list_index = top_lists(by_request, by_request, request_ids, options, user_ids)

@@ -70,12 +70,46 @@ def test_a_few_random_rows_do_not_clear_the_log():
     assert "typically misses" not in found
 
 
-@pytest.mark.parametrize("method", ["offsets", "bayes"])
-def test_lists_leave_out_what_a_user_rated_at_random(method):
+QUICK = {"method": "bayes", "settings": {"sweeps": 10}}
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"method": "offsets"},
+        QUICK,
+        QUICK | {"positive": ">=4"},
+        QUICK | {"positive": ">=4", "goal": "picked"},
+        {"method": "corrected", "positive": ">=4"},
+        {"method": "ease", "positive": ">=4"},
+        {"method": "auto", "positive": ">=4", "goal": "picked", "settings": {"budget": 2}},
+    ],
+)
+def test_lists_leave_out_what_a_user_rated_at_random(given, tmp_path):
     log, random, _ = world()
-    lists = unskew.fit(log, **ROLES, random=random, method=method).recommend(k=10)
-    rated = pd.concat([log, random])[["user", "item"]].astype(str)
-    assert lists.merge(rated).empty
+    unskew.fit(log, **ROLES, random=random, **given).save(tmp_path / "model")
+    model = unskew.load(tmp_path / "model")
+    rated = random[["user", "item"]].astype(str)
+    assert model.recommend(k=10).merge(rated).empty
+    assert not model.recommend(k=10, keep_seen=True).merge(rated).empty
+
+
+def test_a_history_and_a_new_catalogue_keep_those_items_out():
+    log, random, others = world()
+    items = pd.DataFrame({"item": range(61), "price": np.arange(61) % 7})
+    model = unskew.fit(log, **ROLES, random=random, item_features=items[:60], **QUICK)
+    history = others.drop_duplicates("user")
+    lists = model.recommend(k=10, history=history, item_features=items)
+    assert len(lists) == 2000
+    assert lists.merge(pd.concat([random, history])[["user", "item"]].astype(str)).empty
+
+
+def test_beside_a_log_of_positives_only_a_positive_random_row_hides_its_item():
+    log, random, _ = world()
+    clicks = log.loc[log["label"] >= 4, ["user", "item"]].assign(label=1)
+    random = random.assign(label=(random["label"] >= 4).astype(int))
+    lists = unskew.fit(clicks, **ROLES, random=random, method="corrected").recommend(k=10)
+    assert set(lists.merge(random.astype({"user": str, "item": str}))["label"]) == {0}
 
 
 def test_shards_take_the_random_sample_too(tmp_path, monkeypatch):

@@ -152,7 +152,10 @@ class Posterior(CalibratableScorer):
     def interval(
         self, users: np.ndarray, items: np.ndarray, around: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return 90% credible intervals, shifted to the scores `around`, which may be a blend's."""
+        """Return 90% credible intervals, stretched as far as a blend's scores `around` differ.
+
+        Moving them would lose coverage: near 0 and 1 an interval is narrower than the shift.
+        """
         latent_scores = self.mean.logits(users, items)
         squared_deviations = np.empty(len(users))
         for start in range(0, len(users), _BLOCK_SIZE):
@@ -165,8 +168,10 @@ class Posterior(CalibratableScorer):
 
         noise_deviations = np.sqrt(self.noise[users])
         shifts = around - self(users, items)
-        low = self.response(latent_scores - half_widths, noise_deviations) + shifts
-        high = self.response(latent_scores + half_widths, noise_deviations) + shifts
+        low = self.response(latent_scores - half_widths, noise_deviations)
+        high = self.response(latent_scores + half_widths, noise_deviations)
+        low = low + np.minimum(shifts, 0)
+        high = high + np.maximum(shifts, 0)
         bounds = self.response.bounds
         return np.minimum(low.clip(*bounds), around), np.maximum(high.clip(*bounds), around)
 
