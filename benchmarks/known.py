@@ -25,6 +25,7 @@ from benchmarks import (
     scale,
     serving,
     shops,
+    sites,
     sweeps,
     validity,
 )
@@ -46,6 +47,7 @@ BENCHMARKS = {
     "cells-clusters": denoising.clusters,
     "serving": serving.under_load,
     "audit": clinical.audit,
+    "sites": sites.advice,
     "peers-physionet": clinical.physionet,
     "coverage": posterior.coverage,
     "bayes-scaling": posterior.scaling,

@@ -26,7 +26,7 @@ PEERS = (
     "peers-kuairec",
     "peers-physionet",
 )
-VALIDITY = "validity", "audit", "coverage"
+VALIDITY = "validity", "audit", "coverage", "sites"
 SPEED = (
     "debiasing",
     "all-methods",
