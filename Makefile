@@ -15,6 +15,8 @@ test test-all: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --num-workers 2
 	$(BIN)/lint-imports
+	@# Tests start many commands, and under PYTHONDONTWRITEBYTECODE each would compile the source.
+	@$(BIN)/python -m compileall -qq src
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m "$(MARKS)"
 
 test-latest: build/latest

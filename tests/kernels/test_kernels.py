@@ -98,6 +98,7 @@ def test_results_do_not_depend_on_the_number_of_threads():
         alone = results(pattern, 70, OURS)
     with tuned_cpu():
         numba.set_num_threads(numba.config.NUMBA_NUM_THREADS)  # more than one is the parallel loop
+        torch.set_num_threads(numba.config.NUMBA_NUM_THREADS)
         assert_close(results(pattern, 70, OURS), alone, atol=0, rtol=0)
 
 

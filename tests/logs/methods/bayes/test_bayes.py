@@ -6,6 +6,7 @@ import numba
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from pandas.testing import assert_frame_equal
 from scipy.special import ndtr
 
@@ -189,10 +190,12 @@ def test_the_number_of_threads_changes_nothing(monkeypatch):
     if numba.config.NUMBA_NUM_THREADS == 1:
         pytest.skip("Numba has one thread")
     log = ratings()
+    monkeypatch.setattr(cpu, "_MIN_BYTES_FOR_THREADS", -1)
     scores = []
     for threads in 1, 2:
-        monkeypatch.setattr(cpu, "_use_threads", lambda _, n=threads: numba.set_num_threads(n))
-        scores.append(unskew.fit(log, **ROLES, **QUICK).predict(log, interval=True))
+        with cpu.tuned_cpu():  # which puts the count back
+            torch.set_num_threads(threads)
+            scores.append(unskew.fit(log, **ROLES, **QUICK).predict(log, interval=True))
     assert_frame_equal(*scores, check_exact=True)
 
 
