@@ -89,10 +89,11 @@ def test_unknown_ids_get_a_flagged_score(name):
     assert np.isfinite(predicted["score"]).all()
 
 
-def test_top_n_is_the_best_of_what_a_user_has_not_logged(name):
+def test_top_n_is_the_best_of_what_a_user_has_no_row_for(name):
     model, log = fitted(name), log_of(name)
     user = log["user"][0]
-    unseen = sorted(set(log["item"]) - set(log["item"][log["user"] == user]))
+    rows = pd.concat(frames(confounded())) if model.task == "debiasing" else log
+    unseen = sorted(set(log["item"]) - set(rows["item"][rows["user"] == user]))
     everything = model.predict(pd.DataFrame({"user": user, "item": unseen}))
     top = model.recommend([user, "new"], k=5)
     own = top[top["user"] == user]
