@@ -127,6 +127,8 @@ def evaluate(
         )
         if lists is None:
             return scoring.of_scores(score)
+        if score != "score":
+            raise ConfigError("--score and --lists are measured apart. Give one of them.")
         return scoring.of_lists(lists, encoding)
 
     from unskew.api.validation import validate_model

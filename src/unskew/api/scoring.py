@@ -44,7 +44,9 @@ class Scoring:
         """Measure a column of scores, or set several against the first."""
         if self.metric is not None and isinstance(score, str | int):
             raise ConfigError(_ONE_CANDIDATE)
-        if "label" not in self.columns or self.log is not None:
+        if self.log is not None:
+            raise ConfigError("--log goes with --lists. Omit it to measure scores.")
+        if "label" not in self.columns:
             raise ConfigError(
                 "Give --label COLUMN to measure scores, or --lists FILE to measure lists."
             )
@@ -52,6 +54,8 @@ class Scoring:
             raise ConfigError("Estimates over all pairs need the items. Give --item COLUMN.")
         if "item" in self.columns and "user" not in self.columns:
             raise ConfigError("Items are ranked for users. Give --user COLUMN too.")
+        if "user" not in self.columns and (self.cutoffs or self.without_positives != "skip"):
+            raise ConfigError("Cutoffs and NDCG rank each user's rows. Give --user too.")
         readers.reader_for(self.columns)  # refuses a table's roles beside a log's
 
         if isinstance(score, str | int):
@@ -69,7 +73,9 @@ class Scoring:
 
     def of_lists(self, lists: Any, encoding: str | None) -> Any:
         """Measure a file of lists, or set several against the first."""
-        if self.columns.keys() - {"label"} != {"user", "item"}:
+        if not self.columns.keys() >= {"user", "item"}:
+            raise ConfigError("With --lists, name the test rows' --user and --item.")
+        if self.columns.keys() - {"user", "item", "label"}:
             raise ConfigError("--lists takes --user, --item and any --label, and no other column.")
         named = _several_lists(lists)
         if self.metric is not None and named is None:

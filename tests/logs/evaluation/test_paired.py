@@ -89,3 +89,19 @@ def test_what_cannot_be_paired_is_refused():
     rows.loc[7, "better"] = np.nan
     with pytest.raises(unskew.DataError, match="'better', data row 8"):
         unskew.evaluate(rows, score=["old", "better"], **ROLES)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"user": "u", "item": "i", "lists": "top.csv", "score": "s"}, "Give one of them"),
+        ({"user": "u", "lists": "top.csv"}, "name the test rows"),
+        ({"user": "u", "score": "s", "log": "log.csv"}, "Omit it to measure scores"),
+        ({"score": "s", "cutoffs": [3]}, "rank each user"),
+        ({"score": "s", "without_positives": "zero"}, "rank each user"),
+    ],
+)
+def test_a_flag_that_would_have_no_effect_is_refused(given, message):
+    rows = pd.DataFrame({"u": [1, 1, 2], "i": [1, 2, 1], "y": [0, 1, 1], "s": [0.1, 0.5, 0.4]})
+    with pytest.raises(unskew.ConfigError, match=message):
+        unskew.evaluate(rows, label="y", **given)
