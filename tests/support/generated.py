@@ -97,3 +97,19 @@ def population(rows, seed=0, kind="binary"):
     }
     ids = np.arange(rows) + seed * 100_000
     return table.assign(id=ids, y=labels[kind], own=(table["a"] + unrecorded).round(2))
+
+
+def self_selected_stars(continuous=False, seed=0):
+    """People rate what they like. Returns the log, a random sample, and all other pairs."""
+    rng = np.random.default_rng(seed)
+    users, items = np.indices((200, 60)).reshape(2, -1)
+    taste = rng.normal(0, 0.5, 200)[users] + rng.normal(0, 0.5, 60)[items]
+    stars = 2.6 + taste + rng.normal(0, 0.8, len(users))
+    if not continuous:
+        stars = stars.round().clip(1, 5)
+    rows = pd.DataFrame({"user": users, "item": items, "label": stars})
+    rows["time"] = rng.integers(1000, size=len(rows))
+    is_logged = rng.random(len(rows)) < 0.02 * 2.5 ** stars.clip(1, 5) / 4
+    is_random = rng.random(len(rows)) < 0.08
+    log = pd.concat([rows[is_logged], rows[is_logged][:50]])  # some are rated twice
+    return log, rows[is_random], rows[~is_logged & ~is_random]

@@ -12,7 +12,7 @@ from unskew.io import Conventions
 from unskew.logs.data import splits
 from unskew.logs.data.baskets import without_steps
 from unskew.logs.data.fingerprint import fingerprint
-from unskew.logs.data.observations import Feedback, Observations
+from unskew.logs.data.observations import Observations
 from unskew.logs.data.profile import LogProfile
 from unskew.logs.data.sharded_log import ShardedLog
 from unskew.logs.data.splits import LogTraining
@@ -206,13 +206,15 @@ def _finish(
 def _hide_random_rows(
     parts: RecommenderParts, data: Observations | LogTraining
 ) -> RecommenderParts:
-    """Leave a random row's item out of its user's lists, wherever a logged row would be."""
+    """Leave a random row's item out of its user's lists."""
+    # A log that only ranks may have sampled negatives here. In a funnel, a view hides nothing.
+    only_positives = data.only_ranks or data.context.funnel
     if isinstance(data, LogTraining):
         data = data.with_validation_rows()
     rows = data.random
     if not rows or data.context.anonymous:
         return parts
-    if data.context.kind is Feedback.POSITIVES or data.context.funnel:
+    if only_positives:
         rows = rows[rows.targets == 1]
     ranking = parts.list_ranking
     return parts.with_list_ranking(replace(ranking, sampled=ranking.pairs_of(rows)))

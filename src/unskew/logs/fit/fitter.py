@@ -173,6 +173,8 @@ class LogFitter(Fitter[LogProblem, IndexedScorer]):
             seen = seen.copy()
             seen.resize(n_users + 1, n_items)
         scores = Ranking(predictor.users, predictor.items, predictor.scorer, seen, trained)
+        if (liked := problem.liked) is not None:
+            scores = replace(scores, liked=scores.pairs_of(liked))
         if problem.context.funnel:
             scores = scores.owning(problem.log)
 

@@ -57,6 +57,10 @@ class ProblemInShards(LogProblem):
     def seen(self) -> sparse.csr_array:
         return self.data.seen()
 
+    @property
+    def liked(self) -> None:
+        """The labels stay in the shards."""
+
     def sharded(self, columns: dict[str, np.ndarray]) -> ShardedProblem:
         return ShardedProblem(
             self.data.shards,

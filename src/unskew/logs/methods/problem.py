@@ -175,6 +175,13 @@ class LogProblem:
         """The `matrix` of the log itself."""
         return self.matrix(self.log)
 
+    @property
+    def liked(self) -> Interactions | None:
+        """The log's positive rows, if it has others too."""
+        if self.positive is None or self.log.targets.all():
+            return None
+        return self.log[self.log.targets == 1]
+
     def matrix(self, rows: Interactions) -> sparse.csr_array:
         """Mark the rows' pairs in a users × items matrix. Its last row, for UNKNOWN, is empty."""
         pairs = self.users.encode(rows.users), self.items.encode(rows.items)

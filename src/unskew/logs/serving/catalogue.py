@@ -1,6 +1,7 @@
 """Bring a fitted model up to date with today's table of items."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,12 +36,10 @@ def with_catalogue(parts: RecommenderParts, item_features: Source | None) -> Rec
         stand_ins = _stand_ins(parts, table, items, positions)
         if ranking.stand_ins:
             stand_ins = ranking.stand_ins.joined(stand_ins)
-        if ranking.owned is not None:
-            ranking = replace(ranking, owned=_widened(ranking.owned, len(items)))
-        if ranking.sampled is not None:
-            ranking = replace(ranking, sampled=_widened(ranking.sampled, len(items)))
-        seen = _widened(ranking.seen, len(items))
-        ranking = replace(ranking, items=items, seen=seen, stand_ins=stand_ins)
+        matrices: dict[str, Any] = {
+            name: _widened(matrix, len(items)) for name, matrix in ranking.pair_matrices.items()
+        }
+        ranking = replace(ranking, items=items, stand_ins=stand_ins, **matrices)
     available = ranking.items.ids.isin(table.ids)
     return replace(parts.with_list_ranking(ranking), item_table=table, available=available)
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from unskew.logs.serving.rules import Rules
 
 _SCORES_PER_BLOCK = 1 << 22
+_PAIR_MATRICES = "seen", "owned", "liked", "sampled"
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,8 @@ class Ranking:
     """The ranking that `with_new_rows` made this one from."""
     owned: sparse.csr_array | None = None
     """In a log of views and purchases, the pairs of `seen` that were bought."""
+    liked: sparse.csr_array | None = None
+    """The pairs of `seen` that were positive, where some were not."""
     sampled: sparse.csr_array | None = None
     """Random rows that lists leave out. No user chose them, so `seen` has none."""
     stand_ins: StandIns | None = None
@@ -100,6 +103,12 @@ class Ranking:
         if self.sampled is None:
             return self.had
         return self.had + self.sampled
+
+    @property
+    def pair_matrices(self) -> dict[str, sparse.csr_array]:
+        """Those of the users × items fields that are set."""
+        matrices = {name: getattr(self, name) for name in _PAIR_MATRICES}
+        return {name: matrix for name, matrix in matrices.items() if matrix is not None}
 
     def owning(self, rows: Interactions) -> Self:
         """Return a copy in which users have the items of these positive rows, and no others."""
@@ -240,8 +249,6 @@ class Ranking:
         old_positions = self.users.encode(as_ids(users.ids))
         row_users = users.encode(rows.users)
         row_items = self.items.encode(rows.items)
-        seen_in_training = self.seen[np.append(old_positions, UNKNOWN)]
-
         scored_items = self.for_scorer(row_items)
 
         scorer: Scorer
@@ -251,27 +258,26 @@ class Ranking:
             before = self.require_posterior(f"A model of {method} cannot add users from a history")
             from unskew.logs.methods.bayes.fold_in import fold_in  # imports Numba
 
-            seen = seen_in_training[:-1, : self.n_scored]
+            seen = self.seen[old_positions][:, : self.n_scored]
             after = fold_in(before, old_positions, row_users, scored_items, rows, seen)
             scorer = self._follow_posterior(before, after, old_positions, rows)
 
-        entries = np.ones(len(rows), np.bool_), (row_users, row_items)
-        newly_seen = sparse.coo_array(entries, (len(users) + 1, len(self.items))).tocsr()
-        ranking = type(self)(
+        matrices: dict[str, Any] = {
+            name: matrix[np.append(old_positions, UNKNOWN)]
+            for name, matrix in self.pair_matrices.items()
+        }
+        ranking = replace(
+            self,
             users=users,
-            items=self.items,
             scorer=scorer,
-            seen=newly_seen + seen_in_training,
             trained=(len(users), self.trained[1]),
             parent=self,
-            stand_ins=self.stand_ins,
+            **matrices,
         )
-        if self.sampled is not None:
-            ranking = replace(ranking, sampled=self.sampled[np.append(old_positions, UNKNOWN)])
-        if self.owned is None:
-            return ranking
-        owned = ranking.owning(rows).had + self.owned[np.append(old_positions, UNKNOWN)]
-        return replace(ranking, owned=owned)
+        matrices["seen"] = matrices["seen"] + ranking.pairs_of(rows)
+        for name in matrices.keys() & {"owned", "liked"}:
+            matrices[name] = matrices[name] + ranking.pairs_of(rows[rows.targets == 1])
+        return replace(ranking, **matrices)
 
     def _follow_posterior(
         self, before: Posterior, after: Posterior, old_positions: np.ndarray, rows: Interactions
@@ -290,20 +296,14 @@ class Ranking:
 
     def stored(self) -> Stored:
         metadata, arrays = self.scorer.stored()
-        optional: dict[str, np.ndarray] = {}
-        for name, pairs in {"owned": self.owned, "sampled": self.sampled}.items():
-            if pairs is not None:
-                optional |= {f"{name}.starts": pairs.indptr, f"{name}.items": pairs.indices}
+        arrays = storage.prefix_group("scorer", arrays)
+        for name, matrix in self.pair_matrices.items():
+            arrays |= {f"{name}.starts": matrix.indptr, f"{name}.items": matrix.indices}
         if self.stand_ins:
-            optional |= storage.prefix_group("stand_ins", self.stand_ins.stored())
-        return metadata, {
-            **storage.prefix_group("scorer", arrays),
-            **optional,
-            "ids.users": storage.pack_ids(self.users.ids.tolist()),
-            "ids.items": storage.pack_ids(self.items.ids.tolist()),
-            "seen.starts": self.seen.indptr,
-            "seen.items": self.seen.indices,
-        }
+            arrays |= storage.prefix_group("stand_ins", self.stand_ins.stored())
+        arrays["ids.users"] = storage.pack_ids(self.users.ids.tolist())
+        arrays["ids.items"] = storage.pack_ids(self.items.ids.tolist())
+        return metadata, arrays
 
     @classmethod
     def restored(
@@ -317,8 +317,8 @@ class Ranking:
             csr_arrays = np.ones(len(columns), np.bool_), columns, arrays[f"{name}.starts"]
             return sparse.csr_array(csr_arrays, (len(users) + 1, len(items)))
 
-        optional = {
-            name: pattern(name) for name in ("owned", "sampled") if f"{name}.items" in arrays
+        matrices: dict[str, Any] = {
+            name: pattern(name) for name in _PAIR_MATRICES if f"{name}.items" in arrays
         }
         stand_ins = None
         if stand_in_arrays := storage.select_group("stand_ins", arrays):
@@ -327,9 +327,7 @@ class Ranking:
             users=users,
             items=items,
             scorer=scorers.restored(metadata, storage.select_group("scorer", arrays)),
-            seen=pattern("seen"),
-            owned=optional.get("owned"),
-            sampled=optional.get("sampled"),
             stand_ins=stand_ins,
             trained=(len(users) - described[0], len(items) - described[1]),
+            **matrices,
         )

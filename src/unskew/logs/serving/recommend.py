@@ -195,6 +195,7 @@ def _rank_requests(
         scorer=RequestScorer(ranking.scorer, parts.context, users, context),
         seen=ranking.hidden[np.append(users, UNKNOWN)],
         owned=None,
+        liked=None,
         sampled=None,
     )
     user_ids = np.asarray(ids[requests])

@@ -1,5 +1,6 @@
 """User and item embeddings: their export, similar items, and explanations of lists."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -104,7 +105,7 @@ def _cosines(unit_vectors: np.ndarray, items: np.ndarray) -> np.ndarray:
 def explain(ranking: Ranking, users: np.ndarray, lists: np.ndarray) -> np.ndarray:
     """Return, for each listed item, the logged item that adds most to its score, or −1.
 
-    If scores are not sums over logged items, it is the most similar of the better-scored half.
+    If scores are not sums over logged items, it is the most similar one that the user liked.
     """
     lists = ranking.for_scorer(lists)
     if isinstance(ranking.scorer, HistoryScorer):
@@ -117,16 +118,26 @@ def explain(ranking: Ranking, users: np.ndarray, lists: np.ndarray) -> np.ndarra
     # Correlations are taken over the training users, and not over a few users with new rows.
     unit_vectors = _unit_item_vectors(ranking.parent or ranking)
     causes = np.full(lists.shape, -1)
-    for row, seen_items in enumerate(ranking.seen[users].tolil().rows):
-        if not seen_items:
+    for row, liked in enumerate(_liked_items(ranking, users)):
+        if not len(liked):
             continue
-        history = np.array(seen_items)
-        scores = ranking.score(users[row].repeat(len(history)), history)
-        liked = history[scores >= np.median(scores)]
         causes[row] = liked[
             (unit_vectors[ranking.for_scorer(liked)] @ unit_vectors[lists[row]].T).argmax(0)
         ]
     return causes
+
+
+def _liked_items(ranking: Ranking, users: np.ndarray) -> Iterator[np.ndarray]:
+    """Each user's positive items or, if the model stores none, the half that it scores higher."""
+    if ranking.liked is not None:
+        yield from map(np.array, ranking.liked[users].tolil().rows)
+        return
+    for user, seen_items in zip(users, ranking.seen[users].tolil().rows, strict=True):
+        history = np.array(seen_items, np.int64)
+        if len(history):
+            scores = ranking.score(user.repeat(len(history)), history)
+            history = history[scores >= np.median(scores)]
+        yield history
 
 
 def _unit_item_vectors(ranking: Ranking) -> np.ndarray:
