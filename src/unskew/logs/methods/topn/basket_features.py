@@ -185,7 +185,7 @@ class Sales:
         n_users = len(bought)
         n_baskets = np.maximum(bought.n_baskets, 1)
         sizes = np.bincount(bought.baskets)[bought.baskets]
-        tenure = now - bought.at_first(bought.times, self.end)
+        tenure = (now - bought.at_first(bought.times, self.end)).clip(0)  # 0 for one who only looks
         user_gap = (tenure + self.mean_gap) / n_baskets
         n_distinct = np.bincount(pairs.users, minlength=n_users)
         later_rows = bought.counts - bought.at_first(sizes, 0)
