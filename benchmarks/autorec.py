@@ -70,7 +70,7 @@ def _time(
 def _sparse(problem: LogProblem) -> Callable[[], Tensor]:
     method = TASKS["rating"].find("autorec-item")
     settings = method.candidate({"penalty": PENALTY, "hidden": HIDDEN}).settings
-    (step,) = method.learner(problem, settings).start(settings).steps
+    (step,) = method.learner(problem, settings).set_up(settings).steps
     return lambda: step(RATE)["training"]
 
 

@@ -80,7 +80,7 @@ def _ours(
     """A whole schedule, set-up included. Only its last loss counts, never a lucky earlier one."""
     started, settings = now(), settings.model_copy(update={"epochs": epochs})
     learner = method.learner(problem, settings)
-    fresh = learner.start(settings)
+    fresh = learner.set_up(settings)
     validate = partial(fresh.validation_loss, learner.validation)
     history = train(fresh.network, fresh.steps, settings, validate)
     return now() - started, history.curves["validation"][-1]
