@@ -39,6 +39,20 @@ def test_auto_learns_which_items_are_bought_again_and_beats_frequency():
     assert np.mean([item < "i30" for _, item in again]) > 0.95
 
 
+@pytest.mark.parametrize(("looked", "bought"), [(0, 1), ("view", "purchase")])
+def test_users_who_never_buy_leave_the_lists_of_others_as_good(looked, bought):
+    lookers = TRAIN.groupby("user").head(2).assign(user=lambda rows: "only " + rows["user"])
+    log = pd.concat([TRAIN.assign(event=bought), lookers.assign(event=looked)])
+    model = unskew.fit(log, **ROLES, label="event", positive=str(bought), goal="picked")
+    lists = model.recommend(k=5)
+    found = measured(lists[lists["user"].isin(TRAIN["user"])])
+    assert found["catalogue_ndcg_5"] > found["frequent_catalogue_ndcg_5"] + 0.15
+
+    history = lookers[:2].assign(user="new", event=looked)
+    assert len(model.recommend(history=history, k=5)) == 5
+    assert lists.groupby("user").size().eq(5).all()
+
+
 def test_frequent_counts_baskets_and_is_the_baseline_that_evaluate_reports():
     top = shop("frequent").recommend(k=1)
     counts = TRAIN.groupby(["user", "item"]).size()

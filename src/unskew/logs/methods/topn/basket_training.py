@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import silu
 
+from unskew.errors import TrainingError
 from unskew.logs.methods.topn.basket_network import FEATURE_LIMIT, BasketNetwork
 from unskew.logs.methods.topn.reranker_training import Shortlists
 from unskew.progress import Progress
@@ -35,6 +36,8 @@ def train_network(shortlists: Shortlists, seed: int, progress: Progress) -> Bask
     """Train the re-ranker, or return None if there are too few shortlists."""
     if len(shortlists) < _MIN_SHORTLISTS:
         return None
+    if not np.isfinite(shortlists.features).all():  # one NaN would spoil every weight, unseen
+        raise TrainingError("The features of baskets are not all finite. Try --method ease.")
     rng = np.random.default_rng(seed)
     sample = shortlists[rng.permutation(len(shortlists))[:_MAX_SCALING_SHORTLISTS]]
     filled = sample.features[sample.is_filled]
